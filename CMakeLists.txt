@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.24)
+project(tracewick LANGUAGES CXX)
+
+option(TRACEWICK_DEVELOPMENT "Build the C++ tests, and treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+include(cmake/dependencies.cmake)
+
+add_library(settings INTERFACE)
+target_include_directories(settings INTERFACE src include)
+target_compile_options(settings INTERFACE -Wall -Wextra -Wshadow -Wno-missing-field-initializers
+                                          $<$<BOOL:${TRACEWICK_DEVELOPMENT}>:-Werror>)
+
+# One static library for each folder of src/. tools/check_layers.py says who may include whom.
+function(add_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC settings ${ARGN})
+endfunction()
+
+add_layer(trace fmt Threads::Threads)
+add_layer(readers trace simdjson zlib)
+add_layer(analysis trace)
+
+nanobind_add_module(_core NB_DOMAIN tracewick NB_SUPPRESS_WARNINGS src/bindings/core_module.cpp)
+target_link_libraries(_core PRIVATE readers analysis)
+# Keeps our copy of simdjson apart from any other in the process.
+target_link_options(_core PRIVATE -Wl,--exclude-libs,ALL)
+
+install(TARGETS _core LIBRARY DESTINATION tracewick)
+
+if(TRACEWICK_DEVELOPMENT)
+  add_subdirectory(tests/cpp)
+endif()

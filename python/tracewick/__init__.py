@@ -1,0 +1,1 @@
+"""A flight recorder and profiler for Python and PyTorch jobs."""

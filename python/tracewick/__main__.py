@@ -1,0 +1,5 @@
+import sys
+
+from tracewick.cli import main
+
+sys.exit(main())

@@ -1,0 +1,43 @@
+"""The `tracewick` command. Each subcommand is a module with `main(arguments) -> exit status`.
+
+Start-up time is part of the product's cost, so a subcommand imports only what it uses.
+"""
+
+import sys
+
+COMMANDS = {
+    "run": "record a program and all its child processes",
+    "report": "say where the time went",
+    "export": "convert a trace for Perfetto, Chrome's viewer or flame graphs",
+    "diff": "compare two runs",
+    "doctor": "say which sources of events work here, and why not",
+}
+
+
+def usage() -> str:
+    commands = "".join(f"  {name:8}{purpose}\n" for name, purpose in COMMANDS.items())
+    return (
+        "usage: tracewick COMMAND [ARGS...]\n\n"
+        "A flight recorder and profiler for Python and PyTorch jobs.\n\n"
+        f"{commands}\n`tracewick COMMAND --help` explains one command."
+    )
+
+
+def main() -> int:
+    command = sys.argv[1] if len(sys.argv) > 1 else ""
+    if command in COMMANDS:
+        module = __import__(f"tracewick.cli.{command}", fromlist=["main"])
+        status: int = module.main(sys.argv[2:])
+        return status
+    if command in ("-h", "--help"):
+        print(usage())
+        return 0
+    if command == "--version":
+        from importlib.metadata import version
+
+        print("tracewick", version("tracewick"))
+        return 0
+    if command:
+        print(f"tracewick: there is no command {command!r}\n", file=sys.stderr)
+    print(usage(), file=sys.stderr)
+    return 2

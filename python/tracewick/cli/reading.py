@@ -1,0 +1,80 @@
+"""What the commands that read traces share: progress, errors and JSON output."""
+
+from __future__ import annotations
+
+import signal
+import sys
+
+from tracewick import _core
+from tracewick.text.layout import printable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import TypeVar
+
+    Result = TypeVar("Result")
+
+TRACE_HELP = "a trace folder, a trace file in any supported format, or a folder of such files"
+QUIET_SECONDS = 0.3
+BAR_WIDTH = 30
+
+
+def read(activity: str, work: Callable[[_core.Progress], Result]) -> Result:
+    """Runs native work, with a progress bar on a terminal. Exits with 1 on unusable input."""
+    # Native code does not poll Python's handlers, and `| head` should end us quietly.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    progress = _core.Progress()
+    try:
+        return _with_bar(activity, work, progress) if sys.stderr.isatty() else work(progress)
+    except _core.FileError as error:
+        sys.exit(f"tracewick: {printable(str(error))}")
+
+
+def _with_bar(
+    activity: str, work: Callable[[_core.Progress], Result], progress: _core.Progress
+) -> Result:
+    import threading
+
+    finished = threading.Event()
+
+    def draw() -> None:
+        if finished.wait(QUIET_SECONDS):
+            return
+        while True:
+            done = min(progress.fraction, 1.0)
+            bar = "#" * round(done * BAR_WIDTH)
+            print(
+                f"\r{activity} [{bar:{BAR_WIDTH}}] {done:4.0%}", end="", file=sys.stderr, flush=True
+            )
+            if finished.wait(0.1):
+                break
+        print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+    drawer = threading.Thread(target=draw)
+    drawer.start()
+    try:
+        return work(progress)
+    finally:
+        finished.set()
+        drawer.join()
+
+
+def warn_of_losses(losses: list[_core.Row]) -> None:
+    """For output that goes to a program or a file, where nobody may see the losses."""
+    for loss in losses:
+        line = f"tracewick: {loss['kind']}: {loss['count']:,} {loss['meaning']}"
+        print(printable(line), file=sys.stderr)
+
+
+def print_json(document: object) -> None:
+    import json
+
+    print(json.dumps(document))
+
+
+def print_text(text: str) -> None:
+    """Survives a terminal whose encoding lacks a character of some name."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))

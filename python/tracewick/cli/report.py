@@ -1,0 +1,24 @@
+"""`tracewick report`"""
+
+import argparse
+
+from tracewick import _core
+from tracewick.cli import reading
+from tracewick.text.report import render
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="tracewick report", description="Say where the time went."
+    )
+    parser.add_argument("traces", nargs="+", metavar="TRACE", help=reading.TRACE_HELP)
+    parser.add_argument("--json", action="store_true", help="print every table, whole, as JSON")
+    options = parser.parse_args(arguments)
+
+    tables = reading.read("Reading", lambda progress: _core.report(options.traces, progress))
+    if options.json:
+        reading.print_json(tables)
+        reading.warn_of_losses(tables["losses"])
+    else:
+        reading.print_text(render(tables))
+    return 0

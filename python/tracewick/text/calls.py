@@ -1,0 +1,49 @@
+"""The report's sections on functions, operators and annotations."""
+
+from __future__ import annotations
+
+from tracewick.text.layout import TOP, columns, duration, located, section
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tracewick._core import Row, Tables
+
+HEADINGS = {
+    "self_in_steps_ns": "self in steps",
+    "self_ns": "self",
+    "total_ns": "total",
+    "gpu_ns": "GPU",
+}
+
+
+def _top(title: str, rows: list[Row], keys: list[str]) -> list[str]:
+    """Ranked by the first of `keys` that is not zero throughout."""
+    keys = [key for key in keys if any(row[key] for row in rows)]
+    if not keys:
+        return []
+    top = sorted(rows, key=lambda row: -row[keys[0]])[:TOP]
+    cells = (
+        (
+            *(duration(row[key]) for key in keys),
+            f"{row['calls']:,}",
+            located(row["name"], row.get("file", ""), row.get("line", 0)),
+        )
+        for row in top
+    )
+    if len(rows) > TOP:
+        title += f" (top {TOP} of {len(rows):,})"
+    return section(title, columns((*(HEADINGS[key] for key in keys), "calls", "name"), cells))
+
+
+def functions(tables: Tables) -> list[str]:
+    return _top("Functions", tables["functions"], ["self_in_steps_ns", "self_ns", "total_ns"])
+
+
+def operators(tables: Tables) -> list[str]:
+    keys = ["self_in_steps_ns", "self_ns", "total_ns", "gpu_ns"]
+    return _top("Operators", tables["operators"], keys)
+
+
+def annotations(tables: Tables) -> list[str]:
+    rows = [row for row in tables["annotations"] if not row["name"].startswith("ProfilerStep#")]
+    return _top("Annotations and other slices", rows, ["total_ns", "gpu_ns"])

@@ -1,0 +1,87 @@
+"""The report's sections on what the trace holds and lacks."""
+
+from __future__ import annotations
+
+from tracewick.text.layout import TOP, columns, counted, duration, located, percent, section
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tracewick._core import Row, Tables
+
+INNERMOST_CALLS = 8
+
+
+def process_sentence(rows: list[Row]) -> str:
+    start = min(row["start_ns"] for row in rows)
+    end = max(row["start_ns"] + row["duration_ns"] for row in rows)
+    sentence = f"{counted(len(rows), 'process', 'processes')} over {duration(end - start)}"
+    for state, words in (("died", "died"), ("running", "still running")):
+        if count := sum(row["state"] == state for row in rows):
+            sentence += f", {count} {words}"
+    return sentence
+
+
+def headline(tables: Tables) -> list[str]:
+    rows = tables["processes"]
+    return [process_sentence(rows) if rows else "The trace holds no events.", ""]
+
+
+def _title_of(process: Row) -> str:
+    rank = "" if process["rank"] is None else f", rank {process['rank']}"
+    return f"{process['name']} (pid {process['pid']}{rank})".lstrip()
+
+
+def open_calls(tables: Tables) -> list[str]:
+    """Only for processes that did not exit, where they say what was going on."""
+    unfinished = {row["pid"]: row for row in tables["processes"] if row["state"] != "exited"}
+    stacks: dict[tuple[int, int], list[Row]] = {}
+    for call in tables["open_calls"]:
+        if call["pid"] in unfinished:
+            stacks.setdefault((call["pid"], call["tid"]), []).append(call)
+    lines = []
+    for (pid, tid), calls in list(stacks.items())[:TOP]:
+        lines.append(f"{_title_of(unfinished[pid])}, {unfinished[pid]['state']}, thread {tid}:")
+        if len(calls) > INNERMOST_CALLS:
+            lines.append(f"  ... {counted(len(calls) - INNERMOST_CALLS, 'outer call')}")
+        lines += (
+            f"  {located(call['name'], call['file'], call['line'])}"
+            for call in calls[-INNERMOST_CALLS:]
+        )
+    if len(stacks) > TOP:
+        lines.append(f"... and {counted(len(stacks) - TOP, 'more thread')}; see --json")
+    return section("Calls still open at the last event (innermost last)", lines)
+
+
+def processes(tables: Tables) -> list[str]:
+    rows = tables["processes"]
+    if len(rows) < 2:
+        return []
+    # Those that died come first, since the list may be cut.
+    shown = sorted(rows, key=lambda row: row["state"] != "died")[: 2 * TOP]
+    cells = (
+        (
+            str(row["pid"]),
+            "-" if row["rank"] is None else str(row["rank"]),
+            row["state"],
+            duration(row["duration_ns"]),
+            row["name"],
+        )
+        for row in shown
+    )
+    title = "Processes" if len(shown) == len(rows) else f"Processes ({len(shown)} of {len(rows):,})"
+    return section(title, columns(("pid", "rank", "state", "time", "name"), cells))
+
+
+def losses(tables: Tables) -> list[str]:
+    lines = [f"{row['kind']}: {row['count']:,} {row['meaning']}" for row in tables["losses"]]
+    return section("Losses", lines or ["none"])
+
+
+def tracing_cost(tables: Tables) -> list[str]:
+    rows = [row for row in tables["processes"] if row["tracing_cost_ns"]]
+    if not rows:
+        return []
+    most = max(rows, key=lambda row: row["tracing_cost_ns"])
+    cost = most["tracing_cost_ns"]
+    line = f"about {duration(cost)}, or {percent(cost, most['duration_ns'])} of {_title_of(most)}"
+    return section("Estimated cost of tracing", [line])

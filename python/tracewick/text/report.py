@@ -1,0 +1,26 @@
+"""The order of the text report: the answer first, the caveats last."""
+
+from __future__ import annotations
+
+from tracewick.text import calls, overview, steps
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tracewick._core import Tables
+
+SECTIONS = (
+    overview.headline,
+    steps.step_times,
+    steps.time_split,
+    overview.open_calls,
+    calls.functions,
+    calls.operators,
+    calls.annotations,
+    overview.processes,
+    overview.losses,
+    overview.tracing_cost,
+)
+
+
+def render(tables: Tables) -> str:
+    return "\n".join(line for section in SECTIONS for line in section(tables)).rstrip()

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "analysis/host_sweep.hpp"
+#include "analysis/table.hpp"
+
+namespace tracewick::analysis {
+
+/// Which functions, operators and annotations took the time, summed over processes.
+class CallTimes {
+ public:
+  void add(const trace::Part& part, const HostSweep& host);
+  /// Credits an operator or annotation with the device work that it launched.
+  void add_gpu_time(const trace::Name& name, trace::Nanos time);
+  void merge(CallTimes&& other);
+
+  /// `functions`, `operators` and `annotations`.
+  void append_to(Tables& tables) const;
+
+ private:
+  struct Totals {
+    CallTotals host;
+    trace::Nanos gpu = 0;
+  };
+  std::unordered_map<trace::Name, Totals, trace::NameHash> by_name_;
+};
+
+}  // namespace tracewick::analysis

@@ -1,0 +1,200 @@
+#include "analysis/host_sweep.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include "trace/stack_sweep.hpp"
+
+namespace tracewick::analysis {
+namespace {
+
+using trace::Category;
+using trace::Interval;
+using trace::Nanos;
+
+/// What a thread is doing. A call takes on the highest activity of itself and its callers, so
+/// that operators run by a data loader count as loading.
+enum class Activity : std::uint8_t { kPython, kOperator, kBackward, kData, kGc };
+
+Activity activity_of(const trace::Name& name) {
+  switch (name.category) {
+    case Category::kOperator:
+      return name.text.starts_with("autograd::engine::") ? Activity::kBackward
+                                                         : Activity::kOperator;
+    case Category::kRuntimeCall:
+    case Category::kDriverCall:
+      return Activity::kOperator;
+    case Category::kDataWait:
+      return Activity::kData;
+    case Category::kGarbageCollection:
+      return Activity::kGc;
+    default:
+      return Activity::kPython;
+  }
+}
+
+struct Frame {
+  Nanos end;
+  trace::NameId name;
+  Activity activity;
+  bool inherited;
+};
+
+/// What the sweep needs of a name, side by side for the cache.
+struct NameState {
+  Nanos counted_until = trace::kAllTime.start;
+  std::uint32_t track = 0;  ///< `counted_until` is about this track.
+  Activity activity = Activity::kPython;
+  bool on_stack = true;
+  bool marks_loading = false;
+};
+
+std::vector<NameState> initial_states(const trace::Names& names) {
+  std::vector<NameState> states(names.size());
+  for (trace::NameId id = 0; id < names.size(); ++id) {
+    const trace::Name& name = names[id];
+    states[id].activity = activity_of(name);
+    states[id].on_stack = name.category != Category::kAnnotation;
+    // torch's own range is all that an imported trace has of a wait for data.
+    states[id].marks_loading = name.text.starts_with("enumerate(DataLoader)");
+  }
+  return states;
+}
+
+class ThreadSweep {
+ public:
+  ThreadSweep(const trace::Steps& steps, const trace::Track& track, bool runs_loop,
+              std::vector<NameState>& states, HostSweep& result)
+      : steps_(steps), track_(track), runs_loop_(runs_loop), states_(states), result_(result) {}
+
+  void run(const trace::Part& part, Interval life) {
+    sweep_.advance_to(life.start);
+    sweep_.push({life.end, kNoName, Activity::kPython, false});
+    part.for_each_slice(track_, [this](const trace::Slice& slice) { add(slice); });
+    sweep_.finish();
+  }
+
+  void spent(std::span<Frame> stack, Interval time) {
+    const Frame& frame = stack.back();
+    Nanos in_steps = 0;
+    if (time.start < loading_until_ && frame.activity < Activity::kData) {
+      const Nanos border = std::min(time.end, loading_until_);
+      in_steps = share_out(Activity::kData, {time.start, border});
+      in_steps += share_out(frame.activity, {border, time.end});
+    } else {
+      in_steps = share_out(frame.activity, time);
+    }
+    if (frame.name == kNoName) return;
+    CallTotals& totals = result_.by_name[frame.name];
+    totals.self += time.length();
+    totals.self_in_steps += in_steps;
+    // The parent counts the call itself; the child adds only what it did there.
+    if (frame.inherited) totals.total += time.length();
+  }
+
+ private:
+  /// Names the frame below all others, which owns the time outside any call.
+  static constexpr trace::NameId kNoName = ~trace::NameId{0};
+
+  void add(const trace::Slice& slice) {
+    if (slice.has(trace::flag::kInstant)) return;
+    NameState& state = states_[slice.name];
+    const bool inherited = slice.has(trace::flag::kInherited);
+    if (!inherited) count(slice, state);
+    if (slice.has(trace::flag::kOpen)) result_.open_calls.push_back({track_.tid, slice});
+    if (!state.on_stack && !state.marks_loading) return;
+
+    sweep_.advance_to(slice.start);
+    if (state.marks_loading) loading_until_ = std::max(loading_until_, slice.end);
+    if (!state.on_stack) return;
+    Activity activity = inherited ? Activity::kPython : state.activity;
+    const std::span<const Frame> stack = sweep_.stack();
+    if (!stack.empty()) activity = std::max(activity, stack.back().activity);
+    sweep_.push({slice.end, slice.name, activity, inherited});
+  }
+
+  void count(const trace::Slice& slice, NameState& state) {
+    CallTotals& totals = result_.by_name[slice.name];
+    ++totals.calls;
+    if (state.track != track_.id) state.counted_until = trace::kAllTime.start;
+    state.track = track_.id;
+    if (slice.end <= state.counted_until) return;
+    totals.total += slice.end - std::max(slice.start, state.counted_until);
+    state.counted_until = slice.end;
+  }
+
+  /// Returns the part of `time` that lies in steady steps.
+  Nanos share_out(Activity activity, Interval time) {
+    if (!runs_loop_ && activity != Activity::kBackward) return 0;
+    Nanos Shares::* const share = share_for(activity);
+    if (share != nullptr) result_.whole.*share += time.length();
+
+    const std::vector<trace::Step>& steps = steps_.list;
+    while (step_ < steps.size() && steps[step_].time.end <= time.start) ++step_;
+    Nanos in_steps = 0;
+    for (std::size_t at = step_; at < steps.size() && steps[at].time.start < time.end; ++at) {
+      const Nanos shared = time.shared_with(steps[at].time);
+      if (share != nullptr) result_.by_step[at].*share += shared;
+      if (at != 0 || !steps_.first_is_warm_up) in_steps += shared;
+    }
+    return in_steps;
+  }
+
+  [[nodiscard]] Nanos Shares::* share_for(Activity activity) const {
+    switch (activity) {
+      case Activity::kOperator:
+        return &Shares::operators;
+      case Activity::kBackward:
+        return runs_loop_ ? &Shares::operators : &Shares::backward_elsewhere;
+      case Activity::kData:
+        return &Shares::data;
+      case Activity::kGc:
+        return &Shares::gc;
+      case Activity::kPython:
+        break;
+    }
+    return nullptr;
+  }
+
+  const trace::Steps& steps_;
+  const trace::Track& track_;
+  bool runs_loop_;
+  std::vector<NameState>& states_;
+  HostSweep& result_;
+  trace::StackSweep<Frame, ThreadSweep> sweep_{*this};
+  Nanos loading_until_ = trace::kAllTime.start;
+  std::size_t step_ = 0;
+};
+
+/// The thread that makes the steps, else the main thread, else the first.
+const trace::Track* loop_thread(const trace::Process& process) {
+  const std::int64_t tid = process.steps.list.empty() ? process.pid : process.steps.tid;
+  const trace::Track* first = nullptr;
+  for (const trace::Track& track : process.tracks) {
+    if (track.kind != trace::TrackKind::kThread) continue;
+    if (track.tid == tid) return &track;
+    if (first == nullptr) first = &track;
+  }
+  return first;
+}
+
+}  // namespace
+
+HostSweep sweep_host(const trace::Part& part, const trace::Process& process) {
+  HostSweep result;
+  result.by_name.resize(part.names.size());
+  result.by_step.resize(process.steps.list.size());
+  std::vector<NameState> states = initial_states(part.names);
+  const trace::Track* const loop = loop_thread(process);
+  if (loop != nullptr) {
+    const Nanos from = std::max(process.time.start, loop->complete_from);
+    result.covered = {std::min(from, process.time.end), process.time.end};
+  }
+  for (const trace::Track& track : process.tracks) {
+    if (track.kind != trace::TrackKind::kThread) continue;
+    ThreadSweep(process.steps, track, &track == loop, states, result).run(part, process.time);
+  }
+  return result;
+}
+
+}  // namespace tracewick::analysis

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "trace/part.hpp"
+
+namespace tracewick::analysis {
+
+struct CallTotals {
+  std::uint64_t calls = 0;
+  trace::Nanos total = 0;  ///< A recursive call adds nothing to the call that contains it.
+  trace::Nanos self = 0;
+  trace::Nanos self_in_steps = 0;  ///< On the loop's threads, warm-up left out.
+
+  CallTotals& operator+=(const CallTotals& other) {
+    calls += other.calls;
+    total += other.total;
+    self += other.self;
+    self_in_steps += other.self_in_steps;
+    return *this;
+  }
+};
+
+/// Where a stretch of the loop's thread went. The rest is Python.
+struct Shares {
+  trace::Nanos data = 0;
+  trace::Nanos operators = 0;
+  trace::Nanos gc = 0;
+  trace::Nanos backward_elsewhere = 0;  ///< On autograd's threads, while the loop's thread waits.
+};
+
+struct OpenCall {
+  std::int64_t tid = 0;
+  trace::Slice slice;
+};
+
+/// The result of the one pass over a process's threads that all host analyses share.
+struct HostSweep {
+  std::vector<CallTotals> by_name;
+  std::vector<Shares> by_step;
+  Shares whole;
+  trace::Interval covered;           ///< The time for which the loop's thread has all its events.
+  std::vector<OpenCall> open_calls;  ///< By thread, outermost first.
+};
+
+HostSweep sweep_host(const trace::Part& part, const trace::Process& process);
+
+}  // namespace tracewick::analysis

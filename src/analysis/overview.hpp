@@ -1,0 +1,27 @@
+#pragma once
+
+#include "analysis/host_sweep.hpp"
+#include "analysis/table.hpp"
+
+namespace tracewick::analysis {
+
+/// What the trace holds and lacks: its processes, where they stopped, and the losses.
+class Overview {
+ public:
+  void add(const trace::Part& part, const trace::Process& process, const HostSweep& host);
+  void add_losses(const trace::Losses& losses) { losses_.merge(losses); }
+  void merge(Overview&& other);
+
+  /// `processes`, `open_calls` and `losses`.
+  void append_to(Tables& tables) const;
+
+ private:
+  Table processes_{"processes",
+                   {"pid", "rank", "state", "name", "host", "start_ns", "duration_ns",
+                    "step_source", "tracing_cost_ns"}};
+  Table open_calls_{"open_calls",
+                    {"pid", "tid", "category", "name", "file", "line", "start_ns", "duration_ns"}};
+  trace::Losses losses_;
+};
+
+}  // namespace tracewick::analysis

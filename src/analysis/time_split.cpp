@@ -1,0 +1,50 @@
+#include "analysis/time_split.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace tracewick::analysis {
+namespace {
+
+struct Parts {
+  Cell data, operators, gc, python;
+};
+
+Parts parts_of(const Shares& shares, trace::Nanos duration) {
+  const trace::Nanos rest = duration - shares.data - shares.operators - shares.gc;
+  // Autograd's threads can only explain time in which the loop's thread did nothing else.
+  const trace::Nanos backward = std::min(rest, shares.backward_elsewhere);
+  return {shares.data, shares.operators + backward, shares.gc, rest - backward};
+}
+
+}  // namespace
+
+void TimeSplit::add(const trace::Process& process, const HostSweep& host) {
+  const std::vector<trace::Step>& steps = process.steps.list;
+  for (std::size_t at = 0; at < steps.size(); ++at) {
+    const trace::Interval time = steps[at].time;
+    // A step outlives its events when the ring wraps; its split is then unknown, not zero.
+    const bool known = at < host.by_step.size() && time.start >= host.covered.start;
+    const Parts parts = known ? parts_of(host.by_step[at], time.length()) : Parts{};
+    steps_.add(process.pid, process.rank, steps[at].number,
+               at == 0 && process.steps.first_is_warm_up, time.start, time.length(), parts.data,
+               parts.operators, parts.gc, parts.python);
+  }
+  if (host.covered.length() == 0) return;
+  const Parts parts = parts_of(host.whole, host.covered.length());
+  processes_.add(process.pid, process.rank, host.covered.length(), parts.data, parts.operators,
+                 parts.gc, parts.python);
+}
+
+void TimeSplit::merge(TimeSplit&& other) {
+  TimeSplit rest = std::move(other);
+  steps_.take_rows(rest.steps_);
+  processes_.take_rows(rest.processes_);
+}
+
+void TimeSplit::append_to(Tables& tables) const {
+  tables.push_back(steps_);
+  tables.push_back(processes_);
+}
+
+}  // namespace tracewick::analysis

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "analysis/host_sweep.hpp"
+#include "analysis/table.hpp"
+
+namespace tracewick::analysis {
+
+/// How each step, and each process as a whole, splits into data loading, operators, garbage
+/// collection and Python. The four parts sum to the duration.
+class TimeSplit {
+ public:
+  void add(const trace::Process& process, const HostSweep& host);
+  void merge(TimeSplit&& other);
+
+  /// `steps` and `time_split`.
+  void append_to(Tables& tables) const;
+
+ private:
+  Table steps_{"steps",
+               {"pid", "rank", "step", "warm_up", "start_ns", "duration_ns", "data_ns",
+                "operator_ns", "gc_ns", "python_ns"}};
+  Table processes_{"time_split",
+                   {"pid", "rank", "duration_ns", "data_ns", "operator_ns", "gc_ns", "python_ns"}};
+};
+
+}  // namespace tracewick::analysis

@@ -1,0 +1,66 @@
+// tracewick._core: the reading half. A traced process never loads it.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include <filesystem>
+#include <vector>
+
+#include "analysis/report.hpp"
+#include "readers/open.hpp"
+#include "readers/wick/wick.hpp"
+#include "trace/error.hpp"
+
+namespace nb = nanobind;
+
+namespace tracewick::bindings {
+namespace {
+
+using Paths = std::vector<std::filesystem::path>;
+
+/// `{table: [{column: value}]}`
+nb::dict to_python(const analysis::Tables& tables) {
+  nb::dict document;
+  for (const analysis::Table& table : tables) {
+    std::vector<nb::object> keys;
+    keys.reserve(table.columns.size());
+    for (const std::string& column : table.columns) keys.push_back(nb::cast(column));
+    nb::list rows;
+    for (const std::vector<analysis::Cell>& cells : table.rows) {
+      const nb::dict row;
+      for (std::size_t at = 0; at < keys.size(); ++at) row[keys[at]] = nb::cast(cells[at]);
+      rows.append(row);
+    }
+    document[table.name.c_str()] = rows;
+  }
+  return document;
+}
+
+template <typename Analyse>
+nb::dict without_gil(const Analyse& analyse) {
+  analysis::Tables tables;
+  {
+    const nb::gil_scoped_release released;
+    tables = analyse();
+  }
+  return to_python(tables);
+}
+
+void define(nb::module_& module) {
+  const nb::exception<trace::FileError> file_error(module, "FileError");
+  nb::class_<trace::Progress>(module, "Progress")
+      .def(nb::init<>())
+      .def_prop_ro("fraction", &trace::Progress::fraction);
+
+  module.def("report", [](const Paths& paths, trace::Progress& progress) {
+    return without_gil([&] { return analysis::report(readers::find_trace(paths), progress); });
+  });
+}
+
+}  // namespace
+}  // namespace tracewick::bindings
+
+NB_MODULE(_core, module) { tracewick::bindings::define(module); }

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+
+#include "trace/part.hpp"
+
+namespace tracewick::readers {
+
+/// Recognises the trace files among `paths` and in the folders among them, by content.
+/// Other files in a folder are passed over. Throws `FileError` for a path that yields nothing.
+trace::Trace find_trace(std::span<const std::filesystem::path> paths);
+
+}  // namespace tracewick::readers

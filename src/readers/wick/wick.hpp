@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+
+#include "trace/part.hpp"
+
+namespace tracewick::readers::wick {
+
+/// Whether `file` is one process's file from a trace folder of ours.
+bool is_recording(const std::filesystem::path& file);
+
+/// One source for each file, in the order in which the processes started.
+trace::Trace sources_for(std::span<const std::filesystem::path> files);
+
+}  // namespace tracewick::readers::wick

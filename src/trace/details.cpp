@@ -1,0 +1,37 @@
+#include "trace/details.hpp"
+
+#include <charconv>
+#include <memory>
+#include <utility>
+
+#include "trace/text.hpp"
+
+namespace tracewick::trace {
+
+DetailId Details::intern(Arguments arguments) {
+  for (Argument& argument : arguments) {
+    argument.key = valid_utf8(argument.key);
+    argument.value = valid_utf8(argument.value);
+  }
+  const auto [entry, added] = ids_.try_emplace(std::move(arguments), static_cast<DetailId>(size()));
+  if (added) by_id_.push_back(&entry->first);
+  return entry->second;
+}
+
+std::optional<std::string_view> Details::text(DetailId id, std::string_view key) const {
+  for (const Argument& argument : (*this)[id]) {
+    if (argument.key == key) return argument.value;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::int64_t> Details::integer(DetailId id, std::string_view key) const {
+  const std::string_view digits = text(id, key).value_or("");
+  const char* const end = std::to_address(digits.end());
+  std::int64_t number = 0;
+  const auto [stop, error] = std::from_chars(std::to_address(digits.begin()), end, number);
+  if (error != std::errc{} || stop != end) return std::nullopt;
+  return number;
+}
+
+}  // namespace tracewick::trace

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "trace/details.hpp"
+#include "trace/losses.hpp"
+#include "trace/names.hpp"
+#include "trace/progress.hpp"
+#include "trace/slices.hpp"
+#include "trace/steps.hpp"
+#include "trace/time.hpp"
+
+namespace tracewick::trace {
+
+enum class TrackKind : std::uint8_t {
+  kThread,  ///< A call stack, with annotations and samples among the calls.
+  kStream,  ///< A device queue. Its slices may tie or overlap, and are never each other's children.
+  kLoose,   ///< Slices tied to no thread, such as async events. They may overlap freely.
+};
+
+struct Track {
+  std::uint32_t id = 0;  ///< Unique in its part; the reader's key for `scan`.
+  TrackKind kind = TrackKind::kThread;
+  std::int64_t tid = 0;     ///< The thread or stream number.
+  std::int64_t device = 0;  ///< For streams.
+  std::string name;
+  /// Earlier events of this track were overwritten.
+  Nanos complete_from = kAllTime.start;
+};
+
+enum class ProcessState : std::uint8_t { kUnknown, kRunning, kExited, kDied };
+
+constexpr std::string_view label_of(ProcessState state) {
+  constexpr auto kLabels =
+      std::to_array<std::string_view>({"unknown", "running", "exited", "died"});
+  return kLabels[static_cast<std::size_t>(state)];
+}
+
+/// What recording one event cost, as measured in the traced process.
+struct EventCosts {
+  double call_ns = 0;
+  double operator_ns = 0;
+};
+
+/// A host process, together with the device streams that it fed.
+struct Process {
+  std::int64_t pid = 0;
+  std::optional<std::int64_t> rank;
+  std::string name;
+  std::string host;
+  ProcessState state = ProcessState::kUnknown;
+  Interval time;  ///< Covers every slice.
+  Steps steps;
+  std::optional<EventCosts> costs;
+  std::vector<Track> tracks;
+};
+
+/// One file of a trace, opened: the sparse tables whole, the slices on demand.
+/// All its text is valid UTF-8.
+class Part {
+ public:
+  Part() = default;
+  Part(const Part&) = delete;
+  Part& operator=(const Part&) = delete;
+  Part(Part&&) = delete;
+  Part& operator=(Part&&) = delete;
+  virtual ~Part() = default;
+
+  /// Delivers the track's slices in the order of `comes_before`. Repeatable, and safe to call
+  /// from several threads at once.
+  virtual void scan(const Track& track, const BatchSink& sink) const = 0;
+
+  template <typename Visit>
+  void for_each_slice(const Track& track, Visit&& visit) const {
+    scan(track, [&visit](const SliceBatch& batch) {
+      for (std::size_t row = 0; row < batch.size(); ++row) visit(batch[row]);
+    });
+  }
+
+  /// Ask after scanning: the file of a live job can lose more while it is read.
+  [[nodiscard]] virtual Losses all_losses() const { return losses; }
+
+  std::vector<Process> processes;
+  Names names;
+  Details details;
+  Losses losses;
+};
+
+/// A file that has been recognised but not read yet.
+struct PartSource {
+  std::filesystem::path path;
+  std::uint64_t bytes = 0;
+  /// May use `threads` threads, and advances `progress` by `bytes` in all. Throws `FileError`.
+  std::function<std::unique_ptr<Part>(unsigned threads, Progress& progress)> open;
+};
+
+/// Parts are opened one by one, so that memory does not follow their number.
+using Trace = std::vector<PartSource>;
+
+}  // namespace tracewick::trace

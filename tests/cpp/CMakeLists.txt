@@ -1,0 +1,13 @@
+include(FetchContent)
+set(INSTALL_GTEST OFF)
+FetchContent_Declare(
+  googletest URL https://github.com/google/googletest/archive/refs/tags/v1.15.2.tar.gz
+  FIND_PACKAGE_ARGS NAMES GTest)
+FetchContent_MakeAvailable(googletest)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(cpp_tests ${sources})
+target_include_directories(cpp_tests PRIVATE .)
+# The code under test is optimised in its own libraries; this halves the time to build the tests.
+target_compile_options(cpp_tests PRIVATE -O0)
+target_link_libraries(cpp_tests PRIVATE readers analysis GTest::gtest_main)

@@ -1,0 +1,46 @@
+"""Runs clang-tidy on all cores. Usage: run_clang_tidy.py BUILD_FOLDER [FILE...]"""
+
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+ADAPTER = ROOT / "src/sources/torch/adapter.cpp"
+# The build passes flags that only GCC knows.
+TOLERANT = [
+    "--extra-arg=-Wno-unknown-warning-option",
+    "--extra-arg=-Wno-ignored-optimization-argument",
+]
+
+
+def adapter_flags() -> list[str]:
+    """The adapter is built at run time, so the build folder knows nothing of it."""
+    torch = importlib.util.find_spec("torch")
+    assert torch and torch.origin, "linting the adapter needs torch's headers"
+    headers = Path(torch.origin).parent / "include"
+    return ["--", "-std=c++20", "-DNDEBUG", f"-I{ROOT / 'src'}", f"-isystem{headers}"]
+
+
+def complaints(build: Path, file: Path) -> str:
+    flags = adapter_flags() if file == ADAPTER else ["-p", str(build)]
+    command = ["clang-tidy", "--quiet", *TOLERANT, str(file), *flags]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    return result.stdout + result.stderr if result.returncode else ""
+
+
+def main(build: Path, chosen: list[Path]) -> str | None:
+    commands = json.loads((build / "compile_commands.json").read_text())
+    built = {Path(command["file"]) for command in commands} | {ADAPTER}
+    ours = [
+        file for top in ("src", "tests") for file in (ROOT / top).rglob("*.cpp") if file in built
+    ]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return "".join(pool.map(lambda file: complaints(build, file), chosen or ours)) or None
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]), [Path(file).resolve() for file in sys.argv[2:]]))
