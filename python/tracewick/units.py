@@ -1,0 +1,30 @@
+"""Durations and sizes as people type them."""
+
+NANOSECONDS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9}
+BYTES = {
+    prefix + suffix: 1024**power
+    for power, prefix in enumerate(("k", "m", "g"), start=1)
+    for suffix in ("", "b", "ib")
+} | {"": 1, "b": 1}
+
+
+def _scaled(text: str, units: dict[str, int], example: str) -> int:
+    spelled = text.strip().lower()
+    number = spelled.rstrip("abcdefghijklmnopqrstuvwxyzµ")
+    whole, _, fraction = number.strip().partition(".")
+    digits, unit = whole + fraction, spelled[len(number) :]
+    if digits.isdecimal() and (unit in units or (not unit and int(digits) == 0)):
+        value: int = int(digits) * units.get(unit, 1) // 10 ** len(fraction)
+        if value < 2**62:
+            return value
+    raise ValueError(f"{text!r} is not {example}")
+
+
+def parse_duration(text: str) -> int:
+    """In nanoseconds. The unit is required: a bare 100 means something else in every tool."""
+    return _scaled(text, NANOSECONDS, "a duration such as 100us, 2.5ms or 1s")
+
+
+def parse_size(text: str) -> int:
+    """In bytes; K, M and G are powers of 1,024."""
+    return _scaled(text, BYTES, "a size such as 512K, 256M or 1G")
