@@ -1,16 +1,13 @@
 #include "analysis/report.hpp"
 
-#include <algorithm>
 #include <memory>
-#include <mutex>
-#include <optional>
 #include <utility>
 
 #include "analysis/call_times.hpp"
 #include "analysis/host_sweep.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/time_split.hpp"
-#include "trace/parallel.hpp"
+#include "trace/fold.hpp"
 
 namespace tracewick::analysis {
 namespace {
@@ -43,27 +40,8 @@ Summary summarize(const trace::Part& part) {
 }  // namespace
 
 Tables report(const trace::Trace& trace, trace::Progress& progress) {
-  // Each part counts twice: once for opening it and once for its analysis.
-  for (const trace::PartSource& source : trace) progress.expect(2 * source.bytes);
-  const unsigned threads = trace::available_threads();
-  const auto threads_each = static_cast<unsigned>(
-      std::max<std::size_t>(1, threads / std::max<std::size_t>(1, trace.size())));
-
-  Summary joined;
-  std::mutex joining;
-  std::vector<std::optional<Summary>> waiting(trace.size());
-  std::size_t next_to_join = 0;
-  trace::parallel_for(trace.size(), threads, [&](std::size_t index) {
-    Summary summary = summarize(*trace[index].open(threads_each, progress));
-    progress.advance(trace[index].bytes);
-    const std::scoped_lock lock(joining);
-    waiting[index] = std::move(summary);
-    for (; next_to_join < waiting.size(); ++next_to_join) {
-      std::optional<Summary> ready = std::exchange(waiting[next_to_join], std::nullopt);
-      if (!ready) break;
-      joined.merge(std::move(*ready));
-    }
-  });
+  trace::expect_fold(trace, progress);
+  const Summary joined = trace::fold_parts(trace, progress, summarize);
 
   Tables tables;
   joined.overview.append_to(tables);

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <algorithm>
+#include <mutex>
+#include <optional>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "trace/parallel.hpp"
+#include "trace/part.hpp"
+
+namespace tracewick::trace {
+
+/// What `fold_parts` advances a `Progress` by: each part once for opening and once for scanning.
+inline void expect_fold(const Trace& trace, Progress& progress) {
+  for (const PartSource& source : trace) progress.expect(2 * source.bytes);
+}
+
+/// Summarises the parts side by side, and joins the summaries in the parts' order with
+/// `merge(Summary&&)`. A summary outlives its part, so it may refer to nothing in it.
+template <typename Summarize, typename Summary = std::invoke_result_t<Summarize, const Part&>>
+Summary fold_parts(const Trace& trace, Progress& progress, const Summarize& summarize) {
+  const unsigned threads = available_threads();
+  const auto threads_each = static_cast<unsigned>(
+      std::max<std::size_t>(1, threads / std::max<std::size_t>(1, trace.size())));
+
+  Summary joined;
+  std::mutex joining;
+  std::vector<std::optional<Summary>> waiting(trace.size());
+  std::size_t next_to_join = 0;
+  parallel_for(trace.size(), threads, [&](std::size_t index) {
+    Summary summary = summarize(*trace[index].open(threads_each, progress));
+    progress.advance(trace[index].bytes);
+    const std::scoped_lock lock(joining);
+    waiting[index] = std::move(summary);
+    for (; next_to_join < waiting.size(); ++next_to_join) {
+      std::optional<Summary> ready = std::exchange(waiting[next_to_join], std::nullopt);
+      if (!ready) break;
+      joined.merge(std::move(*ready));
+    }
+  });
+  return joined;
+}
+
+}  // namespace tracewick::trace
