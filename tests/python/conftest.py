@@ -1,0 +1,47 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+class Tracewick:
+    """The installed command, run in the test's own folder."""
+
+    executable = str(Path(sys.executable).with_name("tracewick"))
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __call__(self, *arguments, status=0, **options):
+        """`status=None` accepts any."""
+        result = subprocess.run(
+            [self.executable, *map(str, arguments)],
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            timeout=300,
+            **options,
+        )
+        assert status is None or result.returncode == status, result.stdout + result.stderr
+        return result
+
+    def json(self, *arguments):
+        return json.loads(self(*arguments, "--json").stdout)
+
+
+@pytest.fixture
+def tracewick(tmp_path):
+    return Tracewick(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def shared_traces():
+    """Public traces from other projects, which may not be copied into this one."""
+    folder = ROOT.parent / "shared" / "traces"
+    if not folder.is_dir():
+        pytest.skip(f"the collection of real traces is not at {folder}")
+    return folder
