@@ -30,9 +30,10 @@ endfunction()
 add_layer(trace fmt Threads::Threads)
 add_layer(readers trace simdjson zlib)
 add_layer(analysis trace)
+add_layer(writers trace zlib)
 
 nanobind_add_module(_core NB_DOMAIN tracewick NB_SUPPRESS_WARNINGS src/bindings/core_module.cpp)
-target_link_libraries(_core PRIVATE readers analysis)
+target_link_libraries(_core PRIVATE readers analysis writers)
 # Keeps our copy of simdjson apart from any other in the process.
 target_link_options(_core PRIVATE -Wl,--exclude-libs,ALL)
 

@@ -45,14 +45,18 @@ void Overview::merge(Overview&& other) {
   losses_.merge(rest.losses_);
 }
 
-void Overview::append_to(Tables& tables) const {
-  Table losses{"losses", {"kind", "count", "meaning"}};
-  for (const auto& [kind, count] : losses_.counts()) {
-    losses.add(kind, count, trace::meaning_of_loss(kind));
+Table losses_table(const trace::Losses& losses) {
+  Table table{"losses", {"kind", "count", "meaning"}};
+  for (const auto& [kind, count] : losses.counts()) {
+    table.add(kind, count, trace::meaning_of_loss(kind));
   }
+  return table;
+}
+
+void Overview::append_to(Tables& tables) const {
   tables.push_back(processes_);
   tables.push_back(open_calls_);
-  tables.push_back(std::move(losses));
+  tables.push_back(losses_table(losses_));
 }
 
 }  // namespace tracewick::analysis

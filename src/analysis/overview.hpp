@@ -5,6 +5,8 @@
 
 namespace tracewick::analysis {
 
+Table losses_table(const trace::Losses& losses);
+
 /// What the trace holds and lacks: its processes, where they stopped, and the losses.
 class Overview {
  public:

@@ -2,6 +2,8 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
@@ -9,10 +11,12 @@
 #include <filesystem>
 #include <vector>
 
+#include "analysis/overview.hpp"
 #include "analysis/report.hpp"
 #include "readers/open.hpp"
 #include "readers/wick/wick.hpp"
 #include "trace/error.hpp"
+#include "writers/export.hpp"
 
 namespace nb = nanobind;
 
@@ -49,6 +53,28 @@ nb::dict without_gil(const Analyse& analyse) {
   return to_python(tables);
 }
 
+void define_export(nb::module_& module) {
+  using Time = std::optional<trace::Nanos>;
+  nb::class_<writers::Cut>(module, "Cut")
+      .def(nb::init<Time, Time, std::optional<writers::Numbers>, std::vector<writers::Numbers>>(),
+           nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg());
+  nb::enum_<writers::Format>(module, "Format")
+      .value("PERFETTO", writers::Format::kPerfetto)
+      .value("CHROME", writers::Format::kChrome)
+      .value("CHROME_GZIP", writers::Format::kChromeGzip)
+      .value("FOLDED", writers::Format::kFolded);
+  module.def("export", [](const Paths& paths, const writers::Cut& cut, writers::Format format,
+                          const std::filesystem::path& output, trace::Progress& progress) {
+    return without_gil([&] {
+      const writers::Exported exported =
+          writers::export_trace(readers::find_trace(paths), cut, format, output, progress);
+      analysis::Table written{"written", {"processes", "slices"}};
+      written.add(exported.processes, exported.slices);
+      return analysis::Tables{written, analysis::losses_table(exported.losses)};
+    });
+  });
+}
+
 void define(nb::module_& module) {
   const nb::exception<trace::FileError> file_error(module, "FileError");
   nb::class_<trace::Progress>(module, "Progress")
@@ -58,6 +84,7 @@ void define(nb::module_& module) {
   module.def("report", [](const Paths& paths, trace::Progress& progress) {
     return without_gil([&] { return analysis::report(readers::find_trace(paths), progress); });
   });
+  define_export(module);
 }
 
 }  // namespace

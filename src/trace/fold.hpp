@@ -17,19 +17,21 @@ inline void expect_fold(const Trace& trace, Progress& progress) {
   for (const PartSource& source : trace) progress.expect(2 * source.bytes);
 }
 
+/// Each part's share of the cores, when all are opened side by side.
+inline unsigned threads_per_part(const Trace& trace) {
+  return std::max<std::size_t>(1, available_threads() / std::max<std::size_t>(1, trace.size()));
+}
+
 /// Summarises the parts side by side, and joins the summaries in the parts' order with
 /// `merge(Summary&&)`. A summary outlives its part, so it may refer to nothing in it.
 template <typename Summarize, typename Summary = std::invoke_result_t<Summarize, const Part&>>
 Summary fold_parts(const Trace& trace, Progress& progress, const Summarize& summarize) {
-  const unsigned threads = available_threads();
-  const auto threads_each = static_cast<unsigned>(
-      std::max<std::size_t>(1, threads / std::max<std::size_t>(1, trace.size())));
-
+  const unsigned threads_each = threads_per_part(trace);
   Summary joined;
   std::mutex joining;
   std::vector<std::optional<Summary>> waiting(trace.size());
   std::size_t next_to_join = 0;
-  parallel_for(trace.size(), threads, [&](std::size_t index) {
+  parallel_for(trace.size(), available_threads(), [&](std::size_t index) {
     Summary summary = summarize(*trace[index].open(threads_each, progress));
     progress.advance(trace[index].bytes);
     const std::scoped_lock lock(joining);

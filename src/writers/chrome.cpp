@@ -1,0 +1,218 @@
+// Chrome's trace event format, in Kineto's spelling. One event a line.
+
+#include <fmt/compile.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <set>
+#include <vector>
+
+#include "writers/chrome_header.hpp"
+#include "writers/formats.hpp"
+#include "writers/json_text.hpp"
+#include "writers/timeline.hpp"
+
+namespace tracewick::writers {
+namespace {
+
+using trace::Nanos;
+using trace::Slice;
+
+/// `prefix`, then microseconds with three decimals: exact, and short enough for a double.
+void append_time(std::string& out, std::string_view prefix, Nanos time) {
+  std::array<char, 48> text;
+  char* end = std::ranges::copy(prefix, text.data()).out;
+  if (time < 0) *end++ = '-';
+  const std::uint64_t size = time < 0 ? -static_cast<std::uint64_t>(time) : time;
+  end = fmt::format_to(end, FMT_COMPILE("{}"), size / 1000);
+  *end++ = '.';
+  for (const unsigned unit : {100U, 10U, 1U}) *end++ = static_cast<char>('0' + (size / unit % 10));
+  out.append(text.data(), end - text.data());
+}
+
+bool is_ours(std::string_view key) {
+  return key == "home_tid" || key == "synthetic" ||
+         std::ranges::find(kShownFlags, key, &ShownFlag::key) != kShownFlags.end();
+}
+
+class ChromeTimeline final : public Timeline {
+ public:
+  ChromeTimeline(BlockStream& stream, Nanos base)
+      : stream_(stream), out_(stream.buffer()), base_(base) {}
+
+  void begin_part(const trace::Part& part) override {
+    part_ = &part;
+    names_.assign(part.names.size(), {});
+    details_.assign(part.details.size(), {});
+  }
+
+  void begin_process(const trace::Process& process, std::int64_t pid) override {
+    title_ = title_of(process, pid);
+    name_process(pid, title_);
+  }
+
+  void add_lane(const Lane& lane) override {
+    const auto [pid, tid] = lane.address;
+    if (lane.is_stream() && !named_pids_.contains(pid)) {
+      const std::string gpu = fmt::format("GPU {}", lane.track->device);
+      name_process(pid, gpu + " of " + title_);
+      add_metadata("process_labels", {pid, 0}, "labels", json_string(gpu));
+    }
+    add_metadata("thread_name", lane.address, "name", json_string(lane.name));
+    add_metadata("thread_sort_index", lane.address, "sort_index", std::to_string(lanes_seen_++));
+
+    LaneText& text = lanes_.emplace_back(LaneText{fmt::format(R"(,"pid":{},"tid":{})", pid, tid)});
+    if (lane.is_stream()) {
+      text.arguments =
+          fmt::format(R"("device":{},"stream":{},)", lane.track->device, lane.track->tid);
+    }
+    if (lane.number != 0) text.arguments += fmt::format(R"("home_tid":{},)", lane.home_tid);
+  }
+
+  void add_step(const Lane& lane, const std::string& name, trace::Interval time) override {
+    begin_event(R"({"ph":"X")");
+    out_ += fmt::format(R"(,"cat":"{}","name":"{}")", kStepCategory, name);
+    append_place(lane, time.start);
+    append_time(out_, R"(,"dur":)", time.length());
+    end_event(R"(,"args":{"synthetic":true}})");
+  }
+
+  void add_slice(const Lane& lane, const Slice& slice, Arrows arrows) override {
+    const bool instant = slice.has(trace::flag::kInstant);
+    begin_event(instant ? R"({"ph":"i","s":"t")" : R"({"ph":"X")");
+    out_ += name_text(slice.name);
+    append_place(lane, slice.start);
+    if (!instant) append_time(out_, R"(,"dur":)", slice.end - slice.start);
+    append_arguments(lane, slice);
+    end_event("}");
+
+    for (std::uint64_t id = arrows.first; id < arrows.first + arrows.count; ++id) {
+      begin_event(arrows.arrive ? R"({"ph":"f","bp":"e")" : R"({"ph":"s")");
+      out_ += R"(,"cat":"ac2g","name":"ac2g","id":)";
+      out_ += fmt::format_int(id).c_str();
+      append_place(lane, slice.start);
+      end_event("}");
+    }
+  }
+
+  void add_sample(const Lane& lane, const Slice& sample) override {
+    begin_event(R"({"ph":"C")");
+    out_ += name_text(sample.name);
+    append_place(lane, sample.start);
+    const double value = sample.counter_value();
+    // JSON has no number for nan or inf.
+    end_event(
+        fmt::format(R"(,"args":{{"value":{0}{1}{0}}}}})", std::isfinite(value) ? "" : "\"", value));
+  }
+
+  void end_track() override { lanes_.clear(); }
+
+ private:
+  /// In `arguments`, here and below, each member is followed by a comma.
+  struct LaneText {
+    std::string address;
+    std::string arguments;
+  };
+  struct DetailText {
+    bool ready = false;
+    std::string arguments;
+    std::string off_stream;  // `stream` and `device`, which a stream gives by itself.
+    std::string unlinked;    // Likewise `correlation` and a link.
+  };
+
+  void begin_event(std::string_view text) {
+    out_ += separator_;
+    separator_ = ",\n";
+    out_ += text;
+  }
+  void end_event(std::string_view text) {
+    out_ += text;
+    stream_.end_record();
+  }
+
+  void add_metadata(std::string_view name, Address address, std::string_view key,
+                    std::string_view value) {
+    begin_event(R"({"ph":"M")");
+    end_event(fmt::format(R"(,"name":"{}","pid":{},"tid":{},"ts":0,"args":{{"{}":{}}}}})", name,
+                          address.pid, address.tid, key, value));
+  }
+
+  void name_process(std::int64_t pid, const std::string& name) {
+    add_metadata("process_name", {pid, 0}, "name", json_string(name));
+    add_metadata("process_sort_index", {pid, 0}, "sort_index", std::to_string(named_pids_.size()));
+    named_pids_.insert(pid);
+  }
+
+  void append_place(const Lane& lane, Nanos time) {
+    out_ += lanes_[lane.number].address;
+    append_time(out_, R"(,"ts":)", time - base_);
+  }
+
+  void append_arguments(const Lane& lane, const Slice& slice) {
+    const std::string& of_lane = lanes_[lane.number].arguments;
+    if (of_lane.empty() && slice.link == 0 && slice.flags == 0 &&
+        slice.detail == trace::kNoDetail) {
+      return;
+    }
+    const DetailText& detail = detail_text(slice.detail);
+    out_ += R"(,"args":{)";
+    out_ += of_lane;
+    out_ += detail.arguments;
+    if (!lane.is_stream()) out_ += detail.off_stream;
+    out_ += slice.link == 0 ? detail.unlinked : fmt::format(R"("correlation":{},)", slice.link);
+    for (const auto& [flag, key] : kShownFlags) {
+      if (slice.has(flag)) out_ += fmt::format(R"("{}":true,)", key);
+    }
+    if (out_.back() == ',') out_.pop_back();
+    out_ += '}';
+  }
+
+  const std::string& name_text(trace::NameId id) {
+    std::string& text = names_[id];
+    if (!text.empty()) return text;
+    const trace::Name& name = part_->names[id];
+    const std::string shown =
+        name.file.empty() ? name.text : fmt::format("{}({}): {}", name.file, name.line, name.text);
+    return text = fmt::format(R"(,"cat":{},"name":{})", json_string(name.category_label()),
+                              json_string(shown));
+  }
+
+  const DetailText& detail_text(trace::DetailId id) {
+    DetailText& text = details_[id];
+    if (std::exchange(text.ready, true)) return text;
+    for (const auto& [key, value, type] : part_->details[id]) {
+      const bool of_stream = key == "stream" || key == "device";
+      std::string& into =
+          of_stream ? text.off_stream : (key == "correlation" ? text.unlinked : text.arguments);
+      into += fmt::format("{}:{},", json_string(is_ours(key) ? key + "_" : key),
+                          type == trace::Argument::Type::kText ? json_string(value) : value);
+    }
+    return text;
+  }
+
+  BlockStream& stream_;
+  std::string& out_;
+  Nanos base_;
+  std::string_view separator_ = "\n";
+  const trace::Part* part_ = nullptr;
+  std::string title_;
+  std::set<std::int64_t> named_pids_;
+  std::size_t lanes_seen_ = 0;
+  std::vector<LaneText> lanes_;
+  std::vector<std::string> names_;
+  std::vector<DetailText> details_;
+};
+
+}  // namespace
+
+void write_chrome(Selection& selection, BlockStream& stream) {
+  std::vector<Addresses> addresses = assign_addresses(selection.excerpts());
+  stream.buffer() += "{" + chrome_header(selection, addresses) + R"("traceEvents":[)";
+  ChromeTimeline timeline(stream, selection.start());
+  draw(selection, addresses, timeline);
+  stream.buffer() += "\n]}\n";
+}
+
+}  // namespace tracewick::writers

@@ -1,0 +1,91 @@
+#include "writers/chrome_header.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "writers/json_text.hpp"
+
+namespace tracewick::writers {
+namespace {
+
+constexpr int kVersion = 1;
+
+void add_item(std::string& list, const std::string& item) {
+  if (!list.empty()) list += ',';
+  list += item;
+}
+
+std::string or_null(std::optional<std::int64_t> number) {
+  return number ? std::to_string(*number) : "null";
+}
+
+std::string steps_json(const trace::Steps& steps) {
+  std::string list;
+  for (const trace::Step& step : steps.list) {
+    add_item(list, fmt::format("[{},{},{}]", step.number, step.time.start, step.time.end));
+  }
+  return fmt::format(R"({{"source":"{}","tid":{},"first_is_warm_up":{},"list":[{}]}})",
+                     label_of(steps.source), steps.tid, steps.first_is_warm_up, list);
+}
+
+std::string track_json(const trace::Track& track, Address address) {
+  constexpr auto kKinds = std::to_array<std::string_view>({"thread", "stream", "loose"});
+  const bool complete = track.complete_from == trace::kAllTime.start;
+  return fmt::format(R"({{"kind":"{}","tid":{},"device":{},"name":{},"complete_from_ns":{},)"
+                     R"("event_pid":{},"event_tid":{}}})",
+                     kKinds[static_cast<std::size_t>(track.kind)], track.tid, track.device,
+                     json_string(track.name),
+                     complete ? "null" : std::to_string(track.complete_from), address.pid,
+                     address.tid);
+}
+
+std::string process_json(const trace::Process& process, const Addresses& addresses) {
+  std::string tracks;
+  for (std::size_t at = 0; at < process.tracks.size(); ++at) {
+    add_item(tracks, track_json(process.tracks[at], addresses.tracks[at]));
+  }
+  const std::string costs = process.costs
+                                ? fmt::format(R"({{"call_ns":{},"operator_ns":{}}})",
+                                              process.costs->call_ns, process.costs->operator_ns)
+                                : "null";
+  return fmt::format(
+      "\n"
+      R"({{"pid":{},"event_pid":{},"rank":{},"name":{},"host":{},"state":"{}",)"
+      R"("start_ns":{},"end_ns":{},"costs":{},"steps":{},"tracks":[{}]}})",
+      process.pid, addresses.pid, or_null(process.rank), json_string(process.name),
+      json_string(process.host), label_of(process.state), process.time.start, process.time.end,
+      costs, steps_json(process.steps), tracks);
+}
+
+}  // namespace
+
+std::string chrome_header(const Selection& selection, std::span<const Addresses> addresses) {
+  std::set<std::int64_t> ranks;
+  std::string processes;
+  for (std::size_t at = 0; at < addresses.size(); ++at) {
+    const trace::Process& process = selection.excerpts()[at].process;
+    if (process.rank) ranks.insert(*process.rank);
+    add_item(processes, process_json(process, addresses[at]));
+  }
+  std::string losses;
+  const trace::Losses all_losses = selection.losses();
+  for (const auto& [kind, count] : all_losses.counts()) {
+    add_item(losses, fmt::format("{}:{}", json_string(kind), count));
+  }
+
+  std::string header = fmt::format(
+      R"("schemaVersion":1,"displayTimeUnit":"ns","baseTimeNanoseconds":{},)", selection.start());
+  // HolisticTraceAnalysis finds the rank by a pattern that needs the space.
+  if (ranks.size() == 1) {
+    header += fmt::format("\n\"distributedInfo\":{{\"rank\": {}}},", *ranks.begin());
+  }
+  return header +
+         fmt::format("\n\"tracewick\":{{\"version\":{},\"losses\":{{{}}},\"processes\":[{}]}},\n",
+                     kVersion, losses, processes);
+}
+
+}  // namespace tracewick::writers

@@ -1,0 +1,134 @@
+// Folded stacks for flame graphs: `process;outer;inner 1234`, with self time in nanoseconds.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "trace/stack_sweep.hpp"
+#include "writers/formats.hpp"
+#include "writers/timeline.hpp"
+
+namespace tracewick::writers {
+namespace {
+
+using trace::Nanos;
+using Id = std::uint32_t;
+
+/// The format has no escapes, and gives `;` and line ends a meaning.
+std::string frame_text(std::string text) {
+  for (char& next : text) {
+    if (next == ';') next = ',';
+    if (static_cast<unsigned char>(next) < 0x20 || next == '\x7f') next = ' ';
+  }
+  for (const std::string_view line_end : {"\u0085", "\u2028", "\u2029"}) {
+    for (auto at = text.find(line_end); at != std::string::npos; at = text.find(line_end, at)) {
+      text.erase(at, line_end.size() - 1)[at] = ' ';
+    }
+  }
+  return text.empty() ? "(unnamed)" : text;
+}
+
+/// Every distinct stack once, as a tree.
+class Stacks {
+ public:
+  static constexpr Id kRoot = 0;
+
+  Id label(std::string text) {
+    const auto [entry, added] = label_ids_.try_emplace(frame_text(std::move(text)), labels_.size());
+    if (added) labels_.push_back(&entry->first);
+    return entry->second;
+  }
+
+  Id child(Id parent, Id label) {
+    const auto [entry, added] =
+        children_.try_emplace((std::uint64_t{parent} << 32U) | label, nodes_.size());
+    if (added) nodes_.push_back({parent, label});
+    return entry->second;
+  }
+
+  struct Frame {
+    Nanos end;
+    Id node;
+  };
+  void spent(std::span<Frame> stack, trace::Interval time) {
+    nodes_[stack.back().node].self += time.length();
+  }
+
+  void write(BlockStream& stream) const {
+    std::string& out = stream.buffer();
+    std::vector<Id> path;
+    for (Id id = 0; id < nodes_.size(); ++id) {
+      if (nodes_[id].self == 0) continue;
+      for (Id at = id; at != kRoot; at = nodes_[at].parent) path.push_back(nodes_[at].label);
+      for (; !path.empty(); path.pop_back()) {
+        out += *labels_[path.back()];
+        out += path.size() > 1 ? ';' : ' ';
+      }
+      out += fmt::format("{}\n", nodes_[id].self);
+      stream.end_record();
+    }
+  }
+
+ private:
+  struct Node {
+    Id parent = kRoot;
+    Id label = 0;
+    Nanos self = 0;
+  };
+
+  std::unordered_map<std::string, Id> label_ids_;
+  std::vector<const std::string*> labels_;
+  std::unordered_map<std::uint64_t, Id> children_;
+  std::vector<Node> nodes_{Node{}};
+};
+
+/// As in the report, annotations take no time from the calls around them.
+bool takes_time(trace::TrackKind kind, trace::Category category) {
+  if (kind == trace::TrackKind::kStream) return is_device_work(category);
+  return category != trace::Category::kAnnotation && category != trace::Category::kCounter;
+}
+
+void fold_process(Selection& selection, const trace::Part& part, const Excerpt& excerpt,
+                  std::span<const Id> labels, Stacks& stacks) {
+  const Id process =
+      stacks.child(Stacks::kRoot, stacks.label(title_of(excerpt.process, excerpt.process.pid)));
+  for (const trace::Track& track : excerpt.process.tracks) {
+    if (track.kind == trace::TrackKind::kLoose) continue;
+    const bool nests = track.kind == trace::TrackKind::kThread;
+    const Id root =
+        nests ? process : stacks.child(process, stacks.label(fmt::format("GPU {}", track.device)));
+    trace::StackSweep<Stacks::Frame, Stacks> sweep(stacks);
+    excerpt.for_each_slice(part, track, [&](const trace::Slice& slice) {
+      selection.count_slice();
+      if (slice.start == slice.end || !takes_time(track.kind, part.names.category(slice.name))) {
+        return;
+      }
+      sweep.advance_to(slice.start);
+      const Id parent = nests && !sweep.stack().empty() ? sweep.stack().back().node : root;
+      sweep.push({slice.end, stacks.child(parent, labels[slice.name])});
+    });
+    sweep.finish();
+  }
+}
+
+}  // namespace
+
+void write_folded(Selection& selection, BlockStream& stream) {
+  Stacks stacks;
+  selection.for_each_part([&](const trace::Part& part, std::span<const Excerpt> excerpts) {
+    std::vector<Id> labels;
+    for (trace::NameId id = 0; id < part.names.size(); ++id) {
+      const trace::Name& name = part.names[id];
+      labels.push_back(stacks.label(
+          name.file.empty() ? name.text
+                            : fmt::format("{} ({}:{})", name.text, name.file, name.line)));
+    }
+    for (const Excerpt& excerpt : excerpts) fold_process(selection, part, excerpt, labels, stacks);
+  });
+  stacks.write(stream);
+}
+
+}  // namespace tracewick::writers

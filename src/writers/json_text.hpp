@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace tracewick::writers {
+
+/// `text`, which is valid UTF-8, as a JSON string.
+inline std::string json_string(std::string_view text) {
+  constexpr std::string_view kHex = "0123456789abcdef";
+  std::string out = "\"";
+  for (const char next : text) {
+    const auto byte = static_cast<unsigned char>(next);
+    if (byte < 0x20) {
+      out += {'\\', 'u', '0', '0', kHex[byte >> 4U], kHex[byte & 0xFU]};
+      continue;
+    }
+    if (next == '"' || next == '\\') out += '\\';
+    out += next;
+  }
+  return out += '"';
+}
+
+}  // namespace tracewick::writers

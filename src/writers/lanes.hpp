@@ -1,0 +1,58 @@
+#pragma once
+
+// Viewers drop a slice that partly overlaps another, and take one that lies within another for its
+// child. Lanes are extra rows that spare a track both. Lane 0 is the track's own.
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <queue>
+#include <utility>
+#include <vector>
+
+#include "trace/names.hpp"
+#include "trace/slices.hpp"
+
+namespace tracewick::writers {
+
+/// For slices that are never each other's children: each takes the lowest lane that is free.
+class FlatLanes {
+ public:
+  std::size_t place(const trace::Slice& slice);
+
+ private:
+  template <typename Value>
+  using LeastFirst = std::priority_queue<Value, std::vector<Value>, std::greater<>>;
+
+  LeastFirst<std::pair<trace::Nanos, std::size_t>> busy_until_;
+  LeastFirst<std::size_t> free_;
+};
+
+/// For a thread. Where two slices partly overlap, a Python call gives way to an operator, and
+/// both to an annotation, so that an annotation stays around the operators it covers. Among
+/// equals the later one moves.
+///
+/// The slice that gives way may have begun first, so `foresee` all slices, then `place` them.
+class ThreadLanes {
+ public:
+  void foresee(const trace::Slice& slice, trace::Category category);
+  std::size_t place(const trace::Slice& slice);
+
+ private:
+  struct Running {
+    trace::Nanos end;
+    std::uint64_t position;
+    int standing;
+  };
+
+  void give_way(const Running& slice);
+
+  std::vector<Running> running_;
+  std::vector<bool> gives_way_;
+  std::uint64_t foreseen_ = 0;
+  std::uint64_t placed_ = 0;
+  std::array<std::vector<trace::Nanos>, 2> nesting_;  // The ends of what runs in lanes 0 and 1.
+  FlatLanes further_;
+};
+
+}  // namespace tracewick::writers

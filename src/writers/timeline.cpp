@@ -1,0 +1,156 @@
+#include "writers/timeline.hpp"
+
+#include <fmt/format.h>
+
+#include <utility>
+#include <vector>
+
+#include "writers/lanes.hpp"
+
+namespace tracewick::writers {
+namespace {
+
+using trace::Category;
+using trace::Slice;
+using trace::Track;
+using trace::TrackKind;
+
+std::string name_of(const Track& track) {
+  if (!track.name.empty()) return track.name;
+  if (track.kind == TrackKind::kLoose) return "async";
+  return fmt::format("{} {}", track.kind == TrackKind::kStream ? "stream" : "thread", track.tid);
+}
+
+std::vector<std::uint64_t> links_of_work(const trace::Part& part, const Excerpt& excerpt) {
+  std::vector<std::uint64_t> links;
+  for (const Track& track : excerpt.process.tracks) {
+    if (track.kind != TrackKind::kStream) continue;
+    excerpt.for_each_slice(part, track, [&](const Slice& slice) {
+      if (slice.link != 0 && is_device_work(part.names.category(slice.name))) {
+        links.push_back(slice.link);
+      }
+    });
+  }
+  return links;
+}
+
+class ProcessDrawing {
+ public:
+  ProcessDrawing(Selection& selection, const trace::Part& part, const Excerpt& excerpt,
+                 Addresses& addresses, Flows& flows, Timeline& timeline)
+      : selection_(selection),
+        part_(part),
+        excerpt_(excerpt),
+        addresses_(addresses),
+        flows_(flows),
+        timeline_(timeline) {}
+
+  void run() {
+    timeline_.begin_process(excerpt_.process, addresses_.pid);
+    draw_steps();
+    const std::vector<Track>& tracks = excerpt_.process.tracks;
+    for (const bool streams : {false, true}) {
+      for (std::size_t at = 0; at < tracks.size(); ++at) {
+        if ((tracks[at].kind == TrackKind::kStream) != streams) continue;
+        draw_track(tracks[at], addresses_.tracks[at]);
+      }
+    }
+  }
+
+ private:
+  void draw_steps() {
+    const bool drawn_already = excerpt_.process.steps.source == trace::StepSource::kProfilerStep;
+    if (drawn_already || excerpt_.drawn_steps.empty()) return;
+    const std::int64_t tid = addresses_.tids[addresses_.pid].take_spare();
+    const Lane lane{.address = {addresses_.pid, tid}, .home_tid = tid, .name = "Steps"};
+    timeline_.add_lane(lane);
+    for (const trace::Step& step : excerpt_.drawn_steps) {
+      timeline_.add_step(lane, fmt::format("Step {}", step.number), step.time);
+    }
+    timeline_.end_track();
+  }
+
+  void draw_track(const Track& track, Address home) {
+    const bool is_thread = track.kind == TrackKind::kThread;
+    ThreadLanes thread_lanes;
+    FlatLanes flat_lanes;
+    if (is_thread) {
+      excerpt_.for_each_slice(part_, track, [&](const Slice& slice) {
+        if (takes_room(slice)) thread_lanes.foresee(slice, part_.names.category(slice.name));
+      });
+    }
+    lanes_.clear();
+    excerpt_.for_each_slice(part_, track, [&](const Slice& slice) {
+      selection_.count_slice();
+      std::size_t number = 0;
+      if (takes_room(slice)) {
+        number = is_thread ? thread_lanes.place(slice) : flat_lanes.place(slice);
+      }
+      while (lanes_.size() <= number) add_lane(track, home);
+      if (part_.names.category(slice.name) == Category::kCounter) {
+        timeline_.add_sample(lanes_[number], slice);
+      } else {
+        timeline_.add_slice(lanes_[number], slice, arrows_of(track, slice));
+      }
+    });
+    timeline_.end_track();
+  }
+
+  [[nodiscard]] bool takes_room(const Slice& slice) const {
+    return !slice.has(trace::flag::kInstant) &&
+           part_.names.category(slice.name) != Category::kCounter;
+  }
+
+  void add_lane(const Track& track, Address home) {
+    Lane lane{&track, lanes_.size(), home, home.tid, name_of(track)};
+    if (lane.number != 0) {
+      lane.address.tid = addresses_.tids[home.pid].take_spare();
+      lane.name += fmt::format(" (lane {})", lane.number + 1);
+    }
+    timeline_.add_lane(lanes_.emplace_back(std::move(lane)));
+  }
+
+  Arrows arrows_of(const Track& track, const Slice& slice) {
+    if (slice.link == 0) return {};
+    if (track.kind != TrackKind::kStream) return flows_.from_launch(slice.link);
+    return is_device_work(part_.names.category(slice.name)) ? flows_.to_work(slice.link) : Arrows{};
+  }
+
+  Selection& selection_;
+  const trace::Part& part_;
+  const Excerpt& excerpt_;
+  Addresses& addresses_;
+  Flows& flows_;
+  Timeline& timeline_;
+  std::vector<Lane> lanes_;
+};
+
+}  // namespace
+
+void draw(Selection& selection, std::span<Addresses> addresses, Timeline& timeline) {
+  std::uint64_t next_arrow = 1;
+  auto next_addresses = addresses.begin();
+  selection.for_each_part([&](const trace::Part& part, std::span<const Excerpt> excerpts) {
+    timeline.begin_part(part);
+    for (const Excerpt& excerpt : excerpts) {
+      Flows flows(links_of_work(part, excerpt), next_arrow);
+      ProcessDrawing(selection, part, excerpt, *next_addresses++, flows, timeline).run();
+      next_arrow = flows.next_free_id();
+    }
+  });
+}
+
+std::string title_of(const trace::Process& process, std::int64_t shown_pid) {
+  std::string title = process.name.empty() ? "process" : process.name;
+  if (process.rank) {
+    const std::string rank = fmt::format("rank {}", *process.rank);
+    if (title.find(rank) == std::string::npos) title = rank + ": " + title;
+  }
+  if (shown_pid != process.pid) {
+    title +=
+        fmt::format(" (pid {}{}{})", process.pid, process.host.empty() ? "" : " on ", process.host);
+  }
+  return title;
+}
+
+}  // namespace tracewick::writers
