@@ -27,6 +27,7 @@ class Format(Enum):
     CHROME_GZIP = 2
     FOLDED = 3
 
+def diff(before: Sequence[str], after: Sequence[str], progress: Progress, /) -> Tables: ...
 def export(
     paths: Sequence[str], cut: Cut, format: Format, output: str, progress: Progress, /
 ) -> Tables: ...

@@ -64,8 +64,8 @@ std::vector<NameState> initial_states(const trace::Names& names) {
 class ThreadSweep {
  public:
   ThreadSweep(const trace::Steps& steps, const trace::Track& track, bool runs_loop,
-              std::vector<NameState>& states, HostSweep& result)
-      : steps_(steps), track_(track), runs_loop_(runs_loop), states_(states), result_(result) {}
+              std::vector<NameState>& states, HostSweep& result, SweepListener* listener)
+      : steps_(steps), track_(track), runs_loop_(runs_loop), states_(states), result_(result), listener_(listener) {}
 
   void run(const trace::Part& part, Interval life) {
     sweep_.advance_to(life.start);
@@ -85,6 +85,7 @@ class ThreadSweep {
       in_steps = share_out(frame.activity, time);
     }
     if (frame.name == kNoName) return;
+    if (listener_ != nullptr) listener_->ran_by_itself(frame.name, time, in_loop(frame.activity));
     CallTotals& totals = result_.by_name[frame.name];
     totals.self += time.length();
     totals.self_in_steps += in_steps;
@@ -111,6 +112,11 @@ class ThreadSweep {
     const std::span<const Frame> stack = sweep_.stack();
     if (!stack.empty()) activity = std::max(activity, stack.back().activity);
     sweep_.push({slice.end, slice.name, activity, inherited});
+    if (listener_ != nullptr && !inherited) listener_->called(slice, in_loop(activity));
+  }
+
+  [[nodiscard]] bool in_loop(Activity activity) const {
+    return runs_loop_ || activity == Activity::kBackward;
   }
 
   void count(const trace::Slice& slice, NameState& state) {
@@ -125,7 +131,7 @@ class ThreadSweep {
 
   /// Returns the part of `time` that lies in steady steps.
   Nanos share_out(Activity activity, Interval time) {
-    if (!runs_loop_ && activity != Activity::kBackward) return 0;
+    if (!in_loop(activity)) return 0;
     Nanos Shares::* const share = share_for(activity);
     if (share != nullptr) result_.whole.*share += time.length();
 
@@ -161,6 +167,7 @@ class ThreadSweep {
   bool runs_loop_;
   std::vector<NameState>& states_;
   HostSweep& result_;
+  SweepListener* listener_;
   trace::StackSweep<Frame, ThreadSweep> sweep_{*this};
   Nanos loading_until_ = trace::kAllTime.start;
   std::size_t step_ = 0;
@@ -180,7 +187,7 @@ const trace::Track* loop_thread(const trace::Process& process) {
 
 }  // namespace
 
-HostSweep sweep_host(const trace::Part& part, const trace::Process& process) {
+HostSweep sweep_host(const trace::Part& part, const trace::Process& process, SweepListener* listener) {
   HostSweep result;
   result.by_name.resize(part.names.size());
   result.by_step.resize(process.steps.list.size());
@@ -192,7 +199,7 @@ HostSweep sweep_host(const trace::Part& part, const trace::Process& process) {
   }
   for (const trace::Track& track : process.tracks) {
     if (track.kind != trace::TrackKind::kThread) continue;
-    ThreadSweep(process.steps, track, &track == loop, states, result).run(part, process.time);
+    ThreadSweep(process.steps, track, &track == loop, states, result, listener).run(part, process.time);
   }
   return result;
 }

@@ -44,6 +44,22 @@ struct HostSweep {
   std::vector<OpenCall> open_calls;  ///< By thread, outermost first.
 };
 
-HostSweep sweep_host(const trace::Part& part, const trace::Process& process);
+/// Sees what a sweep sums up, one thread after another and each in time order.
+class SweepListener {
+ public:
+  SweepListener() = default;
+  SweepListener(const SweepListener&) = delete;
+  SweepListener& operator=(const SweepListener&) = delete;
+  SweepListener(SweepListener&&) = delete;
+  SweepListener& operator=(SweepListener&&) = delete;
+  virtual ~SweepListener() = default;
+
+  /// `in_loop`: on the loop's thread, or in a backward pass that it waits for.
+  virtual void called(const trace::Slice& slice, bool in_loop) = 0;
+  virtual void ran_by_itself(trace::NameId name, trace::Interval time, bool in_loop) = 0;
+};
+
+HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
+                     SweepListener* listener = nullptr);
 
 }  // namespace tracewick::analysis

@@ -11,6 +11,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "analysis/diff/diff.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/report.hpp"
 #include "readers/open.hpp"
@@ -83,6 +84,12 @@ void define(nb::module_& module) {
 
   module.def("report", [](const Paths& paths, trace::Progress& progress) {
     return without_gil([&] { return analysis::report(readers::find_trace(paths), progress); });
+  });
+  module.def("diff", [](const Paths& before, const Paths& after, trace::Progress& progress) {
+    return without_gil([&] {
+      const trace::Trace first = readers::find_trace(before);
+      return analysis::diff(first, readers::find_trace(after), progress);
+    });
   });
   define_export(module);
 }

@@ -1,0 +1,60 @@
+"""`tracewick diff`"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from tracewick import _core
+from tracewick.cli import reading
+from tracewick.text.diff import gate_sentence, render
+
+
+def _share(text: str) -> float:
+    """The sign is required: a bare 0.05 could mean either."""
+    number = text.strip().removesuffix("%")
+    if number != text.strip() and number.replace(".", "", 1).isdecimal():
+        return float(number) / 100
+    raise argparse.ArgumentTypeError(f"{text!r} is not a percentage such as 5%")
+
+
+def _fails(summary: _core.Row, limit: float) -> bool:
+    beyond_noise = summary["changed"] or summary["noise_ns"] is None
+    return bool(beyond_noise and summary["change_ns"] > limit * summary["before_ns"])
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="tracewick diff", description="Say what changed between two runs, beyond noise."
+    )
+    parser.add_argument("before", metavar="BEFORE", help=reading.TRACE_HELP)
+    parser.add_argument("after", metavar="AFTER", help="another, in any format")
+    parser.add_argument("--json", action="store_true", help="print every table, whole, as JSON")
+    parser.add_argument(
+        "--fail-above",
+        type=_share,
+        metavar="PERCENT",
+        help="exit with 1 if a step got slower by more than this, such as 5%%, and than the noise",
+    )
+    options = parser.parse_args(arguments)
+
+    tables = reading.read(
+        "Comparing", lambda progress: _core.diff([options.before], [options.after], progress)
+    )
+    (summary,) = tables["summary"]
+    for path, key in ((options.before, "before_ns"), (options.after, "after_ns")):
+        # Otherwise a job that recorded nothing would pass the gate.
+        if not summary[key]:
+            sys.exit(f"tracewick: {path!r} covers no time. Compare traces that hold events.")
+    limit: float | None = options.fail_above
+    failed = limit is not None and _fails(summary, limit)
+    if options.json:
+        gate = None if limit is None else {"limit": limit, "failed": failed}
+        reading.print_json({**tables, "summary": summary, "gate": gate})
+        reading.warn_of_losses(tables["losses"])
+    else:
+        reading.print_text(render(tables))
+    if limit is not None:
+        sys.stdout.flush()
+        print(f"tracewick: {gate_sentence(summary, limit, failed)}", file=sys.stderr)
+    return int(failed)
