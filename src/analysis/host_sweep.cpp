@@ -65,7 +65,12 @@ class ThreadSweep {
  public:
   ThreadSweep(const trace::Steps& steps, const trace::Track& track, bool runs_loop,
               std::vector<NameState>& states, HostSweep& result, SweepListener* listener)
-      : steps_(steps), track_(track), runs_loop_(runs_loop), states_(states), result_(result), listener_(listener) {}
+      : steps_(steps),
+        track_(track),
+        runs_loop_(runs_loop),
+        states_(states),
+        result_(result),
+        listener_(listener) {}
 
   void run(const trace::Part& part, Interval life) {
     sweep_.advance_to(life.start);
@@ -187,7 +192,8 @@ const trace::Track* loop_thread(const trace::Process& process) {
 
 }  // namespace
 
-HostSweep sweep_host(const trace::Part& part, const trace::Process& process, SweepListener* listener) {
+HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
+                     SweepListener* listener) {
   HostSweep result;
   result.by_name.resize(part.names.size());
   result.by_step.resize(process.steps.list.size());
@@ -199,7 +205,8 @@ HostSweep sweep_host(const trace::Part& part, const trace::Process& process, Swe
   }
   for (const trace::Track& track : process.tracks) {
     if (track.kind != trace::TrackKind::kThread) continue;
-    ThreadSweep(process.steps, track, &track == loop, states, result, listener).run(part, process.time);
+    ThreadSweep(process.steps, track, &track == loop, states, result, listener)
+        .run(part, process.time);
   }
   return result;
 }

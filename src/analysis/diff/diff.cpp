@@ -150,15 +150,16 @@ Tables diff(const trace::Trace& before, const trace::Trace& after, trace::Progre
 
   const Match whole{{}, whole_of(old_run, by_step), whole_of(new_run, by_step)};
   const double least = kLeastShareOfWhole * std::min(whole.before.time, whole.after.time);
-  const Verdict verdict = judge(
-      whole, margin_for(kChance, by_step ? old_run.step_samples : 0, new_run.step_samples), least, 0);
+  const Verdict verdict =
+      judge(whole, margin_for(kChance, by_step ? old_run.step_samples : 0, new_run.step_samples),
+            least, 0);
   Table summary{"summary",
                 {"basis", "before_steps", "after_steps", "before_ns", "after_ns", "change_ns",
                  "noise_ns", "changed", "host_drift"}};
   const std::int64_t old_time = std::llround(whole.before.time);
   const std::int64_t new_time = std::llround(whole.after.time);
-  summary.add(by_step ? "step" : "total", old_run.most_steps, new_run.most_steps, old_time, new_time,
-              new_time - old_time, verdict.noise, verdict.changed, drift);
+  summary.add(by_step ? "step" : "total", old_run.most_steps, new_run.most_steps, old_time,
+              new_time, new_time - old_time, verdict.noise, verdict.changed, drift);
 
   Tables tables{std::move(summary)};
   append_names(std::move(matches), least, drift,

@@ -21,8 +21,14 @@ struct Likeness {
 
 constexpr int kWholePath = std::numeric_limits<int>::max();
 /// Each is tried on what the stricter ones before it left over.
-constexpr auto kLikenesses = std::to_array<Likeness>(
-    {{kWholePath, true}, {4, true}, {3, true}, {2, true}, {1, true}, {2, false}, {1, false}, {0, true}});
+constexpr auto kLikenesses = std::to_array<Likeness>({{kWholePath, true},
+                                                      {4, true},
+                                                      {3, true},
+                                                      {2, true},
+                                                      {1, true},
+                                                      {2, false},
+                                                      {1, false},
+                                                      {0, true}});
 
 std::string_view tail_of(std::string_view path, int parts) {
   std::size_t from = path.size();
@@ -76,7 +82,8 @@ void pair_up(Group& group, bool by_nearest_line, std::vector<Match>& matches) {
     paired.before = take_nearest(paired.after, group.before);
   }
   for (std::size_t at = 0; at < paired.before.size(); ++at) {
-    matches.push_back({paired.after[at]->first, paired.before[at]->second, paired.after[at]->second});
+    matches.push_back(
+        {paired.after[at]->first, paired.before[at]->second, paired.after[at]->second});
   }
 }
 

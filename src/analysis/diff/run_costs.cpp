@@ -24,7 +24,8 @@ trace::Name lasting(trace::Name name) {
 
 std::vector<double> durations_of(Steps steps) {
   std::vector<double> durations;
-  for (const trace::Step& step : steps) durations.push_back(static_cast<double>(step.time.length()));
+  for (const trace::Step& step : steps)
+    durations.push_back(static_cast<double>(step.time.length()));
   return durations;
 }
 

@@ -18,8 +18,9 @@ using Steps = std::span<const trace::Step>;
 Steps still_held(Steps steps, const trace::Process& process) {
   Nanos from = trace::kAllTime.start;
   for (const trace::Track& track : process.tracks) from = std::max(from, track.complete_from);
-  return {std::ranges::lower_bound(steps, from, {}, [](const auto& step) { return step.time.start; }),
-          steps.end()};
+  return {
+      std::ranges::lower_bound(steps, from, {}, [](const auto& step) { return step.time.start; }),
+      steps.end()};
 }
 
 class Gatherer final : public SweepListener {
