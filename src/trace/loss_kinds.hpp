@@ -41,6 +41,17 @@ inline constexpr auto kLossKinds = std::to_array<LossKind>({
     {"unknown_records", "records come from a newer tracewick; upgrade to see them"},
 
     // While reading other formats.
+    {"cut_off_files", "files end before their JSON does; the events up to there were read"},
+    {"damaged_events", "events were cut off, beyond repair or without a time, and were left out"},
+    {"mended_events",
+     "events had unescaped quotes, backslashes, control characters or invalid UTF-8, and were "
+     "repaired"},
+    {"bad_durations", "events had a negative or no duration, and count as taking no time"},
+    {"unmatched_ends", "end events had no begin, and were left out"},
+    {"unsupported_events",
+     "events are of kinds that tracewick does not use, such as flow arrows and object snapshots"},
+    {"arguments_dropped",
+     "events lost their arguments, because the file has too many distinct ones"},
 });
 
 }  // namespace tracewick::trace

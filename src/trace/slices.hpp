@@ -40,6 +40,12 @@ struct Slice {
   friend bool operator==(const Slice&, const Slice&) = default;
 };
 
+/// The link for a profiler's correlation id: the id itself, except that 0 is a valid one.
+constexpr std::uint64_t link_of(std::int64_t correlation) {
+  constexpr std::uint64_t kLargestExactDouble = (std::uint64_t{1} << 53U) - 1;
+  return correlation == 0 ? kLargestExactDouble : static_cast<std::uint64_t>(correlation);
+}
+
 /// The order of slices on a track: by start, and the enclosing one first.
 inline bool comes_before(const Slice& left, const Slice& right) {
   return left.start != right.start ? left.start < right.start : left.end > right.end;

@@ -1,0 +1,89 @@
+#include "readers/chrome/own_export.hpp"
+
+#include <algorithm>
+#include <string_view>
+
+#include "readers/json/limits.hpp"
+#include "trace/text.hpp"
+
+namespace tracewick::readers::chrome {
+namespace {
+
+using json::Value;
+
+trace::Nanos time_from(std::string_view raw) {
+  return std::clamp(json::to_integer(raw).value_or(0), -json::kMaxTime, json::kMaxTime);
+}
+
+/// The enumerator up to `last` that has this label, or else the first.
+template <typename Enum>
+Enum labelled(std::string_view label, Enum last) {
+  auto number = static_cast<unsigned>(last);
+  while (number != 0 && label_of(static_cast<Enum>(number)) != label) --number;
+  return static_cast<Enum>(number);
+}
+
+trace::Steps steps_from(const Value& value) {
+  trace::Steps steps{.source = labelled(value.text("source"), trace::StepSource::kMarked),
+                     .tid = value.integer("tid").value_or(0),
+                     .first_is_warm_up = value.raw("first_is_warm_up") == "true"};
+  trace::Nanos reached = trace::kAllTime.start;
+  for (const Value& step : value.list("list")) {
+    const std::vector<Value::Child>& fields = step.children();
+    if (fields.size() < 3) continue;
+    const trace::Nanos start = std::max(reached, time_from(fields[1].second));
+    reached = std::max(start, time_from(fields[2].second));
+    steps.list.push_back({json::to_integer(fields[0].second).value_or(0), {start, reached}});
+  }
+  return steps;
+}
+
+trace::Track track_from(const Value& value) {
+  trace::Track track{.tid = value.integer("tid").value_or(0),
+                     .device = value.integer("device").value_or(0),
+                     .name = trace::valid_utf8(value.text("name"))};
+  if (value.text("kind") == "stream") track.kind = trace::TrackKind::kStream;
+  if (value.text("kind") == "loose") track.kind = trace::TrackKind::kLoose;
+  track.complete_from = value.integer("complete_from_ns").value_or(track.complete_from);
+  return track;
+}
+
+imported::StatedProcess process_from(const Value& value) {
+  const trace::Nanos start = time_from(value.raw("start_ns"));
+  imported::StatedProcess stated{
+      {.pid = value.integer("pid").value_or(0),
+       .rank = value.integer("rank"),
+       .name = trace::valid_utf8(value.text("name")),
+       .host = trace::valid_utf8(value.text("host")),
+       .state = labelled(value.text("state"), trace::ProcessState::kDied),
+       .time = {start, std::max(start, time_from(value.raw("end_ns")))},
+       .steps = steps_from(value["steps"])}};
+  if (const Value costs = value["costs"]; !costs.children().empty()) {
+    stated.process.costs = {json::to_double(costs.raw("call_ns")).value_or(0),
+                            json::to_double(costs.raw("operator_ns")).value_or(0)};
+  }
+  for (const Value& track : value.list("tracks")) {
+    stated.process.tracks.push_back(track_from(track));
+    stated.addresses.emplace_back(track.integer("event_pid").value_or(0),
+                                  track.integer("event_tid").value_or(0));
+  }
+  return stated;
+}
+
+}  // namespace
+
+void read_own_header(const Value& header, imported::Draft& draft) {
+  if (header.integer("version").value_or(0) > 1) {
+    throw json::BadInput("a newer tracewick exported this file", "Upgrade tracewick to read it");
+  }
+  const Value losses = header["losses"];
+  for (const auto& [kind, count] : losses.children()) {
+    draft.losses.add_stored(trace::valid_utf8(json::to_text(kind)),
+                            static_cast<std::uint64_t>(json::to_integer(count).value_or(0)));
+  }
+  for (const Value& process : header.list("processes")) {
+    draft.stated.push_back(process_from(process));
+  }
+}
+
+}  // namespace tracewick::readers::chrome

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "readers/imported/draft.hpp"
+#include "readers/json/value.hpp"
+
+namespace tracewick::readers::chrome {
+
+/// Reads the `tracewick` object of our own exports, which holds what events cannot carry.
+void read_own_header(const json::Value& header, imported::Draft& draft);
+
+}  // namespace tracewick::readers::chrome

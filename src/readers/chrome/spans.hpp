@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+
+#include "readers/chrome/arguments.hpp"
+#include "readers/imported/draft.hpp"
+
+namespace tracewick::readers::chrome {
+
+/// Events that mean something only together, and in time order, which files do not keep: begins
+/// and ends, and changes of an amount. They wait in a lane of their own until the file is read.
+class Spans {
+ public:
+  explicit Spans(imported::Draft& draft);
+
+  /// An end closes a begin with the same `scope`. `slice.end` is not used.
+  void begin(imported::LaneId lane, json::Hash scope, const trace::Slice& slice);
+  void end(imported::LaneId lane, json::Hash scope, const trace::Slice& slice);
+  /// Gives a sample of the sum of all changes so far to the counter `name`.
+  void change(imported::LaneId lane, trace::Nanos time, trace::NameId name, std::int64_t amount);
+
+  /// Adds the slices to the draft.
+  void finish(ArgumentCache& arguments);
+
+ private:
+  enum class Kind : std::uint8_t { kBegin, kEnd, kLink, kChange };
+
+  void add(Kind kind, imported::LaneId lane, std::uint64_t value, const trace::Slice& slice);
+
+  imported::Draft& draft_;
+  imported::RowStore marks_;
+  imported::LaneId marks_lane_;
+};
+
+}  // namespace tracewick::readers::chrome

@@ -1,0 +1,44 @@
+#include "readers/imported/draft.hpp"
+
+#include <utility>
+
+namespace tracewick::readers::imported {
+
+using trace::Category;
+
+LaneId Draft::lane(const LaneKey& key) {
+  const auto [entry, added] = lane_ids_.try_emplace(key);
+  if (added) {
+    entry->second = rows->add_lane(key.order);
+    lanes.push_back({key});
+  }
+  return entry->second;
+}
+
+trace::NameId Draft::intern(trace::Name name) {
+  const Category category = name.category;
+  Role role = Role::kNone;
+  if (category == Category::kFunction || category == Category::kOperator) role = Role::kCall;
+  if (category == Category::kRuntimeCall || category == Category::kDriverCall) {
+    role = Role::kApiCall;
+  }
+  if ((category == Category::kAnnotation || category == Category::kOther) &&
+      (trace::profiler_step_number(name.text) || name.text.starts_with("Optimizer.step#"))) {
+    role = Role::kStep;
+  }
+  const trace::NameId id = names.intern(std::move(name));
+  if (id == roles_.size()) roles_.push_back(role);
+  return id;
+}
+
+void Draft::mark_step(Lane& lane, const trace::Slice& slice) const {
+  const std::optional<std::int64_t> number = trace::profiler_step_number(names[slice.name].text);
+  lane.step_marks.push_back(
+      {.source = number ? trace::StepSource::kProfilerStep : trace::StepSource::kOptimizer,
+       .tid = lane.key.tid,
+       .series = number ? 0 : slice.name,
+       .number = number.value_or(0),
+       .time = slice.interval()});
+}
+
+}  // namespace tracewick::readers::imported

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "readers/imported/row_store.hpp"
+#include "trace/part.hpp"
+
+namespace tracewick::readers::imported {
+
+inline constexpr trace::Interval kNoTime{trace::kAllTime.end, trace::kAllTime.start};
+
+inline void widen(trace::Interval& interval, trace::Interval other) {
+  interval = {std::min(interval.start, other.start), std::max(interval.end, other.end)};
+}
+
+struct LaneKey {
+  std::int64_t pid = 0;
+  std::int64_t tid = 0;
+  /// A `kThread` lane without calls becomes a stream if its pid turns out to be a device.
+  trace::TrackKind kind = trace::TrackKind::kThread;
+  RowOrder order = RowOrder::kParentsFirst;
+  std::string title;  ///< Of a loose lane.
+
+  friend auto operator<=>(const LaneKey&, const LaneKey&) = default;
+};
+
+/// The slices that a file puts under one pid and tid. One or more lanes make a track.
+struct Lane {
+  LaneKey key;
+  trace::Interval time = kNoTime;
+  std::uint64_t slices = 0;
+  std::uint64_t calls = 0;  ///< Functions and operators, which only a host runs.
+  std::uint64_t launches = 0;
+  std::optional<std::int64_t> device;
+  /// The rank that the first slice with one names, and how many slices agree.
+  std::int64_t rank = 0;
+  std::uint64_t rank_votes = 0;
+  std::vector<trace::StepMark> step_marks;
+};
+
+/// What a file says about one pid, which may be a host process or a device.
+struct PidNotes {
+  std::string name;
+  std::string host;
+  std::optional<std::int64_t> rank;
+  bool is_device = false;
+  bool is_host = false;                ///< In a container, a process can have the pid of a GPU.
+  std::optional<std::int64_t> fed_by;  ///< The host's pid, where the file tells.
+  std::map<std::int64_t, std::string> thread_names;
+};
+
+/// A process that the file describes in full, so that nothing about it need be inferred.
+struct StatedProcess {
+  trace::Process process;
+  /// The pid and tid of each track's events.
+  std::vector<std::pair<std::int64_t, std::int64_t>> addresses;
+};
+
+/// A part while its file is being read: slices in any order, and facts as they come.
+class Draft {
+ public:
+  explicit Draft(std::size_t row_memory_bytes)
+      : rows(std::make_unique<RowStore>(row_memory_bytes)) {}
+
+  LaneId lane(const LaneKey& key);
+  trace::NameId intern(trace::Name name);
+
+  void add(LaneId id, const trace::Slice& slice) {
+    Lane& lane = lanes[id];
+    widen(lane.time, slice.interval());
+    ++lane.slices;
+    const Role role = roles_[slice.name];
+    lane.calls += role == Role::kCall ? 1 : 0;
+    lane.launches += role == Role::kApiCall && slice.link != 0 ? 1 : 0;
+    if (role == Role::kStep && !slice.has(trace::flag::kInstant)) mark_step(lane, slice);
+    rows->add(id, {slice.start, slice.end, slice.link, slice.detail, slice.name, slice.flags});
+  }
+
+  std::unique_ptr<RowStore> rows;
+  std::vector<Lane> lanes;
+  std::map<std::int64_t, PidNotes> pids;
+  std::vector<StatedProcess> stated;
+  trace::Names names;
+  trace::Details details;
+  trace::Losses losses;
+  trace::Nanos base_time = 0;  ///< To be added to every time.
+  /// For the processes that have none of their own.
+  std::optional<std::int64_t> rank;
+  std::string host;
+
+ private:
+  enum class Role : std::uint8_t { kNone, kCall, kApiCall, kStep };
+
+  void mark_step(Lane& lane, const trace::Slice& slice) const;
+
+  std::map<LaneKey, LaneId> lane_ids_;
+  std::vector<Role> roles_;
+};
+
+/// Decides which lanes make which tracks of which processes.
+std::unique_ptr<trace::Part> finish(Draft draft);
+
+}  // namespace tracewick::readers::imported

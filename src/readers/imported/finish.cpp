@@ -1,0 +1,138 @@
+#include <algorithm>
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "readers/imported/draft.hpp"
+#include "readers/imported/owners.hpp"
+#include "trace/text.hpp"
+
+namespace tracewick::readers::imported {
+namespace {
+
+using trace::Interval;
+using trace::Nanos;
+using trace::StepMark;
+
+class ImportedPart final : public trace::Part {
+ public:
+  void scan(const trace::Track& track, const trace::BatchSink& sink) const override {
+    trace::Batcher batcher(sink);
+    rows->scan(lanes_of_track[track.id], [&](std::span<const Row> sorted) {
+      for (const Row& row : sorted) {
+        batcher.add({row.start + base_time, row.end + base_time, row.name, row.detail, row.link,
+                     static_cast<std::uint8_t>(row.flags)});
+      }
+    });
+    batcher.flush();
+  }
+
+  std::unique_ptr<RowStore> rows;
+  std::vector<std::vector<LaneId>> lanes_of_track;
+  Nanos base_time = 0;
+};
+
+Interval shifted(Interval time, Nanos by) { return {time.start + by, time.end + by}; }
+
+/// An optimiser that wraps another steps inside the wrapper's step.
+std::vector<StepMark> outermost(std::vector<StepMark> marks) {
+  std::ranges::stable_sort(marks, {}, [](const StepMark& mark) {
+    return std::tuple(mark.source, mark.tid, mark.time.start, -mark.time.end);
+  });
+  std::vector<StepMark> kept;
+  for (const StepMark& mark : marks) {
+    const bool nested = !kept.empty() && kept.back().source == mark.source &&
+                        kept.back().tid == mark.tid && mark.time.end <= kept.back().time.end;
+    if (!nested) kept.push_back(mark);
+  }
+  return kept;
+}
+
+std::string track_name(Draft& draft, const LaneKey& key, trace::TrackKind kind) {
+  if (!key.title.empty()) return key.title;
+  PidNotes& notes = draft.pids[key.pid];
+  std::string name = notes.thread_names[key.tid];
+  name.erase(name.find_last_not_of(' ') + 1);
+  if (!name.empty() || kind == trace::TrackKind::kThread) return name;
+  return kind == trace::TrackKind::kLoose ? "profiler overhead"
+                                          : "stream " + std::to_string(key.tid);
+}
+
+trace::Process make_process(Draft& draft, const std::vector<Owner>& owners,
+                            const std::vector<LaneId>& lanes, ImportedPart& part) {
+  const Owner& first = owners[lanes.front()];
+  const PidNotes& notes = draft.pids[first.pid];
+  trace::Process process{.pid = first.pid,
+                         .rank = first.rank,
+                         .name = trace::valid_utf8(notes.name),
+                         .host = trace::valid_utf8(notes.host.empty() ? draft.host : notes.host),
+                         .time = kNoTime};
+  using TrackKey = std::tuple<trace::TrackKind, std::int64_t, std::int64_t, std::string>;
+  std::map<TrackKey, std::vector<LaneId>> tracks;
+  std::vector<StepMark> marks;
+  for (const LaneId id : lanes) {
+    const Lane& lane = draft.lanes[id];
+    tracks[{owners[id].kind, owners[id].device, lane.key.tid, lane.key.title}].push_back(id);
+    widen(process.time, shifted(lane.time, draft.base_time));
+    if (owners[id].kind != trace::TrackKind::kThread) continue;
+    for (const StepMark& mark : lane.step_marks) {
+      marks.emplace_back(mark).time = shifted(mark.time, draft.base_time);
+    }
+  }
+  for (auto& [key, members] : tracks) {
+    const Owner& owner = owners[members.front()];
+    const LaneKey& lane = draft.lanes[members.front()].key;
+    process.tracks.push_back({.id = static_cast<std::uint32_t>(part.lanes_of_track.size()),
+                              .kind = owner.kind,
+                              .tid = lane.tid,
+                              .device = owner.device,
+                              .name = trace::valid_utf8(track_name(draft, lane, owner.kind))});
+    part.lanes_of_track.push_back(std::move(members));
+  }
+  process.steps = trace::find_steps(outermost(std::move(marks)), process.time.start);
+  return process;
+}
+
+/// Empties the lanes that it uses, so that only the others are left to infer owners for.
+void add_stated_processes(Draft& draft, ImportedPart& part) {
+  std::map<std::pair<std::int64_t, std::int64_t>, std::vector<LaneId>> lanes_at;
+  for (LaneId id = 0; id < draft.lanes.size(); ++id) {
+    const Lane& lane = draft.lanes[id];
+    if (lane.slices != 0) lanes_at[{lane.key.pid, lane.key.tid}].push_back(id);
+  }
+  for (auto& [process, addresses] : draft.stated) {
+    for (std::size_t at = 0; at < addresses.size(); ++at) {
+      process.tracks[at].id = static_cast<std::uint32_t>(part.lanes_of_track.size());
+      for (const LaneId id :
+           part.lanes_of_track.emplace_back(std::exchange(lanes_at[addresses[at]], {}))) {
+        widen(process.time, shifted(draft.lanes[id].time, draft.base_time));
+        draft.lanes[id].slices = 0;
+      }
+    }
+    part.processes.push_back(std::move(process));
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<trace::Part> finish(Draft draft) {
+  draft.rows->seal();
+  auto part = std::make_unique<ImportedPart>();
+  add_stated_processes(draft, *part);
+  const std::vector<Owner> owners = find_owners(draft);
+  std::map<std::pair<std::optional<std::int64_t>, std::int64_t>, std::vector<LaneId>> processes;
+  for (LaneId id = 0; id < draft.lanes.size(); ++id) {
+    if (draft.lanes[id].slices != 0) processes[{owners[id].rank, owners[id].pid}].push_back(id);
+  }
+  for (const auto& [key, lanes] : processes) {
+    part->processes.push_back(make_process(draft, owners, lanes, *part));
+  }
+  part->rows = std::move(draft.rows);
+  part->base_time = draft.base_time;
+  part->names = std::move(draft.names);
+  part->details = std::move(draft.details);
+  part->losses = std::move(draft.losses);
+  return part;
+}
+
+}  // namespace tracewick::readers::imported

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "readers/imported/draft.hpp"
+
+namespace tracewick::readers::imported {
+
+/// Where a lane belongs in the model.
+struct Owner {
+  std::int64_t pid = 0;  ///< Of the host process.
+  std::optional<std::int64_t> rank;
+  trace::TrackKind kind = trace::TrackKind::kThread;
+  std::int64_t device = 0;
+};
+
+/// One for each lane. Files draw devices and the profiler's overhead as processes of their own;
+/// here they go to the host process that fed them. The draft's rows must be sealed.
+std::vector<Owner> find_owners(const Draft& draft);
+
+}  // namespace tracewick::readers::imported

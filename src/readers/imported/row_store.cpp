@@ -1,0 +1,196 @@
+#include "readers/imported/row_store.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include "trace/error.hpp"
+
+namespace tracewick::readers::imported {
+namespace {
+
+std::atomic<std::size_t> bytes_held_by_all = 0;
+
+struct Before {
+  bool by_start_only;
+  bool operator()(const Row& left, const Row& right) const {
+    return left.start != right.start ? left.start < right.start
+                                     : !by_start_only && left.end > right.end;
+  }
+};
+
+/// Stable. Profilers write a few sorted sequences one after another, so those are merged.
+void sort_rows(std::span<Row> rows, Before before) {
+  if (rows.size() <= 16) {
+    for (auto row = rows.begin(); row != rows.end(); ++row) {
+      const Row moving = *row;
+      auto place = row;
+      for (; place != rows.begin() && before(moving, place[-1]); --place) *place = place[-1];
+      *place = moving;
+    }
+    return;
+  }
+  const std::size_t half = rows.size() / 2;
+  sort_rows(rows.first(half), before);
+  sort_rows(rows.subspan(half), before);
+  const auto middle = rows.begin() + static_cast<std::ptrdiff_t>(half);
+  if (!before(*middle, middle[-1])) return;
+  std::inplace_merge(std::upper_bound(rows.begin(), middle, *middle, before), middle,
+                     std::lower_bound(middle, rows.end(), middle[-1], before), before);
+}
+
+std::string temporary_folder() {
+  const char* const chosen = std::getenv("TMPDIR");
+  return chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
+}
+
+[[noreturn]] void fail_on_file() {
+  const std::string cause = std::generic_category().message(errno);
+  throw trace::FileError(temporary_folder(), "cannot sort a large trace here: " + cause,
+                         "Set TMPDIR to a folder with free space");
+}
+
+/// Repeats `pread` or `pwrite` until all the bytes have moved.
+template <typename Call, typename Byte>
+void transfer(Call call, int file, Byte* bytes, std::size_t size, std::uint64_t offset) {
+  for (std::size_t done = 0; done < size;) {
+    const ssize_t moved = call(file, bytes + done, size - done, static_cast<off_t>(offset + done));
+    if (moved > 0) {
+      done += static_cast<std::size_t>(moved);
+    } else if (moved == 0 || errno != EINTR) {
+      fail_on_file();
+    }
+  }
+}
+
+}  // namespace
+
+/// Holds a buffer only between a run's first row and its last.
+class RowStore::RunReader {
+ public:
+  RunReader(const Run& run, int file) : run_(&run), file_(file), rest_(run.rows) {}
+
+  [[nodiscard]] const Row& front() const { return rest_.empty() ? run_->first : rest_.front(); }
+
+  /// Some of the next rows; none at the end.
+  std::span<const Row> rows() {
+    if (!rest_.empty()) return rest_;
+    constexpr std::size_t kBufferRows = 1024;
+    buffer_.resize(std::min(kBufferRows, run_->size - taken_));
+    if (buffer_.empty()) buffer_.shrink_to_fit();
+    transfer(::pread, file_, reinterpret_cast<char*>(buffer_.data()), buffer_.size() * sizeof(Row),
+             run_->file_offset + (taken_ * sizeof(Row)));
+    return rest_ = buffer_;
+  }
+
+  void advance(std::size_t count) {
+    rest_ = rest_.subspan(count);
+    taken_ += count;
+  }
+
+ private:
+  const Run* run_;
+  int file_;
+  std::span<const Row> rest_;
+  std::vector<Row> buffer_;
+  std::size_t taken_ = 0;
+};
+
+RowStore::~RowStore() {
+  bytes_held_by_all -= held_bytes_;
+  if (file_ >= 0) ::close(file_);
+}
+
+LaneId RowStore::add_lane(RowOrder order) {
+  lanes_.push_back({order});
+  return static_cast<LaneId>(lanes_.size() - 1);
+}
+
+void RowStore::seal() {
+  for (Lane& lane : lanes_) seal(lane);
+}
+
+void RowStore::seal(Lane& lane) {
+  if (lane.unsorted.empty()) return;
+  std::vector<Row> rows = std::exchange(lane.unsorted, {});
+  unsorted_rows_ -= rows.size();
+  const Before before{lane.order == RowOrder::kStartOnly};
+  sort_rows(rows, before);
+  if (lane.order == RowOrder::kChildrenFirst) {
+    for (auto first = rows.begin(); first != rows.end();) {
+      const auto last =
+          std::find_if(first, rows.end(), [&](const Row& row) { return before(*first, row); });
+      std::reverse(std::exchange(first, last), last);
+    }
+  }
+  if (rows.size() == kRunRows) lane.unsorted.reserve(kRunRows);
+
+  Run& run = lane.runs.emplace_back(Run{.first = rows.front(), .size = rows.size()});
+  const std::size_t bytes = rows.capacity() * sizeof(Row);
+  if (bytes_held_by_all + bytes > memory_bytes_) {
+    run.file_offset = spill(rows);
+    return;
+  }
+  bytes_held_by_all += bytes;
+  held_bytes_ += bytes;
+  run.rows = std::move(rows);
+}
+
+std::uint64_t RowStore::spill(std::span<const Row> rows) {
+  if (file_ < 0) {
+    std::string path = temporary_folder() + "/tracewick-XXXXXX";
+    file_ = ::mkostemp(path.data(), O_CLOEXEC);
+    if (file_ < 0) fail_on_file();
+    ::unlink(path.c_str());
+  }
+  transfer(::pwrite, file_, reinterpret_cast<const char*>(rows.data()), rows.size_bytes(),
+           file_bytes_);
+  return std::exchange(file_bytes_, file_bytes_ + rows.size_bytes());
+}
+
+void RowStore::scan(std::span<const LaneId> lanes,
+                    const std::function<void(std::span<const Row>)>& sink) const {
+  if (lanes.empty()) return;
+  std::vector<RunReader> readers;  // Among equal rows, the earlier reader's comes first.
+  for (const LaneId id : lanes) {
+    const std::ptrdiff_t first = std::ssize(readers);
+    for (const Run& run : lanes_[id].runs) readers.emplace_back(run, file_);
+    if (lanes_[id].order == RowOrder::kChildrenFirst) {
+      std::reverse(readers.begin() + first, readers.end());
+    }
+  }
+  const Before before{lanes_[lanes.front()].order == RowOrder::kStartOnly};
+  const auto precedes = [before](const Row& row, const RunReader* own, const RunReader* other) {
+    return own < other ? !before(other->front(), row) : before(row, other->front());
+  };
+  const auto later = [&](const RunReader* left, const RunReader* right) {
+    return precedes(right->front(), right, left);
+  };
+  std::vector<RunReader*> heap;
+  heap.reserve(readers.size());
+  for (RunReader& reader : readers) heap.push_back(&reader);
+  std::ranges::make_heap(heap, later);
+  while (!heap.empty()) {
+    std::ranges::pop_heap(heap, later);
+    RunReader* const reader = heap.back();
+    const std::span<const Row> rows = reader->rows();
+    std::size_t count = heap.size() == 1 ? rows.size() : 1;
+    while (count < rows.size() && precedes(rows[count], reader, heap.front())) ++count;
+    sink(rows.first(count));
+    reader->advance(count);
+    if (reader->rows().empty()) {
+      heap.pop_back();
+    } else {
+      std::ranges::push_heap(heap, later);
+    }
+  }
+}
+
+}  // namespace tracewick::readers::imported

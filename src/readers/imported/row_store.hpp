@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "trace/slices.hpp"
+
+namespace tracewick::readers::imported {
+
+/// A slice in 32 bytes.
+struct Row {
+  trace::Nanos start;
+  trace::Nanos end;
+  std::uint64_t link;
+  trace::DetailId detail;
+  std::uint32_t name : 28;
+  std::uint32_t flags : 4;
+};
+static_assert(sizeof(Row) == 32);
+
+enum class RowOrder : std::uint8_t {
+  kParentsFirst,  ///< By `comes_before`; of two equal rows, the one added first encloses the other.
+  kChildrenFirst,  ///< Likewise, but the one added last does.
+  kStartOnly,      ///< By start, and then as added. `end` is free for other uses.
+};
+
+using LaneId = std::uint32_t;
+
+/// All stores of this process together keep this many bytes of sorted rows in memory.
+inline constexpr std::size_t kRowMemoryBytes = std::size_t{256} << 20U;
+
+/// Takes rows in any order and gives them back sorted. Rows are sorted in runs, and the runs that
+/// exceed the memory budget go to an unlinked temporary file.
+class RowStore {
+ public:
+  explicit RowStore(std::size_t memory_bytes = kRowMemoryBytes) : memory_bytes_(memory_bytes) {}
+  RowStore(const RowStore&) = delete;
+  RowStore& operator=(const RowStore&) = delete;
+  RowStore(RowStore&&) = delete;
+  RowStore& operator=(RowStore&&) = delete;
+  ~RowStore();
+
+  LaneId add_lane(RowOrder order);
+
+  void add(LaneId id, const Row& row) {
+    Lane& lane = lanes_[id];
+    lane.unsorted.push_back(row);
+    if (++unsorted_rows_ == kMaxUnsortedRows) return seal();
+    if (lane.unsorted.size() == kRunRows) seal(lane);
+  }
+
+  /// Makes the rows added so far visible to `scan`.
+  void seal();
+
+  /// The rows of all these lanes, merged; among equal rows, earlier lanes come first.
+  /// Safe to call from several threads at once.
+  void scan(std::span<const LaneId> lanes,
+            const std::function<void(std::span<const Row>)>& sink) const;
+
+ private:
+  static constexpr std::size_t kRunRows = std::size_t{1} << 15U;
+  static constexpr std::size_t kMaxUnsortedRows = std::size_t{1} << 19U;
+
+  struct Run {
+    Row first{};
+    std::size_t size = 0;
+    std::vector<Row> rows;  ///< Empty if they are in the file.
+    std::uint64_t file_offset = 0;
+  };
+  struct Lane {
+    RowOrder order;
+    std::vector<Row> unsorted;
+    std::vector<Run> runs;
+  };
+  class RunReader;
+
+  void seal(Lane& lane);
+  std::uint64_t spill(std::span<const Row> rows);
+
+  std::size_t memory_bytes_;
+  std::vector<Lane> lanes_;
+  std::size_t unsorted_rows_ = 0;
+  std::size_t held_bytes_ = 0;
+  int file_ = -1;
+  std::uint64_t file_bytes_ = 0;
+};
+
+}  // namespace tracewick::readers::imported

@@ -1,0 +1,168 @@
+#include "readers/json/mend.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "readers/json/cursor.hpp"
+#include "readers/json/limits.hpp"
+#include "readers/json/scalars.hpp"
+#include "trace/text.hpp"
+
+namespace tracewick::readers::json {
+namespace {
+
+using Outcome = Extent::Outcome;
+
+/// The next character that is not white space, or zero at the end. Moves `at` behind it.
+char next_token(std::string_view text, std::size_t& at) {
+  at = skip_space(text, at);
+  return at < text.size() ? text[at++] : '\0';
+}
+
+/// Whether `"key":` comes next.
+bool key_follows(std::string_view text, std::size_t at) {
+  constexpr std::size_t kLongestKey = 100;
+  if (next_token(text, at) != '"') return false;
+  const std::size_t length = text.substr(at, kLongestKey).find_first_of("\"\\,{}\n");
+  if (length == kNowhere || text[at + length] != '"') return false;
+  at += length + 1;
+  return next_token(text, at) == ':';
+}
+
+/// The start of the record that follows the `}` at `closer`.
+std::size_t record_after(std::string_view text, std::size_t closer) {
+  std::size_t at = closer + 1;
+  const bool found =
+      next_token(text, at) == ',' && next_token(text, at) == '{' && key_follows(text, at);
+  return found ? at - 1 : kNowhere;
+}
+
+enum class Place : unsigned char { kKey, kMember, kElement };
+
+/// Whether a string in this place can end just before `at`.
+bool string_can_end(std::string_view text, std::size_t at, Place place) {
+  const char next = next_token(text, at);
+  if (at == text.size() && next == '\0') return true;
+  if (place == Place::kKey) return next == ':';
+  if (next == ',') return place == Place::kElement || key_follows(text, at);
+  if (next != (place == Place::kMember ? '}' : ']')) return false;
+  const char after = next_token(text, at);
+  return after == ',' || after == '}' || after == ']' || after == '\0';
+}
+
+/// Copies the string whose content starts at `at`, and returns the position behind it.
+std::size_t mend_string(std::string_view text, std::size_t at, Place place, Mended& mended) {
+  std::string content;
+  const std::size_t start = at;
+  for (; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '"') {
+      if (string_can_end(text, at + 1, place)) break;
+      content += "\\\"";
+    } else if (c == '\\') {
+      // A Windows path may end in a backslash, which then seems to escape the closing quote.
+      const bool is_last = text.substr(at, 3) == "\\\"," && key_follows(text, at + 3);
+      const std::size_t length = is_last ? 0 : escape_length(text.substr(at));
+      content += length == 0 ? "\\\\" : text.substr(at, 2);
+      if (length != 0) ++at;
+    } else if (static_cast<unsigned char>(c) < ' ') {
+      content += fmt::format("\\u{:04x}", static_cast<unsigned>(c));
+    } else {
+      content += c;
+    }
+  }
+  content = trace::valid_utf8(content);
+  if (at < text.size() && content.size() != at - start) mended.changed = true;
+  for (std::size_t index = 0; index < content.size(); ++index) {
+    // The backslash of a fresh `\xNN` needs escaping in its turn.
+    if (content[index] == '\\') mended.text += content[++index] == 'x' ? "\\\\" : "\\";
+    mended.text += content[index];
+  }
+  mended.text += '"';
+  return at + 1;
+}
+
+/// The position behind the string whose content starts at `at`, or beyond the text.
+std::size_t end_of_string(std::string_view text, std::size_t at) {
+  while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
+  return at + 1;
+}
+
+}  // namespace
+
+std::size_t skip_space(std::string_view text, std::size_t at) {
+  while (at < text.size() && is_space(text[at])) ++at;
+  return at;
+}
+
+std::size_t last_record_start(std::string_view text) {
+  for (std::size_t at = text.rfind('}'); at != kNowhere && at != 0; at = text.rfind('}', at - 1)) {
+    if (const std::size_t start = record_after(text, at); start != kNowhere) return start;
+  }
+  return kNowhere;
+}
+
+std::size_t next_record_border(std::string_view text) {
+  for (std::size_t closer = text.find('}'); closer != kNowhere;
+       closer = text.find('}', closer + 1)) {
+    if (const std::size_t start = record_after(text, closer); start != kNowhere) return start;
+    std::size_t at = closer + 1;
+    if (next_token(text, at) != ']') continue;
+    const std::size_t bracket = at - 1;
+    const char next = next_token(text, at);
+    if (next == ',' ? key_follows(text, at) : skip_space(text, at) == text.size()) return bracket;
+  }
+  return kNowhere;
+}
+
+Extent measure_record(std::string_view text) {
+  std::size_t depth = 0;
+  for (std::size_t at = 0; at < text.size();) {
+    const char c = text[at++];
+    if (c == '"') {
+      at = skip_space(text, end_of_string(text, at));
+      // Stopping here keeps one odd quote from turning all the rest inside out.
+      if (at < text.size() && std::string_view(",:]}").find(text[at]) == kNowhere) {
+        return {Outcome::kBroken, at};
+      }
+    } else if (c == '{' || c == '[') {
+      if (++depth > kMaxNesting + 2) return {Outcome::kTooDeep, at};
+    } else if ((c == '}' || c == ']') && --depth == 0) {
+      return {Outcome::kClosed, at};
+    }
+  }
+  return {Outcome::kCutOff, text.size()};
+}
+
+Mended mend_record(std::string_view text) {
+  Mended mended;
+  std::string open;
+  char previous = '\0';
+  std::size_t at = 0;
+  const auto ending = [&](Outcome outcome) {
+    mended.extent = {outcome, std::min(at, text.size())};
+    return std::move(mended);
+  };
+  while (at < text.size()) {
+    const char c = text[at++];
+    mended.text += c;
+    if (c == '"') {
+      const Place in_object = previous == ':' ? Place::kMember : Place::kKey;
+      at = mend_string(text, at, open.back() == '[' ? Place::kElement : in_object, mended);
+    } else if (c == '{' || c == '[') {
+      // A value needs a key: this is the next record, so ours never closed.
+      if (open.ends_with('{') && previous != ':') return ending(Outcome::kBroken);
+      open += c;
+      if (open.size() > kMaxNesting + 2) return ending(Outcome::kTooDeep);
+    } else if (c == '}' || c == ']') {
+      if (open.back() != (c == '}' ? '{' : '[')) return ending(Outcome::kBroken);
+      open.pop_back();
+      if (open.empty()) return ending(Outcome::kClosed);
+    }
+    if (!is_space(c)) previous = c;
+  }
+  return ending(Outcome::kCutOff);
+}
+
+}  // namespace tracewick::readers::json
