@@ -36,6 +36,14 @@ std::optional<std::int64_t> voted_rank(const Draft& draft, const Group& group) {
   return std::nullopt;
 }
 
+bool is_host(const Group& group, const PidNotes& notes, bool any_launches) {
+  if (notes.is_host || notes.is_device) return notes.is_host;
+  if (group.launches != 0) return true;
+  // Kineto files Python threads that began before it under pid 0, and its overhead under -1.
+  if (group.calls != 0) return group.pid != 0 || !any_launches;
+  return !group.has_streams && group.pid != -1;
+}
+
 std::map<std::int64_t, Group> group_by_pid(const Draft& draft) {
   std::map<std::int64_t, Group> groups;
   for (LaneId id = 0; id < draft.lanes.size(); ++id) {
@@ -49,6 +57,8 @@ std::map<std::int64_t, Group> group_by_pid(const Draft& draft) {
     group.has_streams = group.has_streams || lane.key.kind == TrackKind::kStream;
     if (!group.device) group.device = lane.device;
   }
+  const bool any_launches =
+      std::ranges::any_of(draft.lanes, [](const Lane& lane) { return lane.launches != 0; });
   const PidNotes no_notes;
   for (auto& [pid, group] : groups) {
     const PidNotes& notes = draft.pids.contains(pid) ? draft.pids.at(pid) : no_notes;
@@ -56,10 +66,7 @@ std::map<std::int64_t, Group> group_by_pid(const Draft& draft) {
     group.fed_by = notes.fed_by;
     group.rank = notes.rank ? notes.rank : voted_rank(draft, group);
     if (!group.rank) group.rank = draft.rank;
-    const bool has_host_work = group.calls + group.launches != 0;
-    // Kineto files its overhead under pid -1.
-    group.is_host =
-        notes.is_host || (!notes.is_device && (has_host_work || (!group.has_streams && pid != -1)));
+    group.is_host = is_host(group, notes, any_launches);
   }
   return groups;
 }
@@ -110,7 +117,6 @@ std::int64_t host_for(const Draft& draft, const std::map<std::int64_t, Group>& g
 }
 
 TrackKind kind_of(const Lane& lane, const Group& group) {
-  // Python threads that began before the profiler get pid 0, which is also the first GPU's.
   if (group.is_host || lane.key.kind != TrackKind::kThread || lane.calls != 0) return lane.key.kind;
   return group.pid == -1 && !group.has_streams ? TrackKind::kLoose : TrackKind::kStream;
 }
