@@ -56,7 +56,7 @@ def _cells(row: Row) -> tuple[str, ...]:
         duration(before),
         duration(after),
         _calls(row),
-        LABELS.get(row["category"], row["category"]),
+        LABELS.get(row["category"]) or row["category"],
         located(row["name"], row["file"], row["line"]),
     )
 
