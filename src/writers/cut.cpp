@@ -33,7 +33,7 @@ std::string listed(const std::set<std::int64_t>& numbers) {
   for (auto at = numbers.begin(); at != numbers.end();) {
     const std::int64_t first = *at;
     std::int64_t last = first;
-    while (++at != numbers.end() && *at - 1 == last) last = *at;
+    for (++at; at != numbers.end() && *at - 1 == last; ++at) last = *at;
     text += fmt::format("{}{}", text.empty() ? "" : ", ", first);
     if (last != first) text += fmt::format("-{}", last);
   }

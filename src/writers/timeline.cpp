@@ -21,6 +21,11 @@ std::string name_of(const Track& track) {
   return fmt::format("{} {}", track.kind == TrackKind::kStream ? "stream" : "thread", track.tid);
 }
 
+/// These span a stream's work, and would push all of it out of the stream's own lane.
+bool is_marker(Category category) {
+  return category == Category::kDeviceAnnotation || category == Category::kDeviceSync;
+}
+
 std::vector<std::uint64_t> links_of_work(const trace::Part& part, const Excerpt& excerpt) {
   std::vector<std::uint64_t> links;
   for (const Track& track : excerpt.process.tracks) {
@@ -74,6 +79,10 @@ class ProcessDrawing {
     const bool is_thread = track.kind == TrackKind::kThread;
     ThreadLanes thread_lanes;
     FlatLanes flat_lanes;
+    FlatLanes marker_lanes;
+    // The lane numbers of each, since both grow as needed.
+    std::vector<std::size_t> numbers;
+    std::vector<std::size_t> marker_numbers;
     if (is_thread) {
       excerpt_.for_each_slice(part_, track, [&](const Slice& slice) {
         if (takes_room(slice)) thread_lanes.foresee(slice, part_.names.category(slice.name));
@@ -82,12 +91,20 @@ class ProcessDrawing {
     lanes_.clear();
     excerpt_.for_each_slice(part_, track, [&](const Slice& slice) {
       selection_.count_slice();
+      if (lanes_.empty()) numbers.push_back(add_lane(track, home, "", 0));
+      const Category category = part_.names.category(slice.name);
       std::size_t number = 0;
-      if (takes_room(slice)) {
-        number = is_thread ? thread_lanes.place(slice) : flat_lanes.place(slice);
+      if (!is_thread && is_marker(category)) {
+        const std::size_t row = marker_lanes.place(slice);
+        if (row == marker_numbers.size())
+          marker_numbers.push_back(add_lane(track, home, "annotations", row));
+        number = marker_numbers[row];
+      } else if (takes_room(slice)) {
+        const std::size_t row = is_thread ? thread_lanes.place(slice) : flat_lanes.place(slice);
+        if (row == numbers.size()) numbers.push_back(add_lane(track, home, "lane", row));
+        number = numbers[row];
       }
-      while (lanes_.size() <= number) add_lane(track, home);
-      if (part_.names.category(slice.name) == Category::kCounter) {
+      if (category == Category::kCounter) {
         timeline_.add_sample(lanes_[number], slice);
       } else {
         timeline_.add_slice(lanes_[number], slice, arrows_of(track, slice));
@@ -101,13 +118,16 @@ class ProcessDrawing {
            part_.names.category(slice.name) != Category::kCounter;
   }
 
-  void add_lane(const Track& track, Address home) {
+  std::size_t add_lane(const Track& track, Address home, std::string_view purpose,
+                       std::size_t row) {
     Lane lane{&track, lanes_.size(), home, home.tid, name_of(track)};
     if (lane.number != 0) {
       lane.address.tid = addresses_.tids[home.pid].take_spare();
-      lane.name += fmt::format(" (lane {})", lane.number + 1);
+      lane.name +=
+          row == 0 ? fmt::format(" ({})", purpose) : fmt::format(" ({} {})", purpose, row + 1);
     }
     timeline_.add_lane(lanes_.emplace_back(std::move(lane)));
+    return lanes_.size() - 1;
   }
 
   Arrows arrows_of(const Track& track, const Slice& slice) {

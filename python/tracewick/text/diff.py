@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 KINDS = ("functions", "operators", "kernels", "others")
 LABELS = {"python_function": "function", "cpu_op": "operator"}
 NOTABLE_DRIFT = 0.05
+HINTS = 3
 
 
 def _subject(summary: Row) -> str:
@@ -79,8 +80,8 @@ def _notes(tables: Tables, rows: list[Row]) -> list[str]:
     ]
     if abs(drift := summary["host_drift"]) >= NOTABLE_DRIFT:
         notes.append(
-            f"The usual call on the host is {_slower_or_faster(drift)}, as on another or a busy "
-            "machine. No name is blamed for that."
+            f"The usual call on the host is {_slower_or_faster(drift)} (another machine, load or "
+            "input size?). A name must exceed that."
         )
     if summary["noise_ns"] is not None and rows and rows[0]["noise_ns"] is None:
         notes.append("The noise of names is unknown: the events of fewer than 3 steps are held.")
@@ -94,6 +95,10 @@ def render(tables: Tables) -> str:
     in_loop = [row for row in changed if not row["background"]]
     background = [row for row in changed if row["background"]]
     title = "Changes in self time" + (" per step" if summary["basis"] == "step" else "")
+    if summary["changed"] and not in_loop:
+        title = "No single name stands out; the largest differences"
+        in_loop = [row for row in rows if row["change_ns"] and not row["background"]]
+        in_loop = sorted(in_loop, key=lambda row: -abs(row["change_ns"]))[:HINTS]
     losses = (
         f"{row['run']}: {row['kind']}: {row['count']:,} {row['meaning']}"
         for row in tables["losses"]
@@ -103,7 +108,11 @@ def render(tables: Tables) -> str:
         "",
         *_changes(title, in_loop, 2 * TOP),
         *_changes("On other threads and in workers, waiting included", background, TOP),
-        *([] if changed else [f"No change among {counted(len(rows), 'name')} compared.", ""]),
+        *(
+            []
+            if in_loop or background
+            else [f"No change among {counted(len(rows), 'name')} compared.", ""]
+        ),
         *_notes(tables, rows),
         *section("Losses", losses),
     ]

@@ -89,7 +89,9 @@ Table drop_one_sided_kinds(Costs& before, Costs& after) {
 /// `least` is the smallest change that matters to the whole.
 void append_names(std::vector<Match> matches, double least, double drift,
                   std::pair<std::size_t, std::size_t> samples, Tables& tables) {
-  std::ranges::stable_sort(matches, {}, [](const Match& one) { return -std::abs(change_of(one)); });
+  std::ranges::sort(matches, {}, [](const Match& one) {
+    return std::pair<double, const Subject&>(-std::abs(change_of(one)), one.subject);
+  });
   // Bonferroni's correction, for the names that are large enough to be reported at all.
   const auto candidates =
       std::ranges::count_if(matches, [&](const Match& one) { return larger_time_of(one) > least; });

@@ -33,7 +33,8 @@ constexpr auto kLikenesses = std::to_array<Likeness>({{kWholePath, true},
 std::string_view tail_of(std::string_view path, int parts) {
   std::size_t from = path.size();
   for (; parts > 0; --parts) {
-    if (from == 0 || (from = path.rfind('/', from - 1)) == std::string_view::npos) return path;
+    from = from == 0 ? std::string_view::npos : path.rfind('/', from - 1);
+    if (from == std::string_view::npos) return path;
   }
   return path.substr(std::min(from + 1, path.size()));
 }
@@ -47,6 +48,7 @@ auto key_of(const Subject& subject, Likeness likeness) {
 }
 
 std::int64_t line_of(Entry entry) { return entry->first.name.line; }
+auto place_of(Entry entry) { return std::tie(entry->first.name.line, entry->first); }
 
 /// Takes out of `many` those whose lines are nearest to the lines of `few`, in that order.
 Entries take_nearest(const Entries& few, Entries& many) {
@@ -71,8 +73,8 @@ void pair_up(Group& group, bool by_nearest_line, std::vector<Match>& matches) {
   Group paired;
   if (group.before.size() == group.after.size()) {
     // An edit shifts lines but keeps their order.
-    std::ranges::stable_sort(group.before, {}, line_of);
-    std::ranges::stable_sort(group.after, {}, line_of);
+    std::ranges::sort(group.before, {}, place_of);
+    std::ranges::sort(group.after, {}, place_of);
     std::swap(paired, group);
   } else if (by_nearest_line && group.before.size() < group.after.size()) {
     paired.before.swap(group.before);

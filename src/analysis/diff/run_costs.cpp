@@ -41,7 +41,7 @@ void add_loop(const trace::Process& process, Steps steps, RunCosts& run) {
 
 /// `known` supplies the steps of a process that has none.
 void add_names(const trace::Part& part, const trace::Process& process, const RunCosts& known,
-               RunCosts& run) {
+               RunCosts& into) {
   Steps steps = steady_steps(process.steps);
   const bool is_loop = !steps.empty();
   if (!is_loop && !known.steps_of_ranks.empty()) {
@@ -50,15 +50,15 @@ void add_names(const trace::Part& part, const trace::Process& process, const Run
   }
   const ProcessCosts costs = costs_by_name(part, process, steps);
   if (is_loop && costs.batches != 0) {
-    ++run.held_loops;
-    run.name_samples = std::min(run.name_samples, costs.batches);
+    ++into.held_loops;
+    into.name_samples = std::min(into.name_samples, costs.batches);
   }
   for (const NameCost& cost : costs.names) {
     Subject subject{lasting(part.names[cost.name]), cost.background};
-    run.in_all[subject] += cost.in_all;
+    into.in_all[subject] += cost.in_all;
     if (cost.per_step.time == 0 && cost.per_step.calls == 0) continue;
     subject.background |= !is_loop && !is_device_work(subject.name.category);
-    run.per_step[subject] += cost.per_step;
+    into.per_step[subject] += cost.per_step;
   }
 }
 

@@ -61,6 +61,12 @@ def test_kernels_never_nest(export):
     assert (timeline["overlapping"].start, timeline["overlapping"].end) == (19_999, 29_999)
 
 
+def test_a_streams_annotation_displaces_no_kernel(export):
+    marker = {**kernel("forward", 10, 20), "cat": "gpu_user_annotation"}
+    timeline = export([kernel("early", 0, 5), marker, kernel("covered", 10, 5)])
+    assert timeline["early"].lane == timeline["covered"].lane != timeline["forward"].lane
+
+
 def test_an_annotation_stays_around_its_operators(export):
     timeline = export(
         [
