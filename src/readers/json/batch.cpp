@@ -56,16 +56,12 @@ bool BatchParser::parse_next_with_care() {
   if (extent.outcome == Outcome::kTooDeep) throw too_deep(place() + extent.size);
   // Only the next batch can tell how this record ends.
   if (!is_last_ && skip_space(rest, extent.size) == rest.size()) return false;
-  wrong_at_ = extent.size;
-  if (extent.outcome == Outcome::kClosed && accept(rest.substr(0, extent.size), extent.size)) {
-    return true;
-  }
-  return parse_damaged();
+  if (extent.outcome != Outcome::kClosed) return parse_damaged(extent.size);
+  return accept(rest.substr(0, extent.size), extent.size) || parse_damaged(wrong_at_);
 }
 
-bool BatchParser::parse_damaged() {
+bool BatchParser::parse_damaged(std::size_t wrong_at) {
   const std::string_view rest = text_.substr(result_.consumed);
-  const std::size_t wrong_at = wrong_at_;
   Mended mended = mend_record(rest);
   if (!is_last_ && skip_space(rest, mended.extent.size) == rest.size()) return false;
   if (mended.extent.outcome == Outcome::kClosed && mended.changed &&
@@ -74,8 +70,10 @@ bool BatchParser::parse_damaged() {
     return true;
   }
   if (mended.extent.outcome != Outcome::kCutOff && !mended.changed) {
-    const std::size_t at = std::min({wrong_at, mended.extent.size, rest.size() - 1});
-    throw bad_syntax(place() + at, expected_but_found("valid JSON", rest.substr(at)));
+    if (mended.extent.outcome != Outcome::kClosed) {
+      wrong_at = std::min(wrong_at, mended.extent.size - 1);
+    }
+    throw bad_syntax(place() + wrong_at, expected_but_found("valid JSON", rest.substr(wrong_at)));
   }
   const std::size_t border = next_record_border(rest);
   if (border == kNowhere && !is_last_) return false;

@@ -50,7 +50,7 @@ class BatchParser {
  private:
   void parse_sound_records();
   bool parse_next_with_care();
-  bool parse_damaged();
+  bool parse_damaged(std::size_t wrong_at);
   bool accept(std::string_view record, std::size_t size_in_text);
   [[nodiscard]] std::uint64_t place() const { return offset_ + result_.consumed; }
 

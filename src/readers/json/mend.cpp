@@ -149,7 +149,13 @@ Mended mend_record(std::string_view text) {
     mended.text += c;
     if (c == '"') {
       const Place in_object = previous == ':' ? Place::kMember : Place::kKey;
+      const std::size_t start = at;
       at = mend_string(text, at, open.back() == '[' ? Place::kElement : in_object, mended);
+      // A string that never closed must not swallow the next record.
+      if (last_record_start(text.substr(start, at - start)) != kNowhere) {
+        mended.changed = true;
+        return ending(Outcome::kBroken);
+      }
     } else if (c == '{' || c == '[') {
       // A value needs a key: this is the next record, so ours never closed.
       if (open.ends_with('{') && previous != ':') return ending(Outcome::kBroken);
