@@ -65,10 +65,9 @@ class ChromeTimeline final : public Timeline {
 
     LaneText& text = lanes_.emplace_back(LaneText{fmt::format(R"(,"pid":{},"tid":{})", pid, tid)});
     if (lane.is_stream()) {
-      text.arguments =
-          fmt::format(R"("device":{},"stream":{},)", lane.track->device, lane.track->tid);
+      text.stream = fmt::format(R"("device":{},"stream":{},)", lane.track->device, lane.track->tid);
     }
-    if (lane.number != 0) text.arguments += fmt::format(R"("home_tid":{},)", lane.home_tid);
+    if (lane.number != 0) text.home = fmt::format(R"("home_tid":{},)", lane.home_tid);
   }
 
   void add_step(const Lane& lane, const std::string& name, trace::Interval time) override {
@@ -110,10 +109,11 @@ class ChromeTimeline final : public Timeline {
   void end_track() override { lanes_.clear(); }
 
  private:
-  /// In `arguments`, here and below, each member is followed by a comma.
+  /// All but `address` are members of `args`, each followed by a comma.
   struct LaneText {
     std::string address;
-    std::string arguments;
+    std::string stream;
+    std::string home;
   };
   struct DetailText {
     bool ready = false;
@@ -151,14 +151,17 @@ class ChromeTimeline final : public Timeline {
   }
 
   void append_arguments(const Lane& lane, const Slice& slice) {
-    const std::string& of_lane = lanes_[lane.number].arguments;
-    if (of_lane.empty() && slice.link == 0 && slice.flags == 0 &&
+    const LaneText& of_lane = lanes_[lane.number];
+    if (!lane.is_stream() && lane.number == 0 && slice.link == 0 && slice.flags == 0 &&
         slice.detail == trace::kNoDetail) {
       return;
     }
     const DetailText& detail = detail_text(slice.detail);
     out_ += R"(,"args":{)";
-    out_ += of_lane;
+    // Kineto's readers take whatever has a stream for work.
+    if (part_->names.category(slice.name) != trace::Category::kDeviceAnnotation)
+      out_ += of_lane.stream;
+    out_ += of_lane.home;
     out_ += detail.arguments;
     if (!lane.is_stream()) out_ += detail.off_stream;
     out_ += slice.link == 0 ? detail.unlinked : fmt::format(R"("correlation":{},)", slice.link);

@@ -61,10 +61,12 @@ def test_kernels_never_nest(export):
     assert (timeline["overlapping"].start, timeline["overlapping"].end) == (19_999, 29_999)
 
 
-def test_a_streams_annotation_displaces_no_kernel(export):
+def test_a_streams_annotation_displaces_no_kernel(export, output):
     marker = {**kernel("forward", 10, 20), "cat": "gpu_user_annotation"}
     timeline = export([kernel("early", 0, 5), marker, kernel("covered", 10, 5)])
     assert timeline["early"].lane == timeline["covered"].lane != timeline["forward"].lane
+    if output.suffix == ".json":  # Kineto's readers would count it as work.
+        assert "stream" not in timeline["forward"].arguments
 
 
 def test_an_annotation_stays_around_its_operators(export):
@@ -111,6 +113,13 @@ def test_ranks_with_equal_ids_stay_apart(tracewick, tmp_path, output):
     assert timeline.arrows == [("launch0", "work0"), ("launch2", "work2")]
     assert len({one.lane for one in timeline.slices}) == 4
     assert any("rank 2" in name and "pid 100" in name for name in timeline.processes.values())
+
+
+def test_more_files_than_stay_open(tracewick, tmp_path, output):
+    for rank in range(70):
+        write_trace(tmp_path / "job" / f"{rank}.json", [event("cpu_op", str(rank), 0, 5)], rank)
+    tracewick("export", "job", "-o", output)
+    assert sorted(map(int, read_timeline(output).names("cpu_op"))) == list(range(70))
 
 
 def test_any_name_yields_a_valid_file(tracewick, tmp_path, output):
