@@ -1,0 +1,108 @@
+#pragma once
+
+// The layout of one process's file: a header, then chunks of records. See docs/format.md.
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace tracewick::format {
+
+static_assert(std::endian::native == std::endian::little);
+
+inline constexpr std::array<char, 8> kMagic = {'\x89', 'W', 'I', 'C', 'K', '\r', '\n', '\0'};
+inline constexpr std::uint32_t kVersion = 1;
+inline constexpr std::string_view kFileSuffix = ".rec";
+/// Makes a folder a trace folder. python/tracewick/folder.py writes it.
+inline constexpr std::string_view kMarkerFile = "job.txt";
+inline constexpr std::size_t kHeaderBytes = 4096;
+inline constexpr std::size_t kChunkBytes = 32768;
+
+constexpr std::size_t chunk_offset(std::size_t index) {
+  return kHeaderBytes + (index * kChunkBytes);
+}
+
+/// A reading of the counter that stamps events.
+using Ticks = std::uint64_t;
+
+/// Three clocks, read at one moment.
+struct ClockSample {
+  Ticks ticks;
+  std::int64_t monotonic_ns;
+  std::int64_t realtime_ns;
+};
+
+/// Text in a field of fixed size, padded with zeros.
+template <std::size_t kSize>
+struct FixedText {
+  std::array<char, kSize> bytes;
+
+  [[nodiscard]] std::string_view view() const {
+    const std::string_view all(bytes.data(), kSize);
+    return all.substr(0, all.find('\0'));
+  }
+  void assign(std::string_view text) {
+    bytes = {};
+    text.copy(bytes.data(), kSize);
+  }
+};
+
+/// Kinds are stored by name, so that an older reader can still report a newer one.
+struct LossCounter {
+  FixedText<32> kind;
+  std::uint64_t count;
+};
+
+/// Tells one process from all others, also after its pid has been reused.
+struct ProcessIdentity {
+  std::uint32_t pid;
+  std::uint32_t parent_pid;
+  std::uint64_t start_time;  ///< Field 22 of /proc/PID/stat.
+  std::uint64_t pid_namespace;
+  FixedText<40> boot_id;
+  FixedText<64> host;
+};
+
+inline constexpr std::int64_t kNoRank = -1;
+
+/// What sources learn about the process as it runs. A forked child starts with its parent's.
+struct ProcessFacts {
+  std::int64_t rank = kNoRank;
+  double call_cost_ns = 0;
+  double operator_cost_ns = 0;
+  FixedText<256> name{};
+};
+
+struct FileHeader {
+  std::array<char, 8> magic;
+  std::uint32_t version;
+  std::uint32_t ended;  ///< 1 once the recording was stopped, or the process exited or exec'ed.
+  /// Two, so that the counter's rate is known however early the process dies.
+  std::array<ClockSample, 2> first_samples;
+  Ticks min_duration;
+  Ticks loop_start;  ///< When the first sign of a training loop was seen, or 0.
+  ProcessIdentity process;
+  ProcessFacts facts;
+  std::array<LossCounter, 64> losses;
+};
+static_assert(sizeof(FileHeader) == 3048 && offsetof(FileHeader, losses) == 488);
+
+enum class Stream : std::uint8_t {
+  kUnused = 0,
+  kEvents = 1,       ///< A ring of dense events.
+  kMilestones = 2,   ///< A separate ring of steps and clock samples.
+  kDefinitions = 3,  ///< Names. Never overwritten.
+};
+
+struct ChunkHeader {
+  /// Unique in the file, and rising. Zero while the chunk is unused or being cleared.
+  std::uint64_t sequence;
+  Stream stream;
+  std::uint8_t sealed;  ///< 1 once nothing more will be added.
+  std::array<std::uint8_t, 6> reserved;
+};
+static_assert(sizeof(ChunkHeader) == 16);
+
+}  // namespace tracewick::format

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "format/file.hpp"
+
+namespace tracewick::format {
+
+ProcessIdentity own_identity();
+
+/// `ProcessIdentity::start_time` of the process that has this pid now, unless it has ended.
+std::optional<std::uint64_t> start_time_of(std::uint32_t pid);
+
+}  // namespace tracewick::format

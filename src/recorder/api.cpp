@@ -1,0 +1,170 @@
+#include "recorder/api.h"
+
+#include <cerrno>
+#include <type_traits>
+
+#include "recorder/session.hpp"
+
+namespace {
+
+using namespace tracewick;
+using recorder::fast_path;
+using recorder::read_ticks;
+using recorder::ThreadLog;
+
+static_assert(TW_TEXT == static_cast<int>(format::Category::kText));
+static_assert(TW_STEP_MARKED == static_cast<int>(format::StepSource::kMarked));
+
+std::atomic<tw_stack_provider> stack_provider = nullptr;
+
+std::uint64_t base() { return recorder::current_base.load(std::memory_order_relaxed); }
+std::string_view view(tw_text text) { return {text.bytes, text.size}; }
+
+/// Events come between a job's system call and its look at `errno`.
+class ErrnoKept {
+ public:
+  ErrnoKept() = default;
+  ErrnoKept(const ErrnoKept&) = delete;
+  ErrnoKept& operator=(const ErrnoKept&) = delete;
+  ~ErrnoKept() { errno = saved_; }
+
+ private:
+  int saved_ = errno;
+};
+
+/// Runs `action` on the thread's log. Without a log, or after a failure, the result is zero.
+template <typename Action>
+[[gnu::noinline]] auto with_log(Action action) noexcept {
+  using Result = std::invoke_result_t<Action, ThreadLog&>;
+  const ErrnoKept kept;
+  try {
+    if (ThreadLog* const log = recorder::attach_thread()) return action(*log);
+  } catch (const std::exception& error) {
+    recorder::give_up(error);
+  }
+  return Result();
+}
+
+void add_step(ThreadLog& log, format::Step step) {
+  step.end = read_ticks();
+  step.tid = log.tid();
+  if (step.start == 0) step.start = step.end;
+  log.recording().add_step(step);
+}
+
+}  // namespace
+
+tw_name* tw_intern(tw_category category, tw_text text, tw_text file, uint32_t line) noexcept {
+  return &recorder::intern(static_cast<format::Category>(category), view(text), view(file), line);
+}
+
+tw_text tw_name_text(const tw_name* name) noexcept { return as_text(name->text); }
+
+bool tw_is_muted(tw_name* name) noexcept {
+  return with_log([=](ThreadLog& log) { return log.recording().id_of(*name) == recorder::kMuted; });
+}
+
+uint32_t tw_epoch() noexcept {
+  const std::uint64_t current = base();
+  return current == recorder::kNotRecording ? 0 : current >> 32U;
+}
+
+uint64_t tw_ticks() noexcept { return read_ticks(); }
+
+bool tw_enter(tw_name* name, const void* key) noexcept {
+  const recorder::Ticks now = read_ticks();
+  if (fast_path->try_enter(base(), name, key, now)) [[likely]] {
+    return true;
+  }
+  return !with_log([=](ThreadLog& log) {
+    if (name->category == format::Category::kPythonCall) log.find_callers(stack_provider);
+    // Setting the thread up may have taken long, and has moved its time past `now`.
+    return !log.enter(*name, key, log.time > now ? read_ticks() : now);
+  });
+}
+
+bool tw_leave_innermost(const void* key) noexcept {
+  const recorder::Ticks now = read_ticks();
+  if (fast_path->try_leave(base(), key, now)) [[likely]] {
+    return true;
+  }
+  return with_log([=](ThreadLog& log) { return log.leave_innermost(key, now); });
+}
+
+void tw_leave(const void* key) noexcept {
+  if (!tw_leave_innermost(key)) with_log([=](ThreadLog& log) { log.leave(key, read_ticks()); });
+}
+
+void tw_set_stack_provider(tw_stack_provider provider) noexcept { stack_provider = provider; }
+
+bool tw_find_callers() noexcept {
+  return with_log([](ThreadLog& log) { return log.find_callers(stack_provider); });
+}
+
+void tw_adopt(tw_name* name, const void* key) noexcept {
+  with_log([=](ThreadLog& log) { log.adopt(*name, key); });
+}
+
+void tw_forget_stack() noexcept {
+  with_log([](ThreadLog& log) { log.forget_stack(); });
+}
+
+void tw_describe_inputs(const tw_input* inputs, size_t count) noexcept {
+  with_log([=](ThreadLog& log) { log.describe_inputs({inputs, count}); });
+}
+
+uint64_t tw_begin_range(tw_name* name) noexcept {
+  return with_log([=](ThreadLog& log) { return log.begin_range(*name); });
+}
+
+void tw_end_range(uint64_t token) noexcept {
+  if (token != 0) with_log([=](ThreadLog& log) { log.end_range(token); });
+}
+
+void tw_instant(tw_name* name) noexcept {
+  with_log([=](ThreadLog& log) { log.instant(*name); });
+}
+
+void tw_counter(tw_name* name, double value) noexcept {
+  with_log([=](ThreadLog& log) { log.counter(*name, value); });
+}
+
+void tw_past_slice(tw_name* name, uint32_t tid, uint64_t start, uint64_t end) noexcept {
+  with_log(
+      [=](ThreadLog& log) { log.past_slice(*name, {.start = start, .end = end, .tid = tid}); });
+}
+
+void tw_end_step(tw_step_source source, uint64_t series) noexcept {
+  with_log([=](ThreadLog& log) {
+    add_step(log, {.series = series, .source = static_cast<format::StepSource>(source)});
+  });
+}
+
+void tw_profiler_step(int64_t number, uint64_t start_ticks) noexcept {
+  with_log([=](ThreadLog& log) {
+    add_step(log,
+             {.start = start_ticks, .number = number, .source = format::StepSource::kProfilerStep});
+  });
+}
+
+void tw_note_loop_start() noexcept {
+  with_log([](ThreadLog& log) { log.recording().note_loop_start(); });
+}
+
+void tw_name_thread(tw_text name) noexcept {
+  with_log([=](ThreadLog& log) { log.rename(view(name)); });
+}
+
+void tw_count_loss(const char* kind, uint64_t count) noexcept {
+  with_log([=](ThreadLog& log) { log.recording().losses().of(kind).add(count); });
+}
+
+void tw_rehearse(void (*work)(void*), void* context) noexcept {
+  with_log([=](ThreadLog& log) { log.rehearse(work, context); });
+}
+
+void tw_note_cost(tw_category category, double nanoseconds) noexcept {
+  recorder::update_facts([&](format::ProcessFacts& facts) {
+    (category == TW_OPERATOR ? facts.operator_cost_ns : facts.call_cost_ns) = nanoseconds;
+  });
+}

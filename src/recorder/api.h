@@ -1,0 +1,115 @@
+#pragma once
+
+// What a source of events may ask of the recorder. Plain C types, because the torch adapter is
+// built by the user's compiler. Every function may be called from any thread, throws nothing,
+// and does nothing while no recording is on.
+
+// NOLINTBEGIN(modernize-*, performance-enum-size): C.
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#define TW_NOEXCEPT noexcept
+#else
+#define TW_NOEXCEPT
+#endif
+#pragma GCC visibility push(default)
+
+typedef enum {
+  TW_PYTHON_CALL,
+  TW_C_CALL,
+  TW_OPERATOR,
+  TW_ANNOTATION,
+  TW_DATA_WAIT,
+  TW_GARBAGE_COLLECTION,
+  TW_COUNTER,
+  TW_TEXT,
+} tw_category;
+
+typedef enum { TW_STEP_OPTIMIZER, TW_STEP_PROFILER, TW_STEP_MARKED } tw_step_source;
+
+/// Valid for the life of the process, across recordings and forks.
+typedef struct tw_name tw_name;
+
+typedef struct {
+  const char* bytes;
+  size_t size;
+} tw_text;
+
+/// Takes a lock: call it once for each name, and keep the result. Never null.
+tw_name* tw_intern(tw_category category, tw_text text, tw_text file, uint32_t line) TW_NOEXCEPT;
+tw_text tw_name_text(const tw_name* name) TW_NOEXCEPT;
+/// Whether the current recording's --include or --exclude leave this name out.
+bool tw_is_muted(tw_name* name) TW_NOEXCEPT;
+
+/// Non-zero while recording, and different for each recording and after each fork.
+uint32_t tw_epoch(void) TW_NOEXCEPT;
+uint64_t tw_ticks(void) TW_NOEXCEPT;
+
+// The thread's stack. `key` is any non-null address that matches an end to its beginning.
+
+/// False if the name is muted.
+bool tw_enter(tw_name* name, const void* key) TW_NOEXCEPT;
+/// Ends the innermost slice if it has this key, and says whether it did.
+bool tw_leave_innermost(const void* key) TW_NOEXCEPT;
+/// Also ends the slices above it that missed their own end. Ignores an unknown key.
+void tw_leave(const void* key) TW_NOEXCEPT;
+
+/// Called before a thread's first Python call is recorded, to `tw_adopt` its callers.
+typedef void (*tw_stack_provider)(void);
+void tw_set_stack_provider(tw_stack_provider provider) TW_NOEXCEPT;
+/// Calls the provider now, unless the thread's callers are known. Says whether it did.
+bool tw_find_callers(void) TW_NOEXCEPT;
+/// Enters a call that began before the recording. Outermost first.
+void tw_adopt(tw_name* name, const void* key) TW_NOEXCEPT;
+/// Ends the whole stack, for a source that is about to lose sight of the thread.
+void tw_forget_stack(void) TW_NOEXCEPT;
+
+typedef struct {
+  tw_name* type;
+  const int64_t* sizes;
+  uint16_t rank;
+  uint16_t members;  ///< How many of the following inputs make up this one, a list.
+} tw_input;
+
+/// Describes the slice just entered.
+void tw_describe_inputs(const tw_input* inputs, size_t count) TW_NOEXCEPT;
+
+/// A range need not nest, and any thread may end it. The token is 0 if nothing is recorded.
+uint64_t tw_begin_range(tw_name* name) TW_NOEXCEPT;
+void tw_end_range(uint64_t token) TW_NOEXCEPT;
+void tw_instant(tw_name* name) TW_NOEXCEPT;
+void tw_counter(tw_name* name, double value) TW_NOEXCEPT;
+void tw_past_slice(tw_name* name, uint32_t tid, uint64_t start, uint64_t end) TW_NOEXCEPT;
+
+/// A step of this series ends now; the recorder numbers it.
+void tw_end_step(tw_step_source source, uint64_t series) TW_NOEXCEPT;
+void tw_profiler_step(int64_t number, uint64_t start_ticks) TW_NOEXCEPT;
+/// A sign that the training loop has begun. Only the first counts.
+void tw_note_loop_start(void) TW_NOEXCEPT;
+
+void tw_name_thread(tw_text name) TW_NOEXCEPT;
+/// `kind` is declared in trace/loss_kinds.hpp.
+void tw_count_loss(const char* kind, uint64_t count) TW_NOEXCEPT;
+
+/// Runs `work`, which may make a few hundred events, and then erases them. It lets a source
+/// time its real path.
+void tw_rehearse(void (*work)(void*), void* context) TW_NOEXCEPT;
+/// For `TW_PYTHON_CALL` and `TW_OPERATOR`.
+void tw_note_cost(tw_category category, double nanoseconds) TW_NOEXCEPT;
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+
+namespace tracewick {
+/// For anything with `data()` and `size()`.
+template <typename String>
+tw_text as_text(const String& text) {
+  return {text.data(), text.size()};
+}
+}  // namespace tracewick
+#endif
+// NOLINTEND(modernize-*, performance-enum-size)

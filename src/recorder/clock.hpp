@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <ctime>
+
+#include "format/file.hpp"
+
+namespace tracewick::recorder {
+
+using format::Ticks;
+
+/// Whether the CPU's counter runs at one rate and agrees between cores. Set when we are loaded.
+extern const bool kCounterIsUsable;
+
+inline std::chrono::nanoseconds read_clock(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+inline Ticks read_ticks() {
+#ifdef __x86_64__
+  if (kCounterIsUsable) [[likely]] {
+    return __builtin_ia32_rdtsc();
+  }
+#elif defined(__aarch64__)
+  if (kCounterIsUsable) [[likely]] {
+    Ticks ticks = 0;
+    asm volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+    return ticks;
+  }
+#endif
+  return read_clock(CLOCK_MONOTONIC).count();
+}
+
+format::ClockSample sample_clocks();
+
+/// `duration` at the rate seen between two samples.
+Ticks to_ticks(std::chrono::nanoseconds duration, const format::ClockSample& earlier,
+               const format::ClockSample& later);
+
+}  // namespace tracewick::recorder

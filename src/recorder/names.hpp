@@ -1,0 +1,57 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "format/records.hpp"
+#include "recorder/api.h"
+
+struct tw_name {
+  /// The epoch of the recording that last defined this name, above the id that it has there.
+  std::atomic<std::uint64_t> stamp = 0;
+  tracewick::format::Category category = tracewick::format::Category::kText;
+  bool truncated = false;
+  std::uint32_t line = 0;
+  std::string_view text;
+  std::string_view file;
+};
+
+namespace tracewick::recorder {
+
+/// In a stamp, in place of an id.
+inline constexpr format::NameId kMuted = ~format::NameId{0};
+
+constexpr std::uint64_t make_stamp(std::uint32_t epoch, format::NameId id) {
+  return (std::uint64_t{epoch} << 32U) | id;
+}
+
+/// Every name that the process has used. The caller locks.
+class NameTable {
+ public:
+  /// Gives `overflow()` once the table has reached its limit.
+  tw_name& intern(format::Category category, std::string_view text, std::string_view file,
+                  std::uint32_t line);
+  /// Stands for all names that did not fit.
+  tw_name& overflow() { return overflow_; }
+
+ private:
+  static constexpr std::size_t kByteLimit = std::size_t{128} << 20U;
+
+  std::unordered_map<std::string, tw_name> names_;  // A name's text and file lie in its key.
+  std::size_t bytes_ = 0;
+  tw_name overflow_{.text = "(unnamed)"};
+};
+
+/// `--include` and `--exclude`.
+struct NameFilter {
+  std::vector<std::string> include;
+  std::vector<std::string> exclude;
+
+  [[nodiscard]] bool mutes(const tw_name& name) const;
+};
+
+}  // namespace tracewick::recorder

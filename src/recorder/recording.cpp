@@ -1,0 +1,140 @@
+#include "recorder/recording.hpp"
+
+#include <algorithm>
+
+#include "format/identity.hpp"
+
+namespace tracewick::recorder {
+namespace {
+
+using format::Stream;
+using namespace std::chrono_literals;
+
+constexpr std::chrono::nanoseconds kLongestSampleGap = 1s;
+/// Gives the counter's rate to about 0.02%, which is enough for a threshold.
+constexpr std::chrono::nanoseconds kThresholdCalibration = 200us;
+/// Bounds the bookkeeping for ranges whose first thread has exited.
+constexpr std::size_t kMostForeignEnds = 1U << 16U;
+
+/// The time keeps the files of one pid apart: an exec, a second recording or a reused pid.
+std::string path_for(const Settings& settings, const format::ProcessIdentity& identity,
+                     const format::ClockSample& first) {
+  std::string host(identity.host.view());
+  std::ranges::replace(host, '/', '_');
+  return settings.folder + "/" + host + "-" + std::to_string(identity.pid) + "-" +
+         std::to_string(first.monotonic_ns) + std::string(format::kFileSuffix);
+}
+
+}  // namespace
+
+Recording::Recording(Settings settings, std::uint32_t epoch, const format::ProcessFacts& facts)
+    : Recording(std::move(settings), epoch, facts, format::own_identity(), sample_clocks()) {}
+
+Recording::Recording(Settings settings, std::uint32_t epoch, const format::ProcessFacts& facts,
+                     const format::ProcessIdentity& identity, const format::ClockSample& first)
+    : settings_(std::move(settings)),
+      epoch_(epoch),
+      file_(path_for(settings_, identity, first)),
+      losses_(file_.header()),
+      chunks_(file_, losses_, settings_.max_bytes) {
+  format::FileHeader& header = file_.header();
+  header.version = format::kVersion;
+  header.process = identity;
+  header.facts = facts;
+  // Taken now, so that even the first chunks of events leave room for these on a full disk.
+  chunks_.renew(definitions_, Stream::kDefinitions, 0);
+  chunks_.renew(milestones_, Stream::kMilestones, 0);
+
+  const std::chrono::nanoseconds baseline =
+      settings_.min_duration > 0ns ? kThresholdCalibration : 1us;
+  format::ClockSample second = sample_clocks();
+  while (second.monotonic_ns - first.monotonic_ns < baseline.count()) second = sample_clocks();
+  header.first_samples = {first, second};
+  header.min_duration = min_duration_ = to_ticks(settings_.min_duration, first, second);
+  __atomic_thread_fence(__ATOMIC_RELEASE);
+  header.magic = format::kMagic;
+
+  if (file_.is_buffered()) {
+    losses_.of("buffered_writes").add();
+    flusher_.emplace(file_).flush();
+  }
+}
+
+template <typename Payload>
+bool Recording::append(Lease& lease, Stream stream, const Payload& payload, std::string_view tail) {
+  const std::size_t units = format::units_for<Payload>(tail.size());
+  if (lease.room() < units) chunks_.renew(lease, stream, units);
+  if (lease.room() < units) return false;
+  lease.cursor = format::write_typed(lease.cursor, payload, tail);
+  ++lease.events;
+  return true;
+}
+
+format::NameId Recording::define(tw_name& name) {
+  const std::scoped_lock lock(mutex_);
+  const std::uint64_t stamp = name.stamp.load(std::memory_order_relaxed);
+  if (stamp >> 32U == epoch_) return static_cast<format::NameId>(stamp);
+
+  format::NameId id = kMuted;
+  if (settings_.filter.mutes(name)) {
+    losses_.of("filtered_names").add();
+  } else {
+    const format::Name record{last_id_ + 1, name.line, static_cast<std::uint16_t>(name.text.size()),
+                              name.category};
+    const std::string tail = std::string(name.text).append(name.file);
+    id = append(definitions_, Stream::kDefinitions, record, tail) ? ++last_id_ : format::kUnnamed;
+    if (id == format::kUnnamed) losses_.of("names_dropped").add();
+    if (name.truncated) losses_.of("text_truncated").add();
+  }
+  name.stamp.store(make_stamp(epoch_, id), std::memory_order_release);
+  return id;
+}
+
+void Recording::take_sample() {
+  const std::scoped_lock lock(mutex_);
+  const format::ClockSample& first = file_.header().first_samples[0];
+  const format::ClockSample sample = sample_clocks();
+  append(milestones_, Stream::kMilestones, format::Clocks{sample});
+  // The gap doubles, so a reader never extrapolates further than the rate has been measured.
+  const Ticks gap =
+      std::min(sample.ticks - first.ticks, to_ticks(kLongestSampleGap, first, sample));
+  next_sample_.store(sample.ticks + gap, std::memory_order_relaxed);
+}
+
+void Recording::add_step(format::Step step) {
+  sample_clocks_if_due(step.end);
+  const std::scoped_lock lock(mutex_);
+  if (step.source != format::StepSource::kProfilerStep) {
+    step.number = step_counts_[{step.source, std::uint64_t{step.series}}]++;
+  }
+  if (!append(milestones_, Stream::kMilestones, step)) losses_.of("no_space").add();
+}
+
+void Recording::note_loop_start() {
+  Ticks& start = file_.header().loop_start;
+  if (__atomic_load_n(&start, __ATOMIC_RELAXED) == 0) {
+    __atomic_store_n(&start, read_ticks(), __ATOMIC_RELAXED);
+  }
+}
+
+void Recording::set_facts(const format::ProcessFacts& facts) { file_.header().facts = facts; }
+
+void Recording::note_foreign_end(std::uint64_t token) {
+  const std::scoped_lock lock(mutex_);
+  if (foreign_ends_.size() >= kMostForeignEnds) foreign_ends_.clear();
+  foreign_ends_.insert(token);
+}
+
+bool Recording::take_foreign_end(std::uint64_t token) {
+  const std::scoped_lock lock(mutex_);
+  return foreign_ends_.erase(token) != 0;
+}
+
+void Recording::set_ended(bool ended) {
+  take_sample();
+  file_.header().ended = ended ? 1 : 0;
+  file_.trim();
+  if (flusher_) flusher_->flush();
+}
+
+}  // namespace tracewick::recorder

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_set>
+#include <utility>
+
+#include "recorder/chunk_pool.hpp"
+#include "recorder/clock.hpp"
+#include "recorder/flusher.hpp"
+#include "recorder/loss_counters.hpp"
+#include "recorder/names.hpp"
+#include "recorder/trace_file.hpp"
+
+namespace tracewick::recorder {
+
+struct Settings {
+  std::string folder;  ///< Absolute, since the job may change directory.
+  std::size_t max_bytes = std::size_t{256} << 20U;
+  std::chrono::nanoseconds min_duration{0};
+  std::uint32_t max_depth = 0;  ///< 0 is no limit.
+  NameFilter filter;
+};
+
+/// One process's file, and all that its threads share: names, clock samples and steps.
+class Recording {
+ public:
+  /// Throws `std::system_error`.
+  Recording(Settings settings, std::uint32_t epoch, const format::ProcessFacts& facts);
+
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+  [[nodiscard]] std::uint32_t epoch() const { return epoch_; }
+  [[nodiscard]] Ticks min_duration() const { return min_duration_; }
+  ChunkPool& chunks() { return chunks_; }
+  LossCounters& losses() { return losses_; }
+
+  /// Defines the name in this file on its first use. May be `kMuted`.
+  format::NameId id_of(tw_name& name) {
+    const std::uint64_t stamp = name.stamp.load(std::memory_order_acquire);
+    return stamp >> 32U == epoch_ ? static_cast<format::NameId>(stamp) : define(name);
+  }
+
+  /// Threads call this off their fast path, which spares the job a sampling thread.
+  void sample_clocks_if_due(Ticks now) {
+    if (now >= next_sample_.load(std::memory_order_relaxed)) take_sample();
+  }
+
+  void add_step(format::Step step);
+  void note_loop_start();
+  void set_facts(const format::ProcessFacts& facts);
+
+  /// Tells the thread that began a range that it need not list it as open any more.
+  void note_foreign_end(std::uint64_t token);
+  bool take_foreign_end(std::uint64_t token);
+
+  /// Can be taken back, since an exec can fail.
+  void set_ended(bool ended);
+  void disown() noexcept { file_.disown(); }
+
+ private:
+  Recording(Settings settings, std::uint32_t epoch, const format::ProcessFacts& facts,
+            const format::ProcessIdentity& identity, const format::ClockSample& first);
+
+  format::NameId define(tw_name& name);
+  void take_sample();
+  template <typename Payload>
+  bool append(Lease& lease, format::Stream stream, const Payload& payload,
+              std::string_view tail = {});
+
+  const Settings settings_;
+  const std::uint32_t epoch_;
+  TraceFile file_;
+  LossCounters losses_;
+  ChunkPool chunks_;
+  Ticks min_duration_ = 0;
+  std::atomic<Ticks> next_sample_ = 0;
+
+  std::mutex mutex_;
+  Lease definitions_;
+  Lease milestones_;
+  format::NameId last_id_ = format::kUnnamed;
+  std::map<std::pair<format::StepSource, std::uint64_t>, std::int64_t> step_counts_;
+  std::unordered_set<std::uint64_t> foreign_ends_;
+
+  std::optional<Flusher> flusher_;
+};
+
+}  // namespace tracewick::recorder

@@ -1,0 +1,38 @@
+#pragma once
+
+// Starts and stops the process's one recording, and carries it across threads and forks.
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <functional>
+
+#include "recorder/recording.hpp"
+#include "recorder/thread_log.hpp"
+
+namespace tracewick::recorder {
+
+/// Throws `std::system_error` if the file cannot be made, `std::logic_error` if already on.
+void start(Settings settings);
+void stop();
+/// Before `_exit` or an exec, which skip `stop`; and with false after an exec that failed.
+void set_ended(bool ended);
+void update_facts(const std::function<void(format::ProcessFacts&)>& change);
+
+// The rest serves api.cpp.
+
+/// `make_stamp(epoch, 0)` while recording, and otherwise a value that no stamp is near.
+extern std::atomic<std::uint64_t> current_base;
+inline constexpr std::uint64_t kNotRecording = make_stamp(~0U, 0);
+
+/// Never null. It may belong to an earlier recording or to none, and then declines every event.
+extern constinit thread_local FastPath* fast_path;
+
+/// The calling thread's log in the current recording, or null if there is none.
+ThreadLog* attach_thread();
+tw_name& intern(format::Category category, std::string_view text, std::string_view file,
+                std::uint32_t line) noexcept;
+/// Warns once and stops recording. The job goes on.
+void give_up(const std::exception& error) noexcept;
+
+}  // namespace tracewick::recorder

@@ -1,0 +1,292 @@
+#include "recorder/thread_log.hpp"
+
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace tracewick::recorder {
+namespace {
+
+using format::Category;
+using format::Origin;
+using format::units_for;
+
+constexpr std::size_t kFirstStackEntries = 64;
+constexpr std::size_t kMaxThreadNameBytes = 200;
+constexpr std::size_t kRehearsalUnits = 4096;
+/// Ranges that another thread ended are weeded out when this many more have gathered.
+constexpr std::size_t kRangesBetweenWeeding = 64;
+
+bool is_call(const tw_name& name) {
+  return name.category == Category::kPythonCall || name.category == Category::kCCall;
+}
+
+/// Waits for data and collections stay however short they are: the time split needs them.
+bool may_be_too_short(const tw_name& name) {
+  return is_call(name) || name.category == Category::kOperator;
+}
+
+std::string system_thread_name() {
+  std::array<char, 17> name{};
+  prctl(PR_GET_NAME, name.data());
+  return name.data();
+}
+
+}  // namespace
+
+ThreadLog::ThreadLog(std::shared_ptr<Recording> recording, std::uint32_t index, Origin callers)
+    : recording_(std::move(recording)),
+      index_(index),
+      tid_(syscall(SYS_gettid)),
+      name_(std::cmp_equal(tid_, getpid()) ? "MainThread" : system_thread_name()),
+      stack_(kFirstStackEntries),
+      callers_origin_(callers),
+      too_short_(recording_->losses().of("filtered_short")),
+      too_deep_(recording_->losses().of("filtered_deep")) {
+  top = stack_.data();
+  last_entry = &stack_.back();
+  time = read_ticks();
+}
+
+bool ThreadLog::find_callers(tw_stack_provider provider) {
+  if (std::exchange(knows_callers_, true)) return false;
+  if (provider != nullptr) provider();
+  callers_origin_ = Origin::kAlreadyRunning;
+  const bool filtered = recording_->min_duration() != 0 || recording_->settings().max_depth != 0;
+  base = filtered ? kClosed : make_stamp(recording_->epoch(), 0);
+  return true;
+}
+
+void ThreadLog::adopt(tw_name& name, const void* key) {
+  const format::NameId id = recording_->id_of(name);
+  if (id != kMuted) push(name, id, key, read_ticks(), callers_origin_);
+}
+
+void ThreadLog::forget_stack() {
+  while (depth() > 0) pop(read_ticks());
+  knows_callers_ = false;
+  base = kClosed;
+}
+
+bool ThreadLog::enter(tw_name& name, const void* key, Ticks now) {
+  const format::NameId id = recording_->id_of(name);
+  if (id == kMuted) return false;
+  push(name, id, key, now, Origin::kSeen);
+  return true;
+}
+
+void ThreadLog::push(tw_name& name, format::NameId id, const void* key, Ticks now, Origin origin) {
+  if (top == last_entry) {
+    const std::size_t used = depth();
+    stack_.resize(stack_.size() * 2);
+    top = &stack_[used];
+    last_entry = &stack_.back();
+  }
+  StackEntry entry{.key = key, .start = now, .name = &name, .origin = origin};
+  const std::uint32_t max_depth = recording_->settings().max_depth;
+  if (max_depth != 0 && origin == Origin::kSeen && is_call(name)) {
+    entry.hidden = ++call_depth_ > max_depth;
+  }
+  if (entry.hidden) {
+    if (!rehearsing_) too_deep_.add();
+  } else if (!make_room(units_for<format::WideBegin>())) {
+    kept_depth_ = depth() + 1;  // There is nothing to take back.
+  } else {
+    entry.cursor_before = lease.cursor;
+    entry.time_before = time;
+    const bool is_short = id < format::kShortNameLimit && origin == Origin::kSeen;
+    const Ticks delta = move_time(now, is_short);
+    lease.cursor = is_short ? format::write_begin(lease.cursor, delta, id)
+                            : format::write_typed(lease.cursor, format::WideBegin{id, origin});
+    ++lease.events;
+    entry.start = time;
+  }
+  *++top = entry;
+}
+
+bool ThreadLog::leave_innermost(const void* key, Ticks now) {
+  if (top->key != key) return false;
+  pop(now);
+  return true;
+}
+
+void ThreadLog::leave(const void* key, Ticks now) {
+  const StackEntry* match = top;
+  while (match != stack_.data() && match->key != key) --match;
+  if (match == stack_.data()) return;
+  if (match != top) recording_->losses().of("stack_repaired").add(top - match);
+  while (top >= match) pop(now);
+}
+
+void ThreadLog::pop(Ticks now) {
+  const StackEntry& entry = *top;
+  const bool seen = entry.origin == Origin::kSeen;
+  if (recording_->settings().max_depth != 0 && seen && is_call(*entry.name)) --call_depth_;
+  if (!entry.hidden) {
+    const bool too_short = std::max(now, time) - entry.start < recording_->min_duration() && seen &&
+                           may_be_too_short(*entry.name);
+    // One that cannot be taken back stays in the file, and the reader leaves it out.
+    if (too_short && !rehearsing_) too_short_.add();
+    if (too_short && depth() > kept_depth_) {
+      erase_from(entry.cursor_before, entry.time_before);
+      --lease.events;
+    } else if (make_room(1)) {
+      const Ticks delta = move_time(now, true);
+      lease.cursor = format::write_end(lease.cursor, delta);
+      kept_depth_ = depth();
+    }
+  }
+  --top;
+  kept_depth_ = std::min(kept_depth_, depth());
+}
+
+void ThreadLog::erase_from(format::Unit* position, Ticks time_there) {
+  format::publish(position, 0);
+  __atomic_thread_fence(__ATOMIC_RELEASE);
+  std::fill(position, lease.cursor, 0);
+  lease.cursor = position;
+  time = time_there;
+}
+
+void ThreadLog::describe_inputs(std::span<const tw_input> inputs) {
+  std::string bytes;
+  for (const tw_input& input : inputs) {
+    bytes +=
+        format::bytes_of(format::Input{recording_->id_of(*input.type), input.rank, input.members});
+    bytes.append(reinterpret_cast<const char*>(input.sizes), input.rank * sizeof *input.sizes);
+  }
+  if (bytes.size() > format::kMaxTextBytes) return recording_->losses().of("text_truncated").add();
+  if (make_room(units_for<format::Inputs>(bytes.size()))) {
+    lease.cursor = format::write_typed(lease.cursor, format::Inputs{}, bytes);
+  }
+}
+
+std::uint64_t ThreadLog::begin_range(tw_name& name) {
+  const format::OpenRange range{(std::uint64_t{index_} << 32U) | ++ranges_begun_,
+                                recording_->id_of(name)};
+  write(format::RangeBegin{range.token, range.name});
+  ++lease.events;
+  if (open_ranges_.size() % kRangesBetweenWeeding == kRangesBetweenWeeding - 1) weed_ranges();
+  open_ranges_.push_back(range);
+  return range.token;
+}
+
+void ThreadLog::end_range(std::uint64_t token) {
+  write(format::RangeEnd{token});
+  if (token >> 32U != index_) return recording_->note_foreign_end(token);
+  const auto found = std::find_if(open_ranges_.rbegin(), open_ranges_.rend(),
+                                  [token](const auto& range) { return range.token == token; });
+  if (found != open_ranges_.rend()) open_ranges_.erase(std::next(found).base());
+}
+
+void ThreadLog::weed_ranges() {
+  std::erase_if(open_ranges_,
+                [this](const auto& range) { return recording_->take_foreign_end(range.token); });
+}
+
+void ThreadLog::past_slice(tw_name& name, format::PastSlice slice) {
+  slice.name = recording_->id_of(name);
+  if (slice.name == kMuted) return;
+  if (slice.end - slice.start < recording_->min_duration() && may_be_too_short(name)) {
+    return too_short_.add();
+  }
+  write(slice);
+  ++lease.events;
+}
+
+void ThreadLog::instant(tw_name& name) {
+  write(format::Instant{recording_->id_of(name)});
+  ++lease.events;
+}
+
+void ThreadLog::counter(tw_name& name, double value) {
+  write(format::Counter{value, recording_->id_of(name)});
+  ++lease.events;
+}
+
+void ThreadLog::rename(std::string_view name) {
+  name_ = name.substr(0, kMaxThreadNameBytes);
+  write(format::ThreadName{}, name_);
+}
+
+void ThreadLog::rehearse(void (*work)(void*), void* context) {
+  if (!make_room(kRehearsalUnits)) return;
+  const FastPath before = *this;
+  const std::size_t depth_before = depth();
+  const std::uint32_t ordinal_before = ordinal_;
+  rehearsing_ = true;
+  work(context);
+  rehearsing_ = false;
+  if (ordinal_ != ordinal_before || depth() != depth_before) return;
+  erase_from(before.lease.cursor, before.time);
+  lease.events = before.lease.events;
+}
+
+void ThreadLog::finish() {
+  forget_stack();
+  recording_->chunks().give_back(lease);
+}
+
+template <typename Payload>
+void ThreadLog::write(const Payload& payload, std::string_view tail) {
+  const Ticks now = read_ticks();
+  if (!make_room(units_for<Payload>(tail.size()))) return;
+  move_time(now, false);
+  lease.cursor = format::write_typed(lease.cursor, payload, tail);
+  kept_depth_ = depth();
+}
+
+Ticks ThreadLog::move_time(Ticks now, bool record_holds_delta) {
+  if (now < time) {
+    recording_->losses().of("clock_went_back").add();
+    return 0;
+  }
+  recording_->sample_clocks_if_due(now);
+  const Ticks delta = now - std::exchange(time, now);
+  if (record_holds_delta && delta < format::kShortDeltaLimit) return delta;
+  lease.cursor = delta < format::kAdvanceLimit
+                     ? format::write_advance(lease.cursor, delta)
+                     : format::write_typed(lease.cursor, format::SetTime{now});
+  return 0;
+}
+
+bool ThreadLog::make_room(std::size_t units) {
+  units += units_for<format::SetTime>();
+  if (lease.room() >= units || open_segment(units)) return true;
+  recording_->losses().of("no_space").add();
+  return false;
+}
+
+bool ThreadLog::open_segment(std::size_t units) {
+  std::vector<format::ListedFrame> frames;
+  for (const StackEntry& entry : std::span(stack_).subspan(1, depth())) {
+    if (!entry.hidden)
+      frames.push_back({entry.start, recording_->id_of(*entry.name), entry.origin});
+  }
+  const auto listed = std::span(frames).last(std::min(frames.size(), format::kMaxListedFrames));
+  weed_ranges();
+  const auto ranges =
+      std::span(open_ranges_).first(std::min(open_ranges_.size(), format::kMaxListedRanges));
+  units += units_for<format::Segment>(listed.size_bytes()) +
+           units_for<format::ThreadName>(name_.size()) +
+           (ranges.size() * units_for<format::OpenRange>());
+
+  recording_->chunks().renew(lease, format::Stream::kEvents, units);
+  kept_depth_ = depth();
+  const format::Segment segment{time, index_, tid_, ordinal_++,
+                                static_cast<std::uint32_t>(frames.size())};
+  if (lease.chunk == nullptr) return false;
+  lease.cursor = format::write_typed(
+      lease.cursor, segment, {reinterpret_cast<const char*>(listed.data()), listed.size_bytes()});
+  lease.cursor = format::write_typed(lease.cursor, format::ThreadName{}, name_);
+  for (const format::OpenRange& range : ranges) {
+    lease.cursor = format::write_typed(lease.cursor, range);
+  }
+  return true;
+}
+
+}  // namespace tracewick::recorder

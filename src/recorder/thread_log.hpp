@@ -1,0 +1,136 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "format/codec.hpp"
+#include "recorder/api.h"
+#include "recorder/recording.hpp"
+
+namespace tracewick::recorder {
+
+struct StackEntry {
+  const void* key = nullptr;
+  Ticks start = 0;
+  tw_name* name = nullptr;
+  format::Origin origin = format::Origin::kSeen;
+  bool hidden = false;  ///< Beyond --max-depth: tracked, but not written.
+  // To take the slice back if it ends within --min-duration.
+  format::Unit* cursor_before = nullptr;
+  Ticks time_before = 0;
+};
+
+/// All that the usual event needs: no lock, no allocation, one cache line. It declines anything
+/// unusual, which `ThreadLog` then handles.
+struct FastPath {
+  /// `make_stamp(epoch, 0)` while this path may be used.
+  std::uint64_t base = kClosed;
+  Ticks time = 0;
+  StackEntry* top = nullptr;
+  StackEntry* last_entry = nullptr;
+  Lease lease;
+
+  static constexpr std::uint64_t kClosed = 1;
+
+  bool try_enter(std::uint64_t current_base, tw_name* name, const void* key, Ticks now) {
+    const std::uint64_t id = name->stamp.load(std::memory_order_acquire) - current_base;
+    if (id >= format::kShortNameLimit || !ready(current_base, now) || top == last_entry) {
+      return false;
+    }
+    lease.cursor = format::write_begin(lease.cursor, now - time, id);
+    ++lease.events;
+    time = now;
+    ++top;
+    top->key = key;
+    top->start = now;
+    top->name = name;
+    top->origin = format::Origin::kSeen;
+    return true;
+  }
+
+  bool try_leave(std::uint64_t current_base, const void* key, Ticks now) {
+    if (!ready(current_base, now) || top->key != key) return false;
+    lease.cursor = format::write_end(lease.cursor, now - time);
+    time = now;
+    --top;
+    return true;
+  }
+
+ private:
+  [[nodiscard]] bool ready(std::uint64_t current_base, Ticks now) const {
+    return base == current_base && now - time < format::kShortDeltaLimit && lease.room() >= 2;
+  }
+};
+
+/// One thread's events in one recording. Only that thread touches it.
+class ThreadLog : public FastPath {
+ public:
+  ThreadLog(std::shared_ptr<Recording> recording, std::uint32_t index, format::Origin callers);
+  ThreadLog(const ThreadLog&) = delete;
+  ThreadLog& operator=(const ThreadLog&) = delete;
+  ThreadLog(ThreadLog&&) = delete;
+  ThreadLog& operator=(ThreadLog&&) = delete;
+  ~ThreadLog() = default;
+
+  [[nodiscard]] Recording& recording() const { return *recording_; }
+  [[nodiscard]] std::uint32_t tid() const { return tid_; }
+
+  /// Asks for the calls already running, unless they are known. True if it did.
+  bool find_callers(tw_stack_provider provider);
+  void adopt(tw_name& name, const void* key);
+  void forget_stack();
+
+  bool enter(tw_name& name, const void* key, Ticks now);
+  bool leave_innermost(const void* key, Ticks now);
+  void leave(const void* key, Ticks now);
+  void describe_inputs(std::span<const tw_input> inputs);
+
+  std::uint64_t begin_range(tw_name& name);
+  void end_range(std::uint64_t token);
+  void past_slice(tw_name& name, format::PastSlice slice);
+  void instant(tw_name& name);
+  void counter(tw_name& name, double value);
+  void rename(std::string_view name);
+
+  void rehearse(void (*work)(void*), void* context);
+  /// The thread is ending.
+  void finish();
+
+ private:
+  [[nodiscard]] std::size_t depth() const { return top - stack_.data(); }
+  void push(tw_name& name, format::NameId id, const void* key, Ticks now, format::Origin origin);
+  void pop(Ticks now);
+  void erase_from(format::Unit* position, Ticks time_there);
+  void weed_ranges();
+
+  /// For a record and the time before it. False, and counted, if the event must be dropped.
+  bool make_room(std::size_t units);
+  bool open_segment(std::size_t units);
+  /// Writes the time that the next record cannot hold, and returns the ticks left for it.
+  Ticks move_time(Ticks now, bool record_holds_delta);
+  template <typename Payload>
+  void write(const Payload& payload, std::string_view tail = {});
+
+  std::shared_ptr<Recording> recording_;
+  const std::uint32_t index_;
+  const std::uint32_t tid_;
+  std::uint32_t ordinal_ = 0;
+  std::string name_;
+
+  std::vector<StackEntry> stack_;  ///< The first entry is a sentinel.
+  bool knows_callers_ = false;
+  format::Origin callers_origin_;
+  std::uint32_t call_depth_ = 0;
+  std::size_t kept_depth_ = 0;  ///< Entries up to here have something after them that must stay.
+  bool rehearsing_ = false;
+  LossCounters::Counter too_short_;
+  LossCounters::Counter too_deep_;
+
+  std::vector<format::OpenRange> open_ranges_;
+  std::uint32_t ranges_begun_ = 0;
+};
+
+}  // namespace tracewick::recorder

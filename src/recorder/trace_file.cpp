@@ -1,0 +1,219 @@
+#include "recorder/trace_file.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <memory>
+#include <system_error>
+#include <utility>
+
+namespace tracewick::recorder {
+namespace {
+
+using format::Chunk;
+
+constexpr std::size_t kFirstChunks = 3;  // One for each stream.
+constexpr std::size_t kMostChunksAtOnce = 256;
+
+[[noreturn]] void fail(int error, const std::string& path) {
+  throw std::system_error(error, std::generic_category(), path);
+}
+
+/// Passing RLIMIT_FSIZE would raise SIGXFSZ in the job.
+bool within_size_limit(std::size_t size) {
+  rlimit limit{};
+  return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
+}
+
+/// Copies the complete records of a chunk that may be growing. False if it was reused meanwhile.
+bool copy_records(const Chunk& live, Chunk& copy) {
+  copy = {};
+  copy.header.sequence = __atomic_load_n(&live.header.sequence, __ATOMIC_ACQUIRE);
+  copy.header.sealed = __atomic_load_n(&live.header.sealed, __ATOMIC_ACQUIRE);
+  copy.header.stream = live.header.stream;
+  std::copy_n(live.units.begin(), format::used_units(live), copy.units.begin());
+  __atomic_thread_fence(__ATOMIC_ACQUIRE);
+  return copy.header.sequence == __atomic_load_n(&live.header.sequence, __ATOMIC_RELAXED);
+}
+
+}  // namespace
+
+class TraceFile::Descriptor {
+ public:
+  Descriptor(const std::string& path, int flags)
+      : path_(path), number_(open(path.c_str(), flags | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR)) {
+    if (number_ < 0) fail(errno, path);
+  }
+  Descriptor(Descriptor&& other) noexcept
+      : path_(other.path_), number_(std::exchange(other.number_, -1)) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  Descriptor& operator=(Descriptor&&) = delete;
+  ~Descriptor() {
+    if (number_ >= 0) close(number_);
+  }
+
+  [[nodiscard]] int number() const { return number_; }
+  [[nodiscard]] ino_t inode() const {
+    struct stat status{};
+    if (fstat(number_, &status) != 0) fail(errno, path_);
+    return status.st_ino;
+  }
+  void write(std::string_view bytes, std::size_t offset) const {
+    while (!bytes.empty()) {
+      const ssize_t done = pwrite(number_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+      if (done < 0 && errno == EINTR) continue;
+      if (done < 0) fail(errno, path_);
+      bytes.remove_prefix(done);
+      offset += done;
+    }
+  }
+
+ private:
+  const std::string& path_;
+  int number_;
+};
+
+std::string_view reason_to_buffer(const std::string& folder) {
+  if (const char* const choice = std::getenv("TRACEWICK_WRITES")) {
+    if (std::string_view(choice) == "buffered") return "TRACEWICK_WRITES asks for it";
+    if (std::string_view(choice) == "mapped") return {};
+  }
+  struct statfs system{};
+  if (statfs(folder.c_str(), &system) != 0) return {};
+  switch (static_cast<std::uint32_t>(system.f_type)) {
+    case 0x6969:      // NFS
+    case 0x0BD00BD0:  // Lustre
+    case 0x47504653:  // GPFS
+    case 0x19830326:  // BeeGFS
+    case 0x00C36400:  // Ceph
+    case 0x18031977:  // WEKA
+    case 0xFF534D42:  // CIFS
+    case 0xFE534D42:  // SMB2
+    case 0x01021997:  // 9P
+    case 0x65735546:  // FUSE
+      return "it is on a network or FUSE file system";
+    case 0x9123683E:  // Btrfs
+    case 0x2FC12FC1:  // ZFS
+      return "its copy-on-write file system cannot reserve space";
+    default:
+      return {};
+  }
+}
+
+TraceFile::TraceFile(std::string path) : path_(std::move(path)) {
+  const Descriptor file(path_, O_CREAT | O_EXCL);
+  inode_ = file.inode();
+  buffered_ = !reason_to_buffer(path_).empty();
+  const auto extend_first = [&] { return extend(file, 0, format::chunk_offset(kFirstChunks)); };
+  std::byte* memory = nullptr;
+  try {
+    memory = extend_first();
+  } catch (const std::system_error& error) {
+    const int code = error.code().value();
+    if (code != EOPNOTSUPP && code != ENODEV && code != EINVAL && code != ENOSYS) {
+      unlink(path_.c_str());
+      throw;
+    }
+    buffered_ = true;
+    memory = extend_first();
+  }
+  header_ = reinterpret_cast<format::FileHeader*>(memory);
+  reserved_ = {reinterpret_cast<Chunk*>(memory + format::kHeaderBytes), kFirstChunks};
+}
+
+TraceFile::~TraceFile() {
+  for (const std::span<std::byte> mapping : mappings_) munmap(mapping.data(), mapping.size());
+}
+
+TraceFile::Descriptor TraceFile::reopen() const {
+  Descriptor file(path_, 0);
+  if (file.inode() != inode_) fail(ESTALE, path_);
+  return file;
+}
+
+std::byte* TraceFile::extend(const Descriptor& file, std::size_t offset, std::size_t bytes) {
+  if (!within_size_limit(offset + bytes)) fail(EFBIG, path_);
+  mappings_.reserve(mappings_.size() + 1);
+  // Pages may be larger than the header, so a mapping can start before `offset`.
+  const std::size_t lead = offset % sysconf(_SC_PAGESIZE);
+  constexpr int kAccess = PROT_READ | PROT_WRITE;
+  void* memory = nullptr;
+  if (buffered_) {
+    memory = mmap(nullptr, lead + bytes, kAccess, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  } else {
+    // Without this, a full disk would show itself as SIGBUS on a store.
+    while (fallocate(file.number(), 0, static_cast<off_t>(offset), static_cast<off_t>(bytes)) !=
+           0) {
+      if (errno != EINTR) fail(errno, path_);
+    }
+    memory = mmap(nullptr, lead + bytes, kAccess, MAP_SHARED, file.number(),
+                  static_cast<off_t>(offset - lead));
+  }
+  if (memory == MAP_FAILED) fail(errno, path_);
+  return mappings_.emplace_back(static_cast<std::byte*>(memory), lead + bytes).data() + lead;
+}
+
+Chunk& TraceFile::add_chunk(std::size_t chunks_expected) {
+  const std::scoped_lock lock(mutex_);
+  if (reserved_.empty()) {
+    const std::size_t count = std::clamp<std::size_t>(std::min(chunks_.size() / 2, chunks_expected),
+                                                      1, kMostChunksAtOnce);
+    std::byte* const memory =
+        extend(reopen(), format::chunk_offset(chunks_.size()), count * sizeof(Chunk));
+    reserved_ = {reinterpret_cast<Chunk*>(memory), count};
+  }
+  chunks_.push_back(reserved_.data());
+  reserved_ = reserved_.subspan(1);
+  return *chunks_.back();
+}
+
+void TraceFile::trim() noexcept {
+  const std::scoped_lock lock(mutex_);
+  if (buffered_ || reserved_.empty()) return;
+  try {
+    const auto size = static_cast<off_t>(format::chunk_offset(chunks_.size()));
+    if (ftruncate(reopen().number(), size) == 0) reserved_ = {};
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): it only wastes space.
+  }
+}
+
+void TraceFile::write_out() {
+  const std::scoped_lock writing(writing_);
+  std::unique_lock listing(mutex_);
+  const std::vector<Chunk*> chunks = chunks_;
+  listing.unlock();
+  written_.resize(chunks.size());
+  const Descriptor file = reopen();
+  file.write(format::bytes_of(*header_), 0);
+  const auto copy = std::make_unique<Chunk>();
+  for (std::size_t index = 0; index < chunks.size(); ++index) {
+    Written& written = written_[index];
+    const auto sequence = __atomic_load_n(&chunks[index]->header.sequence, __ATOMIC_ACQUIRE);
+    if ((written.sealed && written.sequence == sequence) || !copy_records(*chunks[index], *copy)) {
+      continue;
+    }
+    const std::size_t hash = std::hash<std::string_view>{}(format::bytes_of(*copy));
+    if (hash != written.hash) file.write(format::bytes_of(*copy), format::chunk_offset(index));
+    written = {copy->header.sequence, hash, copy->header.sealed != 0};
+  }
+}
+
+void TraceFile::disown() noexcept {
+  if (buffered_) return;
+  // Replaced, not unmapped: the fork may have come from a signal handler in the middle of a store.
+  for (const std::span<std::byte> mapping : mappings_) {
+    [[maybe_unused]] const void* const replaced =
+        mmap(mapping.data(), mapping.size(), PROT_READ | PROT_WRITE,
+             MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  }
+}
+
+}  // namespace tracewick::recorder
