@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <span>
 
@@ -7,10 +8,15 @@
 
 namespace tracewick::readers::wick {
 
+enum class Depth : std::uint8_t {
+  kWhole,
+  kOutline,  ///< Processes, steps and losses, but no tracks: quick however much was recorded.
+};
+
 /// Whether `file` is one process's file from a trace folder of ours.
 bool is_recording(const std::filesystem::path& file);
 
 /// One source for each file, in the order in which the processes started.
-trace::Trace sources_for(std::span<const std::filesystem::path> files);
+trace::Trace sources_for(std::span<const std::filesystem::path> files, Depth depth = Depth::kWhole);
 
 }  // namespace tracewick::readers::wick

@@ -1,0 +1,163 @@
+#include "readers/wick/event_index.hpp"
+
+#include <algorithm>
+#include <memory>
+#include <tuple>
+#include <unordered_set>
+#include <utility>
+
+namespace tracewick::readers::wick {
+namespace {
+
+using format::take;
+
+class Indexer {
+ public:
+  explicit Indexer(trace::Losses& losses) : losses_(losses) {}
+
+  void add_chunk(std::size_t index, const format::Chunk& chunk) {
+    chunk_ = index;
+    sequence_ = chunk.header.sequence;
+    close_segment(format::walk(chunk.units, *this));
+  }
+
+  EventIndex finish() &&;
+
+  void begin(Ticks delta, format::NameId /*name*/) {
+    time_ += delta;
+    ++own_depth_;
+  }
+  void end(Ticks delta) {
+    time_ += delta;
+    if (own_depth_ != 0) {
+      --own_depth_;
+    } else if (segment_.inherited_ends.size() < segment_.entry_depth) {
+      segment_.inherited_ends.push_back(time_);
+    }
+  }
+  void advance(Ticks delta) { time_ += delta; }
+  void typed(unsigned type, std::string_view payload, std::size_t offset);
+
+ private:
+  void open_segment(const format::Segment& record, std::size_t offset);
+  void close_segment(std::size_t offset);
+
+  trace::Losses& losses_;
+  EventIndex index_;
+  std::map<std::uint32_t, ThreadIndex> threads_;
+  std::map<std::uint32_t, std::vector<format::PastSlice>> past_by_tid_;
+
+  std::size_t chunk_ = 0;
+  std::uint64_t sequence_ = 0;
+  ThreadIndex* thread_ = nullptr;
+  SegmentIndex segment_;
+  Ticks time_ = 0;
+  std::size_t own_depth_ = 0;
+  std::unordered_set<std::uint64_t> own_ranges_;
+};
+
+void Indexer::typed(unsigned type, std::string_view payload, std::size_t offset) {
+  switch (type) {
+    case format::Segment::kType:
+      close_segment(offset);
+      if (const auto record = take<format::Segment>(payload)) open_segment(*record, offset);
+      break;
+    case format::ThreadName::kType:
+      if (thread_ == nullptr || segment_.ordinal < thread_->name_ordinal) break;
+      thread_->name = payload;
+      thread_->name_ordinal = segment_.ordinal;
+      break;
+    case format::SetTime::kType:
+      if (const auto record = take<format::SetTime>(payload))
+        time_ = std::max(time_, Ticks{record->time});
+      break;
+    case format::WideBegin::kType:
+      ++own_depth_;
+      break;
+    case format::RangeBegin::kType:
+      if (const auto range = take<format::RangeBegin>(payload))
+        own_ranges_.emplace(std::uint64_t{range->token});
+      break;
+    case format::RangeEnd::kType:
+      if (const auto range = take<format::RangeEnd>(payload)) {
+        const std::uint64_t token = range->token;
+        if (own_ranges_.erase(token) == 0) index_.range_ends[token] = time_;
+      }
+      break;
+    case format::Inputs::kType:
+      if (!index_.inputs.contains(payload)) index_.inputs.emplace(payload, trace::kNoDetail);
+      break;
+    case format::PastSlice::kType:
+      if (const auto slice = take<format::PastSlice>(payload)) {
+        past_by_tid_[std::uint32_t{slice->tid}].push_back(*slice);
+      }
+      break;
+    case format::OpenRange::kType:
+    case format::Instant::kType:
+    case format::Counter::kType:
+      break;
+    default:
+      losses_.add("unknown_records");
+  }
+}
+
+void Indexer::open_segment(const format::Segment& record, std::size_t offset) {
+  thread_ = &threads_[std::uint32_t{record.thread}];
+  thread_->tid = record.tid;
+  segment_ = {.chunk = chunk_,
+              .sequence = sequence_,
+              .first_unit = offset,
+              .ordinal = record.ordinal,
+              .start = record.time,
+              .entry_depth = record.depth};
+  time_ = record.time;
+  own_depth_ = 0;
+  own_ranges_.clear();
+}
+
+void Indexer::close_segment(std::size_t offset) {
+  if (thread_ == nullptr) {
+    if (offset != 0) losses_.add("damaged_chunks");
+    return;
+  }
+  segment_.end_unit = offset;
+  segment_.end = time_;
+  segment_.exit_depth = segment_.entry_depth - segment_.inherited_ends.size() + own_depth_;
+  index_.last_event = std::max(index_.last_event, time_);
+  std::exchange(thread_, nullptr)->segments.push_back(std::exchange(segment_, {}));
+}
+
+EventIndex Indexer::finish() && {
+  for (auto& [number, thread] : threads_) {
+    std::ranges::sort(thread.segments, {}, &SegmentIndex::ordinal);
+    index_.threads.push_back(std::move(thread));
+  }
+  for (auto& [tid, slices] : past_by_tid_) {
+    auto owner = std::ranges::find(index_.threads, tid, &ThreadIndex::tid);
+    if (owner == index_.threads.end()) owner = index_.threads.insert(owner, {.tid = tid});
+    std::ranges::stable_sort(slices, {}, [](const format::PastSlice& slice) {
+      return std::pair(Ticks{slice.start}, ~slice.end);
+    });
+    owner->past_slices = std::move(slices);
+  }
+  return std::move(index_);
+}
+
+}  // namespace
+
+EventIndex index_events(const ProcessFile& file, trace::Losses& losses, trace::Progress& progress) {
+  Indexer indexer(losses);
+  const auto chunk = std::make_unique<format::Chunk>();
+  const std::size_t count = file.chunk_count();
+  for (std::size_t index = 0; index < count; ++index) {
+    progress.advance(format::kChunkBytes);
+    const bool steady = file.read_chunk(index, *chunk);
+    // The recorder itself counts a chunk that it overwrites under us.
+    if (steady && chunk->header.stream == format::Stream::kEvents && chunk->header.sequence != 0) {
+      indexer.add_chunk(index, *chunk);
+    }
+  }
+  return std::move(indexer).finish();
+}
+
+}  // namespace tracewick::readers::wick

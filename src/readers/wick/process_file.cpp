@@ -1,0 +1,109 @@
+#include "readers/wick/process_file.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "format/identity.hpp"
+#include "trace/error.hpp"
+
+namespace tracewick::readers::wick {
+
+ProcessFile::ProcessFile(std::filesystem::path path)
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
+  if (descriptor_ >= 0) return;
+  const char* const fix = errno == EMFILE
+                              ? "Raise the limit with `ulimit -n`"
+                              : "Traces are private to their owner; check the permissions";
+  throw trace::FileError(path_, std::generic_category().message(errno), fix);
+}
+
+ProcessFile::~ProcessFile() { close(descriptor_); }
+
+std::size_t ProcessFile::size() const {
+  struct stat status{};
+  return fstat(descriptor_, &status) == 0 ? status.st_size : 0;
+}
+
+std::size_t ProcessFile::chunk_count() const {
+  const std::size_t body = std::max(size(), format::kHeaderBytes) - format::kHeaderBytes;
+  return (body + format::kChunkBytes - 1) / format::kChunkBytes;
+}
+
+bool ProcessFile::is_cut_short() const { return size() != format::chunk_offset(chunk_count()); }
+
+std::size_t ProcessFile::read(void* into, std::size_t bytes, std::size_t offset) const {
+  char* const buffer = static_cast<char*>(into);
+  std::size_t done = 0;
+  while (done < bytes) {
+    const ssize_t count =
+        pread(descriptor_, buffer + done, bytes - done, static_cast<off_t>(offset + done));
+    if (count == 0) break;
+    if (count > 0) {
+      done += count;
+    } else if (errno != EINTR) {
+      throw trace::FileError(path_, std::generic_category().message(errno), "Check the disk");
+    }
+  }
+  std::fill(buffer + done, buffer + bytes, 0);
+  return done;
+}
+
+bool ProcessFile::has_magic() const {
+  std::array<char, format::kMagic.size()> first{};
+  return read(first.data(), first.size(), 0) == first.size() && first == format::kMagic;
+}
+
+std::optional<format::FileHeader> ProcessFile::header() const {
+  format::FileHeader header{};
+  const bool whole = read(&header, sizeof header, 0) == sizeof header;
+  if (header.magic != format::kMagic) return std::nullopt;
+  if (header.version > format::kVersion) {
+    throw trace::FileError(
+        path_,
+        fmt::format("it has format version {}, and this tracewick reads up to {}", header.version,
+                    format::kVersion),
+        "Upgrade with `pip install -U tracewick`");
+  }
+  return whole ? std::optional(header) : std::nullopt;
+}
+
+format::ChunkHeader ProcessFile::chunk_header(std::size_t index) const {
+  format::ChunkHeader header{};
+  read(&header, sizeof header, format::chunk_offset(index));
+  return header;
+}
+
+bool ProcessFile::read_chunk(std::size_t index, format::Chunk& chunk) const {
+  const std::size_t offset = format::chunk_offset(index);
+  const std::size_t bytes = read(&chunk, sizeof chunk, offset);
+  if (bytes < sizeof chunk || chunk.header.sealed == 0) {
+    // A copy may catch a tag before its payload. Whatever it saw begun is whole in a second copy.
+    const std::size_t units = (std::max(bytes, sizeof chunk.header) - sizeof chunk.header) / 2;
+    const std::size_t used =
+        format::walk(std::span(chunk.units).first(units), format::IgnoreRecords{});
+    read(chunk.units.data(), used * sizeof(format::Unit), offset + sizeof chunk.header);
+    std::ranges::fill(std::span(chunk.units).subspan(used), 0);
+  }
+  return chunk_header(index).sequence == chunk.header.sequence;
+}
+
+trace::ProcessState state_of(const format::FileHeader& header) {
+  using enum trace::ProcessState;
+  if (header.ended != 0) return kExited;
+  static const format::ProcessIdentity kHere = format::own_identity();
+  const format::ProcessIdentity& there = header.process;
+  if (there.boot_id.view() != kHere.boot_id.view()) {
+    return there.host.view() == kHere.host.view() ? kDied : kUnknown;
+  }
+  if (there.pid_namespace != kHere.pid_namespace) return kUnknown;
+  return format::start_time_of(there.pid) == there.start_time ? kRunning : kDied;
+}
+
+}  // namespace tracewick::readers::wick

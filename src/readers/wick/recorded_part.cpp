@@ -1,0 +1,141 @@
+#include "readers/wick/recorded_part.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <utility>
+
+#include "readers/wick/inputs.hpp"
+#include "readers/wick/thread_scan.hpp"
+#include "trace/text.hpp"
+
+namespace tracewick::readers::wick {
+namespace {
+
+trace::StepSource source_of(format::StepSource stored) {
+  if (stored == format::StepSource::kOptimizer) return trace::StepSource::kOptimizer;
+  return stored == format::StepSource::kProfilerStep ? trace::StepSource::kProfilerStep
+                                                     : trace::StepSource::kMarked;
+}
+
+/// Keeps a damaged header's value out of later arithmetic.
+double plausible_cost(double nanoseconds) {
+  return nanoseconds >= 0 && nanoseconds < 1e6 ? nanoseconds : 0;
+}
+
+class RecordedPart : public trace::Part {
+ public:
+  RecordedPart(const std::filesystem::path& path, const Placement& placement, Depth depth,
+               trace::Progress& progress)
+      : path_(path), ids_(names) {
+    const ProcessFile file(path);
+    const std::optional<format::FileHeader> header = file.header();
+    if (!header) {
+      losses.add("unreadable_files");
+      return;
+    }
+    const bool whole = depth == Depth::kWhole;
+    if (whole) index_ = index_events(file, losses, progress);
+    Milestones milestones = read_sparse_streams(file, whole ? &ids_ : nullptr, losses);
+    milestones.samples.insert(milestones.samples.end(), header->first_samples.begin(),
+                              header->first_samples.end());
+    clock_ = ClockMap(std::move(milestones.samples), placement.offset);
+    min_duration_ = header->min_duration;
+    end_ = std::max(index_.last_event, clock_.last_sample());
+    for (const format::Step& step : milestones.steps) end_ = std::max(end_, Ticks{step.end});
+    for (auto& [payload, id] : index_.inputs)
+      id = details.intern(decode_inputs(payload, ids_, names));
+
+    if (file.is_cut_short()) losses.add("damaged_chunks");
+    // Read again, since a live job has lost more meanwhile.
+    for (const format::LossCounter& loss : file.header().value_or(*header).losses) {
+      losses.add_stored(loss.kind.view(), loss.count);
+    }
+    add_process(*header, placement, milestones.steps);
+    add_tracks();
+  }
+
+  void scan(const trace::Track& track, const trace::BatchSink& sink) const override {
+    // Opened for each scan, so that a trace may have more files than we may have descriptors.
+    const ProcessFile file(path_);
+    const ScanContext context{file, index_, clock_, ids_, names, min_duration_, end_};
+    lost_segments_[track.id] = scan_thread(context, index_.threads[track.id], sink);
+  }
+
+  [[nodiscard]] trace::Losses all_losses() const override {
+    trace::Losses all = losses;
+    for (const std::atomic<std::uint64_t>& count : lost_segments_) all.add("damaged_chunks", count);
+    return all;
+  }
+
+ private:
+  void add_process(const format::FileHeader& header, const Placement& placement,
+                   const std::vector<format::Step>& steps) {
+    const trace::Interval life{clock_(header.first_samples[0].ticks), clock_(end_)};
+    std::vector<trace::StepMark> marks;
+    marks.reserve(steps.size());
+    for (const format::Step& step : steps) {
+      const trace::Nanos end = clock_(step.end);
+      marks.push_back({source_of(step.source),
+                       step.tid,
+                       step.series,
+                       step.number,
+                       {std::min(clock_(step.start), end), end}});
+    }
+    // A sign that came only after the first step says nothing about its start.
+    const bool sign_is_early =
+        header.loop_start != 0 &&
+        std::ranges::all_of(steps, [&](const auto& step) { return header.loop_start < step.end; });
+    processes.push_back({
+        .pid = header.process.pid,
+        .rank = placement.rank,
+        .name = trace::valid_utf8(header.facts.name.view()),
+        .host = trace::valid_utf8(header.process.host.view()),
+        .state = placement.replaced_by_exec ? trace::ProcessState::kExited : state_of(header),
+        .time = life,
+        .steps =
+            find_steps(std::move(marks), sign_is_early ? clock_(header.loop_start) : life.start),
+        .costs = trace::EventCosts{plausible_cost(header.facts.call_cost_ns),
+                                   plausible_cost(header.facts.operator_cost_ns)},
+    });
+  }
+
+  void add_tracks() {
+    std::vector<trace::Track>& tracks = processes.front().tracks;
+    for (const ThreadIndex& thread : index_.threads) {
+      trace::Track track{.id = static_cast<std::uint32_t>(tracks.size()),
+                         .tid = thread.tid,
+                         .name = trace::valid_utf8(thread.name)};
+      const SegmentIndex* before = nullptr;
+      for (const SegmentIndex& segment : thread.segments) {
+        if (before == nullptr ? segment.ordinal != 0 : !segment.continues(*before)) {
+          track.complete_from = clock_(segment.start);
+          if (before != nullptr) losses.add("damaged_chunks");
+          losses.add("unknown_frames",
+                     segment.entry_depth - std::min(segment.entry_depth, format::kMaxListedFrames));
+        }
+        before = &segment;
+      }
+      tracks.push_back(std::move(track));
+    }
+    lost_segments_ = std::vector<std::atomic<std::uint64_t>>(tracks.size());
+  }
+
+  std::filesystem::path path_;
+  NameMap ids_;
+  EventIndex index_;
+  ClockMap clock_{{}, 0};
+  Ticks min_duration_ = 0;
+  Ticks end_ = 0;
+  mutable std::vector<std::atomic<std::uint64_t>> lost_segments_;
+};
+
+}  // namespace
+
+std::unique_ptr<trace::Part> open_part(const std::filesystem::path& path,
+                                       const Placement& placement, Depth depth,
+                                       trace::Progress& progress) {
+  return std::make_unique<RecordedPart>(path, placement, depth, progress);
+}
+
+}  // namespace tracewick::readers::wick

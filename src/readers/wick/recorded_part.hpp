@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+
+#include "readers/wick/wick.hpp"
+#include "trace/part.hpp"
+
+namespace tracewick::readers::wick {
+
+/// What a file learns from the others of its trace.
+struct Placement {
+  /// From the monotonic clock to the epoch. One for each boot, so that processes line up exactly.
+  trace::Nanos offset = 0;
+  std::optional<std::int64_t> rank;
+  bool replaced_by_exec = false;
+};
+
+std::unique_ptr<trace::Part> open_part(const std::filesystem::path& path,
+                                       const Placement& placement, Depth depth,
+                                       trace::Progress& progress);
+
+}  // namespace tracewick::readers::wick
