@@ -27,8 +27,10 @@ function(add_layer name)
   target_link_libraries(${name} PUBLIC settings ${ARGN})
 endfunction()
 
+add_layer(format)
+add_layer(recorder format Threads::Threads)
 add_layer(trace fmt Threads::Threads)
-add_layer(readers trace simdjson zlib)
+add_layer(readers format trace simdjson zlib)
 add_layer(analysis trace)
 add_layer(writers trace zlib)
 
@@ -37,7 +39,27 @@ target_link_libraries(_core PRIVATE readers analysis writers)
 # Keeps our copy of simdjson apart from any other in the process.
 target_link_options(_core PRIVATE -Wl,--exclude-libs,ALL)
 
-install(TARGETS _core LIBRARY DESTINATION tracewick)
+file(GLOB event_sources CONFIGURE_DEPENDS src/sources/*/*.cpp)
+list(FILTER event_sources EXCLUDE REGEX "/adapter.cpp$")
+nanobind_add_module(_recorder NB_DOMAIN tracewick NB_SUPPRESS_WARNINGS NOMINSIZE
+                    src/bindings/recorder_module.cpp ${event_sources})
+target_link_libraries(_recorder PRIVATE recorder)
+# The torch adapter and the public C header find the loaded recorder by this name.
+target_link_options(_recorder PRIVATE -Wl,-soname,libtracewick.so.1 -Wl,-Bsymbolic)
+
+# Lets a hook inline the recorder's fast path while the two still meet only in api.h.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT has_ipo)
+set_target_properties(recorder _recorder PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${has_ipo})
+foreach(target recorder _recorder)
+  target_compile_options(${target} PRIVATE -fno-plt -fno-semantic-interposition)
+endforeach()
+
+install(TARGETS _core _recorder LIBRARY DESTINATION tracewick)
+install(FILES python/tracewick.pth DESTINATION .)
+install(DIRECTORY include DESTINATION tracewick)
+install(FILES src/sources/torch/adapter.cpp DESTINATION tracewick/adapter)
+install(FILES src/recorder/api.h DESTINATION tracewick/adapter/recorder)
 
 if(TRACEWICK_DEVELOPMENT)
   add_subdirectory(tests/cpp)

@@ -1,1 +1,16 @@
-"""A flight recorder and profiler for Python and PyTorch jobs."""
+"""A flight recorder and profiler for Python and PyTorch jobs.
+
+The names in `__all__` are the public API. The submodules are not.
+"""
+
+import os as _os
+
+from tracewick.marks import counter, instant, span, step
+from tracewick.recording import trace
+
+__all__ = ["counter", "get_include", "instant", "span", "step", "trace"]
+
+
+def get_include() -> str:
+    """The folder to give a C or C++ compiler for `<tracewick/tracewick.h>`."""
+    return _os.path.join(_os.path.dirname(__file__), "include")

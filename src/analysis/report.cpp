@@ -1,6 +1,5 @@
 #include "analysis/report.hpp"
 
-#include <memory>
 #include <utility>
 
 #include "analysis/call_times.hpp"
@@ -47,24 +46,6 @@ Tables report(const trace::Trace& trace, trace::Progress& progress) {
   joined.overview.append_to(tables);
   joined.split.append_to(tables);
   joined.calls.append_to(tables);
-  return tables;
-}
-
-Tables outline(const trace::Trace& trace) {
-  Overview overview;
-  TimeSplit split;
-  trace::Progress unseen;
-  for (const trace::PartSource& source : trace) {
-    const std::unique_ptr<trace::Part> part = source.open(1, unseen);
-    for (const trace::Process& process : part->processes) {
-      overview.add(*part, process, {});
-      split.add(process, {});
-    }
-    overview.add_losses(part->all_losses());
-  }
-  Tables tables;
-  overview.append_to(tables);
-  split.append_to(tables);
   return tables;
 }
 

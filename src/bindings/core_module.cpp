@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "analysis/diff/diff.hpp"
+#include "analysis/outline.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/report.hpp"
 #include "readers/open.hpp"
@@ -89,6 +90,9 @@ void define(nb::module_& module) {
     return without_gil([&] {
       const trace::Trace first = readers::find_trace(before);
       return analysis::diff(first, readers::find_trace(after), progress);
+  module.def("outline", [](const Paths& files) {
+    return without_gil([&] {
+      return analysis::outline(readers::wick::sources_for(files, readers::wick::Depth::kOutline));
     });
   });
   define_export(module);

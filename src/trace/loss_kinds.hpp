@@ -19,6 +19,7 @@ inline constexpr auto kLossKinds = std::to_array<LossKind>({
     {"no_space", "events were dropped because the trace file could not grow; free some disk"},
     {"names_dropped", "names did not fit in the name table; their events appear as (unnamed)"},
     {"text_truncated", "names or arguments were cut to 12,000 bytes"},
+    {"counter_not_a_number", "counter values could not be converted to one number"},
     {"filtered_short", "calls and operators were shorter than --min-duration"},
     {"filtered_deep", "calls were deeper than --max-depth"},
     {"filtered_names", "functions and operators were left out by --include or --exclude"},

@@ -1,0 +1,76 @@
+"""Runs a command so that, from outside, we are hard to tell from the command itself."""
+
+from __future__ import annotations
+
+import os
+
+from tracewick import _recorder
+from tracewick.notice import notice
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    from typing import NoReturn
+else:
+    import _signal as signal  # The public module only adds enums, which are slow to import.
+
+FORWARDED = {
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGTERM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+    signal.SIGALRM,
+    signal.SIGABRT,
+}
+
+
+def _become(command: list[str], environment: dict[str, str], mask: set[int]) -> NoReturn:
+    status = 126
+    try:
+        _recorder.die_with_parent()  # SIGKILL cannot be forwarded.
+        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        os.execvpe(command[0], command, environment)
+    except OSError as error:
+        notice(f"cannot run {command[0]}: {error.strerror}")
+        status = 127 if isinstance(error, FileNotFoundError) else 126
+    finally:
+        os._exit(status)
+
+
+def run_to_end(command: list[str], environment: dict[str, str]) -> int:
+    """Returns the exit status, or minus the signal that ended it."""
+    awaited = {*FORWARDED, signal.SIGCHLD}
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    child = os.fork()
+    if child == 0:
+        _become(command, environment, set(mask))
+    while True:
+        received = signal.sigwaitinfo(awaited)
+        if received.si_signo == signal.SIGCHLD:
+            pid, status = os.waitpid(child, os.WNOHANG)
+            if pid == child:
+                return os.waitstatus_to_exitcode(status)
+        # The terminal signals the whole group, so the child already has those, but for a hang-up.
+        elif received.si_pid != child and (
+            received.si_code <= 0 or received.si_signo == signal.SIGHUP
+        ):
+            os.kill(child, received.si_signo)
+
+
+def exit_like(status: int) -> int:
+    """Dies of the same signal, if it was one."""
+    if status >= 0:
+        return status
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Our core would replace the program's.
+    if -status != signal.SIGKILL:
+        signal.signal(-status, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {-status})
+    os.kill(os.getpid(), -status)
+    return 128 - status

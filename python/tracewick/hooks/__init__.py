@@ -1,0 +1,1 @@
+"""What a traced process does about the libraries around it."""

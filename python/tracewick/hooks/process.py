@@ -1,0 +1,100 @@
+"""Names the process and its threads, finds its rank, and tells an exit from a death."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from tracewick import _recorder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType
+    from typing import Any
+
+RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
+LAUNCHERS = (
+    "torchrun",
+    "torch.distributed.run",
+    "torch.distributed.launch",
+    "accelerate",
+    "deepspeed",
+)
+HELPERS = ("multiprocessing.resource_tracker", "multiprocessing.forkserver")
+# These leave without running exit handlers. The other exec functions call the last two.
+ABRUPT_EXITS = ("_exit", "execv", "execve")
+
+_name = ""
+_originals: dict[str, Callable[..., Any]] = {}
+before_abrupt_exit: list[Callable[[], None]] = []
+
+
+def rename(name: str) -> None:
+    global _name
+    _name = name
+    _recorder.name_process(name)
+
+
+def _program_name() -> str:
+    """Never the arguments, which may hold secrets."""
+    script = sys.argv[0] if sys.argv else ""
+    if script not in ("-m", "-c"):
+        return os.path.basename(script) or "python"
+    given = sys.orig_argv[-len(sys.argv)]
+    if script == "-m":
+        return given.removeprefix("-m")
+    return next((helper for helper in HELPERS if helper in given), "python -c")
+
+
+def _rank_from_environment() -> int | None:
+    names: tuple[str, ...] = RANK_VARIABLES
+    if os.environ.get("SLURM_NTASKS", "1") != "1" and "SLURM_STEP_ID" in os.environ:
+        names += ("SLURM_PROCID",)
+    values = (os.environ.get(name, "") for name in names)
+    return next((int(value) for value in values if value.isdecimal() and len(value) < 10), None)
+
+
+def _on_process_body(frame: FrameType) -> None:
+    process = frame.f_locals["self"]
+    target = getattr(getattr(process, "_target", None), "__name__", None)
+    rename(f"{process.name} ({target})" if target else process.name)
+
+
+def _announcing(original: Callable[..., Any]) -> Callable[..., Any]:
+    def leave(*args: Any, **kwargs: Any) -> Any:
+        for callback in before_abrupt_exit:
+            callback()
+        _recorder.set_ended(True)
+        try:
+            return original(*args, **kwargs)
+        finally:
+            _recorder.set_ended(False)
+
+    # Lets pickle find it, as when os._exit is the target of a spawned process.
+    leave.__module__, leave.__doc__ = "os", original.__doc__
+    leave.__name__ = leave.__qualname__ = original.__name__
+    return leave
+
+
+def install() -> None:
+    if not _name:
+        rename(_program_name())
+        os.register_at_fork(
+            after_in_child=lambda: rename(f"fork of {_name.removeprefix('fork of ')}")
+        )
+    # Under srun or mpirun a launcher is numbered too, but it is no rank of the job.
+    if _name not in LAUNCHERS and (rank := _rank_from_environment()) is not None:
+        _recorder.set_rank(rank)
+    _recorder.set_role("/threading.py", "_bootstrap_inner", "thread body")
+    _recorder.set_callbacks("/multiprocessing/process.py", "_bootstrap", on_enter=_on_process_body)
+    for name in ABRUPT_EXITS:
+        _originals[name] = getattr(os, name)
+        setattr(os, name, _announcing(_originals[name]))
+
+
+def remove() -> None:
+    while _originals:
+        name, original = _originals.popitem()
+        if getattr(getattr(os, name), "__globals__", None) is globals():
+            setattr(os, name, original)

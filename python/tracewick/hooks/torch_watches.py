@@ -1,0 +1,90 @@
+"""Tells the recorder which of torch's functions matter, and attaches to torch once it is there."""
+
+from __future__ import annotations
+
+import sys
+
+from tracewick import _recorder
+from tracewick.hooks import process
+from tracewick.notice import notice
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType
+
+    from tracewick.settings import Settings
+
+LOADER = "/torch/utils/data/dataloader.py"
+OPTIMIZER = "/torch/optim/optimizer.py"
+PROFILER = "/torch/autograd/profiler.py"
+MODULE_CALL = ("/torch/nn/modules/module.py", "_call_impl")
+NEXT_BATCH = (LOADER, "__next__")
+OPTIMIZER_STEP = (OPTIMIZER, "wrapper")
+RANGE_BEGIN = (PROFILER, "__enter__")
+RANGE_END = (PROFILER, "__exit__")
+PROFILER_START = (PROFILER, "_prepare_trace")
+
+_detach: Callable[[], None] | None = None
+
+
+def install(settings: Settings) -> None:
+    _recorder.set_role(*NEXT_BATCH, "data wait", "DataLoader wait")
+    _recorder.set_role(LOADER, "_get_iterator", "data wait", "DataLoader start")
+    _recorder.set_role(*OPTIMIZER_STEP, "optimizer step")
+    _recorder.set_role(OPTIMIZER, "zero_grad", "loop sign")
+    _recorder.set_role(*MODULE_CALL, "loop sign")
+    _recorder.set_callbacks("/torch/utils/data/_utils/worker.py", "_worker_loop", _name_worker)
+    _recorder.set_callbacks(
+        "/torch/distributed/distributed_c10d.py", "init_process_group", on_return=_note_rank
+    )
+    # A function must be declared before its first call, and the fallback may need these.
+    for watch in (RANGE_BEGIN, RANGE_END, PROFILER_START):
+        _recorder.set_callbacks(*watch)
+
+    def on_import(frame: FrameType) -> None:
+        if frame.f_globals.get("__name__") == "torch":
+            _attach(settings)
+
+    _recorder.set_callbacks("/torch/__init__.py", "<module>", on_return=on_import)
+    if hasattr(sys.modules.get("torch"), "autograd"):
+        _note_rank(None)
+        _attach(settings)
+
+
+def remove() -> None:
+    global _detach
+    detach, _detach = _detach, None
+    if detach is not None:
+        detach()
+
+
+def _name_worker(frame: FrameType) -> None:
+    process.rename(f"DataLoader worker {frame.f_locals.get('worker_id', '')}".rstrip())
+
+
+def _note_rank(_: FrameType | None) -> None:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        _recorder.set_rank(distributed.get_rank())
+
+
+def _attach(settings: Settings) -> None:
+    global _detach
+    if _detach is not None:
+        return
+    from tracewick.hooks import torch_adapter
+
+    try:
+        _detach = torch_adapter.attach(settings.shapes)
+        return
+    except torch_adapter.Unavailable as reason:
+        notice(f"operators come from torch.profiler, at a higher cost and without shapes: {reason}")
+    try:
+        from tracewick.hooks.torch_fallback import Fallback
+
+        _detach = Fallback().stop
+        _recorder.count_loss("operators_from_fallback")
+    except Exception as error:
+        notice(f"operators are not recorded, as torch.profiler failed too: {error!r}")
+        _recorder.count_loss("operators_missing")

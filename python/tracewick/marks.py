@@ -1,0 +1,83 @@
+"""Spans, instants, counters and steps that a program marks itself."""
+
+from __future__ import annotations
+
+import sys
+
+from tracewick import _recorder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, SupportsFloat, TypeVar
+
+    Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _compiling() -> bool:
+    """True as Dynamo reads this code. It cannot follow a call into C, and would break the graph."""
+    return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+
+
+class _Span(_recorder.Span):
+    __slots__ = ()
+
+    def __call__(self, function: Function) -> Function:
+        return _decorate(function, self._name)
+
+
+def span(name: str) -> _Span:
+    """A named range: `with span("load"):`, or `@span("load")` on a function."""
+    if _compiling():
+        import contextlib
+
+        # Dynamo can resume inside this manager after a graph break, but not inside one of ours.
+        return contextlib.nullcontext()  # type: ignore[return-value]
+    return _Span(name)
+
+
+def instant(name: str) -> None:
+    """Marks this moment on the thread's timeline."""
+    if not _compiling():
+        _recorder.instant(name)
+
+
+def counter(name: str, value: SupportsFloat) -> None:
+    """Adds a sample to the series `name`."""
+    if not _compiling():
+        _recorder.counter(name, value)
+
+
+def step() -> None:
+    """Ends a step. Marked steps replace those found from the optimiser or torch.profiler."""
+    if not _compiling():
+        _recorder.step()
+
+
+def _decorate(function: Function, name: str) -> Function:
+    import functools
+    import inspect
+
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        with span(name):
+            return function(*args, **kwargs)
+
+    def generator(*args: Any, **kwargs: Any) -> Any:
+        with span(name):
+            return (yield from function(*args, **kwargs))
+
+    async def coroutine(*args: Any, **kwargs: Any) -> Any:
+        with span(name):
+            return await function(*args, **kwargs)
+
+    if inspect.isasyncgenfunction(function):
+        raise TypeError("span cannot decorate an async generator; use `with span(...)` inside it")
+    wrapper: Any = plain
+    if inspect.iscoroutinefunction(function):
+        wrapper = coroutine
+    elif inspect.isgeneratorfunction(function):
+        wrapper = generator
+    # Dynamo limits recompilations by code object, so decorated functions must not share one.
+    wrapper.__code__ = wrapper.__code__.replace()
+    decorated: Function = functools.update_wrapper(wrapper, function)  # type: ignore[assignment]
+    return decorated

@@ -1,0 +1,138 @@
+"""Starts and stops this process's recording."""
+
+from __future__ import annotations
+
+import atexit
+import gc
+import os
+
+from tracewick import _recorder, folder
+from tracewick.hooks import process, torch_watches
+from tracewick.notice import notice
+from tracewick.settings import VARIABLE, Settings
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+_current: Settings | None = None
+
+
+def _start(settings: Settings) -> bool:
+    """On failure it warns, and the job runs untraced."""
+    global _current
+    _current = settings
+    try:
+        process.install()
+        _recorder.start(
+            os.fsencode(settings.folder),
+            settings.max_bytes,
+            settings.min_duration_ns,
+            settings.max_depth,
+            settings.include,
+            settings.exclude,
+        )
+        torch_watches.install(settings)
+        gc.callbacks.append(_recorder.on_collection)
+        # Handlers run in reverse, so the job's own are still recorded.
+        atexit.register(_stop)
+        _recorder.hook_calls(os.path.dirname(__file__) + os.sep, settings.c_calls)
+    except Exception as error:
+        notice(f"process {os.getpid()} is not recorded: {error}")
+        _stop()
+    return _current is not None
+
+
+def _stop() -> None:
+    global _current
+    if _current is None:
+        return
+    _current = None
+    try:
+        torch_watches.remove()
+    except Exception as error:
+        notice(f"the last operators may be missing: {error!r}")
+    _recorder.stop()
+    process.remove()
+    atexit.unregister(_stop)
+    if _recorder.on_collection in gc.callbacks:
+        gc.callbacks.remove(_recorder.on_collection)
+
+
+def start_from_environment() -> None:
+    """tracewick.pth calls this as an interpreter starts, in a virtual environment twice."""
+    if _current is not None:
+        return
+    try:
+        settings = Settings.decode(os.environ[VARIABLE])
+    except ValueError as error:
+        notice(f"process {os.getpid()} is not recorded: {error}")
+        return
+    _start(settings)
+
+
+class trace:
+    """Records the `with` block, on every thread, and the child processes started in it.
+
+    The options are those of `tracewick run`. If `path` already holds something, the trace goes to
+    the next free name beside it. Inside another recording, the block does nothing new.
+    """
+
+    path: str | None
+    """The trace folder, once the block has begun; None if recording could not start."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        min_duration: str = "0",
+        max_size: str | int = "256M",
+        max_depth: int | None = None,
+        include: Iterable[str] = (),
+        exclude: Iterable[str] = (),
+        c_calls: bool = False,
+        shapes: bool = False,
+    ) -> None:
+        self._wanted = None if path is None else os.fspath(path)
+        self._settings = Settings(
+            min_duration=min_duration,
+            max_size=max_size,
+            max_depth=max_depth,
+            include=include,
+            exclude=exclude,
+            c_calls=c_calls,
+            shapes=shapes,
+        )
+        self._started: list[bool] = []
+        self.path = None
+
+    def __enter__(self) -> trace:
+        self._started.append(self._begin())
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        if self._started.pop():
+            _stop()
+            os.environ.pop(VARIABLE, None)
+
+    def _begin(self) -> bool:
+        if _current is not None:
+            self.path = _current.folder
+            if self._wanted is not None:
+                notice(f"already recording to {self.path}, so {self._wanted} is not written")
+            return False
+        self.path = None
+        try:
+            chosen = folder.claim_free_name(self._wanted or f"trace{folder.SUFFIX}")
+        except OSError as error:
+            notice(f"nothing is recorded: {error}. Give trace() a folder that you can write to.")
+            return False
+        if self._wanted not in (None, chosen):
+            notice(f"{self._wanted} is taken, so this trace goes to {chosen}")
+        self._settings.folder = os.path.abspath(chosen)
+        os.environ[VARIABLE] = self._settings.encode()
+        if _start(self._settings):
+            self.path = self._settings.folder
+        else:
+            del os.environ[VARIABLE]
+        return self.path is not None

@@ -1,0 +1,33 @@
+"""The few lines with which `tracewick run` ends."""
+
+from __future__ import annotations
+
+from tracewick.text.layout import byte_size, counted, duration, printable
+from tracewick.text.overview import process_sentence
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tracewick._core import Tables
+
+
+def _for_shell(path: str) -> str:
+    if all(char.isalnum() or char in "_-./" for char in path):
+        return path
+    import shlex
+
+    return shlex.quote(path)
+
+
+def summary(outline: Tables, path: str, size: int) -> list[str]:
+    if not outline["processes"]:
+        return ["no Python process was recorded; tracewick must be installed in the job's Python"]
+    lines = [f"recorded {process_sentence(outline['processes'])} ({byte_size(size)})"]
+    if outline["step_times"]:
+        row = max(outline["step_times"], key=lambda row: row["median_ns"])
+        times = f"median {duration(row['median_ns'])}, slowest {duration(row['slowest_ns'])}"
+        lines.append(f"{counted(row['steps'], 'step')}: {times}")
+    if outline["losses"]:
+        losses = ", ".join(f"{row['kind']} {row['count']:,}" for row in outline["losses"])
+        lines.append(f"losses: {losses}")
+    lines.append(f"see where the time went: tracewick report {_for_shell(path)}")
+    return [printable(line) for line in lines]

@@ -1,0 +1,53 @@
+#include "analysis/outline.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "analysis/overview.hpp"
+#include "trace/fold.hpp"
+
+namespace tracewick::analysis {
+namespace {
+
+struct Outline {
+  Overview overview;
+  Table step_times{"step_times", {"steps", "median_ns", "slowest_ns"}};
+
+  void merge(Outline&& other) {
+    overview.merge(std::move(other.overview));
+    step_times.take_rows(other.step_times);
+  }
+};
+
+void add_step_times(const trace::Steps& steps, Table& table) {
+  std::vector<trace::Nanos> times;
+  times.reserve(steps.list.size());
+  for (const trace::Step& step : steps.list) times.push_back(step.time.length());
+  if (steps.first_is_warm_up && times.size() > 1) times.erase(times.begin());
+  if (times.empty()) return;
+  std::ranges::sort(times);
+  table.add(steps.list.size(), (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2,
+            times.back());
+}
+
+Outline outline_part(const trace::Part& part) {
+  Outline result;
+  for (const trace::Process& process : part.processes) {
+    result.overview.add(part, process, {});
+    add_step_times(process.steps, result.step_times);
+  }
+  result.overview.add_losses(part.all_losses());
+  return result;
+}
+
+}  // namespace
+
+Tables outline(const trace::Trace& trace) {
+  trace::Progress unseen;
+  const Outline joined = trace::fold_parts(trace, unseen, outline_part);
+  Tables tables{joined.step_times};
+  joined.overview.append_to(tables);
+  return tables;
+}
+
+}  // namespace tracewick::analysis

@@ -1,0 +1,131 @@
+// tracewick._recorder: the recording half, and the only native code that a traced process loads.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+#include <sys/prctl.h>
+
+#include <csignal>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "recorder/session.hpp"
+#include "sources/cpython/annotations.hpp"
+#include "sources/cpython/call_cost.hpp"
+#include "sources/cpython/calls.hpp"
+#include "sources/cpython/hooks.hpp"
+#include "sources/cpython/watches.hpp"
+#include "sources/torch/profiler_window.hpp"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+namespace tracewick::bindings {
+namespace {
+
+void check(bool succeeded) {
+  if (!succeeded) throw nb::python_error();
+}
+
+std::string path_from(const nb::bytes& path) { return {path.c_str(), path.size()}; }
+
+void start(const nb::bytes& folder, std::size_t max_bytes, std::int64_t min_duration_ns,
+           std::uint32_t max_depth, std::vector<std::string> include,
+           std::vector<std::string> exclude) {
+  recorder::start({path_from(folder),
+                   max_bytes,
+                   std::chrono::nanoseconds(min_duration_ns),
+                   max_depth,
+                   {std::move(include), std::move(exclude)}});
+}
+
+void hook_calls(const nb::str& own_folder, bool c_calls) {
+  if (!cpython::prepare_calls(cpython::utf8(own_folder.ptr()))) {
+    throw std::runtime_error("other tools have taken every slot on code objects");
+  }
+  cpython::CallCost cost;
+  cpython::adopt_running_frames();
+  check(cpython::install_hooks(c_calls));
+  cost.measure_recorded();
+}
+
+void stop() {
+  const bool removed = cpython::remove_hooks();
+  recorder::stop();
+  check(removed);
+}
+
+void set_role(std::string_view file_ending, std::string_view function, std::string_view role,
+              std::string_view label) {
+  using enum cpython::Role;
+  static const std::map<std::string_view, cpython::Role> kRoles = {
+      {"data wait", kDataWait},
+      {"optimizer step", kOptimizerStep},
+      {"loop sign", kLoopSign},
+      {"thread body", kThreadBody}};
+  cpython::Watch& watch = cpython::declare_watch(file_ending, function);
+  watch.role = kRoles.at(role);
+  watch.label = tw_intern(TW_DATA_WAIT, as_text(label), {}, 0);
+}
+
+void set_callbacks(std::string_view file_ending, std::string_view function, nb::object on_enter,
+                   nb::object on_return, std::int64_t pause_ns) {
+  const auto reference = [](nb::object callback) {
+    return callback.is_none() ? nullptr : cpython::own(callback.release().ptr());
+  };
+  cpython::Watch& watch = cpython::declare_watch(file_ending, function);
+  watch.on_enter = reference(std::move(on_enter));
+  watch.on_return = reference(std::move(on_return));
+  watch.pause = std::chrono::nanoseconds(pause_ns);
+}
+
+void define_control(nb::module_& module) {
+  module.def("start", start, "folder"_a, "max_bytes"_a, "min_duration_ns"_a, "max_depth"_a,
+             "include"_a, "exclude"_a);
+  module.def("hook_calls", hook_calls);
+  module.def("stop", stop);
+  module.def("set_ended", recorder::set_ended);
+  module.def("set_role", set_role, "file_ending"_a, "function"_a, "role"_a, "label"_a = "");
+  module.def("set_callbacks", set_callbacks, "file_ending"_a, "function"_a,
+             "on_enter"_a = nb::none(), "on_return"_a = nb::none(), "pause_ns"_a = 0);
+  module.def("name_process", [](const nb::str& name) {
+    const std::string text = cpython::utf8(name.ptr());
+    recorder::update_facts([&](format::ProcessFacts& facts) { facts.name.assign(text); });
+  });
+  module.def("set_rank", [](std::int64_t rank) {
+    recorder::update_facts([=](format::ProcessFacts& facts) { facts.rank = rank; });
+  });
+  module.def("count_loss", [](const char* kind) { tw_count_loss(kind, 1); });
+}
+
+void define_fallback(nb::module_& module) {
+  static torch::ProfilerWindow window;
+  module.def("open_window", [] { window.open(); });
+  module.def("close_window", [] { window.close(); });
+  module.def("record_window", [](const nb::list& events) { check(window.record(events.ptr())); });
+  module.def("ticks", [] { return tw_ticks(); });
+  module.def("profiler_step",
+             [](std::int64_t number, std::uint64_t start) { tw_profiler_step(number, start); });
+}
+
+void define_environment(nb::module_& module) {
+  module.def("uses_cpu_counter", [] { return recorder::kCounterIsUsable; });
+  module.def("reason_to_buffer",
+             [](const nb::bytes& folder) { return recorder::reason_to_buffer(path_from(folder)); });
+  module.def("die_with_parent", [] { prctl(PR_SET_PDEATHSIG, SIGKILL); });
+}
+
+}  // namespace
+}  // namespace tracewick::bindings
+
+NB_MODULE(_recorder, module) {
+  using namespace tracewick;
+  nb::set_leak_warnings(false);  // They would appear in the job's output.
+  bindings::check(cpython::define_annotations(module.ptr()));
+  bindings::define_control(module);
+  bindings::define_fallback(module);
+  bindings::define_environment(module);
+}

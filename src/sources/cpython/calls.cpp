@@ -1,0 +1,140 @@
+#include "sources/cpython/calls.hpp"
+
+#include <deque>
+#include <new>
+#include <utility>
+#include <vector>
+
+#include "sources/cpython/watches.hpp"
+
+namespace tracewick::cpython {
+
+Py_ssize_t detail::code_slot = -1;
+
+namespace {
+
+using detail::kSpecial;
+
+/// What a code object's slot says.
+struct Meaning {
+  tw_name* name = nullptr;  ///< Null for our own code.
+  Watch* watch = nullptr;
+};
+
+struct State {
+  std::string own_folder;
+  Meaning own_code;
+  std::deque<Meaning> watched;
+};
+
+/// Never destroyed: code objects point into it until the process ends.
+State& state() {
+  static State& instance = *new State;
+  return instance;
+}
+
+/// The recorder asks for a thread's callers when a frame starts; that frame is not one of them.
+thread_local bool innermost_is_starting = true;
+
+void* special(Meaning& meaning) { return reinterpret_cast<char*>(&meaning) + kSpecial; }
+
+void* describe(PyCodeObject* code, PyFrameObject* frame) {
+  const std::string file = utf8(code->co_filename);
+  if (file.starts_with(state().own_folder)) return special(state().own_code);
+  tw_name* const name = tw_intern(TW_PYTHON_CALL, as_text(qualified_name(code, frame)),
+                                  as_text(file), code->co_firstlineno);
+  Watch* const watch = find_watch(file, utf8(code->co_name));
+  return watch == nullptr ? name : special(state().watched.emplace_back(Meaning{name, watch}));
+}
+
+void set_slot(PyCodeObject* code, void* slot) {
+  if (PyUnstable_Code_SetExtra(reinterpret_cast<PyObject*>(code), detail::code_slot, slot) != 0) {
+    PyErr_Clear();  // Out of memory. The code is described again on its next call.
+  }
+}
+
+Meaning meaning_of(PyCodeObject* code, PyFrameObject* frame = nullptr) noexcept {
+  void* slot = detail::slot_of(code);
+  if (slot == nullptr) {
+    try {
+      slot = describe(code, frame);
+    } catch (const std::bad_alloc&) {
+      tw_count_loss("names_dropped", 1);
+      return {};
+    }
+    set_slot(code, slot);
+  }
+  if ((reinterpret_cast<std::uintptr_t>(slot) & kSpecial) == 0)
+    return {static_cast<tw_name*>(slot)};
+  return *reinterpret_cast<Meaning*>(static_cast<char*>(slot) - kSpecial);
+}
+
+/// A watched frame has another key than its code, so that its end misses the fast path.
+const void* key_of(const PyCodeObject* code, const Meaning& meaning) {
+  return reinterpret_cast<const char*>(code) + (meaning.watch == nullptr ? 0 : kSpecial);
+}
+
+void provide_stack() {
+  std::vector<Reference> frames;
+  for (Reference frame = own(PyThreadState_GetFrame(PyThreadState_Get())); frame;) {
+    Reference caller = own(PyFrame_GetBack(reinterpret_cast<PyFrameObject*>(frame.get())));
+    frames.push_back(std::exchange(frame, std::move(caller)));
+  }
+  if (innermost_is_starting && !frames.empty()) frames.erase(frames.begin());
+  while (!frames.empty()) {
+    auto* const frame = reinterpret_cast<PyFrameObject*>(frames.back().get());
+    PyCodeObject* const code = code_of(frame);
+    const Meaning meaning = meaning_of(code, frame);
+    if (meaning.name != nullptr) tw_adopt(meaning.name, key_of(code, meaning));
+    if (meaning.watch != nullptr) meaning.watch->adopted(frame);
+    frames.pop_back();
+  }
+}
+
+}  // namespace
+
+bool prepare_calls(std::string own_folder) {
+  state().own_folder = std::move(own_folder);
+  if (detail::code_slot < 0) detail::code_slot = PyUnstable_Eval_RequestCodeExtraIndex(nullptr);
+  tw_set_stack_provider(provide_stack);
+  return detail::code_slot >= 0;
+}
+
+Outcome detail::enter_unusual(PyCodeObject* code) noexcept {
+  const Meaning meaning = meaning_of(code);
+  if (meaning.name == nullptr) return Outcome::kUnwanted;
+  if (meaning.watch == nullptr) {
+    return tw_enter(meaning.name, code) ? Outcome::kDone : Outcome::kUnwanted;
+  }
+  tw_find_callers();
+  if (!meaning.watch->entered()) return Outcome::kRaised;
+  tw_enter(meaning.name, key_of(code, meaning));
+  return Outcome::kDone;
+}
+
+Outcome detail::leave_unusual(PyCodeObject* code, bool raised) noexcept {
+  const Meaning meaning = meaning_of(code);
+  if (meaning.name == nullptr) return Outcome::kUnwanted;
+  if (meaning.watch == nullptr && tw_is_muted(meaning.name)) return Outcome::kUnwanted;
+  adopt_running_frames();
+  tw_leave(key_of(code, meaning));
+  return meaning.watch == nullptr || meaning.watch->left(raised) ? Outcome::kDone
+                                                                 : Outcome::kRaised;
+}
+
+void adopt_running_frames() {
+  innermost_is_starting = false;
+  tw_find_callers();
+  innermost_is_starting = true;
+}
+
+bool is_recorded(PyCodeObject* code) noexcept {
+  tw_name* const name = meaning_of(code).name;
+  return name != nullptr && !tw_is_muted(name);
+}
+
+void always_record(PyCodeObject* code) {
+  set_slot(code, tw_intern(TW_TEXT, as_text(utf8(code->co_name)), {}, 0));
+}
+
+}  // namespace tracewick::cpython

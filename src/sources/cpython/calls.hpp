@@ -1,0 +1,55 @@
+#pragma once
+
+// Turns the start and end of a Python frame into records, whichever hook reported them.
+
+#include <cstdint>
+#include <string>
+
+#include "recorder/api.h"
+#include "sources/cpython/frames.hpp"
+
+namespace tracewick::cpython {
+
+enum class Outcome : std::uint8_t {
+  kDone,
+  kUnwanted,  ///< This code is not recorded, so its events may be switched off.
+  kRaised,    ///< An exception is set, and belongs to the job.
+};
+
+/// Code under `own_folder` is never recorded. False if no slot on code objects is left.
+bool prepare_calls(std::string own_folder);
+
+namespace detail {
+extern Py_ssize_t code_slot;
+/// Set in the slot of code that needs more than a record; the rest then points to the reason.
+inline constexpr std::uintptr_t kSpecial = 1;
+
+inline void* slot_of(PyCodeObject* code) {
+  void* slot = nullptr;
+  PyUnstable_Code_GetExtra(reinterpret_cast<PyObject*>(code), code_slot, &slot);
+  return slot;
+}
+Outcome enter_unusual(PyCodeObject* code) noexcept;
+Outcome leave_unusual(PyCodeObject* code, bool raised) noexcept;
+}  // namespace detail
+
+/// The name is kept on the code object, because addresses of freed code get reused.
+inline Outcome enter_frame(PyCodeObject* code) {
+  void* const slot = detail::slot_of(code);
+  if (slot == nullptr || (reinterpret_cast<std::uintptr_t>(slot) & detail::kSpecial) != 0) {
+    return detail::enter_unusual(code);
+  }
+  return tw_enter(static_cast<tw_name*>(slot), code) ? Outcome::kDone : Outcome::kUnwanted;
+}
+
+inline Outcome leave_frame(PyCodeObject* code, bool raised) {
+  return tw_leave_innermost(code) ? Outcome::kDone : detail::leave_unusual(code, raised);
+}
+
+/// Records the frames that the calling thread is in, if that has not happened yet.
+void adopt_running_frames();
+bool is_recorded(PyCodeObject* code) noexcept;
+/// Records `code` whatever the filters say.
+void always_record(PyCodeObject* code);
+
+}  // namespace tracewick::cpython

@@ -1,0 +1,11 @@
+#pragma once
+
+// The interpreter's way of reporting calls: sys.monitoring from 3.12, the profile hook before.
+
+namespace tracewick::cpython {
+
+/// On every thread. False, with a Python exception set, on failure.
+bool install_hooks(bool c_calls);
+bool remove_hooks();
+
+}  // namespace tracewick::cpython

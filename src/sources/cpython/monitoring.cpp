@@ -1,0 +1,149 @@
+#include <Python.h>
+
+#if PY_VERSION_HEX >= 0x030C0000
+
+#include <array>
+#include <cstddef>
+#include <utility>
+
+#include "sources/cpython/c_calls.hpp"
+#include "sources/cpython/calls.hpp"
+#include "sources/cpython/hooks.hpp"
+
+namespace tracewick::cpython {
+namespace {
+
+/// Debuggers, coverage, profilers and optimisers have agreed on 0, 1, 2 and 5.
+constexpr std::array kToolIds = {4, 3, 2};
+
+int tool_id = -1;
+PyObject* disable = nullptr;
+bool installed_before = false;
+
+PyCodeObject* code_in(PyObject* const* arguments) {
+  return reinterpret_cast<PyCodeObject*>(arguments[0]);
+}
+
+/// Python refuses to switch off the events that exceptions cause.
+template <bool kMayDisable>
+PyObject* answer(Outcome outcome) {
+  if (outcome == Outcome::kDone) [[likely]] {
+    Py_RETURN_NONE;
+  }
+  if (outcome == Outcome::kRaised) return nullptr;
+  return Py_NewRef(kMayDisable ? disable : Py_None);
+}
+
+template <bool kByException>
+PyObject* on_enter(PyObject* /*self*/, PyObject* const* arguments, std::size_t /*count*/,
+                   PyObject* /*keywords*/) {
+  return answer<!kByException>(enter_frame(code_in(arguments)));
+}
+
+template <bool kByException>
+PyObject* on_leave(PyObject* /*self*/, PyObject* const* arguments, std::size_t /*count*/,
+                   PyObject* /*keywords*/) {
+  return answer<!kByException>(leave_frame(code_in(arguments), kByException));
+}
+
+PyObject* on_call(PyObject* /*self*/, PyObject* const* arguments, std::size_t /*count*/,
+                  PyObject* /*keywords*/) {
+  if (PyFunction_Check(arguments[2])) Py_RETURN_NONE;
+  if (!is_recorded(code_in(arguments))) return Py_NewRef(disable);
+  enter_c_call(arguments[2]);
+  Py_RETURN_NONE;
+}
+
+PyObject* on_c_return(PyObject* /*self*/, PyObject* const* arguments, std::size_t /*count*/,
+                      PyObject* /*keywords*/) {
+  leave_c_call(arguments[2]);
+  Py_RETURN_NONE;
+}
+
+struct Subscription {
+  const char* event;
+  vectorcallfunc handler;
+  bool for_c_calls = false;
+};
+
+constexpr std::array kSubscriptions = {
+    Subscription{"PY_START", on_enter<false>},  Subscription{"PY_RESUME", on_enter<false>},
+    Subscription{"PY_THROW", on_enter<true>},   Subscription{"PY_RETURN", on_leave<false>},
+    Subscription{"PY_YIELD", on_leave<false>},  Subscription{"PY_UNWIND", on_leave<true>},
+    Subscription{"CALL", on_call, true},        Subscription{"C_RETURN", on_c_return, true},
+    Subscription{"C_RAISE", on_c_return, true},
+};
+
+/// The interpreter jumps straight to `handler`. A built-in function would add a recursion check,
+/// which costs time and can raise RecursionError in a job that is near its limit.
+struct Callback {
+  PyObject base;
+  vectorcallfunc handler;
+};
+
+Reference make_callback(vectorcallfunc handler) {
+  static PyTypeObject type = [] {
+    PyTypeObject fields{};
+    Py_SET_REFCNT(&fields, 1);
+    fields.tp_name = "tracewick.Callback";
+    fields.tp_basicsize = sizeof(Callback);
+    fields.tp_vectorcall_offset = offsetof(Callback, handler);
+    fields.tp_call = PyVectorcall_Call;
+    fields.tp_flags = Py_TPFLAGS_HAVE_VECTORCALL;
+    return fields;
+  }();
+  if (PyType_Ready(&type) != 0) return nullptr;
+  Callback* const callback = PyObject_New(Callback, &type);
+  if (callback != nullptr) callback->handler = handler;
+  return own(callback);
+}
+
+template <typename... Arguments>
+Reference call_monitoring(const char* function, const char* format, Arguments... arguments) {
+  return own(PyObject_CallMethod(PySys_GetObject("monitoring"), function, format, arguments...));
+}
+
+bool claim_tool_id() {
+  for (const int id : kToolIds) {
+    PyErr_Clear();
+    if (call_monitoring("use_tool_id", "is", id, "tracewick")) {
+      tool_id = id;
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+bool install_hooks(bool c_calls) {
+  if (!claim_tool_id()) return false;
+  PyObject* const monitoring = PySys_GetObject("monitoring");
+  if (disable == nullptr) disable = attribute(monitoring, "DISABLE").release();
+  const Reference events = attribute(monitoring, "events");
+  long wanted = 0;
+  for (const Subscription& subscription : kSubscriptions) {
+    if (subscription.for_c_calls && !c_calls) continue;
+    const long event = PyLong_AsLong(attribute(events.get(), subscription.event).get());
+    const Reference callback = make_callback(subscription.handler);
+    if (!callback || !call_monitoring("register_callback", "ilO", tool_id, event, callback.get())) {
+      return false;
+    }
+    wanted |= event;
+  }
+  // Code that an earlier recording's filters switched off would otherwise stay off.
+  if (std::exchange(installed_before, true) && !call_monitoring("restart_events", nullptr)) {
+    return false;
+  }
+  return call_monitoring("set_events", "il", tool_id, wanted) != nullptr;
+}
+
+bool remove_hooks() {
+  const int id = std::exchange(tool_id, -1);
+  return id < 0 ||
+         (call_monitoring("set_events", "ii", id, 0) && call_monitoring("free_tool_id", "i", id));
+}
+
+}  // namespace tracewick::cpython
+
+#endif

@@ -1,0 +1,110 @@
+#include "sources/cpython/watches.hpp"
+
+#include <array>
+#include <deque>
+#include <utility>
+
+namespace tracewick::cpython {
+namespace {
+
+/// Never destroyed: its references must not be released after the interpreter has gone.
+std::deque<Watch>& watches() {
+  static auto& all = *new std::deque<Watch>;
+  return all;
+}
+
+/// Wrappers such as ZeRO step an inner optimiser; only the outermost call ends a step.
+struct OptimizerCall {
+  std::uint32_t epoch = 0;
+  std::uint32_t depth = 0;
+  const PyObject* optimizer = nullptr;
+};
+thread_local OptimizerCall optimizer_call;
+
+void enter_optimizer() {
+  if (optimizer_call.epoch != tw_epoch()) optimizer_call = {.epoch = tw_epoch()};
+  if (optimizer_call.depth++ != 0) return;
+  const Reference arguments = local_variable(PyEval_GetFrame(), "args");
+  const bool found =
+      arguments && PyTuple_Check(arguments.get()) && PyTuple_GET_SIZE(arguments.get()) != 0;
+  optimizer_call.optimizer = found ? PyTuple_GET_ITEM(arguments.get(), 0) : nullptr;
+}
+
+void leave_optimizer(bool raised) {
+  if (optimizer_call.depth == 0 || --optimizer_call.depth != 0) return;
+  if (raised || optimizer_call.optimizer == nullptr) return;
+  tw_end_step(TW_STEP_OPTIMIZER, reinterpret_cast<std::uintptr_t>(optimizer_call.optimizer));
+}
+
+void note_loop_start() {
+  static std::uint32_t noted_epoch = 0;
+  if (std::exchange(noted_epoch, tw_epoch()) != tw_epoch()) tw_note_loop_start();
+}
+
+void name_thread(PyFrameObject* frame) {
+  const std::string name = utf8(attribute(local_variable(frame, "self").get(), "_name").get());
+  if (!name.empty()) tw_name_thread(as_text(name));
+}
+
+/// A failure of ours costs one warning and that callback, never the job.
+bool call(Reference& callback, const Watch& watch) {
+  auto* const frame = reinterpret_cast<PyObject*>(PyEval_GetFrame());
+  if (!callback || frame == nullptr) return true;
+  const Reference held(Py_NewRef(callback.get()));
+  if (own(PyObject_CallOneArg(held.get(), frame))) return true;
+  if (PyErr_ExceptionMatches(PyExc_Exception) == 0) return false;
+  PyObject* type = nullptr;
+  PyObject* error = nullptr;
+  PyObject* traceback = nullptr;
+  PyErr_Fetch(&type, &error, &traceback);
+  const std::array<Reference, 3> released = {own(type), own(error), own(traceback)};
+  PySys_FormatStderr("tracewick: the hook on %s in %s failed and is now off: %R\n",
+                     watch.function.c_str(), watch.file_ending.c_str(), error ? error : type);
+  tw_count_loss("source_failed", 1);
+  callback.reset();
+  return true;
+}
+
+}  // namespace
+
+bool Watch::entered() {
+  if (on_enter) {
+    const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
+    if (now >= resume_at) {
+      resume_at = now + pause;
+      if (!call(on_enter, *this)) return false;
+    }
+  }
+  if (role == Role::kDataWait || role == Role::kLoopSign) note_loop_start();
+  if (role == Role::kDataWait) tw_enter(label, this);
+  if (role == Role::kOptimizerStep) enter_optimizer();
+  if (role == Role::kThreadBody) name_thread(PyEval_GetFrame());
+  return true;
+}
+
+bool Watch::left(bool raised) {
+  if (role == Role::kDataWait) tw_leave(this);
+  if (role == Role::kOptimizerStep) leave_optimizer(raised);
+  return raised || call(on_return, *this);
+}
+
+void Watch::adopted(PyFrameObject* frame) const {
+  if (role == Role::kThreadBody) name_thread(frame);
+}
+
+Watch& declare_watch(std::string_view file_ending, std::string_view function) {
+  for (Watch& watch : watches()) {
+    if (watch.file_ending == file_ending && watch.function == function) return watch;
+  }
+  return watches().emplace_back(
+      Watch{.file_ending = std::string(file_ending), .function = std::string(function)});
+}
+
+Watch* find_watch(std::string_view file, std::string_view function) {
+  for (Watch& watch : watches()) {
+    if (watch.function == function && file.ends_with(watch.file_ending)) return &watch;
+  }
+  return nullptr;
+}
+
+}  // namespace tracewick::cpython

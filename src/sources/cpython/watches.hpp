@@ -1,0 +1,46 @@
+#pragma once
+
+// Functions of other libraries that mean something to us. They are recognised by file and name
+// when first called, so nothing in those libraries is patched and no import is intercepted.
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "recorder/api.h"
+#include "sources/cpython/frames.hpp"
+
+namespace tracewick::cpython {
+
+enum class Role : std::uint8_t {
+  kNone,
+  kDataWait,       ///< Shown inside a slice of its own, named by `label`.
+  kOptimizerStep,  ///< Ends a step of the optimiser in `args[0]`.
+  kLoopSign,       ///< Its first call is the latest moment at which step 0 can have begun.
+  kThreadBody,     ///< `self._name` names the thread.
+};
+
+struct Watch {
+  std::string file_ending;
+  std::string function;
+  Role role = Role::kNone;
+  tw_name* label = nullptr;
+  /// Called with the frame. For rare calls only: they run Python.
+  Reference on_enter;
+  Reference on_return;
+  /// `on_enter` is called at most this often.
+  std::chrono::nanoseconds pause{0};
+  std::chrono::nanoseconds resume_at{0};
+
+  // These return false with an exception set if one must reach the job, like KeyboardInterrupt.
+  bool entered();
+  bool left(bool raised);
+  void adopted(PyFrameObject* frame) const;
+};
+
+/// Finds or adds. A watch added after its function was first recorded has no effect.
+Watch& declare_watch(std::string_view file_ending, std::string_view function);
+Watch* find_watch(std::string_view file, std::string_view function);
+
+}  // namespace tracewick::cpython

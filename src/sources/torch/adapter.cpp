@@ -1,0 +1,180 @@
+// Turns torch's RecordFunction callbacks into records. Not part of our build: it is installed as
+// source, and hooks/torch_adapter.py compiles it against the user's torch. Keep it C++17.
+
+#include <ATen/record_function.h>
+#include <c10/core/ScalarType.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <charconv>
+#include <chrono>
+#include <cstring>
+#include <memory>
+#include <string_view>
+
+#include "recorder/api.h"
+
+namespace {
+
+/// Remembers names by content, since many of torch's are temporary strings. It takes no lock; a
+/// name that was pushed out is simply interned again.
+class NameCache {
+ public:
+  explicit constexpr NameCache(tw_category category) : category_(category) {}
+
+  tw_name* operator[](std::string_view text) {
+    const std::size_t home = hash(text);
+    for (std::size_t probe = 0; probe < kProbes; ++probe) {
+      tw_name* const name = slots_[home + probe].load(std::memory_order_acquire);
+      if (name == nullptr) return remember(text, home + probe);
+      const tw_text known = tw_name_text(name);
+      if (std::string_view(known.bytes, known.size) == text) return name;
+    }
+    return remember(text, home);
+  }
+
+ private:
+  static constexpr unsigned kBits = 12;
+  static constexpr std::size_t kProbes = 4;
+
+  /// Names share their beginnings, so three words from further on tell them apart.
+  static std::size_t hash(std::string_view text) {
+    std::uint64_t mixed = text.size();
+    const std::size_t last = text.size() - std::min(text.size(), sizeof mixed);
+    for (const std::size_t offset : {last, last - (last / 4), last / 2}) {
+      std::uint64_t word = 0;
+      if (text.size() >= sizeof word) {
+        std::memcpy(&word, text.data() + offset, sizeof word);
+      } else {
+        text.copy(reinterpret_cast<char*>(&word), sizeof word);
+      }
+      mixed = (mixed ^ word ^ (mixed >> 32U)) * 0x9E3779B97F4A7C15;
+    }
+    return mixed >> (64 - kBits);
+  }
+
+  tw_name* remember(std::string_view text, std::size_t slot) {
+    tw_name* const name = tw_intern(category_, tracewick::as_text(text), {}, 0);
+    slots_[slot].store(name, std::memory_order_release);
+    return name;
+  }
+
+  tw_category category_;
+  std::array<std::atomic<tw_name*>, (1U << kBits) + kProbes> slots_{};
+};
+
+NameCache operator_names(TW_OPERATOR);
+NameCache range_names(TW_ANNOTATION);
+NameCache type_names(TW_TEXT);
+std::array<at::CallbackHandle, 2> handles{};
+
+/// Spelled as torch.profiler spells them, so that traces of both can be compared.
+tw_input describe(const at::Tensor& tensor) {
+  if (!tensor.defined()) return {type_names[""]};
+  tw_input input{type_names[tensor.dtype().name()]};
+  // A tensor subclass may compute its sizes in Python, or have none.
+  const c10::TensorImpl& body = *tensor.unsafeGetTensorImpl();
+  if (!tensor.is_nested() && !body.has_symbolic_sizes_strides() && !body.is_python_dispatch()) {
+    const c10::IntArrayRef sizes = body.sizes();
+    input.sizes = sizes.data();
+    input.rank = static_cast<std::uint16_t>(sizes.size());
+  }
+  return input;
+}
+
+void describe_inputs(const at::RecordFunction& call) {
+  constexpr std::size_t kMostMembers = 30;  // torch.profiler's limit too.
+  c10::SmallVector<tw_input, 16> inputs;
+  for (const c10::IValue& value : call.inputs()) {
+    if (value.isTensor()) {
+      inputs.push_back(describe(value.toTensor()));
+    } else if (value.isTensorList()) {
+      const c10::ArrayRef<c10::IValue> members = value.toListRef();
+      const auto count =
+          static_cast<std::uint16_t>(members.size() > kMostMembers ? 0 : members.size());
+      inputs.push_back({type_names["TensorList"], nullptr, 0, count});
+      for (const c10::IValue& member : members.slice(0, count)) {
+        inputs.push_back(describe(member.toTensor()));
+      }
+    } else {
+      const bool numbers = value.isIntList() || value.isDoubleList() || value.isBoolList();
+      inputs.push_back({type_names[value.isScalar() ? "Scalar" : (numbers ? "ScalarList" : "")]});
+    }
+  }
+  if (!inputs.empty()) tw_describe_inputs(inputs.data(), inputs.size());
+}
+
+struct Range final : at::ObserverContext {
+  std::uint64_t token = 0;
+  std::uint64_t step_start = 0;  ///< Non-zero for a ProfilerStep.
+  std::int64_t step = 0;
+};
+
+std::unique_ptr<at::ObserverContext> begin_range(const at::RecordFunction& call) {
+  constexpr std::string_view kStepPrefix = "ProfilerStep#";
+  const std::string_view name = call.name();
+  auto range = std::make_unique<Range>();
+  if (name.substr(0, kStepPrefix.size()) == kStepPrefix) {
+    std::from_chars(name.data() + kStepPrefix.size(), name.data() + name.size(), range->step);
+    range->step_start = tw_ticks();
+  }
+  range->token = tw_begin_range(range_names[name]);
+  return range;
+}
+
+void end_range(const at::RecordFunction& /*call*/, at::ObserverContext* context) {
+  const auto* const range = static_cast<const Range*>(context);
+  if (range == nullptr) return;
+  tw_end_range(range->token);
+  if (range->step_start != 0) tw_profiler_step(range->step, range->step_start);
+}
+
+/// Not decided by `call.needsInputs()`, which is also true when another observer wants them.
+template <bool kShapes>
+std::unique_ptr<at::ObserverContext> begin_operator(const at::RecordFunction& call) {
+  if (call.isAsync()) return begin_range(call);
+  if (tw_enter(operator_names[call.name()], &call) && kShapes) describe_inputs(call);
+  return nullptr;
+}
+
+void end_operator(const at::RecordFunction& call, at::ObserverContext* context) {
+  if (context != nullptr) return end_range(call, context);
+  tw_leave(&call);
+}
+
+/// Times RecordFunction and our callbacks together, since the first runs only for the second.
+void measure_cost(void* /*unused*/) {
+  using Clock = std::chrono::steady_clock;
+  constexpr int kCalls = 100;
+  std::chrono::duration<double, std::nano> best = std::chrono::seconds(1);
+  for (int round = 0; round < 4; ++round) {
+    const Clock::time_point start = Clock::now();
+    for (int count = 0; count < kCalls; ++count) {
+      RECORD_FUNCTION("tracewick::rehearsal", c10::ArrayRef<const c10::IValue>());
+    }
+    best = std::min<decltype(best)>(best, Clock::now() - start);
+  }
+  tw_note_cost(TW_OPERATOR, best.count() / kCalls);
+}
+
+}  // namespace
+
+extern "C" [[gnu::visibility("default")]] void tracewick_attach(bool shapes) {
+  using at::RecordScope;
+  const bool observed_by_others = at::hasCallbacks();
+  handles = {
+      at::addGlobalCallback(at::RecordFunctionCallback(
+                                shapes ? begin_operator<true> : begin_operator<false>, end_operator)
+                                .needsInputs(shapes)
+                                .scopes({RecordScope::FUNCTION, RecordScope::BACKWARD_FUNCTION,
+                                         RecordScope::TORCHSCRIPT_FUNCTION})),
+      at::addGlobalCallback(
+          at::RecordFunctionCallback(begin_range, end_range).scopes({RecordScope::USER_SCOPE})),
+  };
+  if (!observed_by_others) tw_rehearse(measure_cost, nullptr);
+}
+
+extern "C" [[gnu::visibility("default")]] void tracewick_detach() {
+  for (const at::CallbackHandle handle : handles) at::removeCallback(handle);
+}
