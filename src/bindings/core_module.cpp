@@ -90,6 +90,8 @@ void define(nb::module_& module) {
     return without_gil([&] {
       const trace::Trace first = readers::find_trace(before);
       return analysis::diff(first, readers::find_trace(after), progress);
+    });
+  });
   module.def("outline", [](const Paths& files) {
     return without_gil([&] {
       return analysis::outline(readers::wick::sources_for(files, readers::wick::Depth::kOutline));
