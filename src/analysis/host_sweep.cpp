@@ -47,6 +47,7 @@ struct NameState {
   Activity activity = Activity::kPython;
   bool on_stack = true;
   bool marks_loading = false;
+  bool is_counter = false;
 };
 
 std::vector<NameState> initial_states(const trace::Names& names) {
@@ -54,6 +55,7 @@ std::vector<NameState> initial_states(const trace::Names& names) {
   for (trace::NameId id = 0; id < names.size(); ++id) {
     const trace::Name& name = names[id];
     states[id].activity = activity_of(name);
+    states[id].is_counter = name.category == Category::kCounter;
     states[id].on_stack = name.category != Category::kAnnotation;
     // torch's own range is all that an imported trace has of a wait for data.
     states[id].marks_loading = name.text.starts_with("enumerate(DataLoader)");
@@ -103,8 +105,11 @@ class ThreadSweep {
   static constexpr trace::NameId kNoName = ~trace::NameId{0};
 
   void add(const trace::Slice& slice) {
-    if (slice.has(trace::flag::kInstant)) return;
     NameState& state = states_[slice.name];
+    if (slice.has(trace::flag::kInstant)) {
+      if (state.is_counter) add_sample(slice);
+      return;
+    }
     const bool inherited = slice.has(trace::flag::kInherited);
     if (!inherited) count(slice, state);
     if (slice.has(trace::flag::kOpen)) result_.open_calls.push_back({track_.tid, slice});
@@ -122,6 +127,11 @@ class ThreadSweep {
 
   [[nodiscard]] bool in_loop(Activity activity) const {
     return runs_loop_ || activity == Activity::kBackward;
+  }
+
+  void add_sample(const trace::Slice& sample) {
+    trace::Slice& peak = result_.peaks.try_emplace(sample.name, sample).first->second;
+    if (sample.counter_value() > peak.counter_value()) peak = sample;
   }
 
   void count(const trace::Slice& slice, NameState& state) {
@@ -178,7 +188,8 @@ class ThreadSweep {
   std::size_t step_ = 0;
 };
 
-/// The thread that makes the steps, else the main thread, else the first.
+}  // namespace
+
 const trace::Track* loop_thread(const trace::Process& process) {
   const std::int64_t tid = process.steps.list.empty() ? process.pid : process.steps.tid;
   const trace::Track* first = nullptr;
@@ -189,8 +200,6 @@ const trace::Track* loop_thread(const trace::Process& process) {
   }
   return first;
 }
-
-}  // namespace
 
 HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
                      SweepListener* listener) {

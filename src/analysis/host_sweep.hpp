@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <vector>
 
 #include "trace/part.hpp"
@@ -42,6 +43,7 @@ struct HostSweep {
   Shares whole;
   trace::Interval covered;           ///< The time for which the loop's thread has all its events.
   std::vector<OpenCall> open_calls;  ///< By thread, outermost first.
+  std::map<trace::NameId, trace::Slice> peaks;  ///< Each counter's highest sample.
 };
 
 /// Sees what a sweep sums up, one thread after another and each in time order.
@@ -58,6 +60,9 @@ class SweepListener {
   virtual void called(const trace::Slice& slice, bool in_loop) = 0;
   virtual void ran_by_itself(trace::NameId name, trace::Interval time, bool in_loop) = 0;
 };
+
+/// The thread that makes the steps, else the main thread, else the first.
+const trace::Track* loop_thread(const trace::Process& process);
 
 HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
                      SweepListener* listener = nullptr);

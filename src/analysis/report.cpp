@@ -3,8 +3,10 @@
 #include <utility>
 
 #include "analysis/call_times.hpp"
+#include "analysis/gpu/summary.hpp"
 #include "analysis/host_sweep.hpp"
 #include "analysis/overview.hpp"
+#include "analysis/peak_memory.hpp"
 #include "analysis/time_split.hpp"
 #include "trace/fold.hpp"
 
@@ -16,11 +18,15 @@ struct Summary {
   Overview overview;
   CallTimes calls;
   TimeSplit split;
+  gpu::Summary gpu;
+  PeakMemory memory;
 
   void merge(Summary&& other) {
     overview.merge(std::move(other.overview));
     calls.merge(std::move(other.calls));
     split.merge(std::move(other.split));
+    gpu.merge(std::move(other.gpu));
+    memory.merge(std::move(other.memory));
   }
 };
 
@@ -31,6 +37,8 @@ Summary summarize(const trace::Part& part) {
     summary.overview.add(part, process, host);
     summary.calls.add(part, host);
     summary.split.add(process, host);
+    summary.gpu.add(part, process, summary.calls);
+    summary.memory.add(part, process, host);
   }
   summary.overview.add_losses(part.all_losses());
   return summary;
@@ -46,6 +54,8 @@ Tables report(const trace::Trace& trace, trace::Progress& progress) {
   joined.overview.append_to(tables);
   joined.split.append_to(tables);
   joined.calls.append_to(tables);
+  joined.gpu.append_to(tables);
+  joined.memory.append_to(tables);
   return tables;
 }
 

@@ -32,6 +32,8 @@ Cell to_cell(const std::optional<Value>& value) {
   return value ? to_cell(*value) : Cell{};
 }
 
+inline Cell text_or_null(const std::string& text) { return text.empty() ? Cell{} : Cell{text}; }
+
 /// The answer to one question. Its name and columns are the keys of the JSON report.
 struct Table {
   std::string name;
@@ -43,6 +45,9 @@ struct Table {
     assert(sizeof...(values) == columns.size());
     rows.push_back({to_cell(values)...});
   }
+
+  /// Largest first, by a column of integers. Equal rows keep their order.
+  void rank_by(std::string_view column);
 
   void take_rows(Table& other) {
     for (std::vector<Cell>& row : other.rows) rows.push_back(std::move(row));

@@ -2,7 +2,7 @@
 
 import argparse
 
-from tracewick import _core
+from tracewick import _core, findings
 from tracewick.cli import reading
 from tracewick.text.report import render
 
@@ -16,6 +16,7 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
 
     tables = reading.read("Reading", lambda progress: _core.report(options.traces, progress))
+    tables = {"findings": findings.find(tables), **tables}
     if options.json:
         reading.print_json(tables)
         reading.warn_of_losses(tables["losses"])

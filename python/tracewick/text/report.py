@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.text import calls, overview, steps
+from tracewick.text import calls, findings, gpu, kernels, overview, steps
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -10,9 +10,19 @@ if TYPE_CHECKING:
 
 SECTIONS = (
     overview.headline,
+    findings.findings,
     steps.step_times,
     steps.time_split,
     overview.open_calls,
+    gpu.devices,
+    gpu.steps,
+    gpu.idle,
+    gpu.critical_path,
+    kernels.kernels,
+    kernels.copies,
+    kernels.operators,
+    kernels.modules,
+    gpu.memory,
     calls.functions,
     calls.operators,
     calls.annotations,

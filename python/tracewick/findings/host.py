@@ -1,0 +1,76 @@
+"""Findings that need no GPU: data loading, garbage collection and slow steps."""
+
+from __future__ import annotations
+
+from tracewick.findings.stakes import column, finding, finding_of, owners, worst
+from tracewick.text.gpu import PATH_PARTS
+from tracewick.text.layout import counted, duration, median
+from tracewick.text.steps import PARTS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from tracewick._core import Row, Tables
+
+SLOW_FACTOR = 1.5
+LEAST_STEPS = 4
+
+
+def _loops(tables: Tables) -> list[list[Row]]:
+    """Each process's steps. With a GPU, only what lies on the critical path costs time."""
+    paths = tables["critical_path"]
+    on_gpu = {(row["pid"], row["rank"]) for row in paths}
+    steps = [row for row in tables["steps"] if (row["pid"], row["rank"]) not in on_gpu]
+    return owners(paths + steps or tables["time_split"])
+
+
+def _slow_steps(steps: list[Row]) -> tuple[list[Row], float]:
+    usual = median(step["duration_ns"] for step in steps)
+    if len(steps) < LEAST_STEPS:
+        return [], usual
+    return [step for step in steps if step["duration_ns"] >= SLOW_FACTOR * usual], usual
+
+
+def _excess(steps: list[Row]) -> float:
+    slow, usual = _slow_steps(steps)
+    return sum(step["duration_ns"] - usual for step in slow)
+
+
+def _where_it_went(slowest: Row, steps: list[Row]) -> str:
+    if slowest["python_ns"] is None:
+        return ""
+    labels = PATH_PARTS if "compute_ns" in slowest else PARTS
+    known = [step for step in steps if step["python_ns"] is not None]
+    extra = {key: slowest[key] - median(step[key] for step in known) for key in labels}
+    key = max(extra, key=extra.__getitem__)
+    return f"; {duration(extra[key])} more than usual went on {labels[key]}"
+
+
+def find(tables: Tables) -> Iterator[Row]:
+    loops = _loops(tables)
+    split = [known for rows in loops if (known := [r for r in rows if r["data_ns"] is not None])]
+    if stake := worst(split, column("data_ns"), 0.10):
+        yield finding_of(
+            stake,
+            "data_wait",
+            "The loop waits for its DataLoader. Give it more workers, or make samples cheaper.",
+        )
+    if stake := worst(split, column("gc_ns"), 0.05):
+        yield finding_of(
+            stake,
+            "garbage_collection",
+            "Garbage collection stops the loop. Call gc.freeze() after set-up, or collect rarely.",
+        )
+    if stake := worst(loops, _excess, 0.05):
+        slow, usual = _slow_steps(stake.rows)
+        slowest = max(slow, key=lambda step: step["duration_ns"])
+        verb = "is" if len(slow) == 1 else "are"
+        yield finding(
+            "slow_step",
+            f"{counted(len(slow), 'step')} of {len(stake.rows):,} {verb} much slower than usual.",
+            f"step {slowest['step']} took {duration(slowest['duration_ns'])} against a median of "
+            f"{duration(usual)}{stake.where}{_where_it_went(slowest, stake.rows)}",
+            stake.lost,
+            slowest["rank"],
+        )

@@ -1,0 +1,224 @@
+"""The report's sections on when the GPUs worked, and why they did not."""
+
+from __future__ import annotations
+
+from tracewick.text.layout import (
+    byte_size,
+    columns,
+    counted,
+    duration,
+    median,
+    percent,
+    section,
+    shorten,
+)
+from tracewick.text.steps import steady
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tracewick._core import Row, Tables
+
+MOST_DEVICES = 8
+MOST_STEPS = 6
+MOST_SITES = 5
+LEAST_SHARE = 0.01
+SHARES = {
+    "busy_ns": "busy",
+    "idle_ns": "idle",
+    "compute_ns": "compute",
+    "comm_ns": "comm",
+    "exposed_comm_ns": "exposed comm",
+    "copy_ns": "copies",
+}
+IDLE_CAUSES = {
+    "host": "the host was late",
+    "sync": "after a synchronisation",
+    "launch": "launch latency",
+    "queued": "between queued kernels",
+    "unknown": "launch not in the trace",
+}
+PATH_PARTS = {
+    "compute_ns": "GPU compute",
+    "comm_ns": "GPU communication",
+    "copy_ns": "GPU copies",
+    "queued_ns": "gaps between kernels",
+    "launch_ns": "launch latency",
+    "sync_ns": "return from a sync",
+    "operator_ns": "operators on the host",
+    "python_ns": "Python",
+    "data_ns": "data loading",
+    "gc_ns": "garbage collection",
+    "unknown_ns": "unknown",
+}
+
+
+def _brief(name: str) -> str:
+    """Without autograd's prefix, and with only the last two parts of a function's path."""
+    name = name.removeprefix("autograd::engine::evaluate_function: ")
+    function, bracket, path = name.rpartition(" (")
+    return f"{function} ({'/'.join(path.split('/')[-2:])}" if bracket else name
+
+
+def host_code(row: Row) -> str:
+    """`aten::item in train (main.py:12)`, for a row of `gpu_idle`."""
+    name = "the DataLoader" if row["activity"] == "data" else row["name"]
+    name = shorten(_brief(name or "Python between operators"), 70)
+    if row["caller"] in (None, row["name"]):
+        return name
+    return f"{name} in {shorten(_brief(row['caller']), 70)}"
+
+
+def _device_name(row: Row) -> str:
+    owner = f"pid {row['pid']}" if row["rank"] is None else f"rank {row['rank']}"
+    return f"{owner}, device {row['device']}"
+
+
+def _share_table(rows: list[Row], names: list[str], last_heading: str) -> list[str]:
+    keys = [key for key in SHARES if key == "idle_ns" or any(row[key] for row in rows)]
+    cells = (
+        (
+            duration(row["span_ns"]),
+            *(percent(row[key], row["span_ns"]) for key in keys),
+            f"{row['kernels']:,}",
+            name,
+        )
+        for row, name in zip(rows, names, strict=True)
+    )
+    return columns(("time", *(SHARES[key] for key in keys), "kernels", last_heading), cells)
+
+
+def _queue_line(rows: list[Row]) -> list[str]:
+    rows = [row for row in rows if row["queue_depth_max"] is not None]
+    if not rows:
+        return []
+    delay, late, depth = (
+        median(row[key] for row in rows)
+        for key in ("launch_delay_p50_ns", "launch_delay_p95_ns", "queue_depth_p50")
+    )
+    deepest = max(row["queue_depth_max"] for row in rows)
+    return [
+        f"Launch delay: median {duration(delay)}, 95th percentile {duration(late)}. "
+        f"Queue depth: median {depth:,.0f}, at most {deepest:,}."
+    ]
+
+
+def _oddities(rows: list[Row]) -> list[str]:
+    ties, near, overlaps, missing = (
+        sum(row[key] for row in rows)
+        for key in ("ties", "near_ties", "overlaps", "missing_launches")
+    )
+    lines = []
+    if ties or near or overlaps:
+        hidden = f", {near:,} more 1 ns apart" if near else ""
+        lines.append(
+            f"Neighbours on a stream: {counted(ties, 'tie')}{hidden}, "
+            f"{counted(overlaps, 'overlap')}. Busy time counts no moment twice."
+        )
+    if missing:
+        lines.append(
+            f"Launches missing from the trace: {missing:,}. That work counts, but for no operator."
+        )
+    return lines
+
+
+def devices(tables: Tables) -> list[str]:
+    rows = sorted(tables["gpu"], key=lambda row: (row["rank"] or 0, row["pid"], row["device"]))
+    shown, heading = rows, "GPU"
+    if len(rows) > MOST_DEVICES:
+        shown = sorted(rows, key=lambda row: row["busy_ns"] / (row["span_ns"] or 1))
+        shown = shown[: MOST_DEVICES // 2] + shown[-MOST_DEVICES // 2 :]
+        heading = f"the least and most busy of {len(rows):,} GPUs"
+    if not rows:
+        return []
+    table = _share_table(shown, [_device_name(row) for row in shown], heading)
+    lines = [*table, *_queue_line(rows), *_oddities(rows)]
+    return section("GPU time (from first to last work)", lines)
+
+
+def steps(tables: Tables) -> list[str]:
+    by_number: dict[int, list[Row]] = {}
+    for row in tables["gpu_steps"]:
+        by_number.setdefault(row["step"], []).append(row)
+    if len(by_number) < 2:
+        return []
+    keys = ("span_ns", "kernels", *SHARES)
+    means = {
+        number: {key: round(sum(row[key] for row in rows) / len(rows)) for key in keys}
+        for number, rows in by_number.items()
+    }
+    named = {f"{number}": means[number] for number in sorted(means)}
+    if len(means) > MOST_STEPS:
+        usual = {row["step"] for row in steady(tables["gpu_steps"])}
+        order = sorted(usual, key=lambda number: (means[number]["span_ns"], number))
+        picks = {"fastest": order[0], "median": order[len(order) // 2], "slowest": order[-1]}
+        named = {f"{number} ({word})": means[number] for word, number in picks.items()}
+    mean = f", mean of {len(tables['gpu']):,} GPUs" if len(tables["gpu"]) > 1 else ""
+    return section(
+        f"GPU time by step (each ends when its GPU work does{mean})",
+        _share_table(list(named.values()), list(named), "step"),
+    )
+
+
+def idle(tables: Tables) -> list[str]:
+    rows = tables["gpu_idle"]
+    whole = sum(row["total_ns"] for row in rows)
+    if whole <= LEAST_SHARE * sum(row["span_ns"] for row in tables["gpu"]):
+        return []
+    totals = {c: sum(row["total_ns"] for row in rows if row["cause"] == c) for c in IDLE_CAUSES}
+    cells = []
+    for cause in sorted(totals, key=lambda cause: -totals[cause]):
+        if totals[cause] < LEAST_SHARE * whole:
+            break
+        mine = [row for row in rows if row["cause"] == cause]
+        longest = "" if mine[0]["activity"] else duration(mine[0]["longest_ns"])
+        share = percent(totals[cause], whole)
+        cells.append((duration(totals[cause]), share, longest, IDLE_CAUSES[cause]))
+        cells += (
+            (
+                duration(row["total_ns"]),
+                percent(row["total_ns"], whole),
+                duration(row["longest_ns"]),
+                f"  {host_code(row)}",
+            )
+            for row in mine[:MOST_SITES]
+            if row["activity"] and row["total_ns"] >= LEAST_SHARE * whole
+        )
+    count = len(tables["gpu"])
+    title = "Why the GPU was idle" if count == 1 else f"Why the GPUs were idle (sum of {count:,})"
+    return section(title, columns(("idle", "share", "longest", "cause, and host code"), cells))
+
+
+def critical_path(tables: Tables) -> list[str]:
+    rows = steady(tables["critical_path"])
+    whole = sum(row["duration_ns"] for row in rows)
+    if not whole:
+        return []
+    totals = {key: sum(row[key] for row in rows) for key in PATH_PARTS}
+    largest: dict[str, str] = {}
+    for row in tables["critical_path_names"]:
+        largest.setdefault(f"{row['part']}_ns", row["name"] or "")
+    cells = (
+        (
+            duration(totals[key] / len(rows)),
+            percent(totals[key], whole),
+            f"{PATH_PARTS[key]:23}{_brief(largest[key])}".rstrip(),
+        )
+        for key in sorted(totals, key=lambda key: -totals[key])
+        if totals[key] >= LEAST_SHARE * whole
+    )
+    what = "the run" if rows[0]["step"] is None else "a step"
+    title = f"Critical path of {what} ({'mean, ' * (len(rows) > 1)}{duration(whole / len(rows))})"
+    return section(title, columns(("time", "share", f"{'part':23}its largest member"), cells))
+
+
+def memory(tables: Tables) -> list[str]:
+    rows = sorted(tables["memory"], key=lambda row: -row["peak_bytes"])
+    cells = (
+        (
+            byte_size(row["peak_bytes"]),
+            _device_name(row) + ", beyond what was held at the start" * row["relative"],
+        )
+        for row in rows[:MOST_DEVICES]
+    )
+    top = f" (top {MOST_DEVICES} of {len(rows):,})" if len(rows) > MOST_DEVICES else ""
+    return section(f"Peak memory allocated{top}", columns(("peak", "where"), cells) if rows else [])

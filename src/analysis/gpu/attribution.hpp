@@ -1,0 +1,32 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <string>
+
+#include "analysis/call_times.hpp"
+#include "analysis/gpu/timeline.hpp"
+
+namespace tracewick::analysis::gpu {
+
+/// Which host code the device time was launched from, summed over devices. Work counts for its
+/// innermost operator, and once for each module and annotation around its launch.
+class Attribution {
+ public:
+  /// Operators and annotations are credited in `calls`.
+  void add(const Timeline& timeline, CallTimes& calls);
+  void merge(const Attribution& other);
+
+  /// `gpu_shapes` and `gpu_modules`.
+  void append_to(Tables& tables) const;
+
+ private:
+  struct ModuleTime {
+    Nanos total = 0;
+    Nanos self = 0;
+  };
+  std::map<std::array<std::string, 3>, Nanos> shapes_;  // By operator, dimensions and types.
+  std::map<std::string, ModuleTime> modules_;
+};
+
+}  // namespace tracewick::analysis::gpu

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+namespace tracewick::analysis::gpu {
+
+/// Values that are not negative, for their percentiles. Exact up to `kExactLimit` values; beyond
+/// that, percentiles are rounded down by at most 0.2%, so that memory stays bounded.
+class Distribution {
+ public:
+  static constexpr std::size_t kExactLimit = 20'000;
+
+  void add(std::int64_t value);
+  void merge(const Distribution& other);
+
+  [[nodiscard]] std::int64_t count() const { return count_; }
+  [[nodiscard]] std::int64_t total() const { return total_; }
+  /// The least value that `percent` of the values do not exceed; empty without values.
+  [[nodiscard]] std::optional<std::int64_t> percentile(int percent) const;
+
+ private:
+  void round_values();
+
+  std::int64_t count_ = 0;
+  std::int64_t total_ = 0;
+  std::int64_t most_ = 0;
+  mutable std::vector<std::int64_t> exact_;  // `percentile` reorders it.
+  std::map<std::int64_t, std::int64_t> rounded_;
+};
+
+}  // namespace tracewick::analysis::gpu

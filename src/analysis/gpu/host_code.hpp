@@ -1,0 +1,53 @@
+#pragma once
+
+#include <compare>
+#include <functional>
+#include <map>
+#include <string_view>
+#include <vector>
+
+#include "analysis/gpu/timeline.hpp"
+
+namespace tracewick::analysis::gpu {
+
+enum class HostActivity : std::uint8_t { kPython, kOperator, kData, kGc };
+
+std::string_view label_of(HostActivity activity);
+
+/// What a lane was running, at the level at which a user would look for it.
+struct Site {
+  HostActivity activity = HostActivity::kPython;
+  /// The wait for data, collection or outermost operator; else the innermost function.
+  trace::NameId name = kNone;
+  /// The innermost function outside torch; else the innermost annotation.
+  trace::NameId caller = kNone;
+
+  friend auto operator<=>(const Site&, const Site&) = default;
+};
+
+/// `forward (model.py:12)` for a function, the text of any other name, and "" for `kNone`.
+std::string describe(const trace::Names& names, trace::NameId name);
+
+/// Questions about what the host was doing, collected so that one scan answers them all.
+class HostQuestions {
+ public:
+  /// Told of each piece of `asked` in which one site ran. The pieces cover it exactly.
+  using Listener = std::function<void(const Site& site, Interval piece, Interval asked)>;
+  /// For each lane, times that are in order and do not overlap.
+  using Times = std::map<Lane, std::vector<Interval>>;
+
+  void ask(Times times, const Listener& listener);
+  /// Scans the threads that were asked about.
+  void answer(const Timeline& timeline);
+
+  struct Question {
+    std::vector<Interval> times;
+    Listener listener;
+    std::size_t next = 0;
+  };
+
+ private:
+  std::map<Lane, std::vector<Question>> by_lane_;
+};
+
+}  // namespace tracewick::analysis::gpu

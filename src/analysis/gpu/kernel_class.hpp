@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+namespace tracewick::analysis::gpu {
+
+bool is_communication(std::string_view kernel);
+
+/// `communication`, `attention`, `convolution`, `matmul`, ... or `other`, going by the name.
+std::string_view kernel_class(std::string_view kernel);
+
+}  // namespace tracewick::analysis::gpu

@@ -1,0 +1,83 @@
+#include "analysis/gpu/launches.hpp"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "analysis/gpu/launch_scan.hpp"
+
+namespace tracewick::analysis::gpu {
+namespace {
+
+auto link_and_start(const Launch& launch) { return std::pair(launch.link, launch.time.start); }
+auto lane_and_start(const WaitCall& call) { return std::pair(call.lane, call.time.start); }
+
+/// Where ids are reused, as in traces joined end to end, the last launch before the work counts.
+std::uint32_t launch_of(const Work& item, const std::vector<Launch>& list) {
+  auto found =
+      std::ranges::upper_bound(list, std::pair(item.link, item.time.start), {}, link_and_start);
+  if (found != list.begin() && std::prev(found)->link == item.link) --found;
+  if (found == list.end() || found->link != item.link) return kNone;
+  return static_cast<std::uint32_t>(found - list.begin());
+}
+
+/// A stream runs its work in the order of issue, so work without a launch was issued no later
+/// than the next that has one.
+void set_issue_times(Stream& stream, const Launches& launches, Nanos trace_start) {
+  Nanos latest = trace::kAllTime.end;
+  for (Work& item : std::views::reverse(stream.work)) {
+    latest = std::min(latest, item.time.start);
+    if (const Launch* launch = launches.of(item)) latest = std::min(latest, launch->time.start);
+    item.issued = latest;
+  }
+  // Work still queued ahead of the stream's first launch is left over from before the record.
+  const auto first =
+      std::ranges::find_if(stream.work, [](const Work& item) { return item.launch != kNone; });
+  if (first == stream.work.begin() || first == stream.work.end()) return;
+  if (std::prev(first)->time.start <= first->issued) return;
+  for (Work& item : std::ranges::subrange(stream.work.begin(), first)) {
+    item.issued = std::min(item.issued, trace_start - 1);
+  }
+}
+
+/// Even an asynchronous copy blocks when the host's memory is pageable.
+bool blocks_host(const trace::Names& names, const Launch& launch, const Work& copy) {
+  if (copy.time.end > launch.time.end || names.category(copy.name) != trace::Category::kMemcpy) {
+    return false;
+  }
+  const std::string& call = names[launch.name].text;
+  const std::string& kind = names[copy.name].text;
+  return (call.find("Memcpy") != std::string::npos && call.find("Async") == std::string::npos) ||
+         kind.find("Pageable") != std::string::npos || kind.find("DtoH") != std::string::npos;
+}
+
+}  // namespace
+
+const WaitCall* Launches::last_wait(Lane lane, Nanos time) const {
+  const auto after =
+      std::ranges::lower_bound(host_waits, std::pair(lane, time), {}, lane_and_start);
+  if (after == host_waits.begin() || std::prev(after)->lane != lane) return nullptr;
+  return &*std::prev(after);
+}
+
+Launches find_launches(const trace::Part& part, const trace::Process& process, DeviceWork& work) {
+  Launches launches = scan_for_launches(part, process, work);
+  std::ranges::stable_sort(launches.list, {}, link_and_start);
+  for (Stream& stream : work.streams) {
+    for (Work& item : stream.work) {
+      if (item.link != 0) item.launch = launch_of(item, launches.list);
+      const Launch* const launch = launches.of(item);
+      if (launch != nullptr && blocks_host(part.names, *launch, item)) {
+        launches.host_waits.push_back({launch->time, launch->link, launch->lane, &item});
+      }
+    }
+    set_issue_times(stream, launches, process.time.start);
+  }
+  std::ranges::sort(launches.host_waits, {}, lane_and_start);
+  std::ranges::sort(launches.stream_waits, {}, [](const WaitCall& call) { return call.time.start; });
+  std::ranges::sort(launches.event_records, {}, &WaitCall::link);
+  std::ranges::sort(launches.backward, {}, [](const TimedName& call) { return call.time.start; });
+  return launches;
+}
+
+}  // namespace tracewick::analysis::gpu

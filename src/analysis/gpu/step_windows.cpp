@@ -1,0 +1,51 @@
+#include "analysis/gpu/step_windows.hpp"
+
+#include <utility>
+
+namespace tracewick::analysis::gpu {
+namespace {
+
+/// When the devices have caught up with the host's `time`, and the work they finish then.
+std::pair<Nanos, const Work*> caught_up(const DeviceWork& work, Nanos time) {
+  std::pair<Nanos, const Work*> latest{time, nullptr};
+  for (const Stream& stream : work.streams) {
+    const Work* const last = stream.last_issued_before(time);
+    if (last != nullptr && last->time.end >= latest.first) latest = {last->time.end, last};
+  }
+  return latest;
+}
+
+}  // namespace
+
+StepWindows::StepWindows(const trace::Process& process, const DeviceWork& work) {
+  Nanos first_issue = trace::kAllTime.end;
+  const Work* last_work = &work.streams.front().work.front();
+  for (const Stream& stream : work.streams) {
+    first_issue = std::min(first_issue, stream.work.front().issued);
+    const Work* const last = stream.last_issued_before(trace::kAllTime.end);
+    if (last != nullptr && last->time.end >= last_work->time.end) last_work = last;
+  }
+  const Interval active{first_issue, last_work->time.end};
+
+  for (const trace::Step& step : process.steps.list) {
+    if (step.time.end <= active.start) continue;
+    const Nanos start = caught_up(work, step.time.start).first;
+    if (start >= active.end) break;
+    const auto [end, last] = caught_up(work, step.time.end);
+    const bool warm_up = process.steps.first_is_warm_up && &step == process.steps.list.data();
+    list_.push_back({step.number, warm_up, step.time, {start, end}, last});
+  }
+  if (list_.empty()) {
+    const Interval whole{std::max(active.start, process.time.start), active.end};
+    list_.push_back({std::nullopt, false, trace::kAllTime, whole, last_work});
+  }
+}
+
+std::optional<std::size_t> StepWindows::issuing(const Work& work) const {
+  const auto window = std::ranges::upper_bound(
+      list_, work.issued, {}, [](const StepWindow& step) { return step.host.end; });
+  if (window == list_.end() || !window->host.contains(work.issued)) return std::nullopt;
+  return window - list_.begin();
+}
+
+}  // namespace tracewick::analysis::gpu

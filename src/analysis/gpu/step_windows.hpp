@@ -1,0 +1,44 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "analysis/gpu/device_work.hpp"
+
+namespace tracewick::analysis::gpu {
+
+/// A step as the devices see it: it is over when the host has left it and all work issued until
+/// then has ended. While the GPU runs behind, this is later than the host's step.
+struct StepWindow {
+  std::optional<std::int64_t> number;  ///< Empty for the one window of a process without steps.
+  bool warm_up = false;
+  Interval host;
+  Interval time;
+  const Work* last = nullptr;  ///< The work that ends the window, unless the host does.
+};
+
+class StepWindows {
+ public:
+  /// Leaves out the steps before the first device work and after the last.
+  StepWindows(const trace::Process& process, const DeviceWork& work);
+
+  /// In time order, without overlaps, and not empty.
+  [[nodiscard]] const std::vector<StepWindow>& list() const { return list_; }
+  [[nodiscard]] std::optional<std::size_t> issuing(const Work& work) const;
+
+  /// Calls `add(position, nanoseconds)` for each window that shares time with `time`.
+  template <typename Add>
+  void spread(Interval time, const Add& add) const {
+    auto window = std::ranges::upper_bound(list_, time.start, {},
+                                           [](const StepWindow& step) { return step.time.end; });
+    for (; window != list_.end() && window->time.start < time.end; ++window) {
+      add(static_cast<std::size_t>(window - list_.begin()), time.shared_with(window->time));
+    }
+  }
+
+ private:
+  std::vector<StepWindow> list_;
+};
+
+}  // namespace tracewick::analysis::gpu
