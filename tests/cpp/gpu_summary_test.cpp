@@ -62,11 +62,16 @@ void fill_at_random(testing::MemoryPart& part, unsigned seed) {
   }
   part.process().tracks.back().device = 1;
   const std::vector<std::pair<trace::Category, const char*>> host = {
-      {kRuntimeCall, "cudaLaunchKernel"},      {kRuntimeCall, "cudaMemcpy"},
-      {kRuntimeCall, "cudaStreamSynchronize"}, {kRuntimeCall, "cudaStreamWaitEvent"},
-      {kOperator, "autograd::engine::node"},   {kOperator, "aten::add"},
-      {kFunction, "nn.Module: Net_0"},         {kAnnotation, "enumerate(DataLoader)"},
-      {kGarbageCollection, "gc"},              {kAnnotation, "phase"}};
+      {kRuntimeCall, "cudaLaunchKernel"},
+      {kRuntimeCall, "cudaMemcpy"},
+      {kRuntimeCall, "cudaStreamSynchronize"},
+      {kRuntimeCall, "cudaStreamWaitEvent"},
+      {kOperator, "autograd::engine::node"},
+      {kOperator, "aten::add"},
+      {kFunction, "nn.Module: Net_0"},
+      {kAnnotation, "enumerate(DataLoader)"},
+      {kGarbageCollection, "gc"},
+      {kAnnotation, "phase"}};
   for (int count = 0; count < 60; ++count) {
     const auto& [category, name] = host[below(host.size())];
     part.add(below(3), category, name, time(40), {.link = below(20)});

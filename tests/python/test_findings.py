@@ -96,7 +96,7 @@ def test_findings_open_the_report_with_the_largest_first(tracewick):
     ]
     assert "step 2 took 700 ms" in found[0]["evidence"]
     lines = tracewick("report", "rank0.json").stdout.splitlines()
-    assert lines[2:4] == ["Findings", f"  1. {found[0]['text']}"]
+    assert lines[2:4] == ["Findings, by time at stake", f"    600 ms  {found[0]['text']}"]
 
 
 def test_many_ranks_give_one_finding_and_a_short_report(tracewick):

@@ -53,10 +53,10 @@ def test_each_idle_moment_has_one_cause_and_its_host_code(tracewick, trace):
     trace.host("cpu_op", "aten::item", 10, 52)
     trace.call("cudaStreamSynchronize", 10, 52)  # Waits for 40, so answers for as much.
     trace.host("python_function", "data.py(9): augment", 100, 190)
-    trace.kernel("c", 200, 207, 210)  # Late by 150, then 7 on its way.
+    trace.kernel("c", 200, 207, 210)  # Late by 151, then 6 on its way.
     trace.device("d", 230, 240)  # Unknown: 20.
     report = trace.report(tracewick)
-    assert microseconds(report["gpu"][0], *CAUSES) == (110, 40, 7, 3, 20)
+    assert microseconds(report["gpu"][0], *CAUSES) == (111, 40, 6, 3, 20)
     assert [
         (row["cause"], row["name"], row["caller"], row["total_ns"] / US, row["gaps"])
         for row in report["gpu_idle"][:3]
@@ -75,7 +75,9 @@ def test_gpu_time_goes_to_operator_shape_module_and_annotation(tracewick, trace)
     trace.host("cpu_op", "aten::mm", 4, 18, **{"Input Dims": [[2, 3]], "Input type": ["float"]})
     trace.kernel("gemm", 5, 200, 210)
     trace.host("cpu_op", "triton_poi_0", 25, 30)
-    trace.device("triton_poi_0", 210, 213, trace.call("cuLaunchKernel", 26, 27, LOOP, "cuda_driver"))
+    trace.device(
+        "triton_poi_0", 210, 213, trace.call("cuLaunchKernel", 26, 27, LOOP, "cuda_driver")
+    )
     trace.host("cpu_op", "autograd::engine::evaluate_function: MmBackward0", 50, 60, AUTOGRAD)
     trace.host("cpu_op", "aten::mm", 51, 59, AUTOGRAD)
     trace.kernel("gemm", 52, 213, 233, tid=AUTOGRAD)
@@ -103,7 +105,7 @@ def test_a_step_lasts_until_the_gpu_has_caught_up(tracewick, trace):
     rows = [(row["kernels"], *microseconds(row, "span", "busy")) for row in report["gpu_steps"]]
     assert rows == [(1, 105, 100), (1, 100, 100), (1, 100, 100)]
     assert [path_parts(row) for row in report["critical_path"]] == [
-        {"python": 1, "launch": 4, "compute": 100},
+        {"python": 1, "operator": 1, "launch": 3, "compute": 100},
         {"compute": 100},
         {"compute": 100},
     ]
@@ -131,8 +133,8 @@ def test_critical_path_crosses_python_threads_streams_and_syncs(tracewick, trace
     assert path_parts(path) == {
         "data": 30,
         "python": 10 + 96,
-        "operator": 10,
-        "launch": 5,
+        "operator": 11,
+        "launch": 4,
         "compute": 45,
         "queued": 2,
         "comm": 98,
@@ -153,7 +155,14 @@ def test_sync_notes_name_the_stream_that_was_awaited(tracewick, trace):
     sync = trace.call("cudaStreamSynchronize", 20, 152)
     trace.device("Stream Sync", 20, 152, sync, 9, "cuda_sync", cuda_sync_kind="Stream Sync")
     [path] = trace.report(tracewick)["critical_path"]
-    assert path_parts(path) == {"launch": 5, "compute": 142, "queued": 3, "sync": 2, "python": 48}
+    assert path_parts(path) == {
+        "operator": 1,
+        "launch": 4,
+        "compute": 142,
+        "queued": 3,
+        "sync": 2,
+        "python": 48,
+    }
 
 
 def test_a_copy_to_pageable_memory_is_a_sync(tracewick, trace):
@@ -164,6 +173,23 @@ def test_a_copy_to_pageable_memory_is_a_sync(tracewick, trace):
     trace.kernel("gemm", 140, 140, 150)
     [row] = trace.report(tracewick)["gpu_idle"]
     assert (row["cause"], row["name"], row["total_ns"]) == ("sync", "aten::to", 30 * US)
+
+
+def test_a_sync_waits_for_work_whose_launch_was_lost(tracewick, trace):
+    trace.step(0, 0, 100)
+    trace.kernel("gemm", 0, 1, 40)
+    trace.call("hipDeviceSynchronize", 10, 100)
+    trace.device("gemm", 41, 98)
+    [path] = trace.report(tracewick)["critical_path"]
+    assert path_parts(path) == {"operator": 1, "compute": 96, "queued": 1, "sync": 2}
+
+
+def test_waiting_behind_unrecorded_work_is_not_launch_latency(tracewick, trace):
+    trace.step(0, 0, 100)
+    trace.kernel("gemm", 0, 50_001, 50_011)
+    report = trace.report(tracewick)
+    assert path_parts(report["critical_path"][0])["unknown"] == 50_000
+    assert report["findings"] == []
 
 
 def test_peak_memory(tracewick, trace):

@@ -23,15 +23,17 @@ def _devices(tables: Tables) -> list[list[Row]]:
     return owners(steps + [r for r in tables["gpu"] if (r["pid"], r["rank"]) not in stepping])
 
 
-def _culprit(tables: Tables, cause: str) -> str:
-    """The host code with most of the idle time of that cause, if it has much."""
-    rows = [row for row in tables["gpu_idle"] if row["cause"] == cause]
-    if cause == "host":
-        rows = [row for row in rows if row["activity"] in ("python", "operator")]
-    whole = sum(row["total_ns"] for row in rows)
-    if not rows or rows[0]["total_ns"] < NOTABLE_SHARE * whole:
+def _sites(tables: Tables, cause: str) -> list[Row]:
+    """Without data loading and garbage collection, which have findings of their own."""
+    others = ("data", "gc") if cause == "host" else ()
+    return [r for r in tables["gpu_idle"] if r["cause"] == cause and r["activity"] not in others]
+
+
+def _culprit(sites: list[Row]) -> str:
+    whole = sum(row["total_ns"] for row in sites)
+    if not sites or sites[0]["total_ns"] < NOTABLE_SHARE * whole:
         return ""
-    return f"{percent(rows[0]['total_ns'], whole)} of it is due to {host_code(rows[0])}"
+    return f"{percent(sites[0]['total_ns'], whole)} of it is due to {host_code(sites[0])}"
 
 
 def _kernel_sizes(stake: Stake) -> str:
@@ -40,6 +42,17 @@ def _kernel_sizes(stake: Stake) -> str:
         return ""
     mean = (stake.total("busy_ns") - stake.total("exposed_copy_ns")) / kernels
     return f"{counted(round(kernels / len(stake.rows)), 'kernel')} of {duration(mean)} on average"
+
+
+def _host_bound(stake: Stake, sites: list[Row]) -> Row:
+    longest = max(sites, key=lambda row: row["longest_ns"], default=None)
+    if longest and longest["longest_ns"] > stake.lost / 2:
+        advice = "Most of it is one stall: if that is start-up, profile later steps."
+        detail = f"one gap has {duration(longest['longest_ns'])} of {host_code(longest)}"
+    else:
+        advice = "Try torch.compile, CUDA graphs or larger batches."
+        detail = _culprit(sites) or _kernel_sizes(stake)
+    return finding_of(stake, "host_bound", f"The GPU waits for the host. {advice}", detail)
 
 
 def _idle(tables: Tables, devices: list[list[Row]]) -> Iterator[Row]:
@@ -54,20 +67,14 @@ def _idle(tables: Tables, devices: list[list[Row]]) -> Iterator[Row]:
         return late - explained[rows[0]["pid"], rows[0]["rank"]]
 
     if stake := worst(devices, starved, 0.15):
-        yield finding_of(
-            stake,
-            "host_bound",
-            "The GPU waits for the host. Launch less: try torch.compile, CUDA graphs or larger "
-            "batches.",
-            _culprit(tables, "host") or _kernel_sizes(stake),
-        )
+        yield _host_bound(stake, _sites(tables, "host"))
     if stake := worst(devices, column("idle_sync_ns"), 0.05):
         yield finding_of(
             stake,
             "gpu_sync",
             "Synchronising empties the GPU's queue. Avoid .item(), .cpu() and blocking copies in "
             "the loop.",
-            _culprit(tables, "sync"),
+            _culprit(_sites(tables, "sync")),
         )
     if stake := worst(devices, column("idle_queued_ns"), 0.15):
         yield finding_of(

@@ -9,14 +9,14 @@ if TYPE_CHECKING:
     from tracewick._core import Tables
 
 SHOWN = 5
-INDENT = " " * 3
+MARGIN = 9
 
 
-def _wrapped(text: str) -> list[str]:
-    lines = [INDENT[1:]]
+def _wrapped(label: str, text: str) -> list[str]:
+    lines = [label.rjust(MARGIN - 1) + " "]
     for word in printable(text).split(" "):
-        if len(lines[-1]) + len(word) >= WIDTH - 2 and lines[-1].strip():
-            lines.append(INDENT[1:])
+        if len(lines[-1]) + len(word) >= WIDTH - 2 and len(lines[-1]) > MARGIN:
+            lines.append(" " * MARGIN)
         lines[-1] += f" {word}"
     return lines
 
@@ -24,9 +24,9 @@ def _wrapped(text: str) -> list[str]:
 def findings(tables: Tables) -> list[str]:
     rows = tables["findings"]
     lines = []
-    for place, row in enumerate(rows[:SHOWN], 1):
-        lines.append(f"{place}. {row['text']}")
-        lines += _wrapped(f"{duration(row['at_stake_ns'])} at stake: {row['evidence']}.")
+    for row in rows[:SHOWN]:
+        lines += _wrapped(duration(row["at_stake_ns"]), row["text"])
+        lines += _wrapped("", f"Evidence: {row['evidence']}.")
     if len(rows) > SHOWN:
         lines.append(f"... and {counted(len(rows) - SHOWN, 'smaller finding')}; see --json")
-    return section("Findings", lines)
+    return section("Findings, by time at stake", lines)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tracewick.text.kernels import kernel_name
 from tracewick.text.layout import (
     byte_size,
     columns,
@@ -35,7 +36,7 @@ IDLE_CAUSES = {
     "sync": "after a synchronisation",
     "launch": "launch latency",
     "queued": "between queued kernels",
-    "unknown": "launch not in the trace",
+    "unknown": "not in the trace",
 }
 PATH_PARTS = {
     "compute_ns": "GPU compute",
@@ -48,7 +49,7 @@ PATH_PARTS = {
     "python_ns": "Python",
     "data_ns": "data loading",
     "gc_ns": "garbage collection",
-    "unknown_ns": "unknown",
+    "unknown_ns": "not in the trace",
 }
 
 
@@ -196,12 +197,14 @@ def critical_path(tables: Tables) -> list[str]:
     totals = {key: sum(row[key] for row in rows) for key in PATH_PARTS}
     largest: dict[str, str] = {}
     for row in tables["critical_path_names"]:
-        largest.setdefault(f"{row['part']}_ns", row["name"] or "")
+        if (key := f"{row['part']}_ns") not in largest:
+            tidy = kernel_name if row["part"] in ("compute", "comm") else _brief
+            largest[key] = tidy(row["name"] or "")
     cells = (
         (
             duration(totals[key] / len(rows)),
             percent(totals[key], whole),
-            f"{PATH_PARTS[key]:23}{_brief(largest[key])}".rstrip(),
+            f"{PATH_PARTS[key]:23}{largest[key]}".rstrip(),
         )
         for key in sorted(totals, key=lambda key: -totals[key])
         if totals[key] >= LEAST_SHARE * whole

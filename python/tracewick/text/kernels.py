@@ -75,15 +75,15 @@ def operators(tables: Tables) -> list[str]:
     for shape in tables["gpu_shapes"]:
         shapes.setdefault(shape["operator"], shape)
     cells = []
-    for row in rows[:TOP]:
+    for row in rows[:FEW]:
         name = row["name"]
         if (top := shapes.get(name)) and top["input_dims"].strip("[],"):
-            dims = top["input_dims"].replace(",[]", "")[1:-1]
+            dims = top["input_dims"][1:-1].replace(",[]", "").removeprefix("[],")
             name += f", {percent(top['gpu_ns'], row['gpu_ns'])} for {dims}"
         cells.append((duration(row["gpu_ns"]), f"{row['calls']:,}", name))
     heading = "operator, and its costliest shape" if shapes else "operator"
     table = columns(("GPU", "calls", heading), cells)
-    return section(_title("GPU time by operator", TOP, rows), table if rows else [])
+    return section(_title("GPU time by operator", FEW, rows), table if rows else [])
 
 
 def modules(tables: Tables) -> list[str]:

@@ -50,15 +50,18 @@ CriticalPath::Place CriticalPath::cross_work(const Work& item) {
   }
   const Nanos ready = previous == nullptr ? trace::kAllTime.start : previous->time.end;
   const Launch* const launch = timeline_.launches.of(item);
-  // Where the clocks disagree, work seems to start before its launch.
-  const Nanos launched = launch == nullptr ? ready : std::min(launch->time.start, item.time.start);
-  if (launch != nullptr && launched > ready) {
-    count(PathPart::kLaunch, go_back(launched).length());
+  if (launch == nullptr) {
+    count(item.issued <= ready ? PathPart::kQueued : PathPart::kUnknown, go_back(ready).length());
+    return {previous};
+  }
+  // A blocking copy, or a graph, is handed over long before its call returns.
+  const bool early = item.kind == WorkKind::kCopy || (previous && previous->launch == item.launch);
+  if (std::min(early ? launch->time.start : launch->time.end, item.time.start) > ready) {
+    const bool unseen = previous == nullptr && launch->waited_for_unseen(item);
+    count(unseen ? PathPart::kUnknown : PathPart::kLaunch, go_back(launch->time.end).length());
     return {nullptr, launch->lane};
   }
-  PathPart gap = item.issued <= ready ? PathPart::kQueued : PathPart::kUnknown;
-  if (launch != nullptr) gap = launch->time.end > ready ? PathPart::kLaunch : PathPart::kQueued;
-  count(gap, go_back(ready).length());
+  count(PathPart::kQueued, go_back(ready).length());
   return {previous};
 }
 
@@ -108,7 +111,8 @@ std::map<std::pair<PathPart, trace::NameId>, Nanos> CriticalPath::by_name() cons
 }
 
 CriticalPaths::CriticalPaths() {
-  for (const std::string_view part : kPathParts) steps_.columns.push_back(std::string(part) + "_ns");
+  for (const std::string_view part : kPathParts)
+    steps_.columns.push_back(std::string(part) + "_ns");
 }
 
 void CriticalPaths::add(const Timeline& timeline, const CriticalPath& path) {

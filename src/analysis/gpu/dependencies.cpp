@@ -26,8 +26,8 @@ const SyncNote* Dependencies::note_of(const WaitCall& call) const {
 
 const Work* Dependencies::noted_work(const SyncNote& note, Nanos called) const {
   if (note.event_record) {
-    const WaitCall* const record = with_link(timeline_.launches.event_records,
-                                             static_cast<std::uint64_t>(*note.event_record));
+    const WaitCall* const record =
+        with_link(timeline_.launches.event_records, static_cast<std::uint64_t>(*note.event_record));
     if (record != nullptr) called = std::min(called, record->time.start);
   }
   for (const Stream& stream : timeline_.work.streams) {

@@ -9,11 +9,11 @@ namespace tracewick::analysis::gpu {
 namespace {
 
 void add_shared_columns(Table& table) {
-  table.columns.insert(table.columns.end(),
-                       {"start_ns", "span_ns", "kernels", "busy_ns", "idle_ns", "compute_ns",
-                        "comm_ns", "exposed_comm_ns", "copy_ns", "exposed_copy_ns",
-                        "missing_launches", "launch_delay_p50_ns", "launch_delay_p95_ns",
-                        "queue_depth_p50", "queue_depth_max"});
+  table.columns.insert(
+      table.columns.end(),
+      {"start_ns", "span_ns", "kernels", "busy_ns", "idle_ns", "compute_ns", "comm_ns",
+       "exposed_comm_ns", "copy_ns", "exposed_copy_ns", "missing_launches", "launch_delay_p50_ns",
+       "launch_delay_p95_ns", "queue_depth_p50", "queue_depth_max"});
   for (const std::string_view cause : kIdleCauses) {
     table.columns.push_back("idle_" + std::string(cause) + "_ns");
   }

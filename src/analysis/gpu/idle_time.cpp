@@ -43,9 +43,10 @@ void DeviceIdle::explain(Interval gap, const Work& next) {
     return count(next.issued <= gap.start ? IdleCause::kQueued : IdleCause::kUnknown, gap);
   }
   if (launch->time.end <= gap.start) return count(IdleCause::kQueued, gap);
-  const Nanos launched = std::clamp(launch->time.start, gap.start, gap.end);
-  if (launched > gap.start) explain_lateness({gap.start, launched}, launch->lane);
-  count(IdleCause::kLaunch, {launched, gap.end});
+  const Nanos launched = std::min(launch->time.end, gap.end);
+  explain_lateness({gap.start, launched}, launch->lane);
+  const bool unseen = gap.end == span_.start && launch->waited_for_unseen(next);
+  count(unseen ? IdleCause::kUnknown : IdleCause::kLaunch, {launched, gap.end});
 }
 
 /// Had the host not waited, it would have been further on by as long as it waited. So a wait
@@ -135,8 +136,9 @@ void IdleSites::append_to(Tables& tables) const {
   for (const auto& [key, share] : shares_) {
     const auto& [cause, activity, name, caller] = key;
     table.add(kIdleCauses[static_cast<std::size_t>(cause)],
-              has_site(cause) ? std::optional(label_of(activity)) : std::nullopt, text_or_null(name),
-              text_or_null(caller), share.total, share.gaps, share.longest, share.longest_start);
+              has_site(cause) ? std::optional(label_of(activity)) : std::nullopt,
+              text_or_null(name), text_or_null(caller), share.total, share.gaps, share.longest,
+              share.longest_start);
   }
   table.rank_by("total_ns");
   tables.push_back(std::move(table));

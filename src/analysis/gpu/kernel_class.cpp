@@ -62,7 +62,8 @@ std::string_view kernel_class(std::string_view kernel) {
   // The function's own name is a better guide than the types that follow it.
   const std::string_view whole = name;
   for (const std::string_view text : {whole.substr(0, whole.find('<')), whole}) {
-    const auto* rule = std::ranges::find_if(kRules, [&](const Rule& r) { return matches(r, text); });
+    const auto* rule =
+        std::ranges::find_if(kRules, [&](const Rule& r) { return matches(r, text); });
     if (rule != kRules.end()) return rule->label;
   }
   return "other";

@@ -60,8 +60,8 @@ void KernelTimes::append_to(Tables& tables) const {
     if (const Nanos time = totals.sized_time.value_or(0); time > 0) {
       speed = 1e9 * static_cast<double>(totals.bytes) / static_cast<double>(time);
     }
-    copies.add(name, totals.calls, totals.total, totals.sized_time ? std::optional(totals.bytes) : std::nullopt,
-               speed);
+    copies.add(name, totals.calls, totals.total,
+               totals.sized_time ? std::optional(totals.bytes) : std::nullopt, speed);
   }
   for (Table* table : {&kernels, &classes, &copies}) {
     table->rank_by("total_ns");

@@ -22,12 +22,16 @@ std::uint32_t launch_of(const Work& item, const std::vector<Launch>& list) {
 }
 
 /// A stream runs its work in the order of issue, so work without a launch was issued no later
-/// than the next that has one.
+/// than the next that has one, and not while the loop was waiting.
 void set_issue_times(Stream& stream, const Launches& launches, Nanos trace_start) {
   Nanos latest = trace::kAllTime.end;
   for (Work& item : std::views::reverse(stream.work)) {
     latest = std::min(latest, item.time.start);
-    if (const Launch* launch = launches.of(item)) latest = std::min(latest, launch->time.start);
+    if (const Launch* launch = launches.of(item)) {
+      latest = std::min(latest, launch->time.start);
+    } else if (const WaitCall* wait = launches.last_wait(launches.loop, latest)) {
+      if (wait->time.contains(latest)) latest = wait->time.start - 1;
+    }
     item.issued = latest;
   }
   // Work still queued ahead of the stream's first launch is left over from before the record.
@@ -71,10 +75,11 @@ Launches find_launches(const trace::Part& part, const trace::Process& process, D
         launches.host_waits.push_back({launch->time, launch->link, launch->lane, &item});
       }
     }
-    set_issue_times(stream, launches, process.time.start);
   }
   std::ranges::sort(launches.host_waits, {}, lane_and_start);
-  std::ranges::sort(launches.stream_waits, {}, [](const WaitCall& call) { return call.time.start; });
+  for (Stream& stream : work.streams) set_issue_times(stream, launches, process.time.start);
+  std::ranges::sort(launches.stream_waits, {},
+                    [](const WaitCall& call) { return call.time.start; });
   std::ranges::sort(launches.event_records, {}, &WaitCall::link);
   std::ranges::sort(launches.backward, {}, [](const TimedName& call) { return call.time.start; });
   return launches;

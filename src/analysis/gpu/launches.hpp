@@ -30,6 +30,13 @@ struct Launch {
   trace::DetailId operator_detail = trace::kNoDetail;
   std::uint32_t modules = kNone;  ///< The innermost `Scope`.
   std::uint32_t annotations = kNone;
+
+  /// For a device's first work: whether it started so late that it must have been queued behind
+  /// work from before the record.
+  [[nodiscard]] bool waited_for_unseen(const Work& first) const {
+    constexpr Nanos kLongestLatency = 1'000'000;
+    return first.time.start - time.end > kLongestLatency;
+  }
 };
 
 /// A call that makes the host, or a stream, wait for device work.
@@ -50,10 +57,10 @@ struct Launches {
   Lane loop = kNone;
   std::vector<Launch> list;
   std::vector<Scope> scopes;
-  std::vector<WaitCall> host_waits;    ///< By lane, then start.
-  std::vector<WaitCall> stream_waits;  ///< By start.
+  std::vector<WaitCall> host_waits;     ///< By lane, then start.
+  std::vector<WaitCall> stream_waits;   ///< By start.
   std::vector<WaitCall> event_records;  ///< By link; only those that a `SyncNote` may name.
-  std::vector<TimedName> backward;     ///< Outermost operators of autograd's threads, by start.
+  std::vector<TimedName> backward;      ///< Outermost operators of autograd's threads, by start.
 
   [[nodiscard]] const Launch* of(const Work& work) const {
     return work.launch == kNone ? nullptr : &list[work.launch];
