@@ -79,10 +79,15 @@ def test_operators_and_kernels_equal_tensorboard(report_of, peer):
 
 
 @pytest.mark.parametrize(
-    "file", ["rocm/mi300x_qwen05b.json.gz", "rocm/vllm_piecewise_graphs.json.gz"]
+    ("file", "operators"),
+    [
+        ("rocm/mi300x_qwen05b.json.gz", r"\S+"),
+        # TraceLens also lists operators inside the replayed graphs, which this file does not hold.
+        ("rocm/vllm_piecewise_graphs.json.gz", "vllm::unified_attention_with_output"),
+    ],
 )
-def test_operators_equal_tracelens(report_of, peer, file):
-    for match, value in peer(file, r"ops_summary (\S+) .*direct kernel ms"):
+def test_operators_equal_tracelens(report_of, peer, file, operators):
+    for match, value in peer(file, f"ops_summary ({operators}) .*direct kernel ms"):
         ours = named(report_of(file)["operators"], match[1])["gpu_ns"]
         assert ours / 1e6 == pytest.approx(value, abs=2e-4), match[1]
 
