@@ -84,7 +84,9 @@ void read_document(json::Stream& stream, json::Batching batching, imported::Draf
 
 bool has_trace_keys(json::Stream& stream) {
   const std::string_view head = stream.ahead(std::size_t{16} << 10U);
-  const auto mentions = [head](std::string_view text) { return head.find(text) != head.npos; };
+  const auto mentions = [head](std::string_view text) {
+    return head.find(text) != std::string_view::npos;
+  };
   const bool has_events = mentions("\"ph\"") && (mentions("\"ts\"") || mentions("\"pid\""));
   const bool has_kineto_header = mentions("\"schemaVersion\"") && mentions("\"deviceProperties\"");
   if (stream.peek() == '[') return has_events;

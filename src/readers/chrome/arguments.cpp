@@ -69,7 +69,7 @@ trace::DetailId ArgumentCache::intern(trace::Arguments arguments, trace::NameId 
 }
 
 const Meaning& ArgumentCache::decode(const Event& event, trace::NameId name) {
-  if (!has_room(name)) return none_;
+  const bool keep = has_room(name);
   Meaning meaning;
   trace::Arguments arguments;
   json::Cursor cursor = tokenizer_.tokens(event.args);
@@ -80,8 +80,9 @@ const Meaning& ArgumentCache::decode(const Event& event, trace::NameId name) {
     if (key == "rank") meaning.rank = json::to_integer(value);
     // IBM's AIU gives its events no category, but five readings of the device's clock.
     if (key == "TS5") meaning.on_device = true;
-    arguments.push_back(argument_of(key, value));
+    if (keep) arguments.push_back(argument_of(key, value));
   });
+  if (!keep) return unkept_ = meaning;
   meaning.detail = intern(std::move(arguments), name);
   return known_.insert(event.args_hash, meaning);
 }

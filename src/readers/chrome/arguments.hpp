@@ -45,6 +45,7 @@ class ArgumentCache {
   json::Tokenizer tokenizer_;
   imported::HashTable<Meaning> known_;
   Meaning none_;
+  Meaning unkept_;  ///< Of the latest arguments that found no room.
   std::size_t bytes_ = 0;
   std::vector<std::size_t> bytes_by_name_;
 };

@@ -42,11 +42,11 @@ void close_at_end(imported::Draft& draft, const std::map<json::Hash, std::vector
     if (latest_marks.contains(id)) life.end = std::max(life.end, latest_marks.at(id));
   }
   for (const auto& [scope, stack] : open) {
-    for (auto begun = stack.rbegin(); begun != stack.rend(); ++begun) {
-      trace::Slice slice = begun->slice;
-      slice.end = lives.at(draft.lanes[begun->lane].key.pid).end;
+    for (std::size_t depth = stack.size(); depth-- > 0;) {
+      auto [lane, slice] = stack[depth];
+      slice.end = lives.at(draft.lanes[lane].key.pid).end;
       slice.flags |= trace::flag::kOpen;
-      draft.add(begun->lane, slice);
+      draft.add(lane, slice);
     }
   }
 }

@@ -36,8 +36,9 @@ Interval shifted(Interval time, Nanos by) { return {time.start + by, time.end + 
 
 /// An optimiser that wraps another steps inside the wrapper's step.
 std::vector<StepMark> outermost(std::vector<StepMark> marks) {
-  std::ranges::stable_sort(marks, {}, [](const StepMark& mark) {
-    return std::tuple(mark.source, mark.tid, mark.time.start, -mark.time.end);
+  std::ranges::sort(marks, {}, [](const StepMark& mark) {
+    return std::tuple(mark.source, mark.tid, mark.time.start, -mark.time.end, mark.series,
+                      mark.number);
   });
   std::vector<StepMark> kept;
   for (const StepMark& mark : marks) {

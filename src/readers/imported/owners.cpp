@@ -31,7 +31,8 @@ std::optional<std::int64_t> voted_rank(const Draft& draft, const Group& group) {
   std::map<std::int64_t, std::uint64_t> votes;
   for (const LaneId id : group.lanes) {
     const Lane& lane = draft.lanes[id];
-    if (2 * (votes[lane.rank] += lane.rank_votes) > group.slices) return lane.rank;
+    votes[lane.rank] += lane.rank_votes;
+    if (2 * votes[lane.rank] > group.slices) return lane.rank;
   }
   return std::nullopt;
 }

@@ -27,7 +27,7 @@ struct Before {
 };
 
 /// Stable. Profilers write a few sorted sequences one after another, so those are merged.
-void sort_rows(std::span<Row> rows, Before before) {
+void sort_rows(std::span<Row> rows, Before before, std::vector<Row>& scratch) {
   if (rows.size() <= 16) {
     for (auto row = rows.begin(); row != rows.end(); ++row) {
       const Row moving = *row;
@@ -38,12 +38,17 @@ void sort_rows(std::span<Row> rows, Before before) {
     return;
   }
   const std::size_t half = rows.size() / 2;
-  sort_rows(rows.first(half), before);
-  sort_rows(rows.subspan(half), before);
+  sort_rows(rows.first(half), before, scratch);
+  sort_rows(rows.subspan(half), before, scratch);
   const auto middle = rows.begin() + static_cast<std::ptrdiff_t>(half);
   if (!before(*middle, middle[-1])) return;
-  std::inplace_merge(std::upper_bound(rows.begin(), middle, *middle, before), middle,
-                     std::lower_bound(middle, rows.end(), middle[-1], before), before);
+  auto into = std::upper_bound(rows.begin(), middle, *middle, before);
+  scratch.assign(into, middle);
+  auto right = middle;
+  for (const Row& left : scratch) {
+    while (right != rows.end() && before(*right, left)) *into++ = *right++;
+    *into++ = left;
+  }
 }
 
 std::string temporary_folder() {
@@ -122,7 +127,8 @@ void RowStore::seal(Lane& lane) {
   std::vector<Row> rows = std::exchange(lane.unsorted, {});
   unsorted_rows_ -= rows.size();
   const Before before{lane.order == RowOrder::kStartOnly};
-  sort_rows(rows, before);
+  std::vector<Row> scratch;
+  sort_rows(rows, before, scratch);
   if (lane.order == RowOrder::kChildrenFirst) {
     for (auto first = rows.begin(); first != rows.end();) {
       const auto last =

@@ -28,7 +28,8 @@ Cursor Tokenizer::tokens(std::string_view text) {
   if (parser->stage1(bytes, text.size(), simdjson::stage1_mode::regular) != simdjson::SUCCESS) {
     return {};
   }
-  return {text.data(), parser->structural_indexes.get(), parser->n_structural_indexes};
+  return {std::to_address(text.begin()), parser->structural_indexes.get(),
+          parser->n_structural_indexes};
 }
 
 }  // namespace tracewick::readers::json

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -20,14 +22,13 @@ constexpr Hash mix(std::uint64_t left, std::uint64_t right) {
 
 template <typename Word>
 constexpr std::uint64_t load_word(const char* bytes) {
-  Word word = 0;
   if (std::is_constant_evaluated()) {
-    for (std::size_t at = 0; at < sizeof word; ++at) {
-      word |= static_cast<Word>(static_cast<unsigned char>(bytes[at])) << (8 * at);
-    }
-  } else {
-    std::memcpy(&word, bytes, sizeof word);
+    std::array<char, sizeof(Word)> copy{};
+    for (char& byte : copy) byte = *bytes++;
+    return std::bit_cast<Word>(copy);
   }
+  Word word = 0;
+  std::memcpy(&word, bytes, sizeof word);
   return word;
 }
 

@@ -51,8 +51,20 @@ bool string_can_end(std::string_view text, std::size_t at, Place place) {
   return after == ',' || after == '}' || after == ']' || after == '\0';
 }
 
-/// Copies the string whose content starts at `at`, and returns the position behind it.
-std::size_t mend_string(std::string_view text, std::size_t at, Place place, Mended& mended) {
+/// `content` is escaped already, except for its invalid UTF-8.
+void append_string(const std::string& content, std::string& out) {
+  const std::string valid = trace::valid_utf8(content);
+  for (std::size_t at = 0; at < valid.size(); ++at) {
+    // The backslash of a fresh `\xNN` needs escaping in its turn.
+    if (valid[at] == '\\') out += valid[++at] == 'x' ? "\\\\" : "\\";
+    out += valid[at];
+  }
+  out += '"';
+}
+
+/// Copies the string whose content starts at `at`, and moves `at` behind it. Fails if the string
+/// would swallow the start of the next record.
+bool mend_string(std::string_view text, std::size_t& at, Place place, Mended& mended) {
   std::string content;
   const std::size_t start = at;
   for (; at < text.size(); ++at) {
@@ -63,25 +75,51 @@ std::size_t mend_string(std::string_view text, std::size_t at, Place place, Mend
     } else if (c == '\\') {
       // A Windows path may end in a backslash, which then seems to escape the closing quote.
       const bool is_last = text.substr(at, 3) == "\\\"," && key_follows(text, at + 3);
-      const std::size_t length = is_last ? 0 : escape_length(text.substr(at));
-      content += length == 0 ? "\\\\" : text.substr(at, 2);
-      if (length != 0) ++at;
+      const bool is_stray = is_last || escape_length(text.substr(at)) == 0;
+      content += is_stray ? "\\\\" : text.substr(at++, 2);
     } else if (static_cast<unsigned char>(c) < ' ') {
       content += fmt::format("\\u{:04x}", static_cast<unsigned>(c));
+    } else if (c == '}' && record_after(text, at) != kNowhere) {
+      mended.changed = true;
+      return false;
     } else {
       content += c;
     }
   }
-  content = trace::valid_utf8(content);
-  if (at < text.size() && content.size() != at - start) mended.changed = true;
-  for (std::size_t index = 0; index < content.size(); ++index) {
-    // The backslash of a fresh `\xNN` needs escaping in its turn.
-    if (content[index] == '\\') mended.text += content[++index] == 'x' ? "\\\\" : "\\";
-    mended.text += content[index];
-  }
-  mended.text += '"';
-  return at + 1;
+  const std::size_t size_before = mended.text.size();
+  append_string(content, mended.text);
+  if (++at <= text.size() && mended.text.size() - size_before != at - start) mended.changed = true;
+  return true;
 }
+
+/// The brackets that are open, and what came last.
+class Nesting {
+ public:
+  [[nodiscard]] Place place() const {
+    if (open_.ends_with('[')) return Place::kElement;
+    return previous_ == ':' ? Place::kMember : Place::kKey;
+  }
+
+  /// Takes a character outside strings. `kCutOff` means that the record goes on.
+  Outcome take(char c) {
+    if (c == '{' || c == '[') {
+      // A value needs a key: this is the next record, so ours never closed.
+      if (!open_.empty() && place() == Place::kKey) return Outcome::kBroken;
+      open_ += c;
+      if (open_.size() > kMaxNesting + 2) return Outcome::kTooDeep;
+    } else if (c == '}' || c == ']') {
+      if (!open_.ends_with(c == '}' ? '{' : '[')) return Outcome::kBroken;
+      open_.pop_back();
+      if (open_.empty()) return Outcome::kClosed;
+    }
+    if (!is_space(c)) previous_ = c;
+    return Outcome::kCutOff;
+  }
+
+ private:
+  std::string open_;
+  char previous_ = '\0';
+};
 
 /// The position behind the string whose content starts at `at`, or beyond the text.
 std::size_t end_of_string(std::string_view text, std::size_t at) {
@@ -137,38 +175,17 @@ Extent measure_record(std::string_view text) {
 
 Mended mend_record(std::string_view text) {
   Mended mended;
-  std::string open;
-  char previous = '\0';
+  Nesting nesting;
+  Outcome outcome = Outcome::kCutOff;
   std::size_t at = 0;
-  const auto ending = [&](Outcome outcome) {
-    mended.extent = {outcome, std::min(at, text.size())};
-    return std::move(mended);
-  };
-  while (at < text.size()) {
+  while (at < text.size() && outcome == Outcome::kCutOff) {
     const char c = text[at++];
     mended.text += c;
-    if (c == '"') {
-      const Place in_object = previous == ':' ? Place::kMember : Place::kKey;
-      const std::size_t start = at;
-      at = mend_string(text, at, open.back() == '[' ? Place::kElement : in_object, mended);
-      // A string that never closed must not swallow the next record.
-      if (last_record_start(text.substr(start, at - start)) != kNowhere) {
-        mended.changed = true;
-        return ending(Outcome::kBroken);
-      }
-    } else if (c == '{' || c == '[') {
-      // A value needs a key: this is the next record, so ours never closed.
-      if (open.ends_with('{') && previous != ':') return ending(Outcome::kBroken);
-      open += c;
-      if (open.size() > kMaxNesting + 2) return ending(Outcome::kTooDeep);
-    } else if (c == '}' || c == ']') {
-      if (open.back() != (c == '}' ? '{' : '[')) return ending(Outcome::kBroken);
-      open.pop_back();
-      if (open.empty()) return ending(Outcome::kClosed);
-    }
-    if (!is_space(c)) previous = c;
+    const bool fits = c != '"' || mend_string(text, at, nesting.place(), mended);
+    outcome = fits ? nesting.take(c) : Outcome::kBroken;
   }
-  return ending(Outcome::kCutOff);
+  mended.extent = {outcome, std::min(at, text.size())};
+  return mended;
 }
 
 }  // namespace tracewick::readers::json

@@ -116,7 +116,7 @@ TEST(Json, ACutAnywhereKeepsTheEventsBeforeIt) {
 }
 
 TEST(Json, ThreadsBatchesAndSpillingChangeNothing) {
-  std::minstd_rand random(1);
+  std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed): the test must repeat.
   std::string text = "[";
   constexpr int kEvents = 70'000;  // Enough for several runs, with many ties among them.
   for (int index = 0; index < kEvents; ++index) {

@@ -40,6 +40,21 @@ class Job:
 
 Job().run()
 """
+KILLED_AFTER_FORK = """
+import os, tracewick
+
+def main():
+    for _ in range(3):
+        Job().run()
+        tracewick.step()
+    if os.fork() == 0:
+        Job().run()
+        os._exit(0)
+    os.wait()
+    os.kill(os.getpid(), 9)
+
+main()
+"""
 
 
 def events_of(path):
@@ -92,3 +107,13 @@ def test_viztracer(tracewick, tmp_path):
     assert leaf["total_ns"] == total
     assert functions["Job.run"]["self_ns"] == functions["Job.run"]["total_ns"] - total
     assert_export_reads_back(tracewick, "viz.json")
+
+
+def test_a_recording_of_a_killed_job_with_a_child(tracewick, tmp_path):
+    (tmp_path / "job.py").write_text(PROGRAM + KILLED_AFTER_FORK)
+    tracewick("run", "-o", "job.wick", "job.py", status=None)
+    report = tracewick.json("report", "job.wick")
+    assert "died" in [process["state"] for process in report["processes"]]
+    assert len(report["processes"]) == 2
+    assert report["open_calls"]
+    assert_export_reads_back(tracewick, "job.wick")
