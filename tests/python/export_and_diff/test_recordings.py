@@ -20,7 +20,7 @@ for number in range(8):
     with tracewick.span("work"):
         load()
         compute()
-    tracewick.counter("loss", [0.5, float("inf")][number % 2])
+    tracewick.counter("loss", [0.5, float(sys.argv[2])][number % 2])
     tracewick.instant("logged")
     tracewick.step()
 crash()
@@ -31,8 +31,8 @@ crash()
 def record(tracewick, tmp_path):
     (tmp_path / "job.py").write_text(JOB)
 
-    def run(folder, seconds=0.001):
-        tracewick("run", "-o", folder, "job.py", seconds, status=None)
+    def run(folder, seconds=0.001, loss="2"):
+        tracewick("run", "-o", folder, "job.py", seconds, loss, status=None)
         return folder
 
     return run
@@ -50,7 +50,7 @@ def test_a_killed_job_reads_back_to_the_same_report(tracewick, record):
 
 @pytest.mark.parametrize("name", ["out.pftrace", "out.json"])
 def test_steps_and_open_calls_are_shown(tracewick, record, tmp_path, name):
-    tracewick("export", record("run"), "-o", name)
+    tracewick("export", record("run", loss="inf"), "-o", name)
     timeline = read_timeline(tmp_path / name)
     assert timeline.names("step") == [f"Step {number}" for number in range(8)]
     assert timeline.samples[:2] == [("loss", 0.5), ("loss", float("inf"))]
