@@ -88,7 +88,8 @@ bool mend_string(std::string_view text, std::size_t& at, Place place, Mended& me
   }
   const std::size_t size_before = mended.text.size();
   append_string(content, mended.text);
-  if (++at <= text.size() && mended.text.size() - size_before != at - start) mended.changed = true;
+  ++at;
+  if (at <= text.size() && mended.text.size() - size_before != at - start) mended.changed = true;
   return true;
 }
 
