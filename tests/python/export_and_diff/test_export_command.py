@@ -1,4 +1,4 @@
-"""Folded stacks, and how the command fails."""
+"""Folded stacks, reading an export back, and how the command fails."""
 
 import resource
 
@@ -89,3 +89,9 @@ def test_losses_are_repeated(tracewick, trace):
     trace.write_bytes(trace.read_bytes()[:-30])
     (loss, *_) = tracewick.json("report", trace)["losses"]
     assert loss["kind"] in tracewick("export", trace, "-o", "out.pftrace").stderr
+
+
+@pytest.mark.parametrize("name", ["multirank/dlrm_8xv100", "cuda/a100_2024_nccl_metadata.json.gz"])
+def test_real_gpu_traces_read_back_to_the_same_report(tracewick, shared_traces, name):
+    tracewick("export", shared_traces / name, "-o", "out.json")
+    assert tracewick.json("report", "out.json") == tracewick.json("report", shared_traces / name)
