@@ -192,6 +192,13 @@ def test_waiting_behind_unrecorded_work_is_not_launch_latency(tracewick, trace):
     assert report["findings"] == []
 
 
+def test_a_long_wait_between_streams_is_found_without_its_call(tracewick, trace):
+    trace.kernel("gemm", 0, 1, 5000)
+    trace.kernel("ncclKernel", 2, 5002, 6000, stream=9)
+    [path] = trace.report(tracewick)["critical_path"]
+    assert path_parts(path) == {"operator": 1, "compute": 4999, "queued": 2, "comm": 998}
+
+
 def test_peak_memory(tracewick, trace):
     trace.kernel("gemm", 0, 5, 10)
     for time, held in ((1, 512), (2, 4096), (3, 1024)):

@@ -163,7 +163,7 @@ def steps(tables: Tables) -> list[str]:
 def idle(tables: Tables) -> list[str]:
     rows = tables["gpu_idle"]
     whole = sum(row["total_ns"] for row in rows)
-    if whole <= LEAST_SHARE * sum(row["span_ns"] for row in tables["gpu"]):
+    if all(row["idle_ns"] <= LEAST_SHARE * row["span_ns"] for row in tables["gpu"]):
         return []
     totals = {c: sum(row["total_ns"] for row in rows if row["cause"] == c) for c in IDLE_CAUSES}
     cells = []

@@ -51,7 +51,11 @@ void Attribution::add(const Timeline& timeline, CallTimes& calls) {
       shapes_[{name.text, std::string(*dims), types}] += time;
     }
   }
+  add_scopes(names, scopes, by_scope, calls);
+}
 
+void Attribution::add_scopes(const trace::Names& names, const std::vector<Scope>& scopes,
+                             const std::vector<Nanos>& by_scope, CallTimes& calls) {
   const auto module_of = [&](trace::NameId id) {
     if (names.category(id) != trace::Category::kFunction) return static_cast<ModuleTime*>(nullptr);
     return &modules_[names[id].text.substr(kModulePrefix.size())];

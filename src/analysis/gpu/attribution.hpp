@@ -21,6 +21,9 @@ class Attribution {
   void append_to(Tables& tables) const;
 
  private:
+  void add_scopes(const trace::Names& names, const std::vector<Scope>& scopes,
+                  const std::vector<Nanos>& by_scope, CallTimes& calls);
+
   struct ModuleTime {
     Nanos total = 0;
     Nanos self = 0;

@@ -55,9 +55,10 @@ CriticalPath::Place CriticalPath::cross_work(const Work& item) {
     return {previous};
   }
   // A blocking copy, or a graph, is handed over long before its call returns.
-  const bool early = item.kind == WorkKind::kCopy || (previous && previous->launch == item.launch);
+  const bool early =
+      item.kind == WorkKind::kCopy || (previous != nullptr && previous->launch == item.launch);
   if (std::min(early ? launch->time.start : launch->time.end, item.time.start) > ready) {
-    const bool unseen = previous == nullptr && launch->waited_for_unseen(item);
+    const bool unseen = item.time.start - launch->time.end > kLongestLatency;
     count(unseen ? PathPart::kUnknown : PathPart::kLaunch, go_back(launch->time.end).length());
     return {nullptr, launch->lane};
   }

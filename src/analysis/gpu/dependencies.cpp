@@ -71,16 +71,19 @@ const Work* Dependencies::awaited_by(const Work& item) const {
   if (timeline_.work.streams.size() == 1) return nullptr;
   const Stream& stream = timeline_.work.streams[item.stream];
   const Work* const previous = stream.before(item);
-  // The streams of a graph wait for each other without any call.
-  if (item.launch == kNone || (previous != nullptr && previous->launch == item.launch)) {
+  // The streams of a graph wait for each other without any call, and old traces lack the calls.
+  const std::vector<WaitCall>& calls = timeline_.launches.stream_waits;
+  const Nanos free = previous == nullptr ? item.issued : std::max(item.issued, previous->time.end);
+  if (item.launch == kNone || (previous != nullptr && previous->launch == item.launch) ||
+      (calls.empty() && item.time.start - free > kLongestLatency)) {
     return last_to_end(item.issued + 1, item.time.start, item.stream);
   }
-  const std::vector<WaitCall>& calls = timeline_.launches.stream_waits;
   const Nanos since = previous == nullptr ? trace::kAllTime.start : previous->issued;
   auto call = std::ranges::upper_bound(calls, item.issued, {},
                                        [](const WaitCall& wait) { return wait.time.start; });
   const Work* last = nullptr;
-  while (call != calls.begin() && (--call)->time.start >= since) {
+  while (call != calls.begin() && std::prev(call)->time.start >= since) {
+    --call;
     const SyncNote* const note = note_of(*call);
     if (note != nullptr && (note->device != stream.device || note->stream != stream.id)) continue;
     const bool named = note != nullptr && note->awaited_stream;

@@ -33,7 +33,7 @@ void Distribution::merge(const Distribution& other) {
 }
 
 void Distribution::round_values() {
-  if (static_cast<std::size_t>(count_) <= kExactLimit) return;
+  if (count_ <= kExactLimit) return;
   for (const std::int64_t value : exact_) ++rounded_[rounded(value)];
   exact_.clear();
 }

@@ -11,7 +11,7 @@ namespace tracewick::analysis::gpu {
 /// that, percentiles are rounded down by at most 0.2%, so that memory stays bounded.
 class Distribution {
  public:
-  static constexpr std::size_t kExactLimit = 20'000;
+  static constexpr std::int64_t kExactLimit = 20'000;
 
   void add(std::int64_t value);
   void merge(const Distribution& other);

@@ -45,7 +45,7 @@ void DeviceIdle::explain(Interval gap, const Work& next) {
   if (launch->time.end <= gap.start) return count(IdleCause::kQueued, gap);
   const Nanos launched = std::min(launch->time.end, gap.end);
   explain_lateness({gap.start, launched}, launch->lane);
-  const bool unseen = gap.end == span_.start && launch->waited_for_unseen(next);
+  const bool unseen = gap.end - launched > kLongestLatency;
   count(unseen ? IdleCause::kUnknown : IdleCause::kLaunch, {launched, gap.end});
 }
 

@@ -16,7 +16,7 @@ enum class IdleCause : std::uint8_t {
   kSync,     ///< Likewise, but the host had lost its lead by waiting for the device.
   kLaunch,   ///< The next work was on its way.
   kQueued,   ///< The next work was in the queue already.
-  kUnknown,  ///< The trace lacks the next work's launch.
+  kUnknown,  ///< The trace lacks the next work's launch, or what held it up.
 };
 inline constexpr auto kIdleCauses =
     std::to_array<std::string_view>({"host", "sync", "launch", "queued", "unknown"});

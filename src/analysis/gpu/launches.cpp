@@ -29,8 +29,9 @@ void set_issue_times(Stream& stream, const Launches& launches, Nanos trace_start
     latest = std::min(latest, item.time.start);
     if (const Launch* launch = launches.of(item)) {
       latest = std::min(latest, launch->time.start);
-    } else if (const WaitCall* wait = launches.last_wait(launches.loop, latest)) {
-      if (wait->time.contains(latest)) latest = wait->time.start - 1;
+    } else if (const WaitCall* wait = launches.last_wait(launches.loop, latest);
+               wait != nullptr && wait->time.contains(latest)) {
+      latest = wait->time.start - 1;
     }
     item.issued = latest;
   }

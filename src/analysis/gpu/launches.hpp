@@ -14,6 +14,9 @@ using Lane = std::uint32_t;
 /// Begins the name of a function slice that stands for a module's call.
 inline constexpr std::string_view kModulePrefix = "nn.Module: ";
 
+/// Work that starts later than this after it could have was held up by something not recorded.
+inline constexpr Nanos kLongestLatency = 1'000'000;
+
 /// One link in a chain of enclosing modules or annotations. `outer` comes earlier in the list.
 struct Scope {
   std::uint32_t outer = kNone;
@@ -30,13 +33,6 @@ struct Launch {
   trace::DetailId operator_detail = trace::kNoDetail;
   std::uint32_t modules = kNone;  ///< The innermost `Scope`.
   std::uint32_t annotations = kNone;
-
-  /// For a device's first work: whether it started so late that it must have been queued behind
-  /// work from before the record.
-  [[nodiscard]] bool waited_for_unseen(const Work& first) const {
-    constexpr Nanos kLongestLatency = 1'000'000;
-    return first.time.start - time.end > kLongestLatency;
-  }
 };
 
 /// A call that makes the host, or a stream, wait for device work.
