@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(tracewick LANGUAGES CXX)
 
 option(TRACEWICK_DEVELOPMENT "Build the C++ tests, and treat warnings as errors" OFF)
+set(TRACEWICK_REUSE "" CACHE PATH "A finished build folder whose static libraries to link")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -13,6 +14,19 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
+# A library that does not depend on Python, and so can be shared between builds for several.
+function(add_portable_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "" "SOURCES;USES")
+  if(TRACEWICK_REUSE)
+    add_library(${name} STATIC IMPORTED)
+    set_target_properties(${name} PROPERTIES IMPORTED_LOCATION "${TRACEWICK_REUSE}/lib${name}.a")
+    target_link_libraries(${name} INTERFACE ${given_USES})
+  else()
+    add_library(${name} STATIC ${given_SOURCES})
+    target_link_libraries(${name} PUBLIC ${given_USES})
+  endif()
+endfunction()
+
 include(cmake/dependencies.cmake)
 
 add_library(settings INTERFACE)
@@ -23,12 +37,13 @@ target_compile_options(settings INTERFACE -Wall -Wextra -Wshadow -Wno-missing-fi
 # One static library for each folder of src/. tools/check_layers.py says who may include whom.
 function(add_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
-  add_library(${name} STATIC ${sources})
-  target_link_libraries(${name} PUBLIC settings ${ARGN})
+  add_portable_library(${name} SOURCES ${sources} USES settings ${ARGN})
 endfunction()
 
 add_layer(format)
-add_layer(recorder format Threads::Threads)
+add_library(direct_calls INTERFACE)
+target_compile_options(direct_calls INTERFACE -fno-plt -fno-semantic-interposition)
+add_layer(recorder format direct_calls Threads::Threads)
 add_layer(trace fmt Threads::Threads)
 add_layer(readers format trace simdjson zlib)
 add_layer(analysis trace)
@@ -51,9 +66,6 @@ target_link_options(_recorder PRIVATE -Wl,-soname,libtracewick.so.1 -Wl,-Bsymbol
 include(CheckIPOSupported)
 check_ipo_supported(RESULT has_ipo)
 set_target_properties(recorder _recorder PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${has_ipo})
-foreach(target recorder _recorder)
-  target_compile_options(${target} PRIVATE -fno-plt -fno-semantic-interposition)
-endforeach()
 
 install(TARGETS _core _recorder LIBRARY DESTINATION tracewick)
 install(FILES python/tracewick.pth DESTINATION .)

@@ -36,5 +36,5 @@ target_include_directories(zlib SYSTEM INTERFACE "${zlib_header_folder}")
 target_link_libraries(zlib INTERFACE "${zlib_library}")
 
 find_in_wheel(simdjson_source pysimdjson simdjson.cpp)
-add_library(simdjson STATIC "${simdjson_source}")
-target_include_directories(simdjson SYSTEM PUBLIC "${simdjson_source_folder}")
+add_portable_library(simdjson SOURCES "${simdjson_source}")
+target_include_directories(simdjson SYSTEM INTERFACE "${simdjson_source_folder}")

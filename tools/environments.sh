@@ -72,15 +72,18 @@ main_environment() {
   install_tracewick .dev/main -C cmake.define.TRACEWICK_DEVELOPMENT=ON
 }
 
+# These two follow main_environment, whose static libraries they link.
+REUSE=(-C "cmake.define.TRACEWICK_REUSE=$PWD/.dev/main/build")
+
 legacy_environment() {
   create_environment .dev/legacy 3.11 3.10
   install_packages .dev/legacy "torch==$LEGACY_TORCH" --group test
-  install_tracewick .dev/legacy
+  install_tracewick .dev/legacy "${REUSE[@]}"
 }
 
 # plain_environment VERSION
 plain_environment() {
   create_environment ".dev/python$1" "$1"
   install_packages ".dev/python$1" --group test
-  install_tracewick ".dev/python$1"
+  install_tracewick ".dev/python$1" "${REUSE[@]}"
 }

@@ -1,0 +1,42 @@
+#include "trace/steps.hpp"
+
+#include <gtest/gtest.h>
+
+
+namespace tracewick::trace {
+namespace {
+
+using enum StepSource;
+using List = std::vector<Step>;
+
+StepMark ends(StepSource source, std::uint64_t series, std::int64_t number, Nanos time) {
+  return {.source = source, .series = series, .number = number, .time = {time, time}};
+}
+
+TEST(Steps, TheOptimiserThatComesLastEndsTheIteration) {
+  const Steps steps = find_steps({ends(kOptimizer, 1, 0, 10), ends(kOptimizer, 2, 0, 15),
+                                  ends(kOptimizer, 1, 1, 30), ends(kOptimizer, 2, 1, 35)}, 5);
+  EXPECT_EQ(steps.list, (List{{0, {5, 15}}, {1, {15, 35}}}));
+  EXPECT_TRUE(steps.first_is_warm_up);
+}
+
+TEST(Steps, LoopsThatFollowEachOtherAllCount) {
+  const Steps steps = find_steps({ends(kOptimizer, 1, 0, 10), ends(kOptimizer, 1, 1, 20),
+                                  ends(kOptimizer, 2, 0, 30)}, 0);
+  EXPECT_EQ(steps.list, (List{{0, {0, 10}}, {1, {10, 20}}, {2, {20, 30}}}));
+}
+
+TEST(Steps, MarksOutrankTheOptimiser) {
+  const Steps steps = find_steps({ends(kOptimizer, 1, 0, 10), ends(kOptimizer, 1, 1, 20),
+                                  ends(kMarked, 0, 0, 25)}, 0);
+  EXPECT_EQ(steps.list, (List{{0, {0, 25}}}));
+}
+
+TEST(Steps, AStepWhoseStartWasOverwrittenIsLeftOut) {
+  const Steps steps = find_steps({ends(kMarked, 0, 40, 100), ends(kMarked, 0, 41, 110)}, 0);
+  EXPECT_EQ(steps.list, (List{{41, {100, 110}}}));
+  EXPECT_FALSE(steps.first_is_warm_up);
+}
+
+}  // namespace
+}  // namespace tracewick::trace

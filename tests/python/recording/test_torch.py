@@ -1,0 +1,220 @@
+"""Importing torch takes seconds, so each program here checks many things at once."""
+
+import importlib.util
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
+
+NO_COMPILER = {"CXX": "no-such-compiler", "TRACEWICK_CACHE": "empty-cache"}
+SOURCES = pytest.mark.parametrize("variables", [{}, NO_COMPILER], ids=["adapter", "fallback"])
+QUIET_IMPORTS = ("--include", "program.py")
+
+TRAINING = """
+    import time, torch
+    class Slow(torch.utils.data.Dataset):
+        def __len__(self): return 12
+        def __getitem__(self, index):
+            time.sleep(0.02)
+            return torch.ones(4)
+    def forward(batch):
+        with torch.profiler.record_function("my range"):
+            return model(batch).sum()
+    def backward(loss): loss.backward()
+
+    if __name__ == "__main__":
+        model = torch.nn.Linear(4, 4)
+        optimizers = [torch.optim.SGD([weights], lr=0.1) for weights in model.parameters()]
+        for batch in torch.utils.data.DataLoader(Slow(), batch_size=2, num_workers=1):
+            backward(forward(batch))
+            for optimizer in optimizers:
+                optimizer.step()
+"""
+
+
+@SOURCES
+def test_a_training_loop(record, variables):
+    trace = record(TRAINING, *QUIET_IMPORTS, env={**os.environ, **variables})
+    assert [item.callers[1] for item in trace.named("aten::linear")] == ["forward"] * 6
+    assert [item.callers[1] for item in trace.named("AddmmBackward0")] == ["backward"] * 6
+    ranges, linears = trace.named("my range"), trace.named("aten::linear")
+    assert all(outer.contains(inner) for outer, inner in zip(ranges, linears, strict=True))
+
+    steps = trace.report["steps"]
+    assert len(steps) == 6  # Two optimisers, one loop.
+    assert sum(step["data_ns"] for step in steps) > 40_000_000
+    for step in steps:
+        parts = (step[key] for key in ("data_ns", "operator_ns", "gc_ns", "python_ns"))
+        assert sum(parts) == step["duration_ns"]
+    assert trace.calls("DataLoader wait") == 7
+    processes = [(row["name"], row["state"]) for row in trace.report["processes"]]
+    assert processes == [("program.py", "exited"), ("DataLoader worker 0", "exited")]
+    assert trace.calls("Slow.__getitem__") == 12
+
+    if variables:
+        assert trace.result.stderr.count("no-such-compiler, which was not found") == 1
+        assert {"operators_from_fallback", "operators_missing"} < set(trace.losses)
+    else:
+        assert trace.calls("aten::stack") == 6  # In the worker.
+        assert set(trace.losses) == {"filtered_names"}
+    assert trace.tracewick("report", trace.folder).stdout.count("data loading") >= 1
+
+
+@SOURCES
+def test_under_every_filter_an_operator_lies_inside_its_call(python, open_trace, variables):
+    python(
+        """
+        import time, torch, tracewick
+        torch.set_num_threads(1)
+        left = torch.ones(400, 400)
+        identity = torch.nn.Identity()
+        def multiply(): torch.mm(left, left)
+        def work(pause):
+            for _ in range(20):
+                multiply()
+                time.sleep(pause)
+                identity(left)  # The fallback starts a new window at a module call.
+        filters = [{"min_duration": "100us"}, {"max_depth": 2}, {"include": ["multiply"]},
+                   {"exclude": ["work", "aten::res*"]}, {"max_size": "64K"}, {"c_calls": True}]
+        for number, chosen in enumerate(filters):
+            with tracewick.trace(f"{number}.wick", **chosen):
+                work(0 if number else 0.08)
+        """,
+        env={**os.environ, **variables},
+    )
+    for number in range(6):
+        trace = open_trace(f"{number}.wick")
+        assert ["multiply" in item.callers for item in trace.named("aten::mm")] == [True] * 20
+
+
+@SOURCES
+def test_the_jobs_own_profiler_works_and_gives_the_steps(record, variables):
+    trace = record(
+        """
+        import torch
+        schedule = torch.profiler.schedule(wait=0, warmup=1, active=5)
+        with torch.profiler.profile(schedule=schedule) as profile:
+            for _ in range(4):
+                torch.ones(2).neg()
+                profile.step()
+        print([row.count for row in profile.key_averages() if row.key == "aten::neg"])
+        """,
+        *QUIET_IMPORTS,
+        env={**os.environ, **variables},
+    )
+    assert trace.result.stdout == "[3]\n"
+    assert trace.report["processes"][0]["step_source"] == "ProfilerStep"
+    assert [step["step"] for step in trace.report["steps"]][:4] == [0, 1, 2, 3]
+    assert trace.calls("aten::neg") == 4 or "operators_missing" in trace.losses
+
+
+def test_shapes_match_torch_profilers(record):
+    trace = record(
+        """
+        import json, torch
+        def work():
+            torch.addmm(torch.ones(3), torch.ones(2, 5), torch.ones(5, 3), alpha=2)
+            torch.cat([torch.ones(1, 2).long(), torch.ones(3, 2).long()])
+            torch.ones(4, dtype=torch.bfloat16).view(2, 2)
+        with torch.profiler.profile(record_shapes=True) as profile:
+            work()
+        profile.export_chrome_trace("theirs.json")
+        events = json.load(open("theirs.json"))["traceEvents"]
+        for name in ("aten::addmm", "aten::cat", "aten::view"):
+            args = next(event["args"] for event in events if event["name"] == name)
+            print(name, args["Input Dims"], args["Input type"])
+        """,
+        *("--shapes", *QUIET_IMPORTS),
+    )
+    ours = (trace.named(name)[0] for name in ("aten::addmm", "aten::cat", "aten::view"))
+    lines = [f"{item.name} {item.args['Input Dims']} {item.args['Input type']}" for item in ours]
+    assert lines == trace.result.stdout.splitlines()
+
+
+def test_annotations_change_no_compiled_graph(python):
+    result = python("""
+        import contextlib, torch, tracewick
+        def graphs_of(function, **options):
+            torch._dynamo.reset()
+            graphs = []
+            def backend(graph, _):
+                graphs.append([node.target for node in graph.graph.nodes if node.op == "call_method"])
+                return graph
+            compiled = torch.compile(function, backend=backend, **options)
+            compiled(torch.ones(2))
+            with tracewick.trace():  # Switching the recorder on must not recompile.
+                compiled(torch.ones(2))
+            return graphs
+
+        @tracewick.span("helper")
+        def helper(x): return x.cos()
+        def whole(x):
+            with tracewick.span("inside"):
+                tracewick.instant("now"); tracewick.counter("n", 1); tracewick.step()
+                return helper(x.sin())
+        def broken(x):
+            with tracewick.span("inside"):
+                x = x.sin()
+                torch._dynamo.graph_break()
+                return x.cos()
+        for context in (contextlib.nullcontext(), tracewick.trace(min_duration="1s")):
+            with context:
+                print(graphs_of(whole, fullgraph=True), graphs_of(broken), graphs_of(helper))
+    """)
+    assert result.stdout.splitlines() == ["[['sin', 'cos']] [['sin'], ['cos']] [['cos']]"] * 2
+
+
+def test_eight_ranks_build_the_adapter_once(tracewick, write, open_trace, tmp_path):
+    compiler = write(
+        f'#!/bin/sh\necho >> {tmp_path}/builds\nexec {shutil.which("c++")} "$@"', "cxx"
+    )
+    compiler.chmod(0o755)
+    write("import torch\ntorch.ones(2).neg()")
+    write(
+        f"""
+        for rank in 0 1 2 3 4 5 6 7; do RANK=$rank {sys.executable} program.py & done
+        wait
+    """,
+        "job.sh",
+    )
+    variables = {"CXX": str(compiler), "TRACEWICK_CACHE": str(tmp_path / "cache")}
+    tracewick(
+        "run", "-o", "t.wick", *QUIET_IMPORTS, "--", "sh", "job.sh", env={**os.environ, **variables}
+    )
+    trace = open_trace("t.wick")
+    assert (tmp_path / "builds").read_text() == "\n"
+    assert trace.calls("aten::neg") == 8
+    assert set(trace.losses) == {"filtered_names"}
+
+
+def test_torchrun(tracewick, write, open_trace):
+    write("""
+        import torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        dist.all_reduce(torch.ones(1))
+        dist.destroy_process_group()
+    """)
+    torchrun = Path(sys.executable).with_name("torchrun")
+    options = ("--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2")
+    tracewick(
+        "run",
+        *QUIET_IMPORTS,
+        "--",
+        torchrun,
+        *options,
+        "program.py",
+        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"},
+    )
+    trace = open_trace("program.wick")
+    processes = {(row["name"], row["rank"], row["state"]) for row in trace.report["processes"]}
+    assert processes == {
+        ("torchrun", None, "exited"),
+        ("program.py", 0, "exited"),
+        ("program.py", 1, "exited"),
+    }
+    assert trace.calls("gloo:all_reduce") == 2
+    assert trace.open_calls() == []
