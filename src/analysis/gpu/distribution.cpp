@@ -6,16 +6,24 @@
 namespace tracewick::analysis::gpu {
 namespace {
 
-std::int64_t rounded(std::int64_t value) {
-  constexpr std::uint64_t kKeptBits = 10;
+/// Small values have a bucket each; then each doubling of the value has this many.
+constexpr std::uint64_t kBuckets = 512;
+
+std::size_t bucket_of(std::int64_t value) {
   const auto bits = static_cast<std::uint64_t>(value);
-  const std::uint64_t step = std::bit_floor(std::max<std::uint64_t>(1, bits >> (kKeptBits - 1)));
-  return static_cast<std::int64_t>(bits & ~(step - 1));
+  const std::uint64_t dropped = std::bit_width(bits / (2 * kBuckets));
+  return (dropped * kBuckets) + (bits >> dropped);
+}
+
+std::int64_t least_in(std::size_t bucket) {
+  const std::uint64_t dropped = std::max<std::uint64_t>(1, bucket / kBuckets) - 1;
+  return static_cast<std::int64_t>((bucket - (dropped * kBuckets)) << dropped);
 }
 
 }  // namespace
 
 void Distribution::add(std::int64_t value) {
+  value = std::max<std::int64_t>(0, value);  // A difference of absurd times can wrap round.
   ++count_;
   total_ += value;
   most_ = std::max(most_, value);
@@ -28,13 +36,15 @@ void Distribution::merge(const Distribution& other) {
   total_ += other.total_;
   most_ = std::max(most_, other.most_);
   exact_.insert(exact_.end(), other.exact_.begin(), other.exact_.end());
-  for (const auto& [value, count] : other.rounded_) rounded_[value] += count;
+  rounded_.resize(std::max(rounded_.size(), other.rounded_.size()));
+  for (std::size_t at = 0; at < other.rounded_.size(); ++at) rounded_[at] += other.rounded_[at];
   round_values();
 }
 
 void Distribution::round_values() {
   if (count_ <= kExactLimit) return;
-  for (const std::int64_t value : exact_) ++rounded_[rounded(value)];
+  rounded_.resize(bucket_of(most_) + 1);
+  for (const std::int64_t value : exact_) ++rounded_[bucket_of(value)];
   exact_.clear();
 }
 
@@ -47,9 +57,9 @@ std::optional<std::int64_t> Distribution::percentile(int percent) const {
     std::ranges::nth_element(exact_, nth);
     return *nth;
   }
-  for (const auto& [value, count] : rounded_) {
-    rank -= count;
-    if (rank <= 0) return value;
+  for (std::size_t bucket = 0; bucket < rounded_.size(); ++bucket) {
+    rank -= rounded_[bucket];
+    if (rank <= 0) return least_in(bucket);
   }
   return most_;
 }

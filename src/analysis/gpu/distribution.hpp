@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <vector>
 
@@ -28,7 +27,7 @@ class Distribution {
   std::int64_t total_ = 0;
   std::int64_t most_ = 0;
   mutable std::vector<std::int64_t> exact_;  // `percentile` reorders it.
-  std::map<std::int64_t, std::int64_t> rounded_;
+  std::vector<std::int64_t> rounded_;        // Counts by bucket.
 };
 
 }  // namespace tracewick::analysis::gpu
