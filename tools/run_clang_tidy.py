@@ -10,8 +10,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 ADAPTER = ROOT / "src/sources/torch/adapter.cpp"
-# The build passes flags that only GCC knows.
+# The build passes flags that only GCC knows, and GCC 12's std::stable_sort calls deprecated code.
 TOLERANT = [
+    "--extra-arg=-Wno-deprecated-declarations",
     "--extra-arg=-Wno-unknown-warning-option",
     "--extra-arg=-Wno-ignored-optimization-argument",
 ]

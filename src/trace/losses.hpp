@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
@@ -16,7 +17,7 @@ struct DeclaredLoss {
   // NOLINTNEXTLINE(google-explicit-constructor): call sites pass the literal.
   consteval DeclaredLoss(const char* literal) : kind(literal) {
     if (std::ranges::find(kLossKinds, kind, &LossKind::kind) == kLossKinds.end()) {
-      throw "declare this kind in trace/loss_kinds.hpp";
+      throw std::logic_error("declare this kind in trace/loss_kinds.hpp");
     }
   }
   std::string_view kind;

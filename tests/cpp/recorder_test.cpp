@@ -84,7 +84,8 @@ class RecorderTest : public ::testing::Test {
     for (const trace::Slice& slice : slices(track)) {
       while (!ends.empty() && ends.back() <= slice.start) ends.pop_back();
       EXPECT_TRUE(ends.empty() || slice.end <= ends.back());
-      if (!slice.has(trace::flag::kClipped)) found.emplace_back(part->names[slice.name].text, ends.size());
+      if (!slice.has(trace::flag::kClipped))
+        found.emplace_back(part->names[slice.name].text, ends.size());
       ends.push_back(slice.end);
     }
     return found;
@@ -174,7 +175,8 @@ TEST_F(RecorderTest, DamagedBytesGiveAReportOrAFileError) {
   std::mt19937 random(static_cast<unsigned>(original.size()));
   int reports = 0;
   for (int round = 0; round < 150; ++round) {
-    std::string bytes = original.substr(0, round % 5 == 0 ? random() % original.size() : std::string::npos);
+    std::string bytes =
+        original.substr(0, round % 5 == 0 ? random() % original.size() : std::string::npos);
     for (int flip = 0; flip < 20 && !bytes.empty(); ++flip) {
       // The starts of the header and of chunks hold most of the structure.
       const std::size_t chunk = random() % 5;

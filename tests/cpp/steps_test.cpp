@@ -2,7 +2,6 @@
 
 #include <gtest/gtest.h>
 
-
 namespace tracewick::trace {
 namespace {
 
@@ -15,20 +14,21 @@ StepMark ends(StepSource source, std::uint64_t series, std::int64_t number, Nano
 
 TEST(Steps, TheOptimiserThatComesLastEndsTheIteration) {
   const Steps steps = find_steps({ends(kOptimizer, 1, 0, 10), ends(kOptimizer, 2, 0, 15),
-                                  ends(kOptimizer, 1, 1, 30), ends(kOptimizer, 2, 1, 35)}, 5);
+                                  ends(kOptimizer, 1, 1, 30), ends(kOptimizer, 2, 1, 35)},
+                                 5);
   EXPECT_EQ(steps.list, (List{{0, {5, 15}}, {1, {15, 35}}}));
   EXPECT_TRUE(steps.first_is_warm_up);
 }
 
 TEST(Steps, LoopsThatFollowEachOtherAllCount) {
-  const Steps steps = find_steps({ends(kOptimizer, 1, 0, 10), ends(kOptimizer, 1, 1, 20),
-                                  ends(kOptimizer, 2, 0, 30)}, 0);
+  const Steps steps = find_steps(
+      {ends(kOptimizer, 1, 0, 10), ends(kOptimizer, 1, 1, 20), ends(kOptimizer, 2, 0, 30)}, 0);
   EXPECT_EQ(steps.list, (List{{0, {0, 10}}, {1, {10, 20}}, {2, {20, 30}}}));
 }
 
 TEST(Steps, MarksOutrankTheOptimiser) {
-  const Steps steps = find_steps({ends(kOptimizer, 1, 0, 10), ends(kOptimizer, 1, 1, 20),
-                                  ends(kMarked, 0, 0, 25)}, 0);
+  const Steps steps = find_steps(
+      {ends(kOptimizer, 1, 0, 10), ends(kOptimizer, 1, 1, 20), ends(kMarked, 0, 0, 25)}, 0);
   EXPECT_EQ(steps.list, (List{{0, {0, 25}}}));
 }
 

@@ -17,7 +17,10 @@ def test_every_loss_that_a_recording_can_hold_is_declared():
 
 
 def test_the_layering_check_catches_a_forbidden_include(tmp_path):
-    for name, header in [("analysis/a.cpp", "readers/open.hpp"), ("writers/b.cpp", "trace/part.hpp")]:
+    for name, header in [
+        ("analysis/a.cpp", "readers/open.hpp"),
+        ("writers/b.cpp", "trace/part.hpp"),
+    ]:
         (tmp_path / "src" / name).parent.mkdir(parents=True)
         (tmp_path / "src" / name).write_text(f'#include "{header}"\n')
     command = [sys.executable, ROOT / "tools/check_layers.py", tmp_path]

@@ -1,7 +1,5 @@
 """Builds the RecordFunction adapter against the installed torch, once, and loads it."""
 
-from __future__ import annotations
-
 import ctypes
 import fcntl
 import hashlib

@@ -44,6 +44,6 @@ def operators(tables: Tables) -> list[str]:
     return _top("Operators", tables["operators"], keys)
 
 
-def annotations(tables: Tables) -> list[str]:
+def other_slices(tables: Tables) -> list[str]:
     rows = [row for row in tables["annotations"] if not row["name"].startswith("ProfilerStep#")]
     return _top("Annotations and other slices", rows, ["total_ns", "gpu_ns"])

@@ -25,7 +25,7 @@ SECTIONS = (
     gpu.memory,
     calls.functions,
     calls.operators,
-    calls.annotations,
+    calls.other_slices,
     overview.processes,
     overview.losses,
     overview.tracing_cost,

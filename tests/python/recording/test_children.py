@@ -13,17 +13,17 @@ def test_fork_gives_each_process_its_own_calls(record):
         import os
         def before(): pass
         def work(): pass
-        def main():
+        def split():
             before()
             child = os.fork()
             work()
             if child:
                 os.waitpid(child, 0)
-        main()
+        split()
     """)
     assert names_and_states(trace) == [("program.py", "exited"), ("fork of program.py", "exited")]
-    assert (trace.calls("before"), trace.calls("main"), trace.calls("work")) == (1, 1, 2)
-    assert [item.parent.name for item in trace.named("work")] == ["main", "main"]
+    assert (trace.calls("before"), trace.calls("split"), trace.calls("work")) == (1, 1, 2)
+    assert [item.parent.name for item in trace.named("work")] == ["split", "split"]
     assert trace.losses == {}
 
 

@@ -17,14 +17,14 @@ DYING = """
     work()
 """
 BUSY = """
-    import mmap, os, struct, threading
-    progress = mmap.mmap(os.open("progress", os.O_RDWR), 0)
+    import mmap, os, threading
+    progress = memoryview(mmap.mmap(os.open("progress", os.O_RDWR), 0)).cast("q")
     def tick0(): pass
     def tick1(): pass
     def spin(slot, tick):
         for count in range(1, 10**9):
             tick()
-            struct.pack_into("q", progress, slot * 8, count)
+            progress[slot] = count
     threading.Thread(target=spin, args=(1, tick1)).start()
     spin(0, tick0)
 """

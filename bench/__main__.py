@@ -1,0 +1,31 @@
+"""`./dev bench [SUITE...]`"""
+
+import argparse
+import platform
+import tempfile
+from pathlib import Path
+
+from bench import commands, importing, overhead
+
+SUITES = {
+    "calls": overhead.calls,
+    "tiny_ops": overhead.tiny_ops,
+    "decode": overhead.decode,
+    "marks": overhead.marks,
+    "start": commands.start_and_exit,
+    "report": commands.report,
+    "hta": importing.beside_hta,
+    "scale": importing.scale,
+}
+
+parser = argparse.ArgumentParser(prog="./dev bench")
+parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}")
+parser.add_argument("--rounds", type=int, default=7, help="each figure is the median of these")
+options = parser.parse_args()
+if unknown := set(options.suites) - set(SUITES):
+    parser.error(f"there is no suite {unknown.pop()}")
+
+for name in options.suites or SUITES:
+    print(f"\n## {name} (Python {platform.python_version()})", flush=True)
+    with tempfile.TemporaryDirectory(prefix="tracewick-bench-") as scratch:
+        SUITES[name](Path(scratch), options.rounds)

@@ -1,0 +1,131 @@
+"""How much each tool slows the workloads down."""
+
+import importlib
+import json
+import multiprocessing
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+import timeit
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import tracewick
+from bench.measure import TRACEWICK, at_most, folder_bytes
+from bench.tools import Tool, available_tools
+
+FIB_CALLS = 635_621
+
+
+@dataclass
+class Timing:
+    work: float
+    with_saving: float
+    size: float
+
+
+def _time_once(name: str, tool: Tool, output: Path, pipe: Connection) -> None:
+    work = sys.modules[f"bench.workloads.{name}"].work
+    warm_up = (lambda: None) if name == "calls" else (lambda: work(2))
+    warm_up()  # Takes the page faults that follow the fork.
+    with tool(output):
+        warm_up()  # As the workloads do when run by themselves.
+        start = time.perf_counter()
+        work()
+        worked = time.perf_counter()
+    pipe.send(Timing(worked - start, time.perf_counter() - start, folder_bytes(output)))
+
+
+def _estimated_seconds(trace: Path) -> float:
+    report = subprocess.run([TRACEWICK, "report", trace, "--json"], capture_output=True, check=True)
+    return float(json.loads(report.stdout)["processes"][0]["tracing_cost_ns"]) / 1e9
+
+
+def _compare(name: str, scratch: Path, rounds: int) -> dict[str, Timing]:
+    """Each measurement has a fresh fork of one prepared process, and the tools take turns."""
+    importlib.import_module("torch")
+    importlib.import_module(f"bench.workloads.{name}")
+    tools = available_tools(scratch, with_torch=name != "calls")
+    timings: dict[str, list[Timing]] = {label: [] for label in tools}
+    forking = multiprocessing.get_context("fork")
+    for round_number in range(rounds):
+        for label, tool in tools.items():
+            output = scratch / "output"
+            output.mkdir()
+            ours, theirs = forking.Pipe()
+            child = forking.Process(target=_time_once, args=(name, tool, output, theirs))
+            child.start()
+            theirs.close()
+            timing = ours.recv()
+            child.join()
+            if label == "tracewick" and round_number == rounds - 1:
+                estimate = _estimated_seconds(output)
+            timings[label].append(timing)
+            shutil.rmtree(output)
+
+    medians = {
+        label: Timing(
+            *(
+                statistics.median(getattr(run, key) for run in runs)
+                for key in ("work", "with_saving", "size")
+            )
+        )
+        for label, runs in timings.items()
+    }
+    plain = medians["untraced"].work
+    print(f"{'':16}{'ms':>9}{'slowdown':>10}{'with saving':>13}{'MB':>8}")
+    for label, timing in medians.items():
+        print(
+            f"{label:16}{timing.work * 1e3:9.1f}{timing.work / plain:10.2f}"
+            f"{timing.with_saving / plain:13.2f}{timing.size / 1e6:8.1f}"
+        )
+    added = medians["tracewick"].work - plain
+    print(f"tracewick added {added * 1e3:.1f} ms; its report estimates {estimate * 1e3:.1f} ms")
+    return medians
+
+
+def _share_of_added(timings: dict[str, Timing], peer: str) -> float:
+    plain = timings["untraced"].work
+    return (timings["tracewick"].work - plain) / (timings[peer].work - plain)
+
+
+def calls(scratch: Path, rounds: int) -> None:
+    timings = _compare("calls", scratch, rounds)
+    target = 0.3 if sys.version_info >= (3, 12) else 1
+    at_most("share of VizTracer's added time", _share_of_added(timings, "VizTracer"), target)
+    if "trace0" in timings:
+        at_most("share of trace0's added time", _share_of_added(timings, "trace0"), 1)
+    at_most("bytes a call", timings["tracewick"].size / FIB_CALLS, 16)
+    above_floor = timings["tracewick"].work - timings["empty hooks"].work
+    print(f"{above_floor / FIB_CALLS * 1e9:.1f} ns a call above empty hooks")
+
+
+def tiny_ops(scratch: Path, rounds: int) -> None:
+    share = _share_of_added(_compare("tiny_ops", scratch, rounds), "torch.profiler")
+    at_most("share of torch.profiler's added time", share, 0.35)
+
+
+def decode(scratch: Path, rounds: int) -> None:
+    timings = _compare("decode", scratch, rounds)
+    at_most("slowdown", timings["tracewick"].work / timings["untraced"].work, 1.03)
+
+
+def marks(scratch: Path, rounds: int) -> None:
+    """What the Python API costs while nothing records, and while something does."""
+    names = {"tracewick": tracewick, "empty": lambda: None}
+
+    def nanoseconds(statement: str) -> float:
+        return (
+            statistics.median(timeit.repeat(statement, globals=names, number=10**5, repeat=rounds))
+            * 1e4
+        )
+
+    print(f"{'ns':36}{'idle':>6}{'recording':>11}")
+    for statement in ("empty()", "with tracewick.span('a'): pass", "tracewick.counter('a', 1)"):
+        idle = nanoseconds(statement)
+        with tracewick.trace(scratch / "marks"):
+            recording = nanoseconds(statement)
+        print(f"{statement:36}{idle:6.0f}{recording:11.0f}")
