@@ -20,7 +20,7 @@ SUITES = {
 
 parser = argparse.ArgumentParser(prog="./dev bench")
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}")
-parser.add_argument("--rounds", type=int, default=7, help="each figure is the median of these")
+parser.add_argument("--rounds", type=int, default=7, help="how often to repeat a measurement")
 options = parser.parse_args()
 if unknown := set(options.suites) - set(SUITES):
     parser.error(f"there is no suite {unknown.pop()}")

@@ -3,10 +3,11 @@
 import importlib
 import json
 import multiprocessing
+import os
 import shutil
-import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import timeit
 from dataclasses import dataclass
@@ -23,11 +24,11 @@ FIB_CALLS = 635_621
 @dataclass
 class Timing:
     work: float
-    with_saving: float
-    size: float
+    saving: float = 0
+    size: int = 0
 
 
-def _time_once(name: str, tool: Tool, output: Path, pipe: Connection) -> None:
+def _time_once(name: str, tool: Tool, output: Path, save: bool, pipe: Connection) -> None:
     work = sys.modules[f"bench.workloads.{name}"].work
     warm_up = (lambda: None) if name == "calls" else (lambda: work(2))
     warm_up()  # Takes the page faults that follow the fork.
@@ -36,7 +37,23 @@ def _time_once(name: str, tool: Tool, output: Path, pipe: Connection) -> None:
         start = time.perf_counter()
         work()
         worked = time.perf_counter()
-    pipe.send(Timing(worked - start, time.perf_counter() - start, folder_bytes(output)))
+        if not save:
+            pipe.send(Timing(worked - start))
+            os._exit(0)
+    pipe.send(Timing(worked - start, time.perf_counter() - worked, folder_bytes(output)))
+
+
+def _time_in_child(name: str, tool: Tool, output: Path, save: bool) -> Timing:
+    shutil.rmtree(output, ignore_errors=True)
+    output.mkdir()
+    forking = multiprocessing.get_context("fork")
+    ours, theirs = forking.Pipe()
+    child = forking.Process(target=_time_once, args=(name, tool, output, save, theirs))
+    child.start()
+    theirs.close()
+    timing: Timing = ours.recv()
+    child.join()
+    return timing
 
 
 def _estimated_seconds(trace: Path) -> float:
@@ -46,45 +63,30 @@ def _estimated_seconds(trace: Path) -> float:
 
 def _compare(name: str, scratch: Path, rounds: int) -> dict[str, Timing]:
     """Each measurement has a fresh fork of one prepared process, and the tools take turns."""
+    os.environ["KINETO_LOG_LEVEL"] = "6"  # Silent.
     importlib.import_module("torch")
     importlib.import_module(f"bench.workloads.{name}")
     tools = available_tools(scratch, with_torch=name != "calls")
-    timings: dict[str, list[Timing]] = {label: [] for label in tools}
-    forking = multiprocessing.get_context("fork")
-    for round_number in range(rounds):
+    output = scratch / "output"
+    best = {}
+    for label, tool in tools.items():  # Saving takes the peers seconds, so it is timed once.
+        best[label] = _time_in_child(name, tool, output, save=True)
+        if label == "tracewick":
+            estimate = _estimated_seconds(output)
+    for _ in range(rounds - 1):
         for label, tool in tools.items():
-            output = scratch / "output"
-            output.mkdir()
-            ours, theirs = forking.Pipe()
-            child = forking.Process(target=_time_once, args=(name, tool, output, theirs))
-            child.start()
-            theirs.close()
-            timing = ours.recv()
-            child.join()
-            if label == "tracewick" and round_number == rounds - 1:
-                estimate = _estimated_seconds(output)
-            timings[label].append(timing)
-            shutil.rmtree(output)
+            best[label].work = min(best[label].work, _time_in_child(name, tool, output, False).work)
 
-    medians = {
-        label: Timing(
-            *(
-                statistics.median(getattr(run, key) for run in runs)
-                for key in ("work", "with_saving", "size")
-            )
-        )
-        for label, runs in timings.items()
-    }
-    plain = medians["untraced"].work
-    print(f"{'':16}{'ms':>9}{'slowdown':>10}{'with saving':>13}{'MB':>8}")
-    for label, timing in medians.items():
+    plain = best["untraced"].work
+    print(f"{'':22}{'ms':>9}{'slowdown':>10}{'with saving':>13}{'MB':>8}")
+    for label, timing in best.items():
         print(
-            f"{label:16}{timing.work * 1e3:9.1f}{timing.work / plain:10.2f}"
-            f"{timing.with_saving / plain:13.2f}{timing.size / 1e6:8.1f}"
+            f"{label:22}{timing.work * 1e3:9.1f}{timing.work / plain:10.2f}"
+            f"{(timing.work + timing.saving) / plain:13.2f}{timing.size / 1e6:8.1f}"
         )
-    added = medians["tracewick"].work - plain
+    added = best["tracewick"].work - plain
     print(f"tracewick added {added * 1e3:.1f} ms; its report estimates {estimate * 1e3:.1f} ms")
-    return medians
+    return best
 
 
 def _share_of_added(timings: dict[str, Timing], peer: str) -> float:
@@ -93,7 +95,7 @@ def _share_of_added(timings: dict[str, Timing], peer: str) -> float:
 
 
 def calls(scratch: Path, rounds: int) -> None:
-    timings = _compare("calls", scratch, rounds)
+    timings = _compare("calls", scratch, 3 * rounds)
     target = 0.3 if sys.version_info >= (3, 12) else 1
     at_most("share of VizTracer's added time", _share_of_added(timings, "VizTracer"), target)
     if "trace0" in timings:
@@ -104,7 +106,7 @@ def calls(scratch: Path, rounds: int) -> None:
 
 
 def tiny_ops(scratch: Path, rounds: int) -> None:
-    share = _share_of_added(_compare("tiny_ops", scratch, rounds), "torch.profiler")
+    share = _share_of_added(_compare("tiny_ops", scratch, 2 * rounds), "torch.profiler")
     at_most("share of torch.profiler's added time", share, 0.35)
 
 
@@ -118,14 +120,11 @@ def marks(scratch: Path, rounds: int) -> None:
     names = {"tracewick": tracewick, "empty": lambda: None}
 
     def nanoseconds(statement: str) -> float:
-        return (
-            statistics.median(timeit.repeat(statement, globals=names, number=10**5, repeat=rounds))
-            * 1e4
-        )
+        return min(timeit.repeat(statement, globals=names, number=10**5, repeat=rounds)) * 1e4
 
     print(f"{'ns':36}{'idle':>6}{'recording':>11}")
     for statement in ("empty()", "with tracewick.span('a'): pass", "tracewick.counter('a', 1)"):
         idle = nanoseconds(statement)
-        with tracewick.trace(scratch / "marks"):
+        with tracewick.trace(tempfile.mkdtemp(dir=scratch)):
             recording = nanoseconds(statement)
         print(f"{statement:36}{idle:6.0f}{recording:11.0f}")

@@ -34,7 +34,7 @@ def _build_empty_hooks(scratch: Path, with_torch: bool) -> ctypes.PyDLL:
     return ctypes.PyDLL(str(library))
 
 
-def _empty_hooks(library: ctypes.PyDLL, with_torch: bool) -> Tool:
+def _empty_hooks(library: ctypes.PyDLL, with_torch: bool, reads_clock: bool) -> Tool:
     @contextlib.contextmanager
     def tool(_: Path) -> Iterator[None]:
         if with_torch:
@@ -44,10 +44,10 @@ def _empty_hooks(library: ctypes.PyDLL, with_torch: bool) -> Tool:
             events = [getattr(sys.monitoring.events, name) for name in EVENTS]
             sys.monitoring.use_tool_id(3, "empty")
             for event in events:
-                sys.monitoring.register_callback(3, event, library.empty_callback())
+                sys.monitoring.register_callback(3, event, library.empty_callback(reads_clock))
             sys.monitoring.set_events(3, sum(events))
         else:
-            library.hook_profile()
+            library.hook_profile(reads_clock)
         yield  # The process ends with the measurement, so nothing is removed.
 
     return tool
@@ -80,15 +80,19 @@ def _trace0(output: Path) -> Iterator[None]:
 
 
 def available_tools(scratch: Path, with_torch: bool) -> dict[str, Tool]:
+    library = _build_empty_hooks(scratch, with_torch)
     tools: dict[str, Tool] = {
         "untraced": lambda _: contextlib.nullcontext(),
-        "empty hooks": _empty_hooks(_build_empty_hooks(scratch, with_torch), with_torch),
+        "empty hooks": _empty_hooks(library, with_torch, reads_clock=False),
+        "hooks reading a clock": _empty_hooks(library, with_torch, reads_clock=True),
         "tracewick": tracewick.trace,
         "trace0": _trace0,
         "cProfile": lambda _: cProfile.Profile(),
         "VizTracer": _viztracer,
         "torch.profiler": _torch_profiler,
     }
+    if with_torch:
+        del tools["hooks reading a clock"]
     if importlib.util.find_spec("trace0") is None:  # It needs Python 3.13.
         del tools["trace0"]
     return tools

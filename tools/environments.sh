@@ -48,6 +48,8 @@ install_packages() {
   local requirements
   mapfile -t requirements < <(sed -n '/^requires = \[/,/^]/s/^ *"\(.*\)",$/\1/p' pyproject.toml)
   uv pip install --python "$1/bin/python" cmake ninja "${requirements[@]}" "${@:2}"
+  # A build requirement's start-up hook, which would add 13 ms to every interpreter we measure.
+  rm -f "$1"/lib/python*/site-packages/cmeel.pth
 }
 
 # install_tracewick FOLDER ARGS...: a real installation, from a build folder that is kept.

@@ -13,7 +13,7 @@ using format::Ticks;
 /// Whether the CPU's counter runs at one rate and agrees between cores. Set when we are loaded.
 extern const bool kCounterIsUsable;
 
-inline std::chrono::nanoseconds read_clock(clockid_t clock) {
+[[gnu::noinline]] inline std::chrono::nanoseconds read_clock(clockid_t clock) {
   timespec time{};
   clock_gettime(clock, &time);
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);

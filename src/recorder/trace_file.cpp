@@ -158,6 +158,7 @@ std::byte* TraceFile::extend(const Descriptor& file, std::size_t offset, std::si
                   static_cast<off_t>(offset - lead));
   }
   if (memory == MAP_FAILED) fail(errno, path_);
+  // Plain faults are the cheapest way in: populating or writing the pages first measured slower.
   return mappings_.emplace_back(static_cast<std::byte*>(memory), lead + bytes).data() + lead;
 }
 

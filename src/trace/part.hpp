@@ -47,6 +47,12 @@ constexpr std::string_view label_of(ProcessState state) {
 struct EventCosts {
   double call_ns = 0;
   double operator_ns = 0;
+
+  /// Keeps a damaged file's values out of later arithmetic.
+  static EventCosts plausible(double call_ns, double operator_ns) {
+    const auto checked = [](double cost) { return cost >= 0 && cost < 1e6 ? cost : 0; };
+    return {checked(call_ns), checked(operator_ns)};
+  }
 };
 
 /// A host process, together with the device streams that it fed.

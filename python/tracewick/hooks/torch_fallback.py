@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from types import FrameType
 
 import torch
@@ -33,6 +35,18 @@ def _inside_operator(frame: FrameType | None) -> bool:
     return bool(torch._C._current_graph_task_id() != -1)
 
 
+@contextlib.contextmanager
+def _kineto_silenced() -> Iterator[None]:
+    """It would log each window's start and stop in the job's output. It reads this once."""
+    ours = "KINETO_LOG_LEVEL" not in os.environ
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")
+    try:
+        yield
+    finally:
+        if ours:
+            del os.environ["KINETO_LOG_LEVEL"]
+
+
 class Fallback:
     """torch.profiler belongs to the thread that started it, and steps aside for the job's own."""
 
@@ -41,7 +55,8 @@ class Fallback:
         self._is_open = False
         self._ranges: dict[int, tuple[_recorder.Span, int]] = {}
         self._config = torch.autograd.profiler.profile(use_kineto=True).config()
-        self._open()
+        with _kineto_silenced():
+            self._open()
         for watch in BOUNDARIES:
             _recorder.set_callbacks(*watch, on_enter=self._next_window, pause_ns=WINDOW_NS)
         _recorder.set_callbacks(*watches.RANGE_BEGIN, on_enter=self._begin_range)

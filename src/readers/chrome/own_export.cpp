@@ -59,8 +59,9 @@ imported::StatedProcess process_from(const Value& value) {
        .time = {start, std::max(start, time_from(value.raw("end_ns")))},
        .steps = steps_from(value["steps"])}};
   if (const Value costs = value["costs"]; !costs.children().empty()) {
-    stated.process.costs = {json::to_double(costs.raw("call_ns")).value_or(0),
-                            json::to_double(costs.raw("operator_ns")).value_or(0)};
+    stated.process.costs =
+        trace::EventCosts::plausible(json::to_double(costs.raw("call_ns")).value_or(0),
+                                     json::to_double(costs.raw("operator_ns")).value_or(0));
   }
   for (const Value& track : value.list("tracks")) {
     stated.process.tracks.push_back(track_from(track));

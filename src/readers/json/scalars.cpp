@@ -174,10 +174,7 @@ std::optional<std::int64_t> to_integer(std::string_view raw) {
   return static_cast<std::int64_t>(negative ? 0 - *bits : *bits);
 }
 
-std::optional<double> to_double(std::string_view raw) {
-  const std::optional<double> number = whole<double>(unquoted(raw));
-  return number && std::isfinite(*number) ? number : std::nullopt;
-}
+std::optional<double> to_double(std::string_view raw) { return whole<double>(unquoted(raw)); }
 
 std::optional<trace::Nanos> microseconds_to_nanos(std::string_view raw) {
   // Nearly all times are at most 16 digits, with at most 3 decimals.

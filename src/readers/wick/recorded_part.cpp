@@ -18,11 +18,6 @@ trace::StepSource source_of(format::StepSource stored) {
                                                      : trace::StepSource::kMarked;
 }
 
-/// Keeps a damaged header's value out of later arithmetic.
-double plausible_cost(double nanoseconds) {
-  return nanoseconds >= 0 && nanoseconds < 1e6 ? nanoseconds : 0;
-}
-
 class RecordedPart : public trace::Part {
  public:
   RecordedPart(const std::filesystem::path& path, const Placement& placement, Depth depth,
@@ -95,8 +90,8 @@ class RecordedPart : public trace::Part {
         .time = life,
         .steps =
             find_steps(std::move(marks), sign_is_early ? clock_(header.loop_start) : life.start),
-        .costs = trace::EventCosts{plausible_cost(header.facts.call_cost_ns),
-                                   plausible_cost(header.facts.operator_cost_ns)},
+        .costs =
+            trace::EventCosts::plausible(header.facts.call_cost_ns, header.facts.operator_cost_ns),
     });
   }
 

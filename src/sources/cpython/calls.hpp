@@ -25,12 +25,20 @@ extern Py_ssize_t code_slot;
 inline constexpr std::uintptr_t kSpecial = 1;
 
 inline void* slot_of(PyCodeObject* code) {
+#if PY_VERSION_HEX < 0x030F0000
+  // What PyUnstable_Code_GetExtra does in these versions, without the call: a count, then slots.
+  void* const* const extra = static_cast<void* const*>(code->co_extra);
+  const bool present =
+      extra != nullptr && code_slot < *static_cast<const Py_ssize_t*>(code->co_extra);
+  return present ? extra[1 + code_slot] : nullptr;
+#else
   void* slot = nullptr;
   PyUnstable_Code_GetExtra(reinterpret_cast<PyObject*>(code), code_slot, &slot);
   return slot;
+#endif
 }
-Outcome enter_unusual(PyCodeObject* code) noexcept;
-Outcome leave_unusual(PyCodeObject* code, bool raised) noexcept;
+[[gnu::noinline]] Outcome enter_unusual(PyCodeObject* code) noexcept;
+[[gnu::noinline]] Outcome leave_unusual(PyCodeObject* code, bool raised) noexcept;
 }  // namespace detail
 
 /// The name is kept on the code object, because addresses of freed code get reused.

@@ -35,14 +35,14 @@ PyObject* answer(Outcome outcome) {
 }
 
 template <bool kByException>
-PyObject* on_enter(PyObject* /*self*/, PyObject* const* arguments, std::size_t /*count*/,
-                   PyObject* /*keywords*/) {
+[[gnu::flatten]] PyObject* on_enter(PyObject* /*self*/, PyObject* const* arguments,
+                                    std::size_t /*count*/, PyObject* /*keywords*/) {
   return answer<!kByException>(enter_frame(code_in(arguments)));
 }
 
 template <bool kByException>
-PyObject* on_leave(PyObject* /*self*/, PyObject* const* arguments, std::size_t /*count*/,
-                   PyObject* /*keywords*/) {
+[[gnu::flatten]] PyObject* on_leave(PyObject* /*self*/, PyObject* const* arguments,
+                                    std::size_t /*count*/, PyObject* /*keywords*/) {
   return answer<!kByException>(leave_frame(code_in(arguments), kByException));
 }
 

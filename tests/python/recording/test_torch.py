@@ -55,6 +55,7 @@ def test_a_training_loop(record, variables):
     assert processes == [("program.py", "exited"), ("DataLoader worker 0", "exited")]
     assert trace.calls("Slow.__getitem__") == 12
 
+    assert all(line.startswith("tracewick: ") for line in trace.result.stderr.splitlines())
     if variables:
         assert trace.result.stderr.count("no-such-compiler, which was not found") == 1
         assert {"operators_from_fallback", "operators_missing"} < set(trace.losses)
