@@ -73,7 +73,7 @@ uint64_t tw_ticks() noexcept { return read_ticks(); }
 
 bool tw_enter(tw_name* name, const void* key) noexcept {
   const recorder::Ticks now = read_ticks();
-  if (fast_path->try_enter(base(), name, key, now)) [[likely]] {
+  if (fast_path().try_enter(base(), name, key, now)) [[likely]] {
     return true;
   }
   return !with_log([=](ThreadLog& log) {
@@ -85,7 +85,7 @@ bool tw_enter(tw_name* name, const void* key) noexcept {
 
 bool tw_leave_innermost(const void* key) noexcept {
   const recorder::Ticks now = read_ticks();
-  if (fast_path->try_leave(base(), key, now)) [[likely]] {
+  if (fast_path().try_leave(base(), key, now)) [[likely]] {
     return true;
   }
   return with_log([=](ThreadLog& log) { return log.leave_innermost(key, now); });

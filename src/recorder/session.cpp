@@ -1,6 +1,8 @@
 #include "recorder/session.hpp"
 
 #include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <memory>
 #include <mutex>
@@ -16,7 +18,16 @@ constinit FastPath no_log;
 /// Set in a forked child, on its one thread, until that thread has a log.
 constinit thread_local bool came_through_fork = false;
 
-ThreadLog* own_log() { return fast_path == &no_log ? nullptr : static_cast<ThreadLog*>(fast_path); }
+ThreadLog* own_log() {
+  return &fast_path() == &no_log ? nullptr : static_cast<ThreadLog*>(&fast_path());
+}
+
+void set_own_log(ThreadLog* log) {
+  detail::fast_path = log == nullptr ? &no_log : log;
+  if (syscall(SYS_gettid) != getpid()) return;
+  detail::main_fast_path = detail::fast_path;
+  detail::main_thread = log == nullptr ? nullptr : __builtin_thread_pointer();
+}
 
 class Session {
  public:
@@ -93,13 +104,13 @@ class Session {
 
   void replace_own_log(ThreadLog* log) const {
     const std::unique_ptr<ThreadLog> old(own_log());
-    fast_path = log == nullptr ? &no_log : log;
+    set_own_log(log);
     pthread_setspecific(thread_exit_, log);
   }
 
   static void end_thread(void* log) {
     const std::unique_ptr<ThreadLog> ending(static_cast<ThreadLog*>(log));
-    fast_path = &no_log;
+    set_own_log(nullptr);
     if (make_stamp(ending->recording().epoch(), 0) != current_base) return;
     try {
       ending->finish();
@@ -111,7 +122,7 @@ class Session {
   /// The parent's objects are abandoned, not destroyed: threads that do not exist here may have
   /// held their locks.
   void enter_child() {
-    fast_path = &no_log;
+    set_own_log(nullptr);
     pthread_setspecific(thread_exit_, nullptr);
     if (recording_) {
       recording_->disown();
@@ -137,7 +148,9 @@ class Session {
 }  // namespace
 
 std::atomic<std::uint64_t> current_base = kNotRecording;
-constinit thread_local FastPath* fast_path = &no_log;
+constinit thread_local FastPath* detail::fast_path = &no_log;
+std::atomic<void*> detail::main_thread = nullptr;
+FastPath* detail::main_fast_path = nullptr;
 
 void start(Settings settings) { Session::instance().start(std::move(settings)); }
 void stop() { Session::instance().stop(); }

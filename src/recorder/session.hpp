@@ -25,8 +25,22 @@ void update_facts(const std::function<void(format::ProcessFacts&)>& change);
 extern std::atomic<std::uint64_t> current_base;
 inline constexpr std::uint64_t kNotRecording = make_stamp(~0U, 0);
 
-/// Never null. It may belong to an earlier recording or to none, and then declines every event.
+namespace detail {
 extern constinit thread_local FastPath* fast_path;
+/// A copy for the main thread, which spares it a call into the loader for each event. The
+/// initial-exec TLS model would do that for all, but can make loading this library fail.
+extern std::atomic<void*> main_thread;
+extern FastPath* main_fast_path;
+}  // namespace detail
+
+/// It may belong to an earlier recording or to none, and then declines every event.
+inline FastPath& fast_path() {
+  if (__builtin_thread_pointer() == detail::main_thread.load(std::memory_order_relaxed))
+      [[likely]] {
+    return *detail::main_fast_path;
+  }
+  return *detail::fast_path;
+}
 
 /// The calling thread's log in the current recording, or null if there is none.
 ThreadLog* attach_thread();

@@ -10,7 +10,7 @@ namespace tracewick::trace {
 namespace {
 
 constexpr auto kLabels = std::to_array<std::string_view>(
-    {"python_function", "cpu_op", "user_annotation", "data_wait", "gc", "cuda_runtime",
+    {"python_function", "cpu_op", "user_annotation", "data_wait", "gc", "compile", "cuda_runtime",
      "cuda_driver", "kernel", "gpu_memcpy", "gpu_memset", "cuda_sync", "gpu_user_annotation",
      "overhead", "counter", "other"});
 static_assert(kLabels.size() == static_cast<std::size_t>(Category::kOther) + 1);

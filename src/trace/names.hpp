@@ -16,6 +16,7 @@ enum class Category : std::uint8_t {
   kAnnotation,  ///< A named range. It need not nest with the calls around it.
   kDataWait,
   kGarbageCollection,
+  kCompile,      ///< Stands on the stack for the compiler's own calls, which are folded away.
   kRuntimeCall,  ///< CUDA, HIP or another accelerator's run-time API, on the host.
   kDriverCall,
   kKernel,

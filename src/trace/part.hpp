@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "trace/compiling.hpp"
 #include "trace/details.hpp"
 #include "trace/losses.hpp"
 #include "trace/names.hpp"
@@ -64,6 +65,7 @@ struct Process {
   ProcessState state = ProcessState::kUnknown;
   Interval time;  ///< Covers every slice.
   Steps steps;
+  Preparation preparation;
   std::optional<EventCosts> costs;
   std::vector<Track> tracks;
 };
