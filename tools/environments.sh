@@ -79,7 +79,7 @@ REUSE=(-C "cmake.define.TRACEWICK_REUSE=$PWD/.dev/main/build")
 
 legacy_environment() {
   create_environment .dev/legacy 3.11 3.10
-  install_packages .dev/legacy "torch==$LEGACY_TORCH" --group test
+  install_packages .dev/legacy "torch==$LEGACY_TORCH" setuptools --group test
   install_tracewick .dev/legacy "${REUSE[@]}"
 }
 

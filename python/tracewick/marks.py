@@ -1,14 +1,16 @@
-"""Spans, instants, counters and steps that a program marks itself."""
+"""Spans, instants, counters, steps and phases that a program marks itself."""
 
 from __future__ import annotations
 
 import sys
 
 from tracewick import _recorder
+from tracewick.compiling.ledger import LEDGER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from contextlib import AbstractContextManager
     from typing import Any, SupportsFloat, TypeVar
 
     Function = TypeVar("Function", bound=Callable[..., Any])
@@ -17,6 +19,13 @@ if TYPE_CHECKING:
 def _compiling() -> bool:
     """True as Dynamo reads this code. It cannot follow a call into C, and would break the graph."""
     return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+
+
+def _nothing() -> Any:
+    """Dynamo can resume inside this manager after a graph break, but not inside one of ours."""
+    import contextlib
+
+    return contextlib.nullcontext()
 
 
 class _Span(_recorder.Span):
@@ -28,12 +37,12 @@ class _Span(_recorder.Span):
 
 def span(name: str) -> _Span:
     """A named range: `with span("load"):`, or `@span("load")` on a function."""
-    if _compiling():
-        import contextlib
+    return _nothing() if _compiling() else _Span(name)  # type: ignore[no-any-return]
 
-        # Dynamo can resume inside this manager after a graph break, but not inside one of ours.
-        return contextlib.nullcontext()  # type: ignore[return-value]
-    return _Span(name)
+
+def phase(name: str) -> AbstractContextManager[None]:
+    """A named part of start-up, which the report and `log_compile` time: `with phase("load"):`."""
+    return _nothing() if _compiling() else LEDGER.phase(name)  # type: ignore[no-any-return]
 
 
 def instant(name: str) -> None:

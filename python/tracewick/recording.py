@@ -6,7 +6,7 @@ import atexit
 import gc
 import os
 
-from tracewick import _recorder, folder
+from tracewick import _recorder, compiling, folder
 from tracewick.hooks import process, torch_watches
 from tracewick.notice import notice
 from tracewick.settings import VARIABLE, Settings
@@ -33,10 +33,13 @@ def _start(settings: Settings) -> bool:
             settings.exclude,
         )
         torch_watches.install(settings)
+        compiling.install()
+        compiling.LEDGER.folds = not settings.show_compiler
         gc.callbacks.append(_recorder.on_collection)
         # Handlers run in reverse, so the job's own are still recorded.
         atexit.register(_stop)
-        _recorder.hook_calls(os.path.dirname(__file__) + os.sep, settings.c_calls)
+        if settings.show_compiler or not process.is_compile_worker():
+            _recorder.hook_calls(os.path.dirname(__file__) + os.sep, settings.c_calls)
     except Exception as error:
         notice(f"process {os.getpid()} is not recorded: {error}")
         _stop()
@@ -92,6 +95,7 @@ class trace:
         exclude: Iterable[str] = (),
         c_calls: bool = False,
         shapes: bool = False,
+        show_compiler: bool = False,
     ) -> None:
         self._wanted = None if path is None else os.fspath(path)
         self._settings = Settings(
@@ -102,6 +106,7 @@ class trace:
             exclude=exclude,
             c_calls=c_calls,
             shapes=shapes,
+            show_compiler=show_compiler,
         )
         self._started: list[bool] = []
         self.path = None

@@ -25,6 +25,7 @@ class Settings:
         exclude: Iterable[str] = (),
         c_calls: bool = False,
         shapes: bool = False,
+        show_compiler: bool = False,
     ) -> None:
         """Raises ValueError, saying which value is wrong."""
         self.folder = ""
@@ -41,6 +42,7 @@ class Settings:
         self.exclude = _patterns(exclude)
         self.c_calls = c_calls
         self.shapes = shapes
+        self.show_compiler = show_compiler
 
     def encode(self) -> str:
         """Like a URL's query. Importing json would double what a child pays at start-up."""
@@ -51,6 +53,7 @@ class Settings:
             ("max_depth", str(self.max_depth or "")),
             ("c_calls", "1" * self.c_calls),
             ("shapes", "1" * self.shapes),
+            ("show_compiler", "1" * self.show_compiler),
             *(("include", pattern) for pattern in self.include),
             *(("exclude", pattern) for pattern in self.exclude),
         ]
@@ -78,6 +81,7 @@ class Settings:
             exclude=values.get("exclude", ()),
             c_calls="c_calls" in values,
             shapes="shapes" in values,
+            show_compiler="show_compiler" in values,
         )
         settings.folder = values["folder"][0]
         return settings

@@ -16,6 +16,7 @@
 #include "sources/cpython/annotations.hpp"
 #include "sources/cpython/call_cost.hpp"
 #include "sources/cpython/calls.hpp"
+#include "sources/cpython/folding.hpp"
 #include "sources/cpython/hooks.hpp"
 #include "sources/cpython/watches.hpp"
 #include "sources/torch/profiler_window.hpp"
@@ -65,6 +66,7 @@ void set_role(std::string_view file_ending, std::string_view function, std::stri
       {"data wait", kDataWait},
       {"optimizer step", kOptimizerStep},
       {"loop sign", kLoopSign},
+      {"import", kImport},
       {"thread body", kThreadBody}};
   cpython::Watch& watch = cpython::declare_watch(file_ending, function);
   watch.role = kRoles.at(role);
@@ -101,6 +103,29 @@ void define_control(nb::module_& module) {
   module.def("count_loss", [](const char* kind) { tw_count_loss(kind, 1); });
 }
 
+void define_preparation(nb::module_& module) {
+  const auto text = [](const nb::str& string) { return cpython::utf8(string.ptr()); };
+  module.def("begin_stage", [text](std::uint32_t compilation, const nb::str& name) {
+    return tw_begin_span(TW_SPAN_STAGE, compilation, as_text(text(name)), tw_ticks());
+  });
+  module.def("begin_phase", [text](const nb::str& name) {
+    return tw_begin_span(TW_SPAN_PHASE, 0, as_text(text(name)), tw_ticks());
+  });
+  module.def("end_span", [](std::uint32_t id) { tw_end_span(id); });
+  module.def("note_fact",
+             [text](std::uint32_t compilation, std::string_view key, const nb::str& value) {
+               tw_note_fact(compilation, as_text(key), as_text(text(value)));
+             });
+  const auto frame = [](nb::handle object) {
+    return PyFrame_Check(object.ptr()) ? reinterpret_cast<PyFrameObject*>(object.ptr()) : nullptr;
+  };
+  module.def(
+      "fold", [frame](nb::handle caller) { cpython::fold(frame(caller)); }, nb::arg().none());
+  module.def(
+      "unfold", [frame](nb::handle caller) { cpython::unfold(frame(caller)); }, nb::arg().none());
+  module.def("set_compiler_folders", cpython::set_compiler_folders);
+}
+
 void define_fallback(nb::module_& module) {
   static torch::ProfilerWindow window;
   module.def("open_window", [] { window.open(); });
@@ -126,6 +151,7 @@ NB_MODULE(_recorder, module) {
   nb::set_leak_warnings(false);  // They would appear in the job's output.
   bindings::check(cpython::define_annotations(module.ptr()));
   bindings::define_control(module);
+  bindings::define_preparation(module);
   bindings::define_fallback(module);
   bindings::define_environment(module);
 }

@@ -94,6 +94,7 @@ enum class Stream : std::uint8_t {
   kEvents = 1,       ///< A ring of dense events.
   kMilestones = 2,   ///< A separate ring of steps and clock samples.
   kDefinitions = 3,  ///< Names. Never overwritten.
+  kPreparation = 4,  ///< A ring of compilations, imports and named phases.
 };
 
 struct ChunkHeader {

@@ -51,9 +51,12 @@ enum class Category : std::uint8_t {
   kGarbageCollection = 5,
   kCounter = 6,
   kText = 7,  ///< Names no event; an input's type, for one.
+  kCompile = 8,
 };
 
 enum class StepSource : std::uint8_t { kOptimizer = 0, kProfilerStep = 1, kMarked = 2 };
+
+enum class SpanKind : std::uint8_t { kStage = 0, kImport = 1, kPhase = 2 };
 
 enum class Origin : std::uint8_t {
   kSeen = 0,
@@ -173,10 +176,33 @@ struct Step {
   StepSource source;
 };
 
+/// Followed by its name.
+struct SpanBegin {
+  static constexpr unsigned kType = 15;
+  Ticks time;
+  std::uint32_t id;
+  std::uint32_t compilation;  ///< That a stage belongs to.
+  std::uint32_t tid;
+  SpanKind kind;
+};
+
+struct SpanEnd {
+  static constexpr unsigned kType = 16;
+  Ticks time;
+  std::uint32_t id;
+};
+
+/// Followed by a key, a zero byte and a value. The last value of a key counts.
+struct Fact {
+  static constexpr unsigned kType = 17;
+  std::uint32_t compilation;
+};
+
 #pragma pack(pop)
 
 static_assert(sizeof(ListedFrame) == 13 && sizeof(Segment) == 24 && sizeof(WideBegin) == 5 &&
               sizeof(RangeBegin) == 12 && sizeof(Counter) == 12 && sizeof(Input) == 8 &&
-              sizeof(PastSlice) == 24 && sizeof(Name) == 11 && sizeof(Step) == 37);
+              sizeof(PastSlice) == 24 && sizeof(Name) == 11 && sizeof(Step) == 37 &&
+              sizeof(SpanBegin) == 21);
 
 }  // namespace tracewick::format

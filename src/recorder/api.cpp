@@ -12,7 +12,8 @@ using recorder::fast_path;
 using recorder::read_ticks;
 using recorder::ThreadLog;
 
-static_assert(TW_TEXT == static_cast<int>(format::Category::kText));
+static_assert(TW_COMPILE == static_cast<int>(format::Category::kCompile));
+static_assert(TW_SPAN_PHASE == static_cast<int>(format::SpanKind::kPhase));
 static_assert(TW_STEP_MARKED == static_cast<int>(format::StepSource::kMarked));
 
 std::atomic<tw_stack_provider> stack_provider = nullptr;
@@ -149,6 +150,36 @@ void tw_profiler_step(int64_t number, uint64_t start_ticks) noexcept {
 
 void tw_note_loop_start() noexcept {
   with_log([](ThreadLog& log) { log.recording().note_loop_start(); });
+}
+
+uint32_t tw_begin_span(tw_span_kind kind, uint32_t compilation, tw_text name,
+                       uint64_t start_ticks) noexcept {
+  // Unique in the process, so that a span begun in one recording ends nothing in the next.
+  static std::atomic<std::uint32_t> last_id = 0;
+  return with_log([=](ThreadLog& log) {
+    const std::uint32_t id = ++last_id;
+    log.recording().add_preparation(format::SpanBegin{start_ticks, id, compilation, log.tid(),
+                                                      static_cast<format::SpanKind>(kind)},
+                                    view(name));
+    return id;
+  });
+}
+
+void tw_end_span(uint32_t id) noexcept {
+  if (id == 0) return;
+  with_log(
+      [=](ThreadLog& log) { log.recording().add_preparation(format::SpanEnd{read_ticks(), id}); });
+}
+
+void tw_note_fact(uint32_t compilation, tw_text key, tw_text value) noexcept {
+  with_log([=](ThreadLog& log) {
+    log.recording().add_preparation(format::Fact{compilation},
+                                    std::string(view(key)).append(1, '\0').append(view(value)));
+  });
+}
+
+void tw_hide_operators(bool hidden) noexcept {
+  with_log([=](ThreadLog& log) { log.hide_operators(hidden); });
 }
 
 void tw_name_thread(tw_text name) noexcept {

@@ -26,9 +26,12 @@ typedef enum {
   TW_GARBAGE_COLLECTION,
   TW_COUNTER,
   TW_TEXT,
+  TW_COMPILE,
 } tw_category;
 
 typedef enum { TW_STEP_OPTIMIZER, TW_STEP_PROFILER, TW_STEP_MARKED } tw_step_source;
+
+typedef enum { TW_SPAN_STAGE, TW_SPAN_IMPORT, TW_SPAN_PHASE } tw_span_kind;
 
 /// Valid for the life of the process, across recordings and forks.
 typedef struct tw_name tw_name;
@@ -89,6 +92,16 @@ void tw_end_step(tw_step_source source, uint64_t series) TW_NOEXCEPT;
 void tw_profiler_step(int64_t number, uint64_t start_ticks) TW_NOEXCEPT;
 /// A sign that the training loop has begun. Only the first counts.
 void tw_note_loop_start(void) TW_NOEXCEPT;
+
+// Spans of preparation are few, and outlive the ring of events.
+
+/// Returns the id with which to end it, or 0.
+uint32_t tw_begin_span(tw_span_kind kind, uint32_t compilation, tw_text name,
+                       uint64_t start_ticks) TW_NOEXCEPT;
+void tw_end_span(uint32_t id) TW_NOEXCEPT;
+void tw_note_fact(uint32_t compilation, tw_text key, tw_text value) TW_NOEXCEPT;
+/// While hidden, the thread's operators and ranges are not recorded.
+void tw_hide_operators(bool hidden) TW_NOEXCEPT;
 
 void tw_name_thread(tw_text name) TW_NOEXCEPT;
 /// `kind` is declared in trace/loss_kinds.hpp.

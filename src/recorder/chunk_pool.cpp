@@ -20,6 +20,7 @@ ChunkPool::ChunkPool(TraceFile& file, LossCounters& losses, std::size_t event_by
     : file_(file), losses_(losses) {
   ring(Stream::kEvents).limit = std::max<std::size_t>(2, event_bytes / sizeof(Chunk));
   ring(Stream::kMilestones).limit = kMilestoneBytes / sizeof(Chunk);
+  ring(Stream::kPreparation).limit = kMilestoneBytes / sizeof(Chunk);
   ring(Stream::kDefinitions).limit = kDefinitionBytes / sizeof(Chunk);
 }
 
@@ -89,9 +90,9 @@ Chunk* ChunkPool::overwrite_oldest(Stream stream) {
   const Lease oldest = source.sealed.front();
   source.sealed.pop_front();
   --source.size;
-  (stream == Stream::kEvents ? losses_.of("ring_overwritten")
-                             : losses_.of("milestones_overwritten"))
-      .add(oldest.events);
+  if (stream == Stream::kEvents) losses_.of("ring_overwritten").add(oldest.events);
+  if (stream == Stream::kMilestones) losses_.of("milestones_overwritten").add(oldest.events);
+  if (stream == Stream::kPreparation) losses_.of("compilations_overwritten").add(oldest.events);
   // A reader that finds the same sequence before and after its read has seen no clearing.
   __atomic_store_n(&oldest.chunk->header.sequence, 0, __ATOMIC_RELAXED);
   __atomic_thread_fence(__ATOMIC_RELEASE);

@@ -53,7 +53,7 @@ class ChunkPool {
   TraceFile& file_;
   LossCounters& losses_;
   std::mutex mutex_;
-  std::array<Ring, 4> rings_;
+  std::array<Ring, 5> rings_;
   std::vector<Lease> partly_used_;
   std::uint64_t sequence_ = 0;
   bool can_grow_ = true;

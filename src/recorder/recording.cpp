@@ -110,6 +110,19 @@ void Recording::add_step(format::Step step) {
   if (!append(milestones_, Stream::kMilestones, step)) losses_.of("no_space").add();
 }
 
+template <typename Payload>
+void Recording::add_preparation(const Payload& payload, std::string_view text) {
+  sample_clocks_if_due(read_ticks());
+  if (text.size() > format::kMaxTextBytes) losses_.of("text_truncated").add();
+  const std::scoped_lock lock(mutex_);
+  if (!append(preparation_, Stream::kPreparation, payload, text.substr(0, format::kMaxTextBytes))) {
+    losses_.of("no_space").add();
+  }
+}
+template void Recording::add_preparation(const format::SpanBegin&, std::string_view);
+template void Recording::add_preparation(const format::SpanEnd&, std::string_view);
+template void Recording::add_preparation(const format::Fact&, std::string_view);
+
 void Recording::note_loop_start() {
   Ticks& start = file_.header().loop_start;
   if (__atomic_load_n(&start, __ATOMIC_RELAXED) == 0) {

@@ -51,6 +51,9 @@ class Recording {
   }
 
   void add_step(format::Step step);
+  /// For `SpanBegin`, `SpanEnd` and `Fact`.
+  template <typename Payload>
+  void add_preparation(const Payload& payload, std::string_view text = {});
   void note_loop_start();
   void set_facts(const format::ProcessFacts& facts);
 
@@ -83,6 +86,7 @@ class Recording {
   std::mutex mutex_;
   Lease definitions_;
   Lease milestones_;
+  Lease preparation_;
   format::NameId last_id_ = format::kUnnamed;
   std::map<std::pair<format::StepSource, std::uint64_t>, std::int64_t> step_counts_;
   std::unordered_set<std::uint64_t> foreign_ends_;

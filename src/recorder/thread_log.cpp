@@ -56,9 +56,19 @@ bool ThreadLog::find_callers(tw_stack_provider provider) {
   if (std::exchange(knows_callers_, true)) return false;
   if (provider != nullptr) provider();
   callers_origin_ = Origin::kAlreadyRunning;
-  const bool filtered = recording_->min_duration() != 0 || recording_->settings().max_depth != 0;
-  base = filtered ? kClosed : make_stamp(recording_->epoch(), 0);
+  open_or_close_fast_path();
   return true;
+}
+
+void ThreadLog::open_or_close_fast_path() {
+  const bool filtered = recording_->min_duration() != 0 || recording_->settings().max_depth != 0;
+  const bool usual = knows_callers_ && !filtered && !operators_hidden_;
+  base = usual ? make_stamp(recording_->epoch(), 0) : kClosed;
+}
+
+void ThreadLog::hide_operators(bool hidden) {
+  operators_hidden_ = hidden;
+  open_or_close_fast_path();
 }
 
 void ThreadLog::adopt(tw_name& name, const void* key) {
@@ -69,10 +79,11 @@ void ThreadLog::adopt(tw_name& name, const void* key) {
 void ThreadLog::forget_stack() {
   while (depth() > 0) pop(read_ticks());
   knows_callers_ = false;
-  base = kClosed;
+  open_or_close_fast_path();
 }
 
 bool ThreadLog::enter(tw_name& name, const void* key, Ticks now) {
+  if (operators_hidden_ && name.category == Category::kOperator) return false;
   const format::NameId id = recording_->id_of(name);
   if (id == kMuted) return false;
   push(name, id, key, now, Origin::kSeen);
@@ -166,6 +177,7 @@ void ThreadLog::describe_inputs(std::span<const tw_input> inputs) {
 }
 
 std::uint64_t ThreadLog::begin_range(tw_name& name) {
+  if (operators_hidden_) return 0;
   const format::OpenRange range{(std::uint64_t{index_} << 32U) | ++ranges_begun_,
                                 recording_->id_of(name)};
   write(format::RangeBegin{range.token, range.name});

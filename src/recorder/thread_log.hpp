@@ -82,6 +82,7 @@ class ThreadLog : public FastPath {
   bool find_callers(tw_stack_provider provider);
   void adopt(tw_name& name, const void* key);
   void forget_stack();
+  void hide_operators(bool hidden);
 
   bool enter(tw_name& name, const void* key, Ticks now);
   bool leave_innermost(const void* key, Ticks now);
@@ -103,6 +104,7 @@ class ThreadLog : public FastPath {
   [[nodiscard]] std::size_t depth() const { return top - stack_.data(); }
   void push(tw_name& name, format::NameId id, const void* key, Ticks now, format::Origin origin);
   void pop(Ticks now);
+  void open_or_close_fast_path();
   void erase_from(format::Unit* position, Ticks time_there);
   void weed_ranges();
 
@@ -126,6 +128,7 @@ class ThreadLog : public FastPath {
   std::uint32_t call_depth_ = 0;
   std::size_t kept_depth_ = 0;  ///< Entries up to here have something after them that must stay.
   bool rehearsing_ = false;
+  bool operators_hidden_ = false;
   LossCounters::Counter too_short_;
   LossCounters::Counter too_deep_;
 

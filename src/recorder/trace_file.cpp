@@ -19,7 +19,7 @@ namespace {
 
 using format::Chunk;
 
-constexpr std::size_t kFirstChunks = 3;  // One for each stream.
+constexpr std::size_t kFirstChunks = 3;  // For names, milestones and events.
 constexpr std::size_t kMostChunksAtOnce = 256;
 
 [[noreturn]] void fail(int error, const std::string& path) {

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from tracewick import folder
+from tracewick import compiling, folder
 from tracewick.cli import launch
 from tracewick.notice import notice
 from tracewick.settings import VARIABLE, Settings
@@ -22,6 +22,8 @@ Record a program and every Python process that it starts. Exits as the program d
   -o, --output DIR      where the trace goes (default: NAME.wick, or the next free name)
   --c-calls             also record calls from Python into C
   --shapes              also record the shapes and dtypes of operator inputs
+  --show-compiler       also record the calls and operators inside torch.compile's compiler
+  --log-compile         log each compilation, and the running total, as it happens
   --min-duration TIME   leave out calls and operators shorter than this, such as 100us
   --max-depth N         leave out Python calls nested deeper than this
   --include PATTERN     record only the Python functions that match; may be repeated
@@ -36,7 +38,7 @@ examples:
   tracewick run --min-duration 100us -m pytest
   tracewick run -o job.wick -- torchrun --nproc-per-node 8 train.py"""
 
-SWITCHES = ("--c-calls", "--shapes")
+SWITCHES = ("--c-calls", "--shapes", "--show-compiler", "--log-compile")
 SINGLE = ("--output", "--min-duration", "--max-depth", "--max-size")
 REPEATED = ("--include", "--exclude")
 
@@ -109,6 +111,8 @@ def main(arguments: list[str]) -> int:
             return 0
         command, name = _command(target)
         output = options.pop("output", None)
+        if options.pop("log_compile", False):
+            os.environ[compiling.LOG_VARIABLE] = "1"
         settings = Settings(**options)
     except ValueError as error:
         print(f"{USAGE}\ntracewick run: {error}", file=sys.stderr)

@@ -36,8 +36,14 @@ def rename(name: str) -> None:
     _recorder.name_process(name)
 
 
+def is_compile_worker() -> bool:
+    return bool(sys.argv) and sys.argv[0].endswith("/_inductor/compile_worker/__main__.py")
+
+
 def _program_name() -> str:
     """Never the arguments, which may hold secrets."""
+    if is_compile_worker():
+        return "Inductor compile worker"
     script = sys.argv[0] if sys.argv else ""
     if script not in ("-m", "-c"):
         return os.path.basename(script) or "python"
@@ -86,6 +92,7 @@ def install() -> None:
     # Under srun or mpirun a launcher is numbered too, but it is no rank of the job.
     if _name not in LAUNCHERS and (rank := _rank_from_environment()) is not None:
         _recorder.set_rank(rank)
+    _recorder.set_role("<frozen importlib._bootstrap>", "_find_and_load", "import")
     _recorder.set_role("/threading.py", "_bootstrap_inner", "thread body")
     _recorder.set_callbacks("/multiprocessing/process.py", "_bootstrap", on_enter=_on_process_body)
     for name in ABRUPT_EXITS:

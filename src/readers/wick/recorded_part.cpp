@@ -38,6 +38,7 @@ class RecordedPart : public trace::Part {
     min_duration_ = header->min_duration;
     end_ = std::max(index_.last_event, clock_.last_sample());
     for (const format::Step& step : milestones.steps) end_ = std::max(end_, Ticks{step.end});
+    end_ = std::max(end_, milestones.preparation.last_time());
     for (auto& [payload, id] : index_.inputs)
       id = details.intern(decode_inputs(payload, ids_, names));
 
@@ -47,6 +48,7 @@ class RecordedPart : public trace::Part {
       losses.add_stored(loss.kind.view(), loss.count);
     }
     add_process(*header, placement, milestones.steps);
+    processes.front().preparation = milestones.preparation.resolve(clock_, end_);
     add_tracks();
   }
 

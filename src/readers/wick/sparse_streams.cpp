@@ -1,5 +1,6 @@
 #include "readers/wick/sparse_streams.hpp"
 
+#include <map>
 #include <memory>
 #include <string>
 
@@ -25,6 +26,8 @@ trace::Category category_of(format::Category stored) {
       return kDataWait;
     case format::Category::kGarbageCollection:
       return kGarbageCollection;
+    case format::Category::kCompile:
+      return kCompile;
     case format::Category::kCounter:
       return kCounter;
     default:
@@ -42,7 +45,7 @@ struct SparseReader : format::IgnoreRecords {
         found.samples.emplace_back() = clocks->sample;
     } else if (type == format::Step::kType) {
       if (const auto step = take<format::Step>(payload)) found.steps.push_back(*step);
-    } else {
+    } else if (!found.preparation.add(type, payload)) {
       losses.add("unknown_records");
     }
   }
@@ -68,15 +71,17 @@ void NameMap::define(const format::Name& record, std::string_view tail) {
 Milestones read_sparse_streams(const ProcessFile& file, NameMap* names, trace::Losses& losses) {
   SparseReader reader{{}, names, losses};
   const auto chunk = std::make_unique<format::Chunk>();
-  const std::size_t count = file.chunk_count();
-  for (std::size_t index = 0; index < count; ++index) {
-    const format::Stream stream = file.chunk_header(index).stream;
-    const bool wanted = stream == format::Stream::kMilestones ||
-                        (stream == format::Stream::kDefinitions && names != nullptr);
-    if (stream > format::Stream::kDefinitions) losses.add("damaged_chunks");
-    if (!wanted) continue;
-    if (file.read_chunk(index, *chunk) && chunk->header.stream == stream) {
-      if (chunk->header.sequence != 0) format::walk(chunk->units, reader);
+  // In the order of writing, which a ring that has wrapped does not keep in the file.
+  std::map<std::uint64_t, std::size_t> wanted;
+  for (std::size_t index = file.chunk_count(); index-- > 0;) {
+    const format::ChunkHeader header = file.chunk_header(index);
+    const bool is_skipped = header.stream == format::Stream::kEvents ||
+                            (header.stream == format::Stream::kDefinitions && names == nullptr);
+    if (header.sequence != 0 && !is_skipped) wanted[header.sequence] = index;
+  }
+  for (const auto& [sequence, index] : wanted) {
+    if (file.read_chunk(index, *chunk) && chunk->header.sequence == sequence) {
+      format::walk(chunk->units, reader);
     } else {
       losses.add("damaged_chunks");
     }

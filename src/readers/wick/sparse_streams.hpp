@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "readers/wick/preparation.hpp"
 #include "readers/wick/process_file.hpp"
 #include "trace/part.hpp"
 
@@ -10,6 +11,7 @@ namespace tracewick::readers::wick {
 struct Milestones {
   std::vector<format::ClockSample> samples;
   std::vector<format::Step> steps;
+  PreparationRecords preparation;
 };
 
 /// Translates a file's name ids. One that the file does not define is `(unnamed)`.

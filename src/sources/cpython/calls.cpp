@@ -36,6 +36,10 @@ State& state() {
 /// The recorder asks for a thread's callers when a frame starts; that frame is not one of them.
 thread_local bool innermost_is_starting = true;
 
+PyFrameObject* as_frame(const Reference& frame) {
+  return reinterpret_cast<PyFrameObject*>(frame.get());
+}
+
 void* special(Meaning& meaning) { return reinterpret_cast<char*>(&meaning) + kSpecial; }
 
 void* describe(PyCodeObject* code, PyFrameObject* frame) {
@@ -74,21 +78,31 @@ const void* key_of(const PyCodeObject* code, const Meaning& meaning) {
   return reinterpret_cast<const char*>(code) + (meaning.watch == nullptr ? 0 : kSpecial);
 }
 
-void provide_stack() {
+/// Innermost first, up to but without `caller`, which may be null.
+std::vector<Reference> frames_under(const PyFrameObject* caller) {
   std::vector<Reference> frames;
-  for (Reference frame = own(PyThreadState_GetFrame(PyThreadState_Get())); frame;) {
-    Reference caller = own(PyFrame_GetBack(reinterpret_cast<PyFrameObject*>(frame.get())));
-    frames.push_back(std::exchange(frame, std::move(caller)));
+  Reference frame = own(PyThreadState_GetFrame(PyThreadState_Get()));
+  while (frame && as_frame(frame) != caller) {
+    Reference next = own(PyFrame_GetBack(as_frame(frame)));
+    frames.push_back(std::exchange(frame, std::move(next)));
   }
-  if (innermost_is_starting && !frames.empty()) frames.erase(frames.begin());
-  while (!frames.empty()) {
-    auto* const frame = reinterpret_cast<PyFrameObject*>(frames.back().get());
+  return frames;
+}
+
+void adopt(std::vector<Reference> frames) {
+  for (; !frames.empty(); frames.pop_back()) {
+    PyFrameObject* const frame = as_frame(frames.back());
     PyCodeObject* const code = code_of(frame);
     const Meaning meaning = meaning_of(code, frame);
     if (meaning.name != nullptr) tw_adopt(meaning.name, key_of(code, meaning));
     if (meaning.watch != nullptr) meaning.watch->adopted(frame);
-    frames.pop_back();
   }
+}
+
+void provide_stack() {
+  std::vector<Reference> frames = frames_under(nullptr);
+  if (innermost_is_starting && !frames.empty()) frames.erase(frames.begin());
+  adopt(std::move(frames));
 }
 
 }  // namespace
@@ -127,6 +141,15 @@ void adopt_running_frames() {
   tw_find_callers();
   innermost_is_starting = true;
 }
+
+void leave_frames_under(PyFrameObject* caller) {
+  for (const Reference& frame : frames_under(caller)) {
+    PyCodeObject* const code = code_of(as_frame(frame));
+    tw_leave_innermost(key_of(code, meaning_of(code, as_frame(frame))));
+  }
+}
+
+void adopt_frames_under(PyFrameObject* caller) { adopt(frames_under(caller)); }
 
 bool is_recorded(PyCodeObject* code) noexcept {
   tw_name* const name = meaning_of(code).name;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "recorder/api.h"
+#include "sources/cpython/folding.hpp"
 #include "sources/cpython/frames.hpp"
 
 namespace tracewick::cpython {
@@ -39,10 +40,16 @@ inline void* slot_of(PyCodeObject* code) {
 }
 [[gnu::noinline]] Outcome enter_unusual(PyCodeObject* code) noexcept;
 [[gnu::noinline]] Outcome leave_unusual(PyCodeObject* code, bool raised) noexcept;
+inline Outcome pass_over(PyCodeObject* code) {
+  return is_compiler_code(code) ? Outcome::kUnwanted : Outcome::kDone;
+}
 }  // namespace detail
 
 /// The name is kept on the code object, because addresses of freed code get reused.
 inline Outcome enter_frame(PyCodeObject* code) {
+  if (is_folded()) [[unlikely]] {
+    return detail::pass_over(code);
+  }
   void* const slot = detail::slot_of(code);
   if (slot == nullptr || (reinterpret_cast<std::uintptr_t>(slot) & detail::kSpecial) != 0) {
     return detail::enter_unusual(code);
@@ -51,11 +58,17 @@ inline Outcome enter_frame(PyCodeObject* code) {
 }
 
 inline Outcome leave_frame(PyCodeObject* code, bool raised) {
+  if (is_folded()) [[unlikely]] {
+    return detail::pass_over(code);
+  }
   return tw_leave_innermost(code) ? Outcome::kDone : detail::leave_unusual(code, raised);
 }
 
 /// Records the frames that the calling thread is in, if that has not happened yet.
 void adopt_running_frames();
+/// Ends, or adopts, the frames that `caller` has called and that still run.
+void leave_frames_under(PyFrameObject* caller);
+void adopt_frames_under(PyFrameObject* caller);
 bool is_recorded(PyCodeObject* code) noexcept;
 /// Records `code` whatever the filters say.
 void always_record(PyCodeObject* code);

@@ -49,6 +49,7 @@ template <bool kByException>
 PyObject* on_call(PyObject* /*self*/, PyObject* const* arguments, std::size_t /*count*/,
                   PyObject* /*keywords*/) {
   if (PyFunction_Check(arguments[2])) Py_RETURN_NONE;
+  if (is_folded()) return answer<true>(detail::pass_over(code_in(arguments)));
   if (!is_recorded(code_in(arguments))) return Py_NewRef(disable);
   enter_c_call(arguments[2]);
   Py_RETURN_NONE;
@@ -136,6 +137,11 @@ bool install_hooks(bool c_calls) {
     return false;
   }
   return call_monitoring("set_events", "il", tool_id, wanted) != nullptr;
+}
+
+void set_thread_folded(bool folded) {
+  // The compiler's code was switched off as it ran, and some of it also runs compiled graphs.
+  if (!folded && tool_id >= 0 && !call_monitoring("restart_events", nullptr)) PyErr_Clear();
 }
 
 bool remove_hooks() {

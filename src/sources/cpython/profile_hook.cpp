@@ -47,7 +47,7 @@ int on_event(PyObject* /*self*/, PyFrameObject* frame, int event, PyObject* argu
     case PyTrace_RETURN:
       return leave_frame(code_of(frame), argument == nullptr) == Outcome::kRaised ? -1 : 0;
     case PyTrace_C_CALL:
-      if (with_c_calls && is_recorded(code_of(frame))) enter_c_call(argument);
+      if (with_c_calls && !is_folded() && is_recorded(code_of(frame))) enter_c_call(argument);
       return 0;
     default:
       if (with_c_calls) leave_c_call(argument);
@@ -84,6 +84,13 @@ bool install_hooks(bool c_calls) {
   hook_threads_after(0);
   if (PyThreadState_Get()->c_profilefunc != on_event) tw_count_loss("python_hook_displaced", 1);
   return true;
+}
+
+void set_thread_folded(bool folded) {
+  PyThreadState* const thread = PyThreadState_Get();
+  if (installed && thread->c_profilefunc == (folded ? on_event : nullptr)) {
+    set_hook(thread, folded ? nullptr : on_event);
+  }
 }
 
 bool remove_hooks() {

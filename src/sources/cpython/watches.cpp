@@ -36,6 +36,28 @@ void leave_optimizer(bool raised) {
   tw_end_step(TW_STEP_OPTIMIZER, reinterpret_cast<std::uintptr_t>(optimizer_call.optimizer));
 }
 
+struct ImportCall {
+  std::uint32_t epoch = 0;
+  std::uint32_t depth = 0;
+  std::uint64_t start_ticks = 0;
+  std::chrono::steady_clock::time_point start;
+};
+thread_local ImportCall import_call;
+
+void enter_import() {
+  if (import_call.epoch != tw_epoch()) import_call = {.epoch = tw_epoch()};
+  if (import_call.depth++ == 0)
+    import_call = {tw_epoch(), 1, tw_ticks(), std::chrono::steady_clock::now()};
+}
+
+void leave_import() {
+  constexpr std::chrono::milliseconds kShortest{1};
+  if (import_call.depth == 0 || --import_call.depth != 0) return;
+  if (std::chrono::steady_clock::now() - import_call.start < kShortest) return;
+  const std::string module = utf8(local_variable(PyEval_GetFrame(), "name").get());
+  tw_end_span(tw_begin_span(TW_SPAN_IMPORT, 0, as_text(module), import_call.start_ticks));
+}
+
 void note_loop_start() {
   static std::uint32_t noted_epoch = 0;
   if (std::exchange(noted_epoch, tw_epoch()) != tw_epoch()) tw_note_loop_start();
@@ -78,6 +100,7 @@ bool Watch::entered() {
   if (role == Role::kDataWait || role == Role::kLoopSign) note_loop_start();
   if (role == Role::kDataWait) tw_enter(label, this);
   if (role == Role::kOptimizerStep) enter_optimizer();
+  if (role == Role::kImport) enter_import();
   if (role == Role::kThreadBody) name_thread(PyEval_GetFrame());
   return true;
 }
@@ -85,6 +108,7 @@ bool Watch::entered() {
 bool Watch::left(bool raised) {
   if (role == Role::kDataWait) tw_leave(this);
   if (role == Role::kOptimizerStep) leave_optimizer(raised);
+  if (role == Role::kImport) leave_import();
   return raised || call(on_return, *this);
 }
 

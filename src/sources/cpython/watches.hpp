@@ -18,6 +18,7 @@ enum class Role : std::uint8_t {
   kDataWait,       ///< Shown inside a slice of its own, named by `label`.
   kOptimizerStep,  ///< Ends a step of the optimiser in `args[0]`.
   kLoopSign,       ///< Its first call is the latest moment at which step 0 can have begun.
+  kImport,         ///< Imports the module `name`.
   kThreadBody,     ///< `self._name` names the thread.
 };
 

@@ -1,0 +1,96 @@
+"""Hooks into private functions of other libraries, which may be missing or have changed."""
+
+from __future__ import annotations
+
+from tracewick import _recorder
+from tracewick.notice import notice
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from contextlib import AbstractContextManager
+    from typing import Any, TypeVar
+
+    Result = TypeVar("Result")
+
+_reported: set[str] = set()
+
+
+def unavailable(purpose: str, cause: str) -> None:
+    if purpose not in _reported:
+        _reported.add(purpose)
+        notice(f"going on without {purpose}: {cause}")
+        _recorder.count_loss("compile_hooks_missing")
+
+
+def attempt(
+    purpose: str, action: Callable[..., Result], /, *args: Any, **kwargs: Any
+) -> Result | None:
+    """A failure of ours is reported once, and never reaches the job."""
+    try:
+        return action(*args, **kwargs)
+    except Exception as error:
+        unavailable(purpose, repr(error))
+        return None
+
+
+def replace(owner: Any, name: str, make: Callable[[Any], Callable[..., Any]], purpose: str) -> None:
+    """Puts `make(original)` in the place of a function."""
+    import functools
+
+    original = getattr(owner, name, None)
+    if callable(original):
+        setattr(owner, name, functools.wraps(original)(make(original)))
+    else:
+        unavailable(purpose, f"this release has no {getattr(owner, '__name__', owner)}.{name}")
+
+
+def observe(owner: Any, name: str, observer: Callable[..., object], purpose: str) -> None:
+    """Has `observer` called with the same arguments, before the function."""
+
+    def make(original: Callable[..., Any]) -> Callable[..., Any]:
+        def observed(*args: Any, **kwargs: Any) -> Any:
+            attempt(purpose, observer, *args, **kwargs)
+            return original(*args, **kwargs)
+
+        return observed
+
+    replace(owner, name, make, purpose)
+
+
+def wrap(
+    owner: Any, name: str, around: Callable[..., AbstractContextManager[Any] | None], purpose: str
+) -> None:
+    """Has the function run inside `around(*args, **kwargs)`, unless that is None."""
+
+    def enter(*args: Any, **kwargs: Any) -> AbstractContextManager[Any] | None:
+        manager = around(*args, **kwargs)
+        if manager is not None:
+            manager.__enter__()
+        return manager
+
+    def make(original: Callable[..., Any]) -> Callable[..., Any]:
+        def wrapped(*args: Any, **kwargs: Any) -> Any:
+            manager = attempt(purpose, enter, *args, **kwargs)
+            if manager is None:
+                return original(*args, **kwargs)
+            try:
+                result = original(*args, **kwargs)
+            except BaseException as error:
+                attempt(purpose, _leave, manager, error)
+                raise
+            attempt(purpose, manager.__exit__, None, None, None)
+            return result
+
+        return wrapped
+
+    replace(owner, name, make, purpose)
+
+
+def _leave(manager: AbstractContextManager[Any], error: BaseException) -> None:
+    """A manager made from a generator would add its own frames to the job's traceback."""
+    traceback = error.__traceback__
+    try:
+        manager.__exit__(type(error), error, traceback)
+    finally:
+        error.__traceback__ = traceback

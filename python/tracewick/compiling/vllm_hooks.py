@@ -1,0 +1,5 @@
+"""vLLM's engine initialisation and piecewise graphs."""
+
+
+def install() -> None:
+    pass

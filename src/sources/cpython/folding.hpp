@@ -1,0 +1,28 @@
+#pragma once
+
+// While a thread compiles, one slice stands for the millions of calls that the compiler makes.
+
+#include <string>
+#include <vector>
+
+#include "sources/cpython/frames.hpp"
+
+namespace tracewick::cpython {
+
+/// The frames under `caller` only announce the compilation, and are left out of the fold.
+void fold(PyFrameObject* caller);
+void unfold(PyFrameObject* caller);
+
+namespace detail {
+/// Guarded by the GIL. It keeps thread-local storage out of the usual call.
+extern int folded_threads;
+[[gnu::noinline]] bool is_this_thread_folded();
+}  // namespace detail
+
+inline bool is_folded() { return detail::folded_threads != 0 && detail::is_this_thread_folded(); }
+
+/// Code whose path holds one of these may be switched off, for all threads, during a fold.
+void set_compiler_folders(std::vector<std::string> folders);
+[[gnu::noinline]] bool is_compiler_code(PyCodeObject* code) noexcept;
+
+}  // namespace tracewick::cpython
