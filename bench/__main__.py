@@ -5,13 +5,14 @@ import platform
 import tempfile
 from pathlib import Path
 
-from bench import commands, importing, overhead
+from bench import commands, compiling, importing, overhead
 
 SUITES = {
     "calls": overhead.calls,
     "tiny_ops": overhead.tiny_ops,
     "decode": overhead.decode,
     "marks": overhead.marks,
+    "compile": compiling.compile_time,
     "start": commands.start_and_exit,
     "report": commands.report,
     "hta": importing.beside_hta,

@@ -141,7 +141,8 @@ bool install_hooks(bool c_calls) {
 
 void set_thread_folded(bool folded) {
   // The compiler's code was switched off as it ran, and some of it also runs compiled graphs.
-  if (!folded && tool_id >= 0 && !call_monitoring("restart_events", nullptr)) PyErr_Clear();
+  const bool was_last = !folded && detail::folded_threads == 0;
+  if (was_last && tool_id >= 0 && !call_monitoring("restart_events", nullptr)) PyErr_Clear();
 }
 
 bool remove_hooks() {
