@@ -12,6 +12,7 @@
 #include "readers/chrome/chrome.hpp"
 #include "readers/json/limits.hpp"
 #include "readers/rocprof/rocprof.hpp"
+#include "readers/torch_trace/torch_trace.hpp"
 #include "trace/error.hpp"
 
 namespace tracewick::readers {
@@ -23,7 +24,8 @@ using namespace std::string_view_literals;
 constexpr std::string_view kEventsKey = "traceEvents";
 constexpr std::string_view kRocprofKey = "rocprofiler-sdk-tool";
 constexpr const char* kGiveATrace =
-    "Give a trace from tracewick, torch.profiler, VizTracer or rocprofv3, or Chrome trace JSON";
+    "Give a trace from tracewick, torch.profiler, TORCH_TRACE, VizTracer or rocprofv3, or Chrome "
+    "trace JSON";
 
 constexpr auto kArchives = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"PK\x03\x04", "zip"},
@@ -110,8 +112,12 @@ bool has_trace_keys(json::Stream& stream) {
 }  // namespace
 
 std::unique_ptr<trace::Part> read_json_trace(std::unique_ptr<json::Input> bytes,
-                                             const JsonOptions& options) {
+                                             const JsonOptions& options,
+                                             std::string_view file_name) {
   json::Stream stream(json::decoded(std::move(bytes)));
+  if (archive_kind(stream).empty() && torch_trace::is_log(stream)) {
+    return torch_trace::read_log(stream, file_name);
+  }
   require_json(stream);
   imported::Draft draft(options.row_memory_bytes);
   read_document(stream, options.batching, draft);
@@ -132,13 +138,15 @@ bool looks_like_json_trace(const std::filesystem::path& file) {
   // Where the content cannot be seen, the name has to do.
   std::string name = file.filename().string();
   for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  const bool named_so = name.find(".json") != std::string::npos;
+  const bool named_so =
+      name.find(".json") != std::string::npos || name.find("torch_trace") != std::string::npos;
   trace::Progress unseen;
   std::optional<json::Stream> stream;
   bool mentions_events = false;
   try {
     stream.emplace(json::decoded(json::file_input(file, unseen)));
     if (!archive_kind(*stream).empty()) return named_so;
+    if (torch_trace::is_log(*stream)) return true;
     mentions_events = stream->ahead(4096).find("\"traceEvents\"") != std::string::npos;
   } catch (const BadInput&) {
     return named_so;
@@ -157,7 +165,8 @@ trace::PartSource json_source(const std::filesystem::path& file) {
   const std::uintmax_t bytes = std::filesystem::file_size(file, is_a_pipe);
   return {file, is_a_pipe ? 0 : bytes, [file](unsigned threads, trace::Progress& progress) {
             try {
-              return read_json_trace(json::file_input(file, progress), {{threads}});
+              return read_json_trace(json::file_input(file, progress), {{threads}},
+                                     file.filename().string());
             } catch (const BadInput& error) {
               throw trace::FileError(file, error.what(), error.fix);
             }

@@ -3,9 +3,45 @@
 #include <memory>
 
 #include "readers/chrome/own_export.hpp"
+#include "readers/json/mend.hpp"
 #include "readers/json/value.hpp"
 
 namespace tracewick::readers::chrome {
+namespace {
+
+/// Whether the value of an outer member can end just before `at`.
+bool value_can_end(std::string_view text, std::size_t at) {
+  const std::size_t next = json::skip_space(text, at);
+  if (next == text.size()) return true;
+  if (text[next] == '}') return text.substr(next + 1, 1) != "\"";
+  if (text[next] != ',') return text.substr(at, next - at).find('\n') != json::kNowhere;
+  const std::size_t following = json::skip_space(text, next + 1);
+  return following == text.size() || text[following] == '"' || text[following] == '}';
+}
+
+/// Kineto leaves quotes unescaped in the trace's path and in what `add_metadata` is given.
+/// Takes the string that comes next if it is such a one, which ends on its own line.
+bool skip_broken_string(json::Stream& stream) {
+  if (stream.peek() != '"') return false;
+  const std::string_view text = stream.ahead(std::size_t{16} << 10U);
+  bool broken = false;
+  for (std::size_t at = 1; at < text.size() && text[at] != '\n'; ++at) {
+    if (text[at] == '\\') {
+      ++at;
+    } else if (text[at] == '"' && !value_can_end(text, at + 1)) {
+      broken = true;
+    } else if (text[at] == '"') {
+      // In a file of one line, a missing comma must not swallow the events.
+      if (!broken || text.substr(0, at).find("\"traceEvents\"") != json::kNowhere) return false;
+      std::string taken(at + 1, '\0');
+      stream.read(taken.data(), taken.size());
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
 
 void Reader::read_events() {
   json::read_records_as<Event>(stream_, batching_, draft_.losses, parse_event,
@@ -26,6 +62,8 @@ void Reader::read_member(const std::string& key) {
     draft_.host = json::to_text(stream_.value());
   } else if (key == "tracewick") {
     read_own_header(json::Value(stream_.value()), draft_);
+  } else if (skip_broken_string(stream_)) {
+    draft_.losses.add("mended_events");
   } else {
     stream_.skip_value();
   }

@@ -179,11 +179,23 @@ void RowStore::scan(std::span<const LaneId> lanes,
   const auto later = [&](const RunReader* left, const RunReader* right) {
     return precedes(right->front(), right, left);
   };
+  // Few runs overlap in time. Each joins the heap only when the one before it starts, so that a
+  // row costs the same however long the file is.
+  std::vector<RunReader*> waiting;
+  waiting.reserve(readers.size());
+  for (RunReader& reader : readers) waiting.push_back(&reader);
+  std::ranges::sort(waiting, later);
   std::vector<RunReader*> heap;
-  heap.reserve(readers.size());
-  for (RunReader& reader : readers) heap.push_back(&reader);
-  std::ranges::make_heap(heap, later);
+  const RunReader* newest = nullptr;
+  const auto admit = [&] {
+    if (waiting.empty()) return;
+    newest = heap.emplace_back(waiting.back());
+    waiting.pop_back();
+    std::ranges::push_heap(heap, later);
+  };
+  admit();
   while (!heap.empty()) {
+    if (heap.front() == newest) admit();
     std::ranges::pop_heap(heap, later);
     RunReader* const reader = heap.back();
     const std::span<const Row> rows = reader->rows();

@@ -24,6 +24,8 @@ class FileInput final : public Input {
   FileInput(const std::filesystem::path& path, trace::Progress& progress)
       : descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC)), progress_(progress) {
     if (descriptor_ < 0) fail();
+    // Doubles the kernel's read-ahead. A pipe refuses, which does no harm.
+    ::posix_fadvise(descriptor_, 0, 0, POSIX_FADV_SEQUENTIAL);
   }
   ~FileInput() override { ::close(descriptor_); }
 
@@ -81,6 +83,7 @@ class PeekedInput final : public Input {
     head_.erase(0, count);
     return count + source_->read(into + count, size - count);
   }
+  [[nodiscard]] bool was_cut() const override { return source_->was_cut(); }
 
  private:
   std::unique_ptr<Input> source_;
@@ -123,6 +126,7 @@ class GzipInput final : public Input {
     }
     return size - stream_.avail_out;
   }
+  [[nodiscard]] bool was_cut() const override { return !between_members_; }
 
  private:
   [[nodiscard]] std::uint64_t consumed() const { return fetched_ - stream_.avail_in; }
@@ -167,6 +171,7 @@ class Utf16Input final : public Input {
     text_.erase(0, count);
     return count;
   }
+  [[nodiscard]] bool was_cut() const override { return source_->was_cut(); }
 
  private:
   std::unique_ptr<Input> source_;

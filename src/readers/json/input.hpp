@@ -22,6 +22,8 @@ class Input {
 
   /// Gives fewer than `size` bytes only at the end.
   virtual std::size_t read(char* into, std::size_t size) = 0;
+  /// At the end: whether the packing shows that more was due.
+  [[nodiscard]] virtual bool was_cut() const { return false; }
 };
 
 /// A file or a pipe. Advances `progress` by the bytes read.

@@ -101,6 +101,10 @@ class Nesting {
     return previous_ == ':' ? Place::kMember : Place::kKey;
   }
 
+  [[nodiscard]] bool awaits_argument() const {
+    return open_.size() > 1 && place() == Place::kMember;
+  }
+
   /// Takes a character outside strings. `kCutOff` means that the record goes on.
   Outcome take(char c) {
     if (c == '{' || c == '[') {
@@ -122,6 +126,22 @@ class Nesting {
   char previous_ = '\0';
 };
 
+/// Kineto writes some arguments without their quotes, even empty ones and those with spaces or
+/// colons. Quotes the value at `at` if it is such a one, and moves `at` behind it.
+bool quote_bare_text(std::string_view text, std::size_t& at, Mended& mended) {
+  const std::size_t start = skip_space(text, at);
+  const std::size_t end = text.find_first_of(",{}[]\"\\\n", start);
+  if (end == kNowhere || std::string_view(",}\n").find(text[end]) == kNowhere) return false;
+  std::string_view bare = text.substr(start, end - start);
+  while (!bare.empty() && is_space(bare.back())) bare.remove_suffix(1);
+  if (!bare.empty() && bare.find_first_of(" :") == kNowhere) return false;
+  mended.text += '"';
+  append_string(std::string(bare), mended.text);
+  mended.changed = true;
+  at = end;
+  return true;
+}
+
 /// The position behind the string whose content starts at `at`, or beyond the text.
 std::size_t end_of_string(std::string_view text, std::size_t at) {
   while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
@@ -135,11 +155,17 @@ std::size_t skip_space(std::string_view text, std::size_t at) {
   return at;
 }
 
-std::size_t last_record_start(std::string_view text) {
+std::size_t last_record_start(std::string_view text, std::string_view usual_start) {
+  std::size_t last = kNowhere;
+  int tries = 32;
   for (std::size_t at = text.rfind('}'); at != kNowhere && at != 0; at = text.rfind('}', at - 1)) {
-    if (const std::size_t start = record_after(text, at); start != kNowhere) return start;
+    const std::size_t start = record_after(text, at);
+    if (start == kNowhere) continue;
+    if (text.substr(start).starts_with(usual_start)) return start;
+    if (last == kNowhere) last = start;
+    if (--tries == 0) break;
   }
-  return kNowhere;
+  return last;
 }
 
 std::size_t next_record_border(std::string_view text) {
@@ -184,6 +210,9 @@ Mended mend_record(std::string_view text) {
     mended.text += c;
     const bool fits = c != '"' || mend_string(text, at, nesting.place(), mended);
     outcome = fits ? nesting.take(c) : Outcome::kBroken;
+    if (c == ':' && nesting.awaits_argument() && quote_bare_text(text, at, mended)) {
+      nesting.take('"');
+    }
   }
   mended.extent = {outcome, std::min(at, text.size())};
   return mended;

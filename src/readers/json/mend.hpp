@@ -13,8 +13,9 @@ inline constexpr std::size_t kNowhere = std::string_view::npos;
 /// The first position from `at` on that is not white space, or the size of the text.
 std::size_t skip_space(std::string_view text, std::size_t at);
 
-/// Guesses: the `{` in `}, {"key":`. An array of objects inside a record looks the same.
-std::size_t last_record_start(std::string_view text);
+/// Guesses: the `{` in `}, {"key":`. An array of objects inside a record looks the same,
+/// so among the last few, one that begins with `usual_start` is preferred.
+std::size_t last_record_start(std::string_view text, std::string_view usual_start);
 /// The first such `{`, or the `]` that seems to end the array.
 std::size_t next_record_border(std::string_view text);
 

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <exception>
 #include <mutex>
 #include <string>
+#include <thread>
 #include <utility>
 
 #include "readers/json/mend.hpp"
@@ -21,6 +23,19 @@ struct Batch {
   bool is_last = false;
 };
 
+/// Most waits here are shorter than a sleep and a wake-up, after which the scheduler also tends to
+/// put both threads on one core. Returns whether `ready` came true.
+template <typename Ready>
+bool wait_briefly(const Ready& ready) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point limit = Clock::now() + std::chrono::microseconds(200);
+  while (!ready()) {
+    if (Clock::now() > limit) return false;
+    std::this_thread::yield();
+  }
+  return true;
+}
+
 /// Each thread takes a batch, parses it, waits for its turn and commits it, so one thread reads or
 /// inflates while others parse.
 ///
@@ -29,15 +44,19 @@ struct Batch {
 class Pipeline {
  public:
   Pipeline(Stream& stream, std::size_t batch_bytes, trace::Losses& losses)
-      : stream_(stream), batch_bytes_(batch_bytes), losses_(losses) {}
+      : stream_(stream), batch_bytes_(batch_bytes), losses_(losses) {
+    const std::string_view first = stream.ahead(64);
+    usual_start_ = first.substr(0, first.find(':'));
+  }
 
   void work(Records& records) {
     BatchParser parser(records);
     Batch batch;
     for (;;) {
-      std::unique_lock reading(reading_);
+      std::unique_lock reading(reading_, std::defer_lock);
+      if (!wait_briefly([&] { return reading.try_lock(); })) reading.lock();
       if (exhausted_ || stopping_) return;
-      const std::uint64_t turn = turns_given_++;
+      const std::uint32_t turn = turns_given_++;
       BatchResult result;
       std::exception_ptr failure;
       try {
@@ -48,8 +67,7 @@ class Pipeline {
         failure = std::current_exception();
       }
       if (reading) reading.unlock();
-      std::unique_lock lock(committing_);
-      turn_passed_.wait(lock, [&] { return turns_done_ == turn; });
+      wait_for(turn);
       try {
         if (failure) std::rethrow_exception(failure);
         if (!failure_) commit(batch, std::move(result), parser, records);
@@ -57,6 +75,7 @@ class Pipeline {
         if (!failure_) failure_ = std::current_exception();
         stopping_ = true;
       }
+      const std::scoped_lock lock(passing_);
       ++turns_done_;
       turn_passed_.notify_all();
     }
@@ -70,6 +89,13 @@ class Pipeline {
   }
 
  private:
+  void wait_for(std::uint32_t turn) {
+    const auto has_come = [&] { return turns_done_ == turn; };
+    if (wait_briefly(has_come)) return;
+    std::unique_lock lock(passing_);
+    turn_passed_.wait(lock, has_come);
+  }
+
   void fill(Batch& batch) {
     exhausted_ = true;  // Stays so if reading throws.
     batch.offset = stream_.offset() - uncut_.size();
@@ -78,7 +104,7 @@ class Pipeline {
     const std::size_t fresh = stream_.read(&batch.buffer[kept], batch_bytes_);
     const std::string_view all(batch.buffer.data(), kept + fresh);
     batch.is_last = fresh < batch_bytes_;
-    batch.text = batch.is_last ? all : all.substr(0, last_record_start(all));
+    batch.text = batch.is_last ? all : all.substr(0, last_record_start(all, usual_start_));
     uncut_ = all.substr(batch.text.size());
     exhausted_ = batch.is_last;
   }
@@ -110,14 +136,16 @@ class Pipeline {
   std::mutex reading_;
   Stream& stream_;
   std::size_t batch_bytes_;
-  std::string uncut_;  ///< Read, but behind the cut of the latest batch.
-  std::uint64_t turns_given_ = 0;
+  std::string usual_start_;  ///< The first record, up to the end of its first key.
+  std::string uncut_;        ///< Read, but behind the cut of the latest batch.
+  std::uint32_t turns_given_ = 0;
   bool exhausted_ = false;
   std::atomic<bool> stopping_ = false;
 
-  std::mutex committing_;
+  std::mutex passing_;
   std::condition_variable turn_passed_;
-  std::uint64_t turns_done_ = 0;
+  /// The members below belong to the thread whose turn it is.
+  std::atomic<std::uint32_t> turns_done_ = 0;
   trace::Losses& losses_;
   std::string leftover_;  ///< An unfinished record or, once `closed_`, what follows the array.
   std::size_t retry_size_ = 0;

@@ -130,6 +130,16 @@ std::size_t Stream::read(char* into, std::size_t size) {
   return buffered + fresh;
 }
 
+bool Stream::read_line(std::string& into) {
+  while (has_byte()) {
+    const std::size_t end = std::min(buffer_.find('\n', at_), buffer_.size());
+    if (into.size() < kMaxValueBytes) into.append(buffer_, at_, end - at_);
+    at_ = std::min(end + 1, buffer_.size());
+    if (end < buffer_.size()) return true;
+  }
+  return false;
+}
+
 void Stream::put_back(std::string_view bytes) {
   buffer_offset_ = offset() - bytes.size();
   buffer_.replace(0, at_, bytes);

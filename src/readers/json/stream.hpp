@@ -39,6 +39,10 @@ class Stream {
 
   /// Takes bytes as they are; fewer than `size` only at the end.
   std::size_t read(char* into, std::size_t size);
+  /// Appends a line without its end, and returns whether it had one. Of a line beyond
+  /// `kMaxValueBytes`, the rest is passed over.
+  bool read_line(std::string& into);
+  [[nodiscard]] bool input_was_cut() const { return input_->was_cut(); }
   /// Returns the last bytes that `read` gave.
   void put_back(std::string_view bytes);
 

@@ -15,6 +15,7 @@ Value::Value(std::string_view raw) {
   } else {
     cursor.members(add);
   }
+  is_sound_ = !cursor.failed() && cursor.at_end();
 }
 
 std::string_view Value::raw(std::string_view key) const {

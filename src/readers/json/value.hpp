@@ -19,6 +19,8 @@ class Value {
 
   explicit Value(std::string_view raw);
 
+  /// Whether the text was one whole object or array.
+  [[nodiscard]] bool is_sound() const { return is_sound_; }
   [[nodiscard]] const std::vector<Child>& children() const { return children_; }
   [[nodiscard]] std::string_view raw(std::string_view key) const;
 
@@ -31,6 +33,7 @@ class Value {
 
  private:
   std::vector<Child> children_;
+  bool is_sound_ = false;
 };
 
 }  // namespace tracewick::readers::json

@@ -22,7 +22,7 @@ struct Record {
   std::int64_t agent = 0;  ///< Of a copy: the destination.
   std::int64_t source_agent = 0;
   std::int64_t kernel = 0;
-  std::int64_t bytes = 0;
+  std::int64_t bytes = -1;  ///< Early releases do not say.
   Dimensions work_items{};
   Dimensions block{};
 };

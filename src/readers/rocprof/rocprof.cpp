@@ -131,6 +131,10 @@ class ProcessReader {
     }
     slice.name = name_for(category, record);
     if (category != Category::kAnnotation) slice.link = trace::link_of(record.correlation);
+    // `roctxMarkA` gives its one timestamp twice.
+    if (category == Category::kAnnotation && record.time.length() == 0) {
+      slice.flags |= trace::flag::kInstant;
+    }
     if (!trace::is_device_work(category)) {
       return draft_.add(draft_.lane({pid_, record.thread}), slice);
     }
@@ -165,6 +169,7 @@ class ProcessReader {
         details_.try_emplace({record.work_items, record.block, record.bytes});
     if (!added) return known->second;
     if (category == Category::kMemcpy) {
+      if (record.bytes < 0) return known->second = trace::kNoDetail;
       return known->second = draft_.details.intern(
                  {literal(trace::argument::kBytes, std::to_string(record.bytes))});
     }

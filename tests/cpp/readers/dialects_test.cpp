@@ -166,8 +166,10 @@ TEST(Dialects, Rocprofv3) {
 "kernel_dispatch": [{"correlation_id":{"internal":5,"external":0},"start_timestamp":30,"end_timestamp":40,
   "dispatch_info":{"agent_id":{"handle":71},"queue_id":{"handle":16},"kernel_id":8,
   "workgroup_size":{"x":64,"y":1,"z":1},"grid_size":{"x":130,"y":1,"z":1}},"stream_id":{"handle":0}}],
-"hip_api": [{"kind":0,"operation":1,"thread_id":9,"correlation_id":{"internal":5},"start_timestamp":10,"end_timestamp":20}],
-"marker_api": [{"thread_id":9,"correlation_id":{"internal":6},"start_timestamp":1,"end_timestamp":90}],
+"hip_api": [{"kind":0,"operation":1,"thread_id":9,"correlation_id":{"internal":5},"start_timestamp":10,"end_timestamp":20,
+  "args":[{"type":"int","name":"a","value":"1"},{"type":"int","name":"b","value":"2"}],"retval":{"uint64_t_retval":0}}],
+"marker_api": [{"thread_id":9,"correlation_id":{"internal":6},"start_timestamp":1,"end_timestamp":90},
+  {"thread_id":9,"correlation_id":{"internal":6,"external":0,"ancestor":4},"start_timestamp":5,"end_timestamp":5}],
 "memory_copy": [{"kind":1,"operation":0,"correlation_id":{"internal":7},"start_timestamp":50,"end_timestamp":60,
   "dst_agent_id":{"handle":70},"src_agent_id":{"handle":71},"bytes":16,"stream_id":{"handle":2}}],
 "scratch_memory": [{}], "hsa_api": []}}]})x"),
@@ -175,6 +177,7 @@ TEST(Dialects, Rocprofv3) {
 process 9 'app'
   thread 9
     1..90 user_annotation epoch
+    5..5 user_annotation epoch instant
     10..20 cuda_runtime hipLaunchKernel link=5
   gpu 3/2 'stream 2'
     50..60 gpu_memcpy Memcpy DtoH (Device -> Host) link=7 bytes=16

@@ -88,6 +88,21 @@ TEST(Json, ObjectsInsideArgumentsAreNotEvents) {
             std::string::npos);
 }
 
+TEST(Json, ArgumentsWithoutTheirQuotesAreMended) {
+  const std::string result = steady_outcome(between_two(event("m", 2, R"({"a": , "b": pg:0})")));
+  EXPECT_NE(result.find("m a='' b='pg:0'\n"), std::string::npos) << result;
+  EXPECT_NE(result.find("loss mended_events 1"), std::string::npos);
+}
+
+TEST(Json, QuotesInKinetosMetadataAreMended) {
+  const std::string events = R"("traceEvents": [)" + event("m", 2) + "]}";
+  for (const std::string note : {R"(a /"b/" c)", R"(5" disk)", R"({/"k/": /"v/", /"l/": /"/"})"}) {
+    EXPECT_EQ(outcome(R"({"note": ")" + note + "\",\n" + events),
+              outcome("{" + events) + "loss mended_events 1\n");
+  }
+  EXPECT_EQ(outcome(R"({"note": "no comma" )" + events).find("at byte 20 "), 0U);
+}
+
 TEST(Json, OtherDamageIsAnErrorWithItsPlace) {
   const std::string garbage = between_two("oops");
   EXPECT_EQ(outcome(garbage).find("at byte " + std::to_string(garbage.find("oops"))), 0U);

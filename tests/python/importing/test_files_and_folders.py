@@ -134,3 +134,17 @@ def test_a_named_file_that_is_no_trace(tracewick, tmp_path, content, cause):
     (tmp_path / "x.json").write_bytes(content)
     assert cause in tracewick("report", "x.json", status=1).stderr
     assert "no trace found" in tracewick("report", ".", status=1).stderr
+
+
+def test_counter_values_that_json_cannot_spell_read_back(tracewick, tmp_path):
+    values = [0.5, "nan", "inf", "-inf"]
+    events = [
+        {"ph": "C", "name": "loss", "pid": 7, "tid": 7, "ts": at, "args": {"value": value}}
+        for at, value in enumerate(values)
+    ]
+    (tmp_path / "0.json").write_text(json.dumps(events))
+    for turn in (1, 2):
+        tracewick("export", f"{turn - 1}.json", "-o", f"{turn}.json")
+    exported = json.loads((tmp_path / "2.json").read_text())["traceEvents"]
+    assert [event["args"]["value"] for event in exported if event["ph"] == "C"] == values
+    assert tracewick.json("report", "2.json")["losses"] == []
