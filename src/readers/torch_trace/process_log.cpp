@@ -36,7 +36,7 @@ std::string string_at(const Value& object, std::string_view key) {
 /// To the microsecond, which is all that a double keeps of a date.
 std::optional<Nanos> time_at(const Value& object, std::string_view key, double micros_each) {
   const double micros = json::to_double(object.raw(key)).value_or(-1) * micros_each;
-  if (micros >= 0 && micros < json::kMaxTime / 1e3) return std::llround(micros) * 1000;
+  if (micros >= 0 && micros < static_cast<double>(json::kMaxTime) / 1e3) return std::llround(micros) * 1000;
   return std::nullopt;
 }
 
@@ -57,28 +57,31 @@ void ProcessLog::add(const Record& record) {
   for (const auto& [kind, raw] : record.fields.children()) {
     if (kind == "chromium_event") return add_event(id);
     if (kind == "artifact") return add_artifact(id, Value(raw).text("name"));
-    if (kind == "str") {
-      const Value entry(raw);
-      if (entry.children().size() != 2) return losses_.add("damaged_events");
-      files_[json::to_integer(entry.children()[1].second).value_or(-1)] =
-          json::to_text(entry.children()[0].second);
-    }
+    if (kind == "str") return add_file(Value(raw));
     if (id.empty()) continue;
     if (kind == "dynamo_start") return add_start(id, Value(raw));
     if (kind == "compilation_metrics" || kind == "bwd_compilation_metrics") {
       return add_metrics(find(id), Value(raw), kind.starts_with("bwd"));
     }
-    if (kind != "describe_tensor" && kind != "describe_source" && kind != "dynamo_output_graph") {
-      continue;
+    if (kind == "describe_tensor" || kind == "describe_source" || kind == "dynamo_output_graph") {
+      return add_input(find(id), kind, Value(raw));
     }
-    const std::size_t at = find(id);
-    Inputs& inputs = notes_[at].inputs;
-    if (notes_[at].reported) return;
-    if (kind == "describe_tensor") return inputs.add_tensor(Value(raw));
-    if (kind == "describe_source") return inputs.add_source(Value(raw), compilations_[at]);
-    return inputs.add_graph(Value(raw)["sizes"], log_.payload(), compilations_[at]);
   }
-  if (latest_.contains(id) && !id.empty()) find(id);
+  if (!id.empty() && latest_.contains(id)) find(id);
+}
+
+void ProcessLog::add_file(const Value& entry) {
+  if (entry.children().size() != 2) return losses_.add("damaged_events");
+  files_[json::to_integer(entry.children()[1].second).value_or(-1)] =
+      json::to_text(entry.children()[0].second);
+}
+
+void ProcessLog::add_input(std::size_t at, std::string_view kind, const Value& description) {
+  if (notes_[at].reported) return;
+  Inputs& inputs = notes_[at].inputs;
+  if (kind == "describe_tensor") return inputs.add_tensor(description);
+  if (kind == "describe_source") return inputs.add_source(description, compilations_[at]);
+  inputs.add_graph(description["sizes"], log_.payload(), compilations_[at]);
 }
 
 void ProcessLog::advance_clock(Nanos time_of_day) {

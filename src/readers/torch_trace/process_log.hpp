@@ -48,6 +48,8 @@ class ProcessLog {
   std::size_t open(const std::string& id);
   std::size_t owner_of_event(const std::string& id, std::string_view name);
 
+  void add_file(const json::Value& entry);
+  void add_input(std::size_t at, std::string_view kind, const json::Value& description);
   void add_start(const std::string& id, const json::Value& start);
   void add_event(const std::string& context);
   void add_artifact(const std::string& id, const std::string& name);
