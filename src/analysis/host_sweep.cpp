@@ -14,7 +14,15 @@ using trace::Nanos;
 
 /// What a thread is doing. A call takes on the highest activity of itself and its callers, so
 /// that operators run by a data loader count as loading.
-enum class Activity : std::uint8_t { kPython, kOperator, kBackward, kData, kGc };
+enum class Activity : std::uint8_t {
+  kPython,
+  kOperator,
+  kBackward,
+  kData,
+  kGc,
+  kCompile,
+  kBackwardCompile
+};
 
 Activity activity_of(const trace::Name& name) {
   switch (name.category) {
@@ -28,6 +36,8 @@ Activity activity_of(const trace::Name& name) {
       return Activity::kData;
     case Category::kGarbageCollection:
       return Activity::kGc;
+    case Category::kCompile:
+      return Activity::kCompile;
     default:
       return Activity::kPython;
   }
@@ -120,13 +130,17 @@ class ThreadSweep {
     if (!state.on_stack) return;
     Activity activity = inherited ? Activity::kPython : state.activity;
     const std::span<const Frame> stack = sweep_.stack();
-    if (!stack.empty()) activity = std::max(activity, stack.back().activity);
+    const Activity of_caller = stack.empty() ? Activity::kPython : stack.back().activity;
+    if (activity == Activity::kCompile && of_caller == Activity::kBackward) {
+      activity = Activity::kBackwardCompile;
+    }
+    activity = std::max(activity, of_caller);
     sweep_.push({slice.end, slice.name, activity, inherited});
     if (listener_ != nullptr && !inherited) listener_->called(slice, in_loop(activity));
   }
 
   [[nodiscard]] bool in_loop(Activity activity) const {
-    return runs_loop_ || activity == Activity::kBackward;
+    return runs_loop_ || activity == Activity::kBackward || activity == Activity::kBackwardCompile;
   }
 
   void add_sample(const trace::Slice& sample) {
@@ -156,7 +170,7 @@ class ThreadSweep {
     for (std::size_t at = step_; at < steps.size() && steps[at].time.start < time.end; ++at) {
       const Nanos shared = time.shared_with(steps[at].time);
       if (share != nullptr) result_.by_step[at].*share += shared;
-      if (at != 0 || !steps_.first_is_warm_up) in_steps += shared;
+      if (!steps[at].warm_up) in_steps += shared;
     }
     return in_steps;
   }
@@ -171,6 +185,9 @@ class ThreadSweep {
         return &Shares::data;
       case Activity::kGc:
         return &Shares::gc;
+      case Activity::kCompile:
+      case Activity::kBackwardCompile:
+        return runs_loop_ ? &Shares::compile : &Shares::compile_elsewhere;
       case Activity::kPython:
         break;
     }

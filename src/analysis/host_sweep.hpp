@@ -28,7 +28,10 @@ struct Shares {
   trace::Nanos data = 0;
   trace::Nanos operators = 0;
   trace::Nanos gc = 0;
-  trace::Nanos backward_elsewhere = 0;  ///< On autograd's threads, while the loop's thread waits.
+  trace::Nanos compile = 0;
+  /// Both on autograd's threads, while the loop's thread waits.
+  trace::Nanos backward_elsewhere = 0;
+  trace::Nanos compile_elsewhere = 0;
 };
 
 struct OpenCall {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/compile/summary.hpp"
 #include "analysis/overview.hpp"
 #include "trace/fold.hpp"
 
@@ -11,19 +12,23 @@ namespace {
 
 struct Outline {
   Overview overview;
+  compile::Summary compiling;
   Table step_times{"step_times", {"steps", "median_ns", "slowest_ns"}};
 
   void merge(Outline&& other) {
     overview.merge(std::move(other.overview));
+    compiling.merge(std::move(other.compiling));
     step_times.take_rows(other.step_times);
   }
 };
 
 void add_step_times(const trace::Steps& steps, Table& table) {
+  const std::vector<trace::Step> steady = steps.steady();
   std::vector<trace::Nanos> times;
   times.reserve(steps.list.size());
-  for (const trace::Step& step : steps.list) times.push_back(step.time.length());
-  if (steps.first_is_warm_up && times.size() > 1) times.erase(times.begin());
+  for (const trace::Step& step : steady.empty() ? steps.list : steady) {
+    times.push_back(step.time.length());
+  }
   if (times.empty()) return;
   std::ranges::sort(times);
   table.add(steps.list.size(), (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2,
@@ -34,6 +39,7 @@ Outline outline_part(const trace::Part& part) {
   Outline result;
   for (const trace::Process& process : part.processes) {
     result.overview.add(part, process, {});
+    result.compiling.add(process);
     add_step_times(process.steps, result.step_times);
   }
   result.overview.add_losses(part.all_losses());
@@ -47,6 +53,7 @@ Tables outline(const trace::Trace& trace) {
   const Outline joined = trace::fold_parts(trace, unseen, outline_part);
   Tables tables{joined.step_times};
   joined.overview.append_to(tables);
+  joined.compiling.append_to(tables);
   return tables;
 }
 

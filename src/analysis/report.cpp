@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "analysis/call_times.hpp"
+#include "analysis/compile/summary.hpp"
 #include "analysis/gpu/summary.hpp"
 #include "analysis/host_sweep.hpp"
 #include "analysis/overview.hpp"
@@ -18,6 +19,7 @@ struct Summary {
   Overview overview;
   CallTimes calls;
   TimeSplit split;
+  compile::Summary compiling;
   gpu::Summary gpu;
   PeakMemory memory;
 
@@ -25,6 +27,7 @@ struct Summary {
     overview.merge(std::move(other.overview));
     calls.merge(std::move(other.calls));
     split.merge(std::move(other.split));
+    compiling.merge(std::move(other.compiling));
     gpu.merge(std::move(other.gpu));
     memory.merge(std::move(other.memory));
   }
@@ -37,6 +40,7 @@ Summary summarize(const trace::Part& part) {
     summary.overview.add(part, process, host);
     summary.calls.add(part, host);
     summary.split.add(process, host);
+    summary.compiling.add(process);
     summary.gpu.add(part, process, summary.calls);
     summary.memory.add(part, process, host);
   }
@@ -53,6 +57,7 @@ Tables report(const trace::Trace& trace, trace::Progress& progress) {
   Tables tables;
   joined.overview.append_to(tables);
   joined.split.append_to(tables);
+  joined.compiling.append_to(tables);
   joined.calls.append_to(tables);
   joined.gpu.append_to(tables);
   joined.memory.append_to(tables);

@@ -7,14 +7,16 @@ namespace tracewick::analysis {
 namespace {
 
 struct Parts {
-  Cell data, operators, gc, python;
+  Cell data, operators, gc, compile, python;
 };
 
 Parts parts_of(const Shares& shares, trace::Nanos duration) {
-  const trace::Nanos rest = duration - shares.data - shares.operators - shares.gc;
+  const trace::Nanos rest = duration - shares.data - shares.operators - shares.gc - shares.compile;
   // Autograd's threads can only explain time in which the loop's thread did nothing else.
-  const trace::Nanos backward = std::min(rest, shares.backward_elsewhere);
-  return {shares.data, shares.operators + backward, shares.gc, rest - backward};
+  const trace::Nanos compile = std::min(rest, shares.compile_elsewhere);
+  const trace::Nanos backward = std::min(rest - compile, shares.backward_elsewhere);
+  return {shares.data, shares.operators + backward, shares.gc, shares.compile + compile,
+          rest - compile - backward};
 }
 
 }  // namespace
@@ -26,14 +28,13 @@ void TimeSplit::add(const trace::Process& process, const HostSweep& host) {
     // A step outlives its events when the ring wraps; its split is then unknown, not zero.
     const bool known = at < host.by_step.size() && time.start >= host.covered.start;
     const Parts parts = known ? parts_of(host.by_step[at], time.length()) : Parts{};
-    steps_.add(process.pid, process.rank, steps[at].number,
-               at == 0 && process.steps.first_is_warm_up, time.start, time.length(), parts.data,
-               parts.operators, parts.gc, parts.python);
+    steps_.add(process.pid, process.rank, steps[at].number, steps[at].warm_up, time.start,
+               time.length(), parts.data, parts.operators, parts.gc, parts.compile, parts.python);
   }
   if (host.covered.length() == 0) return;
   const Parts parts = parts_of(host.whole, host.covered.length());
   processes_.add(process.pid, process.rank, host.covered.length(), parts.data, parts.operators,
-                 parts.gc, parts.python);
+                 parts.gc, parts.compile, parts.python);
 }
 
 void TimeSplit::merge(TimeSplit&& other) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <type_traits>
@@ -22,6 +23,14 @@ inline unsigned threads_per_part(const Trace& trace) {
   return std::max<std::size_t>(1, available_threads() / std::max<std::size_t>(1, trace.size()));
 }
 
+/// Reads a part, and adds what follows from it whatever its format.
+inline std::unique_ptr<Part> open_part(const PartSource& source, unsigned threads,
+                                       Progress& progress) {
+  std::unique_ptr<Part> part = source.open(threads, progress);
+  for (Process& process : part->processes) mark_warm_up(process.steps, process.preparation);
+  return part;
+}
+
 /// Summarises the parts side by side, and joins the summaries in the parts' order with
 /// `merge(Summary&&)`. A summary outlives its part, so it may refer to nothing in it.
 template <typename Summarize, typename Summary = std::invoke_result_t<Summarize, const Part&>>
@@ -32,7 +41,7 @@ Summary fold_parts(const Trace& trace, Progress& progress, const Summarize& summ
   std::vector<std::optional<Summary>> waiting(trace.size());
   std::size_t next_to_join = 0;
   parallel_for(trace.size(), available_threads(), [&](std::size_t index) {
-    Summary summary = summarize(*trace[index].open(threads_each, progress));
+    Summary summary = summarize(*open_part(trace[index], threads_each, progress));
     progress.advance(trace[index].bytes);
     const std::scoped_lock lock(joining);
     waiting[index] = std::move(summary);

@@ -6,6 +6,8 @@
 #include <memory>
 #include <tuple>
 
+#include "trace/coverage.hpp"
+
 namespace tracewick::trace {
 namespace {
 
@@ -49,6 +51,12 @@ std::string_view label_of(StepSource source) {
   return "none";
 }
 
+std::vector<Step> Steps::steady() const {
+  std::vector<Step> kept = list;
+  std::erase_if(kept, [](const Step& step) { return step.warm_up; });
+  return kept;
+}
+
 std::optional<std::size_t> Steps::index_at(Nanos time) const {
   const auto found =
       std::ranges::upper_bound(list, time, {}, [](const Step& step) { return step.time.end; });
@@ -73,17 +81,24 @@ Steps find_steps(std::vector<StepMark> marks, Nanos loop_start) {
   }
 
   // When earlier marks were overwritten, the first one left only tells where the next step began.
-  steps.first_is_warm_up = first.number == 0;
   Nanos reached = std::min(loop_start, first.time.end);
   std::int64_t number = first.number;
   for (const StepMark& mark : series) {
-    if (&mark != &first || steps.first_is_warm_up) {
+    if (&mark != &first || first.number == 0) {
       steps.list.push_back({number, {reached, mark.time.end}});
     }
     reached = mark.time.end;
     ++number;
   }
   return steps;
+}
+
+void mark_warm_up(Steps& steps, const Preparation& preparation) {
+  const Coverage compiling = compile_coverage(preparation);
+  const bool starts_are_known = steps.source == StepSource::kProfilerStep;
+  for (Step& step : steps.list) {
+    step.warm_up = (step.number == 0 && !starts_are_known) || compiling.within(step.time) > 0;
+  }
 }
 
 std::optional<std::int64_t> profiler_step_number(std::string_view name) {

@@ -28,8 +28,8 @@ std::string steps_json(const trace::Steps& steps) {
   for (const trace::Step& step : steps.list) {
     add_item(list, fmt::format("[{},{},{}]", step.number, step.time.start, step.time.end));
   }
-  return fmt::format(R"({{"source":"{}","tid":{},"first_is_warm_up":{},"list":[{}]}})",
-                     label_of(steps.source), steps.tid, steps.first_is_warm_up, list);
+  return fmt::format(R"({{"source":"{}","tid":{},"list":[{}]}})", label_of(steps.source), steps.tid,
+                     list);
 }
 
 std::string track_json(const trace::Track& track, Address address) {

@@ -93,7 +93,6 @@ bool narrow_to_window(Excerpt& excerpt) {
       excerpt.drawn_steps.push_back({step.number, kept});
     }
   }
-  process.steps.first_is_warm_up &= !whole.empty() && whole.front() == process.steps.list.front();
   process.steps.list = std::move(whole);
   return true;
 }

@@ -48,7 +48,8 @@ Selection::Selection(const trace::Trace& trace, const Cut& cut, const std::files
   const std::size_t kept_open = parts_to_keep_open(trace);
   std::vector<std::vector<trace::Process>> processes(trace.size());
   trace::parallel_for(trace.size(), trace::available_threads(), [&](std::size_t index) {
-    std::unique_ptr<trace::Part> part = trace[index].open(trace::threads_per_part(trace), progress);
+    std::unique_ptr<trace::Part> part =
+        trace::open_part(trace[index], trace::threads_per_part(trace), progress);
     processes[index] = part->processes;
     losses_[index] = part->all_losses();
     if (index < kept_open) still_open_[index] = std::move(part);
@@ -100,7 +101,8 @@ void Selection::for_each_part(const Visit& visit) {
 
 std::unique_ptr<trace::Part> Selection::reopen(std::size_t index, std::span<Excerpt> excerpts) {
   trace::Progress unseen;
-  std::unique_ptr<trace::Part> part = trace_[index].open(trace::available_threads(), unseen);
+  std::unique_ptr<trace::Part> part =
+      trace::open_part(trace_[index], trace::available_threads(), unseen);
   for (Excerpt& excerpt : excerpts) {
     for (trace::Track& track : excerpt.process.tracks) {
       const trace::Track* const now = same_track(*part, excerpt.process.pid, track);

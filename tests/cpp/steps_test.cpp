@@ -17,7 +17,6 @@ TEST(Steps, TheOptimiserThatComesLastEndsTheIteration) {
                                   ends(kOptimizer, 1, 1, 30), ends(kOptimizer, 2, 1, 35)},
                                  5);
   EXPECT_EQ(steps.list, (List{{0, {5, 15}}, {1, {15, 35}}}));
-  EXPECT_TRUE(steps.first_is_warm_up);
 }
 
 TEST(Steps, LoopsThatFollowEachOtherAllCount) {
@@ -35,7 +34,19 @@ TEST(Steps, MarksOutrankTheOptimiser) {
 TEST(Steps, AStepWhoseStartWasOverwrittenIsLeftOut) {
   const Steps steps = find_steps({ends(kMarked, 0, 40, 100), ends(kMarked, 0, 41, 110)}, 0);
   EXPECT_EQ(steps.list, (List{{41, {100, 110}}}));
-  EXPECT_FALSE(steps.first_is_warm_up);
+}
+
+TEST(Steps, StepZeroAndStepsThatCompileAreWarmUp) {
+  Steps steps{.source = kMarked,
+              .list = {{0, {0, 10}}, {1, {10, 20}}, {2, {20, 30}}, {3, {30, 40}}, {4, {40, 50}}}};
+  // The lazy backward comes two steps after the forward; the step between them is steady.
+  const Compilation compilation{.stages = {{.time = {12, 20}}, {.time = {35, 36}}}};
+  mark_warm_up(steps, {.compilations = {compilation}});
+  EXPECT_EQ(steps.steady(), (List{{2, {20, 30}}, {4, {40, 50}}}));
+
+  steps.source = kProfilerStep;
+  mark_warm_up(steps, {});
+  EXPECT_EQ(steps.steady().size(), 5);
 }
 
 }  // namespace

@@ -18,7 +18,8 @@ def main(arguments: list[str]) -> int:
     tables = reading.read("Reading", lambda progress: _core.report(options.traces, progress))
     tables = {"findings": findings.find(tables), **tables}
     if options.json:
-        reading.print_json(tables)
+        most = max((row["total_ns"] for row in tables["compile_totals"]), default=0)
+        reading.print_json({**tables, "compile_total_ns": most})
         reading.warn_of_losses(tables["losses"])
     else:
         reading.print_text(render(tables))

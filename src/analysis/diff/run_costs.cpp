@@ -42,7 +42,8 @@ void add_loop(const trace::Process& process, Steps steps, RunCosts& run) {
 /// `known` supplies the steps of a process that has none.
 void add_names(const trace::Part& part, const trace::Process& process, const RunCosts& known,
                RunCosts& into) {
-  Steps steps = steady_steps(process.steps);
+  const std::vector<trace::Step> steady = process.steps.steady();
+  Steps steps = steady;
   const bool is_loop = !steps.empty();
   if (!is_loop && !known.steps_of_ranks.empty()) {
     const auto own = known.steps_of_ranks.find(process.rank);
@@ -66,7 +67,7 @@ RunCosts summarize(const trace::Part& part) {
   RunCosts run;
   for (const trace::Process& process : part.processes) {
     run.longest_process = std::max(run.longest_process, process.time.length());
-    if (const Steps steps = steady_steps(process.steps); !steps.empty()) {
+    if (const std::vector<trace::Step> steps = process.steps.steady(); !steps.empty()) {
       add_loop(process, steps, run);
     }
   }

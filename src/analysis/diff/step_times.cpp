@@ -139,10 +139,6 @@ class Gatherer final : public SweepListener {
 
 }  // namespace
 
-Steps steady_steps(const trace::Steps& steps) {
-  return Steps(steps.list).subspan(steps.first_is_warm_up && !steps.list.empty() ? 1 : 0);
-}
-
 std::vector<Steps> batches_of(Steps steps) {
   std::vector<Steps> batches;
   for (std::size_t left = std::min(steps.size(), kMostBatches); left > 0; --left) {

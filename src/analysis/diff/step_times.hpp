@@ -9,9 +9,6 @@
 
 namespace tracewick::analysis {
 
-/// The steps without the warm-up.
-std::span<const trace::Step> steady_steps(const trace::Steps& steps);
-
 /// Steps are pooled into at most this many batches of neighbours, and a batch is one sample. That
 /// bounds memory, and lets a slow drift count as noise however many steps there are.
 inline constexpr std::size_t kMostBatches = 20;

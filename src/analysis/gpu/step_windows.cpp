@@ -32,8 +32,7 @@ StepWindows::StepWindows(const trace::Process& process, const DeviceWork& work) 
     const Nanos start = caught_up(work, step.time.start).first;
     if (start >= active.end) break;
     const auto [end, last] = caught_up(work, step.time.end);
-    const bool warm_up = process.steps.first_is_warm_up && &step == process.steps.list.data();
-    list_.push_back({step.number, warm_up, step.time, {start, end}, last});
+    list_.push_back({step.number, step.warm_up, step.time, {start, end}, last});
   }
   if (list_.empty()) {
     const Interval whole{std::max(active.start, process.time.start), active.end};

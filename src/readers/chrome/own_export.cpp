@@ -25,8 +25,7 @@ Enum labelled(std::string_view label, Enum last) {
 
 trace::Steps steps_from(const Value& value) {
   trace::Steps steps{.source = labelled(value.text("source"), trace::StepSource::kMarked),
-                     .tid = value.integer("tid").value_or(0),
-                     .first_is_warm_up = value.raw("first_is_warm_up") == "true"};
+                     .tid = value.integer("tid").value_or(0)};
   trace::Nanos reached = trace::kAllTime.start;
   for (const Value& step : value.list("list")) {
     const std::vector<Value::Child>& fields = step.children();

@@ -1,0 +1,43 @@
+#include "analysis/compile/start_up.hpp"
+
+#include <algorithm>
+
+#include "trace/coverage.hpp"
+
+namespace tracewick::analysis::compile {
+namespace {
+
+/// Other profilers' traces and compiler logs begin somewhere in the middle of a process.
+bool holds_beginning(const trace::Process& process) {
+  const trace::Preparation& preparation = process.preparation;
+  const trace::Steps& steps = process.steps;
+  if (steps.list.empty()) return !preparation.imports.empty();
+  // Where steps were overwritten, nothing says which was the first steady one.
+  const bool from_first = steps.list.front().number == 0;
+  return from_first && !(preparation.imports.empty() && preparation.compilations.empty());
+}
+
+}  // namespace
+
+std::optional<StartUp> start_up_of(const trace::Process& process) {
+  if (!holds_beginning(process)) return std::nullopt;
+  trace::Coverage covered = trace::compile_coverage(process.preparation);
+  const std::vector<trace::Step>& steps = process.steps.list;
+  const auto steady = std::ranges::find(steps, false, &trace::Step::warm_up);
+  if (steady == steps.end() && covered.empty()) return std::nullopt;
+
+  StartUp result;
+  if (steady != steps.end()) result.first_steady_step = steady->number;
+  const trace::Interval time{process.time.start,
+                             steady != steps.end() ? steady->time.start : covered.end()};
+  result.duration = std::max<trace::Nanos>(0, time.length());
+  result.compile = covered.within(time);
+  for (const trace::TimedSpan& import : process.preparation.imports) covered.add(import.time);
+  result.imports = covered.within(time) - result.compile;
+  for (auto step = steps.begin(); step != steady; ++step) covered.add(step->time);
+  result.warm_up = covered.within(time) - result.compile - result.imports;
+  result.other = result.duration - covered.within(time);
+  return result;
+}
+
+}  // namespace tracewick::analysis::compile
