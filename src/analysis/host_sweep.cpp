@@ -17,6 +17,7 @@ using trace::Nanos;
 enum class Activity : std::uint8_t {
   kPython,
   kOperator,
+  kSync,
   kBackward,
   kData,
   kGc,
@@ -31,7 +32,8 @@ Activity activity_of(const trace::Name& name) {
                                                          : Activity::kOperator;
     case Category::kRuntimeCall:
     case Category::kDriverCall:
-      return Activity::kOperator;
+      return name.text.find("Synchronize") == std::string::npos ? Activity::kOperator
+                                                                : Activity::kSync;
     case Category::kDataWait:
       return Activity::kData;
     case Category::kGarbageCollection:
@@ -179,6 +181,8 @@ class ThreadSweep {
     switch (activity) {
       case Activity::kOperator:
         return &Shares::operators;
+      case Activity::kSync:
+        return &Shares::sync;
       case Activity::kBackward:
         return runs_loop_ ? &Shares::operators : &Shares::backward_elsewhere;
       case Activity::kData:

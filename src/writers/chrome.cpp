@@ -70,12 +70,16 @@ class ChromeTimeline final : public Timeline {
     if (lane.number != 0) text.home = fmt::format(R"("home_tid":{},)", lane.home_tid);
   }
 
-  void add_step(const Lane& lane, const std::string& name, trace::Interval time) override {
+  void add_span(const Lane& lane, const Span& span) override {
     begin_event(R"({"ph":"X")");
-    out_ += fmt::format(R"(,"cat":"{}","name":"{}")", kStepCategory, name);
-    append_place(lane, time.start);
-    append_time(out_, R"(,"dur":)", time.length());
-    end_event(R"(,"args":{"synthetic":true}})");
+    out_ += fmt::format(R"(,"cat":"{}","name":{})", span.category, json_string(span.name));
+    append_place(lane, span.time.start);
+    append_time(out_, R"(,"dur":)", span.time.length());
+    out_ += R"(,"args":{"synthetic":true)";
+    for (const trace::Argument& argument : span.arguments) {
+      out_ += fmt::format(",{}:{}", json_string(argument.key), json_string(argument.value));
+    }
+    end_event(span.open ? R"(,"open":true}})" : "}}");
   }
 
   void add_slice(const Lane& lane, const Slice& slice, Arrows arrows) override {

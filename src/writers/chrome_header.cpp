@@ -32,6 +32,45 @@ std::string steps_json(const trace::Steps& steps) {
                      list);
 }
 
+std::string text_or_null(const std::optional<std::string>& text) {
+  return text ? json_string(*text) : "null";
+}
+
+std::string spans_json(const std::vector<trace::TimedSpan>& spans) {
+  std::string list;
+  for (const auto& [name, tid, time, open] : spans) {
+    add_item(list, fmt::format(R"({{"name":{},"tid":{},"start_ns":{},"end_ns":{},"open":{}}})",
+                               json_string(name), tid, time.start, time.end, open));
+  }
+  return list;
+}
+
+std::string compilation_json(const trace::Compilation& one) {
+  std::string breaks;
+  for (const auto& [reason, file, line] : one.breaks) {
+    add_item(breaks, fmt::format(R"({{"reason":{},"file":{},"line":{}}})", json_string(reason),
+                                 json_string(file), line));
+  }
+  return fmt::format(
+      "\n"
+      R"({{"id":{},"function":{},"file":{},"line":{},"shape":{},"symbolic":{},"cache":"{}",)"
+      R"("saved_ns":{},"recompile_reason":{},"failure":{},"hit_recompile_limit":{},)"
+      R"("breaks":[{}],"stages":[{}]}})",
+      json_string(one.id), json_string(one.function), json_string(one.file), one.line,
+      json_string(one.shape), one.symbolic, label_of(one.cache), one.saved,
+      text_or_null(one.recompile_reason), text_or_null(one.failure), one.hit_recompile_limit,
+      breaks, spans_json(one.stages));
+}
+
+std::string preparation_members(const trace::Preparation& preparation) {
+  std::string compilations;
+  for (const trace::Compilation& one : preparation.compilations) {
+    add_item(compilations, compilation_json(one));
+  }
+  return fmt::format(R"("imports":[{}],"phases":[{}],"compilations":[{}])",
+                     spans_json(preparation.imports), spans_json(preparation.phases), compilations);
+}
+
 std::string track_json(const trace::Track& track, Address address) {
   constexpr auto kKinds = std::to_array<std::string_view>({"thread", "stream", "loose"});
   const bool complete = track.complete_from == trace::kAllTime.start;
@@ -55,10 +94,10 @@ std::string process_json(const trace::Process& process, const Addresses& address
   return fmt::format(
       "\n"
       R"({{"pid":{},"event_pid":{},"rank":{},"name":{},"host":{},"state":"{}",)"
-      R"("start_ns":{},"end_ns":{},"costs":{},"steps":{},"tracks":[{}]}})",
+      R"("start_ns":{},"end_ns":{},"costs":{},"steps":{},"tracks":[{}],{}}})",
       process.pid, addresses.pid, or_null(process.rank), json_string(process.name),
       json_string(process.host), label_of(process.state), process.time.start, process.time.end,
-      costs, steps_json(process.steps), tracks);
+      costs, steps_json(process.steps), tracks, preparation_members(process.preparation));
 }
 
 }  // namespace

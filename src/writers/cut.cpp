@@ -78,6 +78,25 @@ void keep_steps(Numbers wanted, std::vector<Excerpt>& excerpts, const Path& outp
   for (Excerpt& excerpt : excerpts) excerpt.window = overlap(excerpt.window, *all);
 }
 
+void narrow_spans(std::vector<trace::TimedSpan>& spans, Interval window) {
+  std::erase_if(spans, [window](const trace::TimedSpan& span) {
+    return !window.contains(span.time.start) && span.time.shared_with(window) == 0;
+  });
+  for (trace::TimedSpan& span : spans) {
+    span.open = span.open && span.time.end <= window.end;
+    span.time = overlap(span.time, window);
+  }
+}
+
+void narrow_preparation(trace::Preparation& preparation, Interval window) {
+  if (window == trace::kAllTime) return;
+  narrow_spans(preparation.imports, window);
+  narrow_spans(preparation.phases, window);
+  for (trace::Compilation& one : preparation.compilations) narrow_spans(one.stages, window);
+  std::erase_if(preparation.compilations,
+                [](const trace::Compilation& one) { return one.stages.empty(); });
+}
+
 /// Returns whether any of the process is left.
 bool narrow_to_window(Excerpt& excerpt) {
   trace::Process& process = excerpt.process;
@@ -94,6 +113,7 @@ bool narrow_to_window(Excerpt& excerpt) {
     }
   }
   process.steps.list = std::move(whole);
+  narrow_preparation(process.preparation, window);
   return true;
 }
 

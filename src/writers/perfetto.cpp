@@ -96,22 +96,25 @@ class PerfettoTimeline final : public Timeline {
     lanes_.push_back({describe(child_of(parent, lane.name))});
   }
 
-  void add_step(const Lane& lane, const std::string& name, trace::Interval time) override {
-    const std::uint64_t uuid = lanes_[lane.number].uuid;
-    begin_event(kBegin, uuid).bytes(field::event::kCategory, kStepCategory);
-    event_.bytes(field::event::kName, name);
-    send_event(time.start);
-    send_end(uuid, time.end);
+  void add_span(const Lane& lane, const Span& span) override {
+    LaneState& state = lanes_[lane.number];
+    end_before(span.time, state);
+    state.running.push_back({span.time.end, span.open});
+    begin_event(kBegin, state.uuid).bytes(field::event::kCategory, span.category);
+    event_.bytes(field::event::kName, span.name);
+    for (const trace::Argument& argument : span.arguments) {
+      event_.message(field::event::kAnnotation, annotation_of(argument));
+    }
+    if (span.open) {
+      event_.message(field::event::kAnnotation,
+                     annotation_named("open").number(field::annotation::kBool, 1));
+    }
+    send_event(span.time.start);
   }
 
   void add_slice(const Lane& lane, const Slice& slice, Arrows arrows) override {
     LaneState& state = lanes_[lane.number];
-    for (; !state.running.empty(); state.running.pop_back()) {
-      const Running& top = state.running.back();
-      // The last call before a crash begins at the moment where its callers seem to end.
-      if (top.end > slice.start || (top.open && top.end >= slice.end)) break;
-      send_end(state.uuid, top.end);
-    }
+    end_before(slice.interval(), state);
     const bool instant = slice.has(trace::flag::kInstant);
     if (!instant) state.running.push_back({slice.end, slice.has(trace::flag::kOpen)});
 
@@ -166,6 +169,16 @@ class PerfettoTimeline final : public Timeline {
 
   Message& begin_event(unsigned type, std::uint64_t uuid) {
     return event_.clear().number(field::event::kType, type).number(field::event::kTrack, uuid);
+  }
+
+  /// Ends what does not enclose `next`.
+  void end_before(trace::Interval next, LaneState& state) {
+    for (; !state.running.empty(); state.running.pop_back()) {
+      const Running& top = state.running.back();
+      // The last call before a crash begins at the moment where its callers seem to end.
+      if (top.end > next.start || (top.open && top.end >= next.end)) break;
+      send_end(state.uuid, top.end);
+    }
   }
 
   void send_end(std::uint64_t uuid, Nanos time) {

@@ -52,7 +52,7 @@ class ProcessDrawing {
 
   void run() {
     timeline_.begin_process(excerpt_.process, addresses_.pid);
-    draw_steps();
+    for (const OwnRow& row : own_rows(excerpt_)) draw_row(row);
     const std::vector<Track>& tracks = excerpt_.process.tracks;
     for (const bool streams : {false, true}) {
       for (std::size_t at = 0; at < tracks.size(); ++at) {
@@ -63,14 +63,22 @@ class ProcessDrawing {
   }
 
  private:
-  void draw_steps() {
-    const bool drawn_already = excerpt_.process.steps.source == trace::StepSource::kProfilerStep;
-    if (drawn_already || excerpt_.drawn_steps.empty()) return;
-    const std::int64_t tid = addresses_.tids[addresses_.pid].take_spare();
-    const Lane lane{.address = {addresses_.pid, tid}, .home_tid = tid, .name = "Steps"};
-    timeline_.add_lane(lane);
-    for (const trace::Step& step : excerpt_.drawn_steps) {
-      timeline_.add_step(lane, fmt::format("Step {}", step.number), step.time);
+  void draw_row(const OwnRow& row) {
+    const auto as_slice = [](const Span& span) { return Slice{span.time.start, span.time.end}; };
+    ThreadLanes nesting;
+    for (const Span& span : row.spans) nesting.foresee(as_slice(span), Category::kAnnotation);
+    lanes_.clear();
+    for (const Span& span : row.spans) {
+      // A compiler's log has nothing else to show.
+      if (excerpt_.process.tracks.empty()) selection_.count_slice();
+      const std::size_t number = nesting.place(as_slice(span));
+      while (lanes_.size() <= number) {
+        const std::int64_t tid = addresses_.tids[addresses_.pid].take_spare();
+        Lane lane{nullptr, lanes_.size(), {addresses_.pid, tid}, tid, row.name};
+        if (lane.number != 0) lane.name += fmt::format(" (lane {})", lane.number + 1);
+        timeline_.add_lane(lanes_.emplace_back(std::move(lane)));
+      }
+      timeline_.add_span(lanes_[number], span);
     }
     timeline_.end_track();
   }

@@ -7,11 +7,10 @@
 
 #include "writers/addresses.hpp"
 #include "writers/flows.hpp"
+#include "writers/own_rows.hpp"
 #include "writers/selection.hpp"
 
 namespace tracewick::writers {
-
-inline constexpr std::string_view kStepCategory = "step";
 
 struct ShownFlag {
   std::uint8_t flag;
@@ -26,7 +25,7 @@ inline constexpr auto kShownFlags =
 
 /// One row of a timeline. Its slices nest properly, and arrive in order.
 struct Lane {
-  const trace::Track* track = nullptr;  ///< Null for the lane of steps.
+  const trace::Track* track = nullptr;  ///< Null for the lanes of an `OwnRow`.
   std::size_t number = 0;               ///< Counts up from 0 within the track.
   Address address;
   std::int64_t home_tid = 0;  ///< The tid of the track's lane 0.
@@ -51,7 +50,7 @@ class Timeline {
   virtual void begin_process(const trace::Process& process, std::int64_t pid) = 0;
   /// Precedes the lane's first event.
   virtual void add_lane(const Lane& lane) = 0;
-  virtual void add_step(const Lane& lane, const std::string& name, trace::Interval time) = 0;
+  virtual void add_span(const Lane& lane, const Span& span) = 0;
   virtual void add_slice(const Lane& lane, const trace::Slice& slice, Arrows arrows) = 0;
   virtual void add_sample(const Lane& lane, const trace::Slice& sample) = 0;
   /// Ends all lanes added since the last call.

@@ -23,6 +23,23 @@ def _fails(summary: _core.Row, limit: float) -> bool:
     return bool(beyond_noise and summary["change_ns"] > limit * summary["before_ns"])
 
 
+def _payoff(summary: _core.Row) -> _core.Row | None:
+    """When the run that compiled more has earned that time back."""
+    before, after = summary["before_compile_ns"], summary["after_compile_ns"]
+    saved = -summary["change_ns"] if after > before else summary["change_ns"]
+    faster = summary["changed"] and saved > 0
+    # Two runs that both compile always differ in that; it is an investment only if steps gain.
+    if summary["basis"] != "step" or before == after or (before and after and not faster):
+        return None
+    extra = abs(after - before)
+    return {
+        "run": "after" if after > before else "before",
+        "extra_compile_ns": extra,
+        "saved_per_step_ns": saved,
+        "steps": -(-extra // saved) if faster else None,
+    }
+
+
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="tracewick diff", description="Say what changed between two runs, beyond noise."
@@ -50,10 +67,10 @@ def main(arguments: list[str]) -> int:
     failed = limit is not None and _fails(summary, limit)
     if options.json:
         gate = None if limit is None else {"limit": limit, "failed": failed}
-        reading.print_json({**tables, "summary": summary, "gate": gate})
+        reading.print_json({**tables, "summary": summary, "payoff": _payoff(summary), "gate": gate})
         reading.warn_of_losses(tables["losses"])
     else:
-        reading.print_text(render(tables))
+        reading.print_text(render(tables, _payoff(summary)))
     if limit is not None:
         sys.stdout.flush()
         print(f"tracewick: {gate_sentence(summary, limit, failed)}", file=sys.stderr)

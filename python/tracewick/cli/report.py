@@ -4,6 +4,7 @@ import argparse
 
 from tracewick import _core, findings
 from tracewick.cli import reading
+from tracewick.findings import compile_ranks
 from tracewick.text.report import render
 
 
@@ -16,6 +17,7 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
 
     tables = reading.read("Reading", lambda progress: _core.report(options.traces, progress))
+    tables["compile_differences"] = compile_ranks.differences(tables)
     tables = {"findings": findings.find(tables), **tables}
     if options.json:
         most = max((row["total_ns"] for row in tables["compile_totals"]), default=0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.text.layout import counted, duration, percent
+from tracewick.text.layout import counted, duration, owner_of, percent
 from tracewick.text.steps import steady
 
 TYPE_CHECKING = False
@@ -54,10 +54,9 @@ def worst(
     stake = max(serious, key=lambda stake: stake.lost)
     if len(groups) > 1:
         row = stake.rows[0]
-        owner = f"pid {row['pid']}" if row["rank"] is None else f"rank {row['rank']}"
         nouns = ("GPU", "GPUs") if "device" in row else ("process", "processes")
         affected = f"{len(serious):,} of {counted(len(groups), *nouns)}"
-        stake.where = f" on {owner} (seen on {affected})"
+        stake.where = f" on {owner_of(row)} (seen on {affected})"
     return stake
 
 

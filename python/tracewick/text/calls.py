@@ -8,6 +8,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tracewick._core import Row, Tables
 
+API_CATEGORIES = ("cuda_runtime", "cuda_driver")
 HEADINGS = {
     "self_in_steps_ns": "self in steps",
     "self_ns": "self",
@@ -16,12 +17,12 @@ HEADINGS = {
 }
 
 
-def _top(title: str, rows: list[Row], keys: list[str]) -> list[str]:
+def _top(title: str, rows: list[Row], keys: list[str], most: int = TOP) -> list[str]:
     """Ranked by the first of `keys` that is not zero throughout."""
     keys = [key for key in keys if any(row[key] for row in rows)]
     if not keys:
         return []
-    top = sorted(rows, key=lambda row: -row[keys[0]])[:TOP]
+    top = sorted(rows, key=lambda row: -row[keys[0]])[:most]
     cells = (
         (
             *(duration(row[key]) for key in keys),
@@ -30,8 +31,8 @@ def _top(title: str, rows: list[Row], keys: list[str]) -> list[str]:
         )
         for row in top
     )
-    if len(rows) > TOP:
-        title += f" (top {TOP} of {len(rows):,})"
+    if len(rows) > most:
+        title += f" (top {most} of {len(rows):,})"
     return section(title, columns((*(HEADINGS[key] for key in keys), "calls", "name"), cells))
 
 
@@ -44,6 +45,16 @@ def operators(tables: Tables) -> list[str]:
     return _top("Operators", tables["operators"], keys)
 
 
+def runtime_calls(tables: Tables) -> list[str]:
+    rows = [row for row in tables["annotations"] if row["category"] in API_CATEGORIES]
+    return _top("GPU API calls", rows, ["total_ns"], TOP // 2)
+
+
 def other_slices(tables: Tables) -> list[str]:
-    rows = [row for row in tables["annotations"] if not row["name"].startswith("ProfilerStep#")]
+    rows = [
+        row
+        for row in tables["annotations"]
+        if row["category"] not in (*API_CATEGORIES, "compile")
+        and not row["name"].startswith("ProfilerStep#")
+    ]
     return _top("Annotations and other slices", rows, ["total_ns", "gpu_ns"])

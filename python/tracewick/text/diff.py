@@ -41,6 +41,22 @@ def _verdict(summary: Row) -> list[str]:
     return [first, f"Noise is {_noise(summary)}, from the spread between steps ({steps})."]
 
 
+def _compiling(summary: Row, payoff: Row | None) -> list[str]:
+    before, after = summary["before_compile_ns"], summary["after_compile_ns"]
+    if not before and not after:
+        return []
+    times = f"Compile time: {duration(before)} -> {duration(after)}."
+    if payoff is None:
+        return [times]
+    saved = payoff["saved_per_step_ns"]
+    if payoff["steps"] is not None:
+        steps = counted(payoff["steps"], "step")
+        return [f"{times} Compiling pays off after {steps}, at {duration(saved)} saved in each."]
+    if summary["changed"]:
+        return [f"{times} Compiling never pays off: it adds {duration(-saved)} to each step."]
+    return [f"{times} Compiling never pays off here: steps are no faster beyond noise."]
+
+
 def _calls(row: Row) -> str:
     before, after = (
         f"{calls:,.0f}" if calls >= 10 else f"{calls:.2g}"
@@ -88,7 +104,7 @@ def _notes(tables: Tables, rows: list[Row]) -> list[str]:
     return section("Notes", notes)
 
 
-def render(tables: Tables) -> str:
+def render(tables: Tables, payoff: Row | None) -> str:
     (summary,) = tables["summary"]
     rows = [row for kind in KINDS for row in tables[kind]]
     changed = [row for row in rows if row["changed"]]
@@ -105,6 +121,7 @@ def render(tables: Tables) -> str:
     )
     lines = [
         *_verdict(summary),
+        *_compiling(summary, payoff),
         "",
         *_changes(title, in_loop, 2 * TOP),
         *_changes("On other threads and in workers, waiting included", background, TOP),

@@ -6,8 +6,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
 
+    from tracewick._core import Row
+
 WIDTH = 110
 TOP = 10
+BAR_WIDTH = 30
 
 
 def printable(text: str) -> str:
@@ -23,6 +26,11 @@ def shorten(text: str, width: int) -> str:
         return text
     tail = (width - 3) // 3
     return f"{text[: width - 3 - tail]}...{text[len(text) - tail :]}"
+
+
+def first_line(text: str, width: int = WIDTH - 4) -> str:
+    line = text.strip().partition("\n")[0].rstrip(" .")
+    return line if len(line) <= width else f"{line[: width - 3]}..."
 
 
 def duration(nanoseconds: float) -> str:
@@ -60,6 +68,44 @@ def median(values: Iterable[float]) -> float:
 def located(name: str, file: str, line: int) -> str:
     """`forward (modules/linear.py:124)`"""
     return f"{name} ({'/'.join(file.split('/')[-2:])}:{line})" if file else name
+
+
+def grouped(rows: Iterable[Row], *keys: str) -> list[list[Row]]:
+    """The rows that agree in `keys`, in the order of each group's first."""
+    groups: dict[tuple[object, ...], list[Row]] = {}
+    for row in rows:
+        groups.setdefault(tuple(row[key] for key in keys), []).append(row)
+    return list(groups.values())
+
+
+def owner_of(row: Row) -> str:
+    return f"pid {row['pid']}" if row["rank"] is None else f"rank {row['rank']}"
+
+
+def ranks_named(ranks: Iterable[int]) -> str:
+    """`ranks 0-3, 7`, or a count where they are too scattered."""
+    ordered = sorted(ranks)
+    runs: list[list[int]] = []
+    for rank in ordered:
+        if runs and runs[-1][-1] == rank - 1:
+            runs[-1].append(rank)
+        else:
+            runs.append([rank])
+    shown = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:4])
+    more = sum(map(len, runs[4:]))
+    return f"rank{'s' * (len(ordered) > 1)} {shown}" + (f" and {more:,} more" if more else "")
+
+
+def bars(parts: dict[str, float]) -> list[str]:
+    """Times by label, each with its share of their sum."""
+    whole = sum(parts.values())
+    if not whole:
+        return []
+    return [
+        f"{label:26}{duration(part):>9}{percent(part, whole):>8}  "
+        + "#" * round(BAR_WIDTH * part / whole)
+        for label, part in parts.items()
+    ]
 
 
 def columns(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:

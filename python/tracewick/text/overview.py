@@ -58,18 +58,17 @@ def processes(tables: Tables) -> list[str]:
         return []
     # Those that died come first, since the list may be cut.
     shown = sorted(rows, key=lambda row: row["state"] != "died")[: 2 * TOP]
-    cells = (
-        (
-            str(row["pid"]),
-            "-" if row["rank"] is None else str(row["rank"]),
-            row["state"],
-            duration(row["duration_ns"]),
-            row["name"],
-        )
-        for row in shown
-    )
+    table = {
+        "pid": [str(row["pid"]) for row in shown],
+        "rank": ["-" if row["rank"] is None else str(row["rank"]) for row in shown],
+        "state": [row["state"] for row in shown],
+        "time": [duration(row["duration_ns"]) for row in shown],
+        "name": [row["name"] for row in shown],
+    }
+    if set(table["state"]) == {"unknown"}:
+        del table["state"]
     title = "Processes" if len(shown) == len(rows) else f"Processes ({len(shown)} of {len(rows):,})"
-    return section(title, columns(("pid", "rank", "state", "time", "name"), cells))
+    return section(title, columns(list(table), zip(*table.values(), strict=True)))
 
 
 def losses(tables: Tables) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.text import calls, findings, gpu, kernels, overview, steps
+from tracewick.text import calls, compiling, findings, gpu, kernels, overview, start_up, steps
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,7 +13,16 @@ SECTIONS = (
     findings.findings,
     steps.step_times,
     steps.time_split,
+    compiling.unfinished,
     overview.open_calls,
+    start_up.start_up,
+    start_up.phases,
+    compiling.total,
+    compiling.graphs,
+    compiling.recompiles,
+    compiling.graph_breaks,
+    compiling.failures,
+    compiling.rank_differences,
     gpu.devices,
     gpu.steps,
     gpu.idle,
@@ -25,6 +34,7 @@ SECTIONS = (
     gpu.memory,
     calls.functions,
     calls.operators,
+    calls.runtime_calls,
     calls.other_slices,
     overview.processes,
     overview.losses,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.text.layout import TOP, columns, counted, duration, median, percent, section
+from tracewick.text.layout import TOP, bars, columns, counted, duration, median, owner_of, section
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,14 +12,16 @@ PARTS = {
     "data_ns": "data loading",
     "python_ns": "Python, and waiting in it",
     "operator_ns": "operators",
+    "sync_ns": "waiting for the GPU",
     "gc_ns": "garbage collection",
+    "compile_ns": "compilation",
 }
+SHOWN_IF_ANY = ("sync_ns", "compile_ns")
 SOURCES = {
     "optimizer": "found from the optimiser",
     "ProfilerStep": "from ProfilerStep",
     "tracewick.step": "marked by tracewick.step()",
 }
-BAR_WIDTH = 30
 
 
 def steady(steps: list[Row]) -> list[Row]:
@@ -47,9 +49,7 @@ def step_sentence(steps: list[Row]) -> str:
     where = f"step {slowest['step']}"
     if len(groups) > 1:
         count += f" in {len(groups)} processes"
-        where += (
-            f", pid {slowest['pid']}" if slowest["rank"] is None else f", rank {slowest['rank']}"
-        )
+        where += f", {owner_of(slowest)}"
     return (
         f"{count}: median {duration(median(step['duration_ns'] for step in usual))}, "
         f"slowest {duration(slowest['duration_ns'])} ({where})"
@@ -80,15 +80,30 @@ def _process_rows(groups: dict[str, list[Row]]) -> list[str]:
     return columns(("steps", "median", "slowest", title), rows)
 
 
+def _left_out(steps: list[Row], compiled: bool) -> list[str]:
+    warm_up = [step for step in steps if step["warm_up"]]
+    if len(warm_up) == len(steps):
+        return ["No step is steady: each is the first or compiled."] if compiled else []
+    if not warm_up:
+        return []
+    longest = duration(max(step["duration_ns"] for step in warm_up))
+    numbers = sorted({step["step"] for step in warm_up})
+    if numbers == [min(step["step"] for step in steps)]:
+        return [f"The first step took {longest}; as warm-up, it is left out."]
+    listed = ", ".join(map(str, numbers[:TOP])) + (", ..." if len(numbers) > TOP else "")
+    count = counted(len(numbers), "step")
+    return [f"Left out as warm-up or for compiling: {count} ({listed}) of up to {longest}."]
+
+
 def step_times(tables: Tables) -> list[str]:
     steps = tables["steps"]
     if not steps:
         return []
     usual = steady(steps)
-    lines = [step_sentence(steps), *_why_slowest(usual)]
-    if len(usual) < len(steps):
-        first = max(step["duration_ns"] for step in steps if step["warm_up"])
-        lines.append(f"The first step took {duration(first)}; as warm-up, it is left out.")
+    lines = [step_sentence(steps)]
+    if all(row["kind"] != "slow_step" for row in tables["findings"]):
+        lines += _why_slowest(usual)
+    lines += _left_out(steps, compiled=bool(tables["compilations"]))
     if len(groups := by_process(steps)) > 1:
         lines += _process_rows(groups)
     source = next(row["step_source"] for row in tables["processes"] if row["step_source"])
@@ -106,12 +121,8 @@ def time_split(tables: Tables) -> list[str]:
             tables["time_split"], key=lambda row: (row["operator_ns"], row["duration_ns"])
         )
         rows, title = [busiest], f"Where the time goes (main thread of pid {busiest['pid']})"
-    whole = sum(row["duration_ns"] for row in rows)
-    if not whole:
+    if not rows:
         return []
-    lines = []
-    for key, label in PARTS.items():
-        part = sum(row[key] for row in rows)
-        bar = "#" * round(BAR_WIDTH * part / whole)
-        lines.append(f"{label:26}{duration(part / len(rows)):>9}{percent(part, whole):>8}  {bar}")
-    return section(title, lines)
+    means = {key: sum(row[key] for row in rows) / len(rows) for key in PARTS}
+    shown = {PARTS[key]: mean for key, mean in means.items() if mean or key not in SHOWN_IF_ANY}
+    return section(title, bars(shown))

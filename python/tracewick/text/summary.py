@@ -26,6 +26,10 @@ def summary(outline: Tables, path: str, size: int) -> list[str]:
         row = max(outline["step_times"], key=lambda row: row["median_ns"])
         times = f"median {duration(row['median_ns'])}, slowest {duration(row['slowest_ns'])}"
         lines.append(f"{counted(row['steps'], 'step')}: {times}")
+    if outline["compilations"]:
+        from tracewick.text.compiling import total_sentence
+
+        lines.append(f"compiling took {total_sentence(outline)}")
     if outline["losses"]:
         losses = ", ".join(f"{row['kind']} {row['count']:,}" for row in outline["losses"])
         lines.append(f"losses: {losses}")

@@ -61,7 +61,8 @@ void Summary::add_compilations(const trace::Process& process) {
   for (std::size_t at = 0; at < all.size(); ++at) {
     const Compilation& one = all[at];
     const std::optional<std::string> open_stage = innermost_open_stage(one);
-    const Cell start = one.stages.empty() ? Cell{} : Cell{one.stages.front().time.start};
+    std::optional<trace::Nanos> start;
+    if (!one.stages.empty()) start = one.stages.front().time.start;
     std::apply(
         [&](auto... phase_times) {
           compilations_.add(process.pid, process.rank, text_or_null(one.id), one.function, one.file,

@@ -157,11 +157,12 @@ Tables diff(const trace::Trace& before, const trace::Trace& after, trace::Progre
             least, 0);
   Table summary{"summary",
                 {"basis", "before_steps", "after_steps", "before_ns", "after_ns", "change_ns",
-                 "noise_ns", "changed", "host_drift"}};
+                 "noise_ns", "changed", "host_drift", "before_compile_ns", "after_compile_ns"}};
   const std::int64_t old_time = std::llround(whole.before.time);
   const std::int64_t new_time = std::llround(whole.after.time);
   summary.add(by_step ? "step" : "total", old_run.most_steps, new_run.most_steps, old_time,
-              new_time, new_time - old_time, verdict.noise, verdict.changed, drift);
+              new_time, new_time - old_time, verdict.noise, verdict.changed, drift, old_run.compile,
+              new_run.compile);
 
   Tables tables{std::move(summary)};
   append_names(std::move(matches), least, drift,

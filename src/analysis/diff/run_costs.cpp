@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "trace/coverage.hpp"
 #include "trace/fold.hpp"
 
 namespace tracewick::analysis {
@@ -67,6 +68,8 @@ RunCosts summarize(const trace::Part& part) {
   RunCosts run;
   for (const trace::Process& process : part.processes) {
     run.longest_process = std::max(run.longest_process, process.time.length());
+    run.compile =
+        std::max(run.compile, trace::compile_coverage(process.preparation).within(trace::kAllTime));
     if (const std::vector<trace::Step> steps = process.steps.steady(); !steps.empty()) {
       add_loop(process, steps, run);
     }
@@ -87,6 +90,7 @@ void add_all(Costs& into, Costs& from) {
 void RunCosts::merge(RunCosts&& other) {
   RunCosts rest = std::move(other);
   longest_process = std::max(longest_process, rest.longest_process);
+  compile = std::max(compile, rest.compile);
   add_all(in_all, rest.in_all);
   losses.merge(rest.losses);
   loops += rest.loops;

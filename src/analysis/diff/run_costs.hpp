@@ -21,6 +21,7 @@ using Costs = std::map<Subject, Cost>;
 /// All that a comparison needs of one run. A "loop" is a process that has steady steps.
 struct RunCosts {
   trace::Nanos longest_process = 0;
+  trace::Nanos compile = 0;  ///< Of the process that spent most.
   Costs in_all;
   trace::Losses losses;
 

@@ -1,6 +1,8 @@
 #include "readers/chrome/own_export.hpp"
 
 #include <algorithm>
+#include <optional>
+#include <string>
 #include <string_view>
 
 #include "readers/json/limits.hpp"
@@ -37,10 +39,66 @@ trace::Steps steps_from(const Value& value) {
   return steps;
 }
 
+std::string text_from(const Value& value, std::string_view key) {
+  return trace::valid_utf8(value.text(key));
+}
+
+std::optional<std::string> optional_text_from(const Value& value, std::string_view key) {
+  if (!value.raw(key).starts_with('"')) return std::nullopt;
+  return text_from(value, key);
+}
+
+std::uint32_t line_from(const Value& value) {
+  return static_cast<std::uint32_t>(value.integer("line").value_or(0));
+}
+
+trace::Interval interval_from(const Value& value) {
+  const trace::Nanos start = time_from(value.raw("start_ns"));
+  return {start, std::max(start, time_from(value.raw("end_ns")))};
+}
+
+std::vector<trace::TimedSpan> spans_from(const Value& value, std::string_view key) {
+  std::vector<trace::TimedSpan> spans;
+  for (const Value& span : value.list(key)) {
+    spans.push_back({text_from(span, "name"), span.integer("tid").value_or(0), interval_from(span),
+                     span.raw("open") == "true"});
+  }
+  return spans;
+}
+
+trace::Compilation compilation_from(const Value& value) {
+  trace::Compilation one{.id = text_from(value, "id"),
+                         .function = text_from(value, "function"),
+                         .file = text_from(value, "file"),
+                         .line = line_from(value),
+                         .shape = text_from(value, "shape"),
+                         .symbolic = value.raw("symbolic") == "true",
+                         .cache = labelled(value.text("cache"), trace::CacheResult::kHit),
+                         .saved = time_from(value.raw("saved_ns")),
+                         .recompile_reason = optional_text_from(value, "recompile_reason"),
+                         .failure = optional_text_from(value, "failure"),
+                         .hit_recompile_limit = value.raw("hit_recompile_limit") == "true",
+                         .stages = spans_from(value, "stages")};
+  for (const Value& broken : value.list("breaks")) {
+    one.breaks.push_back(
+        {text_from(broken, "reason"), text_from(broken, "file"), line_from(broken)});
+  }
+  return one;
+}
+
+trace::Preparation preparation_from(const Value& process) {
+  trace::Preparation preparation{.imports = spans_from(process, "imports"),
+                                 .phases = spans_from(process, "phases")};
+  for (const Value& compilation : process.list("compilations")) {
+    preparation.compilations.push_back(compilation_from(compilation));
+  }
+  return preparation;
+}
+
 trace::Track track_from(const Value& value) {
   trace::Track track{.tid = value.integer("tid").value_or(0),
                      .device = value.integer("device").value_or(0),
-                     .name = trace::valid_utf8(value.text("name"))};
+                     .name = text_from(value, "name")};
   if (value.text("kind") == "stream") track.kind = trace::TrackKind::kStream;
   if (value.text("kind") == "loose") track.kind = trace::TrackKind::kLoose;
   track.complete_from = value.integer("complete_from_ns").value_or(track.complete_from);
@@ -48,15 +106,15 @@ trace::Track track_from(const Value& value) {
 }
 
 imported::StatedProcess process_from(const Value& value) {
-  const trace::Nanos start = time_from(value.raw("start_ns"));
   imported::StatedProcess stated{
       {.pid = value.integer("pid").value_or(0),
        .rank = value.integer("rank"),
-       .name = trace::valid_utf8(value.text("name")),
-       .host = trace::valid_utf8(value.text("host")),
+       .name = text_from(value, "name"),
+       .host = text_from(value, "host"),
        .state = labelled(value.text("state"), trace::ProcessState::kDied),
-       .time = {start, std::max(start, time_from(value.raw("end_ns")))},
-       .steps = steps_from(value["steps"])}};
+       .time = interval_from(value),
+       .steps = steps_from(value["steps"]),
+       .preparation = preparation_from(value)}};
   if (const Value costs = value["costs"]; !costs.children().empty()) {
     stated.process.costs =
         trace::EventCosts::plausible(json::to_double(costs.raw("call_ns")).value_or(0),

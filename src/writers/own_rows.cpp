@@ -1,0 +1,96 @@
+#include "writers/own_rows.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "trace/coverage.hpp"
+
+namespace tracewick::writers {
+namespace {
+
+using trace::Argument;
+using trace::Compilation;
+using trace::TimedSpan;
+using ByThread = std::map<std::int64_t, std::vector<Span>>;
+
+Span span_of(std::string_view category, const TimedSpan& timed) {
+  return {category, timed.name, timed.time, timed.open};
+}
+
+ByThread by_thread(std::string_view category, const std::vector<TimedSpan>& all) {
+  ByThread spans;
+  for (const TimedSpan& timed : all) spans[timed.tid].push_back(span_of(category, timed));
+  return spans;
+}
+
+/// Without its time.
+Span heading_of(const Compilation& compilation) {
+  Span span{"compilation", compilation.function.empty() ? "graph" : compilation.function};
+  if (!compilation.id.empty()) span.name += fmt::format(" [{}]", compilation.id);
+  const auto add = [&span](std::string key, const std::string& text) {
+    if (!text.empty()) span.arguments.push_back({std::move(key), text, Argument::Type::kText});
+  };
+  if (!compilation.file.empty()) {
+    add("source", fmt::format("{}:{}", compilation.file, compilation.line));
+  }
+  add("shape", compilation.shape);
+  add("cache", std::string(label_of(compilation.cache)));
+  add("recompile_reason", compilation.recompile_reason.value_or(""));
+  add("failure", compilation.failure.value_or(""));
+  return span;
+}
+
+/// Each outermost stage gets a heading: a lazy backward comes long after the rest.
+ByThread compilations_by_thread(const std::vector<Compilation>& compilations) {
+  ByThread spans;
+  for (const Compilation& compilation : compilations) {
+    std::vector<TimedSpan> stages = compilation.stages;
+    std::ranges::stable_sort(stages, trace::encloses_or_precedes, &TimedSpan::time);
+    std::map<std::int64_t, trace::Nanos> headed_until;
+    for (const TimedSpan& stage : stages) {
+      const auto [until, is_first] = headed_until.try_emplace(stage.tid);
+      if (is_first || stage.time.end > until->second) {
+        until->second = stage.time.end;
+        Span& heading = spans[stage.tid].emplace_back(heading_of(compilation));
+        heading.time = stage.time;
+        heading.open = stage.open;
+      }
+      spans[stage.tid].push_back(span_of("compile_stage", stage));
+    }
+  }
+  return spans;
+}
+
+void add_rows(std::string_view name, ByThread threads, std::int64_t pid,
+              std::vector<OwnRow>& rows) {
+  for (auto& [tid, spans] : threads) {
+    std::ranges::stable_sort(spans, trace::encloses_or_precedes, &Span::time);
+    const bool plain = threads.size() == 1 || tid == pid;
+    rows.push_back(
+        {plain ? std::string(name) : fmt::format("{} (thread {})", name, tid), std::move(spans)});
+  }
+}
+
+}  // namespace
+
+std::vector<OwnRow> own_rows(const Excerpt& excerpt) {
+  const trace::Process& process = excerpt.process;
+  std::vector<OwnRow> rows;
+  const bool drawn_already = process.steps.source == trace::StepSource::kProfilerStep;
+  if (!drawn_already && !excerpt.drawn_steps.empty()) {
+    OwnRow& row = rows.emplace_back(OwnRow{"Steps"});
+    for (const trace::Step& step : excerpt.drawn_steps) {
+      row.spans.push_back({"step", fmt::format("Step {}", step.number), step.time});
+    }
+  }
+  const trace::Preparation& preparation = process.preparation;
+  add_rows("Phases", by_thread("phase", preparation.phases), process.pid, rows);
+  add_rows("Imports", by_thread("import", preparation.imports), process.pid, rows);
+  add_rows("Compilations", compilations_by_thread(preparation.compilations), process.pid, rows);
+  return rows;
+}
+
+}  // namespace tracewick::writers

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "trace/details.hpp"
+#include "writers/cut.hpp"
+
+namespace tracewick::writers {
+
+/// Drawn for the eye from a process's tables. It is no slice of any track.
+struct Span {
+  std::string_view category;
+  std::string name;
+  trace::Interval time;
+  bool open = false;
+  std::vector<trace::Argument> arguments;
+};
+
+struct OwnRow {
+  std::string name;
+  std::vector<Span> spans;  ///< By start, and the enclosing one first.
+};
+
+/// Steps, then named phases, imports and compilations with a row for each thread that has any.
+std::vector<OwnRow> own_rows(const Excerpt& excerpt);
+
+}  // namespace tracewick::writers
