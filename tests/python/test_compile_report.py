@@ -5,7 +5,17 @@ import json
 import pytest
 
 MS = 1_000_000
-PHASES = "dynamo guards aot_autograd inductor build autotune cache_load backward cuda_graph".split()
+PHASES = [
+    "dynamo",
+    "guards",
+    "aot_autograd",
+    "inductor",
+    "build",
+    "autotune",
+    "cache_load",
+    "backward",
+    "cuda_graph",
+]
 RESIZED = "0/0: tensor 'x' size mismatch at index 0. expected 4, actual 8"
 
 
@@ -131,7 +141,7 @@ def test_start_up_and_named_phases(tracewick, write):
     assert "Start-up: 1.34 s until step 1" in text
     assert "Compiling: 1.30 s in 2 compilations; 1 cache hit saved 900 ms" in text
     assert "100 ms Dynamo hit 2 0/1 forward (model.py:7) x[s0] (symbolic)" in text
-    assert 'in forward (model.py:9) call to "print"' in text
+    assert 'model.py:9, compiling forward call to "print"' in text
 
 
 def test_the_time_split_has_compiling_and_waiting_for_the_gpu(tracewick, write):
@@ -223,7 +233,9 @@ def test_ranks_that_differ_among_many_graphs(tracewick, write):
         return process(*graphs, rank=number)
 
     job = write(*map(rank, range(64)))
-    odd = [row for row in tracewick.json("report", job)["compile_differences"] if row["ranks"] == [5]]
+    odd = [
+        row for row in tracewick.json("report", job)["compile_differences"] if row["ranks"] == [5]
+    ]
     assert [(row["function"], row["kind"], row["variant"]) for row in odd] == [
         ("layer1", "shapes", "x[9]"),
         ("layer2", "cache", "hit"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracewick.findings.stakes import LEAST_NS, finding
-from tracewick.text.compiling import costliest_process, name_of, time_of
+from tracewick.text.compiling import break_place, costliest_process, function_of, name_of, time_of
 from tracewick.text.layout import counted, duration, first_line, grouped, owner_of, ranks_named
 
 TYPE_CHECKING = False
@@ -64,7 +64,7 @@ def _recompiles(tables: Tables) -> Iterator[Row]:
         evidence.append(f"recompiling {counted(others, 'other function')} took {extra}")
     yield finding(
         "recompiles",
-        f"{own[0]['function']} recompiled {times} {cause}: {duration(time_of(own))}; {advice}.",
+        f"{function_of(own[0])} recompiled {times} {cause}: {duration(time_of(own))}; {advice}.",
         "; ".join(evidence),
         time_of(in_process),
         own[0]["rank"],
@@ -81,7 +81,7 @@ def _limit(tables: Tables) -> Iterator[Row]:
     cause, _, _ = _usual_cause([row for row in own if row["recompile_reason"]] or own)
     yield finding(
         "recompile_limit",
-        f"{own[0]['function']} hit the recompile limit, so it runs uncompiled for new inputs. "
+        f"{function_of(own[0])} hit the recompile limit, so it runs uncompiled for new inputs. "
         "Remove the cause, or raise torch._dynamo.config.cache_size_limit.",
         f"{name_of(own[0])} compiled {counted(len(compiled), 'time')} in {duration(time_of(own))}"
         f"{_where(own, hits, tables)}, mostly {cause}",
@@ -121,7 +121,7 @@ def _breaks(tables: Tables) -> Iterator[Row]:
         "graph_breaks",
         f"The graph breaks in {len(places):,} places, and nothing is fused across a break. "
         "Remove them; fullgraph=True makes each an error.",
-        f"{len(usual):,} like that in {name_of(usual[0])}"
+        f"{len(usual):,} like that at {break_place(usual[0])}"
         f"{_where(own, tables['graph_breaks'], tables)}: {first_line(usual[0]['reason'])}",
         time_of(pieces),
         own[0]["rank"],

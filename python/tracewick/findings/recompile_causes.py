@@ -47,7 +47,7 @@ CAUSES = (
     (
         r"___check_(?:obj|type)_id\((.+?),",
         "{0} was another object or type",
-        "pass the same one each time, or compile once for each",
+        "pass the same one each time, or expect one compilation for each",
     ),
     (
         r"^([\w.\[\]']+) == ",

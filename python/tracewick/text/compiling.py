@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tracewick.text.layout import (
     TOP,
+    WIDTH,
     bars,
     columns,
     counted,
@@ -34,11 +35,19 @@ PHASES = {
     "cuda_graph_ns": "CUDA graphs",
 }
 GRAPHS_SHOWN = 2 * TOP
-NAME_WIDTH = 40
+RESUMED = "torch_dynamo_resume_in_"
+
+
+def function_of(row: Row) -> str:
+    """Dynamo names what follows a graph break `torch_dynamo_resume_in_forward_at_12`."""
+    name: str = row["function"] or "unnamed graph"
+    if name.startswith(RESUMED):
+        return f"{name.removeprefix(RESUMED).rsplit('_at_', 1)[0]} after a break"
+    return name
 
 
 def name_of(row: Row) -> str:
-    return located(row["function"] or "unnamed graph", row["file"], row["line"])
+    return located(function_of(row), row["file"], row["line"])
 
 
 def time_of(rows: list[Row]) -> int:
@@ -83,11 +92,10 @@ def _outcome_of(rows: list[Row]) -> str:
     return "/".join(sorted({row["cache"] for row in rows}))
 
 
-def _graph_cells(rows: list[Row], name_width: int) -> dict[str, str]:
+def _graph_cells(rows: list[Row]) -> dict[str, str]:
     """One graph for one shape, with the time of the process that spent most on it."""
     own = costliest_process(rows)
     by_phase = {label: sum(row[key] for row in own) for key, label in PHASES.items()}
-    name = shorten(printable(name_of(own[0])), name_width).ljust(name_width)
     return {
         "time": duration(time_of(own)),
         "mostly": max(by_phase, key=by_phase.__getitem__) if time_of(own) else "-",
@@ -95,7 +103,7 @@ def _graph_cells(rows: list[Row], name_width: int) -> dict[str, str]:
         "step": "-" if own[0]["step"] is None else str(own[0]["step"]),
         "processes": f"{len(grouped(rows, 'rank', 'pid')):,}",
         "id": own[0]["id"] or "-",
-        "graph".ljust(name_width) + "  shape": f"{name}  {_shape_of(own[0])}",
+        "graph": name_of(own[0]),
     }
 
 
@@ -107,18 +115,30 @@ def _titled(title: str, shown: int, count: int) -> str:
     return title if count <= shown else f"{title} (top {shown} of {count:,})"
 
 
+def _with_shapes(table: list[str], shapes: list[str]) -> list[str]:
+    """As one more column where all fit, and else each under its graph."""
+    width = max(map(len, table))
+    if width + max(map(len, shapes)) + 4 <= WIDTH:
+        return [f"{a:{width}}  {b}" for a, b in zip(table, ["shape", *shapes], strict=True)]
+    indent = " " * (table[0].rindex("graph") + 2)
+    lines = [f"{table[0]}, and its shape"]
+    for line, shape in zip(table[1:], shapes, strict=True):
+        lines += [line, indent + shorten(shape, WIDTH - 2 - len(indent))]
+    return lines
+
+
 def graphs(tables: Tables) -> list[str]:
     groups = grouped(tables["compilations"], "function", "file", "line", "id", "shape")
     if not groups:
         return []
     shown = groups if len(groups) <= GRAPHS_SHOWN else _by_time(groups)[:GRAPHS_SHOWN]
-    name_width = min(NAME_WIDTH, max(len(printable(name_of(rows[0]))) for rows in shown))
-    cells = [_graph_cells(rows, max(name_width, len("graph"))) for rows in shown]
+    cells = list(map(_graph_cells, shown))
     header = [key for key in cells[0] if any(row[key] != "-" for row in cells)]
     if len(tables["compile_totals"]) == 1:
         header.remove("processes")
     title = _titled("Compile time by graph and shape", GRAPHS_SHOWN, len(groups))
-    lines = section(title, columns(header, ([row[key] for key in header] for row in cells)))
+    table = columns(header, ([row[key] for key in header] for row in cells))
+    lines = section(title, _with_shapes(table, [printable(_shape_of(rows[0])) for rows in shown]))
     return lines + (_shapes(tables) if len(groups) > GRAPHS_SHOWN else [])
 
 
@@ -190,12 +210,18 @@ def failures(tables: Tables) -> list[str]:
     return _listed("Compilations that failed", entries)
 
 
+def break_place(row: Row) -> str:
+    """The line may be in a callee, so the function is not given as its owner."""
+    place = f"{'/'.join(row['file'].split('/')[-2:])}:{row['line']}" if row["file"] else "somewhere"
+    return f"{place}, compiling {function_of(row)}"
+
+
 def graph_breaks(tables: Tables) -> list[str]:
     entries = []
     for same in grouped(tables["graph_breaks"], "file", "line", "reason"):
         times = max(map(len, grouped(same, "rank", "pid")))
         often = f", {times:,} times" if times > 1 else ""
-        entries.append((f"in {name_of(same[0])}{often}{_where(same, tables)}", same[0]["reason"]))
+        entries.append((f"{break_place(same[0])}{often}{_where(same, tables)}", same[0]["reason"]))
     return _listed("Graph breaks", entries)
 
 

@@ -36,7 +36,8 @@ std::string string_at(const Value& object, std::string_view key) {
 /// To the microsecond, which is all that a double keeps of a date.
 std::optional<Nanos> time_at(const Value& object, std::string_view key, double micros_each) {
   const double micros = json::to_double(object.raw(key)).value_or(-1) * micros_each;
-  if (micros >= 0 && micros < static_cast<double>(json::kMaxTime) / 1e3) return std::llround(micros) * 1000;
+  if (micros >= 0 && micros < static_cast<double>(json::kMaxTime) / 1e3)
+    return std::llround(micros) * 1000;
   return std::nullopt;
 }
 

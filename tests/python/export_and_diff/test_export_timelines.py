@@ -167,3 +167,37 @@ def test_real_overlapping_kernels_all_survive(tracewick, shared_traces, tmp_path
     assert len(kernels) == expected
     assert not any(one.parent for one in kernels)
     assert timeline.arrows
+
+
+def test_compilations_imports_and_phases_have_rows_of_their_own(tracewick, tmp_path, output):
+    def span(name, start, end, tid=1):
+        return {"name": name, "tid": tid, "start_ns": start, "end_ns": end}
+
+    stages = [
+        span("dynamo", 20, 60),
+        span("backend_compile", 25, 60),
+        span("compile_file", 35, 45, tid=2),
+        span("entire_backward_compile", 70, 80),
+    ]
+    process = {
+        "pid": 1,
+        "end_ns": 100,
+        "imports": [span("torch", 0, 10)],
+        "phases": [span('"init"', 5, 90)],
+        "compilations": [
+            {"id": "0/1", "function": "f", "shape": "x[4]", "cache": "miss", "stages": stages},
+            {"function": "piece", "stages": [span("inductor_compile", 30, 50)]},
+        ],
+    }
+    document = {"tracewick": {"processes": [process]}, "traceEvents": []}
+    (tmp_path / "in.json").write_text(json.dumps(document))
+    tracewick("export", "in.json", "-o", output)
+    timeline = read_timeline(output)
+
+    around, one = [], timeline["inductor_compile"]
+    while one := one.parent:
+        around.append((one.name, one.start, one.end))
+    expected = [("piece", 30, 50), ("backend_compile", 25, 60), ("dynamo", 20, 60)]
+    assert around == [*expected, ("f [0/1]", 20, 60)]
+    assert timeline["entire_backward_compile"].parent.arguments["shape"] == "x[4]"
+    assert len({timeline[name].lane for name in ("torch", '"init"', "dynamo", "compile_file")}) == 4
