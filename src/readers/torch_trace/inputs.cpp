@@ -4,6 +4,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "trace/text.hpp"
+
 namespace tracewick::readers::torch_trace {
 namespace {
 
@@ -40,7 +42,7 @@ std::string name_of_source(std::string source) {
 std::string name_of_argument(std::string_view argument) {
   if (argument.starts_with("L_") || argument.starts_with("G_")) argument.remove_prefix(2);
   if (argument.ends_with('_')) argument.remove_suffix(1);
-  return std::string(argument);
+  return trace::valid_utf8(argument);
 }
 
 std::string sizes_in(const json::Value& list) {
@@ -54,6 +56,7 @@ std::string sizes_in(const json::Value& list) {
 struct Argument {
   std::string_view name;
   bool is_symbol = false;
+  std::string_view text;
 };
 
 /// From `def forward(self, s0: "Sym(s0)", L_x_: "f32[s0, 4]"):`.
@@ -69,9 +72,9 @@ std::vector<Argument> arguments_in(std::string_view code) {
     if (quoted || (code[at] != ',' && code[at] != ')')) continue;
     const std::string_view text = code.substr(start, at - start);
     if (const std::size_t first = text.find_first_not_of(" \n"); first != std::string::npos) {
-      arguments.push_back(
-          {text.substr(first, text.find_first_of(" :", first) - first),
-           text.find("Sym") < text.find('[') && text.find(':') < text.rfind("Sym")});
+      arguments.push_back({text.substr(first, text.find_first_of(" :", first) - first),
+                           text.find("Sym") < text.find('[') && text.find(':') < text.rfind("Sym"),
+                           text});
     }
     if (code[at] == ')') break;
     start = at + 1;
@@ -133,6 +136,18 @@ void Inputs::add_graph(const json::Value& sizes, std::string_view code,
     if (belongs_to_module(key) || (is_known && known->second.is_parameter)) continue;
     show(is_known ? known->second.name : name_of_argument(argument.name),
          sizes_in(json::Value(list->second)), compilation.shape);
+  }
+}
+
+void Inputs::add_annotated(std::string_view code, trace::Compilation& compilation) {
+  if (std::exchange(has_graph_, true)) return;
+  for (const Argument& argument : arguments_in(code)) {
+    compilation.symbolic = compilation.symbolic || argument.is_symbol;
+    const std::size_t start = argument.text.find('[');
+    const std::size_t end = argument.text.find(']', start);
+    if (end == std::string::npos) continue;
+    show(trace::valid_utf8(argument.name),
+         trace::valid_utf8(argument.text.substr(start, end + 1 - start)), compilation.shape);
   }
 }
 

@@ -20,6 +20,8 @@ class Inputs {
   /// Until there is a graph, the shape is that of all tensors met so far.
   void add_source(const json::Value& source, trace::Compilation& compilation);
   void add_graph(const json::Value& sizes, std::string_view code, trace::Compilation& compilation);
+  /// A standalone compile has no sources, only the annotations in AOTAutograd's graph.
+  void add_annotated(std::string_view code, trace::Compilation& compilation);
 
  private:
   struct Tensor {

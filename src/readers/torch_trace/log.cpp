@@ -55,7 +55,7 @@ void Log::advance() {
   ended_ = stream_.ahead(1).empty();
   if (ended_) return;
   last_line_whole_ = stream_.read_line(line_);
-  if (line_.ends_with('\r')) line_.pop_back();
+  line_.resize(line_.find_last_not_of(" \r") + 1);
 }
 
 void Log::count_damage() {

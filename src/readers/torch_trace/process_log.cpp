@@ -59,6 +59,9 @@ void ProcessLog::add(const Record& record) {
     if (kind == "chromium_event") return add_event(id);
     if (kind == "artifact") return add_artifact(id, Value(raw).text("name"));
     if (kind == "str") return add_file(Value(raw));
+    if (id.empty() && (kind == "aot_inference_graph" || kind == "aot_forward_graph")) {
+      return add_standalone_graph(record.fields["stack"]);
+    }
     if (id.empty()) continue;
     if (kind == "dynamo_start") return add_start(id, Value(raw));
     if (kind == "compilation_metrics" || kind == "bwd_compilation_metrics") {
@@ -138,18 +141,36 @@ std::size_t ProcessLog::owner_of_event(const std::string& id, std::string_view n
   return *at;
 }
 
+void ProcessLog::name_after(const Value& frame, Compilation& compilation) const {
+  const auto file = files_.find(frame.integer("filename").value_or(-1));
+  compilation.file = file != files_.end() ? file->second : string_at(frame, "filename");
+  compilation.function = frame.text("name");
+  compilation.line = static_cast<std::uint32_t>(frame.integer("line").value_or(0));
+}
+
+/// A record without an id has its stack instead. The last frame above torch's asked to compile.
+void ProcessLog::add_standalone_graph(const Value& stack) {
+  const std::optional<std::size_t> at = stages_.running();
+  if (!at || !compilations_[*at].id.empty()) return;
+  Compilation& compilation = compilations_[*at];
+  for (const Value::Child& frame : stack.children()) {
+    Compilation caller;
+    name_after(Value(frame.second), caller);
+    if (caller.file.find("/torch/_inductor/") != std::string::npos) break;
+    compilation.file = std::move(caller.file);
+    compilation.line = caller.line;
+  }
+  notes_[*at].inputs.add_annotated(log_.payload(), compilation);
+}
+
 void ProcessLog::add_start(const std::string& id, const Value& start) {
   std::size_t at = open(id);
   if (notes_[at].started) at = create(id);
   notes_[at].started = true;
   const Value stack = start["stack"];
   if (stack.children().empty()) return;
-  const Value frame(stack.children().back().second);
-  const auto file = files_.find(frame.integer("filename").value_or(-1));
   Compilation& compilation = compilations_[at];
-  compilation.file = file != files_.end() ? file->second : string_at(frame, "filename");
-  compilation.function = frame.text("name");
-  compilation.line = static_cast<std::uint32_t>(frame.integer("line").value_or(0));
+  name_after(Value(stack.children().back().second), compilation);
   // Before torch 2.4 the stack ends in Dynamo's own wrapper.
   if (compilation.file.ends_with("_dynamo/eval_frame.py")) {
     compilation = {.id = id, .recompile_reason = compilation.recompile_reason};

@@ -50,6 +50,8 @@ class ProcessLog {
 
   void add_file(const json::Value& entry);
   void add_input(std::size_t at, std::string_view kind, const json::Value& description);
+  void add_standalone_graph(const json::Value& stack);
+  void name_after(const json::Value& frame, trace::Compilation& compilation) const;
   void add_start(const std::string& id, const json::Value& start);
   void add_event(const std::string& context);
   void add_artifact(const std::string& id, const std::string& name);

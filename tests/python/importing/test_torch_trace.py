@@ -72,19 +72,23 @@ def test_late_stages_join_their_graph_until_its_id_is_used_again(report):
         event(phase, "compile_file", at, {"compile_id": "None"}, graph=None)
         for phase, at in [("B", 2), ("B", 3), ("E", 6), ("E", 7)]
     ]
+    code = 'def forward(self, arg0_1: "f32[2, 3][3, 1]cpu"):'
+    caller = [{"line": 9, "name": "main", "filename": 0}]
+    standalone_graph = record("aot_inference_graph", {}, code, None, at=52, stack=caller)
     result = report(
         frame(0, 10, *builds)
         + stage("entire_backward_compile", 20, 25)
         + stage("CachingAutotuner.bench", 30, 32, args={"compile_id": "0/0"}, graph=None)
         + frame(40, 41, name="after_reset")
         + stage("_recursive_pre_grad_passes", 50, 51, graph=None)
-        + stage("inductor_compile", 51, 54, graph=None)
+        + stage("inductor_compile", 51, 54, standalone_graph, graph=None)
     )
     assert columns(result, "id", "function", "total_ns") == [
         ("0/0", "f", 17 * MS),
         ("0/0", "after_reset", MS),
         (None, "standalone compile", 4 * MS),
     ]
+    assert columns(result, "file", "line", "shape")[2] == ("m.py", 9, "arg0_1[2, 3]")
     assert losses(result) == {}
 
 
