@@ -86,7 +86,8 @@ def training():
     warm = graph(
         1360,
         1460,
-        span("PyCodeCache.load_by_key_path", 1400, 1440),
+        span("inductor_codecache_torch_key", 1400, 1410),
+        span("PyCodeCache.load_by_key_path", 1410, 1440),
         id="0/1",
         shape="x[s0]",
         symbolic=True,
@@ -142,6 +143,12 @@ def test_start_up_and_named_phases(tracewick, write):
     assert "Compiling: 1.30 s in 2 compilations; 1 cache hit saved 900 ms" in text
     assert "100 ms Dynamo hit 2 0/1 forward (model.py:7) x[s0] (symbolic)" in text
     assert 'model.py:9, compiling forward call to "print"' in text
+
+
+def test_set_up_is_not_warm_up_when_step_0_starts_with_the_process(tracewick, write):
+    job = process(graph(300, 900), ends=(950, 960), start_ns=100 * MS)
+    (row,) = tracewick.json("report", write(job))["start_up"]
+    assert (row["other_ns"], row["warm_up_ns"]) == (200 * MS, 50 * MS)
 
 
 def test_the_time_split_has_compiling_and_waiting_for_the_gpu(tracewick, write):

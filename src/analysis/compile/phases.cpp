@@ -87,6 +87,10 @@ bool readies_kernels(std::string_view name) {
          name == "StaticAutotunerFuture.warm_precompile" || name == "reload_kernel_in_parent";
 }
 
+bool makes_cache_key(std::string_view name) {
+  return name == "inductor_codecache_torch_key" || name.starts_with("CacheBase.");
+}
+
 bool calls_back_end(std::string_view name) {
   return name == "backend_compile" || name == "OutputGraph.call_user_compiler";
 }
@@ -126,6 +130,7 @@ std::vector<Phase> phases_of_stages(const trace::Compilation& compilation) {
     const Parent parent = stack.empty() ? root : stack.back();
     Phase phase = phase_named(stage.name).value_or(parent.phase);
     if (calls_back_end(stage.name) && inductor && phase != kCacheLoad) phase = kInductor;
+    if (hit && makes_cache_key(stage.name)) phase = kCacheLoad;
     if (readies_kernels(stage.name)) phase = hit || phase == kCacheLoad ? kCacheLoad : kBuild;
     // Otherwise the lazy backward would keep nothing: all it does is call these two.
     if (parent.in_backward && (phase == kAotAutograd || phase == kInductor)) phase = kBackward;

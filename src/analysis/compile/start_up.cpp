@@ -17,6 +17,18 @@ bool holds_beginning(const trace::Process& process) {
   return from_first && !(preparation.imports.empty() && preparation.compilations.empty());
 }
 
+/// A compiled model gives no sign that the loop has begun, so that step 0 starts with the process.
+/// Its first compilation is the better guess.
+trace::Interval loop_part_of(const trace::Step& step, const trace::Process& process) {
+  if (step.time.start > process.time.start) return step.time;
+  for (const trace::Compilation& compilation : process.preparation.compilations) {
+    if (compilation.stages.empty()) continue;
+    const trace::Nanos start = compilation.stages.front().time.start;
+    if (step.time.contains(start)) return {start, step.time.end};
+  }
+  return step.time;
+}
+
 }  // namespace
 
 std::optional<StartUp> start_up_of(const trace::Process& process) {
@@ -34,7 +46,7 @@ std::optional<StartUp> start_up_of(const trace::Process& process) {
   result.compile = covered.within(time);
   for (const trace::TimedSpan& import : process.preparation.imports) covered.add(import.time);
   result.imports = covered.within(time) - result.compile;
-  for (auto step = steps.begin(); step != steady; ++step) covered.add(step->time);
+  for (auto step = steps.begin(); step != steady; ++step) covered.add(loop_part_of(*step, process));
   result.warm_up = covered.within(time) - result.compile - result.imports;
   result.other = result.duration - covered.within(time);
   return result;
