@@ -3,6 +3,7 @@
 
 # The profile hook and the oldest torch that we test share one environment, to keep CI short.
 LEGACY_TORCH=2.6.0
+TESTED_VLLM=0.35.0
 
 uv() {
   if [[ ! -x .dev/uv/bin/uv ]]; then
@@ -74,7 +75,7 @@ main_environment() {
   install_tracewick .dev/main -C cmake.define.TRACEWICK_DEVELOPMENT=ON
 }
 
-# These two follow main_environment, whose static libraries they link.
+# These follow main_environment, whose static libraries they link.
 REUSE=(-C "cmake.define.TRACEWICK_REUSE=$PWD/.dev/main/build")
 
 legacy_environment() {
@@ -88,4 +89,11 @@ plain_environment() {
   create_environment ".dev/python$1" "$1"
   install_packages ".dev/python$1" --group test
   install_tracewick ".dev/python$1" "${REUSE[@]}"
+}
+
+# vLLM pins its own torch.
+vllm_environment() {
+  CHOSEN_PYTHON=${PYTHON:-} create_environment .dev/vllm 3.13 3.12
+  install_packages .dev/vllm "vllm==$TESTED_VLLM" pytest
+  install_tracewick .dev/vllm "${REUSE[@]}"
 }

@@ -31,6 +31,15 @@ def _seconds(nanoseconds: int) -> str:
     return f"{nanoseconds / 1e9:.2f} s"
 
 
+def _rank() -> object:
+    """Workers that a program starts by itself, as vLLM does, have no RANK in their environment."""
+    distributed = sys.modules.get("torch.distributed")
+    is_initialized = getattr(distributed, "is_initialized", None)
+    if distributed and is_initialized and is_initialized() and distributed.get_world_size() > 1:
+        return distributed.get_rank()
+    return os.environ.get("RANK")
+
+
 def _remarks(facts: dict[str, str]) -> list[str]:
     remarks = []
     if facts.get("cache") == "hit":
@@ -58,7 +67,7 @@ class LiveLog:
         self._logger.addHandler(_UnlessConfigured())
 
     def _say(self, line: str) -> None:
-        rank = os.environ.get("RANK")
+        rank = _rank()
         self._logger.info("%s", printable(line if rank is None else f"[rank {rank}] {line}"))
 
     def compiled(self, run: Stage, own_ns: int, total_ns: int) -> None:
@@ -78,4 +87,6 @@ class LiveLog:
         )
 
     def phase_ended(self, name: str, length_ns: int, compiled_ns: int) -> None:
-        self._say(f"{name} took {_seconds(length_ns)} (compilation: {_seconds(compiled_ns)})")
+        # A process that waits while others compile would otherwise claim that nothing was compiled.
+        compiled = f" (compilation: {_seconds(compiled_ns)})" if compiled_ns else ""
+        self._say(f"{name} took {_seconds(length_ns)}{compiled}")
