@@ -47,9 +47,8 @@ def scale(scratch: Path, rounds: int) -> None:
             for count in (1, cores)
         )
         seconds_a_gb.append(every.seconds / size)
-        print(
-            f"{gigabytes} GB: {every.seconds:.2f} s, {size / every.seconds / 1e6:.0f} MB/s on {cores} cores"
-        )
+        print(f"{gigabytes} GB: {every.seconds:.2f} s on {cores} cores; on one, ", end="")
+        print(f"{one.seconds:.2f} s, of which {one.cpu_seconds:.2f} s were not waiting for disk")
         measure.at_least("MB/s on one core", size / one.seconds / 1e6, 500)
         measure.at_most("peak MB", every.peak_mb, 1000)
     print(f"time a byte at 5 GB is {seconds_a_gb[1] / seconds_a_gb[0]:.2f} of that at 0.5 GB")

@@ -37,12 +37,12 @@ class _Span(_recorder.Span):
 
 def span(name: str) -> _Span:
     """A named range: `with span("load"):`, or `@span("load")` on a function."""
-    return _nothing() if _compiling() else _Span(name)  # type: ignore[no-any-return]
+    return _nothing() if _compiling() else _Span(name)
 
 
 def phase(name: str) -> AbstractContextManager[None]:
     """A named part of start-up, which the report and `log_compile` time: `with phase("load"):`."""
-    return _nothing() if _compiling() else LEDGER.phase(name)  # type: ignore[no-any-return]
+    return _nothing() if _compiling() else LEDGER.phase(name)
 
 
 def instant(name: str) -> None:

@@ -71,7 +71,7 @@ template <typename Value>
 std::optional<Value> take(std::string_view& bytes) {
   if (bytes.size() < sizeof(Value)) return std::nullopt;
   Value value;
-  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   bytes.remove_prefix(sizeof value);
   return value;
 }

@@ -158,6 +158,8 @@ uint32_t tw_begin_span(tw_span_kind kind, uint32_t compilation, tw_text name,
   static std::atomic<std::uint32_t> last_id = 0;
   return with_log([=](ThreadLog& log) {
     const std::uint32_t id = ++last_id;
+    // A compiled model compiles in place of its first call.
+    if (kind == TW_SPAN_STAGE) log.recording().note_loop_start();
     log.recording().add_preparation(format::SpanBegin{start_ticks, id, compilation, log.tid(),
                                                       static_cast<format::SpanKind>(kind)},
                                     view(name));

@@ -190,6 +190,7 @@ std::uint64_t ThreadLog::begin_range(tw_name& name) {
 void ThreadLog::end_range(std::uint64_t token) {
   write(format::RangeEnd{token});
   if (token >> 32U != index_) return recording_->note_foreign_end(token);
+  // NOLINTNEXTLINE(modernize-use-ranges): a projection cannot refer to a packed field.
   const auto found = std::find_if(open_ranges_.rbegin(), open_ranges_.rend(),
                                   [token](const auto& range) { return range.token == token; });
   if (found != open_ranges_.rend()) open_ranges_.erase(std::next(found).base());

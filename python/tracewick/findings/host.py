@@ -56,7 +56,8 @@ def find(tables: Tables) -> Iterator[Row]:
             "data_wait",
             "The loop waits for its DataLoader. Give it more workers, or make samples cheaper.",
         )
-    if stake := worst(split, column("gc_ns"), 0.05):
+    # Without steps the share includes start-up, and importing torch alone collects for 5 to 10%.
+    if stake := worst(split, column("gc_ns"), 0.05 if tables["steps"] else 0.20):
         yield finding_of(
             stake,
             "garbage_collection",

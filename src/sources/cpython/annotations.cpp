@@ -17,7 +17,7 @@ constexpr Py_ssize_t kMostRememberedNames = 4096;
 /// Spares the recorder's lock for a name that is used again and again.
 class NameCache {
  public:
-  explicit constexpr NameCache(tw_category category) : category_(category) {}
+  explicit constexpr NameCache(tw_category category) noexcept : category_(category) {}
 
   /// Null, with an exception set, if memory ran out.
   tw_name* operator[](PyObject* text) noexcept {
@@ -154,7 +154,7 @@ PyObject* on_collection(PyObject* /*module*/, PyObject* const* arguments, Py_ssi
 
 template <typename Function>
 PyCFunction as_method(Function function) noexcept {
-  return reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(function));
+  return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
 }
 
 }  // namespace

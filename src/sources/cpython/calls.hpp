@@ -47,7 +47,8 @@ inline Outcome pass_over(PyCodeObject* code) {
 
 /// The name is kept on the code object, because addresses of freed code get reused.
 inline Outcome enter_frame(PyCodeObject* code) {
-  if (is_folded()) [[unlikely]] {
+  // On any thread: the end of the compiler's code may be switched off before it comes.
+  if (is_folded() || (detail::folded_threads != 0 && is_compiler_code(code))) [[unlikely]] {
     return detail::pass_over(code);
   }
   void* const slot = detail::slot_of(code);

@@ -51,7 +51,7 @@ void unfold(PyFrameObject* caller) {
   if (std::exchange(folded_epoch, 0) == tw_epoch()) {
     tw_hide_operators(false);
     tw_leave(slice_name());
-    adopt_frames_under(caller);
+    if (detail::folded_threads == 0) adopt_frames_under(caller);
   }
   set_thread_folded(false);
 }

@@ -13,6 +13,8 @@ std::deque<Watch>& watches() {
   return all;
 }
 
+std::chrono::nanoseconds now() { return std::chrono::steady_clock::now().time_since_epoch(); }
+
 /// Wrappers such as ZeRO step an inner optimiser; only the outermost call ends a step.
 struct OptimizerCall {
   std::uint32_t epoch = 0;
@@ -40,20 +42,19 @@ struct ImportCall {
   std::uint32_t epoch = 0;
   std::uint32_t depth = 0;
   std::uint64_t start_ticks = 0;
-  std::chrono::steady_clock::time_point start;
+  std::int64_t start_ns = 0;
 };
 thread_local ImportCall import_call;
 
 void enter_import() {
   if (import_call.epoch != tw_epoch()) import_call = {.epoch = tw_epoch()};
-  if (import_call.depth++ == 0)
-    import_call = {tw_epoch(), 1, tw_ticks(), std::chrono::steady_clock::now()};
+  if (import_call.depth++ == 0) import_call = {tw_epoch(), 1, tw_ticks(), now().count()};
 }
 
 void leave_import() {
   constexpr std::chrono::milliseconds kShortest{1};
   if (import_call.depth == 0 || --import_call.depth != 0) return;
-  if (std::chrono::steady_clock::now() - import_call.start < kShortest) return;
+  if (now() - std::chrono::nanoseconds(import_call.start_ns) < kShortest) return;
   const std::string module = utf8(local_variable(PyEval_GetFrame(), "name").get());
   tw_end_span(tw_begin_span(TW_SPAN_IMPORT, 0, as_text(module), import_call.start_ticks));
 }
@@ -90,12 +91,9 @@ bool call(Reference& callback, const Watch& watch) {
 }  // namespace
 
 bool Watch::entered() {
-  if (on_enter) {
-    const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
-    if (now >= resume_at) {
-      resume_at = now + pause;
-      if (!call(on_enter, *this)) return false;
-    }
+  if (on_enter && now() >= resume_at) {
+    resume_at = now() + pause;
+    if (!call(on_enter, *this)) return false;
   }
   if (role == Role::kDataWait || role == Role::kLoopSign) note_loop_start();
   if (role == Role::kDataWait) tw_enter(label, this);

@@ -17,6 +17,7 @@ const tracewick_name* intern(tw_category category, const char* text) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): it only takes addresses.
 extern "C" [[gnu::visibility("default")]] const tracewick_functions tracewick_functions_v1 = {
     .span_name = [](const char* text) { return intern(TW_ANNOTATION, text); },
     .counter_name = [](const char* text) { return intern(TW_COUNTER, text); },

@@ -21,7 +21,7 @@ namespace {
 /// name that was pushed out is simply interned again.
 class NameCache {
  public:
-  explicit constexpr NameCache(tw_category category) : category_(category) {}
+  explicit constexpr NameCache(tw_category category) noexcept : category_(category) {}
 
   tw_name* operator[](std::string_view text) {
     const std::size_t home = hash(text);
@@ -115,6 +115,7 @@ std::unique_ptr<at::ObserverContext> begin_range(const at::RecordFunction& call)
   constexpr std::string_view kStepPrefix = "ProfilerStep#";
   const std::string_view name = call.name();
   auto range = std::make_unique<Range>();
+  // NOLINTNEXTLINE(modernize-use-starts-ends-with): C++17.
   if (name.substr(0, kStepPrefix.size()) == kStepPrefix) {
     std::from_chars(name.data() + kStepPrefix.size(), name.data() + name.size(), range->step);
     range->step_start = tw_ticks();

@@ -107,7 +107,7 @@ def test_spans_instants_counters_and_steps(record):
         True
     ] * 2
     outer, inner = (
-        [item for item in spans if item.name == name][0] for name in ("yielding", "plain")
+        next(item for item in spans if item.name == name) for name in ("yielding", "plain")
     )
     assert outer.contains(inner)
     samples = [float(event["args"]["value"]) for event in trace.events if event["ph"] == "C"]

@@ -181,7 +181,8 @@ def test_the_log_alone_a_missing_hook_and_the_unfolded_compiler(python, open_tra
     ]
     assert re.fullmatch(
         r"tracewick: going on without compile cache results: .*log_instant_event\n"
-        rf"tracewick: compiling f \(.*program.py:9\) for shape x\[2\] took {times}, {times} in total\n"
+        rf"tracewick: compiling f \(.*program.py:9\) for shape x\[2\] "
+        rf"took {times}, {times} in total\n"
         rf"tracewick: init engine took {times} \(compilation: {times}\)",
         "\n".join(ours),
     )

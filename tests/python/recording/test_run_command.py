@@ -11,7 +11,7 @@ def test_the_program_sees_and_says_what_it_would_untraced(tracewick, write, tmp_
         import os, signal, sys, threading
         print(sys.argv, __name__, sys.path[0], sys.stdin.read(), sys.getprofile())
         print([signal.getsignal(n) for n in range(1, 32)], signal.pthread_sigmask(0, []))
-        print(sorted(os.listdir("/proc/self/fd")), os.listdir("/proc/self/task") == [str(os.getpid())])
+        print(sorted(os.listdir("/proc/self/fd")), len(os.listdir("/proc/self/task")))
         print("tracewick._core" in sys.modules)
         sys.exit(5)
     """)

@@ -143,7 +143,8 @@ def test_annotations_change_no_compiled_graph(python):
             torch._dynamo.reset()
             graphs = []
             def backend(graph, _):
-                graphs.append([node.target for node in graph.graph.nodes if node.op == "call_method"])
+                nodes = graph.graph.nodes
+                graphs.append([node.target for node in nodes if node.op == "call_method"])
                 return graph
             compiled = torch.compile(function, backend=backend, **options)
             compiled(torch.ones(2))
