@@ -58,6 +58,7 @@ class Job:
             "PYTHONPATH": f"{TOY}:{folder}",
             "VLLM_CACHE_ROOT": str(self.cache),
             "VLLM_CONFIG_ROOT": str(folder / "config"),
+            "TORCHINDUCTOR_CACHE_DIR": str(self.cache / "inductor"),
             "TORCHINDUCTOR_COMPILE_THREADS": "1",
             "TORCHINDUCTOR_VEC_ISA_OK": "0",  # Probing for vector instructions is slow.
             "OMP_NUM_THREADS": "1",
