@@ -63,8 +63,8 @@ def _stop() -> None:
 
 
 def start_from_environment() -> None:
-    """tracewick.pth calls this as an interpreter starts, in a virtual environment twice."""
-    if _current is not None:
+    """tracewick.pth calls this at start-up: in a venv twice, and again in each subinterpreter."""
+    if _recorder.is_recording():
         return
     try:
         settings = Settings.decode(os.environ[VARIABLE])

@@ -88,6 +88,7 @@ void define_control(nb::module_& module) {
   module.def("start", start, "folder"_a, "max_bytes"_a, "min_duration_ns"_a, "max_depth"_a,
              "include"_a, "exclude"_a);
   module.def("hook_calls", hook_calls);
+  module.def("is_recording", [] { return tw_epoch() != 0; });
   module.def("stop", stop);
   module.def("set_ended", recorder::set_ended);
   module.def("set_role", set_role, "file_ending"_a, "function"_a, "role"_a, "label"_a = "");

@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <memory>
 #include <mutex>
 #include <stdexcept>
@@ -97,6 +98,8 @@ class Session {
 
  private:
   Session() {
+    // Native code can call exit() without Python's exit handlers ever running.
+    std::atexit([] { instance().set_ended(true); });
     pthread_key_create(&thread_exit_, end_thread);
     pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
                    [] { instance().enter_child(); });

@@ -57,6 +57,10 @@ def _graph_breaks() -> list[Any]:
 def _note_function(compilation: Compilation) -> None:
     variables = _caller("_compile").f_locals
     code = variables["code"]
+    if code.co_filename.endswith("/_dynamo/external_utils.py"):
+        # Dynamo compiles torch's own modules through one wrapper, whose name tells nothing.
+        wrapped = variables["locals"].get("fn")
+        code = getattr(getattr(type(wrapped), "forward", wrapped), "__code__", code)
     name = getattr(code, "co_qualname", code.co_name)
     compilation.note(function=name, file=code.co_filename, line=code.co_firstlineno)
     compilation.memo["must_not_break"] = bool(variables.get("one_graph"))

@@ -122,6 +122,7 @@ def test_failures_limits_threads_standalone_and_a_kill(record):
             return graph
         torch.compile(inner, backend=with_thread)(torch.ones(1))
 
+        torch.compile(torch.nn.Tanh(), backend="eager")(torch.ones(1))
         pair = [torch.ones(2, 3), torch.ones(3, 2)]
         torch._inductor.config.cpp.vec_isa_ok = False
         torch._inductor.compile(make_fx(lambda a, b: (a @ b,))(*pair), pair)
@@ -144,13 +145,13 @@ def test_failures_limits_threads_standalone_and_a_kill(record):
     (phase,) = trace.report["phases"]
     assert phase["compile_ns"] == sum(row["total_ns"] for row in restless)
     assert trace.calls("beside") == 1
-    assert (rows[-2]["shape"], rows[-2]["line"]) == ("a_1[2, 3], b_1[3, 2]", 29)
+    assert (rows[-2]["shape"], rows[-2]["line"]) == ("a_1[2, 3], b_1[3, 2]", 30)
     assert (rows[-1]["function"], rows[-1]["shape"], rows[-1]["open"]) == (
         "doomed",
         "x[7, 2]",
         True,
     )
-    assert len(rows) == 8
+    assert len(rows) == 9 and rows[-3]["function"].endswith("forward")
     assert "torch.compile" in trace.open_calls()
 
 

@@ -43,6 +43,7 @@ def wait_until(condition):
         ("os.kill(os.getpid(), signal.SIGKILL)", -signal.SIGKILL, "died"),
         ("ctypes.string_at(0)", -signal.SIGSEGV, "died"),
         ("os._exit(7)", 7, "exited"),
+        ("ctypes.CDLL(None).exit(8)", 8, "exited"),
     ],
 )
 def test_an_abrupt_end_loses_nothing_and_shows_open_calls(record, ending, status, state):

@@ -245,3 +245,14 @@ def test_any_name_survives(record):
     assert trace.calls('say "hi"\n\x1b[31m\\udcff') == 1
     assert trace.losses == {"text_truncated": 1}
     assert len(trace.named('say "hi"\n\x1b[31m\\udcff')) == 1
+
+
+def test_a_subinterpreter_leaves_the_recording_alone(record):
+    pytest.importorskip("_testcapi")
+    trace = record("""
+        import _testcapi
+        def after(): pass
+        print(_testcapi.run_in_subinterp("import os"))
+        after()
+    """)
+    assert (trace.result.stdout, trace.calls("after")) == ("0\n", 1)
