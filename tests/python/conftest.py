@@ -39,6 +39,12 @@ def tracewick(tmp_path):
 
 
 @pytest.fixture(scope="session")
+def tracewick_in():
+    """For fixtures that outlive a test's folder."""
+    return Tracewick
+
+
+@pytest.fixture(scope="session")
 def shared_traces():
     """Public traces from other projects, which may not be copied into this one."""
     folder = ROOT.parent / "shared" / "traces"

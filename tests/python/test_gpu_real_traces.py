@@ -5,19 +5,18 @@ import json
 import re
 
 import pytest
-from conftest import Tracewick
 from gpu_trace import US, path_parts
 
 CAUSES = ("host", "sync", "launch", "queued", "unknown")
 
 
 @pytest.fixture(scope="module")
-def report_of(shared_traces):
+def report_of(shared_traces, tracewick_in):
     reports = {}
 
     def report(file):
         if file not in reports:
-            reports[file] = Tracewick(shared_traces).json("report", file)
+            reports[file] = tracewick_in(shared_traces).json("report", file)
         return reports[file]
 
     return report

@@ -62,9 +62,18 @@ int hook_free_threads(void* /*unused*/) {
   return 0;
 }
 
+int hook_new_threads(void* /*unused*/) {
+  if (installed) hook_threads_after(newest_thread);
+  return 0;
+}
+
 /// A thread has one profile hook. When the job takes it, step aside; when it is free, return.
 int on_audit(const char* event, PyObject* /*arguments*/, void* /*unused*/) {
-  if (!installed || changing_hook || std::strcmp(event, "sys.setprofile") != 0) return 0;
+  if (!installed || changing_hook) return 0;
+  // A thread without our hook, such as a folded one, cannot announce the threads that it starts.
+  if (std::strcmp(event, "_thread.start_new_thread") == 0)
+    Py_AddPendingCall(hook_new_threads, nullptr);
+  if (std::strcmp(event, "sys.setprofile") != 0) return 0;
   if (PyThreadState_Get()->c_profilefunc == on_event) {
     tw_count_loss("python_hook_displaced", 1);
     tw_forget_stack();

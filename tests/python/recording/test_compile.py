@@ -41,6 +41,11 @@ INDUCTOR = """
 """
 
 
+def shape_of(row):
+    """Releases differ in the order of inputs and the numbers of symbols."""
+    return re.sub(r"s\d+", "s", row["shape"].replace("G['weights'][4, 4]", "")).strip(", ")
+
+
 def phases_of(row):
     others = ("start_ns", "total_ns", "saved_ns")
     return {key: value for key, value in row.items() if key.endswith("_ns") and key not in others}
@@ -55,15 +60,13 @@ def test_inductor_cold_and_warm(record, python, tmp_path):
     cold = record(INDUCTOR, "--log-compile", env=environment)
     said = json.loads(cold.result.stdout)
     rows = cold.report["compilations"]
-    described = [
-        (row["function"][:22], re.sub(r"s\d+", "s", row["shape"]), row["symbolic"]) for row in rows
-    ]
+    described = [(row["function"][:22], shape_of(row), row["symbolic"]) for row in rows]
     assert described == [
         ("whole", "x[2, 4]", False),
-        ("model", "x[4, 4], G['weights'][4, 4]", False),
-        ("torch_dynamo_resume_in", "y[4, 4], G['weights'][4, 4]", False),
-        ("model", "x[s, 4], G['weights'][4, 4]", True),
-        ("torch_dynamo_resume_in", "y[s, 4], G['weights'][4, 4]", True),
+        ("model", "x[4, 4]", False),
+        ("torch_dynamo_resume_in", "y[4, 4]", False),
+        ("model", "x[s, 4]", True),
+        ("torch_dynamo_resume_in", "y[s, 4]", True),
     ]
     assert (rows[1]["line"], rows[1]["cache"], rows[1]["recompile_reason"]) == (8, "miss", None)
     assert "size mismatch at index 0" in rows[3]["recompile_reason"]
