@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(tracewick LANGUAGES CXX)
 
-option(TRACEWICK_DEVELOPMENT "Build the C++ tests, and treat warnings as errors" OFF)
+option(TRACEWICK_DEVELOPMENT "Configure the C++ tests" OFF)
 set(TRACEWICK_REUSE "" CACHE PATH "A finished build folder whose static libraries to link")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -31,8 +31,11 @@ include(cmake/dependencies.cmake)
 
 add_library(settings INTERFACE)
 target_include_directories(settings INTERFACE src include)
-target_compile_options(settings INTERFACE -Wall -Wextra -Wshadow -Wno-missing-field-initializers
-                                          $<$<BOOL:${TRACEWICK_DEVELOPMENT}>:-Werror>)
+target_compile_options(settings INTERFACE -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+# Only with CI's compiler, so that a newer one's new warning cannot stop a newcomer's demo.
+if(TRACEWICK_DEVELOPMENT AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12[.]")
+  target_compile_options(settings INTERFACE -Werror)
+endif()
 
 # One static library for each folder of src/. tools/check_layers.py says who may include whom.
 function(add_layer name)

@@ -82,7 +82,5 @@ def tracing_cost(tables: Tables) -> list[str]:
         return []
     most = max(rows, key=lambda row: row["tracing_cost_ns"])
     cost = most["tracing_cost_ns"]
-    line = (
-        f"at least {duration(cost)}, or {percent(cost, most['duration_ns'])} of {_title_of(most)}"
-    )
+    line = f"roughly {duration(cost)}, or {percent(cost, most['duration_ns'])} of {_title_of(most)}"
     return section("Estimated cost of tracing", [line])

@@ -197,7 +197,8 @@ def test_torchrun(tracewick, write, open_trace):
     write("""
         import torch, torch.distributed as dist
         dist.init_process_group("gloo")
-        dist.all_reduce(torch.ones(1))
+        total = torch.ones(1)  # Kept: torch 2.6 can deadlock if Gloo's thread has to free it.
+        dist.all_reduce(total)
         dist.destroy_process_group()
     """)
     torchrun = Path(sys.executable).with_name("torchrun")
