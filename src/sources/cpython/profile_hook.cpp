@@ -16,6 +16,7 @@ namespace {
 bool installed = false;
 bool with_c_calls = false;
 bool changing_hook = false;
+bool asking_for_threads = false;
 PyInterpreterState* interpreter = nullptr;
 std::uint64_t newest_thread = 0;
 
@@ -62,23 +63,32 @@ int hook_free_threads(void* /*unused*/) {
   return 0;
 }
 
-int hook_new_threads(void* /*unused*/) {
-  if (installed) hook_threads_after(newest_thread);
-  return 0;
+PyObject* take_thread(PyObject* /*self*/, PyObject* /*arguments*/) {
+  set_hook(PyThreadState_Get(), installed ? on_event : nullptr);
+  Py_RETURN_NONE;
+}
+
+/// A folded thread has no hook with which to notice the threads that it starts, so meanwhile
+/// `threading` is asked to hand them over.
+void ask_for_new_threads(bool wanted) {
+  static PyMethodDef definition{"take_thread", take_thread, METH_VARARGS};
+  static PyObject* const kTaker = PyCFunction_New(&definition, nullptr);
+  PyObject* const threading = PyDict_GetItemString(PyImport_GetModuleDict(), "threading");
+  if (kTaker == nullptr || threading == nullptr) return PyErr_Clear();
+  if (attribute(threading, "_profile_hook").get() != (wanted ? Py_None : kTaker)) return;
+  if (PyObject_SetAttrString(threading, "_profile_hook", wanted ? kTaker : Py_None) != 0)
+    PyErr_Clear();
+  asking_for_threads = wanted;
 }
 
 /// A thread has one profile hook. When the job takes it, step aside; when it is free, return.
 int on_audit(const char* event, PyObject* /*arguments*/, void* /*unused*/) {
-  if (!installed || changing_hook) return 0;
-  // A thread without our hook, such as a folded one, cannot announce the threads that it starts.
-  if (std::strcmp(event, "_thread.start_new_thread") == 0)
-    Py_AddPendingCall(hook_new_threads, nullptr);
-  if (std::strcmp(event, "sys.setprofile") != 0) return 0;
+  if (!installed || changing_hook || std::strcmp(event, "sys.setprofile") != 0) return 0;
   if (PyThreadState_Get()->c_profilefunc == on_event) {
-    tw_count_loss("python_hook_displaced", 1);
+    if (!asking_for_threads) tw_count_loss("python_hook_displaced", 1);
     tw_forget_stack();
   }
-  Py_AddPendingCall(hook_free_threads, nullptr);
+  if (!asking_for_threads) Py_AddPendingCall(hook_free_threads, nullptr);
   return 0;
 }
 
@@ -96,6 +106,7 @@ bool install_hooks(bool c_calls) {
 }
 
 void set_thread_folded(bool folded) {
+  ask_for_new_threads(detail::folded_threads != 0);
   PyThreadState* const thread = PyThreadState_Get();
   if (installed && thread->c_profilefunc == (folded ? on_event : nullptr)) {
     set_hook(thread, folded ? nullptr : on_event);

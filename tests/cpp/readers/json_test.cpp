@@ -97,6 +97,7 @@ TEST(Json, ArgumentsWithoutTheirQuotesAreMended) {
 TEST(Json, QuotesInKinetosMetadataAreMended) {
   const std::string events = R"("traceEvents": [)" + event("m", 2) + "]}";
   for (const std::string note : {R"(a /"b/" c)", R"(5" disk)", R"({/"k/": /"v/", /"l/": /"/"})"}) {
+    // NOLINTNEXTLINE(performance-inefficient-string-concatenation): clearer in a test.
     EXPECT_EQ(outcome(R"({"note": ")" + note + "\",\n" + events),
               outcome("{" + events) + "loss mended_events 1\n");
   }
