@@ -4,6 +4,7 @@ All of this is private to torch. What an event lacks is read from the compiler's
 no function on the path of a compilation is wrapped, and its errors look as they always do.
 """
 
+import os
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -15,17 +16,14 @@ from tracewick.compiling import shapes
 from tracewick.compiling.ledger import LEDGER, Compilation
 from tracewick.compiling.patching import attempt, observe, unavailable, wrap
 
+STANDARD_LIBRARY = os.path.dirname(os.__file__)
 # Most of a compilation's calls are in these, and few of any other thread's.
 COMPILER_FOLDERS = [
-    *(
-        f"/torch/_{name}"
-        for name in ("dynamo/", "inductor/", "functorch/", "subclasses/", "guards")
-    ),
-    *(
-        f"/torch/_{name}"
-        for name in ("prims", "refs/", "decomp/", "meta_reg", "logging/", "export/")
-    ),
-    *("/torch/fx/", "/torch/utils/_sympy/", "/torch/utils/_ordered_set", "/sympy/", "/networkx/"),
+    *(f"/torch/_{name}" for name in ("dynamo/", "inductor/", "functorch/", "subclasses/", "ops")),
+    *(f"/torch/_{name}" for name in ("guards", "prims", "refs/", "decomp/", "meta_", "logging/")),
+    *(f"/torch/utils/_{name}" for name in ("sympy/", "ordered_set", "pytree", "config_module")),
+    *("/torch/_export/", "/torch/fx/", "/sympy/", "/networkx/", "/jinja2/"),
+    *(os.path.join(STANDARD_LIBRARY, name) for name in ("inspect.py", "tokenize.py", "dis.py")),
 ]
 # Dynamo raises these to leave a function uncompiled, which is a graph break unless it is forbidden.
 SKIPS = ("Unsupported", "RecompileLimitExceeded", "CacheLimitExceeded")
