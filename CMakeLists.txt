@@ -58,7 +58,7 @@ target_link_libraries(_core PRIVATE readers analysis writers)
 target_link_options(_core PRIVATE -Wl,--exclude-libs,ALL)
 
 file(GLOB event_sources CONFIGURE_DEPENDS src/sources/*/*.cpp)
-list(FILTER event_sources EXCLUDE REGEX "/adapter.cpp$")
+list(FILTER event_sources EXCLUDE REGEX "/sources/torch/adapters/")
 nanobind_add_module(_recorder NB_DOMAIN tracewick NB_SUPPRESS_WARNINGS NOMINSIZE
                     src/bindings/recorder_module.cpp ${event_sources})
 target_link_libraries(_recorder PRIVATE recorder)
@@ -73,8 +73,10 @@ set_target_properties(recorder _recorder PROPERTIES INTERPROCEDURAL_OPTIMIZATION
 install(TARGETS _core _recorder LIBRARY DESTINATION tracewick)
 install(FILES python/tracewick.pth DESTINATION .)
 install(DIRECTORY include DESTINATION tracewick)
-install(FILES src/sources/torch/adapter.cpp DESTINATION tracewick/adapter)
+install(DIRECTORY src/sources/torch/adapters DESTINATION tracewick/adapter/sources/torch)
 install(FILES src/recorder/api.h DESTINATION tracewick/adapter/recorder)
+
+include(cmake/guard.cmake OPTIONAL)
 
 if(TRACEWICK_DEVELOPMENT)
   add_subdirectory(tests/cpp)

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-ADAPTER = ROOT / "src/sources/torch/adapter.cpp"
+ADAPTERS = set(ROOT.glob("src/sources/torch/adapters/*.cpp"))
 # The build passes flags that only GCC knows, and GCC 12's std::stable_sort calls deprecated code.
 TOLERANT = [
     "--extra-arg=-Wno-deprecated-declarations",
@@ -19,7 +19,7 @@ TOLERANT = [
 
 
 def adapter_flags() -> list[str]:
-    """The adapter is built at run time, so the build folder knows nothing of it."""
+    """The adapters are built at run time, so the build folder knows nothing of them."""
     torch = importlib.util.find_spec("torch")
     assert torch and torch.origin, "linting the adapter needs torch's headers"
     headers = Path(torch.origin).parent / "include"
@@ -27,7 +27,7 @@ def adapter_flags() -> list[str]:
 
 
 def complaints(build: Path, file: Path) -> str:
-    flags = adapter_flags() if file == ADAPTER else ["-p", str(build)]
+    flags = adapter_flags() if file in ADAPTERS else ["-p", str(build)]
     command = ["clang-tidy", "--quiet", *TOLERANT, str(file), *flags]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     return result.stdout + result.stderr if result.returncode else ""
@@ -35,7 +35,7 @@ def complaints(build: Path, file: Path) -> str:
 
 def main(build: Path, chosen: list[Path]) -> str | None:
     commands = json.loads((build / "compile_commands.json").read_text())
-    built = {Path(command["file"]) for command in commands} | {ADAPTER}
+    built = {Path(command["file"]) for command in commands} | ADAPTERS
     ours = [
         file for top in ("src", "tests") for file in (ROOT / top).rglob("*.cpp") if file in built
     ]

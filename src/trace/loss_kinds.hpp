@@ -17,6 +17,8 @@ inline constexpr auto kLossKinds = std::to_array<LossKind>({
      "older events were overwritten, so totals cover only the rest; raise --max-size"},
     {"milestones_overwritten", "older step marks and clock samples were overwritten"},
     {"compilations_overwritten", "records of older compilations were overwritten"},
+    {"collectives_overwritten", "records of older collectives were overwritten"},
+    {"collectives_missing", "processes recorded no collectives; the job's stderr says why"},
     {"compile_hooks_missing",
      "hooks into torch.compile or vLLM do not fit this release; the job's stderr says which"},
     {"no_space", "events were dropped because the trace file could not grow; free some disk"},

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "trace/collectives.hpp"
 #include "trace/compiling.hpp"
 #include "trace/details.hpp"
 #include "trace/losses.hpp"
@@ -62,10 +63,13 @@ struct Process {
   std::optional<std::int64_t> rank;
   std::string name;
   std::string host;
+  /// Equal for processes whose times are on one clock: the boot id. Empty if unknown.
+  std::string clock;
   ProcessState state = ProcessState::kUnknown;
   Interval time;  ///< Covers every slice.
   Steps steps;
   Preparation preparation;
+  Communication communication;
   std::optional<EventCosts> costs;
   std::vector<Track> tracks;
 };

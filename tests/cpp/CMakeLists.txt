@@ -10,4 +10,5 @@ add_executable(cpp_tests EXCLUDE_FROM_ALL ${sources})
 target_include_directories(cpp_tests PRIVATE .)
 # The code under test is optimised in its own libraries; this halves the time to build the tests.
 target_compile_options(cpp_tests PRIVATE -O0)
-target_link_libraries(cpp_tests PRIVATE recorder readers analysis writers GTest::gtest_main)
+target_link_libraries(cpp_tests PRIVATE recorder readers analysis writers GTest::gtest_main
+                                        $<TARGET_NAME_IF_EXISTS:guard>)

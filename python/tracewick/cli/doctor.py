@@ -17,11 +17,11 @@ Finding = tuple[bool, str]
 
 TORCH_PROBE = """
 import torch
-from tracewick.hooks import torch_adapter
+from tracewick.hooks import adapters
 try:
-    torch_adapter.load(retry=True)
+    adapters.load("operators", retry=True)
     print(f"torch {torch.__version__}, through the compiled adapter")
-except torch_adapter.Unavailable as reason:
+except adapters.Unavailable as reason:
     print(f"torch {torch.__version__}, through torch.profiler, which costs more: {reason}")
 """
 NO_GPU_CAPTURE = (

@@ -28,6 +28,7 @@ Record a program and every Python process that it starts. Exits as the program d
   --max-depth N         leave out Python calls nested deeper than this
   --include PATTERN     record only the Python functions that match; may be repeated
   --exclude PATTERN     leave out the functions and operators that match; may be repeated
+  --gpu HOW             record GPU activity: auto (default), native, torch or off
   --max-size SIZE       keep the latest SIZE of events for each process (default: 256M)
 
 A PATTERN is a glob for a name ('Model.*', 'aten::as_*'), a module (torch.nn) or a part of a
@@ -39,7 +40,7 @@ examples:
   tracewick run -o job.wick -- torchrun --nproc-per-node 8 train.py"""
 
 SWITCHES = ("--c-calls", "--shapes", "--show-compiler", "--log-compile")
-SINGLE = ("--output", "--min-duration", "--max-depth", "--max-size")
+SINGLE = ("--output", "--min-duration", "--max-depth", "--max-size", "--gpu")
 REPEATED = ("--include", "--exclude")
 
 

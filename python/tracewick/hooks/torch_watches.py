@@ -73,12 +73,14 @@ def _attach(settings: Settings) -> None:
     global _detach
     if _detach is not None:
         return
-    from tracewick.hooks import torch_adapter
+    from tracewick.hooks import adapters
 
     try:
-        _detach = torch_adapter.attach(settings.shapes)
+        library = adapters.load("operators")
+        library.tracewick_attach(settings.shapes)
+        _detach = library.tracewick_detach
         return
-    except torch_adapter.Unavailable as reason:
+    except adapters.Unavailable as reason:
         notice(f"operators come from torch.profiler, at a higher cost and without shapes: {reason}")
     try:
         from tracewick.hooks.torch_fallback import Fallback

@@ -1,5 +1,5 @@
 // Turns torch's RecordFunction callbacks into records. Not part of our build: it is installed as
-// source, and hooks/torch_adapter.py compiles it against the user's torch. Keep it C++17.
+// source, and hooks/adapters.py compiles it against the user's torch. Keep it C++17.
 
 #include <ATen/record_function.h>
 #include <c10/core/ScalarType.h>

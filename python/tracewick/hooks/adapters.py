@@ -1,4 +1,4 @@
-"""Builds the RecordFunction adapter against the installed torch, once, and loads it."""
+"""Builds an adapter from its source against the installed torch, once, and loads it."""
 
 import ctypes
 import fcntl
@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -27,24 +27,19 @@ class Unavailable(Exception):
     """Says why, and what would help."""
 
 
-def attach(shapes: bool) -> Callable[[], None]:
-    """Returns the function that detaches again."""
-    library = load()
-    library.tracewick_attach(ctypes.c_bool(shapes))
-    detach: Callable[[], None] = library.tracewick_detach
-    return detach
+def load(name: str, retry: bool = False, links: Sequence[str] = ()) -> ctypes.PyDLL:
+    """`links` are further libraries of ours that it calls.
 
-
-def load(retry: bool = False) -> ctypes.PyDLL:
-    """A failed build is remembered, so that it delays one job only, unless `retry` is set."""
+    A failed build is remembered, so that it delays one job only, unless `retry` is set.
+    """
     try:
-        path = _cache_folder() / f"torch-{torch.__version__}-{_build_key()}.so"
+        path = _cache_folder() / f"{name}-torch-{torch.__version__}-{_build_key(name)}.so"
         if not path.exists():
             compiler = _compiler()
             with _recorder.Span(BUILD_SPAN), path.with_suffix(".lock").open("w") as lock:
                 _lock(lock.fileno())
                 if not path.exists():
-                    _build(compiler, path, retry)
+                    _build(compiler, name, links, path, retry)
         return ctypes.PyDLL(str(path))
     except OSError as error:
         raise Unavailable(f"{error}. Set TRACEWICK_CACHE to an empty, writable folder.") from error
@@ -74,7 +69,11 @@ def _cache_folder() -> Path:
     raise PermissionError(f"{usual} is not writable")
 
 
-def _build_key() -> str:
+def _source(name: str) -> Path:
+    return SOURCES / f"sources/torch/adapters/{name}.cpp"
+
+
+def _build_key(name: str) -> str:
     core = (Path(torch.__file__).parent / "lib/libtorch_cpu.so").resolve()
     facts = (
         torch.version.git_version,
@@ -82,7 +81,7 @@ def _build_key() -> str:
         torch.compiled_with_cxx11_abi(),
         os.uname().machine,
         os.confstr("CS_GNU_LIBC_VERSION"),
-        [(SOURCES / name).read_bytes() for name in ("adapter.cpp", "recorder/api.h")],
+        [file.read_bytes() for file in (_source(name), *sorted(SOURCES.rglob("*.h*")))],
     )
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
@@ -96,7 +95,7 @@ def _compiler() -> list[str]:
     raise Unavailable(f"{missing}. Install g++ or clang++, or point CXX at one.")
 
 
-def _flags(output: Path) -> list[str]:
+def _flags(name: str, output: Path) -> list[str]:
     # pip keeps torch's headers and libraries in the package; conda keeps them in the prefix.
     roots = (Path(torch.__file__).parent, Path(sys.prefix))
     return [
@@ -105,20 +104,20 @@ def _flags(output: Path) -> list[str]:
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
         f"-I{SOURCES}",
         *(f"-isystem{root / 'include'}" for root in roots),
-        *(str(SOURCES / "adapter.cpp"), "-o", str(output)),
+        *(str(_source(name)), "-o", str(output)),
         *(f"-L{root / 'lib'}" for root in roots),
         *("-ltorch_cpu", "-lc10", _recorder.__file__),
     ]
 
 
-def _build(compiler: list[str], path: Path, retry: bool) -> None:
+def _build(compiler: list[str], name: str, links: Sequence[str], path: Path, retry: bool) -> None:
     program = os.stat(compiler[0])
     identity = hashlib.sha256(repr((compiler, program.st_mtime)).encode()).hexdigest()[:8]
     log = path.with_suffix(f".{identity}.log")
     failure = Unavailable(f"the adapter does not compile; see {log}. `tracewick doctor` retries.")
     if log.exists() and not retry:
         raise failure
-    notice(f"building the adapter for torch {torch.__version__}; this happens once")
+    notice(f"building the {name} adapter for torch {torch.__version__}; this happens once")
     environment = {key: value for key, value in os.environ.items() if key != VARIABLE}
     messages = b""
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
@@ -126,7 +125,7 @@ def _build(compiler: list[str], path: Path, retry: bool) -> None:
         for standard in ("-std=c++20", "-std=c++17"):
             try:
                 result = subprocess.run(
-                    [*compiler, standard, *_flags(output)],
+                    [*compiler, standard, *_flags(name, output), *links],
                     stdin=subprocess.DEVNULL,
                     capture_output=True,
                     env=environment,

@@ -1,0 +1,75 @@
+#pragma once
+
+// The calls in which a process talked to other ranks, as that process alone saw them.
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "trace/time.hpp"
+
+namespace tracewick::trace {
+
+enum class CollectiveKind : std::uint8_t {
+  kOther,
+  kAllReduce,
+  kAllGather,
+  kReduceScatter,
+  kAllToAll,
+  kBroadcast,
+  kReduce,
+  kGather,
+  kScatter,
+  kBarrier,
+  kSend,
+  kReceive,
+};
+
+constexpr std::string_view label_of(CollectiveKind kind) {
+  constexpr auto kLabels = std::to_array<std::string_view>(
+      {"other", "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "reduce",
+       "gather", "scatter", "barrier", "send", "recv"});
+  return kLabels[static_cast<std::size_t>(kind)];
+}
+
+constexpr bool is_point_to_point(CollectiveKind kind) {
+  return kind == CollectiveKind::kSend || kind == CollectiveKind::kReceive;
+}
+
+/// The members of one group agree on its name, generation and ranks.
+struct Group {
+  std::string name;  ///< torch's, such as `0` for the default group; empty if unknown.
+  /// Counts from 0 the groups that had this name before: torch reuses names after a destroy.
+  std::uint32_t generation = 0;
+  std::string backend;              ///< `gloo`, `nccl`, ...; empty if unknown.
+  std::vector<std::int64_t> ranks;  ///< Global ranks, in the group's order; empty if unknown.
+};
+
+struct Collective {
+  CollectiveKind kind = CollectiveKind::kOther;
+  std::uint32_t group = 0;  ///< A position in `Communication::groups`.
+  /// Counts up within the group. Sends and receives count apart, for each direction, peer and tag.
+  std::optional<std::int64_t> sequence;
+  std::optional<std::int64_t> input_bytes;  ///< Of all this rank's tensors together.
+  std::optional<std::int64_t> output_bytes;
+  std::optional<std::int64_t> peer;  ///< The global rank of the root, or of the other end.
+  std::int64_t tag = 0;
+  std::int64_t tid = 0;  ///< The thread that issued it.
+  Interval call;         ///< On that thread. It may cover no more than the enqueueing.
+  /// When the back end took it up and was done with it. For work on a device, readers leave both
+  /// empty: the kernels launched during `call` give them.
+  std::optional<Nanos> start;
+  std::optional<Nanos> end;
+  bool on_device = false;
+  bool failed = false;  ///< It ended with an error, such as a time-out or a lost peer.
+};
+
+struct Communication {
+  std::vector<Group> groups;
+  std::vector<Collective> collectives;  ///< By the start of their call. The oldest may be lost.
+};
+
+}  // namespace tracewick::trace
