@@ -7,7 +7,7 @@ import gc
 import os
 
 from tracewick import _recorder, compiling, folder
-from tracewick.hooks import process, torch_watches
+from tracewick.hooks import endings, process, torch_watches
 from tracewick.notice import notice
 from tracewick.settings import VARIABLE, Settings
 
@@ -32,6 +32,7 @@ def _start(settings: Settings) -> bool:
             settings.include,
             settings.exclude,
         )
+        endings.install()
         torch_watches.install(settings)
         compiling.install()
         compiling.LEDGER.folds = not settings.show_compiler
@@ -52,6 +53,7 @@ def _stop() -> None:
         return
     _current = None
     try:
+        endings.note_uncaught_exception()
         torch_watches.remove()
     except Exception as error:
         notice(f"the last operators may be missing: {error!r}")

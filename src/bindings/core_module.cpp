@@ -15,6 +15,7 @@
 #include "analysis/outline.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/report.hpp"
+#include "analysis/status/status.hpp"
 #include "readers/open.hpp"
 #include "readers/wick/wick.hpp"
 #include "trace/error.hpp"
@@ -90,6 +91,12 @@ void define(nb::module_& module) {
     return without_gil([&] {
       const trace::Trace first = readers::find_trace(before);
       return analysis::diff(first, readers::find_trace(after), progress);
+    });
+  });
+  module.def("status", [](const Paths& paths, trace::Progress& progress) {
+    return without_gil([&] {
+      return analysis::status::status(readers::find_trace(paths, readers::wick::Depth::kPresent),
+                                      progress);
     });
   });
   module.def("outline", [](const Paths& files) {

@@ -127,6 +127,22 @@ void define_preparation(nb::module_& module) {
   module.def("set_compiler_folders", cpython::set_compiler_folders);
 }
 
+void define_ranks(nb::module_& module) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): torch gives the address as a number.
+  const auto key = [](std::uintptr_t address) { return reinterpret_cast<const void*>(address); };
+  module.def("define_group", [key](std::uintptr_t address, std::string_view name,
+                                   std::uint32_t generation, std::string_view backends,
+                                   const std::vector<std::int32_t>& ranks, std::int64_t calls) {
+    const tw_group group{key(address), as_text(name), as_text(backends), generation, ranks.data(),
+                         ranks.size(), calls};
+    tw_define_group(&group);
+  });
+  module.def("forget_group", [key](std::uintptr_t address) { tw_forget_group(key(address)); });
+  module.def("note_ending", [](std::uint32_t pid, std::int32_t status, const nb::str& exception) {
+    tw_note_ending(pid, status, as_text(cpython::utf8(exception.ptr())));
+  });
+}
+
 void define_fallback(nb::module_& module) {
   static torch::ProfilerWindow window;
   module.def("open_window", [] { window.open(); });
@@ -153,6 +169,7 @@ NB_MODULE(_recorder, module) {
   bindings::check(cpython::define_annotations(module.ptr()));
   bindings::define_control(module);
   bindings::define_preparation(module);
+  bindings::define_ranks(module);
   bindings::define_fallback(module);
   bindings::define_environment(module);
 }

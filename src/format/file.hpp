@@ -75,6 +75,13 @@ struct ProcessFacts {
   FixedText<256> name{};
 };
 
+/// Where the streams and threads are writing now, so that a reader can find the present quickly.
+struct OpenChunks {
+  enum class State : std::uint8_t { kIncomplete = 0, kComplete = 1 };
+  State state;
+  std::array<std::uint32_t, 127> numbers;  ///< A chunk's index plus one, or 0.
+};
+
 struct FileHeader {
   std::array<char, 8> magic;
   std::uint32_t version;
@@ -86,8 +93,9 @@ struct FileHeader {
   ProcessIdentity process;
   ProcessFacts facts;
   std::array<LossCounter, 64> losses;
+  OpenChunks open_chunks;
 };
-static_assert(sizeof(FileHeader) == 3048 && offsetof(FileHeader, losses) == 488);
+static_assert(sizeof(FileHeader) == 3560 && offsetof(FileHeader, losses) == 488);
 
 enum class Stream : std::uint8_t {
   kUnused = 0,
@@ -95,6 +103,7 @@ enum class Stream : std::uint8_t {
   kMilestones = 2,   ///< A separate ring of steps and clock samples.
   kDefinitions = 3,  ///< Names. Never overwritten.
   kPreparation = 4,  ///< A ring of compilations, imports and named phases.
+  kCollectives = 5,  ///< A ring of calls to other ranks.
 };
 
 struct ChunkHeader {
@@ -102,7 +111,9 @@ struct ChunkHeader {
   std::uint64_t sequence;
   Stream stream;
   std::uint8_t sealed;  ///< 1 once nothing more will be added.
-  std::array<std::uint8_t, 6> reserved;
+  std::uint16_t reserved;
+  /// The index plus one of the chunk that its first writer had before, or 0.
+  std::uint32_t previous;
 };
 static_assert(sizeof(ChunkHeader) == 16);
 

@@ -198,6 +198,14 @@ struct Fact {
   std::uint32_t compilation;
 };
 
+/// This process or a child of it has failed. Followed by the exception, if there is one.
+struct Ending {
+  static constexpr unsigned kType = 22;
+  Ticks time;
+  std::uint32_t pid;
+  std::int32_t status;  ///< Negative for a signal.
+};
+
 #pragma pack(pop)
 
 static_assert(sizeof(ListedFrame) == 13 && sizeof(Segment) == 24 && sizeof(WideBegin) == 5 &&

@@ -70,9 +70,9 @@ class Finder {
     }
   }
 
-  [[nodiscard]] trace::Trace sources() const {
+  [[nodiscard]] trace::Trace sources(wick::Depth depth) const {
     // Our own files are taken together, because they share a clock and know each other's ranks.
-    trace::Trace sources = wick::sources_for(recordings_);
+    trace::Trace sources = wick::sources_for(recordings_, depth);
     std::ranges::transform(imports_, std::back_inserter(sources), json_source);
     return sources;
   }
@@ -122,10 +122,10 @@ class Finder {
 
 }  // namespace
 
-trace::Trace find_trace(std::span<const fs::path> paths) {
+trace::Trace find_trace(std::span<const fs::path> paths, wick::Depth depth) {
   Finder finder;
   for (const fs::path& path : paths) finder.add(path);
-  return finder.sources();
+  return finder.sources(depth);
 }
 
 }  // namespace tracewick::readers

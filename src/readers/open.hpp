@@ -3,12 +3,14 @@
 #include <filesystem>
 #include <span>
 
+#include "readers/wick/wick.hpp"
 #include "trace/part.hpp"
 
 namespace tracewick::readers {
 
 /// Recognises the trace files among `paths` and in the folders among them, by content.
 /// Other files in a folder are passed over. Throws `FileError` for a path that yields nothing.
-trace::Trace find_trace(std::span<const std::filesystem::path> paths);
+trace::Trace find_trace(std::span<const std::filesystem::path> paths,
+                        wick::Depth depth = wick::Depth::kWhole);
 
 }  // namespace tracewick::readers

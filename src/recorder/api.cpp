@@ -14,6 +14,7 @@ using recorder::ThreadLog;
 
 static_assert(TW_COMPILE == static_cast<int>(format::Category::kCompile));
 static_assert(TW_SPAN_PHASE == static_cast<int>(format::SpanKind::kPhase));
+static_assert(TW_COLLECTIVE_FAILED == static_cast<int>(format::CollectiveEvent::kFailed));
 static_assert(TW_STEP_MARKED == static_cast<int>(format::StepSource::kMarked));
 
 std::atomic<tw_stack_provider> stack_provider = nullptr;
@@ -182,6 +183,31 @@ void tw_note_fact(uint32_t compilation, tw_text key, tw_text value) noexcept {
 
 void tw_hide_operators(bool hidden) noexcept {
   with_log([=](ThreadLog& log) { log.hide_operators(hidden); });
+}
+
+void tw_define_group(const tw_group* group) noexcept {
+  with_log([=](ThreadLog& log) { log.recording().collectives().define(*group); });
+}
+
+void tw_forget_group(const void* key) noexcept {
+  with_log([=](ThreadLog& log) { log.recording().collectives().forget(key); });
+}
+
+uint64_t tw_issue_collective(const tw_collective* call) noexcept {
+  return with_log(
+      [=](ThreadLog& log) { return log.recording().collectives().issue(*call, log.tid()); });
+}
+
+void tw_note_collective(uint64_t id, tw_collective_event event) noexcept {
+  with_log([=](ThreadLog& log) {
+    log.recording().collectives().note(id, static_cast<format::CollectiveEvent>(event));
+  });
+}
+
+void tw_note_ending(uint32_t pid, int32_t status, tw_text exception) noexcept {
+  with_log([=](ThreadLog& log) {
+    log.recording().add_ending({read_ticks(), pid, status}, view(exception));
+  });
 }
 
 void tw_name_thread(tw_text name) noexcept {

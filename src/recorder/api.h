@@ -103,6 +103,61 @@ void tw_note_fact(uint32_t compilation, tw_text key, tw_text value) TW_NOEXCEPT;
 /// While hidden, the thread's operators and ranges are not recorded.
 void tw_hide_operators(bool hidden) TW_NOEXCEPT;
 
+// Collectives outlive it too.
+
+typedef struct {
+  const void* key;  ///< Any address that stands for the group until it is forgotten.
+  tw_text name;
+  tw_text backends;  ///< Such as `cpu:gloo,cuda:nccl`.
+  uint32_t generation;
+  const int32_t* ranks;
+  size_t size;
+  int64_t first_sequence;
+} tw_group;
+
+typedef enum {
+  TW_OTHER_COLLECTIVE,
+  TW_ALL_REDUCE,
+  TW_ALL_GATHER,
+  TW_REDUCE_SCATTER,
+  TW_ALL_TO_ALL,
+  TW_BROADCAST,
+  TW_REDUCE,
+  TW_GATHER,
+  TW_SCATTER,
+  TW_BARRIER,
+  TW_SEND,
+  TW_RECEIVE,
+} tw_collective_kind;
+
+/// A negative size or peer is unknown.
+typedef struct {
+  const void* group;  ///< A key that was never defined stands for a group without a name.
+  int64_t input_bytes;
+  int64_t output_bytes;
+  int32_t peer;  ///< The position in the group of the root, or of the other end.
+  int32_t tag;
+  tw_collective_kind kind;
+  bool has_device_tensors;
+} tw_collective;
+
+/// Starts may nest, and the call has ended when each has had its end or failure.
+typedef enum {
+  TW_COLLECTIVE_RETURNED,
+  TW_COLLECTIVE_STARTED,
+  TW_COLLECTIVE_ENDED,
+  TW_COLLECTIVE_FAILED,
+} tw_collective_event;
+
+void tw_define_group(const tw_group* group) TW_NOEXCEPT;
+void tw_forget_group(const void* key) TW_NOEXCEPT;
+/// Returns the id with which to note its progress, or 0.
+uint64_t tw_issue_collective(const tw_collective* call) TW_NOEXCEPT;
+void tw_note_collective(uint64_t id, tw_collective_event event) TW_NOEXCEPT;
+
+/// This process or a child of it has failed. `status` is negative for a signal.
+void tw_note_ending(uint32_t pid, int32_t status, tw_text exception) TW_NOEXCEPT;
+
 void tw_name_thread(tw_text name) TW_NOEXCEPT;
 /// `kind` is declared in trace/loss_kinds.hpp.
 void tw_count_loss(const char* kind, uint64_t count) TW_NOEXCEPT;

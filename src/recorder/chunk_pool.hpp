@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <deque>
 #include <mutex>
+#include <unordered_map>
 #include <vector>
 
 #include "format/codec.hpp"
@@ -18,7 +19,8 @@ struct Lease {
   format::Chunk* chunk = nullptr;
   format::Unit* cursor = nullptr;
   format::Unit* end = nullptr;
-  std::uint64_t events = 0;  ///< What is lost when the chunk is overwritten.
+  std::uint64_t events = 0;          ///< What is lost when the chunk is overwritten.
+  std::uint32_t* listing = nullptr;  ///< Its entry in the header's `OpenChunks`.
 
   [[nodiscard]] std::size_t room() const { return end - cursor; }
 };
@@ -45,7 +47,9 @@ class ChunkPool {
   };
 
   Ring& ring(format::Stream stream) { return rings_[static_cast<std::size_t>(stream)]; }
+  void replace(Lease& lease, format::Stream stream, std::size_t units);
   void seal(Lease& lease);
+  std::uint32_t* list_as_open(const format::Chunk& chunk);
   format::Chunk* obtain(format::Stream stream);
   format::Chunk* grow(std::size_t chunks_expected);
   format::Chunk* overwrite_oldest(format::Stream stream);
@@ -53,8 +57,9 @@ class ChunkPool {
   TraceFile& file_;
   LossCounters& losses_;
   std::mutex mutex_;
-  std::array<Ring, 5> rings_;
+  std::array<Ring, 7> rings_;
   std::vector<Lease> partly_used_;
+  std::unordered_map<const format::Chunk*, std::uint32_t> numbers_;  ///< Indices plus one.
   std::uint64_t sequence_ = 0;
   bool can_grow_ = true;
   bool warned_ = false;

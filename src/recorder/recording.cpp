@@ -110,6 +110,15 @@ void Recording::add_step(format::Step step) {
   if (!append(milestones_, Stream::kMilestones, step)) losses_.of("no_space").add();
 }
 
+void Recording::add_ending(const format::Ending& ending, std::string_view exception) {
+  sample_clocks_if_due(ending.time);
+  const std::scoped_lock lock(mutex_);
+  if (!append(milestones_, Stream::kMilestones, ending,
+              exception.substr(0, format::kMaxTextBytes))) {
+    losses_.of("no_space").add();
+  }
+}
+
 template <typename Payload>
 void Recording::add_preparation(const Payload& payload, std::string_view text) {
   sample_clocks_if_due(read_ticks());

@@ -12,6 +12,7 @@
 
 #include "recorder/chunk_pool.hpp"
 #include "recorder/clock.hpp"
+#include "recorder/collective_log.hpp"
 #include "recorder/flusher.hpp"
 #include "recorder/loss_counters.hpp"
 #include "recorder/names.hpp"
@@ -37,6 +38,7 @@ class Recording {
   [[nodiscard]] std::uint32_t epoch() const { return epoch_; }
   [[nodiscard]] Ticks min_duration() const { return min_duration_; }
   ChunkPool& chunks() { return chunks_; }
+  CollectiveLog& collectives() { return collectives_; }
   LossCounters& losses() { return losses_; }
 
   /// Defines the name in this file on its first use. May be `kMuted`.
@@ -51,6 +53,7 @@ class Recording {
   }
 
   void add_step(format::Step step);
+  void add_ending(const format::Ending& ending, std::string_view exception);
   /// For `SpanBegin`, `SpanEnd` and `Fact`.
   template <typename Payload>
   void add_preparation(const Payload& payload, std::string_view text = {});
@@ -80,6 +83,7 @@ class Recording {
   TraceFile file_;
   LossCounters losses_;
   ChunkPool chunks_;
+  CollectiveLog collectives_{chunks_, losses_};
   Ticks min_duration_ = 0;
   std::atomic<Ticks> next_sample_ = 0;
 

@@ -38,6 +38,7 @@ bool copy_records(const Chunk& live, Chunk& copy) {
   copy.header.sequence = __atomic_load_n(&live.header.sequence, __ATOMIC_ACQUIRE);
   copy.header.sealed = __atomic_load_n(&live.header.sealed, __ATOMIC_ACQUIRE);
   copy.header.stream = live.header.stream;
+  copy.header.previous = live.header.previous;
   std::copy_n(live.units.begin(), format::used_units(live), copy.units.begin());
   __atomic_thread_fence(__ATOMIC_ACQUIRE);
   return copy.header.sequence == __atomic_load_n(&live.header.sequence, __ATOMIC_RELAXED);

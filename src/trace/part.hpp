@@ -57,6 +57,14 @@ struct EventCosts {
   }
 };
 
+/// A failure that a process noted: its own, or that of a child.
+struct Ending {
+  std::int64_t pid = 0;
+  Nanos time = 0;           ///< When it was noted.
+  std::int64_t status = 0;  ///< Negative for a signal.
+  std::string exception;    ///< The type and place of an uncaught one.
+};
+
 /// A host process, together with the device streams that it fed.
 struct Process {
   std::int64_t pid = 0;
@@ -72,6 +80,10 @@ struct Process {
   Communication communication;
   std::optional<EventCosts> costs;
   std::vector<Track> tracks;
+  std::int64_t parent_pid = 0;
+  std::vector<Ending> endings;
+  /// When the present state of a recording was read.
+  std::optional<Nanos> read_at;
 };
 
 /// One file of a trace, opened: the sparse tables whole, the slices on demand.

@@ -8,6 +8,7 @@ import sys
 COMMANDS = {
     "run": "record a program and all its child processes",
     "report": "say where the time went",
+    "status": "say what a live or dead job is doing, and which rank hangs",
     "export": "convert a trace for Perfetto, Chrome's viewer or flame graphs",
     "diff": "compare two runs",
     "doctor": "say which sources of events work here, and why not",

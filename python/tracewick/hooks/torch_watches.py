@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from tracewick import _recorder
-from tracewick.hooks import process
+from tracewick.hooks import collectives, process
 from tracewick.notice import notice
 
 TYPE_CHECKING = False
@@ -35,9 +35,6 @@ def install(settings: Settings) -> None:
     _recorder.set_role(OPTIMIZER, "zero_grad", "loop sign")
     _recorder.set_role(*MODULE_CALL, "loop sign")
     _recorder.set_callbacks("/torch/utils/data/_utils/worker.py", "_worker_loop", _name_worker)
-    _recorder.set_callbacks(
-        "/torch/distributed/distributed_c10d.py", "init_process_group", on_return=_note_rank
-    )
     # A function must be declared before its first call, and the fallback may need these.
     for watch in (RANGE_BEGIN, RANGE_END, PROFILER_START):
         _recorder.set_callbacks(*watch)
@@ -48,12 +45,13 @@ def install(settings: Settings) -> None:
 
     _recorder.set_callbacks("/torch/__init__.py", "<module>", on_return=on_import)
     if hasattr(sys.modules.get("torch"), "autograd"):
-        _note_rank(None)
         _attach(settings)
+    collectives.install()
 
 
 def remove() -> None:
     global _detach
+    collectives.remove()
     detach, _detach = _detach, None
     if detach is not None:
         detach()
@@ -61,12 +59,6 @@ def remove() -> None:
 
 def _name_worker(frame: FrameType) -> None:
     process.rename(f"DataLoader worker {frame.f_locals.get('worker_id', '')}".rstrip())
-
-
-def _note_rank(_: FrameType | None) -> None:
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
-        _recorder.set_rank(distributed.get_rank())
 
 
 def _attach(settings: Settings) -> None:

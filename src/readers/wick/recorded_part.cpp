@@ -12,12 +12,6 @@
 namespace tracewick::readers::wick {
 namespace {
 
-trace::StepSource source_of(format::StepSource stored) {
-  if (stored == format::StepSource::kOptimizer) return trace::StepSource::kOptimizer;
-  return stored == format::StepSource::kProfilerStep ? trace::StepSource::kProfilerStep
-                                                     : trace::StepSource::kMarked;
-}
-
 class RecordedPart : public trace::Part {
  public:
   RecordedPart(const std::filesystem::path& path, const Placement& placement, Depth depth,
@@ -32,13 +26,9 @@ class RecordedPart : public trace::Part {
     const bool whole = depth == Depth::kWhole;
     if (whole) index_ = index_events(file, losses, progress);
     Milestones milestones = read_sparse_streams(file, whole ? &ids_ : nullptr, losses);
-    milestones.samples.insert(milestones.samples.end(), header->first_samples.begin(),
-                              header->first_samples.end());
-    clock_ = ClockMap(std::move(milestones.samples), placement.offset);
+    clock_ = milestones.take_clock(*header, placement.offset);
     min_duration_ = header->min_duration;
-    end_ = std::max(index_.last_event, clock_.last_sample());
-    for (const format::Step& step : milestones.steps) end_ = std::max(end_, Ticks{step.end});
-    end_ = std::max(end_, milestones.preparation.last_time());
+    end_ = std::max({index_.last_event, clock_.last_sample(), milestones.last_time()});
     for (auto& [payload, id] : index_.inputs)
       id = details.intern(decode_inputs(payload, ids_, names));
 
@@ -47,8 +37,7 @@ class RecordedPart : public trace::Part {
     for (const format::LossCounter& loss : file.header().value_or(*header).losses) {
       losses.add_stored(loss.kind.view(), loss.count);
     }
-    add_process(*header, placement, milestones.steps);
-    processes.front().preparation = milestones.preparation.resolve(clock_, end_);
+    processes.push_back(describe_process(*header, placement, milestones, clock_, end_));
     add_tracks();
   }
 
@@ -66,37 +55,6 @@ class RecordedPart : public trace::Part {
   }
 
  private:
-  void add_process(const format::FileHeader& header, const Placement& placement,
-                   const std::vector<format::Step>& steps) {
-    const trace::Interval life{clock_(header.first_samples[0].ticks), clock_(end_)};
-    std::vector<trace::StepMark> marks;
-    marks.reserve(steps.size());
-    for (const format::Step& step : steps) {
-      const trace::Nanos end = clock_(step.end);
-      marks.push_back({source_of(step.source),
-                       step.tid,
-                       step.series,
-                       step.number,
-                       {std::min(clock_(step.start), end), end}});
-    }
-    // A sign that came only after the first step says nothing about its start.
-    const bool sign_is_early =
-        header.loop_start != 0 &&
-        std::ranges::all_of(steps, [&](const auto& step) { return header.loop_start < step.end; });
-    processes.push_back({
-        .pid = header.process.pid,
-        .rank = placement.rank,
-        .name = trace::valid_utf8(header.facts.name.view()),
-        .host = trace::valid_utf8(header.process.host.view()),
-        .state = placement.replaced_by_exec ? trace::ProcessState::kExited : state_of(header),
-        .time = life,
-        .steps =
-            find_steps(std::move(marks), sign_is_early ? clock_(header.loop_start) : life.start),
-        .costs =
-            trace::EventCosts::plausible(header.facts.call_cost_ns, header.facts.operator_cost_ns),
-    });
-  }
-
   void add_tracks() {
     std::vector<trace::Track>& tracks = processes.front().tracks;
     for (const ThreadIndex& thread : index_.threads) {
@@ -128,6 +86,31 @@ class RecordedPart : public trace::Part {
 };
 
 }  // namespace
+
+trace::Process describe_process(const format::FileHeader& header, const Placement& placement,
+                                const Milestones& milestones, const ClockMap& clock, Ticks end) {
+  std::vector<trace::Ending> endings;
+  endings.reserve(milestones.endings.size());
+  for (const auto& [record, exception] : milestones.endings) {
+    endings.push_back({record.pid, clock(record.time), record.status, exception});
+  }
+  return {
+      .pid = header.process.pid,
+      .rank = placement.rank,
+      .name = trace::valid_utf8(header.facts.name.view()),
+      .host = trace::valid_utf8(header.process.host.view()),
+      .clock = trace::valid_utf8(header.process.boot_id.view()),
+      .state = placement.replaced_by_exec ? trace::ProcessState::kExited : state_of(header),
+      .time = {clock(header.first_samples[0].ticks), clock(end)},
+      .steps = milestones.find_steps(header, clock),
+      .preparation = milestones.preparation.resolve(clock, end),
+      .communication = milestones.collectives.resolve(clock, end),
+      .costs =
+          trace::EventCosts::plausible(header.facts.call_cost_ns, header.facts.operator_cost_ns),
+      .parent_pid = header.process.parent_pid,
+      .endings = std::move(endings),
+  };
+}
 
 std::unique_ptr<trace::Part> open_part(const std::filesystem::path& path,
                                        const Placement& placement, Depth depth,

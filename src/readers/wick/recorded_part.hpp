@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "readers/wick/sparse_streams.hpp"
 #include "readers/wick/wick.hpp"
 #include "trace/part.hpp"
 
@@ -16,6 +17,11 @@ struct Placement {
   std::optional<std::int64_t> rank;
   bool replaced_by_exec = false;
 };
+
+/// Without its tracks.
+trace::Process describe_process(const format::FileHeader& header, const Placement& placement,
+                                const Milestones& milestones, const ClockMap& clock,
+                                format::Ticks end);
 
 std::unique_ptr<trace::Part> open_part(const std::filesystem::path& path,
                                        const Placement& placement, Depth depth,

@@ -1,8 +1,12 @@
 #include "readers/wick/sparse_streams.hpp"
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
+
+#include "trace/text.hpp"
 
 namespace tracewick::readers::wick {
 namespace {
@@ -35,17 +39,18 @@ trace::Category category_of(format::Category stored) {
   }
 }
 
+trace::StepSource source_of(format::StepSource stored) {
+  if (stored == format::StepSource::kOptimizer) return trace::StepSource::kOptimizer;
+  return stored == format::StepSource::kProfilerStep ? trace::StepSource::kProfilerStep
+                                                     : trace::StepSource::kMarked;
+}
+
 struct SparseReader : format::IgnoreRecords {
   void typed(unsigned type, std::string_view payload, std::size_t /*offset*/) {
     if (type == format::Name::kType) {
       const auto name = take<format::Name>(payload);
       if (name && names != nullptr) names->define(*name, payload);
-    } else if (type == format::Clocks::kType) {
-      if (const auto clocks = take<format::Clocks>(payload))
-        found.samples.emplace_back() = clocks->sample;
-    } else if (type == format::Step::kType) {
-      if (const auto step = take<format::Step>(payload)) found.steps.push_back(*step);
-    } else if (!found.preparation.add(type, payload)) {
+    } else if (!found.add(type, payload)) {
       losses.add("unknown_records");
     }
   }
@@ -57,15 +62,64 @@ struct SparseReader : format::IgnoreRecords {
 
 }  // namespace
 
+bool Milestones::add(unsigned type, std::string_view payload) {
+  if (type == format::Clocks::kType) {
+    if (const auto clocks = take<format::Clocks>(payload)) samples.emplace_back() = clocks->sample;
+  } else if (type == format::Step::kType) {
+    if (const auto step = take<format::Step>(payload)) steps.push_back(*step);
+  } else if (type == format::Ending::kType) {
+    if (const auto ending = take<format::Ending>(payload)) {
+      endings.push_back({*ending, trace::valid_utf8(payload)});
+    }
+  } else {
+    return collectives.add(type, payload) || preparation.add(type, payload);
+  }
+  return true;
+}
+
+ClockMap Milestones::take_clock(const format::FileHeader& header, trace::Nanos offset) {
+  samples.insert(samples.end(), header.first_samples.begin(), header.first_samples.end());
+  return {std::move(samples), offset};
+}
+
+format::Ticks Milestones::last_time() const {
+  format::Ticks last = std::max(preparation.last_time(), collectives.last_time());
+  for (const format::Step& step : steps) last = std::max(last, format::Ticks{step.end});
+  return last;
+}
+
+trace::Steps Milestones::find_steps(const format::FileHeader& header, const ClockMap& clock) const {
+  std::vector<trace::StepMark> marks;
+  marks.reserve(steps.size());
+  for (const format::Step& step : steps) {
+    const trace::Nanos end = clock(step.end);
+    marks.push_back({source_of(step.source),
+                     step.tid,
+                     step.series,
+                     step.number,
+                     {std::min(clock(step.start), end), end}});
+  }
+  // A sign that came only after the first step says nothing about its start.
+  const bool sign_is_early =
+      header.loop_start != 0 &&
+      std::ranges::all_of(steps, [&](const auto& step) { return header.loop_start < step.end; });
+  return trace::find_steps(
+      std::move(marks), clock(sign_is_early ? header.loop_start : header.first_samples[0].ticks));
+}
+
+trace::Name decode_name(const format::Name& record, std::string_view tail) {
+  const std::size_t split = std::min<std::size_t>(record.text_bytes, tail.size());
+  return {category_of(record.category), std::string(tail.substr(0, split)),
+          std::string(tail.substr(split)), record.line};
+}
+
 NameMap::NameMap(trace::Names& names)
     : names_(names), unnamed_(names.intern({trace::Category::kFunction, "(unnamed)"})) {}
 
 void NameMap::define(const format::Name& record, std::string_view tail) {
   if (record.id >= kMostNames || record.text_bytes > tail.size()) return;
   if (record.id >= ids_.size()) ids_.resize(record.id + 1, unnamed_);
-  ids_[record.id] =
-      names_.intern({category_of(record.category), std::string(tail.substr(0, record.text_bytes)),
-                     std::string(tail.substr(record.text_bytes)), record.line});
+  ids_[record.id] = names_.intern(decode_name(record, tail));
 }
 
 Milestones read_sparse_streams(const ProcessFile& file, NameMap* names, trace::Losses& losses) {
@@ -75,8 +129,10 @@ Milestones read_sparse_streams(const ProcessFile& file, NameMap* names, trace::L
   std::map<std::uint64_t, std::size_t> wanted;
   for (std::size_t index = file.chunk_count(); index-- > 0;) {
     const format::ChunkHeader header = file.chunk_header(index);
-    const bool is_skipped = header.stream == format::Stream::kEvents ||
-                            (header.stream == format::Stream::kDefinitions && names == nullptr);
+    const bool is_detail = header.stream == format::Stream::kDefinitions ||
+                           header.stream == format::Stream::kCollectives;
+    const bool is_skipped =
+        header.stream == format::Stream::kEvents || (is_detail && names == nullptr);
     if (header.sequence != 0 && !is_skipped) wanted[header.sequence] = index;
   }
   for (const auto& [sequence, index] : wanted) {

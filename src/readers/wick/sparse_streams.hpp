@@ -1,17 +1,36 @@
 #pragma once
 
+#include <string>
+#include <string_view>
 #include <vector>
 
+#include "readers/wick/collectives.hpp"
 #include "readers/wick/preparation.hpp"
 #include "readers/wick/process_file.hpp"
 #include "trace/part.hpp"
 
 namespace tracewick::readers::wick {
 
+struct StoredEnding {
+  format::Ending record;
+  std::string exception;
+};
+
+/// All that lies outside the ring of events, except for names.
 struct Milestones {
+  /// False for a record of another type.
+  bool add(unsigned type, std::string_view payload);
+  /// Uses up the samples.
+  ClockMap take_clock(const format::FileHeader& header, trace::Nanos offset);
+  [[nodiscard]] format::Ticks last_time() const;
+  [[nodiscard]] trace::Steps find_steps(const format::FileHeader& header,
+                                        const ClockMap& clock) const;
+
   std::vector<format::ClockSample> samples;
   std::vector<format::Step> steps;
+  std::vector<StoredEnding> endings;
   PreparationRecords preparation;
+  CollectiveRecords collectives;
 };
 
 /// Translates a file's name ids. One that the file does not define is `(unnamed)`.
@@ -31,7 +50,9 @@ class NameMap {
   std::vector<trace::NameId> ids_;
 };
 
-/// Reads the milestones and, unless `names` is null, the definitions. For a live job, call it
+trace::Name decode_name(const format::Name& record, std::string_view tail);
+
+/// Without `names`, it leaves out the definitions and the collectives. For a live job, call it
 /// after reading the events, so that every name they use is there.
 Milestones read_sparse_streams(const ProcessFile& file, NameMap* names, trace::Losses& losses);
 

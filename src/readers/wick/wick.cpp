@@ -6,6 +6,7 @@
 #include <tuple>
 #include <vector>
 
+#include "readers/wick/present.hpp"
 #include "readers/wick/process_file.hpp"
 #include "readers/wick/recorded_part.hpp"
 #include "trace/error.hpp"
@@ -94,7 +95,8 @@ trace::Trace sources_for(std::span<const fs::path> files, Depth depth) {
   for (const Listed& file : listed) {
     const auto open = [path = file.path, placement = file.placement, depth](
                           unsigned /*threads*/, trace::Progress& progress) {
-      return open_part(path, placement, depth, progress);
+      return depth == Depth::kPresent ? open_present(path, placement)
+                                      : open_part(path, placement, depth, progress);
     };
     trace.push_back({file.path, file.bytes, open});
   }

@@ -11,6 +11,7 @@ namespace tracewick::readers::wick {
 enum class Depth : std::uint8_t {
   kWhole,
   kOutline,  ///< Processes, steps and losses, but no tracks: quick however much was recorded.
+  kPresent,  ///< Only the slices still open, and the latest steps and collectives: quick too.
 };
 
 /// Whether `file` is one process's file from a trace folder of ours.

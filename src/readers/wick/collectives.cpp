@@ -1,0 +1,158 @@
+#include "readers/wick/collectives.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "format/codec.hpp"
+#include "trace/text.hpp"
+
+namespace tracewick::readers::wick {
+namespace {
+
+using format::CollectiveEvent;
+using format::take;
+
+static_assert(static_cast<int>(trace::CollectiveKind::kReceive) ==
+              static_cast<int>(format::CollectiveKind::kReceive));
+
+/// Of all of one process's groups together. Bounds what a damaged count can make us allocate.
+constexpr std::size_t kMostMembers = 1U << 24U;
+
+/// Picks from a list such as `cpu:gloo,cuda:nccl`.
+std::string_view backend_for(std::string_view backends, bool device) {
+  std::string_view chosen;
+  while (!backends.empty()) {
+    const std::string_view entry = backends.substr(0, backends.find(','));
+    backends.remove_prefix(std::min(backends.size(), entry.size() + 1));
+    const std::string_view backend = entry.substr(entry.find(':') + 1);
+    if (entry.starts_with("cpu:") != device) return backend;
+    if (chosen.empty()) chosen = backend;
+  }
+  return chosen;
+}
+
+std::optional<std::int64_t> if_known(std::int64_t value) {
+  return value < 0 ? std::nullopt : std::optional(value);
+}
+
+trace::Collective describe(const format::Collective& record, const trace::Group& group) {
+  const bool is_known = record.kind <= format::CollectiveKind::kReceive;
+  trace::Collective call{
+      .kind = is_known ? static_cast<trace::CollectiveKind>(record.kind) : trace::CollectiveKind{},
+      .sequence = if_known(record.sequence),
+      .input_bytes = if_known(record.input_bytes),
+      .output_bytes = if_known(record.output_bytes),
+      .tag = record.tag,
+      .tid = record.tid};
+  const auto position = static_cast<std::size_t>(record.peer);
+  if (position < group.ranks.size()) call.peer = group.ranks[position];
+  return call;
+}
+
+}  // namespace
+
+bool CollectiveRecords::add(unsigned type, std::string_view payload) {
+  if (type == format::CollectiveProgress::kType) {
+    if (const auto progress = take<format::CollectiveProgress>(payload)) add_progress(*progress);
+  } else if (type == format::Collective::kType) {
+    const auto record = take<format::Collective>(payload);
+    // Each chunk repeats some earlier calls.
+    if (record && (calls_.empty() || calls_.back().record.id < record->id)) {
+      calls_.push_back({*record});
+      last_time_ = std::max(last_time_, format::Ticks{record->time});
+    }
+  } else if (type == format::Group::kType) {
+    if (const auto record = take<format::Group>(payload)) {
+      const std::size_t split = std::min(payload.find('\0'), payload.size());
+      groups_[std::uint32_t{record->id}] = {
+          trace::valid_utf8(payload.substr(0, split)), record->generation,
+          trace::valid_utf8(payload.substr(std::min(split + 1, payload.size())))};
+    }
+  } else if (type == format::Members::kType) {
+    if (const auto record = take<format::Members>(payload)) add_members(record->group, payload);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void CollectiveRecords::add_members(std::uint32_t group, std::string_view runs) {
+  std::vector<std::int64_t>& ranks = groups_[group].ranks;
+  while (const auto run = take<format::RankRun>(runs)) {
+    for (std::int64_t at = 0; at < run->count && members_ < kMostMembers; ++at, ++members_) {
+      ranks.push_back(run->first + (at * run->stride));
+    }
+  }
+}
+
+CollectiveRecords::Call* CollectiveRecords::find(std::uint64_t id) {
+  if (!calls_.empty() && calls_.back().record.id == id) return &calls_.back();
+  const auto found = std::ranges::lower_bound(
+      calls_, id, {}, [](const Call& call) -> std::uint64_t { return call.record.id; });
+  return found != calls_.end() && found->record.id == id ? &*found : nullptr;
+}
+
+void CollectiveRecords::add_progress(const format::CollectiveProgress& progress) {
+  Call* const call = find(progress.id);
+  if (call == nullptr) return;
+  last_time_ = std::max(last_time_, format::Ticks{progress.time});
+  if (progress.event == CollectiveEvent::kReturned) {
+    call->returned = progress.time;
+  } else if (progress.event == CollectiveEvent::kStarted) {
+    if (call->started == 0) call->started = progress.time;
+    call->ended = 0;
+  } else if (progress.event <= CollectiveEvent::kFailed) {
+    call->ended = progress.time;
+    call->failed = call->failed || progress.event == CollectiveEvent::kFailed;
+  }
+}
+
+trace::Communication CollectiveRecords::resolve(const ClockMap& clock,
+                                                format::Ticks process_end) const {
+  trace::Communication all;
+  std::map<std::uint32_t, std::uint32_t> positions;
+  for (const auto& [id, group] : groups_) {
+    positions[id] = all.groups.size();
+    all.groups.push_back(group);
+  }
+  std::vector<bool> used_device(all.groups.size());
+  ClockMap::Cursor nanos(clock);
+  all.collectives.reserve(calls_.size());
+  for (const Call& stored : calls_) {
+    const auto [position, is_new] =
+        positions.try_emplace(std::uint32_t{stored.record.group}, all.groups.size());
+    if (is_new) {
+      all.groups.emplace_back();
+      used_device.push_back(false);
+    }
+    const trace::Group& group = all.groups[position->second];
+    trace::Collective& call = all.collectives.emplace_back(describe(stored.record, group));
+    call.group = position->second;
+    call.failed = stored.failed;
+    const trace::Nanos issued = nanos(stored.record.time);
+    const auto later = [&](format::Ticks ticks) { return std::max(issued, nanos(ticks)); };
+    call.call = {issued, later(stored.returned != 0 ? stored.returned : process_end)};
+
+    const bool device = stored.record.has_device_tensors != 0;
+    if (device) used_device[call.group] = true;
+    const std::string_view backend = backend_for(group.backend, device);
+    if (stored.started != 0 || stored.ended != 0) {
+      call.start = later(stored.started);
+      if (stored.ended != 0) call.end = std::max(*call.start, later(stored.ended));
+    } else if (backend == "gloo" || backend == "mpi" || (backend.empty() && !device)) {
+      // Still queued.
+    } else if (device) {
+      call.on_device = true;
+    } else {
+      call.start = issued;
+      if (stored.returned != 0) call.end = call.call.end;
+    }
+  }
+  for (std::size_t at = 0; at < all.groups.size(); ++at) {
+    all.groups[at].backend = std::string(backend_for(all.groups[at].backend, used_device[at]));
+  }
+  return all;
+}
+
+}  // namespace tracewick::readers::wick

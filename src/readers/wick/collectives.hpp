@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "format/collectives.hpp"
+#include "readers/wick/clock_map.hpp"
+#include "trace/collectives.hpp"
+
+namespace tracewick::readers::wick {
+
+/// Gathers the records of groups and collectives, which come in the order of writing.
+class CollectiveRecords {
+ public:
+  /// False for a record of another type.
+  bool add(unsigned type, std::string_view payload);
+
+  [[nodiscard]] format::Ticks last_time() const { return last_time_; }
+  /// Calls that never returned stop at `process_end`.
+  [[nodiscard]] trace::Communication resolve(const ClockMap& clock,
+                                             format::Ticks process_end) const;
+
+ private:
+  struct Call {
+    format::Collective record{};
+    format::Ticks returned = 0;
+    format::Ticks started = 0;
+    format::Ticks ended = 0;
+    bool failed = false;
+  };
+
+  void add_members(std::uint32_t group, std::string_view runs);
+  void add_progress(const format::CollectiveProgress& progress);
+  Call* find(std::uint64_t id);
+
+  std::map<std::uint32_t, trace::Group> groups_;  ///< With all their back ends in `backend`.
+  std::vector<Call> calls_;                       ///< By id.
+  std::size_t members_ = 0;
+  format::Ticks last_time_ = 0;
+};
+
+}  // namespace tracewick::readers::wick

@@ -1,0 +1,192 @@
+#include "recorder/collective_log.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace tracewick::recorder {
+namespace {
+
+using format::CollectiveEvent;
+using format::CollectiveKind;
+using format::CollectiveProgress;
+using format::units_for;
+
+static_assert(TW_SEND == static_cast<int>(CollectiveKind::kSend) &&
+              TW_RECEIVE == static_cast<int>(CollectiveKind::kReceive));
+
+/// With their progress, this many fill under half a chunk.
+constexpr std::size_t kMostRepeated = 120;
+/// A job may use a new tag for each message.
+constexpr std::size_t kMostChannels = 1U << 16U;
+
+bool is_point_to_point(CollectiveKind kind) {
+  return kind == CollectiveKind::kSend || kind == CollectiveKind::kReceive;
+}
+
+auto channel_of(const format::Collective& record) {
+  using Key = std::tuple<std::uint32_t, CollectiveKind, std::int32_t, std::int32_t>;
+  const std::uint32_t group = record.group;
+  return is_point_to_point(record.kind)
+             ? Key(group, record.kind, std::int32_t{record.peer}, std::int32_t{record.tag})
+             : Key(group, CollectiveKind::kOther, 0, 0);
+}
+
+std::vector<format::RankRun> runs_of(std::span<const std::int32_t> ranks) {
+  std::vector<format::RankRun> runs;
+  std::int32_t before = 0;
+  for (const std::int32_t rank : ranks) {
+    if (!runs.empty() && (runs.back().count == 1 || runs.back().stride == rank - before)) {
+      runs.back().stride = rank - before;
+      runs.back().count += 1;
+    } else {
+      runs.push_back({rank, 1, 1});
+    }
+    before = rank;
+  }
+  return runs;
+}
+
+}  // namespace
+
+void CollectiveLog::define(const tw_group& group) {
+  const std::scoped_lock lock(mutex_);
+  add_group(group);
+}
+
+void CollectiveLog::forget(const void* key) {
+  const std::scoped_lock lock(mutex_);
+  const auto group = groups_.extract(key);
+  if (!group) return;
+  std::erase_if(channels_,
+                [&](const auto& channel) { return std::get<0>(channel.first) == group.mapped(); });
+}
+
+std::uint32_t CollectiveLog::add_group(const tw_group& group) {
+  constexpr std::size_t kMostText = format::kMaxTextBytes / 2;
+  const std::uint32_t id = groups_[group.key] = ++last_group_;
+  channels_[{id, CollectiveKind::kOther, 0, 0}].next_sequence = group.first_sequence;
+  std::string text(std::string_view(group.name.bytes, std::min(group.name.size, kMostText)));
+  text += '\0';
+  text += std::string_view(group.backends.bytes, std::min(group.backends.size, kMostText));
+  write_definition(format::Group{id, group.generation}, text);
+
+  const std::vector<format::RankRun> runs = runs_of({group.ranks, group.size});
+  for (std::size_t at = 0; at < runs.size(); at += format::kMostRunsInRecord) {
+    const std::size_t count = std::min(format::kMostRunsInRecord, runs.size() - at);
+    write_definition(format::Members{id},
+                     {reinterpret_cast<const char*>(&runs[at]), count * sizeof(format::RankRun)});
+  }
+  return id;
+}
+
+template <typename Payload>
+void CollectiveLog::write_definition(const Payload& payload, std::string_view tail) {
+  const std::size_t units = units_for<Payload>(tail.size());
+  if (definitions_.room() < units) chunks_.renew(definitions_, format::Stream::kDefinitions, units);
+  if (definitions_.room() < units) return losses_.of("names_dropped").add();
+  definitions_.cursor = format::write_typed(definitions_.cursor, payload, tail);
+}
+
+std::uint64_t CollectiveLog::issue(const tw_collective& call, std::uint32_t tid) {
+  // Unique in the process, so that a call from one recording ends nothing in the next.
+  static std::atomic<std::uint64_t> last_id = 0;
+  const std::scoped_lock lock(mutex_);
+  const bool has_room = make_room(units_for<format::Collective>());
+  const auto group = groups_.find(call.group);
+  format::Collective record{
+      .time = read_ticks(),
+      .id = ++last_id,
+      .input_bytes = call.input_bytes,
+      .output_bytes = call.output_bytes,
+      .group = group == groups_.end() ? add_group({.key = call.group}) : group->second,
+      .peer = call.peer,
+      .tag = call.tag,
+      .tid = tid,
+      .kind = static_cast<CollectiveKind>(call.kind),
+      .has_device_tensors = static_cast<std::uint8_t>(call.has_device_tensors)};
+  record.sequence = next_sequence(record);
+  if (!has_room) return 0;
+  calls_lease_.cursor = format::write_typed(calls_lease_.cursor, record);
+  ++calls_lease_.events;
+  calls_.emplace_hint(calls_.end(), std::uint64_t{record.id}, Call{record});
+  return record.id;
+}
+
+std::int64_t CollectiveLog::next_sequence(const format::Collective& record) {
+  const ChannelKey key = channel_of(record);
+  if (channels_.size() >= kMostChannels && !channels_.contains(key)) return format::kNotKnown;
+  Channel& channel = channels_[key];
+  channel.last_call = record.id;
+  return channel.next_sequence++;
+}
+
+void CollectiveLog::note(std::uint64_t id, CollectiveEvent event) {
+  const Ticks now = read_ticks();
+  const std::scoped_lock lock(mutex_);
+  if (!make_room(units_for<CollectiveProgress>())) return;
+  if (const auto found = calls_.find(id); found != calls_.end()) {
+    Call& call = found->second;
+    if (event == CollectiveEvent::kReturned) {
+      call.returned = now;
+    } else if (event == CollectiveEvent::kStarted) {
+      if (call.running++ != 0) return;
+      if (call.started == 0) call.started = now;
+      call.ended = 0;
+    } else {
+      call.failed = call.failed || event == CollectiveEvent::kFailed;
+      if (call.running != 0 && --call.running != 0) return;
+      call.ended = now;
+      if (call.failed) event = CollectiveEvent::kFailed;
+    }
+  }
+  calls_lease_.cursor =
+      format::write_typed(calls_lease_.cursor, CollectiveProgress{now, id, event});
+}
+
+bool CollectiveLog::make_room(std::size_t units) {
+  if (calls_lease_.room() >= units) return true;
+  drop_finished_calls();
+  chunks_.renew(calls_lease_, format::Stream::kCollectives, units);
+  if (calls_lease_.chunk == nullptr) {
+    losses_.of("no_space").add();
+    return false;
+  }
+  for (const auto& [id, call] : calls_) repeat(call);
+  return true;
+}
+
+void CollectiveLog::drop_finished_calls() {
+  const auto is_unfinished = [](const Call& call) {
+    return call.returned == 0 || call.running != 0 || call.failed;
+  };
+  std::erase_if(calls_, [&](const auto& entry) {
+    const auto channel = channels_.find(channel_of(entry.second.record));
+    const bool is_last = channel != channels_.end() && channel->second.last_call == entry.first;
+    return !is_last && !is_unfinished(entry.second);
+  });
+  // Of too many, the oldest go: first finished messages, then any finished call, then any call.
+  for (int round = 0; round < 3; ++round) {
+    for (auto at = calls_.begin(); at != calls_.end() && calls_.size() > kMostRepeated;) {
+      const Call& call = at->second;
+      const int worth = is_unfinished(call) ? 2 : (is_point_to_point(call.record.kind) ? 0 : 1);
+      at = worth <= round ? calls_.erase(at) : std::next(at);
+    }
+  }
+}
+
+void CollectiveLog::repeat(const Call& call) {
+  format::Unit*& cursor = calls_lease_.cursor;
+  cursor = format::write_typed(cursor, call.record);
+  const CollectiveEvent ending = call.failed ? CollectiveEvent::kFailed : CollectiveEvent::kEnded;
+  for (const auto& [time, event] :
+       {std::pair(call.returned, CollectiveEvent::kReturned),
+        std::pair(call.started, CollectiveEvent::kStarted), std::pair(call.ended, ending)}) {
+    if (time != 0)
+      cursor = format::write_typed(cursor, CollectiveProgress{time, call.record.id, event});
+  }
+}
+
+}  // namespace tracewick::recorder
