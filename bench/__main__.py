@@ -5,7 +5,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from bench import commands, compiling, importing, overhead
+from bench import commands, compiling, importing, overhead, ranks
 
 SUITES = {
     "calls": overhead.calls,
@@ -17,6 +17,8 @@ SUITES = {
     "report": commands.report,
     "hta": importing.beside_hta,
     "scale": importing.scale,
+    "collective": ranks.collective,
+    "status": ranks.status,
 }
 
 parser = argparse.ArgumentParser(prog="./dev bench")

@@ -20,6 +20,8 @@ import torch
 from tracewick.hooks import adapters
 try:
     adapters.load("operators", retry=True)
+    if torch.distributed.is_available():
+        adapters.load("collectives", retry=True)
     print(f"torch {torch.__version__}, through the compiled adapter")
 except adapters.Unavailable as reason:
     print(f"torch {torch.__version__}, through torch.profiler, which costs more: {reason}")

@@ -26,7 +26,7 @@ def _noise(summary: Row) -> str:
     return f"{summary['noise_ns'] / summary['before_ns']:.1%}"
 
 
-def _verdict(summary: Row) -> list[str]:
+def verdict(summary: Row) -> list[str]:
     share = summary["change_ns"] / summary["before_ns"]
     times = f"{duration(summary['before_ns'])} -> {duration(summary['after_ns'])}"
     steps = f"{summary['before_steps']:,} before and {summary['after_steps']:,} after"
@@ -41,7 +41,7 @@ def _verdict(summary: Row) -> list[str]:
     return [first, f"Noise is {_noise(summary)}, from the spread between steps ({steps})."]
 
 
-def _compiling(summary: Row, payoff: Row | None) -> list[str]:
+def compile_sentences(summary: Row, payoff: Row | None) -> list[str]:
     before, after = summary["before_compile_ns"], summary["after_compile_ns"]
     if not before and not after:
         return []
@@ -88,7 +88,7 @@ def _changes(title: str, rows: list[Row], most: int) -> list[str]:
     return section(title, columns(header, map(_cells, top)))
 
 
-def _notes(tables: Tables, rows: list[Row]) -> list[str]:
+def caveats(tables: Tables, rows: list[Row]) -> list[str]:
     (summary,) = tables["summary"]
     notes = [
         f"{row['kind'].capitalize()} are not compared: only the run {row['only_in']} has any."
@@ -101,7 +101,7 @@ def _notes(tables: Tables, rows: list[Row]) -> list[str]:
         )
     if summary["noise_ns"] is not None and rows and rows[0]["noise_ns"] is None:
         notes.append("The noise of names is unknown: the events of fewer than 3 steps are held.")
-    return section("Notes", notes)
+    return notes
 
 
 def render(tables: Tables, payoff: Row | None) -> str:
@@ -120,8 +120,8 @@ def render(tables: Tables, payoff: Row | None) -> str:
         for row in tables["losses"]
     )
     lines = [
-        *_verdict(summary),
-        *_compiling(summary, payoff),
+        *verdict(summary),
+        *compile_sentences(summary, payoff),
         "",
         *_changes(title, in_loop, 2 * TOP),
         *_changes("On other threads and in workers, waiting included", background, TOP),
@@ -130,7 +130,7 @@ def render(tables: Tables, payoff: Row | None) -> str:
             if in_loop or background
             else [f"No change among {counted(len(rows), 'name')} compared.", ""]
         ),
-        *_notes(tables, rows),
+        *section("Notes", caveats(tables, rows)),
         *section("Losses", losses),
     ]
     return "\n".join(lines).rstrip()

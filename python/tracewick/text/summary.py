@@ -33,5 +33,7 @@ def summary(outline: Tables, path: str, size: int) -> list[str]:
     if outline["losses"]:
         losses = ", ".join(f"{row['kind']} {row['count']:,}" for row in outline["losses"])
         lines.append(f"losses: {losses}")
+    if any(row["state"] == "died" for row in outline["processes"]):
+        lines.append(f"see how it ended: tracewick status {_for_shell(path)}")
     lines.append(f"see where the time went: tracewick report {_for_shell(path)}")
     return [printable(line) for line in lines]
