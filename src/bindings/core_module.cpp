@@ -16,6 +16,7 @@
 #include "analysis/overview.hpp"
 #include "analysis/report.hpp"
 #include "analysis/status/status.hpp"
+#include "bindings/data.hpp"
 #include "readers/open.hpp"
 #include "readers/wick/wick.hpp"
 #include "trace/error.hpp"
@@ -104,6 +105,7 @@ void define(nb::module_& module) {
       return analysis::outline(readers::wick::sources_for(files, readers::wick::Depth::kOutline));
     });
   });
+  define_data(module);
   define_export(module);
 }
 

@@ -11,6 +11,7 @@ COMMANDS = {
     "status": "say what a live or dead job is doing, and which rank hangs",
     "export": "convert a trace for Perfetto, Chrome's viewer or flame graphs",
     "diff": "compare two runs",
+    "query": "run SQL on a trace's tables",
     "doctor": "say which sources of events work here, and why not",
 }
 
