@@ -17,45 +17,15 @@
 #include "analysis/report.hpp"
 #include "analysis/status/status.hpp"
 #include "bindings/data.hpp"
+#include "bindings/tables.hpp"
+#include "bindings/viewer.hpp"
 #include "readers/open.hpp"
 #include "readers/wick/wick.hpp"
 #include "trace/error.hpp"
 #include "writers/export.hpp"
 
-namespace nb = nanobind;
-
 namespace tracewick::bindings {
 namespace {
-
-using Paths = std::vector<std::filesystem::path>;
-
-/// `{table: [{column: value}]}`
-nb::dict to_python(const analysis::Tables& tables) {
-  nb::dict document;
-  for (const analysis::Table& table : tables) {
-    std::vector<nb::object> keys;
-    keys.reserve(table.columns.size());
-    for (const std::string& column : table.columns) keys.push_back(nb::cast(column));
-    nb::list rows;
-    for (const std::vector<analysis::Cell>& cells : table.rows) {
-      const nb::dict row;
-      for (std::size_t at = 0; at < keys.size(); ++at) row[keys[at]] = nb::cast(cells[at]);
-      rows.append(row);
-    }
-    document[table.name.c_str()] = rows;
-  }
-  return document;
-}
-
-template <typename Analyse>
-nb::dict without_gil(const Analyse& analyse) {
-  analysis::Tables tables;
-  {
-    const nb::gil_scoped_release released;
-    tables = analyse();
-  }
-  return to_python(tables);
-}
 
 void define_export(nb::module_& module) {
   using Time = std::optional<trace::Nanos>;
@@ -107,6 +77,7 @@ void define(nb::module_& module) {
   });
   define_data(module);
   define_export(module);
+  define_viewer(module);
 }
 
 }  // namespace

@@ -40,6 +40,17 @@ def _payoff(summary: _core.Row) -> _core.Row | None:
     }
 
 
+def _write_page(options: argparse.Namespace, tables: _core.Tables, gate: str) -> None:
+    from tracewick.web import diff, page
+
+    payoff = _payoff(tables["summary"][0])
+    titles = page.title_of([options.before]), page.title_of([options.after])
+    if titles[0] == titles[1]:
+        titles = options.before, options.after
+    document = diff.document(tables, payoff, gate and f"The {gate}.", titles)
+    reading.write_page(options.html, page.page(document["title"], document, render(tables, payoff)))
+
+
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="tracewick diff", description="Say what changed between two runs, beyond noise."
@@ -47,6 +58,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("before", metavar="BEFORE", help=reading.TRACE_HELP)
     parser.add_argument("after", metavar="AFTER", help="another, in any format")
     parser.add_argument("--json", action="store_true", help="print every table, whole, as JSON")
+    parser.add_argument("--html", metavar="FILE", help=reading.HTML_HELP)
     parser.add_argument(
         "--fail-above",
         type=_share,
@@ -55,6 +67,8 @@ def main(arguments: list[str]) -> int:
     )
     options = parser.parse_args(arguments)
 
+    if options.html is not None:
+        reading.check_output(options.html, [options.before, options.after])
     tables = reading.read(
         "Comparing", lambda progress: _core.diff([options.before], [options.after], progress)
     )
@@ -65,6 +79,8 @@ def main(arguments: list[str]) -> int:
             sys.exit(f"tracewick: {path!r} covers no time. Compare traces that hold events.")
     limit: float | None = options.fail_above
     failed = limit is not None and _fails(summary, limit)
+    if options.html is not None:
+        _write_page(options, tables, "" if limit is None else gate_sentence(summary, limit, failed))
     if options.json:
         gate = None if limit is None else {"limit": limit, "failed": failed}
         reading.print_json({**tables, "summary": summary, "payoff": _payoff(summary), "gate": gate})

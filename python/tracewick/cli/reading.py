@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import sys
 
 from tracewick import _core
-from tracewick.text.layout import printable
+from tracewick.text.layout import byte_size, printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     Result = TypeVar("Result")
 
 TRACE_HELP = "a trace folder, a trace file in any supported format, or a folder of such files"
+HTML_HELP = "also write one self-contained page"
 QUIET_SECONDS = 0.3
 BAR_WIDTH = 30
 
@@ -66,6 +68,35 @@ def warn_of_losses(losses: list[_core.Row]) -> None:
     for loss in losses:
         line = f"tracewick: {loss['kind']}: {loss['count']:,} {loss['meaning']}"
         print(printable(line), file=sys.stderr)
+
+
+def check_output(output: str, traces: list[str]) -> None:
+    """Before a large trace is read. Exits with 1 if `output` cannot or must not be written."""
+    real = os.path.realpath(output)
+    if os.path.isdir(real):
+        cause = "is a folder"
+    elif not os.path.isdir(os.path.dirname(real)):
+        cause = "is in a folder that does not exist"
+    elif (
+        os.path.isfile(real)
+        and not real.lower().endswith((".html", ".htm"))
+        and any(
+            os.path.commonpath((real, trace)) == trace for trace in map(os.path.realpath, traces)
+        )
+    ):
+        cause = "is part of the trace"
+    else:
+        return
+    sys.exit(printable(f"tracewick: {output}: {cause}. Give --html another name."))
+
+
+def write_page(output: str, page: bytes) -> None:
+    try:
+        with open(output, "wb") as file:
+            file.write(page)
+    except OSError as error:
+        sys.exit(printable(f"tracewick: {output}: {error.strerror}. Give --html another name."))
+    print(printable(f"tracewick: wrote {output} ({byte_size(len(page))})"), file=sys.stderr)
 
 
 def print_json(document: object) -> None:

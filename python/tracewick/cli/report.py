@@ -1,5 +1,7 @@
 """`tracewick report`"""
 
+from __future__ import annotations
+
 import argparse
 
 from tracewick import _core, findings
@@ -8,17 +10,38 @@ from tracewick.findings import compile_ranks
 from tracewick.text.report import render
 
 
+def with_findings(tables: _core.Tables) -> _core.Tables:
+    tables["compile_differences"] = compile_ranks.differences(tables)
+    return {"findings": findings.find(tables), **tables}
+
+
+def _read_into_page(traces: list[str], output: str) -> _core.Tables:
+    from tracewick.web import page, report
+
+    reading.check_output(output, traces)
+    viewer = reading.read("Opening", lambda _: _core.Viewer(traces))
+    tables = with_findings(reading.read("Reading", viewer.read))
+    title = page.title_of(traces)
+    document = report.standalone(viewer, tables, title)
+    reading.write_page(output, page.page(title, document, render(tables)))
+    return tables
+
+
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="tracewick report", description="Say where the time went."
     )
     parser.add_argument("traces", nargs="+", metavar="TRACE", help=reading.TRACE_HELP)
     parser.add_argument("--json", action="store_true", help="print every table, whole, as JSON")
+    parser.add_argument("--html", metavar="FILE", help=reading.HTML_HELP)
     options = parser.parse_args(arguments)
 
-    tables = reading.read("Reading", lambda progress: _core.report(options.traces, progress))
-    tables["compile_differences"] = compile_ranks.differences(tables)
-    tables = {"findings": findings.find(tables), **tables}
+    if options.html is None:
+        tables = with_findings(
+            reading.read("Reading", lambda progress: _core.report(options.traces, progress))
+        )
+    else:
+        tables = _read_into_page(options.traces, options.html)
     if options.json:
         most = max((row["total_ns"] for row in tables["compile_totals"]), default=0)
         reading.print_json({**tables, "compile_total_ns": most})

@@ -1,0 +1,1 @@
+"""The pages of `report --html`, `diff --html` and `view`. Python summarises; `static/` draws."""

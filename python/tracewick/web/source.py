@@ -1,0 +1,56 @@
+"""The lines at which a function is defined.
+
+A trace can name any path, so only a few lines of a Python file are given out, and only if they
+begin that function or module.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+from pathlib import Path
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tracewick._core import Row
+
+
+SHOWN_LINES = 12
+MOST_BYTES = 8 << 20
+MOST_COLUMNS = 300
+KEYWORDS = {
+    "<module>": "",
+    "<lambda>": "lambda",
+    **dict.fromkeys(("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"), "for "),
+}
+
+
+def _lines(path: Path) -> list[str]:
+    try:
+        path = path.resolve()
+        if path.suffix != ".py" or not path.is_file() or path.stat().st_size > MOST_BYTES:
+            return []
+        return path.read_text(encoding="utf-8", errors="replace").split("\n")
+    except (OSError, ValueError, RuntimeError):
+        return []
+
+
+def _defines(lines: list[str], function: str) -> bool:
+    """A function's line is that of its first decorator. Other code is known by its keyword."""
+    name = function.rpartition(".")[2]
+    if name in KEYWORDS:
+        return any(KEYWORDS[name] in line for line in lines[:3])
+    definition = re.compile(rf"\s*(async\s+def|def|class)\s+{re.escape(name)}\b")
+    starts = lines[:1] and (definition.match(lines[0]) or lines[0].lstrip().startswith("@"))
+    return bool(starts) and any(map(definition.match, lines))
+
+
+def source_of(name: Row) -> list[str]:
+    """Nothing if the file is not here, or has changed so that the function is elsewhere."""
+    file, line = Path(name["file"]), name["line"]
+    # torch.profiler cuts the entries of sys.path off its paths.
+    for folder in [""] if file.is_absolute() else ["", *sys.path]:
+        lines = _lines(folder / file)[max(line - 1, 0) :][:SHOWN_LINES]
+        if _defines(lines, name["text"]):
+            return [text[:MOST_COLUMNS] for text in lines]
+    return []

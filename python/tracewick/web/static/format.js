@@ -1,0 +1,73 @@
+// Numbers and names, as the text report spells them.
+
+/** @type {[string, number][]} */
+const UNITS = [
+  ["s", 1e9],
+  ["ms", 1e6],
+  ["µs", 1e3],
+];
+const GROUPED = new Intl.NumberFormat("en-US", { maximumFractionDigits: 2 });
+
+/** @param {number} value */
+export function number(value) {
+  return Math.abs(value) < 1 ? String(Number(value.toPrecision(3))) : GROUPED.format(value);
+}
+
+/** Three significant digits. @param {number} nanoseconds */
+export function duration(nanoseconds) {
+  const size = Math.abs(nanoseconds);
+  for (const [unit, scale] of UNITS) {
+    if (size < scale * 0.9995) continue;
+    const digits = size >= 99.95 * scale ? 0 : size >= 9.995 * scale ? 1 : 2;
+    const value = nanoseconds / scale;
+    return `${digits ? value.toFixed(digits) : number(Math.round(value))} ${unit}`;
+  }
+  return nanoseconds ? `${Math.round(nanoseconds)} ns` : "0";
+}
+
+/** A time with the digits that tell it from one `precision` later. @param {number} time */
+export function moment(time, precision = 1000) {
+  const [unit, scale] = UNITS.find(([, size]) => Math.abs(time) >= size) ?? ["ns", 1];
+  const digits = Math.max(0, Math.ceil(Math.log10(scale / Math.max(1, precision)) - 1e-9));
+  const spaced = (time / scale).toFixed(digits).replace(/(?<=\.(?:\d{3})+)(?=\d)/g, "\u2009");
+  return time ? `${spaced} ${unit}` : "0";
+}
+
+/** @param {number} count */
+export function bytes(count) {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, Math.abs(count))) / 10));
+  return `${(count / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+/** @param {number} part @param {number} whole */
+export function percent(part, whole) {
+  return whole ? `${((100 * part) / whole).toFixed(1)}%` : "–";
+}
+
+/** @param {number} count @param {string} noun */
+export function counted(count, noun, plural = `${noun}s`) {
+  return `${number(count)} ${count === 1 ? noun : plural}`;
+}
+
+/** `modules/linear.py:124` @param {string} file @param {number} line */
+export function shortPath(file, line) {
+  return file && `${file.split("/").slice(-2).join("/")}${line ? `:${line}` : ""}`;
+}
+
+/** `Self in steps` for `self_in_steps_ns`. @param {string} key */
+export function heading(key) {
+  const words = key.replace(/_ns$/, "").replaceAll("_", " ");
+  const text = words.replace(/\b(gpu|gc|pid|tid|id|cuda|aot)\b/g, (word) => word.toUpperCase());
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+/** The least of 1, 2, 5, 10, 20, ... that is at least `size`. @param {number} size */
+export function roundStep(size) {
+  const power = 10 ** Math.floor(Math.log10(Math.max(1, size)));
+  return power * ([1, 2, 5].find((factor) => factor * power >= size) ?? 10);
+}
+
+/** @param {number[]} values */
+export function sum(values) {
+  return values.reduce((total, value) => total + value, 0);
+}

@@ -1,0 +1,53 @@
+// Rows of marks: in time order, without overlaps.
+
+import { learnNames } from "./names.js";
+
+const FIELDS = 7;
+
+/** The layout is that of `Picture::json` in the core. @param {Picture} picture */
+export function decodePicture({ lanes, names }) {
+  learnNames(names);
+  return lanes.map((rows) => rows.map(decodeRow));
+}
+
+/** @param {number[]} row */
+function decodeRow(row) {
+  /** @type {Mark[]} */
+  const marks = [];
+  for (let at = 0, end = 0; at < row.length; at += FIELDS) {
+    const start = end + row[at];
+    end = start + row[at + 1];
+    const [name, count, busy, link] = [row[at + 2], row[at + 3], row[at + 4], row[at + 5]];
+    marks.push({ start, end, name, count, busy, link, matches: row[at + 6] === 1 });
+  }
+  return marks;
+}
+
+/** The position of the first mark that ends at `time` or later. @param {Mark[]} marks @param {number} time */
+export function firstFrom(marks, time) {
+  let [low, high] = [0, marks.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (marks[middle].end < time) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+/** @param {Mark[]} marks @param {Span} span */
+export function marksIn(marks, { start, end }) {
+  let last = firstFrom(marks, end);
+  while (last < marks.length && marks[last].start <= end) ++last;
+  return marks.slice(firstFrom(marks, start), last);
+}
+
+/** @param {Mark[]} marks @param {number} time @param {number} reach @returns {Mark | undefined} */
+export function nearestMark(marks, time, reach) {
+  const at = firstFrom(marks, time);
+  /** @param {Mark} mark */
+  const distance = (mark) => Math.max(0, mark.start - time, time - mark.end);
+  return marks
+    .slice(Math.max(0, at - 1), at + 1)
+    .filter((mark) => distance(mark) <= reach)
+    .sort((a, b) => distance(a) - distance(b))[0];
+}

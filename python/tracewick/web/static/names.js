@@ -1,0 +1,105 @@
+// The names of slices by id, and how each looks.
+
+import { isDark } from "./theme.js";
+
+/** @type {Map<number, Name>} */
+const known = new Map();
+/** @type {Map<number, [string, string]>} */
+const colors = new Map();
+/** @type {Name} */
+const UNKNOWN = { text: "", category: "", file: "", line: 0 };
+
+/** @type {Record<string, [string, number, number, number]>} The word, hue, its spread, saturation. */
+const LOOKS = {
+  python_function: ["Python", 212, 14, 90],
+  library: ["Python, in a library", 216, 20, 26],
+  cpu_op: ["Operator", 156, 36, 48],
+  user_annotation: ["Annotation", 42, 16, 42],
+  gpu_user_annotation: ["Annotation", 42, 16, 42],
+  data_wait: ["Data loading", 43, 0, 92],
+  gc: ["Garbage collection", 2, 0, 78],
+  compile: ["Compiler", 282, 0, 55],
+  compilation: ["Compilation", 282, 0, 65],
+  compile_stage: ["Compile stage", 282, 40, 42],
+  cuda_runtime: ["GPU API call", 24, 10, 85],
+  cuda_driver: ["GPU driver call", 24, 10, 60],
+  cuda_sync: ["Synchronisation", 24, 10, 60],
+  kernel: ["Kernel", 248, 50, 74],
+  collective: ["Communication", 330, 12, 72],
+  gpu_memcpy: ["Copy", 188, 8, 62],
+  gpu_memset: ["Memset", 188, 0, 40],
+  import: ["Import", 188, 14, 48],
+  phase: ["Phase", 95, 24, 42],
+  step: ["Step", 220, 0, 10],
+};
+const LIBRARY = /-packages\/|\/lib\/python|^<|^torch\/|^[^/]*$|^nn\./;
+const COMMUNICATION = /[nr]ccl|all_?reduce_kernel|cross_device_reduce/i;
+
+/** @param {NameList} list */
+export function learnNames(list) {
+  for (const [id, [text, category, file, line]] of Object.entries(list)) {
+    known.set(Number(id), { text, category, file, line });
+  }
+}
+
+/** @param {number} id */
+export function nameOf(id) {
+  return known.get(id) ?? UNKNOWN;
+}
+
+/** @param {{name: number, link: number}} slice */
+export function labelOf(slice) {
+  const { text, category } = nameOf(slice.name);
+  if (category === "step") return `${text} ${slice.link - 1}`;
+  return category === "collective" && slice.link ? `${text} #${slice.link - 1}` : text;
+}
+
+/** @param {Name} name */
+function lookOf({ text, category, file }) {
+  if (category === "python_function" && LIBRARY.test(file) && !/^\w+\.py$/.test(file)) {
+    return LOOKS.library;
+  }
+  if (category === "kernel" && COMMUNICATION.test(text)) return LOOKS.collective;
+  return Object.hasOwn(LOOKS, category) ? LOOKS[category] : null;
+}
+
+/** @param {number} id */
+export function kindOf(id) {
+  return lookOf(nameOf(id))?.[0] ?? nameOf(id).category;
+}
+
+/** The kind gives the hue, and the text a shade of it. @param {number} id */
+export function colorOf(id) {
+  let pair = colors.get(id);
+  if (!pair) {
+    const name = nameOf(id);
+    let hash = 7;
+    for (const letter of name.text) hash = Math.imul(hash ^ letter.charCodeAt(0), 0x5bd1e995) >>> 3;
+    const [, centre, spread, saturation] = lookOf(name) ?? ["", 180, 360, 34];
+    const hue = centre + spread * ((hash % 101) / 100 - 0.5);
+    const shade = spread ? (hash % 9) - 4 : 0;
+    pair = [
+      `hsl(${hue} ${saturation}% ${(saturation < 30 ? 83 : 75) + shade}%)`,
+      `hsl(${hue} ${saturation * 0.68}% ${(hue > 200 ? 40 : 32) - (saturation < 30 ? 9 : 0) + shade}%)`,
+    ];
+    colors.set(id, pair);
+  }
+  return pair[Number(isDark())];
+}
+
+/** The same rule as the core's search. @param {string} query */
+export function matcher(query) {
+  const whole = /^"(.*)"$/s.exec(query)?.[1];
+  const part = query.toLowerCase();
+  /** @type {Map<number, boolean>} */
+  const seen = new Map();
+  /** @param {Name} name */
+  const test = ({ text, file }) =>
+    whole === undefined
+      ? `${text}\n${file.slice(file.lastIndexOf("/") + 1)}`.toLowerCase().includes(part)
+      : text === whole;
+  return (/** @type {number} */ id) => {
+    if (query && !seen.has(id)) seen.set(id, test(nameOf(id)));
+    return seen.get(id) ?? false;
+  };
+}

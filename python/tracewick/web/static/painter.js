@@ -1,0 +1,250 @@
+// Draws the timeline's lanes.
+
+import { drawArrows } from "./arrows.js";
+import { clamp, freshContext } from "./dom.js";
+import { counted, number, roundStep } from "./format.js";
+import { HEADER, ROW, rowBox } from "./lanes.js";
+import { firstFrom } from "./marks.js";
+import { colorOf, labelOf } from "./names.js";
+import { canvasColors } from "./theme.js";
+
+/**
+ * @typedef {import("./timeline.js").Timeline} Timeline
+ * @typedef {import("./lanes.js").Band} Band
+ */
+
+const TICK_PIXELS = 120;
+const LEAST_LABEL = 24;
+const LEAST_JOINED_LABEL = 110;
+const UNMATCHED = 0.2;
+/** @type {Map<string, number>} */
+const letterWidths = new Map();
+
+/** The round times at which the ruler and the lanes have a line. @param {Timeline} timeline */
+export function ticksOf({ shown, width }) {
+  const step = roundStep(((shown.end - shown.start) / width) * TICK_PIXELS);
+  const times = [];
+  for (let time = Math.ceil(shown.start / step) * step; time <= shown.end; time += step)
+    times.push(time);
+  return { step, times };
+}
+
+/** @param {Group} group */
+export function titleOf({ rank, name, pid }) {
+  return rank === null ? name || `pid ${pid}` : `Rank ${rank}`;
+}
+
+/** Measuring each label whole would take longer than all the drawing. @param {CanvasRenderingContext2D} context @param {string} text @param {number} room */
+function fitted(context, text, room) {
+  let [used, fits] = [0, 0];
+  for (let at = 0; at < text.length; ++at) {
+    if (!letterWidths.has(text[at]))
+      letterWidths.set(text[at], context.measureText(text[at]).width);
+    used += letterWidths.get(text[at]) ?? 0;
+    if (used <= room - 9) fits = at + 1;
+    if (used > room) return fits > 1 ? `${text.slice(0, fits)}…` : "";
+  }
+  return text;
+}
+
+class Painter {
+  /** @param {Timeline} timeline */
+  constructor(timeline) {
+    this.timeline = timeline;
+    this.context = freshContext(timeline.canvas);
+    this.colors = canvasColors();
+    this.context.font = `11.5px ${this.colors.font}`;
+    this.left = timeline.gutter;
+    this.right = timeline.element.clientWidth;
+    this.top = Math.round(timeline.element.scrollTop);
+    this.height = timeline.element.clientHeight;
+    const { start, end } = timeline.shown;
+    const scale = timeline.width / (end - start);
+    /** @param {number} time */
+    this.x = (time) => clamp(this.left + (time - start) * scale, this.left - 2, this.right + 2);
+  }
+
+  /** @param {string} color @param {number} x @param {number} y @param {number} width @param {number} height */
+  box(color, x, y, width, height) {
+    this.context.fillStyle = color;
+    this.context.fillRect(x, y, width, height);
+  }
+
+  /** @param {string} color @param {string} text @param {number} x @param {number} y @param {number} room */
+  label(color, text, x, y, room) {
+    this.context.fillStyle = color;
+    this.context.fillText(fitted(this.context, text, room), x, y);
+  }
+
+  /** @param {Mark[]} marks @param {number} y @param {number} height */
+  row(marks, y, height) {
+    const { context, timeline } = this;
+    const inner = height > 2 ? height - 1 : height;
+    let reached = -Infinity;
+    for (let at = firstFrom(marks, timeline.shown.start); at < marks.length; ++at) {
+      const mark = marks[at];
+      if (mark.start > timeline.shown.end) break;
+      const [from, to] = [Math.round(this.x(mark.start)), Math.round(this.x(mark.end))];
+      if (to <= reached && from < reached && !mark.matches) continue;
+      reached = Math.max(to, from + 1);
+      const width = reached - from;
+      const strength = timeline.query && !mark.matches ? UNMATCHED : 1;
+      context.globalAlpha =
+        strength * (mark.count > 1 && !mark.matches ? 0.45 + mark.busy / 220 : 1);
+      // The gap keeps slices that tie apart.
+      const color = mark.matches && width < 6 ? this.colors.accent : colorOf(mark.name);
+      this.box(color, from, y, width > 3 && mark.count === 1 ? width - 1 : width, inner);
+      if (height < ROW || width < (mark.count > 1 ? LEAST_JOINED_LABEL : LEAST_LABEL)) continue;
+      const text = mark.count > 1 ? counted(mark.count, "event") : labelOf(mark);
+      const x = Math.max(from, this.left) + 4;
+      context.globalAlpha = strength < 1 ? 0.4 : mark.count > 1 ? 0.6 : 1;
+      this.label(this.colors.ink, text, x, y + ROW / 2, to - x - 3);
+    }
+    context.globalAlpha = 1;
+  }
+
+  /** @param {Band} band @param {Mark[]} samples */
+  counter(band, samples) {
+    const { context, colors } = this;
+    const values = samples.map((sample) => sample.link);
+    const least = values.reduce((a, b) => Math.min(a, b), 0);
+    const most = values.reduce((a, b) => Math.max(a, b), least);
+    const bottom = band.top + band.height - 4;
+    const last = this.timeline.layout.groups[band.group].end;
+    context.globalAlpha = 0.45;
+    samples.forEach((sample, at) => {
+      const from = Math.round(this.x(sample.start));
+      const to = Math.round(this.x(samples[at + 1]?.start ?? last));
+      const height = 1 + ((sample.link - least) / (most - least || 1)) * (band.height - 9);
+      this.box(colors.muted, from, bottom - height, Math.max(1, to - from), height);
+    });
+    context.globalAlpha = 1;
+    if (samples.length)
+      this.label(colors.text, `up to ${number(most)}`, this.left + 5, band.top + 11, 300);
+  }
+
+  /** @param {Band} band */
+  content(band) {
+    const { timeline, colors } = this;
+    const lane = timeline.layout.lanes[band.lane];
+    const rows = timeline.pictures.get(band.lane)?.rows ?? [];
+    if (!lane) return;
+    if (lane.kind === "counter") return this.counter(band, rows[0] ?? []);
+    if (lane.from > 0 && lane.from > timeline.shown.start && !band.header) {
+      const from = this.x(timeline.layout.groups[band.group].start);
+      const width = this.x(lane.from) - from;
+      this.box(colors.sunken, from, band.top, width, band.height - 1);
+      this.label(colors.muted, "Overwritten by later events", from + 8, band.top + 13, width - 12);
+    }
+    rows.slice(0, band.header ? 1 : undefined).forEach((marks, row) => {
+      const [y, height] = rowBox(band, row);
+      if (y + height >= this.top && y <= this.top + this.height) this.row(marks, y, height);
+    });
+  }
+
+  /** @param {number} x @param {number} y @param {boolean} open */
+  chevron(x, y, open) {
+    const { context } = this;
+    context.strokeStyle = this.colors.muted;
+    context.lineWidth = 1.3;
+    context.stroke(
+      new Path2D(
+        open ? `M${x - 3.5} ${y - 2}l3.5 3.5 3.5-3.5` : `M${x - 2} ${y - 3.5}l3.5 3.5-3.5 3.5`,
+      ),
+    );
+  }
+
+  /** @param {Band} band */
+  header(band, top = band.top) {
+    const { context, colors, timeline } = this;
+    const group = timeline.layout.groups[band.group];
+    const open = timeline.lanes.open[band.group];
+    this.box(colors.sunken, 0, top, open ? this.right : this.left, HEADER);
+    this.box(colors.line, 0, top + HEADER - 1, this.right, 1);
+    this.chevron(14, top + HEADER / 2, open);
+    const room = (open ? this.right : this.left) - 34;
+    const title = fitted(context, titleOf(group), room);
+    context.save();
+    context.font = `600 12px ${colors.font}`;
+    context.fillStyle = colors.text;
+    context.fillText(title, 26, top + HEADER / 2);
+    const used = context.measureText(title).width + 10;
+    context.restore();
+    const facts = [group.rank !== null && group.name, `pid ${group.pid}`, group.host].filter(
+      Boolean,
+    );
+    this.label(colors.muted, facts.join(" · "), 26 + used, top + HEADER / 2, room - used);
+  }
+
+  /** It stays on screen beside a tall lane. @param {Band} band */
+  title(band) {
+    const { colors, timeline } = this;
+    const lane = timeline.layout.lanes[band.lane];
+    const y = clamp(this.top + HEADER, band.top, band.top + band.height - 25) + 13;
+    this.box(colors.surface, 0, band.top, this.left, band.height);
+    const sharesTitle =
+      lane.annotations && timeline.layout.lanes[band.lane + 1]?.title === lane.title;
+    this.box(colors.line, 0, band.top + band.height - 1, sharesTitle ? 0 : this.right, 1);
+    const folded = timeline.lanes.folded[band.lane];
+    if (folded || timeline.lanes.depths[band.lane].rows > 1) this.chevron(22, y, !folded);
+    const text = lane.annotations ? `${lane.title}, ranges` : lane.title;
+    this.label(lane.annotations ? colors.muted : colors.text, text, 34, y, this.left - 40);
+  }
+
+  background() {
+    const { context, colors, timeline } = this;
+    context.globalAlpha = 0.55;
+    for (const time of ticksOf(timeline).times) {
+      this.box(colors.line, Math.round(this.x(time)), this.top, 1, this.height);
+    }
+    if (timeline.range) {
+      const [from, to] = [timeline.range.start, timeline.range.end].map(this.x).map(Math.round);
+      for (const x of [from, to]) this.box(colors.accent, x, this.top, 1, this.height);
+      context.globalAlpha = 0.045;
+      this.box(colors.accent, from, this.top, to - from, this.height);
+    }
+    context.globalAlpha = 1;
+  }
+
+  selection() {
+    const { context, colors } = this;
+    const { selected, linked, lanes } = this.timeline;
+    for (const slice of selected ? [...linked, selected] : []) {
+      const band = lanes.bandOf(slice.lane);
+      if (band.lane !== slice.lane) continue;
+      const [y, height] = rowBox(band, slice.row);
+      const from = Math.round(this.x(slice.start));
+      context.lineWidth = 2;
+      context.strokeStyle = slice === selected ? colors.text : colors.accent;
+      context.strokeRect(
+        from,
+        y,
+        Math.max(1, Math.round(this.x(slice.end)) - from - 1),
+        height - 1,
+      );
+    }
+  }
+
+  all() {
+    const { context, colors, timeline } = this;
+    const bands = timeline.lanes.between(this.top, this.top + this.height);
+    context.translate(0, -this.top);
+    this.background();
+    for (const band of bands) this.content(band);
+    this.selection();
+    drawArrows(context, timeline, bands, colors);
+    this.box(colors.surface, 0, this.top, this.left, this.height);
+    for (const band of bands) if (!band.header) this.title(band);
+    this.box(colors.line, this.left - 1, this.top, 1, this.height);
+    for (const band of bands) if (band.header) this.header(band);
+    if (bands.length && timeline.lanes.open[bands[0].group]) {
+      const next = bands.find((band) => band.group !== bands[0].group)?.top ?? Infinity;
+      this.header(timeline.lanes.headerOf(bands[0].group), Math.min(this.top, next - HEADER));
+    }
+  }
+}
+
+/** @param {Timeline} timeline */
+export function paint(timeline) {
+  new Painter(timeline).all();
+}

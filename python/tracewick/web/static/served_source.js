@@ -1,0 +1,43 @@
+// The timeline's data from `tracewick view`, which sends only what is on screen.
+
+import { decodePicture } from "./marks.js";
+import { learnNames } from "./names.js";
+
+/** @param {string} route @param {Record<string, string | number>} values */
+export async function request(route, values = {}) {
+  const query = new URLSearchParams(location.search);
+  for (const [key, value] of Object.entries(values)) {
+    query.set(key, typeof value === "number" ? String(Math.round(value)) : value);
+  }
+  const response = await fetch(`${route}?${query}`).catch(() => {
+    throw new Error("tracewick view does not answer. Start it again, and open the new address.");
+  });
+  if (!response.ok) throw new Error(await response.text());
+  return response;
+}
+
+/** @param {string} route @param {Record<string, string | number>} values */
+export async function ask(route, values = {}) {
+  return (await request(route, values)).json();
+}
+
+/** @returns {Promise<Source>} */
+export async function servedSource() {
+  /** @param {string} route @param {Record<string, string | number>} values */
+  const askWithNames = async (route, values) => {
+    const answer = await ask(route, values);
+    learnNames(answer.names);
+    return answer;
+  };
+  return {
+    layout: await ask("layout"),
+    activity: () => ask("activity"),
+    picture: async (lanes, { start, end }, resolution, text) =>
+      decodePicture(await ask("picture", { lanes: lanes.join(), start, end, resolution, text })),
+    find: (text, direction, { start, lane, row }) =>
+      askWithNames("find", { text, direction, start, lane, row }),
+    // Of joined slices, the longest. The next slice may start where these end.
+    details: ({ lane, row, start, end }) =>
+      askWithNames("slice", { lane, row, start, end: Math.max(start, end - 1) }),
+  };
+}

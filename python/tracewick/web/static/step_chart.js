@@ -1,0 +1,68 @@
+// The time of each step, and what it went on.
+
+import { card, cssShare, el, styled } from "./dom.js";
+import { duration, moment, number, roundStep } from "./format.js";
+import { legend, stack } from "./split_chart.js";
+import { explorable, partsTable } from "./tooltip.js";
+
+/** Labels for some of the columns of a chart. @param {string[]} labels */
+export function columnAxis(labels) {
+  const every = roundStep(labels.length / 10);
+  const ticks = labels.map(
+    (label, at) =>
+      at % every === 0 &&
+      styled(el("span", {}, label), { left: cssShare((at + 0.5) / labels.length) }),
+  );
+  return el("div", { class: "column-axis", "aria-hidden": "true" }, ...ticks);
+}
+
+/** @param {Steps} steps @param {Actions} actions */
+export function stepChart({ parts, bars, note }, actions) {
+  // A step that compiles would flatten all the others, so warm-up may leave the scale.
+  const slowest = Math.max(1, ...bars.map((bar) => bar.time));
+  const steady = Math.max(0, ...bars.map((bar) => (bar.warmUp ? 0 : bar.time))) || slowest;
+  const needed = Math.min(slowest, 1.3 * steady);
+  const tick = roundStep(needed / 5);
+  const top = Math.ceil(needed / tick) * tick;
+  const lines = Array.from({ length: top / tick + 1 }, (_, at) =>
+    styled(
+      el("div", "grid-line", el("span", {}, moment(at * tick, 10 ** Math.floor(Math.log10(tick))))),
+      {
+        bottom: cssShare((at * tick) / top),
+      },
+    ),
+  );
+  const columns = bars.map(({ time, values, warmUp }) => {
+    const bar = styled(stack(parts, values), { height: cssShare(Math.min(1, time / top)) });
+    bar.classList.toggle("warm-up", warmUp);
+    bar.classList.toggle("beyond", time > top);
+    return el("div", {}, bar);
+  });
+  const grid = explorable(
+    el("div", { class: "columns", "aria-label": "Step times" }, ...columns),
+    bars.length,
+    (at) => {
+      const { step, owner, time, median, warmUp, values } = bars[at];
+      const remarks = [warmUp && "warm-up", owner, median !== null && `median ${duration(median)}`];
+      return [
+        el("b", {}, `Step ${step}: ${duration(time)}`),
+        el("p", "muted", remarks.filter(Boolean).join(" · ")),
+        values.some(Boolean) ? partsTable(parts, values) : "Its events were overwritten.",
+      ];
+    },
+    (at) => actions.visit(bars[at].place),
+  );
+  const beyond = slowest > top ? `, and leaves the scale at up to ${duration(slowest)}` : "";
+  const warmUp = bars.some((bar) => bar.warmUp) ? `Warm-up is hatched${beyond}.` : "";
+  const plot = el("div", "plot", ...lines, grid);
+  return card(
+    "Step times",
+    `${note} ${warmUp}`.trim(),
+    el("div", "with-axes", plot, columnAxis(bars.map((bar) => number(bar.step)))),
+    legend(
+      parts,
+      bars.map((bar) => bar.values),
+      false,
+    ),
+  );
+}

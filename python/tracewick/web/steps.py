@@ -1,0 +1,85 @@
+"""The charts that run along the steps: their times, and who waited in them."""
+
+from __future__ import annotations
+
+from tracewick.text.layout import grouped, median, owner_of
+from tracewick.text.steps import PARTS
+from tracewick.web.places import place_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tracewick._core import Row, Tables
+
+MOST_BARS = 400
+MOST_COLUMNS = 160
+MOST_ROWS = 128
+
+
+def _bins(values: set[int], most: int) -> list[list[int]]:
+    ordered = sorted(values)
+    size = -(-len(ordered) // most)
+    return [ordered[at : at + size] for at in range(0, len(ordered), size)]
+
+
+def _span(values: list[int]) -> str:
+    return str(values[0]) if len(values) == 1 else f"{values[0]}\N{EN DASH}{values[-1]}"
+
+
+def step_times(tables: Tables, origin: int) -> Row | None:
+    """A bar shows the slowest step that it stands for, so that no stall is averaged away."""
+    if not tables["steps"]:
+        return None
+    by_number = {rows[0]["step"]: rows for rows in grouped(tables["steps"], "step")}
+    bins = _bins(set(by_number), MOST_BARS)
+    several = any(len(rows) > 1 for rows in by_number.values())
+    bars = []
+    for numbers in bins:
+        rows = [row for number in numbers for row in by_number[number]]
+        slowest = max(rows, key=lambda row: row["duration_ns"])
+        bars.append(
+            {
+                "step": slowest["step"],
+                "owner": owner_of(slowest) if several else None,
+                "time": slowest["duration_ns"],
+                "median": median(row["duration_ns"] for row in rows) if len(rows) > 1 else None,
+                "warmUp": slowest["warm_up"],
+                "values": [slowest[key] or 0 for key in PARTS],
+                "place": place_of(slowest, origin),
+            }
+        )
+    of = [f"{len(bins[0]):,} steps"] * (len(bins[0]) > 1) + ["all processes"] * several
+    note = f"Each bar is the slowest of {' in '.join(of)}." if of else ""
+    return {"parts": list(PARTS.items()), "bars": bars, "note": note}
+
+
+def waits(tables: Tables, origin: int) -> Row | None:
+    """Where ranks share a row it shows the one that waited least, since that is the late one."""
+    rows = [row for row in tables.get("rank_waits", []) if None not in (row["rank"], row["step"])]
+    if not rows:
+        return None
+    ranks = _bins({row["rank"] for row in rows}, MOST_ROWS)
+    steps = _bins({row["step"] for row in rows}, MOST_COLUMNS)
+    column_of = {step: at for at, numbers in enumerate(steps) for step in numbers}
+    seen: dict[tuple[int, int], list[int]] = {}
+    for row in rows:
+        seen.setdefault((row["rank"], column_of[row["step"]]), []).append(row["wait_ns"] or 0)
+
+    def cell(alike: list[int], column: int) -> tuple[int, int] | None:
+        times = ((seen.get((rank, column)), rank) for rank in alike)
+        return min(((sum(own) // len(own), rank) for own, rank in times if own), default=None)
+
+    spans: dict[int, tuple[int, int]] = {}
+    for step in tables["steps"]:
+        if (column := column_of.get(step["step"])) is not None:
+            start = step["start_ns"] - origin
+            first, last = spans.get(column, (start, start))
+            spans[column] = min(first, start), max(last, start + step["duration_ns"])
+    notes = [f"A row is the least wait among {len(ranks[0]):,} ranks."] * (len(ranks[0]) > 1)
+    notes += [f"A column is the mean of {len(steps[0]):,} steps."] * (len(steps[0]) > 1)
+    return {
+        "ranks": list(map(_span, ranks)),
+        "steps": list(map(_span, steps)),
+        "spans": [spans.get(column) for column in range(len(steps))],
+        "cells": [[cell(alike, column) for column in range(len(steps))] for alike in ranks],
+        "note": " ".join(notes),
+    }

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+namespace tracewick::analysis::view {
+
+/// Keeps short runs of bytes: in memory up to a budget, and the rest in an unlinked temporary file.
+class ByteStore {
+ public:
+  static constexpr std::size_t kPageBytes = std::size_t{1} << 20U;
+  /// What may be read, though not used, beyond the end of a run.
+  static constexpr std::size_t kSlack = 8;
+
+  explicit ByteStore(std::size_t memory_bytes) : memory_pages_(memory_bytes / kPageBytes) {}
+  ByteStore(const ByteStore&) = delete;
+  ByteStore& operator=(const ByteStore&) = delete;
+  ByteStore(ByteStore&&) = delete;
+  ByteStore& operator=(ByteStore&&) = delete;
+  ~ByteStore();
+
+  /// Returns the run's address. Safe to call from several threads. Throws `FileError`.
+  std::uint64_t put(std::span<const std::byte> run);
+  /// Only after the last `put`. `buffer` has the run's size, and is filled only if need be.
+  const std::byte* get(std::uint64_t address, std::span<std::byte> buffer) const;
+
+ private:
+  using Page = std::array<std::byte, kPageBytes + kSlack>;
+
+  void turn_page();
+
+  std::size_t memory_pages_;
+  std::mutex putting_;
+  std::vector<std::unique_ptr<Page>> pages_;  // Null for those in the file.
+  std::size_t used_ = kPageBytes;             // Of the last page.
+  int file_ = -1;
+};
+
+}  // namespace tracewick::analysis::view

@@ -1,0 +1,171 @@
+#include "analysis/view/index.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "analysis/host_sweep.hpp"
+#include "analysis/view/table_lanes.hpp"
+
+namespace tracewick::analysis::view {
+namespace {
+
+using trace::Category;
+using trace::TrackKind;
+
+Lane lane_for(const trace::Track& track) {
+  Lane lane{.title = track.name, .complete_from = track.complete_from};
+  if (track.kind == TrackKind::kStream) {
+    lane.kind = LaneKind::kStream;
+    lane.title = fmt::format("GPU {} stream {}", track.device, track.tid);
+  } else if (track.kind == TrackKind::kLoose) {
+    lane.kind = LaneKind::kLoose;
+    if (lane.title.empty()) lane.title = "Async";
+  } else if (lane.title.empty()) {
+    lane.title = fmt::format("Thread {}", track.tid);
+  }
+  return lane;
+}
+
+bool is_range(Category category) {
+  return category == Category::kAnnotation || category == Category::kDeviceAnnotation ||
+         category == Category::kDeviceSync;
+}
+
+}  // namespace
+
+class Index::PartIndexer {
+ public:
+  PartIndexer(Index& index, const trace::Part& part) : index_(index), part_(part) {
+    const std::scoped_lock lock(index.adding_);
+    for (trace::NameId id = 0; id < part.names.size(); ++id) {
+      names_.push_back(
+          {.id = index.names_.intern(part.names[id]), .category = part.names.category(id)});
+    }
+    for (trace::DetailId id = 0; id < part.details.size(); ++id) {
+      details_.push_back(index.details_.intern(part.details[id]));
+    }
+  }
+
+  std::vector<Lane> lanes_of(const trace::Process& process) {
+    std::vector<Lane> lanes;
+    for (TableLane& table : table_lanes(process)) add_spans(table, lanes);
+    const trace::Track* const loop = loop_thread(process);
+    if (loop != nullptr) add_track(*loop, lanes);
+    for (const trace::Track& track : process.tracks) {
+      if (&track != loop) add_track(track, lanes);
+    }
+    std::ranges::stable_sort(lanes, {}, &Lane::kind);
+    return lanes;
+  }
+
+  std::vector<trace::NameId> finish() {
+    std::vector<trace::NameId> ids;
+    ids.reserve(names_.size());
+    const std::scoped_lock lock(index_.adding_);
+    for (const LocalName& name : names_) {
+      ids.push_back(name.id);
+      note_use(name.id, name.use);
+    }
+    return ids;
+  }
+
+ private:
+  struct LocalName {
+    NameUse use;
+    trace::NameId id = 0;
+    Category category = Category::kOther;
+  };
+
+  void note_use(trace::NameId name, NameUse more) {
+    index_.uses_.resize(index_.names_.size());
+    NameUse& use = index_.uses_[name];
+    use = {use.count + more.count, std::max(use.longest, more.longest)};
+  }
+
+  void add_spans(TableLane& table, std::vector<Lane>& lanes) {
+    LaneWriter writer({.kind = table.kind, .title = table.title}, index_.store_);
+    const std::scoped_lock lock(index_.adding_);
+    for (Span& span : table.spans) {
+      const trace::NameId name = index_.names_.intern(std::move(span.name));
+      note_use(name, {1, span.time.length()});
+      writer.add_nested({span.time.start, span.time.end, name,
+                         index_.details_.intern(std::move(span.arguments)), span.number,
+                         span.open ? trace::flag::kOpen : std::uint8_t{0}});
+    }
+    writer.finish_into(lanes);
+  }
+
+  void add_track(const trace::Track& track, std::vector<Lane>& lanes) {
+    Lane lane = lane_for(track);
+    LaneWriter calls(lane, index_.store_);
+    lane.annotations = true;
+    LaneWriter ranges(lane, index_.store_);
+    std::map<trace::NameId, LaneWriter> counters;
+    const bool nests = track.kind == TrackKind::kThread;
+    part_.for_each_slice(track, [&](trace::Slice slice) {
+      const trace::NameId own_name = slice.name;
+      LocalName& name = names_[own_name];
+      name.use = {name.use.count + 1, std::max(name.use.longest, slice.end - slice.start)};
+      slice.name = name.id;
+      slice.detail = details_[slice.detail];
+      if (name.category == Category::kCounter) [[unlikely]] {
+        counter_lane(counters, own_name).add_flat(slice);
+      } else if (is_range(name.category) && track.kind != TrackKind::kLoose) {
+        ranges.add_nested(slice);
+      } else if (nests) {
+        calls.add_nested(slice);
+      } else {
+        calls.add_flat(slice);
+      }
+    });
+    ranges.finish_into(lanes);
+    calls.finish_into(lanes);
+    for (auto& [name, counter] : counters) counter.finish_into(lanes);
+  }
+
+  LaneWriter& counter_lane(std::map<trace::NameId, LaneWriter>& counters, trace::NameId name) {
+    if (const auto found = counters.find(name); found != counters.end()) return found->second;
+    const Lane lane{.kind = LaneKind::kCounter, .title = part_.names[name].text};
+    return counters.try_emplace(name, lane, index_.store_).first->second;
+  }
+
+  Index& index_;
+  const trace::Part& part_;
+  std::vector<LocalName> names_;
+  std::vector<trace::DetailId> details_;
+};
+
+std::vector<trace::NameId> Index::add(std::size_t position, const trace::Part& part) {
+  PartIndexer indexer(*this, part);
+  for (const trace::Process& process : part.processes) {
+    Group group{position,
+                process.pid,
+                process.rank,
+                process.name,
+                process.host,
+                process.time,
+                indexer.lanes_of(process)};
+    const std::scoped_lock lock(adding_);
+    groups_.push_back(std::move(group));
+  }
+  return indexer.finish();
+}
+
+void Index::finish() {
+  uses_.resize(names_.size());
+  std::ranges::stable_sort(groups_, {}, [](const Group& group) {
+    return std::tuple(!group.rank, group.rank.value_or(0), group.part);
+  });
+  if (!groups_.empty()) time_ = groups_.front().time;
+  for (std::size_t at = 0; at < groups_.size(); ++at) {
+    const Group& group = groups_[at];
+    time_ = {std::min(time_.start, group.time.start), std::max(time_.end, group.time.end)};
+    for (const Lane& lane : group.lanes) lanes_.push_back({&lane, at});
+  }
+}
+
+}  // namespace tracewick::analysis::view

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/view/lane.hpp"
+#include "trace/part.hpp"
+
+namespace tracewick::analysis::view {
+
+struct NameUse {
+  std::uint64_t count = 0;
+  trace::Nanos longest = 0;
+};
+
+/// The lanes of one process.
+struct Group {
+  std::size_t part = 0;
+  std::int64_t pid = 0;
+  std::optional<std::int64_t> rank;
+  std::string name;
+  std::string host;
+  trace::Interval time;
+  std::vector<Lane> lanes;
+};
+
+/// Every slice of a trace, arranged for drawing any stretch of it at any scale. It outlives the
+/// parts, so it has names and details of its own.
+class Index {
+ public:
+  static constexpr std::size_t kMemoryBytes = std::size_t{384} << 20U;
+
+  explicit Index(std::size_t memory_bytes = kMemoryBytes) : store_(memory_bytes) {}
+
+  /// Returns our id for each of the part's names. Safe to call from several threads.
+  std::vector<trace::NameId> add(std::size_t position, const trace::Part& part);
+  /// After the last `add`, and before any of the calls below.
+  void finish();
+
+  struct Numbered {
+    const Lane* lane;
+    std::size_t group;
+  };
+  /// By rank.
+  [[nodiscard]] const std::vector<Group>& groups() const { return groups_; }
+  /// Of all groups, in their order.
+  [[nodiscard]] const std::vector<Numbered>& lanes() const { return lanes_; }
+  [[nodiscard]] const ByteStore& store() const { return store_; }
+  [[nodiscard]] const trace::Names& names() const { return names_; }
+  [[nodiscard]] const trace::Details& details() const { return details_; }
+  [[nodiscard]] const NameUse& use_of(trace::NameId name) const { return uses_[name]; }
+  [[nodiscard]] trace::Interval time() const { return time_; }
+
+ private:
+  class PartIndexer;
+
+  ByteStore store_;
+  std::mutex adding_;
+  trace::Names names_;
+  trace::Details details_;
+  std::vector<NameUse> uses_;
+  std::vector<Group> groups_;
+  std::vector<Numbered> lanes_;
+  trace::Interval time_;
+};
+
+}  // namespace tracewick::analysis::view

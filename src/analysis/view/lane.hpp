@@ -1,0 +1,126 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <queue>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "analysis/view/row.hpp"
+
+namespace tracewick::analysis::view {
+
+/// In the order in which a process's lanes are drawn.
+enum class LaneKind : std::uint8_t {
+  kSteps,
+  kPhases,
+  kImports,
+  kCompilations,
+  kCollectives,
+  kStream,
+  kThread,
+  kLoose,
+  kCounter,
+};
+
+constexpr std::string_view label_of(LaneKind kind) {
+  constexpr auto kLabels =
+      std::to_array<std::string_view>({"steps", "phases", "imports", "compilations", "collectives",
+                                       "stream", "thread", "loose", "counter"});
+  return kLabels[static_cast<std::size_t>(kind)];
+}
+
+struct Lane {
+  LaneKind kind = LaneKind::kThread;
+  std::string title;
+  bool annotations = false;  ///< Holds the ranges of the lane after it, which need not nest there.
+  trace::Nanos complete_from = trace::kAllTime.start;
+  std::vector<Row> rows;
+  std::uint64_t slices = 0;
+  trace::Interval time{trace::kAllTime.end, trace::kAllTime.start};  ///< Covers every slice.
+};
+
+/// Arranges slices, given in the order of `trace::comes_before`, in rows. No time is changed.
+class LaneWriter {
+ public:
+  LaneWriter(Lane lane, ByteStore& store) : lane_(std::move(lane)), store_(store) {}
+
+  /// In the first free row below the slice that encloses it.
+  void add_nested(const trace::Slice& slice) {
+    while (!stack_.empty() && (stack_.back().end <= slice.start || stack_.back().end < slice.end)) {
+      stack_.pop_back();
+    }
+    std::size_t row = stack_.empty() ? 0 : stack_.back().row + 1;
+    while (row < filling_.size() && filling_[row].end > slice.start) ++row;
+    stack_.push_back({slice.end, row});
+    append(row, slice);
+  }
+
+  /// In the first free row. A lane takes either this or `add_nested`.
+  void add_flat(const trace::Slice& slice) {
+    for (; !busy_.empty() && busy_.top().first <= slice.start; busy_.pop()) {
+      free_.push(busy_.top().second);
+    }
+    std::size_t row = busy_.size();
+    if (!free_.empty()) {
+      row = free_.top();
+      free_.pop();
+    }
+    busy_.emplace(slice.end, row);
+    append(row, slice);
+  }
+
+  /// Adds the lane to `lanes`, unless it is empty.
+  void finish_into(std::vector<Lane>& lanes) {
+    for (std::size_t row = 0; row < filling_.size(); ++row) {
+      if (!filling_[row].slices.empty()) seal(row);
+      Row& blocks = lane_.rows[row];
+      blocks.shrink_to_fit();
+      lane_.time = {std::min(lane_.time.start, blocks.front().time.start),
+                    std::max(lane_.time.end, blocks.back().time.end)};
+    }
+    if (!filling_.empty()) lanes.push_back(std::move(lane_));
+  }
+
+ private:
+  struct Filling {
+    trace::Nanos end = 0;
+    std::vector<trace::Slice> slices;
+  };
+  struct Running {
+    trace::Nanos end;
+    std::size_t row;
+  };
+  template <typename Value>
+  using LeastFirst = std::priority_queue<Value, std::vector<Value>, std::greater<>>;
+
+  void append(std::size_t row, const trace::Slice& slice) {
+    if (row == filling_.size()) [[unlikely]] {
+      filling_.emplace_back();
+      lane_.rows.emplace_back();
+    }
+    Filling& filling = filling_[row];
+    filling.end = slice.end;
+    filling.slices.push_back(slice);
+    if (filling.slices.size() == Block::kSlices) seal(row);
+  }
+
+  void seal(std::size_t row) {
+    std::vector<trace::Slice>& slices = filling_[row].slices;
+    lane_.rows[row].push_back(Block::pack(slices, store_));
+    lane_.slices += slices.size();
+    slices.clear();
+  }
+
+  Lane lane_;
+  ByteStore& store_;
+  std::vector<Filling> filling_;
+  std::vector<Running> stack_;
+  LeastFirst<std::pair<trace::Nanos, std::size_t>> busy_;
+  LeastFirst<std::size_t> free_;
+};
+
+}  // namespace tracewick::analysis::view

@@ -1,0 +1,148 @@
+#include "analysis/view/search.hpp"
+
+#include <algorithm>
+
+namespace tracewick::analysis::view {
+namespace {
+
+char lower(char letter) {
+  return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+}
+
+bool contains(std::string_view text, std::string_view part) {
+  return !std::ranges::search(text, part, {}, lower, lower).empty();
+}
+
+bool selects(std::string_view query, const trace::Name& name) {
+  if (query.size() > 1 && query.starts_with('"') && query.ends_with('"')) {
+    return name.text == query.substr(1, query.size() - 2);
+  }
+  const std::string_view file = name.file;
+  return contains(name.text, query) || contains(file.substr(file.rfind('/') + 1), query);
+}
+
+template <typename Visit>
+void for_each_row(const Index& index, const Visit& visit) {
+  for (std::size_t lane = 0; lane < index.lanes().size(); ++lane) {
+    const std::vector<Row>& rows = index.lanes()[lane].lane->rows;
+    for (std::size_t row = 0; row < rows.size(); ++row) visit(rows[row], lane, row);
+  }
+}
+
+/// The match nearest to `from` on one side of it.
+template <bool kForwards>
+std::optional<Found> nearest_match(const Index& index, const Matches& matches, Place from) {
+  const auto precedes = [](Place left, Place right) {
+    return kForwards ? left < right : right < left;
+  };
+  std::optional<Found> best;
+  Block::Slices buffer;
+  for_each_row(index, [&](const Row& blocks, std::size_t lane, std::size_t row) {
+    const trace::Interval time =
+        kForwards ? trace::Interval{from.start, best ? best->place.start : trace::kAllTime.end}
+                  : trace::Interval{best ? best->place.start : trace::kAllTime.start, from.start};
+    const std::span<const Block> near = blocks_in(blocks, time);
+    bool found = false;
+    for (std::size_t at = 0; at < near.size() && !found; ++at) {
+      const Block& block = near[kForwards ? at : near.size() - 1 - at];
+      if (!matches.may_be_in(block)) continue;
+      for (const trace::Slice& slice : block.unpack(index.store(), buffer)) {
+        const Place place{slice.start, lane, row};
+        if (!matches.has(slice.name) || !precedes(from, place)) continue;
+        found = true;
+        if (!best || precedes(place, best->place)) best = Found{place, slice};
+      }
+    }
+  });
+  return best;
+}
+
+void add_linked(const Index& index, std::size_t lane, std::uint64_t link, std::vector<Found>& all) {
+  Block::Slices buffer;
+  const std::vector<Row>& rows = index.lanes()[lane].lane->rows;
+  for (std::size_t row = 0; row < rows.size(); ++row) {
+    for (const Block& block : rows[row]) {
+      if (link < block.least_link || link > block.most_link) continue;
+      for (const trace::Slice& slice : block.unpack(index.store(), buffer)) {
+        if (slice.link == link) all.push_back({{slice.start, lane, row}, slice});
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Matches::Matches(const Index& index, std::string_view query) {
+  if (query.empty()) return;
+  selected_.resize(index.names().size());
+  for (trace::NameId name = 0; name < selected_.size(); ++name) {
+    const NameUse& use = index.use_of(name);
+    if (use.count == 0 || !selects(query, index.names()[name])) continue;
+    selected_[name] = true;
+    bits_ |= Block::bit_of(name);
+    use_ = {use_.count + use.count, std::max(use_.longest, use.longest)};
+  }
+}
+
+std::optional<Found> next_match(const Index& index, const Matches& matches, Place after) {
+  return nearest_match<true>(index, matches, after);
+}
+
+std::optional<Found> previous_match(const Index& index, const Matches& matches, Place before) {
+  return nearest_match<false>(index, matches, before);
+}
+
+std::optional<Found> longest_match(const Index& index, const Matches& matches) {
+  const trace::Nanos length = matches.use().longest;
+  std::optional<Found> best;
+  Block::Slices buffer;
+  for_each_row(index, [&](const Row& blocks, std::size_t lane, std::size_t row) {
+    for (const Block& block : blocks) {
+      if (best) return;
+      if (block.busy < length || !matches.may_be_in(block)) continue;
+      for (const trace::Slice& slice : block.unpack(index.store(), buffer)) {
+        if (!best && matches.has(slice.name) && slice.end - slice.start == length) {
+          best = Found{{slice.start, lane, row}, slice};
+        }
+      }
+    }
+  });
+  return best;
+}
+
+std::optional<Found> longest_in(const Index& index, std::size_t lane, std::size_t row,
+                                trace::Interval time) {
+  std::optional<Found> best;
+  trace::Nanos most = -1;
+  Block::Slices buffer;
+  for (const Block& block : blocks_in(index.lanes().at(lane).lane->rows.at(row), time)) {
+    if (block.busy <= most) continue;
+    for (const trace::Slice& slice : block.unpack(index.store(), buffer)) {
+      if (slice.start < time.start || slice.start > time.end) continue;
+      if (slice.end - slice.start <= most) continue;
+      most = slice.end - slice.start;
+      best = Found{{slice.start, lane, row}, slice};
+    }
+  }
+  return best;
+}
+
+std::vector<Found> linked_to(const Index& index, const Found& found) {
+  std::vector<Found> all;
+  const auto [own, group] = index.lanes()[found.place.lane];
+  const bool on_device = own->kind == LaneKind::kStream;
+  if (found.slice.link == 0 || (!on_device && own->kind != LaneKind::kThread)) return all;
+  for (std::size_t lane = 0; lane < index.lanes().size(); ++lane) {
+    const Index::Numbered& other = index.lanes()[lane];
+    if (other.group != group || other.lane->annotations) continue;
+    if (other.lane->kind == (on_device ? LaneKind::kThread : LaneKind::kStream)) {
+      add_linked(index, lane, found.slice.link, all);
+    }
+  }
+  std::ranges::sort(all, {}, &Found::place);
+  // A driver call repeats the link of the run-time call around it.
+  if (on_device && all.size() > 1) all.resize(1);
+  return all;
+}
+
+}  // namespace tracewick::analysis::view

@@ -1,0 +1,96 @@
+#include "analysis/view/table_lanes.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "trace/coverage.hpp"
+
+namespace tracewick::analysis::view {
+namespace {
+
+trace::Name named(std::string_view category, std::string_view text) {
+  return {.text = std::string(text), .foreign_category = std::string(category)};
+}
+
+void describe(Span& span, std::string key, std::string text) {
+  if (!text.empty()) span.arguments.push_back({std::move(key), std::move(text)});
+}
+
+void add_timed(std::string_view category, const std::vector<trace::TimedSpan>& all,
+               std::vector<Span>& spans) {
+  for (const trace::TimedSpan& one : all) {
+    spans.push_back({named(category, one.name), one.time, one.open});
+  }
+}
+
+/// Each stretch of stages gets a heading, since a lazy backward comes long after the rest.
+void add_compilation(const trace::Compilation& compilation, std::vector<Span>& spans) {
+  Span heading{named("compilation", compilation.function.empty() ? "graph" : compilation.function)};
+  heading.name.file = compilation.file;
+  heading.name.line = compilation.line;
+  describe(heading, "id", compilation.id);
+  describe(heading, "shape", compilation.shape);
+  describe(heading, "cache", std::string(label_of(compilation.cache)));
+  describe(heading, "recompile reason", compilation.recompile_reason.value_or(""));
+  describe(heading, "failure", compilation.failure.value_or(""));
+  const std::size_t first = spans.size();
+  for (const trace::TimedSpan& stage : compilation.stages) {
+    if (spans.size() == first || stage.time.start > spans.back().time.end) {
+      heading.time = stage.time;
+      spans.push_back(heading);
+    }
+    spans.back().time.end = std::max(spans.back().time.end, stage.time.end);
+    spans.back().open |= stage.open;
+  }
+  add_timed("compile_stage", compilation.stages, spans);
+}
+
+Span span_of(const trace::Collective& collective, const trace::Process& process) {
+  // One that was taken up on the host and never finished is where a hung job waits.
+  const bool open = collective.start && !collective.end;
+  const trace::Nanos end = open ? process.time.end : collective.end.value_or(collective.call.end);
+  Span span{named("collective", label_of(collective.kind)),
+            {collective.call.start, std::max(collective.call.start, end)},
+            open};
+  span.number = collective.sequence.value_or(-1) + 1;
+  const std::vector<trace::Group>& groups = process.communication.groups;
+  if (collective.group < groups.size()) {
+    describe(span, "group", groups[collective.group].name);
+    describe(span, "backend", groups[collective.group].backend);
+  }
+  if (collective.input_bytes) describe(span, "bytes", std::to_string(*collective.input_bytes));
+  if (collective.peer) describe(span, "peer", std::to_string(*collective.peer));
+  if (collective.failed) describe(span, "failed", "true");
+  return span;
+}
+
+}  // namespace
+
+std::vector<TableLane> table_lanes(const trace::Process& process) {
+  std::vector<TableLane> lanes;
+  const auto add_lane = [&lanes](LaneKind kind, const char* title) -> std::vector<Span>& {
+    return lanes.emplace_back(TableLane{kind, title}).spans;
+  };
+  std::vector<Span>& steps = add_lane(LaneKind::kSteps, "Steps");
+  for (const trace::Step& step : process.steps.list) {
+    steps.push_back({.name = named("step", step.warm_up ? "Warm-up step" : "Step"),
+                     .time = step.time,
+                     .number = static_cast<std::uint64_t>(step.number) + 1});
+  }
+  add_timed("phase", process.preparation.phases, add_lane(LaneKind::kPhases, "Phases"));
+  add_timed("import", process.preparation.imports, add_lane(LaneKind::kImports, "Imports"));
+  std::vector<Span>& compilations = add_lane(LaneKind::kCompilations, "Compilations");
+  for (const trace::Compilation& compilation : process.preparation.compilations) {
+    add_compilation(compilation, compilations);
+  }
+  std::vector<Span>& collectives = add_lane(LaneKind::kCollectives, "Collectives");
+  for (const trace::Collective& collective : process.communication.collectives) {
+    collectives.push_back(span_of(collective, process));
+  }
+  for (TableLane& lane : lanes) {
+    std::ranges::stable_sort(lane.spans, trace::encloses_or_precedes, &Span::time);
+  }
+  return lanes;
+}
+
+}  // namespace tracewick::analysis::view

@@ -1,0 +1,31 @@
+#pragma once
+
+// The lanes that are drawn from a process's tables, and not from its tracks.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "analysis/view/lane.hpp"
+#include "trace/part.hpp"
+
+namespace tracewick::analysis::view {
+
+struct Span {
+  trace::Name name;
+  trace::Interval time;
+  bool open = false;
+  trace::Arguments arguments;
+  /// Of a step or a collective, plus 1. It takes the place of a link, so all steps share one name.
+  std::uint64_t number = 0;
+};
+
+struct TableLane {
+  LaneKind kind;
+  std::string title;
+  std::vector<Span> spans;  ///< By start, and the enclosing one first.
+};
+
+std::vector<TableLane> table_lanes(const trace::Process& process);
+
+}  // namespace tracewick::analysis::view

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "analysis/view/call_tree.hpp"
+#include "analysis/view/index.hpp"
+
+namespace tracewick::analysis::view {
+
+/// Builds the timeline and the flame graph from the parts that the report opens. So a trace is
+/// parsed once, and all three see the same moment of a live job.
+class Viewer {
+ public:
+  /// The same trace, whose parts are indexed as they are opened. Call it once.
+  trace::Trace watch(trace::Trace trace) {
+    seen_ = std::vector<std::atomic<bool>>(trace.size());
+    unindexed_ = trace.size();
+    for (std::size_t position = 0; position < trace.size(); ++position) {
+      trace[position].open = [this, position, open = trace[position].open](
+                                 unsigned threads, trace::Progress& progress) {
+        std::unique_ptr<trace::Part> part = open(threads, progress);
+        if (!seen_[position].exchange(true)) add(position, *part);
+        return part;
+      };
+    }
+    return trace;
+  }
+
+  /// After the report, which may have passed over a part that it could not read.
+  void finish() {
+    std::call_once(finishing_, [this] {
+      index_.finish();
+      indexed_ = true;
+      indexed_.notify_all();
+    });
+  }
+
+  /// That is long before the report is done. Any thread may wait, and then use `index`.
+  void wait_until_indexed() const { indexed_.wait(false); }
+  [[nodiscard]] const Index& index() const { return index_; }
+  /// After the report.
+  [[nodiscard]] const CallTree& calls() const { return calls_; }
+
+ private:
+  void add(std::size_t position, trace::Part& part) {
+    for (trace::Process& process : part.processes) mark_warm_up(process.steps, process.preparation);
+    const std::vector<trace::NameId> ids = index_.add(position, part);
+    if (--unindexed_ == 0) finish();
+    calls_.add(part, ids);
+  }
+
+  Index index_;
+  CallTree calls_;
+  std::vector<std::atomic<bool>> seen_;
+  std::atomic<std::size_t> unindexed_ = 0;
+  std::once_flag finishing_;
+  std::atomic<bool> indexed_ = false;
+};
+
+}  // namespace tracewick::analysis::view
