@@ -6,10 +6,21 @@ The names in `__all__` are the public API. The submodules are not.
 import os as _os
 
 from tracewick.compiling import log_compile
+from tracewick.guard import guard_timeouts
 from tracewick.marks import counter, instant, phase, span, step
 from tracewick.recording import trace
 
-__all__ = ["counter", "get_include", "instant", "log_compile", "phase", "span", "step", "trace"]
+__all__ = [
+    "counter",
+    "get_include",
+    "guard_timeouts",
+    "instant",
+    "log_compile",
+    "phase",
+    "span",
+    "step",
+    "trace",
+]
 
 
 def get_include() -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from tracewick import compiling, folder
+from tracewick import compiling, folder, guard
 from tracewick.cli import launch
 from tracewick.notice import notice
 from tracewick.settings import VARIABLE, Settings
@@ -24,6 +24,9 @@ Record a program and every Python process that it starts. Exits as the program d
   --shapes              also record the shapes and dtypes of operator inputs
   --show-compiler       also record the calls and operators inside torch.compile's compiler
   --log-compile         log each compilation, and the running total, as it happens
+  --guard-timeouts      keep collectives from timing out while other ranks compile
+  --guard-cap TIME      the most that compilation may add to a time-out (default: 30min)
+  --guard-fudge N%      what to add to the time that a cache hit saved (default: 20%)
   --min-duration TIME   leave out calls and operators shorter than this, such as 100us
   --max-depth N         leave out Python calls nested deeper than this
   --include PATTERN     record only the Python functions that match; may be repeated
@@ -39,8 +42,9 @@ examples:
   tracewick run --min-duration 100us -m pytest
   tracewick run -o job.wick -- torchrun --nproc-per-node 8 train.py"""
 
-SWITCHES = ("--c-calls", "--shapes", "--show-compiler", "--log-compile")
-SINGLE = ("--output", "--min-duration", "--max-depth", "--max-size", "--gpu")
+GUARD_LIMITS = ("--guard-cap", "--guard-fudge")
+SWITCHES = ("--c-calls", "--shapes", "--show-compiler", "--log-compile", "--guard-timeouts")
+SINGLE = ("--output", "--min-duration", "--max-depth", "--max-size", "--gpu", *GUARD_LIMITS)
 REPEATED = ("--include", "--exclude")
 
 
@@ -79,6 +83,17 @@ def _command(target: list[str]) -> tuple[list[str], str]:
     return [sys.executable, *target], os.path.basename(target[0].rstrip("/")).removesuffix(".py")
 
 
+def _guard(options: dict[str, Any]) -> None:
+    """Takes the guard's options out. Raises ValueError."""
+    given = {
+        key: options.pop(f"guard_{key}") for key in ("cap", "fudge") if f"guard_{key}" in options
+    }
+    if options.pop("guard_timeouts", False):
+        os.environ[guard.VARIABLE] = guard.Limits(**given).encode()
+    elif given:
+        raise ValueError(f"--guard-{next(iter(given))} needs --guard-timeouts")
+
+
 def _claim(output: str | None, name: str) -> str:
     try:
         if output is None:
@@ -114,6 +129,7 @@ def main(arguments: list[str]) -> int:
         output = options.pop("output", None)
         if options.pop("log_compile", False):
             os.environ[compiling.LOG_VARIABLE] = "1"
+        _guard(options)
         settings = Settings(**options)
     except ValueError as error:
         print(f"{USAGE}\ntracewick run: {error}", file=sys.stderr)

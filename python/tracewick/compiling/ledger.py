@@ -7,12 +7,19 @@ import sys
 import time
 
 from tracewick import _recorder
+from tracewick.compiling.patching import attempt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType, TracebackType
+    from typing import Protocol
 
     from tracewick.compiling.live_log import LiveLog
+
+    class Listener(Protocol):
+        def compiling_changed(self) -> None: ...
+        def saved(self, nanoseconds: float, compilation: Compilation | None) -> None: ...
+
 
 # These announce a stage on behalf of the function that runs it.
 MESSENGERS = ("/tracewick/compiling/", "/contextlib.py", "/torch/_dynamo/utils.py")
@@ -59,6 +66,7 @@ def _announcer() -> FrameType | None:
 class Ledger:
     def __init__(self) -> None:
         self.log: LiveLog | None = None
+        self.listener: Listener | None = None
         self.folds = False
         self._count = 0
         self._reset()
@@ -95,6 +103,16 @@ class Ledger:
         with self._lock:
             return [run.compilation for run in self._runs]
 
+    def announce(self) -> None:
+        """After a run has begun or ended, or has been given its name."""
+        if self.listener:
+            with self._lock:  # Or an older state could be announced after a newer one.
+                attempt("the guard on time-outs", self.listener.compiling_changed)
+
+    def announce_saving(self, nanoseconds: float, compilation: Compilation) -> None:
+        if self.listener:
+            attempt("the guard on time-outs", self.listener.saved, nanoseconds, compilation)
+
     def begin(self, name: str, compilation: Compilation) -> None:
         with self._lock:
             stack = self._stacks.setdefault(_thread.get_ident(), [])
@@ -107,6 +125,8 @@ class Ledger:
                 compilation.runs += 1
         if stage.is_run and compilation.runs > 1:
             compilation.note(**compilation.facts)  # The first run may precede this recording.
+        if stage.is_run:
+            self.announce()
         if len(stack) == 1 and self.folds:
             _recorder.fold(_announcer())
 
@@ -130,6 +150,8 @@ class Ledger:
                 if not self._runs:
                     self._total_ns += now - self._busy_since_ns
         try:
+            if stage.is_run:
+                self.announce()
             if stage.is_run and self.log:
                 self.log.compiled(stage, now - stage.start_ns - stage.nested_ns, self.total_ns())
         finally:

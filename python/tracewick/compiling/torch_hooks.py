@@ -140,9 +140,25 @@ def _on_event(event: dict[str, Any]) -> None:
         if compilation := LEDGER.current():
             for purpose, read in READINGS.get((kind, name), ()):
                 attempt(purpose, read, compilation)
+            if (kind, name) == ("B", "dynamo"):
+                LEDGER.announce()
     finally:
         if kind == "E":
             LEDGER.end(name)
+
+
+def _saved_ns(memo: dict[str, int]) -> int:
+    """AOTAutograd's saving includes that of the graphs under it."""
+    return max(memo.get("autograd", 0), memo.get("fx_graph", 0))
+
+
+def _count_saving(compilation: Compilation, cache: str, metadata: dict[str, Any]) -> None:
+    memo = compilation.memo
+    before = _saved_ns(memo)
+    saved = metadata.get("time_saved_ns") or metadata.get("time_saved_ms", 0) * 10**6
+    memo[cache] = memo.get(cache, 0) + int(saved)
+    if _saved_ns(memo) > before:
+        LEDGER.announce_saving(_saved_ns(memo) - before, compilation)
 
 
 def _on_instant(
@@ -150,17 +166,16 @@ def _on_instant(
 ) -> None:
     cache, _, result = event_name.partition("_cache_")
     compilation = LEDGER.current()
-    # A lazy backward has its own look-up, which says nothing about the graph that was waited for.
-    if compilation is None or compilation.runs > 1 or result not in ("hit", "miss"):
+    if compilation is None or result not in ("hit", "miss"):
         return
     memo = compilation.memo
     if result == "hit":
-        saved = (metadata or {}).get("time_saved_ns") or (metadata or {}).get(
-            "time_saved_ms", 0
-        ) * 10**6
-        memo[cache] = memo.get(cache, 0) + int(saved)
-        # AOTAutograd's saving includes that of the graphs under it.
-        compilation.note(saved_ns=max(memo.get("autograd", 0), memo.get("fx_graph", 0)))
+        _count_saving(compilation, cache, metadata or {})
+    # A lazy backward has its own look-up, which says nothing about the graph that was waited for.
+    if compilation.runs > 1:
+        return
+    if result == "hit":
+        compilation.note(saved_ns=_saved_ns(memo))
     memo["rebuilt"] = memo.get("rebuilt") or event_name == "fx_graph_cache_miss"
     compilation.note(cache="miss" if memo["rebuilt"] else result)
 

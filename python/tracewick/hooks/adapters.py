@@ -30,16 +30,18 @@ class Unavailable(Exception):
 def load(name: str, retry: bool = False, links: Sequence[str] = ()) -> ctypes.PyDLL:
     """`links` are further libraries of ours that it calls.
 
-    A failed build is remembered, so that it delays one job only, unless `retry` is set.
+    A failed build is remembered, so that it delays one job only. `retry` forgets all of them.
     """
     try:
         path = _cache_folder() / f"{name}-torch-{torch.__version__}-{_build_key(name)}.so"
+        for log in path.parent.glob(f"*-torch-{torch.__version__}-*.log") if retry else ():
+            log.unlink(missing_ok=True)
         if not path.exists():
             compiler = _compiler()
             with _recorder.Span(BUILD_SPAN), path.with_suffix(".lock").open("w") as lock:
                 _lock(lock.fileno())
                 if not path.exists():
-                    _build(compiler, name, links, path, retry)
+                    _build(compiler, name, links, path)
         return ctypes.PyDLL(str(path))
     except OSError as error:
         raise Unavailable(f"{error}. Set TRACEWICK_CACHE to an empty, writable folder.") from error
@@ -110,12 +112,12 @@ def _flags(name: str, output: Path) -> list[str]:
     ]
 
 
-def _build(compiler: list[str], name: str, links: Sequence[str], path: Path, retry: bool) -> None:
+def _build(compiler: list[str], name: str, links: Sequence[str], path: Path) -> None:
     program = os.stat(compiler[0])
     identity = hashlib.sha256(repr((compiler, program.st_mtime)).encode()).hexdigest()[:8]
     log = path.with_suffix(f".{identity}.log")
     failure = Unavailable(f"the adapter does not compile; see {log}. `tracewick doctor` retries.")
-    if log.exists() and not retry:
+    if log.exists():
         raise failure
     notice(f"building the {name} adapter for torch {torch.__version__}; this happens once")
     environment = {key: value for key, value in os.environ.items() if key != VARIABLE}

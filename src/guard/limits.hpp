@@ -1,0 +1,63 @@
+#pragma once
+
+// Every duration that the guard derives from another. All are typed, and all are bounded.
+
+#include <algorithm>
+#include <chrono>
+#include <optional>
+
+namespace tracewick::guard {
+
+using Nanos = std::chrono::nanoseconds;
+using Millis = std::chrono::milliseconds;
+using Time = std::chrono::time_point<std::chrono::steady_clock, Nanos>;
+
+/// No compilation takes longer, so a larger figure is a mistake, such as a mix-up of units.
+inline constexpr Nanos kLongestCompilation = std::chrono::hours(24);
+
+class Limits {
+ public:
+  Limits(Nanos cap, double fudge_percent)
+      : cap_(std::clamp(cap, Nanos::zero(), kLongestCompilation)),
+        factor_(1 + (fudge_percent > 0 ? std::min(fudge_percent, kLargestFudge) / 100 : 0)) {}
+
+  /// The most that compilation may add to one wait.
+  [[nodiscard]] Nanos cap() const { return cap_; }
+
+  /// Nothing for a saving that cannot be true. Floating point, so that no input overflows.
+  [[nodiscard]] std::optional<Nanos> extension(
+      std::chrono::duration<double, std::nano> saving) const {
+    const bool plausible = saving.count() >= 0 && saving <= kLongestCompilation;
+    if (!plausible) return std::nullopt;
+    return std::min(cap_, std::chrono::duration_cast<Nanos>(saving * factor_));
+  }
+
+  /// The time-out that the back end gets, so that the guard always decides first. Nothing for one
+  /// that is as good as none.
+  [[nodiscard]] std::optional<Millis> backstop(Millis timeout) const {
+    using namespace std::chrono_literals;
+    if (timeout <= 0ms || timeout > std::chrono::days(365)) return std::nullopt;
+    return std::chrono::ceil<std::chrono::seconds>(timeout + cap_) + 5s + kMark;
+  }
+
+  /// Tells work that took the backstop from work with a time-out of its own. Torch may have added
+  /// its own extension, which is whole seconds.
+  static bool took_backstop(Millis given, Millis backstop) {
+    return given >= backstop && given % std::chrono::seconds(1) == kMark;
+  }
+
+ private:
+  static constexpr double kLargestFudge = 1000;
+  static constexpr Millis kMark{617};
+
+  Nanos cap_;
+  double factor_;
+};
+
+/// How often a rank writes or reads a group's compile progress. A collective is quick if it takes
+/// less than this.
+inline Nanos store_interval(Nanos timeout) {
+  return std::clamp<Nanos>(timeout / 20, Millis(100), std::chrono::seconds(10));
+}
+
+}  // namespace tracewick::guard

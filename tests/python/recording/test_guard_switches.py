@@ -1,0 +1,66 @@
+"""How the guard is switched on. tests/python/guard has the jobs that it guards."""
+
+import importlib.metadata
+import importlib.util
+import os
+
+import pytest
+
+import tracewick as package
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        (["--guard-cap", "5min"], "needs --guard-timeouts"),
+        (["--guard-timeouts", "--guard-cap", "300"], "not a duration"),
+        (["--guard-timeouts", "--guard-cap", "15000000000s"], "not a duration"),
+        (["--guard-timeouts", "--guard-cap", "100000s"], "at most 1440min"),
+        (["--guard-timeouts", "--guard-fudge", "0.5"], "not a percentage"),
+        (["--guard-timeouts", "--guard-fudge", "-5%"], "not a percentage"),
+    ],
+)
+def test_wrong_limits_are_refused(tracewick, options, complaint):
+    assert complaint in tracewick("run", *options, "--", "true", status=2).stderr
+
+
+def test_a_number_without_a_unit_is_refused():
+    with pytest.raises(ValueError, match="not a duration"):
+        package.guard_timeouts(cap=60)
+
+
+def test_a_wrong_variable_costs_one_warning(python):
+    result = python("print('ran')", env={**os.environ, "TRACEWICK_GUARD": "yes"})
+    assert result.stdout == "ran\n" and result.stderr.count("not guarded") == 1
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
+def test_run_guards_every_rank_or_says_once_that_torch_is_too_old(record):
+    source = """
+        import datetime, os, time
+        import torch, torch.distributed as dist
+
+        def step(graph, _):
+            metadata = {"time_saved_ns": 10**10}
+            torch._dynamo.utils.get_chromium_event_logger().log_instant_event(
+                "fx_graph_cache_hit", 0, metadata)
+            return graph.forward
+
+        torch.compile(lambda x: x + 1, backend=step)(torch.ones(1))  # Not in a job yet.
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+        child = os.fork()
+        store = f"file://{os.getcwd()}/store"
+        dist.init_process_group("gloo", store, world_size=2, rank=int(not child))
+        group = dist.new_group()
+        torch.compile(lambda x: x + 2, backend=step)(torch.ones(1))
+        dist.all_reduce(torch.ones(1), group=group)
+        dist.destroy_process_group()
+        if child:
+            assert os.waitpid(child, 0)[1] == 0
+    """
+    log = record(
+        source, "--guard-timeouts", "--guard-fudge", "50%", "--max-depth", "1"
+    ).result.stderr
+    is_old = importlib.metadata.version("torch").startswith("2.6.")
+    assert log.count("is too old") == (2 if is_old else 0)
+    assert log.count("extended by") == log.count("extended by 15.0 s") == (0 if is_old else 2)
