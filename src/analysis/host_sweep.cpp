@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "analysis/collective_waits.hpp"
 #include "trace/stack_sweep.hpp"
 
 namespace tracewick::analysis {
@@ -19,6 +20,7 @@ enum class Activity : std::uint8_t {
   kOperator,
   kSync,
   kBackward,
+  kCollective,
   kData,
   kGc,
   kCompile,
@@ -57,6 +59,7 @@ struct NameState {
   Nanos counted_until = trace::kAllTime.start;
   std::uint32_t track = 0;  ///< `counted_until` is about this track.
   Activity activity = Activity::kPython;
+  CollectiveWaits::Place place = CollectiveWaits::Place::kWorking;
   bool on_stack = true;
   bool marks_loading = false;
   bool is_counter = false;
@@ -67,6 +70,7 @@ std::vector<NameState> initial_states(const trace::Names& names) {
   for (trace::NameId id = 0; id < names.size(); ++id) {
     const trace::Name& name = names[id];
     states[id].activity = activity_of(name);
+    states[id].place = CollectiveWaits::place_of(name);
     states[id].is_counter = name.category == Category::kCounter;
     states[id].on_stack = name.category != Category::kAnnotation;
     // torch's own range is all that an imported trace has of a wait for data.
@@ -77,9 +81,11 @@ std::vector<NameState> initial_states(const trace::Names& names) {
 
 class ThreadSweep {
  public:
-  ThreadSweep(const trace::Steps& steps, const trace::Track& track, bool runs_loop,
-              std::vector<NameState>& states, HostSweep& result, SweepListener* listener)
+  ThreadSweep(const trace::Steps& steps, const CollectiveWaits& waits, const trace::Track& track,
+              bool runs_loop, std::vector<NameState>& states, HostSweep& result,
+              SweepListener* listener)
       : steps_(steps),
+        waits_(waits),
         track_(track),
         runs_loop_(runs_loop),
         states_(states),
@@ -100,6 +106,13 @@ class ThreadSweep {
       const Nanos border = std::min(time.end, loading_until_);
       in_steps = share_out(Activity::kData, {time.start, border});
       in_steps += share_out(frame.activity, {border, time.end});
+    } else if (!waits_.empty() && runs_loop_ && frame.activity < Activity::kCollective) {
+      const Interval blocked =
+          waits_.within(time, frame.name == kNoName ? CollectiveWaits::Place::kPython
+                                                    : states_[frame.name].place);
+      in_steps = share_out(frame.activity, {time.start, blocked.start});
+      in_steps += share_out(Activity::kCollective, blocked);
+      in_steps += share_out(frame.activity, {blocked.end, time.end});
     } else {
       in_steps = share_out(frame.activity, time);
     }
@@ -185,6 +198,8 @@ class ThreadSweep {
         return &Shares::sync;
       case Activity::kBackward:
         return runs_loop_ ? &Shares::operators : &Shares::backward_elsewhere;
+      case Activity::kCollective:
+        return &Shares::collectives;
       case Activity::kData:
         return &Shares::data;
       case Activity::kGc:
@@ -199,6 +214,7 @@ class ThreadSweep {
   }
 
   const trace::Steps& steps_;
+  const CollectiveWaits& waits_;
   const trace::Track& track_;
   bool runs_loop_;
   std::vector<NameState>& states_;
@@ -228,6 +244,7 @@ HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
   result.by_name.resize(part.names.size());
   result.by_step.resize(process.steps.list.size());
   std::vector<NameState> states = initial_states(part.names);
+  const CollectiveWaits waits(process);
   const trace::Track* const loop = loop_thread(process);
   if (loop != nullptr) {
     const Nanos from = std::max(process.time.start, loop->complete_from);
@@ -235,7 +252,7 @@ HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
   }
   for (const trace::Track& track : process.tracks) {
     if (track.kind != trace::TrackKind::kThread) continue;
-    ThreadSweep(process.steps, track, &track == loop, states, result, listener)
+    ThreadSweep(process.steps, waits, track, &track == loop, states, result, listener)
         .run(part, process.time);
   }
   return result;

@@ -28,6 +28,7 @@ struct Shares {
   trace::Nanos data = 0;
   trace::Nanos operators = 0;
   trace::Nanos sync = 0;
+  trace::Nanos collectives = 0;
   trace::Nanos gc = 0;
   trace::Nanos compile = 0;
   /// Both on autograd's threads, while the loop's thread waits.

@@ -33,8 +33,8 @@ void Overview::add(const trace::Part& part, const trace::Process& process, const
                  tracing_cost(part, process, host));
   for (const auto& [tid, slice] : host.open_calls) {
     const trace::Name& name = part.names[slice.name];
-    open_calls_.add(process.pid, tid, name.category_label(), name.text, name.file, name.line,
-                    slice.start, slice.interval().length());
+    open_calls_.add(process.pid, process.rank, process.host, tid, name.category_label(), name.text,
+                    name.file, name.line, slice.start, slice.interval().length());
   }
 }
 

@@ -22,7 +22,8 @@ class Overview {
                    {"pid", "rank", "state", "name", "host", "start_ns", "duration_ns",
                     "step_source", "tracing_cost_ns"}};
   Table open_calls_{"open_calls",
-                    {"pid", "tid", "category", "name", "file", "line", "start_ns", "duration_ns"}};
+                    {"pid", "rank", "host", "tid", "category", "name", "file", "line", "start_ns",
+                     "duration_ns"}};
   trace::Losses losses_;
 };
 

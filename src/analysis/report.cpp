@@ -8,6 +8,7 @@
 #include "analysis/host_sweep.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/peak_memory.hpp"
+#include "analysis/ranks/summary.hpp"
 #include "analysis/time_split.hpp"
 #include "trace/fold.hpp"
 
@@ -22,6 +23,7 @@ struct Summary {
   compile::Summary compiling;
   gpu::Summary gpu;
   PeakMemory memory;
+  ranks::Summary ranks;
 
   void merge(Summary&& other) {
     overview.merge(std::move(other.overview));
@@ -30,6 +32,7 @@ struct Summary {
     compiling.merge(std::move(other.compiling));
     gpu.merge(std::move(other.gpu));
     memory.merge(std::move(other.memory));
+    ranks.merge(std::move(other.ranks));
   }
 };
 
@@ -44,6 +47,7 @@ Summary summarize(const trace::Part& part) {
     summary.gpu.add(part, process, summary.calls);
     summary.memory.add(part, process, host);
   }
+  summary.ranks.add(part);
   summary.overview.add_losses(part.all_losses());
   return summary;
 }
@@ -52,7 +56,7 @@ Summary summarize(const trace::Part& part) {
 
 Tables report(const trace::Trace& trace, trace::Progress& progress) {
   trace::expect_fold(trace, progress);
-  const Summary joined = trace::fold_parts(trace, progress, summarize);
+  Summary joined = trace::fold_parts(trace, progress, summarize);
 
   Tables tables;
   joined.overview.append_to(tables);
@@ -61,6 +65,9 @@ Tables report(const trace::Trace& trace, trace::Progress& progress) {
   joined.calls.append_to(tables);
   joined.gpu.append_to(tables);
   joined.memory.append_to(tables);
+  std::move(joined.ranks).finish(tables, [&trace](std::span<const ranks::Question> questions) {
+    return ranks::answer_all(trace, questions);
+  });
   return tables;
 }
 

@@ -7,17 +7,22 @@ namespace tracewick::analysis {
 namespace {
 
 struct Parts {
-  Cell data, operators, sync, gc, compile, python;
+  Cell data, operators, sync, collectives, gc, compile, python;
 };
 
 Parts parts_of(const Shares& shares, trace::Nanos duration) {
-  const trace::Nanos rest =
-      duration - shares.data - shares.operators - shares.sync - shares.gc - shares.compile;
+  const trace::Nanos rest = duration - shares.data - shares.operators - shares.sync -
+                            shares.collectives - shares.gc - shares.compile;
   // Autograd's threads can only explain time in which the loop's thread did nothing else.
   const trace::Nanos compile = std::min(rest, shares.compile_elsewhere);
   const trace::Nanos backward = std::min(rest - compile, shares.backward_elsewhere);
-  return {shares.data, shares.operators + backward, shares.sync,
-          shares.gc,   shares.compile + compile,    rest - compile - backward};
+  return {shares.data,
+          shares.operators + backward,
+          shares.sync,
+          shares.collectives,
+          shares.gc,
+          shares.compile + compile,
+          rest - compile - backward};
 }
 
 }  // namespace
@@ -30,13 +35,13 @@ void TimeSplit::add(const trace::Process& process, const HostSweep& host) {
     const bool known = at < host.by_step.size() && time.start >= host.covered.start;
     const Parts parts = known ? parts_of(host.by_step[at], time.length()) : Parts{};
     steps_.add(process.pid, process.rank, steps[at].number, steps[at].warm_up, time.start,
-               time.length(), parts.data, parts.operators, parts.sync, parts.gc, parts.compile,
-               parts.python);
+               time.length(), parts.data, parts.operators, parts.sync, parts.collectives, parts.gc,
+               parts.compile, parts.python);
   }
   if (host.covered.length() == 0) return;
   const Parts parts = parts_of(host.whole, host.covered.length());
   processes_.add(process.pid, process.rank, host.covered.length(), parts.data, parts.operators,
-                 parts.sync, parts.gc, parts.compile, parts.python);
+                 parts.sync, parts.collectives, parts.gc, parts.compile, parts.python);
 }
 
 void TimeSplit::merge(TimeSplit&& other) {

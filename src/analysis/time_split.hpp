@@ -6,7 +6,7 @@
 namespace tracewick::analysis {
 
 /// How each step, and each process as a whole, splits into data loading, operators, waiting for a
-/// GPU, garbage collection, compilation and Python. The parts sum to the duration.
+/// GPU or a collective, garbage collection, compilation and Python. The parts sum to the duration.
 class TimeSplit {
  public:
   void add(const trace::Process& process, const HostSweep& host);
@@ -18,10 +18,10 @@ class TimeSplit {
  private:
   Table steps_{"steps",
                {"pid", "rank", "step", "warm_up", "start_ns", "duration_ns", "data_ns",
-                "operator_ns", "sync_ns", "gc_ns", "compile_ns", "python_ns"}};
+                "operator_ns", "sync_ns", "collective_ns", "gc_ns", "compile_ns", "python_ns"}};
   Table processes_{"time_split",
-                   {"pid", "rank", "duration_ns", "data_ns", "operator_ns", "sync_ns", "gc_ns",
-                    "compile_ns", "python_ns"}};
+                   {"pid", "rank", "duration_ns", "data_ns", "operator_ns", "sync_ns",
+                    "collective_ns", "gc_ns", "compile_ns", "python_ns"}};
 };
 
 }  // namespace tracewick::analysis

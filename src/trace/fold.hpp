@@ -10,6 +10,7 @@
 
 #include "trace/parallel.hpp"
 #include "trace/part.hpp"
+#include "trace/ranks/device_calls.hpp"
 
 namespace tracewick::trace {
 
@@ -27,7 +28,10 @@ inline unsigned threads_per_part(const Trace& trace) {
 inline std::unique_ptr<Part> open_part(const PartSource& source, unsigned threads,
                                        Progress& progress) {
   std::unique_ptr<Part> part = source.open(threads, progress);
-  for (Process& process : part->processes) mark_warm_up(process.steps, process.preparation);
+  for (Process& process : part->processes) {
+    mark_warm_up(process.steps, process.preparation);
+    ranks::time_device_calls(*part, process);
+  }
   return part;
 }
 

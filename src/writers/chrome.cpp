@@ -37,6 +37,11 @@ bool is_ours(std::string_view key) {
          std::ranges::find(kShownFlags, key, &ShownFlag::key) != kShownFlags.end();
 }
 
+std::string value_text(const trace::Argument& argument) {
+  return argument.type == trace::Argument::Type::kText ? json_string(argument.value)
+                                                       : argument.value;
+}
+
 class ChromeTimeline final : public Timeline {
  public:
   ChromeTimeline(BlockStream& stream, Nanos base)
@@ -77,9 +82,12 @@ class ChromeTimeline final : public Timeline {
     append_time(out_, R"(,"dur":)", span.time.length());
     out_ += R"(,"args":{"synthetic":true)";
     for (const trace::Argument& argument : span.arguments) {
-      out_ += fmt::format(",{}:{}", json_string(argument.key), json_string(argument.value));
+      out_ += fmt::format(",{}:{}", json_string(argument.key), value_text(argument));
     }
     end_event(span.open ? R"(,"open":true}})" : "}}");
+    if (span.arriving != 0)
+      add_arrow("collective_flow", span.arriving, true, lane, span.time.start);
+    if (span.leaving != 0) add_arrow("collective_flow", span.leaving, false, lane, span.time.start);
   }
 
   void add_slice(const Lane& lane, const Slice& slice, Arrows arrows) override {
@@ -92,11 +100,7 @@ class ChromeTimeline final : public Timeline {
     end_event("}");
 
     for (std::uint64_t id = arrows.first; id < arrows.first + arrows.count; ++id) {
-      begin_event(arrows.arrive ? R"({"ph":"f","bp":"e")" : R"({"ph":"s")");
-      out_ += R"(,"cat":"ac2g","name":"ac2g","id":)";
-      out_ += fmt::format_int(id).c_str();
-      append_place(lane, slice.start);
-      end_event("}");
+      add_arrow("ac2g", id, arrows.arrive, lane, slice.start);
     }
   }
 
@@ -134,6 +138,15 @@ class ChromeTimeline final : public Timeline {
   void end_event(std::string_view text) {
     out_ += text;
     stream_.end_record();
+  }
+
+  void add_arrow(std::string_view category, std::uint64_t id, bool arrives, const Lane& lane,
+                 Nanos time) {
+    begin_event(arrives ? R"({"ph":"f","bp":"e","cat":")" : R"({"ph":"s","cat":")");
+    out_.append(category).append(R"(","name":")").append(category).append(R"(","id":)");
+    out_ += fmt::format_int(id).c_str();
+    append_place(lane, time);
+    end_event("}");
   }
 
   void add_metadata(std::string_view name, Address address, std::string_view key,
@@ -189,12 +202,13 @@ class ChromeTimeline final : public Timeline {
   const DetailText& detail_text(trace::DetailId id) {
     DetailText& text = details_[id];
     if (std::exchange(text.ready, true)) return text;
-    for (const auto& [key, value, type] : part_->details[id]) {
+    for (const trace::Argument& argument : part_->details[id]) {
+      const std::string& key = argument.key;
       const bool of_stream = key == "stream" || key == "device";
       std::string& into =
           of_stream ? text.off_stream : (key == "correlation" ? text.unlinked : text.arguments);
-      into += fmt::format("{}:{},", json_string(is_ours(key) ? key + "_" : key),
-                          type == trace::Argument::Type::kText ? json_string(value) : value);
+      into +=
+          fmt::format("{}:{},", json_string(is_ours(key) ? key + "_" : key), value_text(argument));
     }
     return text;
   }
@@ -216,7 +230,9 @@ class ChromeTimeline final : public Timeline {
 
 void write_chrome(Selection& selection, BlockStream& stream) {
   std::vector<Addresses> addresses = assign_addresses(selection.excerpts());
-  stream.buffer() += "{" + chrome_header(selection, addresses) + R"("traceEvents":[)";
+  stream.buffer() += "{" + chrome_header(selection, addresses);
+  write_collectives(selection, stream);
+  stream.buffer() += R"("traceEvents":[)";
   ChromeTimeline timeline(stream, selection.start());
   draw(selection, addresses, timeline);
   stream.buffer() += "\n]}\n";

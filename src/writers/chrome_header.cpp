@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "trace/ranks/rank_list.hpp"
 #include "writers/json_text.hpp"
 
 namespace tracewick::writers {
@@ -82,6 +83,26 @@ std::string track_json(const trace::Track& track, Address address) {
                      address.tid);
 }
 
+std::string groups_json(const std::vector<trace::Group>& groups) {
+  std::string list;
+  for (const auto& [name, generation, backend, ranks] : groups) {
+    add_item(list, fmt::format(R"({{"name":{},"generation":{},"backend":{},"ranks":"{}"}})",
+                               json_string(name), generation, json_string(backend),
+                               trace::ranks::rank_list(ranks)));
+  }
+  return list;
+}
+
+std::string collective_json(std::size_t process, const trace::Collective& one) {
+  return fmt::format(
+      R"({{"process":{},"group":{},"kind":"{}","sequence":{},"input_bytes":{},"output_bytes":{},)"
+      R"("peer":{},"tag":{},"tid":{},"call_ns":{},"return_ns":{},"start_ns":{},"end_ns":{},)"
+      R"("on_device":{},"failed":{}}})",
+      process, one.group, label_of(one.kind), or_null(one.sequence), or_null(one.input_bytes),
+      or_null(one.output_bytes), or_null(one.peer), one.tag, one.tid, one.call.start, one.call.end,
+      or_null(one.start), or_null(one.end), one.on_device, one.failed);
+}
+
 std::string process_json(const trace::Process& process, const Addresses& addresses) {
   std::string tracks;
   for (std::size_t at = 0; at < process.tracks.size(); ++at) {
@@ -93,11 +114,12 @@ std::string process_json(const trace::Process& process, const Addresses& address
                                 : "null";
   return fmt::format(
       "\n"
-      R"({{"pid":{},"event_pid":{},"rank":{},"name":{},"host":{},"state":"{}",)"
-      R"("start_ns":{},"end_ns":{},"costs":{},"steps":{},"tracks":[{}],{}}})",
+      R"({{"pid":{},"event_pid":{},"rank":{},"name":{},"host":{},"clock":{},"state":"{}",)"
+      R"("start_ns":{},"end_ns":{},"costs":{},"steps":{},"tracks":[{}],"groups":[{}],{}}})",
       process.pid, addresses.pid, or_null(process.rank), json_string(process.name),
-      json_string(process.host), label_of(process.state), process.time.start, process.time.end,
-      costs, steps_json(process.steps), tracks, preparation_members(process.preparation));
+      json_string(process.host), json_string(process.clock), label_of(process.state),
+      process.time.start, process.time.end, costs, steps_json(process.steps), tracks,
+      groups_json(process.communication.groups), preparation_members(process.preparation));
 }
 
 }  // namespace
@@ -125,6 +147,19 @@ std::string chrome_header(const Selection& selection, std::span<const Addresses>
   return header +
          fmt::format("\n\"tracewick\":{{\"version\":{},\"losses\":{{{}}},\"processes\":[{}]}},\n",
                      kVersion, losses, processes);
+}
+
+void write_collectives(const Selection& selection, BlockStream& stream) {
+  bool any = false;
+  for (std::size_t at = 0; at < selection.excerpts().size(); ++at) {
+    for (const trace::Collective& one :
+         selection.excerpts()[at].process.communication.collectives) {
+      stream.buffer() += std::exchange(any, true) ? ",\n" : "\"tracewickCollectives\":[\n";
+      stream.buffer() += collective_json(at, one);
+      stream.end_record();
+    }
+  }
+  if (any) stream.buffer() += "],\n";
 }
 
 }  // namespace tracewick::writers

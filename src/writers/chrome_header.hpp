@@ -4,6 +4,7 @@
 #include <string>
 
 #include "writers/addresses.hpp"
+#include "writers/block_stream.hpp"
 #include "writers/selection.hpp"
 
 namespace tracewick::writers {
@@ -11,5 +12,8 @@ namespace tracewick::writers {
 /// The members that precede `traceEvents`, each followed by a comma. `tracewick` holds what
 /// events cannot carry; docs/exporting.md specifies it.
 std::string chrome_header(const Selection& selection, std::span<const Addresses> addresses);
+
+/// One more such member, if there are collectives. It is apart because it can be very long.
+void write_collectives(const Selection& selection, BlockStream& stream);
 
 }  // namespace tracewick::writers

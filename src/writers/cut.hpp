@@ -26,7 +26,8 @@ struct Cut {
 /// A process and the stretch of it that is kept.
 struct Excerpt {
   std::size_t part = 0;
-  trace::Process process;  ///< Its time is within the window, and so is each of its steps.
+  std::size_t participant = 0;  ///< Its position among all processes of the trace.
+  trace::Process process;       ///< Its time is within the window, and so is each of its steps.
   trace::Interval window = trace::kAllTime;
   std::vector<trace::Step> drawn_steps;  ///< With those that cross the window's edges, clipped.
 

@@ -16,6 +16,9 @@ struct Span {
   trace::Interval time;
   bool open = false;
   std::vector<trace::Argument> arguments;
+  /// The ids of the arrows that end and begin at its start; 0 is none.
+  std::uint64_t arriving = 0;
+  std::uint64_t leaving = 0;
 };
 
 struct OwnRow {

@@ -109,6 +109,8 @@ class PerfettoTimeline final : public Timeline {
       event_.message(field::event::kAnnotation,
                      annotation_named("open").number(field::annotation::kBool, 1));
     }
+    if (span.arriving != 0) event_.fixed64(field::event::kTerminatingFlow, span.arriving);
+    if (span.leaving != 0) event_.fixed64(field::event::kFlow, span.leaving);
     send_event(span.time.start);
   }
 

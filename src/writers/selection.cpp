@@ -6,6 +6,7 @@
 #include "trace/error.hpp"
 #include "trace/fold.hpp"
 #include "trace/parallel.hpp"
+#include "trace/ranks/aligned.hpp"
 
 namespace tracewick::writers {
 namespace {
@@ -47,16 +48,20 @@ Selection::Selection(const trace::Trace& trace, const Cut& cut, const std::files
   trace::expect_fold(trace, progress);
   const std::size_t kept_open = parts_to_keep_open(trace);
   std::vector<std::vector<trace::Process>> processes(trace.size());
+  std::vector<std::vector<trace::ranks::Participant>> participants(trace.size());
   trace::parallel_for(trace.size(), trace::available_threads(), [&](std::size_t index) {
     std::unique_ptr<trace::Part> part =
         trace::open_part(trace[index], trace::threads_per_part(trace), progress);
     processes[index] = part->processes;
+    participants[index] = trace::ranks::participants_of(*part);
     losses_[index] = part->all_losses();
     if (index < kept_open) still_open_[index] = std::move(part);
   });
+  job_ = trace::ranks::Job(std::move(participants));
   for (std::size_t index = 0; index < trace.size(); ++index) {
     for (trace::Process& process : processes[index]) {
-      excerpts_.push_back({.part = index, .process = std::move(process)});
+      trace::ranks::correct(process, job_.clocks.correction_for(excerpts_.size()));
+      excerpts_.push_back({index, excerpts_.size(), std::move(process)});
     }
   }
   apply(cut, excerpts_, output);
@@ -90,8 +95,9 @@ void Selection::for_each_part(const Visit& visit) {
     const std::span<Excerpt> excerpts =
         std::ranges::equal_range(excerpts_, index, {}, &Excerpt::part);
     if (excerpts.empty()) continue;
-    const std::unique_ptr<trace::Part> part =
-        still_open_[index] ? std::move(still_open_[index]) : reopen(index, excerpts);
+    const std::unique_ptr<trace::Part> part = trace::ranks::corrected(
+        still_open_[index] ? std::move(still_open_[index]) : reopen(index, excerpts),
+        job_.corrections(index));
     progress_left_ = trace_[index].bytes;
     visit(*part, excerpts);
     progress_.advance(progress_left_);

@@ -6,17 +6,21 @@
 #include <span>
 #include <vector>
 
+#include "trace/ranks/job.hpp"
 #include "writers/cut.hpp"
 
 namespace tracewick::writers {
 
-/// The processes of a trace that a cut keeps. Their tables are known before any slice is read.
+/// The processes of a trace that a cut keeps, on one clock. Their tables are known before any slice
+/// is read.
 class Selection {
  public:
   Selection(const trace::Trace& trace, const Cut& cut, const std::filesystem::path& output,
             trace::Progress& progress);
 
   [[nodiscard]] std::span<const Excerpt> excerpts() const { return excerpts_; }
+  /// Of the whole trace, whatever the cut.
+  [[nodiscard]] const trace::ranks::Job& job() const { return job_; }
   /// The earliest time that is kept.
   [[nodiscard]] trace::Nanos start() const;
   /// Of the parts that are kept. `for_each_part` adds what it finds on the way.
@@ -41,6 +45,7 @@ class Selection {
   trace::Progress& progress_;
   std::vector<std::unique_ptr<trace::Part>> still_open_;
   std::vector<trace::Losses> losses_;
+  trace::ranks::Job job_;
   std::vector<Excerpt> excerpts_;
   std::uint64_t slices_ = 0;
   std::uint64_t progress_left_ = 0;

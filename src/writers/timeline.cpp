@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "writers/collective_rows.hpp"
 #include "writers/lanes.hpp"
 
 namespace tracewick::writers {
@@ -50,9 +51,10 @@ class ProcessDrawing {
         flows_(flows),
         timeline_(timeline) {}
 
-  void run() {
+  void run(const OwnRow& collectives) {
     timeline_.begin_process(excerpt_.process, addresses_.pid);
     for (const OwnRow& row : own_rows(excerpt_)) draw_row(row);
+    draw_row(collectives);
     const std::vector<Track>& tracks = excerpt_.process.tracks;
     for (const bool streams : {false, true}) {
       for (std::size_t at = 0; at < tracks.size(); ++at) {
@@ -157,12 +159,14 @@ class ProcessDrawing {
 
 void draw(Selection& selection, std::span<Addresses> addresses, Timeline& timeline) {
   std::uint64_t next_arrow = 1;
+  const CollectiveRows collectives(selection.job(), selection.excerpts());
   auto next_addresses = addresses.begin();
   selection.for_each_part([&](const trace::Part& part, std::span<const Excerpt> excerpts) {
     timeline.begin_part(part);
     for (const Excerpt& excerpt : excerpts) {
       Flows flows(links_of_work(part, excerpt), next_arrow);
-      ProcessDrawing(selection, part, excerpt, *next_addresses++, flows, timeline).run();
+      ProcessDrawing(selection, part, excerpt, *next_addresses++, flows, timeline)
+          .run(collectives.row_for(excerpt));
       next_arrow = flows.next_free_id();
     }
   });

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from tracewick.findings import compiling, gpu, host
+from tracewick.findings import compiling, gpu, host, ranks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tracewick._core import Row, Tables
 
 # Each takes the tables and yields rows made by `finding`.
-FINDERS = (host.find, gpu.find, compiling.find)
+FINDERS = (host.find, gpu.find, compiling.find, ranks.find)
 
 
 def find(tables: Tables) -> list[Row]:

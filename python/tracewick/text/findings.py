@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.text.layout import WIDTH, counted, duration, printable, section
+from tracewick.text.layout import WIDTH, counted, duration, section, wrapped
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,12 +13,8 @@ MARGIN = 9
 
 
 def _wrapped(label: str, text: str) -> list[str]:
-    lines = [label.rjust(MARGIN - 1) + " "]
-    for word in printable(text).split(" "):
-        if len(lines[-1]) + len(word) >= WIDTH - 2 and len(lines[-1]) > MARGIN:
-            lines.append(" " * MARGIN)
-        lines[-1] += f" {word}"
-    return lines
+    first, *rest = wrapped(text, WIDTH - MARGIN - 3)
+    return [f"{label:>{MARGIN - 1}}  {first}", *(f"{'':{MARGIN}} {line}" for line in rest)]
 
 
 def findings(tables: Tables) -> list[str]:

@@ -33,6 +33,16 @@ def first_line(text: str, width: int = WIDTH - 4) -> str:
     return line if len(line) <= width else f"{line[: width - 3]}..."
 
 
+def wrapped(text: str, width: int = WIDTH - 4) -> list[str]:
+    lines: list[str] = []
+    for word in printable(text).split(" "):
+        if lines and len(lines[-1]) + len(word) < width:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(word)
+    return lines
+
+
 def duration(nanoseconds: float) -> str:
     """Three significant digits, in the unit that suits."""
     size = abs(nanoseconds)

@@ -2,17 +2,33 @@
 
 from __future__ import annotations
 
-from tracewick.text import calls, compiling, findings, gpu, kernels, overview, start_up, steps
+from tracewick.text import (
+    calls,
+    collectives,
+    compiling,
+    findings,
+    gpu,
+    kernels,
+    overview,
+    start_up,
+    steps,
+    stragglers,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tracewick._core import Tables
 
 SECTIONS = (
+    stragglers.verdict,
     overview.headline,
     findings.findings,
+    collectives.mismatches,
+    stragglers.stragglers,
     steps.step_times,
     steps.time_split,
+    collectives.waits,
+    collectives.collectives,
     compiling.unfinished,
     overview.open_calls,
     start_up.start_up,
@@ -37,6 +53,7 @@ SECTIONS = (
     calls.runtime_calls,
     calls.other_slices,
     overview.processes,
+    collectives.clocks,
     overview.losses,
     overview.tracing_cost,
 )

@@ -13,10 +13,11 @@ PARTS = {
     "python_ns": "Python, and waiting in it",
     "operator_ns": "operators",
     "sync_ns": "waiting for the GPU",
+    "collective_ns": "waiting for collectives",
     "gc_ns": "garbage collection",
     "compile_ns": "compilation",
 }
-SHOWN_IF_ANY = ("sync_ns", "compile_ns")
+SHOWN_IF_ANY = ("sync_ns", "collective_ns", "compile_ns")
 SOURCES = {
     "optimizer": "found from the optimiser",
     "ProfilerStep": "from ProfilerStep",

@@ -4,7 +4,7 @@
 #include <map>
 #include <utility>
 
-#include "analysis/gpu/kernel_class.hpp"
+#include "trace/ranks/descriptions.hpp"
 
 namespace tracewick::analysis::gpu {
 namespace {
@@ -58,7 +58,8 @@ std::vector<Device> devices_of(const std::vector<Stream>& streams) {
 
 WorkKind kind_of_work(const trace::Name& name) {
   if (name.category != Category::kKernel) return WorkKind::kCopy;
-  return is_communication(name.text) ? WorkKind::kCommunication : WorkKind::kCompute;
+  return trace::ranks::is_communication_kernel(name.text) ? WorkKind::kCommunication
+                                                          : WorkKind::kCompute;
 }
 
 Nanos Stream::own_time(const Work& item) const {

@@ -117,28 +117,38 @@ std::map<std::pair<IdleCause, Site>, IdleShare> DeviceIdle::shares() const {
   return shares;
 }
 
-void IdleSites::add(const trace::Names& names, const DeviceIdle& idle) {
+void IdleSites::Entry::add(const Entry& other) {
+  share += other.share;
+  if (share.longest != other.share.longest || share.longest_start != other.share.longest_start)
+    return;
+  pid = other.pid;
+  rank = other.rank;
+}
+
+void IdleSites::add(const trace::Names& names, const trace::Process& process,
+                    const DeviceIdle& idle) {
   for (const auto& [key, share] : idle.shares()) {
     const auto& [cause, site] = key;
-    shares_[{cause, site.activity, describe(names, site.name), describe(names, site.caller)}] +=
-        share;
+    shares_[{cause, site.activity, describe(names, site.name), describe(names, site.caller)}].add(
+        {share, process.pid, process.rank});
   }
 }
 
 void IdleSites::merge(const IdleSites& other) {
-  for (const auto& [key, share] : other.shares_) shares_[key] += share;
+  for (const auto& [key, entry] : other.shares_) shares_[key].add(entry);
 }
 
 void IdleSites::append_to(Tables& tables) const {
   Table table{"gpu_idle",
               {"cause", "activity", "name", "caller", "total_ns", "gaps", "longest_ns",
-               "longest_start_ns"}};
-  for (const auto& [key, share] : shares_) {
+               "longest_start_ns", "longest_pid", "longest_rank"}};
+  for (const auto& [key, entry] : shares_) {
+    const IdleShare& share = entry.share;
     const auto& [cause, activity, name, caller] = key;
     table.add(kIdleCauses[static_cast<std::size_t>(cause)],
               has_site(cause) ? std::optional(label_of(activity)) : std::nullopt,
               text_or_null(name), text_or_null(caller), share.total, share.gaps, share.longest,
-              share.longest_start);
+              share.longest_start, entry.pid, entry.rank);
   }
   table.rank_by("total_ns");
   tables.push_back(std::move(table));

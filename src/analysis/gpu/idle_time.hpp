@@ -76,14 +76,21 @@ class DeviceIdle {
 /// Idle time by cause and host code, summed over devices.
 class IdleSites {
  public:
-  void add(const trace::Names& names, const DeviceIdle& idle);
+  void add(const trace::Names& names, const trace::Process& process, const DeviceIdle& idle);
   void merge(const IdleSites& other);
 
   /// `gpu_idle`.
   void append_to(Tables& tables) const;
 
  private:
-  std::map<std::tuple<IdleCause, HostActivity, std::string, std::string>, IdleShare> shares_;
+  struct Entry {
+    IdleShare share;
+    std::int64_t pid = 0;  ///< Both of the process with the longest gap.
+    std::optional<std::int64_t> rank;
+
+    void add(const Entry& other);
+  };
+  std::map<std::tuple<IdleCause, HostActivity, std::string, std::string>, Entry> shares_;
 };
 
 }  // namespace tracewick::analysis::gpu

@@ -4,6 +4,9 @@
 #include <array>
 #include <string>
 
+#include "trace/ranks/descriptions.hpp"
+#include "trace/text.hpp"
+
 namespace tracewick::analysis::gpu {
 namespace {
 
@@ -11,9 +14,6 @@ struct Rule {
   std::string_view label;
   std::string_view words;  ///< Any of these, in lower case, with a space after each.
 };
-
-constexpr Rule kCommunication{"communication",
-                              "nccl rccl allreduce_kernel all_reduce_kernel cross_device_reduce "};
 
 /// The first match wins: convolutions are often named after the GEMM that they become, and a
 /// fused Triton kernel after every operator in it.
@@ -33,14 +33,6 @@ constexpr auto kRules = std::to_array<Rule>({
     {"reduction", "reduce scan sort topk "},
 });
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return lower;
-}
-
 bool matches(const Rule& rule, std::string_view name) {
   for (std::string_view rest = rule.words; !rest.empty();) {
     const std::string_view word = rest.substr(0, rest.find(' '));
@@ -52,13 +44,9 @@ bool matches(const Rule& rule, std::string_view name) {
 
 }  // namespace
 
-bool is_communication(std::string_view kernel) {
-  return matches(kCommunication, lower_case(kernel));
-}
-
 std::string_view kernel_class(std::string_view kernel) {
-  const std::string name = lower_case(kernel);
-  if (matches(kCommunication, name)) return kCommunication.label;
+  if (trace::ranks::is_communication_kernel(kernel)) return "communication";
+  const std::string name = trace::lower_case(kernel);
   // The function's own name is a better guide than the types that follow it.
   const std::string_view whole = name;
   for (const std::string_view text : {whole.substr(0, whole.find('<')), whole}) {

@@ -4,8 +4,6 @@
 
 namespace tracewick::analysis::gpu {
 
-bool is_communication(std::string_view kernel);
-
 /// `communication`, `attention`, `convolution`, `matmul`, ... or `other`, going by the name.
 std::string_view kernel_class(std::string_view kernel);
 

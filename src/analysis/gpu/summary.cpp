@@ -20,7 +20,7 @@ void Summary::add(const trace::Part& part, const trace::Process& process, CallTi
   CriticalPath path(timeline, questions);  // Not const: the answers complete it.
   questions.answer(timeline);
 
-  for (const DeviceIdle& device : idle) idle_.add(part.names, device);
+  for (const DeviceIdle& device : idle) idle_.add(part.names, process, device);
   paths_.add(timeline, path);
   kernels_.add(part, work);
   attribution_.add(timeline, calls);

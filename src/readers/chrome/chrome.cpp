@@ -5,6 +5,8 @@
 #include "readers/chrome/own_export.hpp"
 #include "readers/json/mend.hpp"
 #include "readers/json/value.hpp"
+#include "trace/ranks/rank_list.hpp"
+#include "trace/text.hpp"
 
 namespace tracewick::readers::chrome {
 namespace {
@@ -41,6 +43,16 @@ bool skip_broken_string(json::Stream& stream) {
   return false;
 }
 
+void read_distributed_info(const json::Value& info, imported::Draft& draft) {
+  using trace::ranks::strided_ranks;
+  draft.rank = info.integer("rank");
+  draft.groups = {{.ranks = strided_ranks(0, 1, info.integer("world_size").value_or(0))}};
+  for (const json::Value& group : info.list("pg_config")) {
+    draft.groups.push_back({.name = trace::valid_utf8(group.text("pg_name")),
+                            .ranks = trace::ranks::numbers_in(group.raw("ranks"))});
+  }
+}
+
 }  // namespace
 
 void Reader::read_events() {
@@ -57,11 +69,13 @@ void Reader::read_member(const std::string& key) {
     }
     draft_.base_time = *base;
   } else if (key == "distributedInfo") {
-    draft_.rank = json::Value(stream_.value()).integer("rank");
+    read_distributed_info(json::Value(stream_.value()), draft_);
   } else if (key == "host_name") {
     draft_.host = json::to_text(stream_.value());
   } else if (key == "tracewick") {
     read_own_header(json::Value(stream_.value()), draft_);
+  } else if (key == "tracewickCollectives") {
+    stream_.elements([this] { read_own_collective(json::Value(stream_.value()), draft_); });
   } else if (skip_broken_string(stream_)) {
     draft_.losses.add("mended_events");
   } else {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "readers/json/scalars.hpp"
+#include "trace/text.hpp"
 
 namespace tracewick::readers::chrome {
 namespace {
@@ -27,14 +28,8 @@ constexpr auto kOtherSpellings = std::to_array<std::pair<std::string_view, Categ
     {"privateuse1_driver", Category::kDriverCall},
 });
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return lower;
-}
-
 Category category_of(std::string_view label) {
-  const std::string lower = lower_case(label);
+  const std::string lower = trace::lower_case(label);
   for (const auto& [spelling, category] : kOtherSpellings) {
     if (spelling == lower) return category;
   }
@@ -115,7 +110,9 @@ bool is_on_device(const trace::Name& name) {
          name.foreign_category == "cuda_profiler_range";
 }
 
-bool writes_children_first(std::string_view category) { return lower_case(category) == "fee"; }
+bool writes_children_first(std::string_view category) {
+  return trace::lower_case(category) == "fee";
+}
 
 bool marks_profiler_window(const trace::Name& name) {
   return name.foreign_category == "Trace" || name.text.starts_with("Iteration Start: ") ||

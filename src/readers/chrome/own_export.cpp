@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "readers/json/limits.hpp"
+#include "trace/ranks/rank_list.hpp"
 #include "trace/text.hpp"
 
 namespace tracewick::readers::chrome {
@@ -111,6 +112,7 @@ imported::StatedProcess process_from(const Value& value) {
        .rank = value.integer("rank"),
        .name = text_from(value, "name"),
        .host = text_from(value, "host"),
+       .clock = text_from(value, "clock"),
        .state = labelled(value.text("state"), trace::ProcessState::kDied),
        .time = interval_from(value),
        .steps = steps_from(value["steps"]),
@@ -119,6 +121,12 @@ imported::StatedProcess process_from(const Value& value) {
     stated.process.costs =
         trace::EventCosts::plausible(json::to_double(costs.raw("call_ns")).value_or(0),
                                      json::to_double(costs.raw("operator_ns")).value_or(0));
+  }
+  for (const Value& group : value.list("groups")) {
+    stated.process.communication.groups.push_back(
+        {text_from(group, "name"),
+         static_cast<std::uint32_t>(group.integer("generation").value_or(0)),
+         text_from(group, "backend"), trace::ranks::ranks_in(group.text("ranks"))});
   }
   for (const Value& track : value.list("tracks")) {
     stated.process.tracks.push_back(track_from(track));
@@ -142,6 +150,32 @@ void read_own_header(const Value& header, imported::Draft& draft) {
   for (const Value& process : header.list("processes")) {
     draft.stated.push_back(process_from(process));
   }
+}
+
+void read_own_collective(const Value& entry, imported::Draft& draft) {
+  const auto process = static_cast<std::size_t>(entry.integer("process").value_or(-1));
+  const auto group = static_cast<std::size_t>(entry.integer("group").value_or(-1));
+  if (process >= draft.stated.size() ||
+      group >= draft.stated[process].process.communication.groups.size()) {
+    return draft.losses.add("damaged_events");
+  }
+  const auto time = [&entry](std::string_view key) {
+    return entry.integer(key) ? std::optional(time_from(entry.raw(key))) : std::nullopt;
+  };
+  draft.stated[process].process.communication.collectives.push_back(
+      {.kind = labelled(entry.text("kind"), trace::CollectiveKind::kReceive),
+       .group = static_cast<std::uint32_t>(group),
+       .sequence = entry.integer("sequence"),
+       .input_bytes = entry.integer("input_bytes"),
+       .output_bytes = entry.integer("output_bytes"),
+       .peer = entry.integer("peer"),
+       .tag = entry.integer("tag").value_or(0),
+       .tid = entry.integer("tid").value_or(0),
+       .call = {time("call_ns").value_or(0), time("return_ns").value_or(0)},
+       .start = time("start_ns"),
+       .end = time("end_ns"),
+       .on_device = entry.raw("on_device") == "true",
+       .failed = entry.raw("failed") == "true"});
 }
 
 }  // namespace tracewick::readers::chrome

@@ -7,5 +7,7 @@ namespace tracewick::readers::chrome {
 
 /// Reads the `tracewick` object of our own exports, which holds what events cannot carry.
 void read_own_header(const json::Value& header, imported::Draft& draft);
+/// Reads one entry of `tracewickCollectives`, which follows it.
+void read_own_collective(const json::Value& entry, imported::Draft& draft);
 
 }  // namespace tracewick::readers::chrome

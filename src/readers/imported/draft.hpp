@@ -94,6 +94,7 @@ class Draft {
   /// For the processes that have none of their own.
   std::optional<std::int64_t> rank;
   std::string host;
+  std::vector<trace::Group> groups;
 
  private:
   enum class Role : std::uint8_t { kNone, kCall, kApiCall, kStep };

@@ -3,6 +3,7 @@
 #include <tuple>
 #include <utility>
 
+#include "readers/imported/collectives.hpp"
 #include "readers/imported/draft.hpp"
 #include "readers/imported/owners.hpp"
 #include "trace/text.hpp"
@@ -120,6 +121,7 @@ std::unique_ptr<trace::Part> finish(Draft draft) {
   draft.rows->seal();
   auto part = std::make_unique<ImportedPart>();
   add_stated_processes(draft, *part);
+  const std::size_t stated = part->processes.size();
   const std::vector<Owner> owners = find_owners(draft);
   std::map<std::pair<std::optional<std::int64_t>, std::int64_t>, std::vector<LaneId>> processes;
   for (LaneId id = 0; id < draft.lanes.size(); ++id) {
@@ -133,6 +135,9 @@ std::unique_ptr<trace::Part> finish(Draft draft) {
   part->names = std::move(draft.names);
   part->details = std::move(draft.details);
   part->losses = std::move(draft.losses);
+  for (trace::Process& process : std::span(part->processes).subspan(stated)) {
+    process.communication = find_collectives(*part, process, draft.groups);
+  }
   return part;
 }
 

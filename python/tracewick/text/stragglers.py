@@ -1,0 +1,107 @@
+"""The sentence that leads the report of a distributed job, and the section behind it."""
+
+from __future__ import annotations
+
+from tracewick.text.layout import (
+    TOP,
+    counted,
+    duration,
+    grouped,
+    printable,
+    ranks_named,
+    section,
+    wrapped,
+)
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tracewick._core import Row, Tables
+
+FEW_ROUNDS = 8
+
+
+def ranks_in(listed: str) -> list[int]:
+    """From a table's `0-3,7`."""
+    runs = (run.split("-") for run in listed.split(",") if run)
+    return [rank for run in runs for rank in range(int(run[0]), int(run[-1]) + 1)]
+
+
+def named(listed: str) -> str:
+    return ranks_named(ranks_in(listed)) if listed else "an unknown rank"
+
+
+def _because(row: Row) -> str:
+    return (
+        f"; {row['cause']}" if row["cause_kind"] == "unknown" else f", which was in {row['cause']}"
+    )
+
+
+def sentence(row: Row) -> str:
+    """`ranks 0 to 6 waited 38.0 ms a step for rank 7, which was in decode_images (data.py:41)`"""
+    delay = f"{duration(row['delay_ns'])} a {row['per']}"
+    if not row["waiting_ranks"]:
+        return f"the job lost {delay} to rank {row['rank']}{_because(row)}"
+    waiting = named(row["waiting_ranks"]).replace("-", " to ")
+    return f"{waiting} waited {delay} for rank {row['rank']}{_because(row)}"
+
+
+def consistency(row: Row) -> str:
+    text = f"late in {row['late_rounds']:,} of {counted(row['rounds'], row['per'])}"
+    if row["rounds"] < FEW_ROUNDS:
+        text += ", which is too few to rule out chance"
+    return f"{text}; {duration(row['total_ns'])} in all"
+
+
+def _without_straggler(tables: Tables) -> str:
+    if tables["rank_waits"]:
+        if all(row["warm_up"] for row in tables["rank_waits"]):
+            return "No straggler can be named: the trace has no step beyond the warm-up."
+        if any(row["absent_ranks"] for row in tables["groups"]):
+            return "No straggler among the ranks in the trace, but some ranks are not in it."
+        return "No straggler: no rank is later for its collectives than chance explains."
+    if len({rank for row in tables["groups"] for rank in ranks_in(row["ranks"])}) < 2:
+        return ""
+    return "No straggler can be named: the ranks' collectives could not be compared; see below."
+
+
+def verdict(tables: Tables) -> list[str]:
+    texts = [f"{sentence(row)}." for row in tables["stragglers"][:1]]
+    if missing := [row for row in tables["collective_mismatches"] if row["problem"] == "missing"]:
+        # A rank that is stuck in another collective is not the cause.
+        stuck = {rank for row in missing for rank in ranks_in(row["other_ranks"])}
+        first = min(missing, key=lambda row: stuck.issuperset(ranks_in(row["ranks"])))
+        texts.append(f"{mismatch_sentence(first)}.")
+    texts = texts or [_without_straggler(tables)]
+    # One line each, however long, for those who search the output.
+    return [*(printable(text[0].upper() + text[1:]) for text in texts), ""] if texts[0] else []
+
+
+def mismatch_sentence(row: Row) -> str:
+    place = f"number {row['sequence']}" + (f" of group {row['group']}" if row["group"] else "")
+    others = named(row["other_ranks"])
+    if row["problem"] == "missing":
+        return (
+            f"{named(row['ranks'])} never entered the {row['other_call']} ({place}) "
+            f"in which {others} waited"
+        )
+    return (
+        f"{named(row['ranks'])} called {row['call']} "
+        f"where {others} called {row['other_call']} ({place})"
+    )
+
+
+def stragglers(tables: Tables) -> list[str]:
+    alike = grouped(tables["stragglers"], "cause")
+    lines = []
+    for rows in alike[:TOP]:
+        first = rows[0]
+        late = f"{'up to ' * (len(rows) > 1)}{duration(first['delay_ns'])} a {first['per']}"
+        cause = first["cause"] if first["cause_kind"] == "unknown" else f"in {first['cause']}"
+        lines += wrapped(f"{ranks_named(row['rank'] for row in rows)}: {late} late; {cause}")
+        details = consistency(first)
+        if first["through_ranks"]:
+            details += f"; {named(first['through_ranks'])} passed the delay on"
+        lines += (f"  {line}" for line in wrapped(details))
+    if rest := sum(map(len, alike[TOP:])):
+        lines.append(f"... and {rest:,} more; see --json")
+    return section("Stragglers", lines)

@@ -1,0 +1,189 @@
+#include "analysis/ranks/cause.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+namespace tracewick::analysis::ranks {
+namespace {
+
+using trace::Category;
+using trace::Name;
+using trace::Nanos;
+
+std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+/// `decode_images (data.py:41)`
+std::string located(const Name& name) {
+  if (name.file.empty()) return name.text;
+  return fmt::format("{} ({}:{})", name.text, file_name(name.file), name.line);
+}
+
+bool is_users(const Name& name) {
+  // Kineto cuts the start off a library's path.
+  constexpr auto kStarts = std::to_array<std::string_view>(
+      {"<frozen", "<string>", "torch/", "torchvision/", "numpy/", "PIL/", "multiprocessing/"});
+  constexpr auto kFolders = std::to_array<std::string_view>(
+      {"site-packages/", "dist-packages/", "/lib/python3", "/lib64/python3"});
+  const std::string_view file = name.file;
+  return name.category == Category::kFunction && !file.empty() &&
+         std::ranges::none_of(kStarts, [&](auto start) { return file.starts_with(start); }) &&
+         std::ranges::none_of(kFolders,
+                              [&](auto part) { return file.find(part) != std::string::npos; });
+}
+
+bool is_data_wait(const Name& name) {
+  return name.category == Category::kDataWait || name.text.starts_with("enumerate(DataLoader)");
+}
+
+/// The time of one name on both sides.
+struct Difference {
+  const Name* name = nullptr;
+  std::uint32_t depth = 0;
+  Nanos own = 0;
+  Nanos peers = 0;
+
+  [[nodiscard]] Nanos excess() const { return own - peers; }
+};
+using Differences = std::vector<Difference>;
+
+/// The largest excess first.
+Differences compare(std::span<const Profile> own, std::span<const Profile> peers,
+                    std::vector<Activity> Profile::* side) {
+  // Hosts may keep the same program in different folders.
+  std::map<std::tuple<Category, std::string_view, std::string_view, std::uint32_t>, Difference> all;
+  for (const bool is_own : {false, true}) {
+    for (const Profile& profile : is_own ? own : peers) {
+      for (const auto& [name, time, depth] : profile.*side) {
+        Difference& entry = all[{name.category, name.text, file_name(name.file), name.line}];
+        entry.name = &name;
+        entry.depth = depth;
+        (is_own ? entry.own : entry.peers) += time;
+      }
+    }
+  }
+  Differences differences;
+  for (const auto& [key, entry] : all) {
+    if (entry.excess() > 0) differences.push_back(entry);
+  }
+  std::ranges::stable_sort(differences, std::greater{}, &Difference::excess);
+  return differences;
+}
+
+/// Those that hold over half of `excess`, and so lie on one stack. Outermost first.
+Differences guilty_stack(Differences all, Nanos excess) {
+  std::erase_if(all, [excess](const Difference& one) { return one.excess() <= excess / 2; });
+  std::ranges::stable_sort(all, {}, &Difference::depth);
+  return all;
+}
+
+/// Prefers the user's function that the peer never ran, then the user's innermost.
+Cause code_in(const Differences& stack) {
+  const auto is_own = [](const Difference& one) { return is_users(*one.name); };
+  auto chosen = std::ranges::find_if(
+      stack, [&](const Difference& one) { return is_own(one) && one.peers == 0; });
+  const auto innermost = std::find_if(stack.rbegin(), stack.rend(), is_own);
+  if (chosen == stack.end()) {
+    chosen = innermost != stack.rend() ? innermost.base() - 1 : stack.end() - 1;
+  }
+  const Name& name = *chosen->name;
+  Cause cause{name.category == Category::kFunction ? "function" : "operator", located(name), name,
+              stack.back().peers == 0};
+  if (chosen != stack.end() - 1) cause.text += ", mostly in " + located(*stack.back().name);
+  return cause;
+}
+
+std::optional<Cause> compiling(const Profile& straggler, const Profile& peer, Nanos excess) {
+  Nanos extra = 0;
+  for (const Compiling& one : straggler.compilations) extra += one.time;
+  for (const Compiling& one : peer.compilations) extra -= one.time;
+  if (extra <= excess / 2) return std::nullopt;
+  const Compiling& longest =
+      *std::ranges::max_element(straggler.compilations, {}, &Compiling::time);
+  std::string text =
+      fmt::format("a {}compilation of {}", longest.recompile_reason ? "re" : "",
+                  longest.function.text.empty() ? "a graph" : located(longest.function));
+  return Cause{"compile", std::move(text), longest.function, true};
+}
+
+std::optional<Cause> slower_kernels(const Profile& straggler, const Profile& peer, Nanos excess) {
+  const Nanos extra = straggler.device_busy - peer.device_busy;
+  const Differences all = compare({&straggler, 1}, {&peer, 1}, &Profile::device);
+  if (extra <= excess / 2 || all.empty()) return std::nullopt;
+  const Difference& first = all.front();
+  const auto ratio = [](Nanos own, Nanos peers) {
+    return peers == 0 ? std::string("which its peer did not run")
+                      : fmt::format("which took {:.2f} times as long as on its peer",
+                                    static_cast<double>(own) / static_cast<double>(peers));
+  };
+  if (first.excess() <= extra / 2) {
+    return Cause{"kernel",
+                 "kernels of many kinds, " + ratio(straggler.device_busy, peer.device_busy)};
+  }
+  const std::string_view whole = first.name->text;
+  // Template arguments can run to thousands of characters.
+  const std::string_view shown =
+      whole.substr(0, whole.size() > 80 ? whole.find('<') : whole.size());
+  return Cause{"kernel", fmt::format("the kernel {}, {}", shown, ratio(first.own, first.peers)),
+               *first.name, first.peers == 0};
+}
+
+}  // namespace
+
+Cause find_cause(const Profile& straggler, const Profile& peer, Nanos excess) {
+  if (auto cause = compiling(straggler, peer, excess)) return *cause;
+  if (auto cause = slower_kernels(straggler, peer, excess)) return *cause;
+  const Differences all = compare({&straggler, 1}, {&peer, 1}, &Profile::host);
+  Nanos collecting = 0;
+  Nanos collecting_on_peer = 0;
+  for (const Difference& one : all) {
+    if (one.name->category != Category::kGarbageCollection) continue;
+    collecting += one.excess();
+    collecting_on_peer += one.peers;
+  }
+  if (collecting > excess / 2) {
+    return {"gc", "garbage collection", {}, collecting_on_peer < collecting / 100};
+  }
+  Differences stack = guilty_stack(all, excess);
+  if (all.empty() || all.front().excess() < excess / 100) {
+    return {.text = "its extra time lies outside all recorded calls"};
+  }
+  if (stack.empty()) {
+    return {.text = fmt::format("its extra time is spread widely, with at most {}% in {}",
+                                all.front().excess() / std::max<Nanos>(1, excess / 100),
+                                located(*all.front().name))};
+  }
+
+  const auto loading =
+      std::ranges::find_if(stack, [](const Difference& one) { return is_data_wait(*one.name); });
+  if (loading == stack.end()) return code_in(stack);
+  stack.erase(stack.begin(), loading);
+  if (std::ranges::none_of(stack, [](const Difference& one) { return is_users(*one.name); })) {
+    return {"data", "a wait for its DataLoader"};
+  }
+  Cause cause = code_in(stack);
+  cause.kind = "data";
+  cause.text += ", loading data";
+  return cause;
+}
+
+void blame_workers(Cause& cause, std::span<const Profile> own, std::span<const Profile> peers) {
+  Differences all = compare(own, peers, &Profile::host);
+  // The rest of a worker's life is waiting for its next task, which tells nothing.
+  const auto busiest = std::ranges::find_if(all, [](const Difference& one) {
+    return is_users(*one.name) || one.name->text.ends_with("fetch");
+  });
+  if (busiest == all.end()) return;
+  const Nanos excess = busiest->excess();
+  const Cause inner = code_in(guilty_stack(std::move(all), excess));
+  cause.text += ", whose workers were in " + inner.text;
+  cause.code = inner.code;
+  cause.is_exclusive = inner.is_exclusive;
+}
+
+}  // namespace tracewick::analysis::ranks

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "analysis/ranks/profile.hpp"
+
+namespace tracewick::analysis::ranks {
+
+/// What a straggler did that its peer did not.
+struct Cause {
+  std::string_view kind = "unknown";
+  std::string text;  ///< Completes "it was in ...", unless the kind is unknown.
+  trace::Name code;  ///< The function, operator or kernel, if it is one.
+  /// The peer did none of it, so that a scheduler cannot have made the difference.
+  bool is_exclusive = false;
+};
+
+/// `excess` is how much longer the straggler's windows are than its peer's.
+Cause find_cause(const Profile& straggler, const Profile& peer, trace::Nanos excess);
+
+/// Adds to a wait for data what the loader's workers were doing, if they differ from the peer's.
+void blame_workers(Cause& cause, std::span<const Profile> own, std::span<const Profile> peers);
+
+}  // namespace tracewick::analysis::ranks

@@ -1,0 +1,87 @@
+#include "analysis/ranks/lateness.hpp"
+
+#include <algorithm>
+
+namespace tracewick::analysis::ranks {
+
+Lateness::Lateness(const Job& job) : job_(job) {
+  for (const Participant& one : job.participants) figures_.emplace_back(one.calls.size());
+  std::vector<std::span<const Ref>> all;
+  for (const Match& match : job.matching.matches) {
+    if (!job.arrivals(match).empty()) all.push_back(job.arrivals(match));
+  }
+  // In this order, whatever held a rank up has been explained before its lateness is.
+  std::ranges::stable_sort(all, {}, [&job](auto refs) { return job.call(refs.back()).start; });
+  for (const std::span<const Ref> arrivals : all) add(arrivals);
+}
+
+void Lateness::add(std::span<const Ref> arrivals) {
+  const Ref typical = typical_of(arrivals);
+  const Call& usual = job_.call(typical);
+  std::vector<std::uint32_t> origins;
+  origins.reserve(arrivals.size());
+  for (const Ref ref : arrivals) {
+    origins.push_back(ref.participant);
+    const Nanos start = job_.call(ref).start;
+    const Nanos behind = start - usual.start;
+    if (behind <= 0 || (start > usual.end && !holds_everyone(usual))) continue;
+    const Stretch own = before(ref, typical.participant);
+    Nanos explained = 0;
+    if (own.waited + own.late > 0) {
+      const Stretch theirs = before(typical, ref.participant);
+      const Nanos held_up = own.waited - theirs.waited;
+      explained = std::clamp<Nanos>(held_up + own.late - theirs.late, 0, behind);
+      if (std::min(held_up, explained) > behind / 2) origins.back() = own.origin;
+    }
+    figures_[ref.participant][ref.call].late = behind - explained;
+  }
+  for (const Ref ref : arrivals) {
+    Figures& figures = figures_[ref.participant][ref.call];
+    figures.wait = job_.wait(ref).value_or(0);
+    if (figures.wait == 0) continue;
+    const std::size_t awaited = job_.awaited(arrivals, ref);
+    figures.awaited = arrivals[awaited].participant;
+    figures.origin = origins[awaited] == ref.participant ? figures.awaited : origins[awaited];
+  }
+}
+
+Lateness::Stretch Lateness::before(Ref ref, std::uint32_t other) const {
+  constexpr std::uint32_t kFurthestBack = 1024;
+  const Nanos arrival = job_.call(ref).start;
+  Stretch stretch;
+  Nanos longest = 0;
+  for (std::uint32_t back = 1; back <= std::min(ref.call, kFurthestBack); ++back) {
+    const Ref earlier{ref.participant, ref.call - back};
+    const Call& call = job_.call(earlier);
+    const Figures& figures = (*this)[earlier];
+    // A call that was still running did not hold the rank up.
+    const bool was_over = call.succeeded() && call.end <= arrival;
+    if (was_over && brings_together(earlier, other)) {
+      stretch.start = call.end;
+      break;
+    }
+    stretch.late += figures.late;
+    if (!was_over) continue;
+    stretch.waited += figures.wait;
+    if (figures.wait > longest) {
+      longest = figures.wait;
+      stretch.origin = figures.origin;
+    }
+  }
+  return stretch;
+}
+
+bool Lateness::brings_together(Ref ref, std::uint32_t other) const {
+  const Match& match = job_.match_of(ref);
+  const std::span<const Ref> arrivals = job_.arrivals(match);
+  if (arrivals.empty()) return false;
+  const Call& own = job_.call(ref);
+  if (is_point_to_point(own.kind)) {
+    return std::ranges::find(arrivals, other, &Ref::participant) != arrivals.end();
+  }
+  const bool all_met =
+      holds_everyone(own) || job_.call(arrivals.front()).end >= job_.call(arrivals.back()).start;
+  return all_met && std::ranges::binary_search(job_.matching.teams[match.team].members, other);
+}
+
+}  // namespace tracewick::analysis::ranks

@@ -1,0 +1,69 @@
+#pragma once
+
+// Who came late to each collective, and whose fault that was.
+
+#include <vector>
+
+#include "trace/ranks/job.hpp"
+
+namespace tracewick::analysis::ranks {
+
+using trace::Interval;
+using trace::Nanos;
+using trace::ranks::Call;
+using trace::ranks::Job;
+using trace::ranks::kNone;
+using trace::ranks::kUnknown;
+using trace::ranks::Match;
+using trace::ranks::Participant;
+using trace::ranks::Ref;
+
+/// The median rank to arrive, which lateness is measured from.
+inline Ref typical_of(std::span<const Ref> arrivals) { return arrivals[(arrivals.size() - 1) / 2]; }
+
+class Lateness {
+ public:
+  explicit Lateness(const Job& job);
+
+  struct Figures {
+    Nanos wait = 0;
+    /// How long after the typical rank it came, less what its own waiting or its lateness for
+    /// another collective already explains.
+    Nanos late = 0;
+    std::uint32_t awaited = kNone;  ///< The participant that it waited for,
+    std::uint32_t origin = kNone;   ///< and the one at the start of that chain of waiting.
+  };
+  const Figures& operator[](Ref ref) const { return figures_[ref.participant][ref.call]; }
+
+  /// What a rank went through since it was last together with another.
+  struct Stretch {
+    Nanos start = kUnknown;  ///< Unknown if the trace has no such meeting.
+    Nanos waited = 0;
+    Nanos late = 0;
+    std::uint32_t origin = kNone;  ///< Of the longest wait.
+  };
+  [[nodiscard]] Stretch before(Ref ref, std::uint32_t other) const;
+
+ private:
+  void add(std::span<const Ref> arrivals);
+  [[nodiscard]] bool brings_together(Ref ref, std::uint32_t other) const;
+
+  const Job& job_;
+  std::vector<std::vector<Figures>> figures_;
+};
+
+/// Counts each moment once, given intervals that come roughly in order.
+class Uncounted {
+ public:
+  Nanos part_of(Interval time) {
+    const Nanos from = std::max(time.start, counted_until_);
+    if (time.end <= from) return 0;
+    counted_until_ = time.end;
+    return time.end - from;
+  }
+
+ private:
+  Nanos counted_until_ = trace::kAllTime.start;
+};
+
+}  // namespace tracewick::analysis::ranks

@@ -1,0 +1,137 @@
+#include "analysis/ranks/profile.hpp"
+
+#include <algorithm>
+
+#include "analysis/host_sweep.hpp"
+#include "analysis/ranks/lateness.hpp"
+#include "trace/coverage.hpp"
+#include "trace/ranks/descriptions.hpp"
+
+namespace tracewick::analysis::ranks {
+namespace {
+
+using trace::Category;
+using trace::Slice;
+
+/// The backward pass's threads count as called from the bottom of the loop's stack.
+constexpr std::uint32_t kDepthOfOtherThreads = 1U << 16U;
+
+class Tally {
+ public:
+  Tally(const trace::Names& names, const trace::Coverage& windows)
+      : names_(names), windows_(windows), by_name_(names.size()) {}
+
+  void add(const Slice& slice, std::uint32_t depth) {
+    Entry& entry = by_name_[slice.name];
+    if (slice.end <= entry.counted_until) return;
+    const Nanos time = windows_.within({std::max(slice.start, entry.counted_until), slice.end});
+    entry.counted_until = slice.end;
+    entry.time += time;
+    if (time <= entry.longest) return;
+    entry.longest = time;
+    entry.depth = depth;
+  }
+
+  void next_track() {
+    for (Entry& entry : by_name_) entry.counted_until = trace::kAllTime.start;
+  }
+
+  [[nodiscard]] std::vector<Activity> activities() const {
+    std::vector<Activity> all;
+    for (trace::NameId id = 0; id < by_name_.size(); ++id) {
+      if (by_name_[id].time > 0) all.push_back({names_[id], by_name_[id].time, by_name_[id].depth});
+    }
+    return all;
+  }
+
+ private:
+  struct Entry {
+    Nanos time = 0;
+    Nanos longest = 0;
+    Nanos counted_until = trace::kAllTime.start;
+    std::uint32_t depth = 0;
+  };
+  const trace::Names& names_;
+  const trace::Coverage& windows_;
+  std::vector<Entry> by_name_;
+};
+
+void add_thread(const trace::Part& part, const trace::Track& track, bool runs_loop, Tally& tally) {
+  std::vector<Nanos> ends;
+  Nanos backward_until = trace::kAllTime.start;
+  tally.next_track();
+  part.for_each_slice(track, [&](const Slice& slice) {
+    if (slice.has(trace::flag::kInstant | trace::flag::kInherited)) return;
+    while (!ends.empty() && ends.back() <= slice.start) ends.pop_back();
+    ends.push_back(slice.end);
+    const auto depth = static_cast<std::uint32_t>(ends.size());
+    const trace::Name& name = part.names[slice.name];
+    if (name.category == Category::kAnnotation && trace::profiler_step_number(name.text)) return;
+    if (runs_loop) return tally.add(slice, depth);
+    if (name.text.starts_with("autograd::engine::")) {
+      backward_until = std::max(backward_until, slice.end);
+    }
+    // A collection on any thread holds the GIL.
+    if (slice.start < backward_until || name.category == Category::kGarbageCollection) {
+      tally.add(slice, kDepthOfOtherThreads + depth);
+    }
+  });
+}
+
+void add_streams(const trace::Part& part, const trace::Process& process,
+                 const trace::Coverage& windows, Profile& profile) {
+  std::vector<bool> computes(part.names.size());
+  for (trace::NameId id = 0; id < part.names.size(); ++id) {
+    computes[id] = is_device_work(part.names.category(id)) &&
+                   !trace::ranks::is_communication_kernel(part.names[id].text);
+  }
+  Tally tally(part.names, windows);
+  std::vector<Interval> busy;
+  for (const trace::Track& track : process.tracks) {
+    if (track.kind != trace::TrackKind::kStream) continue;
+    tally.next_track();
+    part.for_each_slice(track, [&](const Slice& slice) {
+      if (!computes[slice.name] || windows.within(slice.interval()) == 0) return;
+      tally.add(slice, 0);
+      busy.push_back(slice.interval());
+    });
+  }
+  std::ranges::sort(busy, {}, &Interval::start);
+  Uncounted uncounted;
+  for (const Interval time : busy) {
+    profile.device_busy += windows.within({time.end - uncounted.part_of(time), time.end});
+  }
+  profile.device = tally.activities();
+}
+
+}  // namespace
+
+Profile answer(const trace::Part& part, const Question& question) {
+  Profile profile;
+  if (question.position >= part.processes.size()) return profile;
+  const trace::Process& process = part.processes[question.position];
+  trace::Coverage windows;
+  for (const Interval window : question.windows) windows.add(window);
+
+  Tally tally(part.names, windows);
+  const trace::Track* const loop = loop_thread(process);
+  for (const trace::Track& track : process.tracks) {
+    if (track.kind == trace::TrackKind::kThread) add_thread(part, track, &track == loop, tally);
+  }
+  profile.host = tally.activities();
+  add_streams(part, process, windows, profile);
+
+  for (const trace::Compilation& one : process.preparation.compilations) {
+    Uncounted uncounted;
+    Nanos time = 0;
+    for (const trace::TimedSpan& stage : one.stages) {
+      time += windows.within({stage.time.end - uncounted.part_of(stage.time), stage.time.end});
+    }
+    if (time == 0) continue;
+    profile.compilations.push_back(
+        {{Category::kCompile, one.function, one.file, one.line}, one.recompile_reason, time});
+  }
+  return profile;
+}
+
+}  // namespace tracewick::analysis::ranks

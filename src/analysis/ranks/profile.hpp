@@ -1,0 +1,42 @@
+#pragma once
+
+// The second look at a part: what one process did at given times. Both ways it is plain data.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "trace/part.hpp"
+
+namespace tracewick::analysis::ranks {
+
+struct Question {
+  std::uint32_t part = 0;
+  std::uint32_t position = 0;            ///< Among the part's processes.
+  std::vector<trace::Interval> windows;  ///< On the process's own clock, in order, not overlapping.
+};
+
+struct Activity {
+  trace::Name name;
+  trace::Nanos time = 0;    ///< Within the windows, with its callees.
+  std::uint32_t depth = 0;  ///< On the stack, during its longest call.
+};
+
+struct Compiling {
+  trace::Name function;
+  std::optional<std::string> recompile_reason;
+  trace::Nanos time = 0;
+};
+
+struct Profile {
+  std::vector<Activity> host;    ///< Of the loop's thread, and of what that waits for.
+  std::vector<Activity> device;  ///< Without communication.
+  trace::Nanos device_busy = 0;
+
+  std::vector<Compiling> compilations;
+};
+
+Profile answer(const trace::Part& part, const Question& question);
+
+}  // namespace tracewick::analysis::ranks

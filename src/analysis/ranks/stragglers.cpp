@@ -1,0 +1,210 @@
+#include "analysis/ranks/stragglers.hpp"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "analysis/ranks/cause.hpp"
+#include "analysis/ranks/suspects.hpp"
+#include "trace/fold.hpp"
+#include "trace/ranks/rank_list.hpp"
+
+namespace tracewick::analysis::ranks {
+namespace {
+
+constexpr std::size_t kMostWindows = 1000;
+constexpr std::size_t kMostWorkers = 32;
+
+/// A suspect beside a typical peer, on their way to the collectives for which it was late.
+struct Inquiry {
+  Suspect suspect;
+  std::uint32_t peer = kNone;
+  Question own;
+  Question peers;
+  Nanos late = 0;  ///< For those collectives.
+  Cause cause;
+};
+
+Nanos merged_length(std::vector<Interval>& windows) {
+  std::ranges::sort(windows, {}, &Interval::start);
+  Uncounted uncounted;
+  Nanos length = 0;
+  for (Interval& window : windows) {
+    window.start = window.end - uncounted.part_of(window);
+    length += window.length();
+  }
+  std::erase_if(windows, [](Interval window) { return window.length() == 0; });
+  return length;
+}
+
+class Investigator {
+ public:
+  Investigator(const Job& job, const Lateness& lateness) : job_(job), lateness_(lateness) {}
+
+  [[nodiscard]] Inquiry open(Suspect suspect) const {
+    const std::uint32_t id = suspect.participant;
+    Inquiry inquiry{std::move(suspect)};
+    std::map<std::uint32_t, Nanos> lateness_by_peer;
+    for (const std::uint32_t call : inquiry.suspect.late_calls) {
+      lateness_by_peer[typical_of(arrivals({id, call})).participant] += lateness_[{id, call}].late;
+    }
+    if (lateness_by_peer.empty()) return inquiry;
+    inquiry.peer = std::ranges::max_element(lateness_by_peer, {}, [](const auto& entry) {
+                     return entry.second;
+                   })->first;
+    inquiry.own = about(id);
+    inquiry.peers = about(inquiry.peer);
+    const std::vector<std::uint32_t>& calls = inquiry.suspect.late_calls;
+    for (auto call = calls.rbegin(); call != calls.rend(); ++call) {
+      if (inquiry.own.windows.size() < kMostWindows) add_windows({id, *call}, inquiry);
+    }
+    return inquiry;
+  }
+
+  /// About the processes that share a rank with `id` and make no collectives themselves.
+  [[nodiscard]] std::vector<Question> about_workers(std::uint32_t id,
+                                                    const Question& parent) const {
+    const Participant& owner = job_.participants[id];
+    const Interval time{parent.windows.front().start, parent.windows.back().end};
+    std::vector<Question> questions;
+    for (const Participant& other : job_.participants) {
+      if (other.rank == owner.rank && other.clock == owner.clock && other.calls.empty() &&
+          other.life.start > owner.life.start && other.life.shared_with(time) > 0 &&
+          questions.size() < kMostWorkers) {
+        questions.push_back({other.part, other.position, {time}});
+      }
+    }
+    return questions;
+  }
+
+ private:
+  [[nodiscard]] std::span<const Ref> arrivals(Ref ref) const {
+    return job_.arrivals(job_.match_of(ref));
+  }
+  [[nodiscard]] Question about(std::uint32_t id) const {
+    return {job_.participants[id].part, job_.participants[id].position};
+  }
+
+  /// From when it was last with `other`, or else from the start of its step. On its own clock.
+  [[nodiscard]] Interval way_to(Ref ref, std::uint32_t other) const {
+    const trace::ranks::Correction correction = job_.clocks.correction_for(ref.participant);
+    const Participant& owner = job_.participants[ref.participant];
+    const Call& call = job_.call(ref);
+    const Nanos met = lateness_.before(ref, other).start;
+    const Nanos first =
+        call.step == kNone ? owner.life.start : owner.steps.list[call.step].time.start;
+    return {met == kUnknown ? first : correction.undone(met), correction.undone(call.start)};
+  }
+
+  void add_windows(Ref late, Inquiry& inquiry) const {
+    const std::span<const Ref> all = arrivals(late);
+    const auto peer = std::ranges::find(all, inquiry.peer, &Ref::participant);
+    if (peer == all.end() || job_.call(*peer).start >= job_.call(late).start) return;
+    const Interval own = way_to(late, inquiry.peer);
+    const Interval peers = way_to(*peer, late.participant);
+    if (own.start < job_.participants[late.participant].events_from ||
+        peers.start < job_.participants[inquiry.peer].events_from) {
+      return;
+    }
+    inquiry.own.windows.push_back(own);
+    inquiry.peers.windows.push_back(peers);
+    inquiry.late += lateness_[late].late;
+  }
+
+  const Job& job_;
+  const Lateness& lateness_;
+};
+
+void find_causes(std::vector<Inquiry>& inquiries, const Ask& ask) {
+  std::vector<Question> questions;
+  std::vector<std::pair<Inquiry*, Nanos>> asked;
+  for (Inquiry& inquiry : inquiries) {
+    const Nanos excess = merged_length(inquiry.own.windows) - merged_length(inquiry.peers.windows);
+    if (inquiry.own.windows.empty() || inquiry.peers.windows.empty()) {
+      inquiry.cause.text = "the events of that time are not in the trace";
+    } else if (excess <= inquiry.late / 2) {
+      inquiry.cause.text = "it began its step late, for a reason that the trace does not show";
+    } else {
+      questions.insert(questions.end(), {inquiry.own, inquiry.peers});
+      asked.emplace_back(&inquiry, excess);
+    }
+  }
+  if (questions.empty()) return;
+  const std::vector<Profile> profiles = ask(questions);
+  for (std::size_t at = 0; at < asked.size(); ++at) {
+    asked[at].first->cause = find_cause(profiles[2 * at], profiles[(2 * at) + 1], asked[at].second);
+  }
+}
+
+void look_at_workers(std::vector<Inquiry>& inquiries, const Investigator& investigator,
+                     const Ask& ask) {
+  struct Asked {
+    Cause* cause;
+    std::size_t first, own, peers;
+  };
+  std::vector<Question> questions;
+  std::vector<Asked> asked;
+  for (Inquiry& inquiry : inquiries) {
+    if (inquiry.cause.kind != "data" || !inquiry.cause.code.text.empty()) continue;
+    const auto own = investigator.about_workers(inquiry.suspect.participant, inquiry.own);
+    if (own.empty()) continue;
+    const auto peers = investigator.about_workers(inquiry.peer, inquiry.peers);
+    asked.push_back({&inquiry.cause, questions.size(), own.size(), peers.size()});
+    questions.insert(questions.end(), own.begin(), own.end());
+    questions.insert(questions.end(), peers.begin(), peers.end());
+  }
+  if (questions.empty()) return;
+  const std::vector<Profile> profiles = ask(questions);
+  for (const auto& [cause, first, own, peers] : asked) {
+    blame_workers(*cause, {&profiles[first], own}, {&profiles[first] + own, peers});
+  }
+}
+
+}  // namespace
+
+std::vector<Profile> answer_all(const trace::Trace& trace, std::span<const Question> questions) {
+  std::map<std::uint32_t, std::vector<std::size_t>> by_part;
+  for (std::size_t at = 0; at < questions.size(); ++at) by_part[questions[at].part].push_back(at);
+  const std::vector<std::pair<std::uint32_t, std::vector<std::size_t>>> work(by_part.begin(),
+                                                                             by_part.end());
+  std::vector<Profile> profiles(questions.size());
+  trace::parallel_for(work.size(), trace::available_threads(), [&](std::size_t index) {
+    const trace::PartSource& source = trace[work[index].first];
+    if (source.bytes == 0) return;  // A pipe cannot be read twice.
+    trace::Progress unseen;
+    const auto part = trace::open_part(source, trace::threads_per_part(trace), unseen);
+    for (const std::size_t at : work[index].second) profiles[at] = answer(*part, questions[at]);
+  });
+  return profiles;
+}
+
+Table stragglers(const Job& job, const Lateness& lateness, const Ask& ask) {
+  const Investigator investigator(job, lateness);
+  std::vector<Inquiry> inquiries;
+  for (Suspect& suspect : find_suspects(job, lateness)) {
+    inquiries.push_back(investigator.open(std::move(suspect)));
+  }
+  find_causes(inquiries, ask);
+  look_at_workers(inquiries, investigator, ask);
+
+  Table table{"stragglers",
+              {"rank", "delay_ns", "cause", "cause_kind", "name", "file", "line", "pid", "per",
+               "rounds", "late_rounds", "total_ns", "waiting_ranks", "through_ranks", "peer_rank"}};
+  for (const Inquiry& inquiry : inquiries) {
+    const Suspect& suspect = inquiry.suspect;
+    const Cause& cause = inquiry.cause;
+    if (!suspect.is_certain && !cause.is_exclusive) continue;
+    const Participant& own = job.participants[suspect.participant];
+    table.add(own.rank, suspect.delay(), cause.text, cause.kind, text_or_null(cause.code.text),
+              text_or_null(cause.code.file),
+              cause.code.file.empty() ? std::nullopt : std::optional(cause.code.line), own.pid,
+              suspect.by_step ? "step" : "collective", suspect.rounds, suspect.late_rounds,
+              suspect.total, trace::ranks::rank_list(suspect.waiting),
+              trace::ranks::rank_list(suspect.through),
+              inquiry.peer == kNone ? std::nullopt : job.participants[inquiry.peer].rank);
+  }
+  table.rank_by("delay_ns");
+  return table;
+}
+
+}  // namespace tracewick::analysis::ranks

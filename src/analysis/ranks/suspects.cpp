@@ -1,0 +1,202 @@
+#include "analysis/ranks/suspects.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <map>
+#include <numeric>
+#include <optional>
+#include <utility>
+
+namespace tracewick::analysis::ranks {
+namespace {
+
+/// A busy scheduler can keep favouring one process by this much. A device's times are finer.
+constexpr Nanos kHostNoise = 2'000'000;
+constexpr Nanos kDeviceNoise = 100'000;
+/// With fewer, being late in all of them could be chance.
+constexpr std::int64_t kEnoughRounds = 8;
+constexpr std::size_t kMostUncertain = 4;
+
+bool is_warm_up(const Job& job, Ref ref) {
+  const std::uint32_t step = job.call(ref).step;
+  return step != kNone && job.participants[ref.participant].steps.list[step].warm_up;
+}
+
+/// One process's figures for each step, or for each collective.
+class Record {
+ public:
+  Record(const Job& job, const Lateness& lateness, std::uint32_t id) : job_(job), id_(id) {
+    const Participant& own = job.participants[id];
+    by_step = std::ranges::any_of(own.calls, [&](const Call& call) { return in_a_round(call); });
+    Uncounted early;
+    Uncounted waiting;
+    std::uint32_t round = kNone;
+    Interval span{kUnknown, 0};
+    for (std::uint32_t at = 0; at < own.calls.size(); ++at) {
+      if (!counts({id, at})) continue;
+      const Call& call = own.calls[at];
+      if (const std::uint32_t now = by_step ? call.step : at; std::exchange(round, now) != now) {
+        net.push_back(0);
+        if (by_step) time += own.steps.list[round].time.length();
+      }
+      span = {span.start == kUnknown ? call.start : span.start, call.end};
+      const std::span<const Ref> arrivals = job.arrivals(job.match_of({id, at}));
+      const Lateness::Figures& figures = lateness[{id, at}];
+      // The mirror image of lateness, so that ranks that take turns cancel out.
+      const Nanos middle = job.call(arrivals[arrivals.size() / 2]).start;
+      const Nanos waited_until = call.start + figures.wait;
+      net.back() += figures.late - early.part_of({call.start, std::min(middle, waited_until)});
+      if (figures.wait > 0) {
+        waits[{figures.origin, figures.awaited}] += waiting.part_of({call.start, waited_until});
+      }
+      if (!call.on_device) noise = kHostNoise;
+    }
+    if (!by_step && !net.empty()) time = span.length();
+    total = std::reduce(net.begin(), net.end(), Nanos{0});
+  }
+
+  /// Start-up does not count, nor does a step in which the typical rank compiled too.
+  [[nodiscard]] bool counts(Ref ref) const {
+    const std::span<const Ref> arrivals = job_.arrivals(job_.match_of(ref));
+    if (arrivals.empty()) return false;
+    if (!by_step) return ref.call != 0;
+    const Ref typical = typical_of(arrivals);
+    const Ref other = typical.participant == id_ ? arrivals.back() : typical;
+    return in_a_round(job_.call(ref)) && !(is_warm_up(job_, ref) && is_warm_up(job_, other));
+  }
+
+  /// Its lateness without the three worst rounds, which accidents may have caused.
+  [[nodiscard]] Nanos repeated() const {
+    std::vector<Nanos> late = net;
+    std::erase_if(late, [](Nanos one) { return one <= 0; });
+    std::ranges::sort(late);
+    return late.size() <= 3 ? 0 : std::reduce(late.begin(), late.end() - 3);
+  }
+
+  bool by_step = false;
+  std::vector<Nanos> net;
+  Nanos total = 0;
+  Nanos time = 0;
+  Nanos noise = kDeviceNoise;
+  std::map<std::pair<std::uint32_t, std::uint32_t>, Nanos> waits;  ///< By origin and awaited.
+
+ private:
+  [[nodiscard]] bool in_a_round(const Call& call) const {
+    if (call.step == kNone) return false;
+    const trace::Step& step = job_.participants[id_].steps.list[call.step];
+    return step.number != 0 || !step.warm_up;
+  }
+
+  const Job& job_;
+  std::uint32_t id_;
+};
+
+class Jury {
+ public:
+  Jury(const Job& job, const Lateness& lateness) : job_(job), lateness_(lateness) {
+    std::vector<Nanos> caused(job.participants.size());
+    records_.reserve(job.participants.size());
+    for (std::uint32_t id = 0; id < job.participants.size(); ++id) {
+      const Record& record = records_.emplace_back(job, lateness, id);
+      for (const auto& [chain, time] : record.waits) caused[chain.first] += time;
+      if (!record.net.empty()) repeated_.push_back(record.repeated());
+    }
+    most_awaited_ = std::ranges::max_element(caused) - caused.begin();
+    std::ranges::sort(repeated_, std::greater{});
+  }
+
+  [[nodiscard]] std::optional<Suspect> judge(std::uint32_t id) const {
+    const Record& record = records_[id];
+    if (record.total <= 0 || record.total < record.time / 20) return std::nullopt;
+    const std::int64_t rounds = std::ssize(record.net);
+    const bool is_short = rounds < kEnoughRounds;
+    const Nanos least = is_short ? std::max(10 * record.noise, record.time / rounds / 10)
+                                 : std::max(record.noise, record.time / rounds / 20);
+    Suspect suspect{.participant = id,
+                    .by_step = record.by_step,
+                    .rounds = rounds,
+                    .late_rounds = std::ranges::count_if(
+                        record.net, [least](Nanos late) { return late >= least; }),
+                    .total = record.total};
+    const bool is_consistent = is_short ? suspect.late_rounds == rounds && id == most_awaited_
+                                        : suspect.late_rounds >= beyond_chance(rounds);
+    const Nanos runner_up = repeated_.size() > 1 ? repeated_[1] : 0;
+    const bool stands_out = record.repeated() >= (4 * runner_up) + (50 * record.noise);
+    suspect.is_certain = is_consistent || stands_out;
+    if (!suspect.is_certain && record.total < 10 * record.noise) return std::nullopt;
+    if (suspect.late_rounds == 0) {
+      suspect.late_rounds = std::ranges::count_if(record.net, [](Nanos late) { return late > 0; });
+    }
+    return suspect;
+  }
+
+  void add_late_calls(Suspect& suspect) const {
+    const std::uint32_t id = suspect.participant;
+    for (std::uint32_t at = 0; at < job_.participants[id].calls.size(); ++at) {
+      if (lateness_[{id, at}].late > suspect.delay() / 16 && records_[id].counts({id, at})) {
+        suspect.late_calls.push_back(at);
+      }
+    }
+  }
+
+  void add_waiting_ranks(std::vector<Suspect>& suspects) const {
+    std::map<std::uint32_t, Suspect*> by_id;
+    for (Suspect& suspect : suspects) by_id[suspect.participant] = &suspect;
+    for (std::uint32_t id = 0; id < records_.size(); ++id) {
+      std::map<Suspect*, Nanos> waited;
+      for (const auto& [chain, time] : records_[id].waits) {
+        const auto found = by_id.find(chain.first);
+        if (found == by_id.end()) continue;
+        waited[found->second] += time;
+        if (chain.second != chain.first && time >= found->second->total / 4) {
+          found->second->through.push_back(rank_of(chain.second));
+        }
+      }
+      for (const auto& [suspect, time] : waited) {
+        if (time >= suspect->total / 16) suspect->waiting.push_back(rank_of(id));
+      }
+    }
+  }
+
+ private:
+  [[nodiscard]] std::int64_t rank_of(std::uint32_t id) const {
+    return job_.participants[id].rank.value_or(-1);
+  }
+
+  /// How many of `rounds` tosses of a coin hardly any job of this many ranks would see one win.
+  [[nodiscard]] std::int64_t beyond_chance(std::int64_t rounds) const {
+    const double deviations = std::sqrt(2 * std::log(50.0 * static_cast<double>(repeated_.size())));
+    const auto count = static_cast<double>(rounds);
+    return std::min<std::int64_t>(
+        rounds, std::llround(std::ceil((count + (deviations * std::sqrt(count))) / 2)));
+  }
+
+  const Job& job_;
+  const Lateness& lateness_;
+  std::vector<Record> records_;
+  std::vector<Nanos> repeated_;  // Of each process with rounds, largest first.
+  std::uint32_t most_awaited_ = 0;
+};
+
+}  // namespace
+
+std::vector<Suspect> find_suspects(const Job& job, const Lateness& lateness) {
+  const Jury jury(job, lateness);
+  std::vector<Suspect> all;
+  for (std::uint32_t id = 0; id < job.participants.size(); ++id) {
+    if (std::optional<Suspect> suspect = jury.judge(id)) all.push_back(std::move(*suspect));
+  }
+  std::ranges::stable_sort(all, std::greater{}, &Suspect::total);
+  // Each costs a second look at two parts.
+  std::size_t uncertain = 0;
+  std::vector<Suspect> kept;
+  for (Suspect& suspect : all) {
+    if (!suspect.is_certain && ++uncertain > kMostUncertain) continue;
+    jury.add_late_calls(kept.emplace_back(std::move(suspect)));
+  }
+  jury.add_waiting_ranks(kept);
+  return kept;
+}
+
+}  // namespace tracewick::analysis::ranks

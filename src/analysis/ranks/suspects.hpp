@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "analysis/ranks/lateness.hpp"
+
+namespace tracewick::analysis::ranks {
+
+/// A process that was later than chance explains. docs/ranks.md gives the rules.
+struct Suspect {
+  std::uint32_t participant = 0;
+  /// If not, it is a straggler only if it turns out to have done something that its peer did not.
+  bool is_certain = false;
+  bool by_step = true;  ///< Without steps, each collective is a round.
+  std::int64_t rounds = 0;
+  std::int64_t late_rounds = 0;
+  Nanos total = 0;                        ///< Its lateness less its earliness, over all rounds.
+  std::vector<std::uint32_t> late_calls;  ///< Those that matter, in order.
+  std::vector<std::int64_t> waiting;      ///< The ranks that waited for it, directly or not,
+  std::vector<std::int64_t> through;      ///< and those among them that passed the delay on.
+
+  [[nodiscard]] Nanos delay() const { return total / rounds; }
+};
+
+/// The greatest delay in all first.
+std::vector<Suspect> find_suspects(const Job& job, const Lateness& lateness);
+
+}  // namespace tracewick::analysis::ranks

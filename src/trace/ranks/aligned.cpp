@@ -1,0 +1,104 @@
+#include "trace/ranks/aligned.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "trace/fold.hpp"
+#include "trace/ranks/job.hpp"
+
+namespace tracewick::trace::ranks {
+namespace {
+
+class CorrectedPart final : public Part {
+ public:
+  CorrectedPart(std::unique_ptr<Part> part, std::span<const Correction> corrections)
+      : part_(std::move(part)) {
+    processes = part_->processes;
+    losses = part_->losses;
+    // Copies, because a reader may use its own while it scans.
+    for (NameId id = 0; id < part_->names.size(); ++id) names.intern(part_->names[id]);
+    for (DetailId id = 0; id < part_->details.size(); ++id) details.intern(part_->details[id]);
+    for (std::size_t at = 0; at < std::min(processes.size(), corrections.size()); ++at) {
+      for (const Track& track : processes[at].tracks) by_track_[track.id] = corrections[at];
+      correct(processes[at], corrections[at]);
+    }
+  }
+
+  void scan(const Track& track, const BatchSink& sink) const override {
+    const auto found = by_track_.find(track.id);
+    if (found == by_track_.end()) return part_->scan(track, sink);
+    SliceBatch moved;
+    part_->scan(track, [&](const SliceBatch& batch) {
+      moved = batch;
+      for (Nanos& time : moved.starts) time = found->second(time);
+      for (Nanos& time : moved.ends) time = found->second(time);
+      sink(moved);
+    });
+  }
+
+  [[nodiscard]] Losses all_losses() const override { return part_->all_losses(); }
+
+ private:
+  std::unique_ptr<Part> part_;
+  std::unordered_map<std::uint32_t, Correction> by_track_;
+};
+
+}  // namespace
+
+void correct(Process& process, const Correction& correction) {
+  if (correction.changes_nothing()) return;
+  const auto move = [&](Interval& time) { time = {correction(time.start), correction(time.end)}; };
+  const auto move_all = [&](auto& items) {
+    for (auto& item : items) move(item.time);
+  };
+  move(process.time);
+  move_all(process.steps.list);
+  move_all(process.preparation.imports);
+  move_all(process.preparation.phases);
+  for (Compilation& compilation : process.preparation.compilations) move_all(compilation.stages);
+  for (Collective& collective : process.communication.collectives) {
+    move(collective.call);
+    if (collective.start) collective.start = correction(*collective.start);
+    if (collective.end) collective.end = correction(*collective.end);
+  }
+  for (Track& track : process.tracks) {
+    if (track.complete_from != kAllTime.start)
+      track.complete_from = correction(track.complete_from);
+  }
+}
+
+std::unique_ptr<Part> corrected(std::unique_ptr<Part> part,
+                                std::span<const Correction> corrections) {
+  if (std::ranges::all_of(corrections, &Correction::changes_nothing)) return part;
+  return std::make_unique<CorrectedPart>(std::move(part), corrections);
+}
+
+Trace aligned(const Trace& trace, Progress& progress) {
+  Trace result = trace;
+  if (trace.size() == 1) {
+    // One file can hold several ranks.
+    result.front().open = [source = trace.front()](unsigned threads, Progress& opening) {
+      std::unique_ptr<Part> part = open_part(source, threads, opening);
+      const Job job(std::vector(1, participants_of(*part)));
+      return corrected(std::move(part), job.corrections(0));
+    };
+    return result;
+  }
+  for (const PartSource& source : trace) progress.expect(source.bytes);
+  std::vector<std::vector<Participant>> parts(trace.size());
+  parallel_for(trace.size(), available_threads(), [&](std::size_t index) {
+    parts[index] = participants_of(*open_part(trace[index], threads_per_part(trace), progress));
+  });
+  const Job job(std::move(parts));
+  for (std::size_t index = 0; index < trace.size(); ++index) {
+    result[index].open = [source = trace[index], corrections = job.corrections(index)](
+                             unsigned threads, Progress& opening) {
+      return corrected(source.open(threads, opening), corrections);
+    };
+  }
+  return result;
+}
+
+}  // namespace tracewick::trace::ranks

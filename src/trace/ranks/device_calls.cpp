@@ -1,0 +1,126 @@
+#include "trace/ranks/device_calls.hpp"
+
+#include <algorithm>
+#include <map>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "trace/ranks/descriptions.hpp"
+
+namespace tracewick::trace::ranks {
+namespace {
+
+struct Launch {
+  std::int64_t tid = 0;
+  Interval time;
+  bool of_graph = false;
+};
+
+struct Kernel {
+  Slice slice;
+  std::optional<Launch> launch;
+
+  [[nodiscard]] Interval call() const { return launch ? launch->time : slice.interval(); }
+};
+
+std::vector<Kernel> communication_kernels(const Part& part, const Process& process) {
+  std::vector<Kernel> kernels;
+  std::vector<bool> communicates(part.names.size());
+  bool any = false;
+  for (NameId id = 0; id < part.names.size(); ++id) {
+    communicates[id] = part.names.category(id) == Category::kKernel &&
+                       is_communication_kernel(part.names[id].text);
+    any = any || communicates[id];
+  }
+  for (const Track& track : process.tracks) {
+    if (!any || track.kind != TrackKind::kStream) continue;
+    part.for_each_slice(track, [&](const Slice& slice) {
+      if (communicates[slice.name]) kernels.push_back({slice});
+    });
+  }
+  return kernels;
+}
+
+void find_launches(const Part& part, const Process& process, std::vector<Kernel>& kernels) {
+  std::unordered_map<std::uint64_t, std::optional<Launch>> launches;
+  for (const Kernel& kernel : kernels) launches[kernel.slice.link];
+  for (const Track& track : process.tracks) {
+    if (track.kind != TrackKind::kThread) continue;
+    part.for_each_slice(track, [&](const Slice& slice) {
+      if (slice.link == 0 || slice.has(flag::kInstant)) return;
+      const auto found = launches.find(slice.link);
+      if (found == launches.end() || found->second) return;
+      found->second = {track.tid, slice.interval(),
+                       part.names[slice.name].text.find("Graph") != std::string::npos};
+    });
+  }
+  for (Kernel& kernel : kernels) kernel.launch = launches[kernel.slice.link];
+}
+
+void extend(Collective& collective, const Slice& kernel) {
+  collective.start = std::min(collective.start.value_or(kernel.start), kernel.start);
+  collective.end = std::max(collective.end.value_or(kernel.end), kernel.end);
+}
+
+/// `calls` are those of the launching thread, by start. Returns whether any took the kernel.
+bool give_to_caller(std::span<Collective* const> calls, const Slice& kernel, const Launch& launch) {
+  auto next = std::ranges::upper_bound(calls, launch.time.start, {},
+                                       [](const Collective* call) { return call->call.start; });
+  if (next == calls.begin() || launch.of_graph) return false;
+  if (Collective& last = *next[-1]; launch.time.start <= last.call.end) {
+    extend(last, kernel);
+    return true;
+  }
+  // Coalesced calls share one kernel, which is launched after the last of them has returned.
+  constexpr Nanos kLongestBatch = 1'000'000'000;
+  bool taken = false;
+  while (next != calls.begin() && !(*--next)->start &&
+         launch.time.start - (*next)->call.end < kLongestBatch) {
+    extend(**next, kernel);
+    taken = true;
+  }
+  return taken;
+}
+
+}  // namespace
+
+void time_device_calls(const Part& part, Process& process) {
+  std::vector<Collective>& collectives = process.communication.collectives;
+  if (std::ranges::any_of(collectives,
+                          [](const auto& one) { return one.on_device && one.start; })) {
+    return;
+  }
+  std::vector<Kernel> kernels = communication_kernels(part, process);
+  if (kernels.empty()) return;
+  find_launches(part, process, kernels);
+  std::ranges::sort(kernels, {}, [](const Kernel& kernel) {
+    return std::pair(kernel.call().start, kernel.slice.start);
+  });
+  const bool has_launches =
+      std::ranges::any_of(kernels, [](const Kernel& kernel) { return kernel.launch.has_value(); });
+
+  std::map<std::int64_t, std::vector<Collective*>> by_thread;
+  for (Collective& collective : collectives) {
+    if (collective.on_device) by_thread[collective.tid].push_back(&collective);
+  }
+  Describer describer(part.details, process.communication);
+  std::vector<Collective> without_call;
+  for (const Kernel& kernel : kernels) {
+    const std::optional<Launch>& launch = kernel.launch;
+    if (launch && give_to_caller(by_thread[launch->tid], kernel.slice, *launch)) continue;
+    Collective own{.tid = launch ? launch->tid : 0, .call = kernel.call(), .on_device = true};
+    extend(own, kernel.slice);
+    describer.describe(own, kernel.slice.detail, "nccl");
+    if (own.kind == CollectiveKind::kOther) {
+      own.kind = kind_named(part.names[kernel.slice.name].text);
+    }
+    // It was launched before the trace began, which each rank's did at another point.
+    if (!launch && has_launches && !own.sequence) own.group = describer.unknown_group();
+    without_call.push_back(own);
+  }
+  collectives.insert(collectives.end(), without_call.begin(), without_call.end());
+  std::ranges::stable_sort(collectives, {}, [](const Collective& one) { return one.call.start; });
+}
+
+}  // namespace tracewick::trace::ranks

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "trace/part.hpp"
+
+namespace tracewick::trace::ranks {
+
+/// Gives each collective on a device the start and end of the communication kernels launched
+/// during its call. A kernel that no call launched, as in a replayed graph, becomes a collective
+/// of its own. Readers leave this to `open_part`. Doing it again changes nothing.
+void time_device_calls(const Part& part, Process& process);
+
+}  // namespace tracewick::trace::ranks

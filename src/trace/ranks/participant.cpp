@@ -1,0 +1,90 @@
+#include "trace/ranks/participant.hpp"
+
+#include <algorithm>
+
+#include "trace/ranks/rank_list.hpp"
+
+namespace tracewick::trace::ranks {
+namespace {
+
+/// As NCCL's own benchmarks count: the largest buffer that takes part.
+std::int64_t size_of(const Collective& collective, std::int64_t group_size) {
+  constexpr std::int64_t kMostBytes = std::int64_t{1} << 42U;
+  const std::int64_t input = std::min(collective.input_bytes.value_or(-1), kMostBytes);
+  const std::int64_t output = std::min(collective.output_bytes.value_or(-1), kMostBytes);
+  std::int64_t bytes = std::max(input, output);
+  if (collective.kind == CollectiveKind::kBarrier) return 0;
+  if (collective.kind == CollectiveKind::kAllToAll && input >= 0) bytes = input;
+  if (collective.kind == CollectiveKind::kAllGather && output < 0) {
+    bytes = group_size == 0 || input < 0 ? -1 : input * std::min(group_size, kMostRanks);
+  }
+  return bytes < 0 ? kUnknown : bytes;
+}
+
+/// So that differences of times cannot overflow, whatever a file says.
+bool is_plausible(Nanos time) {
+  constexpr Nanos kLimit = 3'000'000'000'000'000'000;
+  return time > -kLimit / 8 && time < kLimit;
+}
+
+Call call_of(const Collective& collective, const Participant& owner) {
+  Call call{.sequence = collective.sequence.value_or(kUnknown),
+            .bytes = size_of(collective, owner.groups[collective.group].size),
+            .peer = static_cast<std::int32_t>(collective.peer.value_or(-1)),
+            .tag = static_cast<std::int32_t>(collective.tag),
+            .group = collective.group,
+            .step = static_cast<std::uint32_t>(
+                owner.steps.index_at(collective.call.start).value_or(kNone)),
+            .kind = collective.kind,
+            .on_device = collective.on_device,
+            .failed = collective.failed};
+  const Nanos start =
+      collective.start.value_or(collective.on_device ? kUnknown : collective.call.start);
+  if (!is_plausible(start)) return call;
+  call.start = start;
+  if (collective.end && is_plausible(*collective.end)) call.end = std::max(start, *collective.end);
+  return call;
+}
+
+Participant participant_of(const Process& process, std::uint32_t position) {
+  Participant participant{.position = position,
+                          .pid = process.pid,
+                          .rank = process.rank,
+                          .host = process.host,
+                          .clock = process.clock,
+                          .state = process.state,
+                          .life = process.time,
+                          .events_from = process.time.start};
+  const auto& [groups, collectives] = process.communication;
+  if (collectives.empty()) return participant;
+  participant.steps = process.steps;
+  const std::int64_t loop = process.steps.list.empty() ? process.pid : process.steps.tid;
+  for (const Track& track : process.tracks) {
+    if (track.kind == TrackKind::kThread && track.tid == loop) {
+      participant.events_from = std::max(participant.events_from, track.complete_from);
+    }
+  }
+  for (const Group& group : groups) {
+    participant.groups.push_back({group.name, group.generation, group.backend,
+                                  rank_list(group.ranks),
+                                  static_cast<std::uint32_t>(group.ranks.size())});
+  }
+  participant.calls.reserve(collectives.size());
+  for (const Collective& collective : collectives) {
+    participant.calls.push_back(call_of(collective, participant));
+  }
+  return participant;
+}
+
+}  // namespace
+
+std::vector<Participant> participants_of(const Part& part) {
+  std::vector<Participant> all;
+  all.reserve(part.processes.size());
+  for (const Process& process : part.processes) {
+    all.push_back(participant_of(process, static_cast<std::uint32_t>(all.size())));
+  }
+  return all;
+}
+
+}  // namespace tracewick::trace::ranks
