@@ -1,5 +1,7 @@
 """`tracewick export`"""
 
+from __future__ import annotations
+
 import argparse
 import os
 import sys
@@ -15,6 +17,7 @@ FORMATS = {
     ".json.gz": _core.Format.CHROME_GZIP,
     ".folded": _core.Format.FOLDED,
 }
+PARQUET = ".parquet"
 
 
 def _time(text: str) -> int:
@@ -36,7 +39,7 @@ def _numbers(text: str) -> tuple[int, int]:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tracewick export",
-        description="Convert a trace for Perfetto, Chrome's viewer or flame graphs.",
+        description="Convert a trace for Perfetto, Chrome's viewer, flame graphs or data frames.",
     )
     parser.add_argument("traces", nargs="+", metavar="TRACE", help=reading.TRACE_HELP)
     parser.add_argument(
@@ -45,7 +48,7 @@ def _parser() -> argparse.ArgumentParser:
         required=True,
         metavar="FILE",
         help="its extension gives the format: .pftrace (Perfetto), .json or .json.gz (Chrome), "
-        ".folded (flame graphs)",
+        ".folded (flame graphs), .parquet (a folder of tables)",
     )
     cut = parser.add_argument_group("keep only a part")
     cut.add_argument(
@@ -69,27 +72,66 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _export_file(
+    options: argparse.Namespace, cut: _core.Cut, kind: _core.Format
+) -> tuple[int, int, int]:
+    """Returns the bytes, events and processes written."""
+    tables = reading.read(
+        "Exporting",
+        lambda progress: _core.export(options.traces, cut, kind, options.output, progress),
+    )
+    reading.warn_of_losses(tables["losses"])
+    (written,) = tables["written"]
+    return os.path.getsize(options.output), written["slices"], written["processes"]
+
+
+def _export_tables(options: argparse.Namespace, cut: _core.Cut) -> tuple[int, int, int]:
+    """Likewise."""
+    import signal
+
+    from tracewick.data import parquet
+    from tracewick.data.extras import MissingExtraError
+    from tracewick.data.trace import Trace
+
+    def work(progress: _core.Progress) -> tuple[dict[str, int], list[_core.Row]]:
+        dataset = _core.Dataset.open_cut(options.traces, cut, options.output, progress)
+        trace = Trace(dataset, options.traces)
+        dataset.report_tables()[0].head(0)
+        # From here on there is a draft to remove, and Python sees a signal after each batch.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
+        limits_time = any(one is not None for one in (options.start, options.end, options.steps))
+        return folder.write(trace, limits_time), dataset.known_losses().head(sys.maxsize)[0]
+
+    try:
+        folder = parquet.Folder(options.output)
+        rows, losses = reading.read("Exporting", work)
+    except (MissingExtraError, parquet.OutputError) as error:
+        sys.exit(f"tracewick: {printable(str(error))}")
+    reading.warn_of_losses(losses)
+    size = sum(file.stat().st_size for file in folder.path.iterdir())
+    return size, rows["slices"] + rows["counters"], rows["processes"]
+
+
 def main(arguments: list[str]) -> int:
     parser = _parser()
     options = parser.parse_args(arguments)
     output: str = options.output
     extension = next((known for known in FORMATS if output.lower().endswith(known)), None)
-    if extension is None:
-        parser.error(f"{output!r} must end in one of {', '.join(FORMATS)}")
+    if extension is None and not output.lower().rstrip("/").endswith(PARQUET):
+        parser.error(f"{output!r} must end in one of {', '.join([*FORMATS, PARQUET])}")
     if options.end is not None and options.end <= (options.start or 0):
         parser.error("--to must be later than --from")
 
     cut = _core.Cut(options.start, options.end, options.steps, options.ranks)
-    tables = reading.read(
-        "Exporting",
-        lambda progress: _core.export(options.traces, cut, FORMATS[extension], output, progress),
+    size, events, processes = (
+        _export_file(options, cut, FORMATS[extension])
+        if extension
+        else _export_tables(options, cut)
     )
-    reading.warn_of_losses(tables["losses"])
-    (written,) = tables["written"]
     summary = (
-        f"tracewick: wrote {output} ({byte_size(os.path.getsize(output))}) from "
-        f"{counted(written['slices'], 'event')} of "
-        f"{counted(written['processes'], 'process', 'processes')}"
+        f"tracewick: wrote {output} ({byte_size(size)}) from {counted(events, 'event')} of "
+        f"{counted(processes, 'process', 'processes')}"
     )
     print(printable(summary), file=sys.stderr)
     return 0

@@ -1,0 +1,102 @@
+"""What `tracewick.load` returns."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, partial
+
+from tracewick import _core
+from tracewick.data import display, sql
+from tracewick.data.table import QueryResult, Table, TraceTable, head
+from tracewick.text.layout import counted, printable
+
+# The report's tables that are worked out in Python, from the others.
+DERIVED = {
+    "findings": ("kind", "text", "evidence", "at_stake_ns", "rank"),
+    "compile_differences": ("function", "file", "line", "kind", "variant", "ranks", "total_ns"),
+}
+
+
+def _derive(report: Sequence[_core.ArrowTable]) -> _core.Tables:
+    from tracewick.cli.report import with_findings
+
+    tables = with_findings({table.name: head(table)[0] for table in report})
+    return {name: tables[name] for name in DERIVED}
+
+
+class Trace(Mapping[str, Table]):
+    """A trace's tables by name, as `trace["slices"]` or `trace.slices`."""
+
+    def __init__(self, dataset: _core.Dataset, paths: Sequence[str]) -> None:
+        self._paths = paths
+        self._report = dataset.report_tables()
+        self._events = dataset.event_tables()
+        self._derived = derived = cache(partial(_derive, self._report))
+
+        def make(name: str) -> _core.ArrowTable:
+            cells = [[row[column] for column in DERIVED[name]] for row in derived()[name]]
+            return _core.ArrowTable.of(name, DERIVED[name], cells)
+
+        self._tables = {table.name: TraceTable(table, streamed=True) for table in self._events}
+        self._tables |= {table.name: TraceTable(table) for table in self._report}
+        for name, columns in DERIVED.items():
+            empty = _core.ArrowTable.of(name, columns, [])
+            self._tables[name] = TraceTable(empty, make=partial(make, name))
+
+    def __getitem__(self, name: str) -> Table:
+        return self._tables[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tables)
+
+    def __len__(self) -> int:
+        return len(self._tables)
+
+    def __getattr__(self, name: str) -> Table:
+        tables: dict[str, Table] = vars(self).get("_tables", {})
+        if name not in tables:
+            raise AttributeError(f"a trace has no table {name!r}", name=name, obj=self)
+        return tables[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._tables]
+
+    def query(self, statement: str) -> Table:
+        """Runs DuckDB's SQL on the tables, as `tracewick query` does."""
+        return QueryResult(sql.fetch_arrow(self, statement))
+
+    def __repr__(self) -> str:
+        return printable(f"<tracewick trace {', '.join(self._paths)}: {', '.join(self)}>")
+
+    def _repr_html_(self) -> str:
+        """The findings, the losses, and the tables that have rows."""
+        derived = self._derived()
+        sizes = {table.name: head(table, 0)[1] for table in self._report}
+        sizes |= {name: len(rows) for name, rows in derived.items()}
+        (losses,) = (head(table)[0] for table in self._report if table.name == "losses")
+        notes = [f"{row['text']}: {row['evidence']}" for row in derived["findings"]]
+        notes += [f"{row['kind']}: {row['count']:,} {row['meaning']}" for row in losses]
+        listed = [
+            (name, sizes.get(name, "streamed"), ", ".join(table.columns))
+            for name, table in self.items()
+            if sizes.get(name) != 0
+        ]
+        empty = [name for name, size in sizes.items() if size == 0]
+        title = f"{', '.join(self._paths)}: {counted(sizes['processes'], 'process', 'processes')}"
+        return display.in_notebook(
+            f"<p><b>{display.escaped(title)}</b></p>"
+            f"<ul>{''.join(f'<li>{display.escaped(note)}</li>' for note in notes)}</ul>"
+            + display.html_table(("table", "rows", "columns"), listed)
+            + (f"<p>Empty: {', '.join(empty)}</p>" if empty else "")
+        )
+
+
+def open_trace(paths: Sequence[str | os.PathLike[str]]) -> Trace:
+    given = [os.fsdecode(path) for path in paths]
+    try:
+        # Files are read later, perhaps from another working directory.
+        dataset = _core.Dataset.open([os.path.join(os.getcwd(), path) for path in given])
+    except _core.FileError as error:
+        raise OSError(str(error)) from None
+    return Trace(dataset, given)

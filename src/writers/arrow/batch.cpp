@@ -1,0 +1,88 @@
+#include "writers/arrow/batch.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace tracewick::writers::arrow {
+namespace {
+
+/// A kernel's name or a slice's arguments can take kilobytes.
+constexpr std::size_t kTextBytesPerBatch = std::size_t{8} << 20U;
+
+bool bit_at(const auto& bytes, std::size_t row) { return ((bytes[row / 8] >> (row % 8)) & 1) != 0; }
+
+}  // namespace
+
+Column::Column(Type type, std::size_t expected_rows) : type_(type) {
+  // Not every consumer accepts a null pointer for an empty buffer.
+  if (type != Type::kBool) words_.reserve(expected_rows + 1);
+  if (type == Type::kIntegers) items_.reserve(1);
+  if (type == Type::kText || type == Type::kIntegers) words_.push_back(0);
+}
+
+void Column::finish() {
+  if (nulls_ != 0) validity_.resize((size_ + 7) / 8, 0xFF);
+}
+
+Value Column::operator[](std::size_t row) const {
+  if (nulls_ != 0 && !bit_at(validity_, row)) return {};
+  switch (type_) {
+    case Type::kBool:
+      return bit_at(bytes_, row);
+    case Type::kInteger:
+      return words_[row];
+    case Type::kReal:
+      return std::bit_cast<double>(words_[row]);
+    case Type::kText:
+      return bytes_.substr(words_[row], words_[row + 1] - words_[row]);
+    case Type::kIntegers:
+      break;
+  }
+  return std::vector(items_.begin() + words_[row], items_.begin() + words_[row + 1]);
+}
+
+std::vector<const void*> Column::buffers() const {
+  const void* const validity = nulls_ != 0 ? validity_.data() : nullptr;
+  if (type_ == Type::kBool) return {validity, bytes_.data()};
+  if (type_ == Type::kText) return {validity, words_.data(), bytes_.data()};
+  return {validity, words_.data()};
+}
+
+Batch empty_batch(const Fields& fields, std::size_t expected_rows) {
+  Batch batch;
+  batch.reserve(fields.size());
+  for (const Field& field : fields) batch.emplace_back(field.type, expected_rows);
+  return batch;
+}
+
+SharedBatch finished(Batch batch) {
+  for (Column& column : batch) column.finish();
+  return std::make_shared<const Batch>(std::move(batch));
+}
+
+void BatchWriter::flush() {
+  const std::size_t rows = batch_.front().size();
+  if (rows != 0) sink_(finished(std::exchange(batch_, empty_batch(fields_, rows))));
+}
+
+void BatchWriter::flush_if_full() {
+  const auto is_full = [](const Column& column) {
+    return column.size() >= kRows || column.text_bytes() >= kTextBytesPerBatch;
+  };
+  if (std::ranges::any_of(batch_, is_full)) flush();
+}
+
+SharedBatch first_batch(const Table& table) {
+  struct Found : std::exception {
+    SharedBatch batch;
+    explicit Found(SharedBatch first) : batch(std::move(first)) {}
+  };
+  try {
+    table.scan([](SharedBatch batch) { throw Found(std::move(batch)); });
+  } catch (const Found& found) {
+    return found.batch;
+  }
+  return nullptr;
+}
+
+}  // namespace tracewick::writers::arrow
