@@ -63,10 +63,10 @@ def escaped(text: str) -> str:
     return html.escape(printable(text))
 
 
-def _html_cell(tag: str, value: object, right: bool) -> str:
+def _html_cell(tag: str, value: object, right: bool, cut: bool) -> str:
     text = cell_text(value)
-    shown = shorten(text, CELL_WIDTH)
-    style = f"text-align:{'right' if right else 'left'};white-space:nowrap"
+    shown = shorten(text, CELL_WIDTH) if cut else text
+    style = f"text-align:{'right' if right else 'left'}" + (";white-space:nowrap" if cut else "")
     if value is None:
         style += ";opacity:.5"
     title = f' title="{escaped(text)}"' if shown != text else ""
@@ -78,18 +78,18 @@ def in_notebook(content: str) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto">{content}</div>'
 
 
-def html_table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+def html_table(columns: Sequence[str], rows: Sequence[Sequence[object]], cut: bool) -> str:
     """Sets no colour, so that it follows the notebook's theme."""
     rights = [any(map(_is_number, cells)) for cells in zip(columns, *rows, strict=True)]
 
     def row(tag: str, cells: Sequence[object]) -> str:
         placed = zip(cells, rights, strict=True)
-        return f"<tr>{''.join(_html_cell(tag, cell, right) for cell, right in placed)}</tr>"
+        return f"<tr>{''.join(_html_cell(tag, cell, right, cut) for cell, right in placed)}</tr>"
 
     body = "".join(row("td", cells) for cells in rows)
     return f"<table><thead>{row('th', columns)}</thead><tbody>{body}</tbody></table>"
 
 
 def as_html(preview: Preview) -> str:
-    table = html_table(preview.columns, preview.rows)
+    table = html_table(preview.columns, preview.rows, cut=True)
     return in_notebook(f"<p>{escaped(preview.caption())}</p>{table}")

@@ -75,7 +75,7 @@ class Trace(Mapping[str, Table]):
         sizes = {table.name: head(table, 0)[1] for table in self._report}
         sizes |= {name: len(rows) for name, rows in derived.items()}
         (losses,) = (head(table)[0] for table in self._report if table.name == "losses")
-        notes = [f"{row['text']}: {row['evidence']}" for row in derived["findings"]]
+        notes = [f"{row['text']} {row['evidence']}." for row in derived["findings"]]
         notes += [f"{row['kind']}: {row['count']:,} {row['meaning']}" for row in losses]
         listed = [
             (name, sizes.get(name, "streamed"), ", ".join(table.columns))
@@ -87,7 +87,7 @@ class Trace(Mapping[str, Table]):
         return display.in_notebook(
             f"<p><b>{display.escaped(title)}</b></p>"
             f"<ul>{''.join(f'<li>{display.escaped(note)}</li>' for note in notes)}</ul>"
-            + display.html_table(("table", "rows", "columns"), listed)
+            + display.html_table(("table", "rows", "columns"), listed, cut=False)
             + (f"<p>Empty: {', '.join(empty)}</p>" if empty else "")
         )
 
