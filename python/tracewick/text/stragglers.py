@@ -72,6 +72,8 @@ def verdict(tables: Tables) -> list[str]:
         first = min(missing, key=lambda row: stuck.issuperset(ranks_in(row["ranks"])))
         texts.append(f"{mismatch_sentence(first)}.")
     texts = texts or [_without_straggler(tables)]
+    if texts[0] and any(row["state"] == "running" for row in tables["processes"]):
+        texts.append("That is so far: `tracewick status` says whether the job is stuck now.")
     # One line each, however long, for those who search the output.
     return [*(printable(text[0].upper() + text[1:]) for text in texts), ""] if texts[0] else []
 

@@ -8,7 +8,11 @@ Lateness::Lateness(const Job& job) : job_(job) {
   for (const Participant& one : job.participants) figures_.emplace_back(one.calls.size());
   std::vector<std::span<const Ref>> all;
   for (const Match& match : job.matching.matches) {
-    if (!job.arrivals(match).empty()) all.push_back(job.arrivals(match));
+    const std::span<const Ref> arrivals = job.arrivals(match);
+    if (!arrivals.empty()) all.push_back(arrivals);
+    all_met_.push_back(std::ranges::all_of(arrivals, [&](Ref ref) {
+      return holds_everyone(job.call(ref)) || job.call(ref).end >= job.call(arrivals.back()).start;
+    }));
   }
   // In this order, whatever held a rank up has been explained before its lateness is.
   std::ranges::stable_sort(all, {}, [&job](auto refs) { return job.call(refs.back()).start; });
@@ -20,11 +24,14 @@ void Lateness::add(std::span<const Ref> arrivals) {
   const Call& usual = job_.call(typical);
   std::vector<std::uint32_t> origins;
   origins.reserve(arrivals.size());
+  Nanos someone_stays_until = holds_everyone(usual) ? trace::kAllTime.end : trace::kAllTime.start;
   for (const Ref ref : arrivals) {
     origins.push_back(ref.participant);
     const Nanos start = job_.call(ref).start;
     const Nanos behind = start - usual.start;
-    if (behind <= 0 || (start > usual.end && !holds_everyone(usual))) continue;
+    const bool is_awaited = start <= someone_stays_until;
+    someone_stays_until = std::max(someone_stays_until, job_.call(ref).end);
+    if (behind <= 0 || !is_awaited) continue;
     const Stretch own = before(ref, typical.participant);
     Nanos explained = 0;
     if (own.waited + own.late > 0) {
@@ -75,13 +82,11 @@ bool Lateness::brings_together(Ref ref, std::uint32_t other) const {
   const Match& match = job_.match_of(ref);
   const std::span<const Ref> arrivals = job_.arrivals(match);
   if (arrivals.empty()) return false;
-  const Call& own = job_.call(ref);
-  if (is_point_to_point(own.kind)) {
+  if (is_point_to_point(job_.call(ref).kind)) {
     return std::ranges::find(arrivals, other, &Ref::participant) != arrivals.end();
   }
-  const bool all_met =
-      holds_everyone(own) || job_.call(arrivals.front()).end >= job_.call(arrivals.back()).start;
-  return all_met && std::ranges::binary_search(job_.matching.teams[match.team].members, other);
+  return all_met_[job_.matching.match_of[ref.participant][ref.call]] &&
+         std::ranges::binary_search(job_.matching.teams[match.team].members, other);
 }
 
 }  // namespace tracewick::analysis::ranks

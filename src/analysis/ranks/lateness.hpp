@@ -50,6 +50,7 @@ class Lateness {
 
   const Job& job_;
   std::vector<std::vector<Figures>> figures_;
+  std::vector<bool> all_met_;  // By match: no rank left before the last one came.
 };
 
 /// Counts each moment once, given intervals that come roughly in order.

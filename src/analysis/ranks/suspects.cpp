@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <functional>
 #include <map>
 #include <numeric>
@@ -21,6 +22,11 @@ constexpr std::size_t kMostUncertain = 4;
 bool is_warm_up(const Job& job, Ref ref) {
   const std::uint32_t step = job.call(ref).step;
   return step != kNone && job.participants[ref.participant].steps.list[step].warm_up;
+}
+
+Ref other_than(std::uint32_t id, std::span<const Ref> arrivals) {
+  const Ref typical = typical_of(arrivals);
+  return typical.participant == id ? arrivals.back() : typical;
 }
 
 /// One process's figures for each step, or for each collective.
@@ -51,6 +57,10 @@ class Record {
         waits[{figures.origin, figures.awaited}] += waiting.part_of({call.start, waited_until});
       }
       if (!call.on_device) noise = kHostNoise;
+      if (holds_everyone(call)) {
+        gaps_ += std::abs(call.end - job.call(other_than(id, arrivals)).end);
+        ++gap_count_;
+      }
     }
     if (!by_step && !net.empty()) time = span.length();
     total = std::reduce(net.begin(), net.end(), Nanos{0});
@@ -61,8 +71,7 @@ class Record {
     const std::span<const Ref> arrivals = job_.arrivals(job_.match_of(ref));
     if (arrivals.empty()) return false;
     if (!by_step) return ref.call != 0;
-    const Ref typical = typical_of(arrivals);
-    const Ref other = typical.participant == id_ ? arrivals.back() : typical;
+    const Ref other = other_than(id_, arrivals);
     return in_a_round(job_.call(ref)) && !(is_warm_up(job_, ref) && is_warm_up(job_, other));
   }
 
@@ -73,6 +82,9 @@ class Record {
     std::ranges::sort(late);
     return late.size() <= 3 ? 0 : std::reduce(late.begin(), late.end() - 3);
   }
+
+  /// Ends that should coincide differ by what a busy scheduler does to the ranks.
+  [[nodiscard]] Nanos gap_of_ends() const { return gaps_ / std::max<Nanos>(1, gap_count_); }
 
   bool by_step = false;
   std::vector<Nanos> net;
@@ -90,6 +102,8 @@ class Record {
 
   const Job& job_;
   std::uint32_t id_;
+  Nanos gaps_ = 0;
+  Nanos gap_count_ = 0;
 };
 
 class Jury {
@@ -111,23 +125,23 @@ class Jury {
     if (record.total <= 0 || record.total < record.time / 20) return std::nullopt;
     const std::int64_t rounds = std::ssize(record.net);
     const bool is_short = rounds < kEnoughRounds;
-    const Nanos least = is_short ? std::max(10 * record.noise, record.time / rounds / 10)
-                                 : std::max(record.noise, record.time / rounds / 20);
+    const Nanos least =
+        is_short ? std::max(10 * record.noise, record.time / rounds / 10)
+                 : std::max({record.noise, record.time / rounds / 20, 3 * record.gap_of_ends()});
+    const auto rounds_with = [&record](Nanos delay) {
+      return std::ranges::count_if(record.net, [delay](Nanos late) { return late >= delay; });
+    };
     Suspect suspect{.participant = id,
                     .by_step = record.by_step,
                     .rounds = rounds,
-                    .late_rounds = std::ranges::count_if(
-                        record.net, [least](Nanos late) { return late >= least; }),
+                    .late_rounds = rounds_with(record.total / rounds / 2),
                     .total = record.total};
-    const bool is_consistent = is_short ? suspect.late_rounds == rounds && id == most_awaited_
-                                        : suspect.late_rounds >= beyond_chance(rounds);
+    const bool is_consistent = is_short ? rounds_with(least) == rounds && id == most_awaited_
+                                        : rounds_with(least) >= beyond_chance(rounds);
     const Nanos runner_up = repeated_.size() > 1 ? repeated_[1] : 0;
     const bool stands_out = record.repeated() >= (4 * runner_up) + (50 * record.noise);
     suspect.is_certain = is_consistent || stands_out;
     if (!suspect.is_certain && record.total < 10 * record.noise) return std::nullopt;
-    if (suspect.late_rounds == 0) {
-      suspect.late_rounds = std::ranges::count_if(record.net, [](Nanos late) { return late > 0; });
-    }
     return suspect;
   }
 

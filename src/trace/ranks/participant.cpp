@@ -38,8 +38,11 @@ Call call_of(const Collective& collective, const Participant& owner) {
             .kind = collective.kind,
             .on_device = collective.on_device,
             .failed = collective.failed};
+  // Gloo marks a message as begun only once it has posted it, when it may have arrived already.
+  const bool starts_with_call =
+      !collective.on_device && (!collective.start || is_point_to_point(collective.kind));
   const Nanos start =
-      collective.start.value_or(collective.on_device ? kUnknown : collective.call.start);
+      starts_with_call ? collective.call.start : collective.start.value_or(kUnknown);
   if (!is_plausible(start)) return call;
   call.start = start;
   if (collective.end && is_plausible(*collective.end)) call.end = std::max(start, *collective.end);

@@ -29,7 +29,9 @@ def decode_images():
 
 
 def train(before_step):
-    model = nn.parallel.DistributedDataParallel(nn.Linear(64, 64))
+    # The buffers cost two broadcasts a step, which some ranks leave before the late one comes.
+    layers = nn.Sequential(nn.Linear(64, 64), nn.BatchNorm1d(64, affine=False))
+    model = nn.parallel.DistributedDataParallel(layers)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     for step in range(STEPS):
         before_step(step)
