@@ -10,17 +10,29 @@ from tracewick.guard import guard_timeouts
 from tracewick.marks import counter, instant, phase, span, step
 from tracewick.recording import trace
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tracewick.data.trace import Trace
+
 __all__ = [
     "counter",
     "get_include",
     "guard_timeouts",
     "instant",
+    "load",
     "log_compile",
     "phase",
     "span",
     "step",
     "trace",
 ]
+
+
+def load(path: "str | _os.PathLike[str]", *more: "str | _os.PathLike[str]") -> "Trace":
+    """A trace's slices and the report's tables, as Arrow. Each is read when it is first used."""
+    from tracewick.data.trace import open_trace
+
+    return open_trace([path, *more])
 
 
 def get_include() -> str:
