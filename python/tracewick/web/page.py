@@ -12,6 +12,8 @@ from typing import TypeVar
 STATIC = Path(__file__).with_name("static")
 IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./(\w+)\.js";$', re.MULTILINE)
 EXPORT = re.compile(r"^export (?=(?:async function|function|class|const) (\w+))", re.MULTILINE)
+# Names are cut alike everywhere, so that a row of a table finds its slices.
+MOST_TEXT = 400
 MOST_PLAIN_TEXT = 30_000
 ICON = (
     "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E"

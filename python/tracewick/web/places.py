@@ -47,7 +47,7 @@ def _worst(rows: list[Row], rank: int | None, column: str) -> Row | None:
 def _most_awaited_step(tables: Tables, rank: int | None) -> Row | None:
     """The steady step of a rank in which the others waited longest."""
     waits: dict[int, int] = {}
-    for row in tables.get("rank_waits", []):
+    for row in tables["rank_waits"]:
         if row["rank"] != rank:
             waits[row["step"]] = waits.get(row["step"], 0) + (row["wait_ns"] or 0)
     own = steady([row for row in tables["steps"] if rank in (None, row["rank"])])
@@ -59,8 +59,10 @@ def _row_for(finding: Row, tables: Tables) -> Row | None:
     if kind in COMPILATIONS:
         rows = tables["compilations"]
         return _worst([row for row in rows if row[COMPILATIONS[kind]]] or rows, rank, "total_ns")
-    if kind not in WORST_STEPS:
+    if kind == "straggler":
         return _most_awaited_step(tables, rank)
+    if kind not in WORST_STEPS:
+        return None
     table, column = WORST_STEPS[kind]
     if kind == "slow_step" and (window := _worst(tables["critical_path"], rank, column)):
         return window

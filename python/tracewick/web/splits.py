@@ -73,15 +73,15 @@ def _by_owner(
     first_part = next(iter(parts))
     groups = owners([row for row in rows if row[first_part] is not None])
     groups.sort(key=lambda own: (own[0]["rank"] is None, own[0]["rank"] or 0))
-    ranks_repeat = len({own[0]["rank"] for own in groups}) < len(groups)
+    owners_repeat = len({owner_of(own[0]) for own in groups}) < len(groups)
     bars = []
     for own in groups:
         usual = sorted(own, key=lambda row: sum(row[key] for key in parts))[len(own) // 2]
-        detail = f"pid {usual['pid']}" if ranks_repeat and usual["rank"] is not None else ""
+        detail = f"GPU {usual['device']}" if "device" in usual else f"pid {usual['pid']}"
         bars.append(
             {
                 "label": owner_of(usual),
-                "detail": f"GPU {usual['device']}" if "device" in usual else detail,
+                "detail": detail * owners_repeat,
                 "rank": usual["rank"],
                 "values": [sum(row[key] for row in own) // len(own) for key in parts],
                 "place": place_of(usual, origin),

@@ -36,6 +36,7 @@ def step_times(tables: Tables, origin: int) -> Row | None:
     for numbers in bins:
         rows = [row for number in numbers for row in by_number[number]]
         slowest = max(rows, key=lambda row: row["duration_ns"])
+        same = [row for row in by_number[slowest["step"]] if row["python_ns"] is not None]
         bars.append(
             {
                 "step": slowest["step"],
@@ -43,18 +44,19 @@ def step_times(tables: Tables, origin: int) -> Row | None:
                 "time": slowest["duration_ns"],
                 "median": median(row["duration_ns"] for row in rows) if len(rows) > 1 else None,
                 "warmUp": slowest["warm_up"],
-                "values": [slowest[key] or 0 for key in PARTS],
+                "values": [sum(row[key] for row in same) // max(1, len(same)) for key in PARTS],
                 "place": place_of(slowest, origin),
             }
         )
     of = [f"{len(bins[0]):,} steps"] * (len(bins[0]) > 1) + ["all processes"] * several
-    note = f"Each bar is the slowest of {' in '.join(of)}." if of else ""
+    split = ", split as their mean is" * several
+    note = f"Each bar is the slowest of {' in '.join(of)}{split}." if of else ""
     return {"parts": list(PARTS.items()), "bars": bars, "note": note}
 
 
 def waits(tables: Tables, origin: int) -> Row | None:
     """Where ranks share a row it shows the one that waited least, since that is the late one."""
-    rows = [row for row in tables.get("rank_waits", []) if None not in (row["rank"], row["step"])]
+    rows = [r for r in tables["rank_waits"] if None not in (r["rank"], r["step"], r["wait_ns"])]
     if not rows:
         return None
     ranks = _bins({row["rank"] for row in rows}, MOST_ROWS)
@@ -62,7 +64,7 @@ def waits(tables: Tables, origin: int) -> Row | None:
     column_of = {step: at for at, numbers in enumerate(steps) for step in numbers}
     seen: dict[tuple[int, int], list[int]] = {}
     for row in rows:
-        seen.setdefault((row["rank"], column_of[row["step"]]), []).append(row["wait_ns"] or 0)
+        seen.setdefault((row["rank"], column_of[row["step"]]), []).append(row["wait_ns"])
 
     def cell(alike: list[int], column: int) -> tuple[int, int] | None:
         times = ((seen.get((rank, column)), rank) for rank in alike)

@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 
 from tracewick.text.layout import shorten
-from tracewick.web.page import first_that_fits, halving
+from tracewick.web.page import MOST_TEXT, first_that_fits, halving
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tracewick._core import Row, Tables
 
 MOST_ROWS = 50_000
-MOST_TEXT = 400
 MOST_ITEMS = 64
 # A table that is cut keeps the rows that are largest in the first of these that it has.
 WEIGHTS = ("change_ns", "self_ns", "total_ns", "delay_ns", "wait_ns", "duration_ns", "span_ns")

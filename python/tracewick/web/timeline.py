@@ -6,15 +6,14 @@ import json
 from collections.abc import Iterable
 
 from tracewick import _core
-from tracewick.text.kernels import kernel_name
 from tracewick.text.layout import counted, duration, shorten
-from tracewick.web.page import encode, halving
+from tracewick.web.page import MOST_TEXT, encode, halving
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tracewick._core import Row
 
-MOST_NAME = 240
+MOST_TITLE = 80
 ACTIVITY_BINS = 600
 MOST_GROUPS = 24
 MOST_LANES = 400
@@ -27,12 +26,9 @@ COARSEST_MARKS = 256
 def names(viewer: _core.Viewer, ids: Iterable[int]) -> dict[int, list[object]]:
     return {
         name["id"]: [
-            shorten(
-                kernel_name(name["text"]) if name["category"] == "kernel" else name["text"],
-                MOST_NAME,
-            ),
-            shorten(name["category"], MOST_NAME),
-            shorten(name["file"], MOST_NAME),
+            shorten(name["text"], MOST_TEXT),
+            shorten(name["category"], MOST_TITLE),
+            shorten(name["file"], MOST_TEXT),
             name["line"],
         ]
         for name in viewer.names(list(ids))["names"]
@@ -42,7 +38,9 @@ def names(viewer: _core.Viewer, ids: Iterable[int]) -> dict[int, list[object]]:
 def layout(viewer: _core.Viewer) -> Row:
     tables = viewer.layout()
     for row in (*tables["groups"], *tables["lanes"]):
-        row.update({key: shorten(row[key], 80) for key in ("name", "host", "title") if key in row})
+        row.update(
+            {key: shorten(row[key], MOST_TITLE) for key in ("name", "host", "title") if key in row}
+        )
     return {
         "length": tables["whole"][0]["length"],
         "groups": tables["groups"],

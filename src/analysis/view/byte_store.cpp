@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <cstring>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -47,7 +47,7 @@ ByteStore::~ByteStore() {
 std::uint64_t ByteStore::put(std::span<const std::byte> run) {
   const std::scoped_lock lock(putting_);
   if (used_ + run.size() > kPageBytes) turn_page();
-  std::ranges::copy(run, pages_.back()->begin() + used_);
+  std::memcpy(pages_.back()->data() + used_, run.data(), run.size());
   return ((pages_.size() - 1) * kPageBytes) + std::exchange(used_, used_ + run.size());
 }
 

@@ -35,6 +35,24 @@ bool is_range(Category category) {
          category == Category::kDeviceSync;
 }
 
+void correct(Group& group, const trace::ranks::Correction& correction) {
+  if (correction.changes_nothing()) return;
+  const auto move = [&](trace::Interval& time) {
+    time = {correction(time.start), correction(time.end)};
+  };
+  move(group.time);
+  for (Lane& lane : group.lanes) {
+    lane.correction = correction;
+    move(lane.time);
+    if (lane.complete_from != trace::kAllTime.start) {
+      lane.complete_from = correction(lane.complete_from);
+    }
+    for (Row& row : lane.rows) {
+      for (Block& block : row) move(block.time);
+    }
+  }
+}
+
 }  // namespace
 
 class Index::PartIndexer {
@@ -106,20 +124,24 @@ class Index::PartIndexer {
     LaneWriter ranges(lane, index_.store_);
     std::map<trace::NameId, LaneWriter> counters;
     const bool nests = track.kind == TrackKind::kThread;
-    part_.for_each_slice(track, [&](trace::Slice slice) {
-      const trace::NameId own_name = slice.name;
-      LocalName& name = names_[own_name];
-      name.use = {name.use.count + 1, std::max(name.use.longest, slice.end - slice.start)};
-      slice.name = name.id;
-      slice.detail = details_[slice.detail];
-      if (name.category == Category::kCounter) [[unlikely]] {
-        counter_lane(counters, own_name).add_flat(slice);
-      } else if (is_range(name.category) && track.kind != TrackKind::kLoose) {
-        ranges.add_nested(slice);
-      } else if (nests) {
-        calls.add_nested(slice);
-      } else {
-        calls.add_flat(slice);
+    part_.scan(track, [&](const trace::SliceBatch& batch) {
+      for (std::size_t at = 0; at < batch.size(); ++at) {
+        LocalName& name = names_[batch.names[at]];
+        ++name.use.count;
+        name.use.longest = std::max(name.use.longest, batch.ends[at] - batch.starts[at]);
+        const auto renamed = [&] {
+          return trace::Slice{batch.starts[at], batch.ends[at],
+                              name.id,          details_[batch.details[at]],
+                              batch.links[at],  batch.flags[at]};
+        };
+        const bool apart = is_range(name.category) && track.kind != TrackKind::kLoose;
+        if (name.category == Category::kCounter) [[unlikely]] {
+          counter_lane(counters, batch.names[at]).add_flat(renamed());
+        } else if (nests || apart) {
+          (apart ? ranges : calls).add_nested(renamed());
+        } else {
+          calls.add_flat(renamed());
+        }
       }
     });
     ranges.finish_into(lanes);
@@ -142,20 +164,22 @@ class Index::PartIndexer {
 std::vector<trace::NameId> Index::add(std::size_t position, const trace::Part& part) {
   PartIndexer indexer(*this, part);
   for (const trace::Process& process : part.processes) {
-    Group group{position,
-                process.pid,
-                process.rank,
-                process.name,
-                process.host,
-                process.time,
-                indexer.lanes_of(process)};
+    Group group{position,     static_cast<std::size_t>(&process - part.processes.data()),
+                process.pid,  process.rank,
+                process.name, process.host,
+                process.time, indexer.lanes_of(process)};
     const std::scoped_lock lock(adding_);
     groups_.push_back(std::move(group));
   }
   return indexer.finish();
 }
 
-void Index::finish() {
+void Index::finish(const std::vector<std::vector<trace::ranks::Correction>>& corrections) {
+  for (Group& group : groups_) {
+    if (group.part < corrections.size() && group.process < corrections[group.part].size()) {
+      correct(group, corrections[group.part][group.process]);
+    }
+  }
   uses_.resize(names_.size());
   std::ranges::stable_sort(groups_, {}, [](const Group& group) {
     return std::tuple(!group.rank, group.rank.value_or(0), group.part);

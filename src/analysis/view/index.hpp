@@ -19,6 +19,7 @@ struct NameUse {
 /// The lanes of one process.
 struct Group {
   std::size_t part = 0;
+  std::size_t process = 0;  ///< Its position in the part.
   std::int64_t pid = 0;
   std::optional<std::int64_t> rank;
   std::string name;
@@ -38,7 +39,8 @@ class Index {
   /// Returns our id for each of the part's names. Safe to call from several threads.
   std::vector<trace::NameId> add(std::size_t position, const trace::Part& part);
   /// After the last `add`, and before any of the calls below.
-  void finish();
+  /// `corrections` has those of each part's processes; a part without any keeps its times.
+  void finish(const std::vector<std::vector<trace::ranks::Correction>>& corrections = {});
 
   struct Numbered {
     const Lane* lane;
@@ -48,7 +50,10 @@ class Index {
   [[nodiscard]] const std::vector<Group>& groups() const { return groups_; }
   /// Of all groups, in their order.
   [[nodiscard]] const std::vector<Numbered>& lanes() const { return lanes_; }
-  [[nodiscard]] const ByteStore& store() const { return store_; }
+  std::span<const trace::Slice> unpack(const Lane& lane, const Block& block,
+                                       Block::Slices& into) const {
+    return block.unpack(store_, lane.correction, into);
+  }
   [[nodiscard]] const trace::Names& names() const { return names_; }
   [[nodiscard]] const trace::Details& details() const { return details_; }
   [[nodiscard]] const NameUse& use_of(trace::NameId name) const { return uses_[name]; }

@@ -41,6 +41,7 @@ struct Lane {
   std::vector<Row> rows;
   std::uint64_t slices = 0;
   trace::Interval time{trace::kAllTime.end, trace::kAllTime.start};  ///< Covers every slice.
+  trace::ranks::Correction correction;
 };
 
 /// Arranges slices, given in the order of `trace::comes_before`, in rows. No time is changed.
@@ -48,19 +49,25 @@ class LaneWriter {
  public:
   LaneWriter(Lane lane, ByteStore& store) : lane_(std::move(lane)), store_(store) {}
 
+  LaneWriter(const LaneWriter&) = delete;
+  LaneWriter& operator=(const LaneWriter&) = delete;
+  LaneWriter(LaneWriter&&) = delete;
+  LaneWriter& operator=(LaneWriter&&) = delete;
+  ~LaneWriter() = default;
+
   /// In the first free row below the slice that encloses it.
-  void add_nested(const trace::Slice& slice) {
+  [[gnu::always_inline]] void add_nested(const trace::Slice& slice) {
     while (!stack_.empty() && (stack_.back().end <= slice.start || stack_.back().end < slice.end)) {
       stack_.pop_back();
     }
     std::size_t row = stack_.empty() ? 0 : stack_.back().row + 1;
     while (row < filling_.size() && filling_[row].end > slice.start) ++row;
-    stack_.push_back({slice.end, row});
+    stack_.emplace_back() = {slice.end, row};
     append(row, slice);
   }
 
   /// In the first free row. A lane takes either this or `add_nested`.
-  void add_flat(const trace::Slice& slice) {
+  void add_flat(trace::Slice slice) {
     for (; !busy_.empty() && busy_.top().first <= slice.start; busy_.pop()) {
       free_.push(busy_.top().second);
     }
@@ -76,7 +83,7 @@ class LaneWriter {
   /// Adds the lane to `lanes`, unless it is empty.
   void finish_into(std::vector<Lane>& lanes) {
     for (std::size_t row = 0; row < filling_.size(); ++row) {
-      if (!filling_[row].slices.empty()) seal(row);
+      seal(row);
       Row& blocks = lane_.rows[row];
       blocks.shrink_to_fit();
       lane_.time = {std::min(lane_.time.start, blocks.front().time.start),
@@ -88,6 +95,8 @@ class LaneWriter {
  private:
   struct Filling {
     trace::Nanos end = 0;
+    trace::Slice* next = nullptr;  ///< These two point into `slices`.
+    trace::Slice* limit = nullptr;
     std::vector<trace::Slice> slices;
   };
   struct Running {
@@ -97,22 +106,35 @@ class LaneWriter {
   template <typename Value>
   using LeastFirst = std::priority_queue<Value, std::vector<Value>, std::greater<>>;
 
-  void append(std::size_t row, const trace::Slice& slice) {
-    if (row == filling_.size()) [[unlikely]] {
+  // Field by field and inline: a copy through the stack stalls on the stores that made it.
+  [[gnu::always_inline]] void append(std::size_t row, const trace::Slice& slice) {
+    if (row == filling_.size() || filling_[row].next == filling_[row].limit) [[unlikely]] {
+      make_room(row);
+    }
+    Filling& filling = filling_[row];
+    filling.end = slice.end;
+    *filling.next++ = {slice.start, slice.end, slice.name, slice.detail, slice.link, slice.flags};
+  }
+
+  /// Growing by steps keeps the many rows of a deep recursion cheap.
+  [[gnu::noinline]] void make_room(std::size_t row) {
+    if (row == filling_.size()) {
       filling_.emplace_back();
       lane_.rows.emplace_back();
     }
     Filling& filling = filling_[row];
-    filling.end = slice.end;
-    filling.slices.push_back(slice);
-    if (filling.slices.size() == Block::kSlices) seal(row);
+    const std::size_t held = filling.slices.size();
+    if (held == Block::kSlices) return seal(row);
+    filling.slices.resize(held == 0 ? Block::kSlices / 64 : held * 4);
+    filling.next = filling.slices.data() + held;
+    filling.limit = filling.slices.data() + filling.slices.size();
   }
 
   void seal(std::size_t row) {
-    std::vector<trace::Slice>& slices = filling_[row].slices;
-    lane_.rows[row].push_back(Block::pack(slices, store_));
-    lane_.slices += slices.size();
-    slices.clear();
+    Filling& filling = filling_[row];
+    lane_.rows[row].push_back(Block::pack({filling.slices.data(), filling.next}, store_));
+    lane_.slices += lane_.rows[row].back().count;
+    filling.next = filling.slices.data();
   }
 
   Lane lane_;

@@ -90,12 +90,12 @@ class Merger {
 };
 
 /// A counter's value lasts until its next sample, so it needs the one before the window too.
-Nanos last_sample_before(const Index& index, const Row& row, Nanos time) {
+Nanos last_sample_before(const Index& index, const Lane& lane, const Row& row, Nanos time) {
   const std::span<const Block> earlier = blocks_in(row, {trace::kAllTime.start, time});
   Nanos found = time;
   if (earlier.empty()) return found;
   Block::Slices buffer;
-  for (const trace::Slice& sample : earlier.back().unpack(index.store(), buffer)) {
+  for (const trace::Slice& sample : index.unpack(lane, earlier.back(), buffer)) {
     if (sample.start <= time) found = sample.start;
   }
   return found;
@@ -125,7 +125,7 @@ void append_row(const std::vector<Mark>& marks, Nanos origin, bool is_counter, s
 std::vector<Mark> marks_of(const Index& index, const Lane& lane, const Row& row, Zoom zoom,
                            const Matches& matches) {
   const bool is_counter = lane.kind == LaneKind::kCounter;
-  if (is_counter) zoom.time.start = last_sample_before(index, row, zoom.time.start);
+  if (is_counter) zoom.time.start = last_sample_before(index, lane, row, zoom.time.start);
   Merger merger(index.time().start, zoom.resolution, is_counter);
   Block::Slices buffer;
   for (const Block& block : blocks_in(row, zoom.time)) {
@@ -136,7 +136,7 @@ std::vector<Mark> marks_of(const Index& index, const Lane& lane, const Row& row,
       merger.add({block.time, block.longest, block.count, block.busy, 0, surely_matches});
       continue;
     }
-    for (const trace::Slice& slice : block.unpack(index.store(), buffer)) {
+    for (const trace::Slice& slice : index.unpack(lane, block, buffer)) {
       if (slice.end < zoom.time.start || slice.start > zoom.time.end) continue;
       merger.add({slice.interval(), slice.name, 1, slice.end - slice.start, slice.link,
                   matches.has(slice.name)});
@@ -187,7 +187,8 @@ std::vector<std::uint64_t> activity(const Index& index, std::size_t bins) {
           counts[bin_of(block.time.start)] += block.count;
           continue;
         }
-        for (const auto& slice : block.unpack(index.store(), buffer)) ++counts[bin_of(slice.start)];
+        for (const auto& slice : index.unpack(*numbered.lane, block, buffer))
+          ++counts[bin_of(slice.start)];
       }
     }
   }

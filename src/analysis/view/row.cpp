@@ -11,7 +11,8 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 using Fields = std::array<std::uint64_t, Block::kFields>;
-using Bytes = std::array<std::byte, (Block::kSlices * sizeof(Fields)) + ByteStore::kSlack>;
+using Bytes = std::array<std::byte, sizeof(trace::Nanos) + (Block::kSlices * sizeof(Fields)) +
+                                        ByteStore::kSlack>;
 
 Fields fields_of(const trace::Slice& slice, trace::Nanos previous_end) {
   const auto start = static_cast<std::uint64_t>(slice.start);
@@ -51,7 +52,8 @@ Block Block::pack(std::span<const trace::Slice> slices, ByteStore& store) {
     block.widths |= widths[at] << (4 * at);
   }
   Bytes bytes;
-  std::byte* next = bytes.data();
+  std::memcpy(bytes.data(), &block.time.start, sizeof block.time.start);
+  std::byte* next = bytes.data() + sizeof block.time.start;
   previous_end = block.time.start;
   for (const trace::Slice& slice : slices) {
     const Fields fields = fields_of(slice, previous_end);
@@ -66,7 +68,9 @@ Block Block::pack(std::span<const trace::Slice> slices, ByteStore& store) {
   return block;
 }
 
-std::span<const trace::Slice> Block::unpack(const ByteStore& store, Slices& into) const {
+std::span<const trace::Slice> Block::unpack(const ByteStore& store,
+                                            const trace::ranks::Correction& correction,
+                                            Slices& into) const {
   Fields offsets{};
   Fields masks{};
   std::size_t stride = 0;
@@ -77,14 +81,18 @@ std::span<const trace::Slice> Block::unpack(const ByteStore& store, Slices& into
     stride += width;
   }
   Bytes buffer;
-  const std::byte* next = store.get(address, std::span(buffer).first(stride * count));
+  std::uint64_t now = 0;
+  const std::byte* next =
+      store.get(address, std::span(buffer).first(sizeof now + (stride * count)));
+  std::memcpy(&now, next, sizeof now);
+  next += sizeof now;
   const auto field = [&](std::size_t at) {
     std::uint64_t value = 0;
     std::memcpy(&value, next + offsets[at], sizeof value);
     return value & masks[at];
   };
-  auto now = static_cast<std::uint64_t>(time.start);
-  for (trace::Slice& slice : std::span(into).first(count)) {
+  const std::span<trace::Slice> slices = std::span(into).first(count);
+  for (trace::Slice& slice : slices) {
     slice.start = static_cast<trace::Nanos>(now += field(0));
     slice.end = static_cast<trace::Nanos>(now += field(1));
     slice.name = field(2);
@@ -93,7 +101,12 @@ std::span<const trace::Slice> Block::unpack(const ByteStore& store, Slices& into
     slice.flags = field(5);
     next += stride;
   }
-  return std::span(into).first(count);
+  if (correction.changes_nothing()) return slices;
+  for (trace::Slice& slice : slices) {
+    slice.start = correction(slice.start);
+    slice.end = correction(slice.end);
+  }
+  return slices;
 }
 
 }  // namespace tracewick::analysis::view

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "analysis/view/byte_store.hpp"
+#include "trace/ranks/clock_fit.hpp"
 #include "trace/slices.hpp"
 
 namespace tracewick::analysis::view {
@@ -26,8 +27,11 @@ struct Block {
 
   /// Takes up to `kSlices` slices, and at least one.
   static Block pack(std::span<const trace::Slice> slices, ByteStore& store);
-  std::span<const trace::Slice> unpack(const ByteStore& store, Slices& into) const;
+  std::span<const trace::Slice> unpack(const ByteStore& store,
+                                       const trace::ranks::Correction& correction,
+                                       Slices& into) const;
 
+  /// Corrected, once the hosts' clocks are known. The packed times stay as recorded.
   trace::Interval time;
   trace::Nanos busy = 0;
   std::uint64_t address = 0;

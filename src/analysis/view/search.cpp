@@ -1,6 +1,8 @@
 #include "analysis/view/search.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <string>
 
 namespace tracewick::analysis::view {
 namespace {
@@ -13,12 +15,28 @@ bool contains(std::string_view text, std::string_view part) {
   return !std::ranges::search(text, part, {}, lower, lower).empty();
 }
 
+/// A page has only the two ends of a long name, around three dots.
+bool is_spelled(std::string_view text, std::string_view spelling) {
+  const std::size_t cut = spelling.find("...");
+  if (cut == std::string_view::npos || text.size() <= spelling.size()) return text == spelling;
+  return text.starts_with(spelling.substr(0, cut)) && text.ends_with(spelling.substr(cut + 3));
+}
+
+/// `model.py:12`
+std::string place_of(const trace::Name& name) {
+  if (name.file.empty()) return {};
+  return name.file.substr(name.file.rfind('/') + 1) + ':' + std::to_string(name.line);
+}
+
 bool selects(std::string_view query, const trace::Name& name) {
-  if (query.size() > 1 && query.starts_with('"') && query.ends_with('"')) {
-    return name.text == query.substr(1, query.size() - 2);
+  const std::size_t quote = query.rfind('"');
+  if (!query.starts_with('"') || quote == 0) {
+    return contains(name.text, query) || contains(place_of(name), query);
   }
-  const std::string_view file = name.file;
-  return contains(name.text, query) || contains(file.substr(file.rfind('/') + 1), query);
+  std::string_view place = query.substr(quote + 1);
+  if (place.starts_with(' ')) place.remove_prefix(1);
+  return is_spelled(name.text, query.substr(1, quote - 1)) &&
+         (place.empty() || place == place_of(name));
 }
 
 template <typename Visit>
@@ -46,7 +64,7 @@ std::optional<Found> nearest_match(const Index& index, const Matches& matches, P
     for (std::size_t at = 0; at < near.size() && !found; ++at) {
       const Block& block = near[kForwards ? at : near.size() - 1 - at];
       if (!matches.may_be_in(block)) continue;
-      for (const trace::Slice& slice : block.unpack(index.store(), buffer)) {
+      for (const trace::Slice& slice : index.unpack(*index.lanes()[lane].lane, block, buffer)) {
         const Place place{slice.start, lane, row};
         if (!matches.has(slice.name) || !precedes(from, place)) continue;
         found = true;
@@ -63,7 +81,7 @@ void add_linked(const Index& index, std::size_t lane, std::uint64_t link, std::v
   for (std::size_t row = 0; row < rows.size(); ++row) {
     for (const Block& block : rows[row]) {
       if (link < block.least_link || link > block.most_link) continue;
-      for (const trace::Slice& slice : block.unpack(index.store(), buffer)) {
+      for (const trace::Slice& slice : index.unpack(*index.lanes()[lane].lane, block, buffer)) {
         if (slice.link == link) all.push_back({{slice.start, lane, row}, slice});
       }
     }
@@ -97,11 +115,15 @@ std::optional<Found> longest_match(const Index& index, const Matches& matches) {
   std::optional<Found> best;
   Block::Slices buffer;
   for_each_row(index, [&](const Row& blocks, std::size_t lane, std::size_t row) {
+    // `length` is as recorded, and correcting a clock's drift changes it a little.
+    const double drift = std::abs(index.lanes()[lane].lane->correction.drift);
+    const trace::Nanos least =
+        length - (drift == 0 ? 0 : 1 + std::llround(drift * static_cast<double>(length)));
     for (const Block& block : blocks) {
       if (best) return;
       if (block.busy < length || !matches.may_be_in(block)) continue;
-      for (const trace::Slice& slice : block.unpack(index.store(), buffer)) {
-        if (!best && matches.has(slice.name) && slice.end - slice.start == length) {
+      for (const trace::Slice& slice : index.unpack(*index.lanes()[lane].lane, block, buffer)) {
+        if (!best && matches.has(slice.name) && slice.end - slice.start >= least) {
           best = Found{{slice.start, lane, row}, slice};
         }
       }
@@ -117,7 +139,7 @@ std::optional<Found> longest_in(const Index& index, std::size_t lane, std::size_
   Block::Slices buffer;
   for (const Block& block : blocks_in(index.lanes().at(lane).lane->rows.at(row), time)) {
     if (block.busy <= most) continue;
-    for (const trace::Slice& slice : block.unpack(index.store(), buffer)) {
+    for (const trace::Slice& slice : index.unpack(*index.lanes()[lane].lane, block, buffer)) {
       if (slice.start < time.start || slice.start > time.end) continue;
       if (slice.end - slice.start <= most) continue;
       most = slice.end - slice.start;

@@ -48,10 +48,10 @@ void add_compilation(const trace::Compilation& compilation, std::vector<Span>& s
 Span span_of(const trace::Collective& collective, const trace::Process& process) {
   // One that was taken up on the host and never finished is where a hung job waits.
   const bool open = collective.start && !collective.end;
+  const trace::Nanos start = collective.on_device ? collective.start.value_or(collective.call.start)
+                                                  : collective.call.start;
   const trace::Nanos end = open ? process.time.end : collective.end.value_or(collective.call.end);
-  Span span{named("collective", label_of(collective.kind)),
-            {collective.call.start, std::max(collective.call.start, end)},
-            open};
+  Span span{named("collective", label_of(collective.kind)), {start, std::max(start, end)}, open};
   span.number = collective.sequence.value_or(-1) + 1;
   const std::vector<trace::Group>& groups = process.communication.groups;
   if (collective.group < groups.size()) {

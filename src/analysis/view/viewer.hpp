@@ -7,21 +7,25 @@
 
 #include "analysis/view/call_tree.hpp"
 #include "analysis/view/index.hpp"
+#include "trace/fold.hpp"
+#include "trace/ranks/job.hpp"
 
 namespace tracewick::analysis::view {
 
 /// Builds the timeline and the flame graph from the parts that the report opens. So a trace is
-/// parsed once, and all three see the same moment of a live job.
+/// parsed once, and all three see the same moment of a live job. For the same reason the hosts'
+/// clocks are aligned afterwards.
 class Viewer {
  public:
   /// The same trace, whose parts are indexed as they are opened. Call it once.
   trace::Trace watch(trace::Trace trace) {
     seen_ = std::vector<std::atomic<bool>>(trace.size());
     unindexed_ = trace.size();
+    participants_.resize(trace.size());
     for (std::size_t position = 0; position < trace.size(); ++position) {
-      trace[position].open = [this, position, open = trace[position].open](
-                                 unsigned threads, trace::Progress& progress) {
-        std::unique_ptr<trace::Part> part = open(threads, progress);
+      trace[position].open = [this, position, source = trace[position]](unsigned threads,
+                                                                        trace::Progress& progress) {
+        std::unique_ptr<trace::Part> part = trace::open_part(source, threads, progress);
         if (!seen_[position].exchange(true)) add(position, *part);
         return part;
       };
@@ -32,7 +36,10 @@ class Viewer {
   /// After the report, which may have passed over a part that it could not read.
   void finish() {
     std::call_once(finishing_, [this] {
-      index_.finish();
+      const trace::ranks::Job job(std::move(participants_));
+      std::vector<std::vector<trace::ranks::Correction>> corrections(seen_.size());
+      for (std::size_t at = 0; at < corrections.size(); ++at) corrections[at] = job.corrections(at);
+      index_.finish(corrections);
       indexed_ = true;
       indexed_.notify_all();
     });
@@ -45,8 +52,8 @@ class Viewer {
   [[nodiscard]] const CallTree& calls() const { return calls_; }
 
  private:
-  void add(std::size_t position, trace::Part& part) {
-    for (trace::Process& process : part.processes) mark_warm_up(process.steps, process.preparation);
+  void add(std::size_t position, const trace::Part& part) {
+    participants_[position] = trace::ranks::participants_of(part);
     const std::vector<trace::NameId> ids = index_.add(position, part);
     if (--unindexed_ == 0) finish();
     calls_.add(part, ids);
@@ -55,6 +62,7 @@ class Viewer {
   Index index_;
   CallTree calls_;
   std::vector<std::atomic<bool>> seen_;
+  std::vector<std::vector<trace::ranks::Participant>> participants_;
   std::atomic<std::size_t> unindexed_ = 0;
   std::once_flag finishing_;
   std::atomic<bool> indexed_ = false;

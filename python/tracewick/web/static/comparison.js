@@ -49,7 +49,9 @@ function changesCard({ title, changes, note }) {
       "margin-left": cssShare((Math.min(0, delta) - least) / range),
       width: cssShare(Math.abs(delta) / range),
     });
-    const share = !before ? "new" : !after ? "gone" : sign + percent(Math.abs(delta), before);
+    const factor = `${number(Number((after / before).toPrecision(2)))} times`;
+    const growth = after >= 3 * before ? factor : sign + percent(Math.abs(delta), before);
+    const share = !before ? "new" : !after ? "gone" : growth;
     return el(
       "div",
       "bar-row",

@@ -7,6 +7,7 @@ import { titleOf } from "./painter.js";
 import { swatch } from "./tooltip.js";
 
 const SHOWN_LINKS = 5;
+const LONG_NAME = 100;
 const HINTS = [
   ["W S", "or Ctrl and the wheel to zoom"],
   ["A D", "or drag to pan"],
@@ -86,7 +87,7 @@ export class DetailsPane {
       fill(this.element, this.idle);
       return;
     }
-    const { slice, facts, fullName } = details;
+    const { slice, facts, fullName = nameOf(slice.name).text } = details;
     const { layout } = this.timeline;
     const [name, lane, joined] = [
       nameOf(slice.name),
@@ -100,7 +101,7 @@ export class DetailsPane {
       joined && "This page joins them; tracewick view shows each.",
     ];
     const title = joined
-      ? `${counted(slice.count ?? 0, "event")}, among them ${name.text}`
+      ? `${counted(slice.count ?? 0, "event")}, among them ${name.label}`
       : labelOf(slice);
     const own = factList([
       lane.kind === "counter"
@@ -119,7 +120,7 @@ export class DetailsPane {
     const more = factList([
       this.links(details),
       ...details.arguments.map(({ key, value }) => /** @type {[string, string]} */ ([key, value])),
-      ["Full name", fullName !== name.text && fullName],
+      ["Full name", (fullName !== name.label || fullName.length > LONG_NAME) && fullName],
     ]);
     fill(
       this.element,

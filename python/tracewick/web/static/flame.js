@@ -2,7 +2,7 @@
 
 import { button, cssShare, el, fill, isShortcut, searchBox, styled } from "./dom.js";
 import { counted, duration, percent, shortPath, sum } from "./format.js";
-import { colorOf, kindOf, learnNames, matcher, nameOf } from "./names.js";
+import { colorOf, kindOf, learnNames, matcher, nameOf, queryFor } from "./names.js";
 import { onThemeChange } from "./theme.js";
 import { hideTip, showTip } from "./tooltip.js";
 
@@ -55,7 +55,10 @@ export class FlameGraph {
     this.zoomed = this.current = 0;
     this.locate = button(
       "control",
-      () => actions.find(nameOf(this.nodes[this.current][NAME]).text),
+      () => {
+        const { text, file, line } = nameOf(this.nodes[this.current][NAME]);
+        actions.find(queryFor({ name: text, file, line }));
+      },
       "Find on the timeline",
     );
     const reset = button("control", () => this.zoom(this.root.node), "Reset zoom");
@@ -102,7 +105,7 @@ export class FlameGraph {
 
   /** @private @param {number} node */
   title(node) {
-    return node === this.root.node ? this.root.title : nameOf(this.nodes[node][NAME]).text;
+    return node === this.root.node ? this.root.title : nameOf(this.nodes[node][NAME]).label;
   }
 
   /** @private */

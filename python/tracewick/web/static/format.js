@@ -54,6 +54,16 @@ export function shortPath(file, line) {
   return file && `${file.split("/").slice(-2).join("/")}${line ? `:${line}` : ""}`;
 }
 
+/** Without the parameters and the prefixes that nearly all kernels share. @param {string} name */
+export function kernelName(name) {
+  const text = name.replace(/^void |at::native::|\(anonymous namespace\)::/g, "");
+  for (let at = text.length - 1, depth = 0; at > 0 && text.endsWith(")"); --at) {
+    depth += Number(text[at] === ")") - Number(text[at] === "(");
+    if (depth === 0) return text.slice(0, at).trimEnd();
+  }
+  return text;
+}
+
 /** `Self in steps` for `self_in_steps_ns`. @param {string} key */
 export function heading(key) {
   const words = key.replace(/_ns$/, "").replaceAll("_", " ");

@@ -67,7 +67,7 @@ function describe({ layout }, { band, slice }, onTitle) {
     ];
   }
   if (!slice) return null;
-  const { text, file, line } = nameOf(slice.name);
+  const { label: text, file, line } = nameOf(slice.name);
   if (lane.kind === "counter") return [el("b", {}, text), el("p", {}, number(slice.link))];
   const time = duration(slice.end - slice.start);
   if (slice.count > 1) {

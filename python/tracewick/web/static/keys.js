@@ -43,10 +43,8 @@ function moveSelection(timeline, across, down) {
 
 /** @param {Timeline} timeline @param {number} by */
 function moveToGroup(timeline, by) {
-  const top = timeline.element.scrollTop + 1;
   const last = timeline.layout.groups.length - 1;
-  const now = timeline.lanes.between(top, top)[0]?.group ?? last;
-  if (last >= 0) timeline.showGroup(clamp(now + by, 0, last));
+  if (last >= 0) timeline.showGroup(clamp(timeline.group + by, 0, last));
 }
 
 /** @param {Timeline} timeline @param {() => number | null} pointer @param {(direction: number) => void} nextMatch */

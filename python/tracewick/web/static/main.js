@@ -61,9 +61,9 @@ async function showReport(page) {
       shell.show("timeline");
       timeline.visit(place);
     },
-    find(name) {
+    find(query) {
       shell.show("timeline");
-      timeline.search.showLongest(name);
+      timeline.search.showLongest(query);
     },
     browse(name) {
       shell.show("tables");

@@ -1,5 +1,6 @@
 // The names of slices by id, and how each looks.
 
+import { kernelName } from "./format.js";
 import { isDark } from "./theme.js";
 
 /** @type {Map<number, Name>} */
@@ -7,7 +8,7 @@ const known = new Map();
 /** @type {Map<number, [string, string]>} */
 const colors = new Map();
 /** @type {Name} */
-const UNKNOWN = { text: "", category: "", file: "", line: 0 };
+const UNKNOWN = { text: "", label: "", category: "", file: "", line: 0 };
 
 /** @type {Record<string, [string, number, number, number]>} The word, hue, its spread, saturation. */
 const LOOKS = {
@@ -38,7 +39,8 @@ const COMMUNICATION = /[nr]ccl|all_?reduce_kernel|cross_device_reduce/i;
 /** @param {NameList} list */
 export function learnNames(list) {
   for (const [id, [text, category, file, line]] of Object.entries(list)) {
-    known.set(Number(id), { text, category, file, line });
+    const label = category === "kernel" ? kernelName(text) : text;
+    known.set(Number(id), { text, label, category, file, line });
   }
 }
 
@@ -49,9 +51,9 @@ export function nameOf(id) {
 
 /** @param {{name: number, link: number}} slice */
 export function labelOf(slice) {
-  const { text, category } = nameOf(slice.name);
-  if (category === "step") return `${text} ${slice.link - 1}`;
-  return category === "collective" && slice.link ? `${text} #${slice.link - 1}` : text;
+  const { label, category } = nameOf(slice.name);
+  if (category === "step") return `${label} ${slice.link - 1}`;
+  return category === "collective" && slice.link ? `${label} #${slice.link - 1}` : label;
 }
 
 /** @param {Name} name */
@@ -80,24 +82,34 @@ export function colorOf(id) {
     const shade = spread ? (hash % 9) - 4 : 0;
     pair = [
       `hsl(${hue} ${saturation}% ${(saturation < 30 ? 83 : 75) + shade}%)`,
-      `hsl(${hue} ${saturation * 0.68}% ${(hue > 200 ? 40 : 32) - (saturation < 30 ? 9 : 0) + shade}%)`,
+      `hsl(${hue} ${saturation * 0.68}% ${(hue > 222 && hue < 300 && saturation >= 30 ? 50 : hue > 200 ? 40 : 32) - (saturation < 30 ? 9 : 0) + shade}%)`,
     ];
     colors.set(id, pair);
   }
   return pair[Number(isDark())];
 }
 
+/** `model.py:12` @param {string} file @param {Cell | undefined} line */
+function placeOf(file, line) {
+  return file && `${file.slice(file.lastIndexOf("/") + 1)}:${line}`;
+}
+
+/** The search for one name and no other. @param {Record<string, Cell | undefined>} row */
+export function queryFor({ name, file, line }) {
+  return `"${name}" ${placeOf(String(file ?? ""), line)}`.trimEnd();
+}
+
 /** The same rule as the core's search. @param {string} query */
 export function matcher(query) {
-  const whole = /^"(.*)"$/s.exec(query)?.[1];
+  const [, whole, place] = /^"(.*)" ?(.*)$/s.exec(query) ?? [];
   const part = query.toLowerCase();
   /** @type {Map<number, boolean>} */
   const seen = new Map();
   /** @param {Name} name */
-  const test = ({ text, file }) =>
+  const test = ({ text, file, line }) =>
     whole === undefined
-      ? `${text}\n${file.slice(file.lastIndexOf("/") + 1)}`.toLowerCase().includes(part)
-      : text === whole;
+      ? `${text}\n${placeOf(file, line)}`.toLowerCase().includes(part)
+      : text === whole && (!place || place === placeOf(file, line));
   return (/** @type {number} */ id) => {
     if (query && !seen.has(id)) seen.set(id, test(nameOf(id)));
     return seen.get(id) ?? false;

@@ -1,8 +1,9 @@
 // The first tab of a report: the answer first, the caveats last.
 
 import { button, card, cssShare, el, styled } from "./dom.js";
-import { duration, number, shortPath } from "./format.js";
+import { duration, kernelName, number, shortPath } from "./format.js";
 import { heatMap } from "./heat_map.js";
+import { queryFor } from "./names.js";
 import { splitChart } from "./split_chart.js";
 import { stepChart } from "./step_chart.js";
 import { records } from "./tables.js";
@@ -20,12 +21,12 @@ function leadingTo(place, style, actions, ...content) {
 /** @param {Finding[]} findings @param {Actions} actions */
 export function findingList(findings, actions) {
   const items = findings.map(({ text, evidence, stake, place }) => {
-    const [, problem, advice] = /^(.*?\.) ([A-Z].*)$/s.exec(text) ?? ["", text, ""];
+    const [, problem, advice] = /^(.*?[.;]) (.*)$/s.exec(text) ?? ["", text, ""];
     return leadingTo(
       place,
       "finding",
       actions,
-      el("span", "stake", duration(stake)),
+      el("span", "stake", stake ? duration(stake) : "!"),
       el("span", {}, el("b", {}, problem), ` ${advice}`, el("small", "muted", evidence)),
     );
   });
@@ -43,11 +44,11 @@ function topCard(report, name, title, color, actions) {
     styled(
       button(
         { class: "top-row", title: String(row.name) },
-        () => actions.find(String(row.name)),
+        () => actions.find(queryFor(row)),
         el(
           "span",
           "name",
-          String(row.name).replace(/^void |at::native::|\(anonymous namespace\)::/g, ""),
+          name === "kernels" ? kernelName(String(row.name)) : String(row.name),
           el("small", "muted", shortPath(String(row.file ?? ""), Number(row.line))),
         ),
         el("span", "figure", duration(Number(row[key]))),
@@ -59,6 +60,24 @@ function topCard(report, name, title, color, actions) {
   const total = report.tables.find((table) => table.name === name)?.total ?? 0;
   const more = button("link", () => actions.browse(name), `All ${number(total)}`);
   return card(title, about, el("div", "top-rows", ...items), more);
+}
+
+/** @param {Table[]} tables @param {Actions} actions */
+function stragglersCard(tables, actions) {
+  const rows = records(tables, "stragglers");
+  const items = rows
+    .slice(0, TOP)
+    .map(({ rank, delay_ns, per, cause }) =>
+      el(
+        "div",
+        "finding",
+        el("span", "stake", `rank ${rank}`),
+        el("span", {}, el("b", {}, `${duration(Number(delay_ns))} late a ${per}. `), `${cause}`),
+      ),
+    );
+  const more = button("link", () => actions.browse("stragglers"), `All ${number(rows.length)}`);
+  const list = el("div", "findings", ...items);
+  return rows.length > 0 && card("Stragglers", "", list, rows.length > TOP && more);
 }
 
 /** What a process that died or still runs was doing. @param {Table[]} tables */
@@ -135,6 +154,7 @@ export function overview(report, actions) {
     "page",
     el("div", "tiles", ...tiles),
     findings,
+    stragglersCard(report.tables, actions),
     unfinishedCard(report.tables),
     report.steps && stepChart(report.steps, actions),
     el("div", "pair", ...report.splits.map((split) => splitChart(split, actions))),

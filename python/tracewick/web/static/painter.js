@@ -16,7 +16,7 @@ import { canvasColors } from "./theme.js";
 const TICK_PIXELS = 120;
 const LEAST_LABEL = 24;
 const LEAST_JOINED_LABEL = 110;
-const UNMATCHED = 0.2;
+const UNMATCHED = 0.3;
 /** @type {Map<string, number>} */
 const letterWidths = new Map();
 
@@ -54,6 +54,8 @@ class Painter {
     this.context = freshContext(timeline.canvas);
     this.colors = canvasColors();
     this.context.font = `11.5px ${this.colors.font}`;
+    // Without ligatures, which turn the x in a name into a times sign.
+    this.context.textRendering = "optimizeSpeed";
     this.left = timeline.gutter;
     this.right = timeline.element.clientWidth;
     this.top = Math.round(timeline.element.scrollTop);
@@ -97,7 +99,7 @@ class Painter {
       if (height < ROW || width < (mark.count > 1 ? LEAST_JOINED_LABEL : LEAST_LABEL)) continue;
       const text = mark.count > 1 ? counted(mark.count, "event") : labelOf(mark);
       const x = Math.max(from, this.left) + 4;
-      context.globalAlpha = strength < 1 ? 0.4 : mark.count > 1 ? 0.6 : 1;
+      context.globalAlpha = strength < 1 ? 0.5 : mark.count > 1 ? 0.6 : 1;
       this.label(this.colors.ink, text, x, y + ROW / 2, to - x - 3);
     }
     context.globalAlpha = 1;
@@ -182,8 +184,8 @@ class Painter {
     const lane = timeline.layout.lanes[band.lane];
     const y = clamp(this.top + HEADER, band.top, band.top + band.height - 25) + 13;
     this.box(colors.surface, 0, band.top, this.left, band.height);
-    const sharesTitle =
-      lane.annotations && timeline.layout.lanes[band.lane + 1]?.title === lane.title;
+    const next = timeline.layout.lanes[band.lane + 1];
+    const sharesTitle = lane.annotations && next?.title === lane.title && !next.annotations;
     this.box(colors.line, 0, band.top + band.height - 1, sharesTitle ? 0 : this.right, 1);
     const folded = timeline.lanes.folded[band.lane];
     if (folded || timeline.lanes.depths[band.lane].rows > 1) this.chevron(22, y, !folded);

@@ -48,11 +48,10 @@ export class Search {
     if (found) await this.timeline.reveal(found);
   }
 
-  /** @param {string} name As a table has it, where a long one lacks its middle. */
-  async showLongest(name) {
-    const start = name.length > 200 ? name.split("...")[0] : null;
-    this.input.value = start ?? `"${name}"`;
-    const found = await this.look(this.input.value);
+  /** @param {string} query */
+  async showLongest(query) {
+    this.input.value = query;
+    const found = await this.look(query);
     if (!found) return;
     this.timeline.frame(found, 1);
     await this.timeline.reveal(found, false);

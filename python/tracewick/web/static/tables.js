@@ -2,11 +2,12 @@
 
 import { button, cssShare, el, fill, searchBox, styled } from "./dom.js";
 import { bytes, counted, duration, heading, moment, number, shortPath } from "./format.js";
+import { queryFor } from "./names.js";
 
 const PAGE = 100;
 const FIRST = ["functions", "operators", "kernels", "stragglers", "compilations", "steps"];
 const OF_SLICES = ["functions", "operators", "kernels", "annotations", "gpu_copies"];
-const IDS = /^(pid|tid|rank|step|line|device|sequence)$/;
+const IDS = /^(\w+_)?(pid|tid|rank|step|line|device|sequence)$/;
 
 /** @param {Table[]} tables @param {string} name @returns {Record<string, Cell>[]} */
 export function records(tables, name) {
@@ -122,7 +123,8 @@ export class Tables {
     const get = (key) => row[table.columns.indexOf(key)];
     if (!actions || get(column) === null) return null;
     if (column === "name" && OF_SLICES.includes(table.name))
-      return () => actions.find(`${get("name")}`);
+      return () =>
+        actions.find(queryFor({ name: get("name"), file: get("file"), line: get("line") }));
     if (!column.endsWith("start_ns")) return null;
     const lengths = [column.replace("_start_", "_"), "duration_ns", "span_ns", "total_ns"];
     const length = Number(
@@ -131,8 +133,10 @@ export class Tables {
         .map(get)
         .find(Boolean) ?? 0,
     );
-    const [start, rank] = [Number(get(column)), /** @type {number | null} */ (get("rank") ?? null)];
-    return () => actions.visit({ pid: Number(get("pid")), rank, start, end: start + length });
+    const whose = column.replace("start_ns", "");
+    const [start, pid] = [Number(get(column)), Number(get(`${whose}pid`))];
+    const rank = /** @type {number | null} */ (get(`${whose}rank`) ?? null);
+    return () => actions.visit({ pid, rank, start, end: start + length });
   }
 
   /** @private @param {Cell[]} row @param {number} at @param {boolean} numeric @param {number} most */
@@ -143,7 +147,9 @@ export class Tables {
     const cell = el("td", numeric ? "figure" : "", act ? button("link", act, text) : text);
     if (value !== null) cell.title = String(value);
     if (!value && !IDS.test(column)) cell.classList.add("muted");
-    return most ? styled(cell, { "--share": cssShare(Math.abs(Number(value)) / most) }) : cell;
+    return most
+      ? styled(cell, { "--share": cssShare((0.85 * Math.abs(Number(value))) / most) })
+      : cell;
   }
 
   /** @private */

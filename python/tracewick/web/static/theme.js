@@ -52,7 +52,7 @@ const PART_COLORS = {
   green: ["operator", "inductor", "warm_up"],
   orange: ["sync", "build"],
   red: ["gc"],
-  pink: ["comm", "exposed_comm", "backward"],
+  pink: ["comm", "collective", "exposed_comm", "backward"],
   purple: ["compile", "aot_autograd"],
   indigo: ["compute", "cuda_graph"],
   cyan: ["copy", "exposed_copy", "guards", "import"],

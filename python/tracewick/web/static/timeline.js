@@ -33,6 +33,7 @@ export class Timeline {
     /** @type {Span | null} */
     this.range = null;
     this.query = "";
+    this.sought = 0;
     /** The height on screen at which lanes stay put while others grow or shrink. */
     this.anchorY = HEADER;
     /** Scrolls to what was asked for, again whenever heights change, until they have settled. @type {(() => void) | null} */
@@ -67,6 +68,15 @@ export class Timeline {
 
   get width() {
     return Math.max(1, this.element.clientWidth - this.gutter);
+  }
+
+  /** The process that was last gone to, while it is on screen; or else the topmost. */
+  get group() {
+    const { scrollTop, clientHeight } = this.element;
+    const groups = this.lanes
+      .between(scrollTop + 1, scrollTop + clientHeight)
+      .map((band) => band.group);
+    return groups.includes(this.sought) ? this.sought : (groups[0] ?? 0);
   }
 
   /** @param {number} x */
@@ -166,6 +176,7 @@ export class Timeline {
 
   /** @param {number} group */
   showGroup(group) {
+    this.sought = group;
     this.lanes.unfold(group);
     this.pursue = () => (this.element.scrollTop = this.lanes.headerOf(group).top);
     this.rearrange();
@@ -196,7 +207,7 @@ export class Timeline {
     this.lanes.arrange({ start: this.span.start - margin, end: this.span.end + margin });
     const { clientHeight } = this.element;
     this.canvas.style.height = `${clientHeight}px`;
-    this.extent.style.height = `${Math.max(clientHeight, this.lanes.height + clientHeight / 2)}px`;
+    this.extent.style.height = `${Math.max(clientHeight, this.lanes.height + HEADER)}px`;
     if (this.pursue) this.pursue();
     else if (anchor && this.element.scrollTop > 0) {
       const now = anchor.header

@@ -32,11 +32,8 @@ export class TimelinePanel {
       "aria-live": "off",
     });
     timeline.listeners.draw.push(() => {
-      const top = timeline.element.scrollTop + 1;
       visible.textContent = duration(timeline.span.end - timeline.span.start);
-      if (document.activeElement !== chooser) {
-        chooser.selectedIndex = timeline.lanes.between(top, top)[0]?.group ?? groups.length - 1;
-      }
+      chooser.selectedIndex = timeline.group;
     });
     this.toolbar = el(
       "div",

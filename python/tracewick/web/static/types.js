@@ -3,13 +3,13 @@
 
 /**
  * @typedef {{start: number, end: number}} Span
- * @typedef {Span & {pid: number, rank: number | null, lane?: string}} Place
+ * @typedef {Span & {pid: number, rank: number | null}} Place
  * @typedef {Record<string, [string, string, string, number]>} NameList
- * @typedef {{text: string, category: string, file: string, line: number}} Name
+ * @typedef {{text: string, label: string, category: string, file: string, line: number}} Name
  *
  * @typedef {object} Actions What one part of the page can ask of the others.
  * @property {(place: Place) => void} visit Shows a stretch of a process on the timeline.
- * @property {(name: string) => void} find Shows the longest slice of that name.
+ * @property {(query: string) => void} find Shows the longest slice that a search finds.
  * @property {(table: string) => void} browse
  */
 
