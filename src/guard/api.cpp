@@ -42,9 +42,11 @@ void repeat(const char* name, Step step) {
   attempt([&] {
     std::thread([name, step] {
       pthread_setname_np(pthread_self(), name);
-      for (bool goes_on = true; goes_on;) {
+      while (true) {
         std::this_thread::sleep_for(kTick);
+        bool goes_on = true;
         attempt([&] { goes_on = step(); });
+        if (!goes_on) return;
       }
     }).detach();
   });
@@ -164,7 +166,10 @@ void tw_guard_connect(tw_guard_store store, int rank, tw_guard_trace trace) noex
 }
 
 void tw_guard_disconnect() noexcept {
-  with_watchdog([](Watchdog& watchdog) { watchdog.disconnect(); });
+  with_watchdog([](Watchdog& watchdog) {
+    watchdog.tick();  // Ends a finished extension while the recording is still on.
+    watchdog.disconnect();
+  });
 }
 
 tw_guard_group* tw_guard_join(const tw_guard_membership* membership) noexcept {
@@ -178,6 +183,7 @@ tw_guard_group* tw_guard_join(const tw_guard_membership* membership) noexcept {
     if (!watchdog.join({given.key, given.label, std::move(ranks), given.is_gloo, queue}, limits)) {
       return;
     }
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): `with_watchdog` catches it.
     group = new tw_guard_group{current, limits, std::move(queue)};
     if (given.is_gloo) group->process->threads.add(group->queue.get());
   });

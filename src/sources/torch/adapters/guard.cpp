@@ -157,7 +157,8 @@ void close_connections(c10d::Backend& gloo) {
   constexpr int kUnusedTag = 0x7477'0000;
   // The tag chooses among the interfaces, of which a group's options can also give a few.
   const std::string_view named = variable("GLOO_SOCKET_IFNAME", "");
-  const int interfaces = std::max<int>(4, 1 + std::count(named.begin(), named.end(), ','));
+  const int interfaces =
+      std::max(4, 1 + static_cast<int>(std::count(named.begin(), named.end(), ',')));
   const at::DisableRecordFunctionGuard unrecorded;
   std::vector<at::Tensor> buffer{at::empty({1}, at::kByte)};
   for (int tag = kUnusedTag; tag < kUnusedTag + interfaces; ++tag) {
