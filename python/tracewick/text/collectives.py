@@ -66,6 +66,11 @@ def _total(rows: list[Row], key: str) -> int:
     return sum(row[key] or 0 for row in rows)
 
 
+def _time(rows: list[Row]) -> int:
+    """Groups of different ranks run side by side, so the slowest stands for them."""
+    return max(_total(own, "total_ns") for own in grouped(rows, "group_ranks"))
+
+
 def _traffic(rows: list[Row]) -> tuple[str, ...]:
     first, measured = rows[0], _total(rows, "measured")
     rated = [row for row in rows if row["bus_bytes_per_second"] is not None]
@@ -83,7 +88,7 @@ def _traffic(rows: list[Row]) -> tuple[str, ...]:
     among = f", {counted(first['group_size'], 'rank')}" if first["kind"] != "send" else ""
     return (
         f"{_total(rows, 'calls'):,}",
-        "-" if first["total_ns"] is None else duration(_total(rows, "total_ns")),
+        "-" if first["total_ns"] is None else duration(_time(rows)),
         mean("wait_ns"),
         mean("transfer_ns"),
         speed("algorithm_bytes_per_second"),
@@ -121,7 +126,7 @@ def collectives(tables: Tables) -> list[str]:
     alike = grouped(tables["collectives"], "kind", "bytes", "group_size")
     if not alike:
         return []
-    alike.sort(key=lambda rows: -_total(rows, "total_ns"))
+    alike.sort(key=lambda rows: -_time(rows))
     header = ("calls", "total", "waiting", "transfer", "algorithm", "bus", "collective")
     lines = columns(header, map(_traffic, alike[:TOP]))
     if len(alike) > TOP:

@@ -6,6 +6,7 @@
 #include <array>
 #include <map>
 #include <optional>
+#include <ranges>
 #include <tuple>
 #include <vector>
 
@@ -87,9 +88,10 @@ Cause code_in(const Differences& stack) {
   const auto is_own = [](const Difference& one) { return is_users(*one.name); };
   auto chosen = std::ranges::find_if(
       stack, [&](const Difference& one) { return is_own(one) && one.peers == 0; });
-  const auto innermost = std::find_if(stack.rbegin(), stack.rend(), is_own);
   if (chosen == stack.end()) {
-    chosen = innermost != stack.rend() ? innermost.base() - 1 : stack.end() - 1;
+    const auto outwards = std::views::reverse(stack);
+    const auto innermost = std::ranges::find_if(outwards, is_own);
+    chosen = (innermost != outwards.end() ? innermost.base() : stack.end()) - 1;
   }
   const Name& name = *chosen->name;
   Cause cause{name.category == Category::kFunction ? "function" : "operator", located(name), name,

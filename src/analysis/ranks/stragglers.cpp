@@ -55,8 +55,8 @@ class Investigator {
     inquiry.own = about(id);
     inquiry.peers = about(inquiry.peer);
     const std::vector<std::uint32_t>& calls = inquiry.suspect.late_calls;
-    for (auto call = calls.rbegin(); call != calls.rend(); ++call) {
-      if (inquiry.own.windows.size() < kMostWindows) add_windows({id, *call}, inquiry);
+    for (std::size_t at = calls.size(); at > 0 && inquiry.own.windows.size() < kMostWindows; --at) {
+      add_windows({id, calls[at - 1]}, inquiry);
     }
     return inquiry;
   }

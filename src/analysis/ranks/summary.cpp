@@ -27,12 +27,13 @@ Table clocks(const Job& job) {
     const Cell host = text_or_null(job.participants[clock.participants.front()].host);
     const std::string listed = trace::ranks::rank_list(ranks);
     const Cell none;
-    if (!clock.fit || clock.fit->meetings == 0) {
+    const auto [correction, span, error, drift_error, meetings] =
+        clock.fit.value_or(trace::ranks::ClockFit{});
+    if (meetings == 0) {
       table.add(host, listed, clock.fit.has_value(), 0, none, none, none, none, none, none);
       continue;
     }
     // How far the clock is ahead is the opposite of what corrects it.
-    const auto& [correction, span, error, drift_error, meetings] = *clock.fit;
     const Nanos start = correction(span.start);
     table.add(host, listed, false, meetings, start, correction(span.end) - start,
               span.start - start, error, (1e6 / (1 + correction.drift)) - 1e6, drift_error * 1e6);

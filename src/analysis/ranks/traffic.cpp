@@ -118,6 +118,7 @@ Table groups(const Job& job) {
   for (std::size_t at = 0; at < counts.size(); ++at) {
     const Team& team = job.matching.teams[at];
     std::vector<std::int64_t> present;
+    present.reserve(team.members.size());
     for (const std::uint32_t id : team.members) {
       present.push_back(job.participants[id].rank.value_or(-1));
     }

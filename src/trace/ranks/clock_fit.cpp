@@ -102,7 +102,7 @@ template <typename Item, typename Width>
 std::vector<Item> tightest(const std::vector<Item>& items, std::size_t run, const Width& width) {
   std::vector<Item> kept;
   for (auto first = items.begin(); first != items.end();) {
-    const auto last = first + std::min<std::ptrdiff_t>(std::ptrdiff_t(run), items.end() - first);
+    const auto last = first + std::min(static_cast<std::ptrdiff_t>(run), items.end() - first);
     kept.push_back(*std::ranges::min_element(first, last, {}, width));
     first = last;
   }
@@ -150,7 +150,7 @@ std::vector<Sample> with_close_ends(std::vector<Sample> samples, double drift, c
 }  // namespace
 
 Nanos ClockFit::error_at(Nanos time) const {
-  const Nanos outside = std::max<Nanos>({0, span.start - time, time - span.end});
+  const auto outside = std::max<Nanos>({0, span.start - time, time - span.end});
   return error + std::llround(drift_error * static_cast<double>(outside));
 }
 
