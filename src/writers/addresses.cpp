@@ -32,7 +32,10 @@ std::vector<Addresses> assign_addresses(std::span<const Excerpt> excerpts) {
         if (added) device->second = pids.take(track.device);
         pid = device->second;
       }
-      addresses.tracks.push_back({pid, addresses.tids[pid].take(track.tid)});
+      // In JSON, Perfetto reads tid 0 as the pid, and would join ROCm's stream 0 with stream `pid`.
+      IdPool& tids = addresses.tids[pid];
+      const bool has_twin = (track.tid == 0 || track.tid == pid) && tids.is_taken(pid - track.tid);
+      addresses.tracks.push_back({pid, has_twin ? tids.take_spare() : tids.take(track.tid)});
     }
   }
   return all;

@@ -15,6 +15,7 @@ class IdPool {
  public:
   std::int64_t take(std::int64_t wish);
   std::int64_t take_spare();
+  [[nodiscard]] bool is_taken(std::int64_t id) const { return taken_.contains(id); }
 
  private:
   std::unordered_set<std::int64_t> taken_;
