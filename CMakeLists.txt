@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(tracewick LANGUAGES CXX)
 
 option(TRACEWICK_DEVELOPMENT "Configure the C++ tests" OFF)
+option(TRACEWICK_REDUCED "For ./dev gpu-check: need only torch and nanobind, and import nothing" OFF)
 set(TRACEWICK_REUSE "" CACHE PATH "A finished build folder whose static libraries to link")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -48,7 +49,13 @@ add_library(direct_calls INTERFACE)
 target_compile_options(direct_calls INTERFACE -fno-plt -fno-semantic-interposition)
 add_layer(recorder format direct_calls Threads::Threads)
 add_layer(trace fmt Threads::Threads)
-add_layer(readers format trace simdjson zlib)
+if(TRACEWICK_REDUCED)
+  file(GLOB own_format CONFIGURE_DEPENDS src/readers/wick/*.cpp)
+  add_portable_library(readers USES settings format trace SOURCES ${own_format}
+                       src/readers/open.cpp tools/gpu_check/reduced/no_imports.cpp)
+else()
+  add_layer(readers format trace simdjson zlib)
+endif()
 add_layer(analysis trace)
 add_layer(writers trace zlib)
 
@@ -57,11 +64,17 @@ target_link_libraries(_core PRIVATE readers analysis writers)
 # Keeps our copy of simdjson apart from any other in the process.
 target_link_options(_core PRIVATE -Wl,--exclude-libs,ALL)
 
+file(GLOB gpu_sources CONFIGURE_DEPENDS src/sources/gpu/*.cpp src/sources/cuda/*.cpp
+     src/sources/rocm/*.cpp)
+add_portable_library(gpu_capture SOURCES ${gpu_sources} USES recorder ${CMAKE_DL_LIBS})
+add_library(tracewick_injected MODULE src/sources/gpu/injected/forward.cpp)
+target_link_libraries(tracewick_injected PRIVATE settings ${CMAKE_DL_LIBS})
+
 file(GLOB event_sources CONFIGURE_DEPENDS src/sources/*/*.cpp)
-list(FILTER event_sources EXCLUDE REGEX "/sources/torch/adapters/")
+list(REMOVE_ITEM event_sources ${gpu_sources})
 nanobind_add_module(_recorder NB_DOMAIN tracewick NB_SUPPRESS_WARNINGS NOMINSIZE
                     src/bindings/recorder_module.cpp ${event_sources})
-target_link_libraries(_recorder PRIVATE recorder)
+target_link_libraries(_recorder PRIVATE gpu_capture recorder)
 # The torch adapter and the public C header find the loaded recorder by this name.
 target_link_options(_recorder PRIVATE -Wl,-soname,libtracewick.so.1 -Wl,-Bsymbolic)
 
@@ -70,7 +83,7 @@ include(CheckIPOSupported)
 check_ipo_supported(RESULT has_ipo)
 set_target_properties(recorder _recorder PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${has_ipo})
 
-install(TARGETS _core _recorder LIBRARY DESTINATION tracewick)
+install(TARGETS _core _recorder tracewick_injected LIBRARY DESTINATION tracewick)
 install(FILES python/tracewick.pth DESTINATION .)
 install(DIRECTORY include DESTINATION tracewick)
 install(DIRECTORY src/sources/torch/adapters DESTINATION tracewick/adapter/sources/torch)
@@ -80,4 +93,5 @@ include(cmake/guard.cmake OPTIONAL)
 
 if(TRACEWICK_DEVELOPMENT)
   add_subdirectory(tests/cpp)
+  add_subdirectory(tests/gpu)
 endif()

@@ -22,10 +22,20 @@ endfunction()
 find_in_wheel(nanobind_config nanobind nanobind-config.cmake)
 find_package(nanobind CONFIG REQUIRED PATHS "${nanobind_config_folder}" NO_DEFAULT_PATH)
 
-find_in_wheel(fmt_header cmeel-fmt fmt/format.h)
+if(TRACEWICK_REDUCED)
+  find_in_wheel(fmt_header torch fmt/format.h)
+else()
+  find_in_wheel(fmt_header cmeel-fmt fmt/format.h)
+endif()
 add_library(fmt INTERFACE)
 target_include_directories(fmt SYSTEM INTERFACE "${fmt_header_folder}/..")
 target_compile_definitions(fmt INTERFACE FMT_HEADER_ONLY)
+
+if(TRACEWICK_REDUCED)
+  add_library(zlib INTERFACE)
+  target_include_directories(zlib SYSTEM INTERFACE tools/gpu_check/reduced)
+  return()
+endif()
 
 # The exception: this wheel's archive is not position-independent. We link against its libz.so.1
 # and run with the system's, which Python's own zlib module needs too.

@@ -98,6 +98,7 @@ class trace:
         c_calls: bool = False,
         shapes: bool = False,
         show_compiler: bool = False,
+        gpu: str = "auto",
     ) -> None:
         self._wanted = None if path is None else os.fspath(path)
         self._settings = Settings(
@@ -109,6 +110,7 @@ class trace:
             c_calls=c_calls,
             shapes=shapes,
             show_compiler=show_compiler,
+            gpu=gpu,
         )
         self._started: list[bool] = []
         self.path = None

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 VARIABLE = "TRACEWICK_RECORD"
 SMALLEST_RING = 64 * 1024
+GPU_MODES = ("auto", "native", "torch", "off")
 
 
 class Settings:
@@ -26,6 +27,7 @@ class Settings:
         c_calls: bool = False,
         shapes: bool = False,
         show_compiler: bool = False,
+        gpu: str = "auto",
     ) -> None:
         """Raises ValueError, saying which value is wrong."""
         self.folder = ""
@@ -43,6 +45,9 @@ class Settings:
         self.c_calls = c_calls
         self.shapes = shapes
         self.show_compiler = show_compiler
+        if gpu not in GPU_MODES:
+            raise ValueError(f"{gpu!r} is not a way to record GPUs; use {', '.join(GPU_MODES)}")
+        self.gpu = gpu
 
     def encode(self) -> str:
         """Like a URL's query. Importing json would double what a child pays at start-up."""
@@ -54,6 +59,7 @@ class Settings:
             ("c_calls", "1" * self.c_calls),
             ("shapes", "1" * self.shapes),
             ("show_compiler", "1" * self.show_compiler),
+            ("gpu", self.gpu),
             *(("include", pattern) for pattern in self.include),
             *(("exclude", pattern) for pattern in self.exclude),
         ]
@@ -74,7 +80,7 @@ class Settings:
         settings = cls(
             **{
                 key: values[key][0]
-                for key in ("min_duration", "max_size", "max_depth")
+                for key in ("min_duration", "max_size", "max_depth", "gpu")
                 if key in values
             },
             include=values.get("include", ()),

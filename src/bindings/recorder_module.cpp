@@ -1,6 +1,7 @@
 // tracewick._recorder: the recording half, and the only native code that a traced process loads.
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -19,6 +20,9 @@
 #include "sources/cpython/folding.hpp"
 #include "sources/cpython/hooks.hpp"
 #include "sources/cpython/watches.hpp"
+#include "sources/cuda/cuda.hpp"
+#include "sources/gpu/library.hpp"
+#include "sources/rocm/rocm.hpp"
 #include "sources/torch/profiler_window.hpp"
 
 namespace nb = nanobind;
@@ -143,11 +147,54 @@ void define_ranks(nb::module_& module) {
   });
 }
 
+gpu::Backend& backend_for(const std::string& path, bool may_force) {
+  const std::string name = path.substr(path.rfind('/') + 1);
+  if (name.starts_with("librocprofiler-sdk")) return rocm::rocprofiler_backend(path, may_force);
+  if (name.starts_with("libroctracer")) return rocm::roctracer_backend(path);
+  return cuda::cupti_backend(path);
+}
+
+/// The loss and its cause, or no loss and what `action` returns.
+template <typename Action>
+std::pair<std::string, std::string> outcome_of(const Action& action) {
+  // A vendor's library takes locks that another thread may hold while it waits for the GIL.
+  const nb::gil_scoped_release released;
+  try {
+    return {"", action()};
+  } catch (const gpu::Unavailable& error) {
+    return {error.loss(), error.what()};
+  }
+}
+
+void define_gpu(nb::module_& module) {
+  module.def("start_gpu", [](const nb::bytes& library, bool may_force) {
+    return outcome_of([may_force, path = path_from(library)] {
+      return gpu::start([&]() -> gpu::Backend& { return backend_for(path, may_force); });
+    });
+  });
+  module.def("stop_gpu", [](std::int64_t patience_ms) {
+    const nb::gil_scoped_release released;
+    gpu::stop(std::chrono::milliseconds(patience_ms));
+  });
+  module.def("check_cuda_driver", [] {
+    return outcome_of([] {
+      cuda::require_driver();
+      return "";
+    });
+  });
+  module.def("loaded_library", [](std::string_view prefix) {
+    const std::string path = gpu::loaded_library(prefix);
+    return nb::bytes(path.data(), path.size());
+  });
+}
+
 void define_fallback(nb::module_& module) {
   static torch::ProfilerWindow window;
   module.def("open_window", [] { window.open(); });
   module.def("close_window", [] { window.close(); });
-  module.def("record_window", [](const nb::list& events) { check(window.record(events.ptr())); });
+  module.def("record_window", [](const nb::list& events, bool operators) {
+    check(window.record(events.ptr(), operators));
+  });
   module.def("ticks", [] { return tw_ticks(); });
   module.def("profiler_step",
              [](std::int64_t number, std::uint64_t start) { tw_profiler_step(number, start); });
@@ -163,6 +210,18 @@ void define_environment(nb::module_& module) {
 }  // namespace
 }  // namespace tracewick::bindings
 
+// libtracewick_injected.so forwards to these two.
+
+extern "C" [[gnu::visibility("default")]] int tracewick_inject_nvtx(
+    const void* (*get_export_table)(std::uint32_t)) {
+  return tracewick::cuda::inject_nvtx(get_export_table) ? 1 : 0;
+}
+
+extern "C" [[gnu::visibility("default")]] void* tracewick_configure_rocprofiler(
+    std::uint32_t version, const char* /*runtime*/, std::uint32_t /*priority*/, void* client) {
+  return tracewick::rocm::configure_rocprofiler(version, client);
+}
+
 NB_MODULE(_recorder, module) {
   using namespace tracewick;
   nb::set_leak_warnings(false);  // They would appear in the job's output.
@@ -170,6 +229,7 @@ NB_MODULE(_recorder, module) {
   bindings::define_control(module);
   bindings::define_preparation(module);
   bindings::define_ranks(module);
+  bindings::define_gpu(module);
   bindings::define_fallback(module);
   bindings::define_environment(module);
 }

@@ -104,6 +104,7 @@ enum class Stream : std::uint8_t {
   kDefinitions = 3,  ///< Names. Never overwritten.
   kPreparation = 4,  ///< A ring of compilations, imports and named phases.
   kCollectives = 5,  ///< A ring of calls to other ranks.
+  kDevice = 6,       ///< GPU activity. It shares the ring of events.
 };
 
 struct ChunkHeader {

@@ -52,6 +52,12 @@ enum class Category : std::uint8_t {
   kCounter = 6,
   kText = 7,  ///< Names no event; an input's type, for one.
   kCompile = 8,
+  kRuntimeCall = 9,
+  kDriverCall = 10,
+  kKernel = 11,
+  kCopy = 12,
+  kMemset = 13,
+  kDeviceSync = 14,
 };
 
 enum class StepSource : std::uint8_t { kOptimizer = 0, kProfilerStep = 1, kMarked = 2 };

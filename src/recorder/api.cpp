@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "recorder/session.hpp"
+#include "recorder/warning.hpp"
 
 namespace {
 
@@ -12,7 +13,7 @@ using recorder::fast_path;
 using recorder::read_ticks;
 using recorder::ThreadLog;
 
-static_assert(TW_COMPILE == static_cast<int>(format::Category::kCompile));
+static_assert(TW_DEVICE_SYNC == static_cast<int>(format::Category::kDeviceSync));
 static_assert(TW_SPAN_PHASE == static_cast<int>(format::SpanKind::kPhase));
 static_assert(TW_COLLECTIVE_FAILED == static_cast<int>(format::CollectiveEvent::kFailed));
 static_assert(TW_STEP_MARKED == static_cast<int>(format::StepSource::kMarked));
@@ -210,12 +211,22 @@ void tw_note_ending(uint32_t pid, int32_t status, tw_text exception) noexcept {
   });
 }
 
+void tw_add_activities(const tw_activity* activities, size_t count) noexcept {
+  with_log([=](ThreadLog& log) { log.recording().add_activities({activities, count}); });
+}
+
 void tw_name_thread(tw_text name) noexcept {
   with_log([=](ThreadLog& log) { log.rename(view(name)); });
 }
 
 void tw_count_loss(const char* kind, uint64_t count) noexcept {
   with_log([=](ThreadLog& log) { log.recording().losses().of(kind).add(count); });
+}
+
+void tw_source_failed(const char* what, const char* cause) noexcept {
+  static std::atomic_flag warned;
+  if (!warned.test_and_set()) recorder::warn(what, cause);
+  tw_count_loss("source_failed", 1);
 }
 
 void tw_rehearse(void (*work)(void*), void* context) noexcept {

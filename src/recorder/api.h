@@ -27,6 +27,12 @@ typedef enum {
   TW_COUNTER,
   TW_TEXT,
   TW_COMPILE,
+  TW_RUNTIME_CALL,
+  TW_DRIVER_CALL,
+  TW_KERNEL,
+  TW_COPY,
+  TW_MEMSET,
+  TW_DEVICE_SYNC,
 } tw_category;
 
 typedef enum { TW_STEP_OPTIMIZER, TW_STEP_PROFILER, TW_STEP_MARKED } tw_step_source;
@@ -158,9 +164,30 @@ void tw_note_collective(uint64_t id, tw_collective_event event) TW_NOEXCEPT;
 /// This process or a child of it has failed. `status` is negative for a signal.
 void tw_note_ending(uint32_t pid, int32_t status, tw_text exception) TW_NOEXCEPT;
 
+/// A call of a GPU's API, or something that happened on a stream. The name's category says which.
+typedef struct {
+  tw_name* name;
+  int64_t start_ns;  ///< `CLOCK_MONOTONIC`.
+  int64_t end_ns;
+  uint64_t link;  ///< Shared by a call and the work that it caused.
+  uint32_t tid;   ///< These two for a call.
+  bool failed;
+  uint32_t device;
+  uint32_t stream;   ///< All ones for none.
+  uint64_t bytes;    ///< Copied or set, or a kernel's shared memory.
+  uint32_t grid[3];  ///< These three for a kernel, or zero.
+  uint32_t block[3];
+  uint16_t registers;
+} tw_activity;
+
+/// They may come in any order, and however late.
+void tw_add_activities(const tw_activity* activities, size_t count) TW_NOEXCEPT;
+
 void tw_name_thread(tw_text name) TW_NOEXCEPT;
 /// `kind` is declared in trace/loss_kinds.hpp.
 void tw_count_loss(const char* kind, uint64_t count) TW_NOEXCEPT;
+/// Counts the failure, and warns of the first.
+void tw_source_failed(const char* what, const char* cause) TW_NOEXCEPT;
 
 /// Runs `work`, which may make a few hundred events, and then erases them. It lets a source
 /// time its real path.

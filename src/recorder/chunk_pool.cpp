@@ -116,7 +116,9 @@ Chunk* ChunkPool::overwrite_oldest(Stream stream) {
   const Lease oldest = source.sealed.front();
   source.sealed.pop_front();
   --source.size;
+  stream = oldest.chunk->header.stream;
   if (stream == Stream::kEvents) losses_.of("ring_overwritten").add(oldest.events);
+  if (stream == Stream::kDevice) losses_.of("gpu_overwritten").add(oldest.events);
   if (stream == Stream::kMilestones) losses_.of("milestones_overwritten").add(oldest.events);
   if (stream == Stream::kPreparation) losses_.of("compilations_overwritten").add(oldest.events);
   if (stream == Stream::kCollectives) losses_.of("collectives_overwritten").add(oldest.events);

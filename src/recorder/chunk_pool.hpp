@@ -46,7 +46,11 @@ class ChunkPool {
     std::deque<Lease> sealed;  ///< Oldest first.
   };
 
-  Ring& ring(format::Stream stream) { return rings_[static_cast<std::size_t>(stream)]; }
+  /// GPU activity ages with the events that launched it, under one limit.
+  Ring& ring(format::Stream stream) {
+    if (stream == format::Stream::kDevice) stream = format::Stream::kEvents;
+    return rings_[static_cast<std::size_t>(stream)];
+  }
   void replace(Lease& lease, format::Stream stream, std::size_t units);
   void seal(Lease& lease);
   std::uint32_t* list_as_open(const format::Chunk& chunk);

@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <unordered_set>
 #include <utility>
@@ -57,6 +58,7 @@ class Recording {
   /// For `SpanBegin`, `SpanEnd` and `Fact`.
   template <typename Payload>
   void add_preparation(const Payload& payload, std::string_view text = {});
+  void add_activities(std::span<const tw_activity> activities);
   void note_loop_start();
   void set_facts(const format::ProcessFacts& facts);
 
@@ -94,6 +96,9 @@ class Recording {
   format::NameId last_id_ = format::kUnnamed;
   std::map<std::pair<format::StepSource, std::uint64_t>, std::int64_t> step_counts_;
   std::unordered_set<std::uint64_t> foreign_ends_;
+
+  std::mutex device_mutex_;
+  Lease device_;
 
   std::optional<Flusher> flusher_;
 };

@@ -40,7 +40,49 @@ inline constexpr auto kLossKinds = std::to_array<LossKind>({
     {"buffered_writes",
      "processes could not map their file and may lack their last 0.2 s if they were killed"},
 
+    // While capturing GPU activity.
+    {"gpu_no_driver", "processes recorded no GPU activity: the driver does not load"},
+    {"gpu_no_library",
+     "processes found no CUPTI or roctracer; install it, or set TRACEWICK_GPU_LIBRARY"},
+    {"gpu_unknown_version",
+     "processes found a tracing library that is not of CUDA 12 or 13, or of ROCm 6 or 7"},
+    {"gpu_other_profiler",
+     "processes could not trace their GPU, since another tool such as Nsight was"},
+    {"gpu_started_late",
+     "processes came too late for rocprofiler-sdk; start recording before `import torch`"},
+    {"gpu_refused",
+     "processes were refused by the vendor's tracing library, as when the driver is too old for "
+     "it; see `tracewick doctor`"},
+    {"gpu_forked", "processes recorded no GPU activity: they were forked after its first use"},
+    {"gpu_from_torch",
+     "processes took GPU activity from torch.profiler, which pauses the job once a second and "
+     "loses that second in a crash"},
+    {"gpu_left_to_profiler",
+     "times GPU activity was left to the job's own torch.profiler, and is missing here"},
+    {"gpu_displaced",
+     "times another profiler took over CUPTI; GPU activity is missing from then on"},
+    {"gpu_not_drained",
+     "processes were killed, are still running or hung in a flush, so their last GPU activity is "
+     "missing"},
+    {"gpu_busy_at_stop", "times a GPU was still busy, or hung, seconds after recording stopped"},
+    {"gpu_overwritten", "older GPU records were overwritten; raise --max-size"},
+    {"gpu_dropped", "GPU records were dropped because every buffer was full"},
+    {"gpu_unfinished", "kernels or calls had not ended when recording stopped, and are left out"},
+    {"gpu_zero_times",
+     "GPU records came without times, as when the work never began or the device's trace buffers "
+     "ran out, and are left out"},
+    {"gpu_bad_times",
+     "GPU records ended before they began or lay far outside the recording, and are left out"},
+    {"gpu_buffers_cut_short",
+     "buffers held a GPU record that could not be read, and lost the rest"},
+    {"gpu_clock_stepped", "times the vendor's clock was set; GPU work near then may be misplaced"},
+    {"gpu_no_kernels", "processes launched kernels, but recorded none"},
+
     // While reading our own format.
+    {"gpu_launches_without_work", "launches have no kernel in the trace"},
+    {"gpu_before_launch",
+     "kernels or copies appear to start before their launch, since the vendor's clocks disagree; "
+     "their times are as reported"},
     {"damaged_chunks", "pieces of a trace file were cut off, damaged or overwritten while read"},
     {"unreadable_files", "process files had no usable header and were skipped"},
     {"unknown_frames", "calls on a very deep stack lost their name when the ring wrapped"},

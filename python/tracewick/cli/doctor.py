@@ -10,7 +10,9 @@ import tempfile
 
 from tracewick import _core, _recorder, folder
 from tracewick.cli import reading
+from tracewick.hooks import gpu
 from tracewick.settings import VARIABLE, Settings
+from tracewick.text import overview
 from tracewick.text.layout import printable
 
 Finding = tuple[bool, str]
@@ -26,14 +28,23 @@ try:
 except adapters.Unavailable as reason:
     print(f"torch {torch.__version__}, through torch.profiler, which costs more: {reason}")
 """
-NO_GPU_CAPTURE = (
-    "this version does not record {} activity; `tracewick report` reads it from {} traces"
-)
+GPU_PROBE = """
+import importlib.util, sys
+from tracewick.hooks import gpu
+torch = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
+if torch is None or bool(torch.version.hip) != (sys.argv[1] == "rocm"):
+    sys.exit(f"no torch for {sys.argv[1]} is installed")
+if not torch.cuda.is_available():
+    sys.exit(f"torch {torch.__version__} finds no GPU")
+(torch.ones(8, device="cuda") + 1).sum().item()
+print(gpu.current().source)
+"""
+CHOSEN_LIBRARY_PROBE = "from tracewick.hooks import gpu; print(gpu.current().source)"
 
 
-def _python(program: str, **variables: str) -> subprocess.CompletedProcess[str]:
+def _python(program: str, *arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
-        [sys.executable, "-c", program],
+        [sys.executable, "-c", program, *arguments],
         env={**os.environ, **variables},
         capture_output=True,
         text=True,
@@ -73,6 +84,39 @@ def _check_torch() -> Finding:
     return True, result.stdout.strip().splitlines()[-1]
 
 
+def _missing_driver(vendor: str) -> str:
+    if vendor == "rocm":
+        return "" if os.path.exists(gpu.AMD_FILE) else f"no AMD driver: {gpu.AMD_FILE} is missing"
+    loss, cause = _recorder.check_cuda_driver()
+    return f"no NVIDIA driver: {cause}" if loss else ""
+
+
+def check_gpu(vendor: str) -> Finding:
+    """Records a kernel; or, for a library that the user names, starts and stops its capture."""
+    chosen = os.environ.get(gpu.LIBRARY_VARIABLE, "")
+    if not chosen or os.path.basename(chosen).startswith("libroc") != (vendor == "rocm"):
+        if cause := _missing_driver(vendor):
+            return False, cause
+        if chosen:
+            return False, f"{gpu.LIBRARY_VARIABLE} names another vendor's library"
+    with tempfile.TemporaryDirectory() as scratch:
+        settings = Settings(gpu="native")
+        settings.folder = scratch
+        probe = CHOSEN_LIBRARY_PROBE if chosen else GPU_PROBE
+        result = _python(probe, vendor, **{VARIABLE: settings.encode()})
+        files = folder.process_files(scratch)
+        if result.returncode != 0 or not files:
+            return False, _last_words(result)
+        report = _core.report(files, _core.Progress())
+    source = result.stdout.strip().rpartition("\n")[2]
+    if any(row["kind"] in overview.NO_GPU_CAPTURE for row in report["losses"]):
+        return False, source
+    if chosen or report["kernels"]:
+        return True, source
+    warnings = overview.gpu_warnings(report) or ["it recorded neither the kernel nor its launch"]
+    return False, f"{source}: {warnings[-1].removeprefix('WARNING: ')}"
+
+
 def _storage() -> str:
     if reason := _recorder.reason_to_buffer(os.fsencode(os.getcwd())):
         return f"a trace in this folder is buffered, and a kill loses its last 0.2 s: {reason}"
@@ -90,8 +134,8 @@ def main(arguments: list[str]) -> int:
     sources = {
         "python": _check_python(),
         "torch": _check_torch(),
-        "cuda": (False, NO_GPU_CAPTURE.format("CUDA", "torch.profiler")),
-        "rocm": (False, NO_GPU_CAPTURE.format("ROCm", "torch.profiler and rocprofv3")),
+        "cuda": check_gpu("cuda"),
+        "rocm": check_gpu("rocm"),
     }
     if options.json:
         rows = [

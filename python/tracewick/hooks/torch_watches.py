@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 from tracewick import _recorder
-from tracewick.hooks import collectives, process
+from tracewick.hooks import collectives, gpu, process
 from tracewick.notice import notice
 
 TYPE_CHECKING = False
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from types import FrameType
 
+    from tracewick.hooks.torch_fallback import Fallback
     from tracewick.settings import Settings
 
 LOADER = "/torch/utils/data/dataloader.py"
@@ -25,7 +27,9 @@ RANGE_BEGIN = (PROFILER, "__enter__")
 RANGE_END = (PROFILER, "__exit__")
 PROFILER_START = (PROFILER, "_prepare_trace")
 
+_is_attached = False
 _detach: Callable[[], None] | None = None
+_fallback: Fallback | None = None
 
 
 def install(settings: Settings) -> None:
@@ -36,25 +40,53 @@ def install(settings: Settings) -> None:
     _recorder.set_role(*MODULE_CALL, "loop sign")
     _recorder.set_callbacks("/torch/utils/data/_utils/worker.py", "_worker_loop", _name_worker)
     # A function must be declared before its first call, and the fallback may need these.
-    for watch in (RANGE_BEGIN, RANGE_END, PROFILER_START):
+    for watch in (RANGE_BEGIN, RANGE_END):
         _recorder.set_callbacks(*watch)
+    _recorder.set_callbacks(*PROFILER_START, on_enter=_make_way_for_profiler)
+    gpu.install(settings.gpu, _record_device)
+
+    def before_import(frame: FrameType) -> None:
+        if frame.f_globals.get("__name__") == "torch" and (capture := gpu.current()):
+            capture.before_torch(os.path.dirname(frame.f_code.co_filename))
 
     def on_import(frame: FrameType) -> None:
         if frame.f_globals.get("__name__") == "torch":
             _attach(settings)
 
-    _recorder.set_callbacks("/torch/__init__.py", "<module>", on_return=on_import)
+    _recorder.set_callbacks("/torch/__init__.py", "<module>", before_import, on_import)
     if hasattr(sys.modules.get("torch"), "autograd"):
         _attach(settings)
     collectives.install()
 
 
 def remove() -> None:
-    global _detach
+    global _is_attached, _detach, _fallback
+    gpu.remove()
     collectives.remove()
-    detach, _detach = _detach, None
+    detach, fallback = _detach, _fallback
+    _is_attached, _detach, _fallback = False, None, None
     if detach is not None:
         detach()
+    if fallback is not None:
+        fallback.stop()
+
+
+def _make_way_for_profiler(_: FrameType) -> None:
+    if _fallback is not None:
+        _fallback.step_aside()
+    if capture := gpu.current():
+        capture.step_aside()
+
+
+def _record_device(device: str) -> bool:
+    """Through torch.profiler, of which a process can have only one."""
+    global _fallback
+    from tracewick.hooks.torch_fallback import Fallback
+
+    if _fallback is None:
+        _fallback = Fallback(operators=False, device=device)
+        return _fallback.is_running
+    return _fallback.add_device(device)
 
 
 def _name_worker(frame: FrameType) -> None:
@@ -62,9 +94,17 @@ def _name_worker(frame: FrameType) -> None:
 
 
 def _attach(settings: Settings) -> None:
-    global _detach
-    if _detach is not None:
+    global _is_attached
+    if _is_attached:
         return
+    _is_attached = True
+    _attach_operators(settings)
+    if capture := gpu.current():
+        capture.after_torch(sys.modules["torch"])
+
+
+def _attach_operators(settings: Settings) -> None:
+    global _detach, _fallback
     from tracewick.hooks import adapters
 
     try:
@@ -77,7 +117,7 @@ def _attach(settings: Settings) -> None:
     try:
         from tracewick.hooks.torch_fallback import Fallback
 
-        _detach = Fallback().stop
+        _fallback = Fallback(operators=True)
         _recorder.count_loss("operators_from_fallback")
     except Exception as error:
         notice(f"operators are not recorded, as torch.profiler failed too: {error!r}")

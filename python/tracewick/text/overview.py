@@ -9,6 +9,25 @@ if TYPE_CHECKING:
     from tracewick._core import Row, Tables
 
 INNERMOST_CALLS = 8
+NO_GPU_CAPTURE = (
+    "gpu_no_driver",
+    "gpu_no_library",
+    "gpu_unknown_version",
+    "gpu_other_profiler",
+    "gpu_started_late",
+    "gpu_refused",
+)
+# The first of these losses that a trace has explains its lack of kernels.
+CAUSES_OF_NO_KERNELS = {
+    "gpu_displaced": "another profiler took over CUPTI",
+    "gpu_busy_at_stop": "the GPU hung in its first kernel",
+    "gpu_unfinished": "no kernel had ended when recording stopped",
+    "gpu_not_drained": "the process was killed, or is running, before its first kernel ended",
+    "gpu_dropped": "every buffer was full",
+    "gpu_zero_times": "the device gave its kernels no times",
+    "gpu_bad_times": "the kernels' times are on an unknown clock",
+}
+USUAL_CAUSE = "the driver is too old for the tracing library, or this GPU may not be traced"
 
 
 def process_sentence(rows: list[Row]) -> str:
@@ -21,9 +40,30 @@ def process_sentence(rows: list[Row]) -> str:
     return sentence
 
 
+def gpu_warnings(tables: Tables) -> list[str]:
+    """A trace without kernels looks like a job that left its GPU idle."""
+    losses = {row["kind"]: row for row in tables["losses"]}
+    lines = [
+        f"WARNING: {losses[kind]['count']:,} {losses[kind]['meaning']}"
+        for kind in NO_GPU_CAPTURE
+        if kind in losses and "gpu_from_torch" not in losses
+    ]
+    if row := losses.get("gpu_no_kernels"):
+        causes = (cause for kind, cause in CAUSES_OF_NO_KERNELS.items() if kind in losses)
+        lines.append(
+            f"WARNING: {counted(row['count'], 'process', 'processes')} launched GPU kernels, but "
+            f"none was recorded. Most likely {next(causes, USUAL_CAUSE)}; see `tracewick doctor`."
+        )
+    return lines
+
+
 def headline(tables: Tables) -> list[str]:
     rows = tables["processes"]
-    return [process_sentence(rows) if rows else "The trace holds no events.", ""]
+    return [
+        process_sentence(rows) if rows else "The trace holds no events.",
+        *gpu_warnings(tables),
+        "",
+    ]
 
 
 def _title_of(process: Row) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracewick.text.layout import byte_size, counted, duration, printable
-from tracewick.text.overview import process_sentence
+from tracewick.text.overview import gpu_warnings, process_sentence
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ def summary(outline: Tables, path: str, size: int) -> list[str]:
     if outline["losses"]:
         losses = ", ".join(f"{row['kind']} {row['count']:,}" for row in outline["losses"])
         lines.append(f"losses: {losses}")
+    lines += gpu_warnings(outline)
     if any(row["state"] == "died" for row in outline["processes"]):
         lines.append(f"see how it ended: tracewick status {_for_shell(path)}")
     lines.append(f"see where the time went: tracewick report {_for_shell(path)}")

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include "readers/wick/device_activity.hpp"
 #include "readers/wick/inputs.hpp"
 #include "readers/wick/thread_scan.hpp"
 #include "trace/text.hpp"
@@ -24,7 +25,10 @@ class RecordedPart : public trace::Part {
       return;
     }
     const bool whole = depth == Depth::kWhole;
-    if (whole) index_ = index_events(file, losses, progress);
+    if (whole) {
+      device_.read(file, placement.offset, *this);
+      index_ = index_events(file, losses, progress);
+    }
     Milestones milestones = read_sparse_streams(file, whole ? &ids_ : nullptr, losses);
     clock_ = milestones.take_clock(*header, placement.offset);
     min_duration_ = header->min_duration;
@@ -39,13 +43,18 @@ class RecordedPart : public trace::Part {
     }
     processes.push_back(describe_process(*header, placement, milestones, clock_, end_));
     add_tracks();
+    device_.resolve(ids_, *this);
+    device_.add_tracks(index_, clock_, processes.front());
   }
 
   void scan(const trace::Track& track, const trace::BatchSink& sink) const override {
-    // Opened for each scan, so that a trace may have more files than we may have descriptors.
-    const ProcessFile file(path_);
-    const ScanContext context{file, index_, clock_, ids_, names, min_duration_, end_};
-    lost_segments_[track.id] = scan_thread(context, index_.threads[track.id], sink);
+    merge_slices(device_.slices_of(track), sink, [&](const trace::BatchSink& merged) {
+      if (track.id >= index_.threads.size()) return;
+      // Opened for each scan, so that a trace may have more files than we may have descriptors.
+      const ProcessFile file(path_);
+      const ScanContext context{file, index_, clock_, ids_, names, min_duration_, end_};
+      lost_segments_[track.id] = scan_thread(context, index_.threads[track.id], merged);
+    });
   }
 
   [[nodiscard]] trace::Losses all_losses() const override {
@@ -79,6 +88,7 @@ class RecordedPart : public trace::Part {
   std::filesystem::path path_;
   NameMap ids_;
   EventIndex index_;
+  DeviceActivity device_;
   ClockMap clock_{{}, 0};
   Ticks min_duration_ = 0;
   Ticks end_ = 0;

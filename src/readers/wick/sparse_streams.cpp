@@ -34,6 +34,18 @@ trace::Category category_of(format::Category stored) {
       return kCompile;
     case format::Category::kCounter:
       return kCounter;
+    case format::Category::kRuntimeCall:
+      return kRuntimeCall;
+    case format::Category::kDriverCall:
+      return kDriverCall;
+    case format::Category::kKernel:
+      return kKernel;
+    case format::Category::kCopy:
+      return kMemcpy;
+    case format::Category::kMemset:
+      return kMemset;
+    case format::Category::kDeviceSync:
+      return kDeviceSync;
     default:
       return kOther;
   }
@@ -131,8 +143,9 @@ Milestones read_sparse_streams(const ProcessFile& file, NameMap* names, trace::L
     const format::ChunkHeader header = file.chunk_header(index);
     const bool is_detail = header.stream == format::Stream::kDefinitions ||
                            header.stream == format::Stream::kCollectives;
-    const bool is_skipped =
-        header.stream == format::Stream::kEvents || (is_detail && names == nullptr);
+    const bool is_skipped = header.stream == format::Stream::kEvents ||
+                            header.stream == format::Stream::kDevice ||
+                            (is_detail && names == nullptr);
     if (header.sequence != 0 && !is_skipped) wanted[header.sequence] = index;
   }
   for (const auto& [sequence, index] : wanted) {

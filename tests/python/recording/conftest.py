@@ -37,7 +37,7 @@ def nest(slices):
     """Sets the parents, and fails if calls and operators of one thread overlap partly."""
     stacks = {}
     for item in sorted(slices, key=lambda item: (item.start, -item.end)):
-        if item.category in ("user_annotation", "step"):
+        if item.category in ("user_annotation", "step") or "stream" in item.args:
             continue
         stack = stacks.setdefault((item.pid, item.tid), [])
         while stack and not stack[-1].contains(item):

@@ -1,0 +1,60 @@
+#pragma once
+
+// The payloads of the device stream. Their times are `CLOCK_MONOTONIC` nanoseconds, not ticks, so
+// that a duration is exactly what the vendor reported.
+
+#include <array>
+#include <cstdint>
+
+#include "format/records.hpp"
+
+namespace tracewick::format {
+
+inline constexpr std::uint32_t kNoStream = ~0U;
+
+#pragma pack(push, 1)
+
+struct Activity {
+  std::int64_t start_ns;
+  std::int64_t end_ns;
+  std::uint64_t link;  ///< The vendor's correlation id.
+  NameId name;
+};
+
+/// A call of a run-time or driver API.
+struct DeviceCall {
+  static constexpr unsigned kType = 26;
+  Activity activity;
+  std::uint32_t tid;
+  std::uint8_t failed;
+};
+
+/// A copy, a memset, a synchronisation, or a kernel of unknown shape.
+struct DeviceWork {
+  static constexpr unsigned kType = 27;
+  Activity activity;
+  std::uint32_t device;
+  std::uint32_t stream;
+  std::uint64_t bytes;  ///< 0 if unknown.
+};
+
+struct KernelShape {
+  std::array<std::uint32_t, 3> grid;
+  std::array<std::uint16_t, 3> block;
+  std::uint16_t registers;  ///< 0 if unknown.
+  std::uint32_t shared_bytes;
+};
+
+struct Kernel {
+  static constexpr unsigned kType = 28;
+  Activity activity;
+  std::uint32_t device;
+  std::uint32_t stream;
+  KernelShape shape;
+};
+
+#pragma pack(pop)
+
+static_assert(sizeof(DeviceCall) == 33 && sizeof(DeviceWork) == 44 && sizeof(Kernel) == 60);
+
+}  // namespace tracewick::format

@@ -1,0 +1,221 @@
+#include "readers/wick/device_activity.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <memory>
+#include <unordered_map>
+
+#include "format/device_records.hpp"
+#include "readers/wick/launch_audit.hpp"
+
+namespace tracewick::readers::wick {
+namespace {
+
+using format::take;
+using trace::Nanos;
+
+/// Far beyond any real clock, and small enough that a damaged record cannot overflow a time.
+constexpr Nanos kMostNanos = Nanos{1} << 60U;
+/// Beyond this many distinct sets, kernels lose their shape. Copies keep their size.
+constexpr std::size_t kMostShapes = 1U << 17U;
+
+trace::Argument literal(std::string_view key, std::string value) {
+  return {std::string(key), std::move(value), trace::Argument::Type::kLiteral};
+}
+
+/// Spelled as Kineto spells them.
+trace::Arguments arguments_of(const format::KernelShape shape) {
+  const auto triple = [](auto sizes) {
+    return fmt::format("[{},{},{}]", sizes[0], sizes[1], sizes[2]);
+  };
+  trace::Arguments arguments = {literal("grid", triple(shape.grid)),
+                                literal("block", triple(shape.block)),
+                                literal("shared memory", std::to_string(shape.shared_bytes))};
+  if (shape.registers != 0) {
+    arguments.push_back(literal("registers per thread", std::to_string(shape.registers)));
+  }
+  return arguments;
+}
+
+/// The position of the last thread with this tid to begin before `time`, since tids are reused.
+std::uint32_t owner_at(const std::map<Nanos, std::uint32_t>& threads, Nanos time) {
+  const auto after = threads.upper_bound(time);
+  return (after == threads.begin() ? after : std::prev(after))->second;
+}
+
+}  // namespace
+
+struct DeviceActivity::Reader : format::IgnoreRecords {
+  void typed(unsigned type, std::string_view payload, std::size_t /*offset*/) {
+    if (type == format::DeviceCall::kType) {
+      if (const auto call = take<format::DeviceCall>(payload)) {
+        add(result.calls_[std::uint32_t{call->tid}], call->activity,
+            call->failed != 0 ? failure() : trace::kNoDetail);
+      }
+    } else if (type == format::Kernel::kType) {
+      if (const auto kernel = take<format::Kernel>(payload)) {
+        add(stream(kernel->device, kernel->stream), kernel->activity, detail_of(kernel->shape));
+      }
+    } else if (type == format::DeviceWork::kType) {
+      if (const auto work = take<format::DeviceWork>(payload)) {
+        add(stream(work->device, work->stream), work->activity, detail_of(work->bytes));
+      }
+    } else {
+      part.losses.add("unknown_records");
+    }
+  }
+
+  Slices& stream(std::uint32_t device, std::uint32_t number) {
+    return result.streams_[{device, number}];
+  }
+
+  void add(Slices& slices, format::Activity activity, trace::DetailId detail) const {
+    const Nanos start = std::clamp(Nanos{activity.start_ns}, Nanos{0}, kMostNanos);
+    const Nanos end = std::clamp(Nanos{activity.end_ns}, start, kMostNanos);
+    slices.push_back({start + offset, end + offset, activity.name, detail, activity.link});
+  }
+
+  trace::DetailId failure() {
+    if (result.failed_ == trace::kNoDetail) {
+      result.failed_ = part.details.intern({literal("failed", "true")});
+    }
+    return result.failed_;
+  }
+
+  trace::DetailId detail_of(format::KernelShape shape) {
+    const std::string_view key = format::bytes_of(shape);
+    if (const auto known = shapes.find(key); known != shapes.end()) return known->second;
+    if (shapes.size() == kMostShapes) {
+      part.losses.add("arguments_dropped");
+      return trace::kNoDetail;
+    }
+    return shapes.emplace(key, part.details.intern(arguments_of(shape))).first->second;
+  }
+
+  trace::DetailId detail_of(std::uint64_t bytes) {
+    trace::DetailId& detail = sizes[bytes];
+    if (detail == trace::kNoDetail && bytes != 0) {
+      detail = part.details.intern({literal(trace::argument::kBytes, std::to_string(bytes))});
+    }
+    return detail;
+  }
+
+  DeviceActivity& result;
+  trace::Part& part;
+  Nanos offset;
+  std::map<std::string, trace::DetailId, std::less<>> shapes;
+  std::unordered_map<std::uint64_t, trace::DetailId> sizes;
+};
+
+void DeviceActivity::read(const ProcessFile& file, Nanos offset, trace::Part& part) {
+  Reader reader{{}, *this, part, offset};
+  const auto chunk = std::make_unique<format::Chunk>();
+  std::map<std::uint64_t, std::size_t> wanted;
+  for (std::size_t index = file.chunk_count(); index-- > 0;) {
+    const format::ChunkHeader header = file.chunk_header(index);
+    if (header.stream == format::Stream::kDevice && header.sequence != 0) {
+      wanted[header.sequence] = index;
+    }
+  }
+  for (const auto& [sequence, index] : wanted) {
+    // The recorder itself counts a chunk that it overwrites under us.
+    if (file.read_chunk(index, *chunk) && chunk->header.sequence == sequence) {
+      format::walk(chunk->units, reader);
+    }
+  }
+}
+
+void DeviceActivity::resolve(const NameMap& ids, trace::Part& part) {
+  std::unordered_map<trace::NameId, trace::DetailId> sync_kinds;
+  const auto name_and_sort = [&](Slices& slices) {
+    for (trace::Slice& slice : slices) {
+      slice.name = ids[slice.name];
+      if (part.names.category(slice.name) != trace::Category::kDeviceSync) continue;
+      trace::DetailId& kind = sync_kinds[slice.name];
+      if (kind == trace::kNoDetail) {
+        kind = part.details.intern({{"cuda_sync_kind", part.names[slice.name].text}});
+      }
+      slice.detail = kind;
+    }
+    if (!std::ranges::is_sorted(slices, trace::comes_before)) {
+      std::ranges::stable_sort(slices, trace::comes_before);
+    }
+  };
+  LaunchAudit audit(part.names, failed_);
+  for (auto& [key, slices] : streams_) {
+    name_and_sort(slices);
+    audit.add_stream(slices);
+  }
+  for (auto& [tid, slices] : calls_) {
+    name_and_sort(slices);
+    audit.add_thread(slices);
+  }
+  // The first work that is left may have been launched long before, and others overwritten.
+  if (part.losses.count("gpu_overwritten") != 0) complete_from_ = audit.first_work();
+  audit.count(complete_from_, part.losses);
+}
+
+void DeviceActivity::add_tracks(const EventIndex& index, const ClockMap& clock,
+                                trace::Process& process) {
+  const auto add_track = [&process](trace::Track track) {
+    track.id = static_cast<std::uint32_t>(process.tracks.size());
+    return process.tracks.emplace_back(std::move(track)).id;
+  };
+  const auto cover = [&process](const Slices& slices) {
+    process.time.start = std::min(process.time.start, slices.front().start);
+    process.time.end =
+        std::max(process.time.end, std::ranges::max(slices, {}, &trace::Slice::end).end);
+  };
+  for (auto& [tid, calls] : calls_) {
+    cover(calls);
+    std::map<Nanos, std::uint32_t> threads;
+    for (std::uint32_t at = 0; at < index.threads.size(); ++at) {
+      const ThreadIndex& thread = index.threads[at];
+      if (thread.tid != tid) continue;
+      threads[clock(thread.segments.empty() ? 0 : thread.segments.front().start)] = at;
+    }
+    if (threads.empty()) threads[0] = add_track({.tid = tid, .complete_from = complete_from_});
+    if (threads.size() == 1) {
+      by_track_[threads.begin()->second] = std::move(calls);
+      continue;
+    }
+    for (const trace::Slice& call : calls) by_track_[owner_at(threads, call.start)].push_back(call);
+  }
+  for (auto& [key, work] : streams_) {
+    cover(work);
+    // Kineto's number for what belongs to no stream, such as a wait for the whole device.
+    const std::int64_t number = key.second == format::kNoStream ? -1 : std::int64_t{key.second};
+    by_track_[add_track({.kind = trace::TrackKind::kStream,
+                         .tid = number,
+                         .device = key.first,
+                         .name = fmt::format("stream {}", number),
+                         .complete_from = complete_from_})] = std::move(work);
+  }
+  calls_.clear();
+  streams_.clear();
+}
+
+std::span<const trace::Slice> DeviceActivity::slices_of(const trace::Track& track) const {
+  const auto found = by_track_.find(track.id);
+  return found == by_track_.end() ? std::span<const trace::Slice>() : found->second;
+}
+
+void merge_slices(std::span<const trace::Slice> extra, const trace::BatchSink& sink,
+                  const std::function<void(const trace::BatchSink&)>& scan) {
+  if (extra.empty()) return scan(sink);
+  trace::Batcher merged(sink);
+  scan([&](const trace::SliceBatch& batch) {
+    for (std::size_t row = 0; row < batch.size(); ++row) {
+      const trace::Slice slice = batch[row];
+      for (; !extra.empty() && comes_before(extra.front(), slice); extra = extra.subspan(1)) {
+        merged.add(extra.front());
+      }
+      merged.add(slice);
+    }
+  });
+  for (const trace::Slice& slice : extra) merged.add(slice);
+  merged.flush();
+}
+
+}  // namespace tracewick::readers::wick

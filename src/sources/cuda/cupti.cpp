@@ -1,0 +1,230 @@
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <string>
+
+#include "sources/cuda/abi.hpp"
+#include "sources/cuda/buffer_pool.hpp"
+#include "sources/cuda/cuda.hpp"
+#include "sources/cuda/decoder.hpp"
+
+namespace tracewick::cuda {
+namespace {
+
+using gpu::check;
+using gpu::Unavailable;
+
+constexpr std::array kKinds = {Kind::kKernel,   Kind::kCopy,        Kind::kMemset,
+                               Kind::kPeerCopy, Kind::kRuntimeCall, Kind::kDriverCall,
+                               Kind::kSync};
+
+// CUPTI counted its versions up to CUDA 12.9, and spells them 130001 since.
+constexpr uint32_t kCuda12 = 18;
+constexpr uint32_t kFirstThatMayBeRefused = 27;
+constexpr uint32_t kCuda13 = 130000;
+constexpr uint32_t kCuda14 = 140000;
+
+Driver working_driver() {
+  Driver driver;
+  int version = 0;
+  // The toolkit's stub of the driver loads, but fails every call.
+  if (const int status = driver.cuDriverGetVersion(&version); status != kSuccess) {
+    throw Unavailable("gpu_no_driver", "libcuda.so.1 gave error " + std::to_string(status));
+  }
+  return driver;
+}
+
+/// Changes nothing in CUPTI that torch.profiler would not set again. So it keeps no subscription,
+/// and registers no clock, which could never be taken back.
+class CuptiBackend final : public gpu::Backend {
+ public:
+  static inline std::atomic<CuptiBackend*> instance = nullptr;
+
+  explicit CuptiBackend(const std::string& path) : cupti_{{path, "gpu_no_library"}} {
+    check(cupti_.cuptiGetVersion(&version_), "cuptiGetVersion");
+    if (version_ < kCuda12 || version_ >= kCuda14) {
+      throw Unavailable("gpu_unknown_version", description() + " is not of CUDA 12 or 13");
+    }
+    require_no_other_subscriber();
+  }
+
+  [[nodiscard]] std::string description() const override {
+    const std::string version = version_ < kCuda13 ? "API " + std::to_string(version_)
+                                                   : std::to_string(version_ / 10000) + "." +
+                                                         std::to_string(version_ / 100 % 100);
+    return "CUPTI " + version + " (" + cupti_.library.path() + ")";
+  }
+
+  void enable() override {
+    check(cupti_.cuptiGetThreadIdType(&thread_ids_before_), "cuptiGetThreadIdType");
+    check(cupti_.cuptiSetThreadIdType(kSystemThreadIds), "cuptiSetThreadIdType");
+    try {
+      check(cupti_.cuptiActivityRegisterCallbacks(lend_buffer, take_buffer),
+            "cuptiActivityRegisterCallbacks");
+      for (const Kind kind : kKinds) check(cupti_.cuptiActivityEnable(kind), "cuptiActivityEnable");
+    } catch (const Unavailable&) {
+      disable();
+      cupti_.cuptiSetThreadIdType(thread_ids_before_);
+      throw;
+    }
+    mute_noise(Domain::kRuntime, cupti_.cuptiActivityEnableRuntimeApi);
+    mute_noise(Domain::kDriver, cupti_.cuptiActivityEnableDriverApi);
+  }
+
+  void flush() override {
+    claim_thread(0);
+    // Never forced: a kernel still running would come back without its end, and never again.
+    cupti_.cuptiActivityFlushAll(0);
+    count_dropped();
+  }
+
+  void decode() override {
+    // Bounded, so that a busy job cannot keep this thread from flushing or stopping.
+    for (size_t count = 0; count < BufferPool::kMostBuffers; ++count) {
+      if (!decode_one()) return;
+    }
+    bell.ring();
+  }
+
+  void wait_for_devices() override {
+    claim_thread(1);
+    int count = 0;
+    driver_.cuDeviceGetCount(&count);
+    for (int ordinal = 0; ordinal < count; ++ordinal) {
+      int device = 0;
+      unsigned flags = 0;
+      int active = 0;
+      void* context = nullptr;
+      // Retaining the context of an unused device would create it.
+      if (driver_.cuDeviceGet(&device, ordinal) != kSuccess ||
+          driver_.cuDevicePrimaryCtxGetState(device, &flags, &active) != kSuccess || active == 0 ||
+          driver_.cuDevicePrimaryCtxRetain(&context, device) != kSuccess) {
+        continue;
+      }
+      if (driver_.cuCtxSetCurrent(context) == kSuccess) driver_.cuCtxSynchronize();
+      driver_.cuCtxSetCurrent(nullptr);
+      driver_.cuDevicePrimaryCtxRelease_v2(device);
+    }
+  }
+
+  void finish() override {
+    claim_thread(0);
+    // Another profiler can take over the buffers without any error. Then this call goes to it.
+    decoder_.own_calls = 0;
+    int unused = 0;
+    const bool probed = driver_.cuDeviceGetCount(&unused) == kSuccess;
+    disable();
+    // Forced, because one unfinished record would withhold its whole buffer.
+    cupti_.cuptiActivityFlushAll(kForcedFlush);
+    const bool dropped = count_dropped();
+    while (decode_one()) {
+    }
+    cupti_.cuptiSetThreadIdType(thread_ids_before_);
+    if (probed && !dropped && decoder_.own_calls == 0) tw_count_loss("gpu_displaced", 1);
+  }
+
+ protected:
+  uint64_t now() override {
+    uint64_t time = 0;
+    return cupti_.cuptiGetTimestamp(&time) == kSuccess ? time : 0;
+  }
+
+ private:
+  void require_no_other_subscriber() const {
+    void* subscription = nullptr;
+    const int status = cupti_.cuptiSubscribe(
+        &subscription, [](void*, uint32_t, uint32_t, const void*) {}, nullptr);
+    if (status == kOtherSubscriber) {
+      throw Unavailable("gpu_other_profiler",
+                        "CUPTI serves another tool, such as Nsight or torch.profiler");
+    }
+    check(status, "cuptiSubscribe");
+    cupti_.cuptiUnsubscribe(subscription);
+  }
+
+  void mute_noise(Domain domain, const Function<int(uint32_t, uint8_t)>& set_enabled) const {
+    if (!set_enabled) return;
+    for (uint32_t function = 1; function < Decoder::kMostFunctions; ++function) {
+      if (gpu::is_noise(decoder_.name_of(domain, function))) set_enabled(function, 0);
+    }
+  }
+
+  void disable() const {
+    for (const Kind kind : kKinds) cupti_.cuptiActivityDisable(kind);
+  }
+
+  void claim_thread(size_t slot) {
+    const auto tid = static_cast<uint32_t>(syscall(SYS_gettid));
+    if (decoder_.own_threads[slot].exchange(tid) == tid) return;
+    // Otherwise a call from this thread could spoil a graph that the job is capturing.
+    int mode = kRelaxedCaptureMode;
+    driver_.cuThreadExchangeStreamCaptureMode(&mode);
+  }
+
+  bool decode_one() {
+    const std::optional records = pool_.next_filled();
+    if (!records) return false;
+    gpu::contained([&] { decoder_.decode(*records, sink); });
+    pool_.recycle(*records);
+    return true;
+  }
+
+  /// Whether there were any.
+  bool count_dropped() {
+    size_t by_cupti = 0;
+    cupti_.cuptiActivityGetNumDroppedRecords(nullptr, 0, &by_cupti);
+    const uint64_t all = by_cupti + dropped_.exchange(0);
+    if (all != 0) tw_count_loss("gpu_dropped", all);
+    return all != 0;
+  }
+
+  BufferPool::Bytes find_buffer() {
+    const BufferPool::Bytes buffer = pool_.lend();
+    if (!buffer.empty() || version_ >= kFirstThatMayBeRefused) return buffer;
+    // An older CUPTI can crash when refused, so the oldest records make room.
+    if (const std::optional records = pool_.next_filled()) {
+      dropped_ += decoder_.count(*records);
+      pool_.recycle(*records);
+    }
+    const BufferPool::Bytes freed = pool_.lend();
+    return freed.empty() ? pool_.lend_spare() : freed;
+  }
+
+  static void lend_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
+    BufferPool::Bytes lent;
+    gpu::contained([&] { lent = instance.load()->find_buffer(); });
+    *buffer = lent.data();
+    *size = lent.size();
+    *most_records = 0;
+  }
+
+  static void take_buffer(void* /*context*/, uint32_t /*stream*/, uint8_t* buffer, size_t /*size*/,
+                          size_t used) {
+    gpu::contained([&] {
+      CuptiBackend& self = *instance;
+      if (self.pool_.take_back({buffer, used})) self.bell.ring();
+    });
+  }
+
+  // In this order: without a driver, some releases of CUPTI crash in any call.
+  const Driver driver_ = working_driver();
+  const Cupti cupti_;
+  uint32_t version_ = 0;
+  int thread_ids_before_ = 0;
+  BufferPool pool_;
+  Decoder decoder_{cupti_};
+  std::atomic<uint64_t> dropped_ = 0;
+};
+
+}  // namespace
+
+void require_driver() { working_driver(); }
+
+gpu::Backend& cupti_backend(const std::string& path) {
+  if (CuptiBackend::instance == nullptr) CuptiBackend::instance = new CuptiBackend(path);
+  return *CuptiBackend::instance;
+}
+
+}  // namespace tracewick::cuda

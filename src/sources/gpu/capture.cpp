@@ -1,0 +1,160 @@
+#include "sources/gpu/capture.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstdlib>
+#include <memory>
+#include <thread>
+
+#include "sources/gpu/library.hpp"
+
+namespace tracewick::gpu {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+/// Also the most that a kill loses, beside the buffers that hold unfinished work.
+constexpr std::chrono::milliseconds kFlushInterval = 100ms;
+constexpr std::chrono::milliseconds kTimeToFinish = 5s;
+constexpr std::chrono::milliseconds kPatienceAtExit = 1s;
+constexpr std::chrono::milliseconds kLongestForkDelay = 200ms;
+
+/// One start and stop. Threads share it, since a hung one outlives the stop.
+struct Run {
+  explicit Run(Backend& chosen) : backend(chosen) {}
+
+  Backend& backend;
+  std::atomic<bool> stopping = false;
+  std::chrono::milliseconds patience{0};
+  std::atomic<bool> devices_idle = false;
+  Bell finished;
+};
+
+struct State {
+  std::mutex mutex;
+  std::shared_ptr<Run> run;
+  bool stuck = false;
+  /// The process that made the first vendor call. In its forks, such calls can hang.
+  std::atomic<pid_t> owner = 0;
+  /// Held in a periodic flush, whose locks a child must not inherit: its exit would wait for them.
+  std::atomic_flag flushing;
+};
+
+State& state() {
+  static State& instance = *new State;
+  return instance;
+}
+
+bool is_fork() { return state().owner != 0 && state().owner != getpid(); }
+
+/// A thread inherits its creator's mask, and ours must never take one of the job's signals.
+void spawn(std::function<void()> body) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const std::unique_ptr<sigset_t, void (*)(sigset_t*)> restored(
+      &before, [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); });
+  std::thread([body = std::move(body)] {
+    pthread_setname_np(pthread_self(), "tracewick-gpu");
+    body();
+  }).detach();
+}
+
+template <typename Done>
+void collect_until(Backend& backend, const Done& done) {
+  for (Deadline next = Clock::now() + kFlushInterval; !done();) {
+    backend.bell.wait_until(next);
+    if (Clock::now() >= next) {
+      if (!state().flushing.test_and_set()) {
+        contained([&] { backend.flush(); });
+        state().flushing.clear();
+      }
+      backend.sink.sample_clock();
+      next = Clock::now() + kFlushInterval;
+    }
+    contained([&] { backend.decode(); });
+  }
+}
+
+void work(const std::shared_ptr<Run>& run) {
+  Backend& backend = run->backend;
+  collect_until(backend, [&] { return run->stopping.load(); });
+  if (run->patience > 0ms) {
+    contained([&] {
+      spawn([run] {
+        contained([&] { run->backend.wait_for_devices(); });
+        run->devices_idle = true;
+        run->backend.bell.ring();
+      });
+    });
+    const Deadline deadline = Clock::now() + run->patience;
+    collect_until(backend, [&] { return run->devices_idle || Clock::now() >= deadline; });
+    if (!run->devices_idle) tw_count_loss("gpu_busy_at_stop", 1);
+  }
+  contained([&] { backend.finish(); });
+  backend.sink.close();
+  run->finished.ring();
+}
+
+thread_local bool fork_holds_flushing = false;
+
+void hold_flushing() {
+  const Deadline deadline = Clock::now() + kLongestForkDelay;
+  while (!is_fork() && !(fork_holds_flushing = !state().flushing.test_and_set()) &&
+         Clock::now() < deadline) {
+    std::this_thread::sleep_for(100us);
+  }
+}
+
+void release_flushing() {
+  if (std::exchange(fork_holds_flushing, false)) state().flushing.clear();
+}
+
+/// Called after the vendor's library has registered its own handlers, so ours run before those.
+void register_handlers() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    pthread_atfork(hold_flushing, release_flushing, release_flushing);
+    // Native code can call exit() without Python's exit handlers ever running.
+    std::atexit([] { stop(kPatienceAtExit); });
+  });
+}
+
+}  // namespace
+
+std::string start(const std::function<Backend&()>& find) {
+  if (is_fork()) throw Unavailable("gpu_forked", "the parent process was already using the GPU");
+  const std::scoped_lock lock(state().mutex);
+  if (state().stuck) throw Unavailable("gpu_refused", "an earlier flush has not returned");
+  if (state().run) return state().run->backend.description();
+  Backend& backend = find();
+  state().owner = getpid();
+  const auto run = std::make_shared<Run>(backend);
+  backend.sink.open();
+  backend.enable();
+  register_handlers();
+  spawn([run] { work(run); });
+  state().run = run;
+  // Taken back by a clean stop, so that it tells of a kill.
+  tw_count_loss("gpu_not_drained", 1);
+  return backend.description();
+}
+
+void stop(std::chrono::milliseconds patience) {
+  if (state().owner != getpid()) return;
+  const std::scoped_lock lock(state().mutex);
+  const std::shared_ptr<Run> run = std::exchange(state().run, nullptr);
+  if (!run) return;
+  run->patience = patience;
+  run->stopping = true;
+  run->backend.bell.ring();
+  state().stuck = !run->finished.wait_until(Clock::now() + patience + kTimeToFinish);
+  if (!state().stuck) tw_count_loss("gpu_not_drained", -std::uint64_t{1});
+}
+
+}  // namespace tracewick::gpu

@@ -1,0 +1,90 @@
+#pragma once
+
+// Runs one vendor's back end on a thread of ours, so that neither decoding nor a hung device ever
+// holds up the job.
+
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "sources/gpu/sink.hpp"
+
+namespace tracewick::gpu {
+
+using Deadline = std::chrono::steady_clock::time_point;
+
+class Bell {
+ public:
+  void ring() {
+    const std::scoped_lock lock(mutex_);
+    rung_ = true;
+    changed_.notify_all();
+  }
+  /// Whether it was rung since the last wait.
+  bool wait_until(Deadline deadline) {
+    std::unique_lock lock(mutex_);
+    changed_.wait_until(lock, deadline, [this] { return rung_; });
+    return std::exchange(rung_, false);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool rung_ = false;
+};
+
+/// Never destroyed: a vendor may call back until the process ends.
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  /// Names the library and its version.
+  [[nodiscard]] virtual std::string description() const = 0;
+  /// On the job's thread. Throws `Unavailable`, and then leaves nothing enabled.
+  virtual void enable() = 0;
+
+  // The rest runs on our threads.
+
+  /// Asks for the records that are complete.
+  virtual void flush() = 0;
+  /// Decodes what the vendor has handed over, unless the vendor's own thread does.
+  virtual void decode() {}
+  /// Never returns if a device hangs.
+  virtual void wait_for_devices() = 0;
+  /// Takes all that is left, complete or not, and disables the capture.
+  virtual void finish() = 0;
+
+  Sink sink{[this] { return now(); }};
+  /// Has `decode` called soon.
+  Bell bell;
+
+ protected:
+  /// The vendor's clock, or 0.
+  virtual std::uint64_t now() = 0;
+};
+
+/// `find` is not called where no vendor call is safe. Throws `Unavailable`.
+/// Returns the back end's description.
+std::string start(const std::function<Backend&()>& find);
+/// Gives the devices `patience` to finish their work. Returns soon after that, whatever hangs.
+void stop(std::chrono::milliseconds patience);
+
+/// For a callback from a vendor's C code, which no exception may reach.
+template <typename Work>
+void contained(const Work& work) noexcept {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    tw_source_failed("GPU activity is being lost", error.what());
+  }
+}
+
+}  // namespace tracewick::gpu

@@ -1,0 +1,398 @@
+// Built against NVIDIA's headers, once for each release at hand. FAKE_REAL_CUPTI names a real
+// library of that release, which then walks the buffers.
+//
+// Options: version, subscribe_status, enable_status, withhold (unforced flushes return nothing),
+// hang_flush, no_kernels. Events: drop, garbage, takeover, counter_clock, step_clock,
+// foreign_buffer, require_untouched.
+
+#include <cupti_activity.h>
+#include <cupti_driver_cbid.h>
+#include <cupti_runtime_cbid.h>
+#include <cupti_version.h>
+
+#include <bitset>
+#include <list>
+#include <map>
+#include <mutex>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "cupti_records.hpp"
+#include "fake.hpp"
+
+namespace {
+
+using fake::Kind;
+
+struct Unfinished {
+  std::uint64_t* start;  // The end follows it in every record.
+  std::uint64_t from;
+  std::uint64_t to;
+};
+
+struct Buffer {
+  std::uint8_t* bytes = nullptr;
+  std::size_t size = 0;
+  std::size_t used = 0;
+  std::vector<Unfinished> unfinished;
+
+  /// Whether all its records are complete.
+  bool settle(std::uint64_t now) {
+    std::erase_if(unfinished, [now](const Unfinished& work) {
+      work.start[0] = work.from <= now ? work.from : 0;
+      work.start[1] = work.to <= now ? work.to : 0;
+      return work.to <= now;
+    });
+    return unfinished.empty();
+  }
+};
+
+struct Cupti {
+  fake::Driver* driver = fake::loaded_driver("libcuda.so.1");
+  const pid_t pid = getpid();
+  const std::uint32_t version = fake::option("version", CUPTI_API_VERSION);
+  const bool no_kernels = fake::option("no_kernels") != 0;
+  std::atomic<bool> counter_clock = false;
+  std::atomic<std::uint64_t> clock_step = 0;
+
+  std::mutex mutex;
+  bool subscribed = false;
+  CUpti_ActivityThreadIdType thread_ids = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
+  CUpti_BuffersCallbackRequestFunc request = nullptr;
+  CUpti_BuffersCallbackCompleteFunc complete = nullptr;
+  std::bitset<CUPTI_ACTIVITY_KIND_COUNT> enabled;
+  std::set<std::uint32_t> muted;
+  std::map<std::uint32_t, Buffer> current;  // By thread.
+  std::list<Buffer> full;
+  std::size_t dropped = 0;
+  std::uint64_t now = 0;
+
+  std::mutex names_mutex;
+  std::set<std::string, std::less<>> kernel_names;
+  std::map<std::string, std::uint32_t, std::less<>> functions{
+      {"cudaLaunchKernel", CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000},
+      {"cudaGetDevice", CUPTI_RUNTIME_TRACE_CBID_cudaGetDevice_v3020}};
+  std::map<std::uint32_t, std::string> function_names{
+      {CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000, "cudaLaunchKernel_v7000"},
+      {CUPTI_RUNTIME_TRACE_CBID_cudaGetDevice_v3020, "cudaGetDevice_v3020"}};
+};
+
+Cupti& cupti() {
+  static Cupti& instance = *new Cupti;
+  if (instance.driver == nullptr) fake::misuse("CUPTI was called before the driver was loaded");
+  return instance;
+}
+
+void deliver(const Buffer& buffer) {
+  cupti().complete(nullptr, 0, buffer.bytes, buffer.size, buffer.used);
+}
+
+/// Null if the record is not wanted or was dropped.
+template <typename Record>
+Record* add(CUpti_ActivityKind kind, std::uint32_t tid) {
+  Cupti& self = cupti();
+  if (!self.enabled[kind]) return nullptr;
+  Buffer& buffer = self.current[tid];
+  if (buffer.used + sizeof(Record) > buffer.size) {
+    if (buffer.bytes != nullptr) {
+      buffer.settle(fake_now()) ? deliver(buffer) : self.full.push_back(buffer);
+    }
+    buffer = {};
+    std::size_t most_records = 0;
+    self.request(&buffer.bytes, &buffer.size, &most_records);
+    if (buffer.bytes == nullptr) {
+      if (self.version < 27) fake::misuse("this release crashes when it is refused a buffer");
+      buffer = {};
+      ++self.dropped;
+      return nullptr;
+    }
+    if (reinterpret_cast<std::uintptr_t>(buffer.bytes) % 8 != 0) fake::misuse("misaligned buffer");
+  }
+  auto* const record = new (buffer.bytes + buffer.used) Record{};
+  buffer.used += sizeof(Record);
+  record->kind = kind;
+  return record;
+}
+
+template <typename Record>
+Record* add_work(CUpti_ActivityKind kind, const fake::Call& call, const fake::Work& work) {
+  auto* const record = add<Record>(kind, call.tid);
+  if (record == nullptr) return nullptr;
+  record->contextId = work.device + 100;
+  record->streamId = work.stream;
+  record->correlationId = call.correlation;
+  if constexpr (requires { record->deviceId; }) record->deviceId = work.device;
+  if constexpr (requires { record->bytes; }) record->bytes = work.bytes;
+  if (work.end > cupti().now) cupti().now = fake_now();
+  if (work.end <= cupti().now) {
+    record->start = work.start;
+    record->end = work.end;
+  } else {
+    auto* const times = reinterpret_cast<char*>(record) + offsetof(Record, start);
+    cupti().current[call.tid].unfinished.push_back(
+        {reinterpret_cast<std::uint64_t*>(times), work.start, work.end});
+  }
+  return record;
+}
+
+void add_kernel(const fake::Call& call, const fake::Work& work) {
+  if (cupti().no_kernels) return;
+  auto* const kernel = add_work<fake::Kernel>(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, call, work);
+  if (kernel == nullptr) return;
+  auto& names = cupti().kernel_names;
+  const auto known = names.find(std::string_view(work.name));
+  kernel->name = (known == names.end() ? names.emplace(work.name).first : known)->c_str();
+  kernel->gridX = 4, kernel->gridY = 2, kernel->gridZ = 1;
+  kernel->blockX = 128, kernel->blockY = 1, kernel->blockZ = 1;
+  kernel->staticSharedMemory = 16, kernel->dynamicSharedMemory = 32;
+  kernel->registersPerThread = 40;
+}
+
+template <typename Record>
+void add_copy(CUpti_ActivityKind kind, const fake::Call& call, const fake::Work& work) {
+  auto* const copy = add_work<Record>(kind, call, work);
+  if (copy == nullptr) return;
+  copy->copyKind = std::map<Kind, CUpti_ActivityMemcpyKind>{
+      {Kind::kToDevice, CUPTI_ACTIVITY_MEMCPY_KIND_HTOD},
+      {Kind::kToHost, CUPTI_ACTIVITY_MEMCPY_KIND_DTOH},
+      {Kind::kOnDevice, CUPTI_ACTIVITY_MEMCPY_KIND_DTOD},
+      {Kind::kPeer, CUPTI_ACTIVITY_MEMCPY_KIND_PTOP}}[work.kind];
+  copy->srcKind = work.kind == Kind::kToDevice ? CUPTI_ACTIVITY_MEMORY_KIND_PINNED
+                                               : CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
+  copy->dstKind = work.kind == Kind::kToHost ? CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE
+                                             : CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
+}
+
+void add_any(const fake::Call& call, const fake::Work& work) {
+  if (work.kind == Kind::kKernel) {
+    add_kernel(call, work);
+  } else if (work.kind == Kind::kMemset) {
+    if (auto* const fill = add_work<CUpti_ActivityMemset4>(CUPTI_ACTIVITY_KIND_MEMSET, call, work))
+      fill->memoryKind = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
+  } else if (work.kind == Kind::kSync) {
+    if (auto* const sync = add_work<fake::Sync>(CUPTI_ACTIVITY_KIND_SYNCHRONIZATION, call, work))
+      sync->type = CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_SYNCHRONIZE;
+  } else if (work.kind == Kind::kPeer) {
+    add_copy<CUpti_ActivityMemcpyPtoP4>(CUPTI_ACTIVITY_KIND_MEMCPY2, call, work);
+  } else {
+    add_copy<fake::Copy>(CUPTI_ACTIVITY_KIND_MEMCPY, call, work);
+  }
+}
+
+void add_call(const fake::Call& call) {
+  Cupti& self = cupti();
+  const std::string_view name = call.name;
+  const bool of_runtime = name.starts_with("cuda");
+  auto function = self.functions.find(name);
+  if (function == self.functions.end()) {
+    const std::scoped_lock lock(self.names_mutex);
+    function = self.functions.emplace(name, 1000 + self.functions.size()).first;
+    self.function_names[function->second] = std::string(name) + (of_runtime ? "_v3020" : "");
+  }
+  if (self.muted.contains(function->second)) return;
+  auto* const record = add<CUpti_ActivityAPI>(
+      of_runtime ? CUPTI_ACTIVITY_KIND_RUNTIME : CUPTI_ACTIVITY_KIND_DRIVER, call.tid);
+  if (record == nullptr) return;
+  record->cbid = function->second;
+  record->start = call.start;
+  record->end = call.end;
+  record->processId = self.pid;
+  record->threadId = self.thread_ids == CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM
+                         ? call.tid
+                         : static_cast<std::uint32_t>(pthread_self());
+  record->correlationId = call.correlation;
+  record->returnValue = call.result;
+}
+
+std::size_t size_of(CUpti_ActivityKind kind) {
+  switch (kind) {
+    case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
+      return sizeof(fake::Kernel);
+    case CUPTI_ACTIVITY_KIND_MEMCPY:
+      return sizeof(fake::Copy);
+    case CUPTI_ACTIVITY_KIND_MEMCPY2:
+      return sizeof(CUpti_ActivityMemcpyPtoP4);
+    case CUPTI_ACTIVITY_KIND_MEMSET:
+      return sizeof(CUpti_ActivityMemset4);
+    case CUPTI_ACTIVITY_KIND_SYNCHRONIZATION:
+      return sizeof(fake::Sync);
+    case CUPTI_ACTIVITY_KIND_RUNTIME:
+    case CUPTI_ACTIVITY_KIND_DRIVER:
+      return sizeof(CUpti_ActivityAPI);
+    default:
+      return 0;
+  }
+}
+
+template <typename Change>
+CUptiResult locked(const Change& change, const char* status = "") {
+  const std::scoped_lock lock(cupti().mutex);
+  const auto result = static_cast<CUptiResult>(fake::option(status));
+  if (result == CUPTI_SUCCESS) change(cupti());
+  return result;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-non-const-parameter, readability-inconsistent-declaration-parameter-name)
+
+std::uint64_t fake_now() {
+#ifdef __x86_64__
+  if (cupti().counter_clock) return __builtin_ia32_rdtsc();
+#endif
+  return fake::read_clock(CLOCK_REALTIME) + cupti().clock_step;
+}
+
+void fake_launch(const fake::Call* call, const fake::Work* work, std::size_t count) {
+  const std::scoped_lock lock(cupti().mutex);
+  for (const fake::Work& item : std::span(work, count)) add_any(*call, item);
+  if (call->name != nullptr) add_call(*call);
+  fake::keep_busy(*cupti().driver, {work, count});
+}
+
+void fake_burst(std::uint64_t launches) { fake::burst("cudaLaunchKernel", launches); }
+
+void fake_event(const char* what) {
+  locked([event = std::string_view(what)](Cupti& self) {
+    if (event == "drop") self.dropped += 5;
+    if (event == "step_clock") self.clock_step += 3'600'000'000'000;
+    if (event == "counter_clock")
+      self.counter_clock = true, self.now = 0, self.driver->busy_until = 0;
+    if (event == "garbage") {
+      add<CUpti_ActivityAPI>(CUPTI_ACTIVITY_KIND_RUNTIME, fake::tid())->kind =
+          CUPTI_ACTIVITY_KIND_INVALID;
+    }
+    if (event == "takeover") {
+      self.request = [](std::uint8_t** buffer, std::size_t* size, std::size_t* /*most*/) {
+        *buffer = new std::uint8_t[*size = 4096];
+      };
+      self.complete = [](CUcontext, std::uint32_t, std::uint8_t*, std::size_t, std::size_t) {};
+    }
+    if (event == "foreign_buffer") {
+      static std::array<std::uint64_t, 8> foreign{CUPTI_ACTIVITY_KIND_RUNTIME};
+      deliver({reinterpret_cast<std::uint8_t*>(foreign.data()), sizeof foreign, 40});
+    }
+    if (event == "require_untouched" &&
+        (self.subscribed || self.enabled.any() || !self.current.empty() || !self.full.empty() ||
+         self.thread_ids != CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT)) {
+      fake::misuse("CUPTI is not as another profiler expects to find it");
+    }
+  });
+}
+
+CUptiResult cuptiGetVersion(std::uint32_t* version) {
+  return locked([=](Cupti& self) { *version = self.version; });
+}
+
+/// Deaf to the counter clock, which is the harder of the two ways to read the documentation.
+CUptiResult cuptiGetTimestamp(std::uint64_t* timestamp) {
+  *timestamp = fake::read_clock(CLOCK_REALTIME) + cupti().clock_step;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* subscriber, CUpti_CallbackFunc /*callback*/,
+                           void* /*data*/) {
+  *subscriber = reinterpret_cast<CUpti_SubscriberHandle>(&cupti());
+  return locked([](Cupti& self) { self.subscribed = true; }, "subscribe_status");
+}
+
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle /*subscriber*/) {
+  return locked([](Cupti& self) { self.subscribed = false; });
+}
+
+CUptiResult cuptiGetThreadIdType(CUpti_ActivityThreadIdType* type) {
+  return locked([=](Cupti& self) { *type = self.thread_ids; });
+}
+
+CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type) {
+  return locked([=](Cupti& self) { self.thread_ids = type; });
+}
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, std::uint32_t function,
+                                 const char** name) {
+  const std::scoped_lock lock(cupti().names_mutex);
+  const auto found = cupti().function_names.find(function);
+  if (found == cupti().function_names.end() ||
+      found->second.starts_with("cuda") != (domain == CUPTI_CB_DOMAIN_RUNTIME_API)) {
+    return CUPTI_ERROR_INVALID_PARAMETER;
+  }
+  *name = found->second.c_str();
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
+                                           CUpti_BuffersCallbackCompleteFunc complete) {
+  return locked([=](Cupti& self) {
+    self.request = request;
+    self.complete = complete;
+    self.driver->now = fake_now;
+    self.driver->on_call = [](const char* name) {
+      const fake::Call call{name, fake_now(), fake_now(), 999'999, fake::tid()};
+      fake_launch(&call, nullptr, 0);
+    };
+  });
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
+  if (kind == CUPTI_ACTIVITY_KIND_KERNEL) fake::misuse("this kind runs kernels one at a time");
+  return locked([=](Cupti& self) { self.enabled.set(kind); }, "enable_status");
+}
+
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  return locked([=](Cupti& self) { self.enabled.reset(kind); });
+}
+
+// Like CUDA 12.4, the fake of CUDA 12 lacks this.
+#if CUPTI_API_VERSION >= 130000
+CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId function, std::uint8_t enable) {
+  return locked([=](Cupti& self) {
+    if (enable == 0) self.muted.insert(function);
+  });
+}
+#endif
+
+CUptiResult cuptiActivityFlushAll(std::uint32_t flag) {
+  if (getpid() != cupti().pid || fake::option("hang_flush") != 0) fake::hang();
+  const bool forced = (flag & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) != 0;
+  if (!forced && fake::option("withhold") != 0) return CUPTI_SUCCESS;
+  return locked([=](Cupti& self) {
+    const auto delivered = [=](Buffer& buffer) {
+      if (buffer.bytes == nullptr) return true;
+      if (!buffer.settle(fake_now()) && !forced) return false;
+      deliver(buffer);
+      return true;
+    };
+    // The newest first: buffers come in no promised order.
+    for (auto entry = self.current.begin(); entry != self.current.end();) {
+      entry = delivered(entry->second) ? self.current.erase(entry) : std::next(entry);
+    }
+    self.full.remove_if(delivered);
+  });
+}
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext /*context*/, std::uint32_t /*stream*/,
+                                              std::size_t* dropped) {
+  return locked([=](Cupti& self) { *dropped = std::exchange(self.dropped, 0); });
+}
+
+CUptiResult cuptiActivityGetNextRecord(std::uint8_t* buffer, std::size_t used,
+                                       CUpti_Activity** record) {
+  static const auto real = []() -> decltype(&cuptiActivityGetNextRecord) {
+    const char* const path = std::getenv("FAKE_REAL_CUPTI");
+    if (path == nullptr) return nullptr;
+    void* const library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr) fake::misuse(dlerror());
+    return reinterpret_cast<decltype(&cuptiActivityGetNextRecord)>(
+        dlsym(library, "cuptiActivityGetNextRecord"));
+  }();
+  if (real != nullptr) return real(buffer, used, record);
+  std::uint8_t* const next =
+      *record == nullptr ? buffer
+                         : reinterpret_cast<std::uint8_t*>(*record) + size_of((*record)->kind);
+  if (next >= buffer + used) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+  *record = reinterpret_cast<CUpti_Activity*>(next);
+  return size_of((*record)->kind) == 0 ? CUPTI_ERROR_INVALID_KIND : CUPTI_SUCCESS;
+}
+
+// NOLINTEND(readability-non-const-parameter, readability-inconsistent-declaration-parameter-name)

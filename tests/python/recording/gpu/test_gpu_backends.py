@@ -1,0 +1,259 @@
+"""What every back end must do, through dlopen and its vendor's fake."""
+
+import json
+import signal
+import subprocess
+
+import pytest
+
+ALL = ("cupti12", "cupti13", "roctracer", "rocprofiler")
+VENDORS = ALL[1:]
+
+
+def kernel_calls(trace):
+    return {row["name"]: row["calls"] for row in trace.report["kernels"]}
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_work_is_linked_to_the_code_that_launched_it(play, name):
+    trace = play(
+        name,
+        """
+        def forward():
+            gpu.call("GetDevice")
+            gpu.kernel("_Z4gemmIfEvPT_i", duration=123_457)
+        def replay():
+            gpu.call("GraphLaunch", lambda now: [
+                work("node", now + 2000, now + 3000, stream=9),
+                work("node", now + 3000, now + 4000, stream=9),  # A tie,
+                work("node", now + 3973, now + 5000, stream=9),  # and an overlap.
+            ])
+        with tracewick.span("step"):
+            forward()
+            gpu.call("MemcpyAsync", lambda now: [work("", now, now + 1000, TO_HOST, size=4096)])
+        time.sleep(0.25)  # Other buffers, and later clock samples.
+        thread = threading.Thread(target=replay)
+        thread.start()
+        thread.join()
+        gpu.kernel("f", after=200 * MS)  # Still queued at the exit.
+        """,
+    )
+    assert trace.losses == {}
+    gemm = "void gemm<float>(float*, int)"
+    assert kernel_calls(trace) == {gemm: 1, "node": 3, "f": 1}
+    [device] = trace.report["gpu"]
+    assert [device[key] for key in ("device", "ties", "overlaps")] == [1, 1, 1]
+    assert device["missing_launches"] == 0
+    [step] = [row for row in trace.report["annotations"] if row["name"] == "step"]
+    assert 123_457 <= step["gpu_ns"] <= 124_457
+    [copy] = trace.report["gpu_copies"]
+    assert (copy["name"][:11], copy["bytes"], copy["total_ns"]) == ("Memcpy DtoH", 4096, 1000)
+
+    prefix = "cuda" if "cupti" in name else "hip"
+    calls = [item for item in trace.slices if item.category.startswith("cuda_")]
+    assert sorted(call.name.removeprefix(prefix) for call in calls) == [
+        *("GraphLaunch", "LaunchKernel", "LaunchKernel", "MemcpyAsync")
+    ]
+    launch_of = {call.args["correlation"]: call for call in calls}
+    kernel = trace.only(gemm)
+    launch = launch_of[kernel.args["correlation"]]
+    assert launch.callers[-3:] == ["forward", "Gpu.kernel", "Gpu.call"]
+    assert (kernel.start - launch.start, kernel.end - kernel.start) == (5000, 123_457)
+    if name != "roctracer":
+        assert (kernel.args["grid"], kernel.args["block"]) == ([4, 2, 1], [128, 1, 1])
+        assert kernel.args["shared memory"] == 48
+    nodes = trace.named("node")
+    assert {launch_of[node.args["correlation"]].callers[-2] for node in nodes} == {"replay"}
+    assert {node.args["stream"] for node in nodes} - {kernel.args["stream"]}
+
+
+@pytest.mark.parametrize("name", VENDORS)
+def test_every_odd_record_is_counted(play, name):
+    trace = play(
+        name,
+        """
+        gpu.kernel("good")
+        gpu.call("LaunchKernel", lambda now: [work("early", now - 900, now + 900)])
+        gpu.call("LaunchKernel", lambda now: [work("zero", 0, 0)])
+        gpu.call("LaunchKernel", lambda now: [work("inverted", now - 100, now - 200)])
+        gpu.call("LaunchKernel", lambda now: [work("wild", 5, 6)])
+        gpu.call("LaunchKernel")
+        gpu.call("StreamBeginCapture")
+        gpu.call("LaunchKernel")  # Only adds a node to the graph.
+        gpu.call("StreamEndCapture")
+        gpu.event("drop")
+        """,
+    )
+    assert kernel_calls(trace) == {"good": 1, "early": 1}
+    assert trace.losses == {
+        "gpu_before_launch": 1,
+        "gpu_zero_times": 1,
+        "gpu_bad_times": 2,
+        "gpu_launches_without_work": 4,
+        **({} if name == "roctracer" else {"gpu_dropped": 5}),
+    }
+
+
+@pytest.mark.parametrize("name", VENDORS)
+def test_a_kill_keeps_what_was_flushed_and_says_so(play, name):
+    trace = play(
+        name,
+        """
+        import subprocess
+        for _ in range(10):
+            gpu.kernel()
+        command = [sys.executable, "-m", "tracewick", "report", "trace0.wick", "--json"]
+        bare = {key: value for key, value in os.environ.items() if "TRACEWICK" not in key}
+        while b'"name": "kernel"' not in subprocess.check_output(command, env=bare):
+            pass  # The live trace shows them once they are flushed.
+        time.sleep(0.3)
+        os.kill(os.getpid(), 9)
+        """,
+        status=-signal.SIGKILL,
+    )
+    assert kernel_calls(trace) == {"kernel": 10}
+    assert trace.losses == {"gpu_not_drained": 1}
+
+
+@pytest.mark.parametrize("name", VENDORS)
+def test_forks_and_abrupt_exits_neither_hang_nor_lose(play, name):
+    """In a child, the fakes hang in any flush."""
+    trace = play(
+        name,
+        """
+        import ctypes
+        gpu.kernel(after=100 * MS)
+        for leave in (sys.exit, os._exit, ctypes.CDLL(None).exit):
+            if (child := os.fork()) == 0:
+                leave(0)
+            assert os.waitpid(child, 0)[1] == 0
+        gpu.kernel(after=100 * MS)
+        (os._exit if gpu.prefix == "hip" else ctypes.CDLL(None).exit)(3)
+        """,
+        status=3,
+    )
+    assert kernel_calls(trace) == {"kernel": 2}
+    assert trace.losses == {}
+
+
+@pytest.mark.parametrize("name", VENDORS)
+def test_each_block_gets_its_own_work(fakes, python, open_trace, name):
+    python(
+        """
+        import fake_gpu, tracewick
+        for block in ("first", "second"):
+            with tracewick.trace(f"{block}.wick"):
+                gpu = fake_gpu.Gpu()
+                gpu.kernel(block)
+            gpu.event("require_untouched")
+            gpu.kernel("between")
+        with tracewick.trace("off.wick", gpu="off"):
+            gpu.kernel()
+        """,
+        env=fakes.environment(name),
+    )
+    for block, expected in (("first", {"first": 1}), ("second", {"second": 1}), ("off", {})):
+        trace = open_trace(f"{block}.wick")
+        assert (kernel_calls(trace), trace.losses) == (expected, {})
+
+
+@pytest.mark.parametrize("name", ("roctracer", "rocprofiler"))
+def test_roctx_ranges(play, name):
+    trace = play(
+        name,
+        """
+        gpu.roctx(PUSH, "outer")
+        gpu.roctx(START, "loose", 41)
+        gpu.roctx(MARK, "moment")
+        gpu.kernel(duration=700)
+        gpu.roctx(POP)
+        gpu.kernel(duration=50)
+        gpu.roctx(STOP, number=41)
+        gpu.kernel()
+        """,
+    )
+    times = {row["name"]: row["gpu_ns"] for row in trace.report["annotations"]}
+    assert (times["outer"], times["loose"]) == (700, 750)
+    assert any(event["name"] == "moment" for event in trace.events)
+
+
+def test_a_full_ring_overwrites_old_work_and_counts_it(play):
+    trace = play("cupti13", "gpu.burst(20_000)", "", "--max-size", "512K")
+    kernels = sum(kernel_calls(trace).values())
+    assert 1000 < kernels < 20_000
+    assert abs(trace.losses["gpu_overwritten"] - 2 * (20_000 - kernels)) <= 2
+    assert trace.losses.keys() <= {"gpu_overwritten", "ring_overwritten"}
+    assert sum(file.stat().st_size for file in trace.folder.iterdir()) < 700_000
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "loss", "cause"),
+    [
+        ("cupti13", "subscribe_status=39", "gpu_other_profiler", "such as Nsight"),
+        ("cupti13", "subscribe_status=999", "gpu_refused", "cuptiSubscribe gave error 999"),
+        ("cupti12", "enable_status=15", "gpu_refused", "cuptiActivityEnable gave error 15"),
+        ("cupti13", "version=140000", "gpu_unknown_version", "CUPTI 14.0"),
+        ("cupti13", "driver_status=34", "gpu_no_driver", "libcuda.so.1 gave error 34"),
+        ("roctracer", "version=5", "gpu_unknown_version", "roctracer 5"),
+        ("rocprofiler", "version=600", "gpu_unknown_version", "rocprofiler-sdk 0.x"),
+        ("rocprofiler", "locked=1", "gpu_started_late", "before torch is imported"),
+    ],
+)
+def test_a_refusal_is_named_and_the_job_runs(play, name, options, loss, cause):
+    trace = play(name, "gpu.kernel(); print('done')", options)
+    assert trace.result.stdout == "done\n"
+    assert cause in trace.result.stderr and "WARNING: 1 processes" in trace.result.stderr
+    assert trace.losses == {loss: 1}
+
+
+def test_a_missing_library_or_symbol_is_named(record, fakes):
+    for library, loss, cause in [
+        ("libcupti.so.99", "gpu_no_library", "libcupti.so.99: cannot open"),
+        ("libm.so.6", "gpu_unknown_version", "libm.so.6 lacks cuptiGetVersion"),
+    ]:
+        trace = record("pass", env=fakes.environment(TRACEWICK_GPU_LIBRARY=library))
+        assert cause in trace.result.stderr
+        assert trace.losses == {loss: 1}
+
+
+def test_doctor_names_the_library_or_the_cause(fakes, python):
+    check = """
+        import json
+        from tracewick.cli import doctor
+        print(json.dumps([doctor.check_gpu("cuda"), doctor.check_gpu("rocm")]))
+    """
+    cuda, _ = json.loads(python(check, env=fakes.environment("cupti13")).stdout)
+    assert cuda[0] and cuda[1].startswith("CUPTI 13.")
+    cuda, rocm = json.loads(python(check, env=fakes.environment("rocprofiler", "locked=1")).stdout)
+    assert not cuda[0] and "another vendor" in cuda[1]
+    assert not rocm[0] and "before torch is imported" in rocm[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        ("cupti12", "cuda/v100_2022_cudagraph_overlaps.json.gz"),
+        ("cupti13", "cuda/b200_moe_eager_overlaps.json.gz"),
+        ("roctracer", "rocm/mi300x_qwen05b.json.gz"),
+        ("rocprofiler", "rocm/vllm_piecewise_graphs.json.gz"),
+    ],
+)
+def test_a_replayed_trace_gives_its_figures(fakes, tracewick, shared_traces, name, file):
+    [expected] = json.loads((shared_traces / "expected_gpu.json").read_text())[file]
+    command = ("run", "-o", "replay.wick", fakes.sources / "replay.py", shared_traces / file)
+    tracewick(*command, env=fakes.environment(name))
+    [device] = tracewick.json("report", "replay.wick")["gpu"]
+    assert {key: device[key] for key in expected} == expected
+
+
+def test_the_threads_do_not_race(fakes, tmp_path):
+    fakes.build("gpu_threads")
+    for name in VENDORS:
+        # ThreadSanitizer cannot map its memory under a wide address randomisation.
+        command = ["setarch", "-R", fakes.folder / "gpu_threads", fakes[name], tmp_path]
+        if subprocess.run([*command[:2], "true"], capture_output=True).returncode != 0:
+            command = command[2:]
+        environment = fakes.environment(TSAN_OPTIONS="halt_on_error=1 atexit_sleep_ms=0")
+        result = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert (result.returncode, result.stderr) == (0, ""), result.stderr
+    assert all(file.stat().st_size > 130_000 for file in tmp_path.glob("*.rec"))

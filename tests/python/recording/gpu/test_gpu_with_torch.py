@@ -1,0 +1,86 @@
+"""Real torch on a fake vendor library. Only torch's own initialisation of the device is skipped."""
+
+import subprocess
+
+# The fake comes first, so it is the copy that is found loaded.
+WITH_CUPTI = """
+    import ctypes
+    ctypes.CDLL("libcuda.so.1")
+    gpu = Gpu(os.environ["FAKE_LIBRARY"])
+    import torch
+    gpu.event("require_untouched")  # A job that never uses the GPU makes no vendor call.
+    torch._C._cuda_init = lambda: None
+    torch.cuda.init()
+"""
+
+
+def test_operators_nvtx_and_the_jobs_own_profiler(play, fakes):
+    trace = play(
+        None,
+        WITH_CUPTI
+        + """
+    library = torch.library.Library("demo", "DEF")
+    library.define("launch(Tensor x) -> ()")
+    library.impl("launch", lambda x: gpu.kernel("by_operator", duration=777), "CPU")
+
+    with torch.cuda.nvtx.range("from torch"):
+        torch.ops.demo.launch(torch.ones(1))
+    ctypes.CDLL(os.environ["NVTX_CLIENT"]).use_nvtx()
+    with torch.autograd.profiler.profile(use_kineto=True) as profiler:
+        gpu.event("require_untouched")
+        torch.ones(1)
+    assert any(event.name == "aten::ones" for event in profiler.function_events)
+    gpu.kernel("afterwards")
+    assert "NVTX_INJECTION64_PATH" not in os.environ
+    """,
+        "",
+        "--gpu",
+        "native",
+        FAKE_LIBRARY=fakes["cupti13"],
+        NVTX_CLIENT=fakes["nvtx_client"],
+    )
+    report = trace.report
+    assert trace.losses == {"gpu_left_to_profiler": 1}
+    assert {row["name"] for row in report["kernels"]} == {"by_operator", "afterwards"}
+    assert {row["name"]: row["gpu_ns"] for row in report["operators"]}["demo::launch"] == 777
+    ranges = {row["name"]: row for row in report["annotations"]}
+    assert ranges["from torch"]["gpu_ns"] == 777
+    assert [ranges[name]["calls"] for name in ("registered", "outlives", "started")] == [1, 1, 1]
+    assert report["open_calls"] == []
+
+
+def test_auto_falls_back_to_torch_profiler(play, fakes):
+    trace = play(None, WITH_CUPTI, "version=140000", FAKE_LIBRARY=fakes["cupti13"])
+    assert "GPU activity comes from torch.profiler" in trace.result.stderr
+    assert trace.losses == {"gpu_unknown_version": 1, "gpu_from_torch": 1}
+
+
+def test_rocprofiler_is_offered_the_tool_while_torch_loads(play, fakes, tmp_path):
+    """The hooks get an imitation of torch for ROCm: a library that links the SDK, which loads."""
+    library = tmp_path / "rocm_torch/lib/libtorch_cpu.so"
+    library.parent.mkdir(parents=True)
+    link = ["-Wl,--no-as-needed", f"-L{fakes.folder}", "-l:librocprofiler-sdk.so.1"]
+    fakes["rocprofiler"]
+    subprocess.run(["c++", "-shared", "-xc++", "/dev/null", "-o", library, *link], check=True)
+    trace = play(
+        None,
+        f"""
+        import ctypes, subprocess
+        from tracewick.hooks import gpu as hooks
+        hooks.AMD_FILE = "/dev/null"
+        hooks.current().before_torch({str(library.parents[1])!r})
+        ctypes.CDLL({str(library)!r})
+        gpu = Gpu("librocprofiler-sdk.so.1")
+        gpu.event("load_hip")
+        gpu.kernel("loaded_early")
+
+        import torch
+        assert b"ROCP_TOOL" not in subprocess.check_output("env")
+        torch.version.hip = "7.1"
+        torch._C._cuda_init = lambda: None
+        torch.cuda.init()
+        gpu.kernel("loaded_early")
+        """,
+    )
+    assert [(row["name"], row["calls"]) for row in trace.report["kernels"]] == [("loaded_early", 1)]
+    assert trace.losses == {}
