@@ -57,7 +57,7 @@ def step_times(tables: Tables, origin: int) -> Row | None:
 def waits(tables: Tables, origin: int) -> Row | None:
     """Where ranks share a row it shows the one that waited least, since that is the late one."""
     rows = [r for r in tables["rank_waits"] if None not in (r["rank"], r["step"], r["wait_ns"])]
-    if not rows:
+    if not any(row["wait_ns"] for row in rows):
         return None
     ranks = _bins({row["rank"] for row in rows}, MOST_ROWS)
     steps = _bins({row["step"] for row in rows}, MOST_COLUMNS)

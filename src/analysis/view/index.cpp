@@ -35,6 +35,24 @@ bool is_range(Category category) {
          category == Category::kDeviceSync;
 }
 
+/// A counter belongs to its process, so the threads that sample it each give one lane a row.
+std::vector<Lane> with_counters_joined(std::vector<Lane> lanes) {
+  std::vector<Lane> joined;
+  std::map<std::string, std::size_t> counters;
+  for (Lane& lane : lanes) {
+    if (lane.kind != LaneKind::kCounter || counters.try_emplace(lane.title, joined.size()).second) {
+      joined.push_back(std::move(lane));
+      continue;
+    }
+    Lane& first = joined[counters[lane.title]];
+    for (Row& row : lane.rows) first.rows.push_back(std::move(row));
+    first.slices += lane.slices;
+    first.time = {std::min(first.time.start, lane.time.start),
+                  std::max(first.time.end, lane.time.end)};
+  }
+  return joined;
+}
+
 void correct(Group& group, const trace::ranks::Correction& correction) {
   if (correction.changes_nothing()) return;
   const auto move = [&](trace::Interval& time) {
@@ -77,7 +95,7 @@ class Index::PartIndexer {
       if (&track != loop) add_track(track, lanes);
     }
     std::ranges::stable_sort(lanes, {}, &Lane::kind);
-    return lanes;
+    return with_counters_joined(std::move(lanes));
   }
 
   std::vector<trace::NameId> finish() {

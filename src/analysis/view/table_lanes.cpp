@@ -51,7 +51,10 @@ Span span_of(const trace::Collective& collective, const trace::Process& process)
   const trace::Nanos start = collective.on_device ? collective.start.value_or(collective.call.start)
                                                   : collective.call.start;
   const trace::Nanos end = open ? process.time.end : collective.end.value_or(collective.call.end);
-  Span span{named("collective", label_of(collective.kind)), {start, std::max(start, end)}, open};
+  const bool is_known = collective.kind != trace::CollectiveKind::kOther;
+  Span span{named("collective", is_known ? label_of(collective.kind) : "collective"),
+            {start, std::max(start, end)},
+            open};
   span.number = collective.sequence.value_or(-1) + 1;
   const std::vector<trace::Group>& groups = process.communication.groups;
   if (collective.group < groups.size()) {

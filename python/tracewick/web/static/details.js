@@ -1,7 +1,8 @@
 // The pane under the timeline: all that is known of the selected slice.
 
 import { button, el, fill } from "./dom.js";
-import { counted, duration, moment, number } from "./format.js";
+import { counted, counterValue, duration, moment, number } from "./format.js";
+import { sampleAt } from "./marks.js";
 import { colorOf, kindOf, labelOf, nameOf } from "./names.js";
 import { titleOf } from "./painter.js";
 import { swatch } from "./tooltip.js";
@@ -113,7 +114,8 @@ export class DetailsPane {
         "In the trace",
         facts &&
           facts.count > 1 &&
-          `${counted(facts.count, "time")}, the longest ${duration(facts.longest)}`,
+          counted(facts.count, "time") +
+            (facts.longest ? `, the longest ${duration(facts.longest)}` : ""),
       ],
       ["Note", remarks.filter(Boolean).join(" ")],
     ]);
@@ -143,8 +145,7 @@ export class DetailsPane {
 
   /** @private @param {Slice} sample */
   valueOf({ lane, start }) {
-    const samples = this.timeline.pictures.get(lane)?.rows[0] ?? [];
-    const sample = samples.filter((one) => one.start <= start).pop();
-    return sample && number(sample.link);
+    const sample = sampleAt(this.timeline.pictures.get(lane)?.rows ?? [], start);
+    return sample && counterValue(this.timeline.layout.lanes[lane].title, sample.link);
   }
 }

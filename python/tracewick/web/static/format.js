@@ -39,6 +39,11 @@ export function bytes(count) {
   return `${(count / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
+/** @param {string} counter @param {number} value */
+export function counterValue(counter, value) {
+  return /^memory (\w+ )?\(/.test(counter) ? bytes(value) : number(value);
+}
+
 /** @param {number} part @param {number} whole */
 export function percent(part, whole) {
   return whole ? `${((100 * part) / whole).toFixed(1)}%` : "–";

@@ -1,7 +1,7 @@
 // The timeline's pointer: dragging, the wheel, hovering and clicks.
 
 import { clamp, el } from "./dom.js";
-import { counted, duration, number, shortPath } from "./format.js";
+import { counted, counterValue, duration, shortPath } from "./format.js";
 import { HEADER } from "./lanes.js";
 import { kindOf, labelOf, nameOf } from "./names.js";
 import { titleOf } from "./painter.js";
@@ -68,7 +68,8 @@ function describe({ layout }, { band, slice }, onTitle) {
   }
   if (!slice) return null;
   const { label: text, file, line } = nameOf(slice.name);
-  if (lane.kind === "counter") return [el("b", {}, text), el("p", {}, number(slice.link))];
+  if (lane.kind === "counter")
+    return [el("b", {}, text), el("p", {}, counterValue(text, slice.link))];
   const time = duration(slice.end - slice.start);
   if (slice.count > 1) {
     return [

@@ -100,7 +100,8 @@ export class Lanes {
       for (const lane of this.open[group] ? own : []) {
         const { start, end, kind, from } = this.layout.lanes[lane];
         if ((start > span.end && !from) || (end < span.start && kind !== "counter")) continue;
-        const { rows, labelled } = this.depths[lane];
+        const { rows, labelled } =
+          kind === "counter" ? { rows: 1, labelled: 1 } : this.depths[lane];
         const full = this.folded[lane] ? 0 : labelled;
         const thin = Math.min(THIN, MOST_THIN / Math.max(1, rows - full));
         const least = kind === "counter" ? COUNTER : ROW;

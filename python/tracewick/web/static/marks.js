@@ -23,6 +23,19 @@ function decodeRow(row) {
   return marks;
 }
 
+/** A counter has a row for each thread that samples it. @param {Mark[][]} rows */
+export function samplesOf(rows) {
+  const samples = rows.flatMap((marks, row) => marks.map((mark) => ({ ...mark, row })));
+  return samples.sort((a, b) => a.start - b.start);
+}
+
+/** The sample that holds at `time`. @param {Mark[][]} rows @param {number} time */
+export function sampleAt(rows, time) {
+  return samplesOf(rows)
+    .filter((sample) => sample.start <= time)
+    .pop();
+}
+
 /** The position of the first mark that ends at `time` or later. @param {Mark[]} marks @param {number} time */
 export function firstFrom(marks, time) {
   let [low, high] = [0, marks.length];

@@ -5,7 +5,7 @@ import { isDark } from "./theme.js";
 
 /** @type {Map<number, Name>} */
 const known = new Map();
-/** @type {Map<number, [string, string]>} */
+/** @type {Map<number, string[]>} */
 const colors = new Map();
 /** @type {Name} */
 const UNKNOWN = { text: "", label: "", category: "", file: "", line: 0 };
@@ -70,23 +70,37 @@ export function kindOf(id) {
   return lookOf(nameOf(id))?.[0] ?? nameOf(id).category;
 }
 
-/** The kind gives the hue, and the text a shade of it. @param {number} id */
-export function colorOf(id) {
-  let pair = colors.get(id);
-  if (!pair) {
+/** In light and in dark. @param {number} hue @param {number} saturation @param {number} shade */
+function tones(hue, saturation, shade) {
+  const isGrey = saturation < 30;
+  const dark = isGrey ? 31 : hue > 222 && hue < 300 ? 50 : hue > 200 ? 40 : 32;
+  return [
+    `hsl(${hue} ${saturation}% ${(isGrey ? 83 : 75) + shade}%)`,
+    `hsl(${hue} ${saturation * 0.68}% ${dark + shade}%)`,
+  ];
+}
+
+/**
+ * The kind gives the hue, and the text a shade of it. Among joined calls shades would be noise.
+ * @param {number} id
+ */
+export function colorOf(id, joined = false) {
+  let all = colors.get(id);
+  if (!all) {
     const name = nameOf(id);
     let hash = 7;
     for (const letter of name.text) hash = Math.imul(hash ^ letter.charCodeAt(0), 0x5bd1e995) >>> 3;
-    const [, centre, spread, saturation] = lookOf(name) ?? ["", 180, 360, 34];
-    const hue = centre + spread * ((hash % 101) / 100 - 0.5);
-    const shade = spread ? (hash % 9) - 4 : 0;
-    pair = [
-      `hsl(${hue} ${saturation}% ${(saturation < 30 ? 83 : 75) + shade}%)`,
-      `hsl(${hue} ${saturation * 0.68}% ${(hue > 222 && hue < 300 && saturation >= 30 ? 50 : hue > 200 ? 40 : 32) - (saturation < 30 ? 9 : 0) + shade}%)`,
-    ];
-    colors.set(id, pair);
+    const look = lookOf(name);
+    const [, centre, spread, saturation] = look ?? ["", 180, 360, 34];
+    const own = tones(
+      centre + spread * ((hash % 11) / 10 - 0.5),
+      saturation,
+      spread && 2 * (hash % 5) - 4,
+    );
+    all = [...own, ...(!look || look === LOOKS.kernel ? own : tones(centre, saturation, 0))];
+    colors.set(id, all);
   }
-  return pair[Number(isDark())];
+  return all[2 * Number(joined) + Number(isDark())];
 }
 
 /** `model.py:12` @param {string} file @param {Cell | undefined} line */

@@ -2,9 +2,9 @@
 
 import { drawArrows } from "./arrows.js";
 import { clamp, freshContext } from "./dom.js";
-import { counted, number, roundStep } from "./format.js";
+import { counted, counterValue, roundStep } from "./format.js";
 import { HEADER, ROW, rowBox } from "./lanes.js";
-import { firstFrom } from "./marks.js";
+import { firstFrom, samplesOf } from "./marks.js";
 import { colorOf, labelOf } from "./names.js";
 import { canvasColors } from "./theme.js";
 
@@ -78,29 +78,41 @@ class Painter {
     this.context.fillText(fitted(this.context, text, room), x, y);
   }
 
-  /** @param {Mark[]} marks @param {number} y @param {number} height */
+  /** Neighbours that look alike are drawn as one box. @param {Mark[]} marks @param {number} y @param {number} height */
   row(marks, y, height) {
     const { context, timeline } = this;
-    const inner = height > 2 ? height - 1 : height;
-    let reached = -Infinity;
+    const run = { color: "", alpha: 1, from: 0, to: -Infinity };
+    const finishRun = () => {
+      if (!run.color) return;
+      context.globalAlpha = run.alpha;
+      this.box(run.color, run.from, y, run.to - run.from, height > 2 ? height - 1 : height);
+    };
+    const labelled = [];
     for (let at = firstFrom(marks, timeline.shown.start); at < marks.length; ++at) {
       const mark = marks[at];
       if (mark.start > timeline.shown.end) break;
-      const [from, to] = [Math.round(this.x(mark.start)), Math.round(this.x(mark.end))];
-      if (to <= reached && from < reached && !mark.matches) continue;
-      reached = Math.max(to, from + 1);
-      const width = reached - from;
-      const strength = timeline.query && !mark.matches ? UNMATCHED : 1;
-      context.globalAlpha =
-        strength * (mark.count > 1 && !mark.matches ? 0.45 + mark.busy / 220 : 1);
+      const from = Math.round(this.x(mark.start));
+      const width = Math.max(1, Math.round(this.x(mark.end)) - from);
+      if (from + width <= run.to && !mark.matches) continue;
+      const joined = mark.count > 1;
+      const color = mark.matches && width < 6 ? this.colors.accent : colorOf(mark.name, joined);
+      const fullness = joined && !mark.matches ? 0.5 + 0.2 * Math.round(mark.busy / 50) : 1;
+      const alpha = fullness * (timeline.query && !mark.matches ? UNMATCHED : 1);
+      if (color !== run.color || alpha !== run.alpha || from > run.to) {
+        finishRun();
+        Object.assign(run, { color, alpha, from });
+      }
       // The gap keeps slices that tie apart.
-      const color = mark.matches && width < 6 ? this.colors.accent : colorOf(mark.name);
-      this.box(color, from, y, width > 3 && mark.count === 1 ? width - 1 : width, inner);
-      if (height < ROW || width < (mark.count > 1 ? LEAST_JOINED_LABEL : LEAST_LABEL)) continue;
+      run.to = from + (width > 3 && !joined ? width - 1 : width);
+      if (height === ROW && width >= (joined ? LEAST_JOINED_LABEL : LEAST_LABEL))
+        labelled.push(mark);
+    }
+    finishRun();
+    for (const mark of labelled) {
       const text = mark.count > 1 ? counted(mark.count, "event") : labelOf(mark);
-      const x = Math.max(from, this.left) + 4;
-      context.globalAlpha = strength < 1 ? 0.5 : mark.count > 1 ? 0.6 : 1;
-      this.label(this.colors.ink, text, x, y + ROW / 2, to - x - 3);
+      const x = Math.round(Math.max(this.x(mark.start), this.left)) + 4;
+      context.globalAlpha = (timeline.query && !mark.matches) || mark.count > 1 ? 0.55 : 1;
+      this.label(this.colors.ink, text, x, y + ROW / 2, this.x(mark.end) - x - 3);
     }
     context.globalAlpha = 1;
   }
@@ -113,16 +125,21 @@ class Painter {
     const most = values.reduce((a, b) => Math.max(a, b), least);
     const bottom = band.top + band.height - 4;
     const last = this.timeline.layout.groups[band.group].end;
-    context.globalAlpha = 0.45;
-    samples.forEach((sample, at) => {
-      const from = Math.round(this.x(sample.start));
-      const to = Math.round(this.x(samples[at + 1]?.start ?? last));
-      const height = 1 + ((sample.link - least) / (most - least || 1)) * (band.height - 9);
-      this.box(colors.muted, from, bottom - height, Math.max(1, to - from), height);
+    if (!samples.length) return;
+    const outline = samples.map(({ start, link }) => {
+      const height = 1 + ((link - least) / (most - least || 1)) * (band.height - 9);
+      return `H${this.x(start)}V${bottom - height}`;
     });
+    context.globalAlpha = 0.35;
+    context.fillStyle = colors.muted;
+    context.fill(
+      new Path2D(
+        `M${this.x(samples[0].start)} ${bottom}${outline.join("")}H${this.x(last)}V${bottom}z`,
+      ),
+    );
     context.globalAlpha = 1;
-    if (samples.length)
-      this.label(colors.text, `up to ${number(most)}`, this.left + 5, band.top + 11, 300);
+    const peak = counterValue(this.timeline.layout.lanes[band.lane].title, most);
+    this.label(colors.text, `up to ${peak}`, this.left + 5, band.top + 11, 300);
   }
 
   /** @param {Band} band */
@@ -131,7 +148,7 @@ class Painter {
     const lane = timeline.layout.lanes[band.lane];
     const rows = timeline.pictures.get(band.lane)?.rows ?? [];
     if (!lane) return;
-    if (lane.kind === "counter") return this.counter(band, rows[0] ?? []);
+    if (lane.kind === "counter") return this.counter(band, samplesOf(rows));
     if (lane.from > 0 && lane.from > timeline.shown.start && !band.header) {
       const from = this.x(timeline.layout.groups[band.group].start);
       const width = this.x(lane.from) - from;
@@ -172,9 +189,12 @@ class Painter {
     context.fillText(title, 26, top + HEADER / 2);
     const used = context.measureText(title).width + 10;
     context.restore();
-    const facts = [group.rank !== null && group.name, `pid ${group.pid}`, group.host].filter(
-      Boolean,
-    );
+    const pid = `pid ${group.pid}`;
+    const facts = [
+      group.rank !== null && group.name,
+      titleOf(group) !== pid && pid,
+      group.host,
+    ].filter(Boolean);
     this.label(colors.muted, facts.join(" · "), 26 + used, top + HEADER / 2, room - used);
   }
 
@@ -188,7 +208,8 @@ class Painter {
     const sharesTitle = lane.annotations && next?.title === lane.title && !next.annotations;
     this.box(colors.line, 0, band.top + band.height - 1, sharesTitle ? 0 : this.right, 1);
     const folded = timeline.lanes.folded[band.lane];
-    if (folded || timeline.lanes.depths[band.lane].rows > 1) this.chevron(22, y, !folded);
+    const isDeep = timeline.lanes.depths[band.lane].rows > 1 && lane.kind !== "counter";
+    if (folded || isDeep) this.chevron(22, y, !folded);
     const text = lane.annotations ? `${lane.title}, ranges` : lane.title;
     this.label(lane.annotations ? colors.muted : colors.text, text, 34, y, this.left - 40);
   }

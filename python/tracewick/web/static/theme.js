@@ -4,14 +4,17 @@ const SYSTEM_IS_DARK = matchMedia("(prefers-color-scheme: dark)");
 /** @type {(() => void)[]} */
 const listeners = [];
 
-/** @param {boolean} dark */
-function apply(dark) {
+let dark = false;
+
+/** @param {boolean} wanted */
+function apply(wanted) {
+  dark = wanted;
   document.documentElement.dataset.theme = dark ? "dark" : "light";
   for (const listener of listeners) listener();
 }
 
 export function isDark() {
-  return document.documentElement.dataset.theme === "dark";
+  return dark;
 }
 
 export function followSystemTheme() {

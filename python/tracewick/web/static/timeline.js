@@ -2,7 +2,7 @@
 
 import { clamp, el } from "./dom.js";
 import { HEADER, Lanes, ROW, rowAt, rowBox } from "./lanes.js";
-import { nearestMark } from "./marks.js";
+import { nearestMark, sampleAt } from "./marks.js";
 import { paint } from "./painter.js";
 import { onThemeChange } from "./theme.js";
 
@@ -148,7 +148,9 @@ export class Timeline {
     this.selected = details && details.slice;
     this.linked = details?.linked ?? [];
     for (const listener of this.listeners.select) listener(details);
-    this.update();
+    // The details may have grown over it.
+    if (slice) this.pursue ??= () => this.scrollTo(slice, 0);
+    this.rearrange();
   }
 
   /** Selects a slice and brings it on screen. @param {Slice} slice */
@@ -160,18 +162,21 @@ export class Timeline {
     }
     this.lanes.open[this.layout.lanes[slice.lane].group] = true;
     this.lanes.folded[slice.lane] = false;
-    this.pursue = () => {
-      const top = rowBox(this.lanes.bandOf(slice.lane), slice.row)[0];
-      const { scrollTop, clientHeight } = this.element;
-      this.element.scrollTop = clamp(
-        scrollTop,
-        top + 3 * ROW - clientHeight,
-        top - HEADER - 2 * ROW,
-      );
-    };
+    this.pursue = () => this.scrollTo(slice, 2 * ROW);
     const selecting = this.select(slice);
     this.rearrange();
     return selecting;
+  }
+
+  /** As little as it takes. @private @param {Slice} slice @param {number} margin */
+  scrollTo({ lane, row }, margin) {
+    const [top, height] = rowBox(this.lanes.bandOf(lane), row);
+    const { scrollTop, clientHeight } = this.element;
+    this.element.scrollTop = clamp(
+      scrollTop,
+      top + height + margin - clientHeight,
+      top - HEADER - margin,
+    );
   }
 
   /** @param {number} group */
@@ -189,14 +194,13 @@ export class Timeline {
     const [first] = this.lanes.between(scrollTop, scrollTop);
     const band = y < HEADER && first && !first.header ? this.lanes.headerOf(first.group) : under;
     if (!band || x < this.gutter) return { band, slice: null };
-    const isCounter = this.layout.lanes[band.lane]?.kind === "counter";
-    const row = isCounter ? 0 : rowAt(band, scrollTop + y);
-    const marks = this.pictures.get(band.lane)?.rows[row] ?? [];
-    const time = this.timeAt(x);
-    const mark = isCounter
-      ? marks.filter((sample) => sample.start <= time).pop()
-      : nearestMark(marks, time, this.timeAt(x + 3) - time);
-    return { band, slice: mark ? { ...mark, lane: band.lane, row } : null };
+    const rows = this.pictures.get(band.lane)?.rows ?? [];
+    const [row, time] = [rowAt(band, scrollTop + y), this.timeAt(x)];
+    const mark =
+      this.layout.lanes[band.lane]?.kind === "counter"
+        ? sampleAt(rows, time)
+        : nearestMark(rows[row] ?? [], time, this.timeAt(x + 3) - time);
+    return { band, slice: mark ? { lane: band.lane, row, ...mark } : null };
   }
 
   /** After a change to what is open or how deep. */
