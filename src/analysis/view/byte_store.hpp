@@ -27,7 +27,7 @@ class ByteStore {
   /// Returns the run's address. Safe to call from several threads. Throws `FileError`.
   std::uint64_t put(std::span<const std::byte> run);
   /// Only after the last `put`. `buffer` has the run's size, and is filled only if need be.
-  const std::byte* get(std::uint64_t address, std::span<std::byte> buffer) const;
+  [[nodiscard]] const std::byte* get(std::uint64_t address, std::span<std::byte> buffer) const;
 
  private:
   using Page = std::array<std::byte, kPageBytes + kSlack>;

@@ -88,9 +88,13 @@ class CallTree::Sweep {
   std::array<Recent, 4096> recent_;
 };
 
-CallTree::Root& CallTree::Tree::root(const std::string& title) {
-  const auto [entry, added] = roots.try_emplace(title, Root{static_cast<Id>(nodes.size())});
+CallTree::Root& CallTree::Tree::root(const std::string& title, bool runs_loop) {
+  const bool has_room =
+      roots.size() < kMostRoots || roots.contains(title) || runs_loop || title == "GPU";
+  const auto [entry, added] =
+      roots.try_emplace(has_room ? title : "Other threads", Root{static_cast<Id>(nodes.size())});
   if (added) nodes.emplace_back();
+  entry->second.runs_loop |= runs_loop;
   return entry->second;
 }
 
@@ -110,9 +114,9 @@ void CallTree::add(const trace::Part& part, std::span<const trace::NameId> ids) 
     const trace::Track* const loop = loop_thread(process);
     for (const trace::Track& track : process.tracks) {
       if (track.kind == trace::TrackKind::kLoose) continue;
-      Root& root = own.root(role_of(process, track, &track == loop));
+      Root& root = own.root(role_of(process, track, &track == loop),
+                            &track == loop && !process.steps.list.empty());
       ++root.tracks;
-      root.runs_loop |= &track == loop && !process.steps.list.empty();
       sweep.run(track, root.node, steady);
     }
   }
@@ -120,9 +124,8 @@ void CallTree::add(const trace::Part& part, std::span<const trace::NameId> ids) 
   const std::scoped_lock lock(adding_);
   std::vector<Id> shared(own.nodes.size());
   for (const auto& [title, root] : own.roots) {
-    Root& joined = tree_.root(title);
+    Root& joined = tree_.root(title, root.runs_loop);
     joined.tracks += root.tracks;
-    joined.runs_loop |= root.runs_loop;
     shared[root.node] = joined.node;
   }
   for (Id at = 0; at < own.nodes.size(); ++at) {

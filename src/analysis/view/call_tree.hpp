@@ -32,6 +32,9 @@ class CallTree {
   /// Bounds the memory. Further stacks count for their callers.
   static constexpr std::size_t kMostNodes = std::size_t{1} << 20U;
 
+  /// Threads with further roles share one root.
+  static constexpr std::size_t kMostRoots = 100;
+
   struct Node {
     Id parent = kNone;
     trace::NameId name = 0;
@@ -49,7 +52,7 @@ class CallTree {
     std::unordered_map<std::uint64_t, Id> children;
     std::map<std::string, Root> roots;
 
-    Root& root(const std::string& title);
+    Root& root(const std::string& title, bool runs_loop);
     Id child(Id parent, trace::NameId name);
   };
 

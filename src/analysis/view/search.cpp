@@ -47,33 +47,53 @@ void for_each_row(const Index& index, const Visit& visit) {
   }
 }
 
-/// The match nearest to `from` on one side of it.
-template <bool kForwards>
-std::optional<Found> nearest_match(const Index& index, const Matches& matches, Place from) {
-  const auto precedes = [](Place left, Place right) {
-    return kForwards ? left < right : right < left;
-  };
-  std::optional<Found> best;
-  Block::Slices buffer;
-  for_each_row(index, [&](const Row& blocks, std::size_t lane, std::size_t row) {
-    const trace::Interval time =
-        kForwards ? trace::Interval{from.start, best ? best->place.start : trace::kAllTime.end}
-                  : trace::Interval{best ? best->place.start : trace::kAllTime.start, from.start};
-    const std::span<const Block> near = blocks_in(blocks, time);
-    bool found = false;
-    for (std::size_t at = 0; at < near.size() && !found; ++at) {
-      const Block& block = near[kForwards ? at : near.size() - 1 - at];
-      if (!matches.may_be_in(block)) continue;
-      for (const trace::Slice& slice : index.unpack(*index.lanes()[lane].lane, block, buffer)) {
-        const Place place{slice.start, lane, row};
-        if (!matches.has(slice.name) || !precedes(from, place)) continue;
-        found = true;
-        if (!best || precedes(place, best->place)) best = Found{place, slice};
+/// Looks for the match nearest to a place, on one side of it.
+class Nearest {
+ public:
+  Nearest(const Index& index, const Matches& matches, Place from, bool forwards)
+      : index_(index), matches_(matches), from_(from), forwards_(forwards) {}
+
+  std::optional<Found> find() {
+    for_each_row(index_, [this](const Row& blocks, std::size_t lane, std::size_t row) {
+      const std::span<const Block> near = blocks_in(blocks, still_open());
+      for (std::size_t at = 0; at < near.size(); ++at) {
+        if (look_in(near[forwards_ ? at : near.size() - 1 - at], lane, row)) break;
       }
+    });
+    return best_;
+  }
+
+ private:
+  [[nodiscard]] bool precedes(Place left, Place right) const {
+    return forwards_ ? left < right : right < left;
+  }
+
+  /// The time in which a better match can start.
+  [[nodiscard]] trace::Interval still_open() const {
+    if (forwards_) return {from_.start, best_ ? best_->place.start : trace::kAllTime.end};
+    return {best_ ? best_->place.start : trace::kAllTime.start, from_.start};
+  }
+
+  /// Returns whether the block has a match on our side.
+  bool look_in(const Block& block, std::size_t lane, std::size_t row) {
+    if (!matches_.may_be_in(block)) return false;
+    bool found = false;
+    for (const trace::Slice& slice : index_.unpack(*index_.lanes()[lane].lane, block, buffer_)) {
+      const Place place{slice.start, lane, row};
+      if (!matches_.has(slice.name) || !precedes(from_, place)) continue;
+      found = true;
+      if (!best_ || precedes(place, best_->place)) best_ = Found{place, slice};
     }
-  });
-  return best;
-}
+    return found;
+  }
+
+  const Index& index_;
+  const Matches& matches_;
+  Place from_;
+  bool forwards_;
+  std::optional<Found> best_;
+  Block::Slices buffer_;
+};
 
 void add_linked(const Index& index, std::size_t lane, std::uint64_t link, std::vector<Found>& all) {
   Block::Slices buffer;
@@ -103,11 +123,11 @@ Matches::Matches(const Index& index, std::string_view query) {
 }
 
 std::optional<Found> next_match(const Index& index, const Matches& matches, Place after) {
-  return nearest_match<true>(index, matches, after);
+  return Nearest(index, matches, after, true).find();
 }
 
 std::optional<Found> previous_match(const Index& index, const Matches& matches, Place before) {
-  return nearest_match<false>(index, matches, before);
+  return Nearest(index, matches, before, false).find();
 }
 
 std::optional<Found> longest_match(const Index& index, const Matches& matches) {
