@@ -25,6 +25,7 @@ MOST_SENTENCE = 600
 
 
 def _tile(label: str, value: str, detail: str, place: Row | None = None) -> Row:
+    value = value.replace(" us", " \N{MICRO SIGN}s")
     return {"label": label, "value": value, "detail": detail, "place": place}
 
 
