@@ -23,6 +23,7 @@ QUERY = """async (sql) => {
   }
   return rows;
 }"""
+ARROWS = "select count(*) from flow join slice on slice.id = slice_in where category = 'kernel'"
 COUNTED = ("kernel", "gpu_memcpy", "gpu_memset", "cpu_op", "cuda_runtime", "python_function")
 
 
@@ -57,9 +58,19 @@ def loaded(ui, title):
     return {category: int(count) for category, count in counts if category in COUNTED}
 
 
+def launched_kernels(events):
+    def links(*categories):
+        chosen = (event["args"] for event in events if event.get("cat") in categories)
+        return [(args.get("rank"), args.get("correlation")) for args in chosen]
+
+    launches = set(links("cuda_runtime", "cuda_driver"))
+    return sum(link in launches for link in links("kernel"))
+
+
 def check_both_exports(tab, tracewick, perfetto_url, path, events):
     expected = Counter(e["cat"] for e in events if e.get("ph") == "X" and e.get("cat") in COUNTED)
     assert expected["kernel"] > 0
+    launched = launched_kernels(events)
     ui = tab.context.new_page()
     ui.goto(perfetto_url)
     for name in ("export.pftrace", "export.json"):
@@ -68,8 +79,7 @@ def check_both_exports(tab, tracewick, perfetto_url, path, events):
         assert loaded(ui, name) == expected
         nested = "select count(*) from slice where category = 'kernel' and depth > 0"
         assert ui.evaluate(QUERY, nested) == [["0"]]
-        arrows = int(ui.evaluate(QUERY, "select count(*) from flow")[0][0])
-        assert 0 < arrows <= sum(expected[category] for category in COUNTED[:3])
+        assert ui.evaluate(QUERY, ARROWS) == [[str(launched)]]
 
 
 def test_ties_and_overlaps_of_our_own(tab, tracewick, perfetto_url):
