@@ -13,6 +13,7 @@ FAKES = BUILD / "tests/gpu"
 WORKLOAD = Path(__file__).parent / "workloads/gpu_records.py"
 LIBRARIES = ("libcupti.so.13.fake", "libroctracer64.so.4", "librocprofiler-sdk.so.1")
 LAUNCHES = 2_000_000
+POOL_MB = 128 * 512 * 1024 / 1e6  # CUPTI's buffers, which fill when the decoder gets no core.
 
 
 def throughput(scratch: Path, rounds: int, launches: int = LAUNCHES) -> None:
@@ -28,7 +29,9 @@ def throughput(scratch: Path, rounds: int, launches: int = LAUNCHES) -> None:
         options = ("-o", folder, "--max-size", "16M")
         usage = run(["env", *variables, TRACEWICK, "run", *options, WORKLOAD, str(count), result])
         seconds, cpu_seconds = json.loads(result.read_text())
-        report = subprocess.check_output([TRACEWICK, "report", folder, "--json"])
+        report = subprocess.check_output(
+            [TRACEWICK, "report", folder, "--json"], stderr=subprocess.DEVNULL
+        )
         losses = {row["kind"]: row["count"] for row in json.loads(report)["losses"]}
         stored = 2 * count - losses.get("gpu_dropped", 0)
         return stored / seconds / 1e6, stored / cpu_seconds / 1e6, usage.peak_mb
@@ -40,4 +43,4 @@ def throughput(scratch: Path, rounds: int, launches: int = LAUNCHES) -> None:
         print(f"{library}: {wall:.1f} million records a second, the fake's own work included")
         at_least("million records decoded and stored in a CPU second", cpu, 5)
         growth = record(library, 10 * launches)[2] - peak
-        at_most(f"MB added to a peak of {peak:.0f} by ten times the records", growth, 64)
+        at_most(f"MB added to a peak of {peak:.0f} by ten times the records", growth, POOL_MB)

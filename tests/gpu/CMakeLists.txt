@@ -19,8 +19,6 @@ function(add_fake target file_name)
   target_include_directories(${target} SYSTEM PRIVATE ${given_HEADERS})
   target_compile_definitions(${target} PRIVATE __HIP_PLATFORM_AMD__)
   target_link_libraries(${target} PRIVATE settings Threads::Threads ${CMAKE_DL_LIBS})
-  # Two fakes in one process must not share the statics of fake.hpp.
-  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
   add_dependencies(gpu_fakes ${target})
 endfunction()
 

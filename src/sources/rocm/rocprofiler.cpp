@@ -252,7 +252,7 @@ class RocprofilerBackend final : public HipBackend {
 
 /// The SDK is calling, so a failure is kept for whoever asks for the back end.
 template <typename Step>
-bool attempt(const Step& step) noexcept {
+bool attempt(const Step& step) {
   bool succeeded = false;
   gpu::contained([&] {
     try {
