@@ -58,9 +58,10 @@ else()
 endif()
 add_layer(analysis trace)
 add_layer(writers trace zlib)
+add_layer(pruning readers analysis)
 
 nanobind_add_module(_core NB_DOMAIN tracewick NB_SUPPRESS_WARNINGS src/bindings/core_module.cpp)
-target_link_libraries(_core PRIVATE readers analysis writers)
+target_link_libraries(_core PRIVATE readers analysis writers pruning)
 # Keeps our copy of simdjson apart from any other in the process.
 target_link_options(_core PRIVATE -Wl,--exclude-libs,ALL)
 
@@ -89,7 +90,7 @@ install(DIRECTORY include DESTINATION tracewick)
 install(DIRECTORY src/sources/torch/adapters DESTINATION tracewick/adapter/sources/torch)
 install(FILES src/recorder/api.h DESTINATION tracewick/adapter/recorder)
 
-include(cmake/guard.cmake OPTIONAL)
+include(cmake/guard.cmake)
 
 if(TRACEWICK_DEVELOPMENT)
   add_subdirectory(tests/cpp)

@@ -5,7 +5,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from bench import commands, compiling, importing, overhead, ranks
+from bench import always_on, commands, compiling, guard, importing, overhead, ranks
 
 SUITES = {
     "calls": overhead.calls,
@@ -19,7 +19,11 @@ SUITES = {
     "scale": importing.scale,
     "collective": ranks.collective,
     "status": ranks.status,
+    "small_all_reduce": guard.small_all_reduce,
+    "programs": always_on.programs,
+    "soak": always_on.soak,
 }
+ONLY_BY_NAME = ("soak",)
 
 parser = argparse.ArgumentParser(prog="./dev bench")
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}")
@@ -28,7 +32,7 @@ options = parser.parse_args()
 if unknown := set(options.suites) - set(SUITES):
     parser.error(f"there is no suite {unknown.pop()}")
 
-for name in options.suites or SUITES:
+for name in options.suites or [name for name in SUITES if name not in ONLY_BY_NAME]:
     print(f"\n## {name} (Python {platform.python_version()})", flush=True)
     with tempfile.TemporaryDirectory(prefix="tracewick-bench-") as scratch:
         SUITES[name](Path(scratch), options.rounds)

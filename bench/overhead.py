@@ -94,6 +94,12 @@ def _share_of_added(timings: dict[str, Timing], peer: str) -> float:
     return (timings["tracewick"].work - plain) / (timings[peer].work - plain)
 
 
+def _check_budget(timings: dict[str, Timing]) -> None:
+    slowdown = timings["with --budget 2%"].work / timings["untraced"].work
+    if sys.version_info >= (3, 12):
+        at_most("slowdown with --budget 2%", slowdown, 1.05)
+
+
 def calls(scratch: Path, rounds: int) -> None:
     timings = _compare("calls", scratch, 3 * rounds)
     target = 0.3 if sys.version_info >= (3, 12) else 1
@@ -101,13 +107,16 @@ def calls(scratch: Path, rounds: int) -> None:
     if "trace0" in timings:
         at_most("share of trace0's added time", _share_of_added(timings, "trace0"), 1)
     at_most("bytes a call", timings["tracewick"].size / FIB_CALLS, 16)
+    _check_budget(timings)
     above_floor = timings["tracewick"].work - timings["empty hooks"].work
     print(f"{above_floor / FIB_CALLS * 1e9:.1f} ns a call above empty hooks")
 
 
 def tiny_ops(scratch: Path, rounds: int) -> None:
-    share = _share_of_added(_compare("tiny_ops", scratch, 2 * rounds), "torch.profiler")
+    timings = _compare("tiny_ops", scratch, 2 * rounds)
+    share = _share_of_added(timings, "torch.profiler")
     at_most("share of torch.profiler's added time", share, 0.35)
+    _check_budget(timings)
 
 
 def decode(scratch: Path, rounds: int) -> None:

@@ -24,6 +24,7 @@ MAY_USE: dict[str, tuple[str, ...]] = {
     "src/readers": ("format/", "trace/"),
     "src/analysis": ("trace/",),
     "src/writers": ("trace/",),
+    "src/pruning": ("format/", "trace/", "readers/wick/", "analysis/"),
     "src/bindings": ("",),
     "include/tracewick": (),
 }

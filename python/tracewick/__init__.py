@@ -7,7 +7,7 @@ import os as _os
 
 from tracewick.compiling import log_compile
 from tracewick.guard import guard_timeouts
-from tracewick.marks import counter, instant, phase, span, step
+from tracewick.marks import counter, instant, pause, phase, resume, snapshot, span, step
 from tracewick.recording import trace
 
 TYPE_CHECKING = False
@@ -21,7 +21,10 @@ __all__ = [
     "instant",
     "load",
     "log_compile",
+    "pause",
     "phase",
+    "resume",
+    "snapshot",
     "span",
     "step",
     "trace",

@@ -6,6 +6,9 @@ import time
 MARKER = "job.txt"
 SUFFIX = ".wick"
 PROCESS_SUFFIX = ".rec"
+# Commands to the job, which src/recorder/control.cpp looks for.
+PAUSED = "paused"
+SNAPSHOT = "snapshot"
 
 
 def job_key() -> str:
@@ -62,6 +65,12 @@ def claim_free_name(folder: str) -> str:
         number += 1
         folder = f"{stem}-{number}{extension}"
     return folder
+
+
+def touch(folder: str, name: str) -> str:
+    path = os.path.join(folder, name)
+    os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+    return path
 
 
 def is_trace(folder: str) -> bool:

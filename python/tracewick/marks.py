@@ -63,6 +63,24 @@ def step() -> None:
         _recorder.step()
 
 
+def snapshot(reason: str = "tracewick.snapshot()") -> None:
+    """Saves the last seconds of this process and its children from being overwritten."""
+    if not _compiling():
+        _recorder.snapshot(reason)
+
+
+def pause() -> None:
+    """Records only steps, compilations and collectives, here and in children, until `resume`."""
+    if not _compiling():
+        _recorder.set_paused(True)
+
+
+def resume() -> None:
+    """Ends a pause of this process and its children, however it began."""
+    if not _compiling():
+        _recorder.set_paused(False)
+
+
 def _decorate(function: Function, name: str) -> Function:
     import functools
     import inspect

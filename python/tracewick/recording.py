@@ -7,7 +7,7 @@ import gc
 import os
 
 from tracewick import _recorder, compiling, folder
-from tracewick.hooks import endings, process, torch_watches
+from tracewick.hooks import endings, pausing, process, torch_watches
 from tracewick.notice import notice
 from tracewick.settings import VARIABLE, Settings
 
@@ -31,6 +31,9 @@ def _start(settings: Settings) -> bool:
             settings.max_depth,
             settings.include,
             settings.exclude,
+            settings.snapshot_bytes,
+            settings.budget,
+            settings.steps,
         )
         endings.install()
         torch_watches.install(settings)
@@ -41,6 +44,7 @@ def _start(settings: Settings) -> bool:
         atexit.register(_stop)
         if settings.show_compiler or not process.is_compile_worker():
             _recorder.hook_calls(os.path.dirname(__file__) + os.sep, settings.c_calls)
+        pausing.install()
     except Exception as error:
         notice(f"process {os.getpid()} is not recorded: {error}")
         _stop()
@@ -99,6 +103,10 @@ class trace:
         shapes: bool = False,
         show_compiler: bool = False,
         gpu: str = "auto",
+        budget: str | None = None,
+        snapshot_size: str | int | None = None,
+        paused: bool = False,
+        steps: str | None = None,
     ) -> None:
         self._wanted = None if path is None else os.fspath(path)
         self._settings = Settings(
@@ -111,6 +119,10 @@ class trace:
             shapes=shapes,
             show_compiler=show_compiler,
             gpu=gpu,
+            budget=budget,
+            snapshot_size=snapshot_size,
+            paused=paused,
+            steps=steps,
         )
         self._started: list[bool] = []
         self.path = None
@@ -133,12 +145,12 @@ class trace:
         self.path = None
         try:
             chosen = folder.claim_free_name(self._wanted or f"trace{folder.SUFFIX}")
+            self._settings.use_folder(chosen)
         except OSError as error:
             notice(f"nothing is recorded: {error}. Give trace() a folder that you can write to.")
             return False
         if self._wanted not in (None, chosen):
             notice(f"{self._wanted} is taken, so this trace goes to {chosen}")
-        self._settings.folder = os.path.abspath(chosen)
         os.environ[VARIABLE] = self._settings.encode()
         if _start(self._settings):
             self.path = self._settings.folder

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 
-from tracewick.units import parse_duration, parse_size
+from tracewick import folder
+from tracewick.units import parse_duration, parse_numbers, parse_share, parse_size
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,6 +29,10 @@ class Settings:
         shapes: bool = False,
         show_compiler: bool = False,
         gpu: str = "auto",
+        budget: str | None = None,
+        snapshot_size: str | int | None = None,
+        paused: bool = False,
+        steps: str | None = None,
     ) -> None:
         """Raises ValueError, saying which value is wrong."""
         self.folder = ""
@@ -48,6 +53,18 @@ class Settings:
         if gpu not in GPU_MODES:
             raise ValueError(f"{gpu!r} is not a way to record GPUs; use {', '.join(GPU_MODES)}")
         self.gpu = gpu
+        self.budget = 0.0 if budget is None else parse_share(str(budget))
+        self.snapshot_bytes = (
+            self.max_bytes // 4 if snapshot_size is None else parse_size(str(snapshot_size))
+        )
+        self.steps = None if steps is None else parse_numbers(str(steps))
+        self.starts_paused = paused or bool(self.steps and self.steps[0] > 0)
+
+    def use_folder(self, path: str) -> None:
+        """For whoever has claimed it. Raises OSError."""
+        self.folder = os.path.abspath(path)
+        if self.starts_paused:
+            folder.touch(path, folder.PAUSED)
 
     def encode(self) -> str:
         """Like a URL's query. Importing json would double what a child pays at start-up."""
@@ -60,6 +77,9 @@ class Settings:
             ("shapes", "1" * self.shapes),
             ("show_compiler", "1" * self.show_compiler),
             ("gpu", self.gpu),
+            ("budget", f"{self.budget * 100:.4f}%" if self.budget else ""),
+            ("snapshot_size", str(self.snapshot_bytes)),
+            ("steps", "{}-{}".format(*self.steps) if self.steps else ""),
             *(("include", pattern) for pattern in self.include),
             *(("exclude", pattern) for pattern in self.exclude),
         ]
@@ -80,7 +100,15 @@ class Settings:
         settings = cls(
             **{
                 key: values[key][0]
-                for key in ("min_duration", "max_size", "max_depth", "gpu")
+                for key in (
+                    "budget",
+                    "gpu",
+                    "snapshot_size",
+                    "steps",
+                    "min_duration",
+                    "max_size",
+                    "max_depth",
+                )
                 if key in values
             },
             include=values.get("include", ()),

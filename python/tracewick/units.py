@@ -28,3 +28,25 @@ def parse_duration(text: str) -> int:
 def parse_size(text: str) -> int:
     """In bytes; K, M and G are powers of 1,024."""
     return _scaled(text, BYTES, "a size such as 512K, 256M or 1G")
+
+
+def parse_share(text: str) -> float:
+    """A percentage, as a fraction. The sign is required: a bare 0.5 could mean 50%."""
+    millionths = -1
+    if text.strip().endswith("%"):
+        number = text.strip().removesuffix("%")
+        if number.strip().replace(".", "", 1).isdecimal():
+            millionths = _scaled(number, {"": 10_000}, "")
+    if not 0 < millionths <= 10**6:
+        raise ValueError(f"{text!r} is not a percentage such as 2%")
+    return millionths / 10**6
+
+
+def parse_numbers(text: str) -> tuple[int, int]:
+    """The first and last of `3-5`, or of `3`."""
+    bounds = [bound.strip() for bound in text.split("-")]
+    if len(bounds) <= 2 and all(bound.isdecimal() for bound in bounds):
+        first, last = int(bounds[0]), int(bounds[-1])
+        if first <= last < 2**63:
+            return first, last
+    raise ValueError(f"{text!r} is not a number or a range such as 3-5")

@@ -8,10 +8,24 @@ namespace tracewick::analysis {
 
 using trace::Category;
 
-void CallTimes::add(const trace::Part& part, const HostSweep& host) {
-  for (trace::NameId id = 0; id < host.by_name.size(); ++id) {
-    const CallTotals& totals = host.by_name[id];
-    if (totals.calls != 0 || totals.self != 0) by_name_[part.names[id]].host += totals;
+void CallTimes::add(const trace::Part& part, const trace::Process& process, const HostSweep& host) {
+  std::vector<CallTotals> all = host.by_name;
+  for (const trace::EarlierTotals& earlier : process.omissions.earlier) {
+    all[earlier.name] += {earlier.calls, earlier.total, earlier.self};
+  }
+  const Shortfall shortfall = shortfall_of(part, process);
+  for (trace::NameId id = 0; id < all.size(); ++id) {
+    if (all[id].calls == 0 && all[id].self == 0) continue;
+    Totals& totals = by_name_[part.names[id]];
+    totals.host += all[id];
+    const Category category = part.names.category(id);
+    if (category == Category::kFunction) totals.partial |= shortfall.functions;
+    if (category == Category::kOperator) totals.partial |= shortfall.operators;
+    totals.partial |= shortfall.others;
+  }
+  for (const trace::NameId id : process.omissions.muted) {
+    Totals& totals = by_name_[part.names[id]];
+    totals.muted = totals.partial = true;
   }
 }
 
@@ -26,6 +40,8 @@ void CallTimes::merge(CallTimes&& other) {
     Totals& ours = by_name_[name];
     ours.host += totals.host;
     ours.gpu += totals.gpu;
+    ours.partial |= totals.partial;
+    ours.muted |= totals.muted;
   }
 }
 
@@ -39,23 +55,26 @@ void CallTimes::append_to(Tables& tables) const {
   });
 
   Table functions{"functions",
-                  {"name", "file", "line", "calls", "total_ns", "self_ns", "self_in_steps_ns"}};
-  Table operators{"operators",
-                  {"name", "calls", "total_ns", "self_ns", "self_in_steps_ns", "gpu_ns"}};
-  Table annotations{"annotations", {"name", "category", "calls", "total_ns", "gpu_ns"}};
+                  {"name", "file", "line", "calls", "total_ns", "self_ns", "self_in_steps_ns",
+                   "partial", "muted"}};
+  Table operators{
+      "operators",
+      {"name", "calls", "total_ns", "self_ns", "self_in_steps_ns", "gpu_ns", "partial"}};
+  Table annotations{"annotations", {"name", "category", "calls", "total_ns", "gpu_ns", "partial"}};
   for (const auto* entry : ranked) {
     const trace::Name& name = entry->first;
-    const auto& [host, gpu] = entry->second;
+    const auto& [host, gpu, partial, muted] = entry->second;
     switch (name.category) {
       case Category::kFunction:
         functions.add(name.text, name.file, name.line, host.calls, host.total, host.self,
-                      host.self_in_steps);
+                      host.self_in_steps, partial, muted);
         break;
       case Category::kOperator:
-        operators.add(name.text, host.calls, host.total, host.self, host.self_in_steps, gpu);
+        operators.add(name.text, host.calls, host.total, host.self, host.self_in_steps, gpu,
+                      partial);
         break;
       default:
-        annotations.add(name.text, name.category_label(), host.calls, host.total, gpu);
+        annotations.add(name.text, name.category_label(), host.calls, host.total, gpu, partial);
     }
   }
   tables.push_back(std::move(functions));

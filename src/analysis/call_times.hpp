@@ -10,7 +10,7 @@ namespace tracewick::analysis {
 /// Which functions, operators and annotations took the time, summed over processes.
 class CallTimes {
  public:
-  void add(const trace::Part& part, const HostSweep& host);
+  void add(const trace::Part& part, const trace::Process& process, const HostSweep& host);
   /// Credits an operator or annotation with the device work that it launched.
   void add_gpu_time(const trace::Name& name, trace::Nanos time);
   void merge(CallTimes&& other);
@@ -22,6 +22,8 @@ class CallTimes {
   struct Totals {
     CallTotals host;
     trace::Nanos gpu = 0;
+    bool partial = false;  ///< Some of its calls may be missing.
+    bool muted = false;
   };
   std::unordered_map<trace::Name, Totals, trace::NameHash> by_name_;
 };

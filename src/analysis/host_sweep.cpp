@@ -165,7 +165,7 @@ class ThreadSweep {
 
   void count(const trace::Slice& slice, NameState& state) {
     CallTotals& totals = result_.by_name[slice.name];
-    ++totals.calls;
+    if (!slice.has(trace::flag::kContinued)) ++totals.calls;
     if (state.track != track_.id) state.counted_until = trace::kAllTime.start;
     state.track = track_.id;
     if (slice.end <= state.counted_until) return;
@@ -177,7 +177,7 @@ class ThreadSweep {
   Nanos share_out(Activity activity, Interval time) {
     if (!in_loop(activity)) return 0;
     Nanos Shares::* const share = share_for(activity);
-    if (share != nullptr) result_.whole.*share += time.length();
+    if (share != nullptr) result_.whole.*share += result_.detail.within(time);
 
     const std::vector<trace::Step>& steps = steps_.list;
     while (step_ < steps.size() && steps[step_].time.end <= time.start) ++step_;
@@ -246,10 +246,7 @@ HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
   std::vector<NameState> states = initial_states(part.names);
   const CollectiveWaits waits(process);
   const trace::Track* const loop = loop_thread(process);
-  if (loop != nullptr) {
-    const Nanos from = std::max(process.time.start, loop->complete_from);
-    result.covered = {std::min(from, process.time.end), process.time.end};
-  }
+  if (loop != nullptr) result.detail = Detail(process, *loop);
   for (const trace::Track& track : process.tracks) {
     if (track.kind != trace::TrackKind::kThread) continue;
     ThreadSweep(process.steps, waits, track, &track == loop, states, result, listener)

@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "analysis/detail.hpp"
 #include "trace/part.hpp"
 
 namespace tracewick::analysis {
@@ -46,8 +47,8 @@ struct HostSweep {
   std::vector<CallTotals> by_name;
   std::vector<Shares> by_step;
   Shares whole;
-  trace::Interval covered;           ///< The time for which the loop's thread has all its events.
-  std::vector<OpenCall> open_calls;  ///< By thread, outermost first.
+  Detail detail;                                ///< Of the loop's thread. `whole` covers just that.
+  std::vector<OpenCall> open_calls;             ///< By thread, outermost first.
   std::map<trace::NameId, trace::Slice> peaks;  ///< Each counter's highest sample.
 };
 

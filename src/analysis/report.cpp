@@ -23,6 +23,7 @@ struct Summary {
   compile::Summary compiling;
   gpu::Summary gpu;
   PeakMemory memory;
+  OmissionTables omissions;
   ranks::Summary ranks;
 
   void merge(Summary&& other) {
@@ -31,6 +32,7 @@ struct Summary {
     split.merge(std::move(other.split));
     compiling.merge(std::move(other.compiling));
     gpu.merge(std::move(other.gpu));
+    omissions.merge(std::move(other.omissions));
     memory.merge(std::move(other.memory));
     ranks.merge(std::move(other.ranks));
   }
@@ -41,10 +43,11 @@ Summary summarize(const trace::Part& part) {
   for (const trace::Process& process : part.processes) {
     const HostSweep host = sweep_host(part, process);
     summary.overview.add(part, process, host);
-    summary.calls.add(part, host);
+    summary.calls.add(part, process, host);
     summary.split.add(process, host);
     summary.compiling.add(process);
     summary.gpu.add(part, process, summary.calls);
+    summary.omissions.add(process);
     summary.memory.add(part, process, host);
   }
   summary.ranks.add(part);
@@ -65,6 +68,7 @@ Tables report(const trace::Trace& trace, trace::Progress& progress) {
   joined.calls.append_to(tables);
   joined.gpu.append_to(tables);
   joined.memory.append_to(tables);
+  joined.omissions.append_to(tables);
   std::move(joined.ranks).finish(tables, [&trace](std::span<const ranks::Question> questions) {
     return ranks::answer_all(trace, questions);
   });

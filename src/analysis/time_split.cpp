@@ -31,17 +31,18 @@ void TimeSplit::add(const trace::Process& process, const HostSweep& host) {
   const std::vector<trace::Step>& steps = process.steps.list;
   for (std::size_t at = 0; at < steps.size(); ++at) {
     const trace::Interval time = steps[at].time;
-    // A step outlives its events when the ring wraps; its split is then unknown, not zero.
-    const bool known = at < host.by_step.size() && time.start >= host.covered.start;
+    // A step outlives its events, or may never have had them. Its split is then unknown, not zero.
+    const bool known = at < host.by_step.size() && host.detail.covers(time);
     const Parts parts = known ? parts_of(host.by_step[at], time.length()) : Parts{};
     steps_.add(process.pid, process.rank, steps[at].number, steps[at].warm_up, time.start,
                time.length(), parts.data, parts.operators, parts.sync, parts.collectives, parts.gc,
                parts.compile, parts.python);
   }
-  if (host.covered.length() == 0) return;
-  const Parts parts = parts_of(host.whole, host.covered.length());
-  processes_.add(process.pid, process.rank, host.covered.length(), parts.data, parts.operators,
-                 parts.sync, parts.collectives, parts.gc, parts.compile, parts.python);
+  const trace::Nanos covered = host.detail.within(process.time);
+  if (covered == 0) return;
+  const Parts parts = parts_of(host.whole, covered);
+  processes_.add(process.pid, process.rank, covered, parts.data, parts.operators, parts.sync,
+                 parts.collectives, parts.gc, parts.compile, parts.python);
 }
 
 void TimeSplit::merge(TimeSplit&& other) {

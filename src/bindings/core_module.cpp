@@ -19,6 +19,7 @@
 #include "bindings/data.hpp"
 #include "bindings/tables.hpp"
 #include "bindings/viewer.hpp"
+#include "pruning/prune.hpp"
 #include "readers/open.hpp"
 #include "readers/wick/wick.hpp"
 #include "trace/error.hpp"
@@ -70,6 +71,8 @@ void define(nb::module_& module) {
                                       progress);
     });
   });
+  module.def("prune",
+             [](const Paths& files, std::uint64_t limit) { pruning::prune(files, limit); });
   module.def("outline", [](const Paths& files) {
     return without_gil([&] {
       return analysis::outline(readers::wick::sources_for(files, readers::wick::Depth::kOutline));

@@ -1,6 +1,7 @@
 // tracewick._recorder: the recording half, and the only native code that a traced process loads.
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -19,6 +20,7 @@
 #include "sources/cpython/calls.hpp"
 #include "sources/cpython/folding.hpp"
 #include "sources/cpython/hooks.hpp"
+#include "sources/cpython/pausing.hpp"
 #include "sources/cpython/watches.hpp"
 #include "sources/cuda/cuda.hpp"
 #include "sources/gpu/library.hpp"
@@ -31,6 +33,8 @@ using namespace nb::literals;
 namespace tracewick::bindings {
 namespace {
 
+bool has_budget = false;
+
 void check(bool succeeded) {
   if (!succeeded) throw nb::python_error();
 }
@@ -39,12 +43,18 @@ std::string path_from(const nb::bytes& path) { return {path.c_str(), path.size()
 
 void start(const nb::bytes& folder, std::size_t max_bytes, std::int64_t min_duration_ns,
            std::uint32_t max_depth, std::vector<std::string> include,
-           std::vector<std::string> exclude) {
+           std::vector<std::string> exclude, std::size_t snapshot_bytes, double budget,
+           std::optional<std::pair<std::int64_t, std::int64_t>> steps) {
   recorder::start({path_from(folder),
                    max_bytes,
                    std::chrono::nanoseconds(min_duration_ns),
                    max_depth,
-                   {std::move(include), std::move(exclude)}});
+                   {std::move(include), std::move(exclude)},
+                   snapshot_bytes,
+                   budget,
+                   PY_VERSION_HEX >= 0x030C0000,
+                   steps});
+  has_budget = budget > 0;
 }
 
 void hook_calls(const nb::str& own_folder, bool c_calls) {
@@ -90,7 +100,7 @@ void set_callbacks(std::string_view file_ending, std::string_view function, nb::
 
 void define_control(nb::module_& module) {
   module.def("start", start, "folder"_a, "max_bytes"_a, "min_duration_ns"_a, "max_depth"_a,
-             "include"_a, "exclude"_a);
+             "include"_a, "exclude"_a, "snapshot_bytes"_a, "budget"_a, "steps"_a.none());
   module.def("hook_calls", hook_calls);
   module.def("is_recording", [] { return tw_epoch() != 0; });
   module.def("stop", stop);
@@ -129,6 +139,28 @@ void define_preparation(nb::module_& module) {
   module.def(
       "unfold", [frame](nb::handle caller) { cpython::unfold(frame(caller)); }, nb::arg().none());
   module.def("set_compiler_folders", cpython::set_compiler_folders);
+}
+
+void define_pausing(nb::module_& module) {
+  module.def("set_pause_callback", [](nb::object callback) {
+    cpython::set_pause_callback(cpython::own(callback.release().ptr()));
+  });
+  module.def("poll_pause", [] {
+    tw_poll();
+    cpython::follow_pause();
+    return cpython::is_paused();
+  });
+  module.def("set_paused", [](bool paused) {
+    tw_set_paused(paused);
+    cpython::follow_pause();
+  });
+  // The child has a recording of its own, which must not lack what the parent had switched off.
+  module.def("restart_after_fork", [] {
+    if (cpython::is_paused()) cpython::follow_pause();
+    if (has_budget && tw_epoch() != 0) cpython::restart_hooks();
+  });
+  module.def("snapshot",
+             [](const nb::str& reason) { tw_snapshot(as_text(cpython::utf8(reason.ptr()))); });
 }
 
 void define_ranks(nb::module_& module) {
@@ -228,6 +260,7 @@ NB_MODULE(_recorder, module) {
   bindings::check(cpython::define_annotations(module.ptr()));
   bindings::define_control(module);
   bindings::define_preparation(module);
+  bindings::define_pausing(module);
   bindings::define_ranks(module);
   bindings::define_gpu(module);
   bindings::define_fallback(module);

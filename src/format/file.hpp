@@ -94,8 +94,10 @@ struct FileHeader {
   ProcessFacts facts;
   std::array<LossCounter, 64> losses;
   OpenChunks open_chunks;
+  /// 1 while a chunk's events are moving into the totals.
+  std::uint8_t folding;
 };
-static_assert(sizeof(FileHeader) == 3560 && offsetof(FileHeader, losses) == 488);
+static_assert(sizeof(FileHeader) == 3568 && offsetof(FileHeader, losses) == 488);
 
 enum class Stream : std::uint8_t {
   kUnused = 0,
@@ -105,6 +107,7 @@ enum class Stream : std::uint8_t {
   kPreparation = 4,  ///< A ring of compilations, imports and named phases.
   kCollectives = 5,  ///< A ring of calls to other ranks.
   kDevice = 6,       ///< GPU activity. It shares the ring of events.
+  kTotals = 7,       ///< Sums of the events that were overwritten.
 };
 
 struct ChunkHeader {
@@ -112,7 +115,8 @@ struct ChunkHeader {
   std::uint64_t sequence;
   Stream stream;
   std::uint8_t sealed;  ///< 1 once nothing more will be added.
-  std::uint16_t reserved;
+  std::uint8_t kept;    ///< 1 once it has left its ring for a snapshot.
+  std::uint8_t reserved;
   /// The index plus one of the chunk that its first writer had before, or 0.
   std::uint32_t previous;
 };

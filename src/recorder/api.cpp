@@ -52,7 +52,9 @@ void add_step(ThreadLog& log, format::Step step) {
   step.end = read_ticks();
   step.tid = log.tid();
   if (step.start == 0) step.start = step.end;
+  log.report_spending();
   log.recording().add_step(step);
+  log.follow_changes();
 }
 
 }  // namespace
@@ -64,7 +66,9 @@ tw_name* tw_intern(tw_category category, tw_text text, tw_text file, uint32_t li
 tw_text tw_name_text(const tw_name* name) noexcept { return as_text(name->text); }
 
 bool tw_is_muted(tw_name* name) noexcept {
-  return with_log([=](ThreadLog& log) { return log.recording().id_of(*name) == recorder::kMuted; });
+  return with_log([=](ThreadLog& log) {
+    return log.is_paused() || log.recording().id_of(*name) == recorder::kMuted;
+  });
 }
 
 uint32_t tw_epoch() noexcept {
@@ -81,8 +85,7 @@ bool tw_enter(tw_name* name, const void* key) noexcept {
   }
   return !with_log([=](ThreadLog& log) {
     if (name->category == format::Category::kPythonCall) log.find_callers(stack_provider);
-    // Setting the thread up may have taken long, and has moved its time past `now`.
-    return !log.enter(*name, key, log.time > now ? read_ticks() : now);
+    return !log.enter(*name, key, log.later(now));
   });
 }
 
@@ -91,7 +94,7 @@ bool tw_leave_innermost(const void* key) noexcept {
   if (fast_path().try_leave(base(), key, now)) [[likely]] {
     return true;
   }
-  return with_log([=](ThreadLog& log) { return log.leave_innermost(key, now); });
+  return with_log([=](ThreadLog& log) { return log.leave_innermost(key, log.later(now)); });
 }
 
 void tw_leave(const void* key) noexcept {
@@ -207,12 +210,36 @@ void tw_note_collective(uint64_t id, tw_collective_event event) noexcept {
 
 void tw_note_ending(uint32_t pid, int32_t status, tw_text exception) noexcept {
   with_log([=](ThreadLog& log) {
-    log.recording().add_ending({read_ticks(), pid, status}, view(exception));
+    log.recording().sample_clocks_if_due(read_ticks());
+    log.recording().add_milestone(format::Ending{read_ticks(), pid, status}, view(exception));
   });
 }
 
 void tw_add_activities(const tw_activity* activities, size_t count) noexcept {
   with_log([=](ThreadLog& log) { log.recording().add_activities({activities, count}); });
+}
+
+uint32_t tw_pause_turns() noexcept {
+  return with_log([](ThreadLog& log) { return log.recording().governor().turns(); });
+}
+
+void tw_set_paused(bool paused) noexcept {
+  with_log([=](ThreadLog& log) {
+    log.recording().governor().set_paused(paused);
+    log.follow_changes();
+  });
+}
+
+void tw_poll() noexcept {
+  with_log([](ThreadLog& log) { log.recording().sample_clocks_if_due(read_ticks()); });
+}
+
+void tw_snapshot(tw_text reason) noexcept {
+  with_log([=](ThreadLog& log) { log.recording().governor().snapshot(view(reason)); });
+}
+
+void tw_set_operator_switch(tw_operator_switch function) noexcept {
+  recorder::set_operator_switch(function);
 }
 
 void tw_name_thread(tw_text name) noexcept {

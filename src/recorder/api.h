@@ -50,7 +50,7 @@ typedef struct {
 /// Takes a lock: call it once for each name, and keep the result. Never null.
 tw_name* tw_intern(tw_category category, tw_text text, tw_text file, uint32_t line) TW_NOEXCEPT;
 tw_text tw_name_text(const tw_name* name) TW_NOEXCEPT;
-/// Whether the current recording's --include or --exclude leave this name out.
+/// Whether a filter, the budget or a pause leaves this name out.
 bool tw_is_muted(tw_name* name) TW_NOEXCEPT;
 
 /// Non-zero while recording, and different for each recording and after each fork.
@@ -182,6 +182,19 @@ typedef struct {
 
 /// They may come in any order, and however late.
 void tw_add_activities(const tw_activity* activities, size_t count) TW_NOEXCEPT;
+
+// Pauses, sampling and snapshots.
+
+/// Counts pauses and resumptions, so it is odd while paused.
+uint32_t tw_pause_turns(void) TW_NOEXCEPT;
+void tw_set_paused(bool paused) TW_NOEXCEPT;
+/// Looks for commands from outside, if it is time to. Events do this by themselves.
+void tw_poll(void) TW_NOEXCEPT;
+/// Saves the events around this moment from being overwritten.
+void tw_snapshot(tw_text reason) TW_NOEXCEPT;
+/// Called, on any thread, when operators should stop or start coming. Null removes it.
+typedef void (*tw_operator_switch)(bool on);
+void tw_set_operator_switch(tw_operator_switch function) TW_NOEXCEPT;
 
 void tw_name_thread(tw_text name) TW_NOEXCEPT;
 /// `kind` is declared in trace/loss_kinds.hpp.

@@ -5,6 +5,7 @@
 #include <system_error>
 #include <utility>
 
+#include "recorder/clock.hpp"
 #include "recorder/warning.hpp"
 
 namespace tracewick::recorder {
@@ -14,10 +15,28 @@ using format::Stream;
 
 namespace {
 constexpr std::size_t kUnitsWorthKeeping = 512;
+/// An idle thread's chunk is sealed long after the snapshot that wants it.
+constexpr std::size_t kMostWishes = 16;
+
+const char* loss_for(Stream stream) {
+  switch (stream) {
+    case Stream::kMilestones:
+      return "milestones_overwritten";
+    case Stream::kPreparation:
+      return "compilations_overwritten";
+    case Stream::kCollectives:
+      return "collectives_overwritten";
+    case Stream::kDevice:
+      return "gpu_overwritten";
+    default:
+      return "ring_overwritten";
+  }
+}
 }  // namespace
 
-ChunkPool::ChunkPool(TraceFile& file, LossCounters& losses, std::size_t event_bytes)
-    : file_(file), losses_(losses) {
+ChunkPool::ChunkPool(TraceFile& file, LossCounters& losses, std::size_t event_bytes,
+                     std::size_t snapshot_bytes)
+    : file_(file), losses_(losses), most_kept_(snapshot_bytes / sizeof(Chunk)) {
   ring(Stream::kEvents).limit = std::max<std::size_t>(2, event_bytes / sizeof(Chunk));
   ring(Stream::kMilestones).limit = kMilestoneBytes / sizeof(Chunk);
   ring(Stream::kPreparation).limit = kMilestoneBytes / sizeof(Chunk);
@@ -46,12 +65,18 @@ void ChunkPool::replace(Lease& lease, Stream stream, std::size_t units) {
   Chunk* const chunk = obtain(stream);
   if (chunk == nullptr) return;
   ++ring(stream).size;
-  chunk->header.stream = stream;
-  chunk->header.sealed = 0;
   chunk->header.previous = previous;
-  __atomic_store_n(&chunk->header.sequence, ++sequence_, __ATOMIC_RELEASE);
+  open(*chunk, stream);
   lease = {chunk, chunk->units.data(), chunk->units.data() + chunk->units.size()};
   lease.listing = list_as_open(*chunk);
+  lease.opened = read_clock(CLOCK_MONOTONIC);
+}
+
+void ChunkPool::open(Chunk& chunk, Stream stream) {
+  chunk.header.stream = stream;
+  chunk.header.sealed = 0;
+  chunk.header.kept = 0;
+  __atomic_store_n(&chunk.header.sequence, ++sequence_, __ATOMIC_RELEASE);
 }
 
 std::uint32_t* ChunkPool::list_as_open(const Chunk& chunk) {
@@ -76,8 +101,35 @@ void ChunkPool::seal(Lease& lease) {
   if (lease.chunk == nullptr) return;
   __atomic_store_n(&lease.chunk->header.sealed, 1, __ATOMIC_RELEASE);
   if (lease.listing != nullptr) __atomic_store_n(lease.listing, 0, __ATOMIC_RELEASE);
-  ring(lease.chunk->header.stream).sealed.push_back(lease);
+  Sealed sealed{lease.chunk, lease.events, {lease.opened, read_clock(CLOCK_MONOTONIC)}};
+  for (Wish& wish : wishes_) grant(wish, sealed);
+  ring(lease.chunk->header.stream).sealed.push_back(sealed);
   lease = {};
+}
+
+void ChunkPool::keep(Stretch stretch, double worth) {
+  const std::scoped_lock lock(mutex_);
+  if (most_kept_ == 0) return;
+  if (wishes_.size() == kMostWishes) wishes_.pop_front();
+  // One snapshot must not push out all the others.
+  Wish& wish = wishes_.emplace_back(stretch, worth, (most_kept_ + 1) / 2);
+  for (Ring& each : rings_) {
+    for (auto at = each.sealed.rbegin(); at != each.sealed.rend(); ++at) {
+      if (at->time.end < stretch.start) break;
+      grant(wish, *at);
+    }
+  }
+}
+
+void ChunkPool::grant(Wish& wish, Sealed& sealed) {
+  if (sealed.time.end < wish.stretch.start || sealed.time.start > wish.stretch.end) return;
+  if (&ring(sealed.chunk->header.stream) == &ring(Stream::kEvents)) {
+    sealed.was_wanted = true;
+    // The chunk that was open at the end of the stretch may hold what the snapshot is about.
+    if (wish.chunks_left == 0 && sealed.time.end < wish.stretch.end) return;
+    wish.chunks_left -= std::min<std::size_t>(wish.chunks_left, 1);
+  }
+  sealed.worth = std::max(sealed.worth, wish.worth);
 }
 
 Chunk* ChunkPool::obtain(Stream stream) {
@@ -110,23 +162,62 @@ Chunk* ChunkPool::grow(std::size_t chunks_expected) {
   }
 }
 
+/// Null if there is none, or if it was set aside and the file may grow in its place.
 Chunk* ChunkPool::overwrite_oldest(Stream stream) {
   Ring& source = ring(stream);
   if (source.sealed.empty()) return nullptr;
-  const Lease oldest = source.sealed.front();
+  const Sealed oldest = source.sealed.front();
   source.sealed.pop_front();
   --source.size;
-  stream = oldest.chunk->header.stream;
-  if (stream == Stream::kEvents) losses_.of("ring_overwritten").add(oldest.events);
-  if (stream == Stream::kDevice) losses_.of("gpu_overwritten").add(oldest.events);
-  if (stream == Stream::kMilestones) losses_.of("milestones_overwritten").add(oldest.events);
-  if (stream == Stream::kPreparation) losses_.of("compilations_overwritten").add(oldest.events);
-  if (stream == Stream::kCollectives) losses_.of("collectives_overwritten").add(oldest.events);
+  if (oldest.worth == 0) return overwrite(oldest);
+  oldest.chunk->header.kept = 1;
+  kept_.emplace(std::pair(oldest.worth, oldest.chunk->header.sequence), oldest);
+  if (kept_.size() <= most_kept_ && can_grow_) return nullptr;
+  return overwrite(kept_.extract(kept_.begin()).mapped());
+}
+
+Chunk* ChunkPool::overwrite(const Sealed& victim) {
+  Chunk& chunk = *victim.chunk;
+  losses_.of(loss_for(chunk.header.stream)).add(victim.events);
+  if (victim.was_wanted) losses_.of("snapshots_cut").add(victim.events);
+  if (chunk.header.stream == Stream::kEvents) add_to_totals(chunk);
   // A reader that finds the same sequence before and after its read has seen no clearing.
-  __atomic_store_n(&oldest.chunk->header.sequence, 0, __ATOMIC_RELAXED);
+  __atomic_store_n(&chunk.header.sequence, 0, __ATOMIC_RELAXED);
   __atomic_thread_fence(__ATOMIC_RELEASE);
-  oldest.chunk->units = {};
-  return oldest.chunk;
+  chunk.units = {};
+  return &chunk;
+}
+
+void ChunkPool::add_to_totals(Chunk& chunk) {
+  fold_.fold(chunk);
+  std::uint64_t left_out = fold_.left_out();
+  // Only a kill in the next microsecond can leave the totals wrong, and the flag then says so.
+  __atomic_store_n(&file_.header().folding, 1, __ATOMIC_RELAXED);
+  __atomic_store_n(&chunk.header.sequence, 0, __ATOMIC_SEQ_CST);
+  for (const format::NameId id : fold_.names()) {
+    const format::NameTotals& more = fold_.of(id);
+    format::TotalsInChunk* const totals = totals_from(id - (id % format::kTotalsInChunk));
+    if (totals == nullptr) {
+      left_out += more.calls;
+      continue;
+    }
+    format::NameTotals& sum = (*totals)[id % format::kTotalsInChunk];
+    sum = {sum.calls + more.calls, sum.total + more.total, sum.self + more.self};
+  }
+  __atomic_store_n(&file_.header().folding, 0, __ATOMIC_RELEASE);
+  if (left_out != 0) losses_.of("totals_incomplete").add(left_out);
+}
+
+format::TotalsInChunk* ChunkPool::totals_from(format::NameId first) {
+  const std::size_t position = first / format::kTotalsInChunk;
+  if (position >= totals_.size()) totals_.resize(position + 1);
+  if (totals_[position] == nullptr) {
+    if (Chunk* const chunk = grow(1)) {
+      totals_[position] = &format::begin_totals(*chunk, first);
+      open(*chunk, Stream::kTotals);
+    }
+  }
+  return totals_[position];
 }
 
 }  // namespace tracewick::recorder

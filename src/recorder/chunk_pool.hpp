@@ -4,11 +4,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <unordered_map>
 #include <vector>
 
 #include "format/codec.hpp"
+#include "recorder/chunk_fold.hpp"
+#include "recorder/control.hpp"
 #include "recorder/loss_counters.hpp"
 #include "recorder/trace_file.hpp"
 
@@ -21,29 +24,49 @@ struct Lease {
   format::Unit* end = nullptr;
   std::uint64_t events = 0;          ///< What is lost when the chunk is overwritten.
   std::uint32_t* listing = nullptr;  ///< Its entry in the header's `OpenChunks`.
+  std::chrono::nanoseconds opened{0};
 
   [[nodiscard]] std::size_t room() const { return end - cursor; }
 };
 
-/// Hands out a file's chunks, and reuses the oldest once a stream has reached its limit.
+/// Hands out a file's chunks, and reuses the oldest once a stream has reached its limit. First it
+/// adds that chunk's events to the totals, or sets it aside if a snapshot wants it.
 class ChunkPool {
  public:
   static constexpr std::size_t kMilestoneBytes = std::size_t{16} << 20U;
   static constexpr std::size_t kDefinitionBytes = std::size_t{64} << 20U;
 
-  ChunkPool(TraceFile& file, LossCounters& losses, std::size_t event_bytes);
+  ChunkPool(TraceFile& file, LossCounters& losses, std::size_t event_bytes,
+            std::size_t snapshot_bytes);
 
   /// Seals the chunk of `lease` and replaces it by one with room for `units`, or by none.
   void renew(Lease& lease, format::Stream stream, std::size_t units);
   /// Keeps the rest of an ended thread's chunk for the next thread, so that short threads
   /// do not push everything else out of the ring.
   void give_back(Lease& lease);
+  /// Saves the chunks of this stretch, also those still to come. When snapshots reach their
+  /// limit, the chunks of least worth go.
+  void keep(Stretch stretch, double worth);
 
  private:
+  struct Sealed {
+    format::Chunk* chunk = nullptr;
+    std::uint64_t events = 0;
+    Stretch time;
+    double worth = 0;
+    bool was_wanted = false;  ///< By a snapshot that was too large.
+  };
+
+  struct Wish {
+    Stretch stretch;
+    double worth = 0;
+    std::size_t chunks_left = 0;
+  };
+
   struct Ring {
     std::size_t limit = 0;
     std::size_t size = 0;
-    std::deque<Lease> sealed;  ///< Oldest first.
+    std::deque<Sealed> sealed;  ///< Oldest first.
   };
 
   /// GPU activity ages with the events that launched it, under one limit.
@@ -57,6 +80,11 @@ class ChunkPool {
   format::Chunk* obtain(format::Stream stream);
   format::Chunk* grow(std::size_t chunks_expected);
   format::Chunk* overwrite_oldest(format::Stream stream);
+  format::Chunk* overwrite(const Sealed& victim);
+  void grant(Wish& wish, Sealed& sealed);
+  void add_to_totals(format::Chunk& chunk);
+  format::TotalsInChunk* totals_from(format::NameId first);
+  void open(format::Chunk& chunk, format::Stream stream);
 
   TraceFile& file_;
   LossCounters& losses_;
@@ -64,6 +92,11 @@ class ChunkPool {
   std::array<Ring, 7> rings_;
   std::vector<Lease> partly_used_;
   std::unordered_map<const format::Chunk*, std::uint32_t> numbers_;  ///< Indices plus one.
+  std::deque<Wish> wishes_;
+  std::map<std::pair<double, std::uint64_t>, Sealed> kept_;  ///< By worth and sequence.
+  std::size_t most_kept_;
+  ChunkFold fold_;
+  std::vector<format::TotalsInChunk*> totals_;
   std::uint64_t sequence_ = 0;
   bool can_grow_ = true;
   bool warned_ = false;

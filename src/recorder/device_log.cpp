@@ -5,6 +5,11 @@
 
 namespace tracewick::recorder {
 
+void Recording::note_pause(bool paused) {
+  const std::scoped_lock lock(device_mutex_);
+  device_pauses_.note(paused, read_clock(CLOCK_MONOTONIC).count());
+}
+
 void Recording::add_activities(std::span<const tw_activity> activities) {
   using format::Category;
   sample_clocks_if_due(read_ticks());
@@ -17,9 +22,11 @@ void Recording::add_activities(std::span<const tw_activity> activities) {
     ++device_.events;
   };
   for (const tw_activity& given : activities) {
-    const format::Activity activity{given.start_ns, given.end_ns, given.link, id_of(*given.name)};
     const Category category = given.name->category;
-    if (category == Category::kRuntimeCall || category == Category::kDriverCall) {
+    const bool is_call = category == Category::kRuntimeCall || category == Category::kDriverCall;
+    if (device_pauses_.drops(is_call, given.start_ns, given.link)) continue;
+    const format::Activity activity{given.start_ns, given.end_ns, given.link, id_of(*given.name)};
+    if (is_call) {
       write(format::DeviceCall{activity, given.tid, static_cast<std::uint8_t>(given.failed)});
     } else if (category == Category::kKernel && given.grid[0] != 0) {
       const auto threads = [&](int axis) { return static_cast<std::uint16_t>(given.block[axis]); };

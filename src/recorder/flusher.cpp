@@ -7,6 +7,7 @@
 #include <csignal>
 #include <exception>
 #include <mutex>
+#include <utility>
 
 #include "recorder/warning.hpp"
 
@@ -33,14 +34,17 @@ class SignalsBlocked {
 
 }  // namespace
 
-Flusher::Flusher(TraceFile& file) : file_(file) {
+Flusher::Flusher(TraceFile& file, std::function<void()> chore) : file_(file) {
   const SignalsBlocked blocked;
-  thread_ = std::jthread([this](const std::stop_token& stop) {
+  thread_ = std::jthread([this, chore = std::move(chore)](const std::stop_token& stop) {
     pthread_setname_np(pthread_self(), "tracewick");
     std::mutex mutex;
     std::condition_variable_any stopped;
     std::unique_lock lock(mutex);
-    while (!stopped.wait_for(lock, stop, kInterval, [&] { return stop.stop_requested(); })) flush();
+    while (!stopped.wait_for(lock, stop, kInterval, [&] { return stop.stop_requested(); })) {
+      flush();
+      chore();
+    }
   });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <thread>
 
 #include "recorder/trace_file.hpp"
@@ -10,7 +11,8 @@ namespace tracewick::recorder {
 /// Copies a buffered file to disk five times a second, also while the job hangs.
 class Flusher {
  public:
-  explicit Flusher(TraceFile& file);
+  /// `chore` runs after each flush, and must not throw.
+  Flusher(TraceFile& file, std::function<void()> chore);
 
   void flush() noexcept;
 

@@ -16,6 +16,8 @@ struct tw_name {
   tracewick::format::Category category = tracewick::format::Category::kText;
   bool truncated = false;
   std::uint32_t line = 0;
+  /// The id of its latest definition, which the stamp no longer holds once it is muted.
+  std::atomic<tracewick::format::NameId> id = 0;
   std::string_view text;
   std::string_view file;
 };

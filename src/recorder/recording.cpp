@@ -11,6 +11,7 @@ using format::Stream;
 using namespace std::chrono_literals;
 
 constexpr std::chrono::nanoseconds kLongestSampleGap = 1s;
+constexpr std::chrono::nanoseconds kPollGap = 200ms;
 /// Gives the counter's rate to about 0.02%, which is enough for a threshold.
 constexpr std::chrono::nanoseconds kThresholdCalibration = 200us;
 /// Bounds the bookkeeping for ranges whose first thread has exited.
@@ -36,7 +37,7 @@ Recording::Recording(Settings settings, std::uint32_t epoch, const format::Proce
       epoch_(epoch),
       file_(path_for(settings_, identity, first)),
       losses_(file_.header()),
-      chunks_(file_, losses_, settings_.max_bytes) {
+      chunks_(file_, losses_, settings_.max_bytes, settings_.snapshot_bytes) {
   format::FileHeader& header = file_.header();
   header.version = format::kVersion;
   header.process = identity;
@@ -53,10 +54,18 @@ Recording::Recording(Settings settings, std::uint32_t epoch, const format::Proce
   header.min_duration = min_duration_ = to_ticks(settings_.min_duration, first, second);
   __atomic_thread_fence(__ATOMIC_RELEASE);
   header.magic = format::kMagic;
+  governor_ = std::make_unique<Governor>(*this, identity);
 
   if (file_.is_buffered()) {
     losses_.of("buffered_writes").add();
-    flusher_.emplace(file_).flush();
+    // A network file system may stall, so the job's threads are not the ones to look for commands.
+    const auto poll = [this]() noexcept {
+      try {
+        governor_->poll();
+      } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next poll tries again.
+      }
+    };
+    flusher_.emplace(file_, poll).flush();
   }
 }
 
@@ -84,10 +93,34 @@ format::NameId Recording::define(tw_name& name) {
     const std::string tail = std::string(name.text).append(name.file);
     id = append(definitions_, Stream::kDefinitions, record, tail) ? ++last_id_ : format::kUnnamed;
     if (id == format::kUnnamed) losses_.of("names_dropped").add();
+    name.id = id;
+    if (id != format::kUnnamed && settings_.budget > 0) new_names_.push_back(&name);
     if (name.truncated) losses_.of("text_truncated").add();
   }
   name.stamp.store(make_stamp(epoch_, id), std::memory_order_release);
   return id;
+}
+
+std::vector<tw_name*> Recording::take_new_names() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(new_names_, {});
+}
+
+void Recording::mute(tw_name& name) {
+  const std::scoped_lock lock(mutex_);
+  if (name.stamp >> 32U != epoch_) return;
+  append(definitions_, Stream::kDefinitions, format::Muted{read_ticks(), name.id});
+  losses_.of("functions_muted").add();
+  name.stamp.store(make_stamp(epoch_, kMuted), std::memory_order_release);
+}
+
+void Recording::do_chores(Ticks now) {
+  if (now >= next_sample_) take_sample();
+  next_chore_ = std::min(next_sample_.load(), now + poll_gap_);
+  if (!file_.is_buffered() && now - last_poll_ >= poll_gap_) {
+    last_poll_ = now;
+    governor_->poll();
+  }
 }
 
 void Recording::take_sample() {
@@ -95,6 +128,10 @@ void Recording::take_sample() {
   const format::ClockSample& first = file_.header().first_samples[0];
   const format::ClockSample sample = sample_clocks();
   append(milestones_, Stream::kMilestones, format::Clocks{sample});
+  if (const std::uint8_t left_out = governor_->left_out()) {
+    append(milestones_, Stream::kMilestones, format::Mode{sample.ticks, left_out});
+  }
+  poll_gap_ = to_ticks(kPollGap, first, sample);
   // The gap doubles, so a reader never extrapolates further than the rate has been measured.
   const Ticks gap =
       std::min(sample.ticks - first.ticks, to_ticks(kLongestSampleGap, first, sample));
@@ -103,21 +140,20 @@ void Recording::take_sample() {
 
 void Recording::add_step(format::Step step) {
   sample_clocks_if_due(step.end);
-  const std::scoped_lock lock(mutex_);
-  if (step.source != format::StepSource::kProfilerStep) {
-    step.number = step_counts_[{step.source, std::uint64_t{step.series}}]++;
-  }
-  if (!append(milestones_, Stream::kMilestones, step)) losses_.of("no_space").add();
+  governor_->count_step(step);
+  add_milestone(step);
 }
 
-void Recording::add_ending(const format::Ending& ending, std::string_view exception) {
-  sample_clocks_if_due(ending.time);
+template <typename Payload>
+void Recording::add_milestone(const Payload& payload, std::string_view text) {
   const std::scoped_lock lock(mutex_);
-  if (!append(milestones_, Stream::kMilestones, ending,
-              exception.substr(0, format::kMaxTextBytes))) {
+  if (!append(milestones_, Stream::kMilestones, payload, text.substr(0, format::kMaxTextBytes))) {
     losses_.of("no_space").add();
   }
 }
+template void Recording::add_milestone(const format::Ending&, std::string_view);
+template void Recording::add_milestone(const format::Mode&, std::string_view);
+template void Recording::add_milestone(const format::Snapshot&, std::string_view);
 
 template <typename Payload>
 void Recording::add_preparation(const Payload& payload, std::string_view text) {
@@ -155,6 +191,7 @@ bool Recording::take_foreign_end(std::uint64_t token) {
 void Recording::set_ended(bool ended) {
   take_sample();
   file_.header().ended = ended ? 1 : 0;
+  governor_->end();
   file_.trim();
   if (flusher_) flusher_->flush();
 }

@@ -3,18 +3,21 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <span>
 #include <string>
 #include <unordered_set>
 #include <utility>
+#include <vector>
 
 #include "recorder/chunk_pool.hpp"
 #include "recorder/clock.hpp"
 #include "recorder/collective_log.hpp"
+#include "recorder/device_pauses.hpp"
 #include "recorder/flusher.hpp"
+#include "recorder/governor.hpp"
 #include "recorder/loss_counters.hpp"
 #include "recorder/names.hpp"
 #include "recorder/trace_file.hpp"
@@ -27,6 +30,10 @@ struct Settings {
   std::chrono::nanoseconds min_duration{0};
   std::uint32_t max_depth = 0;  ///< 0 is no limit.
   NameFilter filter;
+  std::size_t snapshot_bytes = 0;
+  double budget = 0;     ///< A share of the time; 0 is no limit.
+  bool may_mute = true;  ///< False where a muted call costs as much as a recorded one.
+  std::optional<std::pair<std::int64_t, std::int64_t>> steps;  ///< The first and last to record.
 };
 
 /// One process's file, and all that its threads share: names, clock samples and steps.
@@ -40,6 +47,8 @@ class Recording {
   [[nodiscard]] Ticks min_duration() const { return min_duration_; }
   ChunkPool& chunks() { return chunks_; }
   CollectiveLog& collectives() { return collectives_; }
+  Governor& governor() { return *governor_; }
+  [[nodiscard]] format::ProcessFacts facts() const { return file_.header().facts; }
   LossCounters& losses() { return losses_; }
 
   /// Defines the name in this file on its first use. May be `kMuted`.
@@ -48,17 +57,24 @@ class Recording {
     return stamp >> 32U == epoch_ ? static_cast<format::NameId>(stamp) : define(name);
   }
 
+  /// For the budget: the names defined since the last call, in the order of their ids.
+  std::vector<tw_name*> take_new_names();
+  void mute(tw_name& name);
+
   /// Threads call this off their fast path, which spares the job a sampling thread.
   void sample_clocks_if_due(Ticks now) {
-    if (now >= next_sample_.load(std::memory_order_relaxed)) take_sample();
+    if (now >= next_chore_.load(std::memory_order_relaxed)) do_chores(now);
   }
 
   void add_step(format::Step step);
-  void add_ending(const format::Ending& ending, std::string_view exception);
+  template <typename Payload>
+  void add_milestone(const Payload& payload, std::string_view text = {});
   /// For `SpanBegin`, `SpanEnd` and `Fact`.
   template <typename Payload>
   void add_preparation(const Payload& payload, std::string_view text = {});
   void add_activities(std::span<const tw_activity> activities);
+  /// Tells `add_activities`, which hears of events long after they happen.
+  void note_pause(bool paused);
   void note_loop_start();
   void set_facts(const format::ProcessFacts& facts);
 
@@ -75,6 +91,7 @@ class Recording {
             const format::ProcessIdentity& identity, const format::ClockSample& first);
 
   format::NameId define(tw_name& name);
+  void do_chores(Ticks now);
   void take_sample();
   template <typename Payload>
   bool append(Lease& lease, format::Stream stream, const Payload& payload,
@@ -88,18 +105,23 @@ class Recording {
   CollectiveLog collectives_{chunks_, losses_};
   Ticks min_duration_ = 0;
   std::atomic<Ticks> next_sample_ = 0;
+  std::atomic<Ticks> next_chore_ = 0;
+  std::atomic<Ticks> poll_gap_ = 0;
+  std::atomic<Ticks> last_poll_ = read_ticks();
 
   std::mutex mutex_;
   Lease definitions_;
   Lease milestones_;
   Lease preparation_;
   format::NameId last_id_ = format::kUnnamed;
-  std::map<std::pair<format::StepSource, std::uint64_t>, std::int64_t> step_counts_;
+  std::vector<tw_name*> new_names_;
   std::unordered_set<std::uint64_t> foreign_ends_;
 
   std::mutex device_mutex_;
   Lease device_;
+  DevicePauses device_pauses_;
 
+  std::unique_ptr<Governor> governor_;
   std::optional<Flusher> flusher_;
 };
 

@@ -166,9 +166,11 @@ void update_facts(const std::function<void(format::ProcessFacts&)>& change) {
 ThreadLog* attach_thread() {
   const std::uint64_t base = current_base.load(std::memory_order_relaxed);
   if (base == kNotRecording) return nullptr;
-  ThreadLog* const log = own_log();
-  if (log != nullptr && make_stamp(log->recording().epoch(), 0) == base) return log;
-  return Session::instance().attach_thread();
+  ThreadLog* log = own_log();
+  const bool is_current = log != nullptr && make_stamp(log->recording().epoch(), 0) == base;
+  if (!is_current) log = Session::instance().attach_thread();
+  if (log != nullptr) log->follow_changes();
+  return log;
 }
 
 tw_name& intern(format::Category category, std::string_view text, std::string_view file,

@@ -21,6 +21,25 @@ constexpr std::size_t kRehearsalUnits = 4096;
 /// Ranges that another thread ended are weeded out when this many more have gathered.
 constexpr std::size_t kRangesBetweenWeeding = 64;
 
+/// Where a filter keeps slices out of the chunk, the budget hears of them in batches of this many.
+constexpr std::size_t kMostUnreported = 4096;
+
+/// Stands in for the key of a call whose end must take the slow path.
+const char kWithheldKey = 0;
+
+const void* key_of(const StackEntry& entry) {
+  return entry.key == &kWithheldKey ? entry.real_key : entry.key;
+}
+
+struct BeginCollector : format::IgnoreRecords {
+  void begin(Ticks /*delta*/, format::NameId name) { names.push_back(name); }
+  void typed(unsigned type, std::string_view payload, std::size_t /*offset*/) {
+    if (type != format::WideBegin::kType) return;
+    names.push_back(format::take<format::WideBegin>(payload).value_or(format::WideBegin{}).name);
+  }
+  std::vector<format::NameId>& names;
+};
+
 bool is_call(const tw_name& name) {
   return name.category == Category::kPythonCall || name.category == Category::kCCall;
 }
@@ -52,8 +71,51 @@ ThreadLog::ThreadLog(std::shared_ptr<Recording> recording, std::uint32_t index, 
   time = read_ticks();
 }
 
+void ThreadLog::take_in_changes() {
+  const Governor& governor = recording_->governor();
+  changes_seen_ = governor.changes();
+  const std::uint32_t turns = governor.turns();
+  if (std::exchange(turns_seen_, turns) != turns) {
+    while (depth() > 0) pop(std::max(time, governor.last_pause()));
+    knows_callers_ = false;
+  }
+  // A muted function no longer reports its end, so it ends with the call that it is making now.
+  for (StackEntry* entry = top; entry > stack_.data() + 1; --entry) {
+    if (is_muted(entry[-1])) {
+      entry->real_key = key_of(*entry);
+      entry->key = &kWithheldKey;
+    }
+  }
+  end_muted_calls(read_ticks());
+  open_or_close_fast_path();
+}
+
+bool ThreadLog::is_muted(const StackEntry& entry) const {
+  return entry.name != nullptr && recording_->id_of(*entry.name) == kMuted;
+}
+
+void ThreadLog::end_muted_calls(Ticks now) {
+  while (is_muted(*top)) pop(now);
+}
+
+void ThreadLog::report_spending() {
+  if (recording_->settings().budget == 0) return;
+  if (!is_filtered() && reported_to_ != nullptr) {
+    format::walk({reported_to_, lease.cursor}, BeginCollector{{}, unreported_});
+    reported_to_ = lease.cursor;
+  }
+  recording_->governor().spend(unreported_,
+                               std::exchange(reported_at_, read_clock(CLOCK_MONOTONIC)));
+  unreported_.clear();
+  if (changes_seen_ != recording_->governor().changes()) base = kClosed;
+}
+
+bool ThreadLog::is_filtered() const {
+  return recording_->min_duration() != 0 || recording_->settings().max_depth != 0;
+}
+
 bool ThreadLog::find_callers(tw_stack_provider provider) {
-  if (std::exchange(knows_callers_, true)) return false;
+  if (is_paused() || std::exchange(knows_callers_, true)) return false;
   if (provider != nullptr) provider();
   callers_origin_ = Origin::kAlreadyRunning;
   open_or_close_fast_path();
@@ -61,8 +123,7 @@ bool ThreadLog::find_callers(tw_stack_provider provider) {
 }
 
 void ThreadLog::open_or_close_fast_path() {
-  const bool filtered = recording_->min_duration() != 0 || recording_->settings().max_depth != 0;
-  const bool usual = knows_callers_ && !filtered && !operators_hidden_;
+  const bool usual = knows_callers_ && !is_filtered() && !operators_hidden_ && !is_paused();
   base = usual ? make_stamp(recording_->epoch(), 0) : kClosed;
 }
 
@@ -73,7 +134,7 @@ void ThreadLog::hide_operators(bool hidden) {
 
 void ThreadLog::adopt(tw_name& name, const void* key) {
   const format::NameId id = recording_->id_of(name);
-  if (id != kMuted) push(name, id, key, read_ticks(), callers_origin_);
+  if (id != kMuted && !is_paused()) push(name, id, key, read_ticks(), callers_origin_);
 }
 
 void ThreadLog::forget_stack() {
@@ -83,9 +144,13 @@ void ThreadLog::forget_stack() {
 }
 
 bool ThreadLog::enter(tw_name& name, const void* key, Ticks now) {
-  if (operators_hidden_ && name.category == Category::kOperator) return false;
+  if (is_paused() || (operators_hidden_ && name.category == Category::kOperator)) return false;
   const format::NameId id = recording_->id_of(name);
   if (id == kMuted) return false;
+  if (recording_->settings().budget != 0 && is_filtered() && !rehearsing_) {
+    unreported_.push_back(id);
+    if (unreported_.size() >= kMostUnreported) report_spending();
+  }
   push(name, id, key, now, Origin::kSeen);
   return true;
 }
@@ -120,17 +185,20 @@ void ThreadLog::push(tw_name& name, format::NameId id, const void* key, Ticks no
 }
 
 bool ThreadLog::leave_innermost(const void* key, Ticks now) {
-  if (top->key != key) return false;
+  if (key_of(*top) != key) return false;
+  const bool was_withheld = top->key != key;
   pop(now);
+  if (was_withheld) end_muted_calls(now);
   return true;
 }
 
 void ThreadLog::leave(const void* key, Ticks now) {
   const StackEntry* match = top;
-  while (match != stack_.data() && match->key != key) --match;
+  while (match != stack_.data() && key_of(*match) != key) --match;
   if (match == stack_.data()) return;
   if (match != top) recording_->losses().of("stack_repaired").add(top - match);
   while (top >= match) pop(now);
+  end_muted_calls(now);
 }
 
 void ThreadLog::pop(Ticks now) {
@@ -177,7 +245,7 @@ void ThreadLog::describe_inputs(std::span<const tw_input> inputs) {
 }
 
 std::uint64_t ThreadLog::begin_range(tw_name& name) {
-  if (operators_hidden_) return 0;
+  if (operators_hidden_ || is_paused()) return 0;
   const format::OpenRange range{(std::uint64_t{index_} << 32U) | ++ranges_begun_,
                                 recording_->id_of(name)};
   write(format::RangeBegin{range.token, range.name});
@@ -203,7 +271,7 @@ void ThreadLog::weed_ranges() {
 
 void ThreadLog::past_slice(tw_name& name, format::PastSlice slice) {
   slice.name = recording_->id_of(name);
-  if (slice.name == kMuted) return;
+  if (slice.name == kMuted || is_paused()) return;
   if (slice.end - slice.start < recording_->min_duration() && may_be_too_short(name)) {
     return too_short_.add();
   }
@@ -212,11 +280,13 @@ void ThreadLog::past_slice(tw_name& name, format::PastSlice slice) {
 }
 
 void ThreadLog::instant(tw_name& name) {
+  if (is_paused()) return;
   write(format::Instant{recording_->id_of(name)});
   ++lease.events;
 }
 
 void ThreadLog::counter(tw_name& name, double value) {
+  if (is_paused()) return;
   write(format::Counter{value, recording_->id_of(name)});
   ++lease.events;
 }
@@ -227,7 +297,7 @@ void ThreadLog::rename(std::string_view name) {
 }
 
 void ThreadLog::rehearse(void (*work)(void*), void* context) {
-  if (!make_room(kRehearsalUnits)) return;
+  if (is_paused() || !make_room(kRehearsalUnits)) return;
   const FastPath before = *this;
   const std::size_t depth_before = depth();
   const std::uint32_t ordinal_before = ordinal_;
@@ -241,6 +311,7 @@ void ThreadLog::rehearse(void (*work)(void*), void* context) {
 
 void ThreadLog::finish() {
   forget_stack();
+  report_spending();
   recording_->chunks().give_back(lease);
 }
 
@@ -275,10 +346,10 @@ bool ThreadLog::make_room(std::size_t units) {
 }
 
 bool ThreadLog::open_segment(std::size_t units) {
+  if (lease.chunk != nullptr) report_spending();
   std::vector<format::ListedFrame> frames;
   for (const StackEntry& entry : std::span(stack_).subspan(1, depth())) {
-    if (!entry.hidden)
-      frames.push_back({entry.start, recording_->id_of(*entry.name), entry.origin});
+    if (!entry.hidden) frames.push_back({entry.start, entry.name->id, entry.origin});
   }
   const auto listed = std::span(frames).last(std::min(frames.size(), format::kMaxListedFrames));
   weed_ranges();
@@ -292,6 +363,7 @@ bool ThreadLog::open_segment(std::size_t units) {
   kept_depth_ = depth();
   const format::Segment segment{time, index_, tid_, ordinal_++,
                                 static_cast<std::uint32_t>(frames.size())};
+  reported_to_ = lease.cursor;
   if (lease.chunk == nullptr) return false;
   lease.cursor = format::write_typed(
       lease.cursor, segment, {reinterpret_cast<const char*>(listed.data()), listed.size_bytes()});

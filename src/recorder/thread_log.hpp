@@ -17,7 +17,8 @@ struct StackEntry {
   Ticks start = 0;
   tw_name* name = nullptr;
   format::Origin origin = format::Origin::kSeen;
-  bool hidden = false;  ///< Beyond --max-depth: tracked, but not written.
+  bool hidden = false;             ///< Beyond --max-depth: tracked, but not written.
+  const void* real_key = nullptr;  ///< While `key` is withheld from the fast path.
   // To take the slice back if it ends within --min-duration.
   format::Unit* cursor_before = nullptr;
   Ticks time_before = 0;
@@ -78,6 +79,18 @@ class ThreadLog : public FastPath {
   [[nodiscard]] Recording& recording() const { return *recording_; }
   [[nodiscard]] std::uint32_t tid() const { return tid_; }
 
+  /// Catches up with pauses and muted functions. Call it before anything below.
+  void follow_changes() {
+    if (changes_seen_ != recording_->governor().changes()) [[unlikely]] {
+      take_in_changes();
+    }
+  }
+  [[nodiscard]] bool is_paused() const { return turns_seen_ % 2 != 0; }
+  /// `now`, unless setting the thread up or catching up has moved its time past that.
+  [[nodiscard]] Ticks later(Ticks now) const { return time > now ? read_ticks() : now; }
+  /// Tells the budget, if there is one, of the slices begun since the last time.
+  void report_spending();
+
   /// Asks for the calls already running, unless they are known. True if it did.
   bool find_callers(tw_stack_provider provider);
   void adopt(tw_name& name, const void* key);
@@ -104,6 +117,10 @@ class ThreadLog : public FastPath {
   [[nodiscard]] std::size_t depth() const { return top - stack_.data(); }
   void push(tw_name& name, format::NameId id, const void* key, Ticks now, format::Origin origin);
   void pop(Ticks now);
+  void take_in_changes();
+  void end_muted_calls(Ticks now);
+  [[nodiscard]] bool is_muted(const StackEntry& entry) const;
+  [[nodiscard]] bool is_filtered() const;
   void open_or_close_fast_path();
   void erase_from(format::Unit* position, Ticks time_there);
   void weed_ranges();
@@ -131,6 +148,12 @@ class ThreadLog : public FastPath {
   bool operators_hidden_ = false;
   LossCounters::Counter too_short_;
   LossCounters::Counter too_deep_;
+
+  std::uint32_t changes_seen_ = 0;
+  std::uint32_t turns_seen_ = 0;
+  std::vector<format::NameId> unreported_;
+  const format::Unit* reported_to_ = nullptr;
+  std::chrono::nanoseconds reported_at_ = read_clock(CLOCK_MONOTONIC);
 
   std::vector<format::OpenRange> open_ranges_;
   std::uint32_t ranges_begun_ = 0;

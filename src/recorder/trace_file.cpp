@@ -38,6 +38,7 @@ bool copy_records(const Chunk& live, Chunk& copy) {
   copy.header.sequence = __atomic_load_n(&live.header.sequence, __ATOMIC_ACQUIRE);
   copy.header.sealed = __atomic_load_n(&live.header.sealed, __ATOMIC_ACQUIRE);
   copy.header.stream = live.header.stream;
+  copy.header.kept = live.header.kept;
   copy.header.previous = live.header.previous;
   std::copy_n(live.units.begin(), format::used_units(live), copy.units.begin());
   __atomic_thread_fence(__ATOMIC_ACQUIRE);
@@ -199,12 +200,12 @@ void TraceFile::write_out() {
   for (std::size_t index = 0; index < chunks.size(); ++index) {
     Written& written = written_[index];
     const auto sequence = __atomic_load_n(&chunks[index]->header.sequence, __ATOMIC_ACQUIRE);
-    if ((written.sealed && written.sequence == sequence) || !copy_records(*chunks[index], *copy)) {
+    const bool is_final = written.sealed && written.kept == (chunks[index]->header.kept != 0);
+    if ((is_final && written.sequence == sequence) || !copy_records(*chunks[index], *copy))
       continue;
-    }
     const std::size_t hash = std::hash<std::string_view>{}(format::bytes_of(*copy));
     if (hash != written.hash) file.write(format::bytes_of(*copy), format::chunk_offset(index));
-    written = {copy->header.sequence, hash, copy->header.sealed != 0};
+    written = {copy->header.sequence, hash, copy->header.sealed != 0, copy->header.kept != 0};
   }
 }
 

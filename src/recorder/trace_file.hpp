@@ -45,6 +45,7 @@ class TraceFile {
     std::uint64_t sequence = 0;
     std::size_t hash = 0;
     bool sealed = false;
+    bool kept = false;
   };
 
   [[nodiscard]] Descriptor reopen() const;

@@ -14,7 +14,17 @@ struct LossKind {
 inline constexpr auto kLossKinds = std::to_array<LossKind>({
     // While recording.
     {"ring_overwritten",
-     "older events were overwritten, so totals cover only the rest; raise --max-size"},
+     "older events were overwritten; totals that are not marked partial include them, but the "
+     "timeline does not; raise --max-size"},
+    {"totals_incomplete", "overwritten calls are missing from the totals"},
+    {"snapshots_cut", "events that a snapshot wanted were overwritten; raise --snapshot-size"},
+    {"functions_muted",
+     "functions were muted to keep --budget; their later time counts as their callers'"},
+    {"operators_sampled",
+     "times operators were switched off to keep --budget; their time then counts as Python's"},
+    {"paused", "times the recording was paused; only steps, compilations and collectives went on"},
+    {"processes_retired",
+     "ended helper processes were reduced to their totals, to bound the folder; raise --max-size"},
     {"milestones_overwritten", "older step marks and clock samples were overwritten"},
     {"compilations_overwritten", "records of older compilations were overwritten"},
     {"collectives_overwritten", "records of older collectives were overwritten"},

@@ -14,6 +14,7 @@
 #include "trace/details.hpp"
 #include "trace/losses.hpp"
 #include "trace/names.hpp"
+#include "trace/omissions.hpp"
 #include "trace/progress.hpp"
 #include "trace/slices.hpp"
 #include "trace/steps.hpp"
@@ -35,6 +36,8 @@ struct Track {
   std::string name;
   /// Earlier events of this track were overwritten.
   Nanos complete_from = kAllTime.start;
+  /// Earlier stretches that are complete too, because a snapshot kept them. In order.
+  std::vector<Interval> kept;
 };
 
 enum class ProcessState : std::uint8_t { kUnknown, kRunning, kExited, kDied };
@@ -80,6 +83,7 @@ struct Process {
   Communication communication;
   std::optional<EventCosts> costs;
   std::vector<Track> tracks;
+  Omissions omissions;
   std::int64_t parent_pid = 0;
   std::vector<Ending> endings;
   /// When the present state of a recording was read.

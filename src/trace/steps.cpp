@@ -83,10 +83,15 @@ Steps find_steps(std::vector<StepMark> marks, Nanos loop_start) {
   // When earlier marks were overwritten, the first one left only tells where the next step began.
   Nanos reached = std::min(loop_start, first.time.end);
   std::int64_t number = first.number;
+  const StepMark* before = nullptr;
   for (const StepMark& mark : series) {
-    if (&mark != &first || first.number == 0) {
+    const bool same_series = before != nullptr && before->series == mark.series;
+    const std::int64_t lost = same_series ? mark.number - before->number - 1 : 0;
+    if (lost > 0) number += lost;
+    if (before == nullptr ? first.number == 0 : lost <= 0) {
       steps.list.push_back({number, {reached, mark.time.end}});
     }
+    before = &mark;
     reached = mark.time.end;
     ++number;
   }

@@ -72,14 +72,32 @@ std::string preparation_members(const trace::Preparation& preparation) {
                      spans_json(preparation.imports), spans_json(preparation.phases), compilations);
 }
 
+std::string omission_members(const trace::Omissions& omissions) {
+  std::string gaps;
+  for (const auto& [time, paused] : omissions.gaps) {
+    add_item(gaps, fmt::format(R"({{"start_ns":{},"end_ns":{},"paused":{}}})", time.start, time.end,
+                               paused));
+  }
+  std::string snapshots;
+  for (const auto& [time, reason] : omissions.snapshots) {
+    add_item(snapshots, fmt::format(R"({{"start_ns":{},"end_ns":{},"reason":{}}})", time.start,
+                                    time.end, json_string(reason)));
+  }
+  return fmt::format(R"("gaps":[{}],"snapshots":[{}])", gaps, snapshots);
+}
+
 std::string track_json(const trace::Track& track, Address address) {
   constexpr auto kKinds = std::to_array<std::string_view>({"thread", "stream", "loose"});
+  std::string kept;
+  for (const auto& [start, end] : track.kept) {
+    add_item(kept, fmt::format(R"({{"start_ns":{},"end_ns":{}}})", start, end));
+  }
   const bool complete = track.complete_from == trace::kAllTime.start;
   return fmt::format(R"({{"kind":"{}","tid":{},"device":{},"name":{},"complete_from_ns":{},)"
-                     R"("event_pid":{},"event_tid":{}}})",
+                     R"("kept":[{}],"event_pid":{},"event_tid":{}}})",
                      kKinds[static_cast<std::size_t>(track.kind)], track.tid, track.device,
                      json_string(track.name),
-                     complete ? "null" : std::to_string(track.complete_from), address.pid,
+                     complete ? "null" : std::to_string(track.complete_from), kept, address.pid,
                      address.tid);
 }
 
@@ -115,11 +133,12 @@ std::string process_json(const trace::Process& process, const Addresses& address
   return fmt::format(
       "\n"
       R"({{"pid":{},"event_pid":{},"rank":{},"name":{},"host":{},"clock":{},"state":"{}",)"
-      R"("start_ns":{},"end_ns":{},"costs":{},"steps":{},"tracks":[{}],"groups":[{}],{}}})",
+      R"("start_ns":{},"end_ns":{},"costs":{},"steps":{},"tracks":[{}],"groups":[{}],{},{}}})",
       process.pid, addresses.pid, or_null(process.rank), json_string(process.name),
       json_string(process.host), json_string(process.clock), label_of(process.state),
       process.time.start, process.time.end, costs, steps_json(process.steps), tracks,
-      groups_json(process.communication.groups), preparation_members(process.preparation));
+      groups_json(process.communication.groups), preparation_members(process.preparation),
+      omission_members(process.omissions));
 }
 
 }  // namespace

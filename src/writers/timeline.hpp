@@ -21,7 +21,8 @@ struct ShownFlag {
 inline constexpr auto kShownFlags =
     std::to_array<ShownFlag>({{trace::flag::kOpen, "open"},
                               {trace::flag::kClipped, "clipped"},
-                              {trace::flag::kInherited, "inherited"}});
+                              {trace::flag::kInherited, "inherited"},
+                              {trace::flag::kContinued, "continued"}});
 
 /// One row of a timeline. Its slices nest properly, and arrive in order.
 struct Lane {

@@ -13,12 +13,16 @@ COMMANDS = {
     "export": "convert a trace for Perfetto, Chrome's viewer or flame graphs",
     "diff": "compare two runs",
     "query": "run SQL on a trace's tables",
+    "pause": "pause the recording of a running job",
+    "resume": "resume the recording of a paused job",
+    "snapshot": "save a running job's last seconds from being overwritten",
+    "attach": "record a Python 3.14 process that is already running",
     "doctor": "say which sources of events work here, and why not",
 }
 
 
 def usage() -> str:
-    commands = "".join(f"  {name:8}{purpose}\n" for name, purpose in COMMANDS.items())
+    commands = "".join(f"  {name:10}{purpose}\n" for name, purpose in COMMANDS.items())
     return (
         "usage: tracewick COMMAND [ARGS...]\n\n"
         "A flight recorder and profiler for Python and PyTorch jobs.\n\n"
@@ -28,6 +32,10 @@ def usage() -> str:
 
 def main() -> int:
     command = sys.argv[1] if len(sys.argv) > 1 else ""
+    if command in ("pause", "resume", "snapshot"):
+        from tracewick.cli import control
+
+        return control.main(command, sys.argv[2:])
     if command in COMMANDS:
         module = __import__(f"tracewick.cli.{command}", fromlist=["main"])
         status: int = module.main(sys.argv[2:])

@@ -10,10 +10,12 @@ from tracewick.notice import notice
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
+    from collections.abc import Callable
     from typing import NoReturn
 else:
     import _signal as signal  # The public module only adds enums, which are slow to import.
 
+CHORE_SECONDS = 5
 FORWARDED = {
     signal.SIGHUP,
     signal.SIGINT,
@@ -41,8 +43,8 @@ def _become(command: list[str], environment: dict[str, str], mask: set[int]) -> 
         os._exit(status)
 
 
-def run_to_end(command: list[str], environment: dict[str, str]) -> int:
-    """Returns the exit status, or minus the signal that ended it."""
+def run_to_end(command: list[str], environment: dict[str, str], chore: Callable[[], None]) -> int:
+    """Returns the exit status, or minus the signal that ended it. Does `chore` now and then."""
     awaited = {*FORWARDED, signal.SIGCHLD}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
@@ -50,8 +52,10 @@ def run_to_end(command: list[str], environment: dict[str, str]) -> int:
     if child == 0:
         _become(command, environment, set(mask))
     while True:
-        received = signal.sigwaitinfo(awaited)
-        if received.si_signo == signal.SIGCHLD:
+        received = signal.sigtimedwait(awaited, CHORE_SECONDS)
+        if received is None:
+            chore()
+        elif received.si_signo == signal.SIGCHLD:
             pid, status = os.waitpid(child, os.WNOHANG)
             if pid == child:
                 return os.waitstatus_to_exitcode(status)

@@ -6,7 +6,7 @@ import os
 import sys
 
 from tracewick import compiling, folder, guard
-from tracewick.cli import launch
+from tracewick.cli import launch, pruning
 from tracewick.notice import notice
 from tracewick.settings import VARIABLE, Settings
 
@@ -33,6 +33,10 @@ Record a program and every Python process that it starts. Exits as the program d
   --exclude PATTERN     leave out the functions and operators that match; may be repeated
   --gpu HOW             record GPU activity: auto (default), native, torch or off
   --max-size SIZE       keep the latest SIZE of events for each process (default: 256M)
+  --budget SHARE        keep the cost under this share of the time, such as 2%
+  --snapshot-size SIZE  the limit on events saved around slow steps (default: max-size / 4)
+  --paused              start paused, until `tracewick resume`
+  --steps N-M           pause outside these steps
 
 A PATTERN is a glob for a name ('Model.*', 'aten::as_*'), a module (torch.nn) or a part of a
 path (train.py, ./src).
@@ -43,12 +47,29 @@ examples:
   tracewick run -o job.wick -- torchrun --nproc-per-node 8 train.py"""
 
 GUARD_LIMITS = ("--guard-cap", "--guard-fudge")
-SWITCHES = ("--c-calls", "--shapes", "--show-compiler", "--log-compile", "--guard-timeouts")
-SINGLE = ("--output", "--min-duration", "--max-depth", "--max-size", "--gpu", *GUARD_LIMITS)
+SWITCHES = (
+    "--c-calls",
+    "--shapes",
+    "--show-compiler",
+    "--log-compile",
+    "--guard-timeouts",
+    "--paused",
+)
+SINGLE = (
+    "--output",
+    "--min-duration",
+    "--max-depth",
+    "--max-size",
+    "--gpu",
+    "--budget",
+    "--snapshot-size",
+    "--steps",
+    *GUARD_LIMITS,
+)
 REPEATED = ("--include", "--exclude")
 
 
-def _parse(arguments: list[str]) -> tuple[dict[str, Any], list[str]]:
+def parse(arguments: list[str]) -> tuple[dict[str, Any], list[str]]:
     """The options, and what follows them. Raises ValueError."""
     options: dict[str, Any] = {}
     rest = list(arguments)
@@ -94,7 +115,7 @@ def _guard(options: dict[str, Any]) -> None:
         raise ValueError(f"--guard-{next(iter(given))} needs --guard-timeouts")
 
 
-def _claim(output: str | None, name: str) -> str:
+def claim(output: str | None, name: str) -> str:
     try:
         if output is None:
             return folder.claim_free_name(name + folder.SUFFIX)
@@ -121,7 +142,7 @@ def _summarize(path: str) -> None:
 
 def main(arguments: list[str]) -> int:
     try:
-        options, target = _parse(arguments)
+        options, target = parse(arguments)
         if options.pop("help", False):
             print(HELP)
             return 0
@@ -134,8 +155,12 @@ def main(arguments: list[str]) -> int:
     except ValueError as error:
         print(f"{USAGE}\ntracewick run: {error}", file=sys.stderr)
         return 2
-    path = _claim(output, name)
-    settings.folder = os.path.abspath(path)
-    status = launch.run_to_end(command, {**os.environ, VARIABLE: settings.encode()})
+    path = claim(output, name)
+    settings.use_folder(path)
+    pruner = pruning.Pruner(path, settings.max_bytes)
+    status = launch.run_to_end(
+        command, {**os.environ, VARIABLE: settings.encode()}, pruner.run_if_due
+    )
+    pruner.stop()
     _summarize(path)
     return launch.exit_like(status)

@@ -16,8 +16,15 @@ FAILURE = 1
 
 def install() -> None:
     _recorder.set_callbacks("/subprocess.py", "_handle_exitstatus", on_return=_on_reaped)
+    _recorder.set_callbacks("/threading.py", "invoke_excepthook", on_enter=_on_thread_failed)
     for file in ("popen_fork.py", "popen_forkserver.py"):
         _recorder.set_callbacks(f"/multiprocessing/{file}", "poll", on_return=_on_polled)
+
+
+def _on_thread_failed(_: FrameType) -> None:
+    kind = sys.exc_info()[0]
+    if kind is not None and not issubclass(kind, SystemExit):
+        _recorder.snapshot(f"uncaught {kind.__name__} in a thread")
 
 
 def _on_reaped(frame: FrameType) -> None:
@@ -45,3 +52,4 @@ def note_uncaught_exception() -> None:
     code = traceback.tb_frame.f_code
     place = f"{code.co_name} ({os.path.basename(code.co_filename)}:{traceback.tb_lineno})"
     _recorder.note_ending(os.getpid(), FAILURE, f"{type(error).__name__} in {place}")
+    _recorder.snapshot(f"uncaught {type(error).__name__}")

@@ -26,23 +26,30 @@ def _top(title: str, rows: list[Row], keys: list[str], most: int = TOP) -> list[
     cells = (
         (
             *(duration(row[key]) for key in keys),
-            f"{row['calls']:,}",
+            f"{row['calls']:,}{'+' * row['partial']}",
             located(row["name"], row.get("file", ""), row.get("line", 0)),
         )
         for row in top
     )
     if len(rows) > most:
         title += f" (top {most} of {len(rows):,})"
+    if any(row["partial"] for row in top):
+        title += "; + marks a partial count"
     return section(title, columns((*(HEADINGS[key] for key in keys), "calls", "name"), cells))
 
 
+def _time_keys(tables: Tables) -> list[str]:
+    """Time in steps is known only for the events still held, the rest for the whole run."""
+    wrapped = any(row["kind"] == "ring_overwritten" for row in tables["losses"])
+    return ["self_ns", "total_ns"] if wrapped else ["self_in_steps_ns", "self_ns", "total_ns"]
+
+
 def functions(tables: Tables) -> list[str]:
-    return _top("Functions", tables["functions"], ["self_in_steps_ns", "self_ns", "total_ns"])
+    return _top("Functions", tables["functions"], _time_keys(tables))
 
 
 def operators(tables: Tables) -> list[str]:
-    keys = ["self_in_steps_ns", "self_ns", "total_ns", "gpu_ns"]
-    return _top("Operators", tables["operators"], keys)
+    return _top("Operators", tables["operators"], [*_time_keys(tables), "gpu_ns"])
 
 
 def runtime_calls(tables: Tables) -> list[str]:

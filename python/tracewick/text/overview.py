@@ -73,14 +73,16 @@ def _title_of(process: Row) -> str:
 
 def open_calls(tables: Tables) -> list[str]:
     """Only for processes that did not exit, where they say what was going on."""
-    unfinished = {row["pid"]: row for row in tables["processes"] if row["state"] != "exited"}
-    stacks: dict[tuple[int, int], list[Row]] = {}
+    unfinished = {
+        (row["host"], row["pid"]): row for row in tables["processes"] if row["state"] != "exited"
+    }
+    stacks: dict[tuple[tuple[str, int], int], list[Row]] = {}
     for call in tables["open_calls"]:
-        if call["pid"] in unfinished:
-            stacks.setdefault((call["pid"], call["tid"]), []).append(call)
+        if (owner := (call["host"], call["pid"])) in unfinished:
+            stacks.setdefault((owner, call["tid"]), []).append(call)
     lines = []
-    for (pid, tid), calls in list(stacks.items())[:TOP]:
-        lines.append(f"{_title_of(unfinished[pid])}, {unfinished[pid]['state']}, thread {tid}:")
+    for (owner, tid), calls in list(stacks.items())[:TOP]:
+        lines.append(f"{_title_of(unfinished[owner])}, {unfinished[owner]['state']}, thread {tid}:")
         if len(calls) > INNERMOST_CALLS:
             lines.append(f"  ... {counted(len(calls) - INNERMOST_CALLS, 'outer call')}")
         lines += (

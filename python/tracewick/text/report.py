@@ -9,6 +9,7 @@ from tracewick.text import (
     findings,
     gpu,
     kernels,
+    omissions,
     overview,
     start_up,
     steps,
@@ -54,6 +55,8 @@ SECTIONS = (
     calls.other_slices,
     overview.processes,
     collectives.clocks,
+    omissions.left_out,
+    omissions.snapshots,
     overview.losses,
     overview.tracing_cost,
 )

@@ -116,7 +116,7 @@ def time_split(tables: Tables) -> list[str]:
     rows = [step for step in usual if step["python_ns"] is not None]
     title = "Where a step's host time goes (mean)"
     if len(rows) < len(usual):
-        title += f", in the {counted(len(rows), 'step')} whose events are still held"
+        title += f", in the {counted(len(rows), 'step')} whose events are all held"
     if not rows and tables["time_split"]:
         busiest = max(
             tables["time_split"], key=lambda row: (row["operator_ns"], row["duration_ns"])

@@ -14,13 +14,19 @@ using trace::Interval;
 using trace::Nanos;
 using Steps = std::span<const trace::Step>;
 
-/// A step outlives its events when the ring wraps.
-Steps still_held(Steps steps, const trace::Process& process) {
+/// A step outlives its events when the ring wraps, and has none in a gap.
+std::vector<trace::Step> still_held(Steps steps, const trace::Process& process) {
   Nanos from = trace::kAllTime.start;
   for (const trace::Track& track : process.tracks) from = std::max(from, track.complete_from);
-  return {
-      std::ranges::lower_bound(steps, from, {}, [](const auto& step) { return step.time.start; }),
-      steps.end()};
+  const std::vector<trace::Gap>& gaps = process.omissions.gaps;
+  std::vector<trace::Step> held;
+  for (const trace::Step& step : steps) {
+    const auto gap = std::ranges::upper_bound(gaps, step.time.start, {},
+                                              [](const trace::Gap& one) { return one.time.end; });
+    const bool meets_gap = gap != gaps.end() && gap->time.start < step.time.end;
+    if (step.time.start >= from && !meets_gap) held.push_back(step);
+  }
+  return held;
 }
 
 class Gatherer final : public SweepListener {
@@ -149,7 +155,8 @@ std::vector<Steps> batches_of(Steps steps) {
 }
 
 ProcessCosts costs_by_name(const trace::Part& part, const trace::Process& process, Steps steps) {
-  Gatherer gatherer(part, still_held(steps, process));
+  const std::vector<trace::Step> held = still_held(steps, process);
+  Gatherer gatherer(part, held);
   sweep_host(part, process, &gatherer);
   gatherer.add_device_work(process);
   return gatherer.costs();

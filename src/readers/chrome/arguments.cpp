@@ -37,6 +37,8 @@ bool read_own_argument(std::string_view key, std::string_view value, Meaning& me
     meaning.flags |= trace::flag::kClipped;
   } else if (key == "inherited") {
     meaning.flags |= trace::flag::kInherited;
+  } else if (key == "continued") {
+    meaning.flags |= trace::flag::kContinued;
   } else if (key == "home_tid") {
     meaning.home_tid = json::to_integer(value);
   } else if (key == "synthetic") {

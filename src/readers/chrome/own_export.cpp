@@ -96,6 +96,17 @@ trace::Preparation preparation_from(const Value& process) {
   return preparation;
 }
 
+trace::Omissions omissions_from(const Value& process) {
+  trace::Omissions omissions;
+  for (const Value& gap : process.list("gaps")) {
+    omissions.gaps.push_back({interval_from(gap), gap.raw("paused") == "true"});
+  }
+  for (const Value& snapshot : process.list("snapshots")) {
+    omissions.snapshots.push_back({interval_from(snapshot), text_from(snapshot, "reason")});
+  }
+  return omissions;
+}
+
 trace::Track track_from(const Value& value) {
   trace::Track track{.tid = value.integer("tid").value_or(0),
                      .device = value.integer("device").value_or(0),
@@ -103,6 +114,7 @@ trace::Track track_from(const Value& value) {
   if (value.text("kind") == "stream") track.kind = trace::TrackKind::kStream;
   if (value.text("kind") == "loose") track.kind = trace::TrackKind::kLoose;
   track.complete_from = value.integer("complete_from_ns").value_or(track.complete_from);
+  for (const Value& kept : value.list("kept")) track.kept.push_back(interval_from(kept));
   return track;
 }
 
@@ -116,7 +128,8 @@ imported::StatedProcess process_from(const Value& value) {
        .state = labelled(value.text("state"), trace::ProcessState::kDied),
        .time = interval_from(value),
        .steps = steps_from(value["steps"]),
-       .preparation = preparation_from(value)}};
+       .preparation = preparation_from(value),
+       .omissions = omissions_from(value)}};
   if (const Value costs = value["costs"]; !costs.children().empty()) {
     stated.process.costs =
         trace::EventCosts::plausible(json::to_double(costs.raw("call_ns")).value_or(0),

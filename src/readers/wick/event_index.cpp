@@ -18,6 +18,7 @@ class Indexer {
   void add_chunk(std::size_t index, const format::Chunk& chunk) {
     chunk_ = index;
     sequence_ = chunk.header.sequence;
+    kept_ = chunk.header.kept != 0;
     close_segment(format::walk(chunk.units, *this));
   }
 
@@ -49,6 +50,7 @@ class Indexer {
 
   std::size_t chunk_ = 0;
   std::uint64_t sequence_ = 0;
+  bool kept_ = false;
   ThreadIndex* thread_ = nullptr;
   SegmentIndex segment_;
   Ticks time_ = 0;
@@ -108,6 +110,7 @@ void Indexer::open_segment(const format::Segment& record, std::size_t offset) {
               .sequence = sequence_,
               .first_unit = offset,
               .ordinal = record.ordinal,
+              .kept = kept_,
               .start = record.time,
               .entry_depth = record.depth};
   time_ = record.time;

@@ -22,6 +22,7 @@ struct SegmentIndex {
   std::size_t first_unit = 0;
   std::size_t end_unit = 0;
   std::uint32_t ordinal = 0;
+  bool kept = false;  ///< By a snapshot, so that what followed it may be gone.
   Ticks start = 0;
   Ticks end = 0;
   std::size_t entry_depth = 0;

@@ -17,14 +17,17 @@ namespace tracewick::readers::wick {
 
 ProcessFile::ProcessFile(std::filesystem::path path)
     : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
-  if (descriptor_ >= 0) return;
+  // The launcher of a live job may have pruned it. It then reads as empty, which is counted.
+  if (descriptor_ >= 0 || errno == ENOENT) return;
   const char* const fix = errno == EMFILE
                               ? "Raise the limit with `ulimit -n`"
                               : "Traces are private to their owner; check the permissions";
   throw trace::FileError(path_, std::generic_category().message(errno), fix);
 }
 
-ProcessFile::~ProcessFile() { close(descriptor_); }
+ProcessFile::~ProcessFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
 
 std::size_t ProcessFile::size() const {
   struct stat status{};
@@ -41,7 +44,7 @@ bool ProcessFile::is_cut_short() const { return size() != format::chunk_offset(c
 std::size_t ProcessFile::read(void* into, std::size_t bytes, std::size_t offset) const {
   char* const buffer = static_cast<char*>(into);
   std::size_t done = 0;
-  while (done < bytes) {
+  while (done < bytes && descriptor_ >= 0) {
     const ssize_t count =
         pread(descriptor_, buffer + done, bytes - done, static_cast<off_t>(offset + done));
     if (count == 0) break;

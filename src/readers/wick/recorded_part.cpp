@@ -42,6 +42,7 @@ class RecordedPart : public trace::Part {
       losses.add_stored(loss.kind.view(), loss.count);
     }
     processes.push_back(describe_process(*header, placement, milestones, clock_, end_));
+    add_totals(*header, milestones);
     add_tracks();
     device_.resolve(ids_, *this);
     device_.add_tracks(index_, clock_, processes.front());
@@ -64,6 +65,16 @@ class RecordedPart : public trace::Part {
   }
 
  private:
+  void add_totals(const format::FileHeader& header, const Milestones& milestones) {
+    trace::Process& process = processes.front();
+    const Ticks life = std::max<Ticks>(1, end_ - header.first_samples[0].ticks);
+    milestones.omissions.resolve_names(ids_, static_cast<long double>(process.time.length()) / life,
+                                       process.omissions);
+    if (header.folding != 0 && process.state != trace::ProcessState::kRunning) {
+      losses.add("totals_incomplete");
+    }
+  }
+
   void add_tracks() {
     std::vector<trace::Track>& tracks = processes.front().tracks;
     for (const ThreadIndex& thread : index_.threads) {
@@ -73,8 +84,12 @@ class RecordedPart : public trace::Part {
       const SegmentIndex* before = nullptr;
       for (const SegmentIndex& segment : thread.segments) {
         if (before == nullptr ? segment.ordinal != 0 : !segment.continues(*before)) {
+          if (before != nullptr && before->kept) {
+            track.kept.push_back({track.complete_from, clock_(before->end)});
+          } else if (before != nullptr) {
+            losses.add("damaged_chunks");
+          }
           track.complete_from = clock_(segment.start);
-          if (before != nullptr) losses.add("damaged_chunks");
           losses.add("unknown_frames",
                      segment.entry_depth - std::min(segment.entry_depth, format::kMaxListedFrames));
         }
@@ -117,6 +132,7 @@ trace::Process describe_process(const format::FileHeader& header, const Placemen
       .communication = milestones.collectives.resolve(clock, end),
       .costs =
           trace::EventCosts::plausible(header.facts.call_cost_ns, header.facts.operator_cost_ns),
+      .omissions = milestones.omissions.resolve(clock, placement.offset, end),
       .parent_pid = header.process.parent_pid,
       .endings = std::move(endings),
   };

@@ -84,7 +84,8 @@ bool Milestones::add(unsigned type, std::string_view payload) {
       endings.push_back({*ending, trace::valid_utf8(payload)});
     }
   } else {
-    return collectives.add(type, payload) || preparation.add(type, payload);
+    return collectives.add(type, payload) || preparation.add(type, payload) ||
+           omissions.add(type, payload);
   }
   return true;
 }
@@ -142,7 +143,8 @@ Milestones read_sparse_streams(const ProcessFile& file, NameMap* names, trace::L
   for (std::size_t index = file.chunk_count(); index-- > 0;) {
     const format::ChunkHeader header = file.chunk_header(index);
     const bool is_detail = header.stream == format::Stream::kDefinitions ||
-                           header.stream == format::Stream::kCollectives;
+                           header.stream == format::Stream::kCollectives ||
+                           header.stream == format::Stream::kTotals;
     const bool is_skipped = header.stream == format::Stream::kEvents ||
                             header.stream == format::Stream::kDevice ||
                             (is_detail && names == nullptr);

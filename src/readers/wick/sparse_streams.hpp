@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "readers/wick/collectives.hpp"
+#include "readers/wick/omissions.hpp"
 #include "readers/wick/preparation.hpp"
 #include "readers/wick/process_file.hpp"
 #include "trace/part.hpp"
@@ -31,6 +32,7 @@ struct Milestones {
   std::vector<StoredEnding> endings;
   PreparationRecords preparation;
   CollectiveRecords collectives;
+  OmissionRecords omissions;
 };
 
 /// Translates a file's name ids. One that the file does not define is `(unnamed)`.

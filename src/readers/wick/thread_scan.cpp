@@ -98,7 +98,13 @@ class ThreadScan {
     return current_ == 0 || !segments_[current_].continues(segments_[current_ - 1]);
   }
 
+  /// For the last of a run of segments that continue each other.
+  [[nodiscard]] bool is_followed_by_gap(std::size_t segment) const {
+    return segment + 1 < segments_.size() || segments_[segment].kept;
+  }
+
   void open_segment(const format::Segment& segment, std::string_view frames);
+  void close_ranges();
   void close_from_later_segments();
   void deliver();
   void deliver_with_past_slices(Nanos until);
@@ -108,6 +114,7 @@ class ThreadScan {
   std::span<const SegmentIndex> segments_;
   std::span<const format::PastSlice> past_;
   std::size_t current_ = 0;
+  std::size_t last_connected_ = 0;
   ClockMap::Cursor nanos_;
   Ticks time_ = 0;
 
@@ -201,19 +208,34 @@ void ThreadScan::close_from_later_segments() {
     while (connected() && position() >= segments_[later].inherited_ends.size()) ++later;
     if (connected()) {
       close(frame, segments_[later].inherited_ends[position()]);
-    } else if (later < segments_.size()) {
+    } else if (is_followed_by_gap(later - 1)) {
+      batch_.flags[frame.row] |= flag::kContinued;
       close(frame, segments_[later - 1].end);
     } else {
       batch_.flags[frame.row] |= flag::kOpen;
       close(frame, context_.process_end);
     }
   }
+  close_ranges();
+}
+
+void ThreadScan::close_ranges() {
+  last_connected_ = std::max(last_connected_, current_);
+  while (last_connected_ + 1 < segments_.size() &&
+         segments_[last_connected_ + 1].continues(segments_[last_connected_])) {
+    ++last_connected_;
+  }
   for (const auto& [token, row] : open_ranges_) {
     const auto found = context_.index.range_ends.find(token);
     const bool open = found == context_.index.range_ends.end();
-    if (open) batch_.flags[row] |= flag::kOpen;
-    batch_.ends[row] =
-        std::max(batch_.starts[row], nanos_(open ? context_.process_end : found->second));
+    Ticks end = open ? context_.process_end : found->second;
+    if (is_followed_by_gap(last_connected_) && end > segments_[last_connected_].end) {
+      batch_.flags[row] |= flag::kContinued;
+      end = segments_[last_connected_].end;
+    } else if (open) {
+      batch_.flags[row] |= flag::kOpen;
+    }
+    batch_.ends[row] = std::max(batch_.starts[row], nanos_(end));
   }
   open_ranges_.clear();
 }

@@ -8,6 +8,7 @@
 
 #include "recorder/api.h"
 #include "sources/cpython/calls.hpp"
+#include "sources/cpython/pausing.hpp"
 
 namespace tracewick::cpython {
 namespace {
@@ -130,6 +131,7 @@ PyObject* counter(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t c
 
 PyObject* step(PyObject* /*module*/, PyObject* /*unused*/) {
   if (tw_epoch() != 0) tw_end_step(TW_STEP_MARKED, 0);
+  follow_pause();
   Py_RETURN_NONE;
 }
 

@@ -122,14 +122,15 @@ Outcome detail::enter_unusual(PyCodeObject* code) noexcept {
   }
   tw_find_callers();
   if (!meaning.watch->entered()) return Outcome::kRaised;
-  tw_enter(meaning.name, key_of(code, meaning));
-  return Outcome::kDone;
+  const bool is_recorded = tw_enter(meaning.name, key_of(code, meaning));
+  return is_recorded || !meaning.watch->is_spent() ? Outcome::kDone : Outcome::kUnwanted;
 }
 
 Outcome detail::leave_unusual(PyCodeObject* code, bool raised) noexcept {
   const Meaning meaning = meaning_of(code);
   if (meaning.name == nullptr) return Outcome::kUnwanted;
-  if (meaning.watch == nullptr && tw_is_muted(meaning.name)) return Outcome::kUnwanted;
+  const bool is_needed = meaning.watch != nullptr && !meaning.watch->is_spent();
+  if (!is_needed && tw_is_muted(meaning.name)) return Outcome::kUnwanted;
   adopt_running_frames();
   tw_leave(key_of(code, meaning));
   return meaning.watch == nullptr || meaning.watch->left(raised) ? Outcome::kDone

@@ -45,6 +45,12 @@ inline Outcome pass_over(PyCodeObject* code) {
 }
 }  // namespace detail
 
+/// Known, and neither watched nor our own.
+inline bool is_plain(PyCodeObject* code) {
+  const auto slot = reinterpret_cast<std::uintptr_t>(detail::slot_of(code));
+  return slot != 0 && (slot & detail::kSpecial) == 0;
+}
+
 /// The name is kept on the code object, because addresses of freed code get reused.
 inline Outcome enter_frame(PyCodeObject* code) {
   // On any thread: the end of the compiler's code may be switched off before it comes.

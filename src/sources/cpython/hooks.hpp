@@ -7,6 +7,8 @@ namespace tracewick::cpython {
 /// On every thread. False, with a Python exception set, on failure.
 bool install_hooks(bool c_calls);
 bool remove_hooks();
+/// Switches on again the events of code that was not wanted.
+void restart_hooks();
 /// Makes the calling thread's hooks as cheap as they can be while it is folded, and restores them.
 void set_thread_folded(bool folded);
 

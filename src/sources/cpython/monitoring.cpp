@@ -9,6 +9,7 @@
 #include "sources/cpython/c_calls.hpp"
 #include "sources/cpython/calls.hpp"
 #include "sources/cpython/hooks.hpp"
+#include "sources/cpython/pausing.hpp"
 
 namespace tracewick::cpython {
 namespace {
@@ -31,7 +32,8 @@ PyObject* answer(Outcome outcome) {
     Py_RETURN_NONE;
   }
   if (outcome == Outcome::kRaised) return nullptr;
-  return Py_NewRef(kMayDisable ? disable : Py_None);
+  // If a pause has just ended, the code is wanted after all.
+  return Py_NewRef(kMayDisable && !follow_pause() ? disable : Py_None);
 }
 
 template <bool kByException>
@@ -50,9 +52,9 @@ PyObject* on_call(PyObject* /*self*/, PyObject* const* arguments, std::size_t /*
                   PyObject* /*keywords*/) {
   if (PyFunction_Check(arguments[2])) Py_RETURN_NONE;
   if (is_folded()) return answer<true>(detail::pass_over(code_in(arguments)));
-  if (!is_recorded(code_in(arguments))) return Py_NewRef(disable);
-  enter_c_call(arguments[2]);
-  Py_RETURN_NONE;
+  const bool is_wanted = is_recorded(code_in(arguments));
+  if (is_wanted) enter_c_call(arguments[2]);
+  return answer<true>(is_wanted ? Outcome::kDone : Outcome::kUnwanted);
 }
 
 PyObject* on_c_return(PyObject* /*self*/, PyObject* const* arguments, std::size_t /*count*/,
@@ -141,8 +143,11 @@ bool install_hooks(bool c_calls) {
 
 void set_thread_folded(bool folded) {
   // The compiler's code was switched off as it ran, and some of it also runs compiled graphs.
-  const bool was_last = !folded && detail::folded_threads == 0;
-  if (was_last && tool_id >= 0 && !call_monitoring("restart_events", nullptr)) PyErr_Clear();
+  if (!folded && detail::folded_threads == 0) restart_hooks();
+}
+
+void restart_hooks() {
+  if (tool_id >= 0 && !call_monitoring("restart_events", nullptr)) PyErr_Clear();
 }
 
 bool remove_hooks() {

@@ -9,6 +9,7 @@
 #include "sources/cpython/c_calls.hpp"
 #include "sources/cpython/calls.hpp"
 #include "sources/cpython/hooks.hpp"
+#include "sources/cpython/pausing.hpp"
 
 namespace tracewick::cpython {
 namespace {
@@ -41,12 +42,19 @@ void hook_threads_after(std::uint64_t id) {
   }
 }
 
+bool is_passed_over(PyFrameObject* frame) { return is_paused() && is_plain(code_of(frame)); }
+
+int answer(Outcome outcome) {
+  if (outcome == Outcome::kUnwanted) follow_pause();
+  return outcome == Outcome::kRaised ? -1 : 0;
+}
+
 int on_event(PyObject* /*self*/, PyFrameObject* frame, int event, PyObject* argument) {
   switch (event) {
     case PyTrace_CALL:
-      return enter_frame(code_of(frame)) == Outcome::kRaised ? -1 : 0;
+      return is_passed_over(frame) ? 0 : answer(enter_frame(code_of(frame)));
     case PyTrace_RETURN:
-      return leave_frame(code_of(frame), argument == nullptr) == Outcome::kRaised ? -1 : 0;
+      return is_passed_over(frame) ? 0 : answer(leave_frame(code_of(frame), argument == nullptr));
     case PyTrace_C_CALL:
       if (with_c_calls && !is_folded() && is_recorded(code_of(frame))) enter_c_call(argument);
       return 0;
@@ -112,6 +120,8 @@ void set_thread_folded(bool folded) {
     set_hook(thread, folded ? nullptr : on_event);
   }
 }
+
+void restart_hooks() {}
 
 bool remove_hooks() {
   if (!std::exchange(installed, false)) return true;

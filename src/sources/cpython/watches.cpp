@@ -4,6 +4,8 @@
 #include <deque>
 #include <utility>
 
+#include "sources/cpython/pausing.hpp"
+
 namespace tracewick::cpython {
 namespace {
 
@@ -107,6 +109,7 @@ bool Watch::left(bool raised) {
   if (role == Role::kDataWait) tw_leave(this);
   if (role == Role::kOptimizerStep) leave_optimizer(raised);
   if (role == Role::kImport) leave_import();
+  follow_pause();  // A step may have begun or ended a pause.
   return raised || call(on_return, *this);
 }
 

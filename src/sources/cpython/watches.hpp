@@ -37,6 +37,8 @@ struct Watch {
   // These return false with an exception set if one must reach the job, like KeyboardInterrupt.
   bool entered();
   bool left(bool raised);
+  /// After its first call, there is nothing more to learn from it.
+  [[nodiscard]] bool is_spent() const { return role == Role::kLoopSign && !on_enter && !on_return; }
   void adopted(PyFrameObject* frame) const;
 };
 

@@ -55,6 +55,8 @@ void correct(Process& process, const Correction& correction) {
   };
   move(process.time);
   move_all(process.steps.list);
+  move_all(process.omissions.gaps);
+  move_all(process.omissions.snapshots);
   move_all(process.preparation.imports);
   move_all(process.preparation.phases);
   for (Compilation& compilation : process.preparation.compilations) move_all(compilation.stages);
@@ -64,6 +66,10 @@ void correct(Process& process, const Correction& correction) {
     if (collective.end) collective.end = correction(*collective.end);
   }
   for (Track& track : process.tracks) {
+    for (Interval& kept : track.kept) {
+      kept = {kept.start == kAllTime.start ? kept.start : correction(kept.start),
+              correction(kept.end)};
+    }
     if (track.complete_from != kAllTime.start)
       track.complete_from = correction(track.complete_from);
   }

@@ -16,7 +16,7 @@ struct Declared {
 };
 
 constexpr auto kDeclared = std::to_array<Declared>({
-    {Type::kBool, " hit_recompile_limit open reference relative symbolic warm_up "},
+    {Type::kBool, " hit_recompile_limit muted open partial reference relative symbolic warm_up "},
     {Type::kInteger,
      " algorithm_bytes_per_second attempt bus_bytes_per_second bytes calls collectives"
      " compilations count depth device failed first_steady_step gaps generation group_size"

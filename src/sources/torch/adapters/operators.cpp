@@ -159,6 +159,14 @@ void measure_cost(void* /*unused*/) {
   tw_note_cost(TW_OPERATOR, best.count() / kCalls);
 }
 
+void switch_operators(bool on) {
+  if (on) {
+    at::reenableCallback(handles[0]);
+  } else {
+    at::disableCallback(handles[0]);
+  }
+}
+
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] void tracewick_attach(bool shapes) {
@@ -174,8 +182,10 @@ extern "C" [[gnu::visibility("default")]] void tracewick_attach(bool shapes) {
           at::RecordFunctionCallback(begin_range, end_range).scopes({RecordScope::USER_SCOPE})),
   };
   if (!observed_by_others) tw_rehearse(measure_cost, nullptr);
+  tw_set_operator_switch(switch_operators);
 }
 
 extern "C" [[gnu::visibility("default")]] void tracewick_detach() {
+  tw_set_operator_switch(nullptr);
   for (const at::CallbackHandle handle : handles) at::removeCallback(handle);
 }

@@ -1,0 +1,72 @@
+#include "readers/wick/omissions.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "readers/wick/sparse_streams.hpp"
+#include "trace/text.hpp"
+
+namespace tracewick::readers::wick {
+namespace {
+
+using format::take;
+
+/// Beyond any real figure, and small enough that a damaged file's sums do not overflow.
+constexpr std::int64_t kMost = std::int64_t{1} << 58U;
+
+}  // namespace
+
+bool OmissionRecords::add(unsigned type, std::string_view payload) {
+  if (type == format::Totals::kType) {
+    format::NameId id = take<format::Totals>(payload).value_or(format::Totals{}).first;
+    for (; const auto totals = take<format::NameTotals>(payload); ++id) {
+      if (totals->calls != 0 || totals->total != 0) totals_.emplace_back(id, *totals);
+    }
+  } else if (type == format::Muted::kType) {
+    if (const auto muted = take<format::Muted>(payload)) muted_.push_back(muted->name);
+  } else if (type == format::Mode::kType) {
+    if (const auto mode = take<format::Mode>(payload)) modes_.push_back(*mode);
+  } else if (type == format::Snapshot::kType) {
+    if (const auto record = take<format::Snapshot>(payload)) {
+      const std::int64_t start = std::clamp(std::int64_t{record->start_ns}, -kMost, kMost);
+      snapshots_.push_back({{start, std::clamp(std::int64_t{record->end_ns}, start, kMost)},
+                            trace::valid_utf8(payload)});
+    }
+  } else {
+    return false;
+  }
+  return true;
+}
+
+trace::Omissions OmissionRecords::resolve(const ClockMap& clock, trace::Nanos offset,
+                                          format::Ticks process_end) const {
+  trace::Omissions found{.snapshots = snapshots_};
+  for (trace::Snapshot& snapshot : found.snapshots) {
+    snapshot.time = {snapshot.time.start + offset, snapshot.time.end + offset};
+  }
+  std::uint8_t left_out = 0;
+  trace::Nanos reached = trace::kAllTime.start;
+  for (const format::Mode& mode : modes_) {
+    if (mode.left_out == left_out) continue;
+    reached = std::max(reached, clock(mode.time));
+    if (left_out != 0) found.gaps.back().time.end = reached;
+    left_out = mode.left_out;
+    if (left_out == 0) continue;
+    found.gaps.push_back(
+        {{reached, std::max(reached, clock(process_end))}, (left_out & format::kPaused) != 0});
+  }
+  return found;
+}
+
+void OmissionRecords::resolve_names(const NameMap& ids, long double nanos_per_tick,
+                                    trace::Omissions& into) const {
+  const auto nanos = [=](format::Ticks ticks) {
+    return std::llround(std::clamp<long double>(ticks * nanos_per_tick, 0, kMost));
+  };
+  for (const auto& [id, totals] : totals_) {
+    into.earlier.push_back({ids[id], totals.calls, nanos(totals.total), nanos(totals.self)});
+  }
+  for (const format::NameId id : muted_) into.muted.push_back(ids[id]);
+}
+
+}  // namespace tracewick::readers::wick

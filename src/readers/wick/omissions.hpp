@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "format/retention.hpp"
+#include "readers/wick/clock_map.hpp"
+#include "trace/omissions.hpp"
+
+namespace tracewick::readers::wick {
+
+class NameMap;
+
+/// Gathers the records of totals, mutings, modes and snapshots.
+class OmissionRecords {
+ public:
+  /// False for a record of another type.
+  bool add(unsigned type, std::string_view payload);
+
+  /// Gaps and snapshots. `offset` is added to the monotonic clock.
+  [[nodiscard]] trace::Omissions resolve(const ClockMap& clock, trace::Nanos offset,
+                                         format::Ticks process_end) const;
+  /// Adds the totals and mutings.
+  void resolve_names(const NameMap& ids, long double nanos_per_tick, trace::Omissions& into) const;
+
+ private:
+  std::vector<std::pair<format::NameId, format::NameTotals>> totals_;
+  std::vector<format::NameId> muted_;
+  std::vector<format::Mode> modes_;
+  std::vector<trace::Snapshot> snapshots_;
+};
+
+}  // namespace tracewick::readers::wick

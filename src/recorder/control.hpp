@@ -1,0 +1,65 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/file.hpp"
+
+namespace tracewick::recorder {
+
+/// A stretch of `CLOCK_MONOTONIC`.
+struct Stretch {
+  std::chrono::nanoseconds start{0};
+  std::chrono::nanoseconds end{0};
+};
+
+/// Commands are empty files in the trace folder, so they reach every process and host that shares
+/// it. A process leaves the same kind of file for its children. The caller locks.
+class Control {
+ public:
+  struct Request {
+    Stretch stretch;
+    bool from_parent = false;
+  };
+
+  Control(const std::string& folder, const format::ProcessIdentity& identity);
+
+  /// Looks at the files, and returns the snapshots that they ask for anew.
+  std::vector<Request> poll();
+  [[nodiscard]] bool is_paused() const {
+    return own_wish_.value_or(job_paused_ != parent_differs_);
+  }
+
+  /// Holds until the job is paused or resumed from outside.
+  void set_paused(bool paused);
+  void ask_children_to_keep(Stretch stretch);
+  /// Removes what it has left for its children.
+  void withdraw();
+
+ private:
+  struct Watched {
+    std::string path;
+    std::chrono::nanoseconds modified{0};
+  };
+
+  static std::optional<Stretch> take_change(Watched& file);
+  void tell_children();
+
+  std::string paused_;
+  std::string parent_differs_path_;
+  std::string own_differs_path_;
+  std::string own_snapshot_;
+  Watched job_snapshot_;
+  Watched parent_snapshot_;
+
+  bool job_paused_ = false;
+  bool parent_differs_ = false;
+  bool told_differs_ = false;
+  bool has_asked_ = false;
+  std::optional<bool> own_wish_;
+};
+
+}  // namespace tracewick::recorder

@@ -1,0 +1,131 @@
+#include "recorder/governor.hpp"
+
+#include <limits>
+#include <string>
+
+#include "recorder/recording.hpp"
+
+namespace tracewick::recorder {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Stretch kAroundARequest{-10s, 1s};
+/// Slow steps are worth their ratio to the usual, and a parent's reasons are mostly slow steps.
+constexpr double kWorthOfARequest = std::numeric_limits<double>::infinity();
+constexpr double kWorthOfAParentsRequest = 2;
+/// For sources that could not measure themselves.
+constexpr Budget::Prices kUsualPrices{.call = 30, .operation = 200};
+
+std::atomic<tw_operator_switch> operator_switch = nullptr;
+/// Outlives recordings, as the state of torch's callbacks outlives a fork.
+std::atomic<bool> operators_are_on = true;
+
+void switch_operators(bool on) {
+  const tw_operator_switch function = operator_switch;
+  if (operators_are_on.exchange(on) != on && function != nullptr) function(on);
+}
+
+std::chrono::nanoseconds now() { return read_clock(CLOCK_MONOTONIC); }
+
+}  // namespace
+
+void set_operator_switch(tw_operator_switch function) {
+  operator_switch = function;
+  if (function != nullptr && !operators_are_on) function(false);
+}
+
+Governor::Governor(Recording& recording, const format::ProcessIdentity& identity)
+    : recording_(recording), control_(recording.settings().folder, identity) {
+  if (const double share = recording.settings().budget; share > 0) budget_.emplace(share, now());
+  apply();
+}
+
+void Governor::spend(std::span<const format::NameId> begun, std::chrono::nanoseconds since) {
+  const std::scoped_lock lock(mutex_);
+  if (!budget_) return;
+  for (tw_name* const name : recording_.take_new_names()) {
+    names_.push_back(name);
+    budget_->define(name->category);
+  }
+  const format::ProcessFacts facts = recording_.facts();
+  Budget::Prices prices = kUsualPrices;
+  if (facts.call_cost_ns > 0) prices.call = facts.call_cost_ns;
+  if (facts.operator_cost_ns > 0) prices.operation = facts.operator_cost_ns;
+  if (!recording_.settings().may_mute) prices.call = 0;
+
+  const std::vector<format::NameId> mutings = budget_->spend(begun, since, now(), prices);
+  for (const format::NameId id : mutings) recording_.mute(*names_[id]);
+  if (!mutings.empty()) ++changes_;
+  apply();
+}
+
+void Governor::count_step(format::Step& mark) {
+  const std::scoped_lock lock(mutex_);
+  const std::chrono::nanoseconds end = now();
+  const std::optional<StepCounter::Ended> step = steps_.count(mark, end);
+  if (!step) return;
+  if (budget_) budget_->end_step(end);
+  if (step->is_slow && !is_paused()) {
+    const Stretch stretch{end - step->length - step->usual, end + step->usual};
+    const auto ratio = std::chrono::duration<double>(step->length) / step->usual;
+    keep(stretch, ratio, "step " + std::to_string(step->number) + " was slow");
+    control_.ask_children_to_keep(stretch);
+  }
+  if (const auto& range = recording_.settings().steps) {
+    if (step->number + 1 == range->first) control_.set_paused(false);
+    if (step->number == range->second) control_.set_paused(true);
+  }
+  apply(mark.end);
+}
+
+void Governor::poll() {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [stretch, from_parent] : control_.poll()) {
+    keep(stretch, from_parent ? kWorthOfAParentsRequest : kWorthOfARequest,
+         from_parent ? "a snapshot in its parent" : "tracewick snapshot");
+  }
+  if (budget_) budget_->pass_time(now());
+  apply();
+}
+
+void Governor::set_paused(bool paused) {
+  const std::scoped_lock lock(mutex_);
+  control_.set_paused(paused);
+  apply();
+}
+
+void Governor::snapshot(std::string_view reason) {
+  const std::scoped_lock lock(mutex_);
+  const Stretch stretch{now() + kAroundARequest.start, now() + kAroundARequest.end};
+  keep(stretch, kWorthOfARequest, reason);
+  control_.ask_children_to_keep(stretch);
+}
+
+void Governor::end() {
+  const std::scoped_lock lock(mutex_);
+  control_.withdraw();
+}
+
+void Governor::keep(Stretch stretch, double worth, std::string_view reason) {
+  recording_.add_milestone(format::Snapshot{stretch.start.count(), stretch.end.count()}, reason);
+  recording_.chunks().keep(stretch, worth);
+}
+
+void Governor::apply(Ticks time) {
+  const bool paused = control_.is_paused();
+  const bool operators = !paused && (!budget_ || budget_->wants_operators());
+  switch_operators(operators);
+  const std::uint8_t left_out =
+      paused ? format::kPaused : (operators ? 0 : format::kOperatorsLeftOut);
+  if (left_out_.exchange(left_out) == left_out) return;
+  recording_.add_milestone(format::Mode{time, left_out});
+  if (left_out != 0) recording_.losses().of(paused ? "paused" : "operators_sampled").add();
+  if (paused == is_paused()) return;
+  if (paused) last_pause_ = time;
+  recording_.note_pause(paused);
+  ++turns_;
+  ++changes_;
+}
+
+}  // namespace tracewick::recorder

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "format/retention.hpp"
+#include "recorder/budget.hpp"
+#include "recorder/clock.hpp"
+#include "recorder/control.hpp"
+#include "recorder/names.hpp"
+#include "recorder/step_counter.hpp"
+
+namespace tracewick::recorder {
+
+class Recording;
+
+/// Registers the function that switches the source of operators, or null.
+void set_operator_switch(tw_operator_switch function);
+
+/// Decides what a recording takes in and what it saves: the budget, pauses and snapshots. Its lock
+/// is taken before the recording's.
+class Governor {
+ public:
+  Governor(Recording& recording, const format::ProcessIdentity& identity);
+
+  /// Rises whenever threads must look at the four answers below again.
+  [[nodiscard]] std::uint32_t changes() const { return changes_.load(std::memory_order_acquire); }
+  /// Counts pauses and resumptions, so it is odd while paused.
+  [[nodiscard]] std::uint32_t turns() const { return turns_; }
+  [[nodiscard]] bool is_paused() const { return turns_ % 2 != 0; }
+  [[nodiscard]] Ticks last_pause() const { return last_pause_; }
+  [[nodiscard]] std::uint8_t left_out() const { return left_out_; }
+
+  /// Takes the slices that one thread has begun since `since`.
+  void spend(std::span<const format::NameId> begun, std::chrono::nanoseconds since);
+  /// Fills in the mark's number.
+  void count_step(format::Step& mark);
+  /// Looks for commands, and lets the budget recover.
+  void poll();
+  void set_paused(bool paused);
+  /// Keeps the last few seconds.
+  void snapshot(std::string_view reason);
+  void end();
+
+ private:
+  void keep(Stretch stretch, double worth, std::string_view reason);
+  void apply(Ticks time = read_ticks());
+
+  Recording& recording_;
+  std::mutex mutex_;
+  Control control_;
+  StepCounter steps_;
+  std::optional<Budget> budget_;
+  std::vector<tw_name*> names_{nullptr};  ///< By id, as far as the budget knows them.
+
+  std::atomic<std::uint32_t> changes_ = 0;
+  std::atomic<std::uint32_t> turns_ = 0;
+  std::atomic<Ticks> last_pause_ = 0;
+  std::atomic<std::uint8_t> left_out_ = 0;
+};
+
+}  // namespace tracewick::recorder

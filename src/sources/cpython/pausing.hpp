@@ -1,0 +1,22 @@
+#pragma once
+
+// While the recording is paused, Python's events are switched off as they come. They must be
+// switched on again with the GIL held, which the recorder cannot do.
+
+#include "sources/cpython/reference.hpp"
+
+namespace tracewick::cpython {
+
+namespace detail {
+extern bool paused;
+}  // namespace detail
+
+/// As of the last `follow_pause`.
+inline bool is_paused() { return detail::paused; }
+
+/// Catches up with the recorder, and says whether anything had changed.
+bool follow_pause();
+/// `callback()` runs when a pause begins. It must see to it that `follow_pause` is called again.
+void set_pause_callback(Reference callback);
+
+}  // namespace tracewick::cpython

@@ -1,0 +1,40 @@
+#pragma once
+
+// What a long recording left out of its tracks, and what it kept in its place.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "trace/names.hpp"
+#include "trace/time.hpp"
+
+namespace tracewick::trace {
+
+/// Of one name, in events that are no longer there.
+struct EarlierTotals {
+  NameId name = 0;
+  std::uint64_t calls = 0;
+  Nanos total = 0;
+  Nanos self = 0;
+};
+
+/// A stretch whose events were to be saved from overwriting.
+struct Snapshot {
+  Interval time;
+  std::string reason;
+};
+
+struct Gap {
+  Interval time;
+  bool paused = false;  ///< Otherwise only operators were left out.
+};
+
+struct Omissions {
+  std::vector<Gap> gaps;  ///< In order.
+  std::vector<NameId> muted;
+  std::vector<EarlierTotals> earlier;
+  std::vector<Snapshot> snapshots;
+};
+
+}  // namespace tracewick::trace
