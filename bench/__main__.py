@@ -5,7 +5,18 @@ import platform
 import tempfile
 from pathlib import Path
 
-from bench import always_on, commands, compiling, guard, importing, overhead, ranks
+from bench import (
+    always_on,
+    commands,
+    compiling,
+    gpu_capture,
+    guard,
+    importing,
+    overhead,
+    ranks,
+    tables,
+    viewing,
+)
 
 SUITES = {
     "calls": overhead.calls,
@@ -20,6 +31,9 @@ SUITES = {
     "collective": ranks.collective,
     "status": ranks.status,
     "small_all_reduce": guard.small_all_reduce,
+    "gpu": gpu_capture.throughput,
+    "view": viewing.view,
+    "tables": tables.slices,
     "programs": always_on.programs,
     "soak": always_on.soak,
 }

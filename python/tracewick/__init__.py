@@ -41,3 +41,10 @@ def load(path: "str | _os.PathLike[str]", *more: "str | _os.PathLike[str]") -> "
 def get_include() -> str:
     """The folder to give a C or C++ compiler for `<tracewick/tracewick.h>`."""
     return _os.path.join(_os.path.dirname(__file__), "include")
+
+
+def load_ipython_extension(shell: object) -> None:
+    """What `%load_ext tracewick` calls."""
+    from tracewick import notebook
+
+    notebook.register(shell)

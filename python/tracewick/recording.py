@@ -9,11 +9,14 @@ import os
 from tracewick import _recorder, compiling, folder
 from tracewick.hooks import endings, pausing, process, torch_watches
 from tracewick.notice import notice
+from tracewick.options import RECORDING
 from tracewick.settings import VARIABLE, Settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from typing_extensions import Unpack
+
+    from tracewick.options import Options
 
 _current: Settings | None = None
 
@@ -91,39 +94,17 @@ class trace:
     """The trace folder, once the block has begun; None if recording could not start."""
 
     def __init__(
-        self,
-        path: str | os.PathLike[str] | None = None,
-        *,
-        min_duration: str = "0",
-        max_size: str | int = "256M",
-        max_depth: int | None = None,
-        include: Iterable[str] = (),
-        exclude: Iterable[str] = (),
-        c_calls: bool = False,
-        shapes: bool = False,
-        show_compiler: bool = False,
-        gpu: str = "auto",
-        budget: str | None = None,
-        snapshot_size: str | int | None = None,
-        paused: bool = False,
-        steps: str | None = None,
+        self, path: str | os.PathLike[str] | None = None, **given: Unpack[Options]
     ) -> None:
+        from tracewick.defaults import defaults
+
         self._wanted = None if path is None else os.fspath(path)
-        self._settings = Settings(
-            min_duration=min_duration,
-            max_size=max_size,
-            max_depth=max_depth,
-            include=include,
-            exclude=exclude,
-            c_calls=c_calls,
-            shapes=shapes,
-            show_compiler=show_compiler,
-            gpu=gpu,
-            budget=budget,
-            snapshot_size=snapshot_size,
-            paused=paused,
-            steps=steps,
-        )
+        try:
+            usual = defaults(RECORDING)
+        except ValueError as error:
+            notice(f"the defaults are ignored: {error}")
+            usual = {}
+        self._settings = Settings(**{**usual, **given})
         self._started: list[bool] = []
         self.path = None
 

@@ -4,61 +4,56 @@ from __future__ import annotations
 
 import os
 
-from tracewick import folder
+from tracewick import folder, options
 from tracewick.units import parse_duration, parse_numbers, parse_share, parse_size
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
+    from typing import Any
 
 VARIABLE = "TRACEWICK_RECORD"
 SMALLEST_RING = 64 * 1024
-GPU_MODES = ("auto", "native", "torch", "off")
 
 
 class Settings:
-    def __init__(
-        self,
-        *,
-        min_duration: str = "0",
-        max_size: str | int = "256M",
-        max_depth: str | int | None = None,
-        include: Iterable[str] = (),
-        exclude: Iterable[str] = (),
-        c_calls: bool = False,
-        shapes: bool = False,
-        show_compiler: bool = False,
-        gpu: str = "auto",
-        budget: str | None = None,
-        snapshot_size: str | int | None = None,
-        paused: bool = False,
-        steps: str | None = None,
-    ) -> None:
-        """Raises ValueError, saying which value is wrong."""
+    def __init__(self, **given: Any) -> None:
+        """Takes the options of `options.RECORDING`. Raises ValueError, saying which is wrong."""
+        if unknown := given.keys() - options.RECORDING.keys():
+            raise TypeError(f"there is no option {min(unknown)!r}")
+        self._given = {name: _as_texts(name, value) for name, value in given.items()}
         self.folder = ""
-        self.min_duration_ns = parse_duration(str(min_duration))
-        self.max_bytes = parse_size(str(max_size))
+
+        self.c_calls = bool(self._text("c_calls"))
+        self.shapes = bool(self._text("shapes"))
+        self.show_compiler = bool(self._text("show_compiler"))
+        self.annotations_only = bool(self._text("annotations_only"))
+        self.include = self._given.get("include", [])
+        self.exclude = self._given.get("exclude", [])
+        self.watch = self._given.get("watch", [])
+        self.extras = set(self._given.get("extras", []))
+        if unknown := self.extras - set(options.EXTRAS):
+            raise ValueError(f"{min(unknown)!r} is not an extra; use {', '.join(options.EXTRAS)}")
+        self.gpu = self._text("gpu", "auto")
+        if self.gpu not in options.GPU_MODES:
+            modes = ", ".join(options.GPU_MODES)
+            raise ValueError(f"{self.gpu!r} is not a way to record GPUs; use {modes}")
+
+        self.min_duration_ns = parse_duration(self._text("min_duration", "0"))
+        depth = self._text("max_depth")
+        if depth and not (depth.isdecimal() and 0 < int(depth) < 2**31):
+            raise ValueError(f"{depth!r} is not a depth of 1 or more")
+        self.max_depth = int(depth or 0)
+        self.max_bytes = parse_size(self._text("max_size", "256M"))
         if self.max_bytes < SMALLEST_RING:
-            raise ValueError(f"a size limit of {max_size} is too small; the least is 64K")
-        if max_depth is not None and not (
-            str(max_depth).isdecimal() and 0 < int(max_depth) < 2**31
-        ):
-            raise ValueError(f"{max_depth!r} is not a depth of 1 or more")
-        self.max_depth = int(max_depth or 0)
-        self.include = _patterns(include)
-        self.exclude = _patterns(exclude)
-        self.c_calls = c_calls
-        self.shapes = shapes
-        self.show_compiler = show_compiler
-        if gpu not in GPU_MODES:
-            raise ValueError(f"{gpu!r} is not a way to record GPUs; use {', '.join(GPU_MODES)}")
-        self.gpu = gpu
-        self.budget = 0.0 if budget is None else parse_share(str(budget))
-        self.snapshot_bytes = (
-            self.max_bytes // 4 if snapshot_size is None else parse_size(str(snapshot_size))
-        )
-        self.steps = None if steps is None else parse_numbers(str(steps))
-        self.starts_paused = paused or bool(self.steps and self.steps[0] > 0)
+            raise ValueError(f"a size limit of {given['max_size']} is too small; the least is 64K")
+        self.snapshot_bytes = parse_size(self._text("snapshot_size", str(self.max_bytes // 4)))
+        self.budget = parse_share(self._text("budget")) if self._text("budget") else 0.0
+        self.steps = parse_numbers(self._text("steps")) if self._text("steps") else None
+        self.starts_paused = bool(self._text("paused") or (self.steps and self.steps[0] > 0))
+
+    def _text(self, name: str, default: str = "") -> str:
+        return (self._given.get(name) or [default])[0]
 
     def use_folder(self, path: str) -> None:
         """For whoever has claimed it. Raises OSError."""
@@ -68,62 +63,47 @@ class Settings:
 
     def encode(self) -> str:
         """Like a URL's query. Importing json would double what a child pays at start-up."""
-        pairs = [
-            ("folder", self.folder),
-            ("min_duration", f"{self.min_duration_ns}ns"),
-            ("max_size", str(self.max_bytes)),
-            ("max_depth", str(self.max_depth or "")),
-            ("c_calls", "1" * self.c_calls),
-            ("shapes", "1" * self.shapes),
-            ("show_compiler", "1" * self.show_compiler),
-            ("gpu", self.gpu),
-            ("budget", f"{self.budget * 100:.4f}%" if self.budget else ""),
-            ("snapshot_size", str(self.snapshot_bytes)),
-            ("steps", "{}-{}".format(*self.steps) if self.steps else ""),
-            *(("include", pattern) for pattern in self.include),
-            *(("exclude", pattern) for pattern in self.exclude),
-        ]
         return "&".join(
-            f"{key}={value.replace('%', '%25').replace('&', '%26')}"
-            for key, value in pairs
-            if value
+            f"{name}={text.replace('%', '%25').replace('&', '%26')}"
+            for name, texts in {"folder": [self.folder], **self._given}.items()
+            for text in texts
         )
 
     @classmethod
     def decode(cls, text: str) -> Settings:
         values: dict[str, list[str]] = {}
         for pair in text.split("&"):
-            key, _, value = pair.partition("=")
-            values.setdefault(key, []).append(value.replace("%26", "&").replace("%25", "%"))
+            name, _, value = pair.partition("=")
+            values.setdefault(name, []).append(value.replace("%26", "&").replace("%25", "%"))
         if "folder" not in values:
             raise ValueError(f"{VARIABLE} is set by `tracewick run`, not by hand")
+        # A child's tracewick may be older than its parent's, and know fewer options.
         settings = cls(
             **{
-                key: values[key][0]
-                for key in (
-                    "budget",
-                    "gpu",
-                    "snapshot_size",
-                    "steps",
-                    "min_duration",
-                    "max_size",
-                    "max_depth",
-                )
-                if key in values
-            },
-            include=values.get("include", ()),
-            exclude=values.get("exclude", ()),
-            c_calls="c_calls" in values,
-            shapes="shapes" in values,
-            show_compiler="show_compiler" in values,
+                name: texts if name in options.LISTS else texts[0]
+                for name, texts in values.items()
+                if name in options.RECORDING
+            }
         )
         settings.folder = values["folder"][0]
         return settings
 
 
-def _patterns(given: Iterable[str]) -> list[str]:
+def _as_texts(name: str, value: Any) -> list[str]:
+    if value is None:
+        return []
+    if options.is_switch(name):
+        return ["1"] if value else []
+    if name not in options.LISTS:
+        return [str(value)]
+    items = [value] if isinstance(value, str) else [os.fspath(item) for item in value]
+    if name == "extras":
+        return [extra.strip() for item in items for extra in item.split(",")]
+    return items if name == "watch" else _patterns(items)
+
+
+def _patterns(patterns: Iterable[str]) -> list[str]:
     """Python records absolute file names, so `.`, `./src` and `../lib` are resolved here."""
-    patterns = [given] if isinstance(given, str) else [os.fspath(pattern) for pattern in given]
     return [
         os.path.abspath(pattern) if pattern.split("/")[0] in (".", "..") else pattern.rstrip("/")
         for pattern in patterns

@@ -18,11 +18,12 @@ COMMANDS = {
     "snapshot": "save a running job's last seconds from being overwritten",
     "attach": "record a Python 3.14 process that is already running",
     "doctor": "say which sources of events work here, and why not",
+    "completion": "print the completion script for a shell",
 }
 
 
 def usage() -> str:
-    commands = "".join(f"  {name:10}{purpose}\n" for name, purpose in COMMANDS.items())
+    commands = "".join(f"  {name:12}{purpose}\n" for name, purpose in COMMANDS.items())
     return (
         "usage: tracewick COMMAND [ARGS...]\n\n"
         "A flight recorder and profiler for Python and PyTorch jobs.\n\n"

@@ -5,8 +5,9 @@ import sys
 import time
 
 import tracewick
-from tracewick import folder
+from tracewick import folder, options
 from tracewick.cli import run
+from tracewick.defaults import defaults
 from tracewick.notice import notice
 from tracewick.settings import VARIABLE, Settings
 
@@ -14,8 +15,9 @@ USAGE = "usage: tracewick attach [-o DIR] [OPTIONS] PID"
 HELP = f"""{USAGE}
 
 Record a running Python process, and the children that it starts from now on, until it ends.
-Both it and tracewick must run on the same Python 3.14 or later. The options are those of
-`tracewick run`; `tracewick pause` and `tracewick status` work as usual."""
+Both it and tracewick must run on the same Python 3.14 or later.
+
+{options.help_for(options.RECORDING)}"""
 WAITING_SECONDS = 10
 # It must raise nothing: that would show in the job's output.
 SCRIPT = """\
@@ -71,17 +73,16 @@ def _ask(pid: int, settings: Settings) -> str | None:
 
 def main(arguments: list[str]) -> int:
     try:
-        options, rest = run.parse(arguments)
-        if options.pop("help", False):
+        given, rest = options.parse(arguments, options.RECORDING)
+        if given.pop("help", False):
             print(HELP)
             return 0
         if len(rest) != 1 or not rest[0].isdecimal() or len(rest[0]) > 9:
             raise ValueError("give one process id")
-        output = options.pop("output", None)
-        settings = Settings(**options)
-    except (TypeError, ValueError) as error:
-        cause = "that option is for `run` only" if isinstance(error, TypeError) else error
-        print(f"{USAGE}\ntracewick attach: {cause}", file=sys.stderr)
+        output = given.pop("output", None)
+        settings = Settings(**defaults(options.RECORDING) | given)
+    except ValueError as error:
+        print(f"{USAGE}\ntracewick attach: {error}", file=sys.stderr)
         return 2
     if not hasattr(sys, "remote_exec"):
         sys.exit(

@@ -1,12 +1,13 @@
-"""`tracewick run`. It parses by hand: importing argparse would add a quarter to its start-up."""
+"""`tracewick run`"""
 
 from __future__ import annotations
 
 import os
 import sys
 
-from tracewick import compiling, folder, guard
+from tracewick import compiling, folder, guard, options
 from tracewick.cli import launch, pruning
+from tracewick.defaults import defaults
 from tracewick.notice import notice
 from tracewick.settings import VARIABLE, Settings
 
@@ -19,75 +20,12 @@ HELP = f"""{USAGE}
 
 Record a program and every Python process that it starts. Exits as the program does.
 
-  -o, --output DIR      where the trace goes (default: NAME.wick, or the next free name)
-  --c-calls             also record calls from Python into C
-  --shapes              also record the shapes and dtypes of operator inputs
-  --show-compiler       also record the calls and operators inside torch.compile's compiler
-  --log-compile         log each compilation, and the running total, as it happens
-  --guard-timeouts      keep collectives from timing out while other ranks compile
-  --guard-cap TIME      the most that compilation may add to a time-out (default: 30min)
-  --guard-fudge N%      what to add to the time that a cache hit saved (default: 20%)
-  --min-duration TIME   leave out calls and operators shorter than this, such as 100us
-  --max-depth N         leave out Python calls nested deeper than this
-  --include PATTERN     record only the Python functions that match; may be repeated
-  --exclude PATTERN     leave out the functions and operators that match; may be repeated
-  --gpu HOW             record GPU activity: auto (default), native, torch or off
-  --max-size SIZE       keep the latest SIZE of events for each process (default: 256M)
-  --budget SHARE        keep the cost under this share of the time, such as 2%
-  --snapshot-size SIZE  the limit on events saved around slow steps (default: max-size / 4)
-  --paused              start paused, until `tracewick resume`
-  --steps N-M           pause outside these steps
-
-A PATTERN is a glob for a name ('Model.*', 'aten::as_*'), a module (torch.nn) or a part of a
-path (train.py, ./src).
+{options.help_for(options.ALL)}
 
 examples:
   tracewick run train.py --epochs 3
   tracewick run --min-duration 100us -m pytest
   tracewick run -o job.wick -- torchrun --nproc-per-node 8 train.py"""
-
-GUARD_LIMITS = ("--guard-cap", "--guard-fudge")
-SWITCHES = (
-    "--c-calls",
-    "--shapes",
-    "--show-compiler",
-    "--log-compile",
-    "--guard-timeouts",
-    "--paused",
-)
-SINGLE = (
-    "--output",
-    "--min-duration",
-    "--max-depth",
-    "--max-size",
-    "--gpu",
-    "--budget",
-    "--snapshot-size",
-    "--steps",
-    *GUARD_LIMITS,
-)
-REPEATED = ("--include", "--exclude")
-
-
-def parse(arguments: list[str]) -> tuple[dict[str, Any], list[str]]:
-    """The options, and what follows them. Raises ValueError."""
-    options: dict[str, Any] = {}
-    rest = list(arguments)
-    while rest and rest[0].startswith("-") and rest[0] not in ("--", "-m"):
-        given, equals, value = rest.pop(0).partition("=")
-        flag = {"-o": "--output", "-h": "--help"}.get(given, given)
-        key = flag[2:].replace("-", "_")
-        if flag in (*SWITCHES, "--help") and not equals:
-            options[key] = True
-            continue
-        if flag not in SINGLE + REPEATED:
-            raise ValueError(f"there is no option {given}{equals}{value}")
-        if not equals and rest:
-            value = rest.pop(0)
-        if not value:
-            raise ValueError(f"{given} needs a value")
-        options[key] = [*options.get(key, ()), value] if flag in REPEATED else value
-    return options, rest
 
 
 def _command(target: list[str]) -> tuple[list[str], str]:
@@ -104,15 +42,15 @@ def _command(target: list[str]) -> tuple[list[str], str]:
     return [sys.executable, *target], os.path.basename(target[0].rstrip("/")).removesuffix(".py")
 
 
-def _guard(options: dict[str, Any]) -> None:
-    """Takes the guard's options out. Raises ValueError."""
-    given = {
-        key: options.pop(f"guard_{key}") for key in ("cap", "fudge") if f"guard_{key}" in options
+def _guard(chosen: dict[str, Any], given: dict[str, Any]) -> None:
+    """Takes the guard's options out of `chosen`. Raises ValueError."""
+    limits = {
+        key: chosen.pop(f"guard_{key}") for key in ("cap", "fudge") if f"guard_{key}" in chosen
     }
-    if options.pop("guard_timeouts", False):
-        os.environ[guard.VARIABLE] = guard.Limits(**given).encode()
-    elif given:
-        raise ValueError(f"--guard-{next(iter(given))} needs --guard-timeouts")
+    if chosen.pop("guard_timeouts", False):
+        os.environ[guard.VARIABLE] = guard.Limits(**limits).encode()
+    elif idle := [key for key in limits if f"guard_{key}" in given]:
+        raise ValueError(f"--guard-{idle[0]} needs --guard-timeouts")
 
 
 def claim(output: str | None, name: str) -> str:
@@ -142,16 +80,18 @@ def _summarize(path: str) -> None:
 
 def main(arguments: list[str]) -> int:
     try:
-        options, target = parse(arguments)
-        if options.pop("help", False):
+        given, target = options.parse(arguments, options.ALL)
+        if given.pop("help", False):
             print(HELP)
             return 0
         command, name = _command(target)
-        output = options.pop("output", None)
-        if options.pop("log_compile", False):
+        chosen = defaults(options.ALL) | given
+        output = chosen.pop("output", None)
+        os.environ.pop(compiling.LOG_VARIABLE, None)
+        if chosen.pop("log_compile", False):
             os.environ[compiling.LOG_VARIABLE] = "1"
-        _guard(options)
-        settings = Settings(**options)
+        _guard(chosen, given)
+        settings = Settings(**chosen)
     except ValueError as error:
         print(f"{USAGE}\ntracewick run: {error}", file=sys.stderr)
         return 2

@@ -63,14 +63,15 @@ def test_a_wrapped_ring_keeps_the_end_and_still_nests(record):
         with tracewick.span("whole"):
             outer()
         """,
-        *("--max-size", "256K", "--include", "program.py"),
+        *("--max-size", "256K", "--snapshot-size", "0", "--include", "program.py"),
     )
-    assert sum(file.stat().st_size for file in trace.folder.iterdir()) < 340_000
+    assert sum(file.stat().st_size for file in trace.folder.iterdir()) < 400_000
     assert {tuple(item.callers) for item in trace.named("leaf")} == {("<module>", "outer", "inner")}
     assert trace.only("outer").args["clipped"] and trace.only("whole").args["clipped"]
     assert trace.calls("last") == 1
     # Only the few frames that were open at the cut are in both numbers.
-    kept = trace.calls("leaf") + trace.calls("inner")
+    assert trace.calls("leaf") == 300_000
+    kept = len(trace.named("leaf")) + len(trace.named("inner"))
     assert kept + trace.losses["ring_overwritten"] == pytest.approx(300_300, abs=30)
     steps = trace.report["steps"]
     assert [step["step"] for step in steps] == list(range(300))

@@ -1,0 +1,49 @@
+"""`tracewick completion`. The scripts read each command's flags from its help."""
+
+import argparse
+
+from tracewick.cli import COMMANDS
+from tracewick.options import EXTRAS, GPU_MODES
+
+FLAGS = "--help 2>/dev/null | grep -E '^ +-' | grep -oE -- '--[a-z][a-z-]*'"
+BASH = f"""\
+_tracewick() {{
+  local word=${{COMP_WORDS[COMP_CWORD]}} before=${{COMP_WORDS[COMP_CWORD-1]}} choices= done=
+  if ((COMP_CWORD == 1)); then
+    choices="{" ".join(COMMANDS)}"
+  elif [[ $before == --gpu ]]; then
+    choices="{" ".join(GPU_MODES)}"
+  elif [[ $before == --extras ]]; then
+    choices="{" ".join(EXTRAS)}"
+    done=${{word%"${{word##*,}}"}}
+  elif [[ $word == -* ]]; then
+    choices=$(tracewick "${{COMP_WORDS[1]}}" {FLAGS})
+  fi
+  COMPREPLY=($(compgen -P "$done" -W "$choices" -- "${{word##*,}}"))
+}}
+complete -o default -F _tracewick tracewick"""
+FISH = f"""\
+complete -c tracewick -n __fish_use_subcommand -f -a "{" ".join(COMMANDS)}"
+complete -c tracewick -l gpu -x -a "{" ".join(GPU_MODES)}"
+complete -c tracewick -l extras -x -a "{" ".join(EXTRAS)}"
+function __tracewick_flags
+  set -l words (commandline -opc)
+  string match -q -- '-*' (commandline -ct); and tracewick $words[2] {FLAGS}
+end
+complete -c tracewick -n 'not __fish_use_subcommand' -a '(__tracewick_flags)'"""
+SCRIPTS = {
+    "bash": BASH,
+    "zsh": f"autoload -U +X bashcompinit && bashcompinit\n{BASH}",
+    "fish": FISH,
+}
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="tracewick completion",
+        description="Print a script that completes commands and options in a shell.",
+        epilog='In ~/.bashrc: eval "$(tracewick completion bash)"',
+    )
+    parser.add_argument("shell", choices=SCRIPTS)
+    print(SCRIPTS[parser.parse_args(arguments).shell])
+    return 0
