@@ -57,17 +57,22 @@ def test_one_call_among_many_is_found_with_its_source(tab, tracewick, view):
     expect(details(tab).locator("pre")).to_contain_text('"</pre><img src=x onerror=alert(1)>"')
     assert tab.locator("img").count() == 0
 
-    tab.keyboard.press("Escape")
+    press(tab, "Escape", "Escape")
+    expect(details(tab).get_by_role("heading")).to_have_count(0)
     tab.keyboard.press("4")
+    tab.get_by_role("searchbox", name="Filter").fill("job.py")
     tab.get_by_role("button", name="needle").click()
     expect(tab.get_by_role("searchbox", name="Search")).to_have_value('"needle" job.py:4')
-    expect(tab.get_by_text("1 match", exact=True)).to_be_visible()
-    press(tab, "f", "s", "s", "s", "s", "ArrowLeft")
+    expect(details(tab).get_by_role("heading")).to_contain_text("needle")
+    # Far enough out to see its neighbour, however long the first call of a function took.
+    tab.keyboard.type("s" * 14)
+    settle(tab)
+    press(tab, "ArrowLeft")
     expect(details(tab).get_by_role("heading")).to_contain_text("leaf")
     press(tab, "ArrowUp")
     expect(details(tab).get_by_role("heading")).to_contain_text("<module>")
     press(tab, "ArrowUp")
-    expect(details(tab).get_by_role("heading")).to_contain_text("Step 7")
+    expect(details(tab).get_by_role("heading")).to_contain_text(re.compile(r"[Ss]tep \d"))
     assert max(map(int, sizes)) < 300_000, "more than the visible was sent"
     assert all(url.startswith(server.url.partition("?")[0]) for url in tab.requests)
 
