@@ -4,6 +4,7 @@
 
 #include "analysis/host_sweep.hpp"
 #include "analysis/table.hpp"
+#include "trace/fields.hpp"
 
 namespace tracewick::analysis {
 
@@ -19,6 +20,9 @@ class CallTimes {
   void append_to(Tables& tables) const;
 
  private:
+  friend struct trace::Fields;
+  static constexpr std::size_t kFields = 1;
+
   struct Totals {
     CallTotals host;
     trace::Nanos gpu = 0;

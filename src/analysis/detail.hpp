@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analysis/table.hpp"
+#include "trace/fields.hpp"
 #include "trace/part.hpp"
 
 namespace tracewick::analysis {
@@ -44,6 +45,9 @@ class OmissionTables {
   void append_to(Tables& tables) const;
 
  private:
+  friend struct trace::Fields;
+  static constexpr std::size_t kFields = 2;
+
   Table gaps_{"gaps", {"pid", "rank", "kind", "count", "total_ns", "recording_ns"}};
   Table snapshots_{"snapshots", {"pid", "rank", "reason", "start_ns", "duration_ns", "held_ns"}};
 };

@@ -2,6 +2,7 @@
 
 #include "analysis/host_sweep.hpp"
 #include "analysis/table.hpp"
+#include "trace/fields.hpp"
 
 namespace tracewick::analysis {
 
@@ -18,6 +19,9 @@ class Overview {
   void append_to(Tables& tables) const;
 
  private:
+  friend struct trace::Fields;
+  static constexpr std::size_t kFields = 3;
+
   Table processes_{"processes",
                    {"pid", "rank", "state", "name", "host", "start_ns", "duration_ns",
                     "step_source", "tracing_cost_ns"}};

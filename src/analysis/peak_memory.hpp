@@ -2,6 +2,7 @@
 
 #include "analysis/host_sweep.hpp"
 #include "analysis/table.hpp"
+#include "trace/fields.hpp"
 
 namespace tracewick::analysis {
 
@@ -15,6 +16,9 @@ class PeakMemory {
   void append_to(Tables& tables) const { tables.push_back(peaks_); }
 
  private:
+  friend struct trace::Fields;
+  static constexpr std::size_t kFields = 1;
+
   Table peaks_{"memory", {"pid", "rank", "device", "peak_bytes", "peak_at_ns", "relative"}};
 };
 

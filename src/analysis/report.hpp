@@ -1,11 +1,55 @@
 #pragma once
 
+// The report in its two stages: each part is summarised alone, and the summaries are joined.
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
 #include "analysis/table.hpp"
 #include "trace/part.hpp"
 
 namespace tracewick::analysis {
 
 /// Every table of the report. Parts are summarised side by side, then joined in their order.
+/// Those that cannot be read are listed in `unreadable`; if none can, it throws `FileError`.
 Tables report(const trace::Trace& trace, trace::Progress& progress);
+
+// The same for stages that run in different processes, which pass bytes to each other.
+
+/// Must be equal in all of those processes.
+std::string stage_layout();
+std::string packed_summary(const trace::PartSource& source);
+/// The second look at a part, which `Joiner::finish` may ask for.
+std::string packed_answers(const trace::PartSource& source, std::string_view questions);
+
+class Joiner {
+ public:
+  using Owner = std::pair<std::int64_t, std::optional<std::int64_t>>;  ///< A pid and its rank.
+  /// Takes parts, by position, each with its questions. Gives `packed_answers` for each, or
+  /// nothing if it is out of reach by now.
+  using AskParts = std::function<std::vector<std::optional<std::string>>(
+      const std::vector<std::pair<std::uint32_t, std::string>>&)>;
+
+  Joiner();
+  Joiner(const Joiner&) = delete;
+  Joiner& operator=(const Joiner&) = delete;
+  ~Joiner();
+
+  /// Call one of these two for each part, in the trace's order. Returns the part's processes.
+  std::vector<Owner> add(std::string_view summary);
+  void add_unreadable(const std::filesystem::path& file, const std::string& error);
+
+  Tables finish(const AskParts& ask) &&;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
 
 }  // namespace tracewick::analysis

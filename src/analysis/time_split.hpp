@@ -2,6 +2,7 @@
 
 #include "analysis/host_sweep.hpp"
 #include "analysis/table.hpp"
+#include "trace/fields.hpp"
 
 namespace tracewick::analysis {
 
@@ -16,6 +17,9 @@ class TimeSplit {
   void append_to(Tables& tables) const;
 
  private:
+  friend struct trace::Fields;
+  static constexpr std::size_t kFields = 2;
+
   Table steps_{"steps",
                {"pid", "rank", "step", "warm_up", "start_ns", "duration_ns", "data_ns",
                 "operator_ns", "sync_ns", "collective_ns", "gc_ns", "compile_ns", "python_ns"}};

@@ -17,6 +17,7 @@
 #include "analysis/report.hpp"
 #include "analysis/status/status.hpp"
 #include "bindings/data.hpp"
+#include "bindings/stages.hpp"
 #include "bindings/tables.hpp"
 #include "bindings/viewer.hpp"
 #include "pruning/prune.hpp"
@@ -54,6 +55,8 @@ void define(nb::module_& module) {
   const nb::exception<trace::FileError> file_error(module, "FileError");
   nb::class_<trace::Progress>(module, "Progress")
       .def(nb::init<>())
+      .def("expect", &trace::Progress::expect)
+      .def("advance", &trace::Progress::advance)
       .def_prop_ro("fraction", &trace::Progress::fraction);
 
   module.def("report", [](const Paths& paths, trace::Progress& progress) {
@@ -80,6 +83,7 @@ void define(nb::module_& module) {
   });
   define_data(module);
   define_export(module);
+  define_stages(module);
   define_viewer(module);
 }
 

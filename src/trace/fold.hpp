@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -37,25 +36,35 @@ inline std::unique_ptr<Part> open_part(const PartSource& source, unsigned thread
 
 /// Summarises the parts side by side, and joins the summaries in the parts' order with
 /// `merge(Summary&&)`. A summary outlives its part, so it may refer to nothing in it.
-template <typename Summarize, typename Summary = std::invoke_result_t<Summarize, const Part&>>
-Summary fold_parts(const Trace& trace, Progress& progress, const Summarize& summarize) {
+/// `summarize` opens its source itself, with the given number of threads.
+template <typename Summarize,
+          typename Summary = std::invoke_result_t<Summarize, const PartSource&, unsigned>>
+Summary fold_sources(const Trace& trace, Progress& progress, const Summarize& summarize) {
   const unsigned threads_each = threads_per_part(trace);
   Summary joined;
   std::mutex joining;
-  std::vector<std::optional<Summary>> waiting(trace.size());
+  std::vector<std::unique_ptr<Summary>> waiting(trace.size());
   std::size_t next_to_join = 0;
   parallel_for(trace.size(), available_threads(), [&](std::size_t index) {
-    Summary summary = summarize(*open_part(trace[index], threads_each, progress));
+    Summary summary = summarize(trace[index], threads_each);
     progress.advance(trace[index].bytes);
     const std::scoped_lock lock(joining);
-    waiting[index] = std::move(summary);
+    waiting[index] = std::make_unique<Summary>(std::move(summary));
     for (; next_to_join < waiting.size(); ++next_to_join) {
-      std::optional<Summary> ready = std::exchange(waiting[next_to_join], std::nullopt);
+      const std::unique_ptr<Summary> ready = std::move(waiting[next_to_join]);
       if (!ready) break;
       joined.merge(std::move(*ready));
     }
   });
   return joined;
+}
+
+/// The same for a `summarize` that takes an open part.
+template <typename Summarize>
+auto fold_parts(const Trace& trace, Progress& progress, const Summarize& summarize) {
+  return fold_sources(trace, progress, [&](const PartSource& source, unsigned threads) {
+    return summarize(*open_part(source, threads, progress));
+  });
 }
 
 }  // namespace tracewick::trace

@@ -45,8 +45,9 @@ def test_a_later_version_asks_for_an_upgrade(tracewick, version_1):
     with file.open("r+b") as stream:
         stream.seek(8)
         stream.write(b"\x63")
-    message = tracewick("report", version_1, status=1).stderr
-    assert file.name in message and "version 99" in message and "Upgrade" in message
+    alone, among_others = tracewick("report", file, status=1), tracewick("report", version_1)
+    for message in (alone.stderr, among_others.stdout):
+        assert file.name in message and "version 99" in message and "Upgrade" in message
 
 
 def test_a_cut_file_and_an_empty_one_cost_only_themselves(tracewick, version_1):

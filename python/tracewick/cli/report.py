@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import sys
 
 from tracewick import _core, findings
 from tracewick.cli import reading
 from tracewick.findings import compile_ranks
+from tracewick.text import unreadable
 from tracewick.text.report import render
 
 
@@ -34,9 +36,25 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("traces", nargs="+", metavar="TRACE", help=reading.TRACE_HELP)
     parser.add_argument("--json", action="store_true", help="print every table, whole, as JSON")
     parser.add_argument("--html", metavar="FILE", help=reading.HTML_HELP)
+    parser.add_argument(
+        "--ray",
+        nargs="?",
+        const="",
+        metavar="ADDRESS",
+        help="read each file on a Ray node that has it; without ADDRESS, use the running cluster "
+        "or start one here",
+    )
+    if "--ray" in arguments:
+        from tracewick.cli.on_ray import with_address
+
+        arguments = with_address(arguments)
     options = parser.parse_args(arguments)
 
-    if options.html is None:
+    if options.ray is not None:
+        from tracewick.cli.on_ray import read
+
+        tables = read(options.traces, options.ray, options.html)
+    elif options.html is None:
         tables = with_findings(
             reading.read("Reading", lambda progress: _core.report(options.traces, progress))
         )
@@ -46,6 +64,8 @@ def main(arguments: list[str]) -> int:
         most = max((row["total_ns"] for row in tables["compile_totals"]), default=0)
         reading.print_json({**tables, "compile_total_ns": most})
         reading.warn_of_losses(tables["losses"])
+        for line in filter(None, unreadable.unreadable(tables)):
+            print(f"tracewick: {line}", file=sys.stderr)
     else:
         reading.print_text(render(tables))
     return 0

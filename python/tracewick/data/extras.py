@@ -6,9 +6,14 @@ import sys
 from typing import Any
 
 # What to install for each package.
-REQUIREMENTS = {"pyarrow": "tracewick[arrow]", "duckdb": "tracewick[query]", "pandas": "pandas>=2"}
+REQUIREMENTS = {
+    "pyarrow": "tracewick[arrow]",
+    "duckdb": "tracewick[query]",
+    "pandas": "pandas>=2",
+    "ray": "tracewick[ray]",
+}
 # Earlier ones lack the PyCapsule protocol, or can read such a table only once.
-OLDEST = {"pyarrow": "15.0", "duckdb": "1.5", "pandas": "2.0"}
+OLDEST = {"pyarrow": "15.0", "duckdb": "1.5", "pandas": "2.0", "ray": "2.30"}
 
 
 class MissingExtraError(ImportError):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tracewick.text.alike import clusters, owners_named
 from tracewick.text.kernels import kernel_name
 from tracewick.text.layout import (
     byte_size,
@@ -122,16 +123,21 @@ def _oddities(rows: list[Row]) -> list[str]:
     return lines
 
 
+def _mean(rows: list[Row]) -> Row:
+    keys = ("span_ns", "kernels", *SHARES)
+    return {key: round(sum(row[key] for row in rows) / len(rows)) for key in keys}
+
+
 def devices(tables: Tables) -> list[str]:
     rows = sorted(tables["gpu"], key=lambda row: (row["rank"] or 0, row["pid"], row["device"]))
-    shown, heading = rows, "GPU"
-    if len(rows) > MOST_DEVICES:
-        shown = sorted(rows, key=lambda row: row["busy_ns"] / (row["span_ns"] or 1))
-        shown = shown[: MOST_DEVICES // 2] + shown[-MOST_DEVICES // 2 :]
-        heading = f"the least and most busy of {len(rows):,} GPUs"
     if not rows:
         return []
-    table = _share_table(shown, [_device_name(row) for row in shown], heading)
+    alike, heading = [[row] for row in rows], "GPU"
+    if len(rows) > MOST_DEVICES:
+        alike = clusters(rows, ["span_ns", *SHARES], MOST_DEVICES)
+        heading = f"means of like GPUs, {len(rows):,} in all"
+    names = [owners_named(own) if len(own) > 1 else _device_name(own[0]) for own in alike]
+    table = _share_table(list(map(_mean, alike)), names, heading)
     lines = [*table, *_queue_line(rows), *_oddities(rows)]
     return section("GPU time (from first to last work)", lines)
 
@@ -142,11 +148,7 @@ def steps(tables: Tables) -> list[str]:
         by_number.setdefault(row["step"], []).append(row)
     if len(by_number) < 2:
         return []
-    keys = ("span_ns", "kernels", *SHARES)
-    means = {
-        number: {key: round(sum(row[key] for row in rows) / len(rows)) for key in keys}
-        for number, rows in by_number.items()
-    }
+    means = {number: _mean(rows) for number, rows in by_number.items()}
     named = {f"{number}": means[number] for number in sorted(means)}
     if len(means) > MOST_STEPS:
         usual = {row["step"] for row in steady(tables["gpu_steps"])}

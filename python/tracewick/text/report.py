@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tracewick.text import (
+    alike,
     calls,
     collectives,
     compiling,
@@ -14,6 +15,7 @@ from tracewick.text import (
     start_up,
     steps,
     stragglers,
+    unreadable,
 )
 
 TYPE_CHECKING = False
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 SECTIONS = (
     stragglers.verdict,
     overview.headline,
+    unreadable.unreadable,
     findings.findings,
     collectives.mismatches,
     stragglers.stragglers,
@@ -53,7 +56,7 @@ SECTIONS = (
     calls.operators,
     calls.runtime_calls,
     calls.other_slices,
-    overview.processes,
+    alike.processes,
     collectives.clocks,
     omissions.left_out,
     omissions.snapshots,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tracewick.text.alike import bands, owners_named
 from tracewick.text.layout import TOP, bars, columns, counted, duration, median, owner_of, section
 
 TYPE_CHECKING = False
@@ -49,7 +50,7 @@ def step_sentence(steps: list[Row]) -> str:
     count = counted(max(map(len, groups.values())), "step")
     where = f"step {slowest['step']}"
     if len(groups) > 1:
-        count += f" in {len(groups)} processes"
+        count += f" in {len(groups):,} processes"
         where += f", {owner_of(slowest)}"
     return (
         f"{count}: median {duration(median(step['duration_ns'] for step in usual))}, "
@@ -69,16 +70,29 @@ def _why_slowest(usual: list[Row]) -> list[str]:
 
 
 def _process_rows(groups: dict[str, list[Row]]) -> list[str]:
-    times = {name: [step["duration_ns"] for step in steady(rows)] for name, rows in groups.items()}
-    names = list(groups)
-    if len(names) > TOP:
-        names = sorted(names, key=lambda name: -median(times[name]))[:TOP]
-    rows = (
-        (f"{len(groups[name]):,}", duration(median(times[name])), duration(max(times[name])), name)
-        for name in names
+    processes = []
+    for name, rows in groups.items():
+        times = [step["duration_ns"] for step in steady(rows)]
+        figures = {"steps": len(rows), "median": median(times), "slowest": max(times)}
+        processes.append({"name": name, "pid": rows[0]["pid"], "rank": rows[0]["rank"], **figures})
+    alike, title = [[one] for one in processes], "process"
+    if len(processes) > TOP:
+        alike, title = bands(processes, lambda one: one["median"]), "like processes, slowest first"
+    lines = columns(
+        ("steps", "median", "slowest", title),
+        (
+            (
+                f"{max(one['steps'] for one in band):,}",
+                duration(median(one["median"] for one in band)),
+                duration(max(one["slowest"] for one in band)),
+                owners_named(band) if len(band) > 1 else band[0]["name"],
+            )
+            for band in alike[:TOP]
+        ),
     )
-    title = "process" if len(names) == len(groups) else f"the slowest {TOP} processes"
-    return columns(("steps", "median", "slowest", title), rows)
+    if rest := sum(map(len, alike[TOP:])):
+        lines.append(f"... and {rest:,} faster; see --json")
+    return lines
 
 
 def _left_out(steps: list[Row], compiled: bool) -> list[str]:

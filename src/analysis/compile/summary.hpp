@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/table.hpp"
+#include "trace/fields.hpp"
 #include "trace/part.hpp"
 
 namespace tracewick::analysis::compile {
@@ -17,6 +18,9 @@ class Summary {
   void append_to(Tables& tables) const;
 
  private:
+  friend struct trace::Fields;
+  static constexpr std::size_t kFields = 5;
+
   void add_compilations(const trace::Process& process);
   void add_phases(const trace::Process& process);
 

@@ -6,6 +6,7 @@
 
 #include "analysis/call_times.hpp"
 #include "analysis/gpu/timeline.hpp"
+#include "trace/fields.hpp"
 
 namespace tracewick::analysis::gpu {
 
@@ -21,6 +22,9 @@ class Attribution {
   void append_to(Tables& tables) const;
 
  private:
+  friend struct trace::Fields;
+  static constexpr std::size_t kFields = 2;
+
   void add_scopes(const trace::Names& names, const std::vector<Scope>& scopes,
                   const std::vector<Nanos>& by_scope, CallTimes& calls);
 

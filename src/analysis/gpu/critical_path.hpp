@@ -9,6 +9,7 @@
 #include "analysis/gpu/dependencies.hpp"
 #include "analysis/gpu/host_code.hpp"
 #include "analysis/table.hpp"
+#include "trace/fields.hpp"
 
 namespace tracewick::analysis::gpu {
 
@@ -75,6 +76,9 @@ class CriticalPaths {
   void append_to(Tables& tables) const;
 
  private:
+  friend struct trace::Fields;
+  static constexpr std::size_t kFields = 2;
+
   Table steps_{"critical_path", {"pid", "rank", "step", "warm_up", "start_ns", "duration_ns"}};
   std::map<std::pair<PathPart, std::string>, Nanos> by_name_;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/gpu/idle_time.hpp"
+#include "trace/fields.hpp"
 
 namespace tracewick::analysis::gpu {
 
@@ -15,6 +16,9 @@ class DeviceFigures {
   void append_to(Tables& tables) const;
 
  private:
+  friend struct trace::Fields;
+  static constexpr std::size_t kFields = 2;
+
   Table devices_{"gpu", {"pid", "rank", "device", "ties", "near_ties", "overlaps"}};
   Table steps_{"gpu_steps", {"pid", "rank", "device", "step", "warm_up"}};
 };

@@ -4,6 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "trace/fields.hpp"
+
 namespace tracewick::analysis::gpu {
 
 /// Values that are not negative, for their percentiles. Exact up to `kExactLimit` values; beyond
@@ -21,6 +23,9 @@ class Distribution {
   [[nodiscard]] std::optional<std::int64_t> percentile(int percent) const;
 
  private:
+  friend struct trace::Fields;
+  static constexpr std::size_t kFields = 5;
+
   void round_values();
 
   std::int64_t count_ = 0;

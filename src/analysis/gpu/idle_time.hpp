@@ -7,6 +7,7 @@
 
 #include "analysis/gpu/host_code.hpp"
 #include "analysis/table.hpp"
+#include "trace/fields.hpp"
 
 namespace tracewick::analysis::gpu {
 
@@ -83,6 +84,9 @@ class IdleSites {
   void append_to(Tables& tables) const;
 
  private:
+  friend struct trace::Fields;
+  static constexpr std::size_t kFields = 1;
+
   struct Entry {
     IdleShare share;
     std::int64_t pid = 0;  ///< Both of the process with the longest gap.

@@ -6,6 +6,7 @@
 #include "analysis/gpu/device_work.hpp"
 #include "analysis/gpu/distribution.hpp"
 #include "analysis/table.hpp"
+#include "trace/fields.hpp"
 
 namespace tracewick::analysis::gpu {
 
@@ -19,6 +20,9 @@ class KernelTimes {
   void append_to(Tables& tables) const;
 
  private:
+  friend struct trace::Fields;
+  static constexpr std::size_t kFields = 2;
+
   struct Copies {
     std::int64_t calls = 0;
     Nanos total = 0;

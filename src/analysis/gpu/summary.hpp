@@ -4,6 +4,7 @@
 #include "analysis/gpu/critical_path.hpp"
 #include "analysis/gpu/device_figures.hpp"
 #include "analysis/gpu/kernel_times.hpp"
+#include "trace/fields.hpp"
 
 namespace tracewick::analysis::gpu {
 
@@ -17,6 +18,9 @@ class Summary {
   void append_to(Tables& tables) const;
 
  private:
+  friend struct trace::Fields;
+  static constexpr std::size_t kFields = 5;
+
   DeviceFigures devices_;
   IdleSites idle_;
   CriticalPaths paths_;

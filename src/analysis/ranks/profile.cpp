@@ -109,6 +109,7 @@ void add_streams(const trace::Part& part, const trace::Process& process,
 Profile answer(const trace::Part& part, const Question& question) {
   Profile profile;
   if (question.position >= part.processes.size()) return profile;
+  profile.is_known = true;
   const trace::Process& process = part.processes[question.position];
   trace::Coverage windows;
   for (const Interval window : question.windows) windows.add(window);

@@ -30,6 +30,7 @@ struct Compiling {
 };
 
 struct Profile {
+  bool is_known = false;         ///< False if the part could not be read again.
   std::vector<Activity> host;    ///< Of the loop's thread, and of what that waits for.
   std::vector<Activity> device;  ///< Without communication.
   trace::Nanos device_busy = 0;

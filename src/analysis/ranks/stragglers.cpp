@@ -6,6 +6,7 @@
 
 #include "analysis/ranks/cause.hpp"
 #include "analysis/ranks/suspects.hpp"
+#include "trace/error.hpp"
 #include "trace/fold.hpp"
 #include "trace/ranks/rank_list.hpp"
 
@@ -132,7 +133,14 @@ void find_causes(std::vector<Inquiry>& inquiries, const Ask& ask) {
   if (questions.empty()) return;
   const std::vector<Profile> profiles = ask(questions);
   for (std::size_t at = 0; at < asked.size(); ++at) {
-    asked[at].first->cause = find_cause(profiles[2 * at], profiles[(2 * at) + 1], asked[at].second);
+    const Profile& own = profiles[2 * at];
+    const Profile& peers = profiles[(2 * at) + 1];
+    Cause& cause = asked[at].first->cause;
+    if (own.is_known && peers.is_known) {
+      cause = find_cause(own, peers, asked[at].second);
+    } else {
+      cause.text = "its file, or its peer's, could not be read a second time to find the cause";
+    }
   }
 }
 
@@ -156,6 +164,9 @@ void look_at_workers(std::vector<Inquiry>& inquiries, const Investigator& invest
   if (questions.empty()) return;
   const std::vector<Profile> profiles = ask(questions);
   for (const auto& [cause, first, own, peers] : asked) {
+    if (!std::ranges::all_of(std::span(profiles).subspan(first, own + peers), &Profile::is_known)) {
+      continue;
+    }
     blame_workers(*cause, {&profiles[first], own}, {&profiles[first] + own, peers});
   }
 }
@@ -172,8 +183,12 @@ std::vector<Profile> answer_all(const trace::Trace& trace, std::span<const Quest
     const trace::PartSource& source = trace[work[index].first];
     if (source.bytes == 0) return;  // A pipe cannot be read twice.
     trace::Progress unseen;
-    const auto part = trace::open_part(source, trace::threads_per_part(trace), unseen);
-    for (const std::size_t at : work[index].second) profiles[at] = answer(*part, questions[at]);
+    try {
+      const auto part = trace::open_part(source, trace::threads_per_part(trace), unseen);
+      for (const std::size_t at : work[index].second) profiles[at] = answer(*part, questions[at]);
+    } catch (const trace::FileError&) {
+      return;  // The profiles stay unknown, which the straggler's cause then says.
+    }
   });
   return profiles;
 }

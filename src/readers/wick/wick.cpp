@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <map>
-#include <string>
 #include <tuple>
 #include <vector>
 
+#include "readers/wick/listing.hpp"
 #include "readers/wick/present.hpp"
 #include "readers/wick/process_file.hpp"
-#include "readers/wick/recorded_part.hpp"
 #include "trace/error.hpp"
 
 namespace tracewick::readers::wick {
@@ -18,52 +17,6 @@ namespace fs = std::filesystem;
 
 /// Far beyond any real clock, and small enough that a damaged header cannot overflow a time.
 constexpr std::int64_t kMostNanos = std::int64_t{1} << 62U;
-
-struct Listed {
-  fs::path path;
-  std::size_t bytes = 0;
-  bool usable = false;
-  format::ClockSample start{};
-  format::ProcessIdentity process{};
-  Placement placement;
-};
-
-Listed list(const fs::path& path) {
-  const ProcessFile file(path);
-  Listed listed{path, file.size()};
-  if (const auto header = file.header()) {
-    listed.usable = true;
-    listed.start = header->first_samples[0];
-    listed.start.realtime_ns = std::clamp<std::int64_t>(listed.start.realtime_ns, 0, kMostNanos);
-    listed.start.monotonic_ns = std::clamp<std::int64_t>(listed.start.monotonic_ns, 0, kMostNanos);
-    listed.process = header->process;
-    if (header->facts.rank >= 0) listed.placement.rank = header->facts.rank;
-  }
-  return listed;
-}
-
-/// `files` are in the order of their start, so parents come before their children.
-void place(std::vector<Listed>& files) {
-  std::map<std::string_view, trace::Nanos> offsets;
-  std::map<std::tuple<std::string_view, std::uint64_t, std::uint32_t>, Listed*> latest;
-  for (Listed& file : files) {
-    if (!file.usable) continue;
-    const format::ProcessIdentity& process = file.process;
-    const std::string_view boot = process.boot_id.view();
-    file.placement.offset =
-        offsets.try_emplace(boot, file.start.realtime_ns - file.start.monotonic_ns).first->second;
-
-    const auto parent = latest.find({boot, process.pid_namespace, process.parent_pid});
-    if (!file.placement.rank && parent != latest.end())
-      file.placement.rank = parent->second->placement.rank;
-
-    Listed*& same_pid = latest[{boot, process.pid_namespace, process.pid}];
-    if (same_pid != nullptr && same_pid->process.start_time == process.start_time) {
-      same_pid->placement.replaced_by_exec = true;
-    }
-    same_pid = &file;
-  }
-}
 
 }  // namespace
 
@@ -80,25 +33,79 @@ bool is_recording(const fs::path& file) {
   }
 }
 
-trace::Trace sources_for(std::span<const fs::path> files, Depth depth) {
-  std::vector<Listed> listed;
-  listed.reserve(files.size());
-  for (const fs::path& path : files) listed.push_back(list(path));
-  if (!listed.empty() && std::ranges::none_of(listed, &Listed::usable)) {
-    throw trace::FileError(listed.front().path, "its header is cut off or damaged",
-                           "Copy the trace again, or record a new one");
+Listing listing_of(const fs::path& file) {
+  std::optional<format::FileHeader> header;
+  try {
+    header = ProcessFile(file).header();
+  } catch (const trace::FileError&) {
+    return {};
   }
-  std::ranges::stable_sort(listed, {}, [](const Listed& file) { return file.start.realtime_ns; });
-  place(listed);
+  if (!header) return {};
+  const format::ClockSample& start = header->first_samples[0];
+  const format::ProcessIdentity& process = header->process;
+  const std::int64_t rank = header->facts.rank;
+  return {.usable = true,
+          .ended = header->ended != 0,
+          .realtime_start = std::clamp<std::int64_t>(start.realtime_ns, 0, kMostNanos),
+          .monotonic_start = std::clamp<std::int64_t>(start.monotonic_ns, 0, kMostNanos),
+          .host = trace::valid_utf8(process.host.view()),
+          .boot = std::string(process.boot_id.view()),
+          .pid_namespace = process.pid_namespace,
+          .pid = process.pid,
+          .parent_pid = process.parent_pid,
+          .start_time = process.start_time,
+          .placement = {.rank = rank >= 0 ? std::optional(rank) : std::nullopt}};
+}
+
+void place(std::span<Listing* const> files) {
+  std::map<std::string_view, trace::Nanos> offsets;
+  std::map<std::tuple<std::string_view, std::uint64_t, std::uint32_t>, Listing*> latest;
+  for (Listing* const file : files) {
+    if (!file->usable) continue;
+    Placement& placement = file->placement;
+    placement.offset =
+        offsets.try_emplace(file->boot, file->realtime_start - file->monotonic_start).first->second;
+
+    // Parents start before their children.
+    const auto parent = latest.find({file->boot, file->pid_namespace, file->parent_pid});
+    if (!placement.rank && parent != latest.end()) placement.rank = parent->second->placement.rank;
+
+    Listing*& same_pid = latest[{file->boot, file->pid_namespace, file->pid}];
+    if (same_pid != nullptr && same_pid->start_time == file->start_time) {
+      same_pid->placement.replaced_by_exec = true;
+    }
+    same_pid = file;
+  }
+}
+
+trace::PartSource source_for(const fs::path& file, std::uint64_t bytes, const Placement& placement,
+                             Depth depth) {
+  return {file, bytes, [file, placement, depth](unsigned /*threads*/, trace::Progress& progress) {
+            return depth == Depth::kPresent ? open_present(file, placement)
+                                            : open_part(file, placement, depth, progress);
+          }};
+}
+
+void refuse(const fs::path& file) {
+  std::ignore = ProcessFile(file).header();  // It throws if it knows a better reason.
+  throw trace::FileError(file, "its header is cut off or damaged",
+                         "Copy the trace again, or record a new one");
+}
+
+trace::Trace sources_for(std::span<const fs::path> files, Depth depth) {
+  std::vector<Listing> listings;
+  listings.reserve(files.size());
+  std::vector<Listing*> ordered;
+  ordered.reserve(files.size());
+  for (const fs::path& file : files) ordered.push_back(&listings.emplace_back(listing_of(file)));
+  if (!files.empty() && std::ranges::none_of(listings, &Listing::usable)) refuse(files.front());
+  std::ranges::stable_sort(ordered, {}, &Listing::realtime_start);
+  place(ordered);
 
   trace::Trace trace;
-  for (const Listed& file : listed) {
-    const auto open = [path = file.path, placement = file.placement, depth](
-                          unsigned /*threads*/, trace::Progress& progress) {
-      return depth == Depth::kPresent ? open_present(path, placement)
-                                      : open_part(path, placement, depth, progress);
-    };
-    trace.push_back({file.path, file.bytes, open});
+  for (const Listing* const listing : ordered) {
+    const fs::path& file = files[listing - listings.data()];
+    trace.push_back(source_for(file, ProcessFile(file).size(), listing->placement, depth));
   }
   return trace;
 }

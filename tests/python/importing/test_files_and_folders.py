@@ -112,10 +112,11 @@ UNUSABLE = {
 
 
 @pytest.mark.parametrize("cause", UNUSABLE)
-def test_an_unusable_trace_is_an_error_even_in_a_folder(tracewick, tmp_path, cause):
+def test_an_unusable_trace_is_named_even_in_a_folder(tracewick, tmp_path, cause):
     (tmp_path / "rank0.json").write_bytes(trace())
     (tmp_path / "rank1.json").write_bytes(UNUSABLE[cause]())
-    result = tracewick("report", ".", status=1)
+    assert "rank1.json: " in tracewick("report", ".").stdout
+    result = tracewick("diff", ".", "rank0.json", status=1)
     assert "rank1.json: " in result.stderr
     assert cause in result.stderr
     assert result.stdout == ""

@@ -1,0 +1,92 @@
+"""Keeps the report of a large job short, by giving like processes one row."""
+
+from __future__ import annotations
+
+from tracewick.text import overview
+from tracewick.text.layout import (
+    TOP,
+    columns,
+    counted,
+    duration,
+    grouped,
+    median,
+    ranks_named,
+    section,
+)
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from tracewick._core import Row, Tables
+
+TOLERANCE = 1.05
+FEW_PROCESSES = 2 * TOP
+
+
+def bands(rows: list[Row], figure: Callable[[Row], float]) -> list[list[Row]]:
+    """The largest first. The rows of a band are within 5% of its first."""
+    found: list[list[Row]] = []
+    least = 0.0
+    for row in sorted(rows, key=figure, reverse=True):
+        if not found or figure(row) < least:
+            found.append([])
+            least = figure(row) / TOLERANCE
+        found[-1].append(row)
+    return found
+
+
+def _within(rows: list[Row], keys: list[str], gap: float, most: int) -> list[list[Row]] | None:
+    found: list[list[Row]] = []
+    for row in rows:
+        for cluster in found:
+            if all(abs(row[key] - cluster[0][key]) <= gap for key in keys):
+                cluster.append(row)
+                break
+        else:
+            found.append([row])
+            if len(found) > most:
+                return None
+    return found
+
+
+def clusters(rows: list[Row], keys: list[str], most: int) -> list[list[Row]]:
+    """As tight as `most` of them allow, so that an odd row stays alone."""
+    gap = (TOLERANCE - 1) * max(1, *(row[key] for row in rows for key in keys))
+    while (found := _within(rows, keys, gap, most)) is None:
+        gap *= 1.5
+    return found
+
+
+def owners_named(rows: list[Row]) -> str:
+    ranks = {row["rank"] for row in rows}
+    if None not in ranks:
+        return ranks_named(ranks)
+    return f"pid {rows[0]['pid']}" + (f" and {len(rows) - 1:,} more" if len(rows) > 1 else "")
+
+
+def processes(tables: Tables) -> list[str]:
+    rows = tables["processes"]
+    if len(rows) <= FEW_PROCESSES:
+        return overview.processes(tables)
+    kinds = grouped(
+        ({**row, "ranked": row["rank"] is None} for row in rows), "state", "name", "ranked"
+    )
+    alike = [band for kind in kinds for band in bands(kind, lambda row: row["duration_ns"])]
+    # Those that died come first, since the list may be cut.
+    alike.sort(key=lambda band: (band[0]["state"] != "died", -band[0]["duration_ns"]))
+    lines = columns(
+        ("count", "state", "time", "which"),
+        (
+            (
+                f"{len(band):,}",
+                band[0]["state"],
+                duration(median(row["duration_ns"] for row in band)),
+                ": ".join(filter(None, (owners_named(band), band[0]["name"]))),
+            )
+            for band in alike[:FEW_PROCESSES]
+        ),
+    )
+    if rest := sum(map(len, alike[FEW_PROCESSES:])):
+        lines.append(f"... and {counted(rest, 'more process', 'more processes')}; see --json")
+    return section(f"Processes ({len(rows):,}; like ones share a row)", lines)

@@ -1,0 +1,51 @@
+#pragma once
+
+// Finds a trace whose files lie on several machines. Each site, which is a set of machines that
+// see the same files, is surveyed on its own, and the surveys are then arranged in one place.
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "readers/wick/listing.hpp"
+
+namespace tracewick::readers {
+
+struct FoundFile {
+  enum class Kind : std::uint8_t {
+    kRecording,
+    kGiven,     ///< An import that was named itself, or a folder that cannot be listed.
+    kImport,    ///< One found in a folder.
+    kDoubtful,  ///< Named like a trace, but not recognised. It counts if a real one has its name.
+  };
+  std::string path;
+  Kind kind = Kind::kImport;
+  std::uint32_t argument = 0;  ///< The position of the path that led to it.
+  std::uint64_t bytes = 0;
+  /// Tells apart the files that different sites have under one path.
+  std::uint64_t fingerprint = 0;
+  wick::Listing listing;
+  std::vector<std::uint32_t> sites;  ///< Those that have it, once it is arranged.
+
+  [[nodiscard]] trace::PartSource source(wick::Depth depth = wick::Depth::kWhole) const;
+};
+
+struct Survey {
+  enum class Yield : std::uint8_t { kNoSuchPath, kNoTrace, kTrace };
+  std::vector<Yield> yields;  ///< One for each path.
+  std::vector<FoundFile> files;
+};
+
+Survey survey(std::span<const std::filesystem::path> paths);
+/// For a survey that is to be arranged with others.
+void add_fingerprints(Survey& survey);
+
+/// Each file once, in the order of the trace's parts, which does not depend on how they are spread
+/// over sites. Throws `FileError` for a path that yields nothing anywhere.
+std::vector<FoundFile> arrange(std::span<const std::filesystem::path> paths,
+                               std::vector<Survey> sites);
+
+}  // namespace tracewick::readers
