@@ -7,7 +7,7 @@ import os as _os
 
 from tracewick.compiling import log_compile
 from tracewick.guard import guard_timeouts
-from tracewick.marks import counter, instant, pause, phase, resume, snapshot, span, step
+from tracewick.marks import counter, ignore, instant, pause, phase, resume, snapshot, span, step
 from tracewick.recording import trace
 
 TYPE_CHECKING = False
@@ -18,6 +18,7 @@ __all__ = [
     "counter",
     "get_include",
     "guard_timeouts",
+    "ignore",
     "instant",
     "load",
     "log_compile",

@@ -6,6 +6,7 @@ import time
 MARKER = "job.txt"
 SUFFIX = ".wick"
 PROCESS_SUFFIX = ".rec"
+SOURCES = "sources"
 # Commands to the job, which src/recorder/control.cpp looks for.
 PAUSED = "paused"
 SNAPSHOT = "snapshot"

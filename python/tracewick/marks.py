@@ -81,6 +81,22 @@ def resume() -> None:
         _recorder.set_paused(False)
 
 
+def ignore(function: Function) -> Function:
+    """Leaves a function's calls out of every recording. What it calls is still recorded.
+
+    The function itself is returned. Of one that others have decorated, the innermost is meant.
+    """
+    if not _compiling():
+        import inspect
+
+        inner = inspect.unwrap(function)
+        code = getattr(getattr(inner, "__func__", inner), "__code__", None)
+        if not inspect.iscode(code):
+            raise TypeError(f"ignore takes a Python function, not {type(inner).__name__}")
+        _recorder.ignore(code)
+    return function
+
+
 def _decorate(function: Function, name: str) -> Function:
     import functools
     import inspect

@@ -7,7 +7,7 @@ import gc
 import os
 
 from tracewick import _recorder, compiling, folder
-from tracewick.hooks import endings, pausing, process, torch_watches
+from tracewick.hooks import endings, extras, pausing, process, torch_watches
 from tracewick.notice import notice
 from tracewick.options import RECORDING
 from tracewick.settings import VARIABLE, Settings
@@ -39,10 +39,12 @@ def _start(settings: Settings) -> bool:
             settings.steps,
         )
         endings.install()
+        extras.install(settings)
         torch_watches.install(settings)
         compiling.install()
         compiling.LEDGER.folds = not settings.show_compiler
-        gc.callbacks.append(_recorder.on_collection)
+        if not settings.annotations_only:
+            gc.callbacks.append(_recorder.on_collection)
         # Handlers run in reverse, so the job's own are still recorded.
         atexit.register(_stop)
         if settings.show_compiler or not process.is_compile_worker():
@@ -61,6 +63,7 @@ def _stop() -> None:
     _current = None
     try:
         endings.note_uncaught_exception()
+        extras.remove()
         torch_watches.remove()
     except Exception as error:
         notice(f"the last operators may be missing: {error!r}")

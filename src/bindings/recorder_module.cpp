@@ -8,6 +8,7 @@
 #include <nanobind/stl/vector.h>
 #include <sys/prctl.h>
 
+#include <algorithm>
 #include <csignal>
 #include <map>
 #include <string>
@@ -18,12 +19,16 @@
 #include "sources/cpython/annotations.hpp"
 #include "sources/cpython/call_cost.hpp"
 #include "sources/cpython/calls.hpp"
+#include "sources/cpython/extras.hpp"
 #include "sources/cpython/folding.hpp"
 #include "sources/cpython/hooks.hpp"
+#include "sources/cpython/messages.hpp"
 #include "sources/cpython/pausing.hpp"
+#include "sources/cpython/watched_values.hpp"
 #include "sources/cpython/watches.hpp"
 #include "sources/cuda/cuda.hpp"
 #include "sources/gpu/library.hpp"
+#include "sources/native/resources.hpp"
 #include "sources/rocm/rocm.hpp"
 #include "sources/torch/profiler_window.hpp"
 
@@ -57,14 +62,33 @@ void start(const nb::bytes& folder, std::size_t max_bytes, std::int64_t min_dura
   has_budget = budget > 0;
 }
 
+void check_slot(bool found) {
+  if (!found) throw std::runtime_error("other tools have taken every slot on code objects");
+}
+
+void set_extras(const std::vector<std::string>& names, std::vector<std::string> watched,
+                bool annotations_only, const nb::bytes& source_folder) {
+  const auto has = [&names](std::string_view name) { return std::ranges::count(names, name) != 0; };
+  check_slot(cpython::set_extras({.arguments = has("args"),
+                                  .returns = has("returns"),
+                                  .exceptions = has("exceptions"),
+                                  .tasks = has("tasks"),
+                                  .logging = has("logging"),
+                                  .modules = has("modules"),
+                                  .annotations_only = annotations_only,
+                                  .source_folder = has("source") ? path_from(source_folder) : "",
+                                  .watched = std::move(watched)}));
+}
+
 void hook_calls(const nb::str& own_folder, bool c_calls) {
-  if (!cpython::prepare_calls(cpython::utf8(own_folder.ptr()))) {
-    throw std::runtime_error("other tools have taken every slot on code objects");
-  }
+  const cpython::Extras& extras = cpython::extras();
+  check_slot(cpython::prepare_calls(cpython::utf8(own_folder.ptr()), !extras.annotations_only));
+  if (extras.annotations_only) return check(cpython::install_hooks(false, true));
   cpython::CallCost cost;
   cpython::adopt_running_frames();
-  check(cpython::install_hooks(c_calls));
+  check(cpython::install_hooks(c_calls, false));
   cost.measure_recorded();
+  if (extras.need_hooks()) check(cpython::remove_hooks() && cpython::install_hooks(c_calls, true));
 }
 
 void stop() {
@@ -116,6 +140,17 @@ void define_control(nb::module_& module) {
     recorder::update_facts([=](format::ProcessFacts& facts) { facts.rank = rank; });
   });
   module.def("count_loss", [](const char* kind) { tw_count_loss(kind, 1); });
+}
+
+void define_extras(nb::module_& module) {
+  module.def("set_extras", set_extras);
+  module.def("finish_watching", cpython::finish_watching);
+  module.def("record_prints", cpython::record_prints);
+  module.def("sample_resources", native::sample_resources);
+  module.def("ignore", [](nb::handle code) {
+    if (!PyCode_Check(code.ptr())) throw nb::type_error("ignore takes a code object");
+    cpython::ignore(reinterpret_cast<PyCodeObject*>(code.ptr()));
+  });
 }
 
 void define_preparation(nb::module_& module) {
@@ -259,6 +294,7 @@ NB_MODULE(_recorder, module) {
   nb::set_leak_warnings(false);  // They would appear in the job's output.
   bindings::check(cpython::define_annotations(module.ptr()));
   bindings::define_control(module);
+  bindings::define_extras(module);
   bindings::define_preparation(module);
   bindings::define_pausing(module);
   bindings::define_ranks(module);

@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <type_traits>
 
+#include "recorder/notes.hpp"
 #include "recorder/session.hpp"
 #include "recorder/warning.hpp"
 
@@ -117,6 +118,22 @@ void tw_forget_stack() noexcept {
 
 void tw_describe_inputs(const tw_input* inputs, size_t count) noexcept {
   with_log([=](ThreadLog& log) { log.describe_inputs({inputs, count}); });
+}
+
+bool tw_is_innermost(const void* key) noexcept {
+  return with_log([=](ThreadLog& log) { return log.is_innermost(key); });
+}
+
+void tw_note_slice(tw_text notes) noexcept {
+  with_log([=](ThreadLog& log) { log.note_slice(view(notes)); });
+}
+
+void tw_note_task(std::uint64_t task, tw_text name) noexcept {
+  with_log([=](ThreadLog& log) { log.note_task(task, view(name)); });
+}
+
+void tw_noted_instant(tw_name* name, tw_text notes) noexcept {
+  with_log([=](ThreadLog& log) { log.noted_instant(*name, view(notes)); });
 }
 
 uint64_t tw_begin_range(tw_name* name) noexcept {

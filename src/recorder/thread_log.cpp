@@ -8,6 +8,8 @@
 #include <array>
 #include <utility>
 
+#include "format/notes.hpp"
+
 namespace tracewick::recorder {
 namespace {
 
@@ -244,6 +246,22 @@ void ThreadLog::describe_inputs(std::span<const tw_input> inputs) {
   }
 }
 
+bool ThreadLog::is_innermost(const void* key) const { return key_of(*top) == key && !top->hidden; }
+
+void ThreadLog::note_slice(std::string_view notes) {
+  notes = notes.substr(0, format::kMaxTextBytes);
+  if (make_room(units_for<format::SliceNotes>(notes.size()))) {
+    lease.cursor = format::write_typed(lease.cursor, format::SliceNotes{}, notes);
+  }
+}
+
+void ThreadLog::note_task(std::uint64_t task, std::string_view name) {
+  name = name.substr(0, format::kMaxTextBytes);
+  if (make_room(units_for<format::TaskTurn>(name.size()))) {
+    lease.cursor = format::write_typed(lease.cursor, format::TaskTurn{task}, name);
+  }
+}
+
 std::uint64_t ThreadLog::begin_range(tw_name& name) {
   if (operators_hidden_ || is_paused()) return 0;
   const format::OpenRange range{(std::uint64_t{index_} << 32U) | ++ranges_begun_,
@@ -283,6 +301,17 @@ void ThreadLog::instant(tw_name& name) {
   if (is_paused()) return;
   write(format::Instant{recording_->id_of(name)});
   ++lease.events;
+}
+
+void ThreadLog::noted_instant(tw_name& name, std::string_view notes) {
+  notes = notes.substr(0, format::kMaxTextBytes);
+  // Room for both at once keeps them in one chunk.
+  if (is_paused() || !make_room(units_for<format::SetTime>() + units_for<format::Instant>() +
+                                units_for<format::InstantNotes>(notes.size()))) {
+    return;
+  }
+  instant(name);
+  lease.cursor = format::write_typed(lease.cursor, format::InstantNotes{}, notes);
 }
 
 void ThreadLog::counter(tw_name& name, double value) {

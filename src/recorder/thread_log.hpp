@@ -101,11 +101,15 @@ class ThreadLog : public FastPath {
   bool leave_innermost(const void* key, Ticks now);
   void leave(const void* key, Ticks now);
   void describe_inputs(std::span<const tw_input> inputs);
+  [[nodiscard]] bool is_innermost(const void* key) const;
+  void note_slice(std::string_view notes);
+  void note_task(std::uint64_t task, std::string_view name);
 
   std::uint64_t begin_range(tw_name& name);
   void end_range(std::uint64_t token);
   void past_slice(tw_name& name, format::PastSlice slice);
   void instant(tw_name& name);
+  void noted_instant(tw_name& name, std::string_view notes);
   void counter(tw_name& name, double value);
   void rename(std::string_view name);
 

@@ -6,7 +6,7 @@ import os
 import sys
 
 from tracewick import _recorder
-from tracewick.hooks import collectives, gpu, process
+from tracewick.hooks import collectives, extras, gpu, process
 from tracewick.notice import notice
 
 TYPE_CHECKING = False
@@ -43,7 +43,8 @@ def install(settings: Settings) -> None:
     for watch in (RANGE_BEGIN, RANGE_END):
         _recorder.set_callbacks(*watch)
     _recorder.set_callbacks(*PROFILER_START, on_enter=_make_way_for_profiler)
-    gpu.install(settings.gpu, _record_device)
+    wants_gpu = not settings.annotations_only or settings.gpu != "auto"
+    gpu.install(settings.gpu if wants_gpu else "off", _record_device)
 
     def before_import(frame: FrameType) -> None:
         if frame.f_globals.get("__name__") == "torch" and (capture := gpu.current()):
@@ -51,11 +52,11 @@ def install(settings: Settings) -> None:
 
     def on_import(frame: FrameType) -> None:
         if frame.f_globals.get("__name__") == "torch":
-            _attach(settings)
+            _attach(settings, is_fresh=True)
 
     _recorder.set_callbacks("/torch/__init__.py", "<module>", before_import, on_import)
     if hasattr(sys.modules.get("torch"), "autograd"):
-        _attach(settings)
+        _attach(settings, is_fresh=False)
     collectives.install()
 
 
@@ -93,12 +94,15 @@ def _name_worker(frame: FrameType) -> None:
     process.rename(f"DataLoader worker {frame.f_locals.get('worker_id', '')}".rstrip())
 
 
-def _attach(settings: Settings) -> None:
+def _attach(settings: Settings, is_fresh: bool) -> None:
+    """`is_fresh` if torch has only just been imported."""
     global _is_attached
     if _is_attached:
         return
     _is_attached = True
     _attach_operators(settings)
+    if "memory" in settings.extras:
+        extras.attach_memory(is_fresh)
     if capture := gpu.current():
         capture.after_torch(sys.modules["torch"])
 
@@ -109,10 +113,17 @@ def _attach_operators(settings: Settings) -> None:
 
     try:
         library = adapters.load("operators")
-        library.tracewick_attach(settings.shapes)
+        if settings.annotations_only:
+            library.tracewick_attach_ranges()
+        else:
+            library.tracewick_attach(settings.shapes)
         _detach = library.tracewick_detach
         return
     except adapters.Unavailable as reason:
+        if settings.annotations_only:
+            notice(f"record_function ranges are not recorded: {reason}")
+            _recorder.count_loss("operators_missing")
+            return
         notice(f"operators come from torch.profiler, at a higher cost and without shapes: {reason}")
     try:
         from tracewick.hooks.torch_fallback import Fallback

@@ -89,7 +89,7 @@ class Session:
                 "fullName": name["text"],
                 "facts": tables["facts"][0],
                 "arguments": tables["arguments"],
-                "source": source_of(name),
+                "source": source_of(name, self._paths),
                 "linked": linked,
                 "linkedCount": len(tables["linked"]),
                 "names": timeline.names(self._viewer, {one["name"] for one in (found, *linked)}),

@@ -6,12 +6,17 @@ begin that function or module.
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from pathlib import Path
 
+from tracewick.folder import SOURCES
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from tracewick._core import Row
 
 
@@ -45,12 +50,18 @@ def _defines(lines: list[str], function: str) -> bool:
     return bool(starts) and any(map(definition.match, lines))
 
 
-def source_of(name: Row) -> list[str]:
-    """Nothing if the file is not here, or has changed so that the function is elsewhere."""
+def source_of(name: Row, traces: Sequence[str]) -> list[str]:
+    """Nothing if the file is not here, or has changed so that the function is elsewhere.
+
+    A copy that one of the traces kept comes first.
+    """
     file, line = Path(name["file"]), name["line"]
+    below_root = os.path.normpath(f"/{file}").lstrip("/")
+    paths = [Path(trace, SOURCES, below_root) for trace in traces]
     # torch.profiler cuts the entries of sys.path off its paths.
-    for folder in [""] if file.is_absolute() else ["", *sys.path]:
-        lines = _lines(folder / file)[max(line - 1, 0) :][:SHOWN_LINES]
+    paths += [folder / file for folder in ([""] if file.is_absolute() else ["", *sys.path])]
+    for path in paths:
+        lines = _lines(path)[max(line - 1, 0) :][:SHOWN_LINES]
         if _defines(lines, name["text"]):
             return [text[:MOST_COLUMNS] for text in lines]
     return []

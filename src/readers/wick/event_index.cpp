@@ -6,6 +6,8 @@
 #include <unordered_set>
 #include <utility>
 
+#include "format/notes.hpp"
+
 namespace tracewick::readers::wick {
 namespace {
 
@@ -93,6 +95,11 @@ void Indexer::typed(unsigned type, std::string_view payload, std::size_t offset)
       if (const auto slice = take<format::PastSlice>(payload)) {
         past_by_tid_[std::uint32_t{slice->tid}].push_back(*slice);
       }
+      break;
+    case format::SliceNotes::kType:
+    case format::InstantNotes::kType:
+    case format::TaskTurn::kType:
+      if (thread_ != nullptr) thread_->has_notes = true;
       break;
     case format::OpenRange::kType:
     case format::Instant::kType:

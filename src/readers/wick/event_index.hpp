@@ -39,6 +39,7 @@ struct ThreadIndex {
   std::uint32_t tid = 0;
   std::string name;
   std::uint32_t name_ordinal = 0;
+  bool has_notes = false;
   std::vector<SegmentIndex> segments;          ///< In order.
   std::vector<format::PastSlice> past_slices;  ///< In the order of `trace::comes_before`.
 };

@@ -7,6 +7,7 @@
 
 #include "readers/wick/device_activity.hpp"
 #include "readers/wick/inputs.hpp"
+#include "readers/wick/notes.hpp"
 #include "readers/wick/thread_scan.hpp"
 #include "trace/text.hpp"
 
@@ -46,16 +47,22 @@ class RecordedPart : public trace::Part {
     add_tracks();
     device_.resolve(ids_, *this);
     device_.add_tracks(index_, clock_, processes.front());
+    notes_.read({file, index_, clock_, ids_, names, min_duration_, end_}, *this);
   }
 
   void scan(const trace::Track& track, const trace::BatchSink& sink) const override {
-    merge_slices(device_.slices_of(track), sink, [&](const trace::BatchSink& merged) {
-      if (track.id >= index_.threads.size()) return;
-      // Opened for each scan, so that a trace may have more files than we may have descriptors.
-      const ProcessFile file(path_);
-      const ScanContext context{file, index_, clock_, ids_, names, min_duration_, end_};
-      lost_segments_[track.id] = scan_thread(context, index_.threads[track.id], merged);
-    });
+    const bool is_task = track.kind == trace::TrackKind::kLoose;
+    merge_slices(
+        is_task ? notes_.turns_of(track) : device_.slices_of(track), sink,
+        [&](const trace::BatchSink& merged) {
+          if (track.id >= index_.threads.size()) return;
+          // Opened for each scan, so that a trace may have more files than we may have descriptors.
+          const ProcessFile file(path_);
+          const ScanContext context{file, index_, clock_, ids_, names, min_duration_, end_};
+          notes_.add_details(track, merged, [&](const trace::BatchSink& plain) {
+            lost_segments_[track.id] = scan_thread(context, index_.threads[track.id], plain);
+          });
+        });
   }
 
   [[nodiscard]] trace::Losses all_losses() const override {
@@ -104,6 +111,7 @@ class RecordedPart : public trace::Part {
   NameMap ids_;
   EventIndex index_;
   DeviceActivity device_;
+  Notes notes_;
   ClockMap clock_{{}, 0};
   Ticks min_duration_ = 0;
   Ticks end_ = 0;

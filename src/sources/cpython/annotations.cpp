@@ -9,6 +9,7 @@
 #include "recorder/api.h"
 #include "sources/cpython/calls.hpp"
 #include "sources/cpython/pausing.hpp"
+#include "sources/cpython/watched_values.hpp"
 
 namespace tracewick::cpython {
 namespace {
@@ -130,7 +131,10 @@ PyObject* counter(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t c
 }
 
 PyObject* step(PyObject* /*module*/, PyObject* /*unused*/) {
-  if (tw_epoch() != 0) tw_end_step(TW_STEP_MARKED, 0);
+  if (tw_epoch() != 0) {
+    sample_at_step();
+    tw_end_step(TW_STEP_MARKED, 0);
+  }
   follow_pause();
   Py_RETURN_NONE;
 }

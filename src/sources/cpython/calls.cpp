@@ -1,10 +1,15 @@
 #include "sources/cpython/calls.hpp"
 
+#include <atomic>
 #include <deque>
+#include <mutex>
 #include <new>
+#include <set>
+#include <tuple>
 #include <utility>
 #include <vector>
 
+#include "recorder/notes.hpp"
 #include "sources/cpython/watches.hpp"
 
 namespace tracewick::cpython {
@@ -17,14 +22,24 @@ using detail::kSpecial;
 
 /// What a code object's slot says.
 struct Meaning {
-  tw_name* name = nullptr;  ///< Null for our own code.
+  tw_name* name = nullptr;  ///< Null for our own code, and for ignored code.
   Watch* watch = nullptr;
 };
+
+/// Unlike its address, the same for the copy of a code object that torch.compile runs.
+using Definition = std::tuple<std::string, int, std::string>;
+
+Definition definition_of(const PyCodeObject* code) {
+  return {utf8(code->co_filename), code->co_firstlineno, utf8(code->co_name)};
+}
 
 struct State {
   std::string own_folder;
   Meaning own_code;
   std::deque<Meaning> watched;
+  std::atomic<bool> records_calls = true;
+  std::mutex mutex;  ///< Of `ignored`. Never held while Python runs.
+  std::set<Definition> ignored;
 };
 
 /// Never destroyed: code objects point into it until the process ends.
@@ -42,9 +57,15 @@ PyFrameObject* as_frame(const Reference& frame) {
 
 void* special(Meaning& meaning) { return reinterpret_cast<char*>(&meaning) + kSpecial; }
 
+bool is_ignored(const PyCodeObject* code) {
+  const Definition definition = definition_of(code);
+  const std::scoped_lock lock(state().mutex);
+  return state().ignored.contains(definition);
+}
+
 void* describe(PyCodeObject* code, PyFrameObject* frame) {
   const std::string file = utf8(code->co_filename);
-  if (file.starts_with(state().own_folder)) return special(state().own_code);
+  if (file.starts_with(state().own_folder) || is_ignored(code)) return special(state().own_code);
   tw_name* const name = tw_intern(TW_PYTHON_CALL, as_text(qualified_name(code, frame)),
                                   as_text(file), code->co_firstlineno);
   Watch* const watch = find_watch(file, utf8(code->co_name));
@@ -94,7 +115,8 @@ void adopt(std::vector<Reference> frames) {
     PyFrameObject* const frame = as_frame(frames.back());
     PyCodeObject* const code = code_of(frame);
     const Meaning meaning = meaning_of(code, frame);
-    if (meaning.name != nullptr) tw_adopt(meaning.name, key_of(code, meaning));
+    if (meaning.name != nullptr && state().records_calls)
+      tw_adopt(meaning.name, key_of(code, meaning));
     if (meaning.watch != nullptr) meaning.watch->adopted(frame);
   }
 }
@@ -107,7 +129,8 @@ void provide_stack() {
 
 }  // namespace
 
-bool prepare_calls(std::string own_folder) {
+bool prepare_calls(std::string own_folder, bool records_calls) {
+  state().records_calls = records_calls;
   state().own_folder = std::move(own_folder);
   if (detail::code_slot < 0) detail::code_slot = PyUnstable_Eval_RequestCodeExtraIndex(nullptr);
   tw_set_stack_provider(provide_stack);
@@ -135,6 +158,38 @@ Outcome detail::leave_unusual(PyCodeObject* code, bool raised) noexcept {
   tw_leave(key_of(code, meaning));
   return meaning.watch == nullptr || meaning.watch->left(raised) ? Outcome::kDone
                                                                  : Outcome::kRaised;
+}
+
+Outcome enter_unrecorded(PyCodeObject* code) noexcept {
+  Watch* const watch = meaning_of(code).watch;
+  if (watch == nullptr) return Outcome::kUnwanted;
+  if (!watch->entered()) return Outcome::kRaised;
+  return watch->is_spent() ? Outcome::kUnwanted : Outcome::kDone;
+}
+
+Outcome leave_unrecorded(PyCodeObject* code, bool raised) noexcept {
+  Watch* const watch = meaning_of(code).watch;
+  if (watch == nullptr || watch->is_spent()) return Outcome::kUnwanted;
+  return watch->left(raised) ? Outcome::kDone : Outcome::kRaised;
+}
+
+bool is_innermost(PyCodeObject* code) noexcept {
+  return tw_is_innermost(key_of(code, meaning_of(code)));
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the source nests.
+void ignore(PyCodeObject* code) {
+  {
+    Definition definition = definition_of(code);
+    const std::scoped_lock lock(state().mutex);
+    state().ignored.insert(std::move(definition));
+  }
+  if (detail::code_slot >= 0) set_slot(code, special(state().own_code));
+  for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(code->co_consts); ++at) {
+    PyObject* const constant = PyTuple_GET_ITEM(code->co_consts, at);
+    auto* const inner = reinterpret_cast<PyCodeObject*>(constant);
+    if (PyCode_Check(constant) && utf8(inner->co_name).starts_with('<')) ignore(inner);
+  }
 }
 
 void adopt_running_frames() {

@@ -18,7 +18,8 @@ enum class Outcome : std::uint8_t {
 };
 
 /// Code under `own_folder` is never recorded. False if no slot on code objects is left.
-bool prepare_calls(std::string own_folder);
+/// Without `records_calls`, only watches see frames.
+bool prepare_calls(std::string own_folder, bool records_calls);
 
 namespace detail {
 extern Py_ssize_t code_slot;
@@ -70,6 +71,14 @@ inline Outcome leave_frame(PyCodeObject* code, bool raised) {
   }
   return tw_leave_innermost(code) ? Outcome::kDone : detail::leave_unusual(code, raised);
 }
+
+/// In place of the two above while no calls are recorded.
+Outcome enter_unrecorded(PyCodeObject* code) noexcept;
+Outcome leave_unrecorded(PyCodeObject* code, bool raised) noexcept;
+/// Whether the thread's innermost slice is a call of `code`.
+bool is_innermost(PyCodeObject* code) noexcept;
+/// From now on `code` is not recorded, nor its lambdas and comprehensions, nor copies of them.
+void ignore(PyCodeObject* code);
 
 /// Records the frames that the calling thread is in, if that has not happened yet.
 void adopt_running_frames();

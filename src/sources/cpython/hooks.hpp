@@ -5,7 +5,7 @@
 namespace tracewick::cpython {
 
 /// On every thread. False, with a Python exception set, on failure.
-bool install_hooks(bool c_calls);
+bool install_hooks(bool c_calls, bool with_extras);
 bool remove_hooks();
 /// Switches on again the events of code that was not wanted.
 void restart_hooks();

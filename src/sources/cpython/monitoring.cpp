@@ -4,10 +4,12 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <utility>
 
 #include "sources/cpython/c_calls.hpp"
 #include "sources/cpython/calls.hpp"
+#include "sources/cpython/extras.hpp"
 #include "sources/cpython/hooks.hpp"
 #include "sources/cpython/pausing.hpp"
 
@@ -48,6 +50,28 @@ template <bool kByException>
   return answer<!kByException>(leave_frame(code_in(arguments), kByException));
 }
 
+template <Beginning kHow, bool kByException = false>
+PyObject* on_enter_with_extras(PyObject* /*self*/, PyObject* const* arguments,
+                               std::size_t /*count*/, PyObject* /*keywords*/) {
+  return answer<!kByException>(enter_with_extras(code_in(arguments), kHow));
+}
+
+template <Ending kHow>
+PyObject* on_leave_with_extras(PyObject* /*self*/, PyObject* const* arguments,
+                               std::size_t /*count*/, PyObject* /*keywords*/) {
+  return answer<kHow != Ending::kException>(
+      leave_with_extras(code_in(arguments), kHow, arguments[2]));
+}
+
+PyObject* on_raise(PyObject* /*self*/, PyObject* const* arguments, std::size_t /*count*/,
+                   PyObject* /*keywords*/) {
+  if (PyExceptionInstance_Check(arguments[2])) {
+    note_exception(code_in(arguments), arguments[2],
+                   own(PyException_GetTraceback(arguments[2])).get());
+  }
+  Py_RETURN_NONE;
+}
+
 PyObject* on_call(PyObject* /*self*/, PyObject* const* arguments, std::size_t /*count*/,
                   PyObject* /*keywords*/) {
   if (PyFunction_Check(arguments[2])) Py_RETURN_NONE;
@@ -63,18 +87,26 @@ PyObject* on_c_return(PyObject* /*self*/, PyObject* const* arguments, std::size_
   Py_RETURN_NONE;
 }
 
+enum class Need : std::uint8_t { kAlways, kCCalls, kExceptions };
+
 struct Subscription {
   const char* event;
   vectorcallfunc handler;
-  bool for_c_calls = false;
+  vectorcallfunc handler_with_extras = handler;
+  Need need = Need::kAlways;
 };
 
 constexpr std::array kSubscriptions = {
-    Subscription{"PY_START", on_enter<false>},  Subscription{"PY_RESUME", on_enter<false>},
-    Subscription{"PY_THROW", on_enter<true>},   Subscription{"PY_RETURN", on_leave<false>},
-    Subscription{"PY_YIELD", on_leave<false>},  Subscription{"PY_UNWIND", on_leave<true>},
-    Subscription{"CALL", on_call, true},        Subscription{"C_RETURN", on_c_return, true},
-    Subscription{"C_RAISE", on_c_return, true},
+    Subscription{"PY_START", on_enter<false>, on_enter_with_extras<Beginning::kCall>},
+    Subscription{"PY_RESUME", on_enter<false>, on_enter_with_extras<Beginning::kResumption>},
+    Subscription{"PY_THROW", on_enter<true>, on_enter_with_extras<Beginning::kResumption, true>},
+    Subscription{"PY_RETURN", on_leave<false>, on_leave_with_extras<Ending::kReturn>},
+    Subscription{"PY_YIELD", on_leave<false>, on_leave_with_extras<Ending::kYield>},
+    Subscription{"PY_UNWIND", on_leave<true>, on_leave_with_extras<Ending::kException>},
+    Subscription{.event = "RAISE", .handler = on_raise, .need = Need::kExceptions},
+    Subscription{.event = "CALL", .handler = on_call, .need = Need::kCCalls},
+    Subscription{.event = "C_RETURN", .handler = on_c_return, .need = Need::kCCalls},
+    Subscription{.event = "C_RAISE", .handler = on_c_return, .need = Need::kCCalls},
 };
 
 /// The interpreter jumps straight to `handler`. A built-in function would add a recursion check,
@@ -119,16 +151,18 @@ bool claim_tool_id() {
 
 }  // namespace
 
-bool install_hooks(bool c_calls) {
+bool install_hooks(bool c_calls, bool with_extras) {
   if (!claim_tool_id()) return false;
   PyObject* const monitoring = PySys_GetObject("monitoring");
   if (disable == nullptr) disable = attribute(monitoring, "DISABLE").release();
   const Reference events = attribute(monitoring, "events");
   long wanted = 0;
   for (const Subscription& subscription : kSubscriptions) {
-    if (subscription.for_c_calls && !c_calls) continue;
+    if (subscription.need == Need::kCCalls && !c_calls) continue;
+    if (subscription.need == Need::kExceptions && !(with_extras && extras().exceptions)) continue;
     const long event = PyLong_AsLong(attribute(events.get(), subscription.event).get());
-    const Reference callback = make_callback(subscription.handler);
+    const Reference callback =
+        make_callback(with_extras ? subscription.handler_with_extras : subscription.handler);
     if (!callback || !call_monitoring("register_callback", "ilO", tool_id, event, callback.get())) {
       return false;
     }

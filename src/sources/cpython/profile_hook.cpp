@@ -8,7 +8,9 @@
 
 #include "sources/cpython/c_calls.hpp"
 #include "sources/cpython/calls.hpp"
+#include "sources/cpython/extras.hpp"
 #include "sources/cpython/hooks.hpp"
+#include "sources/cpython/objects.hpp"
 #include "sources/cpython/pausing.hpp"
 
 namespace tracewick::cpython {
@@ -22,9 +24,18 @@ PyInterpreterState* interpreter = nullptr;
 std::uint64_t newest_thread = 0;
 
 int on_event(PyObject* self, PyFrameObject* frame, int event, PyObject* argument);
+Py_tracefunc our_hook = on_event;
+
+int on_trace(PyObject* /*self*/, PyFrameObject* frame, int event, PyObject* argument) {
+  if (event == PyTrace_EXCEPTION && extras().exceptions && !is_paused()) {
+    note_exception(code_of(frame), PyTuple_GET_ITEM(argument, 1), PyTuple_GET_ITEM(argument, 2));
+  }
+  return 0;
+}
 
 void set_hook(PyThreadState* thread, Py_tracefunc hook) {
   changing_hook = true;
+  if (thread->c_tracefunc == on_trace) thread->c_tracefunc = nullptr;
   // With no object, sys.getprofile() stays None, as in an untraced job.
   if (_PyEval_SetProfile(thread, hook, nullptr) != 0) PyErr_Clear();
   changing_hook = false;
@@ -37,7 +48,7 @@ void hook_threads_after(std::uint64_t id) {
 #if PY_VERSION_HEX >= 0x030B0000
     if (thread->_initialized == 0) return;  // A native thread is filling it in, without the GIL.
 #endif
-    if (thread->c_profilefunc == nullptr) set_hook(thread, on_event);
+    if (thread->c_profilefunc == nullptr) set_hook(thread, our_hook);
     if (thread->id > newest_thread) newest_thread = thread->id;
   }
 }
@@ -66,13 +77,38 @@ int on_event(PyObject* /*self*/, PyFrameObject* frame, int event, PyObject* argu
   }
 }
 
+int on_event_with_extras(PyObject* self, PyFrameObject* frame, int event, PyObject* argument) {
+  if (event != PyTrace_CALL && event != PyTrace_RETURN)
+    return on_event(self, frame, event, argument);
+  // Only the trace hook hears of exceptions. A debugger may have it, and then keeps it.
+  if (PyThreadState* const thread = PyThreadState_Get();
+      extras().exceptions && thread->c_tracefunc == nullptr) {
+    thread->c_tracefunc = on_trace;
+  }
+  if (is_passed_over(frame)) return 0;
+  if (event == PyTrace_CALL) {
+    const Beginning how = is_resuming(frame) ? Beginning::kResumption : Beginning::kCall;
+    return answer(enter_with_extras(code_of(frame), how));
+  }
+  const Ending how = is_yielding(frame) ? Ending::kYield : Ending::kReturn;
+  return answer(
+      leave_with_extras(code_of(frame), argument == nullptr ? Ending::kException : how, argument));
+}
+
+/// Events cannot be switched off here, so most are turned away as early as can be.
+int on_event_for_watches(PyObject* self, PyFrameObject* frame, int event, PyObject* argument) {
+  if (event != PyTrace_CALL && event != PyTrace_RETURN)
+    return on_event(self, frame, event, argument);
+  return is_plain(code_of(frame)) ? 0 : on_event_with_extras(self, frame, event, argument);
+}
+
 int hook_free_threads(void* /*unused*/) {
   if (installed) hook_threads_after(0);
   return 0;
 }
 
 PyObject* take_thread(PyObject* /*self*/, PyObject* /*arguments*/) {
-  set_hook(PyThreadState_Get(), installed ? on_event : nullptr);
+  set_hook(PyThreadState_Get(), installed ? our_hook : nullptr);
   Py_RETURN_NONE;
 }
 
@@ -92,7 +128,7 @@ void ask_for_new_threads(bool wanted) {
 /// A thread has one profile hook. When the job takes it, step aside; when it is free, return.
 int on_audit(const char* event, PyObject* /*arguments*/, void* /*unused*/) {
   if (!installed || changing_hook || std::strcmp(event, "sys.setprofile") != 0) return 0;
-  if (PyThreadState_Get()->c_profilefunc == on_event) {
+  if (PyThreadState_Get()->c_profilefunc == our_hook) {
     if (!asking_for_threads) tw_count_loss("python_hook_displaced", 1);
     tw_forget_stack();
   }
@@ -102,22 +138,25 @@ int on_audit(const char* event, PyObject* /*arguments*/, void* /*unused*/) {
 
 }  // namespace
 
-bool install_hooks(bool c_calls) {
+bool install_hooks(bool c_calls, bool with_extras) {
   static bool auditing = false;
   if (!std::exchange(auditing, true) && PySys_AddAuditHook(on_audit, nullptr) != 0) return false;
   interpreter = PyInterpreterState_Get();
   with_c_calls = c_calls;
+  our_hook = on_event;
+  if (with_extras)
+    our_hook = extras().need_any_frame() ? on_event_with_extras : on_event_for_watches;
   installed = true;
   hook_threads_after(0);
-  if (PyThreadState_Get()->c_profilefunc != on_event) tw_count_loss("python_hook_displaced", 1);
+  if (PyThreadState_Get()->c_profilefunc != our_hook) tw_count_loss("python_hook_displaced", 1);
   return true;
 }
 
 void set_thread_folded(bool folded) {
   ask_for_new_threads(detail::folded_threads != 0);
   PyThreadState* const thread = PyThreadState_Get();
-  if (installed && thread->c_profilefunc == (folded ? on_event : nullptr)) {
-    set_hook(thread, folded ? nullptr : on_event);
+  if (installed && thread->c_profilefunc == (folded ? our_hook : nullptr)) {
+    set_hook(thread, folded ? nullptr : our_hook);
   }
 }
 
@@ -127,7 +166,7 @@ bool remove_hooks() {
   if (!std::exchange(installed, false)) return true;
   for (PyThreadState* thread = PyInterpreterState_ThreadHead(interpreter); thread != nullptr;
        thread = PyThreadState_Next(thread)) {
-    if (thread->c_profilefunc == on_event) set_hook(thread, nullptr);
+    if (thread->c_profilefunc == our_hook) set_hook(thread, nullptr);
   }
   return true;
 }

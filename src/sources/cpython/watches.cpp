@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "sources/cpython/pausing.hpp"
+#include "sources/cpython/watched_values.hpp"
 
 namespace tracewick::cpython {
 namespace {
@@ -37,6 +38,7 @@ void enter_optimizer() {
 void leave_optimizer(bool raised) {
   if (optimizer_call.depth == 0 || --optimizer_call.depth != 0) return;
   if (raised || optimizer_call.optimizer == nullptr) return;
+  sample_at_step();
   tw_end_step(TW_STEP_OPTIMIZER, reinterpret_cast<std::uintptr_t>(optimizer_call.optimizer));
 }
 

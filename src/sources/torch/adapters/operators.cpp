@@ -167,7 +167,16 @@ void switch_operators(bool on) {
   }
 }
 
+at::CallbackHandle attach_ranges() {
+  return at::addGlobalCallback(
+      at::RecordFunctionCallback(begin_range, end_range).scopes({at::RecordScope::USER_SCOPE}));
+}
+
 }  // namespace
+
+extern "C" [[gnu::visibility("default")]] void tracewick_attach_ranges() {
+  handles = {0, attach_ranges()};
+}
 
 extern "C" [[gnu::visibility("default")]] void tracewick_attach(bool shapes) {
   using at::RecordScope;
@@ -178,8 +187,7 @@ extern "C" [[gnu::visibility("default")]] void tracewick_attach(bool shapes) {
                                 .needsInputs(shapes)
                                 .scopes({RecordScope::FUNCTION, RecordScope::BACKWARD_FUNCTION,
                                          RecordScope::TORCHSCRIPT_FUNCTION})),
-      at::addGlobalCallback(
-          at::RecordFunctionCallback(begin_range, end_range).scopes({RecordScope::USER_SCOPE})),
+      attach_ranges(),
   };
   if (!observed_by_others) tw_rehearse(measure_cost, nullptr);
   tw_set_operator_switch(switch_operators);
@@ -187,5 +195,7 @@ extern "C" [[gnu::visibility("default")]] void tracewick_attach(bool shapes) {
 
 extern "C" [[gnu::visibility("default")]] void tracewick_detach() {
   tw_set_operator_switch(nullptr);
-  for (const at::CallbackHandle handle : handles) at::removeCallback(handle);
+  for (const at::CallbackHandle handle : handles) {
+    if (handle != 0) at::removeCallback(handle);
+  }
 }

@@ -1,0 +1,31 @@
+#pragma once
+
+// Text about single events. It lies among them, so that it is overwritten with them.
+
+#include <cstdint>
+
+#include "format/records.hpp"
+
+namespace tracewick::format {
+
+#pragma pack(push, 1)
+
+/// About the innermost slice. Followed by keys and values, each ended by a zero byte.
+struct SliceNotes {
+  static constexpr unsigned kType = 44;
+};
+
+/// The same about the instant that it directly follows.
+struct InstantNotes {
+  static constexpr unsigned kType = 45;
+};
+
+/// The innermost slice is a turn of this asyncio task. Followed by the task's name.
+struct TaskTurn {
+  static constexpr unsigned kType = 46;
+  std::uint64_t task;  ///< Its address, which a later task may have again.
+};
+
+#pragma pack(pop)
+
+}  // namespace tracewick::format

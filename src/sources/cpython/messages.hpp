@@ -1,0 +1,20 @@
+#pragma once
+
+// Lines of `logging` and `print` as instants, made from the text that the job itself produced.
+
+#include <string>
+
+#include "sources/cpython/frames.hpp"
+#include "sources/cpython/value_text.hpp"
+
+namespace tracewick::cpython {
+
+/// `kind` is interned, so there must be few of them.
+void add_message(const std::string& kind, const NoteList& notes);
+/// `frame` is that of `Logger.callHandlers`, which is about to return.
+void note_log_record(PyFrameObject* frame);
+/// `print` stays the same object, so compilers that know it by identity still do.
+/// False if it is not the built-in function any more.
+bool record_prints(bool wanted);
+
+}  // namespace tracewick::cpython

@@ -1,0 +1,126 @@
+#include "sources/cpython/module_names.hpp"
+
+#include <string>
+#include <string_view>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include "recorder/api.h"
+#include "sources/cpython/objects.hpp"
+#include "sources/cpython/value_text.hpp"
+
+namespace tracewick::cpython {
+namespace {
+
+/// As torch.profiler spells it, which is how the analyses know a module.
+constexpr std::string_view kPrefix = "nn.Module: ";
+constexpr int kMostNumberedRoots = 64;
+
+/// By a module's address, its name; and by the name of a root, None. Each is paired with a weak
+/// reference that removes it when the module dies.
+PyObject* known() {
+  static PyObject* const dictionary = checked(PyDict_New()).release();
+  return dictionary;
+}
+
+PyObject* forget(PyObject* key, PyObject* /*reference*/) {
+  if (PyDict_DelItem(known(), key) != 0) PyErr_Clear();
+  Py_RETURN_NONE;
+}
+
+void remember(const Reference& key, PyObject* module, const Reference& value) {
+  static PyMethodDef definition{"forget", forget, METH_O};
+  if (known() == nullptr || !key || !value) return;
+  const Reference callback = checked(PyCFunction_New(&definition, key.get()));
+  const Reference weak = callback ? checked(PyWeakref_NewRef(module, callback.get())) : nullptr;
+  const Reference entry = weak ? checked(PyTuple_Pack(2, value.get(), weak.get())) : nullptr;
+  if (entry && PyDict_SetItem(known(), key.get(), entry.get()) != 0) PyErr_Clear();
+}
+
+Reference address_of(void* pointer) { return checked(PyLong_FromVoidPtr(pointer)); }
+
+tw_name* known_name(PyObject* module) {
+  const Reference entry = item(known(), address_of(module).get());
+  return entry ? static_cast<tw_name*>(PyLong_AsVoidPtr(PyTuple_GET_ITEM(entry.get(), 0)))
+               : nullptr;
+}
+
+/// A module that the tree holds twice keeps its first path, as in `named_modules`.
+void name_tree(PyObject* root, const std::string& root_name, bool renames) {
+  std::unordered_set<const PyObject*> seen;
+  std::vector<std::pair<Reference, std::string>> waiting;
+  waiting.emplace_back(share(root), root_name);
+  while (!waiting.empty()) {
+    const auto [module, path] = std::move(waiting.back());
+    waiting.pop_back();
+    if (module.get() == Py_None || !seen.insert(module.get()).second) continue;
+    if (renames || known_name(module.get()) == nullptr) {
+      // As a C call, since --include is about the files of Python functions.
+      remember(address_of(module.get()), module.get(),
+               address_of(tw_intern(TW_C_CALL, as_text(path), {}, 0)));
+    }
+    const Reference table = stored_attribute(module.get(), "_modules");
+    const Reference children =
+        table && PyDict_Check(table.get()) ? checked(PyDict_Items(table.get())) : nullptr;
+    for (Py_ssize_t at = children ? PyList_GET_SIZE(children.get()) : 0; at-- > 0;) {
+      PyObject* const child = PyList_GET_ITEM(children.get(), at);
+      waiting.emplace_back(share(PyTuple_GET_ITEM(child, 1)),
+                           path + "." + utf8(PyTuple_GET_ITEM(child, 0)));
+    }
+  }
+}
+
+/// Its class, numbered if another living root has that too.
+std::string claim_root_name(PyObject* module) {
+  const std::string plain = std::string(kPrefix).append(class_name(module));
+  std::string name = plain;
+  for (int number = 2; item(known(), name.c_str()); ++number) {
+    if (number > kMostNumberedRoots) return plain + "#others";
+    name = plain + "#" + std::to_string(number);
+  }
+  remember(checked(PyUnicode_FromString(name.c_str())), module, share(Py_None));
+  return name;
+}
+
+Reference calling_module(PyFrameObject* frame) {
+  for (Reference caller = own(PyFrame_GetBack(frame)); caller;) {
+    auto* const current = reinterpret_cast<PyFrameObject*>(caller.get());
+    if (is_module_call(code_of(current))) return variable_at(current, 0);
+    caller = own(PyFrame_GetBack(current));
+  }
+  return nullptr;
+}
+
+tw_name* name_of(PyObject* module, PyFrameObject* frame) {
+  if (tw_name* const name = known_name(module)) return name;
+  // It may have been added to its parent since that was named.
+  const Reference parent = calling_module(frame);
+  if (const tw_name* const parent_name = parent ? known_name(parent.get()) : nullptr) {
+    const tw_text text = tw_name_text(parent_name);
+    name_tree(parent.get(), {text.bytes, text.size}, false);
+    if (tw_name* const name = known_name(module)) return name;
+  }
+  // Its parts may have been called by themselves before, as roots.
+  name_tree(module, claim_root_name(module), !parent);
+  return known_name(module);
+}
+
+}  // namespace
+
+bool is_module_call(PyCodeObject* code) {
+  return code->co_argcount != 0 &&
+         PyUnicode_CompareWithASCIIString(code->co_name, "_call_impl") == 0 &&
+         utf8(code->co_filename).ends_with("/torch/nn/modules/module.py");
+}
+
+void enter_module(PyFrameObject* frame) {
+  const Reference module = frame == nullptr ? nullptr : variable_at(frame, 0);
+  if (tw_name* const name = module ? name_of(module.get(), frame) : nullptr) tw_enter(name, frame);
+}
+
+void leave_module(const PyFrameObject* frame) {
+  if (frame != nullptr) tw_leave(frame);
+}
+
+}  // namespace tracewick::cpython

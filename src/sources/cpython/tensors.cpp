@@ -1,0 +1,102 @@
+#include "sources/cpython/tensors.hpp"
+
+#include <string_view>
+
+#include "recorder/api.h"
+#include "sources/cpython/objects.hpp"
+
+namespace tracewick::cpython {
+namespace {
+
+/// Holds `__torch_function__` off while it lives.
+class QuietTensor {
+ public:
+  explicit QuietTensor(PyObject* object) : tensor_(object) {
+    base_ = reinterpret_cast<PyObject*>(base_named(object, "torch._C.TensorBase"));
+    if (base_ == nullptr) return;
+    // A subclass with its own __torch_dispatch__ may work its shape and device out in Python.
+    const Reference key = checked(PyUnicode_InternFromString("__torch_dispatch__"));
+    PyObject* const dispatch = key ? _PyType_Lookup(Py_TYPE(object), key.get()) : nullptr;
+    if (dispatch != nullptr && !PyCFunction_Check(dispatch)) return;
+    native_ = loaded_module("torch._C");
+    guard_ = ask_torch("DisableTorchFunction");
+    if (guard_ && !checked(PyObject_CallMethod(guard_.get(), "__enter__", nullptr))) guard_.reset();
+  }
+  QuietTensor(const QuietTensor&) = delete;
+  QuietTensor& operator=(const QuietTensor&) = delete;
+  ~QuietTensor() {
+    if (!guard_) return;
+    checked(PyObject_CallMethod(guard_.get(), "__exit__", "OOO", Py_None, Py_None, Py_None));
+  }
+
+  [[nodiscard]] bool can_be_asked() const { return guard_ != nullptr; }
+  /// torch.jit.trace would add each question about a size or value to its graph.
+  [[nodiscard]] bool is_traced() const { return ask_torch("_is_tracing").get() != Py_False; }
+  [[nodiscard]] Reference ask_torch(const char* function) const {
+    return native_ ? checked(PyObject_CallMethod(native_.get(), function, nullptr)) : nullptr;
+  }
+  [[nodiscard]] Reference property(const char* name) const {
+    const Reference getter = attribute(base_, name);
+    if (!getter || !Py_IS_TYPE(getter.get(), &PyGetSetDescr_Type)) return nullptr;
+    return checked(PyGetSetDescr_Type.tp_descr_get(getter.get(), tensor_, base_));
+  }
+  [[nodiscard]] Reference call(const char* method) const {
+    return checked(PyObject_CallMethod(base_, method, "O", tensor_));
+  }
+
+ private:
+  PyObject* tensor_;
+  PyObject* base_ = nullptr;
+  Reference native_;
+  Reference guard_;
+};
+
+/// For torch's own dtypes and devices.
+std::string spelled(const Reference& value, reprfunc PyTypeObject::* speller) {
+  return value ? utf8(checked((Py_TYPE(value.get())->*speller)(value.get())).get()) : "?";
+}
+
+std::string shape_of(const QuietTensor& tensor) {
+  if (tensor.is_traced() || tensor.property("is_nested").get() != Py_False) return "?";
+  const Reference sizes = tensor.property("shape");
+  if (!sizes || !PyTuple_Check(sizes.get())) return "?";
+  std::string text = "[";
+  for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(sizes.get()); ++at) {
+    PyObject* const size = PyTuple_GET_ITEM(sizes.get(), at);
+    if (at != 0) text += ", ";
+    text += PyLong_Check(size) ? std::to_string(PyLong_AsLongLong(size)) : "?";
+  }
+  return text + "]";
+}
+
+bool is_zero(const Reference& count) { return count && PyObject_Not(count.get()) == 1; }
+
+}  // namespace
+
+std::optional<std::string> describe_tensor(PyObject* object) {
+  const QuietTensor tensor(object);
+  if (!tensor.can_be_asked()) return std::nullopt;
+  std::string dtype = spelled(tensor.property("dtype"), &PyTypeObject::tp_repr);
+  dtype.erase(0, dtype.find('.') + 1);
+  return std::string(Py_TYPE(object)->tp_name) + "(" + dtype + ", " + shape_of(tensor) + ", " +
+         spelled(tensor.property("device"), &PyTypeObject::tp_str) + ")";
+}
+
+std::optional<double> tensor_value(PyObject* object) {
+  const QuietTensor tensor(object);
+  if (!tensor.can_be_asked() || tensor.property("is_cpu").get() != Py_True || tensor.is_traced() ||
+      !is_zero(tensor.ask_torch("_len_torch_dispatch_stack"))) {
+    return std::nullopt;
+  }
+  const Reference count = tensor.call("numel");
+  if (!count || !PyLong_Check(count.get()) || PyLong_AsLongLong(count.get()) != 1) {
+    return std::nullopt;
+  }
+  tw_hide_operators(true);  // The job made no such call.
+  const Reference value = tensor.call("item");
+  tw_hide_operators(false);
+  const Reference number = value ? checked(PyNumber_Float(value.get())) : nullptr;
+  return number ? std::optional(PyFloat_AS_DOUBLE(number.get())) : std::nullopt;
+}
+
+}  // namespace tracewick::cpython

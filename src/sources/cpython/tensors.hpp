@@ -1,0 +1,18 @@
+#pragma once
+
+// torch's tensors through its Python types, so that no adapter is needed. Neither a subclass nor
+// a mode of the job's sees these questions, and none of them waits for a device.
+
+#include <optional>
+#include <string>
+
+#include "sources/cpython/reference.hpp"
+
+namespace tracewick::cpython {
+
+/// Nothing unless it is a tensor that can be asked: `Tensor(float32, [2, 3], cuda:0)`.
+std::optional<std::string> describe_tensor(PyObject* object);
+/// Nothing unless it is a tensor of one element on the CPU.
+std::optional<double> tensor_value(PyObject* object);
+
+}  // namespace tracewick::cpython

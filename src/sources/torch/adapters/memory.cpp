@@ -1,0 +1,223 @@
+// Records the bytes that tensors hold, as counters. Installed as source, like operators.cpp. Keep
+// it C++17.
+//
+// c10's own reports go to a slot that is one thread's and belongs to torch.profiler, so this
+// wraps the CPU's allocator, and reads the devices' statistics after each operator.
+
+#include <ATen/record_function.h>
+#include <c10/core/CPUAllocator.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+#include <pthread.h>
+#include <torch/csrc/api/include/torch/version.h>
+
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "recorder/api.h"
+
+#if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 9
+#define HAS_DEVICE_ALLOCATOR
+#include <c10/core/CachingDeviceAllocator.h>
+#endif
+
+namespace {
+
+tw_name* counter_named(const std::string& text) {
+  return tw_intern(TW_COUNTER, tracewick::as_text(text), {}, 0);
+}
+
+class CountingAllocator final : public c10::Allocator {
+ public:
+  /// Never destroyed: tensors keep its address.
+  static CountingAllocator& instance() {
+    static CountingAllocator& allocator = *new CountingAllocator;
+    return allocator;
+  }
+
+  bool attach(bool from_the_start) {
+    if (real_deleter_ == nullptr || c10::GetCPUAllocator() != real_) return false;
+    {
+      const std::scoped_lock lock(mutex_);
+      sizes_.clear();
+      total_ = 0;
+    }
+    counter_ = counter_named(from_the_start ? "memory allocated (cpu)" : "memory growth (cpu)");
+    c10::SetCPUAllocator(this);
+    return c10::GetCPUAllocator() == this;
+  }
+
+  void detach() {
+    counter_ = nullptr;
+    if (c10::GetCPUAllocator() == this) c10::SetCPUAllocator(real_);
+  }
+
+  c10::DataPtr allocate(std::size_t bytes) override {
+    c10::DataPtr block = real_->allocate(bytes);
+    tw_name* const counter = counter_;
+    if (counter != nullptr && bytes != 0 &&
+        block.compare_exchange_deleter(real_deleter_, release)) {
+      tw_counter(counter, add(block.get_context(), bytes));
+    }
+    return block;
+  }
+
+  [[nodiscard]] c10::DeleterFnPtr raw_deleter() const override { return release; }
+  void copy_data(void* to, const void* from, std::size_t bytes) const override {
+    real_->copy_data(to, from, bytes);
+  }
+
+ private:
+  CountingAllocator() {
+    const auto unlock = [] { instance().mutex_.unlock(); };
+    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+  }
+
+  static void release(void* block) {
+    CountingAllocator& self = instance();
+    if (tw_name* const counter = self.counter_) {
+      if (const double total = self.remove(block); total >= 0) tw_counter(counter, total);
+    }
+    self.real_deleter_(block);
+  }
+
+  // These two return the new total; `remove` -1 for a block from before the recording.
+
+  double add(void* block, std::size_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    total_ += bytes - std::exchange(sizes_[block], bytes);
+    return static_cast<double>(total_);
+  }
+
+  double remove(void* block) {
+    const std::scoped_lock lock(mutex_);
+    const auto entry = sizes_.extract(block);
+    return entry ? static_cast<double>(total_ -= entry.mapped()) : -1;
+  }
+
+  c10::Allocator* real_ = c10::GetCPUAllocator();
+  c10::DeleterFnPtr real_deleter_ = real_->raw_deleter();
+  std::atomic<tw_name*> counter_ = nullptr;
+  std::mutex mutex_;
+  std::unordered_map<void*, std::size_t> sizes_;
+  std::size_t total_ = 0;
+};
+
+#ifdef HAS_DEVICE_ALLOCATOR
+
+/// The statistics are kept on the host, so reading them does not wait for a device.
+class Devices {
+ public:
+  /// Null if torch has no accelerator with such an allocator.
+  static Devices* instance() {
+    static Devices* const devices = find();
+    return devices;
+  }
+
+  void sample() {
+    if (!allocator_.initialized()) return;
+    const int count = c10::impl::getDeviceGuardImpl(type_)->deviceCount();
+    for (int index = 0; index < std::min<int>(count, last_.size()); ++index) {
+      const auto device = static_cast<c10::DeviceIndex>(index);
+      const auto bytes = allocator_.getDeviceStats(device).allocated_bytes[0];
+      Last& last = last_[index];
+      // A new peak may have come and gone inside the operator.
+      if (last.peak.exchange(bytes.peak) < bytes.peak && last.current >= 0)
+        note(device, bytes.peak);
+      if (bytes.current != last.current && bytes.peak != 0) note(device, bytes.current);
+    }
+  }
+
+  void forget() {
+    for (Last& last : last_) last.current = -1;
+  }
+
+ private:
+  struct Last {
+    std::atomic<tw_name*> counter = nullptr;
+    std::atomic<std::int64_t> current = -1;
+    std::atomic<std::int64_t> peak = 0;
+  };
+
+  Devices(c10::DeviceType type, c10::DeviceAllocator& allocator)
+      : type_(type), allocator_(allocator) {}
+
+  static Devices* find() {
+    for (const c10::DeviceType type : {c10::DeviceType::CUDA, c10::DeviceType::XPU}) {
+      if (!c10::impl::hasDeviceGuardImpl(type)) continue;
+      try {
+        auto* const allocator = dynamic_cast<c10::DeviceAllocator*>(c10::GetAllocator(type));
+        if (allocator != nullptr) return new Devices(type, *allocator);
+      } catch (const c10::Error&) {  // NOLINT(bugprone-empty-catch): it has no allocator.
+      }
+    }
+    return nullptr;
+  }
+
+  void note(c10::DeviceIndex device, std::int64_t bytes) {
+    Last& last = last_[static_cast<unsigned char>(device)];
+    if (last.counter == nullptr) {
+      last.counter = counter_named("memory allocated (" + c10::Device(type_, device).str() + ")");
+    }
+    last.current = bytes;
+    tw_counter(last.counter, static_cast<double>(bytes));
+  }
+
+  c10::DeviceType type_;
+  c10::DeviceAllocator& allocator_;
+  std::array<Last, 64> last_;
+};
+
+std::atomic<bool> devices_failed = false;
+std::atomic<at::CallbackHandle> handle = 0;
+
+void after_operator(const at::RecordFunction& /*call*/, at::ObserverContext* /*context*/) {
+  try {
+    if (!devices_failed) Devices::instance()->sample();
+  } catch (const std::exception& error) {
+    devices_failed = true;
+    tw_source_failed("the memory of devices is not recorded", error.what());
+  }
+}
+
+bool attach_devices() {
+  if (Devices::instance() == nullptr) return false;
+  Devices::instance()->forget();
+  const auto before = [](const at::RecordFunction&) -> std::unique_ptr<at::ObserverContext> {
+    return nullptr;
+  };
+  handle = at::addGlobalCallback(
+      at::RecordFunctionCallback(before, after_operator).scopes({at::RecordScope::FUNCTION}));
+  return true;
+}
+
+void detach_devices() {
+  if (const at::CallbackHandle attached = handle.exchange(0)) at::removeCallback(attached);
+}
+
+#else
+
+bool attach_devices() { return false; }
+void detach_devices() {}
+
+#endif
+
+}  // namespace
+
+/// `from_the_start` if no tensor exists yet. These two say whether they could attach.
+extern "C" [[gnu::visibility("default")]] int tracewick_attach_cpu(bool from_the_start) {
+  return CountingAllocator::instance().attach(from_the_start) ? 1 : 0;
+}
+
+extern "C" [[gnu::visibility("default")]] int tracewick_attach_devices() {
+  return attach_devices() ? 1 : 0;
+}
+
+extern "C" [[gnu::visibility("default")]] void tracewick_detach() {
+  CountingAllocator::instance().detach();
+  detach_devices();
+}
