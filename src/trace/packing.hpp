@@ -29,7 +29,7 @@ inline constexpr bool kIs<Template<Arguments...>, Template> = true;
 template <typename Value>
 concept Integer = std::is_integral_v<Value> || std::is_enum_v<Value>;
 template <typename Value>
-concept Tuple = requires {
+concept Tuple = requires { sizeof(std::tuple_size<Value>); };
   std::tuple_size<Value>::value;
 };
 template <typename Value>
@@ -45,7 +45,7 @@ class Packer {
   template <typename Value>
   void put(const Value& value) {
     if (layout_only_) bytes += typeid(Value).name();
-    const auto each = [this](const auto&... fields) { (put(fields), ...); };
+    const auto each = [&](const auto&... fields) { (put(fields), ...); };
     if constexpr (Integer<Value>) {
       put_integer(static_cast<std::int64_t>(value));
     } else if constexpr (std::is_same_v<Value, double>) {
@@ -93,7 +93,7 @@ class Unpacker {
 
   template <typename Value>
   void get(Value& value) {
-    const auto each = [this](auto&... fields) { (get(fields), ...); };
+    const auto each = [&](auto&... fields) { (get(fields), ...); };
     if constexpr (Integer<Value>) {
       value = static_cast<Value>(get_integer());
     } else if constexpr (std::is_same_v<Value, double>) {

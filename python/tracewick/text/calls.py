@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tracewick.text.alike import FEW_PROCESSES
 from tracewick.text.layout import TOP, columns, duration, located, section
 
 TYPE_CHECKING = False
@@ -44,12 +45,17 @@ def _time_keys(tables: Tables) -> list[str]:
     return ["self_ns", "total_ns"] if wrapped else ["self_in_steps_ns", "self_ns", "total_ns"]
 
 
+def _titled(subject: str, tables: Tables) -> str:
+    count = len(tables["processes"])
+    return f"{subject}, summed over {count:,} processes" if count > FEW_PROCESSES else subject
+
+
 def functions(tables: Tables) -> list[str]:
-    return _top("Functions", tables["functions"], _time_keys(tables))
+    return _top(_titled("Functions", tables), tables["functions"], _time_keys(tables))
 
 
 def operators(tables: Tables) -> list[str]:
-    return _top("Operators", tables["operators"], [*_time_keys(tables), "gpu_ns"])
+    return _top(_titled("Operators", tables), tables["operators"], [*_time_keys(tables), "gpu_ns"])
 
 
 def runtime_calls(tables: Tables) -> list[str]:

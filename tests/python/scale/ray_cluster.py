@@ -97,10 +97,23 @@ def killed_midway(raylet):
         yield
 
 
+def crashing_summarize(file):
+    """Kills its process: always for rank 1's file, and for rank 3's the first time."""
+    from tracewick.on_ray import tasks
+
+    mark = Path(os.environ["RAY_TMPDIR"], "crashed")
+    if b"rank3." in file and not mark.exists():
+        mark.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    if b"rank1." in file:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return tasks.summarize(file)
+
+
 def main():
     from unittest import mock
 
-    from tracewick.on_ray import tasks
+    from tracewick.on_ray import pool, tasks
 
     assert os.getpid() == 1
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
@@ -110,9 +123,11 @@ def main():
     results["on_disks"] = report("local/trace", "--ray", ADDRESS, "--json", "--html", "page.html")
     results["same_names"] = report("local/same", "--ray", "--json")
     results["nowhere"] = report("local/typo", "--ray", ADDRESS)
+    with mock.patch.object(tasks, "summarize", crashing_summarize):
+        results["crashes"] = report("imports", "--ray", ADDRESS, "--json")
     with mock.patch.object(tasks, "release", lambda: "0.0.1"):
         results["other_release"] = report("whole", "--ray", ADDRESS)
-    with killed_midway(workers[0]):
+    with killed_midway(workers[0]), mock.patch.object(pool, "WINDOW", 5):
         results["shared_killed"] = report("whole", "--ray", ADDRESS, "--json")
     with killed_midway(workers[1]):
         results["disk_killed"] = report("local/trace", "--ray", ADDRESS, "--json")

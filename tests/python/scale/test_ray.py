@@ -82,6 +82,10 @@ def test_on_a_cluster_that_loses_its_workers(tracewick, tmp_path, derive, write_
     assert "lost the Ray node" in results["shared_killed"]["stderr"]
     assert tables_of(results["shared_killed"]) == whole
 
+    crashes = tables_of(results["crashes"])
+    assert [row["rank"] for row in crashes["processes"]] == [0, 2, 3]
+    assert ["WorkerCrashedError" in row["error"] for row in crashes["unreadable"]] == [True]
+
     on_disks = tables_of(results["on_disks"])
     assert on_disks["unreadable"][0]["file"] == str(tmp_path / "local/trace" / files[5].name)
     on_disks["unreadable"][0]["file"] = str(files[5])
@@ -97,6 +101,7 @@ def test_on_a_cluster_that_loses_its_workers(tracewick, tmp_path, derive, write_
     # The first worker was gone by then, and the second took its disk with it.
     rest = tables_of(results["disk_killed"])
     lost = {Path(row["file"]).name for row in rest["unreadable"] if "was lost" in row["error"]}
+    lost.discard("trace")  # The first one's disk, if Ray had not yet listed that node as dead.
     read = {files[row["rank"]].name for row in rest["processes"]}
     assert lost and read
     assert lost ^ read == {files[rank].name for rank in (0, *range(1, RANKS, 2)) if rank != 5}
