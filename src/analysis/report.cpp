@@ -23,7 +23,7 @@ using ranks::Profile;
 using ranks::Question;
 
 struct Unreadable {
-  std::string file;   ///< Absolute, so that it means the same in any process.
+  std::string file;
   std::string error;  ///< The cause and the fix.
 };
 
@@ -54,8 +54,7 @@ struct Summary {
 
 Summary summary_without(const fs::path& file, const std::string& error) {
   Summary summary;
-  summary.unreadable.push_back({trace::valid_utf8(fs::absolute(file).lexically_normal().string()),
-                                trace::valid_utf8(error)});
+  summary.unreadable.push_back({file.string(), trace::valid_utf8(error)});
   trace::Losses losses;
   losses.add("unreadable_files");
   summary.overview.add_losses(losses);
@@ -106,7 +105,10 @@ Table unreadable_table(const std::vector<Unreadable>& files, std::size_t parts) 
                            error.substr(fix, error.size() - fix - 1));
   }
   Table table{"unreadable", {"file", "error"}};
-  for (const auto& [file, error] : files) table.add(file, error);
+  for (const auto& [file, error] : files) {
+    // Absolute, as they must be on other machines, so that the table is the same either way.
+    table.add(trace::valid_utf8(fs::absolute(file).lexically_normal().string()), error);
+  }
   return table;
 }
 

@@ -125,7 +125,7 @@ class Finder {
   }
 
   void keep(const fs::path& file, Kind kind) {
-    struct stat status {};
+    struct stat status{};
     if (::stat(file.c_str(), &status) == 0 && kind != Kind::kDoubtful &&
         !seen_.emplace(status.st_dev, status.st_ino).second) {
       return;

@@ -30,12 +30,8 @@ template <typename Value>
 concept Integer = std::is_integral_v<Value> || std::is_enum_v<Value>;
 template <typename Value>
 concept Tuple = requires { sizeof(std::tuple_size<Value>); };
-  std::tuple_size<Value>::value;
-};
 template <typename Value>
-concept Map = requires {
-  typename Value::mapped_type;
-};
+concept Map = requires { typename Value::mapped_type; };
 
 class Packer {
  public:
