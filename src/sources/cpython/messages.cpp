@@ -112,7 +112,7 @@ void note_log_record(PyFrameObject* frame) {
   if (!message) {
     message = field("msg");
     const Reference values = field("args");
-    if (values && !(PyTuple_Check(values.get()) && PyTuple_GET_SIZE(values.get()) == 0)) {
+    if (values && (!PyTuple_Check(values.get()) || PyTuple_GET_SIZE(values.get()) != 0)) {
       notes.add("values", describe_value(values.get()));
     }
   }

@@ -9,7 +9,7 @@
 
 namespace tracewick::cpython {
 
-void set_watched_values(const std::vector<std::string>& patterns);
+void set_watched_values(const std::vector<std::string>& texts);
 bool has_watched_values(PyCodeObject* code);
 /// `frame` may be null.
 void sample_at_return(PyFrameObject* frame);

@@ -10,6 +10,7 @@
 #include <pthread.h>
 #include <torch/csrc/api/include/torch/version.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <mutex>
@@ -120,8 +121,9 @@ class Devices {
 
   void sample() {
     if (!allocator_.initialized()) return;
-    const int count = c10::impl::getDeviceGuardImpl(type_)->deviceCount();
-    for (int index = 0; index < std::min<int>(count, last_.size()); ++index) {
+    const std::size_t count =
+        static_cast<unsigned char>(c10::impl::getDeviceGuardImpl(type_)->deviceCount());
+    for (std::size_t index = 0; index < std::min(count, last_.size()); ++index) {
       const auto device = static_cast<c10::DeviceIndex>(index);
       const auto bytes = allocator_.getDeviceStats(device).allocated_bytes[0];
       Last& last = last_[index];
