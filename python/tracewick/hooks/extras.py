@@ -72,12 +72,17 @@ def attach_memory(is_fresh: bool) -> None:
     except adapters.Unavailable as reason:
         _give_up(f"tensor memory is not recorded: {reason}")
         return
-    _detach_memory = library.tracewick_detach
     if not library.tracewick_attach_cpu(is_fresh):
         _give_up("tensor memory on the CPU is not recorded: its allocator cannot be wrapped")
-    torch = sys.modules["torch"]
-    if not library.tracewick_attach_devices() and (torch.version.cuda or torch.version.hip):
-        _give_up("tensor memory on GPUs is not recorded: that needs torch 2.9 or later")
+    sees_devices = library.tracewick_attach_devices()
+
+    def detach() -> None:
+        library.tracewick_detach()
+        # Only now is it known whether the job used one.
+        if not sees_devices and sys.modules["torch"].cuda.is_initialized():
+            _give_up("tensor memory on GPUs was not recorded: that needs torch 2.9 or later")
+
+    _detach_memory = detach
 
 
 def _give_up(message: str) -> None:
