@@ -60,7 +60,7 @@ add_layer(analysis trace)
 add_layer(writers trace zlib)
 add_layer(pruning readers analysis)
 
-nanobind_add_module(_core NB_DOMAIN tracewick NB_SUPPRESS_WARNINGS src/bindings/core_module.cpp)
+nanobind_add_module(_core FREE_THREADED NB_DOMAIN tracewick NB_SUPPRESS_WARNINGS src/bindings/core_module.cpp)
 target_link_libraries(_core PRIVATE readers analysis writers pruning)
 # Keeps our copy of simdjson apart from any other in the process.
 target_link_options(_core PRIVATE -Wl,--exclude-libs,ALL)
@@ -73,7 +73,7 @@ target_link_libraries(tracewick_injected PRIVATE settings ${CMAKE_DL_LIBS})
 
 file(GLOB event_sources CONFIGURE_DEPENDS src/sources/*/*.cpp)
 list(REMOVE_ITEM event_sources ${gpu_sources})
-nanobind_add_module(_recorder NB_DOMAIN tracewick NB_SUPPRESS_WARNINGS NOMINSIZE
+nanobind_add_module(_recorder FREE_THREADED NB_DOMAIN tracewick NB_SUPPRESS_WARNINGS NOMINSIZE
                     src/bindings/recorder_module.cpp ${event_sources})
 target_link_libraries(_recorder PRIVATE gpu_capture recorder)
 # The torch adapter and the public C header find the loaded recorder by this name.

@@ -28,7 +28,9 @@ find_python() {
     done
   done
   if command -v micromamba >/dev/null; then
-    micromamba create --quiet --yes --prefix "$PWD/.dev/conda$1" -c conda-forge "python=$1" >&2
+    local package="python=$1"
+    [[ $1 != *t ]] || package="python-freethreading=${1%t}"
+    micromamba create --quiet --yes --prefix "$PWD/.dev/conda$1" -c conda-forge "$package" >&2
     echo "$PWD/.dev/conda$1/bin/python"
   else
     uv python install --no-bin "$1" >&2

@@ -23,6 +23,7 @@ class NameCache {
 
   /// Null, with an exception set, if memory ran out.
   tw_name* operator[](PyObject* text) noexcept {
+    const Exclusive exclusive;
     if (known_ == nullptr) known_ = PyDict_New();
     // A subclass could run its own __hash__ here.
     const Reference key(PyUnicode_FromObject(text));

@@ -47,6 +47,7 @@ tw_name* name_of(PyObject* callable, const PyMethodDef* definition) {
     tw_name* name = nullptr;
   };
   static auto& all = *new std::unordered_map<const PyMethodDef*, Known>;
+  const Exclusive exclusive;
   const auto [entry, added] = all.try_emplace(definition);
   Known& known = entry->second;
   if (added || known.short_name != definition->ml_name) {

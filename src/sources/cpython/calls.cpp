@@ -1,5 +1,6 @@
 #include "sources/cpython/calls.hpp"
 
+#include <array>
 #include <atomic>
 #include <deque>
 #include <mutex>
@@ -69,10 +70,12 @@ void* describe(PyCodeObject* code, PyFrameObject* frame) {
   tw_name* const name = tw_intern(TW_PYTHON_CALL, as_text(qualified_name(code, frame)),
                                   as_text(file), code->co_firstlineno);
   Watch* const watch = find_watch(file, utf8(code->co_name));
+  const Exclusive exclusive;
   return watch == nullptr ? name : special(state().watched.emplace_back(Meaning{name, watch}));
 }
 
 void set_slot(PyCodeObject* code, void* slot) {
+  const Exclusive exclusive;
   if (PyUnstable_Code_SetExtra(reinterpret_cast<PyObject*>(code), detail::code_slot, slot) != 0) {
     PyErr_Clear();  // Out of memory. The code is described again on its next call.
   }
@@ -128,6 +131,24 @@ void provide_stack() {
 }
 
 }  // namespace
+
+#ifdef Py_GIL_DISABLED
+void* detail::slot_of(PyCodeObject* code) {
+  struct Copy {
+    const PyCodeObject* code;
+    std::uint32_t version;  // Differs when the address is reused.
+    void* slot;
+  };
+  thread_local std::array<Copy, 1021> copies;
+  Copy& copy = copies[reinterpret_cast<std::uintptr_t>(code) % copies.size()];
+  if (copy.code != code || copy.version != code->co_version || copy.slot == nullptr) {
+    const Exclusive exclusive;
+    copy = {code, code->co_version, nullptr};
+    PyUnstable_Code_GetExtra(reinterpret_cast<PyObject*>(code), code_slot, &copy.slot);
+  }
+  return copy.slot;
+}
+#endif
 
 bool prepare_calls(std::string own_folder, bool records_calls) {
   state().records_calls = records_calls;

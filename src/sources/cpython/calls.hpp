@@ -26,6 +26,10 @@ extern Py_ssize_t code_slot;
 /// Set in the slot of code that needs more than a record; the rest then points to the reason.
 inline constexpr std::uintptr_t kSpecial = 1;
 
+#ifdef Py_GIL_DISABLED
+/// Another thread may be moving the code's slots, so each thread keeps copies.
+void* slot_of(PyCodeObject* code);
+#else
 inline void* slot_of(PyCodeObject* code) {
 #if PY_VERSION_HEX < 0x030F0000
   // What PyUnstable_Code_GetExtra does in these versions, without the call: a count, then slots.
@@ -39,6 +43,7 @@ inline void* slot_of(PyCodeObject* code) {
   return slot;
 #endif
 }
+#endif
 [[gnu::noinline]] Outcome enter_unusual(PyCodeObject* code) noexcept;
 [[gnu::noinline]] Outcome leave_unusual(PyCodeObject* code, bool raised) noexcept;
 inline Outcome pass_over(PyCodeObject* code) {

@@ -11,7 +11,7 @@
 
 namespace tracewick::cpython {
 
-int detail::folded_threads = 0;
+Shared<int> detail::folded_threads = 0;
 
 namespace {
 
@@ -65,6 +65,7 @@ bool is_compiler_code(PyCodeObject* code) noexcept {
   static std::array<bool, 2> answers = {false, true};
   if (kSlot < 0) return false;
   auto* const object = reinterpret_cast<PyObject*>(code);
+  const Exclusive exclusive;
   void* known = nullptr;
   PyUnstable_Code_GetExtra(object, kSlot, &known);
   if (known != nullptr) return *static_cast<bool*>(known);

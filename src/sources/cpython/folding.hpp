@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "sources/cpython/exclusive.hpp"
 #include "sources/cpython/frames.hpp"
 
 namespace tracewick::cpython {
@@ -14,8 +15,8 @@ void fold(PyFrameObject* caller);
 void unfold(PyFrameObject* caller);
 
 namespace detail {
-/// Guarded by the GIL. It keeps thread-local storage out of the usual call.
-extern int folded_threads;
+/// It keeps thread-local storage out of the usual call.
+extern Shared<int> folded_threads;
 [[gnu::noinline]] bool is_this_thread_folded();
 }  // namespace detail
 

@@ -118,8 +118,7 @@ struct Callback {
 
 Reference make_callback(vectorcallfunc handler) {
   static PyTypeObject type = [] {
-    PyTypeObject fields{};
-    Py_SET_REFCNT(&fields, 1);
+    PyTypeObject fields{PyVarObject_HEAD_INIT(nullptr, 0)};
     fields.tp_name = "tracewick.Callback";
     fields.tp_basicsize = sizeof(Callback);
     fields.tp_vectorcall_offset = offsetof(Callback, handler);

@@ -1,29 +1,29 @@
 #include "sources/cpython/pausing.hpp"
 
 #include <cstdint>
-#include <utility>
 
 #include "recorder/api.h"
 #include "sources/cpython/hooks.hpp"
 
 namespace tracewick::cpython {
 
-bool detail::paused = false;
+Shared<bool> detail::paused = false;
 
 namespace {
 
 PyObject* on_pause = nullptr;
 /// The recording's epoch, above its count of pauses and resumptions.
-std::uint64_t known_state = 0;
+std::atomic<std::uint64_t> known_state = 0;
 
 }  // namespace
 
 bool follow_pause() {
   const std::uint32_t turns = tw_pause_turns();
   const std::uint64_t state = (std::uint64_t{tw_epoch()} << 32U) | turns;
-  if (std::exchange(known_state, state) == state) return false;
-  const bool was_paused = std::exchange(detail::paused, turns % 2 != 0);
-  if (detail::paused) {
+  if (known_state.exchange(state) == state) return false;
+  const bool was_paused = detail::paused;
+  detail::paused = turns % 2 != 0;
+  if (turns % 2 != 0) {
     if (on_pause != nullptr && !own(PyObject_CallNoArgs(on_pause))) PyErr_Clear();
   } else if (was_paused || turns != 0) {
     restart_hooks();

@@ -3,12 +3,13 @@
 // While the recording is paused, Python's events are switched off as they come. They must be
 // switched on again with the GIL held, which the recorder cannot do.
 
+#include "sources/cpython/exclusive.hpp"
 #include "sources/cpython/reference.hpp"
 
 namespace tracewick::cpython {
 
 namespace detail {
-extern bool paused;
+extern Shared<bool> paused;
 }  // namespace detail
 
 /// As of the last `follow_pause`.

@@ -4,6 +4,7 @@
 #include <deque>
 #include <utility>
 
+#include "sources/cpython/exclusive.hpp"
 #include "sources/cpython/pausing.hpp"
 #include "sources/cpython/watched_values.hpp"
 
@@ -76,8 +77,11 @@ void name_thread(PyFrameObject* frame) {
 /// A failure of ours costs one warning and that callback, never the job.
 bool call(Reference& callback, const Watch& watch) {
   auto* const frame = reinterpret_cast<PyObject*>(PyEval_GetFrame());
-  if (!callback || frame == nullptr) return true;
-  const Reference held(Py_NewRef(callback.get()));
+  const Reference held = [&] {
+    const Exclusive exclusive;
+    return Reference(Py_XNewRef(callback.get()));
+  }();
+  if (!held || frame == nullptr) return true;
   if (own(PyObject_CallOneArg(held.get(), frame))) return true;
   if (PyErr_ExceptionMatches(PyExc_Exception) == 0) return false;
   PyObject* type = nullptr;
@@ -88,6 +92,7 @@ bool call(Reference& callback, const Watch& watch) {
   PySys_FormatStderr("tracewick: the hook on %s in %s failed and is now off: %R\n",
                      watch.function.c_str(), watch.file_ending.c_str(), error ? error : type);
   tw_count_loss("source_failed", 1);
+  const Exclusive exclusive;
   callback.reset();
   return true;
 }
@@ -120,6 +125,7 @@ void Watch::adopted(PyFrameObject* frame) const {
 }
 
 Watch& declare_watch(std::string_view file_ending, std::string_view function) {
+  const Exclusive exclusive;
   for (Watch& watch : watches()) {
     if (watch.file_ending == file_ending && watch.function == function) return watch;
   }
@@ -128,6 +134,7 @@ Watch& declare_watch(std::string_view file_ending, std::string_view function) {
 }
 
 Watch* find_watch(std::string_view file, std::string_view function) {
+  const Exclusive exclusive;
   for (Watch& watch : watches()) {
     if (watch.function == function && file.ends_with(watch.file_ending)) return &watch;
   }

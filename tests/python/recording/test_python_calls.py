@@ -1,5 +1,6 @@
 import os
 import sys
+import sysconfig
 
 import pytest
 
@@ -256,3 +257,35 @@ def test_a_subinterpreter_leaves_the_recording_alone(record):
         after()
     """)
     assert (trace.result.stdout, trace.calls("after")) == ("0\n", 1)
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs free threading")
+def test_threads_without_a_gil_meet_new_code_together(record):
+    trace = record(
+        """
+        import sys, threading, tracewick
+        together = threading.Barrier(4)
+        made = [None]
+
+        def work(number):
+            for turn in range(300):
+                if number == 0:
+                    made[0] = [eval(compile("lambda: abs(0)", "fresh.py", "eval")) for _ in range(20)]
+                together.wait()
+                for function in made[0]:
+                    with tracewick.span(f"span {turn}"):
+                        function()
+                together.wait()
+
+        threads = [threading.Thread(target=work, args=(number,)) for number in range(4)]
+        for thread in threads: thread.start()
+        for thread in threads: thread.join()
+        print(sys._is_gil_enabled())
+        """,
+        "--c-calls",
+    )
+    assert trace.result.stdout == "False\n" and not trace.losses
+    assert (
+        sum(row["calls"] for row in trace.report["annotations"] if "span" in row["name"]) == 24_000
+    )
+    assert [call.callers[-1] for call in trace.named("builtins.abs")] == ["<lambda>"] * 24_000
