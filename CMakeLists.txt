@@ -15,6 +15,18 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
+# Compiles each folder's files as one unit. Most of a file's time goes on the same headers and
+# templates, so this builds and lints several times sooner. Names must be unique in their folder.
+function(build_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  foreach(source IN LISTS ARGN)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # A library that does not depend on Python, and so can be shared between builds for several.
 function(add_portable_library name)
   cmake_parse_arguments(PARSE_ARGV 1 given "" "" "SOURCES;USES")
@@ -42,6 +54,9 @@ endif()
 function(add_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
   add_portable_library(${name} SOURCES ${sources} USES settings ${ARGN})
+  if(NOT TRACEWICK_REUSE)
+    build_by_folder(${name} ${sources})
+  endif()
 endfunction()
 
 add_layer(format)
@@ -68,6 +83,9 @@ target_link_options(_core PRIVATE -Wl,--exclude-libs,ALL)
 file(GLOB gpu_sources CONFIGURE_DEPENDS src/sources/gpu/*.cpp src/sources/cuda/*.cpp
      src/sources/rocm/*.cpp)
 add_portable_library(gpu_capture SOURCES ${gpu_sources} USES recorder ${CMAKE_DL_LIBS})
+if(NOT TRACEWICK_REUSE)
+  build_by_folder(gpu_capture ${gpu_sources})
+endif()
 add_library(tracewick_injected MODULE src/sources/gpu/injected/forward.cpp)
 target_link_libraries(tracewick_injected PRIVATE settings ${CMAKE_DL_LIBS})
 
@@ -75,6 +93,7 @@ file(GLOB event_sources CONFIGURE_DEPENDS src/sources/*/*.cpp)
 list(REMOVE_ITEM event_sources ${gpu_sources})
 nanobind_add_module(_recorder FREE_THREADED NB_DOMAIN tracewick NB_SUPPRESS_WARNINGS NOMINSIZE
                     src/bindings/recorder_module.cpp ${event_sources})
+build_by_folder(_recorder ${event_sources})
 target_link_libraries(_recorder PRIVATE gpu_capture recorder)
 # The torch adapter and the public C header find the loaded recorder by this name.
 target_link_options(_recorder PRIVATE -Wl,-soname,libtracewick.so.1 -Wl,-Bsymbolic)

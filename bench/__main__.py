@@ -9,12 +9,14 @@ from bench import (
     always_on,
     commands,
     compiling,
+    extras,
     gpu_capture,
     guard,
     importing,
     overhead,
     ranks,
     tables,
+    thousand_ranks,
     viewing,
 )
 
@@ -34,6 +36,8 @@ SUITES = {
     "gpu": gpu_capture.throughput,
     "view": viewing.view,
     "tables": tables.slices,
+    "thousand_ranks": thousand_ranks.thousand_ranks,
+    "extras": extras.extras,
     "programs": always_on.programs,
     "soak": always_on.soak,
 }

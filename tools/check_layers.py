@@ -13,7 +13,7 @@ RECORDER_API = "recorder/api.h"
 MAY_USE: dict[str, tuple[str, ...]] = {
     "src/format": (),
     "src/recorder": ("format/",),
-    "src/sources/cpython": (RECORDER_API,),
+    "src/sources/cpython": (RECORDER_API, "recorder/notes.hpp"),
     "src/sources/native": (RECORDER_API, PUBLIC_HEADERS),
     "src/sources/torch": (RECORDER_API, "guard/api.h"),
     "src/sources/cuda": (RECORDER_API, "sources/gpu/"),

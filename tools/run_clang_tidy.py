@@ -28,7 +28,14 @@ def adapter_flags() -> list[str]:
 
 def complaints(build: Path, file: Path) -> str:
     flags = adapter_flags() if file in ADAPTERS else ["-p", str(build)]
-    command = ["clang-tidy", "--quiet", *TOLERANT, str(file), *flags]
+    command = [
+        "clang-tidy",
+        "--quiet",
+        f"--config-file={ROOT / '.clang-tidy'}",
+        *TOLERANT,
+        str(file),
+        *flags,
+    ]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     return result.stdout + result.stderr if result.returncode else ""
 
@@ -36,8 +43,13 @@ def complaints(build: Path, file: Path) -> str:
 def main(build: Path, chosen: list[Path]) -> str | None:
     commands = json.loads((build / "compile_commands.json").read_text())
     built = {Path(command["file"]) for command in commands} | ADAPTERS
-    ours = [
-        file for top in ("src", "tests") for file in (ROOT / top).rglob("*.cpp") if file in built
+    single = [file for top in ("src", "tests") for file in (ROOT / top).rglob("*.cpp")]
+    # A folder's files are built, and so linted, as one. gpu_threads only repeats the others.
+    folders = [
+        file for file in built if "Unity" in file.parts and "gpu_threads.dir" not in file.parts
+    ]
+    ours = sorted(folders, key=lambda file: -file.stat().st_size) + [
+        file for file in single if file in built
     ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         return "".join(pool.map(lambda file: complaints(build, file), chosen or ours)) or None

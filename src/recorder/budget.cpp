@@ -16,7 +16,7 @@ constexpr double kOperatorsPart = 0.6;
 constexpr Budget::Time kShortestHorizon = 50ms;
 constexpr Budget::Time kLongestHorizon = 10s;
 
-double nanoseconds(Budget::Time time) { return static_cast<double>(time.count()); }
+double as_number(Budget::Time time) { return static_cast<double>(time.count()); }
 
 }  // namespace
 
@@ -29,7 +29,7 @@ std::vector<NameId> Budget::spend(std::span<const NameId> begun, Time since, Tim
                                   Prices prices) {
   const Time window = std::max(now - window_start_, std::min(horizon(), now - start_));
   // A quiet thread reports rarely, and only a part of its calls fell into this window.
-  const double part = now - since > window ? nanoseconds(window) / nanoseconds(now - since) : 1;
+  const double part = now - since > window ? as_number(window) / as_number(now - since) : 1;
   const double call_price = kRealPriceFactor * prices.call * part;
   std::size_t operations = 0;
   for (const NameId id : begun) {
@@ -47,7 +47,7 @@ std::vector<NameId> Budget::spend(std::span<const NameId> begun, Time since, Tim
   operator_credit_ -= kRealPriceFactor * prices.operation * static_cast<double>(operations);
   pass_time(now);
 
-  const double allowed = share_ * (has_operators_ ? 1 - kOperatorsPart : 1) * nanoseconds(window);
+  const double allowed = share_ * (has_operators_ ? 1 - kOperatorsPart : 1) * as_number(window);
   // Going well below the limit saves coming back for one function after another.
   std::vector<NameId> mutings =
       window_cost_ > allowed ? choose_mutings(allowed / 2) : std::vector<NameId>{};
@@ -73,9 +73,8 @@ std::vector<NameId> Budget::choose_mutings(double allowed) {
 
 void Budget::earn(Time now) {
   const double rate = share_ * kOperatorsPart;
-  operator_credit_ =
-      std::min(operator_credit_ + (rate * nanoseconds(std::max(0ns, now - paid_to_))),
-               rate * nanoseconds(horizon()));
+  operator_credit_ = std::min(operator_credit_ + (rate * as_number(std::max(0ns, now - paid_to_))),
+                              rate * as_number(horizon()));
   paid_to_ = std::max(paid_to_, now);
 }
 

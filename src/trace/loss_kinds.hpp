@@ -35,6 +35,10 @@ inline constexpr auto kLossKinds = std::to_array<LossKind>({
     {"names_dropped", "names did not fit in the name table; their events appear as (unnamed)"},
     {"text_truncated", "names or arguments were cut to 12,000 bytes"},
     {"counter_not_a_number", "counter values could not be converted to one number"},
+    {"annotations_only",
+     "processes recorded no calls or operators, so all their time shows as Python's"},
+    {"watch_not_a_number", "values of --watch were no numbers, or were on a GPU, and were skipped"},
+    {"source_not_kept", "source files were too large or too many to keep, or could not be written"},
     {"filtered_short", "calls and operators were shorter than --min-duration"},
     {"filtered_deep", "calls were deeper than --max-depth"},
     {"filtered_names", "functions and operators were left out by --include or --exclude"},
@@ -94,7 +98,7 @@ inline constexpr auto kLossKinds = std::to_array<LossKind>({
      "kernels or copies appear to start before their launch, since the vendor's clocks disagree; "
      "their times are as reported"},
     {"damaged_chunks", "pieces of a trace file were cut off, damaged or overwritten while read"},
-    {"unreadable_files", "process files had no usable header and were skipped"},
+    {"unreadable_files", "files could not be read and were skipped; `tracewick report` names them"},
     {"unknown_frames", "calls on a very deep stack lost their name when the ring wrapped"},
     {"unknown_records", "records come from a newer tracewick; upgrade to see them"},
 

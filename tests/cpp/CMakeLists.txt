@@ -7,6 +7,7 @@ FetchContent_MakeAvailable(googletest)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(cpp_tests EXCLUDE_FROM_ALL ${sources})
+build_by_folder(cpp_tests ${sources})
 target_include_directories(cpp_tests PRIVATE .)
 # The code under test is optimised in its own libraries; this halves the time to build the tests.
 target_compile_options(cpp_tests PRIVATE -O0)

@@ -151,12 +151,12 @@ class Job {
   std::vector<std::unique_ptr<Rank>> ranks_;
 };
 
-testing::AssertionResult has(const std::string& text, const std::string& part) {
-  return testing::AssertionResult(text.find(part) != std::string::npos) << text;
+::testing::AssertionResult has(const std::string& text, const std::string& part) {
+  return ::testing::AssertionResult(text.find(part) != std::string::npos) << text;
 }
 
-testing::AssertionResult within_a_second_of(double expected, double found) {
-  return testing::AssertionResult(found >= expected && found < expected + 1) << found;
+::testing::AssertionResult within_a_second_of(double expected, double found) {
+  return ::testing::AssertionResult(found >= expected && found < expected + 1) << found;
 }
 
 TEST(GuardLimits, AnExtensionIsTheSavingPlusTheFudge) {

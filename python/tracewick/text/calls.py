@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tracewick._core import Row, Tables
 
 API_CATEGORIES = ("cuda_runtime", "cuda_driver")
+MODULE_PREFIX = "nn.Module: "
 HEADINGS = {
     "self_in_steps_ns": "self in steps",
     "self_ns": "self",
@@ -52,6 +53,15 @@ def _titled(subject: str, tables: Tables) -> str:
 
 def functions(tables: Tables) -> list[str]:
     return _top(_titled("Functions", tables), tables["functions"], _time_keys(tables))
+
+
+def modules(tables: Tables) -> list[str]:
+    rows = [
+        {**row, "name": row["name"].removeprefix(MODULE_PREFIX)}
+        for row in tables["functions"]
+        if row["name"].startswith(MODULE_PREFIX)
+    ]
+    return _top("Modules, on the host", rows, ["total_ns"])
 
 
 def operators(tables: Tables) -> list[str]:

@@ -53,6 +53,7 @@ SECTIONS = (
     kernels.modules,
     gpu.memory,
     calls.functions,
+    calls.modules,
     calls.operators,
     calls.runtime_calls,
     calls.other_slices,

@@ -47,6 +47,9 @@ Summary::Summary() {
 void Summary::add(const trace::Process& process) {
   add_compilations(process);
   add_phases(process);
+  for (const TimedSpan& import : process.preparation.imports) {
+    imports_.add(process.pid, process.rank, import.name, import.time.start, import.time.length());
+  }
   if (const std::optional<StartUp> start = start_up_of(process)) {
     start_up_.add(process.pid, process.rank, start->first_steady_step, start->duration,
                   start->imports, start->compile, start->warm_up, start->other);
@@ -102,10 +105,11 @@ void Summary::merge(Summary&& other) {
   breaks_.take_rows(rest.breaks_);
   start_up_.take_rows(rest.start_up_);
   phases_.take_rows(rest.phases_);
+  imports_.take_rows(rest.imports_);
 }
 
 void Summary::append_to(Tables& tables) const {
-  tables.insert(tables.end(), {compilations_, totals_, breaks_, start_up_, phases_});
+  tables.insert(tables.end(), {compilations_, totals_, breaks_, start_up_, phases_, imports_});
 }
 
 }  // namespace tracewick::analysis::compile

@@ -14,12 +14,12 @@ class Summary {
   void add(const trace::Process& process);
   void merge(Summary&& other);
 
-  /// `compilations`, `compile_totals`, `graph_breaks`, `start_up` and `phases`.
+  /// `compilations`, `compile_totals`, `graph_breaks`, `start_up`, `phases` and `imports`.
   void append_to(Tables& tables) const;
 
  private:
   friend struct trace::Fields;
-  static constexpr std::size_t kFields = 5;
+  static constexpr std::size_t kFields = 6;
 
   void add_compilations(const trace::Process& process);
   void add_phases(const trace::Process& process);
@@ -35,6 +35,7 @@ class Summary {
                    "warm_up_ns", "other_ns"}};
   Table phases_{"phases",
                 {"pid", "rank", "name", "depth", "open", "start_ns", "duration_ns", "compile_ns"}};
+  Table imports_{"imports", {"pid", "rank", "name", "start_ns", "duration_ns"}};
 };
 
 }  // namespace tracewick::analysis::compile

@@ -13,7 +13,7 @@ namespace {
 
 using trace::Category;
 
-enum class Role : std::uint8_t {
+enum class ScanRole : std::uint8_t {
   kIgnored,
   kOperator,
   kBackward,
@@ -25,26 +25,26 @@ enum class Role : std::uint8_t {
   kEventRecord,
 };
 
-Role role_of(const trace::Name& name) {
+ScanRole scan_role_of(const trace::Name& name) {
   const auto has = [&name](std::string_view word) {
     return name.text.find(word) != std::string::npos;
   };
   switch (name.category) {
     case Category::kOperator:
       // Before torch 1.10 the engine had no range of its own around a node.
-      return has("autograd::") || has("Backward") ? Role::kBackward : Role::kOperator;
+      return has("autograd::") || has("Backward") ? ScanRole::kBackward : ScanRole::kOperator;
     case Category::kFunction:
-      return name.text.starts_with(kModulePrefix) ? Role::kModule : Role::kIgnored;
+      return name.text.starts_with(kModulePrefix) ? ScanRole::kModule : ScanRole::kIgnored;
     case Category::kAnnotation:
     case Category::kDataWait:
-      return Role::kAnnotation;
+      return ScanRole::kAnnotation;
     case Category::kRuntimeCall:
     case Category::kDriverCall:
-      if (has("ynchronize") || name.text.ends_with("Free")) return Role::kHostWait;
-      if (has("StreamWaitEvent")) return Role::kStreamWait;
-      return has("EventRecord") ? Role::kEventRecord : Role::kApiCall;
+      if (has("ynchronize") || name.text.ends_with("Free")) return ScanRole::kHostWait;
+      if (has("StreamWaitEvent")) return ScanRole::kStreamWait;
+      return has("EventRecord") ? ScanRole::kEventRecord : ScanRole::kApiCall;
     default:
-      return Role::kIgnored;
+      return ScanRole::kIgnored;
   }
 }
 
@@ -121,7 +121,7 @@ class LaunchScan {
       : part_(part), links_(work), keeps_records_(!work.notes.empty()), result_(result) {
     roles_.reserve(part.names.size());
     for (trace::NameId id = 0; id < part.names.size(); ++id) {
-      roles_.push_back(role_of(part.names[id]));
+      roles_.push_back(scan_role_of(part.names[id]));
     }
   }
 
@@ -148,18 +148,19 @@ class LaunchScan {
   };
 
   void add(const trace::Slice& slice) {
-    const Role role = roles_[slice.name];
-    if (role == Role::kIgnored || slice.has(trace::flag::kInstant)) return;
-    if (role == Role::kModule) return thread_.modules.open(slice);
-    if (role == Role::kOperator || role == Role::kBackward) return add_operator(slice, role);
+    const ScanRole role = roles_[slice.name];
+    if (role == ScanRole::kIgnored || slice.has(trace::flag::kInstant)) return;
+    if (role == ScanRole::kModule) return thread_.modules.open(slice);
+    if (role == ScanRole::kOperator || role == ScanRole::kBackward)
+      return add_operator(slice, role);
     if (thread_.lane == result_.loop) lend_annotations_before(slice.start);
-    if (role == Role::kAnnotation) return thread_.annotations.open(slice);
+    if (role == ScanRole::kAnnotation) return thread_.annotations.open(slice);
     add_call(slice, role);
   }
 
-  void add_operator(const trace::Slice& slice, Role role) {
+  void add_operator(const trace::Slice& slice, ScanRole role) {
     thread_.operators.close_until(slice.start);
-    if (role == Role::kBackward && thread_.lane != result_.loop &&
+    if (role == ScanRole::kBackward && thread_.lane != result_.loop &&
         slice.start >= thread_.backward_until) {
       result_.backward.push_back({slice.interval(), slice.name});
       thread_.backward_until = slice.end;
@@ -167,16 +168,16 @@ class LaunchScan {
     thread_.operators.open(slice);
   }
 
-  void add_call(const trace::Slice& slice, Role role) {
+  void add_call(const trace::Slice& slice, ScanRole role) {
     // A run-time call and the driver call inside it share their link.
     const trace::Slice& last = thread_.last_call;
     if (slice.link != 0 && slice.link == last.link && slice.end <= last.end) return;
     thread_.last_call = slice;
     const bool for_loop = slice.start < thread_.backward_until;
     const WaitCall call{slice.interval(), slice.link, for_loop ? result_.loop : thread_.lane};
-    if (role == Role::kHostWait) result_.host_waits.push_back(call);
-    if (role == Role::kStreamWait) result_.stream_waits.push_back(call);
-    if (role == Role::kEventRecord && keeps_records_) result_.event_records.push_back(call);
+    if (role == ScanRole::kHostWait) result_.host_waits.push_back(call);
+    if (role == ScanRole::kStreamWait) result_.stream_waits.push_back(call);
+    if (role == ScanRole::kEventRecord && keeps_records_) result_.event_records.push_back(call);
     if (!links_.may_have(slice.link)) return;
 
     Launch launch{call.time, call.link, slice.name, call.lane};
@@ -205,7 +206,7 @@ class LaunchScan {
   bool keeps_records_;
   Launches& result_;
   ScopeTable scopes_{result_.scopes};
-  std::vector<Role> roles_;
+  std::vector<ScanRole> roles_;
   std::vector<std::uint32_t> borrowers_;  // Launches by autograd's threads, the earliest last.
   Thread thread_;
 };

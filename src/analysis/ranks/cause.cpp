@@ -43,7 +43,7 @@ bool is_data_wait(const Name& name) {
 }
 
 /// The time of one name on both sides.
-struct Difference {
+struct BothTimes {
   const Name* name = nullptr;
   std::uint32_t depth = 0;
   Nanos own = 0;
@@ -51,17 +51,17 @@ struct Difference {
 
   [[nodiscard]] Nanos excess() const { return own - peers; }
 };
-using Differences = std::vector<Difference>;
+using Differences = std::vector<BothTimes>;
 
 /// The largest excess first.
 Differences compare(std::span<const Profile> own, std::span<const Profile> peers,
                     std::vector<Activity> Profile::* side) {
   // Hosts may keep the same program in different folders.
-  std::map<std::tuple<Category, std::string_view, std::string_view, std::uint32_t>, Difference> all;
+  std::map<std::tuple<Category, std::string_view, std::string_view, std::uint32_t>, BothTimes> all;
   for (const bool is_own : {false, true}) {
     for (const Profile& profile : is_own ? own : peers) {
       for (const auto& [name, time, depth] : profile.*side) {
-        Difference& entry = all[{name.category, name.text, file_name(name.file), name.line}];
+        BothTimes& entry = all[{name.category, name.text, file_name(name.file), name.line}];
         entry.name = &name;
         entry.depth = depth;
         (is_own ? entry.own : entry.peers) += time;
@@ -72,22 +72,22 @@ Differences compare(std::span<const Profile> own, std::span<const Profile> peers
   for (const auto& [key, entry] : all) {
     if (entry.excess() > 0) differences.push_back(entry);
   }
-  std::ranges::stable_sort(differences, std::greater{}, &Difference::excess);
+  std::ranges::stable_sort(differences, std::greater{}, &BothTimes::excess);
   return differences;
 }
 
 /// Those that hold over half of `excess`, and so lie on one stack. Outermost first.
 Differences guilty_stack(Differences all, Nanos excess) {
-  std::erase_if(all, [excess](const Difference& one) { return one.excess() <= excess / 2; });
-  std::ranges::stable_sort(all, {}, &Difference::depth);
+  std::erase_if(all, [excess](const BothTimes& one) { return one.excess() <= excess / 2; });
+  std::ranges::stable_sort(all, {}, &BothTimes::depth);
   return all;
 }
 
 /// Prefers the user's function that the peer never ran, then the user's innermost.
 Cause code_in(const Differences& stack) {
-  const auto is_own = [](const Difference& one) { return is_users(*one.name); };
+  const auto is_own = [](const BothTimes& one) { return is_users(*one.name); };
   auto chosen = std::ranges::find_if(
-      stack, [&](const Difference& one) { return is_own(one) && one.peers == 0; });
+      stack, [&](const BothTimes& one) { return is_own(one) && one.peers == 0; });
   if (chosen == stack.end()) {
     const auto outwards = std::views::reverse(stack);
     const auto innermost = std::ranges::find_if(outwards, is_own);
@@ -117,7 +117,7 @@ std::optional<Cause> slower_kernels(const Profile& straggler, const Profile& pee
   const Nanos extra = straggler.device_busy - peer.device_busy;
   const Differences all = compare({&straggler, 1}, {&peer, 1}, &Profile::device);
   if (extra <= excess / 2 || all.empty()) return std::nullopt;
-  const Difference& first = all.front();
+  const BothTimes& first = all.front();
   const auto ratio = [](Nanos own, Nanos peers) {
     return peers == 0 ? std::string("which its peer did not run")
                       : fmt::format("which took {:.2f} times as long as on its peer",
@@ -143,7 +143,7 @@ Cause find_cause(const Profile& straggler, const Profile& peer, Nanos excess) {
   const Differences all = compare({&straggler, 1}, {&peer, 1}, &Profile::host);
   Nanos collecting = 0;
   Nanos collecting_on_peer = 0;
-  for (const Difference& one : all) {
+  for (const BothTimes& one : all) {
     if (one.name->category != Category::kGarbageCollection) continue;
     collecting += one.excess();
     collecting_on_peer += one.peers;
@@ -162,10 +162,10 @@ Cause find_cause(const Profile& straggler, const Profile& peer, Nanos excess) {
   }
 
   const auto loading =
-      std::ranges::find_if(stack, [](const Difference& one) { return is_data_wait(*one.name); });
+      std::ranges::find_if(stack, [](const BothTimes& one) { return is_data_wait(*one.name); });
   if (loading == stack.end()) return code_in(stack);
   stack.erase(stack.begin(), loading);
-  if (std::ranges::none_of(stack, [](const Difference& one) { return is_users(*one.name); })) {
+  if (std::ranges::none_of(stack, [](const BothTimes& one) { return is_users(*one.name); })) {
     return {"data", "a wait for its DataLoader"};
   }
   Cause cause = code_in(stack);
@@ -177,7 +177,7 @@ Cause find_cause(const Profile& straggler, const Profile& peer, Nanos excess) {
 void blame_workers(Cause& cause, std::span<const Profile> own, std::span<const Profile> peers) {
   Differences all = compare(own, peers, &Profile::host);
   // The rest of a worker's life is waiting for its next task, which tells nothing.
-  const auto busiest = std::ranges::find_if(all, [](const Difference& one) {
+  const auto busiest = std::ranges::find_if(all, [](const BothTimes& one) {
     return is_users(*one.name) || one.name->text.ends_with("fetch");
   });
   if (busiest == all.end()) return;

@@ -17,7 +17,7 @@ using trace::Nanos;
 constexpr std::string_view kResumed = "torch_dynamo_resume_in_";
 
 /// As torch prints it, without the attempt: a restart belongs to the same compilation.
-std::string id_of(const Value& fields) {
+std::string compile_id_of(const Value& fields) {
   std::string id;
   const auto append = [&](std::string_view key, const char* mark) {
     const std::optional<std::int64_t> number = fields.integer(key);
@@ -54,7 +54,7 @@ std::string file_and_function(const Compilation& compilation) {
 
 void ProcessLog::add(const Record& record) {
   advance_clock(record.time_of_day);
-  const std::string id = id_of(record.fields);
+  const std::string id = compile_id_of(record.fields);
   for (const auto& [kind, raw] : record.fields.children()) {
     if (kind == "chromium_event") return add_event(id);
     if (kind == "artifact") return add_artifact(id, Value(raw).text("name"));

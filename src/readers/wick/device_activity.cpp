@@ -16,7 +16,7 @@ using format::take;
 using trace::Nanos;
 
 /// Far beyond any real clock, and small enough that a damaged record cannot overflow a time.
-constexpr Nanos kMostNanos = Nanos{1} << 60U;
+constexpr Nanos kLatestActivity = Nanos{1} << 60U;
 /// Beyond this many distinct sets, kernels lose their shape. Copies keep their size.
 constexpr std::size_t kMostShapes = 1U << 17U;
 
@@ -71,8 +71,8 @@ struct DeviceActivity::Reader : format::IgnoreRecords {
   }
 
   void add(Slices& slices, format::Activity activity, trace::DetailId detail) const {
-    const Nanos start = std::clamp(Nanos{activity.start_ns}, Nanos{0}, kMostNanos);
-    const Nanos end = std::clamp(Nanos{activity.end_ns}, start, kMostNanos);
+    const Nanos start = std::clamp(Nanos{activity.start_ns}, Nanos{0}, kLatestActivity);
+    const Nanos end = std::clamp(Nanos{activity.end_ns}, start, kLatestActivity);
     slices.push_back({start + offset, end + offset, activity.name, detail, activity.link});
   }
 

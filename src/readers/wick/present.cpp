@@ -21,8 +21,6 @@ using format::Ticks;
 constexpr std::size_t kRecentChunks = 2;
 /// Clock samples fill this many in five hours, so a step shows for that long after it ended.
 constexpr std::size_t kMilestoneChunks = 16;
-/// Bounds what a damaged depth can make us allocate.
-constexpr std::size_t kMostUnknownFrames = 1U << 16U;
 
 /// The indices of a stream's newest chunks, by sequence: each open one and up to `most - 1` of
 /// its predecessors.
@@ -147,7 +145,7 @@ class Threads {
 };
 
 /// Decodes only the names that are asked for: a job that imports torch defines tens of thousands.
-struct SparseReader : format::IgnoreRecords {
+struct WantedNames : format::IgnoreRecords {
   void typed(unsigned type, std::string_view payload, std::size_t /*offset*/) {
     if (type != format::Name::kType) {
       milestones.add(type, payload);
@@ -185,7 +183,7 @@ class PresentPart : public trace::Part {
     const Ticks last_event = events.last_event();
     const std::map<std::uint32_t, Thread> threads = std::move(events).finish();
 
-    SparseReader sparse;
+    WantedNames sparse;
     const trace::Name unnamed{trace::Category::kFunction, "(unnamed)"};
     for (const auto& [number, thread] : threads) {
       for (const Unfinished& frame : thread.stack) sparse.wanted[frame.name] = unnamed;
@@ -229,7 +227,7 @@ class PresentPart : public trace::Part {
     }
   }
 
-  void add_track(const Thread& thread, const SparseReader& sparse, const ClockMap& clock) {
+  void add_track(const Thread& thread, const WantedNames& sparse, const ClockMap& clock) {
     trace::Process& process = processes.front();
     std::vector<trace::Slice> slices;
     const auto add = [&](const Unfinished& open) {

@@ -9,6 +9,9 @@
 
 namespace tracewick::readers::wick {
 
+/// Bounds what a segment's damaged depth can make us allocate.
+inline constexpr std::size_t kMostUnknownFrames = 1U << 16U;
+
 /// Reads by copying, not mapping: the job may be rewriting or trimming the file.
 class ProcessFile {
  public:

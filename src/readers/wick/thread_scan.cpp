@@ -14,9 +14,6 @@ using format::take;
 using trace::Nanos;
 namespace flag = trace::flag;
 
-/// Bounds what a damaged depth can make us allocate.
-constexpr std::size_t kMostUnknownFrames = 1U << 16U;
-
 std::uint8_t flags_for(format::Origin origin) {
   if (origin == format::Origin::kSeen) return 0;
   return origin == format::Origin::kInherited ? flag::kClipped | flag::kInherited : flag::kClipped;

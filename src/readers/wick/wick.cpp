@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Far beyond any real clock, and small enough that a damaged header cannot overflow a time.
-constexpr std::int64_t kMostNanos = std::int64_t{1} << 62U;
+constexpr std::int64_t kLatestClock = std::int64_t{1} << 62U;
 
 }  // namespace
 
@@ -46,8 +46,8 @@ Listing listing_of(const fs::path& file) {
   const std::int64_t rank = header->facts.rank;
   return {.usable = true,
           .ended = header->ended != 0,
-          .realtime_start = std::clamp<std::int64_t>(start.realtime_ns, 0, kMostNanos),
-          .monotonic_start = std::clamp<std::int64_t>(start.monotonic_ns, 0, kMostNanos),
+          .realtime_start = std::clamp<std::int64_t>(start.realtime_ns, 0, kLatestClock),
+          .monotonic_start = std::clamp<std::int64_t>(start.monotonic_ns, 0, kLatestClock),
           .host = trace::valid_utf8(process.host.view()),
           .boot = std::string(process.boot_id.view()),
           .pid_namespace = process.pid_namespace,

@@ -58,12 +58,16 @@ std::uintptr_t traits_of(PyCodeObject* code) {
   auto* const object = reinterpret_cast<PyObject*>(code);
   const std::uintptr_t number = choice.load()->number;
   void* slot = nullptr;
-  PyUnstable_Code_GetExtra(object, traits_slot, &slot);
+  {
+    const Exclusive exclusive;
+    PyUnstable_Code_GetExtra(object, traits_slot, &slot);
+  }
   const auto known = reinterpret_cast<std::uintptr_t>(slot);
   if (known >> kTraitBits == number) return known & ((1U << kTraitBits) - 1);
   const std::uintptr_t traits = find_traits(code);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the slot holds a number.
   slot = reinterpret_cast<void*>((number << kTraitBits) | traits);
+  const Exclusive exclusive;
   if (PyUnstable_Code_SetExtra(object, traits_slot, slot) != 0) PyErr_Clear();
   return traits;
 }

@@ -10,7 +10,7 @@
 namespace tracewick::cpython {
 namespace {
 
-constexpr Py_ssize_t kLongestName = 200;
+constexpr Py_ssize_t kLongestTaskName = 200;
 
 /// The addresses are only compared.
 struct Turn {
@@ -53,7 +53,7 @@ void enter_coroutine(PyFrameObject* frame) {
   if (!turns.running.empty() && turns.running.back().task == task.get()) return;
   turns.running.push_back({task.get(), frame});
   tw_note_task(reinterpret_cast<std::uintptr_t>(task.get()),
-               as_text(clipped(call(task.get(), "get_name").get(), kLongestName)));
+               as_text(clipped(call(task.get(), "get_name").get(), kLongestTaskName)));
 }
 
 void leave_coroutine(const PyFrameObject* frame) {

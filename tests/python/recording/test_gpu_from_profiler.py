@@ -1,5 +1,7 @@
 """`--gpu torch`. The real profiler runs its windows, and a fake device adds events to each."""
 
+import pytest
+
 JOB = """
     import threading, time
     import torch
@@ -59,6 +61,7 @@ JOB = """
 
 
 def test_device_events_come_in_windows_and_join_our_operators(record):
+    pytest.importorskip("torch")
     trace = record(JOB, "--gpu", "torch")
     report = trace.report
     assert trace.losses == {"gpu_from_torch": 1, "gpu_left_to_profiler": 1}
