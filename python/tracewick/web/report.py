@@ -6,6 +6,7 @@ from tracewick import _core
 from tracewick.text import compiling
 from tracewick.text.layout import counted, duration, grouped, median, owner_of, percent, shorten
 from tracewick.text.steps import steady
+from tracewick.text.unreadable import unreadable
 from tracewick.web import splits, steps, timeline
 from tracewick.web.page import first_that_fits, halving
 from tracewick.web.places import place_of, place_of_finding
@@ -110,7 +111,8 @@ def summary(viewer: _core.Viewer, tables: Tables, served: bool) -> Row:
         "flame": flame,
         "tables": shown,
     }
-    return {**document, "notes": notes_on(shown) + [flame["note"]] * bool(flame["note"])}
+    notes = [line.strip() for line in unreadable(tables) if line] + notes_on(shown)
+    return {**document, "notes": notes + [flame["note"]] * bool(flame["note"])}
 
 
 def standalone(viewer: _core.Viewer, tables: Tables, title: str) -> Row:

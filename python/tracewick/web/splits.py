@@ -62,6 +62,7 @@ def _joined(group: list[Row]) -> Row:
         if None in ranks
         else ranks_named(ranks),
         "detail": f"mean of {len(group):,} alike",
+        "count": len(group),
         "values": [sum(column) // len(group) for column in columns],
         "place": group[0]["place"],
     }

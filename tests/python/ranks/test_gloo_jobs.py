@@ -170,9 +170,7 @@ def test_another_hosts_clock_is_found_within_the_bound(tracewick, jobs, tmp_path
     assert len({event["pid"] for event in events}) == 4
 
 
-@pytest.mark.skipif(
-    "TRACEWICK_TEST_TORCHRUN" not in os.environ, reason="set TRACEWICK_TEST_TORCHRUN"
-)
+@pytest.mark.skipif("TRACEWICK_SLOW_TESTS" not in os.environ, reason="set TRACEWICK_SLOW_TESTS")
 @pytest.mark.parametrize("scenario", ["slow", "even"])
 @pytest.mark.parametrize("size", [2, 4])
 def test_under_torchrun(tracewick, scenario, size):

@@ -59,7 +59,7 @@ export function splitChart({ title, about, parts, bars, note }, actions) {
   );
   const key = legend(
     parts,
-    bars.map((bar) => bar.values),
+    bars.map((bar) => bar.values.map((value) => value * (bar.count ?? 1))),
   );
   return card(title, note ? `${about}. ${note}` : about, grid, key);
 }

@@ -32,6 +32,7 @@
  * @property {string} label
  * @property {string} detail
  * @property {string} [remark]
+ * @property {number} [count] Of the like ranks whose mean it is.
  * @property {number[]} values
  * @property {Place | null} place
  * @typedef {{title: string, about: string, parts: Parts, bars: SplitBar[], note: string}} Split
