@@ -50,8 +50,8 @@ def test_a_query_reads_only_for_the_tables_that_it_scans(small):
     [
         ("small.json", "FROM slice", "The tables are: slices, "),
         ("small.json", "SELECT name::INT FROM slices WHERE name LIKE '<%'", r"\x1b[2J"),
-        ("notes.txt", "FROM slices", "tracewick: notes.txt: "),
-        ("notes.txt", "FROM findings", "tracewick: notes.txt: "),
+        ("notes.txt", "FROM slices", "notes.txt: not a trace"),
+        ("notes.txt", "FROM findings", "notes.txt: not a trace"),
     ],
 )
 def test_a_failed_query_prints_only_the_reason(tracewick, small, trace, sql, answer):

@@ -270,7 +270,7 @@ def test_threads_without_a_gil_meet_new_code_together(record):
         def work(number):
             for turn in range(300):
                 if number == 0:
-                    made[0] = [eval(compile("lambda: abs(0)", "fresh.py", "eval")) for _ in range(20)]
+                    made[0] = [eval("lambda: abs(0)") for _ in range(20)]
                 together.wait()
                 for function in made[0]:
                     with tracewick.span(f"span {turn}"):
