@@ -10,13 +10,12 @@ import sys
 import tempfile
 import time
 import timeit
-from contextlib import nullcontext
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-import tracewick
 from bench import measure
 from bench.measure import TRACEWICK
+from bench.tools import Tool, available_tools
 
 CALLS = 1000
 RANKS = 64
@@ -36,13 +35,13 @@ os.wait()
 """
 
 
-def _time_all_reduce(folder: str | None, pipe: Connection) -> None:
+def _time_all_reduce(tool: Tool, folder: Path, pipe: Connection) -> None:
     """One rank on one core: the work of both of Gloo's threads counts, and no network blurs it."""
     import torch
     import torch.distributed as dist
 
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    with tracewick.trace(folder) if folder else nullcontext():
+    with tool(folder):
         dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
         tensor = torch.ones(16)
         best = min(timeit.repeat(lambda: dist.all_reduce(tensor), number=CALLS, repeat=10))
@@ -55,12 +54,13 @@ def collective(scratch: Path, rounds: int) -> None:
 
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     forking = multiprocessing.get_context("fork")
-    best = {"untraced": float("inf"), "tracewick": float("inf")}
+    best = dict.fromkeys(("untraced", "empty hooks", "tracewick"), float("inf"))
+    tools = available_tools(scratch, with_torch=True)
     for _ in range(rounds):
         for tool in best:
             ours, theirs = forking.Pipe()
-            folder = tempfile.mkdtemp(dir=scratch) if tool == "tracewick" else None
-            child = forking.Process(target=_time_all_reduce, args=(folder, theirs))
+            folder = Path(tempfile.mkdtemp(dir=scratch))
+            child = forking.Process(target=_time_all_reduce, args=(tools[tool], folder, theirs))
             child.start()
             theirs.close()
             best[tool] = min(best[tool], ours.recv())

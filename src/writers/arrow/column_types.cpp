@@ -25,7 +25,8 @@ constexpr auto kDeclared = std::to_array<Declared>({
      " step tid ties unmatched untimed "},
     {Type::kReal, " bytes_per_second drift_error_ppm drift_ppm "},
     {Type::kText,
-     " absent_ranks activity backend cache call caller category cause cause_kind class error evidence"
+     " absent_ranks activity backend cache call caller category cause cause_kind class error "
+     "evidence"
      " failure file function group group_ranks host id input_dims input_types kind matched_by"
      " meaning memory.device name open_stage operator other_call other_ranks part per problem"
      " ranks reason recompile_reason shape state step_source text through_ranks variant"
