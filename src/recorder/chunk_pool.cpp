@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <ranges>
 #include <system_error>
 #include <utility>
 
@@ -114,9 +115,9 @@ void ChunkPool::keep(Stretch stretch, double worth) {
   // One snapshot must not push out all the others.
   Wish& wish = wishes_.emplace_back(stretch, worth, (most_kept_ + 1) / 2);
   for (Ring& each : rings_) {
-    for (auto at = each.sealed.rbegin(); at != each.sealed.rend(); ++at) {
-      if (at->time.end < stretch.start) break;
-      grant(wish, *at);
+    for (Sealed& sealed : std::views::reverse(each.sealed)) {
+      if (sealed.time.end < stretch.start) break;
+      grant(wish, sealed);
     }
   }
 }

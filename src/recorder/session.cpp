@@ -15,7 +15,7 @@
 namespace tracewick::recorder {
 namespace {
 
-constinit FastPath no_log;
+constinit FastPath no_log;  // NOLINT(bugprone-throwing-static-initialization): it is constant.
 /// Set in a forked child, on its one thread, until that thread has a log.
 constinit thread_local bool came_through_fork = false;
 

@@ -54,7 +54,7 @@ void StepCounter::judge(Ended& step) {
   step.usual = known[known.size() / 2];
   // The second test spares a loop in which every few steps is a long one.
   step.is_slow = step.length > std::max(2 * step.usual, step.usual + kLeastExcess) &&
-                 2 * step.length > 3 * known[known.size() * 9 / 10 - 1];
+                 2 * step.length > 3 * known[(known.size() * 9 / 10) - 1];
 }
 
 }  // namespace tracewick::recorder

@@ -65,7 +65,8 @@ TEST(Budget, HoldsForAnyLoopAndSparesWhatIsCalledOnceAStep) {
     std::mt19937 random(seed);
     const Time length = 1ms * (1 << (random() % 10));
     std::vector<std::size_t> calls{1};
-    for (int count = 0; count < 40; ++count) calls.push_back(std::size_t{1} << (1 + random() % 12));
+    for (int count = 0; count < 40; ++count)
+      calls.push_back(std::size_t{1} << (1 + (random() % 12)));
     Loop loop(length, calls, random() % 5000);
     loop.run(10 * length + 200ms);
     loop.sampled_steps = 0;

@@ -105,18 +105,14 @@ void add_processes(std::span<const Member> members, Tables& tables) {
       threads.add(processes.rows.size(), thread.tid, thread.name);
     }
     const auto step = current_step(process);
-    const auto if_known = [](const auto& source, const auto& get) {
-      return source ? to_cell(get(*source)) : Cell{};
-    };
-    processes.add(
-        process.pid, process.rank, label_of(process.state), process.name, process.host,
-        member.leads_rank, if_known(step, [](const auto& known) { return known.first; }),
-        if_known(step, [&](const auto& known) { return member.since(known.second); }),
-        if_known(
-            process.read_at,
-            [&](trace::Nanos now) { return std::max<trace::Nanos>(0, now - process.time.end); }),
-        if_known(member.failure, [](const trace::Ending& ending) { return ending.status; }),
-        text_or_null(member.failure ? member.failure->exception : ""));
+    const std::optional<trace::Ending>& failure = member.failure;
+    const trace::Nanos silence = process.read_at.value_or(0) - process.time.end;
+    processes.add(process.pid, process.rank, label_of(process.state), process.name, process.host,
+                  member.leads_rank, step ? to_cell(step->first) : Cell{},
+                  step ? to_cell(member.since(step->second)) : Cell{},
+                  process.read_at ? to_cell(std::max<trace::Nanos>(0, silence)) : Cell{},
+                  failure ? to_cell(failure->status) : Cell{},
+                  text_or_null(failure ? failure->exception : ""));
   }
   tables.insert(tables.end(), {processes, threads, frames});
 }
@@ -131,9 +127,10 @@ void add_waits(std::span<const Member> members, Tables& tables) {
     waits.add(wait.group->name, wait.group->backend);
     for (const auto& [member, call] : wait.waiting) {
       const trace::Nanos start = call->call.start;
+      const std::optional<trace::Nanos> end = call->end;
       waiters.add(position, member - members.data(), label_of(call->kind), call->sequence,
                   std::max(call->input_bytes, call->output_bytes), call->peer, call->failed,
-                  call->end ? *call->end - start : member->since(start));
+                  end ? *end - start : member->since(start));
     }
     for (const std::int64_t rank : wait.missing) absent.add(position, rank, true);
     for (const std::int64_t rank : wait.unseen) absent.add(position, rank, false);

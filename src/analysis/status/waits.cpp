@@ -28,7 +28,8 @@ class Finder {
         first_read_ = std::min(first_read_, *process.read_at);
       }
       if (!member.leads_rank || !member.sees_collectives || !process.rank) continue;
-      leaders_[*process.rank] = &member;
+      const std::int64_t rank = *process.rank;
+      leaders_[rank] = &member;
       std::vector<GroupCalls*> known;
       for (const trace::Group& group : process.communication.groups) {
         const std::int64_t first = group.ranks.empty() ? -1 : group.ranks.front();
@@ -36,7 +37,7 @@ class Finder {
         known.back()->group = &group;
       }
       for (const Collective& call : process.communication.collectives) {
-        known[call.group]->by_rank[*process.rank].push_back(&call);
+        known[call.group]->by_rank[rank].push_back(&call);
       }
     }
   }

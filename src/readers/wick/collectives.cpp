@@ -80,7 +80,9 @@ bool CollectiveRecords::add(unsigned type, std::string_view payload) {
 void CollectiveRecords::add_members(std::uint32_t group, std::string_view runs) {
   std::vector<std::int64_t>& ranks = groups_[group].ranks;
   while (const auto run = take<format::RankRun>(runs)) {
-    for (std::int64_t at = 0; at < run->count && members_ < kMostMembers; ++at, ++members_) {
+    for (std::int64_t at = 0;
+         std::cmp_less(at, std::uint32_t{run->count}) && members_ < kMostMembers;
+         ++at, ++members_) {
       ranks.push_back(run->first + (at * run->stride));
     }
   }
