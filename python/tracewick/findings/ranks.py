@@ -24,6 +24,12 @@ ADVICE = {
 }
 
 
+def _is_a_death(mismatch: Row, tables: Tables) -> bool:
+    """A rank that was killed misses a collective without having taken another branch."""
+    died = {row["rank"] for row in tables["processes"] if row["state"] == "died"}
+    return mismatch["problem"] == "missing" and died.issuperset(ranks_in(mismatch["ranks"]))
+
+
 def find(tables: Tables) -> Iterator[Row]:
     if rows := tables["stragglers"]:
         worst = max(rows, key=lambda row: row["total_ns"])
@@ -35,7 +41,7 @@ def find(tables: Tables) -> Iterator[Row]:
             worst["total_ns"],
             worst["rank"],
         )
-    if rows := tables["collective_mismatches"]:
+    if rows := [row for row in tables["collective_mismatches"] if not _is_a_death(row, tables)]:
         yield finding(
             "collective_mismatch",
             "The ranks do not make the same collectives, which can hang the job or corrupt its "

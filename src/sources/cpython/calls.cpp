@@ -174,9 +174,13 @@ Outcome detail::leave_unusual(PyCodeObject* code, bool raised) noexcept {
   const Meaning meaning = meaning_of(code);
   if (meaning.name == nullptr) return Outcome::kUnwanted;
   const bool is_needed = meaning.watch != nullptr && !meaning.watch->is_spent();
-  if (!is_needed && tw_is_muted(meaning.name)) return Outcome::kUnwanted;
-  adopt_running_frames();
-  tw_leave(key_of(code, meaning));
+  // A muted call was not entered, and must not end an outer one from before the muting.
+  if (!tw_is_muted(meaning.name)) {
+    adopt_running_frames();
+    tw_leave(key_of(code, meaning));
+  } else if (!is_needed) {
+    return Outcome::kUnwanted;
+  }
   return meaning.watch == nullptr || meaning.watch->left(raised) ? Outcome::kDone
                                                                  : Outcome::kRaised;
 }

@@ -183,10 +183,11 @@ def test_the_budget_samples_operators_in_whole_steps(record):
                 x.neg_()
             tracewick.step()
         """,
-        *("--budget", "2%", "--exclude", "site-packages"),
+        *("--budget", "2%"),
     )
     steps = trace.report["steps"]
     whole = [row for row in steps if row["operator_ns"] is not None]
+    assert "stack_repaired" not in trace.losses  # Importing torch mutes functions in mid-call.
     assert len(steps) == 600 and 1 < len(whole) < 300
     assert all(row["operator_ns"] > 0 for row in whole)
     (negations,) = (row for row in trace.report["operators"] if row["name"] == "aten::neg_")

@@ -230,6 +230,9 @@ def test_the_rank_that_hangs_under_ddp_and_then_dies_first(start_ranks):
     status = job.end()
     assert (status["first_failure"]["rank"], status["missing_ranks"]) == (2, [2])
     assert of_rank(status, 2)["exit_status"] == -signal.SIGKILL
+    report = job.tracewick.json("report", "job.wick")
+    assert [row["ranks"] for row in report["collective_mismatches"]] == ["2"]
+    assert "collective_mismatch" not in [row["kind"] for row in report["findings"]]
 
 
 def test_a_chain_of_waits_through_a_subgroup_and_a_message(start_ranks):
