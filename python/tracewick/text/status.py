@@ -163,7 +163,7 @@ def _alike(processes: list[Row]) -> list[list[Row]]:
             process["collective"]["group"],
             process["collective"]["kind"],
         )
-        return (name, _fate(process), call, *stacks)
+        return (name, _fate(process), process["paused"], call, *stacks)
 
     groups: dict[tuple[object, ...], list[Row]] = {}
     for process in processes:
@@ -185,7 +185,7 @@ def _stack(thread: Row) -> list[str]:
 
 def _group(processes: list[Row]) -> list[str]:
     first = processes[0]
-    facts = [_fate(first)]
+    facts = [_fate(first)] + ["recording paused"] * first["paused"]
     stepping = [process for process in processes if process["step"] is not None]
     if stepping and (first["state"] != "exited" or first["exit_status"] is not None):
         steps = sorted({process["step"] for process in stepping})

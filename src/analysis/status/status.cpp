@@ -28,6 +28,11 @@ struct Job {
   }
 };
 
+bool is_paused(const trace::Process& process) {
+  const std::vector<trace::Gap>& gaps = process.omissions.gaps;
+  return !gaps.empty() && gaps.back().paused && gaps.back().time.end >= process.time.end;
+}
+
 Job summarize(const trace::Part& part) {
   Job job{.losses = part.losses};
   for (const trace::Process& process : part.processes) {
@@ -35,7 +40,9 @@ Job summarize(const trace::Part& part) {
     // An imported trace is a window, whose last collective need not be the rank's.
     member.sees_collectives = process.read_at && part.losses.count("collectives_missing") == 0;
     for (const trace::Track& track : process.tracks) {
-      if (track.kind != trace::TrackKind::kThread) continue;
+      // A thread that was blocked when a pause began has not ended its calls, but may have left
+      // them.
+      if (track.kind != trace::TrackKind::kThread || is_paused(process)) continue;
       Thread thread{track.tid, track.name};
       part.for_each_slice(track, [&](const trace::Slice& slice) {
         if (slice.has(trace::flag::kOpen))
@@ -92,7 +99,7 @@ std::optional<std::pair<std::int64_t, trace::Nanos>> current_step(const trace::P
 void add_processes(std::span<const Member> members, Tables& tables) {
   Table processes{"processes",
                   {"pid", "rank", "state", "name", "host", "leads_rank", "step", "step_ns",
-                   "silent_ns", "exit_status", "exception"}};
+                   "silent_ns", "exit_status", "exception", "paused"}};
   Table threads{"threads", {"process", "tid", "name"}};
   Table frames{"frames", {"thread", "name", "category", "file", "line", "duration_ns"}};
   for (const Member& member : members) {
@@ -112,7 +119,7 @@ void add_processes(std::span<const Member> members, Tables& tables) {
                   step ? to_cell(member.since(step->second)) : Cell{},
                   process.read_at ? to_cell(std::max<trace::Nanos>(0, silence)) : Cell{},
                   failure ? to_cell(failure->status) : Cell{},
-                  text_or_null(failure ? failure->exception : ""));
+                  text_or_null(failure ? failure->exception : ""), is_paused(process));
   }
   tables.insert(tables.end(), {processes, threads, frames});
 }

@@ -268,6 +268,7 @@ def test_a_paused_job_without_events_notices_resume(tracewick, write, open_trace
         try:
             job.stdout.readline()
             assert open_trace("t.wick").calls("tick") == 0
+            assert "recording paused" in tracewick("status", "t.wick").stdout
             tracewick("resume", "t.wick")
             deadline = time.monotonic() + 60
             while open_trace("t.wick").calls("tick") == 0:

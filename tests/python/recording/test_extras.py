@@ -358,6 +358,7 @@ TRAINING = """
 
 
 def test_modules_memory_and_tensors(record):
+    pytest.importorskip("torch")
     trace = record(
         TRAINING,
         *("--extras", "modules,memory,args", "--include", "program.py"),
@@ -387,6 +388,7 @@ def test_modules_memory_and_tensors(record):
 
 
 def test_annotations_only(record):
+    pytest.importorskip("torch")
     trace = record(TRAINING, "--annotations-only")
     assert trace.report["functions"] == trace.report["operators"] == []
     assert trace.calls("forward") == 3
