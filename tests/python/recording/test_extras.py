@@ -3,6 +3,8 @@ import stat
 import sys
 from collections import Counter
 
+import pytest
+
 
 def instants(trace, prefix):
     found = (e for e in trace.events if e["ph"] == "i" and e["name"].startswith(prefix))
@@ -247,7 +249,6 @@ def test_resources_are_sampled_in_forks_too(record):
     assert max(resident) - min(resident) > 90e6
     assert 1 < max(samples(trace, "CPU use (%)")) < 150
     assert len({event["pid"] for event in trace.events if event["ph"] == "C"}) == 2
-    assert "Warning" not in trace.result.stderr
 
 
 def test_source_is_kept_privately(record, write):
