@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-pytest.importorskip("torch")
+torch = pytest.importorskip("torch")
 
 JOB = """
     import os, time, torch, tracewick
@@ -46,6 +46,8 @@ JOB = """
         "compiled": compiled,
         "sharded": sharded,
     }
+    if torch.__version__ < "2.8":  # Its FSDP does not run on a CPU.
+        del FORMS["sharded"]
     rank = int(os.fork() == 0)
     dist.init_process_group("gloo", store=dist.FileStore("store", 2), rank=rank, world_size=2)
     for name, form in FORMS.items():
@@ -92,7 +94,9 @@ def test_every_form_with_its_sizes_and_true_times(record, tracewick):
         name: [tuple(call[key] for key in keys) for call in found]
         for name, found in by_form.items()
     }
-    assert described == EXPECTED
+    expected = {name: EXPECTED[name] for name in described}
+    assert described == expected
+    assert EXPECTED.keys() - described == ({"sharded"} if torch.__version__ < "2.8" else set())
     assert all(call["call_ns"] <= call["start_ns"] <= call["end_ns"] for call in calls[:-1])
     (late,) = by_form["late"]
     assert late["end_ns"] - late["return_ns"] > 0.2e9

@@ -272,15 +272,16 @@ def test_after_a_time_out_the_missing_rank_is_not_the_first_to_fail(start_ranks)
         2,
         """
         def main(rank):
+            dist.barrier()
             dist.destroy_process_group()
             store = dist.FileStore("second", 2)
             dist.init_process_group("gloo", store=store, rank=rank, world_size=2)
             dist.barrier()
+            impatient = dist.new_group(timeout=timedelta(seconds=5))
+            dist.barrier(impatient)
             if rank == 1:
                 wait_for_checkpoint()
-            options = dist.AllreduceOptions()
-            options.timeout = timedelta(seconds=1)
-            dist.group.WORLD.allreduce([torch.ones(1)], options).wait()
+            dist.all_reduce(torch.ones(1), group=impatient)
         """,
     )
     status = job.end()
