@@ -1,4 +1,6 @@
+import fcntl
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -51,3 +53,20 @@ def shared_traces():
     if not folder.is_dir():
         pytest.skip(f"the collection of real traces is not at {folder}")
     return folder
+
+
+@pytest.fixture(scope="session")
+def filled_once(tmp_path_factory):
+    """Gives a folder that `fill` has filled once, however many workers pytest-xdist has."""
+    base = tmp_path_factory.getbasetemp()
+
+    def filled_once(name, fill):
+        folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
+        with folder.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not folder.exists():
+                folder.mkdir()
+                fill(folder)
+        return folder
+
+    return filled_once

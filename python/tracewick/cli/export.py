@@ -9,7 +9,7 @@ import sys
 from tracewick import _core
 from tracewick.cli import reading
 from tracewick.text.layout import byte_size, counted, printable
-from tracewick.units import parse_duration
+from tracewick.units import parse_duration, parse_numbers
 
 FORMATS = {
     ".pftrace": _core.Format.PERFETTO,
@@ -28,12 +28,10 @@ def _time(text: str) -> int:
 
 
 def _numbers(text: str) -> tuple[int, int]:
-    bounds = [bound.strip() for bound in text.split("-")]
-    if len(bounds) <= 2 and all(bound.isdecimal() for bound in bounds):
-        first, last = int(bounds[0]), int(bounds[-1])
-        if first <= last < 2**63:
-            return first, last
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number or a range such as 3-5")
+    try:
+        return parse_numbers(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,4 +1,3 @@
-import fcntl
 import json
 import os
 import re
@@ -27,19 +26,13 @@ class Jobs:
 
 
 @pytest.fixture(scope="session")
-def jobs(tmp_path_factory):
-    """Runs once, even if pytest-xdist spreads these tests over its workers."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "guarded-jobs"
-    with folder.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not folder.exists():
-            folder.mkdir()
-            script = Path(__file__).with_name("guarded_jobs.py")
-            environment = {**os.environ, "OMP_NUM_THREADS": "1"}
-            subprocess.run(
-                [sys.executable, script, folder], env=environment, check=True, timeout=600
-            )
+def jobs(filled_once):
+    def run(folder):
+        script = Path(__file__).with_name("guarded_jobs.py")
+        environment = {**os.environ, "OMP_NUM_THREADS": "1"}
+        subprocess.run([sys.executable, script, folder], env=environment, check=True, timeout=600)
+
+    folder = filled_once("guarded-jobs", run)
     return Jobs(folder)
 
 

@@ -1,6 +1,5 @@
 """Real jobs, whose times vary with the machine's load."""
 
-import fcntl
 import json
 import os
 import shutil
@@ -21,17 +20,12 @@ ACROSS_RANKS = ("stragglers", "rank_waits", "collectives", "groups", "collective
 
 
 @pytest.fixture(scope="module")
-def jobs(tmp_path_factory):
-    """One folder for all of pytest's workers."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "gloo_jobs"
-    with folder.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not folder.exists():
-            folder.mkdir()
-            command = [sys.executable, PROGRAM, folder, *SCENARIOS.split()]
-            subprocess.run(command, check=True, timeout=600)
-    return folder
+def jobs(filled_once):
+    def run(folder):
+        command = [sys.executable, PROGRAM, folder, *SCENARIOS.split()]
+        subprocess.run(command, check=True, timeout=600)
+
+    return filled_once("gloo_jobs", run)
 
 
 def only_straggler(report):
