@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[3]
-TIMEOUT = 4.0  # As in guarded_jobs.py, where the back end's own time-out is 25 s later.
+TIMEOUT = 4.0  # As in side_by_side.py, where the back end's own time-out is 25 s later.
 SLACK = 4.0  # For a loaded machine. The C++ tests hold the guard to one second.
 
 

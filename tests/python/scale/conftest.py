@@ -1,9 +1,4 @@
-import sys
-from pathlib import Path
-
 import pytest
-
-sys.path += [str(Path(__file__).parents[3]), str(Path(__file__).parents[1] / "ranks")]
 from bench import derived_ranks
 from nccl_job import NcclJob
 

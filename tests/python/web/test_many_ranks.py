@@ -1,11 +1,6 @@
-import sys
-from pathlib import Path
-
 from browsing import details, on_screen, press, settle
-from playwright.sync_api import expect
-
-sys.path.append(str(Path(__file__).parents[1] / "ranks"))
 from nccl_job import NcclJob
+from playwright.sync_api import expect
 
 RANKS, LATE = 200, 151
 
