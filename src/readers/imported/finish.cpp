@@ -18,14 +18,16 @@ using trace::StepMark;
 class ImportedPart final : public trace::Part {
  public:
   void scan(const trace::Track& track, const trace::BatchSink& sink) const override {
-    trace::Batcher batcher(sink);
-    rows->scan(lanes_of_track[track.id], [&](std::span<const Row> sorted) {
-      for (const Row& row : sorted) {
-        batcher.add({row.start + base_time, row.end + base_time, row.name, row.detail, row.link,
-                     static_cast<std::uint8_t>(row.flags)});
+    trace::SliceBatch batch;
+    rows->scan(lanes_of_track[track.id], [&, base = base_time](std::span<const Row> sorted) {
+      batch.resize(sorted.size());
+      for (std::size_t at = 0; at < sorted.size(); ++at) {
+        const Row& row = sorted[at];
+        batch.set(at, {row.start + base, row.end + base, row.name, row.detail, row.link,
+                       static_cast<std::uint8_t>(row.flags)});
       }
+      sink(batch);
     });
-    batcher.flush();
   }
 
   std::unique_ptr<RowStore> rows;

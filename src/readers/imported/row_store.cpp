@@ -16,6 +16,8 @@
 namespace tracewick::readers::imported {
 namespace {
 
+constexpr std::size_t kBufferRows = 1024;
+
 std::atomic<std::size_t> bytes_held_by_all = 0;
 
 struct Before {
@@ -48,6 +50,22 @@ void sort_rows(std::span<Row> rows, Before before, std::vector<Row>& scratch) {
   for (const Row& left : scratch) {
     while (right != rows.end() && before(*right, left)) *into++ = *right++;
     *into++ = left;
+  }
+}
+
+template <typename Item, typename Later>
+std::size_t earlier_child(const std::vector<Item>& heap, std::size_t parent, const Later& later) {
+  const std::size_t left = (2 * parent) + 1;
+  return left + 1 < heap.size() && later(heap[left], heap[left + 1]) ? left + 1 : left;
+}
+
+/// Mends a heap whose top has changed, in half the time of a pop and a push.
+template <typename Item, typename Later>
+void sink_top(std::vector<Item>& heap, const Later& later) {
+  for (std::size_t at = 0; (2 * at) + 1 < heap.size();) {
+    const std::size_t child = earlier_child(heap, at, later);
+    if (!later(heap[at], heap[child])) return;
+    std::swap(heap[std::exchange(at, child)], heap[child]);
   }
 }
 
@@ -85,15 +103,7 @@ class RowStore::RunReader {
   [[nodiscard]] const Row& front() const { return rest_.empty() ? run_->first : rest_.front(); }
 
   /// Some of the next rows; none at the end.
-  std::span<const Row> rows() {
-    if (!rest_.empty()) return rest_;
-    constexpr std::size_t kBufferRows = 1024;
-    buffer_.resize(std::min(kBufferRows, run_->size - taken_));
-    if (buffer_.empty()) buffer_.shrink_to_fit();
-    transfer(::pread, file_, reinterpret_cast<char*>(buffer_.data()), buffer_.size() * sizeof(Row),
-             run_->file_offset + (taken_ * sizeof(Row)));
-    return rest_ = buffer_;
-  }
+  std::span<const Row> rows() { return rest_.empty() ? read_more() : rest_; }
 
   void advance(std::size_t count) {
     rest_ = rest_.subspan(count);
@@ -101,6 +111,14 @@ class RowStore::RunReader {
   }
 
  private:
+  std::span<const Row> read_more() {
+    buffer_.resize(std::min(kBufferRows, run_->size - taken_));
+    if (buffer_.empty()) buffer_.shrink_to_fit();
+    transfer(::pread, file_, reinterpret_cast<char*>(buffer_.data()), buffer_.size() * sizeof(Row),
+             run_->file_offset + (taken_ * sizeof(Row)));
+    return rest_ = buffer_;
+  }
+
   const Run* run_;
   int file_;
   std::span<const Row> rest_;
@@ -194,21 +212,31 @@ void RowStore::scan(std::span<const LaneId> lanes,
     std::ranges::push_heap(heap, later);
   };
   admit();
+  // Runs take turns every few rows, so their rows are gathered for the sink.
+  std::vector<Row> merged;
   while (!heap.empty()) {
     if (heap.front() == newest) admit();
-    std::ranges::pop_heap(heap, later);
-    RunReader* const reader = heap.back();
-    const std::span<const Row> rows = reader->rows();
-    std::size_t count = heap.size() == 1 ? rows.size() : 1;
-    while (count < rows.size() && precedes(rows[count], reader, heap.front())) ++count;
-    sink(rows.first(count));
+    RunReader* const reader = heap.front();
+    std::span<const Row> rows = reader->rows();
+    rows = rows.first(std::min(rows.size(), kBufferRows));
+    std::size_t count = rows.size();
+    if (heap.size() > 1) {
+      const RunReader* const rival = heap[earlier_child(heap, 0, later)];
+      for (count = 1; count < rows.size() && precedes(rows[count], reader, rival);) ++count;
+    }
+    for (const Row& row : rows.first(count)) merged.push_back(row);
+    if (merged.size() >= kBufferRows) {
+      sink(merged);
+      merged.clear();
+    }
     reader->advance(count);
     if (reader->rows().empty()) {
+      heap.front() = heap.back();
       heap.pop_back();
-    } else {
-      std::ranges::push_heap(heap, later);
     }
+    sink_top(heap, later);
   }
+  if (!merged.empty()) sink(merged);
 }
 
 }  // namespace tracewick::readers::imported

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -26,9 +27,9 @@ class Cursor {
   [[nodiscard]] bool at_end() const { return at_ == end_; }
   /// Of the next token, or of the one that was wrong.
   [[nodiscard]] std::size_t offset() const { return failed_ ? failed_at_ : *at_; }
-  [[nodiscard]] char peek() const { return at_ != end_ ? text_[*at_] : '\0'; }
+  [[nodiscard, gnu::always_inline]] char peek() const { return at_ != end_ ? text_[*at_] : '\0'; }
 
-  bool take(char token) {
+  [[gnu::always_inline]] bool take(char token) {
     if (peek() != token) return false;
     ++at_;
     return true;
@@ -36,15 +37,12 @@ class Cursor {
 
   /// Any value; a string keeps its quotes. Only the brackets of a nested value are checked.
   [[gnu::always_inline]] std::string_view value() {
-    const char first = peek();
     const std::uint32_t* const start = at_;
-    if (opens(first)) {
-      skip_nested();
-    } else if (closes(first) || first == ',' || first == ':' || first == '\0') {
-      fail();
-    } else {
-      ++at_;
+    const Token token = kTokens[static_cast<unsigned char>(peek())];
+    if (token == Token::kScalar) [[likely]] {
+      return since(at_++);
     }
+    token == Token::kOpener ? skip_nested() : fail();
     return failed_ ? std::string_view() : since(start);
   }
 
@@ -79,31 +77,40 @@ class Cursor {
   }
 
  private:
-  // The two kinds of bracket differ in one bit.
-  static bool opens(char c) { return (static_cast<unsigned char>(c) | 0x20U) == '{'; }
-  static bool closes(char c) { return (static_cast<unsigned char>(c) | 0x20U) == '}'; }
+  enum class Token : std::uint8_t { kScalar, kOpener, kNoValue };
+  /// By a token's first byte.
+  static constexpr auto kTokens = [] {
+    std::array<Token, 256> tokens{};
+    tokens['{'] = tokens['['] = Token::kOpener;
+    tokens['}'] = tokens[']'] = tokens[','] = tokens[':'] = tokens[0] = Token::kNoValue;
+    return tokens;
+  }();
+  static constexpr auto kDepthChanges = [] {
+    std::array<std::ptrdiff_t, 256> changes{};
+    changes['{'] = changes['['] = 1;
+    changes['}'] = changes[']'] = -1;
+    return changes;
+  }();
 
-  [[nodiscard]] std::string_view since(const std::uint32_t* start) const {
+  // All is inlined, so that a local cursor's address never escapes and it stays in registers.
+  [[nodiscard, gnu::always_inline]] std::string_view since(const std::uint32_t* start) const {
     const char* end = text_ + *at_;
     while (static_cast<unsigned char>(end[-1]) <= ' ' && is_space(end[-1])) --end;
     return {text_ + *start, end};
   }
 
-  void skip_nested() {
+  [[gnu::always_inline]] void skip_nested() {
     std::size_t depth = 0;
-    for (const std::uint32_t* at = at_; at != end_ && !too_deep_;) {
-      const char token = text_[*at++];
-      depth += static_cast<std::size_t>(opens(token)) - static_cast<std::size_t>(closes(token));
-      if (depth == 0) {
-        at_ = at;
-        return;
-      }
-      if (depth > kMaxNesting) too_deep_ = true;
-    }
-    fail();
+    const std::uint32_t* at = at_;
+    do {
+      depth += kDepthChanges[static_cast<unsigned char>(text_[*at++])];
+    } while (depth - 1 < kMaxNesting && at != end_);
+    too_deep_ = depth > kMaxNesting;
+    if (depth != 0) return fail();
+    at_ = at;
   }
 
-  void fail() {
+  [[gnu::always_inline]] void fail() {
     if (!failed_) failed_at_ = *at_;
     failed_ = true;
     at_ = end_;

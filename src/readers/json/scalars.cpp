@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "readers/json/cursor.hpp"
+#include "readers/json/hash.hpp"
 
 namespace tracewick::readers::json {
 namespace {
@@ -48,6 +49,26 @@ std::string_view take_digits(std::string_view& text) {
   const std::string_view digits = text.substr(0, text.find_first_not_of(kDigits));
   text.remove_prefix(digits.size());
   return digits;
+}
+
+/// Appends the digits from `at` to `number`, which may overflow, and returns where they end.
+[[gnu::always_inline]] inline std::size_t add_digits(std::string_view text, std::size_t at,
+                                                     std::uint64_t& number) {
+  constexpr std::uint64_t kEachByte = 0x0101010101010101;
+  for (; at + 8 <= text.size(); at += 8) {
+    std::uint64_t word = load_word<std::uint64_t>(&text[at]) ^ (kEachByte * '0');
+    if (((word | (word + (kEachByte * 6))) & (kEachByte * 0xF0)) != 0) break;
+    // Joins neighbours into pairs, fours and then all eight.
+    word = ((word * 10) + (word >> 8U)) & 0x00FF00FF00FF00FFU;
+    word = ((word * 100) + (word >> 16U)) & 0x0000FFFF0000FFFFU;
+    number = (number * 100'000'000) + (((word * 10'000) + (word >> 32U)) & 0xFFFFFFFFU);
+  }
+  for (; at < text.size(); ++at) {
+    const unsigned digit = static_cast<unsigned char>(text[at]) - unsigned{'0'};
+    if (digit > 9) break;
+    number = (number * 10) + digit;
+  }
+  return at;
 }
 
 struct Decimal {
@@ -164,6 +185,10 @@ std::string to_text(std::string_view raw) {
 }
 
 std::optional<std::int64_t> to_integer(std::string_view raw) {
+  if (std::uint64_t plain = 0;
+      !raw.empty() && raw.size() <= 18 && add_digits(raw, 0, plain) == raw.size()) {
+    return static_cast<std::int64_t>(plain);
+  }
   std::string_view text = unquoted(raw);
   const bool negative = skip(text, '-');
   if (text.ends_with(".0")) text.remove_suffix(2);
@@ -179,22 +204,13 @@ std::optional<double> to_double(std::string_view raw) { return whole<double>(unq
 std::optional<trace::Nanos> microseconds_to_nanos(std::string_view raw) {
   // Nearly all times are at most 16 digits, with at most 3 decimals.
   const std::string_view text = unquoted(raw);
-  std::size_t at = 0;
   std::uint64_t nanos = 0;
-  const auto add_digits = [&] {
-    const std::size_t first = at;
-    for (; at < text.size(); ++at) {
-      const unsigned digit = static_cast<unsigned char>(text[at]) - unsigned{'0'};
-      if (digit > 9) break;
-      nanos = (nanos * 10) + digit;
-    }
-    return at - first;
-  };
-  const std::size_t digits = add_digits();
+  const std::size_t digits = add_digits(text, 0, nanos);
+  std::size_t at = digits;
   std::size_t decimals = 0;
   if (at + 1 < text.size() && text[at] == '.') {
-    ++at;
-    decimals = add_digits();
+    at = add_digits(text, at + 1, nanos);
+    decimals = at - digits - 1;
   }
   for (std::size_t place = decimals; place < 3; ++place) nanos *= 10;
   if (at != text.size() || digits == 0 || digits > 16 || decimals > 3 || nanos >= kMaxTime) {
