@@ -1,5 +1,6 @@
 #include "analysis/report.hpp"
 
+#include <algorithm>
 #include <map>
 #include <tuple>
 
@@ -62,15 +63,20 @@ Summary summary_without(const fs::path& file, const std::string& error) {
   return summary;
 }
 
-Summary summarize_part(const trace::Part& part) {
+Summary summarize_part(const trace::Part& part, unsigned threads) {
   Summary summary;
   for (const trace::Process& process : part.processes) {
-    const HostSweep host = sweep_host(part, process);
+    HostSweep host;
+    const bool has_gpu = std::ranges::any_of(process.tracks, [](const trace::Track& track) {
+      return track.kind == trace::TrackKind::kStream;
+    });
+    trace::side_by_side(
+        has_gpu ? threads : 1, [&] { summary.gpu.add(part, process, threads, summary.calls); },
+        [&] { host = sweep_host(part, process); });
     summary.overview.add(part, process, host);
     summary.calls.add(part, process, host);
     summary.split.add(process, host);
     summary.compiling.add(process);
-    summary.gpu.add(part, process, summary.calls);
     summary.omissions.add(process);
     summary.memory.add(part, process, host);
   }
@@ -83,7 +89,7 @@ Summary summarize(const trace::PartSource& source, unsigned threads, trace::Prog
   try {
     const std::unique_ptr<trace::Part> part = trace::open_part(source, threads, progress);
     if (!part->processes.empty() || part->losses.count("unreadable_files") == 0) {
-      return summarize_part(*part);
+      return summarize_part(*part, threads);
     }
     return summary_without(
         source.path,

@@ -9,13 +9,24 @@
 namespace tracewick::analysis::gpu {
 namespace {
 
-auto link_and_start(const Launch& launch) { return std::pair(launch.link, launch.time.start); }
+constexpr auto kLinkAndStart = [](const Launch& launch) {
+  return std::pair(launch.link, launch.time.start);
+};
 auto lane_and_start(const WaitCall& call) { return std::pair(call.lane, call.time.start); }
 
 /// Where ids are reused, as in traces joined end to end, the last launch before the work counts.
-std::uint32_t launch_of(const Work& item, const std::vector<Launch>& list) {
-  auto found =
-      std::ranges::upper_bound(list, std::pair(item.link, item.time.start), {}, link_and_start);
+/// Ids mostly rise along a stream, so the search spreads out from `near`, the previous answer.
+std::uint32_t launch_of(const Work& item, const std::vector<Launch>& list, std::size_t near) {
+  const std::pair wanted(item.link, item.time.start);
+  auto first = list.begin();
+  auto last = list.end();
+  if (near < list.size() && kLinkAndStart(list[near]) <= wanted) {
+    first += static_cast<std::ptrdiff_t>(near);
+    std::ptrdiff_t reach = 2;
+    while (reach < last - first && kLinkAndStart(first[reach]) <= wanted) reach *= 2;
+    last = first + std::min(reach, last - first);
+  }
+  auto found = std::ranges::upper_bound(first, last, wanted, {}, kLinkAndStart);
   if (found != list.begin() && std::prev(found)->link == item.link) --found;
   if (found == list.end() || found->link != item.link) return kNone;
   return static_cast<std::uint32_t>(found - list.begin());
@@ -67,10 +78,11 @@ const WaitCall* Launches::last_wait(Lane lane, Nanos time) const {
 
 Launches find_launches(const trace::Part& part, const trace::Process& process, DeviceWork& work) {
   Launches launches = scan_for_launches(part, process, work);
-  std::ranges::stable_sort(launches.list, {}, link_and_start);
+  std::ranges::stable_sort(launches.list, {}, kLinkAndStart);
   for (Stream& stream : work.streams) {
+    std::uint32_t previous = kNone;
     for (Work& item : stream.work) {
-      if (item.link != 0) item.launch = launch_of(item, launches.list);
+      if (item.link != 0) previous = item.launch = launch_of(item, launches.list, previous);
       const Launch* const launch = launches.of(item);
       if (launch != nullptr && blocks_host(part.names, *launch, item)) {
         launches.host_waits.push_back({launch->time, launch->link, launch->lane, &item});

@@ -3,9 +3,12 @@
 #include <deque>
 #include <utility>
 
+#include "trace/parallel.hpp"
+
 namespace tracewick::analysis::gpu {
 
-void Summary::add(const trace::Part& part, const trace::Process& process, CallTimes& calls) {
+void Summary::add(const trace::Part& part, const trace::Process& process, unsigned threads,
+                  CallTimes& calls) {
   DeviceWork work = read_device_work(part, process);
   if (work.streams.empty()) return;
   const Launches launches = find_launches(part, process, work);
@@ -14,16 +17,21 @@ void Summary::add(const trace::Part& part, const trace::Process& process, CallTi
 
   HostQuestions questions;
   std::deque<DeviceIdle> idle;
-  for (const Device& device : work.devices) {
-    devices_.add(timeline, device, idle.emplace_back(timeline, device, questions).causes());
-  }
-  CriticalPath path(timeline, questions);  // Not const: the answers complete it.
-  questions.answer(timeline);
-
-  for (const DeviceIdle& device : idle) idle_.add(part.names, process, device);
-  paths_.add(timeline, path);
-  kernels_.add(part, work);
-  attribution_.add(timeline, calls);
+  for (const Device& device : work.devices) idle.emplace_back(timeline, device, questions);
+  const auto explain_gaps = [&] {
+    CriticalPath path(timeline, questions);  // Not const: the answers complete it.
+    questions.answer(timeline);
+    for (const DeviceIdle& device : idle) idle_.add(part.names, process, device);
+    paths_.add(timeline, path);
+  };
+  const auto add_up_work = [&] {
+    for (std::size_t at = 0; at < idle.size(); ++at) {
+      devices_.add(timeline, work.devices[at], idle[at].causes());
+    }
+    kernels_.add(part, work);
+    attribution_.add(timeline, calls);
+  };
+  trace::side_by_side(threads, explain_gaps, add_up_work);
 }
 
 void Summary::merge(Summary&& other) {

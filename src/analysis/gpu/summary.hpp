@@ -13,7 +13,8 @@ namespace tracewick::analysis::gpu {
 class Summary {
  public:
   /// Also credits operators and annotations in `calls`.
-  void add(const trace::Part& part, const trace::Process& process, CallTimes& calls);
+  void add(const trace::Part& part, const trace::Process& process, unsigned threads,
+           CallTimes& calls);
   void merge(Summary&& other);
   void append_to(Tables& tables) const;
 
