@@ -17,51 +17,69 @@
 
 namespace {
 
-/// Remembers names by content, since many of torch's are temporary strings. It takes no lock; a
-/// name that was pushed out is simply interned again.
+/// Remembers names by a hash of their whole text, since many of torch's are temporary strings.
+/// Comparing the text as well would cost two more cache misses for each operator; among 10,000
+/// names, two share a hash in one job of 400 billion. It takes no lock, and a name that was pushed
+/// out is simply interned again.
 class NameCache {
  public:
   explicit constexpr NameCache(tw_category category) noexcept : category_(category) {}
 
   tw_name* operator[](std::string_view text) {
-    const std::size_t home = hash(text);
-    for (std::size_t probe = 0; probe < kProbes; ++probe) {
-      tw_name* const name = slots_[home + probe].load(std::memory_order_acquire);
-      if (name == nullptr) return remember(text, home + probe);
-      const tw_text known = tw_name_text(name);
-      if (std::string_view(known.bytes, known.size) == text) return name;
+    const std::uint64_t wanted = hash(text);
+    Line& line = lines_[wanted % lines_.size()];
+    for (Slot& slot : line.slots) {
+      tw_name* const name = slot.name.load(std::memory_order_acquire);
+      if (name == nullptr) return remember(text, wanted, slot);
+      if (slot.seal.load(std::memory_order_relaxed) == seal_of(wanted, name)) return name;
     }
-    return remember(text, home);
+    return remember(text, wanted, line.slots[(wanted >> 32U) % line.slots.size()]);
   }
 
  private:
-  static constexpr unsigned kBits = 12;
-  static constexpr std::size_t kProbes = 4;
+  struct Slot {
+    std::atomic<tw_name*> name;
+    std::atomic<std::uint64_t> seal;
+  };
+  struct alignas(64) Line {
+    std::array<Slot, 4> slots;
+  };
 
-  /// Names share their beginnings, so three words from further on tell them apart.
-  static std::size_t hash(std::string_view text) {
-    std::uint64_t mixed = text.size();
-    const std::size_t last = text.size() - std::min(text.size(), sizeof mixed);
-    for (const std::size_t offset : {last, last - (last / 4), last / 2}) {
-      std::uint64_t word = 0;
-      if (text.size() >= sizeof word) {
-        std::memcpy(&word, text.data() + offset, sizeof word);
-      } else {
-        text.copy(reinterpret_cast<char*>(&word), sizeof word);
-      }
-      mixed = (mixed ^ word ^ (mixed >> 32U)) * 0x9E3779B97F4A7C15;
-    }
-    return mixed >> (64 - kBits);
+  /// Covers the name too, so that a slot half written by another thread matches nothing.
+  static std::uint64_t seal_of(std::uint64_t hash, const tw_name* name) {
+    return hash ^ reinterpret_cast<std::uintptr_t>(name);
   }
 
-  tw_name* remember(std::string_view text, std::size_t slot) {
+  static std::uint64_t hash(std::string_view text) {
+    std::uint64_t mixed = text.size() * 0x243F6A8885A308D3;
+    std::uint64_t word = 0;
+    const auto mix = [&] {
+      const auto product = static_cast<__uint128_t>(mixed ^ word) * 0x9E3779B97F4A7C15;
+      mixed = static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64U);
+    };
+    if (text.size() < sizeof word) {
+      text.copy(reinterpret_cast<char*>(&word), sizeof word);
+    } else {
+      const std::size_t last = text.size() - sizeof word;
+      for (std::size_t at = 0; at < last; at += sizeof word) {
+        std::memcpy(&word, text.data() + at, sizeof word);
+        mix();
+      }
+      std::memcpy(&word, text.data() + last, sizeof word);
+    }
+    mix();
+    return mixed;
+  }
+
+  [[gnu::noinline]] tw_name* remember(std::string_view text, std::uint64_t hash, Slot& slot) {
     tw_name* const name = tw_intern(category_, tracewick::as_text(text), {}, 0);
-    slots_[slot].store(name, std::memory_order_release);
+    slot.seal.store(seal_of(hash, name), std::memory_order_relaxed);
+    slot.name.store(name, std::memory_order_release);
     return name;
   }
 
   tw_category category_;
-  std::array<std::atomic<tw_name*>, (1U << kBits) + kProbes> slots_{};
+  std::array<Line, 512> lines_{};
 };
 
 NameCache operator_names(TW_OPERATOR);
