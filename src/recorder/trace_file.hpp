@@ -50,6 +50,7 @@ class TraceFile {
 
   [[nodiscard]] Descriptor reopen() const;
   std::byte* extend(const Descriptor& file, std::size_t offset, std::size_t bytes);
+  void fault_in_ahead() noexcept;
 
   std::string path_;
   ino_t inode_ = 0;
@@ -60,6 +61,7 @@ class TraceFile {
   std::vector<std::span<std::byte>> mappings_;
   std::vector<format::Chunk*> chunks_;
   std::span<format::Chunk> reserved_;
+  std::size_t faulted_in_to_ = 0;  ///< An offset in the file.
 
   std::mutex writing_;
   std::vector<Written> written_;
