@@ -98,6 +98,18 @@ bool tw_leave_innermost(const void* key) noexcept {
   return with_log([=](ThreadLog& log) { return log.leave_innermost(key, log.later(now)); });
 }
 
+bool tw_try_enter(tw_name* name, const void* key) noexcept {
+  const std::uint64_t current = base();
+  recorder::FastPath* const path = recorder::open_main_path(current);
+  return path != nullptr && path->try_enter(current, name, key, read_ticks());
+}
+
+bool tw_try_leave(const void* key) noexcept {
+  const std::uint64_t current = base();
+  recorder::FastPath* const path = recorder::open_main_path(current);
+  return path != nullptr && path->try_leave(current, key, read_ticks());
+}
+
 void tw_leave(const void* key) noexcept {
   if (!tw_leave_innermost(key)) with_log([=](ThreadLog& log) { log.leave(key, read_ticks()); });
 }

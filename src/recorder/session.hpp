@@ -33,13 +33,24 @@ extern std::atomic<void*> main_thread;
 extern FastPath* main_fast_path;
 }  // namespace detail
 
+inline bool is_main_thread() {
+  return __builtin_thread_pointer() == detail::main_thread.load(std::memory_order_relaxed);
+}
+
 /// It may belong to an earlier recording or to none, and then declines every event.
 inline FastPath& fast_path() {
-  if (__builtin_thread_pointer() == detail::main_thread.load(std::memory_order_relaxed))
-      [[likely]] {
+  if (is_main_thread()) [[likely]] {
     return *detail::main_fast_path;
   }
   return *detail::fast_path;
+}
+
+/// Null unless neither finding the path nor reading the clock takes a call, and the path is open.
+inline FastPath* open_main_path(std::uint64_t base) {
+  if (!is_main_thread() || !kCounterIsUsable || detail::main_fast_path->base != base) [[unlikely]] {
+    return nullptr;
+  }
+  return detail::main_fast_path;
 }
 
 /// The calling thread's log in the current recording, or null if there is none.

@@ -38,7 +38,8 @@ struct FastPath {
 
   bool try_enter(std::uint64_t current_base, tw_name* name, const void* key, Ticks now) {
     const std::uint64_t id = name->stamp.load(std::memory_order_acquire) - current_base;
-    if (id >= format::kShortNameLimit || !ready(current_base, now) || top == last_entry) {
+    if (id >= format::kShortNameLimit || !ready(current_base, now) || top == last_entry)
+        [[unlikely]] {
       return false;
     }
     lease.cursor = format::write_begin(lease.cursor, now - time, id);
@@ -53,7 +54,9 @@ struct FastPath {
   }
 
   bool try_leave(std::uint64_t current_base, const void* key, Ticks now) {
-    if (!ready(current_base, now) || top->key != key) return false;
+    if (!ready(current_base, now) || top->key != key) [[unlikely]] {
+      return false;
+    }
     lease.cursor = format::write_end(lease.cursor, now - time);
     time = now;
     --top;

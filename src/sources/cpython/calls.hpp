@@ -51,10 +51,23 @@ inline Outcome pass_over(PyCodeObject* code) {
 }
 }  // namespace detail
 
-/// Known, and neither watched nor our own.
-inline bool is_plain(PyCodeObject* code) {
-  const auto slot = reinterpret_cast<std::uintptr_t>(detail::slot_of(code));
-  return slot != 0 && (slot & detail::kSpecial) == 0;
+/// Null unless the code is known, and neither watched nor our own.
+inline tw_name* plain_name(PyCodeObject* code) {
+  void* const slot = detail::slot_of(code);
+  const bool is_special = (reinterpret_cast<std::uintptr_t>(slot) & detail::kSpecial) != 0;
+  return is_special ? nullptr : static_cast<tw_name*>(slot);
+}
+
+/// The usual call, where it needs no further call. False leaves it to the next two.
+inline bool try_enter_frame(PyCodeObject* code) {
+  tw_name* const name = plain_name(code);
+  if (name == nullptr || detail::folded_threads != 0) [[unlikely]] {
+    return false;
+  }
+  return tw_try_enter(name, code);
+}
+inline bool try_leave_frame(PyCodeObject* code) {
+  return detail::folded_threads == 0 && tw_try_leave(code);
 }
 
 /// The name is kept on the code object, because addresses of freed code get reused.
@@ -63,11 +76,9 @@ inline Outcome enter_frame(PyCodeObject* code) {
   if (is_folded() || (detail::folded_threads != 0 && is_compiler_code(code))) [[unlikely]] {
     return detail::pass_over(code);
   }
-  void* const slot = detail::slot_of(code);
-  if (slot == nullptr || (reinterpret_cast<std::uintptr_t>(slot) & detail::kSpecial) != 0) {
-    return detail::enter_unusual(code);
-  }
-  return tw_enter(static_cast<tw_name*>(slot), code) ? Outcome::kDone : Outcome::kUnwanted;
+  tw_name* const name = plain_name(code);
+  if (name == nullptr) return detail::enter_unusual(code);
+  return tw_enter(name, code) ? Outcome::kDone : Outcome::kUnwanted;
 }
 
 inline Outcome leave_frame(PyCodeObject* code, bool raised) {

@@ -39,15 +39,32 @@ PyObject* answer(Outcome outcome) {
 }
 
 template <bool kByException>
+[[gnu::noinline, gnu::flatten]] PyObject* on_any_enter(PyCodeObject* code) {
+  return answer<!kByException>(enter_frame(code));
+}
+
+template <bool kByException>
+[[gnu::noinline, gnu::flatten]] PyObject* on_any_leave(PyCodeObject* code) {
+  return answer<!kByException>(leave_frame(code, kByException));
+}
+
+// These two only ever jump onwards, so they need no stack frame.
+template <bool kByException>
 [[gnu::flatten]] PyObject* on_enter(PyObject* /*self*/, PyObject* const* arguments,
                                     std::size_t /*count*/, PyObject* /*keywords*/) {
-  return answer<!kByException>(enter_frame(code_in(arguments)));
+  if (try_enter_frame(code_in(arguments))) [[likely]] {
+    Py_RETURN_NONE;
+  }
+  return on_any_enter<kByException>(code_in(arguments));
 }
 
 template <bool kByException>
 [[gnu::flatten]] PyObject* on_leave(PyObject* /*self*/, PyObject* const* arguments,
                                     std::size_t /*count*/, PyObject* /*keywords*/) {
-  return answer<!kByException>(leave_frame(code_in(arguments), kByException));
+  if (try_leave_frame(code_in(arguments))) [[likely]] {
+    Py_RETURN_NONE;
+  }
+  return on_any_leave<kByException>(code_in(arguments));
 }
 
 template <Beginning kHow, bool kByException = false>

@@ -53,7 +53,9 @@ void hook_threads_after(std::uint64_t id) {
   }
 }
 
-bool is_passed_over(PyFrameObject* frame) { return is_paused() && is_plain(code_of(frame)); }
+bool is_passed_over(PyFrameObject* frame) {
+  return is_paused() && plain_name(code_of(frame)) != nullptr;
+}
 
 int answer(Outcome outcome) {
   if (outcome == Outcome::kUnwanted) follow_pause();
@@ -99,7 +101,8 @@ int on_event_with_extras(PyObject* self, PyFrameObject* frame, int event, PyObje
 int on_event_for_watches(PyObject* self, PyFrameObject* frame, int event, PyObject* argument) {
   if (event != PyTrace_CALL && event != PyTrace_RETURN)
     return on_event(self, frame, event, argument);
-  return is_plain(code_of(frame)) ? 0 : on_event_with_extras(self, frame, event, argument);
+  return plain_name(code_of(frame)) != nullptr ? 0
+                                               : on_event_with_extras(self, frame, event, argument);
 }
 
 int hook_free_threads(void* /*unused*/) {
