@@ -109,6 +109,10 @@ install(FILES python/tracewick.pth DESTINATION .)
 install(DIRECTORY include DESTINATION tracewick)
 install(DIRECTORY src/sources/torch/adapters DESTINATION tracewick/adapter/sources/torch)
 install(FILES src/recorder/api.h DESTINATION tracewick/adapter/recorder)
+if(SKBUILD_METADATA_DIR) # nanobind's licence asks that its text go with any binary.
+  find_in_wheel(nanobind_licence nanobind licenses/LICENSE)
+  install(FILES ${nanobind_licence} DESTINATION ${SKBUILD_METADATA_DIR}/licenses/nanobind)
+endif()
 
 include(cmake/guard.cmake)
 
