@@ -76,7 +76,7 @@ void* describe(PyCodeObject* code, PyFrameObject* frame) {
 
 void set_slot(PyCodeObject* code, void* slot) {
   const Exclusive exclusive;
-  if (PyUnstable_Code_SetExtra(reinterpret_cast<PyObject*>(code), detail::code_slot, slot) != 0) {
+  if (!set_code_extra(code, detail::code_slot, slot)) {
     PyErr_Clear();  // Out of memory. The code is described again on its next call.
   }
 }

@@ -7,6 +7,7 @@
 
 #include "recorder/api.h"
 #include "sources/cpython/calls.hpp"
+#include "sources/cpython/frames.hpp"
 #include "sources/cpython/hooks.hpp"
 
 namespace tracewick::cpython {
@@ -75,7 +76,7 @@ bool is_compiler_code(PyCodeObject* code) noexcept {
   const bool found = std::ranges::any_of(compiler_folders(), [file](const std::string& folder) {
     return file.find(folder) != std::string_view::npos;
   });
-  PyUnstable_Code_SetExtra(object, kSlot, &answers[found ? 1 : 0]);
+  set_code_extra(code, kSlot, &answers[found ? 1 : 0]);
   PyErr_Clear();
   return found;
 }

@@ -1,6 +1,21 @@
 #include "sources/cpython/frames.hpp"
 
+#include <algorithm>
+
 namespace tracewick::cpython {
+
+bool set_code_extra(PyCodeObject* code, Py_ssize_t index, void* value) {
+#if PY_VERSION_HEX < 0x030F0000
+  // In these versions the slots follow their count.
+  const auto count = [code] { return static_cast<Py_ssize_t*>(code->co_extra); };
+  const Py_ssize_t needed = std::max(count() == nullptr ? 0 : *count(), index + 1);
+  if (PyUnstable_Code_SetExtra(reinterpret_cast<PyObject*>(code), index, value) != 0) return false;
+  *count() = needed;
+  return true;
+#else
+  return PyUnstable_Code_SetExtra(reinterpret_cast<PyObject*>(code), index, value) == 0;
+#endif
+}
 
 Reference local_variable(PyFrameObject* frame, const char* name) {
   if (frame == nullptr) return nullptr;
@@ -38,7 +53,7 @@ void label_inner_functions(PyCodeObject* code) {
     if (!PyCode_Check(inner) || !PyUnicode_Check(name)) continue;
     PyObject* const short_name = reinterpret_cast<PyCodeObject*>(inner)->co_name;
     if (PyUnicode_Tailmatch(name, short_name, 0, PY_SSIZE_T_MAX, 1) != 1) continue;
-    if (_PyCode_SetExtra(inner, name_slot(), name) == 0) Py_INCREF(name);
+    if (set_code_extra(reinterpret_cast<PyCodeObject*>(inner), name_slot(), name)) Py_INCREF(name);
   }
   PyErr_Clear();
 }

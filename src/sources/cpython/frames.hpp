@@ -24,6 +24,10 @@ inline PyCodeObject* code_of(PyFrameObject* frame) {
   return code;
 }
 
+/// `PyUnstable_Code_SetExtra`, without giving the code other users' later slots. Their free
+/// functions would then be called for it, even at exit, when one made with ctypes is gone.
+bool set_code_extra(PyCodeObject* code, Py_ssize_t index, void* value);
+
 /// Null, with no exception left set, if the frame has no such variable.
 Reference local_variable(PyFrameObject* frame, const char* name);
 
