@@ -22,18 +22,26 @@ _tracewick() {{
   COMPREPLY=($(compgen -P "$done" -W "$choices" -- "${{word##*,}}"))
 }}
 complete -o default -F _tracewick tracewick"""
+FISH_RECORDS = "__fish_seen_subcommand_from run attach"
 FISH = f"""\
 complete -c tracewick -n __fish_use_subcommand -f -a "{" ".join(COMMANDS)}"
-complete -c tracewick -l gpu -x -a "{" ".join(GPU_MODES)}"
-complete -c tracewick -l extras -x -a "{" ".join(EXTRAS)}"
+complete -c tracewick -n '{FISH_RECORDS}' -l gpu -x -a "{" ".join(GPU_MODES)}"
+complete -c tracewick -n '{FISH_RECORDS}' -l extras -x -a '(__tracewick_extras)'
+function __tracewick_extras
+  set -l done (commandline -ct | string replace -r -- '^--extras=' '' | string match -r '.*,')
+  printf '%s\\n' "$done"{{{",".join(EXTRAS)}}}
+end
 function __tracewick_flags
   set -l words (commandline -opc)
   string match -q -- '-*' (commandline -ct); and tracewick $words[2] {FLAGS}
 end
 complete -c tracewick -n 'not __fish_use_subcommand' -a '(__tracewick_flags)'"""
+ZSH_SET_UP = """\
+(( $+functions[compdef] )) || { autoload -U compinit && compinit -i; }
+autoload -U +X bashcompinit && bashcompinit"""
 SCRIPTS = {
     "bash": BASH,
-    "zsh": f"autoload -U +X bashcompinit && bashcompinit\n{BASH}",
+    "zsh": f"{ZSH_SET_UP}\n{BASH}",
     "fish": FISH,
 }
 

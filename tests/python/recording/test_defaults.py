@@ -1,6 +1,7 @@
 """Options from files and the environment, and their completion in a shell."""
 
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -81,3 +82,24 @@ def test_completion_in_bash(tracewick, words, offered):
     path = f"{os.path.dirname(tracewick.executable)}:{os.environ['PATH']}"
     output = subprocess.check_output(["bash", "-c", script], env={"PATH": path}, text=True)
     assert output.split() == offered
+
+
+FISH = "tracewick completion fish | source; complete -C 'tracewick %s'"
+
+
+@pytest.mark.parametrize(
+    ("shell", "script", "output"),
+    [
+        ("fish", FISH % "run --extras args,m", ["args,memory", "args,modules"]),
+        ("fish", FISH % "pause --", ["--help"]),
+        # Without compinit, as in a new user's shell.
+        ("zsh", 'eval "$(tracewick completion zsh)"; echo $+_comps[tracewick]', ["1"]),
+    ],
+)
+def test_completion_in_other_shells(tracewick, shell, script, output):
+    if not shutil.which(shell):
+        pytest.skip(f"needs {shell}")
+    path = f"{os.path.dirname(tracewick.executable)}:{os.environ['PATH']}"
+    variables = {"PATH": path, "HOME": str(tracewick.folder)}
+    result = subprocess.check_output([shell, "-c", script], env=variables, text=True)
+    assert sorted(result.split()) == output
