@@ -31,6 +31,7 @@ MOST_THREADS = 4
 OUTER_FRAMES = 3
 INNER_FRAMES = 9
 LIBRARY_FOLDERS = ("/site-packages/", "/dist-packages/", "/lib/python3", "<frozen ")
+LOOP_FILES = ("/torch/nn/", "/torch/autograd/", "/torch/optim/", "/torch/_dynamo/")
 # With these, a stack may lack calls or lag behind.
 MISLEADING_LOSSES = ("filtered_deep", "filtered_names", "buffered_writes", "unreadable_files")
 
@@ -183,11 +184,19 @@ def _stack(thread: Row) -> list[str]:
     return [f"{thread['name'] or 'thread'} ({thread['tid']}){ranges}", *lines]
 
 
+def _runs_a_model(process: Row) -> bool:
+    files = (frame["file"] for thread in process["threads"] for frame in thread["frames"])
+    return process["leads_rank"] or any(part in file for file in files for part in LOOP_FILES)
+
+
 def _group(processes: list[Row]) -> list[str]:
     first = processes[0]
     facts = [_fate(first)] + ["recording paused"] * first["paused"]
     stepping = [process for process in processes if process["step"] is not None]
-    if stepping and (first["state"] != "exited" or first["exit_status"] is not None):
+    is_telling = first["state"] != "exited" or first["exit_status"] is not None
+    if is_telling and not stepping and _runs_a_model(first):
+        facts.append("before the end of any step")
+    if is_telling and stepping:
         steps = sorted({process["step"] for process in stepping})
         which = f"step {steps[0]:,}" if len(steps) == 1 else f"steps {steps[0]:,} to {steps[-1]:,}"
         facts.append(f"in {which} for {_times([process['step_ns'] for process in stepping])}")
@@ -195,7 +204,8 @@ def _group(processes: list[Row]) -> list[str]:
         waited = _times([process["collective"]["duration_ns"] for process in processes])
         facts.append(f"in {_call(first['collective'])} for {waited}")
     threads = sorted(
-        (thread for thread in first["threads"] if thread["frames"]),
+        # After a clean exit, only daemon threads are left.
+        (thread for thread in first["threads"] if thread["frames"] and _fate(first) != "exited"),
         key=lambda thread: thread["tid"] != first["pid"],
     )
     lines = [line for thread in threads[:MOST_THREADS] for line in _stack(thread)]

@@ -288,3 +288,18 @@ def test_after_a_time_out_the_missing_rank_is_not_the_first_to_fail(start_ranks)
     assert (status["first_failure"]["rank"], status["missing_ranks"]) == (0, [1])
     call = of_rank(status, 0)["collective"]
     assert call["failed"] and call["sequence"] == 1 and call["duration_ns"] >= 1e9
+
+
+def test_a_rank_that_has_finished_no_step(record, tracewick):
+    source = "import os; os.kill(os.getpid(), 9)"
+    trace = record(source, env={**os.environ, "RANK": "0"}, status=None)
+    assert "before the end of any step" in tracewick("status", trace.folder).stdout
+
+
+def test_a_clean_exit_shows_no_daemon_threads(record, tracewick):
+    source = """
+        import threading
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+    """
+    trace = record(source, env={**os.environ, "RANK": "0"})
+    assert tracewick("status", trace.folder).stdout.endswith("rank 0: exited\n")
