@@ -4,10 +4,12 @@ import ctypes
 import gzip
 import json
 import subprocess
+import sys
 import tempfile
 from importlib.resources import files
 from pathlib import Path
 
+COMMAND = Path(sys.executable).with_name("tracewick")
 # The child is recorded only if tracewick.pth was installed.
 JOB = """
 import ctypes, subprocess, sys
@@ -25,10 +27,12 @@ SOURCES = (
 
 def check(folder: Path) -> None:
     def tracewick(*arguments: str) -> str:
-        return subprocess.check_output(["tracewick", *arguments], cwd=folder, text=True)
+        return subprocess.check_output([COMMAND, *arguments], cwd=folder, text=True)
 
     def functions(trace: str) -> set[str]:
-        return {row["name"] for row in json.loads(tracewick("report", trace, "--json"))["functions"]}
+        return {
+            row["name"] for row in json.loads(tracewick("report", trace, "--json"))["functions"]
+        }
 
     (folder / "job.py").write_text(JOB)
     tracewick("run", "job.py")

@@ -27,3 +27,7 @@ def test_the_layering_check_catches_a_forbidden_include(tmp_path):
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 1
     assert result.stderr == "src/analysis/a.cpp: src/analysis may not include readers/open.hpp\n"
+
+
+def test_the_check_of_wheels_passes_on_this_installation():
+    subprocess.run([sys.executable, ROOT / "tools/check_wheel.py"], check=True)
