@@ -63,6 +63,7 @@ struct NameState {
   bool on_stack = true;
   bool marks_loading = false;
   bool is_counter = false;
+  bool fetches = false;
 };
 
 std::vector<NameState> initial_states(const trace::Names& names) {
@@ -75,8 +76,20 @@ std::vector<NameState> initial_states(const trace::Names& names) {
     states[id].on_stack = name.category != Category::kAnnotation;
     // torch's own range is all that an imported trace has of a wait for data.
     states[id].marks_loading = name.text.starts_with("enumerate(DataLoader)");
+    states[id].fetches = name.text.ends_with("fetch") && name.file.ends_with("/_utils/fetch.py");
   }
   return states;
+}
+
+SlowestStep slowest_of(const trace::Steps& steps) {
+  std::vector<trace::Step> steady = steps.steady();
+  if (steady.empty()) return {};
+  const auto length = [](const trace::Step& step) { return step.time.length(); };
+  const trace::Step slowest = *std::ranges::max_element(steady, {}, length);
+  const auto middle = steady.begin() + ((std::ssize(steady) - 1) / 2);
+  std::ranges::nth_element(steady, middle, {}, length);
+  const Nanos excess = length(slowest) - length(*middle);
+  return excess > length(*middle) / 4 ? SlowestStep{slowest, excess} : SlowestStep{};
 }
 
 class ThreadSweep {
@@ -169,8 +182,19 @@ class ThreadSweep {
     if (state.track != track_.id) state.counted_until = trace::kAllTime.start;
     state.track = track_.id;
     if (slice.end <= state.counted_until) return;
-    totals.total += slice.end - std::max(slice.start, state.counted_until);
+    const Nanos time = slice.end - std::max(slice.start, state.counted_until);
+    totals.total += time;
     state.counted_until = slice.end;
+    if (state.fetches) fetching_until_ = slice.end;
+    if (slice.end <= fetching_until_) totals.total_in_loading += time;
+    if (time > result_.slowest.excess / 3) add_long_call(slice);
+  }
+
+  void add_long_call(const trace::Slice& slice) {
+    const Interval step = result_.slowest.step.time;
+    if (runs_loop_ && step.start <= slice.start && slice.end <= step.end) {
+      result_.slowest.long_calls.push_back(slice);
+    }
   }
 
   /// Returns the part of `time` that lies in steady steps.
@@ -222,6 +246,7 @@ class ThreadSweep {
   SweepListener* listener_;
   trace::StackSweep<Frame, ThreadSweep> sweep_{*this};
   Nanos loading_until_ = trace::kAllTime.start;
+  Nanos fetching_until_ = trace::kAllTime.start;
   std::size_t step_ = 0;
 };
 
@@ -243,6 +268,7 @@ HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
   HostSweep result;
   result.by_name.resize(part.names.size());
   result.by_step.resize(process.steps.list.size());
+  result.slowest = slowest_of(process.steps);
   std::vector<NameState> states = initial_states(part.names);
   const CollectiveWaits waits(process);
   const trace::Track* const loop = loop_thread(process);

@@ -13,13 +13,15 @@ struct CallTotals {
   std::uint64_t calls = 0;
   trace::Nanos total = 0;  ///< A recursive call adds nothing to the call that contains it.
   trace::Nanos self = 0;
-  trace::Nanos self_in_steps = 0;  ///< On the loop's threads, warm-up left out.
+  trace::Nanos self_in_steps = 0;     ///< On the loop's threads, warm-up left out.
+  trace::Nanos total_in_loading = 0;  ///< While a DataLoader fetches samples, here or in a worker.
 
   CallTotals& operator+=(const CallTotals& other) {
     calls += other.calls;
     total += other.total;
     self += other.self;
     self_in_steps += other.self_in_steps;
+    total_in_loading += other.total_in_loading;
     return *this;
   }
 };
@@ -42,11 +44,19 @@ struct OpenCall {
   trace::Slice slice;
 };
 
+/// The slowest steady step, if it stands out from the rest.
+struct SlowestStep {
+  trace::Step step;
+  trace::Nanos excess = 0;               ///< Over the median.
+  std::vector<trace::Slice> long_calls;  ///< Those within it that hold a third of the excess.
+};
+
 /// The result of the one pass over a process's threads that all host analyses share.
 struct HostSweep {
   std::vector<CallTotals> by_name;
   std::vector<Shares> by_step;
   Shares whole;
+  SlowestStep slowest;
   Detail detail;                                ///< Of the loop's thread. `whole` covers just that.
   std::vector<OpenCall> open_calls;             ///< By thread, outermost first.
   std::map<trace::NameId, trace::Slice> peaks;  ///< Each counter's highest sample.

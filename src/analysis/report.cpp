@@ -6,6 +6,7 @@
 
 #include "analysis/call_times.hpp"
 #include "analysis/compile/summary.hpp"
+#include "analysis/culprits.hpp"
 #include "analysis/gpu/summary.hpp"
 #include "analysis/host_sweep.hpp"
 #include "analysis/overview.hpp"
@@ -33,6 +34,7 @@ struct Summary {
   Overview overview;
   CallTimes calls;
   TimeSplit split;
+  Culprits culprits;
   compile::Summary compiling;
   gpu::Summary gpu;
   PeakMemory memory;
@@ -44,6 +46,7 @@ struct Summary {
     overview.merge(std::move(other.overview));
     calls.merge(std::move(other.calls));
     split.merge(std::move(other.split));
+    culprits.merge(std::move(other.culprits));
     compiling.merge(std::move(other.compiling));
     gpu.merge(std::move(other.gpu));
     omissions.merge(std::move(other.omissions));
@@ -74,6 +77,7 @@ Summary summarize_part(const trace::Part& part, unsigned threads) {
         has_gpu ? threads : 1, [&] { summary.gpu.add(part, process, threads, summary.calls); },
         [&] { host = sweep_host(part, process); });
     summary.overview.add(part, process, host);
+    summary.culprits.add(part, process, host);
     summary.calls.add(part, process, host);
     summary.split.add(process, host);
     summary.compiling.add(process);
@@ -125,6 +129,7 @@ Tables tables_of(Summary joined, const ranks::Ask& ask) {
   joined.split.append_to(tables);
   joined.compiling.append_to(tables);
   joined.calls.append_to(tables);
+  joined.culprits.append_to(tables);
   joined.gpu.append_to(tables);
   joined.memory.append_to(tables);
   joined.omissions.append_to(tables);

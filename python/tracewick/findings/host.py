@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tracewick.findings.stakes import column, finding, finding_of, owners, worst
 from tracewick.text.gpu import PATH_PARTS
-from tracewick.text.layout import counted, duration, median
+from tracewick.text.layout import counted, duration, grouped, located, median, percent
 from tracewick.text.steps import PARTS
 
 TYPE_CHECKING = False
@@ -47,6 +47,33 @@ def _where_it_went(slowest: Row, steps: list[Row]) -> str:
     return f"; {duration(extra[key])} more than usual went on {labels[key]}"
 
 
+def _call_in(slowest: Row, tables: Tables) -> str:
+    for row in tables["culprits"]:
+        if all(row[key] == slowest[key] for key in ("pid", "rank", "step")):
+            place = located(row["name"], row["file"], row["line"])
+            return f"; it spent {duration(row['duration_ns'])} in {place}"
+    return ""
+
+
+def _call_in_loading(tables: Tables) -> str:
+    rows = [row for row in tables["culprits"] if row["kind"] == "loading"]
+    if not rows:
+        return ""
+    time_of = column("duration_ns")
+    most = max(grouped(rows, "name", "file", "line"), key=time_of)
+    place = located(most[0]["name"], most[0]["file"], most[0]["line"])
+    return f"{percent(time_of(most), column('whole_ns')(rows))} of loading samples is in {place}"
+
+
+def _cure_for_waiting(tables: Tables, loops: int) -> str:
+    """More workers only make it worse where they are started again and again."""
+    slices = {row["name"]: row for row in tables["annotations"]}
+    starts, waits = slices.get("DataLoader start"), slices.get("DataLoader wait")
+    if starts and waits and starts["calls"] > 2 * loops and starts["total_ns"] > waits["total_ns"]:
+        return "Most of that is starting it for each pass: set persistent_workers=True."
+    return "Give it more workers, or make samples cheaper."
+
+
 def find(tables: Tables) -> Iterator[Row]:
     loops = _loops(tables)
     split = [known for rows in loops if (known := [r for r in rows if r["data_ns"] is not None])]
@@ -54,7 +81,8 @@ def find(tables: Tables) -> Iterator[Row]:
         yield finding_of(
             stake,
             "data_wait",
-            "The loop waits for its DataLoader. Give it more workers, or make samples cheaper.",
+            f"The loop waits for its DataLoader. {_cure_for_waiting(tables, len(loops))}",
+            _call_in_loading(tables),
         )
     # Without steps the share includes start-up, and importing torch alone collects for 5 to 10%.
     if stake := worst(split, column("gc_ns"), 0.05 if tables["steps"] else 0.20):
@@ -71,7 +99,8 @@ def find(tables: Tables) -> Iterator[Row]:
             "slow_step",
             f"{counted(len(slow), 'step')} of {len(stake.rows):,} {verb} much slower than usual.",
             f"step {slowest['step']} took {duration(slowest['duration_ns'])} against a median of "
-            f"{duration(usual)}{stake.where}{_where_it_went(slowest, stake.rows)}",
+            f"{duration(usual)}{stake.where}{_where_it_went(slowest, stake.rows)}"
+            + _call_in(slowest, tables),
             stake.lost,
             slowest["rank"],
         )

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 TOLERANCE = 1.05
 FEW_PROCESSES = 2 * TOP
+FEW_WORKERS = 4
+WORKER = "DataLoader worker"
 
 
 def bands(rows: list[Row], figure: Callable[[Row], float]) -> list[list[Row]]:
@@ -67,12 +69,16 @@ def owners_named(rows: list[Row]) -> str:
 
 def processes(tables: Tables) -> list[str]:
     rows = tables["processes"]
-    if len(rows) <= FEW_PROCESSES:
+    workers = [row for row in rows if row["name"].startswith(WORKER)]
+    if len(rows) <= FEW_PROCESSES and len(workers) <= FEW_WORKERS:
         return overview.processes(tables)
-    kinds = grouped(
-        ({**row, "ranked": row["rank"] is None} for row in rows), "state", "name", "ranked"
+    others = (
+        {**row, "ranked": row["rank"] is None} for row in rows if not row["name"].startswith(WORKER)
     )
+    kinds = grouped(others, "state", "name", "ranked")
     alike = [band for kind in kinds for band in bands(kind, lambda row: row["duration_ns"])]
+    # Each pass over the data starts new workers, so their lifetimes tell nothing apart.
+    alike += grouped(({**row, "name": f"{WORKER}s"} for row in workers), "state")
     # Those that died come first, since the list may be cut.
     alike.sort(key=lambda band: (band[0]["state"] != "died", -band[0]["duration_ns"]))
     lines = columns(

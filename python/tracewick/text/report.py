@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tracewick.text import (
     alike,
+    answer,
     calls,
     collectives,
     compiling,
@@ -27,6 +28,7 @@ SECTIONS = (
     overview.headline,
     unreadable.unreadable,
     findings.findings,
+    answer.answer,
     collectives.mismatches,
     stragglers.stragglers,
     steps.step_times,

@@ -18,7 +18,6 @@ PARTS = {
     "gc_ns": "garbage collection",
     "compile_ns": "compilation",
 }
-SHOWN_IF_ANY = ("sync_ns", "collective_ns", "compile_ns")
 SOURCES = {
     "optimizer": "found from the optimiser",
     "ProfilerStep": "from ProfilerStep",
@@ -125,6 +124,11 @@ def step_times(tables: Tables) -> list[str]:
     return section(f"Steps ({SOURCES[source]})", lines)
 
 
+def busiest_process(tables: Tables) -> Row:
+    """Its row of `time_split`."""
+    return max(tables["time_split"], key=lambda row: (row["operator_ns"], row["duration_ns"]))
+
+
 def time_split(tables: Tables) -> list[str]:
     usual = steady(tables["steps"])
     rows = [step for step in usual if step["python_ns"] is not None]
@@ -132,12 +136,10 @@ def time_split(tables: Tables) -> list[str]:
     if len(rows) < len(usual):
         title += f", in the {counted(len(rows), 'step')} whose events are all held"
     if not rows and tables["time_split"]:
-        busiest = max(
-            tables["time_split"], key=lambda row: (row["operator_ns"], row["duration_ns"])
-        )
+        busiest = busiest_process(tables)
         rows, title = [busiest], f"Where the time goes (main thread of pid {busiest['pid']})"
     if not rows:
         return []
     means = {key: sum(row[key] for row in rows) / len(rows) for key in PARTS}
-    shown = {PARTS[key]: mean for key, mean in means.items() if mean or key not in SHOWN_IF_ANY}
+    shown = {PARTS[key]: mean for key, mean in means.items() if mean}
     return section(title, bars(shown))

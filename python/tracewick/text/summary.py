@@ -23,9 +23,11 @@ def summary(outline: Tables, path: str, size: int) -> list[str]:
         return ["no Python process was recorded; tracewick must be installed in the job's Python"]
     lines = [f"recorded {process_sentence(outline['processes'])} ({byte_size(size)})"]
     if outline["step_times"]:
-        row = max(outline["step_times"], key=lambda row: row["median_ns"])
-        times = f"median {duration(row['median_ns'])}, slowest {duration(row['slowest_ns'])}"
-        lines.append(f"{counted(row['steps'], 'step')}: {times}")
+        rows = outline["step_times"]
+        most = {key: max(row[key] for row in rows) for key in rows[0]}
+        median = f"median {'up to ' * (len(rows) > 1)}{duration(most['median_ns'])}"
+        slowest = f"slowest {duration(most['slowest_ns'])}"
+        lines.append(f"{counted(most['steps'], 'step')}: {median}, {slowest}")
     if outline["compilations"]:
         from tracewick.text.compiling import total_sentence
 

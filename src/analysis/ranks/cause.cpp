@@ -3,12 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <optional>
 #include <ranges>
 #include <tuple>
 #include <vector>
+
+#include "analysis/culprits.hpp"
 
 namespace tracewick::analysis::ranks {
 namespace {
@@ -23,19 +24,6 @@ std::string_view file_name(std::string_view path) { return path.substr(path.rfin
 std::string located(const Name& name) {
   if (name.file.empty()) return name.text;
   return fmt::format("{} ({}:{})", name.text, file_name(name.file), name.line);
-}
-
-bool is_users(const Name& name) {
-  // Kineto cuts the start off a library's path.
-  constexpr auto kStarts = std::to_array<std::string_view>(
-      {"<frozen", "<string>", "torch/", "torchvision/", "numpy/", "PIL/", "multiprocessing/"});
-  constexpr auto kFolders = std::to_array<std::string_view>(
-      {"site-packages/", "dist-packages/", "/lib/python3", "/lib64/python3"});
-  const std::string_view file = name.file;
-  return name.category == Category::kFunction && !file.empty() &&
-         std::ranges::none_of(kStarts, [&](auto start) { return file.starts_with(start); }) &&
-         std::ranges::none_of(kFolders,
-                              [&](auto part) { return file.find(part) != std::string::npos; });
 }
 
 bool is_data_wait(const Name& name) {
