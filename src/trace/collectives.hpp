@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "trace/members.hpp"
 #include "trace/time.hpp"
 
 namespace tracewick::trace {
@@ -44,8 +45,10 @@ struct Group {
   std::string name;  ///< torch's, such as `0` for the default group; empty if unknown.
   /// Counts from 0 the groups that had this name before: torch reuses names after a destroy.
   std::uint32_t generation = 0;
-  std::string backend;              ///< `gloo`, `nccl`, ...; empty if unknown.
-  std::vector<std::int64_t> ranks;  ///< Global ranks, in the group's order; empty if unknown.
+  std::string backend;  ///< `gloo`, `nccl`, ...; empty if unknown.
+  Members ranks;        ///< Empty if unknown.
+
+  friend auto operator<=>(const Group&, const Group&) = default;
 };
 
 struct Collective {

@@ -27,7 +27,10 @@ inline unsigned threads_per_part(const Trace& trace) {
 inline std::unique_ptr<Part> open_part(const PartSource& source, unsigned threads,
                                        Progress& progress) {
   std::unique_ptr<Part> part = source.open(threads, progress);
+  // An export, or a part that wraps an open one, brings the count along.
+  const bool is_checked = part->losses.count("implausible_times") != 0;
   for (Process& process : part->processes) {
+    if (!is_checked && process.time.length() > kYear) part->losses.add("implausible_times");
     mark_warm_up(process.steps, process.preparation);
     ranks::time_device_calls(*part, process);
   }

@@ -102,6 +102,11 @@ inline constexpr auto kLossKinds = std::to_array<LossKind>({
     {"unknown_frames", "calls on a very deep stack lost their name when the ring wrapped"},
     {"unknown_records", "records come from a newer tracewick; upgrade to see them"},
 
+    // While reading any format.
+    {"implausible_times",
+     "processes seem to last over a year, so some time in the file is wrong, and so are the "
+     "figures that include it"},
+
     // While reading other formats.
     {"cut_off_files", "files end before their JSON does; the events up to there were read"},
     {"damaged_events", "events were cut off, beyond repair or without a time, and were left out"},

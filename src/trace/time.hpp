@@ -7,7 +7,10 @@
 namespace tracewick::trace {
 
 /// Every time and duration in the model. Our own recordings count from the Unix epoch.
+/// It holds 292 years. Readers keep each time and length within that; sums wrap around beyond it.
 using Nanos = std::int64_t;
+
+inline constexpr Nanos kYear = Nanos{365} * 86'400 * 1'000'000'000;
 
 /// Half-open, so two intervals that tie share no time.
 struct Interval {

@@ -67,7 +67,7 @@ TEST_F(CollectiveLogTest, KeepsMembersInAnyOrderAndNumber) {
   begin({.group = &busy, .peer = 7, .kind = TW_BROADCAST});
 
   const trace::Communication& found = read(Depth::kWhole).communication;
-  EXPECT_TRUE(std::ranges::equal(found.groups.at(0).ranks, ranks));
+  EXPECT_TRUE(std::ranges::equal(found.groups.at(0).ranks.listed(), ranks));
   EXPECT_EQ(found.collectives.at(0).peer, 49);
 }
 

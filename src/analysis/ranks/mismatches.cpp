@@ -45,11 +45,12 @@ class Finder {
     return job_.participants[id].rank.value_or(-1);
   }
 
-  void add(const Match& match, std::string_view problem, std::vector<std::int64_t> ranks,
-           const Cell& theirs, std::vector<std::int64_t> others, const std::string& expected) {
+  void add(const Match& match, std::string_view problem, const std::vector<std::int64_t>& ranks,
+           const Cell& theirs, const std::vector<std::int64_t>& others,
+           const std::string& expected) {
     const trace::ranks::Team& team = job_.matching.teams[match.team];
-    table_.add(problem, team.group.name, team.group.ranks, match.number,
-               rank_list(std::move(ranks)), theirs, rank_list(std::move(others)), expected);
+    table_.add(problem, team.group.name, team.group.ranks, match.number, rank_list(ranks), theirs,
+               rank_list(others), expected);
   }
 
   /// Whether each made the other's call at a nearby place where they disagree too.
@@ -109,7 +110,7 @@ class Finder {
     std::vector<std::int64_t> present;
     for (const Ref ref : refs) present.push_back(rank_of(ref.participant));
     std::ranges::sort(present);
-    std::vector<std::int64_t> absent = trace::ranks::ranks_in(team.group.ranks);
+    std::vector<std::int64_t> absent = trace::ranks::ranks_in(team.group.ranks).listed();
     std::erase_if(absent, [&](std::int64_t rank) {
       return !in_trace_.contains(rank) || std::ranges::binary_search(present, rank) ||
              (is_point_to_point(first.kind) && rank != first.peer);

@@ -123,7 +123,7 @@ Table groups(const Job& job) {
       present.push_back(job.participants[id].rank.value_or(-1));
     }
     std::ranges::sort(present);
-    std::vector<std::int64_t> absent = trace::ranks::ranks_in(team.group.ranks);
+    std::vector<std::int64_t> absent = trace::ranks::ranks_in(team.group.ranks).listed();
     std::erase_if(absent,
                   [&](std::int64_t rank) { return std::ranges::binary_search(present, rank); });
     const char* const method = team.matched_by == MatchedBy::kOrder ? "order" : "sequence";

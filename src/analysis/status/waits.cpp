@@ -32,7 +32,7 @@ class Finder {
       leaders_[rank] = &member;
       std::vector<GroupCalls*> known;
       for (const trace::Group& group : process.communication.groups) {
-        const std::int64_t first = group.ranks.empty() ? -1 : group.ranks.front();
+        const std::int64_t first = group.ranks.empty() ? -1 : group.ranks[0];
         known.push_back(&groups_[{group.name, group.generation, group.ranks.size(), first}]);
         known.back()->group = &group;
       }
@@ -73,8 +73,10 @@ class Finder {
   }
 
   void add_collective(const GroupCalls& calls) {
+    if (calls.by_rank.empty()) return;
+    const std::vector<std::int64_t> ranks = calls.group->ranks.listed();
     std::int64_t all_entered = std::numeric_limits<std::int64_t>::max();
-    for (const std::int64_t rank : calls.group->ranks) {
+    for (const std::int64_t rank : ranks) {
       if (leaders_.contains(rank)) all_entered = std::min(all_entered, last_sequence(calls, rank));
     }
     // Each rank's first call that another has not reached; failing that, its first unfinished one.
@@ -97,7 +99,7 @@ class Finder {
     if (wait.waiting.empty()) return;
     const auto sequence = [](const Wait::Waiter& waiter) { return waiter.call->sequence; };
     const Collective& first = *std::ranges::min(wait.waiting, {}, sequence).call;
-    for (const std::int64_t rank : calls.group->ranks) {
+    for (const std::int64_t rank : ranks) {
       if (!leaders_.contains(rank)) {
         wait.unseen.push_back(rank);
       } else if (last_sequence(calls, rank) < first.sequence) {

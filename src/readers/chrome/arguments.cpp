@@ -1,6 +1,7 @@
 #include "readers/chrome/arguments.hpp"
 
 #include <algorithm>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -97,9 +98,10 @@ trace::DetailId ArgumentCache::joined(trace::DetailId begin, trace::DetailId end
   if (const Meaning* const known = known_.find(pair)) return known->detail;
   if (!has_room(name)) return begin;
   trace::Arguments arguments = draft_.details[begin];
-  std::erase_if(arguments, [&](const trace::Argument& argument) {
-    return draft_.details.text(end, argument.key).has_value();
-  });
+  std::set<std::string_view> replaced;
+  for (const trace::Argument& argument : draft_.details[end]) replaced.insert(argument.key);
+  std::erase_if(arguments,
+                [&](const trace::Argument& argument) { return replaced.contains(argument.key); });
   arguments.insert(arguments.end(), draft_.details[end].begin(), draft_.details[end].end());
   return known_.insert(pair, {.detail = intern(std::move(arguments), name)}).detail;
 }

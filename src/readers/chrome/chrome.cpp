@@ -49,7 +49,7 @@ void read_distributed_info(const json::Value& info, imported::Draft& draft) {
   draft.groups = {{.ranks = strided_ranks(0, 1, info.integer("world_size").value_or(0))}};
   for (const json::Value& group : info.list("pg_config")) {
     draft.groups.push_back({.name = trace::valid_utf8(group.text("pg_name")),
-                            .ranks = trace::ranks::numbers_in(group.raw("ranks"))});
+                            .ranks = trace::Members(trace::ranks::numbers_in(group.raw("ranks")))});
   }
 }
 

@@ -16,6 +16,8 @@ using trace::TrackKind;
 
 /// 31 years. With `kMaxTime` for the start and for the base, the end still fits.
 constexpr trace::Nanos kMaxDuration = json::kMaxTime / 4;
+/// Each of an event's series repeats it.
+constexpr std::size_t kLongestCounterName = 12'000;
 /// Ids that are words are numbered from here, beyond those that Linux gives out.
 constexpr std::int64_t kFirstInventedId = 1'000'000'000;
 
@@ -104,6 +106,10 @@ void Importer::add_counters(const Event& event) {
   const LaneId lane = lane_for(thread_for(event), on_thread ? kHost : kCounters);
   std::string name = json::to_text(event.name);
   if (!event.id.empty()) name += fmt::format("[{}]", json::to_text(event.id));
+  if (name.size() > kLongestCounterName) {
+    name.resize(kLongestCounterName);
+    draft_.losses.add("text_truncated");
+  }
   const json::Value series(event.args);
   bool any = false;
   for (const auto& [key, raw] : series.children()) {

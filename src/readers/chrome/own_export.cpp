@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "readers/json/limits.hpp"
 #include "trace/ranks/rank_list.hpp"
@@ -53,8 +54,8 @@ std::uint32_t line_from(const Value& value) {
   return static_cast<std::uint32_t>(value.integer("line").value_or(0));
 }
 
-trace::Interval interval_from(const Value& value) {
-  const trace::Nanos start = time_from(value.raw("start_ns"));
+trace::Interval interval_from(const Value& value, trace::Nanos earliest = trace::kAllTime.start) {
+  const trace::Nanos start = std::max(earliest, time_from(value.raw("start_ns")));
   return {start, std::max(start, time_from(value.raw("end_ns")))};
 }
 
@@ -64,6 +65,7 @@ std::vector<trace::TimedSpan> spans_from(const Value& value, std::string_view ke
     spans.push_back({text_from(span, "name"), span.integer("tid").value_or(0), interval_from(span),
                      span.raw("open") == "true"});
   }
+  std::ranges::stable_sort(spans, {}, [](const trace::TimedSpan& span) { return span.time.start; });
   return spans;
 }
 
@@ -87,19 +89,26 @@ trace::Compilation compilation_from(const Value& value) {
   return one;
 }
 
-trace::Preparation preparation_from(const Value& process) {
+trace::Preparation preparation_from(const Value& process, trace::Losses& losses) {
   trace::Preparation preparation{.imports = spans_from(process, "imports"),
                                  .phases = spans_from(process, "phases")};
   for (const Value& compilation : process.list("compilations")) {
-    preparation.compilations.push_back(compilation_from(compilation));
+    trace::Compilation one = compilation_from(compilation);
+    if (one.stages.empty()) {
+      losses.add("damaged_events");
+    } else {
+      preparation.compilations.push_back(std::move(one));
+    }
   }
   return preparation;
 }
 
 trace::Omissions omissions_from(const Value& process) {
   trace::Omissions omissions;
+  trace::Nanos reached = trace::kAllTime.start;
   for (const Value& gap : process.list("gaps")) {
-    omissions.gaps.push_back({interval_from(gap), gap.raw("paused") == "true"});
+    omissions.gaps.push_back({interval_from(gap, reached), gap.raw("paused") == "true"});
+    reached = omissions.gaps.back().time.end;
   }
   for (const Value& snapshot : process.list("snapshots")) {
     omissions.snapshots.push_back({interval_from(snapshot), text_from(snapshot, "reason")});
@@ -114,11 +123,14 @@ trace::Track track_from(const Value& value) {
   if (value.text("kind") == "stream") track.kind = trace::TrackKind::kStream;
   if (value.text("kind") == "loose") track.kind = trace::TrackKind::kLoose;
   track.complete_from = value.integer("complete_from_ns").value_or(track.complete_from);
-  for (const Value& kept : value.list("kept")) track.kept.push_back(interval_from(kept));
+  for (const Value& kept : value.list("kept")) {
+    track.kept.push_back(
+        interval_from(kept, track.kept.empty() ? trace::kAllTime.start : track.kept.back().end));
+  }
   return track;
 }
 
-imported::StatedProcess process_from(const Value& value) {
+imported::StatedProcess process_from(const Value& value, trace::Losses& losses) {
   imported::StatedProcess stated{
       {.pid = value.integer("pid").value_or(0),
        .rank = value.integer("rank"),
@@ -128,7 +140,7 @@ imported::StatedProcess process_from(const Value& value) {
        .state = labelled(value.text("state"), trace::ProcessState::kDied),
        .time = interval_from(value),
        .steps = steps_from(value["steps"]),
-       .preparation = preparation_from(value),
+       .preparation = preparation_from(value, losses),
        .omissions = omissions_from(value)}};
   if (const Value costs = value["costs"]; !costs.children().empty()) {
     stated.process.costs =
@@ -161,7 +173,7 @@ void read_own_header(const Value& header, imported::Draft& draft) {
                             static_cast<std::uint64_t>(json::to_integer(count).value_or(0)));
   }
   for (const Value& process : header.list("processes")) {
-    draft.stated.push_back(process_from(process));
+    draft.stated.push_back(process_from(process, draft.losses));
   }
 }
 
@@ -175,6 +187,7 @@ void read_own_collective(const Value& entry, imported::Draft& draft) {
   const auto time = [&entry](std::string_view key) {
     return entry.integer(key) ? std::optional(time_from(entry.raw(key))) : std::nullopt;
   };
+  const trace::Nanos issued = time("call_ns").value_or(0);
   draft.stated[process].process.communication.collectives.push_back(
       {.kind = labelled(entry.text("kind"), trace::CollectiveKind::kReceive),
        .group = static_cast<std::uint32_t>(group),
@@ -184,7 +197,7 @@ void read_own_collective(const Value& entry, imported::Draft& draft) {
        .peer = entry.integer("peer"),
        .tag = entry.integer("tag").value_or(0),
        .tid = entry.integer("tid").value_or(0),
-       .call = {time("call_ns").value_or(0), time("return_ns").value_or(0)},
+       .call = {issued, std::max(issued, time("return_ns").value_or(0))},
        .start = time("start_ns"),
        .end = time("end_ns"),
        .on_device = entry.raw("on_device") == "true",

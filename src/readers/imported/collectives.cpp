@@ -148,7 +148,7 @@ class Collector {
   }
 
   void set_peer(Collective& call, std::int64_t position) const {
-    const std::vector<std::int64_t>& ranks = found_.groups[call.group].ranks;
+    const trace::Members& ranks = found_.groups[call.group].ranks;
     if (ranks.empty()) call.peer = position;
     if (position >= 0 && position < std::ssize(ranks)) call.peer = ranks[position];
   }
@@ -194,7 +194,7 @@ class Collector {
 /// Without shapes a send does not name its peer, but in a pair there is no choice.
 void complete_pairs(trace::Communication& communication, std::optional<std::int64_t> rank) {
   for (Collective& call : communication.collectives) {
-    const std::vector<std::int64_t>& ranks = communication.groups[call.group].ranks;
+    const trace::Members& ranks = communication.groups[call.group].ranks;
     if (is_point_to_point(call.kind) && !call.peer && ranks.size() == 2) {
       call.peer = ranks[ranks[0] == rank ? 1 : 0];
     }

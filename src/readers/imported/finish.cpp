@@ -6,6 +6,8 @@
 #include "readers/imported/collectives.hpp"
 #include "readers/imported/draft.hpp"
 #include "readers/imported/owners.hpp"
+#include "readers/json/limits.hpp"
+#include "readers/json/scalars.hpp"
 #include "trace/text.hpp"
 
 namespace tracewick::readers::imported {
@@ -113,13 +115,28 @@ void add_stated_processes(Draft& draft, ImportedPart& part) {
         draft.lanes[id].slices = 0;
       }
     }
+    std::ranges::stable_sort(process.communication.collectives, {},
+                             [](const trace::Collective& one) { return one.call.start; });
     part.processes.push_back(std::move(process));
+  }
+}
+
+/// Each time was within the limit by itself, and so was the base.
+void require_times_in_range(const Draft& draft) {
+  for (const Lane& lane : draft.lanes) {
+    if (lane.slices == 0 || draft.base_time == 0) continue;
+    const Interval time = shifted(lane.time, draft.base_time);
+    if (time.start < -json::kMaxTime || time.end > json::kMaxTime) {
+      throw json::BadInput("baseTimeNanoseconds moves events more than 126 years from zero",
+                           "Correct or remove it");
+    }
   }
 }
 
 }  // namespace
 
 std::unique_ptr<trace::Part> finish(Draft draft) {
+  require_times_in_range(draft);
   draft.rows->seal();
   auto part = std::make_unique<ImportedPart>();
   add_stated_processes(draft, *part);

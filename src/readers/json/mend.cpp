@@ -128,9 +128,10 @@ class Nesting {
 
 /// Kineto writes some arguments without their quotes, even empty ones and those with spaces or
 /// colons. Quotes the value at `at` if it is such a one, and moves `at` behind it.
-bool quote_bare_text(std::string_view text, std::size_t& at, Mended& mended) {
+/// `end` is where the last such search stopped, so that a run of colons is searched once.
+bool quote_bare_text(std::string_view text, std::size_t& at, std::size_t& end, Mended& mended) {
   const std::size_t start = skip_space(text, at);
-  const std::size_t end = text.find_first_of(",{}[]\"\\\n", start);
+  if (end < start) end = text.find_first_of(",{}[]\"\\\n", start);
   if (end == kNowhere || std::string_view(",}\n").find(text[end]) == kNowhere) return false;
   std::string_view bare = text.substr(start, end - start);
   while (!bare.empty() && is_space(bare.back())) bare.remove_suffix(1);
@@ -205,12 +206,14 @@ Mended mend_record(std::string_view text) {
   Nesting nesting;
   Outcome outcome = Outcome::kCutOff;
   std::size_t at = 0;
+  std::size_t end_of_bare_text = 0;
   while (at < text.size() && outcome == Outcome::kCutOff) {
     const char c = text[at++];
     mended.text += c;
     const bool fits = c != '"' || mend_string(text, at, nesting.place(), mended);
     outcome = fits ? nesting.take(c) : Outcome::kBroken;
-    if (c == ':' && nesting.awaits_argument() && quote_bare_text(text, at, mended)) {
+    if (c == ':' && nesting.awaits_argument() &&
+        quote_bare_text(text, at, end_of_bare_text, mended)) {
       nesting.take('"');
     }
   }

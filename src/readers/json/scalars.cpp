@@ -101,7 +101,7 @@ std::optional<trace::Nanos> any_microseconds_to_nanos(std::string_view text) {
   const std::string digits = std::string(decimal->before_point).append(decimal->after_point);
   const std::ptrdiff_t kept = std::ssize(decimal->before_point) + decimal->exponent + 3;
   trace::Nanos nanos = 0;
-  for (std::ptrdiff_t at = 0; at < kept; ++at) {
+  for (std::ptrdiff_t at = 0; at < kept && (nanos != 0 || at < std::ssize(digits)); ++at) {
     if (nanos >= kMaxTime / 10) return std::nullopt;
     nanos = (nanos * 10) + (at < std::ssize(digits) ? digits[at] - '0' : 0);
   }

@@ -92,7 +92,7 @@ void ProcessLog::advance_clock(Nanos time_of_day) {
   constexpr Nanos kDay = Nanos{86'400} * 1'000'000'000;
   const Nanos passed = (time_of_day - time_of_day_.value_or(time_of_day) + (3 * kDay)) % kDay;
   if (passed > kDay / 2) return;  // Threads write a little out of order.
-  elapsed_ += passed;
+  elapsed_ = std::min(elapsed_ + passed, trace::kYear);
   time_of_day_ = time_of_day;
 }
 
@@ -173,7 +173,9 @@ void ProcessLog::add_start(const std::string& id, const Value& start) {
   name_after(Value(stack.children().back().second), compilation);
   // Before torch 2.4 the stack ends in Dynamo's own wrapper.
   if (compilation.file.ends_with("_dynamo/eval_frame.py")) {
-    compilation = {.id = id, .recompile_reason = compilation.recompile_reason};
+    compilation.function.clear();
+    compilation.file.clear();
+    compilation.line = 0;
   }
 }
 
@@ -280,6 +282,10 @@ void ProcessLog::add_untimed(std::size_t at, const Value& metrics, bool is_backw
   for (const char* const key :
        {"entire_frame_compile_time_s", "inductor_compile_time_s", "dynamo_time_before_restart_s"}) {
     if (!length) length = time_at(metrics, key, 1e6);
+  }
+  if (length > trace::kYear) {
+    length.reset();
+    losses_.add("bad_durations");
   }
   if (!length) length = is_backward ? 0 : notes_[at].written.length();
   const Nanos start = time_at(metrics, "start_time", 1e6).value_or(now() - *length);

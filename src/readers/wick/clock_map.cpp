@@ -19,6 +19,7 @@ ClockMap::ClockMap(std::vector<ClockSample> samples, trace::Nanos offset) {
   std::vector<ClockSample> rising;
   for (const ClockSample& sample : samples) {
     if (sample.monotonic_ns < 0 || sample.monotonic_ns > kMostNanos) continue;
+    if (sample.ticks > kLatestTicks) break;
     if (rising.empty() ||
         (sample.ticks > rising.back().ticks && sample.monotonic_ns > rising.back().monotonic_ns)) {
       rising.push_back(sample);

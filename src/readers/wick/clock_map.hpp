@@ -9,6 +9,9 @@
 
 namespace tracewick::readers::wick {
 
+/// Decades of the fastest counter, and early enough that adding to it cannot wrap around.
+inline constexpr format::Ticks kLatestTicks = format::Ticks{1} << 62U;
+
 /// Turns ticks into nanoseconds along straight lines between clock samples. It never runs
 /// backwards, so whatever nested in ticks nests in nanoseconds.
 class ClockMap {

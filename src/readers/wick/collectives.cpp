@@ -16,9 +16,6 @@ using format::take;
 static_assert(static_cast<int>(trace::CollectiveKind::kReceive) ==
               static_cast<int>(format::CollectiveKind::kReceive));
 
-/// Of all of one process's groups together. Bounds what a damaged count can make us allocate.
-constexpr std::size_t kMostMembers = 1U << 24U;
-
 /// Picks from a list such as `cpu:gloo,cuda:nccl`.
 std::string_view backend_for(std::string_view backends, bool device) {
   std::string_view chosen;
@@ -78,13 +75,9 @@ bool CollectiveRecords::add(unsigned type, std::string_view payload) {
 }
 
 void CollectiveRecords::add_members(std::uint32_t group, std::string_view runs) {
-  std::vector<std::int64_t>& ranks = groups_[group].ranks;
+  trace::Members& ranks = groups_[group].ranks;
   while (const auto run = take<format::RankRun>(runs)) {
-    for (std::int64_t at = 0;
-         std::cmp_less(at, std::uint32_t{run->count}) && members_ < kMostMembers;
-         ++at, ++members_) {
-      ranks.push_back(run->first + (at * run->stride));
-    }
+    ranks.add(run->first, run->stride, run->count);
   }
 }
 
@@ -150,6 +143,11 @@ trace::Communication CollectiveRecords::resolve(const ClockMap& clock,
       call.start = issued;
       if (stored.returned != 0) call.end = call.call.end;
     }
+  }
+  // A call can be stamped before one that took its id earlier, on another thread.
+  const auto issue = [](const trace::Collective& call) { return call.call.start; };
+  if (!std::ranges::is_sorted(all.collectives, {}, issue)) {
+    std::ranges::stable_sort(all.collectives, {}, issue);
   }
   for (std::size_t at = 0; at < all.groups.size(); ++at) {
     all.groups[at].backend = std::string(backend_for(all.groups[at].backend, used_device[at]));

@@ -38,7 +38,6 @@ class CollectiveRecords {
 
   std::map<std::uint32_t, trace::Group> groups_;  ///< With all their back ends in `backend`.
   std::vector<Call> calls_;                       ///< By id.
-  std::size_t members_ = 0;
   format::Ticks last_time_ = 0;
 };
 

@@ -120,8 +120,9 @@ void DeviceActivity::read(const ProcessFile& file, Nanos offset, trace::Part& pa
   }
   for (const auto& [sequence, index] : wanted) {
     // The recorder itself counts a chunk that it overwrites under us.
-    if (file.read_chunk(index, *chunk) && chunk->header.sequence == sequence) {
-      format::walk(chunk->units, reader);
+    if (file.read_chunk(index, *chunk) && chunk->header.sequence == sequence &&
+        is_walk_cut_short(*chunk, format::walk(chunk->units, reader))) {
+      part.losses.add("damaged_chunks");
     }
   }
 }
@@ -170,10 +171,11 @@ void DeviceActivity::add_tracks(const EventIndex& index, const ClockMap& clock,
   for (auto& [tid, calls] : calls_) {
     cover(calls);
     std::map<Nanos, std::uint32_t> threads;
-    for (std::uint32_t at = 0; at < index.threads.size(); ++at) {
-      const ThreadIndex& thread = index.threads[at];
-      if (thread.tid != tid) continue;
-      threads[clock(thread.segments.empty() ? 0 : thread.segments.front().start)] = at;
+    if (const auto known = index.by_tid.find(tid); known != index.by_tid.end()) {
+      for (const std::uint32_t at : known->second) {
+        const std::vector<SegmentIndex>& segments = index.threads[at].segments;
+        threads[clock(segments.empty() ? 0 : segments.front().start)] = at;
+      }
     }
     if (threads.empty()) threads[0] = add_track({.tid = tid, .complete_from = complete_from_});
     if (threads.size() == 1) {

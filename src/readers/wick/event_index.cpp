@@ -7,11 +7,50 @@
 #include <utility>
 
 #include "format/notes.hpp"
+#include "readers/wick/clock_map.hpp"
 
 namespace tracewick::readers::wick {
 namespace {
 
 using format::take;
+
+/// Hands each inherited end to the segment that began its frame, or that listed it after a gap.
+void connect(std::vector<SegmentIndex>& segments) {
+  struct Debt {
+    SegmentIndex* segment;
+    std::size_t frames;
+  };
+  std::vector<Debt> stack;
+  for (std::size_t at = 0; at < segments.size(); ++at) {
+    SegmentIndex& segment = segments[at];
+    std::size_t own_frames = segment.exit_depth;
+    if (at != 0 && segment.continues(segments[at - 1])) {
+      for (const Ticks end : segment.inherited_ends) {
+        stack.back().segment->later_ends.push_back(end);
+        if (--stack.back().frames == 0) stack.pop_back();
+      }
+      own_frames -= segment.entry_depth - segment.inherited_ends.size();
+    } else {
+      stack.clear();
+    }
+    segment.inherited_ends = {};
+    if (own_frames != 0) stack.push_back({&segment, own_frames});
+  }
+  for (std::size_t at = segments.size(); at-- > 0;) {
+    const bool goes_on = at + 1 < segments.size() && segments[at + 1].continues(segments[at]);
+    segments[at].last_connected = goes_on ? segments[at + 1].last_connected : at;
+  }
+}
+
+/// No scan gets later than this. It never goes back in time, and so delays a segment that does.
+Ticks latest_scanned(const std::vector<SegmentIndex>& segments) {
+  Ticks reached = 0;
+  for (const SegmentIndex& segment : segments) {
+    reached = std::max(reached, segment.start) + (segment.end - segment.start);
+    reached = std::min(reached, 2 * kLatestTicks);
+  }
+  return reached;
+}
 
 class Indexer {
  public:
@@ -21,7 +60,9 @@ class Indexer {
     chunk_ = index;
     sequence_ = chunk.header.sequence;
     kept_ = chunk.header.kept != 0;
-    close_segment(format::walk(chunk.units, *this));
+    const std::size_t used = format::walk(chunk.units, *this);
+    close_segment(used);
+    if (is_walk_cut_short(chunk, used)) losses_.add("damaged_chunks");
   }
 
   EventIndex finish() &&;
@@ -56,6 +97,7 @@ class Indexer {
   ThreadIndex* thread_ = nullptr;
   SegmentIndex segment_;
   Ticks time_ = 0;
+  bool time_is_damaged_ = false;
   std::size_t own_depth_ = 0;
   std::unordered_set<std::uint64_t> own_ranges_;
 };
@@ -74,6 +116,7 @@ void Indexer::typed(unsigned type, std::string_view payload, std::size_t offset)
     case format::SetTime::kType:
       if (const auto record = take<format::SetTime>(payload))
         time_ = std::max(time_, Ticks{record->time});
+      time_is_damaged_ = time_is_damaged_ || time_ > kLatestTicks;
       break;
     case format::WideBegin::kType:
       ++own_depth_;
@@ -121,8 +164,9 @@ void Indexer::open_segment(const format::Segment& record, std::size_t offset) {
               .start = record.time,
               .entry_depth = record.depth};
   time_ = record.time;
+  time_is_damaged_ = time_ > kLatestTicks;
   own_depth_ = 0;
-  own_ranges_.clear();
+  own_ranges_ = decltype(own_ranges_)();  // `clear` takes as long as the set ever was large.
 }
 
 void Indexer::close_segment(std::size_t offset) {
@@ -130,25 +174,37 @@ void Indexer::close_segment(std::size_t offset) {
     if (offset != 0) losses_.add("damaged_chunks");
     return;
   }
+  if (time_is_damaged_) {
+    thread_ = nullptr;
+    return losses_.add("damaged_chunks");
+  }
   segment_.end_unit = offset;
   segment_.end = time_;
   segment_.exit_depth = segment_.entry_depth - segment_.inherited_ends.size() + own_depth_;
-  index_.last_event = std::max(index_.last_event, time_);
   std::exchange(thread_, nullptr)->segments.push_back(std::exchange(segment_, {}));
 }
 
 EventIndex Indexer::finish() && {
   for (auto& [number, thread] : threads_) {
     std::ranges::sort(thread.segments, {}, &SegmentIndex::ordinal);
+    connect(thread.segments);
+    index_.last_event = std::max(index_.last_event, latest_scanned(thread.segments));
+    index_.by_tid[thread.tid].push_back(index_.threads.size());
     index_.threads.push_back(std::move(thread));
   }
   for (auto& [tid, slices] : past_by_tid_) {
-    auto owner = std::ranges::find(index_.threads, tid, &ThreadIndex::tid);
-    if (owner == index_.threads.end()) owner = index_.threads.insert(owner, {.tid = tid});
+    std::vector<std::uint32_t>& owners = index_.by_tid[tid];
+    if (owners.empty()) {
+      owners.push_back(index_.threads.size());
+      index_.threads.push_back({.tid = tid});
+    }
+    for (const format::PastSlice& slice : slices) {
+      index_.last_event = std::max({index_.last_event, Ticks{slice.start}, Ticks{slice.end}});
+    }
     std::ranges::stable_sort(slices, {}, [](const format::PastSlice& slice) {
       return std::pair(Ticks{slice.start}, ~slice.end);
     });
-    owner->past_slices = std::move(slices);
+    index_.threads[owners.front()].past_slices = std::move(slices);
   }
   return std::move(index_);
 }

@@ -27,8 +27,12 @@ struct SegmentIndex {
   Ticks end = 0;
   std::size_t entry_depth = 0;
   std::size_t exit_depth = 0;
-  /// When the frames that it found on the stack ended, innermost first.
+  /// When the frames that it found on the stack ended, innermost first. Only while indexing.
   std::vector<Ticks> inherited_ends;
+  /// When those that it began and left on the stack ended, innermost first, as far as is known.
+  std::vector<Ticks> later_ends;
+  /// The position of the last segment that follows from this one without a gap.
+  std::size_t last_connected = 0;
 
   [[nodiscard]] bool continues(const SegmentIndex& before) const {
     return ordinal == before.ordinal + 1 && entry_depth == before.exit_depth;
@@ -46,6 +50,7 @@ struct ThreadIndex {
 
 struct EventIndex {
   std::vector<ThreadIndex> threads;
+  std::map<std::uint32_t, std::vector<std::uint32_t>> by_tid;  ///< Positions in `threads`.
   /// By token, for ranges that end in another segment than they begin in.
   std::unordered_map<std::uint64_t, Ticks> range_ends;
   /// Each distinct payload of an `Inputs` record. The ids are filled in once names are known.

@@ -37,8 +37,10 @@ std::string take_members(const format::Input& list, std::string_view& payload) {
   return as_list(members);
 }
 
-/// Types are C++ names, so anything that would need escaping can only be damage.
-std::string quoted(std::string type) {
+/// Types are C++ names, so a long one, or one that would need escaping, can only be damage.
+std::string quoted_type(std::string_view name) {
+  constexpr std::size_t kLongestType = 100;
+  std::string type(name.substr(0, kLongestType));
   std::ranges::replace_if(
       type, [](char c) { return c < ' ' || c > '~' || c == '"' || c == '\\'; }, '?');
   return '"' + type + '"';
@@ -53,7 +55,7 @@ trace::Arguments decode_inputs(std::string_view payload, const NameMap& ids,
   while (const auto input = take<format::Input>(payload)) {
     shapes.push_back(input->members == 0 ? take_sizes(*input, payload)
                                          : take_members(*input, payload));
-    types.push_back(quoted(names[ids[input->type]].text));
+    types.push_back(quoted_type(names[ids[input->type]].text));
   }
   constexpr auto kLiteral = trace::Argument::Type::kLiteral;
   return {{std::string(trace::argument::kInputDims), as_list(shapes), kLiteral},

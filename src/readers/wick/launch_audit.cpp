@@ -94,8 +94,7 @@ void LaunchAudit::count(Nanos from, trace::Losses& losses) {
         const auto own = std::ranges::equal_range(work_, call.link, {},
                                                   [](const auto& item) { return item.first; });
         has_work = has_work || !own.empty();
-        early +=
-            std::ranges::count_if(own, [&](const auto& item) { return item.second < call.start; });
+        early += std::ranges::lower_bound(own, std::pair(call.link, call.start)) - own.begin();
       } while (!calls.empty() && calls.front().start < outer.end && calls.front().end <= outer.end);
       if (launches && !has_work && outer.start >= from && !is_captured(outer.start)) ++empty;
     }

@@ -73,7 +73,7 @@ class Gatherer {
     if (frame.task != nullptr) {
       const trace::Slice turn{nanos_(frame.start), nanos_(time_), context_.ids[frame.name]};
       frame.task->turns.push_back(turn);
-      frame.task->busy += turn.end - turn.start;
+      frame.task->busy += std::min(turn.end - turn.start, trace::kAllTime.end - frame.task->busy);
     }
     stack_.pop_back();
   }
@@ -134,6 +134,10 @@ class Gatherer {
   std::vector<Frame> stack_;
   format::NameId last_instant_ = format::kUnnamed;
 };
+
+std::pair<Nanos, trace::NameId> key_of(const Notes::Noted& noted) {
+  return {noted.start, noted.name};
+}
 
 std::string take_text(std::string_view& notes) {
   const std::string_view text = notes.substr(0, notes.find('\0'));
@@ -203,7 +207,7 @@ void Notes::read(const ScanContext& context, trace::Part& part) {
       std::ptrdiff_t& bytes_left = entry.is_instant ? bytes_for_instants : bytes_for_calls;
       noted.push_back({entry.start, entry.name, detail_for(*entry.text, bytes_left, part)});
     }
-    std::ranges::reverse(noted);
+    std::ranges::stable_sort(noted, {}, key_of);
 
     for (Task& lane : lanes_for(gathered, part)) {
       const auto id = static_cast<std::uint32_t>(tracks.size());
@@ -224,10 +228,10 @@ void Notes::add_details(const trace::Track& track, const trace::BatchSink& sink,
     detailed = batch;
     for (std::size_t row = 0; row < batch.size(); ++row) {
       while (!rest.empty() && rest.front().start < batch.starts[row]) rest = rest.subspan(1);
-      for (const Noted& noted : rest) {
-        if (noted.start != batch.starts[row]) break;
-        if (noted.name == batch.names[row]) detailed.details[row] = noted.detail;
-      }
+      if (rest.empty() || rest.front().start != batch.starts[row]) continue;
+      const std::pair key(batch.starts[row], batch.names[row]);
+      const auto noted = std::ranges::lower_bound(rest, key, {}, key_of);
+      if (noted != rest.end() && key_of(*noted) == key) detailed.details[row] = noted->detail;
     }
     sink(detailed);
   });

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -33,7 +34,9 @@ std::map<std::uint64_t, std::size_t> newest_chunks(const ProcessFile& file,
     for (std::size_t count = 0; number != 0 && count < most; ++count) {
       const format::ChunkHeader header = file.chunk_header(number - 1);
       if (header.stream != stream || header.sequence == 0 || header.sequence >= successor) break;
-      found[successor = header.sequence] = number - 1;
+      successor = header.sequence;
+      // Every chunk may be listed as open, and the chain behind each is the same.
+      if (!found.try_emplace(successor, number - 1).second && most > kMilestoneChunks) break;
       number = header.previous;
     }
   }
@@ -106,7 +109,7 @@ class Threads {
     } else if (type == format::RangeEnd::kType) {
       const std::uint64_t token =
           take<format::RangeEnd>(payload).value_or(format::RangeEnd{}).token;
-      if (current_->ranges.erase(token) == 0) ended_elsewhere_.push_back(token);
+      if (current_->ranges.erase(token) == 0) ended_elsewhere_.insert(token);
     }
   }
 
@@ -114,7 +117,8 @@ class Threads {
 
   std::map<std::uint32_t, Thread> finish() && {
     for (auto& [number, thread] : threads_) {
-      for (const std::uint64_t token : ended_elsewhere_) thread.ranges.erase(token);
+      std::erase_if(thread.ranges,
+                    [this](const auto& range) { return ended_elsewhere_.contains(range.first); });
     }
     return std::move(threads_);
   }
@@ -126,10 +130,7 @@ class Threads {
     Thread& thread = threads_[std::uint32_t{segment.thread}];
     current_ = segment.ordinal < thread.segment.ordinal ? &outdated_ : &thread;
     *current_ = {segment};
-    const std::size_t listed =
-        std::min<std::size_t>(frames.size() / sizeof(format::ListedFrame), segment.depth);
-    current_->stack.resize(std::min(segment.depth - listed, kMostUnknownFrames),
-                           {format::kUnnamed, 0, false});
+    current_->stack.resize(unknown_frames(segment, frames), {format::kUnnamed, 0, false});
     while (const auto frame = take<format::ListedFrame>(frames)) {
       current_->stack.push_back(
           {frame->name, frame->start, frame->origin == format::Origin::kSeen});
@@ -139,7 +140,7 @@ class Threads {
   std::map<std::uint32_t, Thread> threads_;
   Thread outdated_;
   Thread* current_ = &outdated_;
-  std::vector<std::uint64_t> ended_elsewhere_;
+  std::unordered_set<std::uint64_t> ended_elsewhere_;
   Ticks time_ = 0;
   Ticks last_event_ = 0;
 };
@@ -232,8 +233,7 @@ class PresentPart : public trace::Part {
     std::vector<trace::Slice> slices;
     const auto add = [&](const Unfinished& open) {
       const std::uint8_t clipped = open.start_is_known ? 0 : trace::flag::kClipped;
-      slices.push_back({.start = std::clamp(clock(open.start), process.time.start,
-                                            std::max(process.time.start, process.time.end)),
+      slices.push_back({.start = std::min(clock(open.start), process.time.end),
                         .end = process.time.end,
                         .name = names.intern(sparse.wanted.at(open.name)),
                         .flags = static_cast<std::uint8_t>(trace::flag::kOpen | clipped)});

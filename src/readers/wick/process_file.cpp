@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <functional>
 #include <system_error>
 #include <utility>
 
@@ -95,6 +96,11 @@ bool ProcessFile::read_chunk(std::size_t index, format::Chunk& chunk) const {
     std::ranges::fill(std::span(chunk.units).subspan(used), 0);
   }
   return chunk_header(index).sequence == chunk.header.sequence;
+}
+
+bool is_walk_cut_short(const format::Chunk& chunk, std::size_t used) {
+  return chunk.header.sealed != 0 &&
+         std::ranges::any_of(std::span(chunk.units).subspan(used), std::identity{});
 }
 
 trace::ProcessState state_of(const format::FileHeader& header) {

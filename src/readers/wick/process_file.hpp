@@ -1,16 +1,24 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <filesystem>
 #include <optional>
+#include <string_view>
 
 #include "format/codec.hpp"
 #include "trace/part.hpp"
 
 namespace tracewick::readers::wick {
 
-/// Bounds what a segment's damaged depth can make us allocate.
-inline constexpr std::size_t kMostUnknownFrames = 1U << 16U;
+/// How many frames to make up below those that a segment lists in `frames`. Only a full list leaves
+/// any out, so a damaged depth cannot ask for much more than the file's size.
+inline std::size_t unknown_frames(const format::Segment& segment, std::string_view frames) {
+  constexpr std::size_t kMost = 1U << 16U;
+  const std::size_t listed = frames.size() / sizeof(format::ListedFrame);
+  if (listed < format::kMaxListedFrames || listed > segment.depth) return 0;
+  return std::min(segment.depth - listed, kMost);
+}
 
 /// Reads by copying, not mapping: the job may be rewriting or trimming the file.
 class ProcessFile {
@@ -40,6 +48,9 @@ class ProcessFile {
   std::filesystem::path path_;
   int descriptor_;
 };
+
+/// Whether a walk that ended after `used` units was stopped by damage, with records still to come.
+bool is_walk_cut_short(const format::Chunk& chunk, std::size_t used);
 
 trace::ProcessState state_of(const format::FileHeader& header);
 

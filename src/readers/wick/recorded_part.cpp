@@ -134,7 +134,7 @@ trace::Process describe_process(const format::FileHeader& header, const Placemen
       .host = trace::valid_utf8(header.process.host.view()),
       .clock = trace::valid_utf8(header.process.boot_id.view()),
       .state = placement.replaced_by_exec ? trace::ProcessState::kExited : state_of(header),
-      .time = {clock(header.first_samples[0].ticks), clock(end)},
+      .time = {clock(0), clock(end)},
       .steps = milestones.find_steps(header, clock),
       .preparation = milestones.preparation.resolve(clock, end),
       .communication = milestones.collectives.resolve(clock, end),

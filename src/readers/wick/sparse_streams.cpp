@@ -151,9 +151,8 @@ Milestones read_sparse_streams(const ProcessFile& file, NameMap* names, trace::L
     if (header.sequence != 0 && !is_skipped) wanted[header.sequence] = index;
   }
   for (const auto& [sequence, index] : wanted) {
-    if (file.read_chunk(index, *chunk) && chunk->header.sequence == sequence) {
-      format::walk(chunk->units, reader);
-    } else {
+    if (!file.read_chunk(index, *chunk) || chunk->header.sequence != sequence ||
+        is_walk_cut_short(*chunk, format::walk(chunk->units, reader))) {
       losses.add("damaged_chunks");
     }
   }

@@ -111,7 +111,6 @@ class ThreadScan {
   std::span<const SegmentIndex> segments_;
   std::span<const format::PastSlice> past_;
   std::size_t current_ = 0;
-  std::size_t last_connected_ = 0;
   ClockMap::Cursor nanos_;
   Ticks time_ = 0;
 
@@ -182,7 +181,7 @@ void ThreadScan::open_segment(const format::Segment& segment, std::string_view f
   if (!follows_gap()) return;
   const std::size_t listed =
       std::min<std::size_t>(frames.size() / sizeof(format::ListedFrame), segment.depth);
-  const std::size_t unknown = std::min(segment.depth - listed, kMostUnknownFrames);
+  const std::size_t unknown = unknown_frames(segment, frames);
   inherited_depth_ -= listed + unknown;
   batch_.resize(batch_.size() + unknown);
   for (std::size_t at = 0; at < unknown + listed; ++at) {
@@ -194,20 +193,15 @@ void ThreadScan::open_segment(const format::Segment& segment, std::string_view f
 }
 
 void ThreadScan::close_from_later_segments() {
-  std::size_t later = current_ + 1;
-  const auto connected = [&] {
-    return later < segments_.size() && segments_[later].continues(segments_[later - 1]);
-  };
+  const SegmentIndex& segment = segments_[current_];
   for (; !open_frames_.empty(); open_frames_.pop_back()) {
     const OpenFrame& frame = open_frames_.back();
-    const std::size_t depth = inherited_depth_ + open_frames_.size();
-    const auto position = [&] { return segments_[later].entry_depth - depth; };
-    while (connected() && position() >= segments_[later].inherited_ends.size()) ++later;
-    if (connected()) {
-      close(frame, segments_[later].inherited_ends[position()]);
-    } else if (is_followed_by_gap(later - 1)) {
+    const std::size_t position = segment.exit_depth - inherited_depth_ - open_frames_.size();
+    if (position < segment.later_ends.size()) {
+      close(frame, segment.later_ends[position]);
+    } else if (is_followed_by_gap(segment.last_connected)) {
       batch_.flags[frame.row] |= flag::kContinued;
-      close(frame, segments_[later - 1].end);
+      close(frame, segments_[segment.last_connected].end);
     } else {
       batch_.flags[frame.row] |= flag::kOpen;
       close(frame, context_.process_end);
@@ -217,18 +211,15 @@ void ThreadScan::close_from_later_segments() {
 }
 
 void ThreadScan::close_ranges() {
-  last_connected_ = std::max(last_connected_, current_);
-  while (last_connected_ + 1 < segments_.size() &&
-         segments_[last_connected_ + 1].continues(segments_[last_connected_])) {
-    ++last_connected_;
-  }
+  if (open_ranges_.empty()) return;
+  const std::size_t last_connected = segments_[current_].last_connected;
   for (const auto& [token, row] : open_ranges_) {
     const auto found = context_.index.range_ends.find(token);
     const bool open = found == context_.index.range_ends.end();
-    Ticks end = open ? context_.process_end : found->second;
-    if (is_followed_by_gap(last_connected_) && end > segments_[last_connected_].end) {
+    Ticks end = open ? context_.process_end : std::min(found->second, context_.process_end);
+    if (is_followed_by_gap(last_connected) && end > segments_[last_connected].end) {
       batch_.flags[row] |= flag::kContinued;
-      end = segments_[last_connected_].end;
+      end = segments_[last_connected].end;
     } else if (open) {
       batch_.flags[row] |= flag::kOpen;
     }

@@ -82,6 +82,7 @@ std::optional<std::int64_t> element_bytes(std::string_view type) {
 Describer::Describer(const Details& details, Communication& communication)
     : details_(details), groups_(communication.groups) {
   for (const Group& group : groups_) {
+    remember(group, &group - groups_.data());
     if (group.ranks.size() > everyone_.size()) everyone_ = group.ranks;
   }
   has_subgroups_ = std::ranges::any_of(groups_, [this](const Group& group) {
@@ -127,13 +128,13 @@ std::uint32_t Describer::group_for(DetailId detail, std::string_view backend) {
   return entry->second = add_group(std::move(group));
 }
 
-std::vector<std::int64_t> Describer::ranks_for(DetailId detail, std::string_view name) const {
+Members Describer::ranks_for(DetailId detail, std::string_view name) const {
   const std::string_view listed = details_.text(detail, kRanksKey).value_or("");
-  std::vector<std::int64_t> ranks = numbers_in(listed);
+  Members ranks(numbers_in(listed));
   // torch shortens a long list, and older releases leave the default group's empty.
   if (!ranks.empty() && listed.find("...") == std::string_view::npos) return ranks;
-  for (const Group& group : groups_) {
-    if (!name.empty() && group.name == name && !group.ranks.empty()) return group.ranks;
+  if (const auto known = members_by_name_.find(name); known != members_by_name_.end()) {
+    return known->second;
   }
   const std::int64_t size = details_.integer(detail, "Group size").value_or(0);
   if (listed == "[]") return strided_ranks(0, 1, size);
@@ -142,13 +143,18 @@ std::vector<std::int64_t> Describer::ranks_for(DetailId detail, std::string_view
 }
 
 std::uint32_t Describer::add_group(Group group) {
-  const auto found = std::ranges::find_if(groups_, [&](const Group& other) {
-    return std::tie(other.name, other.backend, other.ranks) ==
-           std::tie(group.name, group.backend, group.ranks);
-  });
-  const auto position = static_cast<std::uint32_t>(found - groups_.begin());
-  if (found == groups_.end()) groups_.push_back(std::move(group));
+  const std::uint32_t position = remember(group, groups_.size());
+  if (position == groups_.size()) groups_.push_back(std::move(group));
   return position;
+}
+
+/// Returns the position of the first group like it, of whatever generation.
+std::uint32_t Describer::remember(const Group& group, std::size_t position) {
+  if (!group.name.empty() && !group.ranks.empty()) {
+    members_by_name_.try_emplace(group.name, group.ranks);
+  }
+  return positions_.try_emplace({group.name, 0, group.backend, group.ranks}, position)
+      .first->second;
 }
 
 }  // namespace tracewick::trace::ranks

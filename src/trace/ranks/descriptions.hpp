@@ -36,12 +36,15 @@ class Describer {
 
  private:
   std::uint32_t group_for(DetailId detail, std::string_view backend);
-  [[nodiscard]] std::vector<std::int64_t> ranks_for(DetailId detail, std::string_view name) const;
+  [[nodiscard]] Members ranks_for(DetailId detail, std::string_view name) const;
   std::uint32_t add_group(Group group);
+  std::uint32_t remember(const Group& group, std::size_t position);
 
   const Details& details_;
   std::vector<Group>& groups_;
-  std::vector<std::int64_t> everyone_;
+  std::map<Group, std::uint32_t> positions_;
+  std::map<std::string, Members, std::less<>> members_by_name_;
+  Members everyone_;
   bool has_subgroups_ = false;
   std::map<std::tuple<std::string_view, std::string_view, std::string>, std::uint32_t> known_;
 };

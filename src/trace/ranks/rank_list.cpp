@@ -3,17 +3,25 @@
 #include <algorithm>
 #include <charconv>
 #include <memory>
+#include <utility>
 
 namespace tracewick::trace::ranks {
 
-std::string rank_list(std::vector<std::int64_t> ranks) {
-  std::erase_if(ranks, [](std::int64_t rank) { return rank < 0 || rank >= kMostRanks; });
-  std::ranges::sort(ranks);
+std::string rank_list(const std::vector<std::int64_t>& ranks) { return rank_list(Members(ranks)); }
+
+std::string rank_list(const Members& members) {
+  std::vector<std::pair<std::int64_t, std::int64_t>> ranges;
+  for (const Members::Run& run : members.runs()) {
+    const std::int64_t width = run.stride == 1 ? run.count : 1;
+    for (std::int64_t index = 0; index < run.count; index += width) {
+      ranges.emplace_back(run.at(index), run.at(index + width - 1));
+    }
+  }
+  std::ranges::sort(ranges);
   std::string text;
-  for (auto at = ranks.begin(); at != ranks.end();) {
-    const std::int64_t first = *at;
-    std::int64_t last = first;
-    for (; at != ranks.end() && *at <= last + 1; ++at) last = *at;
+  for (auto at = ranges.begin(); at != ranges.end();) {
+    auto [first, last] = *at;
+    for (; at != ranges.end() && at->first <= last + 1; ++at) last = std::max(last, at->second);
     if (!text.empty()) text += ',';
     text += std::to_string(first);
     if (last != first) text.append("-").append(std::to_string(last));
@@ -21,17 +29,16 @@ std::string rank_list(std::vector<std::int64_t> ranks) {
   return text;
 }
 
-std::vector<std::int64_t> ranks_in(std::string_view list) {
-  std::vector<std::int64_t> ranks;
-  while (!list.empty()) {
+Members ranks_in(std::string_view list) {
+  Members ranks;
+  for (std::int64_t next = 0; !list.empty();) {
     const std::string_view run = list.substr(0, list.find(','));
     list.remove_prefix(std::min(list.size(), run.size() + 1));
     const std::vector<std::int64_t> ends = numbers_in(run);
-    if (ends.empty()) continue;
-    const std::int64_t first = std::max(ends.front(), ranks.empty() ? 0 : ranks.back() + 1);
-    for (std::int64_t rank = first; rank <= std::min(ends.back(), kMostRanks); ++rank) {
-      ranks.push_back(rank);
-    }
+    if (ends.empty() || ends.back() >= kMostRanks) continue;
+    const std::int64_t first = std::max(ends.front(), next);
+    ranks.add(first, 1, ends.back() + 1 - first);
+    next = std::max(next, ends.back() + 1);
   }
   return ranks;
 }
@@ -49,13 +56,9 @@ std::vector<std::int64_t> numbers_in(std::string_view text) {
   return numbers;
 }
 
-std::vector<std::int64_t> strided_ranks(std::int64_t first, std::int64_t stride,
-                                        std::int64_t count) {
-  std::vector<std::int64_t> ranks;
-  if (std::min({first, stride, count}) < 0 || std::max({first, stride, count}) > kMostRanks) {
-    return ranks;
-  }
-  for (std::int64_t at = 0; at < count; ++at) ranks.push_back(first + (at * stride));
+Members strided_ranks(std::int64_t first, std::int64_t stride, std::int64_t count) {
+  Members ranks;
+  if (stride >= 0) ranks.add(first, stride, count);
   return ranks;
 }
 
