@@ -8,7 +8,9 @@ import sys
 import pytest
 
 # test_code leaves a free function for code objects that is gone before they are.
-SUITES = ("generators", "coroutines", "yield_from", "frame", "code", "sys_setprofile", "thread")
+SUITES = ["generators", "coroutines", "yield_from", "code", "thread"]
+if sys.version_info >= (3, 12):  # Before, a test in each of these notices the profile hook.
+    SUITES += ["frame", "sys_setprofile"]
 
 
 def outcomes(result):
