@@ -36,7 +36,7 @@ typedef struct {
 } tracewick_span;
 
 /* Not for direct use. */
-static inline tracewick_label tracewick_make_label(const char* text, int for_counter) {
+static inline tracewick_label tracewick_make_label_(const char* text, int for_counter) {
   tracewick_label label = {NULL, NULL};
   void* const recorder = dlopen("libtracewick.so.1", RTLD_LAZY | RTLD_NOLOAD);
   if (recorder) {
@@ -50,11 +50,11 @@ static inline tracewick_label tracewick_make_label(const char* text, int for_cou
 
 /* For spans and instants. The text is copied. */
 static inline tracewick_label tracewick_span_label(const char* text) {
-  return tracewick_make_label(text, 0);
+  return tracewick_make_label_(text, 0);
 }
 
 static inline tracewick_label tracewick_counter_label(const char* text) {
-  return tracewick_make_label(text, 1);
+  return tracewick_make_label_(text, 1);
 }
 
 static inline tracewick_span tracewick_begin(tracewick_label label) {

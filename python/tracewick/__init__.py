@@ -13,6 +13,7 @@ from tracewick.recording import trace
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tracewick.data.trace import Trace
+del TYPE_CHECKING
 
 __all__ = [
     "counter",

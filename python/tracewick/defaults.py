@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Any
 
-TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
-
 
 def defaults(wanted: Iterable[str]) -> dict[str, Any]:
     """Raises ValueError, naming the file or the variable."""
@@ -33,19 +31,11 @@ def _checked(name: str, value: Any, origin: str) -> Any:
 
 
 def _from_environment() -> dict[str, Any]:
-    found = {}
-    for name in options.ALL:
-        variable = f"TRACEWICK_{name.upper()}"
-        text = os.environ.get(variable, "")
-        if not text:
-            continue
-        if options.is_switch(name) and text.lower() not in TRUTH:
-            raise ValueError(f"{variable}: {text!r} is not 1 or 0")
-        value: Any = text.split(",") if name in options.LISTS else text
-        found[name] = _checked(
-            name, TRUTH[text.lower()] if options.is_switch(name) else value, variable
-        )
-    return found
+    return {
+        name: _checked(name, value, options.variable_of(name))
+        for name in options.ALL
+        if (value := options.from_environment(name)) is not None
+    }
 
 
 def _nearest_project() -> tuple[str, bytes]:

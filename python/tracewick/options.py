@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -60,6 +62,7 @@ LAUNCHING = {
 }
 ALL = RECORDING | LAUNCHING
 LISTS = ("extras", "watch", "include", "exclude")
+TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
 def is_switch(name: str) -> bool:
@@ -68,6 +71,22 @@ def is_switch(name: str) -> bool:
 
 def flag_of(name: str) -> str:
     return f"--{name.replace('_', '-')}"
+
+
+def variable_of(name: str) -> str:
+    return f"TRACEWICK_{name.upper()}"
+
+
+def from_environment(name: str) -> Any:
+    """None if its variable is unset or empty. Raises ValueError."""
+    text = os.environ.get(variable_of(name))
+    if not text:
+        return None
+    if not is_switch(name):
+        return text.split(",") if name in LISTS else text
+    if text.lower() not in TRUTH:
+        raise ValueError(f"{variable_of(name)}: {text!r} is not 1 or 0")
+    return TRUTH[text.lower()]
 
 
 def parse(arguments: list[str], known: Iterable[str]) -> tuple[dict[str, Any], list[str]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from tracewick import folder, options
-from tracewick.units import parse_duration, parse_numbers, parse_share, parse_size
+from tracewick.units import parse_duration, parse_numbers, parse_percentage, parse_size
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -48,7 +48,9 @@ class Settings:
         if self.max_bytes < SMALLEST_RING:
             raise ValueError(f"a size limit of {given['max_size']} is too small; the least is 64K")
         self.snapshot_bytes = parse_size(self._text("snapshot_size", str(self.max_bytes // 4)))
-        self.budget = parse_share(self._text("budget")) if self._text("budget") else 0.0
+        self.budget = parse_percentage(self._text("budget") or "0%")
+        if self._text("budget") and not 1e-6 <= self.budget <= 1:
+            raise ValueError(f"{given['budget']!r} is not a percentage from 0.0001% to 100%")
         self.steps = parse_numbers(self._text("steps")) if self._text("steps") else None
         self.starts_paused = bool(self._text("paused") or (self.steps and self.steps[0] > 0))
 

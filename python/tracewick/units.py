@@ -1,4 +1,4 @@
-"""Durations and sizes as people type them."""
+"""Durations, sizes, percentages and ranges as people type them."""
 
 NANOSECONDS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9}
 BYTES = {
@@ -30,16 +30,12 @@ def parse_size(text: str) -> int:
     return _scaled(text, BYTES, "a size such as 512K, 256M or 1G")
 
 
-def parse_share(text: str) -> float:
-    """A percentage, as a fraction. The sign is required: a bare 0.5 could mean 50%."""
-    millionths = -1
-    if text.strip().endswith("%"):
-        number = text.strip().removesuffix("%")
-        if number.strip().replace(".", "", 1).isdecimal():
-            millionths = _scaled(number, {"": 10_000}, "")
-    if not 0 < millionths <= 10**6:
+def parse_percentage(text: str) -> float:
+    """As a fraction. The sign is required: a bare 0.5 could mean 50%."""
+    number, sign, rest = text.strip().partition("%")
+    if not sign or rest or not number.strip().replace(".", "", 1).isdecimal():
         raise ValueError(f"{text!r} is not a percentage such as 2%")
-    return millionths / 10**6
+    return float(number) / 100
 
 
 def parse_numbers(text: str) -> tuple[int, int]:

@@ -1,13 +1,13 @@
 #include "analysis/culprits.hpp"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <optional>
 #include <string_view>
 #include <tuple>
 #include <utility>
 
+#include "analysis/code_names.hpp"
 #include "trace/coverage.hpp"
 
 namespace tracewick::analysis {
@@ -82,19 +82,6 @@ std::optional<Culprit> of_imports(const trace::Process& process) {
 }
 
 }  // namespace
-
-bool is_users(const trace::Name& name) {
-  // Kineto cuts the start off a library's path.
-  constexpr auto kStarts = std::to_array<std::string_view>(
-      {"<frozen", "<string>", "torch/", "torchvision/", "numpy/", "PIL/", "multiprocessing/"});
-  constexpr auto kFolders = std::to_array<std::string_view>(
-      {"site-packages/", "dist-packages/", "/lib/python3", "/lib64/python3"});
-  const std::string_view file = name.file;
-  return name.category == trace::Category::kFunction && !file.empty() &&
-         std::ranges::none_of(kStarts, [&](auto start) { return file.starts_with(start); }) &&
-         std::ranges::none_of(kFolders,
-                              [&](auto part) { return file.find(part) != std::string::npos; });
-}
 
 void Culprits::add(const trace::Part& part, const trace::Process& process, const HostSweep& host) {
   const auto add_row = [&](std::string_view kind, const std::optional<Culprit>& one) {

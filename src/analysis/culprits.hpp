@@ -6,9 +6,6 @@
 
 namespace tracewick::analysis {
 
-/// A function that is in no installed library.
-bool is_users(const trace::Name& name);
-
 /// Names the code behind each process's slowest step, its loading of samples and its imports.
 class Culprits {
  public:

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "analysis/compile/summary.hpp"
+#include "analysis/median.hpp"
 #include "analysis/overview.hpp"
 #include "trace/fold.hpp"
 
@@ -30,9 +31,7 @@ void add_step_times(const trace::Steps& steps, Table& table) {
     times.push_back(step.time.length());
   }
   if (times.empty()) return;
-  std::ranges::sort(times);
-  table.add(steps.list.size(), (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2,
-            times.back());
+  table.add(steps.list.size(), median_of(times), std::ranges::max(times));
 }
 
 Outline outline_part(const trace::Part& part) {

@@ -5,12 +5,14 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include <filesystem>
 #include <vector>
 
+#include "analysis/code_names.hpp"
 #include "analysis/diff/diff.hpp"
 #include "analysis/outline.hpp"
 #include "analysis/overview.hpp"
@@ -81,6 +83,7 @@ void define(nb::module_& module) {
       return analysis::outline(readers::wick::sources_for(files, readers::wick::Depth::kOutline));
     });
   });
+  module.def("is_users_file", analysis::is_users_file);
   define_data(module);
   define_export(module);
   define_stages(module);

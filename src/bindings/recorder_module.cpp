@@ -15,6 +15,9 @@
 #include <utility>
 #include <vector>
 
+#include "bindings/conversions.hpp"
+#include "bindings/gpu_capture.hpp"
+#include "bindings/torch_fallback.hpp"
 #include "recorder/session.hpp"
 #include "sources/cpython/annotations.hpp"
 #include "sources/cpython/call_cost.hpp"
@@ -27,24 +30,15 @@
 #include "sources/cpython/watched_values.hpp"
 #include "sources/cpython/watches.hpp"
 #include "sources/cuda/cuda.hpp"
-#include "sources/gpu/library.hpp"
 #include "sources/native/resources.hpp"
 #include "sources/rocm/rocm.hpp"
-#include "sources/torch/profiler_window.hpp"
 
-namespace nb = nanobind;
-using namespace nb::literals;
+using namespace nanobind::literals;
 
 namespace tracewick::bindings {
 namespace {
 
 bool has_budget = false;
-
-void check(bool succeeded) {
-  if (!succeeded) throw nb::python_error();
-}
-
-std::string path_from(const nb::bytes& path) { return {path.c_str(), path.size()}; }
 
 void start(const nb::bytes& folder, std::size_t max_bytes, std::int64_t min_duration_ns,
            std::uint32_t max_depth, std::vector<std::string> include,
@@ -214,59 +208,6 @@ void define_ranks(nb::module_& module) {
   });
 }
 
-gpu::Backend& backend_for(const std::string& path, bool may_force) {
-  const std::string name = path.substr(path.rfind('/') + 1);
-  if (name.starts_with("librocprofiler-sdk")) return rocm::rocprofiler_backend(path, may_force);
-  if (name.starts_with("libroctracer")) return rocm::roctracer_backend(path);
-  return cuda::cupti_backend(path);
-}
-
-/// The loss and its cause, or no loss and what `action` returns.
-template <typename Action>
-std::pair<std::string, std::string> outcome_of(const Action& action) {
-  // A vendor's library takes locks that another thread may hold while it waits for the GIL.
-  const nb::gil_scoped_release released;
-  try {
-    return {"", action()};
-  } catch (const gpu::Unavailable& error) {
-    return {error.loss(), error.what()};
-  }
-}
-
-void define_gpu(nb::module_& module) {
-  module.def("start_gpu", [](const nb::bytes& library, bool may_force) {
-    return outcome_of([may_force, path = path_from(library)] {
-      return gpu::start([&]() -> gpu::Backend& { return backend_for(path, may_force); });
-    });
-  });
-  module.def("stop_gpu", [](std::int64_t patience_ms) {
-    const nb::gil_scoped_release released;
-    gpu::stop(std::chrono::milliseconds(patience_ms));
-  });
-  module.def("check_cuda_driver", [] {
-    return outcome_of([] {
-      cuda::require_driver();
-      return "";
-    });
-  });
-  module.def("loaded_library", [](std::string_view prefix) {
-    const std::string path = gpu::loaded_library(prefix);
-    return nb::bytes(path.data(), path.size());
-  });
-}
-
-void define_fallback(nb::module_& module) {
-  static torch::ProfilerWindow window;
-  module.def("open_window", [] { window.open(); });
-  module.def("close_window", [] { window.close(); });
-  module.def("record_window", [](const nb::list& events, bool operators) {
-    check(window.record(events.ptr(), operators));
-  });
-  module.def("ticks", [] { return tw_ticks(); });
-  module.def("profiler_step",
-             [](std::int64_t number, std::uint64_t start) { tw_profiler_step(number, start); });
-}
-
 void define_environment(nb::module_& module) {
   module.def("uses_cpu_counter", [] { return recorder::kCounterIsUsable; });
   module.def("reason_to_buffer",
@@ -291,7 +232,7 @@ extern "C" [[gnu::visibility("default")]] void* tracewick_configure_rocprofiler(
 
 NB_MODULE(_recorder, module) {
   using namespace tracewick;
-  nb::set_leak_warnings(false);  // They would appear in the job's output.
+  nanobind::set_leak_warnings(false);  // They would appear in the job's output.
   bindings::check(cpython::define_annotations(module.ptr()));
   bindings::define_control(module);
   bindings::define_extras(module);

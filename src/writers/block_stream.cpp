@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <new>
-#include <utility>
 
 #include "trace/parallel.hpp"
 #include "writers/protobuf.hpp"

@@ -37,11 +37,6 @@ bool is_ours(std::string_view key) {
          std::ranges::find(kShownFlags, key, &ShownFlag::key) != kShownFlags.end();
 }
 
-std::string value_text(const trace::Argument& argument) {
-  return argument.type == trace::Argument::Type::kText ? json_string(argument.value)
-                                                       : argument.value;
-}
-
 class ChromeTimeline final : public Timeline {
  public:
   ChromeTimeline(BlockStream& stream, Nanos base)
@@ -82,7 +77,7 @@ class ChromeTimeline final : public Timeline {
     append_time(out_, R"(,"dur":)", span.time.length());
     out_ += R"(,"args":{"synthetic":true)";
     for (const trace::Argument& argument : span.arguments) {
-      out_ += fmt::format(",{}:{}", json_string(argument.key), value_text(argument));
+      out_ += fmt::format(",{}:{}", json_string(argument.key), json_value(argument));
     }
     end_event(span.open ? R"(,"open":true}})" : "}}");
     if (span.arriving != 0)
@@ -181,7 +176,8 @@ class ChromeTimeline final : public Timeline {
     out_ += of_lane.home;
     out_ += detail.arguments;
     if (!lane.is_stream()) out_ += detail.off_stream;
-    out_ += slice.link == 0 ? detail.unlinked : fmt::format(R"("correlation":{},)", slice.link);
+    out_ += slice.link == 0 ? detail.unlinked
+                            : fmt::format(R"("correlation":{},)", correlation_of(slice.link));
     for (const auto& [flag, key] : kShownFlags) {
       if (slice.has(flag)) out_ += fmt::format(R"("{}":true,)", key);
     }
@@ -208,7 +204,7 @@ class ChromeTimeline final : public Timeline {
       std::string& into =
           of_stream ? text.off_stream : (key == "correlation" ? text.unlinked : text.arguments);
       into +=
-          fmt::format("{}:{},", json_string(is_ours(key) ? key + "_" : key), value_text(argument));
+          fmt::format("{}:{},", json_string(is_ours(key) ? key + "_" : key), json_value(argument));
     }
     return text;
   }

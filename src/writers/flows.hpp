@@ -3,7 +3,14 @@
 #include <cstdint>
 #include <vector>
 
+#include "trace/slices.hpp"
+
 namespace tracewick::writers {
+
+/// The inverse of `trace::link_of`.
+constexpr std::int64_t correlation_of(std::uint64_t link) {
+  return link == trace::link_of(0) ? 0 : static_cast<std::int64_t>(link);
+}
 
 /// The arrows that start or end at one slice. Their ids are consecutive, and unique in the file.
 struct Arrows {

@@ -3,6 +3,8 @@
 #include <string>
 #include <string_view>
 
+#include "trace/details.hpp"
+
 namespace tracewick::writers {
 
 /// `text`, which is valid UTF-8, as a JSON string.
@@ -19,6 +21,11 @@ inline std::string json_string(std::string_view text) {
     out += next;
   }
   return out += '"';
+}
+
+inline std::string json_value(const trace::Argument& argument) {
+  return argument.type == trace::Argument::Type::kText ? json_string(argument.value)
+                                                       : argument.value;
 }
 
 }  // namespace tracewick::writers

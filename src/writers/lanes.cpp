@@ -20,17 +20,8 @@ int standing_of(trace::Category category) {
 }  // namespace
 
 std::size_t FlatLanes::place(const trace::Slice& slice) {
-  for (; !busy_until_.empty() && busy_until_.top().first <= slice.start; busy_until_.pop()) {
-    free_.push(busy_until_.top().second);
-  }
-  std::size_t lane = busy_until_.size();
-  if (!free_.empty()) {
-    lane = free_.top();
-    free_.pop();
-  }
   // Viewers stack slices of no length that share a moment.
-  busy_until_.emplace(std::max(slice.end, slice.start + 1), lane);
-  return lane;
+  return rows_.place({slice.start, std::max(slice.end, slice.start + 1)});
 }
 
 void ThreadLanes::foresee(const trace::Slice& slice, trace::Category category) {

@@ -5,11 +5,9 @@
 
 #include <array>
 #include <cstdint>
-#include <functional>
-#include <queue>
-#include <utility>
 #include <vector>
 
+#include "trace/flat_rows.hpp"
 #include "trace/names.hpp"
 #include "trace/slices.hpp"
 
@@ -21,11 +19,7 @@ class FlatLanes {
   std::size_t place(const trace::Slice& slice);
 
  private:
-  template <typename Value>
-  using LeastFirst = std::priority_queue<Value, std::vector<Value>, std::greater<>>;
-
-  LeastFirst<std::pair<trace::Nanos, std::size_t>> busy_until_;
-  LeastFirst<std::size_t> free_;
+  trace::FlatRows rows_;
 };
 
 /// For a thread. Where two slices partly overlap, a Python call gives way to an operator, and

@@ -7,24 +7,13 @@
 #include "trace/fold.hpp"
 #include "trace/parallel.hpp"
 #include "trace/ranks/aligned.hpp"
+#include "writers/kept_open.hpp"
 
 namespace tracewick::writers {
 namespace {
 
-/// The first parts stay open between the survey and the writing; the rest are opened twice.
-constexpr std::uint64_t kBytesKeptOpen = std::uint64_t{256} << 20U;
-constexpr std::size_t kPartsKeptOpen = 64;
 /// About what a slice takes in our own files, the densest there are.
 constexpr std::uint64_t kBytesPerSlice = 16;
-
-std::size_t parts_to_keep_open(const trace::Trace& trace) {
-  std::size_t count = 0;
-  for (std::uint64_t bytes = 0; count < std::min(trace.size(), kPartsKeptOpen); ++count) {
-    bytes += trace[count].bytes;
-    if (bytes > kBytesKeptOpen) break;
-  }
-  return std::max<std::size_t>(count, 1);
-}
 
 /// The file of a live job may have gained tracks since the survey, and numbered them anew.
 const trace::Track* same_track(const trace::Part& part, std::int64_t pid, const trace::Track& old) {

@@ -114,7 +114,8 @@ def run_job(scenario: str, guarded: bool) -> tuple[int, str, float]:
     environment = {
         **os.environ,
         "NCCL_SOCKET_IFNAME": "lo",
-        "TRACEWICK_GUARD": f"cap={CAP}s" if guarded else "0",
+        "TRACEWICK_GUARD_TIMEOUTS": str(int(guarded)),
+        "TRACEWICK_GUARD_CAP": f"{CAP}s",
     }
     with tempfile.TemporaryDirectory() as scratch, Path(scratch, "log").open("w+") as log:
         ranks = [

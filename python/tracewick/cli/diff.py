@@ -8,14 +8,7 @@ import sys
 from tracewick import _core
 from tracewick.cli import reading
 from tracewick.text.diff import gate_sentence, render
-
-
-def _share(text: str) -> float:
-    """The sign is required: a bare 0.05 could mean either."""
-    number = text.strip().removesuffix("%")
-    if number != text.strip() and number.replace(".", "", 1).isdecimal():
-        return float(number) / 100
-    raise argparse.ArgumentTypeError(f"{text!r} is not a percentage such as 5%")
+from tracewick.units import parse_percentage
 
 
 def _fails(summary: _core.Row, limit: float) -> bool:
@@ -61,7 +54,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--html", metavar="FILE", help=reading.HTML_HELP)
     parser.add_argument(
         "--fail-above",
-        type=_share,
+        type=reading.argument_type(parse_percentage),
         metavar="PERCENT",
         help="exit with 1 if a step got slower by more than this, such as 5%%, and than the noise",
     )

@@ -20,20 +20,6 @@ FORMATS = {
 PARQUET = ".parquet"
 
 
-def _time(text: str) -> int:
-    try:
-        return parse_duration(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
-
-
-def _numbers(text: str) -> tuple[int, int]:
-    try:
-        return parse_numbers(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tracewick export",
@@ -48,21 +34,22 @@ def _parser() -> argparse.ArgumentParser:
         help="its extension gives the format: .pftrace (Perfetto), .json or .json.gz (Chrome), "
         ".folded (flame graphs), .parquet (a folder of tables)",
     )
+    time, numbers = reading.argument_type(parse_duration), reading.argument_type(parse_numbers)
     cut = parser.add_argument_group("keep only a part")
     cut.add_argument(
         "--from",
         dest="start",
-        type=_time,
+        type=time,
         metavar="TIME",
         help="from this long after the trace's start, such as 1.5s",
     )
     cut.add_argument(
-        "--to", dest="end", type=_time, metavar="TIME", help="up to this long after its start"
+        "--to", dest="end", type=time, metavar="TIME", help="up to this long after its start"
     )
-    cut.add_argument("--steps", type=_numbers, metavar="N[-M]", help="one step, or a run of steps")
+    cut.add_argument("--steps", type=numbers, metavar="N[-M]", help="one step, or a run of steps")
     cut.add_argument(
         "--ranks",
-        type=lambda text: [_numbers(item) for item in text.split(",")],
+        type=lambda text: [numbers(item) for item in text.split(",")],
         default=[],
         metavar="LIST",
         help="these ranks, such as 0,4-7",
@@ -88,8 +75,8 @@ def _export_tables(options: argparse.Namespace, cut: _core.Cut) -> tuple[int, in
     import signal
 
     from tracewick.data import parquet
-    from tracewick.data.extras import MissingExtraError
     from tracewick.data.trace import Trace
+    from tracewick.optional import MissingExtraError
 
     def work(progress: _core.Progress) -> tuple[dict[str, int], list[_core.Row]]:
         dataset = _core.Dataset.open_cut(options.traces, cut, options.output, progress)
@@ -129,7 +116,7 @@ def main(arguments: list[str]) -> int:
     )
     summary = (
         f"tracewick: wrote {output} ({byte_size(size)}) from {counted(events, 'event')} of "
-        f"{counted(processes, 'process', 'processes')}"
+        f"{counted(processes, 'process')}"
     )
     print(printable(summary), file=sys.stderr)
     return 0

@@ -10,10 +10,12 @@ from pathlib import Path
 
 from tracewick import _core
 from tracewick.cli import reading
-from tracewick.cli.report import with_findings
+from tracewick.findings import with_findings
 from tracewick.on_ray import ClusterError, connection, report, sample
 from tracewick.on_ray.pool import Pool
-from tracewick.text.layout import counted, duration, printable, ranks_named
+from tracewick.text.layout import counted, duration, printable
+from tracewick.text.overview import time_covered
+from tracewick.text.ranks import ranks_named
 from tracewick.text.report import render
 from tracewick.web import page
 from tracewick.web.report import standalone
@@ -37,10 +39,9 @@ def _mark_as_sampled(document: _core.Row, tables: _core.Tables, seen: list[_core
     if len(seen) == len(rows):
         return
     shown = document["report"]
-    end = max(row["start_ns"] + row["duration_ns"] for row in rows)
-    shown["tiles"][0]["value"] = duration(end - min(row["start_ns"] for row in rows))
+    shown["tiles"][0]["value"] = duration(time_covered(rows))
     ranks = {row["rank"] for row in seen} - {None}
-    which = f"{len(seen)} of {counted(len(rows), 'process', 'processes')}"
+    which = f"{len(seen)} of {counted(len(rows), 'process')}"
     which += f" ({ranks_named(ranks)})" if ranks else ""
     note = f"With --ray, the timeline and the flame graph show {which}."
     shown["notes"].append(f"{note} All else covers the whole job.")

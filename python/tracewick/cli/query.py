@@ -17,8 +17,8 @@ from typing import IO, Any
 from tracewick import _core
 from tracewick.cli import reading
 from tracewick.data import display, sql
-from tracewick.data.extras import MissingExtraError, require
 from tracewick.data.trace import Trace
+from tracewick.optional import MissingExtraError, require
 from tracewick.text.layout import printable
 
 ROWS_AT_A_TIME = 2048

@@ -1,13 +1,14 @@
-"""What the commands that read traces share: progress, errors and JSON output."""
+"""What the commands that read traces share: arguments, progress, errors and output."""
 
 from __future__ import annotations
 
+import argparse
 import os
 import signal
 import sys
 
 from tracewick import _core
-from tracewick.text.layout import byte_size, printable
+from tracewick.text.layout import byte_size, loss_line, printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,6 +21,18 @@ TRACE_HELP = "a trace folder, a trace file in any supported format, or a folder 
 HTML_HELP = "also write one self-contained page"
 QUIET_SECONDS = 0.3
 BAR_WIDTH = 30
+
+
+def argument_type(parse: Callable[[str], Result]) -> Callable[[str], Result]:
+    """argparse would replace the text of a ValueError with its own."""
+
+    def checked(text: str) -> Result:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return checked
 
 
 def read(activity: str, work: Callable[[_core.Progress], Result]) -> Result:
@@ -66,8 +79,7 @@ def _with_bar(
 def warn_of_losses(losses: list[_core.Row]) -> None:
     """For output that goes to a program or a file, where nobody may see the losses."""
     for loss in losses:
-        line = f"tracewick: {loss['kind']}: {loss['count']:,} {loss['meaning']}"
-        print(printable(line), file=sys.stderr)
+        print(printable(f"tracewick: {loss_line(loss)}"), file=sys.stderr)
 
 
 def check_output(output: str, traces: list[str]) -> None:

@@ -5,16 +5,11 @@ from __future__ import annotations
 import argparse
 import sys
 
-from tracewick import _core, findings
+from tracewick import _core
 from tracewick.cli import reading
-from tracewick.findings import compile_ranks
+from tracewick.findings import with_findings
 from tracewick.text import unreadable
 from tracewick.text.report import render
-
-
-def with_findings(tables: _core.Tables) -> _core.Tables:
-    tables["compile_differences"] = compile_ranks.differences(tables)
-    return {"findings": findings.find(tables), **tables}
 
 
 def _read_into_page(traces: list[str], output: str) -> _core.Tables:

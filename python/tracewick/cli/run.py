@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from tracewick import compiling, folder, guard, options
+from tracewick import folder, guard, options
 from tracewick.cli import launch, pruning
 from tracewick.defaults import defaults
 from tracewick.notice import notice
@@ -42,13 +42,17 @@ def _command(target: list[str]) -> tuple[list[str], str]:
     return [sys.executable, *target], os.path.basename(target[0].rstrip("/")).removesuffix(".py")
 
 
-def _guard(chosen: dict[str, Any], given: dict[str, Any]) -> None:
-    """Takes the guard's options out of `chosen`. Raises ValueError."""
+def _hand_on(chosen: dict[str, Any], given: dict[str, Any]) -> None:
+    """Moves the options that need no recording from `chosen` to variables. Raises ValueError."""
+    for name in ("log_compile", "guard_timeouts"):
+        os.environ.pop(options.variable_of(name), None)
+    if chosen.pop("log_compile", False):
+        os.environ[options.variable_of("log_compile")] = "1"
     limits = {
         key: chosen.pop(f"guard_{key}") for key in ("cap", "fudge") if f"guard_{key}" in chosen
     }
     if chosen.pop("guard_timeouts", False):
-        os.environ[guard.VARIABLE] = guard.Limits(**limits).encode()
+        guard.hand_on(**limits)
     elif idle := [key for key in limits if f"guard_{key}" in given]:
         raise ValueError(f"--guard-{idle[0]} needs --guard-timeouts")
 
@@ -87,10 +91,7 @@ def main(arguments: list[str]) -> int:
         command, name = _command(target)
         chosen = defaults(options.ALL) | given
         output = chosen.pop("output", None)
-        os.environ.pop(compiling.LOG_VARIABLE, None)
-        if chosen.pop("log_compile", False):
-            os.environ[compiling.LOG_VARIABLE] = "1"
-        _guard(chosen, given)
+        _hand_on(chosen, given)
         settings = Settings(**chosen)
     except ValueError as error:
         print(f"{USAGE}\ntracewick run: {error}", file=sys.stderr)

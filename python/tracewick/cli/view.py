@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from tracewick import _core
 from tracewick.cli import reading
-from tracewick.cli.report import with_findings
+from tracewick.findings import with_findings
 from tracewick.text.layout import printable
 from tracewick.web.server import ADDRESS, Server
 from tracewick.web.session import Session

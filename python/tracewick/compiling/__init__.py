@@ -5,12 +5,12 @@ Every traced process imports this package as it starts, so its modules import no
 
 import os
 
+from tracewick import options
 from tracewick.compiling import imports, vllm_hooks
 from tracewick.compiling.ledger import LEDGER
 
-__all__ = ["LEDGER", "LOG_VARIABLE", "install", "log_compile"]
+__all__ = ["LEDGER", "install", "log_compile"]
 
-LOG_VARIABLE = "TRACEWICK_LOG_COMPILE"
 
 _installed = False
 
@@ -46,6 +46,6 @@ def log_compile() -> None:
     """
     from tracewick.compiling.live_log import LiveLog
 
-    os.environ[LOG_VARIABLE] = "1"
+    os.environ[options.variable_of("log_compile")] = "1"
     LEDGER.log = LEDGER.log or LiveLog()
     install()

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tracewick.data.extras import require
+from tracewick.optional import require
 
 if TYPE_CHECKING:
     from collections.abc import Mapping

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tracewick import _core
 from tracewick.data import display
-from tracewick.data.extras import require
+from tracewick.optional import require
 
 if TYPE_CHECKING:
     from collections.abc import Callable

@@ -9,7 +9,8 @@ from functools import cache, partial
 from tracewick import _core
 from tracewick.data import display, sql
 from tracewick.data.table import QueryResult, Table, TraceTable, head
-from tracewick.text.layout import counted, printable
+from tracewick.findings import with_findings
+from tracewick.text.layout import counted, loss_line, printable
 
 # The report's tables that are worked out in Python, from the others.
 DERIVED = {
@@ -19,8 +20,6 @@ DERIVED = {
 
 
 def _derive(report: Sequence[_core.ArrowTable]) -> _core.Tables:
-    from tracewick.cli.report import with_findings
-
     tables = with_findings({table.name: head(table)[0] for table in report})
     return {name: tables[name] for name in DERIVED}
 
@@ -76,14 +75,14 @@ class Trace(Mapping[str, Table]):
         sizes |= {name: len(rows) for name, rows in derived.items()}
         (losses,) = (head(table)[0] for table in self._report if table.name == "losses")
         notes = [f"{row['text']} {row['evidence']}." for row in derived["findings"]]
-        notes += [f"{row['kind']}: {row['count']:,} {row['meaning']}" for row in losses]
+        notes += map(loss_line, losses)
         listed = [
             (name, sizes.get(name, "streamed"), ", ".join(table.columns))
             for name, table in self.items()
             if sizes.get(name) != 0
         ]
         empty = [name for name, size in sizes.items() if size == 0]
-        title = f"{', '.join(self._paths)}: {counted(sizes['processes'], 'process', 'processes')}"
+        title = f"{', '.join(self._paths)}: {counted(sizes['processes'], 'process')}"
         return display.in_notebook(
             f"<p><b>{display.escaped(title)}</b></p>"
             f"<ul>{''.join(f'<li>{display.escaped(note)}</li>' for note in notes)}</ul>"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tracewick.text.compiling import time_of
 from tracewick.text.layout import counted, grouped
+from tracewick.text.ranks import rank_list
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def _variants(rows: list[Row], ranks: list[int]) -> Iterator[Row]:
                     **{key: rows[0][key] for key in ("function", "file", "line")},
                     "kind": kind,
                     "variant": variant,
-                    "ranks": alike,
+                    "ranks": rank_list(alike),
                     "total_ns": max(time_of(by_rank.get(rank, [])) for rank in alike),
                 }
             return

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from tracewick.findings.stakes import LEAST_NS, finding
 from tracewick.text.compiling import break_place, costliest_process, function_of, name_of, time_of
-from tracewick.text.layout import counted, duration, first_line, grouped, owner_of, ranks_named
+from tracewick.text.layout import counted, duration, first_line, grouped, owner_of
+from tracewick.text.ranks import list_named, ranks_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -140,7 +141,7 @@ def _ranks(tables: Tables) -> Iterator[Row]:
     slow, *_, fast = sorted(widest, key=lambda row: -row["total_ns"])
     advice = "the same warm cache" if slow["kind"] == "cache" else "the same shapes and code paths"
     sides = (
-        f"{duration(row['total_ns'])} on {ranks_named(row['ranks'])} "
+        f"{duration(row['total_ns'])} on {list_named(row['ranks'])} "
         f"({first_line(row['variant'], 60)})"
         for row in (slow, fast)
     )
@@ -150,7 +151,7 @@ def _ranks(tables: Tables) -> Iterator[Row]:
         f"the others wait for the one that compiles. Give all ranks {advice}.",
         f"{name_of(slow)} took {' and '.join(sides)}",
         gap(widest),
-        slow["ranks"][0],
+        ranks_in(slow["ranks"])[0],
     )
 
 

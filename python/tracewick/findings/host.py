@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracewick.findings.stakes import column, finding, finding_of, owners, worst
 from tracewick.text.gpu import PATH_PARTS
 from tracewick.text.layout import counted, duration, grouped, located, median, percent
-from tracewick.text.steps import PARTS
+from tracewick.text.steps import PARTS, SLOW_FACTOR, largest_excess
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
     from tracewick._core import Row, Tables
 
-SLOW_FACTOR = 1.5
 LEAST_STEPS = 4
 
 
@@ -40,11 +39,8 @@ def _excess(steps: list[Row]) -> float:
 def _where_it_went(slowest: Row, steps: list[Row]) -> str:
     if slowest["python_ns"] is None:
         return ""
-    labels = PATH_PARTS if "compute_ns" in slowest else PARTS
-    known = [step for step in steps if step["python_ns"] is not None]
-    extra = {key: slowest[key] - median(step[key] for step in known) for key in labels}
-    key = max(extra, key=extra.__getitem__)
-    return f"; {duration(extra[key])} more than usual went on {labels[key]}"
+    excess, part = largest_excess(slowest, steps, PATH_PARTS if "compute_ns" in slowest else PARTS)
+    return f"; {duration(excess)} more than usual went on {part}"
 
 
 def _call_in(slowest: Row, tables: Tables) -> str:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from tracewick.findings.stakes import finding
 from tracewick.text.layout import counted, duration
-from tracewick.text.stragglers import consistency, mismatch_sentence, ranks_in
+from tracewick.text.ranks import ranks_in
+from tracewick.text.stragglers import consistency, mismatch_sentence
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -54,8 +54,8 @@ def worst(
     stake = max(serious, key=lambda stake: stake.lost)
     if len(groups) > 1:
         row = stake.rows[0]
-        nouns = ("GPU", "GPUs") if "device" in row else ("process", "processes")
-        affected = f"{len(serious):,} of {counted(len(groups), *nouns)}"
+        noun = "GPU" if "device" in row else "process"
+        affected = f"{len(serious):,} of {counted(len(groups), noun)}"
         stake.where = f" on {owner_of(row)} (seen on {affected})"
     return stake
 

@@ -27,7 +27,6 @@ SCOPES = {_profiler.RecordScope.FUNCTION, _profiler.RecordScope.BACKWARD_FUNCTIO
 # Kineto can tell which thread made a launch only if it has seen an operator there.
 SCOPES_FOR_THREADS = {_profiler.RecordScope.BACKWARD_FUNCTION}
 ACTIVITIES = {"cuda": "CUDA", "xpu": "XPU", "mtia": "MTIA"}
-STEP_PREFIX = "ProfilerStep#"
 
 
 def _inside_operator(frame: FrameType | None) -> bool:
@@ -68,15 +67,18 @@ class Fallback:
         self._devices = [device] if device else []
         self._owner: tuple[int, int] | None = (os.getpid(), threading.get_ident())
         self._is_open = False
-        self._ranges: dict[int, tuple[_recorder.Span, int]] = {}
         self._config = torch.autograd.profiler.profile(use_kineto=True).config()
         with _kineto_silenced():
             self._open()
         for watch in BOUNDARIES:
             _recorder.set_callbacks(*watch, on_enter=self._next_window, pause_ns=WINDOW_NS)
-        _recorder.set_callbacks(*watches.RANGE_BEGIN, on_enter=self._begin_range)
+        # Any other manager in that file starts a profiler.
+        ranges = _recorder.Ranges(
+            torch.autograd.profiler.record_function, self.step_aside, operators
+        )
+        _recorder.set_callbacks(*watches.RANGE_BEGIN, on_enter=ranges.entered)
         if operators:
-            _recorder.set_callbacks(*watches.RANGE_END, on_return=self._end_range)
+            _recorder.set_callbacks(*watches.RANGE_END, on_return=ranges.left)
         process.before_abrupt_exit.append(self._close)
         os.register_at_fork(
             before=self._close, after_in_parent=self._resume, after_in_child=self._leave_to_parent
@@ -143,24 +145,6 @@ class Fallback:
         """The profiler is not known to survive a fork."""
         if self._owner is not None and self._operators:
             _recorder.count_loss("operators_missing")
-
-    def _begin_range(self, frame: FrameType) -> None:
-        manager = frame.f_locals["self"]
-        if not isinstance(manager, torch.autograd.profiler.record_function):
-            self.step_aside()  # Any other manager in that file starts a profiler.
-        elif self._operators:
-            span = _recorder.Span(manager.name)
-            self._ranges[id(manager)] = (span, _recorder.ticks())
-            span.__enter__()
-
-    def _end_range(self, frame: FrameType) -> None:
-        span, start = self._ranges.pop(id(frame.f_locals["self"]), (None, 0))
-        if span is not None:
-            span.__exit__()
-            if (
-                number := span._name.removeprefix(STEP_PREFIX)
-            ) != span._name and number.isdecimal():
-                _recorder.profiler_step(int(number), start)
 
 
 def _job_is_profiling() -> bool:

@@ -10,8 +10,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from tracewick.data.extras import MissingExtraError, require
 from tracewick.on_ray import ClusterError
+from tracewick.optional import MissingExtraError, require
 
 CONNECT_SECONDS = 10
 QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}

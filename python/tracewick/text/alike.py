@@ -3,20 +3,12 @@
 from __future__ import annotations
 
 from tracewick.text import overview
-from tracewick.text.layout import (
-    TOP,
-    columns,
-    counted,
-    duration,
-    grouped,
-    median,
-    ranks_named,
-    section,
-)
+from tracewick.text.layout import TOP, columns, counted, duration, grouped, median, section
+from tracewick.text.ranks import ranks_named
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
 
     from tracewick._core import Row, Tables
 
@@ -38,25 +30,32 @@ def bands(rows: list[Row], figure: Callable[[Row], float]) -> list[list[Row]]:
     return found
 
 
-def _within(rows: list[Row], keys: list[str], gap: float, most: int) -> list[list[Row]] | None:
-    found: list[list[Row]] = []
+def _within(
+    rows: list[Row], figures: Callable[[Row], Sequence[float]], gap: float, most: int
+) -> list[list[Row]] | None:
+    found: list[tuple[Sequence[float], list[Row]]] = []
     for row in rows:
-        for cluster in found:
-            if all(abs(row[key] - cluster[0][key]) <= gap for key in keys):
+        own = figures(row)
+        for first, cluster in found:
+            if all(abs(one - other) <= gap for one, other in zip(own, first, strict=True)):
                 cluster.append(row)
                 break
         else:
-            found.append([row])
+            found.append((own, [row]))
             if len(found) > most:
                 return None
-    return found
+    return [cluster for _, cluster in found]
 
 
-def clusters(rows: list[Row], keys: list[str], most: int) -> list[list[Row]]:
-    """As tight as `most` of them allow, so that an odd row stays alone."""
-    gap = (TOLERANCE - 1) * max(1, *(row[key] for row in rows for key in keys))
-    while (found := _within(rows, keys, gap, most)) is None:
-        gap *= 1.5
+def clusters(
+    rows: list[Row], figures: Callable[[Row], Sequence[float]], gap: float, most: int
+) -> list[list[Row]]:
+    """Rows whose figures are all within `gap` of their cluster's first.
+
+    The gap widens only until there are `most` clusters, so that an odd row stays alone.
+    """
+    while (found := _within(rows, figures, gap, most)) is None:
+        gap = max(1.0, 1.5 * gap)
     return found
 
 
@@ -73,9 +72,11 @@ def processes(tables: Tables) -> list[str]:
     if len(rows) <= FEW_PROCESSES and len(workers) <= FEW_WORKERS:
         return overview.processes(tables)
     others = (
-        {**row, "ranked": row["rank"] is None} for row in rows if not row["name"].startswith(WORKER)
+        {**row, "unranked": row["rank"] is None}
+        for row in rows
+        if not row["name"].startswith(WORKER)
     )
-    kinds = grouped(others, "state", "name", "ranked")
+    kinds = grouped(others, "state", "name", "unranked")
     alike = [band for kind in kinds for band in bands(kind, lambda row: row["duration_ns"])]
     # Each pass over the data starts new workers, so their lifetimes tell nothing apart.
     alike += grouped(({**row, "name": f"{WORKER}s"} for row in workers), "state")
@@ -94,5 +95,5 @@ def processes(tables: Tables) -> list[str]:
         ),
     )
     if rest := sum(map(len, alike[FEW_PROCESSES:])):
-        lines.append(f"... and {counted(rest, 'more process', 'more processes')}; see --json")
+        lines.append(f"... and {counted(rest, 'more process')}; see --json")
     return section(f"Processes ({len(rows):,}; like ones share a row)", lines)

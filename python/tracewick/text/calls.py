@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracewick.text.alike import FEW_PROCESSES
-from tracewick.text.layout import TOP, columns, duration, located, section
+from tracewick.text.layout import TOP, columns, duration, located, section, top_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,8 +33,7 @@ def _top(title: str, rows: list[Row], keys: list[str], most: int = TOP) -> list[
         )
         for row in top
     )
-    if len(rows) > most:
-        title += f" (top {most} of {len(rows):,})"
+    title = top_of(title, most, len(rows))
     if any(row["partial"] for row in top):
         title += "; + marks a partial count"
     return section(title, columns((*(HEADINGS[key] for key in keys), "calls", "name"), cells))

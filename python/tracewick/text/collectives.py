@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from operator import itemgetter
+
+from tracewick.text.alike import clusters
 from tracewick.text.layout import (
     TOP,
     byte_size,
@@ -9,12 +12,12 @@ from tracewick.text.layout import (
     counted,
     duration,
     grouped,
-    ranks_named,
     section,
     wrapped,
 )
+from tracewick.text.ranks import list_named, ranks_in, ranks_named
 from tracewick.text.steps import steady
-from tracewick.text.stragglers import mismatch_sentence, named, ranks_in
+from tracewick.text.stragglers import mismatch_sentence
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,15 +35,8 @@ def _means(rows: list[Row]) -> Row:
 def _alike(ranks: list[Row]) -> list[list[Row]]:
     """In bands of a tenth of the largest figure, so that their number does not follow the job."""
     width = max(row[key] for row in ranks for key in FIGURES) / 10 or 1
-    bands: list[list[Row]] = []
-    for row in sorted(ranks, key=lambda row: row["wait_ns"] - row["late_ns"]):
-        for band in bands:
-            if all(abs(row[key] - band[0][key]) <= width for key in FIGURES):
-                band.append(row)
-                break
-        else:
-            bands.append([row])
-    return bands
+    ordered = sorted(ranks, key=lambda row: row["wait_ns"] - row["late_ns"])
+    return clusters(ordered, itemgetter(*FIGURES), width, len(ranks))
 
 
 def waits(tables: Tables) -> list[str]:
@@ -148,7 +144,7 @@ def mismatches(tables: Tables) -> list[str]:
 
 
 def _owner(clock: Row) -> str:
-    ranks = named(clock["ranks"]) if clock["ranks"] else ""
+    ranks = list_named(clock["ranks"]) if clock["ranks"] else ""
     return f"{clock['host']} ({ranks})" if clock["host"] and ranks else clock["host"] or ranks
 
 

@@ -14,10 +14,12 @@ from tracewick.text.layout import (
     located,
     owner_of,
     printable,
-    ranks_named,
     section,
+    short_path,
     shorten,
+    top_of,
 )
+from tracewick.text.ranks import list_named, ranks_named
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -111,10 +113,6 @@ def _by_time(groups: list[list[Row]]) -> list[list[Row]]:
     return sorted(groups, key=lambda rows: -time_of(costliest_process(rows)))
 
 
-def _titled(title: str, shown: int, count: int) -> str:
-    return title if count <= shown else f"{title} (top {shown} of {count:,})"
-
-
 def _with_shapes(table: list[str], shapes: list[str]) -> list[str]:
     """As one more column where all fit, and else each under its graph."""
     width = max(map(len, table))
@@ -136,7 +134,7 @@ def graphs(tables: Tables) -> list[str]:
     header = [key for key in cells[0] if any(row[key] != "-" for row in cells)]
     if len(tables["compile_totals"]) == 1:
         header.remove("processes")
-    title = _titled("Compile time by graph and shape", GRAPHS_SHOWN, len(groups))
+    title = top_of("Compile time by graph and shape", GRAPHS_SHOWN, len(groups))
     table = columns(header, ([row[key] for key in header] for row in cells))
     lines = section(title, _with_shapes(table, [printable(_shape_of(rows[0])) for rows in shown]))
     return lines + (_shapes(tables) if len(groups) > GRAPHS_SHOWN else [])
@@ -149,7 +147,7 @@ def _shapes(tables: Tables) -> list[str]:
     if all(len(rows) == 1 for rows in top):
         return []
     cells = ((duration(time_of(rows)), f"{len(rows):,}", _shape_of(rows[0])) for rows in top)
-    title = _titled("Compile time by shape", TOP, len(groups))
+    title = top_of("Compile time by shape", TOP, len(groups))
     return section(title, columns(("time", "graphs", "shape"), cells))
 
 
@@ -212,7 +210,7 @@ def failures(tables: Tables) -> list[str]:
 
 def break_place(row: Row) -> str:
     """The line may be in a callee, so the function is not given as its owner."""
-    place = f"{'/'.join(row['file'].split('/')[-2:])}:{row['line']}" if row["file"] else "somewhere"
+    place = f"{short_path(row['file'])}:{row['line']}" if row["file"] else "somewhere"
     return f"{place}, compiling {function_of(row)}"
 
 
@@ -231,7 +229,7 @@ def rank_differences(tables: Tables) -> list[str]:
     for rows in groups[:TOP]:
         lines.append(f"{name_of(rows[0])}: different {rows[0]['kind']}")
         lines += (
-            f"  {ranks_named(row['ranks'])}: {first_line(row['variant'], 80)}" for row in rows[:4]
+            f"  {list_named(row['ranks'])}: {first_line(row['variant'], 80)}" for row in rows[:4]
         )
         if len(rows) > 4:
             lines.append(f"  ... and {counted(len(rows) - 4, 'more variant')}")

@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
-from tracewick.text.layout import TOP, columns, counted, duration, located, section
+from tracewick.text.layout import (
+    TOP,
+    columns,
+    counted,
+    duration,
+    located,
+    loss_line,
+    section,
+    top_of,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -81,8 +90,7 @@ def _cells(row: Row) -> tuple[str, ...]:
 def _changes(title: str, rows: list[Row], most: int) -> list[str]:
     if not rows:
         return []
-    if len(rows) > most:
-        title += f" (top {most} of {len(rows):,})"
+    title = top_of(title, most, len(rows))
     top = sorted(rows, key=lambda row: -abs(row["change_ns"]))[:most]
     header = ("change", "", "before", "after", "calls", "kind", "name")
     return section(title, columns(header, map(_cells, top)))
@@ -115,10 +123,7 @@ def render(tables: Tables, payoff: Row | None) -> str:
         title = "No single name stands out; the largest differences"
         in_loop = [row for row in rows if row["change_ns"] and not row["background"]]
         in_loop = sorted(in_loop, key=lambda row: -abs(row["change_ns"]))[:HINTS]
-    losses = (
-        f"{row['run']}: {row['kind']}: {row['count']:,} {row['meaning']}"
-        for row in tables["losses"]
-    )
+    losses = (f"{row['run']}: {loss_line(row)}" for row in tables["losses"])
     lines = [
         *verdict(summary),
         *compile_sentences(summary, payoff),

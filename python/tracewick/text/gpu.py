@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from tracewick.text.alike import clusters, owners_named
+from operator import itemgetter
+
+from tracewick.text.alike import TOLERANCE, clusters, owners_named
 from tracewick.text.kernels import kernel_name
 from tracewick.text.layout import (
     byte_size,
     columns,
     counted,
     duration,
+    grouped,
     median,
+    owner_of,
     percent,
     section,
+    short_path,
     shorten,
+    top_of,
 )
 from tracewick.text.steps import steady
 
@@ -58,7 +64,7 @@ def _brief(name: str) -> str:
     """Without autograd's prefix, and with only the last two parts of a function's path."""
     name = name.removeprefix("autograd::engine::evaluate_function: ")
     function, bracket, path = name.rpartition(" (")
-    return f"{function} ({'/'.join(path.split('/')[-2:])}" if bracket else name
+    return f"{function} ({short_path(path)}" if bracket else name
 
 
 def host_code(row: Row) -> str:
@@ -71,8 +77,7 @@ def host_code(row: Row) -> str:
 
 
 def _device_name(row: Row) -> str:
-    owner = f"pid {row['pid']}" if row["rank"] is None else f"rank {row['rank']}"
-    return f"{owner}, device {row['device']}"
+    return f"{owner_of(row)}, device {row['device']}"
 
 
 def _share_table(rows: list[Row], names: list[str], last_heading: str) -> list[str]:
@@ -134,7 +139,8 @@ def devices(tables: Tables) -> list[str]:
         return []
     alike, heading = [[row] for row in rows], "GPU"
     if len(rows) > MOST_DEVICES:
-        alike = clusters(rows, ["span_ns", *SHARES], MOST_DEVICES)
+        gap = (TOLERANCE - 1) * max(row["span_ns"] for row in rows)
+        alike = clusters(rows, itemgetter("span_ns", *SHARES), gap, MOST_DEVICES)
         heading = f"means of like GPUs, {len(rows):,} in all"
     names = [owners_named(own) if len(own) > 1 else _device_name(own[0]) for own in alike]
     table = _share_table(list(map(_mean, alike)), names, heading)
@@ -143,9 +149,7 @@ def devices(tables: Tables) -> list[str]:
 
 
 def steps(tables: Tables) -> list[str]:
-    by_number: dict[int, list[Row]] = {}
-    for row in tables["gpu_steps"]:
-        by_number.setdefault(row["step"], []).append(row)
+    by_number = {rows[0]["step"]: rows for rows in grouped(tables["gpu_steps"], "step")}
     if len(by_number) < 2:
         return []
     means = {number: _mean(rows) for number, rows in by_number.items()}
@@ -225,5 +229,5 @@ def memory(tables: Tables) -> list[str]:
         )
         for row in rows[:MOST_DEVICES]
     )
-    top = f" (top {MOST_DEVICES} of {len(rows):,})" if len(rows) > MOST_DEVICES else ""
-    return section(f"Peak memory allocated{top}", columns(("peak", "where"), cells) if rows else [])
+    title = top_of("Peak memory allocated", MOST_DEVICES, len(rows))
+    return section(title, columns(("peak", "where"), cells) if rows else [])

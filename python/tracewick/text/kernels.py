@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.text.layout import TOP, byte_size, columns, duration, percent, section
+from tracewick.text.layout import TOP, byte_size, columns, duration, percent, section, top_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -10,10 +10,6 @@ if TYPE_CHECKING:
 
 FEW = 5
 NOISE = ("void ", "at::native::", "(anonymous namespace)::")
-
-
-def _title(title: str, shown: int, rows: list[Row]) -> str:
-    return f"{title} (top {shown} of {len(rows):,})" if len(rows) > shown else title
 
 
 def kernel_name(name: str) -> str:
@@ -49,7 +45,7 @@ def kernels(tables: Tables) -> list[str]:
         for row in tables["kernel_classes"][:FEW]
     )
     table = columns(("total", "calls", "median", "95th", "name"), cells)
-    return section(_title("Kernels", TOP, rows), [*table, f"By class: {classes}"])
+    return section(top_of("Kernels", TOP, len(rows)), [*table, f"By class: {classes}"])
 
 
 def copies(tables: Tables) -> list[str]:
@@ -65,7 +61,7 @@ def copies(tables: Tables) -> list[str]:
         for row in rows[:FEW]
     )
     table = columns(("total", "calls", "size", "bandwidth", "name"), cells)
-    return section(_title("Copies", FEW, rows), table if rows else [])
+    return section(top_of("Copies", FEW, len(rows)), table if rows else [])
 
 
 def operators(tables: Tables) -> list[str]:
@@ -83,7 +79,7 @@ def operators(tables: Tables) -> list[str]:
         cells.append((duration(row["gpu_ns"]), f"{row['calls']:,}", name))
     heading = "operator, and its costliest shape" if shapes else "operator"
     table = columns(("GPU", "calls", heading), cells)
-    return section(_title("GPU time by operator", FEW, rows), table if rows else [])
+    return section(top_of("GPU time by operator", FEW, len(rows)), table if rows else [])
 
 
 def modules(tables: Tables) -> list[str]:
@@ -91,4 +87,4 @@ def modules(tables: Tables) -> list[str]:
     top = sorted(rows, key=lambda row: -row["self_gpu_ns"])[:FEW]
     cells = ((duration(row["self_gpu_ns"]), duration(row["gpu_ns"]), row["name"]) for row in top)
     table = columns(("self", "total", "module"), cells)
-    return section(_title("Forward GPU time by module", FEW, rows), table if rows else [])
+    return section(top_of("Forward GPU time by module", FEW, len(rows)), table if rows else [])

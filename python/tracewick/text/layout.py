@@ -64,8 +64,17 @@ def percent(part: float, whole: float) -> str:
     return f"{part / whole:.1%}" if whole else "-"
 
 
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+def counted(count: int, noun: str) -> str:
+    ending = "" if count == 1 else "es" if noun.endswith(("s", "ch")) else "s"
+    return f"{count:,} {noun}{ending}"
+
+
+def top_of(title: str, shown: int, count: int) -> str:
+    return f"{title} (top {shown} of {count:,})" if count > shown else title
+
+
+def loss_line(loss: Row) -> str:
+    return f"{loss['kind']}: {loss['count']:,} {loss['meaning']}"
 
 
 def median(values: Iterable[float]) -> float:
@@ -75,9 +84,13 @@ def median(values: Iterable[float]) -> float:
     return (ordered[middle] + ordered[~middle]) / 2
 
 
+def short_path(file: str) -> str:
+    return "/".join(file.split("/")[-2:])
+
+
 def located(name: str, file: str, line: int) -> str:
     """`forward (modules/linear.py:124)`"""
-    return f"{name} ({'/'.join(file.split('/')[-2:])}:{line})" if file else name
+    return f"{name} ({short_path(file)}:{line})" if file else name
 
 
 def grouped(rows: Iterable[Row], *keys: str) -> list[list[Row]]:
@@ -90,20 +103,6 @@ def grouped(rows: Iterable[Row], *keys: str) -> list[list[Row]]:
 
 def owner_of(row: Row) -> str:
     return f"pid {row['pid']}" if row["rank"] is None else f"rank {row['rank']}"
-
-
-def ranks_named(ranks: Iterable[int]) -> str:
-    """`ranks 0-3, 7`, or a count where they are too scattered."""
-    ordered = sorted(ranks)
-    runs: list[list[int]] = []
-    for rank in ordered:
-        if runs and runs[-1][-1] == rank - 1:
-            runs[-1].append(rank)
-        else:
-            runs.append([rank])
-    shown = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:4])
-    more = sum(map(len, runs[4:]))
-    return f"rank{'s' * (len(ordered) > 1)} {shown}" + (f" and {more:,} more" if more else "")
 
 
 def bars(parts: dict[str, float]) -> list[str]:

@@ -32,7 +32,7 @@ def left_out(tables: Tables) -> list[str]:
     for kind, words in GAPS.items():
         if rows := [row for row in tables["gaps"] if row["kind"] == kind]:
             off, whole = (sum(row[key] for row in rows) for key in ("total_ns", "recording_ns"))
-            where = counted(len(rows), "process", "processes")
+            where = counted(len(rows), "process")
             lines.append(f"{words} for {percent(off, whole)} of the time in {where}.")
     steps = tables["steps"]
     if tables["gaps"] and steps:

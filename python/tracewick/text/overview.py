@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
-from tracewick.text.layout import TOP, columns, counted, duration, located, percent, section
+from tracewick.text.layout import (
+    TOP,
+    columns,
+    counted,
+    duration,
+    located,
+    loss_line,
+    percent,
+    section,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,14 +39,23 @@ CAUSES_OF_NO_KERNELS = {
 USUAL_CAUSE = "the driver is too old for the tracing library, or this GPU may not be traced"
 
 
+def time_covered(processes: list[Row]) -> int:
+    end: int = max(row["start_ns"] + row["duration_ns"] for row in processes)
+    start: int = min(row["start_ns"] for row in processes)
+    return end - start
+
+
+def notable_states(processes: list[Row]) -> list[str]:
+    return [
+        f"{count:,} {words}"
+        for state, words in (("died", "died"), ("running", "still running"))
+        if (count := sum(row["state"] == state for row in processes))
+    ]
+
+
 def process_sentence(rows: list[Row]) -> str:
-    start = min(row["start_ns"] for row in rows)
-    end = max(row["start_ns"] + row["duration_ns"] for row in rows)
-    sentence = f"{counted(len(rows), 'process', 'processes')} over {duration(end - start)}"
-    for state, words in (("died", "died"), ("running", "still running")):
-        if count := sum(row["state"] == state for row in rows):
-            sentence += f", {count} {words}"
-    return sentence
+    whole = f"{counted(len(rows), 'process')} over {duration(time_covered(rows))}"
+    return ", ".join([whole, *notable_states(rows)])
 
 
 def gpu_warnings(tables: Tables) -> list[str]:
@@ -51,7 +69,7 @@ def gpu_warnings(tables: Tables) -> list[str]:
     if row := losses.get("gpu_no_kernels"):
         causes = (cause for kind, cause in CAUSES_OF_NO_KERNELS.items() if kind in losses)
         lines.append(
-            f"WARNING: {counted(row['count'], 'process', 'processes')} launched GPU kernels, but "
+            f"WARNING: {counted(row['count'], 'process')} launched GPU kernels, but "
             f"none was recorded. Most likely {next(causes, USUAL_CAUSE)}; see `tracewick doctor`."
         )
     return lines
@@ -114,7 +132,7 @@ def processes(tables: Tables) -> list[str]:
 
 
 def losses(tables: Tables) -> list[str]:
-    lines = [f"{row['kind']}: {row['count']:,} {row['meaning']}" for row in tables["losses"]]
+    lines = list(map(loss_line, tables["losses"]))
     return section("Losses", lines or ["none"])
 
 

@@ -6,6 +6,7 @@ import signal
 import textwrap
 from collections import Counter
 
+from tracewick._core import is_users_file
 from tracewick.text.layout import (
     WIDTH,
     byte_size,
@@ -13,11 +14,12 @@ from tracewick.text.layout import (
     duration,
     grouped,
     located,
+    loss_line,
     printable,
-    ranks_named,
     section,
     shorten,
 )
+from tracewick.text.ranks import ranks_named
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,7 +32,6 @@ MOST_GROUPS = 8
 MOST_THREADS = 4
 OUTER_FRAMES = 3
 INNER_FRAMES = 9
-LIBRARY_FOLDERS = ("/site-packages/", "/dist-packages/", "/lib/python3", "<frozen ")
 LOOP_FILES = ("/torch/nn/", "/torch/autograd/", "/torch/optim/", "/torch/_dynamo/")
 # With these, a stack may lack calls or lag behind.
 MISLEADING_LOSSES = ("filtered_deep", "filtered_names", "buffered_writes", "unreadable_files")
@@ -38,10 +39,6 @@ MISLEADING_LOSSES = ("filtered_deep", "filtered_names", "buffered_writes", "unre
 
 def _place(frame: Row) -> str:
     return located(frame["name"], frame["file"], frame["line"])
-
-
-def _is_own_code(frame: Row) -> bool:
-    return bool(frame["file"]) and not any(part in frame["file"] for part in LIBRARY_FOLDERS)
 
 
 def _times(values: list[int]) -> str:
@@ -77,7 +74,7 @@ def _activity(process: Row) -> str:
     frames = threads[0]["frames"] if threads else []
     if not frames:
         return ""
-    own = next((frame for frame in reversed(frames) if _is_own_code(frame)), frames[-1])
+    own = next((frame for frame in reversed(frames) if is_users_file(frame["file"])), frames[-1])
     inner = "" if own is frames[-1] else f", inside {frames[-1]['name']},"
     # Without its parent's word, we know when a dead process fell silent but not when it died.
     is_timed = process["state"] == "running" or process["exit_status"] is not None
@@ -221,7 +218,7 @@ def _caveats(document: dict[str, Any]) -> list[str]:
     if recorded := [row for row in unknown if row["silent_ns"] is not None]:
         hosts = sorted({row["host"] for row in recorded})
         lines.append(
-            f"{counted(len(recorded), 'process', 'processes')} ran on another host or in another"
+            f"{counted(len(recorded), 'process')} ran on another host or in another"
             f" container ({shorten(', '.join(hosts), 40)}), so only `tracewick status` there can"
             " tell whether they live. Their times run to the job's last event. Theirs was"
             f" {duration(min(row['silent_ns'] for row in recorded))} ago by this machine's clock."
@@ -229,9 +226,7 @@ def _caveats(document: dict[str, Any]) -> list[str]:
     elif unknown:
         lines.append("This trace was imported, and does not say how its processes ended.")
     return lines + [
-        f"{row['kind']}: {row['count']:,} {row['meaning']}."
-        for row in document["losses"]
-        if row["kind"] in MISLEADING_LOSSES
+        f"{loss_line(row)}." for row in document["losses"] if row["kind"] in MISLEADING_LOSSES
     ]
 
 
@@ -246,7 +241,7 @@ def _paragraphs(sentences: list[str]) -> list[str]:
 def render(document: dict[str, Any]) -> str:
     processes = document["processes"]
     states = Counter(process["state"] for process in processes)
-    headline = f"{counted(len(processes), 'process', 'processes')}: " + ", ".join(
+    headline = f"{counted(len(processes), 'process')}: " + ", ".join(
         f"{count:,} {state}" for state, count in states.most_common()
     )
     leaders = {process["rank"]: process for process in processes if process["leads_rank"]}
@@ -269,5 +264,5 @@ def render(document: dict[str, Any]) -> str:
     for group in groups[:MOST_GROUPS]:
         lines += _group(group)
     if rest := sum(map(len, groups[MOST_GROUPS:])):
-        lines += [f"... and {counted(rest, 'more process', 'more processes')}; see --json", ""]
+        lines += [f"... and {counted(rest, 'more process')}; see --json", ""]
     return "\n".join(lines + _paragraphs(_caveats(document))).rstrip()

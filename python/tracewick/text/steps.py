@@ -18,6 +18,7 @@ PARTS = {
     "gc_ns": "garbage collection",
     "compile_ns": "compilation",
 }
+SLOW_FACTOR = 1.5
 SOURCES = {
     "optimizer": "found from the optimiser",
     "ProfilerStep": "from ProfilerStep",
@@ -57,15 +58,21 @@ def step_sentence(steps: list[Row]) -> str:
     )
 
 
+def largest_excess(slow: Row, steps: list[Row], parts: dict[str, str]) -> tuple[float, str]:
+    """By how much a step exceeds the median in the part where that is most, and its label."""
+    known = [step for step in steps if step["python_ns"] is not None]
+    excess = {key: slow[key] - median(step[key] for step in known) for key in parts}
+    key = max(excess, key=excess.__getitem__)
+    return excess[key], parts[key]
+
+
 def _why_slowest(usual: list[Row]) -> list[str]:
     slowest = max(usual, key=lambda step: step["duration_ns"])
-    known = [step for step in usual if step["python_ns"] is not None]
     typical = median(step["duration_ns"] for step in usual)
-    if slowest["python_ns"] is None or slowest["duration_ns"] < 1.5 * typical:
+    if slowest["python_ns"] is None or slowest["duration_ns"] < SLOW_FACTOR * typical:
         return []
-    extra = {key: slowest[key] - median(step[key] for step in known) for key in PARTS}
-    key = max(extra, key=extra.__getitem__)
-    return [f"The slowest step spent {duration(extra[key])} more than usual on {PARTS[key]}."]
+    excess, part = largest_excess(slowest, usual, PARTS)
+    return [f"The slowest step spent {duration(excess)} more than usual on {part}."]
 
 
 def _process_rows(groups: dict[str, list[Row]]) -> list[str]:

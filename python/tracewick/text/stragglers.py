@@ -2,32 +2,14 @@
 
 from __future__ import annotations
 
-from tracewick.text.layout import (
-    TOP,
-    counted,
-    duration,
-    grouped,
-    printable,
-    ranks_named,
-    section,
-    wrapped,
-)
+from tracewick.text.layout import TOP, counted, duration, grouped, printable, section, wrapped
+from tracewick.text.ranks import list_named, ranks_in, ranks_named
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tracewick._core import Row, Tables
 
 FEW_ROUNDS = 8
-
-
-def ranks_in(listed: str) -> list[int]:
-    """From a table's `0-3,7`."""
-    runs = (run.split("-") for run in listed.split(",") if run)
-    return [rank for run in runs for rank in range(int(run[0]), int(run[-1]) + 1)]
-
-
-def named(listed: str) -> str:
-    return ranks_named(ranks_in(listed)) if listed else "an unknown rank"
 
 
 def _because(row: Row) -> str:
@@ -41,7 +23,7 @@ def sentence(row: Row) -> str:
     delay = f"{duration(row['delay_ns'])} a {row['per']}"
     if not row["waiting_ranks"]:
         return f"the job lost {delay} to rank {row['rank']}{_because(row)}"
-    waiting = named(row["waiting_ranks"]).replace("-", " to ")
+    waiting = list_named(row["waiting_ranks"]).replace("-", " to ")
     return f"{waiting} waited {delay} for rank {row['rank']}{_because(row)}"
 
 
@@ -80,14 +62,14 @@ def verdict(tables: Tables) -> list[str]:
 
 def mismatch_sentence(row: Row) -> str:
     place = f"number {row['sequence']}" + (f" of group {row['group']}" if row["group"] else "")
-    others = named(row["other_ranks"])
+    others = list_named(row["other_ranks"])
     if row["problem"] == "missing":
         return (
-            f"{named(row['ranks'])} never entered the {row['other_call']} ({place}) "
+            f"{list_named(row['ranks'])} never entered the {row['other_call']} ({place}) "
             f"in which {others} waited"
         )
     return (
-        f"{named(row['ranks'])} called {row['call']} "
+        f"{list_named(row['ranks'])} called {row['call']} "
         f"where {others} called {row['other_call']} ({place})"
     )
 
@@ -102,7 +84,7 @@ def stragglers(tables: Tables) -> list[str]:
         lines += wrapped(f"{ranks_named(row['rank'] for row in rows)}: {late} late; {cause}")
         details = consistency(first)
         if first["through_ranks"]:
-            details += f"; {named(first['through_ranks'])} passed the delay on"
+            details += f"; {list_named(first['through_ranks'])} passed the delay on"
         lines += (f"  {line}" for line in wrapped(details))
     if rest := sum(map(len, alike[TOP:])):
         lines.append(f"... and {rest:,} more; see --json")

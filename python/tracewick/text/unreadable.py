@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from tracewick.text.layout import TOP, counted, grouped, ranks_named, section
-from tracewick.text.stragglers import ranks_in
+from tracewick.text.layout import TOP, counted, grouped, section
+from tracewick.text.ranks import ranks_in, ranks_named
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from tracewick import _core
 from tracewick.text import compiling
 from tracewick.text.layout import counted, duration, grouped, median, owner_of, percent, shorten
+from tracewick.text.overview import notable_states
 from tracewick.text.steps import steady
 from tracewick.text.unreadable import unreadable
 from tracewick.web import splits, steps, timeline
@@ -52,12 +53,10 @@ def _step_tiles(rows: list[Row], origin: int) -> list[Row]:
 
 def _tiles(tables: Tables, whole: Row) -> list[Row]:
     processes = tables["processes"]
-    who = [counted(len(processes), "process", "processes")]
+    who = [counted(len(processes), "process")]
     if len(ranks := {row["rank"] for row in processes} - {None}) > 1:
         who.append(counted(len(ranks), "rank"))
-    for state, words in (("died", "died"), ("running", "still running")):
-        if count := sum(row["state"] == state for row in processes):
-            who.append(f"{count:,} {words}")
+    who += notable_states(processes)
     tiles = [_tile("Recorded", duration(whole["length"]), ", ".join(who))]
     tiles += _step_tiles(tables["steps"], whole["origin"])
     if devices := tables["gpu"]:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from tracewick.findings.stakes import owners
 from tracewick.text import compiling, gpu, start_up, steps
-from tracewick.text.layout import counted, grouped, owner_of, ranks_named, shorten
+from tracewick.text.alike import clusters
+from tracewick.text.layout import counted, grouped, owner_of, shorten
+from tracewick.text.ranks import ranks_named
 from tracewick.web.places import place_of
 
 TYPE_CHECKING = False
@@ -31,25 +33,10 @@ def _chart(title: str, about: str, parts: dict[str, str], bars: list[Row], note:
 
 
 def _alike(bars: list[Row]) -> list[list[Row]]:
-    """At most `MOST_BARS` groups, as tight as that allows, so that an odd rank stays alone."""
     if len(bars) <= MOST_BARS:
         return [[bar] for bar in bars]
-    tolerance = 0.02 * max(1, *(sum(bar["values"]) for bar in bars))
-    while True:
-        groups: list[list[Row]] = []
-        for bar in bars:
-            for group in groups:
-                pairs = zip(bar["values"], group[0]["values"], strict=True)
-                if all(abs(own - other) <= tolerance for own, other in pairs):
-                    group.append(bar)
-                    break
-            else:
-                groups.append([bar])
-                if len(groups) > MOST_BARS:
-                    break
-        else:
-            return groups
-        tolerance *= 1.5
+    gap = 0.02 * max(sum(bar["values"]) for bar in bars)
+    return clusters(bars, lambda bar: bar["values"], gap, MOST_BARS)
 
 
 def _joined(group: list[Row]) -> Row:
@@ -58,9 +45,7 @@ def _joined(group: list[Row]) -> Row:
     ranks = {bar["rank"] for bar in group}
     columns = zip(*(bar["values"] for bar in group), strict=True)
     return {
-        "label": counted(len(group), "process", "processes")
-        if None in ranks
-        else ranks_named(ranks),
+        "label": counted(len(group), "process") if None in ranks else ranks_named(ranks),
         "detail": f"mean of {len(group):,} alike",
         "count": len(group),
         "values": [sum(column) // len(group) for column in columns],

@@ -113,10 +113,10 @@ def overview(viewer: _core.Viewer, places: list[Row]) -> Row:
     if len(lanes) < len(whole["lanes"]):
         notes.append(
             f"The timeline has {len(lanes):,} of {counted(len(whole['lanes']), 'lane')}, from "
-            f"{len(groups):,} of {counted(len(whole['groups']), 'process', 'processes')}."
+            f"{len(groups):,} of {counted(len(whole['groups']), 'process')}."
         )
     if base["resolution"]:
-        finer = f", or less in {counted(len(insets), 'stretch', 'stretches')} of interest"
+        finer = f", or less in {counted(len(insets), 'stretch')} of interest"
         notes.append(
             f"The timeline joins neighbouring events shorter than {duration(base['resolution'])}"
             f"{finer * bool(insets)}; tracewick view shows every one."

@@ -8,6 +8,7 @@
 
 #include "analysis/diff/matching.hpp"
 #include "analysis/diff/run_costs.hpp"
+#include "analysis/median.hpp"
 #include "trace/fold.hpp"
 
 namespace tracewick::analysis {

@@ -49,11 +49,6 @@ Typical typical_of(std::vector<double> samples) {
   return {value, std::sqrt(squares / (kept * (kept - 1)))};
 }
 
-double median_of(std::vector<double> samples) {
-  std::ranges::sort(samples);
-  return (samples[samples.size() / 2] + samples[(samples.size() - 1) / 2]) / 2;
-}
-
 double critical_t(double chance, int degrees_of_freedom) {
   double low = 0;
   double high = std::numbers::pi / 2;

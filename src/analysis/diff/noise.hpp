@@ -23,7 +23,6 @@ struct Typical {
 };
 
 Typical typical_of(std::vector<double> samples);
-double median_of(std::vector<double> samples);
 
 /// The t that Student's distribution exceeds in size with probability `chance`.
 double critical_t(double chance, int degrees_of_freedom);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/median.hpp"
 #include "trace/coverage.hpp"
 #include "trace/fold.hpp"
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "analysis/gpu/timeline.hpp"
 
 namespace tracewick::analysis::gpu {

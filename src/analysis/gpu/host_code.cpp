@@ -5,6 +5,7 @@
 #include <span>
 #include <utility>
 
+#include "analysis/code_names.hpp"
 #include "analysis/gpu/open_ranges.hpp"
 #include "trace/stack_sweep.hpp"
 
@@ -17,26 +18,26 @@ enum class Role : std::uint8_t {
   kIgnored,
   kAnnotation,
   kLoadingAnnotation,
-  kLibraryFunction,
-  kUserFunction,
+  kTorchFunction,
+  kOtherFunction,
   kOperator,
   kData,
   kGc,
 };
 
-bool is_users(const trace::Name& function) {
+bool is_outside_torch(const trace::Name& function) {
   const std::string& file = function.file;
   return !file.empty() && !file.starts_with("torch/") && !file.starts_with('<') &&
          file.find("/torch/") == std::string::npos && !file.ends_with("contextlib.py");
 }
 
 Role role_of(const trace::Name& name) {
-  if (name.text.starts_with("enumerate(DataLoader)")) return Role::kLoadingAnnotation;
+  if (is_loader_range(name)) return Role::kLoadingAnnotation;
   switch (name.category) {
     case Category::kAnnotation:
       return trace::profiler_step_number(name.text) ? Role::kIgnored : Role::kAnnotation;
     case Category::kFunction:
-      return is_users(name) ? Role::kUserFunction : Role::kLibraryFunction;
+      return is_outside_torch(name) ? Role::kOtherFunction : Role::kTorchFunction;
     case Category::kOperator:
     case Category::kRuntimeCall:
     case Category::kDriverCall:
@@ -119,7 +120,7 @@ class LaneSweep {
       return;
     }
     if (site.activity == HostActivity::kPython || activity > site.activity) {
-      site = {activity, slice.name, role == Role::kUserFunction ? slice.name : site.caller};
+      site = {activity, slice.name, role == Role::kOtherFunction ? slice.name : site.caller};
     }
     sweep_.push({slice.end, site});
   }

@@ -1,5 +1,6 @@
 #include "analysis/gpu/kernel_times.hpp"
 
+#include <cmath>
 #include <utility>
 
 #include "analysis/gpu/kernel_class.hpp"
@@ -56,9 +57,9 @@ void KernelTimes::append_to(Tables& tables) const {
 
   Table copies{"gpu_copies", {"name", "calls", "total_ns", "bytes", "bytes_per_second"}};
   for (const auto& [name, totals] : copies_) {
-    std::optional<double> speed;
+    std::optional<std::int64_t> speed;
     if (const Nanos time = totals.sized_time.value_or(0); time > 0) {
-      speed = 1e9 * static_cast<double>(totals.bytes) / static_cast<double>(time);
+      speed = std::llround(1e9 * static_cast<double>(totals.bytes) / static_cast<double>(time));
     }
     copies.add(name, totals.calls, totals.total,
                totals.sized_time ? std::optional(totals.bytes) : std::nullopt, speed);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <unordered_map>
-#include <utility>
 
 #include "analysis/gpu/open_ranges.hpp"
 #include "analysis/host_sweep.hpp"

@@ -9,7 +9,7 @@
 #include <tuple>
 #include <vector>
 
-#include "analysis/culprits.hpp"
+#include "analysis/code_names.hpp"
 
 namespace tracewick::analysis::ranks {
 namespace {
@@ -18,8 +18,6 @@ using trace::Category;
 using trace::Name;
 using trace::Nanos;
 
-std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
 /// `decode_images (data.py:41)`
 std::string located(const Name& name) {
   if (name.file.empty()) return name.text;
@@ -27,7 +25,7 @@ std::string located(const Name& name) {
 }
 
 bool is_data_wait(const Name& name) {
-  return name.category == Category::kDataWait || name.text.starts_with("enumerate(DataLoader)");
+  return name.category == Category::kDataWait || is_loader_range(name);
 }
 
 /// The time of one name on both sides.
@@ -44,7 +42,6 @@ using Differences = std::vector<BothTimes>;
 /// The largest excess first.
 Differences compare(std::span<const Profile> own, std::span<const Profile> peers,
                     std::vector<Activity> Profile::* side) {
-  // Hosts may keep the same program in different folders.
   std::map<std::tuple<Category, std::string_view, std::string_view, std::uint32_t>, BothTimes> all;
   for (const bool is_own : {false, true}) {
     for (const Profile& profile : is_own ? own : peers) {

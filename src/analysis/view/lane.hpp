@@ -2,14 +2,13 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <functional>
-#include <queue>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "analysis/view/row.hpp"
+#include "trace/flat_rows.hpp"
 
 namespace tracewick::analysis::view {
 
@@ -67,18 +66,7 @@ class LaneWriter {
   }
 
   /// In the first free row. A lane takes either this or `add_nested`.
-  void add_flat(trace::Slice slice) {
-    for (; !busy_.empty() && busy_.top().first <= slice.start; busy_.pop()) {
-      free_.push(busy_.top().second);
-    }
-    std::size_t row = busy_.size();
-    if (!free_.empty()) {
-      row = free_.top();
-      free_.pop();
-    }
-    busy_.emplace(slice.end, row);
-    append(row, slice);
-  }
+  void add_flat(trace::Slice slice) { append(flat_.place(slice.interval()), slice); }
 
   /// Adds the lane to `lanes`, unless it is empty.
   void finish_into(std::vector<Lane>& lanes) {
@@ -103,8 +91,6 @@ class LaneWriter {
     trace::Nanos end;
     std::size_t row;
   };
-  template <typename Value>
-  using LeastFirst = std::priority_queue<Value, std::vector<Value>, std::greater<>>;
 
   // Field by field and inline: a copy through the stack stalls on the stores that made it.
   [[gnu::always_inline]] void append(std::size_t row, const trace::Slice& slice) {
@@ -141,8 +127,7 @@ class LaneWriter {
   ByteStore& store_;
   std::vector<Filling> filling_;
   std::vector<Running> stack_;
-  LeastFirst<std::pair<trace::Nanos, std::size_t>> busy_;
-  LeastFirst<std::size_t> free_;
+  trace::FlatRows flat_;
 };
 
 }  // namespace tracewick::analysis::view

@@ -4,10 +4,8 @@
 #include <atomic>
 #include <optional>
 #include <span>
-#include <string>
 #include <string_view>
 #include <unordered_map>
-#include <vector>
 
 #include "sources/cuda/abi.hpp"
 #include "sources/gpu/sink.hpp"

@@ -16,8 +16,7 @@ bool bit_at(const auto& bytes, std::size_t row) { return ((bytes[row / 8] >> (ro
 Column::Column(Type type, std::size_t expected_rows) : type_(type) {
   // Not every consumer accepts a null pointer for an empty buffer.
   if (type != Type::kBool) words_.reserve(expected_rows + 1);
-  if (type == Type::kIntegers) items_.reserve(1);
-  if (type == Type::kText || type == Type::kIntegers) words_.push_back(0);
+  if (type == Type::kText) words_.push_back(0);
 }
 
 void Column::finish() {
@@ -34,11 +33,9 @@ Value Column::operator[](std::size_t row) const {
     case Type::kReal:
       return std::bit_cast<double>(words_[row]);
     case Type::kText:
-      return bytes_.substr(words_[row], words_[row + 1] - words_[row]);
-    case Type::kIntegers:
       break;
   }
-  return std::vector(items_.begin() + words_[row], items_.begin() + words_[row + 1]);
+  return bytes_.substr(words_[row], words_[row + 1] - words_[row]);
 }
 
 std::vector<const void*> Column::buffers() const {

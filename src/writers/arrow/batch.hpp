@@ -16,8 +16,8 @@
 
 namespace tracewick::writers::arrow {
 
-/// In Arrow's words: bool, int64, float64, large_utf8 and large_list<int64>.
-enum class Type : std::uint8_t { kBool, kInteger, kReal, kText, kIntegers };
+/// In Arrow's words: bool, int64, float64 and large_utf8.
+enum class Type : std::uint8_t { kBool, kInteger, kReal, kText };
 
 struct Field {
   std::string name;
@@ -26,8 +26,7 @@ struct Field {
 using Fields = std::vector<Field>;
 
 /// One cell, for the small tables: null, and then the types in their order.
-using Value = std::variant<std::monostate, bool, std::int64_t, double, std::string,
-                           std::vector<std::int64_t>>;
+using Value = std::variant<std::monostate, bool, std::int64_t, double, std::string>;
 
 /// Values in Arrow's layout, so that a consumer reads these very buffers.
 class Column {
@@ -44,10 +43,6 @@ class Column {
   void add(double value) { add_word(std::bit_cast<std::int64_t>(value)); }
   void add(std::string_view text) { add_word(std::ssize(bytes_.append(text))); }
   void add(const char*) = delete;  // It would be taken for a bool.
-  void add(std::span<const std::int64_t> list) {
-    items_.insert(items_.end(), list.begin(), list.end());
-    add_word(std::ssize(items_));
-  }
   template <typename Held>
   void add(const std::optional<Held>& value) {
     value ? add(*value) : add_null();
@@ -57,7 +52,7 @@ class Column {
     validity_[size_ / 8] &= ~(1U << (size_ % 8));
     ++nulls_;
     if (type_ == Type::kBool) return add(false);
-    add_word(type_ == Type::kText || type_ == Type::kIntegers ? words_.back() : 0);
+    add_word(type_ == Type::kText ? words_.back() : 0);
   }
   template <typename Item, typename Getter>
   [[gnu::flatten]] void add_each(std::span<const Item> items, const Getter& get) {
@@ -68,13 +63,11 @@ class Column {
   void finish();
 
   [[nodiscard]] Value operator[](std::size_t row) const;
-  [[nodiscard]] Type type() const { return type_; }
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] std::size_t nulls() const { return nulls_; }
   [[nodiscard]] std::size_t text_bytes() const { return bytes_.size(); }
   /// In the order that Arrow gives them for the type.
   [[nodiscard]] std::vector<const void*> buffers() const;
-  [[nodiscard]] std::span<const std::int64_t> list_items() const { return items_; }
 
  private:
   void add_word(std::int64_t word) {
@@ -86,9 +79,8 @@ class Column {
   std::size_t size_ = 0;
   std::size_t nulls_ = 0;
   std::vector<std::uint8_t> validity_;  // Until `finish`, it reaches only to the last null.
-  std::vector<std::int64_t> words_;     // Numbers, or the offsets of texts and lists.
+  std::vector<std::int64_t> words_;     // Numbers, or the offsets of texts.
   std::string bytes_;                   // Text, or a bit for each bool.
-  std::vector<std::int64_t> items_;
 };
 
 using Batch = std::vector<Column>;

@@ -1,7 +1,6 @@
 #include "writers/arrow/column_types.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <array>
 #include <stdexcept>
@@ -18,20 +17,18 @@ struct Declared {
 constexpr auto kDeclared = std::to_array<Declared>({
     {Type::kBool, " hit_recompile_limit muted open partial reference relative symbolic warm_up "},
     {Type::kInteger,
-     " algorithm_bytes_per_second attempt bus_bytes_per_second bytes calls collectives"
-     " compilations count depth device failed first_steady_step gaps generation group_size"
-     " kernels late_rounds line longest_pid longest_rank measured missing_launches near_ties"
-     " overlaps peak_bytes peer_rank pid queue_depth_max queue_depth_p50 rank rounds sequence"
-     " step tid ties unmatched untimed "},
-    {Type::kReal, " bytes_per_second drift_error_ppm drift_ppm "},
+     " algorithm_bytes_per_second attempt bus_bytes_per_second bytes bytes_per_second calls"
+     " collectives compilations count depth device failed first_steady_step gaps generation"
+     " group_size kernels late_rounds line longest_pid longest_rank measured missing_launches"
+     " near_ties overlaps peak_bytes peer_rank pid queue_depth_max queue_depth_p50 rank rounds"
+     " sequence step tid ties unmatched untimed "},
+    {Type::kReal, " drift_error_ppm drift_ppm "},
     {Type::kText,
-     " absent_ranks activity backend cache call caller category cause cause_kind class error "
-     "evidence"
-     " failure file function group group_ranks host id input_dims input_types kind matched_by"
-     " meaning memory.device name open_stage operator other_call other_ranks part per problem"
-     " ranks reason recompile_reason shape state step_source text through_ranks variant"
-     " waiting_ranks "},
-    {Type::kIntegers, " compile_differences.ranks "},
+     " absent_ranks activity backend cache call caller category cause cause_kind class error"
+     " evidence failure file function group group_ranks host id input_dims input_types kind"
+     " matched_by meaning memory.device name open_stage operator other_call other_ranks part"
+     " per problem ranks reason recompile_reason shape state step_source text through_ranks"
+     " variant waiting_ranks "},
 });
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "trace/ranks/aligned.hpp"
 #include "trace/ranks/rank_list.hpp"
 #include "writers/arrow/slice_rows.hpp"
+#include "writers/kept_open.hpp"
 
 namespace tracewick::writers::arrow {
 namespace {
@@ -13,10 +14,6 @@ namespace {
 using trace::Category;
 using trace::Part;
 using trace::Process;
-
-/// The first parts stay open, so that the next query of a usual trace parses nothing again.
-constexpr std::uint64_t kBytesKeptOpen = std::uint64_t{256} << 20U;
-constexpr std::size_t kPartsKeptOpen = 64;
 
 Fields counter_fields() {
   return {{"pid"},
@@ -94,15 +91,10 @@ void add_collectives(const Part& part, std::int64_t& /*next_id*/, BatchWriter& r
 }  // namespace
 
 EventTables::EventTables(trace::Trace trace, std::shared_ptr<trace::Progress> progress)
-    : trace_(std::move(trace)), progress_(std::move(progress)), losses_(trace_.size()) {
-  std::uint64_t bytes = 0;
-  for (const trace::PartSource& source : trace_) {
-    bytes += source.bytes;
-    const bool is_full = bytes > kBytesKeptOpen || kept_open_.size() == kPartsKeptOpen;
-    if (is_full && !kept_open_.empty()) break;
-    kept_open_.emplace_back();
-  }
-}
+    : trace_(std::move(trace)),
+      progress_(std::move(progress)),
+      kept_open_(parts_to_keep_open(trace_)),
+      losses_(trace_.size()) {}
 
 std::vector<Table> EventTables::tables() {
   const auto table = [self = shared_from_this()](const char* name, const Fields& fields, auto add) {

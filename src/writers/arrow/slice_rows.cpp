@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "trace/stack_sweep.hpp"
+#include "writers/flows.hpp"
 #include "writers/json_text.hpp"
 
 namespace tracewick::writers::arrow {
@@ -105,16 +106,11 @@ class Nesting {
 
 std::string json_object(const trace::Arguments& arguments) {
   std::string text;
-  for (const auto& [key, value, type] : arguments) {
-    text.append(text.empty() ? "{" : ",").append(json_string(key)).append(":");
-    text += type == trace::Argument::Type::kText ? json_string(value) : value;
+  for (const trace::Argument& argument : arguments) {
+    text.append(text.empty() ? "{" : ",").append(json_string(argument.key)).append(":");
+    text += json_value(argument);
   }
   return text + '}';
-}
-
-Number correlation_of(std::uint64_t link) {
-  if (link == 0) return std::nullopt;
-  return link == trace::link_of(0) ? 0 : static_cast<std::int64_t>(link);
 }
 
 class SliceRows {
@@ -200,7 +196,9 @@ class SliceRows {
     };
     const auto start = [](const Row& row) { return row.slice.start; };
     const auto duration = [](const Row& row) { return row.slice.interval().length(); };
-    const auto correlation = [](const Row& row) { return correlation_of(row.slice.link); };
+    const auto correlation = [](const Row& row) {
+      return row.slice.link == 0 ? Number() : correlation_of(row.slice.link);
+    };
     const auto arguments = [this](const Row& row) { return arguments_of(row.slice); };
     using trace::Name;
     rows_.add_each(run, &Row::id, always(process.pid), always(process.rank), always(track.tid),

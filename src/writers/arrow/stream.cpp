@@ -60,14 +60,9 @@ ArrowArray array_of(const SharedBatch& batch, std::size_t length, std::size_t nu
 
 ArrowArray export_batch(const SharedBatch& batch) {
   std::vector<ArrowArray> columns;
+  columns.reserve(batch->size());
   for (const Column& column : *batch) {
-    std::vector<ArrowArray> children;
-    if (column.type() == Type::kIntegers) {
-      const std::span<const std::int64_t> items = column.list_items();
-      children.push_back(array_of(batch, items.size(), 0, {nullptr, items.data()}));
-    }
-    columns.push_back(
-        array_of(batch, column.size(), column.nulls(), column.buffers(), std::move(children)));
+    columns.push_back(array_of(batch, column.size(), column.nulls(), column.buffers()));
   }
   return array_of(batch, batch->front().size(), 0, {nullptr}, std::move(columns));
 }
@@ -150,13 +145,11 @@ int as_status(Scan& scan, const Work& work) {
 }  // namespace
 
 ArrowSchema export_schema(const Fields& fields) {
-  constexpr auto kFormats = std::to_array<const char*>({"b", "l", "g", "U", "+L"});
+  constexpr auto kFormats = std::to_array<const char*>({"b", "l", "g", "U"});
   std::vector<ArrowSchema> columns;
+  columns.reserve(fields.size());
   for (const auto& [name, type] : fields) {
-    std::vector<ArrowSchema> children;
-    if (type == Type::kIntegers) children.push_back(schema_of("l", "item", kNullable));
-    columns.push_back(
-        schema_of(kFormats[static_cast<std::size_t>(type)], name, kNullable, std::move(children)));
+    columns.push_back(schema_of(kFormats[static_cast<std::size_t>(type)], name, kNullable));
   }
   return schema_of("+s", "", 0, std::move(columns));
 }

@@ -201,3 +201,10 @@ def test_compilations_imports_and_phases_have_rows_of_their_own(tracewick, tmp_p
     assert around == [*expected, ("f [0/1]", 20, 60)]
     assert timeline["entire_backward_compile"].parent.arguments["shape"] == "x[4]"
     assert len({timeline[name].lane for name in ("torch", '"init"', "dynamo", "compile_file")}) == 4
+
+
+def test_a_correlation_of_zero_stays_zero(export):
+    launch = event("cuda_runtime", "launch", 0, 5, correlation=0)
+    timeline = export([launch, kernel("work", 10, 5, correlation=0)])
+    assert timeline.arrows == [("launch", "work")]
+    assert timeline["work"].arguments["correlation"] == 0

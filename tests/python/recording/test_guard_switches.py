@@ -29,9 +29,31 @@ def test_a_number_without_a_unit_is_refused():
         package.guard_timeouts(cap=60)
 
 
-def test_a_wrong_variable_costs_one_warning(python):
-    result = python("print('ran')", env={**os.environ, "TRACEWICK_GUARD": "yes"})
+@pytest.mark.parametrize("wrong", ["TRACEWICK_GUARD_TIMEOUTS", "TRACEWICK_GUARD_CAP"])
+def test_a_wrong_variable_costs_one_warning(python, wrong):
+    variables = {**os.environ, "TRACEWICK_GUARD_TIMEOUTS": "1", wrong: "much"}
+    result = python("print('ran')", env=variables)
     assert result.stdout == "ran\n" and result.stderr.count("not guarded") == 1
+
+
+def test_the_variables_are_switches_that_flags_undo(python, record):
+    source = """
+        import tracewick
+        with tracewick.phase("load"):
+            print(tracewick.guard._limits is not None)
+    """
+
+    def seen(result):
+        return result.stdout == "True\n", "load took" in result.stderr
+
+    on, off = (
+        {**os.environ, "TRACEWICK_GUARD_TIMEOUTS": value, "TRACEWICK_LOG_COMPILE": value}
+        for value in "10"
+    )
+    assert seen(python(source, env=on)) == (True, True)
+    assert seen(python(source, env=off)) == (False, False)
+    undone = record(source, "--no-guard-timeouts", "--no-log-compile", env=on)
+    assert seen(undone.result) == (False, False)
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")

@@ -241,7 +241,7 @@ def test_ranks_that_differ_among_many_graphs(tracewick, write):
 
     job = write(*map(rank, range(64)))
     odd = [
-        row for row in tracewick.json("report", job)["compile_differences"] if row["ranks"] == [5]
+        row for row in tracewick.json("report", job)["compile_differences"] if row["ranks"] == "5"
     ]
     assert [(row["function"], row["kind"], row["variant"]) for row in odd] == [
         ("layer1", "shapes", "x[9]"),

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <queue>
+#include <utility>
+#include <vector>
+
+#include "trace/time.hpp"
+
+namespace tracewick::trace {
+
+/// For intervals that are never each other's children: each takes the lowest row that is free.
+class FlatRows {
+ public:
+  /// In order of start.
+  std::size_t place(Interval time) {
+    for (; !busy_until_.empty() && busy_until_.top().first <= time.start; busy_until_.pop()) {
+      free_.push(busy_until_.top().second);
+    }
+    std::size_t row = busy_until_.size();
+    if (!free_.empty()) {
+      row = free_.top();
+      free_.pop();
+    }
+    busy_until_.emplace(time.end, row);
+    return row;
+  }
+
+ private:
+  template <typename Value>
+  using LeastFirst = std::priority_queue<Value, std::vector<Value>, std::greater<>>;
+
+  LeastFirst<std::pair<Nanos, std::size_t>> busy_until_;
+  LeastFirst<std::size_t> free_;
+};
+
+}  // namespace tracewick::trace
