@@ -1,15 +1,32 @@
-"""A trace that any release stored must open, whole, for ever. Never record a fixture again.
+"""A trace that any release stored must open, whole, for ever. tests/fixtures/job.py is in them."""
 
-format-1 holds a job of three steps on a compiled model, with every type of record: a parent on the
-adapter with --shapes, and a child on the fallback that was killed.
-"""
-
+import re
 import shutil
+import struct
+import tarfile
 from pathlib import Path
 
 import pytest
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
+ROOT = Path(__file__).resolve().parents[2]
+FIXTURES = ROOT / "tests/fixtures"
+HEADER_BYTES, CHUNK_BYTES, CHUNK_HEADER_BYTES = 4096, 32768, 16
+TYPED, BEGIN, END, ADVANCE = range(4)
+
+
+def records_in(content):
+    """The form and type of each, as docs/format.md gives them."""
+    for start in range(HEADER_BYTES, len(content), CHUNK_BYTES):
+        at = start + CHUNK_HEADER_BYTES
+        while at < start + CHUNK_BYTES and (tag := struct.unpack_from("<H", content, at)[0]):
+            form = tag & 3
+            yield form, tag >> 2 if form == TYPED else None
+            payload = struct.unpack_from("<H", content, at + 2)[0] if form == TYPED else 0
+            at += (2 if form == END else 4) + payload + payload % 2
+
+
+def pick(rows, *keys):
+    return [tuple(row[key] for key in keys) for row in rows]
 
 
 @pytest.fixture
@@ -18,25 +35,59 @@ def version_1(tmp_path):
     return tmp_path / "format-1.wick"
 
 
-def test_version_1(tracewick, version_1):
+def test_the_fixtures_hold_every_type_of_record():
+    sources = "".join(file.read_text() for file in ROOT.glob("src/format/*.hpp"))
+    types = {(TYPED, int(number)) for number in re.findall(r"kType = (\d+);", sources)}
+    held = set()
+    for fixture in FIXTURES.glob("*.tar.gz"):
+        with tarfile.open(fixture) as archive:
+            for member in archive:
+                held.update(records_in(archive.extractfile(member).read()))
+    assert held == types | {(form, None) for form in (BEGIN, END, ADVANCE)}
+
+
+def test_the_report_of_version_1(tracewick, version_1):
     report = tracewick.json("report", version_1)
-    calls = {row["name"]: row["calls"] for row in report["functions"] + report["operators"]}
-    assert (calls["fixture_leaf"], calls["aten::neg"], calls["aten::abs"]) == (10_000, 3, 2)
-    assert [row["rank"] for row in report["processes"]] == [3, 3]
-    assert [row["duration_ns"] for row in report["steps"]] == [69340130, 195411, 23405]
-    assert [(row["function"], row["shape"]) for row in report["compilations"]] == [
-        ("fixture_model", "x[2, 5]")
-    ]
-    assert [row["name"] for row in report["phases"]] == ["loop"]
-    assert report["open_calls"][-1]["name"] == "fixture_die"
+    assert [row["rank"] for row in report["processes"]] == [None, 0, 1, *[None] * 5]
+    calls = dict(pick(report["functions"] + report["operators"], "name", "calls"))
+    expected = {"leaf": 12_000, "often": 50_000, "aten::neg": 6, "aten::sin": 2, "extras": 1}
+    assert {name: calls[name] for name in expected} == expected
+    assert [row["name"] for row in report["functions"] if row["muted"]] == ["hot"]
+    steps = [row["duration_ns"] for row in report["steps"] if row["rank"] == 0]
+    assert steps == [868_488_126, 16_859_891, 13_603_086]
+    compiled = pick(report["compilations"], "function", "file", "shape")
+    assert compiled == [("model", "job.py", "x[2, 5]")] * 2
+    assert pick(report["phases"], "rank", "name") == [(0, "loop"), (1, "loop")]
+    assert ("torch._dynamo",) in pick(report["imports"], "name")
+    assert pick(report["groups"], "group_ranks", "backend", "failed") == [("0-1", "gloo", 1)]
+    assert ("all_reduce", 40, 3) in pick(report["collectives"], "kind", "bytes", "measured")
+    assert pick(report["kernels"], "name", "total_ns") == [("gemm", 123_000)]
+    assert pick(report["gpu_copies"], "bytes", "total_ns") == [(4096, 1000)]
+    assert pick(report["gpu"], "device", "missing_launches") == [(1, 0)]
+    assert pick(report["gaps"], "kind", "count") == [("paused", 1)]
+    assert pick(report["snapshots"], "reason") == [("by hand",)]
     assert {row["kind"] for row in report["losses"]} == {
-        "filtered_names",
-        "operators_from_fallback",
+        *("filtered_names", "functions_muted", "operators_from_fallback"),
+        *("paused", "ring_overwritten"),
     }
 
+
+def test_the_status_of_version_1(tracewick, version_1):
+    status = tracewick.json("status", version_1)
+    assert status["missing_ranks"] == [1] and status["first_failure"]["rank"] == 1
+    (killed,) = (row for row in status["processes"] if row["exit_status"] == -9)
+    assert pick(killed["threads"], "name", "stack") == [
+        ("MainThread", ["<module>", "ranks", "rank_body", "die"])
+    ]
+
+
+def test_the_export_of_version_1(tracewick, version_1):
     tracewick("export", version_1, "-o", "out.json")
     exported = (version_1.parent / "out.json").read_text()
-    for piece in ('"Input Dims":[[2,5]]', '"value":0.25', '"name":"saved"', '"name":"whole"'):
+    for piece in (
+        *('"Input Dims":[[2,5]]', '"value":0.25', '"name":"saved"', '"name":"whole"', '"grid":'),
+        *("'quiet'", "'QUIET'", '"task":"errand"', '"careful"'),
+    ):
         assert piece in exported
 
 
@@ -55,5 +106,5 @@ def test_a_cut_file_and_an_empty_one_cost_only_themselves(tracewick, version_1):
     parent.write_bytes(parent.read_bytes()[:-30_001])
     (version_1 / "killed-at-birth.rec").touch()
     report = tracewick.json("report", version_1)
-    assert len(report["processes"]) == 2
+    assert len(report["processes"]) == 8
     assert {"damaged_chunks", "unreadable_files"} < {row["kind"] for row in report["losses"]}
