@@ -1,0 +1,15 @@
+from public_surface import LISTING, listing
+
+import tracewick as package
+
+
+def test_nothing_public_comes_or_goes_unnoticed(tmp_path):
+    promised, found = LISTING.read_text().splitlines(), listing(tmp_path).splitlines()
+    gone = [line for line in promised if line not in found]
+    assert not gone, f"users rely on these: {gone}"
+    assert found == promised, "if it is meant to be public, run tests/python/public_surface.py"
+
+
+def test_all_lists_every_function():
+    functions = {name for name, value in vars(package).items() if callable(value)}
+    assert set(package.__all__) == functions - {"load_ipython_extension"}
