@@ -42,6 +42,8 @@ def _join(folder: str, key: str) -> bool:
             return True
         except FileExistsError:
             pass
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, folder) from None
     elif MARKER not in names:
         return False
     for _ in range(100):  # Another process may have made the marker but not filled it yet.
@@ -66,6 +68,10 @@ def claim_free_name(folder: str) -> str:
         number += 1
         folder = f"{stem}-{number}{extension}"
     return folder
+
+
+def cannot_write(error: OSError) -> str:
+    return f"{error.filename}: {error.strerror}. Choose another folder with -o."
 
 
 def touch(folder: str, name: str) -> str:

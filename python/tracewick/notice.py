@@ -5,7 +5,9 @@ import os
 
 def notice(message: str) -> None:
     """Goes to descriptor 2, not through `sys.stderr`, which the job may be capturing."""
-    try:  # noqa: SIM105 (contextlib is slow to import)
-        os.write(2, f"tracewick: {message}\n".encode(errors="backslashreplace"))
+    try:
+        # If it closes on exec, it is a file that got the number after the job closed its stderr.
+        if os.get_inheritable(2):
+            os.write(2, f"tracewick: {message}\n".encode(errors="backslashreplace"))
     except OSError:
         pass

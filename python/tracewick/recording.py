@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tracewick.options import Options
 
 _current: Settings | None = None
+_last_tried = ""
 
 
 def _start(settings: Settings) -> bool:
@@ -76,8 +77,10 @@ def _stop() -> None:
 
 def start_from_environment() -> None:
     """tracewick.pth calls this at start-up: in a venv twice, and again in each subinterpreter."""
-    if _recorder.is_recording():
+    global _last_tried
+    if _recorder.is_recording() or _last_tried == os.environ[VARIABLE]:
         return
+    _last_tried = os.environ[VARIABLE]
     try:
         settings = Settings.decode(os.environ[VARIABLE])
     except ValueError as error:

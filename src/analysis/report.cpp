@@ -95,9 +95,9 @@ Summary summarize(const trace::PartSource& source, unsigned threads, trace::Prog
     if (!part->processes.empty() || part->losses.count("unreadable_files") == 0) {
       return summarize_part(*part, threads);
     }
-    return summary_without(
-        source.path,
-        "its header is cut off or damaged. Copy the trace again, or record a new one.");
+    return summary_without(source.path,
+                           "it has no header: its process had no room or was killed as it began, "
+                           "or the file is damaged. Copy the trace again, or record a new one.");
   } catch (const trace::FileError& error) {
     const std::string message = error.what();
     const std::string file = trace::valid_utf8(source.path.string()) + ": ";

@@ -5,12 +5,12 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <stdexcept>
 #include <thread>
 
 #include "guard/gloo_threads.hpp"
 #include "guard/watchdog.hpp"
+#include "posix/threads.hpp"
 
 namespace tracewick::guard {
 namespace {
@@ -32,16 +32,11 @@ void attempt(const Action& action) noexcept {
   }
 }
 
-/// Calls `step` until it returns false. The thread takes none of the job's signals.
+/// Calls `step` until it returns false.
 template <typename Step>
 void repeat(const char* name, Step step) {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
   attempt([&] {
-    std::thread([name, step] {
-      pthread_setname_np(pthread_self(), name);
+    posix::start_thread(name, [step] {
       while (true) {
         std::this_thread::sleep_for(kTick);
         bool goes_on = true;
@@ -50,7 +45,6 @@ void repeat(const char* name, Step step) {
       }
     }).detach();
   });
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 class AdapterStore final : public Store {

@@ -1,11 +1,10 @@
 #include "recorder/api.h"
 
-#include <cerrno>
 #include <type_traits>
 
+#include "posix/warning.hpp"
 #include "recorder/notes.hpp"
 #include "recorder/session.hpp"
-#include "recorder/warning.hpp"
 
 namespace {
 
@@ -24,23 +23,11 @@ std::atomic<tw_stack_provider> stack_provider = nullptr;
 std::uint64_t base() { return recorder::current_base.load(std::memory_order_relaxed); }
 std::string_view view(tw_text text) { return {text.bytes, text.size}; }
 
-/// Events come between a job's system call and its look at `errno`.
-class ErrnoKept {
- public:
-  ErrnoKept() = default;
-  ErrnoKept(const ErrnoKept&) = delete;
-  ErrnoKept& operator=(const ErrnoKept&) = delete;
-  ~ErrnoKept() { errno = saved_; }
-
- private:
-  int saved_ = errno;
-};
-
 /// Runs `action` on the thread's log. Without a log, or after a failure, the result is zero.
 template <typename Action>
 [[gnu::noinline]] auto with_log(Action action) noexcept {
   using Result = std::invoke_result_t<Action, ThreadLog&>;
-  const ErrnoKept kept;
+  const recorder::Visit visit;
   try {
     if (ThreadLog* const log = recorder::attach_thread()) return action(*log);
   } catch (const std::exception& error) {
@@ -281,7 +268,7 @@ void tw_count_loss(const char* kind, uint64_t count) noexcept {
 
 void tw_source_failed(const char* what, const char* cause) noexcept {
   static std::atomic_flag warned;
-  if (!warned.test_and_set()) recorder::warn(what, cause);
+  if (!warned.test_and_set()) posix::warn(what, cause);
   tw_count_loss("source_failed", 1);
 }
 

@@ -6,8 +6,8 @@
 #include <system_error>
 #include <utility>
 
+#include "posix/warning.hpp"
 #include "recorder/clock.hpp"
-#include "recorder/warning.hpp"
 
 namespace tracewick::recorder {
 
@@ -32,6 +32,13 @@ const char* loss_for(Stream stream) {
     default:
       return "ring_overwritten";
   }
+}
+
+void clear(Chunk& chunk) {
+  // A reader that finds the same sequence before and after its read has seen no clearing.
+  __atomic_store_n(&chunk.header.sequence, 0, __ATOMIC_RELAXED);
+  __atomic_thread_fence(__ATOMIC_RELEASE);
+  chunk.units = {};
 }
 }  // namespace
 
@@ -143,7 +150,9 @@ Chunk* ChunkPool::obtain(Stream stream) {
   }
   if (Chunk* const chunk = grow(own.limit - std::min(own.limit, own.size))) return chunk;
   // On a full disk, names and steps are worth more than the oldest events.
-  if (Chunk* const chunk = overwrite_oldest(Stream::kEvents)) return chunk;
+  while (!ring(Stream::kEvents).sealed.empty()) {
+    if (Chunk* const chunk = overwrite_oldest(Stream::kEvents)) return chunk;
+  }
   return wraps ? overwrite_oldest(stream) : nullptr;
 }
 
@@ -157,13 +166,14 @@ Chunk* ChunkPool::grow(std::size_t chunks_expected) {
     // Space that the job frees is the job's. Only a lack of descriptors is worth waiting out.
     can_grow_ = error.code().value() == EMFILE || error.code().value() == ENFILE;
     if (!std::exchange(warned_, true)) {
-      warn("the trace cannot grow, so its oldest events will be overwritten", error.what());
+      losses_.of("growth_stopped").add();
+      posix::warn("the trace cannot grow, so its oldest events will be overwritten", error.what());
     }
     return nullptr;
   }
 }
 
-/// Null if there is none, or if it was set aside and the file may grow in its place.
+/// Null if there is none, or if it went to a snapshot or to the totals.
 Chunk* ChunkPool::overwrite_oldest(Stream stream) {
   Ring& source = ring(stream);
   if (source.sealed.empty()) return nullptr;
@@ -178,26 +188,23 @@ Chunk* ChunkPool::overwrite_oldest(Stream stream) {
 }
 
 Chunk* ChunkPool::overwrite(const Sealed& victim) {
-  Chunk& chunk = *victim.chunk;
-  losses_.of(loss_for(chunk.header.stream)).add(victim.events);
+  Chunk* chunk = victim.chunk;
+  losses_.of(loss_for(chunk->header.stream)).add(victim.events);
   if (victim.was_wanted) losses_.of("snapshots_cut").add(victim.events);
-  if (chunk.header.stream == Stream::kEvents) add_to_totals(chunk);
-  // A reader that finds the same sequence before and after its read has seen no clearing.
-  __atomic_store_n(&chunk.header.sequence, 0, __ATOMIC_RELAXED);
-  __atomic_thread_fence(__ATOMIC_RELEASE);
-  chunk.units = {};
-  return &chunk;
+  if (chunk->header.stream == Stream::kEvents) add_to_totals(chunk);
+  if (chunk != nullptr) clear(*chunk);
+  return chunk;
 }
 
-void ChunkPool::add_to_totals(Chunk& chunk) {
-  fold_.fold(chunk);
+void ChunkPool::add_to_totals(Chunk*& chunk) {
+  fold_.fold(*chunk);
   std::uint64_t left_out = fold_.left_out();
   // Only a kill in the next microsecond can leave the totals wrong, and the flag then says so.
   __atomic_store_n(&file_.header().folding, 1, __ATOMIC_RELAXED);
-  __atomic_store_n(&chunk.header.sequence, 0, __ATOMIC_SEQ_CST);
+  __atomic_store_n(&chunk->header.sequence, 0, __ATOMIC_SEQ_CST);
   for (const format::NameId id : fold_.names()) {
     const format::NameTotals& more = fold_.of(id);
-    format::TotalsInChunk* const totals = totals_from(id - (id % format::kTotalsInChunk));
+    format::TotalsInChunk* const totals = totals_from(id - (id % format::kTotalsInChunk), chunk);
     if (totals == nullptr) {
       left_out += more.calls;
       continue;
@@ -209,15 +216,19 @@ void ChunkPool::add_to_totals(Chunk& chunk) {
   if (left_out != 0) losses_.of("totals_incomplete").add(left_out);
 }
 
-format::TotalsInChunk* ChunkPool::totals_from(format::NameId first) {
+format::TotalsInChunk* ChunkPool::totals_from(format::NameId first, Chunk*& spare) {
   const std::size_t position = first / format::kTotalsInChunk;
   if (position >= totals_.size()) totals_.resize(position + 1);
-  if (totals_[position] == nullptr) {
-    if (Chunk* const chunk = grow(1)) {
-      totals_[position] = &format::begin_totals(*chunk, first);
-      open(*chunk, Stream::kTotals);
-    }
+  if (totals_[position] != nullptr) return totals_[position];
+  Chunk* chunk = grow(1);
+  // The events keep at least as many chunks as the totals take.
+  if (chunk == nullptr && spare != nullptr && ring(Stream::kEvents).sealed.size() > position) {
+    chunk = std::exchange(spare, nullptr);
+    clear(*chunk);
   }
+  if (chunk == nullptr) return nullptr;
+  totals_[position] = &format::begin_totals(*chunk, first);
+  open(*chunk, Stream::kTotals);
   return totals_[position];
 }
 

@@ -82,8 +82,9 @@ class ChunkPool {
   format::Chunk* overwrite_oldest(format::Stream stream);
   format::Chunk* overwrite(const Sealed& victim);
   void grant(Wish& wish, Sealed& sealed);
-  void add_to_totals(format::Chunk& chunk);
-  format::TotalsInChunk* totals_from(format::NameId first);
+  /// Where the file cannot grow, the totals may take `chunk` itself, which then becomes null.
+  void add_to_totals(format::Chunk*& chunk);
+  format::TotalsInChunk* totals_from(format::NameId first, format::Chunk*& spare);
   void open(format::Chunk& chunk, format::Stream stream);
 
   TraceFile& file_;

@@ -5,19 +5,15 @@
 #include <ctime>
 
 #include "format/file.hpp"
+#include "posix/clock.hpp"
 
 namespace tracewick::recorder {
 
 using format::Ticks;
+using posix::read_clock;
 
 /// Whether the CPU's counter runs at one rate and agrees between cores. Set when we are loaded.
 extern const bool kCounterIsUsable;
-
-[[gnu::noinline]] inline std::chrono::nanoseconds read_clock(clockid_t clock) {
-  timespec time{};
-  clock_gettime(clock, &time);
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-}
 
 inline Ticks read_ticks() {
 #ifdef __x86_64__

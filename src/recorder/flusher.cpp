@@ -1,59 +1,56 @@
 #include "recorder/flusher.hpp"
 
-#include <pthread.h>
-
+#include <cerrno>
 #include <chrono>
-#include <condition_variable>
-#include <csignal>
-#include <exception>
-#include <mutex>
+#include <cstring>
+#include <system_error>
 #include <utility>
 
-#include "recorder/warning.hpp"
+#include "posix/threads.hpp"
+#include "posix/warning.hpp"
 
 namespace tracewick::recorder {
 namespace {
-
 constexpr std::chrono::milliseconds kInterval{200};
-
-/// A thread inherits its creator's mask, and ours must never take one of the job's signals.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
-
 }  // namespace
 
-Flusher::Flusher(TraceFile& file, std::function<void()> chore) : file_(file) {
-  const SignalsBlocked blocked;
-  thread_ = std::jthread([this, chore = std::move(chore)](const std::stop_token& stop) {
-    pthread_setname_np(pthread_self(), "tracewick");
-    std::mutex mutex;
-    std::condition_variable_any stopped;
-    std::unique_lock lock(mutex);
-    while (!stopped.wait_for(lock, stop, kInterval, [&] { return stop.stop_requested(); })) {
-      flush();
-      chore();
-    }
-  });
+Flusher::Flusher(TraceFile& file, LossCounters& losses, std::function<void()> chore)
+    : file_(file), behind_(losses.of("writes_failed")) {
+  thread_ = posix::start_thread<std::jthread>(
+      "tracewick", [this, chore = std::move(chore)](const std::stop_token& stop) {
+        posix::use_own_descriptors();
+        std::mutex mutex;
+        std::unique_lock lock(mutex);
+        while (!stopped_.wait_for(lock, stop, kInterval, [&] { return stop.stop_requested(); })) {
+          flush();
+          chore();
+        }
+      });
 }
 
 void Flusher::flush() noexcept {
+  const std::scoped_lock lock(mutex_);
+  const int error = write_out();
+  if ((error_.exchange(error) == 0) == (error == 0)) return;
+  // Taken back once the file has caught up. The header goes first, and needs no new space.
+  behind_.add(error == 0 ? -std::uint64_t{1} : 1);
+  write_out();
+}
+
+int Flusher::write_out() noexcept {
   try {
     file_.write_out();
-  } catch (const std::exception& error) {
-    if (!warned_.test_and_set())
-      warn("the trace cannot be written, and falls behind", error.what());
+    return 0;
+  } catch (const std::system_error& error) {
+    return error.code().value();
+  } catch (const std::bad_alloc&) {
+    return ENOMEM;
+  }
+}
+
+void Flusher::warn_if_behind() {
+  if (const int error = error_; error != 0 && !warned_.test_and_set()) {
+    posix::warn("the trace cannot be written, and falls behind", std::strerror(error));
   }
 }
 

@@ -18,6 +18,8 @@ class LossCounters {
       __atomic_fetch_add(count_, amount, __ATOMIC_RELAXED);
     }
 
+    [[nodiscard]] std::uint64_t* address() const { return count_; }
+
    private:
     std::uint64_t* count_;
   };

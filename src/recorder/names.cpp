@@ -6,11 +6,17 @@
 #include <utility>
 
 #include "format/codec.hpp"
+#include "recorder/allowance.hpp"
 
 namespace tracewick::recorder {
 namespace {
 
 using format::Category;
+
+constexpr std::size_t kMostNameBytes = std::size_t{128} << 20U;
+constexpr std::size_t kNameBytesBetweenChecks = std::size_t{256} << 10U;
+/// What the hash table and malloc add to each entry.
+constexpr std::size_t kNameOverhead = 64;
 
 bool glob_matches(const std::string& pattern, const std::string& text) {
   return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
@@ -44,12 +50,12 @@ tw_name& NameTable::intern(Category category, std::string_view text, std::string
   key.reserve(text.size() + file.size() + sizeof fields);
   key.append(text).append(file).append(format::bytes_of(fields));
 
-  if (bytes_ >= kByteLimit && !names_.contains(key)) return overflow_;
+  if (!has_room() && !names_.contains(key)) return overflow_;
   const auto [entry, added] = names_.try_emplace(std::move(key));
   tw_name& name = entry->second;
   if (added) {
     const std::string_view stored = entry->first;
-    bytes_ += stored.size() + sizeof *entry;
+    bytes_ += stored.size() + sizeof *entry + kNameOverhead;
     name.category = category;
     name.truncated = truncated;
     name.line = line;
@@ -57,6 +63,13 @@ tw_name& NameTable::intern(Category category, std::string_view text, std::string
     name.file = stored.substr(text.size(), file.size());
   }
   return name;
+}
+
+bool NameTable::has_room() {
+  if (bytes_ >= bytes_allowed_ && bytes_ < kMostNameBytes) {
+    bytes_allowed_ = std::min({bytes_ + kNameBytesBetweenChecks, kMostNameBytes, memory_allowed()});
+  }
+  return bytes_ < bytes_allowed_;
 }
 
 bool NameFilter::mutes(const tw_name& name) const {

@@ -41,10 +41,11 @@ class NameTable {
   tw_name& overflow() { return overflow_; }
 
  private:
-  static constexpr std::size_t kByteLimit = std::size_t{128} << 20U;
+  bool has_room();
 
   std::unordered_map<std::string, tw_name> names_;  // A name's text and file lie in its key.
   std::size_t bytes_ = 0;
+  std::size_t bytes_allowed_ = 0;
   tw_name overflow_{.text = "(unnamed)"};
 };
 

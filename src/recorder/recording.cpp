@@ -14,6 +14,8 @@ constexpr std::chrono::nanoseconds kLongestSampleGap = 1s;
 constexpr std::chrono::nanoseconds kPollGap = 200ms;
 /// Gives the counter's rate to about 0.02%, which is enough for a threshold.
 constexpr std::chrono::nanoseconds kThresholdCalibration = 200us;
+/// Under libfaketime the clock may stand still.
+constexpr int kMostCalibrationSamples = 10'000;
 /// Bounds the bookkeeping for ranges whose first thread has exited.
 constexpr std::size_t kMostForeignEnds = 1U << 16U;
 
@@ -49,7 +51,10 @@ Recording::Recording(Settings settings, std::uint32_t epoch, const format::Proce
   const std::chrono::nanoseconds baseline =
       settings_.min_duration > 0ns ? kThresholdCalibration : 1us;
   format::ClockSample second = sample_clocks();
-  while (second.monotonic_ns - first.monotonic_ns < baseline.count()) second = sample_clocks();
+  for (int count = 0; count < kMostCalibrationSamples; ++count) {
+    if (second.monotonic_ns - first.monotonic_ns >= baseline.count()) break;
+    second = sample_clocks();
+  }
   header.first_samples = {first, second};
   header.min_duration = min_duration_ = to_ticks(settings_.min_duration, first, second);
   __atomic_thread_fence(__ATOMIC_RELEASE);
@@ -65,7 +70,7 @@ Recording::Recording(Settings settings, std::uint32_t epoch, const format::Proce
       } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next poll tries again.
       }
     };
-    flusher_.emplace(file_, poll).flush();
+    flusher_.emplace(file_, losses_, poll).flush();
   }
 }
 
@@ -117,7 +122,9 @@ void Recording::mute(tw_name& name) {
 void Recording::do_chores(Ticks now) {
   if (now >= next_sample_) take_sample();
   next_chore_ = std::min(next_sample_.load(), now + poll_gap_);
-  if (!file_.is_buffered() && now - last_poll_ >= poll_gap_) {
+  if (flusher_) {
+    flusher_->warn_if_behind();
+  } else if (now - last_poll_ >= poll_gap_) {
     last_poll_ = now;
     governor_->poll();
   }
@@ -175,7 +182,15 @@ void Recording::note_loop_start() {
   }
 }
 
-void Recording::set_facts(const format::ProcessFacts& facts) { file_.header().facts = facts; }
+format::ProcessFacts Recording::facts() {
+  const std::scoped_lock lock(mutex_);
+  return file_.header().facts;
+}
+
+void Recording::set_facts(const format::ProcessFacts& facts) {
+  const std::scoped_lock lock(mutex_);
+  file_.header().facts = facts;
+}
 
 void Recording::note_foreign_end(std::uint64_t token) {
   const std::scoped_lock lock(mutex_);
@@ -188,12 +203,21 @@ bool Recording::take_foreign_end(std::uint64_t token) {
   return foreign_ends_.erase(token) != 0;
 }
 
-void Recording::set_ended(bool ended) {
-  take_sample();
-  file_.header().ended = ended ? 1 : 0;
+void Recording::set_ended(bool ended) noexcept {
+  try {
+    take_sample();
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): earlier samples will do.
+  }
+  mark_ended(ended);
   governor_->end();
   file_.trim();
-  if (flusher_) flusher_->flush();
+  if (!flusher_) return;
+  flusher_->flush();
+  flusher_->warn_if_behind();
+}
+
+void Recording::mark_ended(bool ended) noexcept {
+  __atomic_store_n(&file_.header().ended, ended ? 1 : 0, __ATOMIC_RELEASE);
 }
 
 }  // namespace tracewick::recorder

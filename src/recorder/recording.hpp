@@ -48,7 +48,7 @@ class Recording {
   ChunkPool& chunks() { return chunks_; }
   CollectiveLog& collectives() { return collectives_; }
   Governor& governor() { return *governor_; }
-  [[nodiscard]] format::ProcessFacts facts() const { return file_.header().facts; }
+  format::ProcessFacts facts();
   LossCounters& losses() { return losses_; }
 
   /// Defines the name in this file on its first use. May be `kMuted`.
@@ -83,8 +83,12 @@ class Recording {
   bool take_foreign_end(std::uint64_t token);
 
   /// Can be taken back, since an exec can fail.
-  void set_ended(bool ended);
-  void disown() noexcept { file_.disown(); }
+  void set_ended(bool ended) noexcept;
+  /// The part of `set_ended` that takes no lock.
+  void mark_ended(bool ended) noexcept;
+  TraceFile& file() { return file_; }
+  /// For forked children that cannot make a file of their own.
+  [[nodiscard]] LossCounters::Counter unrecorded_forks() const { return unrecorded_forks_; }
 
  private:
   Recording(Settings settings, std::uint32_t epoch, const format::ProcessFacts& facts,
@@ -101,6 +105,7 @@ class Recording {
   const std::uint32_t epoch_;
   TraceFile file_;
   LossCounters losses_;
+  LossCounters::Counter unrecorded_forks_ = losses_.of("forks_unrecorded");
   ChunkPool chunks_;
   CollectiveLog collectives_{chunks_, losses_};
   Ticks min_duration_ = 0;

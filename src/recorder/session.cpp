@@ -10,7 +10,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "recorder/warning.hpp"
+#include "posix/warning.hpp"
+#include "recorder/inheritance.hpp"
 
 namespace tracewick::recorder {
 namespace {
@@ -30,6 +31,14 @@ void set_own_log(ThreadLog* log) {
   detail::main_thread = log == nullptr ? nullptr : __builtin_thread_pointer();
 }
 
+/// Whether the current `Visit` has come in the middle of another, whose log must not be replaced.
+bool is_nested() { return detail::visits > 1; }
+
+/// A thread's first exception allocates, and the loader aborts the process if that fails.
+void prepare_for_exceptions() {
+  [[maybe_unused]] const volatile int count = std::uncaught_exceptions();
+}
+
 class Session {
  public:
   /// Never destroyed: other threads may still make events while the process exits.
@@ -41,6 +50,9 @@ class Session {
   void start(Settings settings) {
     const std::scoped_lock lock(mutex_);
     if (current_base != kNotRecording) throw std::logic_error("tracewick is already recording");
+    prepare_for_exceptions();
+    inheritance_.release_memory();
+    inheritance_.settle(true);
     settings_ = std::move(settings);
     recording_ = std::make_shared<Recording>(settings_, ++epoch_, facts_);
     current_base = make_stamp(epoch_, 0);
@@ -55,7 +67,7 @@ class Session {
     }
     if (stopped) stopped->set_ended(true);
     // Other threads keep the memory alive until their next event or their end.
-    replace_own_log(nullptr);
+    if (!is_nested()) replace_own_log(nullptr);
   }
 
   void set_ended(bool ended) {
@@ -70,10 +82,15 @@ class Session {
   }
 
   ThreadLog* attach_thread() {
+    prepare_for_exceptions();
     std::unique_lock lock(mutex_);
     if (current_base == kNotRecording) return nullptr;
     // A child opens its file at its first event, so a plain fork and exec leaves none.
-    if (!recording_) recording_ = std::make_shared<Recording>(settings_, epoch_, facts_);
+    if (!recording_) {
+      inheritance_.release_memory();
+      recording_ = std::make_shared<Recording>(settings_, epoch_, facts_);
+      inheritance_.settle(true);
+    }
     const format::Origin callers = std::exchange(came_through_fork, false)
                                        ? format::Origin::kInherited
                                        : format::Origin::kAlreadyRunning;
@@ -85,8 +102,8 @@ class Session {
 
   tw_name& intern(format::Category category, std::string_view text, std::string_view file,
                   std::uint32_t line) noexcept {
-    const std::scoped_lock lock(mutex_);
     try {
+      const std::scoped_lock lock(mutex_);
       tw_name& name = names_.intern(category, text, file, line);
       if (&name == &names_.overflow() && recording_) recording_->losses().of("names_dropped").add();
       return name;
@@ -96,13 +113,32 @@ class Session {
     }
   }
 
+  void count_failure() noexcept {
+    const std::scoped_lock lock(mutex_);
+    if (recording_) recording_->losses().of("recording_failed").add();
+    inheritance_.settle(false);
+  }
+
  private:
   Session() {
     // Native code can call exit() without Python's exit handlers ever running.
-    std::atexit([] { instance().set_ended(true); });
+    std::atexit([] { instance().exit_process(); });
     pthread_key_create(&thread_exit_, end_thread);
-    pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
-                   [] { instance().enter_child(); });
+    // A fork or an exit in the middle of a visit comes from a signal handler, and must not wait.
+    pthread_atfork(
+        [] {
+          if (detail::visits++ == 0) instance().mutex_.lock();
+        },
+        [] {
+          if (--detail::visits == 0) instance().mutex_.unlock();
+        },
+        [] { instance().enter_child(); });
+  }
+
+  void exit_process() {
+    const Visit visit;
+    if (!is_nested()) return set_ended(true);
+    if (recording_) recording_->mark_ended(true);
   }
 
   void replace_own_log(ThreadLog* log) const {
@@ -112,6 +148,7 @@ class Session {
   }
 
   static void end_thread(void* log) {
+    const Visit visit;
     const std::unique_ptr<ThreadLog> ending(static_cast<ThreadLog*>(log));
     set_own_log(nullptr);
     if (make_stamp(ending->recording().epoch(), 0) != current_base) return;
@@ -128,14 +165,15 @@ class Session {
     set_own_log(nullptr);
     pthread_setspecific(thread_exit_, nullptr);
     if (recording_) {
-      recording_->disown();
+      inheritance_.take(*recording_);
       std::construct_at(&recording_);
     }
     if (current_base != kNotRecording) {
       current_base = make_stamp(++epoch_, 0);
       came_through_fork = true;
     }
-    mutex_.unlock();
+    if (--detail::visits == 0) return mutex_.unlock();
+    std::construct_at(&mutex_);
   }
 
   std::mutex mutex_;
@@ -144,8 +182,14 @@ class Session {
   Settings settings_;
   format::ProcessFacts facts_;
   std::shared_ptr<Recording> recording_;
+  Inheritance inheritance_;
   std::uint32_t epoch_ = 0;
   std::uint32_t threads_ = 0;
+};
+
+/// The session, for the length of one expression.
+struct Visiting : Visit {
+  Session* operator->() const { return &Session::instance(); }
 };
 
 }  // namespace
@@ -154,13 +198,14 @@ std::atomic<std::uint64_t> current_base = kNotRecording;
 constinit thread_local FastPath* detail::fast_path = &no_log;
 std::atomic<void*> detail::main_thread = nullptr;
 FastPath* detail::main_fast_path = nullptr;
+constinit thread_local unsigned detail::visits = 0;
 
-void start(Settings settings) { Session::instance().start(std::move(settings)); }
-void stop() { Session::instance().stop(); }
-void set_ended(bool ended) { Session::instance().set_ended(ended); }
+void start(Settings settings) { Visiting()->start(std::move(settings)); }
+void stop() { Visiting()->stop(); }
+void set_ended(bool ended) { Visiting()->set_ended(ended); }
 
 void update_facts(const std::function<void(format::ProcessFacts&)>& change) {
-  Session::instance().update_facts(change);
+  Visiting()->update_facts(change);
 }
 
 ThreadLog* attach_thread() {
@@ -168,19 +213,20 @@ ThreadLog* attach_thread() {
   if (base == kNotRecording) return nullptr;
   ThreadLog* log = own_log();
   const bool is_current = log != nullptr && make_stamp(log->recording().epoch(), 0) == base;
-  if (!is_current) log = Session::instance().attach_thread();
+  if (!is_current) log = is_nested() ? nullptr : Session::instance().attach_thread();
   if (log != nullptr) log->follow_changes();
   return log;
 }
 
 tw_name& intern(format::Category category, std::string_view text, std::string_view file,
                 std::uint32_t line) noexcept {
-  return Session::instance().intern(category, text, file, line);
+  return Visiting()->intern(category, text, file, line);
 }
 
 void give_up(const std::exception& error) noexcept {
   if (current_base.exchange(kNotRecording) != kNotRecording) {
-    warn("this process is not recorded any further", error.what());
+    posix::warn("this process is not recorded any further", error.what());
+    Session::instance().count_failure();
   }
 }
 

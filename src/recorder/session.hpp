@@ -3,6 +3,7 @@
 // Starts and stops the process's one recording, and carries it across threads and forks.
 
 #include <atomic>
+#include <cerrno>
 #include <cstdint>
 #include <exception>
 #include <functional>
@@ -31,11 +32,28 @@ extern constinit thread_local FastPath* fast_path;
 /// initial-exec TLS model would do that for all, but can make loading this library fail.
 extern std::atomic<void*> main_thread;
 extern FastPath* main_fast_path;
+extern constinit thread_local unsigned visits;
 }  // namespace detail
 
 inline bool is_main_thread() {
   return __builtin_thread_pointer() == detail::main_thread.load(std::memory_order_relaxed);
 }
+
+/// Spans all work off the fast path. It tells a signal handler that exits or forks that its thread
+/// may hold our locks. It also keeps `errno`: events come between a system call and the look at it.
+class Visit {
+ public:
+  Visit() { ++detail::visits; }
+  Visit(const Visit&) = delete;
+  Visit& operator=(const Visit&) = delete;
+  ~Visit() {
+    --detail::visits;
+    errno = saved_errno_;
+  }
+
+ private:
+  int saved_errno_ = errno;
+};
 
 /// It may belong to an earlier recording or to none, and then declines every event.
 inline FastPath& fast_path() {
@@ -57,7 +75,7 @@ inline FastPath* open_main_path(std::uint64_t base) {
 ThreadLog* attach_thread();
 tw_name& intern(format::Category category, std::string_view text, std::string_view file,
                 std::uint32_t line) noexcept;
-/// Warns once and stops recording. The job goes on.
+/// Warns once, counts the loss and stops recording. The job goes on. Hold no lock.
 void give_up(const std::exception& error) noexcept;
 
 }  // namespace tracewick::recorder

@@ -22,6 +22,8 @@ constexpr std::size_t kMaxThreadNameBytes = 200;
 constexpr std::size_t kRehearsalUnits = 4096;
 /// Ranges that another thread ended are weeded out when this many more have gathered.
 constexpr std::size_t kRangesBetweenWeeding = 64;
+/// Bounds the cost of ranges that never end. Later ones are only not repeated in each segment.
+constexpr std::size_t kMostTrackedRanges = 1024;
 
 /// Where a filter keeps slices out of the chunk, the budget hears of them in batches of this many.
 constexpr std::size_t kMostUnreported = 4096;
@@ -269,7 +271,7 @@ std::uint64_t ThreadLog::begin_range(tw_name& name) {
   write(format::RangeBegin{range.token, range.name});
   ++lease.events;
   if (open_ranges_.size() % kRangesBetweenWeeding == kRangesBetweenWeeding - 1) weed_ranges();
-  open_ranges_.push_back(range);
+  if (open_ranges_.size() < kMostTrackedRanges) open_ranges_.push_back(range);
   return range.token;
 }
 

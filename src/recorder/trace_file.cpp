@@ -2,18 +2,22 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <cstdlib>
 #include <memory>
 #include <system_error>
+#include <tuple>
 #include <utility>
+
+#include "posix/threads.hpp"
+#include "recorder/allowance.hpp"
 
 namespace tracewick::recorder {
 namespace {
@@ -24,15 +28,11 @@ constexpr std::size_t kFirstChunks = 3;  // For names, milestones and events.
 constexpr std::size_t kMostChunksAtOnce = 256;
 constexpr std::size_t kFaultInBytes = std::size_t{256} << 10U;
 constexpr int kPopulateForWriting = 23;  // MADV_POPULATE_WRITE, which older headers lack.
+/// A file grows by at least this fraction, since a process may have only so many mappings.
+constexpr std::size_t kLeastGrowthDivisor = 256;
 
 [[noreturn]] void fail(int error, const std::string& path) {
   throw std::system_error(error, std::generic_category(), path);
-}
-
-/// Passing RLIMIT_FSIZE would raise SIGXFSZ in the job.
-bool within_size_limit(std::size_t size) {
-  rlimit limit{};
-  return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
 }
 
 /// Copies the complete records of a chunk that may be growing. False if it was reused meanwhile.
@@ -71,7 +71,18 @@ class TraceFile::Descriptor {
     if (fstat(number_, &status) != 0) fail(errno, path_);
     return status.st_ino;
   }
+  /// Without this, a full disk would show itself as SIGBUS on a store.
+  void reserve(std::size_t offset, std::size_t bytes) const {
+    while (fallocate(number_, 0, static_cast<off_t>(offset), static_cast<off_t>(bytes)) != 0) {
+      const int error = errno;
+      if (error == EINTR) continue;
+      // Some file systems keep what they could get, which is all that the job had left.
+      std::ignore = ftruncate(number_, static_cast<off_t>(offset));
+      fail(error, path_);
+    }
+  }
   void write(std::string_view bytes, std::size_t offset) const {
+    if (offset + bytes.size() > file_size_allowed()) fail(EFBIG, path_);
     while (!bytes.empty()) {
       const ssize_t done = pwrite(number_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
       if (done < 0 && errno == EINTR) continue;
@@ -114,19 +125,15 @@ std::string_view reason_to_buffer(const std::string& folder) {
 }
 
 TraceFile::TraceFile(std::string path) : path_(std::move(path)) {
-  const Descriptor file(path_, O_CREAT | O_EXCL);
-  inode_ = file.inode();
+  inode_ = Descriptor(path_, O_CREAT | O_EXCL).inode();
   buffered_ = !reason_to_buffer(path_).empty();
-  const auto extend_first = [&] { return extend(file, 0, format::chunk_offset(kFirstChunks)); };
+  const auto extend_first = [&] { return extend(0, format::chunk_offset(kFirstChunks)); };
   std::byte* memory = nullptr;
   try {
     memory = extend_first();
   } catch (const std::system_error& error) {
     const int code = error.code().value();
-    if (code != EOPNOTSUPP && code != ENODEV && code != EINVAL && code != ENOSYS) {
-      unlink(path_.c_str());
-      throw;
-    }
+    if (code != EOPNOTSUPP && code != ENODEV && code != EINVAL && code != ENOSYS) throw;
     buffered_ = true;
     memory = extend_first();
   }
@@ -134,7 +141,9 @@ TraceFile::TraceFile(std::string path) : path_(std::move(path)) {
   reserved_ = {reinterpret_cast<Chunk*>(memory + format::kHeaderBytes), kFirstChunks};
 }
 
-TraceFile::~TraceFile() {
+TraceFile::~TraceFile() { unmap(); }
+
+void TraceFile::unmap() noexcept {
   for (const std::span<std::byte> mapping : mappings_) munmap(mapping.data(), mapping.size());
 }
 
@@ -144,35 +153,43 @@ TraceFile::Descriptor TraceFile::reopen() const {
   return file;
 }
 
-std::byte* TraceFile::extend(const Descriptor& file, std::size_t offset, std::size_t bytes) {
-  if (!within_size_limit(offset + bytes)) fail(EFBIG, path_);
-  mappings_.reserve(mappings_.size() + 1);
+std::byte* TraceFile::extend(std::size_t offset, std::size_t bytes) {
+  const std::size_t size = offset + bytes;
+  if (size > file_size_allowed()) fail(EFBIG, path_);
+  if (size > memory_allowed()) fail(ENOMEM, path_ + " leaves the rest of `ulimit -v` to the job");
+  if (!disk_allows(path_, size, bytes))
+    fail(ENOSPC, path_ + " leaves the rest of the disk to the job");
+  // On tmpfs a signal undoes a reservation, so a fast timer could keep it from ever finishing.
+  const posix::SignalsBlocked blocked;
+  std::forward_list<std::span<std::byte>> added(1);
   // Pages may be larger than the header, so a mapping can start before `offset`.
   const std::size_t lead = offset % sysconf(_SC_PAGESIZE);
-  constexpr int kAccess = PROT_READ | PROT_WRITE;
-  void* memory = nullptr;
+  const auto map = [&](int flags, int descriptor, std::size_t from) {
+    void* const memory = mmap(nullptr, lead + bytes, PROT_READ | PROT_WRITE, flags, descriptor,
+                              static_cast<off_t>(from));
+    if (memory == MAP_FAILED) fail(errno, path_);
+    added.front() = {static_cast<std::byte*>(memory), lead + bytes};
+  };
   if (buffered_) {
-    memory = mmap(nullptr, lead + bytes, kAccess, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    // The header is shared, for a forked child that has to count its own loss there.
+    map((offset == 0 ? MAP_SHARED : MAP_PRIVATE) | MAP_ANONYMOUS, -1, 0);
   } else {
-    // Without this, a full disk would show itself as SIGBUS on a store.
-    while (fallocate(file.number(), 0, static_cast<off_t>(offset), static_cast<off_t>(bytes)) !=
-           0) {
-      if (errno != EINTR) fail(errno, path_);
-    }
-    memory = mmap(nullptr, lead + bytes, kAccess, MAP_SHARED, file.number(),
-                  static_cast<off_t>(offset - lead));
+    const Descriptor file = reopen();
+    file.reserve(offset, bytes);
+    map(MAP_SHARED, file.number(), offset - lead);
   }
-  if (memory == MAP_FAILED) fail(errno, path_);
-  return mappings_.emplace_back(static_cast<std::byte*>(memory), lead + bytes).data() + lead;
+  std::atomic_signal_fence(std::memory_order_release);
+  mappings_.splice_after(mappings_.before_begin(), added);
+  return mappings_.front().data() + lead;
 }
 
 Chunk& TraceFile::add_chunk(std::size_t chunks_expected) {
   const std::scoped_lock lock(mutex_);
   if (reserved_.empty()) {
-    const std::size_t count = std::clamp<std::size_t>(std::min(chunks_.size() / 2, chunks_expected),
-                                                      1, kMostChunksAtOnce);
-    std::byte* const memory =
-        extend(reopen(), format::chunk_offset(chunks_.size()), count * sizeof(Chunk));
+    const std::size_t wanted =
+        std::clamp(chunks_expected, chunks_.size() / kLeastGrowthDivisor, chunks_.size() / 2);
+    const std::size_t count = std::clamp<std::size_t>(wanted, 1, kMostChunksAtOnce);
+    std::byte* const memory = extend(format::chunk_offset(chunks_.size()), count * sizeof(Chunk));
     reserved_ = {reinterpret_cast<Chunk*>(memory), count};
   }
   if (!buffered_) fault_in_ahead();
@@ -191,7 +208,6 @@ void TraceFile::fault_in_ahead() noexcept {
        from = faulted_in_to_) {
     faulted_in_to_ =
         std::min(from - (from % kFaultInBytes) + kFaultInBytes, start + reserved_.size_bytes());
-    if (!within_size_limit(faulted_in_to_)) return;
     try {
       reopen().write({zeros.data(), faulted_in_to_ - from}, from);
     } catch (const std::exception&) {
@@ -211,12 +227,11 @@ void TraceFile::trim() noexcept {
       reserved_ = {};
       faulted_in_to_ = 0;
     }
-  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): it only wastes space.
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it only wastes space.
   }
 }
 
 void TraceFile::write_out() {
-  const std::scoped_lock writing(writing_);
   std::unique_lock listing(mutex_);
   const std::vector<Chunk*> chunks = chunks_;
   listing.unlock();
@@ -237,7 +252,6 @@ void TraceFile::write_out() {
 }
 
 void TraceFile::disown() noexcept {
-  if (buffered_) return;
   // Replaced, not unmapped: the fork may have come from a signal handler in the middle of a store.
   for (const std::span<std::byte> mapping : mappings_) {
     [[maybe_unused]] const void* const replaced =

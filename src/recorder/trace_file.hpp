@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <cstddef>
+#include <forward_list>
 #include <mutex>
 #include <span>
 #include <string>
@@ -19,7 +20,8 @@ namespace tracewick::recorder {
 /// go unseen by other hosts, it is ordinary memory that `write_out` copies to the file.
 class TraceFile {
  public:
-  /// Throws `std::system_error`, as do `add_chunk` and `write_out`.
+  /// Throws `std::system_error`, as do `add_chunk` and `write_out`. A file that it could create
+  /// but not fill stays, so that the report can name it.
   explicit TraceFile(std::string path);
   TraceFile(const TraceFile&) = delete;
   TraceFile& operator=(const TraceFile&) = delete;
@@ -34,9 +36,12 @@ class TraceFile {
   format::Chunk& add_chunk(std::size_t chunks_expected);
   /// Gives back the space reserved ahead.
   void trim() noexcept;
+  /// One thread at a time.
   void write_out();
   /// In a forked child: cuts the memory off from the parent's file.
   void disown() noexcept;
+  /// For a disowned file, which is never destroyed. It takes no lock.
+  void unmap() noexcept;
 
  private:
   class Descriptor;
@@ -49,7 +54,7 @@ class TraceFile {
   };
 
   [[nodiscard]] Descriptor reopen() const;
-  std::byte* extend(const Descriptor& file, std::size_t offset, std::size_t bytes);
+  std::byte* extend(std::size_t offset, std::size_t bytes);
   void fault_in_ahead() noexcept;
 
   std::string path_;
@@ -58,12 +63,12 @@ class TraceFile {
   format::FileHeader* header_ = nullptr;
 
   std::mutex mutex_;
-  std::vector<std::span<std::byte>> mappings_;
+  /// A list, which a forked child can walk even if another thread was adding to it.
+  std::forward_list<std::span<std::byte>> mappings_;
   std::vector<format::Chunk*> chunks_;
   std::span<format::Chunk> reserved_;
   std::size_t faulted_in_to_ = 0;  ///< An offset in the file.
 
-  std::mutex writing_;
   std::vector<Written> written_;
 };
 

@@ -32,6 +32,15 @@ inline constexpr auto kLossKinds = std::to_array<LossKind>({
     {"compile_hooks_missing",
      "hooks into torch.compile or vLLM do not fit this release; the job's stderr says which"},
     {"no_space", "events were dropped because the trace file could not grow; free some disk"},
+    {"growth_stopped",
+     "processes could not grow their file to --max-size, so they held fewer events; the job's "
+     "stderr says why"},
+    {"writes_failed", "processes could not write their latest events; the job's stderr says why"},
+    {"recording_failed",
+     "processes stopped recording early, as when memory ran out; the job's stderr says why"},
+    {"forks_unrecorded",
+     "forked processes could not make a file, and are missing with their own forks; the job's "
+     "stderr says why"},
     {"names_dropped", "names did not fit in the name table; their events appear as (unnamed)"},
     {"text_truncated", "names or arguments were cut to 12,000 bytes"},
     {"counter_not_a_number", "counter values could not be converted to one number"},

@@ -90,7 +90,10 @@ def main(arguments: list[str]) -> int:
             " with `tracewick run --paused`, and use `tracewick resume`."
         )
     pid = int(rest[0])
-    path = run.claim(output, f"pid{pid}")
+    try:
+        path = run.claim(output, f"pid{pid}")
+    except OSError as error:
+        sys.exit(f"tracewick: {folder.cannot_write(error)}")
     settings.use_folder(path)
     problem = _ask(pid, settings)
     if problem:

@@ -58,25 +58,23 @@ def _hand_on(chosen: dict[str, Any], given: dict[str, Any]) -> None:
 
 
 def claim(output: str | None, name: str) -> str:
-    try:
-        if output is None:
-            return folder.claim_free_name(name + folder.SUFFIX)
-        if folder.claim(output):
-            return output
-    except OSError as error:
-        sys.exit(f"tracewick: {error.filename}: {error.strerror}. Choose another folder with -o.")
+    """Raises OSError. Exits if the folder holds something else."""
+    if output is None:
+        return folder.claim_free_name(name + folder.SUFFIX)
+    if folder.claim(output):
+        return output
     content = "holds an earlier trace" if folder.is_trace(output) else "is not an empty folder"
     sys.exit(f"tracewick: {output} {content}. Remove it, or choose another folder with -o.")
 
 
 def _summarize(path: str) -> None:
-    from tracewick import _core
-    from tracewick.text.summary import summary
-
     try:
+        from tracewick import _core
+        from tracewick.text.summary import summary
+
         files = folder.process_files(path)
         lines = summary(_core.outline(files), path, sum(map(os.path.getsize, files)))
-    except (OSError, _core.FileError) as error:
+    except Exception as error:  # Whatever it is, the job's exit status must get through.
         lines = [f"the trace cannot be read: {error}"]
     for line in lines:
         notice(line)
@@ -96,8 +94,14 @@ def main(arguments: list[str]) -> int:
     except ValueError as error:
         print(f"{USAGE}\ntracewick run: {error}", file=sys.stderr)
         return 2
-    path = claim(output, name)
-    settings.use_folder(path)
+    try:
+        path = claim(output, name)
+        settings.use_folder(path)
+    except NotADirectoryError as error:
+        sys.exit(f"tracewick: {folder.cannot_write(error)}")
+    except OSError as error:  # A full or forbidden disk must not cost the job.
+        notice(f"nothing is recorded: {folder.cannot_write(error)}")
+        return launch.exit_like(launch.run_to_end(command, dict(os.environ), lambda: None))
     pruner = pruning.Pruner(path, settings.max_bytes)
     status = launch.run_to_end(
         command, {**os.environ, VARIABLE: settings.encode()}, pruner.run_if_due

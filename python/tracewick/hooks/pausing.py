@@ -8,6 +8,12 @@ import time
 
 from tracewick import _recorder
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # The public module only adds enums, which are slow to import.
+
 POLL_SECONDS = 0.1
 
 _installed = False
@@ -28,8 +34,14 @@ def _start_waiting() -> None:
     global _waiting_pid
     if _waiting_pid != os.getpid():
         _waiting_pid = os.getpid()
-        # Not through `threading`, whose list of threads is the job's.
-        _thread.start_new_thread(_wait, ())
+        # It inherits the mask, and must take none of the job's signals.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+        try:
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            # Not through `threading`, whose list of threads is the job's.
+            _thread.start_new_thread(_wait, ())
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _wait() -> None:

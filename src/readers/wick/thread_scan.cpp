@@ -37,6 +37,7 @@ class ThreadScan {
       if (!context_.file.read_chunk(segment.chunk, *chunk) ||
           chunk->header.sequence != segment.sequence) {
         ++lost;
+        delivered_depth_ = delivered_of(segment.entry_depth - segment.inherited_ends.size());
         continue;
       }
       const std::size_t units = segment.end_unit - segment.first_unit;
@@ -95,6 +96,11 @@ class ThreadScan {
     return current_ == 0 || !segments_[current_].continues(segments_[current_ - 1]);
   }
 
+  /// How many of the current segment's `depth` outermost frames an earlier one has delivered.
+  [[nodiscard]] std::size_t delivered_of(std::size_t depth) const {
+    return follows_gap() ? 0 : std::min(delivered_depth_, depth);
+  }
+
   /// For the last of a run of segments that continue each other.
   [[nodiscard]] bool is_followed_by_gap(std::size_t segment) const {
     return segment + 1 < segments_.size() || segments_[segment].kept;
@@ -116,7 +122,8 @@ class ThreadScan {
 
   trace::SliceBatch batch_;
   std::size_t rows_ = 0;
-  std::size_t inherited_depth_ = 0;  ///< Frames below `open_frames_`, delivered earlier.
+  std::size_t inherited_depth_ = 0;         ///< Frames below `open_frames_`, delivered earlier.
+  std::size_t delivered_depth_ = SIZE_MAX;  ///< Less after a segment overwritten while we read.
   std::vector<OpenFrame> open_frames_;
   std::unordered_map<std::uint64_t, std::size_t> open_ranges_;
   std::vector<std::size_t> too_short_;
@@ -178,10 +185,13 @@ void ThreadScan::typed(unsigned type, std::string_view payload, std::size_t /*of
 void ThreadScan::open_segment(const format::Segment& segment, std::string_view frames) {
   time_ = std::max(time_, Ticks{segment.time});
   inherited_depth_ = segment.depth;
-  if (!follows_gap()) return;
-  const std::size_t listed =
-      std::min<std::size_t>(frames.size() / sizeof(format::ListedFrame), segment.depth);
-  const std::size_t unknown = unknown_frames(segment, frames);
+  const std::size_t wanted = segment.depth - delivered_of(segment.depth);
+  delivered_depth_ = SIZE_MAX;
+  if (wanted == 0) return;
+  const std::size_t stored = frames.size() / sizeof(format::ListedFrame);
+  const std::size_t listed = std::min(stored, wanted);
+  const std::size_t unknown = std::min(wanted - listed, unknown_frames(segment, frames));
+  frames.remove_prefix((stored - listed) * sizeof(format::ListedFrame));
   inherited_depth_ -= listed + unknown;
   batch_.resize(batch_.size() + unknown);
   for (std::size_t at = 0; at < unknown + listed; ++at) {

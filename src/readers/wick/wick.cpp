@@ -60,7 +60,10 @@ Listing listing_of(const fs::path& file) {
 void place(std::span<Listing* const> files) {
   std::map<std::string_view, trace::Nanos> offsets;
   std::map<std::tuple<std::string_view, std::uint64_t, std::uint32_t>, Listing*> latest;
-  for (Listing* const file : files) {
+  // The wall clock may have been set back between a parent's start and its child's.
+  std::vector<Listing*> by_start(files.begin(), files.end());
+  std::ranges::stable_sort(by_start, {}, &Listing::monotonic_start);
+  for (Listing* const file : by_start) {
     if (!file->usable) continue;
     Placement& placement = file->placement;
     placement.offset =
@@ -88,8 +91,10 @@ trace::PartSource source_for(const fs::path& file, std::uint64_t bytes, const Pl
 
 void refuse(const fs::path& file) {
   std::ignore = ProcessFile(file).header();  // It throws if it knows a better reason.
-  throw trace::FileError(file, "its header is cut off or damaged",
-                         "Copy the trace again, or record a new one");
+  throw trace::FileError(
+      file,
+      "it has no header: its process had no room or was killed as it began, or the file is damaged",
+      "Copy the trace again, or record a new one");
 }
 
 trace::Trace sources_for(std::span<const fs::path> files, Depth depth) {

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <new>
-#include <string>
+#include <string_view>
 #include <utility>
 
 #include "recorder/api.h"
@@ -142,14 +142,12 @@ PyObject* step(PyObject* /*module*/, PyObject* /*unused*/) {
 
 /// For `gc.callbacks`.
 PyObject* on_collection(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count) {
-  static const std::array names = [] {
-    std::array<tw_name*, 3> all{};
-    for (std::size_t generation = 0; generation < all.size(); ++generation) {
-      const std::string text = "garbage collection (generation " + std::to_string(generation) + ")";
-      all[generation] = tw_intern(TW_GARBAGE_COLLECTION, as_text(text), {}, 0);
-    }
-    return all;
-  }();
+  const auto name = [](std::string_view text) {
+    return tw_intern(TW_GARBAGE_COLLECTION, as_text(text), {}, 0);
+  };
+  static const std::array names = {name("garbage collection (generation 0)"),
+                                   name("garbage collection (generation 1)"),
+                                   name("garbage collection (generation 2)")};
   if (count != 2 || !PyUnicode_Check(arguments[0]) || !PyDict_Check(arguments[1])) Py_RETURN_NONE;
   if (PyUnicode_CompareWithASCIIString(arguments[0], "start") != 0) {
     tw_leave(&names);

@@ -5,6 +5,7 @@
 
 #include "recorder/api.h"
 #include "sources/cpython/calls.hpp"
+#include "sources/cpython/running_python.hpp"
 
 namespace tracewick::cpython {
 namespace {
@@ -47,7 +48,7 @@ double CallCost::time_per_call() {
   std::chrono::duration<double, std::nano> best = std::chrono::seconds(1);
   for (int round = 0; round < kRounds; ++round) {
     const Clock::time_point start = Clock::now();
-    if (!own(PyObject_CallFunction(loop_.get(), "i", kCalls))) PyErr_Clear();
+    if (!run_python(PyObject_CallFunction, loop_.get(), "i", kCalls)) PyErr_Clear();
     best = std::min<decltype(best)>(best, Clock::now() - start);
   }
   return best.count() / kCalls;

@@ -108,6 +108,7 @@ std::vector<Reference> frames_under(const PyFrameObject* caller) {
   Reference frame = own(PyThreadState_GetFrame(PyThreadState_Get()));
   while (frame && as_frame(frame) != caller) {
     Reference next = own(PyFrame_GetBack(as_frame(frame)));
+    if (!next) PyErr_Clear();  // It may have run out of memory.
     frames.push_back(std::exchange(frame, std::move(next)));
   }
   return frames;

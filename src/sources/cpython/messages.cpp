@@ -7,6 +7,7 @@
 
 #include "recorder/notes.hpp"
 #include "sources/cpython/objects.hpp"
+#include "sources/cpython/running_python.hpp"
 
 namespace tracewick::cpython {
 namespace {
@@ -73,7 +74,7 @@ PyObject* print_and_record(PyObject* print, PyObject* const* arguments, std::siz
   // What goes to other files is the job's data.
   if (tw_epoch() == 0 || !file || file.get() == Py_None ||
       (is_error && file.get() != PySys_GetObject("stderr"))) {
-    return real_print.load()(print, arguments, flagged_count, keywords);
+    return run_python(real_print.load(), print, arguments, flagged_count, keywords).release();
   }
 
   const Reference pieces(PyList_New(0));
@@ -91,10 +92,10 @@ PyObject* print_and_record(PyObject* print, PyObject* const* arguments, std::siz
   for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(all.get()); ++at) {
     PyTuple_SET_ITEM(all.get(), at, Py_NewRef(at == count + file_at ? tee.get() : arguments[at]));
   }
-  PyObject* const result =
-      real_print.load()(print, PySequence_Fast_ITEMS(all.get()), count, names.get());
-  if (result != nullptr) note_print(pieces.get(), is_error);
-  return result;
+  Reference result =
+      run_python(real_print.load(), print, PySequence_Fast_ITEMS(all.get()), count, names.get());
+  if (result) note_print(pieces.get(), is_error);
+  return result.release();
 }
 
 }  // namespace

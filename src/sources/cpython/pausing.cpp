@@ -4,6 +4,7 @@
 
 #include "recorder/api.h"
 #include "sources/cpython/hooks.hpp"
+#include "sources/cpython/running_python.hpp"
 
 namespace tracewick::cpython {
 
@@ -24,7 +25,7 @@ bool follow_pause() {
   const bool was_paused = detail::paused;
   detail::paused = turns % 2 != 0;
   if (turns % 2 != 0) {
-    if (on_pause != nullptr && !own(PyObject_CallNoArgs(on_pause))) PyErr_Clear();
+    if (on_pause != nullptr && !run_python(PyObject_CallNoArgs, on_pause)) PyErr_Clear();
   } else if (was_paused || turns != 0) {
     restart_hooks();
   }

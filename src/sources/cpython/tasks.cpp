@@ -5,6 +5,7 @@
 
 #include "recorder/notes.hpp"
 #include "sources/cpython/objects.hpp"
+#include "sources/cpython/running_python.hpp"
 #include "sources/cpython/value_text.hpp"
 
 namespace tracewick::cpython {
@@ -27,7 +28,7 @@ struct Turns {
 thread_local Turns turns;
 
 Reference call(PyObject* object, const char* method) {
-  return object == nullptr ? nullptr : checked(PyObject_CallMethod(object, method, nullptr));
+  return object == nullptr ? nullptr : call_method(object, method, nullptr);
 }
 
 Reference current_task() {

@@ -4,6 +4,7 @@
 
 #include "recorder/api.h"
 #include "sources/cpython/objects.hpp"
+#include "sources/cpython/running_python.hpp"
 
 namespace tracewick::cpython {
 namespace {
@@ -20,20 +21,20 @@ class QuietTensor {
     if (dispatch != nullptr && !PyCFunction_Check(dispatch)) return;
     native_ = loaded_module("torch._C");
     guard_ = ask_torch("DisableTorchFunction");
-    if (guard_ && !checked(PyObject_CallMethod(guard_.get(), "__enter__", nullptr))) guard_.reset();
+    if (guard_ && !call_method(guard_.get(), "__enter__", nullptr)) guard_.reset();
   }
   QuietTensor(const QuietTensor&) = delete;
   QuietTensor& operator=(const QuietTensor&) = delete;
   ~QuietTensor() {
     if (!guard_) return;
-    checked(PyObject_CallMethod(guard_.get(), "__exit__", "OOO", Py_None, Py_None, Py_None));
+    call_method(guard_.get(), "__exit__", "OOO", Py_None, Py_None, Py_None);
   }
 
   [[nodiscard]] bool can_be_asked() const { return guard_ != nullptr; }
   /// torch.jit.trace would add each question about a size or value to its graph.
   [[nodiscard]] bool is_traced() const { return ask_torch("_is_tracing").get() != Py_False; }
   [[nodiscard]] Reference ask_torch(const char* function) const {
-    return native_ ? checked(PyObject_CallMethod(native_.get(), function, nullptr)) : nullptr;
+    return native_ ? call_method(native_.get(), function, nullptr) : nullptr;
   }
   [[nodiscard]] Reference property(const char* name) const {
     const Reference getter = attribute(base_, name);
@@ -41,7 +42,7 @@ class QuietTensor {
     return checked(PyGetSetDescr_Type.tp_descr_get(getter.get(), tensor_, base_));
   }
   [[nodiscard]] Reference call(const char* method) const {
-    return checked(PyObject_CallMethod(base_, method, "O", tensor_));
+    return call_method(base_, method, "O", tensor_);
   }
 
  private:

@@ -2,10 +2,12 @@
 
 #include <array>
 #include <deque>
+#include <new>
 #include <utility>
 
 #include "sources/cpython/exclusive.hpp"
 #include "sources/cpython/pausing.hpp"
+#include "sources/cpython/running_python.hpp"
 #include "sources/cpython/watched_values.hpp"
 
 namespace tracewick::cpython {
@@ -82,16 +84,18 @@ bool call(Reference& callback, const Watch& watch) {
     return Reference(Py_XNewRef(callback.get()));
   }();
   if (!held || frame == nullptr) return true;
-  if (own(PyObject_CallOneArg(held.get(), frame))) return true;
-  if (PyErr_ExceptionMatches(PyExc_Exception) == 0) return false;
+  if (run_python(PyObject_CallOneArg, held.get(), frame)) return true;
+  if (is_for_the_job()) return false;
   PyObject* type = nullptr;
   PyObject* error = nullptr;
   PyObject* traceback = nullptr;
   PyErr_Fetch(&type, &error, &traceback);
   const std::array<Reference, 3> released = {own(type), own(error), own(traceback)};
-  PySys_FormatStderr("tracewick: the hook on %s in %s failed and is now off: %R\n",
-                     watch.function.c_str(), watch.file_ending.c_str(), error ? error : type);
-  tw_count_loss("source_failed", 1);
+  const Reference cause = run_python(PyObject_Repr, error == nullptr ? type : error);
+  PyErr_Clear();
+  const std::string what =
+      "the hook on " + watch.function + " in " + watch.file_ending + " failed and is now off";
+  tw_source_failed(what.c_str(), utf8(cause.get()).c_str());
   const Exclusive exclusive;
   callback.reset();
   return true;
@@ -99,7 +103,7 @@ bool call(Reference& callback, const Watch& watch) {
 
 }  // namespace
 
-bool Watch::entered() {
+bool Watch::entered() noexcept try {
   if (on_enter && now() >= resume_at) {
     resume_at = now() + pause;
     if (!call(on_enter, *this)) return false;
@@ -110,14 +114,20 @@ bool Watch::entered() {
   if (role == Role::kImport) enter_import();
   if (role == Role::kThreadBody) name_thread(PyEval_GetFrame());
   return true;
+} catch (const std::bad_alloc&) {
+  tw_count_loss("no_space", 1);
+  return true;
 }
 
-bool Watch::left(bool raised) {
+bool Watch::left(bool raised) noexcept try {
   if (role == Role::kDataWait) tw_leave(this);
   if (role == Role::kOptimizerStep) leave_optimizer(raised);
   if (role == Role::kImport) leave_import();
   follow_pause();  // A step may have begun or ended a pause.
   return raised || call(on_return, *this);
+} catch (const std::bad_alloc&) {
+  tw_count_loss("no_space", 1);
+  return true;
 }
 
 void Watch::adopted(PyFrameObject* frame) const {

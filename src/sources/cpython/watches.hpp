@@ -35,8 +35,8 @@ struct Watch {
   std::chrono::nanoseconds resume_at{0};
 
   // These return false with an exception set if one must reach the job, like KeyboardInterrupt.
-  bool entered();
-  bool left(bool raised);
+  bool entered() noexcept;
+  bool left(bool raised) noexcept;
   /// After its first call, there is nothing more to learn from it.
   [[nodiscard]] bool is_spent() const { return role == Role::kLoopSign && !on_enter && !on_return; }
   void adopted(PyFrameObject* frame) const;

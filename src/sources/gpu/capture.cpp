@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <csignal>
 #include <cstdlib>
 #include <memory>
 #include <thread>
 
+#include "posix/threads.hpp"
 #include "sources/gpu/library.hpp"
 
 namespace tracewick::gpu {
@@ -51,18 +51,8 @@ State& state() {
 
 bool is_fork() { return state().owner != 0 && state().owner != getpid(); }
 
-/// A thread inherits its creator's mask, and ours must never take one of the job's signals.
 void spawn(std::function<void()> body) {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  const std::unique_ptr<sigset_t, void (*)(sigset_t*)> restored(
-      &before, [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); });
-  std::thread([body = std::move(body)] {
-    pthread_setname_np(pthread_self(), "tracewick-gpu");
-    body();
-  }).detach();
+  posix::start_thread("tracewick-gpu", std::move(body)).detach();
 }
 
 template <typename Done>

@@ -1,7 +1,6 @@
 #include "sources/native/resources.hpp"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <unistd.h>
 
 #include <array>
@@ -9,31 +8,26 @@
 #include <charconv>
 #include <chrono>
 #include <condition_variable>
-#include <csignal>
-#include <ctime>
 #include <memory>
 #include <mutex>
 #include <string_view>
 #include <system_error>
 #include <thread>
 
+#include "posix/clock.hpp"
+#include "posix/threads.hpp"
 #include "recorder/api.h"
 
 namespace tracewick::native {
 namespace {
 
 using namespace std::chrono_literals;
+using posix::read_clock;
 using Seconds = std::chrono::duration<double>;
 
 constexpr std::chrono::milliseconds kInterval = 50ms;
 /// Over a shorter time, the kernel's count for the other threads is too coarse.
 constexpr std::chrono::milliseconds kShortestInterval = 20ms;
-
-Seconds read_clock(clockid_t clock) {
-  timespec time{};
-  clock_gettime(clock, &time);
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-}
 
 tw_name* counter_named(std::string_view text) {
   return tw_intern(TW_COUNTER, as_text(text), {}, 0);
@@ -56,17 +50,11 @@ long resident_bytes() {
 class Sampler {
  public:
   Sampler() {
-    // The job's signals must go to the job's threads.
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     try {
-      thread_ = std::thread([this] { run(); });
+      thread_ = posix::start_thread("resources", [this] { run(); });
     } catch (const std::system_error& error) {
       tw_source_failed("CPU use and resident memory are not recorded", error.what());
     }
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
   }
   Sampler(const Sampler&) = delete;
   Sampler& operator=(const Sampler&) = delete;
@@ -83,7 +71,7 @@ class Sampler {
 
  private:
   void run() {
-    pthread_setname_np(pthread_self(), "resources");
+    posix::use_own_descriptors();
     std::unique_lock lock(mutex_);
     sample();
     while (!stopping_) {

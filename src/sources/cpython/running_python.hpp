@@ -1,0 +1,37 @@
+#pragma once
+
+// For wherever a hook of ours runs Python code, and with it other threads and signal handlers.
+
+#include <unistd.h>
+
+#include "sources/cpython/reference.hpp"
+
+namespace tracewick::cpython {
+
+/// Calls `function` of Python's C API, which may give up the GIL.
+///
+/// At exit, older Pythons end a daemon thread that asks for the GIL by unwinding its stack. That
+/// would abort the process in a `noexcept` frame, or release references without the GIL. So the
+/// thread waits here for the end, as it does by itself in later Pythons.
+template <typename Function, typename... Arguments>
+Reference run_python(Function function, Arguments... arguments) noexcept {
+  try {
+    return own(function(arguments...));
+  } catch (...) {
+    while (true) pause();
+  }
+}
+
+/// Null, with no exception left set, if it fails.
+template <typename... Arguments>
+Reference call_method(PyObject* object, const char* name, const char* format,
+                      Arguments... arguments) {
+  Reference result = run_python(PyObject_CallMethod, object, name, format, arguments...);
+  if (!result) PyErr_Clear();
+  return result;
+}
+
+/// Whether the current exception is meant for the job: an exit, or what a signal handler raised.
+bool is_for_the_job();
+
+}  // namespace tracewick::cpython
