@@ -10,6 +10,10 @@ def test_nothing_public_comes_or_goes_unnoticed(tmp_path):
     assert found == promised, "if it is meant to be public, run tests/python/public_surface.py"
 
 
+def test_a_flag_has_one_spelling(tracewick):
+    assert "unrecognized arguments: --js" in tracewick("report", ".", "--js", status=2).stderr
+
+
 def test_all_lists_every_function():
     functions = {name for name, value in vars(package).items() if callable(value)}
     assert set(package.__all__) == functions - {"load_ipython_extension"}

@@ -3,7 +3,13 @@
 Start-up time is part of the product's cost, so a subcommand imports only what it uses.
 """
 
+from __future__ import annotations
+
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from argparse import ArgumentParser
 
 COMMANDS = {
     "run": "record a program and all its child processes",
@@ -28,6 +34,15 @@ def usage() -> str:
         "usage: tracewick COMMAND [ARGS...]\n\n"
         "A flight recorder and profiler for Python and PyTorch jobs.\n\n"
         f"{commands}\n`tracewick COMMAND --help` explains one command."
+    )
+
+
+def parser_for(command: str, description: str, epilog: str | None = None) -> ArgumentParser:
+    from argparse import ArgumentParser
+
+    # A script that abbreviates a flag would break when a later release adds a similar one.
+    return ArgumentParser(
+        f"tracewick {command}", description=description, epilog=epilog, allow_abbrev=False
     )
 
 

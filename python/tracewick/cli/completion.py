@@ -1,8 +1,6 @@
 """`tracewick completion`. The scripts read each command's flags from its help."""
 
-import argparse
-
-from tracewick.cli import COMMANDS
+from tracewick.cli import COMMANDS, parser_for
 from tracewick.options import EXTRAS, GPU_MODES
 
 FLAGS = "--help 2>/dev/null | grep -E '^ +-' | grep -oE -- '--[a-z][a-z-]*'"
@@ -47,9 +45,9 @@ SCRIPTS = {
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="tracewick completion",
-        description="Print a script that completes commands and options in a shell.",
+    parser = parser_for(
+        "completion",
+        "Print a script that completes commands and options in a shell.",
         epilog='In ~/.bashrc: eval "$(tracewick completion bash)"',
     )
     parser.add_argument("shell", choices=SCRIPTS)

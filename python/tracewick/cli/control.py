@@ -1,13 +1,12 @@
 """`tracewick pause`, `resume` and `snapshot`: commands that a job finds as files in its folder."""
 
-import argparse
 import contextlib
 import os
 import sys
 import time
 
 from tracewick import folder
-from tracewick.cli import COMMANDS
+from tracewick.cli import COMMANDS, parser_for
 from tracewick.notice import notice
 from tracewick.text.layout import printable
 
@@ -33,9 +32,7 @@ def _snapshot(path: str) -> str:
 
 
 def main(command: str, arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog=f"tracewick {command}", description=f"{COMMANDS[command].capitalize()}."
-    )
+    parser = parser_for(command, f"{COMMANDS[command].capitalize()}.")
     parser.add_argument("trace", metavar="TRACE", help="the folder that the job is recording to")
     path = parser.parse_args(arguments).trace
     if not folder.is_trace(path):

@@ -6,7 +6,7 @@ import argparse
 import sys
 
 from tracewick import _core
-from tracewick.cli import reading
+from tracewick.cli import parser_for, reading
 from tracewick.text.diff import gate_sentence, render
 from tracewick.units import parse_percentage
 
@@ -45,9 +45,7 @@ def _write_page(options: argparse.Namespace, tables: _core.Tables, gate: str) ->
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="tracewick diff", description="Say what changed between two runs, beyond noise."
-    )
+    parser = parser_for("diff", "Say what changed between two runs, beyond noise.")
     parser.add_argument("before", metavar="BEFORE", help=reading.TRACE_HELP)
     parser.add_argument("after", metavar="AFTER", help="another, in any format")
     parser.add_argument("--json", action="store_true", help="print every table, whole, as JSON")

@@ -1,6 +1,5 @@
 """`tracewick doctor`. Each check runs the real thing, in a child process."""
 
-import argparse
 import importlib.util
 import os
 import platform
@@ -9,7 +8,7 @@ import sys
 import tempfile
 
 from tracewick import _core, _recorder, folder
-from tracewick.cli import reading
+from tracewick.cli import parser_for, reading
 from tracewick.hooks import gpu
 from tracewick.settings import VARIABLE, Settings
 from tracewick.text import overview
@@ -124,9 +123,9 @@ def _storage() -> str:
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="tracewick doctor",
-        description="Say which sources of events work here, and why not. Builds the torch adapter.",
+    parser = parser_for(
+        "doctor",
+        "Say which sources of events work here, and why not. Builds the torch adapter.",
     )
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
     options = parser.parse_args(arguments)

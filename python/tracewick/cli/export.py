@@ -7,7 +7,7 @@ import os
 import sys
 
 from tracewick import _core
-from tracewick.cli import reading
+from tracewick.cli import parser_for, reading
 from tracewick.text.layout import byte_size, counted, printable
 from tracewick.units import parse_duration, parse_numbers
 
@@ -21,9 +21,9 @@ PARQUET = ".parquet"
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="tracewick export",
-        description="Convert a trace for Perfetto, Chrome's viewer, flame graphs or data frames.",
+    parser = parser_for(
+        "export",
+        "Convert a trace for Perfetto, Chrome's viewer, flame graphs or data frames.",
     )
     parser.add_argument("traces", nargs="+", metavar="TRACE", help=reading.TRACE_HELP)
     parser.add_argument(

@@ -15,7 +15,7 @@ from itertools import chain
 from typing import IO, Any
 
 from tracewick import _core
-from tracewick.cli import reading
+from tracewick.cli import parser_for, reading
 from tracewick.data import display, sql
 from tracewick.data.trace import Trace
 from tracewick.optional import MissingExtraError, require
@@ -93,9 +93,9 @@ def _answer(
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="tracewick query",
-        description="Run SQL on a trace's tables, with DuckDB.",
+    parser = parser_for(
+        "query",
+        "Run SQL on a trace's tables, with DuckDB.",
         epilog="`SHOW TABLES` lists the tables, and `DESCRIBE slices` the columns of one.",
     )
     parser.add_argument("traces", nargs="+", metavar="TRACE", help=reading.TRACE_HELP)

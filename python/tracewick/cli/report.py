@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import argparse
 import sys
 
 from tracewick import _core
-from tracewick.cli import reading
+from tracewick.cli import parser_for, reading
 from tracewick.findings import with_findings
 from tracewick.text import unreadable
 from tracewick.text.report import render
@@ -25,9 +24,7 @@ def _read_into_page(traces: list[str], output: str) -> _core.Tables:
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="tracewick report", description="Say where the time went."
-    )
+    parser = parser_for("report", "Say where the time went.")
     parser.add_argument("traces", nargs="+", metavar="TRACE", help=reading.TRACE_HELP)
     parser.add_argument("--json", action="store_true", help="print every table, whole, as JSON")
     parser.add_argument("--html", metavar="FILE", help=reading.HTML_HELP)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import argparse
 import sys
 import time
 from typing import Any
 
 from tracewick import _core
-from tracewick.cli import reading
+from tracewick.cli import parser_for, reading
 from tracewick.text.status import render
 
 CLEAR_SCREEN = "\x1b[H\x1b[2J"
@@ -70,9 +69,9 @@ def _document(trace: str) -> dict[str, Any]:
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="tracewick status",
-        description="Say what each process of a live or dead job is doing, from its files alone.",
+    parser = parser_for(
+        "status",
+        "Say what each process of a live or dead job is doing, from its files alone.",
     )
     parser.add_argument("trace", metavar="TRACE", help=reading.TRACE_HELP)
     parser.add_argument("--json", action="store_true", help="print every process, whole, as JSON")

@@ -11,7 +11,7 @@ import threading
 from urllib.parse import urlsplit
 
 from tracewick import _core
-from tracewick.cli import reading
+from tracewick.cli import parser_for, reading
 from tracewick.findings import with_findings
 from tracewick.text.layout import printable
 from tracewick.web.server import ADDRESS, Server
@@ -41,9 +41,9 @@ def _login() -> str:
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="tracewick view",
-        description="Serve the report with a timeline of every event, for a browser.",
+    parser = parser_for(
+        "view",
+        "Serve the report with a timeline of every event, for a browser.",
     )
     parser.add_argument("traces", nargs="+", metavar="TRACE", help=reading.TRACE_HELP)
     parser.add_argument("--port", type=_port, default=0, help="on loopback (default: a free one)")
