@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+# Every job that a test starts inherits this, and so stays on loopback.
+os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 
 
 class Tracewick:

@@ -2,31 +2,20 @@
 
 import re
 import shutil
-import struct
 import tarfile
 from pathlib import Path
 
 import pytest
+from rows import pick
+from wick_file import CHUNK_BYTES, HEADER_BYTES, records_in
 
 ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "tests/fixtures"
-HEADER_BYTES, CHUNK_BYTES, CHUNK_HEADER_BYTES = 4096, 32768, 16
-TYPED, BEGIN, END, ADVANCE = range(4)
 
 
-def records_in(content):
-    """The form and type of each, as docs/format.md gives them."""
+def types_in(content):
     for start in range(HEADER_BYTES, len(content), CHUNK_BYTES):
-        at = start + CHUNK_HEADER_BYTES
-        while at < start + CHUNK_BYTES and (tag := struct.unpack_from("<H", content, at)[0]):
-            form = tag & 3
-            yield form, tag >> 2 if form == TYPED else None
-            payload = struct.unpack_from("<H", content, at + 2)[0] if form == TYPED else 0
-            at += (2 if form == END else 4) + payload + payload % 2
-
-
-def pick(rows, *keys):
-    return [tuple(row[key] for key in keys) for row in rows]
+        yield from (kind for kind, _ in records_in(content[start : start + CHUNK_BYTES]))
 
 
 @pytest.fixture
@@ -37,13 +26,13 @@ def version_1(tmp_path):
 
 def test_the_fixtures_hold_every_type_of_record():
     sources = "".join(file.read_text() for file in ROOT.glob("src/format/*.hpp"))
-    types = {(TYPED, int(number)) for number in re.findall(r"kType = (\d+);", sources)}
+    types = {int(number) for number in re.findall(r"kType = (\d+);", sources)}
     held = set()
     for fixture in FIXTURES.glob("*.tar.gz"):
         with tarfile.open(fixture) as archive:
             for member in archive:
-                held.update(records_in(archive.extractfile(member).read()))
-    assert held == types | {(form, None) for form in (BEGIN, END, ADVANCE)}
+                held.update(types_in(archive.extractfile(member).read()))
+    assert held == {*types, None}  # None stands for the short forms.
 
 
 def test_the_report_of_version_1(tracewick, version_1):

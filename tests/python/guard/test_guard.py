@@ -167,8 +167,7 @@ def test_real_inductor_under_torchrun(tracewick, tmp_path_factory, scenario):
         *("--nproc-per-node=2", ROOT / "bench/workloads/compile_skew.py", scenario),
         *("--warm-cache", tmp_path_factory.getbasetemp() / "warm-cache"),
     ]
-    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
-    stock = subprocess.run(command, env=environment, capture_output=True, text=True)
+    stock = subprocess.run(command, capture_output=True, text=True)
     assert stock.returncode != 0 and "Timed out waiting 5000ms" in stock.stderr
-    guarded = tracewick("run", "--guard-timeouts", "--", *command, env=environment)
+    guarded = tracewick("run", "--guard-timeouts", "--", *command)
     assert guarded.stdout.count(": ok after") == 2 and "waits beyond 5.0 s" in guarded.stderr

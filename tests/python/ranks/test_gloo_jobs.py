@@ -171,6 +171,6 @@ def test_under_torchrun(tracewick, scenario, size):
     launcher = (sys.executable, "-m", "torch.distributed.run", "--local-addr", "127.0.0.1")
     rendezvous = ("--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0")
     job = (*launcher, *rendezvous, "--nproc-per-node", size, WORKLOAD, scenario)
-    tracewick("run", "-o", "job", "--", *job, env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"})
+    tracewick("run", "-o", "job", "--", *job)
     found = [(row["rank"], row["name"]) for row in tracewick.json("report", "job")["stragglers"]]
     assert found == [(size - 1, "decode_images")] * (scenario == "slow")

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import pytest
 from nccl_job import NCCL_STREAM, NcclJob
+from rows import pick
 
 US = 1000
 
@@ -15,10 +16,6 @@ US = 1000
 @pytest.fixture
 def report(tracewick, tmp_path):
     return lambda job, **options: tracewick.json("report", job.write(tmp_path / "job", **options))
-
-
-def pick(rows, *keys):
-    return [tuple(row[key] for key in keys) for row in rows]
 
 
 def late_job(size, delays, dialect="arguments", steps=10):

@@ -76,7 +76,7 @@ EXPECTED = {
 
 
 def test_every_form_with_its_sizes_and_true_times(record, tracewick):
-    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    environment = {**os.environ, "OMP_NUM_THREADS": "1"}
     trace = record(JOB, "--include", "program.py", env=environment)
     tracewick("export", trace.folder, "--ranks", "0", "-o", "zero.json")
     calls = json.loads((tracewick.folder / "zero.json").read_text())["tracewickCollectives"]

@@ -69,7 +69,6 @@ def test_run_guards_every_rank_or_says_once_that_torch_is_too_old(record):
             return graph.forward
 
         torch.compile(lambda x: x + 1, backend=step)(torch.ones(1))  # Not in a job yet.
-        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
         child = os.fork()
         store = f"file://{os.getcwd()}/store"
         dist.init_process_group("gloo", store, world_size=2, rank=int(not child))

@@ -50,7 +50,6 @@ class Job:
         self.launcher = subprocess.Popen(
             [tracewick.executable, "run", "-o", "job.wick", *options, script],
             cwd=tracewick.folder,
-            env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"},
             start_new_session=True,
         )
 

@@ -210,7 +210,6 @@ def test_torchrun(tracewick, write, open_trace):
         torchrun,
         *options,
         "program.py",
-        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"},
     )
     trace = open_trace("program.wick")
     processes = {(row["name"], row["rank"], row["state"]) for row in trace.report["processes"]}

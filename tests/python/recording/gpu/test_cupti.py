@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from rows import kernel_calls
 
 from tracewick import _recorder
 
@@ -25,10 +26,6 @@ ctypes.CDLL("libcuda.so.1")
 walk = ctypes.CDLL(sys.argv[1]).cuptiActivityGetNextRecord
 walk(bytes(8), ctypes.c_size_t(0), ctypes.byref(ctypes.c_void_p()))
 """
-
-
-def kernel_calls(trace):
-    return {row["name"]: row["calls"] for row in trace.report["kernels"]}
 
 
 def real_libraries(fakes):

@@ -5,13 +5,10 @@ import signal
 import subprocess
 
 import pytest
+from rows import kernel_calls
 
 ALL = ("cupti12", "cupti13", "roctracer", "rocprofiler")
 VENDORS = ALL[1:]
-
-
-def kernel_calls(trace):
-    return {row["name"]: row["calls"] for row in trace.report["kernels"]}
 
 
 @pytest.mark.parametrize("name", ALL)
