@@ -4,9 +4,9 @@ import re
 
 import pytest
 from browsing import SLOW_STEP, details, on_screen, press, settle, training
+from compile_trace import RESIZED, graph, process, span
 from gpu_trace import GpuTrace
 from playwright.sync_api import expect
-from test_compile_report import RESIZED, graph, process, span
 
 from tracewick.web.tables import fitted, notes_on
 
