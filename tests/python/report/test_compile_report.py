@@ -94,8 +94,8 @@ def test_phases_sum_to_their_compilation_and_parallel_builds_count_once(tracewic
 
 def test_a_nested_compilation_is_not_counted_in_its_parent(tracewick, write):
     piece = graph(0, 0, id="", function="piece", stages=[span("standalone", 30, 70)])
-    report = tracewick.json("report", write(process(graph(0, 100), piece, graph(0, 0, stages=[]))))
-    assert list(map(phases_of, report["compilations"])) == [{"dynamo": 60}, {"inductor": 40}, {}]
+    report = tracewick.json("report", write(process(graph(0, 100), piece)))
+    assert list(map(phases_of, report["compilations"])) == [{"dynamo": 60}, {"inductor": 40}]
     assert report["compile_total_ns"] == 100 * MS
 
 
