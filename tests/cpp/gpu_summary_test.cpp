@@ -25,7 +25,7 @@ class CountingPart : public testing::MemoryPart {
 Tables analyse(testing::MemoryPart& part) {
   Summary summary;
   CallTimes calls;
-  summary.add(part, part.process(), calls);
+  summary.add(part, part.process(), 1, calls);
   Tables tables;
   summary.append_to(tables);
   return tables;
