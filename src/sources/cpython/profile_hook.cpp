@@ -18,7 +18,6 @@ namespace {
 
 bool installed = false;
 bool with_c_calls = false;
-bool changing_hook = false;
 bool asking_for_threads = false;
 PyInterpreterState* interpreter = nullptr;
 std::uint64_t newest_thread = 0;
@@ -33,12 +32,20 @@ int on_trace(PyObject* /*self*/, PyFrameObject* frame, int event, PyObject* argu
   return 0;
 }
 
+/// Not through `_PyEval_SetProfile`. That runs the job's audit hooks, which can give up the GIL and
+/// let `thread` end, and it raises its errors in `thread`.
 void set_hook(PyThreadState* thread, Py_tracefunc hook) {
-  changing_hook = true;
   if (thread->c_tracefunc == on_trace) thread->c_tracefunc = nullptr;
-  // With no object, sys.getprofile() stays None, as in an untraced job.
-  if (_PyEval_SetProfile(thread, hook, nullptr) != 0) PyErr_Clear();
-  changing_hook = false;
+  thread->c_profilefunc = hook;
+  // With no object, sys.getprofile() stays None, as in an untraced job. If there is one, it is
+  // `take_thread`, which is never freed.
+  Py_CLEAR(thread->c_profileobj);
+#if PY_VERSION_HEX >= 0x030B0000
+  PyThreadState_EnterTracing(thread);  // Leaving makes the interpreter look at the hooks again.
+  PyThreadState_LeaveTracing(thread);
+#else
+  thread->cframe->use_tracing = hook != nullptr || thread->c_tracefunc != nullptr;
+#endif
 }
 
 /// The newest come first. A thread that another profiler holds is left to it.
@@ -130,7 +137,7 @@ void ask_for_new_threads(bool wanted) {
 
 /// A thread has one profile hook. When the job takes it, step aside; when it is free, return.
 int on_audit(const char* event, PyObject* /*arguments*/, void* /*unused*/) {
-  if (!installed || changing_hook || std::strcmp(event, "sys.setprofile") != 0) return 0;
+  if (!installed || std::strcmp(event, "sys.setprofile") != 0) return 0;
   if (PyThreadState_Get()->c_profilefunc == our_hook) {
     if (!asking_for_threads) tw_count_loss("python_hook_displaced", 1);
     tw_forget_stack();
@@ -142,6 +149,8 @@ int on_audit(const char* event, PyObject* /*arguments*/, void* /*unused*/) {
 }  // namespace
 
 bool install_hooks(bool c_calls, bool with_extras) {
+  // The job's audit hooks are asked once, for all threads.
+  if (!installed && PySys_Audit("sys.setprofile", nullptr) != 0) return false;
   static bool auditing = false;
   if (!std::exchange(auditing, true) && PySys_AddAuditHook(on_audit, nullptr) != 0) return false;
   interpreter = PyInterpreterState_Get();

@@ -289,3 +289,21 @@ def test_threads_without_a_gil_meet_new_code_together(record):
         sum(row["calls"] for row in trace.report["annotations"] if "span" in row["name"]) == 24_000
     )
     assert [call.callers[-1] for call in trace.named("builtins.abs")] == ["<lambda>"] * 24_000
+
+
+def test_threads_start_while_an_audit_hook_gives_up_the_gil(record):
+    trace = record(
+        """
+        import sys, threading, time
+        def audit(event, arguments):
+            if event == "sys.setprofile":
+                time.sleep(0.002)
+        def work(): pass
+        sys.addaudithook(audit)
+        for _ in range(50):
+            thread = threading.Thread(target=work)
+            thread.start()
+            thread.join()
+        """
+    )
+    assert trace.calls("work") == 50
