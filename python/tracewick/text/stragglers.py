@@ -21,6 +21,9 @@ def _because(row: Row) -> str:
 def sentence(row: Row) -> str:
     """`ranks 0 to 6 waited 38.0 ms a step for rank 7, which was in decode_images (data.py:41)`"""
     delay = f"{duration(row['delay_ns'])} a {row['per']}"
+    if 0 < 2 * row["late_rounds"] < row["rounds"]:  # A mean would make a rare delay look steady.
+        rounds = counted(row["rounds"], row["per"])
+        delay = f"{duration(row['total_ns'])} in {row['late_rounds']:,} of {rounds}"
     if not row["waiting_ranks"]:
         return f"the job lost {delay} to rank {row['rank']}{_because(row)}"
     waiting = list_named(row["waiting_ranks"]).replace("-", " to ")

@@ -252,3 +252,15 @@ def test_one_rank_of_a_real_job(tracewick, shared_traces, name, calls, absent):
     matched = [row for row in tables["groups"] if row["matched_by"]]
     assert pick(matched, "calls", "absent_ranks") == [(calls, absent)]
     assert tables["stragglers"] == tables["rank_waits"] == []
+
+
+def test_a_rare_delay_is_not_told_as_a_mean(tracewick, tmp_path):
+    job = NcclJob(2, "arguments")
+    for step, _ in enumerate(job.steps(10)):
+        for rank in job.everyone:
+            job.kernel(rank, "gemm", 1000)
+        if step == 4:
+            job.python(1, "save", 500_000)
+        job.collective()
+    text = tracewick("report", job.write(tmp_path / "job")).stdout
+    assert text.startswith("Rank 0 waited 500 ms in 1 of 10 steps for rank 1, which was in save")
