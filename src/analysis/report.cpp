@@ -13,6 +13,7 @@
 #include "analysis/peak_memory.hpp"
 #include "analysis/ranks/summary.hpp"
 #include "analysis/time_split.hpp"
+#include "trace/each_process.hpp"
 #include "trace/error.hpp"
 #include "trace/fold.hpp"
 #include "trace/packing.hpp"
@@ -66,9 +67,9 @@ Summary summary_without(const fs::path& file, const std::string& error) {
   return summary;
 }
 
-Summary summarize_part(const trace::Part& part, unsigned threads) {
+Summary summarize_part(const trace::Part& whole, unsigned threads) {
   Summary summary;
-  for (const trace::Process& process : part.processes) {
+  trace::for_each_process(whole, [&](const trace::Part& part, const trace::Process& process) {
     HostSweep host;
     const bool has_gpu = std::ranges::any_of(process.tracks, [](const trace::Track& track) {
       return track.kind == trace::TrackKind::kStream;
@@ -83,9 +84,9 @@ Summary summarize_part(const trace::Part& part, unsigned threads) {
     summary.compiling.add(process);
     summary.omissions.add(process);
     summary.memory.add(part, process, host);
-  }
-  summary.ranks.add(part);
-  summary.overview.add_losses(part.all_losses());
+  });
+  summary.ranks.add(whole);
+  summary.overview.add_losses(whole.all_losses());
   return summary;
 }
 

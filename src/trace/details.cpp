@@ -26,7 +26,8 @@ std::optional<std::string_view> Details::text(DetailId id, std::string_view key)
 }
 
 std::optional<std::int64_t> Details::integer(DetailId id, std::string_view key) const {
-  const std::string_view digits = text(id, key).value_or("");
+  std::string_view digits = text(id, key).value_or("");
+  if (digits.ends_with(".0")) digits.remove_suffix(2);  // As after a trip through pandas.
   const char* const end = std::to_address(digits.end());
   std::int64_t number = 0;
   const auto [stop, error] = std::from_chars(std::to_address(digits.begin()), end, number);

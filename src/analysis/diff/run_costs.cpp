@@ -5,6 +5,7 @@
 
 #include "analysis/median.hpp"
 #include "trace/coverage.hpp"
+#include "trace/each_process.hpp"
 #include "trace/fold.hpp"
 
 namespace tracewick::analysis {
@@ -65,6 +66,12 @@ void add_names(const trace::Part& part, const trace::Process& process, const Run
   }
 }
 
+void add_all_names(const trace::Part& whole, const RunCosts& run, RunCosts& into) {
+  trace::for_each_process(whole, [&](const trace::Part& part, const trace::Process& process) {
+    add_names(part, process, run, into);
+  });
+}
+
 RunCosts summarize(const trace::Part& part) {
   RunCosts run;
   for (const trace::Process& process : part.processes) {
@@ -75,7 +82,7 @@ RunCosts summarize(const trace::Part& part) {
       add_loop(process, steps, run);
     }
   }
-  for (const trace::Process& process : part.processes) add_names(part, process, run, run);
+  add_all_names(part, run, run);
   run.part_has_loop = {run.loops != 0};
   run.losses = part.all_losses();
   return run;
@@ -117,7 +124,7 @@ void add_helpers(const trace::Trace& trace, RunCosts& run, trace::Progress& prog
   trace::expect_fold(helpers, progress);
   RunCosts theirs = trace::fold_parts(helpers, progress, [&run](const trace::Part& part) {
     RunCosts costs;
-    for (const trace::Process& process : part.processes) add_names(part, process, run, costs);
+    add_all_names(part, run, costs);
     return costs;
   });
   add_all(run.per_step, theirs.per_step);

@@ -167,6 +167,10 @@ void read_own_header(const Value& header, imported::Draft& draft) {
   if (header.integer("version").value_or(0) > 1) {
     throw json::BadInput("a newer tracewick exported this file", "Upgrade tracewick to read it");
   }
+  if (!draft.lanes.empty()) {
+    throw json::BadInput(R"("tracewick" comes after the events that it describes)",
+                         "Give the file as it was exported, without sorting its keys");
+  }
   const Value losses = header["losses"];
   for (const auto& [kind, count] : losses.children()) {
     draft.losses.add_stored(trace::valid_utf8(json::to_text(kind)),

@@ -203,19 +203,20 @@ void complete_pairs(trace::Communication& communication, std::optional<std::int6
 
 }  // namespace
 
-trace::Communication find_collectives(const trace::Part& part, const trace::Process& process,
-                                      const std::vector<trace::Group>& declared) {
+void find_collectives(const trace::Part& part, std::span<trace::Process> processes,
+                      const std::vector<trace::Group>& declared) {
   std::vector<Role> roles;
   roles.reserve(part.names.size());
   for (trace::NameId id = 0; id < part.names.size(); ++id) roles.push_back(role_of(part.names[id]));
-  if (std::ranges::all_of(roles, [](Role role) { return role == Role::kNone; })) return {declared};
-  Collector collector(part, declared);
-  for (const trace::Track& track : process.tracks) {
-    if (track.kind == trace::TrackKind::kThread) collector.add_thread(track, roles);
+  const bool any = std::ranges::any_of(roles, [](Role role) { return role != Role::kNone; });
+  for (trace::Process& process : processes) {
+    Collector collector(part, declared);
+    for (const trace::Track& track : process.tracks) {
+      if (any && track.kind == trace::TrackKind::kThread) collector.add_thread(track, roles);
+    }
+    process.communication = std::move(collector).finish();
+    complete_pairs(process.communication, process.rank);
   }
-  trace::Communication found = std::move(collector).finish();
-  complete_pairs(found, process.rank);
-  return found;
 }
 
 }  // namespace tracewick::readers::imported

@@ -154,9 +154,7 @@ std::unique_ptr<trace::Part> finish(Draft draft) {
   part->names = std::move(draft.names);
   part->details = std::move(draft.details);
   part->losses = std::move(draft.losses);
-  for (trace::Process& process : std::span(part->processes).subspan(stated)) {
-    process.communication = find_collectives(*part, process, draft.groups);
-  }
+  find_collectives(*part, std::span(part->processes).subspan(stated), draft.groups);
   return part;
 }
 

@@ -49,6 +49,12 @@ class ProcessReader {
 
   void read() {
     stream_.members([&](const std::string& key) {
+      if (has_records_ &&
+          (key == "metadata" || key == "agents" || key == "kernel_symbols" || key == "strings")) {
+        throw json::BadInput(stream_.offset(),
+                             '"' + key + "\" comes after the records that need it",
+                             "Give the file as rocprofv3 wrote it, without sorting its keys");
+      }
       if (key == "metadata") return read_metadata(Value(stream_.value()));
       if (key == "agents") return stream_.elements([&] { add_agent(Value(stream_.value())); });
       if (key == "kernel_symbols") return read_kernel_symbols();
@@ -121,6 +127,7 @@ class ProcessReader {
   }
 
   void add(Category category, const Record& record) {
+    has_records_ = true;
     trace::Slice slice{record.time.start, record.time.end};
     if (slice.start < 0 || std::max(slice.start, slice.end) >= json::kMaxTime) {
       return draft_.losses.add("damaged_events");
@@ -207,6 +214,7 @@ class ProcessReader {
   json::Batching batching_;
   imported::Draft& draft_;
   std::int64_t pid_ = 0;
+  bool has_records_ = false;
   std::map<std::int64_t, std::int64_t> devices_;  ///< By agent.
   std::map<std::int64_t, std::int64_t> device_pids_;
   std::unordered_map<std::int64_t, std::string> kernels_;

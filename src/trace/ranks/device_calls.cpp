@@ -24,19 +24,32 @@ struct Kernel {
   [[nodiscard]] Interval call() const { return launch ? launch->time : slice.interval(); }
 };
 
+bool communicates(const Name& name) {
+  return name.category == Category::kKernel && is_communication_kernel(name.text);
+}
+
+/// Saves a scan. Asking it for each of many processes would cost more than that.
+bool may_have_communication(const Part& part) {
+  if (part.processes.size() > 1) return true;
+  for (NameId id = 0; id < part.names.size(); ++id) {
+    if (communicates(part.names[id])) return true;
+  }
+  return false;
+}
+
 std::vector<Kernel> communication_kernels(const Part& part, const Process& process) {
   std::vector<Kernel> kernels;
-  std::vector<bool> communicates(part.names.size());
-  bool any = false;
-  for (NameId id = 0; id < part.names.size(); ++id) {
-    communicates[id] = part.names.category(id) == Category::kKernel &&
-                       is_communication_kernel(part.names[id].text);
-    any = any || communicates[id];
-  }
+  if (!may_have_communication(part)) return kernels;
+  std::vector<bool> is_known(part.names.size());
+  std::vector<bool> is_wanted(part.names.size());
   for (const Track& track : process.tracks) {
-    if (!any || track.kind != TrackKind::kStream) continue;
+    if (track.kind != TrackKind::kStream) continue;
     part.for_each_slice(track, [&](const Slice& slice) {
-      if (communicates[slice.name]) kernels.push_back({slice});
+      if (!is_known[slice.name]) {
+        is_known[slice.name] = true;
+        is_wanted[slice.name] = communicates(part.names[slice.name]);
+      }
+      if (is_wanted[slice.name]) kernels.push_back({slice});
     });
   }
   return kernels;

@@ -9,7 +9,7 @@ import mutations
 import pytest
 import torch_log as log
 import wick_file as wick
-from samples import DEFINED, compact
+from samples import DEFINED, compact, kineto_gpu, rocprof_traces
 
 MIB = 1 << 20
 
@@ -89,6 +89,16 @@ def test_a_group_of_a_million_ranks_takes_no_room(run):
     assert len(run(compact(document))["processes"]) == 500
 
 
+def test_many_processes_with_names_of_their_own(run):
+    events = [
+        event(name=f"op{at}", pid=1 + at // 8, ts=10 * at, dur=at % 8 + 1) for at in range(64_000)
+    ]
+    report = run(compact(events))
+    assert {row["name"]: row["self_ns"] for row in report["operators"]} == {
+        one["name"]: 1000 * one["dur"] for one in events
+    }
+
+
 def test_a_run_of_colons(run):
     text = b'[{"args":{"a"' + b":" * MIB + b'"}},' + compact(event()) + b"]"
     assert losses(run(text)) == {"damaged_events": 1}
@@ -104,6 +114,19 @@ def test_a_time_that_cannot_be_right_is_pointed_out_once(run, tracewick):
 def test_a_base_that_moves_times_out_of_range(run):
     document = {"baseTimeNanoseconds": 39 * 10**17, "traceEvents": [event(ts=39 * 10**14)]}
     assert "baseTimeNanoseconds moves" in run(compact(document), status=1)
+
+
+def test_sorted_keys_are_refused_where_the_order_matters(run, tracewick):
+    run(kineto_gpu())
+    tracewick("export", "trace", "-o", "exported.json")
+    for text in ((tracewick.folder / "exported.json").read_bytes(), rocprof_traces()[0][0]):
+        rewritten = json.dumps(json.loads(text), sort_keys=True).encode()
+        assert "without sorting its keys" in run(rewritten, status=1)
+
+
+def test_whole_numbers_with_a_point(run):
+    text = kineto_gpu().replace(b'"bytes":8', b'"bytes":8.0')
+    assert run(text)["gpu_copies"][0]["bytes"] == 8
 
 
 def test_an_exported_compilation_without_stages(run):

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <functional>
+
+#include "trace/part.hpp"
+
+namespace tracewick::trace {
+
+/// For an analysis that keeps something for each name. Where a file has many processes and many
+/// names, each process comes in a part of its own, with only the names and details that it uses.
+void for_each_process(const Part& part,
+                      const std::function<void(const Part&, const Process&)>& visit);
+
+}  // namespace tracewick::trace
