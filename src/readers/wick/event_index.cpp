@@ -33,7 +33,6 @@ void connect(std::vector<SegmentIndex>& segments) {
     } else {
       stack.clear();
     }
-    segment.inherited_ends = {};
     if (own_frames != 0) stack.push_back({&segment, own_frames});
   }
   for (std::size_t at = segments.size(); at-- > 0;) {

@@ -27,7 +27,7 @@ struct SegmentIndex {
   Ticks end = 0;
   std::size_t entry_depth = 0;
   std::size_t exit_depth = 0;
-  /// When the frames that it found on the stack ended, innermost first. Only while indexing.
+  /// When the frames that it found on the stack ended, innermost first.
   std::vector<Ticks> inherited_ends;
   /// When those that it began and left on the stack ended, innermost first, as far as is known.
   std::vector<Ticks> later_ends;
