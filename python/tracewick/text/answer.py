@@ -11,7 +11,12 @@ if TYPE_CHECKING:
 
 NOTABLE_IMPORTS = 0.2
 # Self time in these is that of an idle event loop or thread.
-WAITING_FILES = ("/selectors.py", "/threading.py", "/concurrent/futures/thread.py")
+WAITING_FILES = (
+    "/subprocess.py",
+    "/selectors.py",
+    "/threading.py",
+    "/concurrent/futures/thread.py",
+)
 
 
 def _costliest(rows: list[Row], key: str) -> str:
