@@ -22,37 +22,26 @@ class ChunkFold {
   /// Slices that were reported afterwards are off the stack, and have no self time to give.
   [[nodiscard]] std::uint64_t left_out() const { return left_out_; }
 
-  // For `format::walk`.
-  void begin(format::Ticks delta, format::NameId name);
-  void end(format::Ticks delta);
-  void advance(format::Ticks delta);
-  void typed(unsigned type, std::string_view payload, std::size_t offset);
-
  private:
   struct Sum {
+    /// While the name has an open call, `total` is short by the time at which the first began.
     format::NameTotals totals{};
-    format::Ticks since = 0;  ///< When its outermost open call began.
     std::uint32_t depth = 0;
     bool touched = false;
   };
   struct Frame {
     format::NameId name;
     bool inherited;
+    format::Ticks self;
   };
+  class Walker;
 
-  void push(format::NameId name, format::Origin origin);
-  void pop(bool has_ended);
-  Sum& touch(format::NameId name);
-  void enter(format::NameId name);
-  void leave(format::NameId name, bool has_ended);
-  void open_segment(std::string_view payload);
-  void close_segment();
+  void touch(format::NameId name);
 
   std::vector<Sum> sums_;
   std::vector<format::NameId> touched_;
-  std::vector<Frame> stack_;
+  std::vector<Frame> frames_;  ///< The first takes the time outside any call.
   std::unordered_map<std::uint64_t, format::NameId> ranges_;
-  format::Ticks time_ = 0;
   std::uint64_t left_out_ = 0;
 };
 
