@@ -30,6 +30,7 @@ SUITES = {
     "report": commands.report,
     "hta": importing.beside_hta,
     "scale": importing.scale,
+    "gzip": importing.gzipped,
     "collective": ranks.collective,
     "status": ranks.status,
     "small_all_reduce": guard.small_all_reduce,

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -14,6 +15,11 @@ HTA_PROGRAM = """
 import sys
 from hta.trace_analysis import TraceAnalysis
 print(TraceAnalysis(trace_dir=sys.argv[1]).get_temporal_breakdown(visualize=False))
+"""
+INFLATING_PROGRAM = """
+import gzip, sys
+with gzip.open(sys.argv[1]) as file:
+    while file.read(1 << 18): pass
 """
 
 
@@ -33,22 +39,40 @@ def beside_hta(scratch: Path, rounds: int) -> None:
     measure.at_least("times faster than HTA", theirs.seconds / ours.seconds, 20)
 
 
+def _on_one_core_and_two(command: measure.Command, rounds: int) -> list[measure.Usage]:
+    measure.run(command)  # Brings the file into the page cache.
+    turns = [[measure.run(command, cores) for cores in (1, 2)] for _ in range(rounds)]
+    return [measure.typical(usages) for usages in zip(*turns, strict=True)]
+
+
+def gzipped(scratch: Path, rounds: int) -> None:
+    """Inflating is serial, so zlib by itself is the floor."""
+    plain, packed = scratch / "trace.json", scratch / "trace.json.gz"
+    write_trace(plain, 500_000_000)
+    with plain.open("rb") as source, gzip.open(packed, "wb", compresslevel=6) as target:
+        shutil.copyfileobj(source, target)
+    size = plain.stat().st_size
+    one, two = _on_one_core_and_two([TRACEWICK, "report", packed], rounds)
+    floor = measure.typical(
+        measure.run([sys.executable, "-c", INFLATING_PROGRAM, packed]) for _ in range(rounds)
+    )
+    for name, usage in (("one core", one), ("two cores", two), ("Python's gzip alone", floor)):
+        print(f"{name:20}{size / usage.seconds / 1e6:6.0f} MB/s of JSON")
+
+
 def scale(scratch: Path, rounds: int) -> None:
     trace = scratch / "trace.json"
-    cores = len(os.sched_getaffinity(0))
     seconds_a_gb = []
     for gigabytes in (0.5, 5):
         write_trace(trace, int(gigabytes * 1e9))
         os.sync()
         size = trace.stat().st_size
         command: measure.Command = [TRACEWICK, "report", trace]
-        one, every = (
-            measure.typical(measure.run(command, count) for _ in range(min(rounds, 3)))
-            for count in (1, cores)
-        )
-        seconds_a_gb.append(every.seconds / size)
-        print(f"{gigabytes} GB: {every.seconds:.2f} s on {cores} cores; on one, ", end="")
+        one, two = _on_one_core_and_two(command, rounds if gigabytes < 1 else min(rounds, 3))
+        seconds_a_gb.append(two.seconds / size)
+        print(f"{gigabytes} GB: {two.seconds:.2f} s on two cores; on one, ", end="")
         print(f"{one.seconds:.2f} s, of which {one.cpu_seconds:.2f} s were not waiting for disk")
         measure.at_least("MB/s on one core", size / one.seconds / 1e6, 500)
-        measure.at_most("peak MB", every.peak_mb, 1000)
+        measure.at_least("MB/s on two cores", size / two.seconds / 1e6, 1000)
+        measure.at_most("peak MB", two.peak_mb, 1000)
     print(f"time a byte at 5 GB is {seconds_a_gb[1] / seconds_a_gb[0]:.2f} of that at 0.5 GB")

@@ -106,16 +106,23 @@ def calls(scratch: Path, rounds: int) -> None:
     at_most("share of VizTracer's added time", _share_of_added(timings, "VizTracer"), target)
     if "trace0" in timings:
         at_most("share of trace0's added time", _share_of_added(timings, "trace0"), 1)
-    at_most("bytes a call", timings["tracewick"].size / FIB_CALLS, 16)
+    at_most("bytes a call", timings["tracewick"].size / FIB_CALLS, 8)
     _check_budget(timings)
-    above_floor = timings["tracewick"].work - timings["empty hooks"].work
-    print(f"{above_floor / FIB_CALLS * 1e9:.1f} ns a call above empty hooks")
+
+    def above_floor(tool: str) -> float:
+        return (timings[tool].work - timings["empty hooks"].work) / FIB_CALLS * 1e9
+
+    at_most("ns a call above empty hooks", above_floor("tracewick"), 15)
+    print(f"reading the clock takes {above_floor('hooks reading a clock'):.1f} ns of that")
+    print(f"with a full ring, {above_floor('with a full ring'):.1f} ns")
 
 
 def tiny_ops(scratch: Path, rounds: int) -> None:
     timings = _compare("tiny_ops", scratch, 2 * rounds)
     share = _share_of_added(timings, "torch.profiler")
     at_most("share of torch.profiler's added time", share, 0.35)
+    above_floor = timings["tracewick"].work / timings["empty hooks"].work - 1
+    at_most("% above empty hooks", above_floor * 100, 5)
     _check_budget(timings)
 
 
