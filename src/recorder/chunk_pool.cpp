@@ -148,7 +148,9 @@ Chunk* ChunkPool::obtain(Stream stream) {
     if (Chunk* const chunk = overwrite_oldest(stream)) return chunk;
     // Every chunk is held by a thread; one more thread may pass the limit rather than go unseen.
   }
-  if (Chunk* const chunk = grow(own.limit - std::min(own.limit, own.size))) return chunk;
+  // By the stream's own size, so that a slow one reserves little in a large file.
+  const std::size_t expected = std::min(own.size, own.limit - std::min(own.limit, own.size));
+  if (Chunk* const chunk = grow(expected)) return chunk;
   // On a full disk, names and steps are worth more than the oldest events.
   while (!ring(Stream::kEvents).sealed.empty()) {
     if (Chunk* const chunk = overwrite_oldest(Stream::kEvents)) return chunk;
