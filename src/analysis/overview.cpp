@@ -1,6 +1,9 @@
 #include "analysis/overview.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <iterator>
+#include <map>
 #include <optional>
 #include <utility>
 
@@ -31,6 +34,10 @@ void Overview::add(const trace::Part& part, const trace::Process& process, const
                  process.time.start, process.time.length(),
                  has_steps ? std::optional(label_of(process.steps.source)) : std::nullopt,
                  tracing_cost(part, process, host));
+  starts_.push_back({process.clock, process.pid, process.time.start});
+  for (const trace::Ending& ending : process.endings) {
+    failures_.push_back({process.clock, ending.pid, ending.time});
+  }
   for (const auto& [tid, slice] : host.open_calls) {
     const trace::Name& name = part.names[slice.name];
     open_calls_.add(process.pid, process.rank, process.host, tid, name.category_label(), name.text,
@@ -43,6 +50,27 @@ void Overview::merge(Overview&& other) {
   processes_.take_rows(rest.processes_);
   open_calls_.take_rows(rest.open_calls_);
   losses_.merge(rest.losses_);
+  std::ranges::move(rest.starts_, std::back_inserter(starts_));
+  std::ranges::move(rest.failures_, std::back_inserter(failures_));
+}
+
+void Overview::settle_states(Table& processes) const {
+  using trace::ProcessState;
+  const auto column = std::ranges::find(processes.columns, "state") - processes.columns.begin();
+  std::map<Sighting, Cell*> states;
+  for (std::size_t row = 0; row < starts_.size(); ++row) {
+    states[starts_[row]] = &processes.rows.at(row).at(column);
+  }
+  for (const Sighting& failure : failures_) {
+    // Pids are reused, so it is the latest of those that had begun by then.
+    const auto after = states.upper_bound(failure);
+    if (after == states.begin()) continue;
+    const auto& [start, state] = *std::prev(after);
+    if (start.clock == failure.clock && start.pid == failure.pid &&
+        *state == to_cell(label_of(ProcessState::kUnknown))) {
+      *state = to_cell(label_of(ProcessState::kDied));
+    }
+  }
 }
 
 Table losses_table(const trace::Losses& losses) {
@@ -54,7 +82,7 @@ Table losses_table(const trace::Losses& losses) {
 }
 
 void Overview::append_to(Tables& tables) const {
-  tables.push_back(processes_);
+  settle_states(tables.emplace_back(processes_));
   tables.push_back(open_calls_);
   tables.push_back(losses_table(losses_));
 }

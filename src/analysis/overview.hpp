@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "analysis/host_sweep.hpp"
 #include "analysis/table.hpp"
 #include "trace/fields.hpp"
@@ -20,7 +23,19 @@ class Overview {
 
  private:
   friend struct trace::Fields;
-  static constexpr std::size_t kFields = 3;
+  static constexpr std::size_t kFields = 5;
+
+  /// A moment in the life of a process.
+  struct Sighting {
+    std::string clock;
+    std::int64_t pid = 0;
+    trace::Nanos time = 0;
+
+    friend auto operator<=>(const Sighting&, const Sighting&) = default;
+  };
+
+  /// Of a process on another host, only its parent's word tells that it died.
+  void settle_states(Table& processes) const;
 
   Table processes_{"processes",
                    {"pid", "rank", "state", "name", "host", "start_ns", "duration_ns",
@@ -29,6 +44,8 @@ class Overview {
                     {"pid", "rank", "host", "tid", "category", "name", "file", "line", "start_ns",
                      "duration_ns"}};
   trace::Losses losses_;
+  std::vector<Sighting> starts_;  ///< One for each row of `processes_`.
+  std::vector<Sighting> failures_;
 };
 
 }  // namespace tracewick::analysis

@@ -61,6 +61,12 @@ def test_the_report_of_version_1(tracewick, version_1):
     }
 
 
+def test_a_rank_killed_on_another_host_took_no_other_branch(tracewick, version_1):
+    report = tracewick.json("report", version_1)
+    assert [row["rank"] for row in report["processes"] if row["state"] == "died"] == [1]
+    assert ("collective_mismatch",) not in pick(report["findings"], "kind")
+
+
 def test_the_status_of_version_1(tracewick, version_1):
     status = tracewick.json("status", version_1)
     assert status["missing_ranks"] == [1] and status["first_failure"]["rank"] == 1
