@@ -11,7 +11,8 @@ endif()
 set(checks -fsanitize=address,undefined,float-cast-overflow -fno-sanitize=vptr,function)
 foreach(layer format trace readers analysis writers)
   target_compile_options(${layer} PRIVATE -O1 -gline-tables-only ${checks}
-                         -fsanitize-coverage=inline-8bit-counters,pc-table)
+                         -fsanitize-coverage=inline-8bit-counters,pc-table
+                         -Wno-deprecated-declarations) # Inside GCC 12's std::stable_sort.
   target_compile_definitions(${layer} PRIVATE _GLIBCXX_ASSERTIONS)
 endforeach()
 # Sums may wrap, but a reader's times must not. Tracing comparisons is slow, and pays only here.
@@ -19,8 +20,7 @@ target_compile_options(readers PRIVATE -fsanitize=signed-integer-overflow
                        -fsanitize-coverage=trace-cmp)
 # These checks double the time to build, and ASan catches most of what they would.
 foreach(layer analysis writers)
-  target_compile_options(${layer} PRIVATE -fno-sanitize=null,alignment,pointer-overflow,object-size
-                         -Wno-deprecated-declarations)
+  target_compile_options(${layer} PRIVATE -fno-sanitize=null,alignment,pointer-overflow,object-size)
 endforeach()
 foreach(other simdjson fuzz_harness)
   target_compile_options(${other} PRIVATE -O1 -fsanitize=address)

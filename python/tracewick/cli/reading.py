@@ -45,6 +45,10 @@ def read(activity: str, work: Callable[[_core.Progress], Result]) -> Result:
         return _with_bar(activity, work, progress) if sys.stderr.isatty() else work(progress)
     except _core.FileError as error:
         sys.exit(f"tracewick: {printable(str(error))}")
+    except MemoryError:
+        sys.exit(
+            "tracewick: the trace does not fit in memory. Give fewer files, or raise `ulimit -v`."
+        )
 
 
 def _with_bar(

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
+#include <iterator>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -224,7 +225,7 @@ void RowStore::scan(std::span<const LaneId> lanes,
       const RunReader* const rival = heap[earlier_child(heap, 0, later)];
       for (count = 1; count < rows.size() && precedes(rows[count], reader, rival);) ++count;
     }
-    for (const Row& row : rows.first(count)) merged.push_back(row);
+    std::ranges::copy(rows.first(count), std::back_inserter(merged));
     if (merged.size() >= kBufferRows) {
       sink(merged);
       merged.clear();

@@ -1,6 +1,7 @@
 """No file makes a command crash, hang or fill the memory. `./dev fuzz` searches far longer."""
 
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -160,6 +161,21 @@ def test_the_limit_of_nesting(run):
     assert run(nested(256))["operators"]
     assert "limit of 256 levels" in run(nested(257), status=1)
     assert "limit of 256 levels" in run(nested(MIB), status=1)
+
+
+def test_too_little_memory_is_an_error_without_a_traceback(tracewick, tmp_path):
+    def tight():
+        resource.setrlimit(resource.RLIMIT_DATA, (160 * MIB, 160 * MIB))
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # Each thread's stack counts too.
+
+    (tmp_path / "trace").write_bytes(compact([event(name="x" * 60 * MIB)]))
+    result = tracewick("report", "trace", status=1, preexec_fn=tight)
+    assert result.stderr.startswith("tracewick: the trace does not fit in memory.")
+
+
+def test_the_limit_of_arguments_for_one_name(run):
+    events = [event(args={"text": f"{at:x>{MIB}}"}) for at in range(50)]
+    assert losses(run(compact(events))) == {"arguments_dropped": 2}
 
 
 def test_the_limits_of_times(run):
