@@ -7,6 +7,7 @@
 
 #include "readers/json/cursor.hpp"
 #include "readers/json/hash.hpp"
+#include "trace/text.hpp"
 
 namespace tracewick::readers::json {
 namespace {
@@ -167,6 +168,7 @@ bool has_stray_backslash(std::string_view raw) {
 std::string to_text(std::string_view raw) {
   std::string_view rest = unquoted(raw);
   std::string text;
+  bool has_half_a_pair = false;
   for (std::size_t at = rest.find('\\'); at != std::string_view::npos; at = rest.find('\\')) {
     text += rest.substr(0, at);
     rest.remove_prefix(at);
@@ -176,12 +178,15 @@ std::string to_text(std::string_view raw) {
       const bool pair = (*unit & 0xFC00U) == 0xD800 && (next & 0xFC00U) == 0xDC00;
       append_utf8(text, pair ? 0x10000 + ((*unit & 0x3FFU) << 10U) + (next & 0x3FFU) : *unit);
       if (pair) length = 12;
+      has_half_a_pair = has_half_a_pair || (!pair && (*unit & 0xF800U) == 0xD800);
     } else {
       text += length == 0 ? '\\' : kEscapedCharacters[kEscapeLetters.find(rest[1])];
     }
     rest.remove_prefix(std::max<std::size_t>(1, length));
   }
-  return text.append(rest);
+  text.append(rest);
+  if (has_half_a_pair) text = trace::valid_utf8(text);
+  return text;
 }
 
 std::optional<std::int64_t> to_integer(std::string_view raw) {

@@ -139,7 +139,7 @@ class ProcessReader {
     slice.name = name_for(category, record);
     if (category != Category::kAnnotation) slice.link = trace::link_of(record.correlation);
     // `roctxMarkA` gives its one timestamp twice.
-    if (category == Category::kAnnotation && record.time.length() == 0) {
+    if (category == Category::kAnnotation && record.time.end == record.time.start) {
       slice.flags |= trace::flag::kInstant;
     }
     if (!trace::is_device_work(category)) {

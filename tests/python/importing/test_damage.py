@@ -149,6 +149,16 @@ def test_an_old_log_whose_start_comes_after_its_inputs(run):
     assert compilation["shape"].endswith("x11[1], and 2 more")
 
 
+def test_half_a_surrogate_pair_in_a_log(run):
+    (compilation,) = run(log.frame(0, 1, name="f\ud800").encode())["compilations"]
+    assert compilation["function"] == r"f\xed\xa0\x80"
+
+
+def test_a_rocprof_range_that_ends_at_the_least_number(run):
+    text = rocprof_traces()[0][0].replace(b'"end_timestamp":91', b'"end_timestamp":%d' % -(2**63))
+    assert losses(run(text)) == {"bad_durations": 1}
+
+
 # The limits of docs/importing.md; test_files_and_folders.py has those on sizes.
 
 
