@@ -42,6 +42,7 @@ function(add_portable_library name)
   endif()
 endfunction()
 
+include(cmake/sanitizers.cmake)
 include(cmake/dependencies.cmake)
 
 add_library(settings INTERFACE)

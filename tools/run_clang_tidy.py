@@ -44,10 +44,8 @@ def main(build: Path, chosen: list[Path]) -> str | None:
     commands = json.loads((build / "compile_commands.json").read_text())
     built = {Path(command["file"]) for command in commands} | ADAPTERS
     single = [file for top in ("src", "tests") for file in (ROOT / top).rglob("*.cpp")]
-    # A folder's files are built, and so linted, as one. gpu_threads only repeats the others.
-    folders = [
-        file for file in built if "Unity" in file.parts and "gpu_threads.dir" not in file.parts
-    ]
+    # A folder's files are built, and so linted, as one.
+    folders = [file for file in built if "Unity" in file.parts]
     ours = sorted(folders, key=lambda file: -file.stat().st_size) + [
         file for file in single if file in built
     ]

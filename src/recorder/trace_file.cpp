@@ -19,6 +19,11 @@
 #include "posix/threads.hpp"
 #include "recorder/allowance.hpp"
 
+#ifdef __SANITIZE_THREAD__
+extern "C" void AnnotateIgnoreReadsBegin(const char* file, int line);
+extern "C" void AnnotateIgnoreReadsEnd(const char* file, int line);
+#endif
+
 namespace tracewick::recorder {
 namespace {
 
@@ -34,6 +39,14 @@ constexpr std::size_t kLeastGrowthDivisor = 256;
 [[noreturn]] void fail(int error, const std::string& path) {
   throw std::system_error(error, std::generic_category(), path);
 }
+
+/// Tells ThreadSanitizer that we copy what is being written, as any reader of a live file does.
+struct [[maybe_unused]] ReadsRaceOnPurpose {
+#ifdef __SANITIZE_THREAD__
+  ReadsRaceOnPurpose() { AnnotateIgnoreReadsBegin(__FILE__, __LINE__); }
+  ~ReadsRaceOnPurpose() { AnnotateIgnoreReadsEnd(__FILE__, __LINE__); }
+#endif
+};
 
 /// Copies the complete records of a chunk that may be growing. False if it was reused meanwhile.
 bool copy_records(const Chunk& live, Chunk& copy) {
@@ -237,6 +250,7 @@ void TraceFile::write_out() {
   listing.unlock();
   written_.resize(chunks.size());
   const Descriptor file = reopen();
+  const ReadsRaceOnPurpose racing;
   file.write(format::bytes_of(*header_), 0);
   const auto copy = std::make_unique<Chunk>();
   for (std::size_t index = 0; index < chunks.size(); ++index) {

@@ -13,3 +13,11 @@ target_include_directories(cpp_tests PRIVATE .)
 target_compile_options(cpp_tests PRIVATE -O0)
 target_link_libraries(cpp_tests PRIVATE recorder readers analysis writers GTest::gtest_main
                                         $<TARGET_NAME_IF_EXISTS:guard>)
+
+if(TRACEWICK_SANITIZE STREQUAL thread)
+  file(GLOB threaded CONFIGURE_DEPENDS threads/*.cpp readers/json_test.cpp)
+  add_executable(thread_tests EXCLUDE_FROM_ALL ${threaded})
+  build_by_folder(thread_tests ${threaded})
+  target_include_directories(thread_tests PRIVATE .)
+  target_link_libraries(thread_tests PRIVATE recorder readers guard GTest::gtest_main)
+endif()

@@ -40,12 +40,6 @@ add_fake(fake_roctracer libroctracer64.so.4 SOURCES fake_roctracer.cpp
 add_fake(fake_rocprofiler librocprofiler-sdk.so.1 SOURCES fake_rocprofiler.cpp rocm_abi.cpp
          NEEDS "${rocm}/rocprofiler-sdk/fwd.h" HEADERS "${rocm}")
 
-# The shipped sources once more, under ThreadSanitizer; as one unit, which builds far sooner.
-file(GLOB shipped CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/format/*.cpp"
-     "${PROJECT_SOURCE_DIR}/src/recorder/*.cpp")
-add_executable(gpu_threads EXCLUDE_FROM_ALL threads.cpp ${shipped} ${gpu_sources})
-set_source_files_properties(threads.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-set_target_properties(gpu_threads PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-target_compile_options(gpu_threads PRIVATE -O0 -g1 -w -fsanitize=thread)
-target_link_options(gpu_threads PRIVATE -fsanitize=thread)
-target_link_libraries(gpu_threads PRIVATE settings Threads::Threads ${CMAKE_DL_LIBS})
+# For ./dev sanitize, which runs it on the fakes of the main build.
+add_executable(gpu_threads EXCLUDE_FROM_ALL threads.cpp)
+target_link_libraries(gpu_threads PRIVATE gpu_capture)

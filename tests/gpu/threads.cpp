@@ -1,6 +1,7 @@
 // Starts and stops one back end again and again while several threads launch, for ThreadSanitizer.
-// Usage: gpu_threads LIBRARY FOLDER
+// Usage: gpu_threads LIBRARY EMPTY_FOLDER
 
+#include <filesystem>
 #include <thread>
 #include <vector>
 
@@ -45,4 +46,7 @@ int main(int /*count*/, char** arguments) {
   threads.clear();
   gpu::stop(1s);
   recorder::stop();
+  const bool has_activity =
+      std::filesystem::directory_iterator(arguments[2])->file_size() >= format::chunk_offset(4);
+  return has_activity ? 0 : 1;
 }

@@ -1,10 +1,11 @@
-"""Never ends. Each thread counts its finished rounds in a shared file, unknown to the recorder.
+"""Runs until killed. Each thread counts its rounds in a shared file, unknown to the recorder.
 
 Usage: counting_job.py COUNTS_FILE (plain | deep | naming)
 """
 
 import mmap
 import os
+import signal
 import sys
 import threading
 
@@ -48,6 +49,7 @@ def start_threads(slot):
 
 
 counts = memoryview(mmap.mmap(os.open(sys.argv[1], os.O_RDWR), 0)).cast("q")
+signal.alarm(1800)  # In case the test itself is killed.
 sys.setswitchinterval(1e-4)
 body = {"plain": repeat, "deep": descend, "naming": invent}[sys.argv[2]]
 for slot in range(1, len(counts)):

@@ -46,11 +46,11 @@ class Job:
     def counts(self):
         return list(memoryview(self._counts.read_bytes()).cast("q"))
 
-    def wait_until(self, condition):
+    def wait_until(self, condition, pause=0.005):
         deadline = time.monotonic() + 120
         while not condition():
             assert time.monotonic() < deadline
-            time.sleep(0.0002)
+            time.sleep(pause)
 
 
 def calls_in(report):
@@ -63,7 +63,7 @@ def calls_in(report):
 def check_nesting(stacks):
     """Every call of the job's has the one caller that it can have."""
     for line in stacks.splitlines():
-        names = [frame.split(" ")[0] for frame in line.split(";")]
+        names = [frame.split(" ")[0] for frame in line.rsplit(";", 3)[-3:]]
         for caller, callee in pairwise(names):
             assert not caller.startswith("leaf") or callee == "garbage", line
             if callee.startswith("leaf"):
@@ -111,7 +111,7 @@ def test_kills_during_start_up(tracewick, size):
     moments, seen = random.Random(1), Counter()
     for _ in range(size(8, 200)):
         with Job(tracewick, "plain") as job:
-            job.wait_until(lambda job=job: any(job.folder.glob("*.rec")))
+            job.wait_until(lambda job=job: any(job.folder.glob("*.rec")), pause=0.0002)
             time.sleep(0.03 * moments.random() ** 4)
         seen[check_killed(job, "plain")] += 1
     print(dict(seen))

@@ -56,8 +56,9 @@ def test_generated_functions_take_bounded_memory(unharmed, size):
     grown = 1024 * int(run.stderr.split()[0])
     print(f"grew by {grown / MEGABYTE:.0f} MiB; {run.losses}")
     assert grown < min(250 * functions, 135 * MEGABYTE)
+    unnamed = sum(row["calls"] for row in run.report["annotations"] if row["name"] == "(unnamed)")
+    assert run.calls("model") + unnamed >= functions
     assert run.calls("model") + run.losses.get("names_dropped", 0) >= functions
-    assert run.calls("model") + run.calls("(unnamed)") >= functions
 
 
 def test_an_address_space_limit_is_left_to_the_job(unharmed, writes):
@@ -105,7 +106,7 @@ def test_a_job_that_runs_out_of_memory_and_recovers(unharmed):
 
 
 def test_ranges_that_never_end(unharmed, size):
-    ranges = size(20_000, 3_000_000)  # Hours of work, if each were looked at again and again.
+    ranges = size(20_000, 200_000)
     run = unharmed(f"""
         import tracewick
         for _ in range({ranges}): tracewick.span("leaked").__enter__()

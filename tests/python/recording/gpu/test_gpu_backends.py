@@ -2,7 +2,6 @@
 
 import json
 import signal
-import subprocess
 
 import pytest
 from rows import kernel_calls
@@ -241,16 +240,3 @@ def test_a_replayed_trace_gives_its_figures(fakes, tracewick, shared_traces, nam
     tracewick(*command, env=fakes.environment(name))
     [device] = tracewick.json("report", "replay.wick")["gpu"]
     assert {key: device[key] for key in expected} == expected
-
-
-def test_the_threads_do_not_race(fakes, tmp_path):
-    fakes.build("gpu_threads")
-    for name in VENDORS:
-        # ThreadSanitizer cannot map its memory under a wide address randomisation.
-        command = ["setarch", "-R", fakes.folder / "gpu_threads", fakes[name], tmp_path]
-        if subprocess.run([*command[:2], "true"], capture_output=True).returncode != 0:
-            command = command[2:]
-        environment = fakes.environment(TSAN_OPTIONS="halt_on_error=1 atexit_sleep_ms=0")
-        result = subprocess.run(command, env=environment, capture_output=True, text=True)
-        assert (result.returncode, result.stderr) == (0, ""), result.stderr
-    assert all(file.stat().st_size > 130_000 for file in tmp_path.glob("*.rec"))
