@@ -202,7 +202,9 @@ def test_forks_from_a_thread_while_others_are_in_mid_event(
         "--max-size",
         "256K",
     )
-    assert run.states == {"exited": forks + 1}
+    # In a long run the launcher reduces early children to one process of totals.
+    retired = run.losses.get("processes_retired", 0)
+    assert run.states == {"exited": 1 + forks - retired + bool(retired)}
     assert run.calls("work") == 6000 * forks
     assert len(run.report["annotations"]) > 0
-    assert set(run.losses) <= {"ring_overwritten", "buffered_writes"}
+    assert set(run.losses) <= {"ring_overwritten", "buffered_writes", "processes_retired"}
