@@ -32,6 +32,8 @@ using format::Chunk;
 constexpr std::size_t kFirstChunks = 3;  // For names, milestones and events.
 constexpr std::size_t kMostChunksAtOnce = 256;
 constexpr std::size_t kFaultInBytes = std::size_t{256} << 10U;
+/// The highest that fits the table that a process starts with. Enlarging it takes milliseconds.
+constexpr int kUnlikelyDescriptor = 63;
 constexpr int kPopulateForWriting = 23;  // MADV_POPULATE_WRITE, which older headers lack.
 /// A file grows by at least this fraction, since a process may have only so many mappings.
 constexpr std::size_t kLeastGrowthDivisor = 256;
@@ -68,6 +70,9 @@ class TraceFile::Descriptor {
   Descriptor(const std::string& path, int flags)
       : path_(path), number_(open(path.c_str(), flags | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR)) {
     if (number_ < 0) fail(errno, path);
+    // Another thread may close all descriptors, and the job's next file takes the lowest number.
+    const int higher = fcntl(number_, F_DUPFD_CLOEXEC, kUnlikelyDescriptor);
+    if (higher >= 0) close(std::exchange(number_, higher));
   }
   Descriptor(Descriptor&& other) noexcept
       : path_(other.path_), number_(std::exchange(other.number_, -1)) {}
