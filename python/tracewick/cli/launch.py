@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from tracewick import _recorder
+from tracewick.cli.bystander import Bystander
 from tracewick.notice import notice
 
 TYPE_CHECKING = False
@@ -43,6 +44,16 @@ def _become(command: list[str], environment: dict[str, str], mask: set[int]) -> 
         os._exit(status)
 
 
+def _has_reached(child: int, received: signal.struct_siginfo, bystander: Bystander) -> bool:
+    """A second SIGTERM or SIGINT could cut short what the job does about the first."""
+    went_to_group = bystander.got(received.si_signo)
+    # The terminal signals the whole group, but for a hang-up.
+    from_terminal = received.si_code > 0 and received.si_signo != signal.SIGHUP
+    if from_terminal or received.si_pid == child:
+        return True
+    return went_to_group and os.getpgid(child) == os.getpgrp()
+
+
 def run_to_end(command: list[str], environment: dict[str, str], chore: Callable[[], None]) -> int:
     """Returns the exit status, or minus the signal that ended it. Does `chore` now and then."""
     awaited = {*FORWARDED, signal.SIGCHLD}
@@ -51,18 +62,18 @@ def run_to_end(command: list[str], environment: dict[str, str], chore: Callable[
     child = os.fork()
     if child == 0:
         _become(command, environment, set(mask))
+    bystander = Bystander()
     while True:
         received = signal.sigtimedwait(awaited, CHORE_SECONDS)
         if received is None:
+            bystander.forget()
             chore()
         elif received.si_signo == signal.SIGCHLD:
             pid, status = os.waitpid(child, os.WNOHANG)
             if pid == child:
+                bystander.close()
                 return os.waitstatus_to_exitcode(status)
-        # The terminal signals the whole group, so the child already has those, but for a hang-up.
-        elif received.si_pid != child and (
-            received.si_code <= 0 or received.si_signo == signal.SIGHUP
-        ):
+        elif not _has_reached(child, received, bystander):
             os.kill(child, received.si_signo)
 
 

@@ -2,6 +2,8 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 
@@ -107,6 +109,38 @@ def test_signals_to_the_launcher_reach_the_program(tracewick, write, tmp_path, n
         job.send_signal(number)
         assert job.stdout.read() == ""
         assert job.wait() == (-number if number == signal.SIGKILL else 100 + number)
+
+
+@pytest.mark.parametrize("leaves_the_group", [False, True])
+def test_a_signal_to_the_whole_group_arrives_once(tracewick, write, tmp_path, leaves_the_group):
+    write(f"""
+        import os, signal
+        awaited = signal.SIGUSR1, signal.SIGTERM
+        signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+        if {leaves_the_group}:
+            os.setpgrp()
+        print("ready", flush=True)
+        while signal.sigwait(awaited) == signal.SIGUSR1:
+            print("got it", flush=True)
+    """)
+    command = [tracewick.executable, "run", "program.py"]
+    with subprocess.Popen(
+        command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, start_new_session=True
+    ) as job:
+        assert job.stdout.readline() == "ready\n"
+        # Stopped meanwhile, so that a second signal could not merge with the first.
+        children = Path(f"/proc/{job.pid}/task/{job.pid}/children")
+        while len(children.read_text().split()) < 2:
+            time.sleep(0.01)
+        job.send_signal(signal.SIGSTOP)
+        os.waitpid(job.pid, os.WUNTRACED)
+        os.killpg(job.pid, signal.SIGUSR1)
+        if leaves_the_group:
+            job.send_signal(signal.SIGCONT)
+        assert job.stdout.readline() == "got it\n"
+        job.send_signal(signal.SIGCONT)
+        job.send_signal(signal.SIGTERM)
+        assert job.stdout.read() == "" and job.wait() == 0
 
 
 def test_doctor_tries_each_source(tracewick):
