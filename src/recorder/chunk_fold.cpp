@@ -1,6 +1,7 @@
 #include "recorder/chunk_fold.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace tracewick::recorder {
 
@@ -17,12 +18,11 @@ class ChunkFold::Walker {
 
   void advance(Ticks delta) {
     time_ += delta;
-    top_->self += delta;
+    self_ += delta;
   }
   void begin(Ticks delta, NameId name) {
     advance(delta);
-    enter(name);
-    *++top_ = {name, false, 0};
+    push(sum_of(name));
   }
   void end(Ticks delta) {
     advance(delta);
@@ -34,8 +34,15 @@ class ChunkFold::Walker {
 
   void close_segment() {
     while (top_ != bottom_) pop(false);
-    for (const auto& [token, name] : fold_->ranges_) leave(name, false);
+    for (const auto& [token, sum] : fold_->ranges_) leave(*sum, false);
     fold_->ranges_.clear();
+  }
+
+  Sum& sum_of(NameId name) {
+    if (name >= fold_->by_name_.size() || fold_->by_name_[name] == nullptr) [[unlikely]] {
+      return fold_->touch(name);
+    }
+    return *fold_->by_name_[name];
   }
 
  private:
@@ -46,40 +53,24 @@ class ChunkFold::Walker {
     top_ = bottom_ = frames.data();
   }
 
-  Sum& sum_of(NameId name) {
-    if (name >= fold_->sums_.size() || !fold_->sums_[name].touched) [[unlikely]] {
-      fold_->touch(name);
-    }
-    return fold_->sums_[name];
+  Sum& sum_of(NameId name, Origin origin) {
+    return origin == Origin::kInherited ? fold_->inherited_[name] : sum_of(name);
   }
 
-  // Whether a call is its name's outermost is hard to predict, so these two do not branch on it.
-  void enter(NameId name) {
-    Sum& sum = sum_of(name);
-    sum.totals.total -= time_ * static_cast<Ticks>(sum.depth++ == 0);
-  }
-  void leave(NameId name, bool has_ended) {
-    Sum& sum = fold_->sums_[name];
+  void enter(Sum& sum) const { sum.totals.total -= sum.depth++ == 0 ? time_ : 0; }
+  void leave(Sum& sum, bool has_ended) const {
     sum.totals.calls += has_ended ? 1 : 0;
-    sum.totals.total += time_ * static_cast<Ticks>(--sum.depth == 0);
+    sum.totals.total += --sum.depth == 0 ? time_ : 0;
   }
 
-  void push(NameId name, Origin origin) {
-    const bool inherited = origin == Origin::kInherited;
-    inherited ? static_cast<void>(sum_of(name)) : enter(name);
-    *++top_ = {name, inherited, 0};
+  void push(Sum& sum) {
+    enter(sum);
+    *++top_ = {&sum, std::exchange(self_, 0)};
   }
-
   void pop(bool has_ended) {
     const Frame frame = *top_--;
-    format::NameTotals& totals = fold_->sums_[frame.name].totals;
-    totals.self += frame.self;
-    if (frame.inherited) [[unlikely]] {
-      // The parent counts the call itself; the child adds only what it did there.
-      totals.total += frame.self;
-    } else {
-      leave(frame.name, has_ended);
-    }
+    frame.sum->totals.self += std::exchange(self_, frame.callers_self);
+    leave(*frame.sum, has_ended);
   }
 
   void open_segment(std::string_view payload) {
@@ -88,9 +79,11 @@ class ChunkFold::Walker {
     make_room_for(segment.depth);
     const std::size_t listed = payload.size() / sizeof(format::ListedFrame);
     for (std::size_t depth = listed; depth < segment.depth; ++depth) {
-      push(format::kUnnamed, Origin::kSeen);
+      push(sum_of(format::kUnnamed));
     }
-    while (const auto frame = take<format::ListedFrame>(payload)) push(frame->name, frame->origin);
+    while (const auto frame = take<format::ListedFrame>(payload)) {
+      push(sum_of(frame->name, frame->origin));
+    }
   }
 
   [[gnu::noinline]] static Walker after_typed(Walker walker, unsigned type,
@@ -104,15 +97,14 @@ class ChunkFold::Walker {
       walker.advance(std::max(time, walker.time_) - walker.time_);
     } else if (type == format::WideBegin::kType) {
       const auto record = take<format::WideBegin>(payload).value_or(format::WideBegin{});
-      walker.push(record.name, record.origin);
+      walker.push(walker.sum_of(record.name, record.origin));
     } else if (type == format::RangeBegin::kType || type == format::OpenRange::kType) {
       const auto range = take<format::RangeBegin>(payload).value_or(format::RangeBegin{});
-      if (ranges.emplace(std::uint64_t{range.token}, NameId{range.name}).second) {
-        walker.enter(range.name);
-      }
+      Sum& sum = walker.sum_of(range.name);
+      if (ranges.emplace(std::uint64_t{range.token}, &sum).second) walker.enter(sum);
     } else if (type == format::RangeEnd::kType) {
       const auto token = take<format::RangeEnd>(payload).value_or(format::RangeEnd{}).token;
-      if (const auto range = ranges.extract(token)) walker.leave(range.mapped(), true);
+      if (const auto range = ranges.extract(token)) walker.leave(*range.mapped(), true);
     } else if (type == format::PastSlice::kType) {
       ++walker.fold_->left_out_;
     }
@@ -123,21 +115,31 @@ class ChunkFold::Walker {
   Frame* bottom_ = nullptr;
   Frame* top_ = nullptr;
   Ticks time_ = 0;
+  Ticks self_ = 0;  ///< Of the innermost frame, so far.
 };
 
-[[gnu::noinline]] void ChunkFold::touch(NameId name) {
-  if (name >= sums_.size()) sums_.resize(std::size_t{name} + 1);
+[[gnu::noinline]] ChunkFold::Sum& ChunkFold::touch(NameId name) {
+  if (name >= by_name_.size()) by_name_.resize(std::size_t{name} + 1);
+  if (touched_.size() == sums_.size()) sums_.emplace_back();
+  Sum& sum = sums_[touched_.size()] = {};
   touched_.push_back(name);
-  sums_[name].touched = true;
+  return *(by_name_[name] = &sum);
 }
 
 [[gnu::flatten]] void ChunkFold::fold(const format::Chunk& chunk) {
-  for (const NameId name : touched_) sums_[name] = {};
+  for (const NameId name : touched_) by_name_[name] = nullptr;
   touched_.clear();
+  inherited_.clear();
   left_out_ = 0;
   Walker walker(*this);
   format::walk(chunk.units, walker);
   walker.close_segment();
+  // The parent counts the call itself; the child adds only what it did there.
+  for (const auto& [name, sum] : inherited_) {
+    format::NameTotals& totals = walker.sum_of(name).totals;
+    totals.total += sum.totals.self;
+    totals.self += sum.totals.self;
+  }
 }
 
 }  // namespace tracewick::recorder

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <span>
 #include <string_view>
 #include <unordered_map>
@@ -18,7 +19,9 @@ class ChunkFold {
   void fold(const format::Chunk& chunk);
 
   [[nodiscard]] std::span<const format::NameId> names() const { return touched_; }
-  [[nodiscard]] const format::NameTotals& of(format::NameId id) const { return sums_[id].totals; }
+  [[nodiscard]] const format::NameTotals& of(format::NameId id) const {
+    return by_name_[id]->totals;
+  }
   /// Slices that were reported afterwards are off the stack, and have no self time to give.
   [[nodiscard]] std::uint64_t left_out() const { return left_out_; }
 
@@ -27,21 +30,22 @@ class ChunkFold {
     /// While the name has an open call, `total` is short by the time at which the first began.
     format::NameTotals totals{};
     std::uint32_t depth = 0;
-    bool touched = false;
   };
   struct Frame {
-    format::NameId name;
-    bool inherited;
-    format::Ticks self;
+    Sum* sum;
+    format::Ticks callers_self;  ///< The self time that the frame below had gathered.
   };
   class Walker;
 
-  void touch(format::NameId name);
+  Sum& touch(format::NameId name);
 
-  std::vector<Sum> sums_;
   std::vector<format::NameId> touched_;
-  std::vector<Frame> frames_;  ///< The first takes the time outside any call.
-  std::unordered_map<std::uint64_t, format::NameId> ranges_;
+  std::deque<Sum> sums_;       ///< In the order of `touched_`, and then spare ones.
+  std::vector<Sum*> by_name_;  ///< Null for a name that is not touched.
+  /// Of the calls that a forked child found running.
+  std::unordered_map<format::NameId, Sum> inherited_;
+  std::vector<Frame> frames_;  ///< The first is a sentinel.
+  std::unordered_map<std::uint64_t, Sum*> ranges_;
   std::uint64_t left_out_ = 0;
 };
 
