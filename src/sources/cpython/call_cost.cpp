@@ -11,7 +11,7 @@ namespace tracewick::cpython {
 namespace {
 
 constexpr int kCalls = 100;
-constexpr int kRounds = 4;
+constexpr int kRounds = 12;
 constexpr const char* kProgram = R"(
 def nothing(): pass
 def loop(calls):
