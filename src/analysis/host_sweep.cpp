@@ -108,27 +108,14 @@ class ThreadSweep {
   void run(const trace::Part& part, Interval life) {
     sweep_.advance_to(life.start);
     sweep_.push({life.end, kNoName, Activity::kPython, false});
-    part.for_each_slice(track_, [this](const trace::Slice& slice) { add(slice); });
+    part.scan(track_, [this](const trace::SliceBatch& batch) { add_all(batch); });
     sweep_.finish();
   }
 
   void spent(std::span<Frame> stack, Interval time) {
     const Frame& frame = stack.back();
-    Nanos in_steps = 0;
-    if (time.start < loading_until_ && frame.activity < Activity::kData) {
-      const Nanos border = std::min(time.end, loading_until_);
-      in_steps = share_out(Activity::kData, {time.start, border});
-      in_steps += share_out(frame.activity, {border, time.end});
-    } else if (!waits_.empty() && runs_loop_ && frame.activity < Activity::kCollective) {
-      const Interval blocked =
-          waits_.within(time, frame.name == kNoName ? CollectiveWaits::Place::kPython
-                                                    : states_[frame.name].place);
-      in_steps = share_out(frame.activity, {time.start, blocked.start});
-      in_steps += share_out(Activity::kCollective, blocked);
-      in_steps += share_out(frame.activity, {blocked.end, time.end});
-    } else {
-      in_steps = share_out(frame.activity, time);
-    }
+    const bool is_plain = frame.activity == Activity::kPython && time.end <= plain_.until;
+    const Nanos in_steps = !is_plain ? account(frame, time) : plain_.in_steps ? time.length() : 0;
     if (frame.name == kNoName) return;
     if (listener_ != nullptr) listener_->ran_by_itself(frame.name, time, in_loop(frame.activity));
     CallTotals& totals = result_.by_name[frame.name];
@@ -142,6 +129,44 @@ class ThreadSweep {
   /// Names the frame below all others, which owns the time outside any call.
   static constexpr trace::NameId kNoName = ~trace::NameId{0};
 
+  /// Until this time, plain Python has no share to add to, and no step begins or ends.
+  struct Plain {
+    Nanos until = trace::kAllTime.start;
+    bool in_steps = false;
+  };
+
+  /// Returns the part of `time` that lies in steady steps.
+  [[gnu::noinline]] Nanos account(const Frame& frame, Interval time) {
+    if (time.start < loading_until_ && frame.activity < Activity::kData) {
+      const Nanos border = std::min(time.end, loading_until_);
+      const Nanos loading = share_out(Activity::kData, {time.start, border});
+      return loading + share_out(frame.activity, {border, time.end});
+    }
+    if (!waits_.empty() && runs_loop_ && frame.activity < Activity::kCollective) {
+      const Interval blocked =
+          waits_.within(time, frame.name == kNoName ? CollectiveWaits::Place::kPython
+                                                    : states_[frame.name].place);
+      Nanos in_steps = share_out(frame.activity, {time.start, blocked.start});
+      in_steps += share_out(Activity::kCollective, blocked);
+      return in_steps + share_out(frame.activity, {blocked.end, time.end});
+    }
+    const Nanos in_steps = share_out(frame.activity, time);
+    if (frame.activity == Activity::kPython) plain_ = plain_from(time.start);
+    return in_steps;
+  }
+
+  /// `share_out` must have come as far as `time`.
+  [[nodiscard]] Plain plain_from(Nanos time) const {
+    if (!runs_loop_ || step_ == steps_.list.size()) return {trace::kAllTime.end, false};
+    const trace::Step& step = steps_.list[step_];
+    if (time < step.time.start) return {step.time.start, false};
+    return {step.time.end, !step.warm_up};
+  }
+
+  [[gnu::flatten]] void add_all(const trace::SliceBatch& batch) {
+    for (std::size_t row = 0; row < batch.size(); ++row) add(batch[row]);
+  }
+
   void add(const trace::Slice& slice) {
     NameState& state = states_[slice.name];
     if (slice.has(trace::flag::kInstant)) {
@@ -154,7 +179,10 @@ class ThreadSweep {
     if (!state.on_stack && !state.marks_loading) return;
 
     sweep_.advance_to(slice.start);
-    if (state.marks_loading) loading_until_ = std::max(loading_until_, slice.end);
+    if (state.marks_loading) {
+      loading_until_ = std::max(loading_until_, slice.end);
+      plain_ = {};
+    }
     if (!state.on_stack) return;
     Activity activity = inherited ? Activity::kPython : state.activity;
     const std::span<const Frame> stack = sweep_.stack();
@@ -248,6 +276,7 @@ class ThreadSweep {
   Nanos loading_until_ = trace::kAllTime.start;
   Nanos fetching_until_ = trace::kAllTime.start;
   std::size_t step_ = 0;
+  Plain plain_;
 };
 
 }  // namespace

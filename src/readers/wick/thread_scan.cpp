@@ -29,7 +29,7 @@ class ThreadScan {
         past_(thread.past_slices),
         nanos_(context.clock) {}
 
-  std::uint64_t run() {
+  [[gnu::flatten]] std::uint64_t run() {
     std::uint64_t lost = 0;
     const auto chunk = std::make_unique_for_overwrite<format::Chunk>();
     for (; current_ < segments_.size(); ++current_) {
@@ -68,7 +68,7 @@ class ThreadScan {
   }
 
   void advance(Ticks delta) { time_ += delta; }
-  void typed(unsigned type, std::string_view payload, std::size_t offset);
+  [[gnu::noinline]] void typed(unsigned type, std::string_view payload, std::size_t offset);
 
  private:
   struct OpenFrame {
@@ -108,9 +108,9 @@ class ThreadScan {
 
   void open_segment(const format::Segment& segment, std::string_view frames);
   void close_ranges();
-  void close_from_later_segments();
-  void deliver();
-  void deliver_with_past_slices(Nanos until);
+  [[gnu::noinline]] void close_from_later_segments();
+  [[gnu::noinline]] void deliver();
+  [[gnu::noinline]] void deliver_with_past_slices(Nanos until);
 
   const ScanContext& context_;
   const trace::BatchSink& sink_;
