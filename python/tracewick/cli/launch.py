@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 
 from tracewick import _recorder
-from tracewick.cli.bystander import Bystander
 from tracewick.notice import notice
 
 TYPE_CHECKING = False
@@ -13,6 +12,8 @@ if TYPE_CHECKING:
     import signal
     from collections.abc import Callable
     from typing import NoReturn
+
+    from tracewick.cli.bystander import Bystander
 else:
     import _signal as signal  # The public module only adds enums, which are slow to import.
 
@@ -62,6 +63,8 @@ def run_to_end(command: list[str], environment: dict[str, str], chore: Callable[
     child = os.fork()
     if child == 0:
         _become(command, environment, set(mask))
+    from tracewick.cli.bystander import Bystander  # Only now, so that the job need not wait.
+
     bystander = Bystander()
     while True:
         received = signal.sigtimedwait(awaited, CHORE_SECONDS)
