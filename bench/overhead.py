@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -68,25 +69,29 @@ def _compare(name: str, scratch: Path, rounds: int) -> dict[str, Timing]:
     importlib.import_module(f"bench.workloads.{name}")
     tools = available_tools(scratch, with_torch=name != "calls")
     output = scratch / "output"
-    best = {}
+    timings = {}
     for label, tool in tools.items():  # Saving takes the peers seconds, so it is timed once.
-        best[label] = _time_in_child(name, tool, output, save=True)
+        timings[label] = _time_in_child(name, tool, output, save=True)
         if label == "tracewick":
             estimate = _estimated_seconds(output)
+    works = {label: [timing.work] for label, timing in timings.items()}
     for _ in range(rounds - 1):
         for label, tool in tools.items():
-            best[label].work = min(best[label].work, _time_in_child(name, tool, output, False).work)
+            works[label].append(_time_in_child(name, tool, output, False).work)
+    # Not the best: on a shared host, that goes to whichever tool met a rare quiet moment.
+    for label, timing in timings.items():
+        timing.work = statistics.median(works[label])
 
-    plain = best["untraced"].work
+    plain = timings["untraced"].work
     print(f"{'':22}{'ms':>9}{'slowdown':>10}{'with saving':>13}{'MB':>8}")
-    for label, timing in best.items():
+    for label, timing in timings.items():
         print(
             f"{label:22}{timing.work * 1e3:9.1f}{timing.work / plain:10.2f}"
             f"{(timing.work + timing.saving) / plain:13.2f}{timing.size / 1e6:8.1f}"
         )
-    added = best["tracewick"].work - plain
+    added = timings["tracewick"].work - plain
     print(f"tracewick added {added * 1e3:.1f} ms; its report estimates {estimate * 1e3:.1f} ms")
-    return best
+    return timings
 
 
 def _share_of_added(timings: dict[str, Timing], peer: str) -> float:
