@@ -3,7 +3,6 @@
 import os
 import random
 import re
-import select
 import shutil
 import signal
 import subprocess
@@ -18,6 +17,14 @@ from tracewick import _core, load
 
 THREADS = 8
 PROGRAM = Path(__file__).with_name("counting_job.py")
+
+
+def has_ended(pid):
+    try:
+        status = Path(f"/proc/{pid}/status").read_text()
+    except OSError:
+        return True
+    return "State:\tZ" in status and "Threads:\t1\n" in status
 
 
 class Job:
@@ -36,12 +43,10 @@ class Job:
         return self
 
     def __exit__(self, *details):
-        pids = [int(file.name.split("-")[-2]) for file in self.folder.glob("*.rec")]
-        job = [os.pidfd_open(pid) for pid in pids]
         os.killpg(self._launcher.pid, signal.SIGKILL)
         assert self._launcher.communicate()[1] == b""
-        assert select.select(job, [], [], 120)[0]
-        os.close(*job)
+        (file,) = self.folder.glob("*.rec")
+        self.wait_until(lambda: has_ended(int(file.name.split("-")[-2])))
 
     def counts(self):
         return list(memoryview(self._counts.read_bytes()).cast("q"))
