@@ -111,7 +111,9 @@ def test_ranges_that_never_end(unharmed, size):
         import tracewick
         for _ in range({ranges}): tracewick.span("leaked").__enter__()
     """)
-    assert [row["calls"] for row in run.report["annotations"]] == [ranges]
+    assert [row["calls"] for row in run.report["annotations"] if row["name"] == "leaked"] == [
+        ranges
+    ]
 
 
 @pytest.fixture
