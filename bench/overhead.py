@@ -94,6 +94,25 @@ def _compare(name: str, scratch: Path, rounds: int) -> dict[str, Timing]:
     return timings
 
 
+def _beside_empty_hooks(
+    name: str, scratch: Path, labels: list[str], rounds: int
+) -> tuple[float, list[float]]:
+    """The seconds under empty hooks, and what each tool adds to them.
+
+    The differences are small, so each is the median of many, between runs that follow each other.
+    """
+    tools = available_tools(scratch, with_torch=name != "calls")
+    turns = [
+        [
+            _time_in_child(name, tools[label], scratch / "output", save=False).work
+            for label in ("empty hooks", *labels)
+        ]
+        for _ in range(rounds)
+    ]
+    added = zip(*([work - floor for work in works] for floor, *works in turns), strict=True)
+    return statistics.median(turn[0] for turn in turns), list(map(statistics.median, added))
+
+
 def _share_of_added(timings: dict[str, Timing], peer: str) -> float:
     plain = timings["untraced"].work
     return (timings["tracewick"].work - plain) / (timings[peer].work - plain)
@@ -113,21 +132,21 @@ def calls(scratch: Path, rounds: int) -> None:
         at_most("share of trace0's added time", _share_of_added(timings, "trace0"), 1)
     at_most("bytes a call", timings["tracewick"].size / FIB_CALLS, 8)
     _check_budget(timings)
-
-    def above_floor(tool: str) -> float:
-        return (timings[tool].work - timings["empty hooks"].work) / FIB_CALLS * 1e9
-
-    at_most("ns a call above empty hooks", above_floor("tracewick"), 15)
-    print(f"reading the clock takes {above_floor('hooks reading a clock'):.1f} ns of that")
-    print(f"with a full ring, {above_floor('with a full ring'):.1f} ns")
+    labels = ["tracewick", "hooks reading a clock", "with a full ring"]
+    _, added = _beside_empty_hooks("calls", scratch, labels, 10 * rounds)
+    ours, clock, full_ring = (seconds / FIB_CALLS * 1e9 for seconds in added)
+    at_most("ns a call above empty hooks", ours, 15)
+    print(
+        f"reading the clock takes {clock:.1f} ns of that; with a full ring, it is {full_ring:.1f}"
+    )
 
 
 def tiny_ops(scratch: Path, rounds: int) -> None:
     timings = _compare("tiny_ops", scratch, 2 * rounds)
     share = _share_of_added(timings, "torch.profiler")
     at_most("share of torch.profiler's added time", share, 0.35)
-    above_floor = timings["tracewick"].work / timings["empty hooks"].work - 1
-    at_most("% above empty hooks", above_floor * 100, 5)
+    floor, (added,) = _beside_empty_hooks("tiny_ops", scratch, ["tracewick"], 6 * rounds)
+    at_most("% above empty hooks", added / floor * 100, 5)
     _check_budget(timings)
 
 

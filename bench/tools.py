@@ -19,6 +19,8 @@ EVENTS = ("PY_START", "PY_RESUME", "PY_THROW", "PY_RETURN", "PY_YIELD", "PY_UNWI
 
 def _build_empty_hooks(scratch: Path, with_torch: bool) -> ctypes.PyDLL:
     library = scratch / "empty_hooks.so"
+    if library.exists():
+        return ctypes.PyDLL(str(library))
     command = ["c++", "-std=c++20", "-O2", "-DNDEBUG", "-shared", "-fPIC", "-w", "-o", str(library)]
     command += [
         str(Path(__file__).with_name("empty_hooks.cpp")),
