@@ -1,8 +1,14 @@
 """Very many threads, processes and names, little memory, and a clock that jumps."""
 
+import sysconfig
+
 import pytest
 
 MEGABYTE = 1 << 20
+needs_the_usual_allocator = pytest.mark.skipif(
+    bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
+    reason="free-threaded Python reserves gigabytes, and never frees a code object's file name",
+)
 MEASURE = """
         def kilobytes(field):
             with open("/proc/self/status") as status:
@@ -42,6 +48,7 @@ def test_short_processes(unharmed, size):
     assert set(run.losses) <= {"processes_retired"}
 
 
+@needs_the_usual_allocator
 def test_generated_functions_take_bounded_memory(unharmed, size):
     functions = size(50_000, 1_000_000)
     run = unharmed(f"""
@@ -61,6 +68,7 @@ def test_generated_functions_take_bounded_memory(unharmed, size):
     assert run.calls("model") + run.losses.get("names_dropped", 0) >= functions
 
 
+@needs_the_usual_allocator
 def test_an_address_space_limit_is_left_to_the_job(unharmed, writes):
     """It makes enough names and events to fill all that it has, and then wants most of it."""
     run = unharmed(f"""
