@@ -72,8 +72,10 @@ target_compile_options(wrapping_sums INTERFACE -fwrapv)
 add_layer(trace fmt wrapping_sums Threads::Threads)
 if(TRACEWICK_REDUCED)
   file(GLOB own_format CONFIGURE_DEPENDS src/readers/wick/*.cpp)
+  list(FILTER own_format EXCLUDE REGEX "/unpack[.]cpp$")
   add_portable_library(readers USES settings format trace SOURCES ${own_format}
-                       src/readers/open.cpp tools/gpu_check/reduced/no_imports.cpp)
+                       src/readers/open.cpp src/readers/duplicates.cpp src/readers/runs.cpp
+                       tools/gpu_check/reduced/no_imports.cpp)
 else()
   add_layer(readers format trace simdjson zlib)
 endif()

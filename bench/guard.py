@@ -56,7 +56,7 @@ def _store_reads_per_second() -> float:
 
 def small_all_reduce(scratch: Path, rounds: int) -> None:
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    importlib.import_module("tracewick.guard.groups").load()
+    importlib.import_module("tracewick.job.guard.groups").load()
     forking = multiprocessing.get_context("fork")
     pairs: list[tuple[float, float]] = []
     for turn in range(2 * rounds):

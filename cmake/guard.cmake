@@ -6,5 +6,5 @@ file(CONFIGURE OUTPUT ${guard_module} CONTENT "// A library needs a source file.
 add_library(tracewick_guard SHARED ${guard_module})
 target_link_libraries(tracewick_guard PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,guard>)
 
-install(TARGETS tracewick_guard LIBRARY DESTINATION tracewick/guard)
+install(TARGETS tracewick_guard LIBRARY DESTINATION tracewick/job/guard)
 install(FILES src/guard/api.h DESTINATION tracewick/adapter/guard)

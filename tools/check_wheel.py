@@ -16,10 +16,11 @@ import ctypes, subprocess, sys
 ctypes.CDLL("libtracewick.so.1")  # Adapters and the C API find the recorder by this name.
 subprocess.run([sys.executable, "-c", "def in_child(): pass\\nin_child()"], check=True)
 """
-LIBRARIES = ("libtracewick_injected.so", "guard/libtracewick_guard.so")
+LIBRARIES = ("libtracewick_injected.so", "job/guard/libtracewick_guard.so")
 SOURCES = (
     "adapter/guard/api.h",
     "adapter/recorder/api.h",
+    "adapter/sources/torch/adapters/operator_callbacks.hpp",
     "adapter/sources/torch/adapters/operators.cpp",
     "include/tracewick/tracewick.h",
 )

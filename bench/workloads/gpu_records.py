@@ -6,7 +6,7 @@ import os
 import sys
 import time
 
-from tracewick.hooks import gpu
+from tracewick.job.hooks import gpu
 
 library = ctypes.CDLL(os.environ[gpu.LIBRARY_VARIABLE])
 start, others_before = time.perf_counter(), time.process_time() - time.thread_time()

@@ -5,14 +5,14 @@ The names in `__all__` are the public API. The submodules are not.
 
 import os as _os
 
-from tracewick.compiling import log_compile
-from tracewick.guard import guard_timeouts
+from tracewick.job.compiling import log_compile
+from tracewick.job.guard import guard_timeouts
+from tracewick.job.recording import trace
 from tracewick.marks import counter, ignore, instant, pause, phase, resume, snapshot, span, step
-from tracewick.recording import trace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tracewick.data.trace import Trace
+    from tracewick.report.data.trace import Trace
 del TYPE_CHECKING
 
 __all__ = [
@@ -35,7 +35,7 @@ __all__ = [
 
 def load(path: "str | _os.PathLike[str]", *more: "str | _os.PathLike[str]") -> "Trace":
     """A trace's slices and the report's tables, as Arrow. Each is read when it is first used."""
-    from tracewick.data.trace import open_trace
+    from tracewick.report.data.trace import open_trace
 
     return open_trace([path, *more])
 

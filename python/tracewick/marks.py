@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from tracewick import _recorder
-from tracewick.compiling.ledger import LEDGER
+from tracewick.job.compiling.ledger import LEDGER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

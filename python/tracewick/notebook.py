@@ -9,9 +9,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from tracewick import options
-from tracewick.recording import trace
-from tracewick.settings import VARIABLE
+from tracewick.job.recording import trace
+from tracewick.settings import options
+from tracewick.settings.recording import VARIABLE
 
 NOTEBOOKS_OWN = ("IPython", "ipykernel", "traitlets", "jupyter_client", "zmq", "tornado")
 FRAME = (

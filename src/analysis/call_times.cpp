@@ -2,84 +2,142 @@
 
 #include <algorithm>
 #include <tuple>
-#include <utility>
+
+#include "analysis/gpu/explanation.hpp"
 
 namespace tracewick::analysis {
 
+namespace {
+
 using trace::Category;
 
-void CallTimes::add(const trace::Part& part, const trace::Process& process, const HostSweep& host) {
-  std::vector<CallTotals> all = host.by_name;
-  for (const trace::EarlierTotals& earlier : process.omissions.earlier) {
+struct FunctionRow {
+  std::string name;
+  std::string file;
+  std::uint32_t line = 0;
+  std::uint64_t calls = 0;
+  Nanos total_ns = 0, self_ns = 0, self_in_steps_ns = 0;
+  bool partial = false, muted = false, idle = false;
+  Text module;
+  TRACEWICK_FIELDS(name, file, line, calls, total_ns, self_ns, self_in_steps_ns, partial, muted,
+                   idle, module)
+};
+
+struct OperatorRow {
+  std::string name;
+  std::uint64_t calls = 0;
+  Nanos total_ns = 0, self_ns = 0, self_in_steps_ns = 0, gpu_ns = 0;
+  bool partial = false;
+  TRACEWICK_FIELDS(name, calls, total_ns, self_ns, self_in_steps_ns, gpu_ns, partial)
+};
+
+struct AnnotationRow {
+  std::string name;
+  std::string category;
+  std::uint64_t calls = 0;
+  Nanos total_ns = 0, gpu_ns = 0;
+  bool partial = false;
+  trace::Role role{};
+  TRACEWICK_FIELDS(name, category, calls, total_ns, gpu_ns, partial, role)
+};
+
+/// Whether calls of a category may be missing from a process's totals.
+class Shortfall {
+ public:
+  Shortfall(const trace::Losses& losses, const trace::Omissions& omissions) {
+    // An export holds the events of a recording, but not its totals.
+    const bool lacks_totals = losses.count("ring_overwritten") != 0 && omissions.earlier.empty();
+    any_ = lacks_totals || losses.count("paused") != 0 || losses.count("no_space") != 0 ||
+           losses.count("totals_incomplete") != 0 || losses.count("damaged_chunks") != 0;
+    const bool short_ones = losses.count("filtered_short") != 0;
+    const bool lacks_mutings = losses.count("functions_muted") != 0 && omissions.muted.empty();
+    functions_ = short_ones || lacks_mutings || losses.count("filtered_deep") != 0;
+    operators_ = short_ones || losses.count("operators_sampled") != 0;
+  }
+
+  [[nodiscard]] bool affects(Category category) const {
+    return any_ || (category == Category::kFunction && functions_) ||
+           (category == Category::kOperator && operators_);
+  }
+
+ private:
+  bool any_, functions_, operators_;
+};
+
+}  // namespace
+
+void CallTimes::add(const Input& input) {
+  const trace::Names& names = input.part.names;
+  const trace::Omissions& omissions = input.process.omissions;
+  std::vector<CallTotals> all = input.host.by_name;
+  for (const trace::EarlierTotals& earlier : omissions.earlier) {
     all[earlier.name] += {earlier.calls, earlier.total, earlier.self};
   }
-  const Shortfall shortfall = shortfall_of(part, process);
+  const Shortfall shortfall(input.part.all_losses(), omissions);
   for (trace::NameId id = 0; id < all.size(); ++id) {
     if (all[id].calls == 0 && all[id].self == 0) continue;
-    Totals& totals = by_name_[part.names[id]];
+    Totals& totals = by_name[names[id]];
     totals.host += all[id];
-    const Category category = part.names.category(id);
-    if (category == Category::kFunction) totals.partial |= shortfall.functions;
-    if (category == Category::kOperator) totals.partial |= shortfall.operators;
-    totals.partial |= shortfall.others;
+    totals.partial |= shortfall.affects(names.category(id));
+    if (input.gpu != nullptr) totals.gpu += input.gpu->launched.by_name[id];
   }
-  for (const trace::NameId id : process.omissions.muted) {
-    Totals& totals = by_name_[part.names[id]];
+  for (const trace::NameId id : omissions.muted) {
+    Totals& totals = by_name[names[id]];
     totals.muted = totals.partial = true;
   }
 }
 
-void CallTimes::add_gpu_time(const trace::Name& name, trace::Nanos time) {
-  by_name_[name].gpu += time;
-}
-
-void CallTimes::merge(CallTimes&& other) {
-  CallTimes rest = std::move(other);
-  by_name_.merge(rest.by_name_);
-  for (const auto& [name, totals] : rest.by_name_) {
-    Totals& ours = by_name_[name];
-    ours.host += totals.host;
-    ours.gpu += totals.gpu;
-    ours.partial |= totals.partial;
-    ours.muted |= totals.muted;
-  }
-}
-
-void CallTimes::append_to(Tables& tables) const {
-  std::vector<const decltype(by_name_)::value_type*> ranked;
-  ranked.reserve(by_name_.size());
-  for (const auto& entry : by_name_) ranked.push_back(&entry);
-  std::ranges::sort(ranked, [](const auto* left, const auto* right) {
+void CallTimes::finish(Tables& tables) {
+  std::vector<const decltype(by_name)::value_type*> order;
+  order.reserve(by_name.size());
+  for (const auto& entry : by_name) order.push_back(&entry);
+  std::ranges::sort(order, [](const auto* left, const auto* right) {
     return std::tie(right->second.host.self, right->second.host.total, left->first) <
            std::tie(left->second.host.self, left->second.host.total, right->first);
   });
 
-  Table functions{"functions",
-                  {"name", "file", "line", "calls", "total_ns", "self_ns", "self_in_steps_ns",
-                   "partial", "muted"}};
-  Table operators{
-      "operators",
-      {"name", "calls", "total_ns", "self_ns", "self_in_steps_ns", "gpu_ns", "partial"}};
-  Table annotations{"annotations", {"name", "category", "calls", "total_ns", "gpu_ns", "partial"}};
-  for (const auto* entry : ranked) {
+  std::vector<FunctionRow> functions;
+  std::vector<OperatorRow> operators;
+  std::vector<AnnotationRow> annotations;
+  for (const auto* entry : order) {
     const trace::Name& name = entry->first;
     const auto& [host, gpu, partial, muted] = entry->second;
-    switch (name.category) {
-      case Category::kFunction:
-        functions.add(name.text, name.file, name.line, host.calls, host.total, host.self,
-                      host.self_in_steps, partial, muted);
-        break;
-      case Category::kOperator:
-        operators.add(name.text, host.calls, host.total, host.self, host.self_in_steps, gpu,
-                      partial);
-        break;
-      default:
-        annotations.add(name.text, name.category_label(), host.calls, host.total, gpu, partial);
+    const trace::Role role = meaning_of(name).role;
+    if (name.category == Category::kFunction) {
+      functions.push_back(
+          {.name = name.text,
+           .file = name.file,
+           .line = name.line,
+           .calls = host.calls,
+           .total_ns = host.total,
+           .self_ns = host.self,
+           .self_in_steps_ns = host.self_in_steps,
+           .partial = partial,
+           .muted = muted,
+           .idle = is_idle(role),
+           .module = role == trace::Role::kModule ? Text(module_name(name)) : Text()});
+    } else if (name.category == Category::kOperator) {
+      operators.push_back({.name = name.text,
+                           .calls = host.calls,
+                           .total_ns = host.total,
+                           .self_ns = host.self,
+                           .self_in_steps_ns = host.self_in_steps,
+                           .gpu_ns = gpu,
+                           .partial = partial});
+    } else {
+      annotations.push_back({.name = name.text,
+                             .category = std::string(name.category_label()),
+                             .calls = host.calls,
+                             .total_ns = host.total,
+                             .gpu_ns = gpu,
+                             .partial = partial,
+                             .role = role});
     }
   }
-  tables.push_back(std::move(functions));
-  tables.push_back(std::move(operators));
-  tables.push_back(std::move(annotations));
+  by_name = {};
+  tables.emplace_back("functions", std::move(functions));
+  tables.emplace_back("operators", std::move(operators));
+  tables.emplace_back("annotations", std::move(annotations));
 }
 
 }  // namespace tracewick::analysis

@@ -2,21 +2,17 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <iterator>
 
 namespace tracewick::analysis {
 
 using trace::Interval;
 
-CollectiveWaits::Place CollectiveWaits::place_of(const trace::Name& name) {
-  const std::string_view text = name.text;
-  if (name.category == trace::Category::kOperator) {
-    return text.find("c10d") != std::string::npos ? Place::kWaiting : Place::kWorking;
-  }
-  if (name.category != trace::Category::kFunction) return Place::kWorking;
+CollectiveWaits::Place CollectiveWaits::place_of(trace::Category category, trace::Role role) {
   // DDP waits for its last buckets at the end of the backward pass.
-  const bool waits = name.file.ends_with("distributed_c10d.py") || text == "_engine_run_backward" ||
-                     (name.file.empty() && text.find("run_backward") != std::string::npos);
-  return waits ? Place::kWaiting : Place::kPython;
+  if (role == trace::Role::kCollective || role == trace::Role::kRunsBackward)
+    return Place::kWaiting;
+  return category == trace::Category::kFunction ? Place::kPython : Place::kWorking;
 }
 
 CollectiveWaits::CollectiveWaits(const trace::Process& process) {
@@ -25,7 +21,21 @@ CollectiveWaits::CollectiveWaits(const trace::Process& process) {
     const Interval time{one.call.start, one.end.value_or(process.time.end)};
     if (running_.empty() || running_.back().end < time.start) running_.push_back(time);
     running_.back().end = std::max(running_.back().end, time.end);
+    issues_.push_back(time.start);
+    ends_.push_back(time.end);
   }
+  std::ranges::sort(issues_);
+  std::ranges::sort(ends_);
+}
+
+trace::Nanos CollectiveWaits::next_start(trace::Nanos time) const {
+  const auto next = std::ranges::upper_bound(running_, time, {}, &Interval::end);
+  return next == running_.end() ? trace::kAllTime.end : next->start;
+}
+
+bool CollectiveWaits::any_issued(Interval time) const {
+  const auto first = std::ranges::lower_bound(issues_, time.start);
+  return first != issues_.end() && *first < time.end;
 }
 
 Interval CollectiveWaits::within(Interval stretch, Place place) const {
@@ -34,9 +44,14 @@ Interval CollectiveWaits::within(Interval stretch, Place place) const {
   const auto next = std::ranges::upper_bound(running_, stretch.start, {}, &Interval::end);
   if (next == running_.end() || next->start >= stretch.end) return none;
   const Interval shared{std::max(stretch.start, next->start), std::min(stretch.end, next->end)};
-  // Other code was blocked only if it went on just when the collective ended.
-  const bool woke_with_it = std::abs(stretch.end - next->end) < shared.length() / 4;
-  return place == Place::kWaiting || woke_with_it ? shared : none;
+  if (place == Place::kWaiting) return shared;
+  // Other code was blocked only if it went on just when the collectives ended.
+  const trace::Nanos leeway = shared.length() / 4;
+  if (std::abs(stretch.end - next->end) < leeway) return shared;
+  if (place == Place::kPython) return none;
+  // DDP wakes for each of its buckets, while the later ones still run.
+  const auto ended = std::ranges::upper_bound(ends_, stretch.end);
+  return ended != ends_.begin() && stretch.end - *std::prev(ended) < leeway ? shared : none;
 }
 
 }  // namespace tracewick::analysis

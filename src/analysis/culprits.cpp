@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <optional>
 #include <string_view>
 #include <tuple>
 #include <utility>
 
-#include "analysis/code_names.hpp"
 #include "trace/coverage.hpp"
 
 namespace tracewick::analysis {
@@ -17,7 +17,7 @@ struct Culprit {
   trace::Name name;
   trace::Nanos time = 0;
   trace::Nanos whole = 0;
-  Cell step;
+  Number step;
 };
 
 /// The outermost call that most steps lack, such as a checkpoint. Failing that, the innermost that
@@ -25,22 +25,23 @@ struct Culprit {
 std::optional<Culprit> of_slowest_step(const trace::Names& names, const trace::Process& process,
                                        const HostSweep& host) {
   const SlowestStep& slowest = host.slowest;
-  const auto held_steps = std::ranges::count_if(
-      process.steps.list, [&](const trace::Step& step) { return host.detail.covers(step.time); });
+  const auto held_steps = std::ranges::count_if(process.steps.list, [](const trace::Step& step) {
+    return step.events != trace::StepEvents::kGone;
+  });
   std::optional<std::tuple<bool, bool, trace::Nanos>> best;
   std::optional<Culprit> found;
   for (const trace::Slice& call : slowest.long_calls) {
     const trace::Name& name = names[call.name];
     const bool is_code =
         name.category == trace::Category::kFunction || name.category == trace::Category::kOperator;
-    // A decorator's wrapper names nothing.
-    if (!is_code || (name.text.find("<locals>") != std::string::npos && !is_users(name))) continue;
+    if (!is_code || is_wrapper(name) || is_idle(names.role(call.name))) continue;
     const CallTotals& totals = host.by_name[call.name];
     const trace::Nanos length = call.interval().length();
     const bool is_rare = std::cmp_less_equal(2 * totals.calls, held_steps);
     const trace::Nanos usual = (totals.total - length) / std::max<trace::Nanos>(1, held_steps - 1);
     if (!is_rare && length - usual <= slowest.excess / 2) continue;
-    const std::tuple standing(is_users(name), is_rare, is_rare ? length : -length);
+    const std::tuple standing(names.meaning(call.name).is_users(), is_rare,
+                              is_rare ? length : -length);
     if (best && standing <= *best) continue;
     best = standing;
     found = {name, length, slowest.step.time.length(), slowest.step.number};
@@ -57,7 +58,7 @@ std::optional<Culprit> of_loading(const trace::Names& names, const HostSweep& ho
   for (trace::NameId id = 0; id < host.by_name.size(); ++id) {
     const trace::Nanos time = host.by_name[id].total_in_loading;
     if (time <= whole / 2) continue;
-    const std::pair standing(is_users(names[id]), -time);
+    const std::pair standing(names.meaning(id).is_users(), -time);
     if (best && standing <= *best) continue;
     best = standing;
     found = {names[id], time, whole};
@@ -81,22 +82,51 @@ std::optional<Culprit> of_imports(const trace::Process& process) {
   return found;
 }
 
-}  // namespace
-
-void Culprits::add(const trace::Part& part, const trace::Process& process, const HostSweep& host) {
-  const auto add_row = [&](std::string_view kind, const std::optional<Culprit>& one) {
-    if (!one) return;
-    rows_.add(process.pid, process.rank, kind, one->step, one->name.text, one->name.file,
-              one->name.line, one->time, one->whole);
+/// The code with most self time that is not a wait. Other threads count only if the main one has
+/// next to nothing to do, since nothing tells their own sleeping from work.
+std::optional<Culprit> hot_spot(const trace::Names& names, const HostSweep& host) {
+  constexpr Nanos kWorkingOneIn = 10;
+  const auto costliest = [&names](const auto& self_of) {
+    Culprit found;
+    for (trace::NameId id = 0; id < names.size(); ++id) {
+      const trace::Category category = names.category(id);
+      if (category != trace::Category::kFunction && category != trace::Category::kOperator)
+        continue;
+      if (is_idle(names.role(id))) continue;
+      found.whole += self_of(id);
+      if (self_of(id) > found.time) found = {names[id], self_of(id), found.whole};
+    }
+    return found;
   };
-  add_row("slowest_step", of_slowest_step(part.names, process, host));
-  add_row("loading", of_loading(part.names, host));
-  add_row("imports", of_imports(process));
+  if (host.self_on_loop.empty()) return std::nullopt;
+  const Culprit on_loop = costliest([&host](trace::NameId id) { return host.self_on_loop[id]; });
+  const Nanos all = std::reduce(host.self_on_loop.begin(), host.self_on_loop.end());
+  const Culprit found =
+      kWorkingOneIn * on_loop.whole > all
+          ? on_loop
+          : costliest([&host](trace::NameId id) { return host.by_name[id].self; });
+  return found.time > 0 ? std::optional(found) : std::nullopt;
 }
 
-void Culprits::merge(Culprits&& other) {
-  Culprits rest = std::move(other);
-  rows_.take_rows(rest.rows_);
+}  // namespace
+
+void Culprits::add(const Input& input) {
+  const auto add_row = [&](const char* kind, const std::optional<Culprit>& one) {
+    if (!one) return;
+    rows.push_back({.owner = input.owner(),
+                    .kind = kind,
+                    .step = one->step,
+                    .name = one->name.text,
+                    .file = one->name.file,
+                    .line = one->name.line,
+                    .duration_ns = one->time,
+                    .whole_ns = one->whole});
+  };
+  const trace::Names& names = input.part.names;
+  add_row("slowest_step", of_slowest_step(names, input.process, input.host));
+  add_row("loading", of_loading(names, input.host));
+  add_row("imports", of_imports(input.process));
+  if (input.process.steps.list.empty()) add_row("hot_spot", hot_spot(names, input.host));
 }
 
 }  // namespace tracewick::analysis

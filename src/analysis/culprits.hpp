@@ -1,26 +1,32 @@
 #pragma once
 
-#include "analysis/host_sweep.hpp"
-#include "analysis/table.hpp"
-#include "trace/fields.hpp"
+#include <string>
+#include <vector>
+
+#include "analysis/input.hpp"
 
 namespace tracewick::analysis {
 
-/// Names the code behind each process's slowest step, its loading of samples and its imports.
-class Culprits {
- public:
-  void add(const trace::Part& part, const trace::Process& process, const HostSweep& host);
-  void merge(Culprits&& other);
+struct CulpritRow {
+  Owner owner;
+  std::string kind;
+  Number step;
+  std::string name;
+  std::string file;
+  std::uint32_t line = 0;
+  Nanos duration_ns = 0;
+  Nanos whole_ns = 0;
+  TRACEWICK_FIELDS(owner, kind, step, name, file, line, duration_ns, whole_ns)
+};
 
-  /// `culprits`.
-  void append_to(Tables& tables) const { tables.push_back(rows_); }
+/// Names the code behind each process's slowest step, its loading of samples and its imports, and
+/// its hot spot.
+struct Culprits {
+  std::vector<CulpritRow> rows;
+  TRACEWICK_FIELDS(rows)
 
- private:
-  friend struct trace::Fields;
-  static constexpr std::size_t kFields = 1;
-
-  Table rows_{"culprits",
-              {"pid", "rank", "kind", "step", "name", "file", "line", "duration_ns", "whole_ns"}};
+  void add(const Input& input);
+  void finish(Tables& tables) { tables.emplace_back("culprits", std::move(rows)); }
 };
 
 }  // namespace tracewick::analysis

@@ -12,6 +12,7 @@ namespace {
 using trace::Category;
 using trace::Interval;
 using trace::Nanos;
+using trace::Role;
 
 /// What a thread is doing. A call takes on the highest activity of itself and its callers, so
 /// that operators run by a data loader count as loading.
@@ -27,15 +28,13 @@ enum class Activity : std::uint8_t {
   kBackwardCompile
 };
 
-Activity activity_of(const trace::Name& name) {
-  switch (name.category) {
+Activity activity_of(Category category, Role role) {
+  switch (category) {
     case Category::kOperator:
-      return name.text.starts_with("autograd::engine::") ? Activity::kBackward
-                                                         : Activity::kOperator;
+      return role == Role::kBackward ? Activity::kBackward : Activity::kOperator;
     case Category::kRuntimeCall:
     case Category::kDriverCall:
-      return name.text.find("Synchronize") == std::string::npos ? Activity::kOperator
-                                                                : Activity::kSync;
+      return waits_for_gpu(role) ? Activity::kSync : Activity::kOperator;
     case Category::kDataWait:
       return Activity::kData;
     case Category::kGarbageCollection:
@@ -52,72 +51,80 @@ struct Frame {
   trace::NameId name;
   Activity activity;
   bool inherited;
+  bool idles;
 };
 
 /// What the sweep needs of a name, side by side for the cache.
 struct NameState {
   Nanos counted_until = trace::kAllTime.start;
-  std::uint32_t track = 0;  ///< `counted_until` is about this track.
+  std::uint32_t track = ~0U;  ///< `counted_until` is about this track.
   Activity activity = Activity::kPython;
   CollectiveWaits::Place place = CollectiveWaits::Place::kWorking;
-  bool on_stack = true;
-  bool marks_loading = false;
-  bool is_counter = false;
-  bool fetches = false;
+  Category category = Category::kOther;
+  Role role = Role::kNone;
 };
 
 std::vector<NameState> initial_states(const trace::Names& names) {
   std::vector<NameState> states(names.size());
   for (trace::NameId id = 0; id < names.size(); ++id) {
-    const trace::Name& name = names[id];
-    states[id].activity = activity_of(name);
-    states[id].place = CollectiveWaits::place_of(name);
-    states[id].is_counter = name.category == Category::kCounter;
-    states[id].on_stack = name.category != Category::kAnnotation;
-    // torch's own range is all that an imported trace has of a wait for data.
-    states[id].marks_loading = name.text.starts_with("enumerate(DataLoader)");
-    states[id].fetches = name.text.ends_with("fetch") && name.file.ends_with("/_utils/fetch.py");
+    states[id] = {.activity = activity_of(names.category(id), names.role(id)),
+                  .place = CollectiveWaits::place_of(names.category(id), names.role(id)),
+                  .category = names.category(id),
+                  .role = names.role(id)};
   }
   return states;
 }
 
-SlowestStep slowest_of(const trace::Steps& steps) {
-  std::vector<trace::Step> steady = steps.steady();
-  if (steady.empty()) return {};
-  const auto length = [](const trace::Step& step) { return step.time.length(); };
-  const trace::Step slowest = *std::ranges::max_element(steady, {}, length);
-  const auto middle = steady.begin() + ((std::ssize(steady) - 1) / 2);
-  std::ranges::nth_element(steady, middle, {}, length);
-  const Nanos excess = length(slowest) - length(*middle);
-  return excess > length(*middle) / 4 ? SlowestStep{slowest, excess} : SlowestStep{};
+SlowestStep slowest_of(const trace::Steps& steps, const HostSweep& host) {
+  if (host.slow.positions.empty()) return {};
+  const std::size_t at = host.slow.positions.front();
+  const Nanos idle = host.idle.empty() ? 0 : host.idle[at];
+  return {steps.list[at], steps.list[at].time.length() - idle - host.slow.median};
 }
+
+/// What the sweeps of a process's threads share.
+struct Shared {
+  const trace::Steps& steps;
+  CollectiveWaits waits;
+  std::vector<std::uint64_t> blocking_copies;  ///< The links of their calls, in order.
+  std::vector<NameState> states;
+  SweepListener* listener;
+};
 
 class ThreadSweep {
  public:
-  ThreadSweep(const trace::Steps& steps, const CollectiveWaits& waits, const trace::Track& track,
-              bool runs_loop, std::vector<NameState>& states, HostSweep& result,
-              SweepListener* listener)
-      : steps_(steps),
-        waits_(waits),
+  ThreadSweep(Shared& shared, const trace::Track& track, bool runs_loop, HostSweep& result)
+      : steps_(shared.steps),
+        waits_(shared.waits),
+        blocking_copies_(shared.blocking_copies),
         track_(track),
         runs_loop_(runs_loop),
-        states_(states),
+        states_(shared.states),
         result_(result),
-        listener_(listener) {}
+        listener_(shared.listener) {}
 
   void run(const trace::Part& part, Interval life) {
     sweep_.advance_to(life.start);
-    sweep_.push({life.end, kNoName, Activity::kPython, false});
+    sweep_.push({life.end, kNoName, Activity::kPython, false, false});
     part.scan(track_, [this](const trace::SliceBatch& batch) { add_all(batch); });
     sweep_.finish();
+    if (has_foreign_events_ && !has_known_events_) result_.foreign_threads.push_back(&track_);
   }
 
   void spent(std::span<Frame> stack, Interval time) {
     const Frame& frame = stack.back();
-    const bool is_plain = frame.activity == Activity::kPython && time.end <= plain_.until;
+    const bool is_plain =
+        frame.activity == Activity::kPython && time.end <= plain_.until && !frame.idles;
     const Nanos in_steps = !is_plain ? account(frame, time) : plain_.in_steps ? time.length() : 0;
-    if (frame.name == kNoName) return;
-    if (listener_ != nullptr) listener_->ran_by_itself(frame.name, time, in_loop(frame.activity));
+    if (frame.name == kNoName) [[unlikely]] {
+      // torch's own range is all that an imported trace has of a wait for data.
+      if (listener_ != nullptr && time.start < loading_until_)
+        listener_->ran_by_itself(loading_range_, {time.start, std::min(time.end, loading_until_)},
+                                 runs_loop_);
+      return;
+    }
+    if (listener_ != nullptr)
+      listener_->ran_by_itself(cost_name(frame, time), time, in_loop(frame.activity));
     CallTotals& totals = result_.by_name[frame.name];
     totals.self += time.length();
     totals.self_in_steps += in_steps;
@@ -142,17 +149,47 @@ class ThreadSweep {
       const Nanos loading = share_out(Activity::kData, {time.start, border});
       return loading + share_out(frame.activity, {border, time.end});
     }
-    if (!waits_.empty() && runs_loop_ && frame.activity < Activity::kCollective) {
-      const Interval blocked =
-          waits_.within(time, frame.name == kNoName ? CollectiveWaits::Place::kPython
-                                                    : states_[frame.name].place);
-      Nanos in_steps = share_out(frame.activity, {time.start, blocked.start});
-      in_steps += share_out(Activity::kCollective, blocked);
-      return in_steps + share_out(frame.activity, {blocked.end, time.end});
+    if (time.end > no_collective_until_ && frame.activity < Activity::kCollective) {
+      const Interval blocked = waits_.within(time, place_of(frame, time));
+      no_collective_until_ = waits_.next_start(time.end);
+      if (blocked.length() != 0) {
+        Nanos in_steps = share_out(frame.activity, {time.start, blocked.start});
+        in_steps += share_out(Activity::kCollective, blocked);
+        result_.blocked.add(blocked);
+        return in_steps + share_out(frame.activity, {blocked.end, time.end});
+      }
     }
     const Nanos in_steps = share_out(frame.activity, time);
-    if (frame.activity == Activity::kPython) plain_ = plain_from(time.start);
+    if (frame.idles && frame.activity == Activity::kPython) add_idle(time);
+    if (frame.activity == Activity::kPython) {
+      plain_ = plain_from(time.start);
+      plain_.until = std::min(plain_.until, no_collective_until_);
+    }
     return in_steps;
+  }
+
+  [[nodiscard]] CollectiveWaits::Place place_of(const Frame& frame, Interval time) const {
+    using enum CollectiveWaits::Place;
+    if (frame.name == kNoName) return kUnknown;
+    // Python under an operator, such as a custom backward, works while DDP's buckets travel.
+    const bool is_bystander = states_[frame.name].place == kPython &&
+                              frame.activity != Activity::kPython &&
+                              !waits_.any_issued({operator_start_, time.end});
+    return is_bystander ? kWorking : states_[frame.name].place;
+  }
+
+  /// To the listener, a wait for a batch is that, and not the `select` in which it is spent.
+  [[nodiscard]] trace::NameId cost_name(const Frame& frame, Interval time) const {
+    const bool is_loading = frame.activity == Activity::kData || time.end <= loading_until_;
+    return is_loading && states_[frame.name].role == Role::kIdle ? loading_range_ : frame.name;
+  }
+
+  /// After `share_out`.
+  void add_idle(Interval time) {
+    const std::vector<trace::Step>& steps = steps_.list;
+    for (std::size_t at = step_; at < steps.size() && steps[at].time.start < time.end; ++at) {
+      result_.idle[at] += time.shared_with(steps[at].time);
+    }
   }
 
   /// `share_out` must have come as far as `time`.
@@ -160,7 +197,7 @@ class ThreadSweep {
     if (!runs_loop_ || step_ == steps_.list.size()) return {trace::kAllTime.end, false};
     const trace::Step& step = steps_.list[step_];
     if (time < step.time.start) return {step.time.start, false};
-    return {step.time.end, !step.warm_up};
+    return {step.time.end, step.is_steady()};
   }
 
   [[gnu::flatten]] void add_all(const trace::SliceBatch& batch) {
@@ -170,29 +207,39 @@ class ThreadSweep {
   void add(const trace::Slice& slice) {
     NameState& state = states_[slice.name];
     if (slice.has(trace::flag::kInstant)) {
-      if (state.is_counter) add_sample(slice);
+      if (state.category == Category::kCounter) add_sample(slice);
       return;
     }
     const bool inherited = slice.has(trace::flag::kInherited);
     if (!inherited) count(slice, state);
-    if (slice.has(trace::flag::kOpen)) result_.open_calls.push_back({track_.tid, slice});
-    if (!state.on_stack && !state.marks_loading) return;
-
+    if (slice.has(trace::flag::kOpen)) result_.open_calls.push_back({&track_, slice});
+    const bool on_stack = state.category != Category::kAnnotation;
+    if (!on_stack && state.role != Role::kLoaderWait) return;
     sweep_.advance_to(slice.start);
-    if (state.marks_loading) {
+    if (!on_stack) {
       loading_until_ = std::max(loading_until_, slice.end);
+      loading_range_ = slice.name;
+      if (listener_ != nullptr) listener_->called(slice, runs_loop_);
       plain_ = {};
+      return;
     }
-    if (!state.on_stack) return;
     Activity activity = inherited ? Activity::kPython : state.activity;
+    if (slice.link != 0 && std::ranges::binary_search(blocking_copies_, slice.link))
+      activity = Activity::kSync;
     const std::span<const Frame> stack = sweep_.stack();
     const Activity of_caller = stack.empty() ? Activity::kPython : stack.back().activity;
     if (activity == Activity::kCompile && of_caller == Activity::kBackward) {
       activity = Activity::kBackwardCompile;
     }
+    if (activity != Activity::kPython) {
+      if (of_caller == Activity::kPython) operator_start_ = slice.start;
+      if (activity == Activity::kData) loading_range_ = slice.name;
+    }
     activity = std::max(activity, of_caller);
-    sweep_.push({slice.end, slice.name, activity, inherited});
-    if (listener_ != nullptr && !inherited) listener_->called(slice, in_loop(activity));
+    sweep_.push(
+        {slice.end, slice.name, activity, inherited, state.role == Role::kIdle && counts_idle_});
+    if (listener_ != nullptr && !slice.has(trace::flag::kInherited | trace::flag::kContinued))
+      listener_->called(slice, in_loop(activity));
   }
 
   [[nodiscard]] bool in_loop(Activity activity) const {
@@ -207,15 +254,24 @@ class ThreadSweep {
   void count(const trace::Slice& slice, NameState& state) {
     CallTotals& totals = result_.by_name[slice.name];
     if (!slice.has(trace::flag::kContinued)) ++totals.calls;
-    if (state.track != track_.id) state.counted_until = trace::kAllTime.start;
-    state.track = track_.id;
+    if (state.track != track_.id) [[unlikely]]
+      meet(state);
     if (slice.end <= state.counted_until) return;
     const Nanos time = slice.end - std::max(slice.start, state.counted_until);
     totals.total += time;
     state.counted_until = slice.end;
-    if (state.fetches) fetching_until_ = slice.end;
+    if (state.role == Role::kFetch) fetching_until_ = slice.end;
     if (slice.end <= fetching_until_) totals.total_in_loading += time;
     if (time > result_.slowest.excess / 3) add_long_call(slice);
+  }
+
+  /// A name's first slice on this track.
+  void meet(NameState& state) {
+    state.counted_until = trace::kAllTime.start;
+    state.track = track_.id;
+    (state.category == Category::kOther ? has_foreign_events_ : has_known_events_) = true;
+    if (state.category == Category::kFunction || state.category == Category::kOperator)
+      result_.runs_python = true;
   }
 
   void add_long_call(const trace::Slice& slice) {
@@ -229,7 +285,7 @@ class ThreadSweep {
   Nanos share_out(Activity activity, Interval time) {
     if (!in_loop(activity)) return 0;
     Nanos Shares::* const share = share_for(activity);
-    if (share != nullptr) result_.whole.*share += result_.detail.within(time);
+    if (share != nullptr) result_.whole.*share += result_.held.within(time);
 
     const std::vector<trace::Step>& steps = steps_.list;
     while (step_ < steps.size() && steps[step_].time.end <= time.start) ++step_;
@@ -237,7 +293,7 @@ class ThreadSweep {
     for (std::size_t at = step_; at < steps.size() && steps[at].time.start < time.end; ++at) {
       const Nanos shared = time.shared_with(steps[at].time);
       if (share != nullptr) result_.by_step[at].*share += shared;
-      if (!steps[at].warm_up) in_steps += shared;
+      if (steps[at].is_steady()) in_steps += shared;
     }
     return in_steps;
   }
@@ -267,6 +323,7 @@ class ThreadSweep {
 
   const trace::Steps& steps_;
   const CollectiveWaits& waits_;
+  const std::vector<std::uint64_t>& blocking_copies_;
   const trace::Track& track_;
   bool runs_loop_;
   std::vector<NameState>& states_;
@@ -274,38 +331,67 @@ class ThreadSweep {
   SweepListener* listener_;
   trace::StackSweep<Frame, ThreadSweep> sweep_{*this};
   Nanos loading_until_ = trace::kAllTime.start;
+  trace::NameId loading_range_ = 0;
+  Nanos no_collective_until_ = runs_loop_ ? trace::kAllTime.start : trace::kAllTime.end;
+  Nanos operator_start_ = 0;  // Of the outermost one on the stack.
+  bool counts_idle_ = runs_loop_ && !result_.idle.empty();
+  bool has_known_events_ = false;
+  bool has_foreign_events_ = false;
   Nanos fetching_until_ = trace::kAllTime.start;
   std::size_t step_ = 0;
   Plain plain_;
 };
 
-}  // namespace
-
-const trace::Track* loop_thread(const trace::Process& process) {
-  const std::int64_t tid = process.steps.list.empty() ? process.pid : process.steps.tid;
-  const trace::Track* first = nullptr;
-  for (const trace::Track& track : process.tracks) {
-    if (track.kind != trace::TrackKind::kThread) continue;
-    if (track.tid == tid) return &track;
-    if (first == nullptr) first = &track;
+std::vector<std::uint64_t> blocking_copies(const trace::gpu::Activity* gpu) {
+  std::vector<std::uint64_t> links;
+  if (gpu == nullptr) return links;
+  for (const trace::gpu::WaitCall& wait : gpu->launches.host_waits) {
+    if (wait.work != nullptr) links.push_back(wait.link);
   }
-  return first;
+  std::ranges::sort(links);
+  return links;
 }
 
+HostSweep empty_sweep(const trace::Part& part, const trace::Process& process) {
+  HostSweep result{.by_name = std::vector<CallTotals>(part.names.size()),
+                   .by_step = std::vector<Shares>(process.steps.list.size())};
+  if (!process.steps.trains) result.idle.resize(process.steps.list.size());
+  result.runs_python = process.costs || !process.steps.list.empty();
+  if (const trace::Track* const loop = process.loop_thread())
+    result.held = trace::HeldTime(process, *loop);
+  return result;
+}
+
+}  // namespace
+
 HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
-                     SweepListener* listener) {
-  HostSweep result;
-  result.by_name.resize(part.names.size());
-  result.by_step.resize(process.steps.list.size());
-  result.slowest = slowest_of(process.steps);
-  std::vector<NameState> states = initial_states(part.names);
-  const CollectiveWaits waits(process);
-  const trace::Track* const loop = loop_thread(process);
-  if (loop != nullptr) result.detail = Detail(process, *loop);
+                     const trace::gpu::Activity* gpu, SweepListener* listener) {
+  HostSweep result = empty_sweep(part, process);
+  const trace::Track* const loop = process.loop_thread();
+  if (loop == nullptr) return result;
+  Shared shared{process.steps, CollectiveWaits(process), blocking_copies(gpu),
+                initial_states(part.names), listener};
+  result.slow = trace::slow_steps(process.steps);
+  result.slowest = slowest_of(process.steps, result);
+  ThreadSweep(shared, *loop, true, result).run(part, process.time);
+  result.self_on_loop.reserve(result.by_name.size());
+  for (const CallTotals& totals : result.by_name) result.self_on_loop.push_back(totals.self);
   for (const trace::Track& track : process.tracks) {
-    if (track.kind != trace::TrackKind::kThread) continue;
-    ThreadSweep(process.steps, waits, track, &track == loop, states, result, listener)
-        .run(part, process.time);
+    if (track.kind == trace::TrackKind::kThread && &track != loop)
+      ThreadSweep(shared, track, false, result).run(part, process.time);
+  }
+
+  // Only now is it known how much of each step was idle, and so which was really the slowest.
+  result.slow = trace::slow_steps(process.steps, result.idle);
+  const SlowestStep slowest = slowest_of(process.steps, result);
+  if (slowest.excess == 0) result.slowest = {};
+  if (slowest.excess != result.slowest.excess) {
+    HostSweep again = empty_sweep(part, process);
+    again.slowest = slowest;
+    shared.states = initial_states(part.names);
+    shared.listener = nullptr;
+    ThreadSweep(shared, *loop, true, again).run(part, process.time);
+    result.slowest = std::move(again.slowest);
   }
   return result;
 }

@@ -4,7 +4,9 @@
 #include <map>
 #include <vector>
 
-#include "analysis/detail.hpp"
+#include "trace/coverage.hpp"
+#include "trace/gpu/launches.hpp"
+#include "trace/held_time.hpp"
 #include "trace/part.hpp"
 
 namespace tracewick::analysis {
@@ -15,6 +17,8 @@ struct CallTotals {
   trace::Nanos self = 0;
   trace::Nanos self_in_steps = 0;     ///< On the loop's threads, warm-up left out.
   trace::Nanos total_in_loading = 0;  ///< While a DataLoader fetches samples, here or in a worker.
+
+  TRACEWICK_FIELDS(calls, total, self, self_in_steps, total_in_loading)
 
   CallTotals& operator+=(const CallTotals& other) {
     calls += other.calls;
@@ -40,11 +44,11 @@ struct Shares {
 };
 
 struct OpenCall {
-  std::int64_t tid = 0;
+  const trace::Track* track = nullptr;
   trace::Slice slice;
 };
 
-/// The slowest steady step, if it stands out from the rest.
+/// The slowest of the slow steps, if there is one.
 struct SlowestStep {
   trace::Step step;
   trace::Nanos excess = 0;               ///< Over the median.
@@ -56,10 +60,18 @@ struct HostSweep {
   std::vector<CallTotals> by_name;
   std::vector<Shares> by_step;
   Shares whole;
+  /// By step, the time in which the loop waited for work. Empty if it trains: a wait is a cost
+  /// then.
+  std::vector<trace::Nanos> idle;
+  trace::SlowSteps slow;  ///< Their idle time aside.
   SlowestStep slowest;
-  Detail detail;                                ///< Of the loop's thread. `whole` covers just that.
-  std::vector<OpenCall> open_calls;             ///< By thread, outermost first.
-  std::map<trace::NameId, trace::Slice> peaks;  ///< Each counter's highest sample.
+  trace::HeldTime held;     ///< Of the loop's thread. `whole` covers just that.
+  trace::Coverage blocked;  ///< When the loop stood still for a collective on the host.
+  std::vector<trace::Nanos> self_on_loop;  ///< By name.
+  bool runs_python = false;  ///< If not, nothing tells what the time between its events was.
+  std::vector<const trace::Track*> foreign_threads;  ///< With no event of a kind that we know.
+  std::vector<OpenCall> open_calls;                  ///< By thread, outermost first.
+  std::map<trace::NameId, trace::Slice> peaks;       ///< Each counter's highest sample.
 };
 
 /// Sees what a sweep sums up, one thread after another and each in time order.
@@ -77,10 +89,8 @@ class SweepListener {
   virtual void ran_by_itself(trace::NameId name, trace::Interval time, bool in_loop) = 0;
 };
 
-/// The thread that makes the steps, else the main thread, else the first.
-const trace::Track* loop_thread(const trace::Process& process);
-
+/// `gpu` tells which copies blocked the host.
 HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
-                     SweepListener* listener = nullptr);
+                     const trace::gpu::Activity* gpu = nullptr, SweepListener* listener = nullptr);
 
 }  // namespace tracewick::analysis

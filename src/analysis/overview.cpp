@@ -7,8 +7,29 @@
 #include <optional>
 #include <utility>
 
+#include "analysis/status/job_state.hpp"
+
 namespace tracewick::analysis {
 namespace {
+
+struct ProcessRow {
+  status::Fate fate;
+  Moment start_ns;
+  Nanos duration_ns = 0;
+  Overview::Facts facts;
+  TRACEWICK_FIELDS(fate, start_ns, duration_ns, facts)
+};
+
+struct OpenCallRow {
+  Owner owner;
+  std::string host;
+  std::int64_t tid = 0;
+  std::string category, name, file;
+  std::uint32_t line = 0;
+  Moment start_ns;
+  Nanos duration_ns = 0;
+  TRACEWICK_FIELDS(owner, host, tid, category, name, file, line, start_ns, duration_ns)
+};
 
 /// Events that were filtered or overwritten cost time too. Their kind is unknown, so they are
 /// priced as calls.
@@ -28,63 +49,51 @@ std::optional<trace::Nanos> tracing_cost(const trace::Part& part, const trace::P
 
 }  // namespace
 
-void Overview::add(const trace::Part& part, const trace::Process& process, const HostSweep& host) {
+std::vector<LossRow> loss_rows(const trace::Losses& losses) {
+  std::vector<LossRow> rows;
+  for (const auto& [kind, count] : losses.counts())
+    rows.push_back({kind, count, std::string(trace::meaning_of_loss(kind))});
+  return rows;
+}
+
+void Overview::add(const Input& input) {
+  const trace::Process& process = input.process;
+  status::Member& member = members.emplace_back(input.part, process);
+  const trace::Track* const loop = process.loop_thread();
+  for (const auto& [track, slice] : input.host.open_calls) {
+    member.add_open_slice(*track, {input.part.names[slice.name], slice.start}, track == loop);
+  }
   const bool has_steps = process.steps.source != trace::StepSource::kNone;
-  processes_.add(process.pid, process.rank, label_of(process.state), process.name, process.host,
-                 process.time.start, process.time.length(),
-                 has_steps ? std::optional(label_of(process.steps.source)) : std::nullopt,
-                 tracing_cost(part, process, host));
-  starts_.push_back({process.clock, process.pid, process.time.start});
-  for (const trace::Ending& ending : process.endings) {
-    failures_.push_back({process.clock, ending.pid, ending.time});
-  }
-  for (const auto& [tid, slice] : host.open_calls) {
-    const trace::Name& name = part.names[slice.name];
-    open_calls_.add(process.pid, process.rank, process.host, tid, name.category_label(), name.text,
-                    name.file, name.line, slice.start, slice.interval().length());
-  }
+  facts.push_back({.step_source = has_steps ? std::optional(process.steps.source) : std::nullopt,
+                   .tracing_cost_ns = tracing_cost(input.part, process, input.host),
+                   .loader_worker = trace::is_loader_worker(process.name)});
 }
 
-void Overview::merge(Overview&& other) {
-  Overview rest = std::move(other);
-  processes_.take_rows(rest.processes_);
-  open_calls_.take_rows(rest.open_calls_);
-  losses_.merge(rest.losses_);
-  std::ranges::move(rest.starts_, std::back_inserter(starts_));
-  std::ranges::move(rest.failures_, std::back_inserter(failures_));
-}
-
-void Overview::settle_states(Table& processes) const {
-  using trace::ProcessState;
-  const auto column = std::ranges::find(processes.columns, "state") - processes.columns.begin();
-  std::map<Sighting, Cell*> states;
-  for (std::size_t row = 0; row < starts_.size(); ++row) {
-    states[starts_[row]] = &processes.rows.at(row).at(column);
-  }
-  for (const Sighting& failure : failures_) {
-    // Pids are reused, so it is the latest of those that had begun by then.
-    const auto after = states.upper_bound(failure);
-    if (after == states.begin()) continue;
-    const auto& [start, state] = *std::prev(after);
-    if (start.clock == failure.clock && start.pid == failure.pid &&
-        *state == to_cell(label_of(ProcessState::kUnknown))) {
-      *state = to_cell(label_of(ProcessState::kDied));
+void Overview::finish(Tables& tables) {
+  status::relate(members);
+  std::vector<ProcessRow> processes;
+  std::vector<OpenCallRow> open_calls;
+  for (std::size_t at = 0; at < members.size(); ++at) {
+    const status::Member& member = members[at];
+    processes.push_back({fate_of(member), member.time.start, member.time.length(), facts[at]});
+    for (const status::Thread& thread : member.threads) {
+      for (const auto& [name, start] : thread.slices) {
+        open_calls.push_back({.owner = member.owner,
+                              .host = member.host,
+                              .tid = thread.tid,
+                              .category = std::string(name.category_label()),
+                              .name = name.text,
+                              .file = name.file,
+                              .line = name.line,
+                              .start_ns = start,
+                              .duration_ns = member.time.end - start});
+      }
     }
   }
-}
-
-Table losses_table(const trace::Losses& losses) {
-  Table table{"losses", {"kind", "count", "meaning"}};
-  for (const auto& [kind, count] : losses.counts()) {
-    table.add(kind, count, trace::meaning_of_loss(kind));
-  }
-  return table;
-}
-
-void Overview::append_to(Tables& tables) const {
-  settle_states(tables.emplace_back(processes_));
-  tables.push_back(open_calls_);
-  tables.push_back(losses_table(losses_));
+  tables.emplace_back("processes", std::move(processes));
+  tables.emplace_back("open_calls", std::move(open_calls));
+  status::add_job_state(members, tables);
+  members = {};
 }
 
 }  // namespace tracewick::analysis

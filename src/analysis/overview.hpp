@@ -3,49 +3,36 @@
 #include <string>
 #include <vector>
 
-#include "analysis/host_sweep.hpp"
-#include "analysis/table.hpp"
-#include "trace/fields.hpp"
+#include "analysis/input.hpp"
+#include "analysis/status/member.hpp"
 
 namespace tracewick::analysis {
 
-Table losses_table(const trace::Losses& losses);
+struct LossRow {
+  std::string kind;
+  std::uint64_t count = 0;
+  std::string meaning;
+  TRACEWICK_FIELDS(kind, count, meaning)
+};
 
-/// What the trace holds and lacks: its processes, where they stopped, and the losses.
-class Overview {
- public:
-  void add(const trace::Part& part, const trace::Process& process, const HostSweep& host);
-  void add_losses(const trace::Losses& losses) { losses_.merge(losses); }
-  void merge(Overview&& other);
+std::vector<LossRow> loss_rows(const trace::Losses& losses);
+inline Table losses_table(const trace::Losses& losses) { return {"losses", loss_rows(losses)}; }
 
-  /// `processes`, `open_calls` and `losses`.
-  void append_to(Tables& tables) const;
-
- private:
-  friend struct trace::Fields;
-  static constexpr std::size_t kFields = 5;
-
-  /// A moment in the life of a process.
-  struct Sighting {
-    std::string clock;
-    std::int64_t pid = 0;
-    trace::Nanos time = 0;
-
-    friend auto operator<=>(const Sighting&, const Sighting&) = default;
+/// The processes of a trace, and how each stands or ended.
+struct Overview {
+  struct Facts {
+    std::optional<trace::StepSource> step_source;
+    Number tracing_cost_ns;
+    bool loader_worker = false;
+    TRACEWICK_FIELDS(step_source, tracing_cost_ns, loader_worker)
   };
 
-  /// Of a process on another host, only its parent's word tells that it died.
-  void settle_states(Table& processes) const;
+  std::vector<status::Member> members;
+  std::vector<Facts> facts;  ///< One for each member.
+  TRACEWICK_FIELDS(members, facts)
 
-  Table processes_{"processes",
-                   {"pid", "rank", "state", "name", "host", "start_ns", "duration_ns",
-                    "step_source", "tracing_cost_ns"}};
-  Table open_calls_{"open_calls",
-                    {"pid", "rank", "host", "tid", "category", "name", "file", "line", "start_ns",
-                     "duration_ns"}};
-  trace::Losses losses_;
-  std::vector<Sighting> starts_;  ///< One for each row of `processes_`.
-  std::vector<Sighting> failures_;
+  void add(const Input& input);
+  void finish(Tables& tables);
 };
 
 }  // namespace tracewick::analysis

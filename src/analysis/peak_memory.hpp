@@ -1,25 +1,40 @@
 #pragma once
 
-#include "analysis/host_sweep.hpp"
-#include "analysis/table.hpp"
-#include "trace/fields.hpp"
+#include <algorithm>
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include "analysis/input.hpp"
 
 namespace tracewick::analysis {
 
+struct MemoryRow {
+  Owner owner;
+  std::string device;
+  std::int64_t peak_bytes = 0;
+  Moment peak_at_ns;
+  bool relative = false;
+  TRACEWICK_FIELDS(owner, device, peak_bytes, peak_at_ns, relative)
+};
+
 /// The most that torch's allocators held, for each process and device.
-class PeakMemory {
- public:
-  void add(const trace::Part& part, const trace::Process& process, const HostSweep& host);
-  void merge(PeakMemory&& other);
+struct PeakMemory {
+  std::vector<MemoryRow> peaks;
+  TRACEWICK_FIELDS(peaks)
 
-  /// `memory`.
-  void append_to(Tables& tables) const { tables.push_back(peaks_); }
-
- private:
-  friend struct trace::Fields;
-  static constexpr std::size_t kFields = 1;
-
-  Table peaks_{"memory", {"pid", "rank", "device", "peak_bytes", "peak_at_ns", "relative"}};
+  void add(const Input& input) {
+    for (const auto& [id, peak] : input.host.peaks) {
+      const trace::Role role = input.part.names.role(id);
+      if (role != trace::Role::kMemoryAllocated && role != trace::Role::kMemoryGrowth) continue;
+      peaks.push_back({.owner = input.owner(),
+                       .device = std::string(memory_device(input.part.names[id])),
+                       .peak_bytes = std::max(0LL, std::llround(peak.counter_value())),
+                       .peak_at_ns = peak.start,
+                       .relative = role == trace::Role::kMemoryGrowth});
+    }
+  }
+  void finish(Tables& tables) { tables.emplace_back("memory", std::move(peaks)); }
 };
 
 }  // namespace tracewick::analysis

@@ -11,7 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include "analysis/table.hpp"
+#include "analysis/table_types.hpp"
+#include "trace/fold.hpp"
 #include "trace/part.hpp"
 
 namespace tracewick::analysis {
@@ -20,17 +21,19 @@ namespace tracewick::analysis {
 /// Those that cannot be read are listed in `unreadable`; if none can, it throws `FileError`.
 Tables report(const trace::Trace& trace, trace::Progress& progress);
 
+/// The same tables with only what needs no scan of slices, such as processes and steps.
+Tables outline(const trace::Trace& trace);
+
 // The same for stages that run in different processes, which pass bytes to each other.
 
 /// Must be equal in all of those processes.
 std::string stage_layout();
-std::string packed_summary(const trace::PartSource& source);
+std::string packed_summary(const trace::PartSource& source, trace::PartNumber number);
 /// The second look at a part, which `Joiner::finish` may ask for.
 std::string packed_answers(const trace::PartSource& source, std::string_view questions);
 
 class Joiner {
  public:
-  using Owner = std::pair<std::int64_t, std::optional<std::int64_t>>;  ///< A pid and its rank.
   /// Takes parts, by position, each with its questions. Gives `packed_answers` for each, or
   /// nothing if it is out of reach by now.
   using AskParts = std::function<std::vector<std::optional<std::string>>(
@@ -41,8 +44,8 @@ class Joiner {
   Joiner& operator=(const Joiner&) = delete;
   ~Joiner();
 
-  /// Call one of these two for each part, in the trace's order. Returns the part's processes.
-  std::vector<Owner> add(std::string_view summary);
+  /// Call one of these two for each part, in the trace's order.
+  void add(std::string_view summary);
   void add_unreadable(const std::filesystem::path& file, const std::string& error);
 
   Tables finish(const AskParts& ask) &&;

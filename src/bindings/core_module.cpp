@@ -12,9 +12,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "analysis/code_names.hpp"
 #include "analysis/diff/diff.hpp"
-#include "analysis/outline.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/report.hpp"
 #include "analysis/status/status.hpp"
@@ -31,6 +29,29 @@
 namespace tracewick::bindings {
 namespace {
 
+struct WrittenRow {
+  std::uint64_t processes = 0, slices = 0;
+  TRACEWICK_FIELDS(processes, slices)
+};
+
+analysis::Tables tables_of(const writers::Exported& exported) {
+  return {{"written", std::vector<WrittenRow>{{exported.processes, exported.slices}}},
+          analysis::losses_table(exported.losses)};
+}
+
+/// An answer about no files has every table and column.
+nb::dict schemas() {
+  trace::Progress unseen;
+  const nb::dict all;
+  all["Report"] = schema_of(analysis::report({}, unseen));
+  all["Diff"] = schema_of(analysis::diff({}, {}, unseen));
+  all["Status"] = schema_of(analysis::status::status({}, unseen));
+  all["Export"] = schema_of(tables_of({}));
+  all["Flame"] = schema_of(view::CallTree().tables(0));
+  all["View"] = schema_of(ViewTables().tables());
+  return all;
+}
+
 void define_export(nb::module_& module) {
   using Time = std::optional<trace::Nanos>;
   nb::class_<writers::Cut>(module, "Cut")
@@ -44,11 +65,8 @@ void define_export(nb::module_& module) {
   module.def("export", [](const Paths& paths, const writers::Cut& cut, writers::Format format,
                           const std::filesystem::path& output, trace::Progress& progress) {
     return without_gil([&] {
-      const writers::Exported exported =
-          writers::export_trace(readers::find_trace(paths), cut, format, output, progress);
-      analysis::Table written{"written", {"processes", "slices"}};
-      written.add(exported.processes, exported.slices);
-      return analysis::Tables{written, analysis::losses_table(exported.losses)};
+      return tables_of(
+          writers::export_trace(readers::find_trace(paths), cut, format, output, progress));
     });
   });
 }
@@ -83,7 +101,7 @@ void define(nb::module_& module) {
       return analysis::outline(readers::wick::sources_for(files, readers::wick::Depth::kOutline));
     });
   });
-  module.def("is_users_file", analysis::is_users_file);
+  module.def("schemas", &schemas);
   define_data(module);
   define_export(module);
   define_stages(module);

@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "bindings/dataset.hpp"
+#include "bindings/tables.hpp"
 #include "readers/open.hpp"
 #include "writers/arrow/stream.hpp"
 #include "writers/narrowed.hpp"
@@ -59,7 +60,7 @@ inline void define_data(nanobind::module_& module) {
   const nb::call_guard<nb::gil_scoped_release> released;
 
   nb::class_<arrow::Table>(module, "ArrowTable")
-      .def_static("of", &held_table<arrow::Value>)
+      .def("with_rows", &with_rows)
       .def_ro("name", &arrow::Table::name)
       .def_prop_ro("columns",
                    [](const arrow::Table& table) {
@@ -93,7 +94,10 @@ inline void define_data(nanobind::module_& module) {
           released)
       .def("event_tables", &Dataset::event_tables)
       .def("report_tables", &Dataset::report_tables)
-      .def("known_losses", &Dataset::known_losses, released);
+      .def("known_losses", [](const Dataset& dataset) {
+        return nb::object(
+            without_gil([&] { return trace::Tables{dataset.known_losses()}; })["losses"]);
+      });
 }
 
 }  // namespace tracewick::bindings

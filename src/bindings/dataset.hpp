@@ -9,33 +9,29 @@
 
 #include "analysis/overview.hpp"
 #include "analysis/report.hpp"
-#include "writers/arrow/column_types.hpp"
 #include "writers/arrow/event_tables.hpp"
 
 namespace tracewick::bindings {
 
 namespace arrow = writers::arrow;
 
-/// `Cell` is a variant of some of the types that an `arrow::Value` can hold.
-template <typename Cell>
-arrow::SharedBatch batch_of(const arrow::Fields& fields,
-                            const std::vector<std::vector<Cell>>& rows) {
-  arrow::Batch batch = arrow::empty_batch(fields, rows.size());
-  const auto widen = [](const auto& held) { return arrow::Value(held); };
-  for (const std::vector<Cell>& row : rows) {
-    for (std::size_t at = 0; at < fields.size(); ++at) {
-      add_value(batch[at], fields[at], std::visit(widen, row.at(at)));
-    }
-  }
-  return finished(std::move(batch));
+inline arrow::Table held_table(std::string name, arrow::Fields fields, arrow::SharedBatch batch) {
+  return {std::move(name), std::move(fields),
+          [batch = std::move(batch)](const arrow::BatchSink& sink) { sink(batch); }};
 }
 
-template <typename Cell>
-arrow::Table held_table(const std::string& name, const std::vector<std::string>& columns,
-                        const std::vector<std::vector<Cell>>& rows) {
-  const arrow::Fields fields = arrow::fields_of(name, columns);
-  return {name, fields,
-          [batch = batch_of(fields, rows)](const arrow::BatchSink& sink) { sink(batch); }};
+inline arrow::Table held_table(const trace::Table& table) {
+  return held_table(table.name, table.columns, arrow::batch_of(table));
+}
+
+/// For the tables whose rows Python works out.
+inline arrow::Table with_rows(const arrow::Table& table,
+                              const std::vector<std::vector<trace::Cell>>& rows) {
+  arrow::Batch batch = arrow::empty_batch(table.fields, rows.size());
+  for (const std::vector<trace::Cell>& row : rows) {
+    for (std::size_t at = 0; at < batch.size(); ++at) batch[at].add_cell(row.at(at));
+  }
+  return held_table(table.name, table.fields, arrow::finished(std::move(batch)));
 }
 
 /// A trace as Arrow tables. Nothing is read until one of them is scanned.
@@ -53,7 +49,7 @@ class Dataset {
     trace::Progress unseen;
     // The report of no files has every table and column.
     for (const analysis::Table& empty : analysis::report({}, unseen)) {
-      tables.push_back({empty.name, arrow::fields_of(empty.name, empty.columns),
+      tables.push_back({empty.name, empty.columns,
                         [report = report_, name = empty.name](const arrow::BatchSink& sink) {
                           report->table(name).scan(sink);
                         }});
@@ -62,10 +58,8 @@ class Dataset {
   }
 
   /// Those that have come to light so far. It reads nothing.
-  [[nodiscard]] arrow::Table known_losses() const {
-    if (report_->has_run()) return report_->table("losses");
-    const analysis::Table losses = analysis::losses_table(events_->losses());
-    return held_table(losses.name, losses.columns, losses.rows);
+  [[nodiscard]] trace::Table known_losses() const {
+    return report_->losses().value_or(analysis::losses_table(events_->losses()));
   }
 
  private:
@@ -79,15 +73,17 @@ class Dataset {
       if (tables_.empty()) {
         std::map<std::string, arrow::Table> made;
         for (const analysis::Table& one : analysis::report(trace_, *progress_)) {
-          made[one.name] = held_table(one.name, one.columns, one.rows);
+          made[one.name] = held_table(one);
+          if (one.name == "losses") losses_ = one;
         }
         tables_ = std::move(made);
       }
       return tables_.at(name);
     }
-    bool has_run() {
+    /// Once it has run.
+    std::optional<trace::Table> losses() {
       const std::scoped_lock lock(mutex_);
-      return !tables_.empty();
+      return losses_;
     }
 
    private:
@@ -95,6 +91,7 @@ class Dataset {
     std::shared_ptr<trace::Progress> progress_;
     std::mutex mutex_;
     std::map<std::string, arrow::Table> tables_;
+    std::optional<trace::Table> losses_;
   };
 
   std::shared_ptr<arrow::EventTables> events_;

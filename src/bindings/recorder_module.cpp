@@ -7,6 +7,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
@@ -15,8 +16,10 @@
 #include <utility>
 #include <vector>
 
+#include "bindings/abrupt_exits.hpp"
 #include "bindings/conversions.hpp"
 #include "bindings/gpu_capture.hpp"
+#include "bindings/own_delay.hpp"
 #include "bindings/torch_fallback.hpp"
 #include "recorder/session.hpp"
 #include "sources/cpython/annotations.hpp"
@@ -24,7 +27,9 @@
 #include "sources/cpython/calls.hpp"
 #include "sources/cpython/extras.hpp"
 #include "sources/cpython/folding.hpp"
+#include "sources/cpython/greenlets.hpp"
 #include "sources/cpython/hooks.hpp"
+#include "sources/cpython/launches.hpp"
 #include "sources/cpython/messages.hpp"
 #include "sources/cpython/pausing.hpp"
 #include "sources/cpython/watched_values.hpp"
@@ -95,11 +100,10 @@ void set_role(std::string_view file_ending, std::string_view function, std::stri
               std::string_view label) {
   using enum cpython::Role;
   static const std::map<std::string_view, cpython::Role> kRoles = {
-      {"data wait", kDataWait},
-      {"optimizer step", kOptimizerStep},
-      {"loop sign", kLoopSign},
-      {"import", kImport},
-      {"thread body", kThreadBody}};
+      {"data wait", kDataWait},         {"optimizer step", kOptimizerStep},
+      {"new optimizer", kNewOptimizer}, {"backward", kBackward},
+      {"loop sign", kLoopSign},         {"import", kImport},
+      {"thread body", kThreadBody},     {"scaled step", kScaledStep}};
   cpython::Watch& watch = cpython::declare_watch(file_ending, function);
   watch.role = kRoles.at(role);
   watch.label = tw_intern(TW_DATA_WAIT, as_text(label), {}, 0);
@@ -122,7 +126,8 @@ void define_control(nb::module_& module) {
   module.def("hook_calls", hook_calls);
   module.def("is_recording", [] { return tw_epoch() != 0; });
   module.def("stop", stop);
-  module.def("set_ended", recorder::set_ended);
+  module.def("follow_greenlets",
+             [](nb::handle greenlet) { check(cpython::follow_greenlets(greenlet.ptr())); });
   module.def("set_role", set_role, "file_ending"_a, "function"_a, "role"_a, "label"_a = "");
   module.def("set_callbacks", set_callbacks, "file_ending"_a, "function"_a,
              "on_enter"_a = nb::none(), "on_return"_a = nb::none(), "pause_ns"_a = 0);
@@ -208,6 +213,21 @@ void define_ranks(nb::module_& module) {
   });
 }
 
+void define_children(nb::module_& module) {
+  module.def("set_launch_callback", [](nb::object callback) {
+    cpython::set_launch_callback(cpython::own(callback.release().ptr()));
+  });
+  // What a child inherits. `os.environ` misses `putenv`, and may have been replaced.
+  module.def("environment", [] {
+    nb::list entries;
+    for (char* const* entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+      entries.append(nb::bytes(*entry));
+    }
+    return entries;
+  });
+  module.def("flush", recorder::flush);
+}
+
 void define_environment(nb::module_& module) {
   module.def("uses_cpu_counter", [] { return recorder::kCounterIsUsable; });
   module.def("reason_to_buffer",
@@ -239,7 +259,10 @@ NB_MODULE(_recorder, module) {
   bindings::define_preparation(module);
   bindings::define_pausing(module);
   bindings::define_ranks(module);
+  bindings::define_children(module);
   bindings::define_gpu(module);
   bindings::define_fallback(module);
+  bindings::define_abrupt_exits(module);
+  bindings::define_own_delay(module);
   bindings::define_environment(module);
 }

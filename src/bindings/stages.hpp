@@ -76,9 +76,10 @@ inline void define_stages(nb::module_& module) {
     });
   });
   module.def("arrange", &arranged_files);
-  module.def("summarize", [](const nb::bytes& file) {
-    return bytes_without_gil(
-        [packed = view_of(file)] { return analysis::packed_summary(unpacked_source(packed)); });
+  module.def("summarize", [](const nb::bytes& file, std::size_t index, std::size_t count) {
+    return bytes_without_gil([=, packed = view_of(file)] {
+      return analysis::packed_summary(unpacked_source(packed), {index, count});
+    });
   });
   module.def("answer", [](const nb::bytes& file, const nb::bytes& questions) {
     return bytes_without_gil([packed = view_of(file), asked = view_of(questions)] {
@@ -87,8 +88,8 @@ inline void define_stages(nb::module_& module) {
   });
   nb::class_<analysis::Joiner>(module, "Joiner")
       .def(nb::init<>())
-      .def("add", [](analysis::Joiner& joiner,
-                     const nb::bytes& summary) { return joiner.add(view_of(summary)); })
+      .def("add",
+           [](analysis::Joiner& joiner, const nb::bytes& summary) { joiner.add(view_of(summary)); })
       .def("add_unreadable", &analysis::Joiner::add_unreadable)
       .def("finish", &finish_joining);
 }

@@ -1,15 +1,19 @@
 #pragma once
 
+#include <cxxabi.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <cstring>
 #include <filesystem>
+#include <memory>
 #include <vector>
 
-#include "analysis/table.hpp"
+#include "analysis/table_types.hpp"
 
 namespace tracewick::bindings {
 
@@ -23,9 +27,11 @@ inline nb::dict to_python(const analysis::Tables& tables) {
   for (const analysis::Table& table : tables) {
     std::vector<nb::object> keys;
     keys.reserve(table.columns.size());
-    for (const std::string& column : table.columns) keys.push_back(nb::cast(column));
+    for (const trace::Column& column : table.columns) keys.push_back(nb::cast(column.name));
     nb::list rows;
-    for (const std::vector<analysis::Cell>& cells : table.rows) {
+    std::vector<trace::Cell> cells;
+    for (std::size_t position = 0; position < table.size; ++position) {
+      table.read(position, cells);
       const nb::dict row;
       for (std::size_t at = 0; at < keys.size(); ++at) row[keys[at]] = nb::cast(cells[at]);
       rows.append(row);
@@ -33,6 +39,22 @@ inline nb::dict to_python(const analysis::Tables& tables) {
     document[table.name.c_str()] = rows;
   }
   return document;
+}
+
+/// `{table: (row type, [(column, type, nullable)])}`, from which Python's types are generated.
+inline nb::dict schema_of(const analysis::Tables& tables) {
+  constexpr auto kTypes = std::to_array({"bool", "int", "float", "str"});
+  nb::dict schema;
+  for (const analysis::Table& table : tables) {
+    nb::list columns;
+    for (const auto& [name, type, nullable] : table.columns) {
+      columns.append(nb::make_tuple(name, kTypes[static_cast<std::size_t>(type)], nullable));
+    }
+    const std::unique_ptr<char, void (*)(void*)> row(
+        abi::__cxa_demangle(table.row_type->name(), nullptr, nullptr, nullptr), std::free);
+    schema[table.name.c_str()] = nb::make_tuple(std::strrchr(row.get(), ':') + 1, columns);
+  }
+  return schema;
 }
 
 template <typename Analyse>

@@ -1,91 +1,59 @@
 #pragma once
 
-// What hooks/torch_fallback.py does for each event.
+// What stands in for the compiled adapter, and for native GPU capture.
 
-#include <charconv>
-#include <cstdint>
-#include <string>
-#include <string_view>
-#include <unordered_map>
+#include <nanobind/stl/string.h>
+
+#include <atomic>
 #include <utility>
 
 #include "bindings/conversions.hpp"
-#include "recorder/api.h"
-#include "sources/cpython/calls.hpp"
 #include "sources/cpython/frames.hpp"
+#include "sources/cpython/running_python.hpp"
+#include "sources/torch/prebuilt_operators.hpp"
 #include "sources/torch/profiler_window.hpp"
 
 namespace tracewick::bindings {
 
-/// Follows `record_function` from the frames of its `__enter__` and `__exit__`.
-class Ranges {
- public:
-  /// `on_other_manager` is called when the frame is that of another class in the same file.
-  Ranges(nb::type_object range_class, nb::callable on_other_manager, bool records)
-      : range_class_(std::move(range_class)),
-        on_other_manager_(std::move(on_other_manager)),
-        records_(records) {}
+/// A callback for the frames of `__enter__` in one file. It calls `action`, unless `self` is a
+/// `usual_class`, whose frames come too often for Python to look at them.
+inline nb::object unless_self_is(nb::type_object usual_class, nb::callable action) {
+  return nb::cpp_function(
+      [usual_class = std::move(usual_class), action = std::move(action)](nb::handle frame) {
+        if (!PyFrame_Check(frame.ptr())) throw nb::type_error("a frame is needed");
+        const cpython::Reference self =
+            cpython::local_variable(reinterpret_cast<PyFrameObject*>(frame.ptr()), "self");
+        if (!self) throw nb::key_error("self");
+        if (!nb::isinstance(self.get(), usual_class)) action();
+      });
+}
 
-  void entered(nb::handle frame) {
-    const nb::object manager = manager_in(frame);
-    if (!nb::isinstance(manager, range_class_)) {
-      on_other_manager_();
-    } else if (records_) {
-      const std::string name = cpython::utf8(cpython::attribute(manager.ptr(), "name").get());
-      cpython::adopt_running_frames();
-      open_[manager.ptr()] = begin(name);
-    }
-  }
-
-  void left(nb::handle frame) {
-    const auto found = open_.extract(manager_in(frame).ptr());
-    if (found.empty()) return;
-    const Range& range = found.mapped();
-    tw_end_range(range.token);
-    if (range.step >= 0) tw_profiler_step(range.step, range.start);
-  }
-
- private:
-  struct Range {
-    std::uint64_t start = 0;
-    std::uint64_t token = 0;
-    std::int64_t step = -1;
+/// Has the main thread call `action` between two bytecodes, as it would a signal handler. It takes
+/// the place of one still pending, and is dropped if that thread is inside a hook just then.
+inline void call_on_main_thread(nb::callable action) {
+  static std::atomic<PyObject*> pending = nullptr;
+  const auto run = [](void* /*unused*/) {
+    const cpython::Reference callback(pending.exchange(nullptr));
+    if (!callback || PyThreadState_Get()->tracing != 0 || tw_epoch() == 0) return 0;
+    const cpython::HooksSuspended suspended;
+    if (cpython::run_python(PyObject_CallNoArgs, callback.get())) return 0;
+    if (cpython::is_for_the_job()) return -1;
+    tw_source_failed("a window of torch.profiler was not closed", cpython::take_error().c_str());
+    return 0;
   };
-
-  static nb::object manager_in(nb::handle frame) {
-    if (!PyFrame_Check(frame.ptr())) throw nb::type_error("a frame is needed");
-    cpython::Reference self =
-        cpython::local_variable(reinterpret_cast<PyFrameObject*>(frame.ptr()), "self");
-    if (!self) throw nb::key_error("self");
-    return nb::steal(self.release());
-  }
-
-  static Range begin(const std::string& name) {
-    constexpr std::string_view kStepPrefix = "ProfilerStep#";
-    Range range{tw_ticks(), tw_begin_range(tw_intern(TW_ANNOTATION, as_text(name), {}, 0))};
-    if (name.starts_with(kStepPrefix)) {
-      std::from_chars(name.data() + kStepPrefix.size(), name.data() + name.size(), range.step);
-    }
-    return range;
-  }
-
-  nb::type_object range_class_;
-  nb::callable on_other_manager_;
-  bool records_;
-  std::unordered_map<const PyObject*, Range> open_;
-};
+  const cpython::Reference earlier(pending.exchange(action.release().ptr()));
+  if (!earlier && Py_AddPendingCall(run, nullptr) != 0) cpython::own(pending.exchange(nullptr));
+}
 
 inline void define_fallback(nb::module_& module) {
+  module.def("attach_prebuilt_operators", torch::attach_prebuilt);
+  module.def("detach_prebuilt_operators", torch::detach_prebuilt);
   static torch::ProfilerWindow window;
   module.def("open_window", [] { window.open(); });
   module.def("close_window", [] { window.close(); });
-  module.def("record_window", [](const nb::list& events, bool operators) {
-    check(window.record(events.ptr(), operators));
-  });
-  nb::class_<Ranges>(module, "Ranges")
-      .def(nb::init<nb::type_object, nb::callable, bool>())
-      .def("entered", &Ranges::entered, nb::lock_self())
-      .def("left", &Ranges::left, nb::lock_self());
+  module.def("record_window", [](const nb::list& events) { check(window.record(events.ptr())); });
+  module.def("call_on_main_thread", call_on_main_thread);
+  module.def("unless_self_is", unless_self_is);
 }
 
 }  // namespace tracewick::bindings

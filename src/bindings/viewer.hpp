@@ -21,6 +21,83 @@ namespace tracewick::bindings {
 
 namespace view = analysis::view;
 
+struct WholeRow {
+  trace::Nanos origin = 0, length = 0;
+  TRACEWICK_FIELDS(origin, length)
+};
+
+struct LaneGroupRow {
+  trace::Owner owner;
+  std::string name, host;
+  trace::Interval time;
+  TRACEWICK_FIELDS(owner, name, host, time)
+};
+
+struct LaneRow {
+  std::size_t group = 0;
+  view::LaneKind kind{};
+  std::string title;
+  bool annotations = false;
+  std::uint64_t slices = 0;
+  trace::Interval time;
+  trace::Nanos from = 0;
+  TRACEWICK_FIELDS(group, kind, title, annotations, slices, time, from)
+};
+
+struct NameRow {
+  trace::NameId id = 0;
+  std::string text, category, file;
+  std::uint32_t line = 0;
+  TRACEWICK_FIELDS(id, text, category, file, line)
+};
+
+struct MatchCountRow {
+  std::uint64_t count = 0;
+  TRACEWICK_FIELDS(count)
+};
+
+struct SliceRow {
+  std::size_t lane = 0, row = 0;
+  trace::Interval time;
+  trace::NameId name = 0;
+  std::uint64_t link = 0;
+  TRACEWICK_FIELDS(lane, row, time, name, link)
+};
+
+struct SliceFactsRow {
+  bool open = false, clipped = false, inherited = false;
+  std::uint64_t count = 0;
+  trace::Nanos longest = 0;
+  TRACEWICK_FIELDS(open, clipped, inherited, count, longest)
+};
+
+struct ArgumentRow {
+  std::string key, value;
+  TRACEWICK_FIELDS(key, value)
+};
+
+/// Each answer fills some of these.
+struct ViewTables {
+  std::vector<WholeRow> whole;
+  std::vector<LaneGroupRow> groups;
+  std::vector<LaneRow> lanes;
+  std::vector<NameRow> names;
+  std::vector<MatchCountRow> matches;
+  std::vector<SliceRow> found, linked;
+  std::vector<SliceFactsRow> facts;
+  std::vector<ArgumentRow> arguments;
+  TRACEWICK_FIELDS(whole, groups, lanes, names, matches, found, linked, facts, arguments)
+
+  analysis::Tables tables() && {
+    analysis::Tables all;
+    std::string_view titles = kFieldNames;
+    with_fields([&](auto&... rows) {
+      (all.emplace_back(std::string(trace::take_field_name(titles)), std::move(rows)), ...);
+    });
+    return all;
+  }
+};
+
 /// All but `read` and `flame` wait until the timeline is indexed, and may be called meanwhile.
 class Viewer {
  public:
@@ -41,21 +118,19 @@ class Viewer {
   nb::dict layout() const {
     return without_gil([&] {
       const trace::Interval time = index().time();
-      analysis::Table whole{"whole", {"origin", "length"}};
-      whole.add(time.start, time.length());
-      analysis::Table groups{"groups", {"pid", "rank", "name", "host", "start", "end"}};
-      for (const view::Group& group : index().groups()) {
-        groups.add(group.pid, group.rank, group.name, group.host, group.time.start - time.start,
-                   group.time.end - time.start);
-      }
-      analysis::Table lanes{
-          "lanes", {"group", "kind", "title", "annotations", "slices", "start", "end", "from"}};
+      ViewTables answer{.whole = {{time.start, time.length()}}};
+      for (const view::Group& group : index().groups())
+        answer.groups.push_back({group.owner, group.name, group.host, relative(group.time)});
       for (const auto& [lane, group] : index().lanes()) {
-        lanes.add(group, label_of(lane->kind), lane->title, lane->annotations, lane->slices,
-                  lane->time.start - time.start, lane->time.end - time.start,
-                  std::max(lane->complete_from, time.start) - time.start);
+        answer.lanes.push_back({.group = group,
+                                .kind = lane->kind,
+                                .title = lane->title,
+                                .annotations = lane->annotations,
+                                .slices = lane->slices,
+                                .time = relative(lane->time),
+                                .from = std::max(lane->complete_from, time.start) - time.start});
       }
-      return analysis::Tables{whole, std::move(groups), std::move(lanes)};
+      return std::move(answer).tables();
     });
   }
 
@@ -66,13 +141,17 @@ class Viewer {
 
   nb::dict names(const std::vector<trace::NameId>& ids) const {
     return without_gil([&] {
-      analysis::Table names{"names", {"id", "text", "category", "file", "line"}};
+      ViewTables answer;
       for (const trace::NameId id : ids) {
         if (id >= index().names().size()) throw std::out_of_range("there is no such name");
         const trace::Name& name = index().names()[id];
-        names.add(id, name.text, name.category_label(), name.file, name.line);
+        answer.names.push_back({.id = id,
+                                .text = name.text,
+                                .category = std::string(name.category_label()),
+                                .file = name.file,
+                                .line = name.line});
       }
-      return analysis::Tables{std::move(names)};
+      return std::move(answer).tables();
     });
   }
 
@@ -97,9 +176,9 @@ class Viewer {
           direction == 0 ? longest_match(index(), matches)
                          : (direction > 0 ? next_match(index(), matches, from)
                                           : previous_match(index(), matches, from));
-      analysis::Table count{"matches", {"count"}};
-      count.add(matches.use().count);
-      return analysis::Tables{count, slices("found", found ? Founds{*found} : Founds{})};
+      return ViewTables{.matches = {{matches.use().count}},
+                        .found = slices(found ? Founds{*found} : Founds{})}
+          .tables();
     });
   }
 
@@ -107,16 +186,16 @@ class Viewer {
     return without_gil([&] {
       const auto found = longest_in(index(), lane, row, {absolute(start), absolute(end)});
       if (!found) throw std::out_of_range("no slice starts there");
-      analysis::Table arguments{"arguments", {"key", "value"}};
-      for (const trace::Argument& argument : index().details()[found->slice.detail]) {
-        arguments.add(argument.key, argument.value);
-      }
+      ViewTables answer{.found = slices({*found}), .linked = slices(linked_to(index(), *found))};
+      for (const trace::Argument& argument : index().details()[found->slice.detail])
+        answer.arguments.push_back({argument.key, argument.value});
       const view::NameUse& use = index().use_of(found->slice.name);
-      analysis::Table facts{"facts", {"open", "clipped", "inherited", "count", "longest"}};
-      facts.add(found->slice.has(trace::flag::kOpen), found->slice.has(trace::flag::kClipped),
-                found->slice.has(trace::flag::kInherited), use.count, use.longest);
-      return analysis::Tables{slices("found", {*found}), facts, arguments,
-                              slices("linked", linked_to(index(), *found))};
+      answer.facts.push_back({.open = found->slice.has(trace::flag::kOpen),
+                              .clipped = found->slice.has(trace::flag::kClipped),
+                              .inherited = found->slice.has(trace::flag::kInherited),
+                              .count = use.count,
+                              .longest = use.longest});
+      return std::move(answer).tables();
     });
   }
 
@@ -133,13 +212,20 @@ class Viewer {
     return whole.start + std::clamp<trace::Nanos>(time, -1, whole.length() + 1);
   }
 
-  [[nodiscard]] analysis::Table slices(std::string title, const Founds& all) const {
-    analysis::Table table{std::move(title), {"lane", "row", "start", "end", "name", "link"}};
-    const trace::Nanos origin = index().time().start;
+  [[nodiscard]] trace::Interval relative(trace::Interval time) const {
+    return {time.start - index().time().start, time.end - index().time().start};
+  }
+
+  [[nodiscard]] std::vector<SliceRow> slices(const Founds& all) const {
+    std::vector<SliceRow> rows;
     for (const auto& [place, one] : all) {
-      table.add(place.lane, place.row, one.start - origin, one.end - origin, one.name, one.link);
+      rows.push_back({.lane = place.lane,
+                      .row = place.row,
+                      .time = relative(one.interval()),
+                      .name = one.name,
+                      .link = one.link});
     }
-    return table;
+    return rows;
   }
 
   view::Viewer viewer_;

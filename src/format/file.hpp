@@ -15,7 +15,7 @@ static_assert(std::endian::native == std::endian::little);
 inline constexpr std::array<char, 8> kMagic = {'\x89', 'W', 'I', 'C', 'K', '\r', '\n', '\0'};
 inline constexpr std::uint32_t kVersion = 1;
 inline constexpr std::string_view kFileSuffix = ".rec";
-/// Makes a folder a trace folder. python/tracewick/folder.py writes it.
+/// Makes a folder a trace folder. python/tracewick/settings/folder.py writes it.
 inline constexpr std::string_view kMarkerFile = "job.txt";
 inline constexpr std::size_t kHeaderBytes = 4096;
 inline constexpr std::size_t kChunkBytes = 32768;
@@ -82,6 +82,12 @@ struct OpenChunks {
   std::array<std::uint32_t, 127> numbers;  ///< A chunk's index plus one, or 0.
 };
 
+/// Written after the recording has stopped, by the exiting process or by `tracewick run`.
+struct ExitStatus {
+  std::int64_t monotonic_ns;
+  std::int64_t status;  ///< Negative for a signal. Zero for success, and while it is not known.
+};
+
 struct FileHeader {
   std::array<char, 8> magic;
   std::uint32_t version;
@@ -96,8 +102,9 @@ struct FileHeader {
   OpenChunks open_chunks;
   /// 1 while a chunk's events are moving into the totals.
   std::uint8_t folding;
+  ExitStatus exit;
 };
-static_assert(sizeof(FileHeader) == 3568 && offsetof(FileHeader, losses) == 488);
+static_assert(sizeof(FileHeader) == 3584 && offsetof(FileHeader, losses) == 488);
 
 enum class Stream : std::uint8_t {
   kUnused = 0,

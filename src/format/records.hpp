@@ -68,6 +68,7 @@ enum class Origin : std::uint8_t {
   kSeen = 0,
   kAlreadyRunning = 1,  ///< Found on the stack when recording began.
   kInherited = 2,       ///< Found on the stack after a fork.
+  kResumed = 3,         ///< Goes on after its greenlet was suspended. It was counted before.
 };
 
 // The payloads. A later release may add types, but changes none of these.
@@ -149,7 +150,7 @@ struct Inputs {
   static constexpr unsigned kType = 10;
 };
 
-/// A slice reported after it ended, for any thread.
+/// A slice reported after it ended, for any thread. Only older traces have these.
 struct PastSlice {
   static constexpr unsigned kType = 11;
   Ticks start;
@@ -204,9 +205,11 @@ struct Fact {
   std::uint32_t compilation;
 };
 
-/// This process or a child of it has failed. Followed by the exception, if there is one.
+/// This process or a child of it has failed. Followed by the text in docs/format.md.
 struct Ending {
   static constexpr unsigned kType = 22;
+  /// Added to the status of a call of `sys.exit`, whose exception the job may yet catch.
+  static constexpr std::int32_t kOnlyRequested = 256;
   Ticks time;
   std::uint32_t pid;
   std::int32_t status;  ///< Negative for a signal.

@@ -12,9 +12,12 @@
 #include <utility>
 #include <vector>
 
+#include "format/file.hpp"
 #include "readers/catalog.hpp"
-#include "readers/json_trace.hpp"
+#include "readers/duplicates.hpp"
+#include "readers/runs.hpp"
 #include "trace/error.hpp"
+#include "trace/parallel.hpp"
 
 namespace tracewick::readers {
 namespace {
@@ -37,10 +40,10 @@ std::string natural_key(const fs::path& path) {
   return key;
 }
 
-/// The path with one `#` for each number: the same for the files of all ranks.
+/// The path with one `#` for each number: the same for the files of all ranks, however packed.
 std::string pattern_of(const std::string& path) {
   std::string pattern;
-  for (const char letter : path) {
+  for (const char letter : unpacked_name(path).string()) {
     const bool is_digit = letter >= '0' && letter <= '9';
     if (!is_digit || !pattern.ends_with('#')) pattern += is_digit ? '#' : letter;
   }
@@ -59,13 +62,38 @@ std::optional<Entries> entries_of(const fs::path& folder) {
     // Editors, rsync and macOS keep their copies under hidden names.
     if (entry.path().filename().string().starts_with('.')) continue;
     std::error_code vanished;
-    if (entry.is_regular_file(vanished)) entries.files.push_back(entry.path());
+    const bool is_broken_link = entry.is_symlink(vanished) && !entry.exists(vanished);
+    if (entry.is_regular_file(vanished) || is_broken_link) entries.files.push_back(entry.path());
     if (entry.is_directory(vanished)) entries.folders.push_back(entry.path());
   }
   if (error) return std::nullopt;
   std::ranges::sort(entries.files, {}, natural_key);
   std::ranges::sort(entries.folders, {}, natural_key);
   return entries;
+}
+
+bool is_named_as_recording(const fs::path& file) {
+  return unpacked_name(file).extension() == format::kFileSuffix;
+}
+
+std::optional<Kind> kind_in_folder(const fs::path& file, Content content, bool is_trace_folder) {
+  if (content == Content::kRecording) return Kind::kRecording;
+  if (is_import(content)) return Kind::kImport;
+  // Where the content cannot be seen, the name has to do.
+  if (is_named_as_recording(file)) {
+    if (content == Content::kArchive) return Kind::kImport;
+    // A process killed in its first instant leaves a file with our name but no header yet.
+    if (is_trace_folder) return Kind::kRecording;
+  }
+  const std::string name = trace::lower_case(file.filename().string());
+  const bool is_named_as_import =
+      name.find(".json") != std::string::npos || name.find("torch_trace") != std::string::npos;
+  std::error_code broken_link;
+  if (is_named_as_import && content != Content::kOther && fs::exists(file, broken_link)) {
+    return Kind::kImport;
+  }
+  if (is_named_as_import || content != Content::kOther) return Kind::kDoubtful;
+  return std::nullopt;
 }
 
 /// What cannot be looked into is kept as a file, so that opening it says what is wrong.
@@ -78,8 +106,8 @@ class Finder {
     if (status.type() == fs::file_type::not_found) {
       yield = Survey::Yield::kNoSuchPath;
     } else if (!fs::is_directory(status)) {
-      const bool is_ours = fs::is_regular_file(status) && wick::is_recording(path);
-      keep(path, is_ours ? Kind::kRecording : Kind::kGiven);
+      const Content content = fs::is_regular_file(status) ? content_of(path) : Content::kOther;
+      keep(path, content == Content::kRecording ? Kind::kRecording : Kind::kGiven, content);
     } else if (!search(path, 0)) {
       yield = Survey::Yield::kNoTrace;
     }
@@ -89,57 +117,81 @@ class Finder {
   Survey found;
 
  private:
-  /// Takes the folder's recordings; or else its other traces; or else those of its subfolders.
-  /// So an export saved beside its source does not count twice.
+  /// Takes the folder's traces, or else those of its subfolders.
   bool search(const fs::path& folder, int depth) {
     const std::optional<Entries> entries = entries_of(folder);
     if (!entries) {
-      keep(folder, Kind::kGiven);
+      keep(folder, Kind::kGiven, Content::kUnreadable);
       return true;
     }
+    std::vector<Content> contents(entries->files.size());
+    std::ranges::transform(entries->files, contents.begin(), content_of);
+    std::error_code absent;
+    const bool is_trace_folder = std::ranges::count(contents, Content::kRecording) != 0 ||
+                                 fs::exists(folder / format::kMarkerFile, absent);
+    const std::uint64_t job = wick::job_of(folder);
     bool has_any = false;
-    for (const fs::path& file : entries->files) {
-      if (!wick::is_recording(file)) continue;
-      keep(file, Kind::kRecording);
-      has_any = true;
+    for (std::size_t at = 0; at < contents.size(); ++at) {
+      const fs::path& file = entries->files[at];
+      const std::optional<Kind> kind = kind_in_folder(file, contents[at], is_trace_folder);
+      if (kind) keep(file, *kind, contents[at], job);
+      has_any = has_any || (kind && kind != Kind::kDoubtful);
     }
-    if (has_any || take_imports(entries->files)) return true;
+    if (has_any) return true;
     for (const fs::path& subfolder : entries->folders) {
       if (depth < kDeepestSubfolder && search(subfolder, depth + 1)) has_any = true;
     }
     return has_any;
   }
 
-  bool take_imports(const std::vector<fs::path>& files) {
-    std::set<fs::path> taken;
-    for (const fs::path& file : files) {
-      if (file.extension() == ".gz" && taken.contains(fs::path(file).replace_extension())) continue;
-      if (looks_like_json_trace(file)) {
-        keep(file, Kind::kImport);
-        taken.insert(file);
-      } else if (file.extension() == ".json" || file.stem().extension() == ".json") {
-        keep(file, Kind::kDoubtful);
-      }
-    }
-    return !taken.empty();
-  }
-
-  void keep(const fs::path& file, Kind kind) {
+  void keep(const fs::path& file, Kind kind, Content content, std::uint64_t job = 0) {
     struct stat status{};
-    if (::stat(file.c_str(), &status) == 0 && kind != Kind::kDoubtful &&
-        !seen_.emplace(status.st_dev, status.st_ino).second) {
-      return;
+    if (::stat(file.c_str(), &status) == 0 && kind != Kind::kDoubtful) {
+      const auto [seen, is_new] =
+          seen_.try_emplace({status.st_dev, status.st_ino}, found.files.size());
+      if (!is_new && kind == Kind::kGiven) found.files[seen->second].kind = kind;
+      if (!is_new) return;
     }
-    found.files.push_back(
-        {.path = file.string(),
-         .kind = kind,
-         .argument = static_cast<std::uint32_t>(found.yields.size()),
-         .bytes = S_ISREG(status.st_mode) ? static_cast<std::uint64_t>(status.st_size) : 0,
-         .listing = kind == Kind::kRecording ? wick::listing_of(file) : wick::Listing{}});
+    FoundFile& kept = found.files.emplace_back(FoundFile{
+        .path = file.string(),
+        .kind = kind,
+        .content = content,
+        .argument = static_cast<std::uint32_t>(found.yields.size()),
+        .bytes = S_ISREG(status.st_mode) ? static_cast<std::uint64_t>(status.st_size) : 0});
+    if (kind != Kind::kRecording) return;
+    kept.listing = wick::listing_of(file);
+    kept.listing.job = job;
   }
 
-  std::set<std::pair<dev_t, ino_t>> seen_;
+  std::map<std::pair<dev_t, ino_t>, std::size_t> seen_;  // Each one's place in `found.files`.
 };
+
+/// Reads the start of each import. Ranks tell which files belong together; without them it takes
+/// their times, for which small files are read to the end.
+void add_origins(std::vector<FoundFile>& files) {
+  const auto for_each_import = [&files](const auto& visit) {
+    trace::parallel_for(files.size(), trace::available_threads(), [&](std::size_t index) {
+      if (is_import(files[index].content)) visit(files[index]);
+    });
+  };
+  for_each_import([](FoundFile& file) {
+    file.origin = origin_of(file.path, Sample::kFirstEvents);
+    // An export's header gives the whole time.
+    if (file.content == Content::kExport) file.origin.is_whole = true;
+  });
+  const auto lacks_rank = [](const FoundFile& file) {
+    const auto has_rank = [](const Origin::Process& process) { return process.rank.has_value(); };
+    return file.kind == Kind::kImport && is_import(file.content) &&
+           std::ranges::none_of(file.origin.processes, has_rank);
+  };
+  if (std::ranges::none_of(files, lacks_rank)) return;
+  for_each_import([](FoundFile& file) {
+    if (file.origin.is_whole || file.bytes > kSmallFileBytes) return;
+    Origin fuller = origin_of(file.path, Sample::kAllOfASmallFile);
+    fuller.digest = file.origin.digest;  // So that it compares with a larger copy's.
+    if (!fuller.processes.empty()) file.origin = std::move(fuller);
+  });
+}
 
 void require_traces(std::span<const fs::path> paths, const std::vector<Survey>& sites) {
   for (std::size_t at = 0; at < paths.size(); ++at) {
@@ -182,27 +234,39 @@ void drop_bystanders(std::vector<FoundFile>& files) {
     if (file.kind == Kind::kRecording) recorded.insert(fs::path(file.path).parent_path());
   }
   std::set<std::string> patterns;
-  std::set<std::string> given;
+  std::set<fs::path> names;
   for (FoundFile& file : files) {
-    if (file.kind == Kind::kGiven) given.insert(file.path);
-    if (file.kind != Kind::kImport) continue;
-    if (recorded.contains(fs::path(file.path).parent_path())) {
+    const bool is_foreign = is_import(file.content) && file.content != Content::kExport;
+    if (file.kind == Kind::kImport && !is_foreign && !is_named_as_recording(file.path) &&
+        recorded.contains(fs::path(file.path).parent_path())) {
       file.kind = Kind::kDoubtful;
-    } else {
-      patterns.insert(pattern_of(file.path));
     }
+    if (file.kind == Kind::kImport) patterns.insert(pattern_of(file.path));
+    if (file.kind != Kind::kDoubtful) names.insert(unpacked_name(file.path));
+  }
+  // Another node's folder may have been left in its archive.
+  for (const fs::path& folder : recorded) {
+    patterns.insert(pattern_of(folder));
+    names.insert(folder);
   }
   std::erase_if(files, [&](const FoundFile& file) {
     return file.kind == Kind::kDoubtful &&
-           (given.contains(file.path) || !patterns.contains(pattern_of(file.path)));
+           (names.contains(unpacked_name(file.path)) || !patterns.contains(pattern_of(file.path)));
   });
 }
 
 }  // namespace
 
 trace::PartSource FoundFile::source(wick::Depth depth) const {
-  return kind == Kind::kRecording ? wick::source_for(path, bytes, listing.placement, depth)
-                                  : json_source(path);
+  trace::PartSource source = kind == Kind::kRecording
+                                 ? wick::source_for(path, bytes, listing.placement, depth)
+                                 : import_source(path, bytes);
+  source.open = [open = source.open, count = duplicates](unsigned threads, auto& progress) {
+    std::unique_ptr<trace::Part> part = open(threads, progress);
+    part->losses.add("duplicate_files", count);
+    return part;
+  };
+  return source;
 }
 
 Survey survey(std::span<const fs::path> paths) {
@@ -213,6 +277,7 @@ Survey survey(std::span<const fs::path> paths) {
 
 void add_fingerprints(Survey& survey) {
   constexpr std::uint64_t kSampleBytes = 16 << 10U;
+  add_origins(survey.files);
   for (FoundFile& file : survey.files) {
     // A recording may be growing, but the time of its start stays.
     file.fingerprint = file.listing.realtime_start;
@@ -231,6 +296,15 @@ std::vector<FoundFile> arrange(std::span<const fs::path> paths, std::vector<Surv
   require_traces(paths, sites);
   std::vector<FoundFile> files = distinct_files(std::move(sites));
   drop_bystanders(files);
+  for (FoundFile& file : files) {
+    const wick::Listing& header = file.listing;
+    if (header.usable) file.origin.processes = {{header.pid, header.placement.rank, header.host}};
+  }
+  drop_duplicates(files);
+  for (std::uint32_t at = 0; at < paths.size(); ++at) {
+    require_one_run(paths[at], std::ranges::equal_range(files, at, {}, &FoundFile::argument));
+  }
+  for (FoundFile& file : files) file.origin = {};
   // Our own files are taken together, because they share a clock and know each other's ranks.
   std::ranges::stable_sort(files, {}, [](const FoundFile& file) {
     return std::pair(file.kind != Kind::kRecording, file.listing.realtime_start);
@@ -243,7 +317,9 @@ std::vector<FoundFile> arrange(std::span<const fs::path> paths, std::vector<Surv
 }
 
 trace::Trace find_trace(std::span<const fs::path> paths, wick::Depth depth) {
-  const std::vector<FoundFile> files = arrange(paths, {survey(paths)});
+  Survey here = survey(paths);
+  if (here.files.size() > 1) add_origins(here.files);
+  const std::vector<FoundFile> files = arrange(paths, {std::move(here)});
   const auto is_unusable = [](const FoundFile& file) {
     return file.kind == Kind::kRecording && !file.listing.usable;
   };

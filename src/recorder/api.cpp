@@ -115,6 +115,12 @@ void tw_forget_stack() noexcept {
   with_log([](ThreadLog& log) { log.forget_stack(); });
 }
 
+void tw_switch_stack(const void* from, const void* to) noexcept {
+  with_log([=](ThreadLog& log) { log.switch_stack(from, to); });
+}
+
+void tw_set_thread_setup(tw_thread_setup setup) noexcept { recorder::thread_setup = setup; }
+
 void tw_describe_inputs(const tw_input* inputs, size_t count) noexcept {
   with_log([=](ThreadLog& log) { log.describe_inputs({inputs, count}); });
 }
@@ -151,14 +157,11 @@ void tw_counter(tw_name* name, double value) noexcept {
   with_log([=](ThreadLog& log) { log.counter(*name, value); });
 }
 
-void tw_past_slice(tw_name* name, uint32_t tid, uint64_t start, uint64_t end) noexcept {
-  with_log(
-      [=](ThreadLog& log) { log.past_slice(*name, {.start = start, .end = end, .tid = tid}); });
-}
-
-void tw_end_step(tw_step_source source, uint64_t series) noexcept {
+void tw_end_step(tw_step_source source, uint64_t series, uint64_t backward_ticks) noexcept {
   with_log([=](ThreadLog& log) {
-    add_step(log, {.series = series, .source = static_cast<format::StepSource>(source)});
+    add_step(log, {.start = backward_ticks,
+                   .series = series,
+                   .source = static_cast<format::StepSource>(source)});
   });
 }
 

@@ -79,6 +79,12 @@ bool tw_find_callers(void) TW_NOEXCEPT;
 void tw_adopt(tw_name* name, const void* key) TW_NOEXCEPT;
 /// Ends the whole stack, for a source that is about to lose sight of the thread.
 void tw_forget_stack(void) TW_NOEXCEPT;
+/// For greenlets. Ends the thread's slices and keeps them under `from`, which is null if they will
+/// never go on. Those kept under `to` begin again; if there are none, its callers are unknown.
+void tw_switch_stack(const void* from, const void* to) TW_NOEXCEPT;
+/// Called once on each thread in each recording, before its next Python call is recorded.
+typedef void (*tw_thread_setup)(void);
+void tw_set_thread_setup(tw_thread_setup setup) TW_NOEXCEPT;
 
 typedef struct {
   tw_name* type;
@@ -95,10 +101,10 @@ uint64_t tw_begin_range(tw_name* name) TW_NOEXCEPT;
 void tw_end_range(uint64_t token) TW_NOEXCEPT;
 void tw_instant(tw_name* name) TW_NOEXCEPT;
 void tw_counter(tw_name* name, double value) TW_NOEXCEPT;
-void tw_past_slice(tw_name* name, uint32_t tid, uint64_t start, uint64_t end) TW_NOEXCEPT;
 
-/// A step of this series ends now; the recorder numbers it.
-void tw_end_step(tw_step_source source, uint64_t series) TW_NOEXCEPT;
+/// A step of this series ends now; the recorder numbers it. `backward_ticks` is when the latest
+/// backward pass began, or 0.
+void tw_end_step(tw_step_source source, uint64_t series, uint64_t backward_ticks) TW_NOEXCEPT;
 void tw_profiler_step(int64_t number, uint64_t start_ticks) TW_NOEXCEPT;
 /// A sign that the training loop has begun. Only the first counts.
 void tw_note_loop_start(void) TW_NOEXCEPT;
@@ -165,7 +171,7 @@ void tw_forget_group(const void* key) TW_NOEXCEPT;
 uint64_t tw_issue_collective(const tw_collective* call) TW_NOEXCEPT;
 void tw_note_collective(uint64_t id, tw_collective_event event) TW_NOEXCEPT;
 
-/// This process or a child of it has failed. `status` is negative for a signal.
+/// This process or a child of it has failed. docs/format.md describes the arguments.
 void tw_note_ending(uint32_t pid, int32_t status, tw_text exception) TW_NOEXCEPT;
 
 /// A call of a GPU's API, or something that happened on a stream. The name's category says which.

@@ -53,24 +53,24 @@ class ChunkFold::Walker {
     top_ = bottom_ = frames.data();
   }
 
-  Sum& sum_of(NameId name, Origin origin) {
-    return origin == Origin::kInherited ? fold_->inherited_[name] : sum_of(name);
-  }
-
   void enter(Sum& sum) const { sum.totals.total -= sum.depth++ == 0 ? time_ : 0; }
   void leave(Sum& sum, bool has_ended) const {
     sum.totals.calls += has_ended ? 1 : 0;
     sum.totals.total += --sum.depth == 0 ? time_ : 0;
   }
 
-  void push(Sum& sum) {
+  void push(Sum& sum, bool counts = true) {
     enter(sum);
-    *++top_ = {&sum, std::exchange(self_, 0)};
+    *++top_ = {&sum, std::exchange(self_, 0), counts};
+  }
+  void push(NameId name, Origin origin) {
+    push(origin == Origin::kInherited ? fold_->inherited_[name] : sum_of(name),
+         origin != Origin::kResumed);
   }
   void pop(bool has_ended) {
     const Frame frame = *top_--;
     frame.sum->totals.self += std::exchange(self_, frame.callers_self);
-    leave(*frame.sum, has_ended);
+    leave(*frame.sum, has_ended && frame.counts);
   }
 
   void open_segment(std::string_view payload) {
@@ -82,7 +82,7 @@ class ChunkFold::Walker {
       push(sum_of(format::kUnnamed));
     }
     while (const auto frame = take<format::ListedFrame>(payload)) {
-      push(sum_of(frame->name, frame->origin));
+      push(frame->name, frame->origin);
     }
   }
 
@@ -97,7 +97,7 @@ class ChunkFold::Walker {
       walker.advance(std::max(time, walker.time_) - walker.time_);
     } else if (type == format::WideBegin::kType) {
       const auto record = take<format::WideBegin>(payload).value_or(format::WideBegin{});
-      walker.push(walker.sum_of(record.name, record.origin));
+      walker.push(record.name, record.origin);
     } else if (type == format::RangeBegin::kType || type == format::OpenRange::kType) {
       const auto range = take<format::RangeBegin>(payload).value_or(format::RangeBegin{});
       Sum& sum = walker.sum_of(range.name);
@@ -105,8 +105,6 @@ class ChunkFold::Walker {
     } else if (type == format::RangeEnd::kType) {
       const auto token = take<format::RangeEnd>(payload).value_or(format::RangeEnd{}).token;
       if (const auto range = ranges.extract(token)) walker.leave(*range.mapped(), true);
-    } else if (type == format::PastSlice::kType) {
-      ++walker.fold_->left_out_;
     }
     return walker;
   }
@@ -130,7 +128,6 @@ class ChunkFold::Walker {
   for (const NameId name : touched_) by_name_[name] = nullptr;
   touched_.clear();
   inherited_.clear();
-  left_out_ = 0;
   Walker walker(*this);
   format::walk(chunk.units, walker);
   walker.close_segment();

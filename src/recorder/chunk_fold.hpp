@@ -22,8 +22,6 @@ class ChunkFold {
   [[nodiscard]] const format::NameTotals& of(format::NameId id) const {
     return by_name_[id]->totals;
   }
-  /// Slices that were reported afterwards are off the stack, and have no self time to give.
-  [[nodiscard]] std::uint64_t left_out() const { return left_out_; }
 
  private:
   struct Sum {
@@ -34,6 +32,7 @@ class ChunkFold {
   struct Frame {
     Sum* sum;
     format::Ticks callers_self;  ///< The self time that the frame below had gathered.
+    bool counts;                 ///< False for a resumed call.
   };
   class Walker;
 
@@ -46,7 +45,6 @@ class ChunkFold {
   std::unordered_map<format::NameId, Sum> inherited_;
   std::vector<Frame> frames_;  ///< The first is a sentinel.
   std::unordered_map<std::uint64_t, Sum*> ranges_;
-  std::uint64_t left_out_ = 0;
 };
 
 }  // namespace tracewick::recorder

@@ -200,7 +200,7 @@ Chunk* ChunkPool::overwrite(const Sealed& victim) {
 
 void ChunkPool::add_to_totals(Chunk*& chunk) {
   fold_.fold(*chunk);
-  std::uint64_t left_out = fold_.left_out();
+  std::uint64_t left_out = 0;
   // Only a kill in the next microsecond can leave the totals wrong, and the flag then says so.
   __atomic_store_n(&file_.header().folding, 1, __ATOMIC_RELAXED);
   __atomic_store_n(&chunk->header.sequence, 0, __ATOMIC_SEQ_CST);

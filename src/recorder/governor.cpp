@@ -73,8 +73,11 @@ void Governor::count_step(format::Step& mark) {
     control_.ask_children_to_keep(stretch);
   }
   if (const auto& range = recording_.settings().steps) {
-    if (step->number + 1 == range->first) control_.set_paused(false);
-    if (step->number == range->second) control_.set_paused(true);
+    const auto has_just_ended = [&step](std::int64_t number) {
+      return step->number - step->count < number && number <= step->number;
+    };
+    if (has_just_ended(range->first - 1)) control_.set_paused(false);
+    if (has_just_ended(range->second)) control_.set_paused(true);
   }
   apply(mark.end);
 }

@@ -211,6 +211,10 @@ void Recording::set_ended(bool ended) noexcept {
   mark_ended(ended);
   governor_->end();
   file_.trim();
+  flush();
+}
+
+void Recording::flush() noexcept {
   if (!flusher_) return;
   flusher_->flush();
   flusher_->warn_if_behind();

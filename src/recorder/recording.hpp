@@ -43,6 +43,7 @@ class Recording {
   Recording(Settings settings, std::uint32_t epoch, const format::ProcessFacts& facts);
 
   [[nodiscard]] const Settings& settings() const { return settings_; }
+  [[nodiscard]] const std::string& path() const { return file_.path(); }
   [[nodiscard]] std::uint32_t epoch() const { return epoch_; }
   [[nodiscard]] Ticks min_duration() const { return min_duration_; }
   ChunkPool& chunks() { return chunks_; }
@@ -86,6 +87,8 @@ class Recording {
   void set_ended(bool ended) noexcept;
   /// The part of `set_ended` that takes no lock.
   void mark_ended(bool ended) noexcept;
+  /// Writes out what is only in memory, if anything is.
+  void flush() noexcept;
   TraceFile& file() { return file_; }
   /// For forked children that cannot make a file of their own.
   [[nodiscard]] LossCounters::Counter unrecorded_forks() const { return unrecorded_forks_; }

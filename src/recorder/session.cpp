@@ -75,6 +75,23 @@ class Session {
     if (recording_) recording_->set_ended(ended);
   }
 
+  void expect_exit() {
+    const std::scoped_lock lock(mutex_);
+    if (recording_) last_file_ = recording_->path();
+  }
+
+  void note_exit(int status) {
+    constexpr unsigned kStatusMask = 0xff;
+    const std::scoped_lock lock(mutex_);
+    write_exit_status(recording_ ? recording_->path() : last_file_,
+                      static_cast<int>(static_cast<unsigned>(status) & kStatusMask));
+  }
+
+  void flush() {
+    const std::scoped_lock lock(mutex_);
+    if (recording_) recording_->flush();
+  }
+
   void update_facts(const std::function<void(format::ProcessFacts&)>& change) {
     const std::scoped_lock lock(mutex_);
     change(facts_);
@@ -121,6 +138,15 @@ class Session {
 
  private:
   Session() {
+#ifdef __GLIBC__
+    // Handlers run in reverse, so this comes after the last flush.
+    on_exit(
+        [](int status, void* /*unused*/) {
+          const Visit visit;
+          if (!is_nested()) instance().note_exit(status);
+        },
+        nullptr);
+#endif
     // Native code can call exit() without Python's exit handlers ever running.
     std::atexit([] { instance().exit_process(); });
     pthread_key_create(&thread_exit_, end_thread);
@@ -164,6 +190,7 @@ class Session {
   void enter_child() {
     set_own_log(nullptr);
     pthread_setspecific(thread_exit_, nullptr);
+    last_file_.clear();
     if (recording_) {
       inheritance_.take(*recording_);
       std::construct_at(&recording_);
@@ -182,6 +209,7 @@ class Session {
   Settings settings_;
   format::ProcessFacts facts_;
   std::shared_ptr<Recording> recording_;
+  std::string last_file_;  ///< Of a recording that was stopped because the process is exiting.
   Inheritance inheritance_;
   std::uint32_t epoch_ = 0;
   std::uint32_t threads_ = 0;
@@ -203,6 +231,9 @@ constinit thread_local unsigned detail::visits = 0;
 void start(Settings settings) { Visiting()->start(std::move(settings)); }
 void stop() { Visiting()->stop(); }
 void set_ended(bool ended) { Visiting()->set_ended(ended); }
+void expect_exit() { Visiting()->expect_exit(); }
+void note_exit(int status) { Visiting()->note_exit(status); }
+void flush() { Visiting()->flush(); }
 
 void update_facts(const std::function<void(format::ProcessFacts&)>& change) {
   Visiting()->update_facts(change);

@@ -18,6 +18,12 @@ void start(Settings settings);
 void stop();
 /// Before `_exit` or an exec, which skip `stop`; and with false after an exec that failed.
 void set_ended(bool ended);
+/// For what is counted after that.
+void flush();
+/// Before a `stop` on the way out of the process, whose exit status then still goes to the file.
+void expect_exit();
+/// Before `_exit`, after `set_ended`.
+void note_exit(int status);
 void update_facts(const std::function<void(format::ProcessFacts&)>& change);
 
 // The rest serves api.cpp.

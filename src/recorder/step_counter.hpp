@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "format/records.hpp"
@@ -18,6 +19,7 @@ class StepCounter {
 
   struct Ended {
     std::int64_t number = 0;
+    std::int64_t count = 1;  ///< More if earlier marks turn out to have been steps too.
     Time length{0};
     Time usual{0};  ///< Zero until there have been enough steps to tell.
     bool is_slow = false;
@@ -29,13 +31,22 @@ class StepCounter {
  private:
   static constexpr std::size_t kRemembered = 64;
 
+  [[nodiscard]] std::int64_t steps_ended_by(const format::Step& mark);
   void judge(Ended& step);
 
-  std::map<std::pair<format::StepSource, std::uint64_t>, std::int64_t> counts_;
-  format::StepSource source_ = format::StepSource::kOptimizer;
-  std::uint64_t series_ = 0;
+  struct Series {
+    std::int64_t updates = 0;
+    bool runs_own_loop = false;  // It has updated twice in a row.
+  };
+  std::map<std::pair<format::StepSource, std::uint64_t>, Series> series_;
+  std::set<std::uint64_t> since_step_;  // The series that have updated since the last step.
+  int trust_ = 0;                       // Of the source that we follow.
+  format::Step previous_{};
+  std::uint64_t leader_ = 0;  // The series that ends a step.
   std::int64_t last_number_ = -1;
-  std::int64_t marks_of_others_ = 0;
+  std::int64_t turns_ = 0;  // Other optimisers' backward passes since then.
+  bool each_turn_counts_ = false;
+  bool in_first_round_ = false;
   Time last_end_{0};
   std::array<Time, kRemembered> lengths_{};
   std::size_t lengths_seen_ = 0;

@@ -68,6 +68,7 @@ ThreadLog::ThreadLog(std::shared_ptr<Recording> recording, std::uint32_t index, 
       name_(std::cmp_equal(tid_, getpid()) ? "MainThread" : system_thread_name()),
       stack_(kFirstStackEntries),
       callers_origin_(callers),
+      suspended_origin_(callers),
       too_short_(recording_->losses().of("filtered_short")),
       too_deep_(recording_->losses().of("filtered_deep")) {
   top = stack_.data();
@@ -80,8 +81,7 @@ void ThreadLog::take_in_changes() {
   changes_seen_ = governor.changes();
   const std::uint32_t turns = governor.turns();
   if (std::exchange(turns_seen_, turns) != turns) {
-    while (depth() > 0) pop(std::max(time, governor.last_pause()));
-    knows_callers_ = false;
+    drop_stacks(std::max(time, governor.last_pause()));
   }
   // A muted function no longer reports its end, so it ends with the call that it is making now.
   for (StackEntry* entry = top; entry > stack_.data() + 1; --entry) {
@@ -119,6 +119,11 @@ bool ThreadLog::is_filtered() const {
 }
 
 bool ThreadLog::find_callers(tw_stack_provider provider) {
+  if (needs_setup()) {
+    setup_done_ = thread_setup;
+    if (setup_done_ != nullptr) setup_done_();
+    open_or_close_fast_path();
+  }
   if (is_paused() || std::exchange(knows_callers_, true)) return false;
   if (provider != nullptr) provider();
   callers_origin_ = Origin::kAlreadyRunning;
@@ -142,9 +147,54 @@ void ThreadLog::adopt(tw_name& name, const void* key) {
 }
 
 void ThreadLog::forget_stack() {
-  while (depth() > 0) pop(read_ticks());
-  knows_callers_ = false;
+  drop_stacks(read_ticks());
   open_or_close_fast_path();
+}
+
+void ThreadLog::drop_stacks(Ticks now) {
+  if (knows_callers_) suspended_origin_ = Origin::kAlreadyRunning;
+  while (depth() > 0) pop(now);
+  knows_callers_ = false;
+  suspended_.clear();
+}
+
+void ThreadLog::switch_stack(const void* from, const void* to) {
+  if (is_paused()) return;
+  const Ticks now = read_ticks();
+  SuspendedStack left = suspend(now);
+  if (from != nullptr) suspended_.insert_or_assign(from, std::move(left));
+  const auto found = suspended_.extract(to);
+  if (found) resume(found.mapped(), now);
+  knows_callers_ = found && found.mapped().knows_callers;
+  callers_origin_ = knows_callers_ ? Origin::kAlreadyRunning : suspended_origin_;
+  open_or_close_fast_path();
+}
+
+ThreadLog::SuspendedStack ThreadLog::suspend(Ticks now) {
+  std::erase_if(tasks_, [this](const TaskNote& note) {
+    return note.depth > depth() || stack_[note.depth].start != note.start;
+  });
+  SuspendedStack stack{{stack_.data() + 1, top + 1}, std::exchange(tasks_, {}), knows_callers_};
+  while (depth() > 0) {
+    StackEntry& entry = stack.entries[depth() - 1];
+    entry.key = key_of(entry);
+    // A call counts in the first of its slices that is kept.
+    if (pop(now) && entry.origin != Origin::kInherited) entry.origin = Origin::kResumed;
+  }
+  return stack;
+}
+
+void ThreadLog::resume(const SuspendedStack& stack, Ticks now) {
+  std::size_t old_depth = 0;
+  for (StackEntry entry : stack.entries) {
+    ++old_depth;
+    const format::NameId id = recording_->id_of(*entry.name);
+    if (id == kMuted) continue;  // The budget muted it meanwhile, so its end will not come.
+    entry.start = now;
+    push(entry, id);
+    const auto note = std::ranges::find(stack.tasks, old_depth, &TaskNote::depth);
+    if (note != stack.tasks.end()) note_task(note->task, note->name);
+  }
 }
 
 bool ThreadLog::enter(tw_name& name, const void* key, Ticks now) {
@@ -160,26 +210,30 @@ bool ThreadLog::enter(tw_name& name, const void* key, Ticks now) {
 }
 
 void ThreadLog::push(tw_name& name, format::NameId id, const void* key, Ticks now, Origin origin) {
+  const std::uint32_t max_depth = recording_->settings().max_depth;
+  StackEntry entry{.key = key, .start = now, .name = &name, .origin = origin};
+  entry.adds_depth = max_depth != 0 && origin == Origin::kSeen && is_call(name);
+  entry.hidden = entry.adds_depth && call_depth_ >= max_depth;
+  if (entry.hidden && !rehearsing_) too_deep_.add();
+  push(entry, id);
+}
+
+void ThreadLog::push(StackEntry entry, format::NameId id) {
   if (top == last_entry) {
     const std::size_t used = depth();
     stack_.resize(stack_.size() * 2);
     top = &stack_[used];
     last_entry = &stack_.back();
   }
-  StackEntry entry{.key = key, .start = now, .name = &name, .origin = origin};
-  const std::uint32_t max_depth = recording_->settings().max_depth;
-  if (max_depth != 0 && origin == Origin::kSeen && is_call(name)) {
-    entry.hidden = ++call_depth_ > max_depth;
-  }
-  if (entry.hidden) {
-    if (!rehearsing_) too_deep_.add();
-  } else if (!make_room(units_for<format::WideBegin>())) {
+  if (entry.adds_depth) ++call_depth_;
+  if (!entry.hidden && !make_room(units_for<format::WideBegin>())) {
     kept_depth_ = depth() + 1;  // There is nothing to take back.
-  } else {
+  } else if (!entry.hidden) {
+    const Origin origin = entry.origin;
     entry.cursor_before = lease.cursor;
     entry.time_before = time;
     const bool is_short = id < format::kShortNameLimit && origin == Origin::kSeen;
-    const Ticks delta = move_time(now, is_short);
+    const Ticks delta = move_time(entry.start, is_short);
     lease.cursor = is_short ? format::write_begin(lease.cursor, delta, id)
                             : format::write_typed(lease.cursor, format::WideBegin{id, origin});
     ++lease.events;
@@ -205,13 +259,13 @@ void ThreadLog::leave(const void* key, Ticks now) {
   end_muted_calls(now);
 }
 
-void ThreadLog::pop(Ticks now) {
+bool ThreadLog::pop(Ticks now) {
   const StackEntry& entry = *top;
-  const bool seen = entry.origin == Origin::kSeen;
-  if (recording_->settings().max_depth != 0 && seen && is_call(*entry.name)) --call_depth_;
+  const bool seen = entry.origin == Origin::kSeen || entry.origin == Origin::kResumed;
+  const bool too_short = std::max(now, time) - entry.start < recording_->min_duration() && seen &&
+                         may_be_too_short(*entry.name);
+  if (entry.adds_depth) --call_depth_;
   if (!entry.hidden) {
-    const bool too_short = std::max(now, time) - entry.start < recording_->min_duration() && seen &&
-                           may_be_too_short(*entry.name);
     // One that cannot be taken back stays in the file, and the reader leaves it out.
     if (too_short && !rehearsing_) too_short_.add();
     if (too_short && depth() > kept_depth_) {
@@ -225,6 +279,7 @@ void ThreadLog::pop(Ticks now) {
   }
   --top;
   kept_depth_ = std::min(kept_depth_, depth());
+  return !too_short;
 }
 
 void ThreadLog::erase_from(format::Unit* position, Ticks time_there) {
@@ -259,6 +314,8 @@ void ThreadLog::note_slice(std::string_view notes) {
 
 void ThreadLog::note_task(std::uint64_t task, std::string_view name) {
   name = name.substr(0, format::kMaxTextBytes);
+  while (!tasks_.empty() && tasks_.back().depth >= depth()) tasks_.pop_back();
+  tasks_.push_back({depth(), top->start, task, std::string(name)});
   if (make_room(units_for<format::TaskTurn>(name.size()))) {
     lease.cursor = format::write_typed(lease.cursor, format::TaskTurn{task}, name);
   }
@@ -287,16 +344,6 @@ void ThreadLog::end_range(std::uint64_t token) {
 void ThreadLog::weed_ranges() {
   std::erase_if(open_ranges_,
                 [this](const auto& range) { return recording_->take_foreign_end(range.token); });
-}
-
-void ThreadLog::past_slice(tw_name& name, format::PastSlice slice) {
-  slice.name = recording_->id_of(name);
-  if (slice.name == kMuted || is_paused()) return;
-  if (slice.end - slice.start < recording_->min_duration() && may_be_too_short(name)) {
-    return too_short_.add();
-  }
-  write(slice);
-  ++lease.events;
 }
 
 void ThreadLog::instant(tw_name& name) {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "format/codec.hpp"
@@ -18,6 +20,7 @@ struct StackEntry {
   tw_name* name = nullptr;
   format::Origin origin = format::Origin::kSeen;
   bool hidden = false;             ///< Beyond --max-depth: tracked, but not written.
+  bool adds_depth = false;         ///< Counts towards --max-depth.
   const void* real_key = nullptr;  ///< While `key` is withheld from the fast path.
   // To take the slice back if it ends within --min-duration.
   format::Unit* cursor_before = nullptr;
@@ -69,6 +72,9 @@ struct FastPath {
   }
 };
 
+/// See `tw_set_thread_setup`.
+inline std::atomic<tw_thread_setup> thread_setup = nullptr;
+
 /// One thread's events in one recording. Only that thread touches it.
 class ThreadLog : public FastPath {
  public:
@@ -87,6 +93,9 @@ class ThreadLog : public FastPath {
     if (changes_seen_ != recording_->governor().changes()) [[unlikely]] {
       take_in_changes();
     }
+    if (needs_setup()) [[unlikely]] {
+      base = kClosed;
+    }
   }
   [[nodiscard]] bool is_paused() const { return turns_seen_ % 2 != 0; }
   /// `now`, unless setting the thread up or catching up has moved its time past that.
@@ -98,6 +107,7 @@ class ThreadLog : public FastPath {
   bool find_callers(tw_stack_provider provider);
   void adopt(tw_name& name, const void* key);
   void forget_stack();
+  void switch_stack(const void* from, const void* to);
   void hide_operators(bool hidden);
 
   bool enter(tw_name& name, const void* key, Ticks now);
@@ -110,7 +120,6 @@ class ThreadLog : public FastPath {
 
   std::uint64_t begin_range(tw_name& name);
   void end_range(std::uint64_t token);
-  void past_slice(tw_name& name, format::PastSlice slice);
   void instant(tw_name& name);
   void noted_instant(tw_name& name, std::string_view notes);
   void counter(tw_name& name, double value);
@@ -121,9 +130,31 @@ class ThreadLog : public FastPath {
   void finish();
 
  private:
+  /// Says that the entry at `depth` is a turn of an asyncio task, if it still has this start.
+  struct TaskNote {
+    std::size_t depth;
+    Ticks start;
+    std::uint64_t task;
+    std::string name;
+  };
+
+  struct SuspendedStack {
+    std::vector<StackEntry> entries;  ///< Outermost first, with the origins to resume them with.
+    std::vector<TaskNote> tasks;
+    bool knows_callers = false;
+  };
+
   [[nodiscard]] std::size_t depth() const { return top - stack_.data(); }
+  [[nodiscard]] bool needs_setup() const {
+    return setup_done_ != thread_setup.load(std::memory_order_relaxed);
+  }
   void push(tw_name& name, format::NameId id, const void* key, Ticks now, format::Origin origin);
-  void pop(Ticks now);
+  void push(StackEntry entry, format::NameId id);
+  /// False if the slice was too short to keep.
+  bool pop(Ticks now);
+  void drop_stacks(Ticks now);
+  SuspendedStack suspend(Ticks now);
+  void resume(const SuspendedStack& stack, Ticks now);
   void take_in_changes();
   void end_muted_calls(Ticks now);
   [[nodiscard]] bool is_muted(const StackEntry& entry) const;
@@ -149,6 +180,10 @@ class ThreadLog : public FastPath {
   std::vector<StackEntry> stack_;  ///< The first entry is a sentinel.
   bool knows_callers_ = false;
   format::Origin callers_origin_;
+  format::Origin suspended_origin_;  ///< Of the calls of a stack that is not in `suspended_`.
+  std::unordered_map<const void*, SuspendedStack> suspended_;
+  std::vector<TaskNote> tasks_;
+  tw_thread_setup setup_done_ = nullptr;
   std::uint32_t call_depth_ = 0;
   std::size_t kept_depth_ = 0;  ///< Entries up to here have something after them that must stay.
   bool rehearsing_ = false;

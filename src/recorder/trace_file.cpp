@@ -16,6 +16,7 @@
 #include <tuple>
 #include <utility>
 
+#include "posix/clock.hpp"
 #include "posix/threads.hpp"
 #include "recorder/allowance.hpp"
 
@@ -140,6 +141,15 @@ std::string_view reason_to_buffer(const std::string& folder) {
     default:
       return {};
   }
+}
+
+void write_exit_status(const std::string& path, int status) noexcept {
+  if (status == 0 || file_size_allowed() < format::kHeaderBytes) return;
+  const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+  if (file < 0) return;
+  const format::ExitStatus exit{posix::read_clock(CLOCK_MONOTONIC).count(), status};
+  std::ignore = pwrite(file, &exit, sizeof exit, offsetof(format::FileHeader, exit));
+  close(file);
 }
 
 TraceFile::TraceFile(std::string path) : path_(std::move(path)) {

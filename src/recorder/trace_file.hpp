@@ -29,6 +29,7 @@ class TraceFile {
   TraceFile& operator=(TraceFile&&) = delete;
   ~TraceFile();
 
+  [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] format::FileHeader& header() const { return *header_; }
   [[nodiscard]] bool is_buffered() const { return buffered_; }
 
@@ -71,6 +72,9 @@ class TraceFile {
 
   std::vector<Written> written_;
 };
+
+/// For a process that has failed, and writes no more. Does nothing if the file cannot be written.
+void write_exit_status(const std::string& path, int status) noexcept;
 
 /// Why a file in `folder` would be written through a buffer; empty if it would be mapped.
 std::string_view reason_to_buffer(const std::string& folder);

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "trace/fields.hpp"
 #include "trace/members.hpp"
 #include "trace/time.hpp"
 
@@ -49,6 +50,7 @@ struct Group {
   Members ranks;        ///< Empty if unknown.
 
   friend auto operator<=>(const Group&, const Group&) = default;
+  TRACEWICK_FIELDS(name, generation, backend, ranks)
 };
 
 struct Collective {
@@ -68,11 +70,14 @@ struct Collective {
   std::optional<Nanos> end;
   bool on_device = false;
   bool failed = false;  ///< It ended with an error, such as a time-out or a lost peer.
+  TRACEWICK_FIELDS(kind, group, sequence, input_bytes, output_bytes, peer, tag, tid, call, start,
+                   end, on_device, failed)
 };
 
 struct Communication {
   std::vector<Group> groups;
   std::vector<Collective> collectives;  ///< By the start of their call. The oldest may be lost.
+  TRACEWICK_FIELDS(groups, collectives)
 };
 
 }  // namespace tracewick::trace

@@ -49,17 +49,16 @@ class OneProcess final : public Part {
 
 }  // namespace
 
-void for_each_process(const Part& part,
-                      const std::function<void(const Part&, const Process&)>& visit) {
+void for_each_process(Part& part, const std::function<void(const Part&, Process&)>& visit) {
   // Below this, going through all names for each process is quicker than another scan.
   constexpr std::size_t kManyNamesInAll = 1'000'000;
   constexpr std::size_t kManyProcesses = 32;
   const std::size_t count = part.processes.size();
-  for (const Process& process : part.processes) {
+  for (Process& process : part.processes) {
     if (count < kManyProcesses || count * part.names.size() < kManyNamesInAll) {
       visit(part, process);
     } else {
-      const OneProcess own(part, process);
+      OneProcess own(part, process);
       visit(own, own.processes.front());
     }
   }

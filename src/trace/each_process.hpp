@@ -8,7 +8,6 @@ namespace tracewick::trace {
 
 /// For an analysis that keeps something for each name. Where a file has many processes and many
 /// names, each process comes in a part of its own, with only the names and details that it uses.
-void for_each_process(const Part& part,
-                      const std::function<void(const Part&, const Process&)>& visit);
+void for_each_process(Part& part, const std::function<void(const Part&, Process&)>& visit);
 
 }  // namespace tracewick::trace

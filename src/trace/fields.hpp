@@ -1,74 +1,43 @@
 #pragma once
 
-#include <cstddef>
-#include <type_traits>
-#include <utility>
+#include <algorithm>
+#include <string_view>
+#include <tuple>
+
+/// Lists a type's fields by name, for packing, joining and tables. It goes among the public
+/// members. A list that lacks a field, or misspells one, does not compile.
+// clang-format off
+#define TRACEWICK_FIELDS(...)                                           \
+  static constexpr std::string_view kFieldNames = #__VA_ARGS__;         \
+  void with_fields(const auto& visit) { visit(__VA_ARGS__); }           \
+  void with_fields(const auto& visit) const { visit(__VA_ARGS__); }     \
+  _Pragma("GCC diagnostic push")                                        \
+  _Pragma("GCC diagnostic ignored \"-Wshadow\"")                        \
+  void lists_every_field() const { [[maybe_unused]] const auto& [__VA_ARGS__] = *this; } \
+  _Pragma("GCC diagnostic pop")
+// clang-format on
 
 namespace tracewick::trace {
 
-/// Calls `visit` with all the fields of a value. Those of an aggregate are counted here. A class
-/// with private ones makes this a friend and states `kFields`; a wrong number does not compile.
-struct Fields {
-  template <typename Value, typename Visit>
-  static void of(Value& value, const Visit& visit) {  // NOLINT(readability-function-*)
-    constexpr std::size_t kCount = count<std::remove_const_t<Value>>();
-    // clang-format off
-    if constexpr (kCount == 1) { auto& [a] = value; visit(a); }
-    else if constexpr (kCount == 2) { auto& [a, b] = value; visit(a, b); }
-    else if constexpr (kCount == 3) { auto& [a, b, c] = value; visit(a, b, c); }
-    else if constexpr (kCount == 4) { auto& [a, b, c, d] = value; visit(a, b, c, d); }
-    else if constexpr (kCount == 5) { auto& [a, b, c, d, e] = value; visit(a, b, c, d, e); }
-    else if constexpr (kCount == 6) { auto& [a, b, c, d, e, f] = value; visit(a, b, c, d, e, f); }
-    else if constexpr (kCount == 7) {
-      auto& [a, b, c, d, e, f, g] = value;
-      visit(a, b, c, d, e, f, g); }
-    else if constexpr (kCount == 8) {
-      auto& [a, b, c, d, e, f, g, h] = value;
-      visit(a, b, c, d, e, f, g, h); }
-    else if constexpr (kCount == 9) {
-      auto& [a, b, c, d, e, f, g, h, i] = value;
-      visit(a, b, c, d, e, f, g, h, i); }
-    else if constexpr (kCount == 10) {
-      auto& [a, b, c, d, e, f, g, h, i, j] = value;
-      visit(a, b, c, d, e, f, g, h, i, j); }
-    else if constexpr (kCount == 11) {
-      auto& [a, b, c, d, e, f, g, h, i, j, k] = value;
-      visit(a, b, c, d, e, f, g, h, i, j, k); }
-    else if constexpr (kCount == 12) {
-      auto& [a, b, c, d, e, f, g, h, i, j, k, l] = value;
-      visit(a, b, c, d, e, f, g, h, i, j, k, l); }
-    else if constexpr (kCount == 13) {
-      auto& [a, b, c, d, e, f, g, h, i, j, k, l, m] = value;
-      visit(a, b, c, d, e, f, g, h, i, j, k, l, m); }
-    else if constexpr (kCount == 14) {
-      auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n] = value;
-      visit(a, b, c, d, e, f, g, h, i, j, k, l, m, n); }
-    else if constexpr (kCount == 15) {
-      auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o] = value;
-      visit(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o); }
-    else if constexpr (kCount == 16) {
-      auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = value;
-      visit(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p); }
-    else { static_assert(sizeof(Value) == 0, "add a case for this number of fields"); }
-    // clang-format on
-  }
+template <typename Value>
+concept HasFields = requires { Value::kFieldNames; };
 
- private:
-  struct Anything {
-    template <typename Field>
-    operator Field() const;  // NOLINT(google-explicit-constructor)
-  };
+template <typename Value, template <typename...> typename Template>
+inline constexpr bool kIs = false;
+template <template <typename...> typename Template, typename... Arguments>
+inline constexpr bool kIs<Template<Arguments...>, Template> = true;
 
-  template <typename Value, typename... Given>
-  static constexpr std::size_t count() {
-    if constexpr (!std::is_aggregate_v<Value>) {
-      return Value::kFields;
-    } else if constexpr (requires { Value{Given{}..., Anything{}}; }) {
-      return count<Value, Given..., Anything>();
-    } else {
-      return sizeof...(Given);
-    }
-  }
-};
+template <typename Value>
+concept Tuple = requires { sizeof(std::tuple_size<Value>); };
+template <typename Value>
+concept Map = requires { typename Value::mapped_type; };
+
+/// Takes the first name off a `kFieldNames`. A keyword such as `class` is spelled `class_` there.
+constexpr std::string_view take_field_name(std::string_view& names) {
+  std::string_view name = names.substr(0, names.find(','));
+  names.remove_prefix(std::min(names.size(), name.size() + 2));
+  if (name.ends_with('_')) name.remove_suffix(1);
+  return name;
+}
 
 }  // namespace tracewick::trace

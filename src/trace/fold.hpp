@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "trace/gpu/launches.hpp"
+#include "trace/join.hpp"
 #include "trace/parallel.hpp"
 #include "trace/part.hpp"
 #include "trace/ranks/device_calls.hpp"
@@ -23,25 +25,47 @@ inline unsigned threads_per_part(const Trace& trace) {
   return std::max<std::size_t>(1, available_threads() / std::max<std::size_t>(1, trace.size()));
 }
 
-/// Reads a part, and adds what follows from it whatever its format.
-inline std::unique_ptr<Part> open_part(const PartSource& source, unsigned threads,
-                                       Progress& progress) {
+/// A part's place in its trace.
+struct PartNumber {
+  std::size_t index = 0;
+  std::size_t count = 1;
+};
+
+/// Reads a part, and adds what follows from it whatever its format, but for the ends of its steps
+/// on a GPU. That is for those who call `gpu::read_activity` themselves.
+inline std::unique_ptr<Part> read_part(const PartSource& source, unsigned threads,
+                                       Progress& progress, PartNumber number = {}) {
   std::unique_ptr<Part> part = source.open(threads, progress);
   // An export, or a part that wraps an open one, brings the count along.
   const bool is_checked = part->losses.count("implausible_times") != 0;
+  // Each part numbers its processes without knowing how many the others have.
+  std::size_t id = number.index;
   for (Process& process : part->processes) {
+    if (!part->has_ids) process.id = static_cast<ProcessId>(id);
+    id += number.count;
     if (!is_checked && process.time.length() > kYear) part->losses.add("implausible_times");
-    mark_warm_up(process.steps, process.preparation);
+    classify_steps(process);
     ranks::time_device_calls(*part, process);
   }
   return part;
 }
 
-/// Summarises the parts side by side, and joins the summaries in the parts' order with
-/// `merge(Summary&&)`. A summary outlives its part, so it may refer to nothing in it.
+/// The same, with its steps complete.
+inline std::unique_ptr<Part> open_part(const PartSource& source, unsigned threads,
+                                       Progress& progress, PartNumber number = {}) {
+  std::unique_ptr<Part> part = read_part(source, threads, progress, number);
+  for (Process& process : part->processes) {
+    if (!process.steps.list.empty() && !process.steps.follow_gpu)
+      gpu::read_activity(*part, process);
+  }
+  return part;
+}
+
+/// Summarises the parts side by side, and `join`s the summaries in the parts' order.
+/// A summary outlives its part, so it may refer to nothing in it.
 /// `summarize` opens its source itself, with the given number of threads.
-template <typename Summarize,
-          typename Summary = std::invoke_result_t<Summarize, const PartSource&, unsigned>>
+template <typename Summarize, typename Summary = std::invoke_result_t<Summarize, const PartSource&,
+                                                                      unsigned, PartNumber>>
 Summary fold_sources(const Trace& trace, Progress& progress, const Summarize& summarize) {
   const unsigned threads_each = threads_per_part(trace);
   Summary joined;
@@ -49,14 +73,14 @@ Summary fold_sources(const Trace& trace, Progress& progress, const Summarize& su
   std::vector<std::unique_ptr<Summary>> waiting(trace.size());
   std::size_t next_to_join = 0;
   parallel_for(trace.size(), available_threads(), [&](std::size_t index) {
-    Summary summary = summarize(trace[index], threads_each);
+    Summary summary = summarize(trace[index], threads_each, PartNumber{index, trace.size()});
     progress.advance(trace[index].bytes);
     const std::scoped_lock lock(joining);
     waiting[index] = std::make_unique<Summary>(std::move(summary));
     for (; next_to_join < waiting.size(); ++next_to_join) {
       const std::unique_ptr<Summary> ready = std::move(waiting[next_to_join]);
       if (!ready) break;
-      joined.merge(std::move(*ready));
+      join(joined, *ready);
     }
   });
   return joined;
@@ -65,9 +89,10 @@ Summary fold_sources(const Trace& trace, Progress& progress, const Summarize& su
 /// The same for a `summarize` that takes an open part.
 template <typename Summarize>
 auto fold_parts(const Trace& trace, Progress& progress, const Summarize& summarize) {
-  return fold_sources(trace, progress, [&](const PartSource& source, unsigned threads) {
-    return summarize(*open_part(source, threads, progress));
-  });
+  return fold_sources(trace, progress,
+                      [&](const PartSource& source, unsigned threads, PartNumber number) {
+                        return summarize(*open_part(source, threads, progress, number));
+                      });
 }
 
 }  // namespace tracewick::trace

@@ -41,6 +41,9 @@ inline constexpr auto kLossKinds = std::to_array<LossKind>({
     {"forks_unrecorded",
      "forked processes could not make a file, and are missing with their own forks; the job's "
      "stderr says why"},
+    {"children_unrecorded",
+     "Python child processes recorded nothing; unrecorded.txt in the trace names them, and says "
+     "why"},
     {"names_dropped", "names did not fit in the name table; their events appear as (unnamed)"},
     {"text_truncated", "names or arguments were cut to 12,000 bytes"},
     {"counter_not_a_number", "counter values could not be converted to one number"},
@@ -55,6 +58,9 @@ inline constexpr auto kLossKinds = std::to_array<LossKind>({
     {"clock_went_back", "events were stamped before their predecessor and moved up to it"},
     {"python_hook_displaced",
      "times another profiler took a thread's profile hook; its calls are missing meanwhile"},
+    {"greenlets_unseen",
+     "times a greenlet ran while another waited inside a hook, as in a debugger; its calls are "
+     "missing meanwhile"},
     {"operators_from_fallback",
      "processes took operators from torch.profiler, which sees one thread and loses its last "
      "second in a crash; see `tracewick doctor`"},
@@ -80,6 +86,9 @@ inline constexpr auto kLossKinds = std::to_array<LossKind>({
     {"gpu_from_torch",
      "processes took GPU activity from torch.profiler, which pauses the job once a second and "
      "loses that second in a crash"},
+    {"gpu_long_windows",
+     "windows of torch.profiler could not be closed in time, so GPU activity beyond its buffers is "
+     "missing; use the GPU from the main thread first"},
     {"gpu_left_to_profiler",
      "times GPU activity was left to the job's own torch.profiler, and is missing here"},
     {"gpu_displaced",
@@ -117,6 +126,7 @@ inline constexpr auto kLossKinds = std::to_array<LossKind>({
      "figures that include it"},
 
     // While reading other formats.
+    {"duplicate_files", "files hold the same run as another file, and were left out"},
     {"cut_off_files", "files end before their JSON does; the events up to there were read"},
     {"damaged_events", "events were cut off, beyond repair or without a time, and were left out"},
     {"mended_events",

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "trace/fields.hpp"
 #include "trace/loss_kinds.hpp"
 
 namespace tracewick::trace {
@@ -34,6 +35,8 @@ class Losses {
 
   [[nodiscard]] std::uint64_t count(DeclaredLoss loss) const;
   [[nodiscard]] const Counts& counts() const { return counts_; }
+
+  TRACEWICK_FIELDS(counts_)
 
  private:
   Counts counts_;

@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "trace/fields.hpp"
+
 namespace tracewick::trace {
 
 /// No job has more.
@@ -24,6 +26,7 @@ class Members {
 
     [[nodiscard]] std::int64_t at(std::int64_t index) const { return first + (index * stride); }
     friend auto operator<=>(const Run&, const Run&) = default;
+    TRACEWICK_FIELDS(first, stride, count, position)
   };
 
   Members() = default;
@@ -42,6 +45,8 @@ class Members {
 
   /// The same ranks make the same runs, however they were added.
   friend auto operator<=>(const Members&, const Members&) = default;
+
+  TRACEWICK_FIELDS(runs_)
 
  private:
   void add_one(std::int64_t rank);

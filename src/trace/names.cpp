@@ -38,6 +38,7 @@ NameId Names::intern(Name name) {
   if (added) {
     by_id_.push_back(&entry->first);
     categories_.push_back(entry->first.category);
+    meanings_.push_back(meaning_of(entry->first));
   }
   return entry->second;
 }

@@ -8,6 +8,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "trace/fields.hpp"
+#include "trace/meaning.hpp"
+
 namespace tracewick::trace {
 
 enum class Category : std::uint8_t {
@@ -38,6 +41,10 @@ constexpr bool is_device_work(Category category) {
          category == Category::kMemset;
 }
 
+constexpr bool is_api_call(Category category) {
+  return category == Category::kRuntimeCall || category == Category::kDriverCall;
+}
+
 struct Name {
   Category category = Category::kOther;
   std::string text;  ///< For a function: qualified, without its file.
@@ -49,6 +56,7 @@ struct Name {
     return foreign_category.empty() ? label_of(category) : foreign_category;
   }
   friend auto operator<=>(const Name&, const Name&) = default;
+  TRACEWICK_FIELDS(category, text, file, line, foreign_category)
 };
 
 struct NameHash {
@@ -70,12 +78,15 @@ class Names {
   NameId intern(Name name);
   const Name& operator[](NameId id) const { return *by_id_[id]; }
   [[nodiscard]] Category category(NameId id) const { return categories_[id]; }
+  [[nodiscard]] Meaning meaning(NameId id) const { return meanings_[id]; }
+  [[nodiscard]] Role role(NameId id) const { return meanings_[id].role; }
   [[nodiscard]] std::size_t size() const { return by_id_.size(); }
 
  private:
   std::unordered_map<Name, NameId, NameHash> ids_;
   std::vector<const Name*> by_id_;
   std::vector<Category> categories_;  // Apart, because folds read it for every slice.
+  std::vector<Meaning> meanings_;
 };
 
 }  // namespace tracewick::trace

@@ -13,25 +13,14 @@
 #include <tuple>
 #include <typeinfo>
 #include <utility>
-#include <variant>
 
 #include "trace/fields.hpp"
-#include "trace/losses.hpp"
 
 namespace tracewick::trace {
 namespace packing {
 
-template <typename Value, template <typename...> typename Template>
-inline constexpr bool kIs = false;
-template <template <typename...> typename Template, typename... Arguments>
-inline constexpr bool kIs<Template<Arguments...>, Template> = true;
-
 template <typename Value>
 concept Integer = std::is_integral_v<Value> || std::is_enum_v<Value>;
-template <typename Value>
-concept Tuple = requires { sizeof(std::tuple_size<Value>); };
-template <typename Value>
-concept Map = requires { typename Value::mapped_type; };
 
 class Packer {
  public:
@@ -49,23 +38,21 @@ class Packer {
     } else if constexpr (std::is_same_v<Value, std::string>) {
       put(value.size());
       bytes += value;
-    } else if constexpr (std::is_same_v<Value, Losses>) {
-      put(value.counts());
+
     } else if constexpr (kIs<Value, std::optional>) {
       put(value.has_value());
       if (value) put(*value);
       if (layout_only_) put(typename Value::value_type{});
-    } else if constexpr (kIs<Value, std::variant>) {
-      put(value.index());
-      std::visit(each, value);
+
     } else if constexpr (Tuple<Value>) {
       std::apply(each, value);
     } else if constexpr (std::ranges::range<Value>) {
       put(value.size());
       for (const auto& element : value) put(element);
       if (layout_only_) put(typename Value::value_type{});
-    } else if constexpr (!std::is_empty_v<Value>) {
-      Fields::of(value, each);
+    } else {
+      if (layout_only_) bytes += Value::kFieldNames;
+      value.with_fields(each);
     }
   }
 
@@ -96,12 +83,10 @@ class Unpacker {
       value = std::bit_cast<double>(get_integer());
     } else if constexpr (std::is_same_v<Value, std::string>) {
       value = take(get_size());
-    } else if constexpr (std::is_same_v<Value, Losses>) {
-      for (const auto& [kind, count] : next<Losses::Counts>()) value.add_stored(kind, count);
+
     } else if constexpr (kIs<Value, std::optional>) {
       value = next<bool>() ? Value(next<typename Value::value_type>()) : std::nullopt;
-    } else if constexpr (kIs<Value, std::variant>) {
-      get_alternative(value, next<std::size_t>());
+
     } else if constexpr (Tuple<Value>) {
       std::apply(each, value);
     } else if constexpr (Map<Value>) {
@@ -112,8 +97,8 @@ class Unpacker {
     } else if constexpr (std::ranges::range<Value>) {
       value = Value(get_size());
       for (auto& element : value) get(element);
-    } else if constexpr (!std::is_empty_v<Value>) {
-      Fields::of(value, each);
+    } else {
+      value.with_fields(each);
     }
   }
 
@@ -129,15 +114,6 @@ class Unpacker {
  private:
   static void require(bool holds) {
     if (!holds) throw std::invalid_argument("these bytes were not packed by this release");
-  }
-
-  template <std::size_t kIndex = 0, typename Variant>
-  void get_alternative(Variant& value, std::size_t index) {
-    require(index < std::variant_size_v<Variant>);
-    if constexpr (kIndex < std::variant_size_v<Variant>) {
-      if (index == kIndex) return get(value.template emplace<kIndex>());
-      get_alternative<kIndex + 1>(value, index);
-    }
   }
 
   std::string_view take(std::size_t count) {

@@ -28,6 +28,11 @@ enum class TrackKind : std::uint8_t {
   kLoose,   ///< Slices tied to no thread, such as async events. They may overlap freely.
 };
 
+constexpr std::string_view label_of(TrackKind kind) {
+  constexpr auto kLabels = std::to_array<std::string_view>({"thread", "stream", "loose"});
+  return kLabels[static_cast<std::size_t>(kind)];
+}
+
 struct Track {
   std::uint32_t id = 0;  ///< Unique in its part; the reader's key for `scan`.
   TrackKind kind = TrackKind::kThread;
@@ -63,13 +68,19 @@ struct EventCosts {
 /// A failure that a process noted: its own, or that of a child.
 struct Ending {
   std::int64_t pid = 0;
-  Nanos time = 0;           ///< When it was noted.
-  std::int64_t status = 0;  ///< Negative for a signal.
-  std::string exception;    ///< The type and place of an uncaught one.
+  Nanos time = 0;               ///< When it was noted.
+  std::int64_t status = 0;      ///< Negative for a signal; zero if it is not known.
+  std::string exception;        ///< The type and place of an uncaught one.
+  bool sent_by_parent = false;  ///< The signal, which is then no accident.
+  TRACEWICK_FIELDS(pid, time, status, exception, sent_by_parent)
 };
+
+/// Unique in a trace, as a pid is not: hosts, containers and restarts reuse those.
+enum class ProcessId : std::int64_t {};  // NOLINT(performance-enum-size)
 
 /// A host process, together with the device streams that it fed.
 struct Process {
+  ProcessId id{};  ///< Readers leave this to `open_part`.
   std::int64_t pid = 0;
   std::optional<std::int64_t> rank;
   std::string name;
@@ -86,8 +97,20 @@ struct Process {
   Omissions omissions;
   std::int64_t parent_pid = 0;
   std::vector<Ending> endings;
-  /// When the present state of a recording was read.
+  /// When a recording was read.
   std::optional<Nanos> read_at;
+
+  /// The thread that makes the steps, else the main thread, else the first. It may have none.
+  [[nodiscard]] const Track* loop_thread() const {
+    const std::int64_t tid = steps.list.empty() ? pid : steps.tid;
+    const Track* first = nullptr;
+    for (const Track& track : tracks) {
+      if (track.kind != TrackKind::kThread) continue;
+      if (track.tid == tid) return &track;
+      if (first == nullptr) first = &track;
+    }
+    return first;
+  }
 };
 
 /// One file of a trace, opened: the sparse tables whole, the slices on demand.
@@ -119,6 +142,8 @@ class Part {
   Names names;
   Details details;
   Losses losses;
+  /// Its processes keep the ids of the whole trace that it was cut from.
+  bool has_ids = false;
 };
 
 /// A file that has been recognised but not read yet.

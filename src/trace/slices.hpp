@@ -21,7 +21,8 @@ inline constexpr std::uint8_t kClipped = 1U << 1U;
 inline constexpr std::uint8_t kInherited = 1U << 2U;
 /// A moment, as opposed to a slice that happened to take no time.
 inline constexpr std::uint8_t kInstant = 1U << 3U;
-/// Goes on into events that were overwritten. The call counts where it ends.
+/// Adds time but no call: it goes on into events that were overwritten, and counts where it ends,
+/// or it resumes a greenlet's call.
 inline constexpr std::uint8_t kContinued = 1U << 4U;
 }  // namespace flag
 

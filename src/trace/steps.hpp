@@ -1,56 +1,86 @@
 #pragma once
 
+// What a step is, for every analysis, writer and viewer.
+
 #include <cstdint>
 #include <optional>
 #include <string_view>
 #include <vector>
 
-#include "trace/compiling.hpp"
+#include "trace/fields.hpp"
 #include "trace/time.hpp"
 
 namespace tracewick::trace {
 
+struct Process;
+
+enum class StepKind : std::uint8_t {
+  kSteady,
+  kCompiling,  ///< The process compiled in it, after the warm-up. It is part of the loop's cost.
+  kWarmUp,     ///< Step 0, which starts at a guess, and the next two while they compile.
+};
+
+/// What is left of a step's events on the loop's thread.
+enum class StepEvents : std::uint8_t {
+  kWhole,
+  kSnapshot,  ///< Whole too, but only because a snapshot kept them from being overwritten.
+  kGone,      ///< Some or all were overwritten, or left out by a budget or a pause.
+};
+
+std::string_view label_of(StepKind kind);
+std::string_view label_of(StepEvents events);
+
 struct Step {
+  Step() = default;
+  Step(std::int64_t its_number, Interval on_host, StepKind its_kind = StepKind::kSteady)
+      : number(its_number), time(on_host), host(on_host), kind(its_kind) {}
+
   std::int64_t number = 0;  ///< From 0, or the N of `ProfilerStep#N`.
+  /// Until the host has left it and all GPU work issued by then has ended.
   Interval time;
-  bool warm_up = false;  ///< Left out of steady-state figures; see `mark_warm_up`.
+  /// In which the host issued its calls, kernels and collectives. Without a GPU it equals `time`.
+  Interval host;
+  StepKind kind = StepKind::kSteady;
+  StepEvents events = StepEvents::kWhole;
+  /// Its optimisers' updates. A WGAN has one more in each step in which its generator learns.
+  std::uint32_t updates = 1;
+  TRACEWICK_FIELDS(number, time, host, kind, events, updates)
+
+  [[nodiscard]] bool is_steady() const { return kind == StepKind::kSteady; }
   friend bool operator==(const Step&, const Step&) = default;
 };
 
-/// In rising order of trust: the best source present defines a process's steps.
 enum class StepSource : std::uint8_t { kNone, kOptimizer, kProfilerStep, kMarked };
 
 std::string_view label_of(StepSource source);
 
 struct Steps {
   StepSource source = StepSource::kNone;
-  std::int64_t tid = 0;    ///< The thread that runs the loop.
-  std::vector<Step> list;  ///< In time order, without overlaps.
+  std::int64_t tid = 0;     ///< The thread that runs the loop.
+  std::vector<Step> list;   ///< In time order, without overlaps.
+  bool trains = false;      ///< An optimiser stepped, whatever the source.
+  bool follow_gpu = false;  ///< Their `time` has been extended to the end of their GPU work.
+  TRACEWICK_FIELDS(source, tid, list, trains, follow_gpu)
 
-  /// Those that are not warm-up.
   [[nodiscard]] std::vector<Step> steady() const;
-  /// The position in `list` of the step that holds `time`.
+  /// The position in `list` of the step that the host was in at `time`.
   [[nodiscard]] std::optional<std::size_t> index_at(Nanos time) const;
 };
 
-/// What a reader saw of a loop's progress.
-struct StepMark {
-  StepSource source = StepSource::kNone;
-  std::int64_t tid = 0;
-  std::uint64_t series = 0;  ///< Tells one optimiser from another.
-  std::int64_t number = 0;   ///< Counts up within a series.
-  /// A `ProfilerStep` is the whole step. The other sources give only its end.
-  Interval time;
+/// Sets each step's `kind` and `events`. Readers leave this to `open_part`.
+void classify_steps(Process& process);
+
+/// A step is slow if it takes this many times the median, in a loop of enough steps to have one.
+/// If enough steps have as many `updates` as it has, their median counts too.
+inline constexpr double kSlowFactor = 1.5;
+inline constexpr std::size_t kFewestStepsForSlow = 4;
+
+struct SlowSteps {
+  Nanos median = 0;                    ///< Of the steady steps.
+  std::vector<std::size_t> positions;  ///< In `Steps::list`, the slowest first.
 };
 
-/// `loop_start` is the best guess of when step 0 began.
-Steps find_steps(std::vector<StepMark> marks, Nanos loop_start);
-
-/// Marks the steps in which the process compiled, and step 0, which has no predecessor and so
-/// starts at a guess. Readers leave this to `open_part`.
-void mark_warm_up(Steps& steps, const Preparation& preparation);
-
-/// The N of `ProfilerStep#N`.
-std::optional<std::int64_t> profiler_step_number(std::string_view name);
+/// Among the steady steps. `idle` is empty, or has for each step a time that does not count.
+SlowSteps slow_steps(const Steps& steps, const std::vector<Nanos>& idle = {});
 
 }  // namespace tracewick::trace

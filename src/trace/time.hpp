@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <limits>
 
+#include "trace/fields.hpp"
+
 namespace tracewick::trace {
 
 /// Every time and duration in the model. Our own recordings count from the Unix epoch.
@@ -25,6 +27,7 @@ struct Interval {
     return to > from ? to - from : 0;
   }
   friend constexpr bool operator==(Interval, Interval) = default;
+  TRACEWICK_FIELDS(start, end)
 };
 
 inline constexpr Interval kAllTime{std::numeric_limits<Nanos>::min(),

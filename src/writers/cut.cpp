@@ -68,7 +68,7 @@ void keep_steps(Numbers wanted, std::vector<Excerpt>& excerpts, const Path& outp
     std::optional<Interval> own;
     for (const trace::Step& step : excerpt.process.steps.list) {
       present.insert(step.number);
-      if (includes(wanted, step.number)) widen(own, step.time);
+      if (includes(wanted, step.number)) widen(own, {step.host.start, step.time.end});
     }
     if (!own) continue;
     excerpt.window = *own;
@@ -107,9 +107,9 @@ bool narrow_to_window(Excerpt& excerpt) {
   std::vector<trace::Step> whole;
   for (const trace::Step& step : process.steps.list) {
     const Interval kept = overlap(step.time, window);
-    if (kept == step.time) whole.push_back(step);
+    if (kept == step.time && overlap(step.host, window) == step.host) whole.push_back(step);
     if (kept == step.time || kept.start < kept.end) {
-      excerpt.drawn_steps.push_back({step.number, kept});
+      excerpt.drawn_steps.emplace_back(step.number, kept);
     }
   }
   process.steps.list = std::move(whole);

@@ -2,11 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <span>
 #include <unordered_map>
 #include <vector>
 
 #include "trace/stack_sweep.hpp"
+#include "trace/text.hpp"
 #include "writers/formats.hpp"
 #include "writers/timeline.hpp"
 
@@ -16,18 +18,14 @@ namespace {
 using trace::Nanos;
 using Id = std::uint32_t;
 
+/// The format has no header or comments, so a stack without time marks the file as ours.
+constexpr std::string_view kFirstLine = "tracewick;self time in nanoseconds 0\n";
+
 /// The format has no escapes, and gives `;` and line ends a meaning.
 std::string frame_text(std::string text) {
-  for (char& next : text) {
-    if (next == ';') next = ',';
-    if (static_cast<unsigned char>(next) < 0x20 || next == '\x7f') next = ' ';
-  }
-  for (const std::string_view line_end : {"\u0085", "\u2028", "\u2029"}) {
-    for (auto at = text.find(line_end); at != std::string::npos; at = text.find(line_end, at)) {
-      text.erase(at, line_end.size() - 1)[at] = ' ';
-    }
-  }
-  return text.empty() ? "(unnamed)" : text;
+  std::ranges::replace(text, ';', ',');
+  if (text.empty()) return "(unnamed)";
+  return trace::replace_controls(text, [](char32_t) { return std::string(" "); });
 }
 
 /// Every distinct stack once, as a tree.
@@ -58,6 +56,7 @@ class Stacks {
 
   void write(BlockStream& stream) const {
     std::string& out = stream.buffer();
+    out += kFirstLine;
     std::vector<Id> path;
     for (Id id = 0; id < nodes_.size(); ++id) {
       if (nodes_[id].self == 0) continue;

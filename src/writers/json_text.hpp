@@ -1,31 +1,36 @@
 #pragma once
 
+#include <fmt/format.h>
+
+#include <cstdint>
 #include <string>
 #include <string_view>
 
 #include "trace/details.hpp"
+#include "trace/text.hpp"
 
 namespace tracewick::writers {
 
+/// More than JSON asks for, so that the file is safe to show on a terminal.
+inline std::string with_escaped_controls(std::string_view json) {
+  return trace::replace_controls(
+      json, [](char32_t point) { return fmt::format("\\u{:04x}", std::uint32_t{point}); });
+}
+
 /// `text`, which is valid UTF-8, as a JSON string.
 inline std::string json_string(std::string_view text) {
-  constexpr std::string_view kHex = "0123456789abcdef";
   std::string out = "\"";
   for (const char next : text) {
-    const auto byte = static_cast<unsigned char>(next);
-    if (byte < 0x20) {
-      out += {'\\', 'u', '0', '0', kHex[byte >> 4U], kHex[byte & 0xFU]};
-      continue;
-    }
     if (next == '"' || next == '\\') out += '\\';
     out += next;
   }
-  return out += '"';
+  return with_escaped_controls(out += '"');
 }
 
+/// A literal has no white space outside its strings.
 inline std::string json_value(const trace::Argument& argument) {
   return argument.type == trace::Argument::Type::kText ? json_string(argument.value)
-                                                       : argument.value;
+                                                       : with_escaped_controls(argument.value);
 }
 
 }  // namespace tracewick::writers

@@ -19,6 +19,7 @@ class NarrowedPart final : public trace::Part {
                const std::filesystem::path& output)
       : whole_(std::move(whole)) {
     losses = whole_->losses;
+    has_ids = true;
     for (trace::NameId id = 0; id < whole_->names.size(); ++id) names.intern(whole_->names[id]);
     for (trace::DetailId id = 0; id < whole_->details.size(); ++id) {
       details.intern(whole_->details[id]);
@@ -94,10 +95,11 @@ trace::Trace narrowed(const trace::Trace& whole, const Cut& cut,
   for (std::size_t index = 0; index < trace.size(); ++index) {
     const std::optional<Windows>& windows = kept[index];
     if (!windows) continue;
-    result.emplace_back(trace[index]).open = [source = trace[index], windows = *windows, output](
+    result.emplace_back(trace[index]).open = [source = trace[index], windows = *windows, output,
+                                              number = trace::PartNumber{index, trace.size()}](
                                                  unsigned threads, trace::Progress& opening) {
-      return std::make_unique<NarrowedPart>(trace::open_part(source, threads, opening), windows,
-                                            output);
+      return std::make_unique<NarrowedPart>(trace::open_part(source, threads, opening, number),
+                                            windows, output);
     };
   }
   return result;

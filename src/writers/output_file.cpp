@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -14,6 +15,8 @@
 namespace tracewick::writers {
 
 namespace fs = std::filesystem;
+
+constexpr mode_t kOwnerOnly = S_IRUSR | S_IWUSR;
 
 OutputFile::OutputFile(fs::path path) : path_(std::move(path)) {
   std::error_code error;
@@ -31,11 +34,11 @@ OutputFile::OutputFile(fs::path path) : path_(std::move(path)) {
 
   // A file without a name leaves nothing behind after Ctrl-C. Not every file system has them.
   if (::access("/proc/self/fd", X_OK) == 0) {
-    descriptor_ = ::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    descriptor_ = ::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kOwnerOnly);
   }
   nameless_ = descriptor_ >= 0;
   if (!nameless_) {
-    descriptor_ = ::open(temporary_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+    descriptor_ = ::open(temporary_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, kOwnerOnly);
   }
   if (descriptor_ < 0) fail(errno);
 }

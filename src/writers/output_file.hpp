@@ -5,7 +5,8 @@
 
 namespace tracewick::writers {
 
-/// A file that appears whole or not at all. Every failure is a `FileError`.
+/// A file that appears whole or not at all, and is its owner's alone. Every failure is a
+/// `FileError`.
 class OutputFile {
  public:
   explicit OutputFile(std::filesystem::path path);

@@ -4,31 +4,22 @@
 #include <cerrno>
 #include <stdexcept>
 
-#include "analysis/report.hpp"
-#include "writers/arrow/column_types.hpp"
 #include "writers/arrow/stream.hpp"
 
 namespace tracewick::writers::arrow {
 namespace {
 
-TEST(Arrow, EveryColumnOfTheReportHasADeclaredType) {
-  trace::Progress progress;
-  const analysis::Tables tables = analysis::report({}, progress);
-  ASSERT_GT(tables.size(), 10U);
-  for (const analysis::Table& table : tables) {
-    for (const std::string& column : table.columns) {
-      EXPECT_TRUE(declared_type(table.name, column))
-          << "add " << table.name << "." << column << " to writers/arrow/column_types.cpp";
-    }
-  }
-}
+struct NumberRow {
+  std::int64_t number = 0;
+  TRACEWICK_FIELDS(number)
+};
 
 /// The numbers from 0, and then a failure.
 Table counting(std::int64_t count, std::atomic<std::int64_t>& made) {
-  const Fields fields{{"number"}};
+  const Fields fields = trace::columns_of<NumberRow>();
   return {"numbers", fields, [fields, count, &made](const BatchSink& sink) {
             BatchWriter rows(fields, sink);
-            while (made < count) rows.add(made++);
+            while (made < count) rows.add(NumberRow{made++});
             rows.flush();
             throw std::runtime_error("the disk is gone");
           }};

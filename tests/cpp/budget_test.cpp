@@ -101,7 +101,7 @@ TEST(StepCounter, FindsTheSlowStepButNotARegularLongOne) {
     for (const std::uint64_t optimizer : {1, 2}) {
       format::Step mark{.series = optimizer};
       const auto ended = counter.count(mark, now);
-      EXPECT_EQ(ended.has_value(), optimizer == 1);
+      EXPECT_EQ(ended.has_value(), optimizer == (step == 0 ? 1U : 2U));
       if (ended && ended->is_slow && step > 20) slow.push_back(ended->number);
     }
   }

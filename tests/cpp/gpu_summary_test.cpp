@@ -4,7 +4,7 @@
 #include <random>
 
 #include "analysis/gpu/distribution.hpp"
-#include "analysis/gpu/summary.hpp"
+#include "analysis/report.hpp"
 #include "memory_part.hpp"
 
 namespace tracewick::analysis::gpu {
@@ -22,25 +22,26 @@ class CountingPart : public testing::MemoryPart {
   mutable int scans = 0;
 };
 
-Tables analyse(testing::MemoryPart& part) {
-  Summary summary;
-  CallTimes calls;
-  summary.add(part, part.process(), 1, calls);
-  Tables tables;
-  summary.append_to(tables);
-  return tables;
+Tables analyse(std::unique_ptr<trace::Part> part) {
+  trace::Progress progress;
+  return report({{.open = [&part](unsigned, trace::Progress&) { return std::move(part); }}},
+                progress);
 }
 
 /// The sum of the columns whose names start and end so, in each row. Fails on a negative one.
 std::vector<Nanos> sums(const Tables& tables, std::string_view name, std::string_view prefix,
                         std::string_view suffix = "") {
   const Table& table = *std::ranges::find(tables, name, &Table::name);
-  std::vector<Nanos> totals(table.rows.size());
+  std::vector<Nanos> totals(table.size);
+  std::vector<trace::Cell> cells;
   for (std::size_t at = 0; at < table.columns.size(); ++at) {
-    if (!table.columns[at].starts_with(prefix) || !table.columns[at].ends_with(suffix)) continue;
+    if (!table.columns[at].name.starts_with(prefix) || !table.columns[at].name.ends_with(suffix))
+      continue;
     for (std::size_t row = 0; row < totals.size(); ++row) {
-      const Nanos value = std::get<std::int64_t>(table.rows[row][at]);
-      EXPECT_GE(value, 0) << name << "." << table.columns[at];
+      table.read(row, cells);
+      if (std::holds_alternative<std::monostate>(cells[at])) continue;
+      const Nanos value = std::get<std::int64_t>(cells[at]);
+      EXPECT_GE(value, 0) << name << "." << table.columns[at].name;
       totals[row] += value;
     }
   }
@@ -87,9 +88,9 @@ void fill_at_random(testing::MemoryPart& part, unsigned seed) {
 TEST(GpuSummary, PartsSumExactlyWhateverTheTraceHolds) {
   for (unsigned seed = 0; seed < 2000 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
-    testing::MemoryPart part;
-    fill_at_random(part, seed);
-    const Tables tables = analyse(part);
+    auto part = std::make_unique<testing::MemoryPart>();
+    fill_at_random(*part, seed);
+    const Tables tables = analyse(std::move(part));
     for (const char* table : {"gpu", "gpu_steps"}) {
       // The prefix takes in `idle_ns` itself, beside its causes.
       std::vector<Nanos> twice = sums(tables, table, "idle_ns");
@@ -103,6 +104,12 @@ TEST(GpuSummary, PartsSumExactlyWhateverTheTraceHolds) {
     const std::vector<Nanos> lengths = sums(tables, "critical_path", "duration_ns");
     for (std::size_t at = 0; at < path.size(); ++at) path[at] -= starts[at] + lengths[at];
     EXPECT_EQ(path, lengths);
+    std::vector<Nanos> steps = sums(tables, "steps", "", "_ns");
+    for (std::size_t at = 0; at < steps.size(); ++at) {
+      const Nanos length = sums(tables, "steps", "duration_ns")[at];
+      const Nanos parts = steps[at] - sums(tables, "steps", "start_ns")[at] - length;
+      EXPECT_TRUE(parts == length || parts == 0) << parts << " of " << length;
+    }
     EXPECT_EQ(total(sums(tables, "critical_path_names", "total_ns")), total(lengths));
   }
 }
@@ -110,7 +117,7 @@ TEST(GpuSummary, PartsSumExactlyWhateverTheTraceHolds) {
 TEST(GpuSummary, ScansNothingWithoutStreams) {
   CountingPart part;
   part.add(part.add_track(TrackKind::kThread, 1), kOperator, "aten::add", {0, 10});
-  for (const Table& table : analyse(part)) EXPECT_TRUE(table.rows.empty()) << table.name;
+  EXPECT_EQ(trace::gpu::read_activity(part, part.process()), nullptr);
   EXPECT_EQ(part.scans, 0);
 }
 

@@ -153,16 +153,17 @@ TEST(View, TheFlameGraphSumsPartsAndDropsOnlyTheNarrowest) {
   part.add(thread, Category::kAnnotation, "range", {5, 95});
   part.add(thread, Category::kOperator, "wide", {10, 60});
   part.add(thread, Category::kOperator, "narrow", {70, 75});
-  part.process().steps.list = {{0, {0, 20}, true}, {1, {20, 100}}};
+  part.process().steps.list = {{0, {0, 20}, trace::StepKind::kWarmUp}, {1, {20, 100}}};
   CallTree tree;
   const std::vector<trace::NameId> ids{0, 1, 2, 3};
   tree.add(part, ids);
   tree.add(part, ids);
-  Table expected{"nodes", {"parent", "name", "calls", "total_ns", "in_steps_ns"}};
-  expected.add(-1, 0, 0, 200, 160);
-  expected.add(0, 0, 2, 200, 160);
-  expected.add(1, 2, 2, 100, 80);
-  EXPECT_TRUE(tree.tables(3)[1].rows == expected.rows);
+  const Table nodes = tree.tables(3)[1];
+  const std::vector<std::vector<trace::Cell>> expected{
+      {-1L, 0L, 0L, 200L, 160L}, {0L, 0L, 2L, 200L, 160L}, {1L, 2L, 2L, 100L, 80L}};
+  std::vector<std::vector<trace::Cell>> rows(nodes.size);
+  for (std::size_t at = 0; at < rows.size(); ++at) nodes.read(at, rows[at]);
+  EXPECT_TRUE(rows == expected);
 }
 
 }  // namespace

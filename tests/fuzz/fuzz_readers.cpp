@@ -10,15 +10,14 @@
 #include <numeric>
 
 #include "analysis/diff/diff.hpp"
-#include "analysis/outline.hpp"
 #include "analysis/report.hpp"
 #include "analysis/status/status.hpp"
 #include "analysis/view/picture.hpp"
 #include "analysis/view/viewer.hpp"
 #include "inputs.hpp"
 #include "invariants.hpp"
+#include "readers/formats.hpp"
 #include "readers/json/limits.hpp"
-#include "readers/json_trace.hpp"
 #include "readers/open.hpp"
 #include "trace/error.hpp"
 #include "writers/arrow/event_tables.hpp"
@@ -92,11 +91,10 @@ class Case {
 
   /// The paths that only a large file takes: many batches, threads, and rows on disk.
   void in_small_pieces() {
-    if (readers::wick::is_recording(path_)) return status();
+    if (readers::content_of(path_) == readers::Content::kRecording) return status();
     try {
-      const readers::JsonOptions options{{2, 40 + (files_.front().size() % 997)}, 0};
-      check_invariants(
-          *readers::read_json_trace(readers::json::memory_input(files_.front()), options));
+      const readers::ImportOptions options{{2, 40 + (files_.front().size() % 997)}, 0};
+      check_invariants(*readers::read_import(readers::json::memory_input(files_.front()), options));
     } catch (const readers::json::BadInput&) {
       return;
     }
@@ -124,9 +122,11 @@ class Case {
   /// Python refuses text that is not UTF-8.
   static void check(const analysis::Tables& tables) {
     for (const analysis::Table& table : tables) {
-      for (const std::vector<analysis::Cell>& row : table.rows) {
-        for (const analysis::Cell& cell : row) {
-          const auto* const text = std::get_if<std::string>(&cell);
+      std::vector<trace::Cell> row;
+      for (std::size_t at = 0; at < table.size; ++at) {
+        table.read(at, row);
+        for (const trace::Cell& cell : row) {
+          const auto* const text = std::get_if<std::string_view>(&cell);
           require(text == nullptr || trace::valid_utf8(*text) == *text, "tables hold UTF-8");
         }
       }

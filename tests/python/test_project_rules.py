@@ -47,5 +47,13 @@ def test_the_layering_check_catches_a_forbidden_include(tmp_path):
     assert result.stderr == "src/analysis/a.cpp: src/analysis may not include readers/open.hpp\n"
 
 
+def test_the_layering_check_keeps_the_reading_half_out_of_a_job(tmp_path):
+    (tmp_path / "python/tracewick/job").mkdir(parents=True)
+    (tmp_path / "python/tracewick/job/a.py").write_text("from tracewick import _core, _recorder")
+    command = [sys.executable, ROOT / "tools/check_layers.py", tmp_path]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.stderr == "python/tracewick/job/a.py: job may not import tracewick._core\n"
+
+
 def test_the_check_of_wheels_passes_on_this_installation():
     subprocess.run([sys.executable, ROOT / "tools/check_wheel.py"], check=True)

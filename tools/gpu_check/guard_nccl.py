@@ -159,7 +159,7 @@ def main() -> int:
         print("skipped: the guard's NCCL check needs NCCL and two GPUs")
         return 0
     print(f"tracewick in {Path(tracewick.__file__).parent}, torch {torch.__version__}")
-    importlib.import_module("tracewick.guard.groups").load()
+    importlib.import_module("tracewick.job.guard.groups").load()
     results = [
         passes("recompile", False, "timed out", None),
         passes("recompile", True, "rank 1 has been compiling", None),

@@ -5,11 +5,12 @@ import sys
 import time
 
 import tracewick
-from tracewick import folder, options
 from tracewick.cli import run
-from tracewick.defaults import defaults
 from tracewick.notice import notice
-from tracewick.settings import VARIABLE, Settings
+from tracewick.settings import folder, options
+from tracewick.settings.defaults import defaults
+from tracewick.settings.recording import VARIABLE, Settings
+from tracewick.wording import printable
 
 USAGE = "usage: tracewick attach [-o DIR] [OPTIONS] PID"
 HELP = f"""{USAGE}
@@ -27,7 +28,8 @@ try:
         spec = importlib.util.spec_from_file_location("tracewick", {package!r})
         sys.modules["tracewick"] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules["tracewick"])
-    from tracewick import _recorder, recording
+    from tracewick import _recorder
+    from tracewick.job import recording
     if _recorder.is_recording():
         raise RuntimeError("it is being recorded already")
     os.environ[{variable!r}] = {settings!r}
@@ -82,7 +84,7 @@ def main(arguments: list[str]) -> int:
         output = given.pop("output", None)
         settings = Settings(**defaults(options.RECORDING) | given)
     except ValueError as error:
-        print(f"{USAGE}\ntracewick attach: {error}", file=sys.stderr)
+        print(f"{USAGE}\ntracewick attach: {printable(str(error))}", file=sys.stderr)
         return 2
     if not hasattr(sys, "remote_exec"):
         sys.exit(
@@ -93,7 +95,7 @@ def main(arguments: list[str]) -> int:
     try:
         path = run.claim(output, f"pid{pid}")
     except OSError as error:
-        sys.exit(f"tracewick: {folder.cannot_write(error)}")
+        sys.exit(printable(f"tracewick: {folder.cannot_write(error)}"))
     settings.use_folder(path)
     problem = _ask(pid, settings)
     if problem:
@@ -101,7 +103,7 @@ def main(arguments: list[str]) -> int:
             import shutil
 
             shutil.rmtree(path)
-        sys.exit(f"tracewick: cannot attach to {pid}: {problem}.")
+        sys.exit(printable(f"tracewick: cannot attach to {pid}: {problem}."))
     when = " once its main thread returns to Python code" if problem is None else ""
     notice(f"process {pid} records to {path}{when}")
     return 0

@@ -1,7 +1,7 @@
 """`tracewick completion`. The scripts read each command's flags from its help."""
 
 from tracewick.cli import COMMANDS, parser_for
-from tracewick.options import EXTRAS, GPU_MODES
+from tracewick.settings.options import EXTRAS, GPU_MODES
 
 FLAGS = "--help 2>/dev/null | grep -E '^ +-' | grep -oE -- '--[a-z][a-z-]*'"
 BASH = f"""\

@@ -5,10 +5,10 @@ import os
 import sys
 import time
 
-from tracewick import folder
 from tracewick.cli import COMMANDS, parser_for
 from tracewick.notice import notice
-from tracewick.text.layout import printable
+from tracewick.settings import folder
+from tracewick.wording import printable
 
 SNAPSHOT_SECONDS = 10
 

@@ -1,35 +1,32 @@
 """`tracewick doctor`. Each check runs the real thing, in a child process."""
 
 import importlib.util
+import json
 import os
 import platform
 import subprocess
 import sys
 import tempfile
 
-from tracewick import _core, _recorder, folder
+from tracewick import _core, _recorder
 from tracewick.cli import parser_for, reading
-from tracewick.hooks import gpu
-from tracewick.settings import VARIABLE, Settings
-from tracewick.text import overview
-from tracewick.text.layout import printable
+from tracewick.job.hooks import gpu
+from tracewick.report.text import overview
+from tracewick.settings import folder
+from tracewick.settings.recording import VARIABLE, Settings
+from tracewick.wording import printable
 
 Finding = tuple[bool, str]
 
 TORCH_PROBE = """
-import torch
-from tracewick.hooks import adapters
-try:
-    adapters.load("operators", retry=True)
-    if torch.distributed.is_available():
-        adapters.load("collectives", retry=True)
-    print(f"torch {torch.__version__}, through the compiled adapter")
-except adapters.Unavailable as reason:
-    print(f"torch {torch.__version__}, through torch.profiler, which costs more: {reason}")
+import json, torch
+from tracewick.job import all_adapters
+from tracewick.job.hooks import operators
+print(json.dumps([torch.__version__, all_adapters.build_all(), operators.prebuilt_fits()]))
 """
 GPU_PROBE = """
 import importlib.util, sys
-from tracewick.hooks import gpu
+from tracewick.job.hooks import gpu
 torch = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
 if torch is None or bool(torch.version.hip) != (sys.argv[1] == "rocm"):
     sys.exit(f"no torch for {sys.argv[1]} is installed")
@@ -38,7 +35,7 @@ if not torch.cuda.is_available():
 (torch.ones(8, device="cuda") + 1).sum().item()
 print(gpu.current().source)
 """
-CHOSEN_LIBRARY_PROBE = "from tracewick.hooks import gpu; print(gpu.current().source)"
+CHOSEN_LIBRARY_PROBE = "from tracewick.job.hooks import gpu; print(gpu.current().source)"
 
 
 def _python(program: str, *arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
@@ -80,7 +77,16 @@ def _check_torch() -> Finding:
     result = _python(TORCH_PROBE)
     if result.returncode != 0:
         return False, f"torch cannot be loaded: {_last_words(result)}"
-    return True, result.stdout.strip().splitlines()[-1]
+    version, obstacles, prebuilt_fits = json.loads(result.stdout.splitlines()[-1])
+    parts = [f"torch {version}"]
+    if built := [name for name, obstacle in obstacles.items() if not obstacle]:
+        parts.append(f"adapters built: {', '.join(built)}")
+    if obstacles["operators"] and prebuilt_fits:
+        parts.append("operators come without shapes")
+    for obstacle in dict.fromkeys(filter(None, obstacles.values())):
+        missing = [name for name in obstacles if obstacles[name] == obstacle]
+        parts.append(f"no adapter for {', '.join(missing)}: {obstacle.removesuffix('.')}")
+    return prebuilt_fits or not obstacles["operators"], "; ".join(parts)
 
 
 def _missing_driver(vendor: str) -> str:
@@ -125,7 +131,7 @@ def _storage() -> str:
 def main(arguments: list[str]) -> int:
     parser = parser_for(
         "doctor",
-        "Say which sources of events work here, and why not. Builds the torch adapter.",
+        "Say which sources of events work here, and why not. Builds all adapters for torch.",
     )
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
     options = parser.parse_args(arguments)

@@ -8,8 +8,13 @@ import sys
 
 from tracewick import _core
 from tracewick.cli import parser_for, reading
-from tracewick.text.layout import byte_size, counted, printable
-from tracewick.units import parse_duration, parse_numbers
+from tracewick.cli.output import EXPORTS, check_output
+from tracewick.settings.units import parse_duration, parse_numbers
+from tracewick.wording import byte_size, counted, printable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tracewick.report.model.tables import LossRow
 
 FORMATS = {
     ".pftrace": _core.Format.PERFETTO,
@@ -61,6 +66,7 @@ def _export_file(
     options: argparse.Namespace, cut: _core.Cut, kind: _core.Format
 ) -> tuple[int, int, int]:
     """Returns the bytes, events and processes written."""
+    check_output(options.output, EXPORTS[kind], options.traces)
     tables = reading.read(
         "Exporting",
         lambda progress: _core.export(options.traces, cut, kind, options.output, progress),
@@ -74,11 +80,11 @@ def _export_tables(options: argparse.Namespace, cut: _core.Cut) -> tuple[int, in
     """Likewise."""
     import signal
 
-    from tracewick.data import parquet
-    from tracewick.data.trace import Trace
-    from tracewick.optional import MissingExtraError
+    from tracewick.report.data import parquet
+    from tracewick.report.data.trace import Trace
+    from tracewick.report.optional import MissingExtraError
 
-    def work(progress: _core.Progress) -> tuple[dict[str, int], list[_core.Row]]:
+    def work(progress: _core.Progress) -> tuple[dict[str, int], list[LossRow]]:
         dataset = _core.Dataset.open_cut(options.traces, cut, options.output, progress)
         trace = Trace(dataset, options.traces)
         dataset.report_tables()[0].head(0)
@@ -86,7 +92,7 @@ def _export_tables(options: argparse.Namespace, cut: _core.Cut) -> tuple[int, in
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda received, _: sys.exit(128 + received))
         limits_time = any(one is not None for one in (options.start, options.end, options.steps))
-        return folder.write(trace, limits_time), dataset.known_losses().head(sys.maxsize)[0]
+        return folder.write(trace, limits_time), dataset.known_losses()
 
     try:
         folder = parquet.Folder(options.output)
@@ -114,8 +120,9 @@ def main(arguments: list[str]) -> int:
         if extension
         else _export_tables(options, cut)
     )
+    shown_size = f" ({byte_size(size)})" if size else ""  # A pipe has none.
     summary = (
-        f"tracewick: wrote {output} ({byte_size(size)}) from {counted(events, 'event')} of "
+        f"tracewick: wrote {output}{shown_size} from {counted(events, 'event')} of "
         f"{counted(processes, 'process')}"
     )
     print(printable(summary), file=sys.stderr)

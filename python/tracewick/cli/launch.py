@@ -55,8 +55,10 @@ def _has_reached(child: int, received: signal.struct_siginfo, bystander: Bystand
     return went_to_group and os.getpgid(child) == os.getpgrp()
 
 
-def run_to_end(command: list[str], environment: dict[str, str], chore: Callable[[], None]) -> int:
-    """Returns the exit status, or minus the signal that ended it. Does `chore` now and then."""
+def run_to_end(
+    command: list[str], environment: dict[str, str], chore: Callable[[], None]
+) -> tuple[int, int]:
+    """Returns its pid, and its exit status or minus its signal. Does `chore` now and then."""
     awaited = {*FORWARDED, signal.SIGCHLD}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
@@ -75,7 +77,7 @@ def run_to_end(command: list[str], environment: dict[str, str], chore: Callable[
             pid, status = os.waitpid(child, os.WNOHANG)
             if pid == child:
                 bystander.close()
-                return os.waitstatus_to_exitcode(status)
+                return child, os.waitstatus_to_exitcode(status)
         elif not _has_reached(child, received, bystander):
             os.kill(child, received.si_signo)
 

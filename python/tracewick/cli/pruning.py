@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 
-from tracewick import _recorder, folder
+from tracewick import _recorder
 from tracewick.notice import notice
+from tracewick.settings import folder
 
 RINGS_OF_HELPERS = 4
 LEAST_LIMIT = 32 * 2**20

@@ -16,10 +16,11 @@ from typing import IO, Any
 
 from tracewick import _core
 from tracewick.cli import parser_for, reading
-from tracewick.data import display, sql
-from tracewick.data.trace import Trace
-from tracewick.optional import MissingExtraError, require
-from tracewick.text.layout import printable
+from tracewick.report.data import display, sql
+from tracewick.report.data.trace import Trace
+from tracewick.report.model.tables import LossRow
+from tracewick.report.optional import MissingExtraError, require
+from tracewick.wording import printable
 
 ROWS_AT_A_TIME = 2048
 OUTPUT_BYTES_IN_MEMORY = 16 << 20
@@ -76,7 +77,7 @@ def _explain(error: Exception, trace: Trace) -> str:
 
 def _answer(
     duckdb: Any, options: argparse.Namespace, out: IO[str], progress: _core.Progress
-) -> list[_core.Row] | str:
+) -> list[LossRow] | str:
     """Returns the losses in what was read, or why the query failed."""
     dataset = _core.Dataset.open_cut(options.traces, _core.Cut(None, None, None, []), "", progress)
     trace = Trace(dataset, options.traces)
@@ -89,7 +90,7 @@ def _answer(
             (_write_json if options.json else _write_text)(columns, chunks, out)
     except (duckdb.Error, OSError) as error:
         return _explain(error, trace)
-    return dataset.known_losses().head(sys.maxsize)[0]
+    return dataset.known_losses()
 
 
 def main(arguments: list[str]) -> int:

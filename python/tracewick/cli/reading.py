@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import argparse
-import os
 import signal
 import sys
 
 from tracewick import _core
-from tracewick.text.layout import byte_size, loss_line, printable
+from tracewick.report.text.layout import loss_line
+from tracewick.wording import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
     from typing import TypeVar
+
+    from tracewick.report.model.tables import LossRow, RunLossRow
 
     Result = TypeVar("Result")
 
@@ -80,39 +82,10 @@ def _with_bar(
         drawer.join()
 
 
-def warn_of_losses(losses: list[_core.Row]) -> None:
+def warn_of_losses(losses: Sequence[LossRow | RunLossRow]) -> None:
     """For output that goes to a program or a file, where nobody may see the losses."""
     for loss in losses:
         print(printable(f"tracewick: {loss_line(loss)}"), file=sys.stderr)
-
-
-def check_output(output: str, traces: list[str]) -> None:
-    """Before a large trace is read. Exits with 1 if `output` cannot or must not be written."""
-    real = os.path.realpath(output)
-    if os.path.isdir(real):
-        cause = "is a folder"
-    elif not os.path.isdir(os.path.dirname(real)):
-        cause = "is in a folder that does not exist"
-    elif (
-        os.path.isfile(real)
-        and not real.lower().endswith((".html", ".htm"))
-        and any(
-            os.path.commonpath((real, trace)) == trace for trace in map(os.path.realpath, traces)
-        )
-    ):
-        cause = "is part of the trace"
-    else:
-        return
-    sys.exit(printable(f"tracewick: {output}: {cause}. Give --html another name."))
-
-
-def write_page(output: str, page: bytes) -> None:
-    try:
-        with open(output, "wb") as file:
-            file.write(page)
-    except OSError as error:
-        sys.exit(printable(f"tracewick: {output}: {error.strerror}. Give --html another name."))
-    print(printable(f"tracewick: wrote {output} ({byte_size(len(page))})"), file=sys.stderr)
 
 
 def print_json(document: object) -> None:

@@ -6,20 +6,26 @@ import sys
 
 from tracewick import _core
 from tracewick.cli import parser_for, reading
-from tracewick.findings import with_findings
-from tracewick.text import unreadable
-from tracewick.text.report import render
+from tracewick.report import documents
+from tracewick.report.findings import with_findings
+from tracewick.report.text import unreadable
+from tracewick.report.text.report import render
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tracewick.report.model.tables import Report
 
 
-def _read_into_page(traces: list[str], output: str) -> _core.Tables:
-    from tracewick.web import page, report
+def _read_into_page(traces: list[str], output: str) -> Report:
+    from tracewick.cli.output import PAGE, check_output, write_page
+    from tracewick.report.web import page, report
 
-    reading.check_output(output, traces)
+    check_output(output, PAGE, traces)
     viewer = reading.read("Opening", lambda _: _core.Viewer(traces))
     tables = with_findings(reading.read("Reading", viewer.read))
     title = page.title_of(traces)
     document = report.standalone(viewer, tables, title)
-    reading.write_page(output, page.page(title, document, render(tables)))
+    write_page(output, page.page(title, document, render(tables)))
     return tables
 
 
@@ -53,8 +59,7 @@ def main(arguments: list[str]) -> int:
     else:
         tables = _read_into_page(options.traces, options.html)
     if options.json:
-        most = max((row["total_ns"] for row in tables["compile_totals"]), default=0)
-        reading.print_json({**tables, "compile_total_ns": most})
+        reading.print_json(documents.of_report(tables))
         reading.warn_of_losses(tables["losses"])
         for line in filter(None, unreadable.unreadable(tables)):
             print(f"tracewick: {line}", file=sys.stderr)

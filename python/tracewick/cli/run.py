@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 
-from tracewick import folder, guard, options
-from tracewick.cli import launch, pruning
-from tracewick.defaults import defaults
+from tracewick.cli import exit_status, launch, pruning
+from tracewick.job import guard
 from tracewick.notice import notice
-from tracewick.settings import VARIABLE, Settings
+from tracewick.settings import folder, options
+from tracewick.settings.defaults import defaults
+from tracewick.settings.recording import VARIABLE, Settings
+from tracewick.wording import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -64,13 +67,15 @@ def claim(output: str | None, name: str) -> str:
     if folder.claim(output):
         return output
     content = "holds an earlier trace" if folder.is_trace(output) else "is not an empty folder"
-    sys.exit(f"tracewick: {output} {content}. Remove it, or choose another folder with -o.")
+    sys.exit(
+        printable(f"tracewick: {output} {content}. Remove it, or choose another folder with -o.")
+    )
 
 
 def _summarize(path: str) -> None:
     try:
         from tracewick import _core
-        from tracewick.text.summary import summary
+        from tracewick.report.text.summary import summary
 
         files = folder.process_files(path)
         lines = summary(_core.outline(files), path, sum(map(os.path.getsize, files)))
@@ -92,20 +97,23 @@ def main(arguments: list[str]) -> int:
         _hand_on(chosen, given)
         settings = Settings(**chosen)
     except ValueError as error:
-        print(f"{USAGE}\ntracewick run: {error}", file=sys.stderr)
+        print(f"{USAGE}\ntracewick run: {printable(str(error))}", file=sys.stderr)
         return 2
     try:
         path = claim(output, name)
         settings.use_folder(path)
     except NotADirectoryError as error:
-        sys.exit(f"tracewick: {folder.cannot_write(error)}")
+        sys.exit(printable(f"tracewick: {folder.cannot_write(error)}"))
     except OSError as error:  # A full or forbidden disk must not cost the job.
         notice(f"nothing is recorded: {folder.cannot_write(error)}")
-        return launch.exit_like(launch.run_to_end(command, dict(os.environ), lambda: None))
+        return launch.exit_like(launch.run_to_end(command, dict(os.environ), lambda: None)[1])
+    started_ns = time.monotonic_ns()
     pruner = pruning.Pruner(path, settings.max_bytes)
-    status = launch.run_to_end(
+    pid, status = launch.run_to_end(
         command, {**os.environ, VARIABLE: settings.encode()}, pruner.run_if_due
     )
     pruner.stop()
+    if status:
+        exit_status.write(path, pid, status, started_ns)
     _summarize(path)
     return launch.exit_like(status)

@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 
 from tracewick import _core
 from tracewick.cli import parser_for, reading
-from tracewick.findings import with_findings
-from tracewick.text.layout import printable
-from tracewick.web.server import ADDRESS, Server
-from tracewick.web.session import Session
+from tracewick.report.findings import with_findings
+from tracewick.report.web.server import ADDRESS, Server
+from tracewick.report.web.session import Session
+from tracewick.wording import printable
 
 PERFETTO = "https://ui.perfetto.dev"
 

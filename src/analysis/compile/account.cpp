@@ -21,7 +21,7 @@ struct Ledger {
 
   void spent(std::span<Stage> stack, trace::Interval time) {
     SelfTimes& own = times[stack.back().compilation];
-    own.by_phase[static_cast<std::size_t>(stack.back().phase)] += time.length();
+    own.by_phase[stack.back().phase] += time.length();
     own.total += time.length();
   }
 };

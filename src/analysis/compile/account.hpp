@@ -5,11 +5,12 @@
 
 #include "analysis/compile/phases.hpp"
 #include "trace/compiling.hpp"
+#include "trace/table.hpp"
 
 namespace tracewick::analysis::compile {
 
 struct SelfTimes {
-  std::array<trace::Nanos, kPhaseLabels.size()> by_phase{};
+  trace::TimesBy<kPhaseLabels> by_phase;
   trace::Nanos total = 0;
 };
 

@@ -31,24 +31,24 @@ trace::Interval loop_part_of(const trace::Step& step, const trace::Process& proc
 
 }  // namespace
 
-std::optional<StartUp> start_up_of(const trace::Process& process) {
+std::optional<StartUpRow> start_up_of(const trace::Process& process) {
   if (!holds_beginning(process)) return std::nullopt;
   trace::Coverage covered = trace::compile_coverage(process.preparation);
   const std::vector<trace::Step>& steps = process.steps.list;
-  const auto steady = std::ranges::find(steps, false, &trace::Step::warm_up);
+  const auto steady = std::ranges::find_if(steps, &trace::Step::is_steady);
   if (steady == steps.end() && covered.empty()) return std::nullopt;
 
-  StartUp result;
+  StartUpRow result{trace::owner_of(process)};
   if (steady != steps.end()) result.first_steady_step = steady->number;
   const trace::Interval time{process.time.start,
                              steady != steps.end() ? steady->time.start : covered.end()};
-  result.duration = std::max<trace::Nanos>(0, time.length());
-  result.compile = covered.within(time);
+  result.duration_ns = std::max<trace::Nanos>(0, time.length());
+  result.compile_ns = covered.within(time);
   for (const trace::TimedSpan& import : process.preparation.imports) covered.add(import.time);
-  result.imports = covered.within(time) - result.compile;
+  result.import_ns = covered.within(time) - result.compile_ns;
   for (auto step = steps.begin(); step != steady; ++step) covered.add(loop_part_of(*step, process));
-  result.warm_up = covered.within(time) - result.compile - result.imports;
-  result.other = result.duration - covered.within(time);
+  result.warm_up_ns = covered.within(time) - result.compile_ns - result.import_ns;
+  result.other_ns = result.duration_ns - covered.within(time);
   return result;
 }
 

@@ -4,21 +4,25 @@
 #include <optional>
 
 #include "trace/part.hpp"
+#include "trace/table.hpp"
 
 namespace tracewick::analysis::compile {
 
 /// The time from a process's start to its first steady step, or without one to the end of its last
-/// compilation. The four parts sum to `duration`.
-struct StartUp {
-  std::optional<std::int64_t> first_steady_step;
-  trace::Nanos duration = 0;
-  trace::Nanos imports = 0;  ///< Without those that the compiler makes.
-  trace::Nanos compile = 0;
-  trace::Nanos warm_up = 0;  ///< What is left of the steps.
-  trace::Nanos other = 0;
+/// compilation. The four parts sum to `duration_ns`.
+struct StartUpRow {
+  trace::Owner owner;
+  trace::Number first_steady_step;
+  trace::Nanos duration_ns = 0;
+  trace::Nanos import_ns = 0;  ///< Without those that the compiler makes.
+  trace::Nanos compile_ns = 0;
+  trace::Nanos warm_up_ns = 0;  ///< What is left of the steps.
+  trace::Nanos other_ns = 0;
+  TRACEWICK_FIELDS(owner, first_steady_step, duration_ns, import_ns, compile_ns, warm_up_ns,
+                   other_ns)
 };
 
 /// Nothing if the trace does not hold the process's beginning, or nothing marks the end.
-std::optional<StartUp> start_up_of(const trace::Process& process);
+std::optional<StartUpRow> start_up_of(const trace::Process& process);
 
 }  // namespace tracewick::analysis::compile

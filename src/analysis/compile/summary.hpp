@@ -1,41 +1,90 @@
 #pragma once
 
-#include "analysis/table.hpp"
-#include "trace/fields.hpp"
-#include "trace/part.hpp"
+#include <string>
+#include <vector>
+
+#include "analysis/compile/account.hpp"
+#include "analysis/compile/start_up.hpp"
+#include "analysis/input.hpp"
 
 namespace tracewick::analysis::compile {
 
+struct CompilationRow {
+  Owner owner;
+  Text id;
+  std::string function;
+  std::string file;
+  std::uint32_t line = 0;
+  std::string shape;
+  bool symbolic = false;
+  std::optional<Moment> start_ns;
+  Number step;
+  trace::CacheResult cache{};
+  Nanos saved_ns = 0;
+  Text recompile_reason;
+  Text failure;
+  bool hit_recompile_limit = false;
+  bool open = false;
+  Text open_stage;
+  Nanos total_ns = 0;
+  trace::TimesBy<kPhaseLabels> phases;
+  TRACEWICK_FIELDS(owner, id, function, file, line, shape, symbolic, start_ns, step, cache,
+                   saved_ns, recompile_reason, failure, hit_recompile_limit, open, open_stage,
+                   total_ns, phases)
+};
+
+struct CompileTotalRow {
+  Owner owner;
+  std::size_t compilations = 0;
+  Nanos total_ns = 0;
+  TRACEWICK_FIELDS(owner, compilations, total_ns)
+};
+
+struct GraphBreakRow {
+  Owner owner;
+  Text id;
+  std::string function;
+  std::string file;
+  std::uint32_t line = 0;
+  std::string reason;
+  TRACEWICK_FIELDS(owner, id, function, file, line, reason)
+};
+
+struct PhaseRow {
+  Owner owner;
+  std::string name;
+  std::size_t depth = 0;
+  bool open = false;
+  Moment start_ns;
+  Nanos duration_ns = 0;
+  Nanos compile_ns = 0;
+  TRACEWICK_FIELDS(owner, name, depth, open, start_ns, duration_ns, compile_ns)
+};
+
+struct ImportRow {
+  Owner owner;
+  std::string name;
+  Moment start_ns;
+  Nanos duration_ns = 0;
+  TRACEWICK_FIELDS(owner, name, start_ns, duration_ns)
+};
+
 /// What the processes spent on getting ready. docs/compile-figures.md defines the figures.
-class Summary {
- public:
-  Summary();
+struct Summary {
+  std::vector<CompilationRow> compilations;
+  std::vector<CompileTotalRow> totals;
+  std::vector<GraphBreakRow> breaks;
+  std::vector<StartUpRow> start_up;
+  std::vector<PhaseRow> phases;
+  std::vector<ImportRow> imports;
+  TRACEWICK_FIELDS(compilations, totals, breaks, start_up, phases, imports)
 
-  void add(const trace::Process& process);
-  void merge(Summary&& other);
-
-  /// `compilations`, `compile_totals`, `graph_breaks`, `start_up`, `phases` and `imports`.
-  void append_to(Tables& tables) const;
+  void add(const Input& input);
+  void finish(Tables& tables);
 
  private:
-  friend struct trace::Fields;
-  static constexpr std::size_t kFields = 6;
-
   void add_compilations(const trace::Process& process);
   void add_phases(const trace::Process& process);
-
-  Table compilations_{"compilations",
-                      {"pid", "rank", "id", "function", "file", "line", "shape", "symbolic",
-                       "start_ns", "step", "cache", "saved_ns", "recompile_reason", "failure",
-                       "hit_recompile_limit", "open", "open_stage", "total_ns"}};
-  Table totals_{"compile_totals", {"pid", "rank", "compilations", "total_ns"}};
-  Table breaks_{"graph_breaks", {"pid", "rank", "id", "function", "file", "line", "reason"}};
-  Table start_up_{"start_up",
-                  {"pid", "rank", "first_steady_step", "duration_ns", "import_ns", "compile_ns",
-                   "warm_up_ns", "other_ns"}};
-  Table phases_{"phases",
-                {"pid", "rank", "name", "depth", "open", "start_ns", "duration_ns", "compile_ns"}};
-  Table imports_{"imports", {"pid", "rank", "name", "start_ns", "duration_ns"}};
 };
 
 }  // namespace tracewick::analysis::compile

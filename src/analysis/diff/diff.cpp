@@ -1,17 +1,19 @@
 #include "analysis/diff/diff.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <optional>
-#include <utility>
+#include <map>
+#include <numeric>
+#include <set>
 
 #include "analysis/diff/matching.hpp"
-#include "analysis/diff/run_costs.hpp"
-#include "analysis/median.hpp"
-#include "trace/fold.hpp"
+#include "analysis/status/failures.hpp"
+#include "analysis/status/job_state.hpp"
+#include "analysis/summary.hpp"
+#include "trace/median.hpp"
 
 namespace tracewick::analysis {
+
 namespace {
 
 /// Of a false alarm: once for the step time, and once for all names together.
@@ -19,10 +21,155 @@ constexpr double kChance = 0.05;
 /// Two runs of one program differ by this much, however steady each is.
 constexpr double kLeastShareOfWhole = 0.005;
 constexpr double kLeastShareOfItself = 0.05;
+/// Stalls may be accidents, but excuse no change beyond this share of a step.
+constexpr double kMostShareOfStalls = 0.10;
 constexpr std::size_t kFewestNamesForDrift = 20;
-
 constexpr auto kKinds =
     std::to_array<std::string_view>({"functions", "operators", "kernels", "others"});
+
+struct Change {
+  Nanos before_ns = 0, after_ns = 0, change_ns = 0;
+  TRACEWICK_FIELDS(before_ns, after_ns, change_ns)
+};
+
+struct Verdict {
+  Number noise_ns;
+  bool changed = false;
+  TRACEWICK_FIELDS(noise_ns, changed)
+};
+
+struct DiffSummaryRow {
+  std::string basis;
+  std::size_t before_steps = 0, after_steps = 0;
+  Change change;
+  Verdict verdict;
+  Number before_median_ns, after_median_ns;
+  bool median_changed = false;
+  Nanos unexplained_ns = 0;
+  double host_drift = 0;
+  Nanos before_compile_ns = 0, after_compile_ns = 0;
+  bool before_failed = false, after_failed = false;
+  TRACEWICK_FIELDS(basis, before_steps, after_steps, change, verdict, before_median_ns,
+                   after_median_ns, median_changed, unexplained_ns, host_drift, before_compile_ns,
+                   after_compile_ns, before_failed, after_failed)
+};
+
+struct NameChangeRow {
+  std::string name, category, file;
+  std::uint32_t line = 0;
+  bool background = false;
+  Change change;
+  Verdict verdict;
+  double before_calls = 0, after_calls = 0;
+  TRACEWICK_FIELDS(name, category, file, line, background, change, verdict, before_calls,
+                   after_calls)
+};
+
+struct PartChangeRow {
+  std::string split;  ///< The report's table that has the part.
+  std::string part;   ///< Its column there.
+  Change change;
+  TRACEWICK_FIELDS(split, part, change)
+};
+
+struct NotComparedRow {
+  std::string kind, only_in;
+  TRACEWICK_FIELDS(kind, only_in)
+};
+
+struct RunLossRow {
+  std::string run;
+  LossRow loss;
+  TRACEWICK_FIELDS(run, loss)
+};
+
+Change change_between(double before, double after) {
+  return {std::llround(before), std::llround(after), std::llround(after) - std::llround(before)};
+}
+
+/// A run's loops, each after its warm-up. Figures are means over the loops.
+struct Loops {
+  explicit Loops(const Summary& run);
+
+  std::size_t count = 0;
+  std::size_t most_steps = 0;
+  std::size_t samples = kMostBatches;  ///< Of the loop that has fewest.
+  Cost step;
+  double median = 0;
+  std::set<std::pair<ProcessId, std::int64_t>> warm_up;
+};
+
+Loops::Loops(const Summary& run) {
+  std::map<ProcessId, std::vector<double>> by_process;
+  for (const StepRow& row : run.get<StepTimes>().steps) {
+    if (row.kind == trace::StepKind::kWarmUp) {
+      warm_up.emplace(row.owner.process, row.step);
+    } else {
+      by_process[row.owner.process].push_back(static_cast<double>(row.duration_ns));
+    }
+  }
+  for (const LoopRow& loop : run.get<StepTimes>().loops) {
+    if (!loop.mean_ns) continue;
+    const std::vector<double>& times = by_process[loop.owner.process];
+    std::vector<double> medians;
+    const std::size_t period = period_of(times);
+    std::span<const double> rest = times;
+    for (const std::size_t size : batch_sizes(times.size(), period)) {
+      const std::span<const double> batch = rest.first(size);
+      medians.push_back(trace::median_of(std::vector(batch.begin(), batch.end())));
+      rest = rest.subspan(size);
+    }
+    ++count;
+    most_steps = std::max(most_steps, times.size());
+    samples = std::min(samples, medians.size());
+    Cost own{.time = static_cast<double>(loop.mean_ns.value_or(0)),
+             .typical = typical_of(medians),
+             .error = std::min(error_of_mean(times), error_of_mean(times, period))};
+    trace::join(step, own);
+    median += static_cast<double>(loop.median_ns);
+  }
+  if (count == 0) return;
+  step = step / static_cast<double>(count);
+  median /= static_cast<double>(count);
+}
+
+/// Tells changes from noise.
+class Judge {
+ public:
+  Judge(double chance, std::size_t samples_before, std::size_t samples_after, const Match& whole)
+      : faster_(std::min(whole.before.time, whole.after.time)) {
+    if (std::min(samples_before, samples_after) < kFewestSamples) return;
+    margin_.emplace(chance, samples_before, samples_after);
+  }
+
+  /// Whether the typical step shows a change in the direction of `sign`.
+  [[nodiscard]] bool is_typical(const Match& match, double sign, double least = 0) const {
+    const double change =
+        std::copysign(1.0, sign) * (match.after.typical.value - match.before.typical.value);
+    return margin_ && change > std::max({least, kLeastShareOfWhole * faster_,
+                                         (*margin_)(match.before.typical, match.after.typical)});
+  }
+
+  /// `expected` is a change that is no fault of this name.
+  [[nodiscard]] Verdict operator()(const Match& match, double least = 0,
+                                   double expected = 0) const {
+    const double change = match.after.time - match.before.time;
+    const double excused = std::max(0.0, std::copysign(1.0, change) * expected);
+    double noise = std::max(least, kLeastShareOfWhole * faster_);
+    if (!margin_) return {std::nullopt, std::abs(change) > noise + excused};
+    noise = std::max(noise, (*margin_)(match.before.typical, match.after.typical));
+    if (!is_typical(match, change, noise + excused)) {
+      // Only some steps changed, if any did.
+      const double stalls = (*margin_)({0, match.before.error}, {0, match.after.error});
+      noise = std::max(noise, std::min(stalls, kMostShareOfStalls * faster_));
+    }
+    return {std::llround(noise + excused), std::abs(change) > noise + excused};
+  }
+
+ private:
+  double faster_;
+  std::optional<Margin> margin_;
+};
 
 std::size_t kind_of(const Subject& subject) {
   const trace::Category category = subject.name.category;
@@ -31,145 +178,240 @@ std::size_t kind_of(const Subject& subject) {
   return is_device_work(category) ? 2 : 3;
 }
 
-double change_of(const Match& match) { return match.after.time - match.before.time; }
-double larger_time_of(const Match& match) { return std::max(match.before.time, match.after.time); }
-
-std::optional<Margin> margin_for(double chance, std::size_t before, std::size_t after) {
-  if (std::min(before, after) < kFewestSamples) return std::nullopt;
-  return Margin(chance, before, after);
-}
-
-struct Verdict {
-  std::optional<std::int64_t> noise;
-  bool changed = false;
-};
-
-/// Where the noise is known, the typical step must show the change too, and not just a few steps.
-Verdict judge(const Match& match, const std::optional<Margin>& margin, double least, double drift) {
-  const double change = change_of(match);
-  const double direction = change < 0 ? -1 : 1;
-  const double drifted = std::max(0.0, direction * drift * match.before.time);
-  if (!margin) return {std::nullopt, std::abs(change) > least + drifted};
-  const double noise =
-      std::max(least, (*margin)(match.before.typical, match.after.typical)) + drifted;
-  const double typical_change = match.after.typical.value - match.before.typical.value;
-  return {std::llround(noise), std::min(std::abs(change), direction * typical_change) > noise};
-}
-
-/// By what share the usual call on the host became slower. That is the machine's doing, or the
-/// profiler's, and no one function is to blame for it.
+/// How many times as long the usual call on the host takes afterwards. That is the machine's
+/// doing, or the profiler's, and no one function is to blame for it.
 double drift_of(const std::vector<Match>& matches) {
-  std::vector<double> ratios;
+  std::vector<double> logarithms;
   for (const auto& [subject, before, after] : matches) {
     if (is_device_work(subject.name.category)) continue;
-    if (std::min({before.time, before.calls, after.time, after.calls}) == 0) continue;
-    ratios.push_back((after.time / after.calls) / (before.time / before.calls));
+    if (std::min({before.time, before.calls, after.time, after.calls}) <= 0) continue;
+    logarithms.push_back(std::log(after.time / after.calls) - std::log(before.time / before.calls));
   }
-  return ratios.size() < kFewestNamesForDrift ? 0 : median_of(std::move(ratios)) - 1;
+  return logarithms.size() < kFewestNamesForDrift
+             ? 1
+             : std::exp(trace::median_of(std::move(logarithms)));
 }
 
-Costs per_loop(RunCosts& run) {
-  for (auto& [subject, cost] : run.per_step) cost = cost / static_cast<double>(run.held_loops);
-  return run.held_loops == 0 ? Costs{} : std::move(run.per_step);
+/// Adds what the parts without a loop, such as a loader's workers, did during their rank's steps.
+Costs costs_per_step(const trace::Trace& trace, const StepCosts& costs, trace::Progress& progress) {
+  trace::Trace helpers;
+  for (std::size_t at = 0; at < trace.size(); ++at) {
+    if (!std::ranges::binary_search(costs.parts_with_loops, at)) helpers.push_back(trace[at]);
+  }
+  trace::expect_fold(helpers, progress);
+  Costs all = costs.per_step;
+  Costs theirs =
+      summarize(helpers, progress, {.compares = true, .loops = &costs}).get<StepCosts>().per_step;
+  trace::join(all, theirs);
+  if (costs.batches.empty()) return {};
+  for (auto& [subject, cost] : all) cost = cost / static_cast<double>(costs.batches.size());
+  return all;
 }
 
 /// A kind that one run lacks altogether was more likely not recorded than not run.
 Table drop_one_sided_kinds(Costs& before, Costs& after) {
-  Table table{"not_compared", {"kind", "only_in"}};
+  std::vector<NotComparedRow> rows;
   for (std::size_t kind = 0; kKinds[kind] != "others"; ++kind) {
     const auto is_of_kind = [kind](const auto& entry) { return kind_of(entry.first) == kind; };
     const bool in_before = std::ranges::any_of(before, is_of_kind);
     if (in_before == std::ranges::any_of(after, is_of_kind)) continue;
-    table.add(kKinds[kind], in_before ? "before" : "after");
+    rows.push_back({std::string(kKinds[kind]), in_before ? "before" : "after"});
     std::erase_if(in_before ? before : after, is_of_kind);
   }
   if (before.empty() || after.empty()) before = after = {};
-  return table;
+  return {"not_compared", std::move(rows)};
 }
 
-/// `least` is the smallest change that matters to the whole.
-void append_names(std::vector<Match> matches, double least, double drift,
-                  std::pair<std::size_t, std::size_t> samples, Tables& tables) {
+/// Returns the sum of the changes that are not in the background.
+Nanos add_names(std::vector<Match> matches, const Judge& judge, double drift, Tables& tables) {
   std::ranges::sort(matches, {}, [](const Match& one) {
-    return std::pair<double, const Subject&>(-std::abs(change_of(one)), one.subject);
+    return std::pair<double, const Subject&>(-std::abs(one.after.time - one.before.time),
+                                             one.subject);
   });
-  // Bonferroni's correction, for the names that are large enough to be reported at all.
-  const auto candidates =
-      std::ranges::count_if(matches, [&](const Match& one) { return larger_time_of(one) > least; });
-  const std::optional<Margin> margin = margin_for(
-      kChance / std::max(1.0, static_cast<double>(candidates)), samples.first, samples.second);
-
-  const std::size_t first = tables.size();
-  for (const std::string_view kind : kKinds) {
-    tables.push_back({std::string(kind),
-                      {"name", "category", "file", "line", "background", "before_ns", "after_ns",
-                       "change_ns", "noise_ns", "changed", "before_calls", "after_calls"}});
-  }
+  std::array<std::vector<NameChangeRow>, kKinds.size()> rows;
+  Nanos explained = 0;
   for (const Match& one : matches) {
     const trace::Name& name = one.subject.name;
-    const Verdict verdict =
-        judge(one, margin, std::max(least, kLeastShareOfItself * one.before.time),
-              is_device_work(name.category) ? 0 : drift);
-    const std::int64_t before = std::llround(one.before.time);
-    const std::int64_t after = std::llround(one.after.time);
-    tables[first + kind_of(one.subject)].add(
-        name.text, name.category_label(), name.file, name.line, one.subject.background, before,
-        after, after - before, verdict.noise, verdict.changed, one.before.calls, one.after.calls);
+    const double less = std::min(one.before.time, one.after.time);
+    const double drifted = drift >= 1 ? less * (drift - 1) : less * (1 - (1 / drift));
+    const NameChangeRow& row = rows[kind_of(one.subject)].emplace_back(NameChangeRow{
+        .name = name.text,
+        .category = std::string(name.category_label()),
+        .file = name.file,
+        .line = name.line,
+        .background = one.subject.background,
+        .change = change_between(one.before.time, one.after.time),
+        .verdict =
+            judge(one, kLeastShareOfItself * less, is_device_work(name.category) ? 0 : drifted),
+        .before_calls = one.before.calls,
+        .after_calls = one.after.calls});
+    if (!row.background) explained += row.change.change_ns;
   }
+  for (std::size_t kind = 0; kind < kKinds.size(); ++kind)
+    tables.emplace_back(std::string(kKinds[kind]), std::move(rows[kind]));
+  return explained;
 }
 
-Cost whole_of(const RunCosts& run, bool by_step) {
-  return by_step ? run.step / static_cast<double>(run.loops)
-                 : Cost{static_cast<double>(run.longest_process)};
-}
-
-Table losses_of(const RunCosts& before, const RunCosts& after) {
-  Table table{"losses", {"run", "kind", "count", "meaning"}};
-  for (const RunCosts* run : {&before, &after}) {
-    for (const auto& [kind, count] : run->losses.counts()) {
-      table.add(run == &before ? "before" : "after", kind, count, trace::meaning_of_loss(kind));
+/// The mean of each of the rows' `parts` over the loops, or nothing if no step has them.
+template <typename Row>
+std::vector<double> mean_parts(const std::vector<Row>& rows, const Loops& loops) {
+  const std::size_t columns = trace::columns_of<decltype(Row::parts)>().size();
+  std::map<ProcessId, std::pair<double, std::vector<double>>> sums;
+  for (const Row& row : rows) {
+    const Number step = row.step;
+    if (!step || loops.warm_up.contains({row.owner.process, *step})) continue;
+    if constexpr (requires { row.events; }) {
+      if (row.events != trace::StepEvents::kWhole) continue;
     }
+    auto& [count, times] = sums.try_emplace(row.owner.process, 0, columns).first->second;
+    ++count;
+    auto sum = times.begin();
+    trace::for_each_column(
+        row.parts, [&sum](Number time) { *sum++ += static_cast<double>(time.value_or(0)); });
   }
-  return table;
+  std::vector<double> means(sums.empty() ? 0 : columns);
+  for (const auto& [process, sum] : sums) {
+    for (std::size_t at = 0; at < columns; ++at)
+      means[at] += sum.second[at] / sum.first / static_cast<double>(sums.size());
+  }
+  return means;
+}
+
+template <typename Row>
+std::vector<PartChangeRow> part_changes(const char* split, const std::vector<double>& before,
+                                        const std::vector<double>& after) {
+  std::vector<PartChangeRow> rows;
+  const std::vector<trace::Column> columns = trace::columns_of<decltype(Row::parts)>();
+  for (std::size_t at = 0; at < std::min(before.size(), after.size()); ++at) {
+    rows.push_back({split, columns[at].name, change_between(before[at], after[at])});
+  }
+  return ranked(std::move(rows),
+                [](const PartChangeRow& row) { return std::abs(row.change.change_ns); });
+}
+
+/// A step before the first or after the last work of a GPU has no path but through its host.
+gpu::CriticalPathRow path_on_host(const StepRow& step) {
+  using enum gpu::PathPart;
+  gpu::CriticalPathRow row{.owner = step.owner, .step = step.step};
+  Nanos rest = step.duration_ns;
+  for (const auto& [part, time] :
+       {std::pair(kData, step.parts.data_ns), std::pair(kOperator, step.parts.operator_ns),
+        std::pair(kSync, step.parts.sync_ns), std::pair(kGc, step.parts.gc_ns)}) {
+    row.parts[part] = time.value_or(0);
+    rest -= time.value_or(0);
+  }
+  row.parts[kPython] = rest;
+  return row;
+}
+
+struct Run {
+  Run(const trace::Trace& trace, trace::Progress& progress)
+      : summary(summarize(trace, progress, {.compares = true})), loops(summary) {
+    // A gate must not pass for lack of the slow rank's file.
+    if (!summary.unreadable.empty()) refuse_unreadable(summary);
+    std::vector<status::Member>& members = std::get<Overview>(summary.analyses).members;
+    status::relate(members);
+    failed = status::job_failed(members);
+    for (const status::Member& member : members) longest = std::max(longest, member.time.length());
+    for (const auto& row : summary.get<compile::Summary>().totals)
+      compile = std::max(compile, row.total_ns);
+  }
+
+  [[nodiscard]] std::vector<double> host_parts() const {
+    return mean_parts(summary.get<StepTimes>().steps, loops);
+  }
+  [[nodiscard]] std::vector<double> path_parts() const {
+    std::vector<gpu::CriticalPathRow> paths = summary.get<gpu::CriticalPaths>().steps;
+    if (mean_parts(paths, loops).empty()) return {};
+    std::set<std::pair<ProcessId, Number>> on_gpu;
+    for (const gpu::CriticalPathRow& path : paths) on_gpu.emplace(path.owner.process, path.step);
+    for (const StepRow& step : summary.get<StepTimes>().steps) {
+      if (step.events == trace::StepEvents::kWhole &&
+          !on_gpu.contains({step.owner.process, step.step})) {
+        paths.push_back(path_on_host(step));
+      }
+    }
+    return mean_parts(paths, loops);
+  }
+  [[nodiscard]] std::size_t name_samples() const {
+    const std::vector<std::size_t>& batches = summary.get<StepCosts>().batches;
+    return batches.empty() ? 0 : std::ranges::min(batches);
+  }
+
+  Summary summary;
+  Loops loops;
+  Nanos longest = 0;  ///< Of its processes.
+  Nanos compile = 0;  ///< Of the process that spent most.
+  bool failed = false;
+};
+
+Table losses_of(const Run& before, const Run& after) {
+  std::vector<RunLossRow> rows;
+  for (const Run* run : {&before, &after}) {
+    for (const LossRow& loss : loss_rows(run->summary.losses))
+      rows.push_back({run == &before ? "before" : "after", loss});
+  }
+  return {"losses", std::move(rows)};
 }
 
 }  // namespace
 
-Tables diff(const trace::Trace& before, const trace::Trace& after, trace::Progress& progress) {
-  trace::expect_fold(before, progress);
-  trace::expect_fold(after, progress);
-  RunCosts old_run = costs_of_run(before, progress);
-  RunCosts new_run = costs_of_run(after, progress);
-  const bool by_step = old_run.loops != 0 && new_run.loops != 0;
-  if (by_step) {
-    add_helpers(before, old_run, progress);
-    add_helpers(after, new_run, progress);
-  }
-  Costs old_costs = by_step ? per_loop(old_run) : std::move(old_run.in_all);
-  Costs new_costs = by_step ? per_loop(new_run) : std::move(new_run.in_all);
-  Table not_compared = drop_one_sided_kinds(old_costs, new_costs);
+Tables diff(const trace::Trace& first, const trace::Trace& second, trace::Progress& progress) {
+  trace::expect_fold(first, progress);
+  trace::expect_fold(second, progress);
+  const Run before(first, progress);
+  const Run after(second, progress);
+  const bool by_step = before.loops.count != 0 && after.loops.count != 0;
+  const auto costs_of = [&](const Run& run, const trace::Trace& trace) {
+    const auto& costs = run.summary.get<StepCosts>();
+    return by_step ? costs_per_step(trace, costs, progress) : costs.in_all;
+  };
+  const auto whole_of = [by_step](const Run& run) {
+    return by_step ? run.loops.step : Cost{static_cast<double>(run.longest)};
+  };
+  Costs old_costs = costs_of(before, first);
+  Costs new_costs = costs_of(after, second);
+  Tables tables{drop_one_sided_kinds(old_costs, new_costs), losses_of(before, after)};
   std::vector<Match> matches = match(old_costs, new_costs);
   const double drift = drift_of(matches);
 
-  const Match whole{{}, whole_of(old_run, by_step), whole_of(new_run, by_step)};
-  const double least = kLeastShareOfWhole * std::min(whole.before.time, whole.after.time);
-  const Verdict verdict =
-      judge(whole, margin_for(kChance, by_step ? old_run.step_samples : 0, new_run.step_samples),
-            least, 0);
-  Table summary{"summary",
-                {"basis", "before_steps", "after_steps", "before_ns", "after_ns", "change_ns",
-                 "noise_ns", "changed", "host_drift", "before_compile_ns", "after_compile_ns"}};
-  const std::int64_t old_time = std::llround(whole.before.time);
-  const std::int64_t new_time = std::llround(whole.after.time);
-  summary.add(by_step ? "step" : "total", old_run.most_steps, new_run.most_steps, old_time,
-              new_time, new_time - old_time, verdict.noise, verdict.changed, drift, old_run.compile,
-              new_run.compile);
+  const Match whole{{}, whole_of(before), whole_of(after)};
+  const Judge judge(kChance, by_step ? before.loops.samples : 0, after.loops.samples, whole);
+  DiffSummaryRow summary{.basis = by_step ? "step" : "total",
+                         .before_steps = before.loops.most_steps,
+                         .after_steps = after.loops.most_steps,
+                         .change = change_between(whole.before.time, whole.after.time),
+                         .verdict = judge(whole),
+                         .host_drift = drift - 1,
+                         .before_compile_ns = before.compile,
+                         .after_compile_ns = after.compile,
+                         .before_failed = before.failed,
+                         .after_failed = after.failed};
+  std::vector<PartChangeRow> parts;
+  if (by_step) {
+    summary.before_median_ns = std::llround(before.loops.median);
+    summary.after_median_ns = std::llround(after.loops.median);
+    const Match medians{{},
+                        {before.loops.median, 0, whole.before.typical},
+                        {after.loops.median, 0, whole.after.typical}};
+    summary.median_changed = judge(medians).changed;
+    parts = part_changes<gpu::CriticalPathRow>("critical_path", before.path_parts(),
+                                               after.path_parts());
+    if (parts.empty())
+      parts = part_changes<StepRow>("steps", before.host_parts(), after.host_parts());
+  }
 
-  Tables tables{std::move(summary)};
-  append_names(std::move(matches), least, drift,
-               {by_step ? old_run.name_samples : 0, new_run.name_samples}, tables);
-  tables.push_back(std::move(not_compared));
-  tables.push_back(losses_of(old_run, new_run));
+  // Bonferroni's correction, for the names that are large enough to be reported at all.
+  const double least = kLeastShareOfWhole * std::min(whole.before.time, whole.after.time);
+  const auto candidates = std::ranges::count_if(matches, [least](const Match& one) {
+    return std::max(one.before.time, one.after.time) > least;
+  });
+  const Judge of_names(kChance / std::max(1.0, static_cast<double>(candidates)),
+                       by_step ? before.name_samples() : 0, after.name_samples(), whole);
+  summary.unexplained_ns =
+      summary.change.change_ns - add_names(std::move(matches), of_names, drift, tables);
+  tables.emplace_back("parts", std::move(parts));
+  tables.emplace(tables.begin(), "summary", std::vector{summary});
   return tables;
 }
 

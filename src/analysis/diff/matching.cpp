@@ -19,7 +19,7 @@ struct Likeness {
   bool qualified;  ///< Kineto leaves the class out of a method's name.
 };
 
-constexpr int kWholePath = std::numeric_limits<int>::max();
+using trace::kWholePath;
 /// Each is tried on what the stricter ones before it left over.
 constexpr auto kLikenesses = std::to_array<Likeness>({{kWholePath, true},
                                                       {4, true},
@@ -30,20 +30,11 @@ constexpr auto kLikenesses = std::to_array<Likeness>({{kWholePath, true},
                                                       {1, false},
                                                       {0, true}});
 
-std::string_view tail_of(std::string_view path, int parts) {
-  std::size_t from = path.size();
-  for (; parts > 0; --parts) {
-    from = from == 0 ? std::string_view::npos : path.rfind('/', from - 1);
-    if (from == std::string_view::npos) return path;
-  }
-  return path.substr(std::min(from + 1, path.size()));
-}
-
 auto key_of(const Subject& subject, Likeness likeness) {
   const trace::Name& name = subject.name;
   std::string_view text = name.text;
   if (!likeness.qualified && !name.file.empty()) text.remove_prefix(text.rfind('.') + 1);
-  return std::tuple(text, tail_of(name.file, likeness.path_parts), name.category_label(),
+  return std::tuple(text, trace::path_tail(name.file, likeness.path_parts), name.category_label(),
                     subject.background);
 }
 

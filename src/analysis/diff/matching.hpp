@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "analysis/diff/run_costs.hpp"
+#include "analysis/diff/step_costs.hpp"
 
 namespace tracewick::analysis {
 

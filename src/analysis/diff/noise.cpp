@@ -4,9 +4,18 @@
 #include <cmath>
 #include <numbers>
 #include <numeric>
+#include <optional>
+#include <tuple>
+#include <utility>
+
+#include "trace/median.hpp"
+#include "trace/steps.hpp"
 
 namespace tracewick::analysis {
 namespace {
+
+/// With this many batches one is trimmed at each end, which takes care of an incomplete period.
+constexpr std::size_t kFewestPeriods = 5;
 
 std::size_t trimmed_at_each_end(std::size_t samples) { return samples / 5; }
 
@@ -28,7 +37,60 @@ double probability_within(double angle, int freedom) {
   return odd ? (angle + (std::sin(angle) * sum)) * 2 / std::numbers::pi : std::sin(angle) * sum;
 }
 
+/// The mean distance from each time to the one `lag` before it.
+double distance_at(std::span<const double> times, std::size_t lag) {
+  double sum = 0;
+  for (std::size_t at = lag; at < times.size(); ++at) sum += std::abs(times[at] - times[at - lag]);
+  return sum / static_cast<double>(times.size() - lag);
+}
+
+/// The usual number of steps from one of the slowest to the next, or 1.
+std::size_t gap_of_slow_steps(std::span<const double> times) {
+  const double slow =
+      trace::kSlowFactor * trace::median_of(std::vector(times.begin(), times.end()));
+  const double long_stall = std::max(slow, std::ranges::max(times) / 2);
+  std::vector<std::size_t> gaps;
+  std::optional<std::size_t> last;
+  for (std::size_t at = 0; at < times.size(); ++at) {
+    if (times[at] < long_stall) continue;
+    if (last) gaps.push_back(at - *last);
+    last = at;
+  }
+  return gaps.empty() ? 1 : trace::median_of(std::move(gaps));
+}
+
 }  // namespace
+
+std::size_t period_of(std::span<const double> times) {
+  // Longer periods are found by their slow steps alone, to bound the cost.
+  constexpr std::size_t kLongestTried = 32;
+  // Steps a period apart must differ this much less than neighbours do, and a period this much
+  // less than a shorter one, of which it may be a multiple.
+  constexpr double kClearlyCloser = 0.6;
+  if (times.size() < kFewestSamples) return 1;
+  std::size_t period = 1;
+  double least = distance_at(times, 1);
+  for (std::size_t lag = 2; lag <= std::min(kLongestTried, times.size() / kFewestPeriods); ++lag) {
+    if (const double distance = distance_at(times, lag); distance < kClearlyCloser * least)
+      std::tie(period, least) = std::pair(lag, distance);
+  }
+  const std::size_t gap = gap_of_slow_steps(times);
+  const bool gap_fits = error_of_mean(times, gap) < kClearlyCloser * error_of_mean(times, period);
+  return gap_fits ? gap : period;
+}
+
+std::vector<std::size_t> batch_sizes(std::size_t steps, std::size_t period) {
+  // Work that comes more seldom is in so few batches that trimming leaves it out.
+  if (steps <= (kFewestPeriods - 1) * period) period = 1;
+  std::size_t periods = (steps + period - 1) / period;
+  std::vector<std::size_t> sizes;
+  for (std::size_t left = std::min(periods, kMostBatches); left > 0; --left) {
+    sizes.push_back(std::min(steps, periods / left * period));
+    periods -= periods / left;
+    steps -= sizes.back();
+  }
+  return sizes;
+}
 
 Typical typical_of(std::vector<double> samples) {
   if (samples.empty()) return {};
@@ -47,6 +109,24 @@ Typical typical_of(std::vector<double> samples) {
   double squares = 0;
   for (const double sample : samples) squares += square(sample - centre);
   return {value, std::sqrt(squares / (kept * (kept - 1)))};
+}
+
+double error_of_mean(std::span<const double> samples, std::size_t period) {
+  if (samples.size() <= period) return 0;
+  double squares = 0;
+  double fourth_powers = 0;
+  for (std::size_t at = period; at < samples.size(); ++at) {
+    const double one = square(samples[at] - samples[at - period]);
+    squares += one;
+    fourth_powers += square(one);
+  }
+  if (fourth_powers == 0) return 0;
+  const double variance = squares / 2 / static_cast<double>(samples.size() - period);
+  // If a few long steps make most of the spread, little is known of it, however many steps there
+  // are. So it is widened as Student's distribution is, by the number of samples that it rests on.
+  constexpr double kKurtosisOfNormal = 3;
+  const double freedom = kKurtosisOfNormal * square(squares) / fourth_powers;
+  return std::sqrt(variance / static_cast<double>(samples.size()) * freedom / (freedom - 2));
 }
 
 double critical_t(double chance, int degrees_of_freedom) {

@@ -1,12 +1,27 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <vector>
+
+#include "trace/fields.hpp"
 
 namespace tracewick::analysis {
 
 /// Fewer samples say nothing about their spread.
 inline constexpr std::size_t kFewestSamples = 3;
+
+/// Steps are pooled into at most this many batches of neighbours, and a batch is one sample. That
+/// bounds memory, and lets a slow drift count as noise however many steps there are.
+inline constexpr std::size_t kMostBatches = 20;
+
+/// The number of steps after which their `times` repeat, as with evaluation in every tenth. It is 1
+/// if they do not.
+std::size_t period_of(std::span<const double> times);
+
+/// How many steps go into each batch. A batch holds whole periods, since work that comes regularly
+/// would otherwise fall into some batches only, and look like noise.
+std::vector<std::size_t> batch_sizes(std::size_t steps, std::size_t period);
 
 /// The mean of the middle three fifths of some samples, which one stalled step does not move.
 struct Typical {
@@ -14,15 +29,16 @@ struct Typical {
   double error = 0;  ///< Its standard error, by Yuen's method. Of too few samples: all of `value`.
 
   /// Errors add up in full, since the processes of a job slow each other down.
-  Typical& operator+=(const Typical& other) {
-    value += other.value;
-    error += other.error;
-    return *this;
-  }
+  TRACEWICK_FIELDS(value, error)
+
   Typical operator/(double count) const { return {value / count, error / count}; }
 };
 
 Typical typical_of(std::vector<double> samples);
+
+/// The standard error of the plain mean, stalls included. Each sample is compared with the one
+/// `period` before it, so that work which comes regularly is not taken for noise.
+double error_of_mean(std::span<const double> samples, std::size_t period = 1);
 
 /// The t that Student's distribution exceeds in size with probability `chance`.
 double critical_t(double chance, int degrees_of_freedom);

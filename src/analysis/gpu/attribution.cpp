@@ -3,6 +3,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "analysis/gpu/explanation.hpp"
+
 namespace tracewick::analysis::gpu {
 namespace {
 
@@ -21,13 +23,27 @@ std::vector<Nanos> inclusive_times(const std::vector<Scope>& scopes,
   return times;
 }
 
+struct GpuShapeRow {
+  std::string operator_;
+  std::string input_dims;
+  Text input_types;
+  Nanos gpu_ns = 0;
+  TRACEWICK_FIELDS(operator_, input_dims, input_types, gpu_ns)
+};
+
+struct GpuModuleRow {
+  std::string name;
+  Nanos gpu_ns = 0;
+  Nanos self_gpu_ns = 0;
+  TRACEWICK_FIELDS(name, gpu_ns, self_gpu_ns)
+};
+
 }  // namespace
 
-void Attribution::add(const Timeline& timeline, CallTimes& calls) {
-  const trace::Names& names = timeline.part.names;
+LaunchedTime launched_time(const Timeline& timeline) {
   const std::vector<Scope>& scopes = timeline.launches.scopes;
-  std::vector<Nanos> by_scope(scopes.size());
-  std::unordered_map<std::uint64_t, Nanos> by_operator_and_detail;
+  LaunchedTime launched{.by_scope = std::vector<Nanos>(scopes.size())};
+  auto& [by_name, by_scope, by_operator_and_detail] = launched;
   for (const Stream& stream : timeline.work.streams) {
     for (const Work& item : stream.work) {
       const Launch* const launch = timeline.launches.of(item);
@@ -41,58 +57,45 @@ void Attribution::add(const Timeline& timeline, CallTimes& calls) {
     }
   }
 
-  const trace::Details& details = timeline.part.details;
-  for (const auto& [key, time] : by_operator_and_detail) {
-    const trace::Name& name = names[static_cast<trace::NameId>(key >> 32U)];
+  by_name = inclusive_times(scopes, by_scope, timeline.part.names.size());
+  for (const auto& [key, time] : by_operator_and_detail) by_name[key >> 32U] += time;
+  return launched;
+}
+
+void Attribution::add(const Input& input) {
+  if (input.gpu == nullptr) return;
+  const trace::Names& names = input.part.names;
+  const trace::Details& details = input.part.details;
+  const LaunchedTime& launched = input.gpu->launched;
+  for (const auto& [key, time] : launched.by_operator_and_detail) {
     const auto detail = static_cast<trace::DetailId>(key);
-    calls.add_gpu_time(name, time);
     if (const auto dims = details.text(detail, trace::argument::kInputDims)) {
       const std::string types(details.text(detail, trace::argument::kInputTypes).value_or(""));
-      shapes_[{name.text, std::string(*dims), types}] += time;
+      shapes[{names[static_cast<trace::NameId>(key >> 32U)].text, std::string(*dims), types}] +=
+          time;
     }
   }
-  add_scopes(names, scopes, by_scope, calls);
-}
-
-void Attribution::add_scopes(const trace::Names& names, const std::vector<Scope>& scopes,
-                             const std::vector<Nanos>& by_scope, CallTimes& calls) {
-  const auto module_of = [&](trace::NameId id) {
-    if (names.category(id) != trace::Category::kFunction) return static_cast<ModuleTime*>(nullptr);
-    return &modules_[names[id].text.substr(kModulePrefix.size())];
+  const auto credit = [&](trace::NameId id, Nanos ModuleTime::* figure, Nanos time) {
+    if (time == 0 || names.role(id) != trace::Role::kModule) return;
+    modules[std::string(module_name(names[id]))].*figure += time;
   };
-  const std::vector<Nanos> totals = inclusive_times(scopes, by_scope, names.size());
-  for (trace::NameId id = 0; id < names.size(); ++id) {
-    if (totals[id] == 0) continue;
-    if (ModuleTime* const module = module_of(id)) {
-      module->total += totals[id];
-    } else {
-      calls.add_gpu_time(names[id], totals[id]);
-    }
-  }
-  for (std::size_t at = 0; at < scopes.size(); ++at) {
-    if (by_scope[at] == 0) continue;
-    if (ModuleTime* const module = module_of(scopes[at].name)) module->self += by_scope[at];
-  }
+  for (trace::NameId id = 0; id < names.size(); ++id)
+    credit(id, &ModuleTime::total, launched.by_name[id]);
+  const std::vector<Scope>& scopes = input.gpu->timeline.launches.scopes;
+  for (std::size_t at = 0; at < scopes.size(); ++at)
+    credit(scopes[at].name, &ModuleTime::self, launched.by_scope[at]);
 }
 
-void Attribution::merge(const Attribution& other) {
-  for (const auto& [key, time] : other.shapes_) shapes_[key] += time;
-  for (const auto& [name, time] : other.modules_) {
-    ModuleTime& ours = modules_[name];
-    ours.total += time.total;
-    ours.self += time.self;
-  }
-}
-
-void Attribution::append_to(Tables& tables) const {
-  Table shapes{"gpu_shapes", {"operator", "input_dims", "input_types", "gpu_ns"}};
-  for (const auto& [key, time] : shapes_) shapes.add(key[0], key[1], text_or_null(key[2]), time);
-  Table modules{"gpu_modules", {"name", "gpu_ns", "self_gpu_ns"}};
-  for (const auto& [name, time] : modules_) modules.add(name, time.total, time.self);
-  for (Table* table : {&shapes, &modules}) {
-    table->rank_by("gpu_ns");
-    tables.push_back(std::move(*table));
-  }
+void Attribution::finish(Tables& tables) const {
+  std::vector<GpuShapeRow> by_shape;
+  by_shape.reserve(shapes.size());
+  for (const auto& [key, time] : shapes)
+    by_shape.push_back({key[0], key[1], text_or_null(key[2]), time});
+  std::vector<GpuModuleRow> by_module;
+  by_module.reserve(modules.size());
+  for (const auto& [name, time] : modules) by_module.push_back({name, time.total, time.self});
+  tables.emplace_back("gpu_shapes", ranked(std::move(by_shape), &GpuShapeRow::gpu_ns));
+  tables.emplace_back("gpu_modules", ranked(std::move(by_module), &GpuModuleRow::gpu_ns));
 }
 
 }  // namespace tracewick::analysis::gpu

@@ -3,37 +3,38 @@
 #include <array>
 #include <map>
 #include <string>
+#include <unordered_map>
+#include <vector>
 
-#include "analysis/call_times.hpp"
 #include "analysis/gpu/timeline.hpp"
-#include "trace/fields.hpp"
+#include "analysis/input.hpp"
 
 namespace tracewick::analysis::gpu {
 
-/// Which host code the device time was launched from, summed over devices. Work counts for its
-/// innermost operator, and once for each module and annotation around its launch.
-class Attribution {
- public:
-  /// Operators and annotations are credited in `calls`.
-  void add(const Timeline& timeline, CallTimes& calls);
-  void merge(const Attribution& other);
+/// Which host code a process's device time was launched from. Work counts for its innermost
+/// operator, and once for each module and annotation around its launch.
+struct LaunchedTime {
+  std::vector<Nanos> by_name;
+  std::vector<Nanos> by_scope;  ///< For the innermost only.
+  std::unordered_map<std::uint64_t, Nanos> by_operator_and_detail;
+};
 
-  /// `gpu_shapes` and `gpu_modules`.
-  void append_to(Tables& tables) const;
+LaunchedTime launched_time(const Timeline& timeline);
 
- private:
-  friend struct trace::Fields;
-  static constexpr std::size_t kFields = 2;
-
-  void add_scopes(const trace::Names& names, const std::vector<Scope>& scopes,
-                  const std::vector<Nanos>& by_scope, CallTimes& calls);
-
+/// Device time by shape and by module, summed over devices.
+struct Attribution {
   struct ModuleTime {
     Nanos total = 0;
     Nanos self = 0;
+    TRACEWICK_FIELDS(total, self)
   };
-  std::map<std::array<std::string, 3>, Nanos> shapes_;  // By operator, dimensions and types.
-  std::map<std::string, ModuleTime> modules_;
+
+  std::map<std::array<std::string, 3>, Nanos> shapes;  ///< By operator, dimensions and types.
+  std::map<std::string, ModuleTime> modules;
+  TRACEWICK_FIELDS(shapes, modules)
+
+  void add(const Input& input);
+  void finish(Tables& tables) const;
 };
 
 }  // namespace tracewick::analysis::gpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/gpu/timeline.hpp"
+#include "trace/fields.hpp"
 
 namespace tracewick::analysis::gpu {
 
@@ -24,6 +25,7 @@ struct Contacts {
   std::int64_t ties = 0;
   std::int64_t near_ties = 0;  ///< 1 ns apart, which is how Kineto writes a tie.
   std::int64_t overlaps = 0;
+  TRACEWICK_FIELDS(ties, near_ties, overlaps)
 };
 
 Contacts contacts(const Device& device, const DeviceWork& work);

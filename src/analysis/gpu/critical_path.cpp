@@ -2,10 +2,21 @@
 
 #include <algorithm>
 
+#include "analysis/gpu/explanation.hpp"
+#include "trace/merge_runs.hpp"
+
 namespace tracewick::analysis::gpu {
 namespace {
 
 constexpr std::size_t column_of(PathPart part) { return static_cast<std::size_t>(part); }
+
+struct PathNameRow {
+  std::string part;
+  Text name;
+  Text label;
+  Nanos total_ns = 0;
+  TRACEWICK_FIELDS(part, name, label, total_ns)
+};
 
 PathPart part_of(HostActivity activity) {
   return static_cast<PathPart>(column_of(PathPart::kPython) + static_cast<std::size_t>(activity));
@@ -18,6 +29,7 @@ CriticalPath::CriticalPath(const Timeline& timeline, HostQuestions& questions)
       dependencies_(timeline),
       by_step_(timeline.steps.list().size()),
       work_by_name_(timeline.part.names.size()) {
+  find_spins();
   for (step_ = by_step_.size(); step_-- > 0;) {
     const StepWindow& window = timeline.steps.list()[step_];
     left_ = window.time;
@@ -29,9 +41,47 @@ CriticalPath::CriticalPath(const Timeline& timeline, HostQuestions& questions)
   for (auto& [lane, times] : host_times_) std::ranges::reverse(times);
   questions.ask(std::move(host_times_), [this](const Site& site, Interval piece, Interval) {
     const PathPart part = part_of(site.activity);
-    timeline_.steps.spread(
-        piece, [&](std::size_t at, Nanos shared) { by_step_[at][column_of(part)] += shared; });
+    timeline_.steps.spread(piece,
+                           [&](std::size_t at, Nanos shared) { by_step_[at][part] += shared; });
     others_[{part, site.name == kNone ? site.caller : site.name}] += piece.length();
+  });
+}
+
+/// A host that polls leaves no waiting call. It launches nothing for a while, and goes on just when
+/// earlier work ends. Were that chance, the work would still decide nearly all of that time.
+void CriticalPath::find_spins() {
+  constexpr Nanos kShortestSpin = 200'000;
+  constexpr Nanos kLongestReaction = 200'000;
+  constexpr Nanos kSpinPerReaction = 10;
+  const Launches& launches = timeline_.launches;
+  std::vector<std::tuple<Lane, Nanos, Nanos>> calls;
+  calls.reserve(launches.list.size() + launches.host_waits.size());
+  for (const Launch& launch : launches.list)
+    calls.emplace_back(launch.lane, launch.time.start, launch.time.end);
+  for (const WaitCall& wait : launches.host_waits)
+    calls.emplace_back(wait.lane, wait.time.start, wait.time.end);
+  for (const StepWindow& step : timeline_.steps.list()) {
+    if (step.number && step.last == nullptr)
+      calls.emplace_back(launches.loop, step.host.end, step.host.end);
+  }
+  // The loop's calls and autograd's alternate, but each are in order.
+  std::ranges::stable_partition(
+      calls, [&](const auto& call) { return std::get<0>(call) == launches.loop; });
+  trace::merge_runs(calls);
+  waits_.host_waits = launches.host_waits;
+  for (std::size_t at = 1; at < calls.size(); ++at) {
+    const auto [lane, ignored, from] = calls[at - 1];
+    const auto [next_lane, until, unused] = calls[at];
+    if (lane != next_lane || until - from < kShortestSpin) continue;
+    const Work* const work = dependencies_.last_to_end(from, until, kNone);
+    if (work == nullptr) continue;
+    const Nanos reaction = until - work->time.end;
+    if (reaction > kLongestReaction || kSpinPerReaction * reaction > work->time.end - from)
+      continue;
+    waits_.host_waits.push_back({{from, work->time.end}, 0, lane, work});
+  }
+  std::ranges::stable_sort(waits_.host_waits, {}, [](const WaitCall& wait) {
+    return std::pair(wait.lane, wait.time.start);
   });
 }
 
@@ -40,7 +90,7 @@ CriticalPath::Place CriticalPath::cross_work(const Work& item) {
   // As everywhere, an overlap belongs to the earlier work.
   const Nanos began = std::max(item.time.start, previous ? previous->time.end : item.time.start);
   const Nanos ran = go_back(began).length();
-  by_step_[step_][static_cast<std::size_t>(item.kind)] += ran;
+  by_step_[step_][item.kind] += ran;
   work_by_name_[item.name] += ran;
 
   const Work* const awaited = dependencies_.awaited_by(item);
@@ -74,10 +124,9 @@ CriticalPath::Place CriticalPath::cross_host(Lane lane) {
   const auto run_back_to = [&](Nanos time) {
     if (const Interval ran = go_back(time); ran.length() > 0) host_times_[lane].push_back(ran);
   };
-  const Launches& launches = timeline_.launches;
-  for (const WaitCall* wait = launches.last_wait(lane, left_.end);
+  for (const WaitCall* wait = waits_.last_wait(lane, left_.end);
        wait != nullptr && wait->time.end > left_.start;
-       wait = launches.last_wait(lane, wait->time.start)) {
+       wait = waits_.last_wait(lane, wait->time.start)) {
     const Work* const awaited = dependencies_.awaited_by(*wait);
     // Work that did not begin earlier could lead the walk round in a circle.
     if (awaited == nullptr || awaited->time.start >= left_.end) continue;
@@ -97,7 +146,7 @@ Interval CriticalPath::go_back(Nanos time) {
 
 void CriticalPath::count(PathPart part, Nanos length) {
   if (length == 0) return;
-  by_step_[step_][column_of(part)] += length;
+  by_step_[step_][part] += length;
   others_[{part, kNone}] += length;
 }
 
@@ -106,45 +155,44 @@ std::map<std::pair<PathPart, trace::NameId>, Nanos> CriticalPath::by_name() cons
   const trace::Names& names = timeline_.part.names;
   for (trace::NameId id = 0; id < names.size(); ++id) {
     if (work_by_name_[id] == 0) continue;
-    all[{static_cast<PathPart>(kind_of_work(names[id])), id}] = work_by_name_[id];
+    all[{static_cast<PathPart>(kind_of_work(names, id)), id}] = work_by_name_[id];
   }
   return all;
 }
 
-CriticalPaths::CriticalPaths() {
-  for (const std::string_view part : kPathParts)
-    steps_.columns.push_back(std::string(part) + "_ns");
-}
-
-void CriticalPaths::add(const Timeline& timeline, const CriticalPath& path) {
+void CriticalPaths::add(const Input& input) {
+  if (input.gpu == nullptr) return;
+  const CriticalPath& path = *input.gpu->path;
+  // Without Python in the trace, nothing tells what the host did between its calls.
+  const PathPart between_calls = input.host.runs_python ? PathPart::kPython : PathPart::kUnknown;
   for (std::size_t at = 0; at < path.by_step().size(); ++at) {
-    const StepWindow& window = timeline.steps.list()[at];
-    std::apply(
-        [&](auto... parts) {
-          steps_.add(timeline.process.pid, timeline.process.rank, window.number, window.warm_up,
-                     window.time.start, window.time.length(), parts...);
-        },
-        path.by_step()[at]);
+    const StepWindow& window = input.gpu->steps.list()[at];
+    CriticalPath::Parts parts = path.by_step()[at];
+    parts[between_calls] += std::exchange(parts[PathPart::kPython], 0);
+    steps.push_back({.owner = input.owner(),
+                     .step = window.number,
+                     .warm_up = window.warm_up,
+                     .start_ns = window.time.start,
+                     .duration_ns = window.time.length(),
+                     .parts = parts});
   }
   for (const auto& [key, time] : path.by_name()) {
-    by_name_[{key.first, describe(timeline.part.names, key.second)}] += time;
+    by_name[{key.first == PathPart::kPython ? between_calls : key.first,
+             name_or_empty(input.part.names, key.second)}] += time;
   }
 }
 
-void CriticalPaths::merge(CriticalPaths&& other) {
-  CriticalPaths rest = std::move(other);
-  steps_.take_rows(rest.steps_);
-  for (const auto& [key, time] : rest.by_name_) by_name_[key] += time;
-}
-
-void CriticalPaths::append_to(Tables& tables) const {
-  Table names{"critical_path_names", {"part", "name", "total_ns"}};
-  for (const auto& [key, time] : by_name_) {
-    names.add(kPathParts[column_of(key.first)], text_or_null(key.second), time);
+void CriticalPaths::finish(Tables& tables) {
+  std::vector<PathNameRow> names;
+  names.reserve(by_name.size());
+  for (const auto& [key, time] : by_name) {
+    names.push_back({.part = std::string(kPathParts[column_of(key.first)]),
+                     .name = text_or_null(located(key.second, trace::kWholePath)),
+                     .label = text_or_null(brief(key.second)),
+                     .total_ns = time});
   }
-  names.rank_by("total_ns");
-  tables.push_back(steps_);
-  tables.push_back(std::move(names));
+  tables.emplace_back("critical_path", std::move(steps));
+  tables.emplace_back("critical_path_names", ranked(std::move(names), &PathNameRow::total_ns));
 }
 
 }  // namespace tracewick::analysis::gpu

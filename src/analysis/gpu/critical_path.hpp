@@ -8,7 +8,8 @@
 
 #include "analysis/gpu/dependencies.hpp"
 #include "analysis/gpu/host_code.hpp"
-#include "analysis/table.hpp"
+#include "analysis/input.hpp"
+#include "analysis/table_types.hpp"
 #include "trace/fields.hpp"
 
 namespace tracewick::analysis::gpu {
@@ -36,7 +37,7 @@ inline constexpr auto kPathParts =
 /// parts sum to the window's length. It must stay in place until `questions` are answered.
 class CriticalPath {
  public:
-  using Parts = std::array<Nanos, kPathParts.size()>;
+  using Parts = trace::TimesBy<kPathParts>;
 
   CriticalPath(const Timeline& timeline, HostQuestions& questions);
 
@@ -52,6 +53,7 @@ class CriticalPath {
 
   Place cross_work(const Work& item);
   Place cross_host(Lane lane);
+  void find_spins();
   /// Moves the walk back to `time`, but not out of the window. Returns the time passed.
   Interval go_back(Nanos time);
   void count(PathPart part, Nanos length);
@@ -61,26 +63,30 @@ class CriticalPath {
   std::vector<Parts> by_step_;
   std::size_t step_ = 0;
   Interval left_;  // Of the step being walked.
+  /// The launches' `host_waits`, and the stretches in which the host seems to have spun on work.
+  Launches waits_;
   HostQuestions::Times host_times_;
   std::vector<Nanos> work_by_name_;
   std::map<std::pair<PathPart, trace::NameId>, Nanos> others_;
 };
 
-class CriticalPaths {
- public:
-  CriticalPaths();
-  void add(const Timeline& timeline, const CriticalPath& path);
-  void merge(CriticalPaths&& other);
+struct CriticalPathRow {
+  Owner owner;
+  Number step;
+  bool warm_up = false;
+  Moment start_ns;
+  Nanos duration_ns = 0;
+  CriticalPath::Parts parts;
+  TRACEWICK_FIELDS(owner, step, warm_up, start_ns, duration_ns, parts)
+};
 
-  /// `critical_path` and `critical_path_names`.
-  void append_to(Tables& tables) const;
+struct CriticalPaths {
+  std::vector<CriticalPathRow> steps;
+  std::map<std::pair<PathPart, trace::Name>, Nanos> by_name;
+  TRACEWICK_FIELDS(steps, by_name)
 
- private:
-  friend struct trace::Fields;
-  static constexpr std::size_t kFields = 2;
-
-  Table steps_{"critical_path", {"pid", "rank", "step", "warm_up", "start_ns", "duration_ns"}};
-  std::map<std::pair<PathPart, std::string>, Nanos> by_name_;
+  void add(const Input& input);
+  void finish(Tables& tables);
 };
 
 }  // namespace tracewick::analysis::gpu

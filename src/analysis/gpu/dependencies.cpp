@@ -54,7 +54,7 @@ const Work* Dependencies::last_to_end(Nanos issued, Nanos ended, std::uint32_t b
 }
 
 const Work* Dependencies::awaited_by(const WaitCall& call) const {
-  const Work* work = call.copy;
+  const Work* work = call.work;
   if (work == nullptr) {
     const SyncNote* const note = note_of(call);
     if (note != nullptr && note->awaited_stream) work = noted_work(*note, call.time.start);

@@ -15,11 +15,12 @@ class Dependencies {
   /// The work of another stream that ended last of those that `item` had to wait for.
   [[nodiscard]] const Work* awaited_by(const Work& item) const;
 
+  /// Of the work that was issued before `issued` and had ended by `ended`, the last to end.
+  [[nodiscard]] const Work* last_to_end(Nanos issued, Nanos ended, std::uint32_t but_stream) const;
+
  private:
   [[nodiscard]] const SyncNote* note_of(const WaitCall& call) const;
   [[nodiscard]] const Work* noted_work(const SyncNote& note, Nanos called) const;
-  /// Of the work that was issued before `issued` and had ended by `ended`, the last to end.
-  [[nodiscard]] const Work* last_to_end(Nanos issued, Nanos ended, std::uint32_t but_stream) const;
 
   const Timeline& timeline_;
 };

@@ -22,10 +22,9 @@ class Distribution {
   /// The least value that `percent` of the values do not exceed; empty without values.
   [[nodiscard]] std::optional<std::int64_t> percentile(int percent) const;
 
- private:
-  friend struct trace::Fields;
-  static constexpr std::size_t kFields = 5;
+  TRACEWICK_FIELDS(count_, total_, most_, exact_, rounded_)
 
+ private:
   void round_values();
 
   std::int64_t count_ = 0;

@@ -5,8 +5,7 @@
 #include <span>
 #include <utility>
 
-#include "analysis/code_names.hpp"
-#include "analysis/gpu/open_ranges.hpp"
+#include "trace/gpu/open_ranges.hpp"
 #include "trace/stack_sweep.hpp"
 
 namespace tracewick::analysis::gpu {
@@ -14,7 +13,7 @@ namespace {
 
 using trace::Category;
 
-enum class Role : std::uint8_t {
+enum class SiteRole : std::uint8_t {
   kIgnored,
   kAnnotation,
   kLoadingAnnotation,
@@ -25,36 +24,31 @@ enum class Role : std::uint8_t {
   kGc,
 };
 
-bool is_outside_torch(const trace::Name& function) {
-  const std::string& file = function.file;
-  return !file.empty() && !file.starts_with("torch/") && !file.starts_with('<') &&
-         file.find("/torch/") == std::string::npos && !file.ends_with("contextlib.py");
-}
-
-Role role_of(const trace::Name& name) {
-  if (is_loader_range(name)) return Role::kLoadingAnnotation;
-  switch (name.category) {
+SiteRole role_of(Category category, trace::Meaning meaning) {
+  switch (category) {
     case Category::kAnnotation:
-      return trace::profiler_step_number(name.text) ? Role::kIgnored : Role::kAnnotation;
+      if (meaning.role == trace::Role::kLoaderWait) return SiteRole::kLoadingAnnotation;
+      return meaning.role == trace::Role::kStep ? SiteRole::kIgnored : SiteRole::kAnnotation;
     case Category::kFunction:
-      return is_outside_torch(name) ? Role::kOtherFunction : Role::kTorchFunction;
+      return meaning.origin > trace::Origin::kTorch ? SiteRole::kOtherFunction
+                                                    : SiteRole::kTorchFunction;
     case Category::kOperator:
     case Category::kRuntimeCall:
     case Category::kDriverCall:
-      return Role::kOperator;
+      return SiteRole::kOperator;
     case Category::kDataWait:
-      return Role::kData;
+      return SiteRole::kData;
     case Category::kGarbageCollection:
-      return Role::kGc;
+      return SiteRole::kGc;
     default:
-      return Role::kIgnored;
+      return SiteRole::kIgnored;
   }
 }
 
-HostActivity activity_of(Role role) {
-  if (role == Role::kOperator) return HostActivity::kOperator;
-  if (role == Role::kData) return HostActivity::kData;
-  return role == Role::kGc ? HostActivity::kGc : HostActivity::kPython;
+HostActivity activity_of(SiteRole role) {
+  if (role == SiteRole::kOperator) return HostActivity::kOperator;
+  if (role == SiteRole::kData) return HostActivity::kData;
+  return role == SiteRole::kGc ? HostActivity::kGc : HostActivity::kPython;
 }
 
 struct Frame {
@@ -64,7 +58,7 @@ struct Frame {
 
 class LaneSweep {
  public:
-  LaneSweep(std::span<const Role> roles, std::span<const TimedName> backward,
+  LaneSweep(std::span<const SiteRole> roles, std::span<const TimedName> backward,
             std::span<HostQuestions::Question> questions)
       : roles_(roles), backward_(backward), questions_(questions) {}
 
@@ -101,26 +95,26 @@ class LaneSweep {
 
  private:
   void add(const trace::Slice& slice) {
-    const Role role = roles_[slice.name];
-    if (role == Role::kIgnored || slice.end == slice.start) return;
+    const SiteRole role = roles_[slice.name];
+    if (role == SiteRole::kIgnored || slice.end == slice.start) return;
     const HostActivity activity = activity_of(role);
     // Most slices are inside an operator, where they change nothing.
     const Frame& top = sweep_.stack().back();
     if (top.site.activity != HostActivity::kPython && activity <= top.site.activity &&
-        slice.end <= top.end && role != Role::kLoadingAnnotation) {
+        slice.end <= top.end && role != SiteRole::kLoadingAnnotation) {
       return;
     }
     advance_to(slice.start);
-    if (role == Role::kAnnotation) return annotations_.open(slice);
+    if (role == SiteRole::kAnnotation) return annotations_.open(slice);
     Site site = sweep_.stack().back().site;
-    if (role == Role::kLoadingAnnotation) {
+    if (role == SiteRole::kLoadingAnnotation) {
       if (slice.start < loading_.time.end) return;
       loading_ = {slice.interval(), slice.name};
       loading_caller_ = site.caller;
       return;
     }
     if (site.activity == HostActivity::kPython || activity > site.activity) {
-      site = {activity, slice.name, role == Role::kOtherFunction ? slice.name : site.caller};
+      site = {activity, slice.name, role == SiteRole::kOtherFunction ? slice.name : site.caller};
     }
     sweep_.push({slice.end, site});
   }
@@ -147,7 +141,7 @@ class LaneSweep {
     }
   }
 
-  std::span<const Role> roles_;
+  std::span<const SiteRole> roles_;
   std::span<const TimedName> backward_;
   std::span<HostQuestions::Question> questions_;
   trace::StackSweep<Frame, LaneSweep> sweep_{*this};
@@ -166,13 +160,6 @@ std::string_view label_of(HostActivity activity) {
   return kLabels[static_cast<std::size_t>(activity)];
 }
 
-std::string describe(const trace::Names& names, trace::NameId name) {
-  if (name == kNone) return {};
-  const trace::Name& found = names[name];
-  if (found.file.empty()) return found.text;
-  return found.text + " (" + found.file + ":" + std::to_string(found.line) + ")";
-}
-
 void HostQuestions::ask(Times times, const Listener& listener) {
   for (auto& [lane, list] : times) by_lane_[lane].push_back({std::move(list), listener});
 }
@@ -180,9 +167,10 @@ void HostQuestions::ask(Times times, const Listener& listener) {
 void HostQuestions::answer(const Timeline& timeline) {
   if (by_lane_.empty()) return;
   const trace::Names& names = timeline.part.names;
-  std::vector<Role> roles;
+  std::vector<SiteRole> roles;
   roles.reserve(names.size());
-  for (trace::NameId id = 0; id < names.size(); ++id) roles.push_back(role_of(names[id]));
+  for (trace::NameId id = 0; id < names.size(); ++id)
+    roles.push_back(role_of(names.category(id), names.meaning(id)));
   for (auto& [lane, questions] : by_lane_) {
     std::span<const TimedName> backward;
     if (lane == timeline.launches.loop) backward = timeline.launches.backward;

@@ -25,8 +25,9 @@ struct Site {
   friend auto operator<=>(const Site&, const Site&) = default;
 };
 
-/// `forward (model.py:12)` for a function, the text of any other name, and "" for `kNone`.
-std::string describe(const trace::Names& names, trace::NameId name);
+inline trace::Name name_or_empty(const trace::Names& names, trace::NameId name) {
+  return name == kNone ? trace::Name{} : names[name];
+}
 
 /// Questions about what the host was doing, collected so that one scan answers them all.
 class HostQuestions {

@@ -3,8 +3,25 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/gpu/explanation.hpp"
+
 namespace tracewick::analysis::gpu {
 namespace {
+
+struct GpuIdleRow {
+  std::string cause;
+  std::optional<HostActivity> activity;
+  Text name, caller, label, caller_label;
+  Nanos total_ns = 0;
+  std::int64_t gaps = 0;
+  Nanos longest_ns = 0;
+  ProcessId longest_process{};
+  Moment longest_start_ns;
+  std::int64_t longest_pid = 0;
+  Number longest_rank;
+  TRACEWICK_FIELDS(cause, activity, name, caller, label, caller_label, total_ns, gaps, longest_ns,
+                   longest_process, longest_start_ns, longest_pid, longest_rank)
+};
 
 constexpr bool has_site(IdleCause cause) {
   return cause == IdleCause::kHost || cause == IdleCause::kSync;
@@ -117,41 +134,39 @@ std::map<std::pair<IdleCause, Site>, IdleShare> DeviceIdle::shares() const {
   return shares;
 }
 
-void IdleSites::Entry::add(const Entry& other) {
-  share += other.share;
-  if (share.longest != other.share.longest || share.longest_start != other.share.longest_start)
-    return;
-  pid = other.pid;
-  rank = other.rank;
-}
-
-void IdleSites::add(const trace::Names& names, const trace::Process& process,
-                    const DeviceIdle& idle) {
-  for (const auto& [key, share] : idle.shares()) {
-    const auto& [cause, site] = key;
-    shares_[{cause, site.activity, describe(names, site.name), describe(names, site.caller)}].add(
-        {share, process.pid, process.rank});
+void IdleSites::add(const Input& input) {
+  if (input.gpu == nullptr) return;
+  const trace::Names& names = input.part.names;
+  for (const DeviceIdle& device : input.gpu->idle) {
+    for (const auto& [key, share] : device.shares()) {
+      const auto& [cause, site] = key;
+      shares[{cause, site.activity, name_or_empty(names, site.name),
+              name_or_empty(names, site.caller)}]
+          .merge({share, input.owner()});
+    }
   }
 }
 
-void IdleSites::merge(const IdleSites& other) {
-  for (const auto& [key, entry] : other.shares_) shares_[key].add(entry);
-}
-
-void IdleSites::append_to(Tables& tables) const {
-  Table table{"gpu_idle",
-              {"cause", "activity", "name", "caller", "total_ns", "gaps", "longest_ns",
-               "longest_start_ns", "longest_pid", "longest_rank"}};
-  for (const auto& [key, entry] : shares_) {
-    const IdleShare& share = entry.share;
+void IdleSites::finish(Tables& tables) const {
+  std::vector<GpuIdleRow> rows;
+  for (const auto& [key, entry] : shares) {
     const auto& [cause, activity, name, caller] = key;
-    table.add(kIdleCauses[static_cast<std::size_t>(cause)],
-              has_site(cause) ? std::optional(label_of(activity)) : std::nullopt,
-              text_or_null(name), text_or_null(caller), share.total, share.gaps, share.longest,
-              share.longest_start, entry.pid, entry.rank);
+    const auto& [share, owner] = entry;
+    rows.push_back({.cause = std::string(kIdleCauses[static_cast<std::size_t>(cause)]),
+                    .activity = has_site(cause) ? std::optional(activity) : std::nullopt,
+                    .name = text_or_null(located(name, trace::kWholePath)),
+                    .caller = text_or_null(located(caller, trace::kWholePath)),
+                    .label = text_or_null(brief(name)),
+                    .caller_label = text_or_null(brief(caller)),
+                    .total_ns = share.total,
+                    .gaps = share.gaps,
+                    .longest_ns = share.longest,
+                    .longest_process = owner.process,
+                    .longest_start_ns = share.longest_start,
+                    .longest_pid = owner.pid,
+                    .longest_rank = owner.rank});
   }
-  table.rank_by("total_ns");
-  tables.push_back(std::move(table));
+  tables.emplace_back("gpu_idle", ranked(std::move(rows), &GpuIdleRow::total_ns));
 }
 
 }  // namespace tracewick::analysis::gpu

@@ -6,7 +6,8 @@
 #include <tuple>
 
 #include "analysis/gpu/host_code.hpp"
-#include "analysis/table.hpp"
+#include "analysis/input.hpp"
+#include "analysis/table_types.hpp"
 #include "trace/fields.hpp"
 
 namespace tracewick::analysis::gpu {
@@ -22,7 +23,8 @@ enum class IdleCause : std::uint8_t {
 inline constexpr auto kIdleCauses =
     std::to_array<std::string_view>({"host", "sync", "launch", "queued", "unknown"});
 
-using IdleTime = std::array<Nanos, kIdleCauses.size()>;
+inline constexpr std::string_view kIdlePrefix = "idle_";
+using IdleTime = trace::TimesBy<kIdleCauses, kIdlePrefix>;
 
 /// The part that one cause, or one piece of host code, has in the idle time.
 struct IdleShare {
@@ -30,6 +32,8 @@ struct IdleShare {
   std::int64_t gaps = 0;
   Nanos longest = 0;
   Nanos longest_start = 0;
+
+  TRACEWICK_FIELDS(total, gaps, longest, longest_start)
 
   void add_gap(Nanos start, Nanos length) { *this += {length, 1, length, start}; }
   IdleShare& operator+=(const IdleShare& other);
@@ -75,26 +79,24 @@ class DeviceIdle {
 };
 
 /// Idle time by cause and host code, summed over devices.
-class IdleSites {
- public:
-  void add(const trace::Names& names, const trace::Process& process, const DeviceIdle& idle);
-  void merge(const IdleSites& other);
-
-  /// `gpu_idle`.
-  void append_to(Tables& tables) const;
-
- private:
-  friend struct trace::Fields;
-  static constexpr std::size_t kFields = 1;
-
+struct IdleSites {
   struct Entry {
     IdleShare share;
-    std::int64_t pid = 0;  ///< Both of the process with the longest gap.
-    std::optional<std::int64_t> rank;
+    Owner owner;  ///< Of the longest gap.
+    TRACEWICK_FIELDS(share, owner)
 
-    void add(const Entry& other);
+    void merge(const Entry& other) {
+      if (other.share.longest > share.longest) owner = other.owner;
+      share += other.share;
+    }
   };
-  std::map<std::tuple<IdleCause, HostActivity, std::string, std::string>, Entry> shares_;
+
+  /// By cause, activity, name and caller.
+  std::map<std::tuple<IdleCause, HostActivity, trace::Name, trace::Name>, Entry> shares;
+  TRACEWICK_FIELDS(shares)
+
+  void add(const Input& input);
+  void finish(Tables& tables) const;
 };
 
 }  // namespace tracewick::analysis::gpu

@@ -4,7 +4,7 @@
 #include <array>
 #include <string>
 
-#include "trace/ranks/descriptions.hpp"
+#include "trace/names.hpp"
 #include "trace/text.hpp"
 
 namespace tracewick::analysis::gpu {
@@ -45,7 +45,9 @@ bool matches(const Rule& rule, std::string_view name) {
 }  // namespace
 
 std::string_view kernel_class(std::string_view kernel) {
-  if (trace::ranks::is_communication_kernel(kernel)) return "communication";
+  if (trace::meaning_of({trace::Category::kKernel, std::string(kernel)}).role ==
+      trace::Role::kCommunication)
+    return "communication";
   const std::string name = trace::lower_case(kernel);
   // The function's own name is a better guide than the types that follow it.
   const std::string_view whole = name;

@@ -1,73 +1,96 @@
 #include "analysis/gpu/kernel_times.hpp"
 
 #include <cmath>
-#include <utility>
 
+#include "analysis/gpu/explanation.hpp"
 #include "analysis/gpu/kernel_class.hpp"
 
 namespace tracewick::analysis::gpu {
 
-KernelTimes::Copies& KernelTimes::Copies::operator+=(const Copies& other) {
-  calls += other.calls;
-  total += other.total;
-  bytes += other.bytes;
-  if (other.sized_time) sized_time = sized_time.value_or(0) + *other.sized_time;
-  return *this;
+namespace {
+
+struct KernelClassRow {
+  std::string class_;
+  std::int64_t calls = 0;
+  Nanos total_ns = 0, p50_ns = 0, p95_ns = 0, max_ns = 0;
+  TRACEWICK_FIELDS(class_, calls, total_ns, p50_ns, p95_ns, max_ns)
+};
+
+struct KernelRow {
+  std::string name;
+  KernelClassRow times;
+  TRACEWICK_FIELDS(name, times)
+};
+
+struct GpuCopyRow {
+  std::string name;
+  std::int64_t calls = 0;
+  Nanos total_ns = 0;
+  Number bytes, bytes_per_second;
+  bool pageable = false;
+  TRACEWICK_FIELDS(name, calls, total_ns, bytes, bytes_per_second, pageable)
+};
+
+KernelClassRow row_for(std::string_view label, const Distribution& times) {
+  return {.class_ = std::string(label),
+          .calls = times.count(),
+          .total_ns = times.total(),
+          .p50_ns = times.percentile(50).value_or(0),
+          .p95_ns = times.percentile(95).value_or(0),
+          .max_ns = times.percentile(100).value_or(0)};
 }
 
-void KernelTimes::add(const trace::Part& part, const DeviceWork& work) {
-  std::vector<Distribution*> kernels(part.names.size());
-  std::vector<Copies*> copies(part.names.size());
-  for (const Stream& stream : work.streams) {
+}  // namespace
+
+void KernelTimes::add(const Input& input) {
+  if (input.gpu == nullptr) return;
+  const trace::Part& part = input.part;
+  std::vector<Distribution*> kernels_by_id(part.names.size());
+  std::vector<Copies*> copies_by_id(part.names.size());
+  for (const Stream& stream : input.gpu->timeline.work.streams) {
     for (const Work& item : stream.work) {
       const Nanos time = item.time.length();
       if (item.kind == WorkKind::kCopy) {
-        Copies*& totals = copies[item.name];
-        if (totals == nullptr) totals = &copies_[part.names[item.name].text];
-        const auto bytes = part.details.integer(item.detail, trace::argument::kBytes);
-        *totals += {1, time, bytes.value_or(0), bytes ? std::optional(time) : std::nullopt};
+        Copies*& totals = copies_by_id[item.name];
+        if (totals == nullptr) totals = &copies[part.names[item.name].text];
+        const Number bytes = part.details.integer(item.detail, trace::argument::kBytes);
+        Copies one = bytes ? Copies{1, time, 1, time, *bytes} : Copies{1, time};
+        trace::join(*totals, one);
       } else {
-        Distribution*& times = kernels[item.name];
-        if (times == nullptr) times = &kernels_[part.names[item.name].text];
+        Distribution*& times = kernels_by_id[item.name];
+        if (times == nullptr) times = &kernels[part.names[item.name].text];
         times->add(time);
       }
     }
   }
 }
 
-void KernelTimes::merge(const KernelTimes& other) {
-  for (const auto& [name, times] : other.kernels_) kernels_[name].merge(times);
-  for (const auto& [name, totals] : other.copies_) copies_[name] += totals;
-}
-
-void KernelTimes::append_to(Tables& tables) const {
-  Table kernels{"kernels", {"name", "class", "calls", "total_ns", "p50_ns", "p95_ns", "max_ns"}};
-  Table classes{"kernel_classes", {"class", "calls", "total_ns", "p50_ns", "p95_ns", "max_ns"}};
-  const auto add_row = [](Table& table, const Distribution& times, const auto&... key) {
-    table.add(key..., times.count(), times.total(), times.percentile(50), times.percentile(95),
-              times.percentile(100));
-  };
-  std::map<std::string_view, Distribution> by_class;
-  for (const auto& [name, times] : kernels_) {
+void KernelTimes::finish(Tables& tables) const {
+  std::vector<KernelRow> by_name;
+  std::map<std::string_view, Distribution> classes;
+  for (const auto& [name, times] : kernels) {
     const std::string_view label = kernel_class(name);
-    add_row(kernels, times, name, label);
-    by_class[label].merge(times);
+    by_name.push_back({name, row_for(label, times)});
+    classes[label].merge(times);
   }
-  for (const auto& [label, times] : by_class) add_row(classes, times, label);
+  std::vector<KernelClassRow> by_class;
+  by_class.reserve(classes.size());
+  for (const auto& [label, times] : classes) by_class.push_back(row_for(label, times));
 
-  Table copies{"gpu_copies", {"name", "calls", "total_ns", "bytes", "bytes_per_second"}};
-  for (const auto& [name, totals] : copies_) {
-    std::optional<std::int64_t> speed;
-    if (const Nanos time = totals.sized_time.value_or(0); time > 0) {
-      speed = std::llround(1e9 * static_cast<double>(totals.bytes) / static_cast<double>(time));
-    }
-    copies.add(name, totals.calls, totals.total,
-               totals.sized_time ? std::optional(totals.bytes) : std::nullopt, speed);
+  std::vector<GpuCopyRow> by_copy;
+  for (const auto& [name, totals] : copies) {
+    GpuCopyRow& row = by_copy.emplace_back(GpuCopyRow{name, totals.calls, totals.total});
+    row.pageable =
+        trace::meaning_of({trace::Category::kMemcpy, name}).role == trace::Role::kPageableCopy;
+    if (totals.sized != 0) row.bytes = totals.bytes;
+    if (totals.sized_time <= 0) continue;
+    row.bytes_per_second = std::llround(1e9 * static_cast<double>(totals.bytes) /
+                                        static_cast<double>(totals.sized_time));
   }
-  for (Table* table : {&kernels, &classes, &copies}) {
-    table->rank_by("total_ns");
-    tables.push_back(std::move(*table));
-  }
+  tables.emplace_back("kernels", ranked(std::move(by_name),
+                                        [](const KernelRow& row) { return row.times.total_ns; }));
+  tables.emplace_back("kernel_classes", ranked(std::move(by_class), &KernelClassRow::total_ns));
+  tables.emplace_back("gpu_copies", ranked(std::move(by_copy), &GpuCopyRow::total_ns));
 }
 
 }  // namespace tracewick::analysis::gpu

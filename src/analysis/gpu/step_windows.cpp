@@ -3,19 +3,6 @@
 #include <utility>
 
 namespace tracewick::analysis::gpu {
-namespace {
-
-/// When the devices have caught up with the host's `time`, and the work they finish then.
-std::pair<Nanos, const Work*> caught_up(const DeviceWork& work, Nanos time) {
-  std::pair<Nanos, const Work*> latest{time, nullptr};
-  for (const Stream& stream : work.streams) {
-    const Work* const last = stream.last_issued_before(time);
-    if (last != nullptr && last->time.end >= latest.first) latest = {last->time.end, last};
-  }
-  return latest;
-}
-
-}  // namespace
 
 StepWindows::StepWindows(const trace::Process& process, const DeviceWork& work) {
   Nanos first_issue = trace::kAllTime.end;
@@ -28,11 +15,10 @@ StepWindows::StepWindows(const trace::Process& process, const DeviceWork& work) 
   const Interval active{first_issue, last_work->time.end};
 
   for (const trace::Step& step : process.steps.list) {
-    if (step.time.end <= active.start) continue;
-    const Nanos start = caught_up(work, step.time.start).first;
-    if (start >= active.end) break;
-    const auto [end, last] = caught_up(work, step.time.end);
-    list_.push_back({step.number, step.warm_up, step.time, {start, end}, last});
+    if (step.host.end <= active.start) continue;
+    if (step.time.start >= active.end) break;
+    list_.push_back({step.number, !step.is_steady(), step.host, step.time,
+                     work.caught_up(step.host.end).second});
   }
   if (list_.empty()) {
     const Interval whole{std::max(active.start, process.time.start), active.end};

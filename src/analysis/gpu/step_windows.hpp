@@ -4,12 +4,15 @@
 #include <optional>
 #include <vector>
 
-#include "analysis/gpu/device_work.hpp"
+#include "analysis/table_types.hpp"
+#include "trace/gpu/device_work.hpp"
+#include "trace/gpu/launches.hpp"
 
 namespace tracewick::analysis::gpu {
 
-/// A step as the devices see it: it is over when the host has left it and all work issued until
-/// then has ended. While the GPU runs behind, this is later than the host's step.
+using namespace trace::gpu;
+
+/// A step that has device work, or the whole of a process that has no such step.
 struct StepWindow {
   std::optional<std::int64_t> number;  ///< Empty for the one window of a process without steps.
   bool warm_up = false;

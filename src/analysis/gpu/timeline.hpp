@@ -1,7 +1,7 @@
 #pragma once
 
-#include "analysis/gpu/launches.hpp"
 #include "analysis/gpu/step_windows.hpp"
+#include "trace/gpu/launches.hpp"
 
 namespace tracewick::analysis::gpu {
 

@@ -9,8 +9,6 @@
 #include <tuple>
 #include <vector>
 
-#include "analysis/code_names.hpp"
-
 namespace tracewick::analysis::ranks {
 namespace {
 
@@ -18,15 +16,9 @@ using trace::Category;
 using trace::Name;
 using trace::Nanos;
 
-/// `decode_images (data.py:41)`
-std::string located(const Name& name) {
-  if (name.file.empty()) return name.text;
-  return fmt::format("{} ({}:{})", name.text, file_name(name.file), name.line);
-}
+using trace::file_name;
 
-bool is_data_wait(const Name& name) {
-  return name.category == Category::kDataWait || is_loader_range(name);
-}
+bool is_users(const Name& name) { return meaning_of(name).is_users(); }
 
 /// The time of one name on both sides.
 struct BothTimes {
@@ -137,7 +129,9 @@ Cause find_cause(const Profile& straggler, const Profile& peer, Nanos excess) {
     return {"gc", "garbage collection", {}, collecting_on_peer < collecting / 100};
   }
   Differences stack = guilty_stack(all, excess);
-  if (all.empty() || all.front().excess() < excess / 100) {
+  Nanos in_calls = 0;  // At most, since calls nest.
+  for (const BothTimes& one : all) in_calls += one.excess();
+  if (all.empty() || all.front().excess() < excess / 100 || in_calls < excess / 4) {
     return {.text = "its extra time lies outside all recorded calls"};
   }
   if (stack.empty()) {
@@ -146,8 +140,8 @@ Cause find_cause(const Profile& straggler, const Profile& peer, Nanos excess) {
                                 located(*all.front().name))};
   }
 
-  const auto loading =
-      std::ranges::find_if(stack, [](const BothTimes& one) { return is_data_wait(*one.name); });
+  const auto loading = std::ranges::find_if(
+      stack, [](const BothTimes& one) { return is_loading(meaning_of(*one.name).role); });
   if (loading == stack.end()) return code_in(stack);
   stack.erase(stack.begin(), loading);
   if (std::ranges::none_of(stack, [](const BothTimes& one) { return is_users(*one.name); })) {
@@ -163,7 +157,7 @@ void blame_workers(Cause& cause, std::span<const Profile> own, std::span<const P
   Differences all = compare(own, peers, &Profile::host);
   // The rest of a worker's life is waiting for its next task, which tells nothing.
   const auto busiest = std::ranges::find_if(all, [](const BothTimes& one) {
-    return is_users(*one.name) || one.name->text.ends_with("fetch");
+    return is_users(*one.name) || meaning_of(*one.name).role == trace::Role::kFetch;
   });
   if (busiest == all.end()) return;
   const Nanos excess = busiest->excess();

@@ -1,22 +1,34 @@
 #include "analysis/ranks/lateness.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace tracewick::analysis::ranks {
 
-Lateness::Lateness(const Job& job) : job_(job) {
+Lateness::Lateness(const Job& job) : job_(job), bursts_(job.participants.size()) {
   for (const Participant& one : job.participants) figures_.emplace_back(one.calls.size());
-  std::vector<std::span<const Ref>> all;
+  struct Meeting {
+    Nanos time = 0;
+    std::span<const Ref> arrivals;
+  };
+  std::vector<Meeting> all;
+  std::vector<Nanos> latest(job.matching.teams.size(), trace::kAllTime.start);
   for (const Match& match : job.matching.matches) {
     const std::span<const Ref> arrivals = job.arrivals(match);
-    if (!arrivals.empty()) all.push_back(arrivals);
+    if (!arrivals.empty()) {
+      const Call& last = job.call(arrivals.back());
+      all.push_back({last.start, arrivals});
+      // Gloo's threads may take up a group's calls in another order than they were issued in.
+      if (!is_point_to_point(last.kind))
+        all.back().time = latest[match.team] = std::max(latest[match.team], last.start);
+    }
     all_met_.push_back(std::ranges::all_of(arrivals, [&](Ref ref) {
       return holds_everyone(job.call(ref)) || job.call(ref).end >= job.call(arrivals.back()).start;
     }));
   }
   // In this order, whatever held a rank up has been explained before its lateness is.
-  std::ranges::stable_sort(all, {}, [&job](auto refs) { return job.call(refs.back()).start; });
-  for (const std::span<const Ref> arrivals : all) add(arrivals);
+  std::ranges::stable_sort(all, {}, &Meeting::time);
+  for (const Meeting& meeting : all) add(meeting.arrivals);
 }
 
 void Lateness::add(std::span<const Ref> arrivals) {
@@ -31,6 +43,7 @@ void Lateness::add(std::span<const Ref> arrivals) {
     const Nanos behind = start - usual.start;
     const bool is_awaited = start <= someone_stays_until;
     someone_stays_until = std::max(someone_stays_until, job_.call(ref).end);
+    const Nanos added = added_delay(ref, usual);
     if (behind <= 0 || !is_awaited) continue;
     const Stretch own = before(ref, typical.participant);
     Nanos explained = 0;
@@ -40,7 +53,7 @@ void Lateness::add(std::span<const Ref> arrivals) {
       explained = std::clamp<Nanos>(held_up + own.late - theirs.late, 0, behind);
       if (std::min(held_up, explained) > behind / 2) origins.back() = own.origin;
     }
-    figures_[ref.participant][ref.call].late = behind - explained;
+    figures_[ref.participant][ref.call].late = std::min(added, behind - explained);
   }
   for (const Ref ref : arrivals) {
     Figures& figures = figures_[ref.participant][ref.call];
@@ -50,6 +63,18 @@ void Lateness::add(std::span<const Ref> arrivals) {
     figures.awaited = arrivals[awaited].participant;
     figures.origin = origins[awaited] == ref.participant ? figures.awaited : origins[awaited];
   }
+}
+
+/// A rank that sleeps 200 ms before a backward pass is 200 ms behind for each of DDP's buckets, and
+/// that is one delay. So in a burst only the growth counts: of how far it is behind, or of how long
+/// its peer has stood still.
+Nanos Lateness::added_delay(Ref late, const Call& usual) {
+  const Call& call = job_.call(late);
+  Burst& burst = bursts_[late.participant];
+  if (!usual.joins_previous || burst.step != call.step) burst = {call.step};
+  burst.stalled += burst.stalls.part_of(stood_still(usual, call.start));
+  const Nanos delay = std::max({burst.counted, burst.stalled, call.start - usual.start});
+  return delay - std::exchange(burst.counted, delay);
 }
 
 Lateness::Stretch Lateness::before(Ref ref, std::uint32_t other) const {

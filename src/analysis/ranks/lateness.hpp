@@ -21,6 +21,25 @@ using trace::ranks::Ref;
 /// The median rank to arrive, which lateness is measured from.
 inline Ref typical_of(std::span<const Ref> arrivals) { return arrivals[(arrivals.size() - 1) / 2]; }
 
+/// Counts each moment once, given intervals that come roughly in order.
+class Uncounted {
+ public:
+  Nanos part_of(Interval time) {
+    const Nanos from = std::max(time.start, counted_until_);
+    if (time.end <= from) return 0;
+    counted_until_ = time.end;
+    return time.end - from;
+  }
+
+ private:
+  Nanos counted_until_ = trace::kAllTime.start;
+};
+
+/// The part of a call up to `until` in which its rank stood still.
+inline Interval stood_still(const Call& call, Nanos until) {
+  return {call.start + call.worked, until};
+}
+
 class Lateness {
  public:
   explicit Lateness(const Job& job);
@@ -45,26 +64,22 @@ class Lateness {
   [[nodiscard]] Stretch before(Ref ref, std::uint32_t other) const;
 
  private:
+  /// How late a rank has been for a run of calls that its peer issued without waiting in between.
+  struct Burst {
+    std::uint32_t step = kNone;
+    Uncounted stalls;
+    Nanos stalled = 0;  ///< For how long the peer has stood still.
+    Nanos counted = 0;
+  };
+
   void add(std::span<const Ref> arrivals);
+  Nanos added_delay(Ref late, const Call& usual);
   [[nodiscard]] bool brings_together(Ref ref, std::uint32_t other) const;
 
   const Job& job_;
   std::vector<std::vector<Figures>> figures_;
+  std::vector<Burst> bursts_;  // By participant.
   std::vector<bool> all_met_;  // By match: no rank left before the last one came.
-};
-
-/// Counts each moment once, given intervals that come roughly in order.
-class Uncounted {
- public:
-  Nanos part_of(Interval time) {
-    const Nanos from = std::max(time.start, counted_until_);
-    if (time.end <= from) return 0;
-    counted_until_ = time.end;
-    return time.end - from;
-  }
-
- private:
-  Nanos counted_until_ = trace::kAllTime.start;
 };
 
 }  // namespace tracewick::analysis::ranks

@@ -18,6 +18,15 @@ namespace {
 using trace::ranks::Difference;
 using trace::ranks::rank_list;
 
+struct MismatchRow {
+  std::string problem, group, group_ranks;
+  std::int64_t sequence = 0;
+  std::string ranks;
+  Text call;
+  std::string other_ranks, other_call;
+  TRACEWICK_FIELDS(problem, group, group_ranks, sequence, ranks, call, other_ranks, other_call)
+};
+
 std::string described(const Call& call) {
   std::string text(label_of(call.kind));
   if (call.bytes > 0) text += fmt::format(" of {} bytes", call.bytes);
@@ -37,7 +46,7 @@ class Finder {
       add_absence(match);
     }
     add_crossings();
-    return std::move(table_);
+    return {"collective_mismatches", std::move(rows_)};
   }
 
  private:
@@ -46,11 +55,17 @@ class Finder {
   }
 
   void add(const Match& match, std::string_view problem, const std::vector<std::int64_t>& ranks,
-           const Cell& theirs, const std::vector<std::int64_t>& others,
+           const Text& theirs, const std::vector<std::int64_t>& others,
            const std::string& expected) {
     const trace::ranks::Team& team = job_.matching.teams[match.team];
-    table_.add(problem, team.group.name, team.group.ranks, match.number, rank_list(ranks), theirs,
-               rank_list(others), expected);
+    rows_.push_back({.problem = std::string(problem),
+                     .group = team.group.name,
+                     .group_ranks = team.group.ranks,
+                     .sequence = match.number,
+                     .ranks = rank_list(ranks),
+                     .call = theirs,
+                     .other_ranks = rank_list(others),
+                     .other_call = expected});
   }
 
   /// Whether each made the other's call at a nearby place where they disagree too.
@@ -150,9 +165,7 @@ class Finder {
 
   const Job& job_;
   std::set<std::optional<std::int64_t>> in_trace_;
-  Table table_{"collective_mismatches",
-               {"problem", "group", "group_ranks", "sequence", "ranks", "call", "other_ranks",
-                "other_call"}};
+  std::vector<MismatchRow> rows_;
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/table.hpp"
+#include "analysis/table_types.hpp"
 #include "trace/ranks/job.hpp"
 
 namespace tracewick::analysis::ranks {

@@ -2,10 +2,8 @@
 
 #include <algorithm>
 
-#include "analysis/host_sweep.hpp"
 #include "analysis/ranks/lateness.hpp"
 #include "trace/coverage.hpp"
-#include "trace/ranks/descriptions.hpp"
 
 namespace tracewick::analysis::ranks {
 namespace {
@@ -65,14 +63,15 @@ void add_thread(const trace::Part& part, const trace::Track& track, bool runs_lo
     while (!ends.empty() && ends.back() <= slice.start) ends.pop_back();
     ends.push_back(slice.end);
     const auto depth = static_cast<std::uint32_t>(ends.size());
-    const trace::Name& name = part.names[slice.name];
-    if (name.category == Category::kAnnotation && trace::profiler_step_number(name.text)) return;
+    const trace::Role role = part.names.role(slice.name);
+    if (role == trace::Role::kStep) return;
     if (runs_loop) return tally.add(slice, depth);
-    if (name.text.starts_with("autograd::engine::")) {
+    if (role == trace::Role::kBackward) {
       backward_until = std::max(backward_until, slice.end);
     }
     // A collection on any thread holds the GIL.
-    if (slice.start < backward_until || name.category == Category::kGarbageCollection) {
+    if (slice.start < backward_until ||
+        part.names.category(slice.name) == Category::kGarbageCollection) {
       tally.add(slice, kDepthOfOtherThreads + depth);
     }
   });
@@ -83,7 +82,7 @@ void add_streams(const trace::Part& part, const trace::Process& process,
   std::vector<bool> computes(part.names.size());
   for (trace::NameId id = 0; id < part.names.size(); ++id) {
     computes[id] = is_device_work(part.names.category(id)) &&
-                   !trace::ranks::is_communication_kernel(part.names[id].text);
+                   part.names.role(id) != trace::Role::kCommunication;
   }
   Tally tally(part.names, windows);
   std::vector<Interval> busy;
@@ -115,7 +114,7 @@ Profile answer(const trace::Part& part, const Question& question) {
   for (const Interval window : question.windows) windows.add(window);
 
   Tally tally(part.names, windows);
-  const trace::Track* const loop = loop_thread(process);
+  const trace::Track* const loop = process.loop_thread();
   for (const trace::Track& track : process.tracks) {
     if (track.kind == trace::TrackKind::kThread) add_thread(part, track, &track == loop, tally);
   }

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "trace/fields.hpp"
 #include "trace/part.hpp"
 
 namespace tracewick::analysis::ranks {
@@ -15,18 +16,21 @@ struct Question {
   std::uint32_t part = 0;
   std::uint32_t position = 0;            ///< Among the part's processes.
   std::vector<trace::Interval> windows;  ///< On the process's own clock, in order, not overlapping.
+  TRACEWICK_FIELDS(part, position, windows)
 };
 
 struct Activity {
   trace::Name name;
   trace::Nanos time = 0;    ///< Within the windows, with its callees.
   std::uint32_t depth = 0;  ///< On the stack, during its longest call.
+  TRACEWICK_FIELDS(name, time, depth)
 };
 
 struct Compiling {
   trace::Name function;
   std::optional<std::string> recompile_reason;
   trace::Nanos time = 0;
+  TRACEWICK_FIELDS(function, recompile_reason, time)
 };
 
 struct Profile {
@@ -36,6 +40,7 @@ struct Profile {
   trace::Nanos device_busy = 0;
 
   std::vector<Compiling> compilations;
+  TRACEWICK_FIELDS(is_known, host, device, device_busy, compilations)
 };
 
 Profile answer(const trace::Part& part, const Question& question);

@@ -26,6 +26,21 @@ struct Inquiry {
   Cause cause;
 };
 
+struct StragglerRow {
+  Owner owner;
+  Nanos delay_ns = 0;
+  std::string cause, cause_kind;
+  Text name, file;
+  Number line;
+  std::string per;
+  std::int64_t rounds = 0, late_rounds = 0;
+  Nanos total_ns = 0;
+  std::string waiting_ranks, through_ranks;
+  Number peer_rank;
+  TRACEWICK_FIELDS(owner, delay_ns, cause, cause_kind, name, file, line, per, rounds, late_rounds,
+                   total_ns, waiting_ranks, through_ranks, peer_rank)
+};
+
 Nanos merged_length(std::vector<Interval>& windows) {
   std::ranges::sort(windows, {}, &Interval::start);
   Uncounted uncounted;
@@ -184,7 +199,7 @@ std::vector<Profile> answer_all(const trace::Trace& trace, std::span<const Quest
     if (source.bytes == 0) return;  // A pipe cannot be read twice.
     trace::Progress unseen;
     try {
-      const auto part = trace::open_part(source, trace::threads_per_part(trace), unseen);
+      const auto part = trace::read_part(source, trace::threads_per_part(trace), unseen);
       for (const std::size_t at : work[index].second) profiles[at] = answer(*part, questions[at]);
     } catch (const trace::FileError&) {
       return;  // The profiles stay unknown, which the straggler's cause then says.
@@ -202,24 +217,29 @@ Table stragglers(const Job& job, const Lateness& lateness, const Ask& ask) {
   find_causes(inquiries, ask);
   look_at_workers(inquiries, investigator, ask);
 
-  Table table{"stragglers",
-              {"rank", "delay_ns", "cause", "cause_kind", "name", "file", "line", "pid", "per",
-               "rounds", "late_rounds", "total_ns", "waiting_ranks", "through_ranks", "peer_rank"}};
+  std::vector<StragglerRow> rows;
   for (const Inquiry& inquiry : inquiries) {
     const Suspect& suspect = inquiry.suspect;
     const Cause& cause = inquiry.cause;
     if (!suspect.is_certain && !cause.is_exclusive) continue;
     const Participant& own = job.participants[suspect.participant];
-    table.add(own.rank, suspect.delay(), cause.text, cause.kind, text_or_null(cause.code.text),
-              text_or_null(cause.code.file),
-              cause.code.file.empty() ? std::nullopt : std::optional(cause.code.line), own.pid,
-              suspect.by_step ? "step" : "collective", suspect.rounds, suspect.late_rounds,
-              suspect.total, trace::ranks::rank_list(suspect.waiting),
-              trace::ranks::rank_list(suspect.through),
-              inquiry.peer == kNone ? std::nullopt : job.participants[inquiry.peer].rank);
+    rows.push_back(
+        {.owner = {own.id, own.pid, own.rank},
+         .delay_ns = suspect.delay(),
+         .cause = cause.text,
+         .cause_kind = std::string(cause.kind),
+         .name = text_or_null(cause.code.text),
+         .file = text_or_null(cause.code.file),
+         .line = cause.code.file.empty() ? Number() : cause.code.line,
+         .per = suspect.by_step ? "step" : "collective",
+         .rounds = suspect.rounds,
+         .late_rounds = suspect.late_rounds,
+         .total_ns = suspect.total,
+         .waiting_ranks = trace::ranks::rank_list(suspect.waiting),
+         .through_ranks = trace::ranks::rank_list(suspect.through),
+         .peer_rank = inquiry.peer == kNone ? std::nullopt : job.participants[inquiry.peer].rank});
   }
-  table.rank_by("delay_ns");
-  return table;
+  return {"stragglers", ranked(std::move(rows), &StragglerRow::delay_ns)};
 }
 
 }  // namespace tracewick::analysis::ranks

@@ -6,7 +6,7 @@
 
 #include "analysis/ranks/lateness.hpp"
 #include "analysis/ranks/profile.hpp"
-#include "analysis/table.hpp"
+#include "analysis/table_types.hpp"
 
 namespace tracewick::analysis::ranks {
 

@@ -21,7 +21,7 @@ constexpr std::size_t kMostUncertain = 4;
 
 bool is_warm_up(const Job& job, Ref ref) {
   const std::uint32_t step = job.call(ref).step;
-  return step != kNone && job.participants[ref.participant].steps.list[step].warm_up;
+  return step != kNone && !job.participants[ref.participant].steps.list[step].is_steady();
 }
 
 Ref other_than(std::uint32_t id, std::span<const Ref> arrivals) {
@@ -52,7 +52,7 @@ class Record {
       // The mirror image of lateness, so that ranks that take turns cancel out.
       const Nanos middle = job.call(arrivals[arrivals.size() / 2]).start;
       const Nanos waited_until = call.start + figures.wait;
-      net.back() += figures.late - early.part_of({call.start, std::min(middle, waited_until)});
+      net.back() += figures.late - early.part_of(stood_still(call, std::min(middle, waited_until)));
       if (figures.wait > 0) {
         waits[{figures.origin, figures.awaited}] += waiting.part_of({call.start, waited_until});
       }
@@ -97,7 +97,7 @@ class Record {
   [[nodiscard]] bool in_a_round(const Call& call) const {
     if (call.step == kNone) return false;
     const trace::Step& step = job_.participants[id_].steps.list[call.step];
-    return step.number != 0 || !step.warm_up;
+    return step.number != 0 || step.is_steady();
   }
 
   const Job& job_;
@@ -126,7 +126,7 @@ class Jury {
     const std::int64_t rounds = std::ssize(record.net);
     const bool is_short = rounds < kEnoughRounds;
     const Nanos least =
-        is_short ? std::max(10 * record.noise, record.time / rounds / 10)
+        is_short ? std::max(10 * record.noise, record.time / rounds / 20)
                  : std::max({record.noise, record.time / rounds / 20, 3 * record.gap_of_ends()});
     const auto rounds_with = [&record](Nanos delay) {
       return std::ranges::count_if(record.net, [delay](Nanos late) { return late >= delay; });

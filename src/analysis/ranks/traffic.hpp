@@ -1,7 +1,7 @@
 #pragma once
 
 #include "analysis/ranks/lateness.hpp"
-#include "analysis/table.hpp"
+#include "analysis/table_types.hpp"
 
 namespace tracewick::analysis::ranks {
 

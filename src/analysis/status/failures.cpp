@@ -4,8 +4,10 @@
 #include <chrono>
 #include <csignal>
 #include <map>
+#include <set>
 #include <string_view>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 namespace tracewick::analysis::status {
@@ -14,69 +16,201 @@ namespace {
 /// How long a launcher may take to notice that a child has ended.
 constexpr trace::Nanos kNoticing = std::chrono::nanoseconds(std::chrono::seconds(1)).count();
 
-/// As launchers do to the survivors.
+/// A child that failed this long before the job did, such as a probe, did not bring it down. A
+/// DataLoader looks at its workers every 5 s.
+constexpr trace::Nanos kLongestChain = 10 * kNoticing;
+
+bool raised(const Member& member, std::string_view type) {
+  return member.failure && member.failure->exception.starts_with(type);
+}
+
+/// As launchers do to the survivors, and users to a job.
 bool was_told_to_stop(const Member& member) {
-  return member.failure && (member.failure->status == -SIGTERM ||
-                            member.failure->status == -SIGINT || member.failure->status == -SIGHUP);
+  if (!member.failure) return false;
+  const trace::Ending& failure = *member.failure;
+  if (!failure.exception.empty()) {
+    return raised(member, "KeyboardInterrupt") || raised(member, "SignalException");
+  }
+  return failure.sent_by_parent || failure.status == -SIGTERM || failure.status == -SIGINT ||
+         failure.status == -SIGHUP || failure.status == -SIGPIPE;
+}
+
+bool chose_its_status(const Member& member) {
+  return raised(member, "SystemExit") ||
+         (member.failure && member.failure->status > 0 && member.failure->exception.empty());
+}
+
+/// An exit status is a child's ordinary way to say no, and for a one-liner so is an exception.
+bool only_said_no(const Member& member) {
+  return chose_its_status(member) ||
+         (member.name == "python -c" && member.failure && member.failure->status > 0);
+}
+
+/// Its exception, if it raised one, is then probably the work of another rank.
+bool lost_a_collective(const Member& member) {
+  return std::ranges::any_of(member.communication.collectives, &trace::Collective::failed);
+}
+
+/// Exit handlers may run long after an exception, and a parent notices a death only later.
+trace::Nanos failed_at(const Member& member) {
+  return member.failure ? std::min(member.time.end, member.failure->time) : member.time.end;
+}
+
+/// The failed processes without which there is no job.
+std::vector<const Member*> failed_carriers(std::span<const Member> members) {
+  const Member* longest_healthy = nullptr;
+  for (const Member& member : members) {
+    if (member.has_parent || member.has_failed()) continue;
+    if (longest_healthy == nullptr ||
+        member.since(member.time.start) > longest_healthy->since(longest_healthy->time.start)) {
+      longest_healthy = &member;
+    }
+  }
+  // Such as a shell script's check for a package, before it starts the real work.
+  const auto is_incidental = [&](const Member& member) {
+    return longest_healthy != nullptr && longest_healthy->clock == member.clock &&
+           longest_healthy->until > member.until &&
+           longest_healthy->since(longest_healthy->time.start) > member.time.length();
+  };
+  std::vector<const Member*> failed;
+  for (const Member& member : members) {
+    if (!member.has_failed() || member.was_restarted) continue;
+    const bool trains = member.leads_rank || member.last_step;
+    if (trains || (!member.has_parent && !is_incidental(member))) failed.push_back(&member);
+  }
+  return failed;
+}
+
+bool ends_job(const Member* carrier) { return !carrier->has_parent || !was_told_to_stop(*carrier); }
+
+/// Unless that would leave none.
+void keep_only(std::vector<const Member*>& members, const auto& fits) {
+  if (std::ranges::none_of(members, fits)) return;
+  std::erase_if(members, [&](const Member* member) { return !fits(member); });
+}
+
+std::optional<FirstFailure> earliest_of(std::vector<const Member*> failed) {
+  trace::Nanos first_known = trace::kAllTime.end - kNoticing;
+  for (const Member* member : failed) {
+    if (member->failure) first_known = std::min(first_known, member->failure->time);
+  }
+  std::erase_if(failed, [&](const Member* member) {
+    return member->failure && member->failure->time > first_known + kNoticing;
+  });
+  keep_only(failed, [](const Member* member) { return !was_told_to_stop(*member); });
+  keep_only(failed, [](const Member* member) { return !lost_a_collective(*member); });
+  if (failed.empty()) return std::nullopt;
+
+  const Member* const first =
+      std::ranges::min(failed, {}, [](const Member* member) { return failed_at(*member); });
+  const bool is_certain = std::ranges::all_of(failed, [&](const Member* other) {
+    if (other == first) return true;
+    if (!first->failure || !other->failure) return false;
+    // A rank that went on to fail by itself had outlived one that was killed.
+    return failed_at(*other) > first->failure->time ||
+           (first->failure->status < 0 && other->failure->status > 0);
+  });
+  return FirstFailure{first, is_certain};
+}
+
+/// The child whose failure `parent` has only passed on, or null.
+const Member* cause_among_children(const Member& parent, std::span<const Member> members) {
+  if (!parent.failure || was_told_to_stop(parent)) return nullptr;
+  const trace::Ending& failure = *parent.failure;
+  if (failure.exception.empty() && failure.status < 0) return nullptr;
+  // As in CalledProcessError, ProcessExitedException and ChildFailedError.
+  const std::string_view type =
+      std::string_view(failure.exception).substr(0, failure.exception.find(' '));
+  const bool heeds_status = chose_its_status(parent) || type.starts_with("Child") ||
+                            type.find("Process") != std::string_view::npos;
+  std::set<std::int64_t> reported;
+  for (const trace::Ending& ending : parent.endings) reported.insert(ending.pid);
+  std::vector<const Member*> failed;
+  for (const Member& child : members) {
+    // A fork server's child is reported to the process that asked for it.
+    const bool is_child =
+        child.parent_pid == parent.owner.pid || reported.contains(child.owner.pid);
+    if (!is_child || child.clock != parent.clock) continue;
+    if (child.time.start <= parent.time.start) continue;  // Pids are reused.
+    if (!child.failure || child.was_restarted || was_told_to_stop(child)) continue;
+    const bool is_just_before =
+        failed_at(child) < failure.time && child.failure->time >= failure.time - kLongestChain;
+    if (is_just_before && (heeds_status || !only_said_no(child))) failed.push_back(&child);
+  }
+  keep_only(failed, [](const Member* child) { return !only_said_no(*child); });
+  const std::optional<FirstFailure> first = earliest_of(std::move(failed));
+  return first ? first->member : nullptr;
+}
+
+std::optional<FirstFailure> first_survived(std::span<const Member> members) {
+  std::vector<const Member*> failed;
+  for (const Member& member : members) {
+    if (!member.failure || was_told_to_stop(member)) continue;
+    if (member.was_restarted || !only_said_no(member)) failed.push_back(&member);
+  }
+  keep_only(failed, [](const Member* member) { return member->was_restarted; });
+  return earliest_of(std::move(failed));
+}
+
+/// A process knows its exception best, and its parent its status.
+void add_ending(Member& subject, const trace::Ending& ending, bool is_own) {
+  if (!subject.failure) {
+    subject.failure = ending;
+  } else if (is_own) {
+    subject.failure->time = ending.time;
+    subject.failure->exception = ending.exception;
+  } else {
+    subject.failure->status = ending.status;
+    subject.failure->sent_by_parent = ending.sent_by_parent;
+  }
+  // That also settles the state of a process on another host.
+  if (subject.state == trace::ProcessState::kUnknown) {
+    subject.state = trace::ProcessState::kDied;
+  }
 }
 
 }  // namespace
 
+bool job_failed(std::span<const Member> members) {
+  return std::ranges::any_of(failed_carriers(members), ends_job);
+}
+
 void assign_failures(std::span<Member> members) {
   std::map<std::tuple<std::string_view, std::int64_t>, std::vector<Member*>> by_pid;
-  for (Member& member : members)
-    by_pid[{member.process.clock, member.process.pid}].push_back(&member);
+  for (Member& member : members) by_pid[{member.clock, member.owner.pid}].push_back(&member);
   for (const Member& witness : members) {
-    for (const trace::Ending& ending : witness.process.endings) {
+    for (const trace::Ending& ending : witness.endings) {
       // Pids are reused, so it is the latest of those that had begun by then.
       Member* subject = nullptr;
-      for (Member* member : by_pid[{witness.process.clock, ending.pid}]) {
-        if (member->process.time.start <= ending.time) subject = member;
+      for (Member* member : by_pid[{witness.clock, ending.pid}]) {
+        if (member->time.start <= ending.time) subject = member;
       }
-      if (subject == nullptr || subject->process.state == trace::ProcessState::kRunning) continue;
-      if (!subject->failure) {
-        subject->failure = ending;
-      } else if (subject == &witness) {
-        subject->failure = {ending.pid, ending.time, subject->failure->status, ending.exception};
-      } else {
-        subject->failure->status = ending.status;
-      }
-      // The parent's word also settles the state of a process on another host.
-      if (subject->process.state == trace::ProcessState::kUnknown) {
-        subject->process.state = trace::ProcessState::kDied;
-      }
+      if (subject == nullptr) continue;
+      // One that has raised may still be waiting for its threads.
+      if (subject->state == trace::ProcessState::kRunning && subject != &witness) continue;
+      add_ending(*subject, ending, subject == &witness);
     }
   }
 }
 
 std::optional<FirstFailure> find_first_failure(std::span<const Member> members) {
-  const bool has_ranks = std::ranges::any_of(members, &Member::leads_rank);
-  std::vector<const Member*> failed;
-  trace::Nanos first_known = trace::kAllTime.end - kNoticing;
-  for (const Member& member : members) {
-    if (!member.has_failed() || (has_ranks && !member.leads_rank)) continue;
-    failed.push_back(&member);
-    if (member.failure) first_known = std::min(first_known, member.failure->time);
+  std::vector<const Member*> failed = failed_carriers(members);
+  if (std::ranges::none_of(failed, ends_job)) return first_survived(members);
+  // A launcher fails because its ranks do, unless it has only stopped them.
+  if (std::ranges::any_of(
+          failed, [](const Member* member) { return member->leads_rank && ends_job(member); })) {
+    keep_only(failed, [](const Member* member) { return member->leads_rank; });
+  } else {
+    keep_only(failed, [](const Member* member) { return !was_told_to_stop(*member); });
   }
-  std::erase_if(failed, [&](const Member* member) {
-    return member->failure && member->failure->time > first_known + kNoticing;
-  });
-  if (!std::ranges::all_of(failed,
-                           [](const Member* member) { return was_told_to_stop(*member); })) {
-    std::erase_if(failed, [](const Member* member) { return was_told_to_stop(*member); });
+  std::optional<FirstFailure> first = earliest_of(std::move(failed));
+  if (!first) return std::nullopt;
+  const Member* const carrier = first->member;
+  while (const Member* const child = cause_among_children(*first->member, members)) {
+    first->member = child;
+    first->brought_down = carrier;
   }
-  if (failed.empty()) return std::nullopt;
-
-  const Member* const first =
-      std::ranges::min(failed, {}, [](const Member* member) { return member->process.time.end; });
-  const bool is_certain = std::ranges::all_of(failed, [&](const Member* other) {
-    if (other == first) return true;
-    if (!first->failure || !other->failure) return false;
-    // A rank that went on to fail by itself had outlived one that was killed.
-    return other->process.time.end > first->failure->time ||
-           (first->failure->status < 0 && other->failure->status > 0);
-  });
-  return FirstFailure{first, is_certain};
+  return first;
 }
 
 }  // namespace tracewick::analysis::status

@@ -14,9 +14,14 @@ struct FirstFailure {
   const Member* member = nullptr;
   /// False if it is only the first to fall silent: a killed process does not note its time.
   bool is_certain = false;
+  /// If `member` is a helper, such as a loader worker: the process that failed because of it.
+  const Member* brought_down = nullptr;
 };
 
-/// Among the ranks, if the job has any.
+/// Whether the job as a whole failed, and not just a child that it did without.
+bool job_failed(std::span<const Member> members);
+
+/// What made the job fail; else the first failure that it survived, if that is worth a word.
 std::optional<FirstFailure> find_first_failure(std::span<const Member> members);
 
 }  // namespace tracewick::analysis::status

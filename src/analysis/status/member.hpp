@@ -1,46 +1,66 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "trace/part.hpp"
+#include "analysis/table_types.hpp"
 
 namespace tracewick::analysis::status {
 
 struct OpenSlice {
   trace::Name name;
-  trace::Nanos start = 0;
+  Nanos start = 0;
+  TRACEWICK_FIELDS(name, start)
 };
 
 struct Thread {
   std::int64_t tid = 0;
   std::string name;
   std::vector<OpenSlice> slices;  ///< Outermost first.
+  TRACEWICK_FIELDS(tid, name, slices)
 };
 
 /// One process of the job, as it is now or as it ended.
 struct Member {
-  trace::Process process;
-  std::vector<Thread> threads;
+  Member() = default;
+  Member(const trace::Part& part, const trace::Process& process);
+
+  Owner owner;
+  std::string name;
+  std::string host;
+  std::string clock;
+  std::int64_t parent_pid = 0;
+  trace::ProcessState state{};
+  Interval time;
+  std::optional<Nanos> read_at;
+  bool paused = false;
+  std::optional<trace::Step> last_step;
+  std::vector<trace::Ending> endings;
+  trace::Communication communication;  ///< Only the calls that tell where it stands.
   /// False for one that cannot tell which collectives it entered.
   bool sees_collectives = false;
+  std::vector<Thread> threads;  ///< Those with something open, the loop's first.
 
   // What follows from the other members.
-
   std::optional<trace::Ending> failure;
+  bool has_parent = false;  ///< In the trace.
   /// Stands for its rank: not a loader worker, nor an attempt from before a restart.
   bool leads_rank = false;
+  bool was_restarted = false;  ///< It led its rank, until another process took its place.
   /// Up to when its unfinished calls are known to have run.
-  trace::Nanos until = 0;
+  Nanos until = 0;
+  TRACEWICK_FIELDS(owner, name, host, clock, parent_pid, state, time, read_at, paused, last_step,
+                   endings, communication, sees_collectives, threads, failure, has_parent,
+                   leads_rank, was_restarted, until)
+
+  /// For one thread after another.
+  void add_open_slice(const trace::Track& track, OpenSlice slice, bool runs_loop);
 
   [[nodiscard]] bool has_failed() const {
-    return failure.has_value() || process.state == trace::ProcessState::kDied;
+    return failure.has_value() || state == trace::ProcessState::kDied;
   }
-  [[nodiscard]] trace::Nanos since(trace::Nanos start) const {
-    return until > start ? until - start : 0;
-  }
+  [[nodiscard]] Nanos since(Nanos start) const { return until > start ? until - start : 0; }
 };
 
 }  // namespace tracewick::analysis::status

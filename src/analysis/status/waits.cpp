@@ -23,20 +23,19 @@ class Finder {
  public:
   explicit Finder(std::span<const Member> members) {
     for (const Member& member : members) {
-      const trace::Process& process = member.process;
-      if (process.state == ProcessState::kRunning && process.read_at) {
-        first_read_ = std::min(first_read_, *process.read_at);
+      if (member.state == ProcessState::kRunning && member.read_at) {
+        first_read_ = std::min(first_read_, *member.read_at);
       }
-      if (!member.leads_rank || !member.sees_collectives || !process.rank) continue;
-      const std::int64_t rank = *process.rank;
+      if (!member.leads_rank || !member.sees_collectives || !member.owner.rank) continue;
+      const std::int64_t rank = *member.owner.rank;
       leaders_[rank] = &member;
       std::vector<GroupCalls*> known;
-      for (const trace::Group& group : process.communication.groups) {
+      for (const trace::Group& group : member.communication.groups) {
         const std::int64_t first = group.ranks.empty() ? -1 : group.ranks[0];
         known.push_back(&groups_[{group.name, group.generation, group.ranks.size(), first}]);
         known.back()->group = &group;
       }
-      for (const Collective& call : process.communication.collectives) {
+      for (const Collective& call : member.communication.collectives) {
         known[call.group]->by_rank[rank].push_back(&call);
       }
     }
@@ -54,10 +53,9 @@ class Finder {
   /// The end of work on a device is not seen from the host, so there it is only a possibility.
   [[nodiscard]] bool may_wait(const Member& member, const Collective& call) const {
     // The files are read one after another, and a later call may be missing from an earlier one.
-    if (member.process.state == ProcessState::kRunning && call.call.start > first_read_)
-      return false;
+    if (member.state == ProcessState::kRunning && call.call.start > first_read_) return false;
     if (call.failed) return true;
-    if (member.process.state == ProcessState::kExited && !member.failure) return false;
+    if (member.state == ProcessState::kExited && !member.failure) return false;
     // Gloo does not tell us that a receive has timed out.
     return !call.end || (member.failure && call.kind == CollectiveKind::kReceive);
   }

@@ -4,7 +4,6 @@
 #include <array>
 #include <functional>
 
-#include "analysis/host_sweep.hpp"
 #include "trace/stack_sweep.hpp"
 
 namespace tracewick::analysis::view {
@@ -12,6 +11,28 @@ namespace {
 
 using trace::Category;
 using trace::Nanos;
+
+struct FlameNodeRow {
+  std::int64_t parent = 0;
+  trace::NameId name = 0;
+  std::uint64_t calls = 0;
+  Nanos total_ns = 0, in_steps_ns = 0;
+  TRACEWICK_FIELDS(parent, name, calls, total_ns, in_steps_ns)
+};
+
+struct FlameRootRow {
+  std::string title;
+  std::int64_t node = 0;
+  std::uint64_t tracks = 0;
+  bool runs_loop = false;
+  TRACEWICK_FIELDS(title, node, tracks, runs_loop)
+};
+
+struct FlameCutRow {
+  std::size_t dropped = 0;
+  bool full = false;
+  TRACEWICK_FIELDS(dropped, full)
+};
 
 /// Numbers tell threads of one role apart, so they go.
 std::string role_of(const trace::Process& process, const trace::Track& track, bool is_main) {
@@ -111,7 +132,7 @@ void CallTree::add(const trace::Part& part, std::span<const trace::NameId> ids) 
   Sweep sweep(own, part);
   for (const trace::Process& process : part.processes) {
     const std::vector<trace::Step> steady = process.steps.steady();
-    const trace::Track* const loop = loop_thread(process);
+    const trace::Track* const loop = process.loop_thread();
     for (const trace::Track& track : process.tracks) {
       if (track.kind == trace::TrackKind::kLoose) continue;
       Root& root = own.root(role_of(process, track, &track == loop),
@@ -169,7 +190,7 @@ Tables CallTree::tables(std::size_t most) const {
     too_narrow = *first_dropped;
   }
 
-  Table kept{"nodes", {"parent", "name", "calls", "total_ns", "in_steps_ns"}};
+  std::vector<FlameNodeRow> kept;
   std::vector<std::int64_t> positions(nodes.size(), -1);
   std::size_t dropped = 0;
   for (Id at = 0; at < nodes.size(); ++at) {
@@ -179,18 +200,21 @@ Tables CallTree::tables(std::size_t most) const {
       ++dropped;
       continue;
     }
-    positions[at] = std::ssize(kept.rows);
-    kept.add(node.parent == kNone ? -1 : positions[node.parent], node.name, node.calls,
-             sums[at].whole, sums[at].in_steps);
+    positions[at] = std::ssize(kept);
+    kept.push_back({.parent = node.parent == kNone ? -1 : positions[node.parent],
+                    .name = node.name,
+                    .calls = node.calls,
+                    .total_ns = sums[at].whole,
+                    .in_steps_ns = sums[at].in_steps});
   }
-  Table roots{"roots", {"title", "node", "tracks", "runs_loop"}};
+  std::vector<FlameRootRow> roots;
   for (const auto& [title, root] : tree_.roots) {
     if (positions[root.node] < 0) continue;
-    roots.add(title, positions[root.node], root.tracks, root.runs_loop);
+    roots.push_back({title, positions[root.node], root.tracks, root.runs_loop});
   }
-  Table cut{"cut", {"dropped", "full"}};
-  cut.add(dropped, nodes.size() >= kMostNodes);
-  return {std::move(roots), std::move(kept), std::move(cut)};
+  return {{"roots", std::move(roots)},
+          {"nodes", std::move(kept)},
+          {"cut", std::vector<FlameCutRow>{{dropped, nodes.size() >= kMostNodes}}}};
 }
 
 }  // namespace tracewick::analysis::view

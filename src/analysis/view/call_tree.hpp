@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "analysis/table.hpp"
+#include "analysis/table_types.hpp"
 #include "trace/part.hpp"
 
 namespace tracewick::analysis::view {

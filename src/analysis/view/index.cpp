@@ -7,7 +7,6 @@
 #include <tuple>
 #include <utility>
 
-#include "analysis/host_sweep.hpp"
 #include "analysis/view/table_lanes.hpp"
 
 namespace tracewick::analysis::view {
@@ -89,7 +88,7 @@ class Index::PartIndexer {
   std::vector<Lane> lanes_of(const trace::Process& process) {
     std::vector<Lane> lanes;
     for (TableLane& table : table_lanes(process)) add_spans(table, lanes);
-    const trace::Track* const loop = loop_thread(process);
+    const trace::Track* const loop = process.loop_thread();
     if (loop != nullptr) add_track(*loop, lanes);
     for (const trace::Track& track : process.tracks) {
       if (&track != loop) add_track(track, lanes);
@@ -182,10 +181,13 @@ class Index::PartIndexer {
 std::vector<trace::NameId> Index::add(std::size_t position, const trace::Part& part) {
   PartIndexer indexer(*this, part);
   for (const trace::Process& process : part.processes) {
-    Group group{position,     static_cast<std::size_t>(&process - part.processes.data()),
-                process.pid,  process.rank,
-                process.name, process.host,
-                process.time, indexer.lanes_of(process)};
+    Group group{position,
+                static_cast<std::size_t>(&process - part.processes.data()),
+                trace::owner_of(process),
+                process.name,
+                process.host,
+                process.time,
+                indexer.lanes_of(process)};
     const std::scoped_lock lock(adding_);
     groups_.push_back(std::move(group));
   }
@@ -194,13 +196,13 @@ std::vector<trace::NameId> Index::add(std::size_t position, const trace::Part& p
 
 void Index::finish(const std::vector<std::vector<trace::ranks::Correction>>& corrections) {
   for (Group& group : groups_) {
-    if (group.part < corrections.size() && group.process < corrections[group.part].size()) {
-      correct(group, corrections[group.part][group.process]);
+    if (group.part < corrections.size() && group.position < corrections[group.part].size()) {
+      correct(group, corrections[group.part][group.position]);
     }
   }
   uses_.resize(names_.size());
   std::ranges::stable_sort(groups_, {}, [](const Group& group) {
-    return std::tuple(!group.rank, group.rank.value_or(0), group.part);
+    return std::tuple(!group.owner.rank, group.owner.rank.value_or(0), group.part);
   });
   if (!groups_.empty()) time_ = groups_.front().time;
   for (std::size_t at = 0; at < groups_.size(); ++at) {

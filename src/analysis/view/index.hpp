@@ -8,6 +8,7 @@
 
 #include "analysis/view/lane.hpp"
 #include "trace/part.hpp"
+#include "trace/table.hpp"
 
 namespace tracewick::analysis::view {
 
@@ -19,9 +20,8 @@ struct NameUse {
 /// The lanes of one process.
 struct Group {
   std::size_t part = 0;
-  std::size_t process = 0;  ///< Its position in the part.
-  std::int64_t pid = 0;
-  std::optional<std::int64_t> rank;
+  std::size_t position = 0;  ///< In the part.
+  trace::Owner owner;
   std::string name;
   std::string host;
   trace::Interval time;

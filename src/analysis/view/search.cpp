@@ -4,8 +4,6 @@
 #include <cmath>
 #include <string>
 
-#include "analysis/code_names.hpp"
-
 namespace tracewick::analysis::view {
 namespace {
 
@@ -27,7 +25,7 @@ bool is_spelled(std::string_view text, std::string_view spelling) {
 /// `model.py:12`
 std::string place_of(const trace::Name& name) {
   if (name.file.empty()) return {};
-  return std::string(file_name(name.file)) + ':' + std::to_string(name.line);
+  return std::string(trace::file_name(name.file)) + ':' + std::to_string(name.line);
 }
 
 bool selects(std::string_view query, const trace::Name& name) {

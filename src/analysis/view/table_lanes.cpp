@@ -76,7 +76,7 @@ std::vector<TableLane> table_lanes(const trace::Process& process) {
   };
   std::vector<Span>& steps = add_lane(LaneKind::kSteps, "Steps");
   for (const trace::Step& step : process.steps.list) {
-    steps.push_back({.name = named("step", step.warm_up ? "Warm-up step" : "Step"),
+    steps.push_back({.name = named("step", step.is_steady() ? "Step" : "Warm-up step"),
                      .time = step.time,
                      .number = static_cast<std::uint64_t>(step.number) + 1});
   }

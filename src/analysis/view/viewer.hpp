@@ -25,7 +25,8 @@ class Viewer {
     for (std::size_t position = 0; position < trace.size(); ++position) {
       trace[position].open = [this, position, source = trace[position]](unsigned threads,
                                                                         trace::Progress& progress) {
-        std::unique_ptr<trace::Part> part = trace::open_part(source, threads, progress);
+        std::unique_ptr<trace::Part> part =
+            trace::open_part(source, threads, progress, {position, seen_.size()});
         if (!seen_[position].exchange(true)) add(position, *part);
         return part;
       };

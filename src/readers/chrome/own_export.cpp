@@ -1,12 +1,14 @@
 #include "readers/chrome/own_export.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "readers/json/limits.hpp"
+#include "trace/export_header.hpp"
 #include "trace/ranks/rank_list.hpp"
 #include "trace/text.hpp"
 
@@ -15,148 +17,111 @@ namespace {
 
 using json::Value;
 
-trace::Nanos time_from(std::string_view raw) {
-  return std::clamp(json::to_integer(raw).value_or(0), -json::kMaxTime, json::kMaxTime);
+constexpr auto last_of(trace::StepSource /*type*/) { return trace::StepSource::kMarked; }
+constexpr auto last_of(trace::CacheResult /*type*/) { return trace::CacheResult::kHit; }
+constexpr auto last_of(trace::TrackKind /*type*/) { return trace::TrackKind::kLoose; }
+constexpr auto last_of(trace::ProcessState /*type*/) { return trace::ProcessState::kDied; }
+constexpr auto last_of(trace::CollectiveKind /*type*/) { return trace::CollectiveKind::kReceive; }
+
+template <typename Field>
+void read_key(const Value& object, std::string_view key, Field& field);
+
+trace::Nanos in_range(trace::Nanos time) {
+  return std::clamp(time, -json::kMaxTime, json::kMaxTime);
 }
 
-/// The enumerator up to `last` that has this label, or else the first.
-template <typename Enum>
-Enum labelled(std::string_view label, Enum last) {
-  auto number = static_cast<unsigned>(last);
-  while (number != 0 && label_of(static_cast<Enum>(number)) != label) --number;
-  return static_cast<Enum>(number);
+/// What is missing or malformed leaves `value` as it is.
+template <typename Field>
+void read_json(std::string_view raw, Field& value) {
+  if (raw.empty() || raw == "null") return;
+  if constexpr (std::is_same_v<Field, bool>) {
+    value = raw == "true";
+  } else if constexpr (std::is_integral_v<Field>) {
+    value = static_cast<Field>(json::to_integer(raw).value_or(value));
+  } else if constexpr (std::is_same_v<Field, double>) {
+    value = json::to_double(raw).value_or(0);
+  } else if constexpr (std::is_enum_v<Field>) {
+    auto number = static_cast<unsigned>(last_of(value));
+    while (number != 0 && label_of(static_cast<Field>(number)) != json::to_text(raw)) --number;
+    value = static_cast<Field>(number);
+  } else if constexpr (std::is_same_v<Field, std::string>) {
+    value = trace::valid_utf8(json::to_text(raw));
+  } else if constexpr (std::is_same_v<Field, trace::Members>) {
+    value = trace::ranks::ranks_in(json::to_text(raw));
+  } else if constexpr (trace::kIs<Field, trace::OpenStart>) {
+    read_json(raw, value.time);
+  } else if constexpr (trace::kIs<Field, std::optional>) {
+    read_json(raw, value.emplace());
+  } else if constexpr (std::is_same_v<Field, trace::Step>) {
+    std::vector<std::int64_t> numbers;
+    read_json(raw, numbers);
+    numbers.resize(std::max<std::size_t>(numbers.size(), 3));
+    value = {numbers[0], {in_range(numbers[1]), in_range(numbers[2])}};
+    if (numbers.size() > 3) value.updates = static_cast<std::uint32_t>(numbers[3]);
+  } else if constexpr (trace::kIs<Field, std::vector>) {
+    const Value list(raw);
+    for (const auto& [key, item] : list.children()) read_json(item, value.emplace_back());
+  } else {
+    const Value object(raw);
+    list_keys(value,
+              [&object](std::string_view key, auto& field) { read_key(object, key, field); });
+  }
 }
 
-trace::Steps steps_from(const Value& value) {
-  trace::Steps steps{.source = labelled(value.text("source"), trace::StepSource::kMarked),
-                     .tid = value.integer("tid").value_or(0)};
+template <typename Field>
+void read_key(const Value& object, std::string_view key, Field& field) {
+  read_json(object.raw(key), field);
+  if (!key.ends_with("_ns")) return;
+  if constexpr (std::is_same_v<Field, trace::Nanos>) field = in_range(field);
+  if constexpr (std::is_same_v<Field, std::optional<trace::Nanos>>) {
+    if (field) field = in_range(*field);
+  }
+}
+
+// The model promises intervals that do not run backwards, and lists in order. A file may not.
+
+void mend(trace::Interval& time) { time.end = std::max(time.start, time.end); }
+
+template <typename Item>
+void keep_apart(std::vector<Item>& items, const auto& interval_of) {
   trace::Nanos reached = trace::kAllTime.start;
-  for (const Value& step : value.list("list")) {
-    const std::vector<Value::Child>& fields = step.children();
-    if (fields.size() < 3) continue;
-    const trace::Nanos start = std::max(reached, time_from(fields[1].second));
-    reached = std::max(start, time_from(fields[2].second));
-    steps.list.push_back({json::to_integer(fields[0].second).value_or(0), {start, reached}});
+  for (Item& item : items) {
+    trace::Interval& time = std::invoke(interval_of, item);
+    time.start = std::max(time.start, reached);
+    mend(time);
+    reached = time.end;
   }
-  return steps;
 }
 
-std::string text_from(const Value& value, std::string_view key) {
-  return trace::valid_utf8(value.text(key));
-}
-
-std::optional<std::string> optional_text_from(const Value& value, std::string_view key) {
-  if (!value.raw(key).starts_with('"')) return std::nullopt;
-  return text_from(value, key);
-}
-
-std::uint32_t line_from(const Value& value) {
-  return static_cast<std::uint32_t>(value.integer("line").value_or(0));
-}
-
-trace::Interval interval_from(const Value& value, trace::Nanos earliest = trace::kAllTime.start) {
-  const trace::Nanos start = std::max(earliest, time_from(value.raw("start_ns")));
-  return {start, std::max(start, time_from(value.raw("end_ns")))};
-}
-
-std::vector<trace::TimedSpan> spans_from(const Value& value, std::string_view key) {
-  std::vector<trace::TimedSpan> spans;
-  for (const Value& span : value.list(key)) {
-    spans.push_back({text_from(span, "name"), span.integer("tid").value_or(0), interval_from(span),
-                     span.raw("open") == "true"});
-  }
+void mend(std::vector<trace::TimedSpan>& spans) {
+  for (trace::TimedSpan& span : spans) mend(span.time);
   std::ranges::stable_sort(spans, {}, [](const trace::TimedSpan& span) { return span.time.start; });
-  return spans;
 }
 
-trace::Compilation compilation_from(const Value& value) {
-  trace::Compilation one{.id = text_from(value, "id"),
-                         .function = text_from(value, "function"),
-                         .file = text_from(value, "file"),
-                         .line = line_from(value),
-                         .shape = text_from(value, "shape"),
-                         .symbolic = value.raw("symbolic") == "true",
-                         .cache = labelled(value.text("cache"), trace::CacheResult::kHit),
-                         .saved = time_from(value.raw("saved_ns")),
-                         .recompile_reason = optional_text_from(value, "recompile_reason"),
-                         .failure = optional_text_from(value, "failure"),
-                         .hit_recompile_limit = value.raw("hit_recompile_limit") == "true",
-                         .stages = spans_from(value, "stages")};
-  for (const Value& broken : value.list("breaks")) {
-    one.breaks.push_back(
-        {text_from(broken, "reason"), text_from(broken, "file"), line_from(broken)});
-  }
-  return one;
-}
-
-trace::Preparation preparation_from(const Value& process, trace::Losses& losses) {
-  trace::Preparation preparation{.imports = spans_from(process, "imports"),
-                                 .phases = spans_from(process, "phases")};
-  for (const Value& compilation : process.list("compilations")) {
-    trace::Compilation one = compilation_from(compilation);
-    if (one.stages.empty()) {
-      losses.add("damaged_events");
-    } else {
-      preparation.compilations.push_back(std::move(one));
-    }
-  }
-  return preparation;
-}
-
-trace::Omissions omissions_from(const Value& process) {
-  trace::Omissions omissions;
-  trace::Nanos reached = trace::kAllTime.start;
-  for (const Value& gap : process.list("gaps")) {
-    omissions.gaps.push_back({interval_from(gap, reached), gap.raw("paused") == "true"});
-    reached = omissions.gaps.back().time.end;
-  }
-  for (const Value& snapshot : process.list("snapshots")) {
-    omissions.snapshots.push_back({interval_from(snapshot), text_from(snapshot, "reason")});
-  }
-  return omissions;
-}
-
-trace::Track track_from(const Value& value) {
-  trace::Track track{.tid = value.integer("tid").value_or(0),
-                     .device = value.integer("device").value_or(0),
-                     .name = text_from(value, "name")};
-  if (value.text("kind") == "stream") track.kind = trace::TrackKind::kStream;
-  if (value.text("kind") == "loose") track.kind = trace::TrackKind::kLoose;
-  track.complete_from = value.integer("complete_from_ns").value_or(track.complete_from);
-  for (const Value& kept : value.list("kept")) {
-    track.kept.push_back(
-        interval_from(kept, track.kept.empty() ? trace::kAllTime.start : track.kept.back().end));
-  }
-  return track;
-}
-
-imported::StatedProcess process_from(const Value& value, trace::Losses& losses) {
-  imported::StatedProcess stated{
-      {.pid = value.integer("pid").value_or(0),
-       .rank = value.integer("rank"),
-       .name = text_from(value, "name"),
-       .host = text_from(value, "host"),
-       .clock = text_from(value, "clock"),
-       .state = labelled(value.text("state"), trace::ProcessState::kDied),
-       .time = interval_from(value),
-       .steps = steps_from(value["steps"]),
-       .preparation = preparation_from(value, losses),
-       .omissions = omissions_from(value)}};
-  if (const Value costs = value["costs"]; !costs.children().empty()) {
-    stated.process.costs =
-        trace::EventCosts::plausible(json::to_double(costs.raw("call_ns")).value_or(0),
-                                     json::to_double(costs.raw("operator_ns")).value_or(0));
-  }
-  for (const Value& group : value.list("groups")) {
-    stated.process.communication.groups.push_back(
-        {text_from(group, "name"),
-         static_cast<std::uint32_t>(group.integer("generation").value_or(0)),
-         text_from(group, "backend"), trace::ranks::ranks_in(group.text("ranks"))});
-  }
-  for (const Value& track : value.list("tracks")) {
-    stated.process.tracks.push_back(track_from(track));
-    stated.addresses.emplace_back(track.integer("event_pid").value_or(0),
-                                  track.integer("event_tid").value_or(0));
+imported::StatedProcess process_from(std::string_view raw, trace::Losses& losses) {
+  trace::ExportedProcess read;
+  read_json(raw, read);
+  imported::StatedProcess stated{std::move(read.process)};
+  trace::Process& process = stated.process;
+  mend(process.time);
+  keep_apart(process.steps.list, &trace::Step::host);
+  for (trace::Step& step : process.steps.list) step.time = step.host;
+  process.steps.trains |= process.steps.source == trace::StepSource::kOptimizer;
+  keep_apart(process.omissions.gaps, &trace::Gap::time);
+  for (trace::Snapshot& snapshot : process.omissions.snapshots) mend(snapshot.time);
+  auto& [compilations, imports, phases] = process.preparation;
+  mend(imports);
+  mend(phases);
+  for (trace::Compilation& one : compilations) mend(one.stages);
+  losses.add("damaged_events",
+             std::erase_if(compilations, [](const auto& one) { return one.stages.empty(); }));
+  if (process.costs)
+    process.costs =
+        trace::EventCosts::plausible(process.costs->call_ns, process.costs->operator_ns);
+  for (auto& [track, pid, tid] : read.tracks) {
+    keep_apart(track.kept, std::identity());
+    process.tracks.push_back(std::move(track));
+    stated.addresses.emplace_back(pid, tid);
   }
   return stated;
 }
@@ -176,36 +141,22 @@ void read_own_header(const Value& header, imported::Draft& draft) {
     draft.losses.add_stored(trace::valid_utf8(json::to_text(kind)),
                             static_cast<std::uint64_t>(json::to_integer(count).value_or(0)));
   }
-  for (const Value& process : header.list("processes")) {
+  const Value processes = header["processes"];
+  for (const auto& [key, process] : processes.children()) {
     draft.stated.push_back(process_from(process, draft.losses));
   }
 }
 
 void read_own_collective(const Value& entry, imported::Draft& draft) {
-  const auto process = static_cast<std::size_t>(entry.integer("process").value_or(-1));
-  const auto group = static_cast<std::size_t>(entry.integer("group").value_or(-1));
+  trace::ExportedCollective read{.call = {.group = ~0U}};
+  list_keys(read, [&entry](std::string_view key, auto& field) { read_key(entry, key, field); });
+  const auto process = static_cast<std::size_t>(read.process);
   if (process >= draft.stated.size() ||
-      group >= draft.stated[process].process.communication.groups.size()) {
+      read.call.group >= draft.stated[process].process.communication.groups.size()) {
     return draft.losses.add("damaged_events");
   }
-  const auto time = [&entry](std::string_view key) {
-    return entry.integer(key) ? std::optional(time_from(entry.raw(key))) : std::nullopt;
-  };
-  const trace::Nanos issued = time("call_ns").value_or(0);
-  draft.stated[process].process.communication.collectives.push_back(
-      {.kind = labelled(entry.text("kind"), trace::CollectiveKind::kReceive),
-       .group = static_cast<std::uint32_t>(group),
-       .sequence = entry.integer("sequence"),
-       .input_bytes = entry.integer("input_bytes"),
-       .output_bytes = entry.integer("output_bytes"),
-       .peer = entry.integer("peer"),
-       .tag = entry.integer("tag").value_or(0),
-       .tid = entry.integer("tid").value_or(0),
-       .call = {issued, std::max(issued, time("return_ns").value_or(0))},
-       .start = time("start_ns"),
-       .end = time("end_ns"),
-       .on_device = entry.raw("on_device") == "true",
-       .failed = entry.raw("failed") == "true"});
+  mend(read.call.call);
+  draft.stated[process].process.communication.collectives.push_back(read.call);
 }
 
 }  // namespace tracewick::readers::chrome

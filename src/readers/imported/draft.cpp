@@ -16,18 +16,15 @@ LaneId Draft::lane(const LaneKey& key) {
 }
 
 trace::NameId Draft::intern(trace::Name name) {
-  const Category category = name.category;
+  const trace::NameId id = names.intern(std::move(name));
+  if (id < roles_.size()) return id;
+  const Category category = names.category(id);
   Role role = Role::kNone;
   if (category == Category::kFunction || category == Category::kOperator) role = Role::kCall;
-  if (category == Category::kRuntimeCall || category == Category::kDriverCall) {
-    role = Role::kApiCall;
-  }
-  if ((category == Category::kAnnotation || category == Category::kOther) &&
-      (trace::profiler_step_number(name.text) || name.text.starts_with("Optimizer.step#"))) {
+  if (is_api_call(category)) role = Role::kApiCall;
+  if (names.role(id) == trace::Role::kStep || names.role(id) == trace::Role::kOptimizerStep)
     role = Role::kStep;
-  }
-  const trace::NameId id = names.intern(std::move(name));
-  if (id == roles_.size()) roles_.push_back(role);
+  roles_.push_back(role);
   return id;
 }
 

@@ -11,6 +11,7 @@
 
 #include "readers/imported/row_store.hpp"
 #include "trace/part.hpp"
+#include "trace/step_marks.hpp"
 
 namespace tracewick::readers::imported {
 

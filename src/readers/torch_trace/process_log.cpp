@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 #include <utility>
-
-#include "readers/torch_trace/reasons.hpp"
 
 namespace tracewick::readers::torch_trace {
 namespace {
@@ -64,6 +63,11 @@ void ProcessLog::add(const Record& record) {
     }
     if (id.empty()) continue;
     if (kind == "dynamo_start") return add_start(id, Value(raw));
+    if (kind == "dynamo_cpp_guards_str") {
+      const std::size_t at = find(id);
+      notes_[at].guards.emplace(log_.payload());
+      return choose_recompile_reason(at);
+    }
     if (kind == "compilation_metrics" || kind == "bwd_compilation_metrics") {
       return add_metrics(find(id), Value(raw), kind.starts_with("bwd"));
     }
@@ -212,8 +216,8 @@ void ProcessLog::add_artifact(const std::string& id, const std::string& name) {
   if (id.empty()) return;
   if (name == "recompile_reasons") {
     const std::size_t at = open(id);
-    std::string reason = recompile_reason_in(log_.payload());
-    if (!reason.empty()) compilations_[at].recompile_reason = std::move(reason);
+    notes_[at].failed_guards = failed_guards_in(log_.payload());
+    choose_recompile_reason(at);
   } else if (name == "dynamo_graph_break_reason") {
     trace::GraphBreak found = graph_break_in(log_.payload());
     std::vector<trace::GraphBreak>& breaks = compilations_[find(id)].breaks;
@@ -227,6 +231,22 @@ void ProcessLog::add_artifact(const std::string& id, const std::string& name) {
     const std::size_t at = find(id);
     add_cache_result(at, name, Value(log_.payload()));
   }
+}
+
+/// That of the nearest cached graph, and of equally near ones the oldest. Without guards to
+/// compare, torch's order stands, which puts the graph that was used last first.
+void ProcessLog::choose_recompile_reason(std::size_t at) {
+  const std::optional<Guards>& own = notes_[at].guards;
+  const auto nearness = [&](const FailedGuard& failed) {
+    const auto graph = latest_.find(failed.graph);
+    const bool is_known = graph != latest_.end();
+    const std::optional<Guards>& cached = is_known ? notes_[graph->second].guards : own;
+    if (!is_known || !cached) return std::tuple<std::size_t, std::size_t>(1, notes_.size());
+    return std::tuple(cached->distance(own ? &*own : nullptr, failed.text),
+                      own ? graph->second : notes_.size());
+  };
+  const std::vector<FailedGuard>& all = notes_[at].failed_guards;
+  if (!all.empty()) compilations_[at].recompile_reason = std::ranges::min(all, {}, nearness).text;
 }
 
 /// AOTAutograd's cache stands in front of Inductor's, and its saving includes the other's.
@@ -259,9 +279,9 @@ void ProcessLog::add_metrics(std::size_t at, const Value& metrics, bool is_backw
   if (const std::string type = string_at(metrics, "fail_type"); !type.empty()) {
     add_exception(type, string_at(metrics, "fail_reason"), compilation);
   }
-  if (const std::string reason = string_at(metrics, "recompile_reason");
-      !reason.empty() && !compilation.recompile_reason) {
-    compilation.recompile_reason = recompile_reason_in(reason);
+  if (!compilation.recompile_reason) {
+    notes_[at].failed_guards = failed_guards_in(string_at(metrics, "recompile_reason"));
+    choose_recompile_reason(at);
   }
   // Before torch 2.6, which added this field, a graph break left only the reason of its restart.
   if (metrics.raw("start_time_us").empty() && compilation.breaks.empty()) {

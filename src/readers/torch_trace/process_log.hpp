@@ -8,8 +8,10 @@
 #include <string_view>
 #include <vector>
 
+#include "readers/torch_trace/guards.hpp"
 #include "readers/torch_trace/inputs.hpp"
 #include "readers/torch_trace/log.hpp"
+#include "readers/torch_trace/reasons.hpp"
 #include "readers/torch_trace/stages.hpp"
 #include "trace/part.hpp"
 
@@ -30,6 +32,8 @@ class ProcessLog {
   /// What is known of a compilation beside its result.
   struct Notes {
     Inputs inputs;
+    std::optional<Guards> guards;
+    std::vector<FailedGuard> failed_guards;
     trace::Interval written;  ///< Of its first record and its last, on the scale of `elapsed_`.
     bool started = false;
     bool reported = false;  ///< Its metrics have come.
@@ -55,6 +59,7 @@ class ProcessLog {
   void add_start(const std::string& id, const json::Value& start);
   void add_event(const std::string& context);
   void add_artifact(const std::string& id, const std::string& name);
+  void choose_recompile_reason(std::size_t at);
   void add_cache_result(std::size_t at, std::string_view name, const json::Value& details);
   void add_metrics(std::size_t at, const json::Value& metrics, bool is_backward);
   void add_untimed(std::size_t at, const json::Value& metrics, bool is_backward);

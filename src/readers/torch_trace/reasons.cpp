@@ -1,31 +1,11 @@
 #include "readers/torch_trace/reasons.hpp"
 
-#include <algorithm>
-
 #include "readers/json/value.hpp"
+#include "readers/torch_trace/text_parts.hpp"
 #include "trace/text.hpp"
 
 namespace tracewick::readers::torch_trace {
 namespace {
-
-constexpr std::size_t kNowhere = std::string_view::npos;
-
-bool mentions(std::string_view text, std::string_view part) { return text.find(part) != kNowhere; }
-
-std::string_view before(std::string_view text, std::string_view mark) {
-  return text.substr(0, text.find(mark));
-}
-
-/// All of the text if the mark is not in it.
-std::string_view behind(std::string_view text, std::string_view mark) {
-  const std::size_t at = text.find(mark);
-  return at == kNowhere ? text : text.substr(at + mark.size());
-}
-
-std::string_view trimmed(std::string_view text) {
-  text = text.substr(0, text.find_last_not_of(" \n") + 1);
-  return text.substr(std::min(text.find_first_not_of(" \n"), text.size()));
-}
 
 /// Since torch 2.7 a message has a title, on the line above its explanation.
 std::string_view title_of(std::string_view message) {
@@ -34,16 +14,28 @@ std::string_view title_of(std::string_view message) {
   return trimmed(above.substr(above.rfind('\n') + 1));
 }
 
+void add_failed_guard(std::string_view message, std::vector<FailedGuard>& all) {
+  std::string_view text = before(before(message, "\n"), "  # ");
+  std::string_view graph;
+  const std::size_t id_size = text.find_first_not_of("0123456789/!");
+  if (id_size != kNowhere && text.substr(id_size, 2) == ": ") {
+    graph = text.substr(0, id_size);
+    text.remove_prefix(id_size + 2);
+  }
+  text = trimmed(text);
+  if (!text.empty() && text != "[") all.push_back({std::string(graph), trace::valid_utf8(text)});
+}
+
 }  // namespace
 
-std::string recompile_reason_in(std::string_view payload) {
+std::vector<FailedGuard> failed_guards_in(std::string_view payload) {
+  std::vector<FailedGuard> all;
   const json::Value list(payload.starts_with("[\n") ? payload : "");
-  const std::string guard =
-      list.children().empty() ? std::string(payload) : json::to_text(list.children()[0].second);
-  std::string_view text = before(before(guard, "\n"), "  # ");
-  const std::size_t id_size = text.find_first_not_of("0123456789/!");
-  if (id_size != kNowhere && text.substr(id_size, 2) == ": ") text.remove_prefix(id_size + 2);
-  return trimmed(text) == "[" ? "" : trace::valid_utf8(trimmed(text));
+  for (const json::Value::Child& one : list.children()) {
+    add_failed_guard(json::to_text(one.second), all);
+  }
+  if (list.children().empty()) add_failed_guard(payload, all);
+  return all;
 }
 
 trace::GraphBreak graph_break_in(std::string_view message) {

@@ -2,14 +2,21 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "trace/compiling.hpp"
 
 /// Takes the gist from Dynamo's messages, which go on with hints, stacks and source text.
 namespace tracewick::readers::torch_trace {
 
+/// The first guard of a cached graph that a call did not pass.
+struct FailedGuard {
+  std::string graph;  ///< Its compile id. Empty in old logs.
+  std::string text;
+};
+
 /// `payload` is one failed guard, or a JSON list of them with that of the latest graph first.
-std::string recompile_reason_in(std::string_view payload);
+std::vector<FailedGuard> failed_guards_in(std::string_view payload);
 
 /// Without a file if the message names none.
 trace::GraphBreak graph_break_in(std::string_view message);

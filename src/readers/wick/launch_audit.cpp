@@ -8,25 +8,10 @@ using trace::Category;
 using trace::Nanos;
 
 LaunchAudit::LaunchAudit(const trace::Names& names, trace::DetailId failed)
-    : names_(names), failed_(failed) {
-  roles_.reserve(names.size());
-  for (trace::NameId id = 0; id < names.size(); ++id) roles_.push_back(role_of(names[id]));
-}
-
-LaunchAudit::Role LaunchAudit::role_of(const trace::Name& name) {
-  if (name.category != Category::kRuntimeCall && name.category != Category::kDriverCall) {
-    return Role::kNone;
-  }
-  const auto has = [&name](std::string_view word) {
-    return name.text.find(word) != std::string::npos;
-  };
-  if (has("StreamBeginCapture")) return Role::kBeginCapture;
-  if (has("StreamEndCapture")) return Role::kEndCapture;
-  return has("Launch") && (has("Kernel") || has("Graph")) ? Role::kLaunch : Role::kNone;
-}
+    : names_(names), failed_(failed) {}
 
 LaunchAudit::Role LaunchAudit::role_of(const trace::Slice& call) const {
-  const Role role = roles_[call.name];
+  const Role role = names_.role(call.name);
   const bool failed = failed_ != trace::kNoDetail && call.detail == failed_;
   return failed && role != Role::kEndCapture ? Role::kNone : role;
 }
@@ -89,7 +74,8 @@ void LaunchAudit::count(Nanos from, trace::Losses& losses) {
       do {
         const trace::Slice& call = calls.front();
         calls = calls.subspan(1);
-        launches = launches || role_of(call) == Role::kLaunch;
+        launches =
+            launches || role_of(call) == Role::kKernelLaunch || role_of(call) == Role::kGraphLaunch;
         if (&call != &outer && call.link == outer.link) continue;
         const auto own = std::ranges::equal_range(work_, call.link, {},
                                                   [](const auto& item) { return item.first; });

@@ -26,15 +26,14 @@ class LaunchAudit {
   void count(trace::Nanos from, trace::Losses& losses);
 
  private:
-  enum class Role : std::uint8_t { kNone, kLaunch, kBeginCapture, kEndCapture };
+  using Role = trace::Role;
 
-  static Role role_of(const trace::Name& name);
   [[nodiscard]] Role role_of(const trace::Slice& call) const;
   [[nodiscard]] std::vector<trace::Interval> graph_captures() const;
 
   const trace::Names& names_;
   trace::DetailId failed_;
-  std::vector<Role> roles_;
+
   std::vector<std::span<const trace::Slice>> threads_;
   std::vector<std::pair<std::uint64_t, trace::Nanos>> work_;  ///< Link and start.
   bool has_kernels_ = false;

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "readers/wick/recorded_part.hpp"
+#include "trace/fields.hpp"
 
 namespace tracewick::readers::wick {
 
@@ -24,10 +25,17 @@ struct Listing {
   std::uint32_t pid = 0;
   std::uint32_t parent_pid = 0;
   std::uint64_t start_time = 0;
+  std::string program;
+  std::uint64_t job = 0;  ///< See `job_of`.
   Placement placement;
+  TRACEWICK_FIELDS(usable, ended, realtime_start, monotonic_start, host, boot, pid_namespace, pid,
+                   parent_pid, start_time, program, job, placement)
 };
 
 Listing listing_of(const std::filesystem::path& file);
+
+/// Equal for trace folders that name the same job. 0 if the folder names none that can be trusted.
+std::uint64_t job_of(const std::filesystem::path& folder);
 
 /// Completes the placements. `files` are in the order of `realtime_start`.
 void place(std::span<Listing* const> files);

@@ -1,7 +1,6 @@
 #include "readers/wick/present.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <map>
 #include <unordered_map>
 #include <unordered_set>
@@ -159,14 +158,6 @@ struct WantedNames : format::IgnoreRecords {
   std::unordered_map<format::NameId, trace::Name> wanted;
   Milestones milestones;
 };
-
-trace::Nanos now_for(const format::FileHeader& header, const Placement& placement) {
-  static const format::ProcessIdentity kHere = format::own_identity();
-  const auto nanos = [](auto time) { return std::chrono::nanoseconds(time.time_since_epoch()); };
-  return header.process.boot_id.view() == kHere.boot_id.view()
-             ? nanos(std::chrono::steady_clock::now()).count() + placement.offset
-             : nanos(std::chrono::system_clock::now()).count();
-}
 
 class PresentPart : public trace::Part {
  public:

@@ -15,19 +15,39 @@
 #include "trace/error.hpp"
 
 namespace tracewick::readers::wick {
+namespace {
 
-ProcessFile::ProcessFile(std::filesystem::path path)
-    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
+int open_if_present(const std::filesystem::path& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   // The launcher of a live job may have pruned it. It then reads as empty, which is counted.
-  if (descriptor_ >= 0 || errno == ENOENT) return;
+  if (descriptor >= 0 || errno == ENOENT) return descriptor;
   const char* const fix = errno == EMFILE
                               ? "Raise the limit with `ulimit -n`"
                               : "Traces are private to their owner; check the permissions";
-  throw trace::FileError(path_, std::generic_category().message(errno), fix);
+  throw trace::FileError(path, std::generic_category().message(errno), fix);
+}
+
+bool is_gzipped(int descriptor) {
+  constexpr std::array<char, 2> kGzipMark = {'\x1f', '\x8b'};
+  std::array<char, 2> first{};
+  return pread(descriptor, first.data(), first.size(), 0) > 0 && first == kGzipMark;
+}
+
+}  // namespace
+
+ProcessFile::ProcessFile(Location location, std::size_t needed_bytes)
+    : location_(std::move(location)) {
+  if (!location_.unpacked) {
+    descriptor_ = open_if_present(location_.path);
+    if (!is_gzipped(descriptor_)) return;
+    close(descriptor_);
+    location_.unpacked = unpacked(location_.path, needed_bytes);
+  }
+  descriptor_ = *location_.unpacked;
 }
 
 ProcessFile::~ProcessFile() {
-  if (descriptor_ >= 0) close(descriptor_);
+  if (descriptor_ >= 0 && !location_.unpacked) close(descriptor_);
 }
 
 std::size_t ProcessFile::size() const {
@@ -52,16 +72,12 @@ std::size_t ProcessFile::read(void* into, std::size_t bytes, std::size_t offset)
     if (count > 0) {
       done += count;
     } else if (errno != EINTR) {
-      throw trace::FileError(path_, std::generic_category().message(errno), "Check the disk");
+      throw trace::FileError(location_.path, std::generic_category().message(errno),
+                             "Check the disk");
     }
   }
   std::fill(buffer + done, buffer + bytes, 0);
   return done;
-}
-
-bool ProcessFile::has_magic() const {
-  std::array<char, format::kMagic.size()> first{};
-  return read(first.data(), first.size(), 0) == first.size() && first == format::kMagic;
 }
 
 std::optional<format::FileHeader> ProcessFile::header() const {
@@ -70,7 +86,7 @@ std::optional<format::FileHeader> ProcessFile::header() const {
   if (header.magic != format::kMagic) return std::nullopt;
   if (header.version > format::kVersion) {
     throw trace::FileError(
-        path_,
+        location_.path,
         fmt::format("it has format version {}, and this tracewick reads up to {}", header.version,
                     format::kVersion),
         "Upgrade with `pip install -U tracewick`");

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string_view>
 
 #include "format/codec.hpp"
+#include "readers/wick/unpack.hpp"
 #include "trace/part.hpp"
 
 namespace tracewick::readers::wick {
@@ -23,18 +25,26 @@ inline std::size_t unknown_frames(const format::Segment& segment, std::string_vi
 /// Reads by copying, not mapping: the job may be rewriting or trimming the file.
 class ProcessFile {
  public:
-  /// Throws `FileError` if it cannot be opened.
-  explicit ProcessFile(std::filesystem::path path);
+  /// Lets a gzipped file be opened again without unpacking it again.
+  struct Location {
+    std::filesystem::path path;
+    SharedDescriptor unpacked;
+  };
+
+  /// Throws `FileError` if it cannot be opened. Only `needed_bytes` of a gzipped file are unpacked.
+  explicit ProcessFile(const std::filesystem::path& path, std::size_t needed_bytes = SIZE_MAX)
+      : ProcessFile(Location{path}, needed_bytes) {}
+  explicit ProcessFile(Location location, std::size_t needed_bytes = SIZE_MAX);
   ProcessFile(const ProcessFile&) = delete;
   ProcessFile& operator=(const ProcessFile&) = delete;
   ~ProcessFile();
 
+  [[nodiscard]] const Location& location() const { return location_; }
   [[nodiscard]] std::size_t size() const;
   /// Counts a last chunk that was cut short.
   [[nodiscard]] std::size_t chunk_count() const;
   [[nodiscard]] bool is_cut_short() const;
 
-  [[nodiscard]] bool has_magic() const;
   /// Nothing if it is incomplete or not ours. Throws `FileError` for a later version.
   [[nodiscard]] std::optional<format::FileHeader> header() const;
   [[nodiscard]] format::ChunkHeader chunk_header(std::size_t index) const;
@@ -45,8 +55,8 @@ class ProcessFile {
   /// Fills what lies beyond the end of the file with zeros, and returns the bytes really read.
   std::size_t read(void* into, std::size_t bytes, std::size_t offset) const;
 
-  std::filesystem::path path_;
-  int descriptor_;
+  Location location_;
+  int descriptor_ = -1;
 };
 
 /// Whether a walk that ended after `used` units was stopped by damage, with records still to come.

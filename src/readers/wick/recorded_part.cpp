@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cmath>
 #include <utility>
 
@@ -14,18 +15,32 @@
 namespace tracewick::readers::wick {
 namespace {
 
+/// Only the GPU's records tell when such a job's steps ended. In a longer one the host's steps
+/// serve an outline, since a full queue keeps the host from getting far ahead.
+bool is_short_gpu_run(const ProcessFile& file) {
+  constexpr std::uint64_t kMostBytes = std::uint64_t{16} << 20U;
+  if (file.size() > kMostBytes) return false;
+  for (std::size_t index = 0; index < file.chunk_count(); ++index) {
+    const format::ChunkHeader header = file.chunk_header(index);
+    if (header.sequence != 0 && header.stream == format::Stream::kDevice) return true;
+  }
+  return false;
+}
+
 class RecordedPart : public trace::Part {
  public:
   RecordedPart(const std::filesystem::path& path, const Placement& placement, Depth depth,
                trace::Progress& progress)
-      : path_(path), ids_(names) {
+      : ids_(names) {
     const ProcessFile file(path);
+    location_ = file.location();
     const std::optional<format::FileHeader> header = file.header();
     if (!header) {
       losses.add("unreadable_files");
       return;
     }
-    const bool whole = depth == Depth::kWhole;
+    const trace::Nanos now = now_for(*header, placement);
+    const bool whole = depth == Depth::kWhole || is_short_gpu_run(file);
     if (whole) {
       device_.read(file, placement.offset, *this);
       index_ = index_events(file, losses, progress);
@@ -43,6 +58,7 @@ class RecordedPart : public trace::Part {
       losses.add_stored(loss.kind.view(), loss.count);
     }
     processes.push_back(describe_process(*header, placement, milestones, clock_, end_));
+    processes.front().read_at = now;
     add_totals(*header, milestones);
     add_tracks();
     device_.resolve(ids_, *this);
@@ -57,7 +73,7 @@ class RecordedPart : public trace::Part {
         [&](const trace::BatchSink& merged) {
           if (track.id >= index_.threads.size()) return;
           // Opened for each scan, so that a trace may have more files than we may have descriptors.
-          const ProcessFile file(path_);
+          const ProcessFile file(location_);
           const ScanContext context{file, index_, clock_, ids_, names, min_duration_, end_};
           notes_.add_details(track, merged, [&](const trace::BatchSink& plain) {
             lost_segments_[track.id] = scan_thread(context, index_.threads[track.id], plain);
@@ -107,7 +123,7 @@ class RecordedPart : public trace::Part {
     lost_segments_ = std::vector<std::atomic<std::uint64_t>>(tracks.size());
   }
 
-  std::filesystem::path path_;
+  ProcessFile::Location location_;
   NameMap ids_;
   EventIndex index_;
   DeviceActivity device_;
@@ -120,13 +136,16 @@ class RecordedPart : public trace::Part {
 
 }  // namespace
 
+trace::Nanos now_for(const format::FileHeader& header, const Placement& placement) {
+  static const format::ProcessIdentity kHere = format::own_identity();
+  const auto nanos = [](auto time) { return std::chrono::nanoseconds(time.time_since_epoch()); };
+  return header.process.boot_id.view() == kHere.boot_id.view()
+             ? nanos(std::chrono::steady_clock::now()).count() + placement.offset
+             : nanos(std::chrono::system_clock::now()).count();
+}
+
 trace::Process describe_process(const format::FileHeader& header, const Placement& placement,
                                 const Milestones& milestones, const ClockMap& clock, Ticks end) {
-  std::vector<trace::Ending> endings;
-  endings.reserve(milestones.endings.size());
-  for (const auto& [record, exception] : milestones.endings) {
-    endings.push_back({record.pid, clock(record.time), record.status, exception});
-  }
   return {
       .pid = header.process.pid,
       .rank = placement.rank,
@@ -142,7 +161,7 @@ trace::Process describe_process(const format::FileHeader& header, const Placemen
           trace::EventCosts::plausible(header.facts.call_cost_ns, header.facts.operator_cost_ns),
       .omissions = milestones.omissions.resolve(clock, placement.offset, end),
       .parent_pid = header.process.parent_pid,
-      .endings = std::move(endings),
+      .endings = resolve_endings(milestones.endings, header, clock, placement.offset),
   };
 }
 

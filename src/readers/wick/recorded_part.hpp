@@ -6,6 +6,7 @@
 
 #include "readers/wick/sparse_streams.hpp"
 #include "readers/wick/wick.hpp"
+#include "trace/fields.hpp"
 #include "trace/part.hpp"
 
 namespace tracewick::readers::wick {
@@ -16,7 +17,11 @@ struct Placement {
   trace::Nanos offset = 0;
   std::optional<std::int64_t> rank;
   bool replaced_by_exec = false;
+  TRACEWICK_FIELDS(offset, rank, replaced_by_exec)
 };
+
+/// The present moment, on the clock of the process.
+trace::Nanos now_for(const format::FileHeader& header, const Placement& placement);
 
 /// Without its tracks.
 trace::Process describe_process(const format::FileHeader& header, const Placement& placement,

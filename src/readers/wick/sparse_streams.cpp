@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "trace/text.hpp"
+#include "trace/step_marks.hpp"
 
 namespace tracewick::readers::wick {
 namespace {
@@ -81,7 +81,7 @@ bool Milestones::add(unsigned type, std::string_view payload) {
     if (const auto step = take<format::Step>(payload)) steps.push_back(*step);
   } else if (type == format::Ending::kType) {
     if (const auto ending = take<format::Ending>(payload)) {
-      endings.push_back({*ending, trace::valid_utf8(payload)});
+      endings.push_back({*ending, std::string(payload)});
     }
   } else {
     return collectives.add(type, payload) || preparation.add(type, payload) ||
@@ -116,6 +116,11 @@ trace::Steps Milestones::find_steps(const format::FileHeader& header, const Cloc
   const bool sign_is_early =
       header.loop_start != 0 &&
       std::ranges::all_of(steps, [&](const auto& step) { return header.loop_start < step.end; });
+  const auto overwritten = [](const format::LossCounter& loss) {
+    return loss.count != 0 && loss.kind.view() == "milestones_overwritten";
+  };
+  if (std::ranges::any_of(header.losses, overwritten))
+    return trace::find_steps(std::move(marks), {});
   return trace::find_steps(
       std::move(marks), clock(sign_is_early ? header.loop_start : header.first_samples[0].ticks));
 }

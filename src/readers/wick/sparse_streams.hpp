@@ -5,17 +5,13 @@
 #include <vector>
 
 #include "readers/wick/collectives.hpp"
+#include "readers/wick/endings.hpp"
 #include "readers/wick/omissions.hpp"
 #include "readers/wick/preparation.hpp"
 #include "readers/wick/process_file.hpp"
 #include "trace/part.hpp"
 
 namespace tracewick::readers::wick {
-
-struct StoredEnding {
-  format::Ending record;
-  std::string exception;
-};
 
 /// All that lies outside the ring of events, except for names.
 struct Milestones {

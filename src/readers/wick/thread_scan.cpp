@@ -16,6 +16,7 @@ namespace flag = trace::flag;
 
 std::uint8_t flags_for(format::Origin origin) {
   if (origin == format::Origin::kSeen) return 0;
+  if (origin == format::Origin::kResumed) return flag::kContinued;
   return origin == format::Origin::kInherited ? flag::kClipped | flag::kInherited : flag::kClipped;
 }
 
@@ -88,8 +89,15 @@ class ThreadScan {
       const trace::Category category = context_.names.category(batch_.names[frame.row]);
       const bool filtered =
           category == trace::Category::kFunction || category == trace::Category::kOperator;
-      if (filtered && batch_.flags[frame.row] == 0) too_short_.push_back(frame.row);
+      const bool is_whole = (batch_.flags[frame.row] & flag::kClipped) == 0;
+      if (filtered && is_whole) too_short_.push_back(frame.row);
     }
+  }
+
+  /// For a frame whose end is not in the file, and which therefore cannot be too short.
+  void cut_off(const OpenFrame& frame, Ticks end, std::uint8_t reason) {
+    batch_.flags[frame.row] |= reason;
+    batch_.ends[frame.row] = std::max(batch_.starts[frame.row], nanos_(end));
   }
 
   [[nodiscard]] bool follows_gap() const {
@@ -210,11 +218,9 @@ void ThreadScan::close_from_later_segments() {
     if (position < segment.later_ends.size()) {
       close(frame, segment.later_ends[position]);
     } else if (is_followed_by_gap(segment.last_connected)) {
-      batch_.flags[frame.row] |= flag::kContinued;
-      close(frame, segments_[segment.last_connected].end);
+      cut_off(frame, segments_[segment.last_connected].end, flag::kContinued);
     } else {
-      batch_.flags[frame.row] |= flag::kOpen;
-      close(frame, context_.process_end);
+      cut_off(frame, context_.process_end, flag::kOpen);
     }
   }
   close_ranges();

@@ -1,7 +1,9 @@
 #include "readers/wick/wick.hpp"
 
 #include <algorithm>
+#include <fstream>
 #include <map>
+#include <string>
 #include <tuple>
 #include <vector>
 
@@ -20,23 +22,10 @@ constexpr std::int64_t kLatestClock = std::int64_t{1} << 62U;
 
 }  // namespace
 
-bool is_recording(const fs::path& file) {
-  // A process killed in its first instant leaves a file with our name but no header yet.
-  if (file.extension() == format::kFileSuffix &&
-      fs::exists(file.parent_path() / format::kMarkerFile)) {
-    return true;
-  }
-  try {
-    return ProcessFile(file).has_magic();
-  } catch (const trace::FileError&) {
-    return false;
-  }
-}
-
 Listing listing_of(const fs::path& file) {
   std::optional<format::FileHeader> header;
   try {
-    header = ProcessFile(file).header();
+    header = ProcessFile(file, format::kHeaderBytes).header();
   } catch (const trace::FileError&) {
     return {};
   }
@@ -54,7 +43,19 @@ Listing listing_of(const fs::path& file) {
           .pid = process.pid,
           .parent_pid = process.parent_pid,
           .start_time = process.start_time,
+          .program = std::string(header->facts.name.view()),
           .placement = {.rank = rank >= 0 ? std::optional(rank) : std::nullopt}};
+}
+
+std::uint64_t job_of(const fs::path& folder) {
+  const fs::path marker = folder / format::kMarkerFile;
+  std::error_code absent;
+  std::string line;
+  if (fs::is_regular_file(marker, absent)) std::getline(std::ifstream(marker), line);
+  // Launch scripts often give every run the same --rdzv-id.
+  const bool names_a_job = line.starts_with("tracewick trace of: ") &&
+                           !line.starts_with("tracewick trace of: torchrun ");
+  return names_a_job ? std::hash<std::string>{}(line) : 0;
 }
 
 void place(std::span<Listing* const> files) {

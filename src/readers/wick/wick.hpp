@@ -10,12 +10,9 @@ namespace tracewick::readers::wick {
 
 enum class Depth : std::uint8_t {
   kWhole,
-  kOutline,  ///< Processes, steps and losses, but no tracks: quick however much was recorded.
+  kOutline,  ///< Processes, steps and losses, but as a rule no tracks: always quick.
   kPresent,  ///< Only the slices still open, and the latest steps and collectives: quick too.
 };
-
-/// Whether `file` is one process's file from a trace folder of ours.
-bool is_recording(const std::filesystem::path& file);
 
 /// One source for each file, in the order in which the processes started.
 trace::Trace sources_for(std::span<const std::filesystem::path> files, Depth depth = Depth::kWhole);

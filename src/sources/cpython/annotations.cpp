@@ -134,7 +134,7 @@ PyObject* counter(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t c
 PyObject* step(PyObject* /*module*/, PyObject* /*unused*/) {
   if (tw_epoch() != 0) {
     sample_at_step();
-    tw_end_step(TW_STEP_MARKED, 0);
+    tw_end_step(TW_STEP_MARKED, 0, 0);
   }
   follow_pause();
   Py_RETURN_NONE;

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "recorder/notes.hpp"
+#include "sources/cpython/greenlets.hpp"
 #include "sources/cpython/watches.hpp"
 
 namespace tracewick::cpython {
@@ -102,18 +103,6 @@ const void* key_of(const PyCodeObject* code, const Meaning& meaning) {
   return reinterpret_cast<const char*>(code) + (meaning.watch == nullptr ? 0 : kSpecial);
 }
 
-/// Innermost first, up to but without `caller`, which may be null.
-std::vector<Reference> frames_under(const PyFrameObject* caller) {
-  std::vector<Reference> frames;
-  Reference frame = own(PyThreadState_GetFrame(PyThreadState_Get()));
-  while (frame && as_frame(frame) != caller) {
-    Reference next = own(PyFrame_GetBack(as_frame(frame)));
-    if (!next) PyErr_Clear();  // It may have run out of memory.
-    frames.push_back(std::exchange(frame, std::move(next)));
-  }
-  return frames;
-}
-
 void adopt(std::vector<Reference> frames) {
   for (; !frames.empty(); frames.pop_back()) {
     PyFrameObject* const frame = as_frame(frames.back());
@@ -189,6 +178,7 @@ Outcome detail::leave_unusual(PyCodeObject* code, bool raised) noexcept {
 Outcome enter_unrecorded(PyCodeObject* code) noexcept {
   Watch* const watch = meaning_of(code).watch;
   if (watch == nullptr) return Outcome::kUnwanted;
+  follow_greenlets_on_thread();
   if (!watch->entered()) return Outcome::kRaised;
   return watch->is_spent() ? Outcome::kUnwanted : Outcome::kDone;
 }
@@ -232,6 +222,25 @@ void leave_frames_under(PyFrameObject* caller) {
 }
 
 void adopt_frames_under(PyFrameObject* caller) { adopt(frames_under(caller)); }
+
+std::optional<OpenCall> interrupt_frame(PyFrameObject* frame) {
+  PyCodeObject* const code = code_of(frame);
+  const Meaning meaning = meaning_of(code, frame);
+  const void* const key = key_of(code, meaning);
+  if (!tw_leave_innermost(key)) return std::nullopt;
+  return OpenCall{meaning.name, key};
+}
+
+std::vector<Reference> frames_under(const PyFrameObject* caller) {
+  std::vector<Reference> frames;
+  Reference frame = own(PyThreadState_GetFrame(PyThreadState_Get()));
+  while (frame && as_frame(frame) != caller) {
+    Reference next = own(PyFrame_GetBack(as_frame(frame)));
+    if (!next) PyErr_Clear();  // It may have run out of memory.
+    frames.push_back(std::exchange(frame, std::move(next)));
+  }
+  return frames;
+}
 
 bool is_recorded(PyCodeObject* code) noexcept {
   tw_name* const name = meaning_of(code).name;

@@ -3,7 +3,9 @@
 // Turns the start and end of a Python frame into records, whichever hook reported them.
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "recorder/api.h"
 #include "sources/cpython/folding.hpp"
@@ -101,6 +103,14 @@ void adopt_running_frames();
 /// Ends, or adopts, the frames that `caller` has called and that still run.
 void leave_frames_under(PyFrameObject* caller);
 void adopt_frames_under(PyFrameObject* caller);
+struct OpenCall {
+  tw_name* name;
+  const void* key;
+};
+/// Ends the frame's slice if that is the innermost, and returns what `tw_adopt` needs to go on.
+std::optional<OpenCall> interrupt_frame(PyFrameObject* frame);
+/// Innermost first, up to but without `caller`, which may be null.
+std::vector<Reference> frames_under(const PyFrameObject* caller);
 bool is_recorded(PyCodeObject* code) noexcept;
 /// Records `code` whatever the filters say.
 void always_record(PyCodeObject* code);

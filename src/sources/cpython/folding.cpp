@@ -57,6 +57,16 @@ void unfold(PyFrameObject* caller) {
   set_thread_folded(false);
 }
 
+std::uint32_t exchange_fold(std::uint32_t fold) {
+  const bool was_folded = is_folded();
+  const std::uint32_t before = std::exchange(folded_epoch, fold);
+  if (is_folded() != was_folded) {
+    tw_hide_operators(!was_folded);
+    set_thread_folded(!was_folded);
+  }
+  return before;
+}
+
 void set_compiler_folders(std::vector<std::string> folders) {
   compiler_folders() = std::move(folders);
 }

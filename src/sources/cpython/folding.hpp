@@ -2,6 +2,7 @@
 
 // While a thread compiles, one slice stands for the millions of calls that the compiler makes.
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,8 @@ namespace tracewick::cpython {
 /// The frames under `caller` only announce the compilation, and are left out of the fold.
 void fold(PyFrameObject* caller);
 void unfold(PyFrameObject* caller);
+/// A fold belongs to one greenlet. Takes what an earlier call returned, or 0 for no fold.
+std::uint32_t exchange_fold(std::uint32_t fold);
 
 namespace detail {
 /// It keeps thread-local storage out of the usual call.

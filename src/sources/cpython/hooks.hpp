@@ -7,6 +7,8 @@ namespace tracewick::cpython {
 /// On every thread. False, with a Python exception set, on failure.
 bool install_hooks(bool c_calls, bool with_extras);
 bool remove_hooks();
+/// False while the calling thread's calls would go unseen.
+bool is_thread_hooked();
 /// Switches on again the events of code that was not wanted.
 void restart_hooks();
 /// Makes the calling thread's hooks as cheap as they can be while it is folded, and restores them.

@@ -6,8 +6,8 @@
 #include <new>
 
 #include "recorder/notes.hpp"
+#include "sources/cpython/interception.hpp"
 #include "sources/cpython/objects.hpp"
-#include "sources/cpython/running_python.hpp"
 
 namespace tracewick::cpython {
 namespace {
@@ -16,7 +16,8 @@ namespace {
 constexpr Py_ssize_t kLongestLine = 2000;
 constexpr Py_ssize_t kLongestName = 200;
 
-std::atomic<vectorcallfunc> real_print = nullptr;
+Interception printing;
+std::atomic<bool> records_prints = false;
 std::atomic<PyTypeObject*> tee_type = nullptr;
 
 /// Stands in for the file during one `print`, so that nothing is converted to text twice.
@@ -58,8 +59,8 @@ void note_print(PyObject* pieces, bool is_error) noexcept try {
   tw_count_loss("no_space", 1);
 }
 
-PyObject* print_and_record(PyObject* print, PyObject* const* arguments, std::size_t flagged_count,
-                           PyObject* keywords) {
+PyObject* print_and_record(PyObject* /*print*/, PyObject* const* arguments,
+                           std::size_t flagged_count, PyObject* keywords) {
   const Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
   const Py_ssize_t named = keywords == nullptr ? 0 : PyTuple_GET_SIZE(keywords);
   Py_ssize_t file_at = 0;
@@ -72,9 +73,9 @@ PyObject* print_and_record(PyObject* print, PyObject* const* arguments, std::siz
   const Reference file = share(given == Py_None ? output : given);
   const bool is_error = file.get() != output;
   // What goes to other files is the job's data.
-  if (tw_epoch() == 0 || !file || file.get() == Py_None ||
+  if (!records_prints || tw_epoch() == 0 || !file || file.get() == Py_None ||
       (is_error && file.get() != PySys_GetObject("stderr"))) {
-    return run_python(real_print.load(), print, arguments, flagged_count, keywords).release();
+    return printing.pass_on(arguments, flagged_count, keywords).release();
   }
 
   const Reference pieces(PyList_New(0));
@@ -92,8 +93,7 @@ PyObject* print_and_record(PyObject* print, PyObject* const* arguments, std::siz
   for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(all.get()); ++at) {
     PyTuple_SET_ITEM(all.get(), at, Py_NewRef(at == count + file_at ? tee.get() : arguments[at]));
   }
-  Reference result =
-      run_python(real_print.load(), print, PySequence_Fast_ITEMS(all.get()), count, names.get());
+  Reference result = printing.pass_on(PySequence_Fast_ITEMS(all.get()), count, names.get());
   if (result) note_print(pieces.get(), is_error);
   return result.release();
 }
@@ -127,25 +127,11 @@ void note_log_record(PyFrameObject* frame) {
 }
 
 bool record_prints(bool wanted) {
-  static PyMethodDef definition;
-  static PyMethodDef* real_definition = nullptr;
-  static PyCFunctionObject* print = nullptr;
-  if (wanted && print == nullptr) {
-    Reference found = stored_attribute(loaded_module("builtins").get(), "print");
-    if (!found || !PyCFunction_CheckExact(found.get())) return false;
-    tee_type = make_tee_type();
-    if (tee_type == nullptr) return false;
-    print = reinterpret_cast<PyCFunctionObject*>(found.release());
-    real_print = print->vectorcall;
-    real_definition = print->m_ml;
-    definition = *real_definition;
-    // It means nothing here, but keeps the interpreter from calling past `vectorcall`.
-    definition.ml_flags |= METH_COEXIST;
-  }
-  if (print == nullptr) return true;
-  print->m_ml = wanted ? &definition : real_definition;
-  print->vectorcall = wanted ? print_and_record : real_print.load();
-  return true;
+  records_prints = wanted;
+  if (!wanted) return true;
+  if (tee_type == nullptr) tee_type = make_tee_type();
+  return tee_type != nullptr &&
+         printing.install(loaded_module("builtins").get(), "print", print_and_record);
 }
 
 }  // namespace tracewick::cpython

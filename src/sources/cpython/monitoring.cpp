@@ -196,6 +196,8 @@ void set_thread_folded(bool folded) {
   if (!folded && detail::folded_threads == 0) restart_hooks();
 }
 
+bool is_thread_hooked() { return tool_id >= 0; }
+
 void restart_hooks() {
   if (tool_id >= 0 && !call_monitoring("restart_events", nullptr)) PyErr_Clear();
 }

@@ -172,6 +172,8 @@ void set_thread_folded(bool folded) {
   }
 }
 
+bool is_thread_hooked() { return PyThreadState_Get()->c_profilefunc == our_hook; }
+
 void restart_hooks() {}
 
 bool remove_hooks() {

@@ -1,5 +1,6 @@
 #include "sources/cpython/running_python.hpp"
 
+#include <array>
 #include <utility>
 
 namespace tracewick::cpython {
@@ -42,6 +43,17 @@ bool is_for_the_job() {
   const bool found = passes_through_handler(traceback);
   PyErr_Restore(type, error, traceback);
   return found;
+}
+
+std::string take_error() {
+  PyObject* type = nullptr;
+  PyObject* error = nullptr;
+  PyObject* traceback = nullptr;
+  PyErr_Fetch(&type, &error, &traceback);
+  const std::array<Reference, 3> released = {own(type), own(error), own(traceback)};
+  const Reference cause = run_python(PyObject_Repr, error == nullptr ? type : error);
+  PyErr_Clear();
+  return utf8(cause.get());
 }
 
 }  // namespace tracewick::cpython

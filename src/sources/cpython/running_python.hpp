@@ -4,6 +4,8 @@
 
 #include <unistd.h>
 
+#include <string>
+
 #include "sources/cpython/reference.hpp"
 
 namespace tracewick::cpython {
@@ -31,7 +33,26 @@ Reference call_method(PyObject* object, const char* name, const char* format,
   return result;
 }
 
+/// Keeps what a callback of ours calls from profilers and debuggers, as in any other hook.
+class HooksSuspended {
+ public:
+#if PY_VERSION_HEX >= 0x030B0000
+  HooksSuspended() { PyThreadState_EnterTracing(thread_); }
+  ~HooksSuspended() { PyThreadState_LeaveTracing(thread_); }
+#else
+  HooksSuspended() { ++thread_->tracing; }
+  ~HooksSuspended() { --thread_->tracing; }
+#endif
+  HooksSuspended(const HooksSuspended&) = delete;
+  HooksSuspended& operator=(const HooksSuspended&) = delete;
+
+ private:
+  PyThreadState* thread_ = PyThreadState_Get();
+};
+
 /// Whether the current exception is meant for the job: an exit, or what a signal handler raised.
 bool is_for_the_job();
+/// Clears the current exception, and describes it.
+std::string take_error();
 
 }  // namespace tracewick::cpython

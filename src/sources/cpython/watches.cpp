@@ -1,11 +1,13 @@
 #include "sources/cpython/watches.hpp"
 
 #include <array>
+#include <atomic>
 #include <deque>
 #include <new>
 #include <utility>
 
 #include "sources/cpython/exclusive.hpp"
+#include "sources/cpython/greenlets.hpp"
 #include "sources/cpython/pausing.hpp"
 #include "sources/cpython/running_python.hpp"
 #include "sources/cpython/watched_values.hpp"
@@ -21,17 +23,30 @@ std::deque<Watch>& watches() {
 
 std::chrono::nanoseconds now() { return std::chrono::steady_clock::now().time_since_epoch(); }
 
-/// Wrappers such as ZeRO step an inner optimiser; only the outermost call ends a step.
-struct OptimizerCall {
-  std::uint32_t epoch = 0;
-  std::uint32_t depth = 0;
-  const PyObject* optimizer = nullptr;
-};
-thread_local OptimizerCall optimizer_call;
+std::atomic<std::uint64_t> backward_ticks = 0;
 
-void enter_optimizer() {
+/// A new optimiser often gets the address of a dead one. This counts those made at an address.
+std::atomic<std::uint16_t>& generation_at(const PyObject* optimizer) {
+  constexpr std::size_t kSlots = 4093;  // A prime, since addresses are aligned.
+  static std::array<std::atomic<std::uint16_t>, kSlots> generations;
+  return generations[reinterpret_cast<std::uintptr_t>(optimizer) % kSlots];
+}
+
+std::uint64_t series_of(const PyObject* optimizer) {
+  constexpr unsigned kAddressBits = 48;
+  return reinterpret_cast<std::uintptr_t>(optimizer) ^
+         (std::uint64_t{generation_at(optimizer)} << kAddressBits);
+}
+
+void enter_optimizer(Role role) {
+  OptimizerCall& optimizer_call = greenlet_locals().optimizer_call;
   if (optimizer_call.epoch != tw_epoch()) optimizer_call = {.epoch = tw_epoch()};
   if (optimizer_call.depth++ != 0) return;
+  if (role == Role::kScaledStep) {
+    const Reference optimizer = local_variable(PyEval_GetFrame(), "optimizer");
+    optimizer_call.optimizer = optimizer.get();  // Only its address is used.
+    return;
+  }
   const Reference arguments = local_variable(PyEval_GetFrame(), "args");
   const bool found =
       arguments && PyTuple_Check(arguments.get()) && PyTuple_GET_SIZE(arguments.get()) != 0;
@@ -39,31 +54,24 @@ void enter_optimizer() {
 }
 
 void leave_optimizer(bool raised) {
+  OptimizerCall& optimizer_call = greenlet_locals().optimizer_call;
   if (optimizer_call.depth == 0 || --optimizer_call.depth != 0) return;
   if (raised || optimizer_call.optimizer == nullptr) return;
   sample_at_step();
-  tw_end_step(TW_STEP_OPTIMIZER, reinterpret_cast<std::uintptr_t>(optimizer_call.optimizer));
+  tw_end_step(TW_STEP_OPTIMIZER, series_of(optimizer_call.optimizer), backward_ticks);
 }
 
-struct ImportCall {
-  std::uint32_t epoch = 0;
-  std::uint32_t depth = 0;
-  std::uint64_t start_ticks = 0;
-  std::int64_t start_ns = 0;
-};
-thread_local ImportCall import_call;
-
 void enter_import() {
+  ImportCall& import_call = greenlet_locals().import_call;
   if (import_call.epoch != tw_epoch()) import_call = {.epoch = tw_epoch()};
-  if (import_call.depth++ == 0) import_call = {tw_epoch(), 1, tw_ticks(), now().count()};
+  if (import_call.depth++ != 0) return;
+  import_call.frame = PyEval_GetFrame();
+  begin_import_span();
 }
 
 void leave_import() {
-  constexpr std::chrono::milliseconds kShortest{1};
-  if (import_call.depth == 0 || --import_call.depth != 0) return;
-  if (now() - std::chrono::nanoseconds(import_call.start_ns) < kShortest) return;
-  const std::string module = utf8(local_variable(PyEval_GetFrame(), "name").get());
-  tw_end_span(tw_begin_span(TW_SPAN_IMPORT, 0, as_text(module), import_call.start_ticks));
+  ImportCall& import_call = greenlet_locals().import_call;
+  if (import_call.depth != 0 && --import_call.depth == 0) end_import_span(PyEval_GetFrame());
 }
 
 void note_loop_start() {
@@ -72,6 +80,7 @@ void note_loop_start() {
 }
 
 void name_thread(PyFrameObject* frame) {
+  if (!is_in_main_greenlet()) return;  // gevent runs a `threading.Thread` as a greenlet.
   const std::string name = utf8(attribute(local_variable(frame, "self").get(), "_name").get());
   if (!name.empty()) tw_name_thread(as_text(name));
 }
@@ -86,22 +95,34 @@ bool call(Reference& callback, const Watch& watch) {
   if (!held || frame == nullptr) return true;
   if (run_python(PyObject_CallOneArg, held.get(), frame)) return true;
   if (is_for_the_job()) return false;
-  PyObject* type = nullptr;
-  PyObject* error = nullptr;
-  PyObject* traceback = nullptr;
-  PyErr_Fetch(&type, &error, &traceback);
-  const std::array<Reference, 3> released = {own(type), own(error), own(traceback)};
-  const Reference cause = run_python(PyObject_Repr, error == nullptr ? type : error);
-  PyErr_Clear();
   const std::string what =
       "the hook on " + watch.function + " in " + watch.file_ending + " failed and is now off";
-  tw_source_failed(what.c_str(), utf8(cause.get()).c_str());
+  tw_source_failed(what.c_str(), take_error().c_str());
   const Exclusive exclusive;
   callback.reset();
   return true;
 }
 
 }  // namespace
+
+const PyFrameObject* outermost_import() {
+  ImportCall& import_call = greenlet_locals().import_call;
+  return import_call.epoch == tw_epoch() && import_call.depth != 0 ? import_call.frame : nullptr;
+}
+
+void begin_import_span() {
+  ImportCall& import_call = greenlet_locals().import_call;
+  import_call.start_ticks = tw_ticks();
+  import_call.start_ns = now().count();
+}
+
+void end_import_span(PyFrameObject* frame) {
+  ImportCall& import_call = greenlet_locals().import_call;
+  constexpr std::chrono::milliseconds kShortest{1};
+  if (now() - std::chrono::nanoseconds(import_call.start_ns) < kShortest) return;
+  const std::string module = utf8(local_variable(frame, "name").get());
+  tw_end_span(tw_begin_span(TW_SPAN_IMPORT, 0, as_text(module), import_call.start_ticks));
+}
 
 bool Watch::entered() noexcept try {
   if (on_enter && now() >= resume_at) {
@@ -110,7 +131,9 @@ bool Watch::entered() noexcept try {
   }
   if (role == Role::kDataWait || role == Role::kLoopSign) note_loop_start();
   if (role == Role::kDataWait) tw_enter(label, this);
-  if (role == Role::kOptimizerStep) enter_optimizer();
+  if (role == Role::kOptimizerStep || role == Role::kScaledStep) enter_optimizer(role);
+  if (role == Role::kNewOptimizer) ++generation_at(local_variable(PyEval_GetFrame(), "self").get());
+  if (role == Role::kBackward) backward_ticks = tw_ticks();
   if (role == Role::kImport) enter_import();
   if (role == Role::kThreadBody) name_thread(PyEval_GetFrame());
   return true;
@@ -121,7 +144,7 @@ bool Watch::entered() noexcept try {
 
 bool Watch::left(bool raised) noexcept try {
   if (role == Role::kDataWait) tw_leave(this);
-  if (role == Role::kOptimizerStep) leave_optimizer(raised);
+  if (role == Role::kOptimizerStep || role == Role::kScaledStep) leave_optimizer(raised);
   if (role == Role::kImport) leave_import();
   follow_pause();  // A step may have begun or ended a pause.
   return raised || call(on_return, *this);

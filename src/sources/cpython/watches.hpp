@@ -17,9 +17,12 @@ enum class Role : std::uint8_t {
   kNone,
   kDataWait,       ///< Shown inside a slice of its own, named by `label`.
   kOptimizerStep,  ///< Ends a step of the optimiser in `args[0]`.
-  kLoopSign,       ///< Its first call is the latest moment at which step 0 can have begun.
-  kImport,         ///< Imports the module `name`.
-  kThreadBody,     ///< `self._name` names the thread.
+  kScaledStep,    ///< The same for `optimizer`, although it skips the update if gradients overflow.
+  kNewOptimizer,  ///< Constructs the optimiser `self`.
+  kBackward,      ///< Runs a backward pass.
+  kLoopSign,      ///< Its first call is the latest moment at which step 0 can have begun.
+  kImport,        ///< Imports the module `name`.
+  kThreadBody,    ///< `self._name` names the thread.
 };
 
 struct Watch {
@@ -45,5 +48,11 @@ struct Watch {
 /// Finds or adds. A watch added after its function was first recorded has no effect.
 Watch& declare_watch(std::string_view file_ending, std::string_view function);
 Watch* find_watch(std::string_view file, std::string_view function);
+
+/// The frame of the thread's outermost import, or null. Only for comparing.
+const PyFrameObject* outermost_import();
+/// That import is recorded as one span, or as several around a delay of our own.
+void begin_import_span();
+void end_import_span(PyFrameObject* frame);
 
 }  // namespace tracewick::cpython

@@ -48,7 +48,7 @@ class Event {
   PyObject* event_;
 };
 
-/// For a torch that does not tell the type. Nothing for a range drawn on the device.
+/// For a torch that does not tell the type. Nothing for an operator.
 std::optional<tw_category> guess_category(std::string_view name, bool on_device) {
   if (on_device) {
     if (name.starts_with("Memcpy")) return TW_COPY;
@@ -60,10 +60,11 @@ std::optional<tw_category> guess_category(std::string_view name, bool on_device)
            name[prefix.size()] <= 'Z';
   };
   if (is_call_of("cuda") || is_call_of("hip") || is_call_of("ur")) return TW_RUNTIME_CALL;
-  return is_call_of("cu") || is_call_of("ze") ? TW_DRIVER_CALL : TW_OPERATOR;
+  if (is_call_of("cu") || is_call_of("ze")) return TW_DRIVER_CALL;
+  return std::nullopt;
 }
 
-/// Nothing for what is neither an operator, a call nor device activity.
+/// Nothing for what is neither a call nor device activity.
 std::optional<tw_category> category_of(const Event& event, std::string_view name) {
   const bool on_device = event.integer("device_type") != 0;
   if (on_device && event.integer("is_user_annotation") != 0) return std::nullopt;
@@ -72,8 +73,8 @@ std::optional<tw_category> category_of(const Event& event, std::string_view name
   if (type.ends_with("_driver")) return TW_DRIVER_CALL;
   if (type == "gpu_memcpy") return TW_COPY;
   if (type == "gpu_memset") return TW_MEMSET;
-  if (type == "overhead") return std::nullopt;
-  return type == "cpu_op" ? TW_OPERATOR : guess_category(name, on_device);
+  if (type == "overhead" || type == "cpu_op") return std::nullopt;
+  return guess_category(name, on_device);
 }
 
 std::uint64_t bytes_of(const Event& event) {
@@ -98,7 +99,7 @@ ProfilerWindow::Reading ProfilerWindow::Reading::now() {
     const std::chrono::nanoseconds late = std::chrono::steady_clock::now().time_since_epoch();
     const std::uint64_t width = tw_ticks() - before;
     if (width < tightest) {
-      best = {before + (width / 2), real.count(), (early + ((late - early) / 2)).count()};
+      best = {real.count(), (early + ((late - early) / 2)).count()};
     }
     tightest = std::min(tightest, width);
   }
@@ -110,11 +111,6 @@ double ProfilerWindow::share_at(std::int64_t realtime_ns) const {
   return static_cast<double>(realtime_ns - first_.realtime_ns) / static_cast<double>(length);
 }
 
-std::uint64_t ProfilerWindow::ticks_at(std::int64_t realtime_ns) const {
-  const auto ticks = static_cast<double>(last_.ticks - first_.ticks);
-  return first_.ticks + std::llround(std::clamp(share_at(realtime_ns), 0.0, 1.0) * ticks);
-}
-
 std::int64_t ProfilerWindow::monotonic_at(std::int64_t realtime_ns) const {
   constexpr std::int64_t kReadingError = 1000;
   // Unless the wall clock was set, the two differ by a constant, and durations stay as reported.
@@ -124,22 +120,19 @@ std::int64_t ProfilerWindow::monotonic_at(std::int64_t realtime_ns) const {
   return realtime_ns + offset + std::llround(share_at(realtime_ns) * static_cast<double>(change));
 }
 
-bool ProfilerWindow::record(PyObject* events, bool operators) const {
+bool ProfilerWindow::record(PyObject* events) const {
   const Py_ssize_t count = PyList_Size(events);
   for (Py_ssize_t at = 0; at < count && PyErr_Occurred() == nullptr; ++at) {
     const Event event(PyList_GET_ITEM(events, at));
     const std::string text = event.text("name");
     const std::optional<tw_category> category = category_of(event, text);
-    if (!category || (category == TW_OPERATOR && !operators)) continue;
+    if (!category) continue;
     const std::int64_t start = event.integer("start_ns");
     const std::int64_t duration = event.integer("duration_ns");
     const auto lane = static_cast<std::uint32_t>(event.integer("device_resource_id"));
     if (PyErr_Occurred() != nullptr) break;
     tw_name* const name = tw_intern(*category, as_text(text), {}, 0);
-    if (category == TW_OPERATOR) {
-      tw_past_slice(name, lane, ticks_at(start),
-                    ticks_at(start + std::max<std::int64_t>(0, duration)));
-    } else if (start <= 0 || duration < -1) {  // Kineto adds 1 ns to the start of AMD's work.
+    if (start <= 0 || duration < -1) {  // Kineto adds 1 ns to the start of AMD's work.
       tw_count_loss("gpu_bad_times", 1);
     } else {
       const tw_activity activity{

@@ -55,6 +55,9 @@ void correct(Process& process, const Correction& correction) {
   };
   move(process.time);
   move_all(process.steps.list);
+  for (Step& step : process.steps.list) move(step.host);
+  for (Ending& ending : process.endings) ending.time = correction(ending.time);
+  if (process.read_at) process.read_at = correction(*process.read_at);
   move_all(process.omissions.gaps);
   move_all(process.omissions.snapshots);
   move_all(process.preparation.imports);
@@ -86,7 +89,7 @@ Trace aligned(const Trace& trace, Progress& progress) {
   if (trace.size() == 1) {
     // One file can hold several ranks.
     result.front().open = [source = trace.front()](unsigned threads, Progress& opening) {
-      std::unique_ptr<Part> part = open_part(source, threads, opening);
+      std::unique_ptr<Part> part = read_part(source, threads, opening);
       const Job job(std::vector(1, participants_of(*part)));
       return corrected(std::move(part), job.corrections(0));
     };
@@ -95,7 +98,7 @@ Trace aligned(const Trace& trace, Progress& progress) {
   for (const PartSource& source : trace) progress.expect(source.bytes);
   std::vector<std::vector<Participant>> parts(trace.size());
   parallel_for(trace.size(), available_threads(), [&](std::size_t index) {
-    parts[index] = participants_of(*open_part(trace[index], threads_per_part(trace), progress));
+    parts[index] = participants_of(*read_part(trace[index], threads_per_part(trace), progress));
   });
   const Job job(std::move(parts));
   for (std::size_t index = 0; index < trace.size(); ++index) {

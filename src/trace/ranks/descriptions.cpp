@@ -26,14 +26,6 @@ std::optional<Value> first_in(std::string_view text,
 
 }  // namespace
 
-bool is_communication_kernel(std::string_view name) {
-  constexpr auto kWords = std::to_array<std::string_view>(
-      {"nccl", "rccl", "allreduce_kernel", "all_reduce_kernel", "cross_device_reduce"});
-  const std::string lower = lower_case(name);
-  return std::ranges::any_of(kWords,
-                             [&](auto word) { return lower.find(word) != std::string::npos; });
-}
-
 CollectiveKind kind_named(std::string_view name) {
   using enum CollectiveKind;
   constexpr auto kWords = std::to_array<std::pair<std::string_view, CollectiveKind>>({

@@ -17,8 +17,6 @@ namespace tracewick::trace::ranks {
 /// The name of the group for calls that cannot be placed in one. They are never matched.
 inline constexpr std::string_view kUnknownGroup = "(unknown)";
 
-bool is_communication_kernel(std::string_view name);
-
 /// From any spelling: `allreduce`, `c10d::_allgather_base_`, `ncclKernel_AllReduce_RING_LL`, ...
 CollectiveKind kind_named(std::string_view name);
 

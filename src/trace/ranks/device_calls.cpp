@@ -24,15 +24,11 @@ struct Kernel {
   [[nodiscard]] Interval call() const { return launch ? launch->time : slice.interval(); }
 };
 
-bool communicates(const Name& name) {
-  return name.category == Category::kKernel && is_communication_kernel(name.text);
-}
-
 /// Saves a scan. Asking it for each of many processes would cost more than that.
 bool may_have_communication(const Part& part) {
   if (part.processes.size() > 1) return true;
   for (NameId id = 0; id < part.names.size(); ++id) {
-    if (communicates(part.names[id])) return true;
+    if (part.names.role(id) == Role::kCommunication) return true;
   }
   return false;
 }
@@ -40,16 +36,11 @@ bool may_have_communication(const Part& part) {
 std::vector<Kernel> communication_kernels(const Part& part, const Process& process) {
   std::vector<Kernel> kernels;
   if (!may_have_communication(part)) return kernels;
-  std::vector<bool> is_known(part.names.size());
-  std::vector<bool> is_wanted(part.names.size());
+
   for (const Track& track : process.tracks) {
     if (track.kind != TrackKind::kStream) continue;
     part.for_each_slice(track, [&](const Slice& slice) {
-      if (!is_known[slice.name]) {
-        is_known[slice.name] = true;
-        is_wanted[slice.name] = communicates(part.names[slice.name]);
-      }
-      if (is_wanted[slice.name]) kernels.push_back({slice});
+      if (part.names.role(slice.name) == Role::kCommunication) kernels.push_back({slice});
     });
   }
   return kernels;
@@ -65,7 +56,7 @@ void find_launches(const Part& part, const Process& process, std::vector<Kernel>
       const auto found = launches.find(slice.link);
       if (found == launches.end() || found->second) return;
       found->second = {track.tid, slice.interval(),
-                       part.names[slice.name].text.find("Graph") != std::string::npos};
+                       part.names.role(slice.name) == Role::kGraphLaunch};
     });
   }
   for (Kernel& kernel : kernels) kernel.launch = launches[kernel.slice.link];

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "trace/ranks/descriptions.hpp"
+#include "trace/ranks/numbering.hpp"
 
 namespace tracewick::trace::ranks {
 namespace {
@@ -105,7 +106,13 @@ class TeamMatcher {
       add_entries(*series);
     }
     std::ranges::sort(team.members);
+    if (matches_ && !align_numbers()) {
+      matches_ = false;
+      entries_.clear();
+      for (const Series* series : attempt) add_entries(*series);
+    }
     if (matches_) team.matched_by = used_order_ ? MatchedBy::kOrder : MatchedBy::kSequence;
+    if (matches_ && used_time_) team.matched_by = MatchedBy::kTime;
     matching_.teams.push_back(std::move(team));
 
     std::ranges::sort(entries_, {}, [](const Entry& entry) {
@@ -147,9 +154,53 @@ class TeamMatcher {
         used_order_ = used_order_ || !is_numbered;
         entry.number = is_numbered ? call.sequence : step;
         entry.repeat = repeats[{entry.lane, entry.number}]++;
+        if (!is_numbered && !within_steps_) entry.number = std::exchange(entry.repeat, 0);
       }
       entries_.push_back(entry);
     }
+  }
+
+  /// Shifts the numbers of ranks whose traces began at other calls than the first rank's. That
+  /// goes for numbers of steps too, which each profiler counts from its own start. Returns false if
+  /// it cannot be done with certainty.
+  bool align_numbers() {
+    using Key = std::pair<std::uint32_t, std::uint32_t>;  // A lane and a participant.
+    std::map<Key, std::vector<NumberedCall>> lists;
+    if (std::ranges::all_of(entries_,
+                            [this](const Entry& entry) { return is_numbered_by_job(entry); }))
+      return true;
+    for (const Entry& entry : entries_) {
+      const Call& call = participants_[entry.ref.participant].calls[entry.ref.call];
+      if (entry.lane == kNone || entry.number == kUnknown || entry.repeat != 0) continue;
+      if (!call.succeeded()) continue;
+      lists[{entry.lane, entry.ref.participant}].push_back({entry.number, &call});
+    }
+    std::map<Key, std::int64_t> shifts;
+    for (auto& [key, own] : lists) {
+      std::ranges::stable_sort(own, {}, &NumberedCall::number);
+      const auto& [first, reference] = *lists.lower_bound({key.first, 0});
+      if (first == key) continue;
+      const Participant& one = participants_[key.second];
+      const Participant& other = participants_[first.second];
+      const std::optional<std::int64_t> shift =
+          find_shift(reference, own, !one.clock.empty() && one.clock == other.clock);
+      if (!shift) return false;
+      shifts[key] = *shift;
+      used_time_ = used_time_ || *shift != 0;
+    }
+    for (Entry& entry : entries_) {
+      if (entry.number != kUnknown) entry.number += shifts[{entry.lane, entry.ref.participant}];
+    }
+    return true;
+  }
+
+  /// Whether its number counts from the group's first call, and not from the trace's. NCCL tells
+  /// its count to a trace that begins later; Gloo does not.
+  [[nodiscard]] bool is_numbered_by_job(const Entry& entry) const {
+    const Participant& owner = participants_[entry.ref.participant];
+    return owner.counts_from_first ||
+           (entry.lane == 0 && has_sequence_ &&
+            (owner.calls[entry.ref.call].on_device || owner.clock.empty()));
   }
 
   void add_match(std::span<const Entry> entries, std::int64_t number) {
@@ -179,6 +230,7 @@ class TeamMatcher {
   bool has_sequence_ = false;
   bool within_steps_ = false;
   bool used_order_ = false;
+  bool used_time_ = false;
   std::map<std::tuple<std::int64_t, std::int64_t, std::int32_t>, std::uint32_t> lanes_;
   std::vector<Entry> entries_;
 };

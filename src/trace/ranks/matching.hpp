@@ -14,7 +14,13 @@ struct Ref {
   std::uint32_t call = 0;
 };
 
-enum class MatchedBy : std::uint8_t { kNothing, kOrder, kSequence };
+enum class MatchedBy : std::uint8_t { kNothing, kOrder, kSequence, kTime };
+
+constexpr std::string_view label_of(MatchedBy method) {
+  constexpr auto kLabels =
+      std::to_array<std::string_view>({"nothing", "order", "sequence", "time"});
+  return kLabels[static_cast<std::size_t>(method)];
+}
 
 /// The processes that used one group together.
 struct Team {

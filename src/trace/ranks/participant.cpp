@@ -49,8 +49,11 @@ Call call_of(const Collective& collective, const Participant& owner) {
   return call;
 }
 
+}  // namespace
+
 Participant participant_of(const Process& process, std::uint32_t position) {
   Participant participant{.position = position,
+                          .id = process.id,
                           .pid = process.pid,
                           .rank = process.rank,
                           .host = process.host,
@@ -61,12 +64,11 @@ Participant participant_of(const Process& process, std::uint32_t position) {
   const auto& [groups, collectives] = process.communication;
   if (collectives.empty()) return participant;
   participant.steps = process.steps;
-  const std::int64_t loop = process.steps.list.empty() ? process.pid : process.steps.tid;
-  for (const Track& track : process.tracks) {
-    if (track.kind == TrackKind::kThread && track.tid == loop) {
-      participant.events_from = std::max(participant.events_from, track.complete_from);
-    }
+  if (const Track* const loop = process.loop_thread()) {
+    participant.events_from = std::max(participant.events_from, loop->complete_from);
   }
+  participant.counts_from_first = std::ranges::any_of(
+      process.preparation.imports, [](const TimedSpan& import) { return import.name == "torch"; });
   for (const Group& group : groups) {
     participant.groups.push_back({group.name, group.generation, group.backend,
                                   rank_list(group.ranks),
@@ -78,8 +80,6 @@ Participant participant_of(const Process& process, std::uint32_t position) {
   }
   return participant;
 }
-
-}  // namespace
 
 std::vector<Participant> participants_of(const Part& part) {
   std::vector<Participant> all;

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "trace/fields.hpp"
 #include "trace/part.hpp"
 
 namespace tracewick::trace::ranks {
@@ -16,10 +17,12 @@ namespace tracewick::trace::ranks {
 inline constexpr std::int64_t kUnknown = std::numeric_limits<std::int64_t>::min();
 inline constexpr std::uint32_t kNone = ~std::uint32_t{0};
 
-/// A `Collective`, in half the room.
+/// A `Collective`, in less room.
 struct Call {
   Nanos start = kUnknown;
   Nanos end = kUnknown;  ///< Known only if `start` is.
+  /// How long after `start` the rank went on working before it stood still for this call.
+  Nanos worked = 0;
   std::int64_t sequence = kUnknown;
   std::int64_t bytes = kUnknown;  ///< The size that bandwidth is measured by.
   std::int32_t peer = -1;
@@ -29,6 +32,10 @@ struct Call {
   CollectiveKind kind = CollectiveKind::kOther;
   bool on_device = false;
   bool failed = false;
+  /// The rank issued it without having waited for its previous call, as DDP does with its buckets.
+  bool joins_previous = false;
+  TRACEWICK_FIELDS(start, end, worked, sequence, bytes, peer, tag, group, step, kind, on_device,
+                   failed, joins_previous)
 
   [[nodiscard]] bool succeeded() const { return end != kUnknown && !failed; }
 };
@@ -42,11 +49,13 @@ struct GroupKey {
   std::uint32_t size = 0;
 
   friend auto operator<=>(const GroupKey&, const GroupKey&) = default;
+  TRACEWICK_FIELDS(name, generation, backend, ranks, size)
 };
 
 struct Participant {
   std::uint32_t part = 0;      ///< The part's position in the trace, which the joining sets.
   std::uint32_t position = 0;  ///< Among the part's processes.
+  ProcessId id{};
   std::int64_t pid = 0;
   std::optional<std::int64_t> rank;
   std::string host;
@@ -54,11 +63,16 @@ struct Participant {
   ProcessState state = ProcessState::kUnknown;
   Interval life;
   Nanos events_from = 0;  ///< Earlier events of the loop's thread were overwritten.
-  Steps steps;            ///< Empty if it made no call.
+  /// It was recorded from before it made its groups, so its numbers for calls start at the first.
+  bool counts_from_first = false;
+  Steps steps;  ///< Empty if it made no call.
   std::vector<GroupKey> groups;
   std::vector<Call> calls;  ///< One for each of the process's collectives, in their order.
+  TRACEWICK_FIELDS(part, position, id, pid, rank, host, clock, state, life, events_from,
+                   counts_from_first, steps, groups, calls)
 };
 
+Participant participant_of(const Process& process, std::uint32_t position);
 /// One for each process.
 std::vector<Participant> participants_of(const Part& part);
 

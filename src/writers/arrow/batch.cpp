@@ -1,6 +1,7 @@
 #include "writers/arrow/batch.hpp"
 
 #include <algorithm>
+#include <stdexcept>
 #include <utility>
 
 namespace tracewick::writers::arrow {
@@ -23,7 +24,21 @@ void Column::finish() {
   if (nulls_ != 0) validity_.resize((size_ + 7) / 8, 0xFF);
 }
 
-Value Column::operator[](std::size_t row) const {
+void Column::add_cell(const trace::Cell& cell) {
+  std::visit(
+      [&]<typename Held>(const Held& held) {
+        if constexpr (std::is_same_v<Held, std::monostate>) {
+          add_null();
+        } else if (cell.index() == static_cast<std::size_t>(type_) + 1) {
+          add(held);
+        } else {
+          throw std::logic_error("a value does not fit its column");
+        }
+      },
+      cell);
+}
+
+trace::Cell Column::operator[](std::size_t row) const {
   if (nulls_ != 0 && !bit_at(validity_, row)) return {};
   switch (type_) {
     case Type::kBool:
@@ -35,7 +50,7 @@ Value Column::operator[](std::size_t row) const {
     case Type::kText:
       break;
   }
-  return bytes_.substr(words_[row], words_[row + 1] - words_[row]);
+  return std::string_view(bytes_).substr(words_[row], words_[row + 1] - words_[row]);
 }
 
 std::vector<const void*> Column::buffers() const {
@@ -67,6 +82,16 @@ void BatchWriter::flush_if_full() {
     return column.size() >= kRows || column.text_bytes() >= kTextBytesPerBatch;
   };
   if (std::ranges::any_of(batch_, is_full)) flush();
+}
+
+SharedBatch batch_of(const trace::Table& table) {
+  Batch batch = empty_batch(table.columns, table.size);
+  std::vector<trace::Cell> cells;
+  for (std::size_t row = 0; row < table.size; ++row) {
+    table.read(row, cells);
+    for (std::size_t at = 0; at < cells.size(); ++at) batch[at].add_cell(cells[at]);
+  }
+  return finished(std::move(batch));
 }
 
 SharedBatch first_batch(const Table& table) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cassert>
 #include <concepts>
 #include <cstdint>
 #include <functional>
@@ -11,22 +10,16 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <variant>
 #include <vector>
+
+#include "trace/table.hpp"
 
 namespace tracewick::writers::arrow {
 
 /// In Arrow's words: bool, int64, float64 and large_utf8.
-enum class Type : std::uint8_t { kBool, kInteger, kReal, kText };
-
-struct Field {
-  std::string name;
-  Type type = Type::kInteger;
-};
+using Type = trace::ColumnType;
+using Field = trace::Column;
 using Fields = std::vector<Field>;
-
-/// One cell, for the small tables: null, and then the types in their order.
-using Value = std::variant<std::monostate, bool, std::int64_t, double, std::string>;
 
 /// Values in Arrow's layout, so that a consumer reads these very buffers.
 class Column {
@@ -47,6 +40,8 @@ class Column {
   void add(const std::optional<Held>& value) {
     value ? add(*value) : add_null();
   }
+  /// Throws `std::logic_error` if it is not of the column's type.
+  void add_cell(const trace::Cell& cell);
   void add_null() {
     if (validity_.size() <= size_ / 8) validity_.resize((size_ / 4) + 1, 0xFF);
     validity_[size_ / 8] &= ~(1U << (size_ % 8));
@@ -62,7 +57,8 @@ class Column {
   /// Call after the last value.
   void finish();
 
-  [[nodiscard]] Value operator[](std::size_t row) const;
+  /// Text points into the column.
+  [[nodiscard]] trace::Cell operator[](std::size_t row) const;
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] std::size_t nulls() const { return nulls_; }
   [[nodiscard]] std::size_t text_bytes() const { return bytes_.size(); }
@@ -99,23 +95,25 @@ class BatchWriter {
   BatchWriter(const Fields& fields, const BatchSink& sink)
       : fields_(fields), sink_(sink), batch_(empty_batch(fields, 0)) {}
 
-  template <typename... Values>
-  void add(const Values&... values) {
-    assert(sizeof...(values) == batch_.size());
+  /// Of the type that the fields came from.
+  template <trace::HasFields Row>
+  void add(const Row& row) {
     auto column = batch_.begin();
-    ((column++)->add(values), ...);
+    trace::for_each_column(
+        row, [&column](const auto& field) { (column++)->add(trace::plain_value(field)); });
     if (batch_.front().size() % kRowsPerCheck == 0) flush_if_full();
   }
-  /// A row for each item, with a function of the item for each column. Filling one column after
-  /// another is much the faster: a wide row's buffers evict each other from the cache.
-  template <typename Item, typename... Getters>
-  void add_each(std::span<const Item> items, const Getters&... getters) {
-    assert(sizeof...(getters) == batch_.size());
+  /// A row for each item. `list_columns(column)` calls `column(name, getter)` for each field.
+  /// Filling one column after another is much the faster: a wide row's buffers evict each other
+  /// from the cache.
+  template <typename Item>
+  void add_each(std::span<const Item> items, const auto& list_columns) {
     for (std::size_t at = 0; at < items.size(); at += kRowsPerCheck) {
       const std::span<const Item> some =
           items.subspan(at, std::min(kRowsPerCheck, items.size() - at));
       auto column = batch_.begin();
-      ((column++)->add_each(some, getters), ...);
+      list_columns(
+          [&](const char* /*name*/, const auto& getter) { (column++)->add_each(some, getter); });
       flush_if_full();
     }
   }
@@ -137,6 +135,9 @@ struct Table {
   /// Repeatable, and safe to call from several threads at once. The sink may throw to stop it.
   std::function<void(const BatchSink&)> scan;
 };
+
+/// In one batch.
+SharedBatch batch_of(const trace::Table& table);
 
 /// Null if the table has no rows.
 SharedBatch first_batch(const Table& table);

@@ -15,15 +15,17 @@ using trace::Category;
 using trace::Part;
 using trace::Process;
 
-Fields counter_fields() {
-  return {{"pid"},
-          {"rank"},
-          {"tid"},
-          {"name", Type::kText},
-          {"time_ns"},
-          {"step"},
-          {"value", Type::kReal}};
-}
+using trace::Number;
+
+struct CounterRow {
+  trace::Owner owner;
+  std::int64_t tid = 0;
+  std::string_view name;
+  trace::Nanos time_ns = 0;
+  Number step;
+  double value = 0;
+  TRACEWICK_FIELDS(owner, tid, name, time_ns, step, value)
+};
 
 bool has_counters(const trace::Names& names) {
   for (trace::NameId id = 0; id < names.size(); ++id) {
@@ -38,36 +40,34 @@ void add_counters(const Part& part, std::int64_t& /*next_id*/, BatchWriter& rows
     for (const trace::Track& track : process.tracks) {
       part.for_each_slice(track, [&](const trace::Slice& sample) {
         if (part.names.category(sample.name) != Category::kCounter) return;
-        rows.add(process.pid, process.rank, track.tid, part.names[sample.name].text, sample.start,
-                 step_at(process, sample.start), sample.counter_value());
+        rows.add(CounterRow{.owner = owner_of(process),
+                            .tid = track.tid,
+                            .name = part.names[sample.name].text,
+                            .time_ns = sample.start,
+                            .step = step_at(process, sample.start),
+                            .value = sample.counter_value()});
       });
     }
   }
 }
 
-Fields collective_fields() {
-  using enum Type;
-  return {{"pid"},
-          {"rank"},
-          {"tid"},
-          {"step"},
-          {"group", kText},
-          {"group_ranks", kText},
-          {"generation"},
-          {"backend", kText},
-          {"kind", kText},
-          {"sequence"},
-          {"input_bytes"},
-          {"output_bytes"},
-          {"peer"},
-          {"tag"},
-          {"call_start_ns"},
-          {"call_duration_ns"},
-          {"start_ns"},
-          {"duration_ns"},
-          {"on_device", kBool},
-          {"failed", kBool}};
-}
+struct CollectiveCallRow {
+  trace::Owner owner;
+  std::int64_t tid = 0;
+  Number step;
+  std::string_view group, group_ranks;
+  std::uint32_t generation = 0;
+  std::string_view backend;
+  trace::CollectiveKind kind{};
+  Number sequence, input_bytes, output_bytes, peer;
+  std::int64_t tag = 0;
+  trace::Nanos call_start_ns = 0, call_duration_ns = 0;
+  Number start_ns, duration_ns;
+  bool on_device = false, failed = false;
+  TRACEWICK_FIELDS(owner, tid, step, group, group_ranks, generation, backend, kind, sequence,
+                   input_bytes, output_bytes, peer, tag, call_start_ns, call_duration_ns, start_ns,
+                   duration_ns, on_device, failed)
+};
 
 void add_collectives(const Part& part, std::int64_t& /*next_id*/, BatchWriter& rows) {
   for (const Process& process : part.processes) {
@@ -80,10 +80,25 @@ void add_collectives(const Part& part, std::int64_t& /*next_id*/, BatchWriter& r
       const trace::Group& group = process.communication.groups.at(one.group);
       std::optional<trace::Nanos> duration;
       if (one.start && one.end) duration = *one.end - *one.start;
-      rows.add(process.pid, process.rank, one.tid, step_at(process, one.call.start), group.name,
-               members[one.group], group.generation, group.backend, label_of(one.kind),
-               one.sequence, one.input_bytes, one.output_bytes, one.peer, one.tag, one.call.start,
-               one.call.length(), one.start, duration, one.on_device, one.failed);
+      rows.add(CollectiveCallRow{.owner = owner_of(process),
+                                 .tid = one.tid,
+                                 .step = step_at(process, one.call.start),
+                                 .group = group.name,
+                                 .group_ranks = members[one.group],
+                                 .generation = group.generation,
+                                 .backend = group.backend,
+                                 .kind = one.kind,
+                                 .sequence = one.sequence,
+                                 .input_bytes = one.input_bytes,
+                                 .output_bytes = one.output_bytes,
+                                 .peer = one.peer,
+                                 .tag = one.tag,
+                                 .call_start_ns = one.call.start,
+                                 .call_duration_ns = one.call.length(),
+                                 .start_ns = one.start,
+                                 .duration_ns = duration,
+                                 .on_device = one.on_device,
+                                 .failed = one.failed});
     }
   }
 }
@@ -106,8 +121,8 @@ std::vector<Table> EventTables::tables() {
                  }};
   };
   return {table("slices", slice_fields(), add_slices),
-          table("counters", counter_fields(), add_counters),
-          table("collective_calls", collective_fields(), add_collectives)};
+          table("counters", trace::columns_of<CounterRow>(), add_counters),
+          table("collective_calls", trace::columns_of<CollectiveCallRow>(), add_collectives)};
 }
 
 trace::Losses EventTables::losses() {
@@ -136,8 +151,8 @@ std::shared_ptr<const Part> EventTables::open(std::size_t index) {
     return kept_open_[index];
   }
   if (aligned_.empty()) aligned_ = trace::ranks::aligned(trace_, *progress_);
-  std::shared_ptr<const Part> part =
-      trace::open_part(aligned_[index], trace::available_threads(), *progress_);
+  std::shared_ptr<const Part> part = trace::open_part(aligned_[index], trace::available_threads(),
+                                                      *progress_, {index, trace_.size()});
   losses_[index] = part->all_losses();
   if (is_kept) kept_open_[index] = part;
   return part;

@@ -13,9 +13,9 @@ namespace {
 
 using trace::Category;
 using trace::Nanos;
+using trace::Number;
 using trace::Slice;
 using trace::TrackKind;
-using Number = std::optional<std::int64_t>;
 using Text = std::optional<std::string_view>;
 
 struct Row {
@@ -118,6 +118,50 @@ class SliceRows {
   SliceRows(const trace::Part& part, std::int64_t& next_id, BatchWriter& rows)
       : part_(part), next_id_(next_id), rows_(rows), arguments_(part.details.size()) {}
 
+  /// Calls `column(name, getter)` for each column of the table.
+  static void list_columns(SliceRows* self, const trace::Process& process,
+                           const trace::Track& track, const auto& column) {
+    const auto always = [](auto value) { return [value](const Row&) { return value; }; };
+    const auto on_stream = [&](std::int64_t value) {
+      return always(track.kind == TrackKind::kStream ? Number(value) : std::nullopt);
+    };
+    const auto of_name = [self](auto member) {
+      return [self, member](const Row& row) -> decltype(auto) {
+        return std::invoke(member, self->part_.names[row.slice.name]);
+      };
+    };
+    const auto has = [](std::uint8_t flag) {
+      return [flag](const Row& row) { return row.slice.has(flag); };
+    };
+    column("id", &Row::id);
+    column("process", always(static_cast<std::int64_t>(process.id)));
+    column("pid", always(process.pid));
+    column("rank", always(process.rank));
+    column("tid", always(track.tid));
+    column("category", of_name(&trace::Name::category_label));
+    column("name", of_name(&trace::Name::text));
+    column("start_ns", [](const Row& row) { return row.slice.start; });
+    column("duration_ns", [](const Row& row) { return row.slice.interval().length(); });
+    column("self_ns", &Row::self);
+    column("step", &Row::step);
+    column("depth", &Row::depth);
+    column("parent_id", &Row::parent);
+    column("file", of_name(&trace::Name::file));
+    column("line", of_name(&trace::Name::line));
+    column("track", always(std::string_view(track.name)));
+    column("device", on_stream(track.device));
+    column("stream", on_stream(track.tid));
+    column("launch_id", &Row::launch_id);
+    column("correlation", [](const Row& row) {
+      return row.slice.link == 0 ? Number() : correlation_of(row.slice.link);
+    });
+    column("args", [self](const Row& row) { return self->arguments_of(row.slice); });
+    column("instant", has(trace::flag::kInstant));
+    column("open", has(trace::flag::kOpen));
+    column("clipped", has(trace::flag::kClipped));
+    column("inherited", has(trace::flag::kInherited));
+  }
+
   void add(const trace::Process& process) {
     launches_.clear();
     has_streams_ = std::ranges::count(process.tracks, TrackKind::kStream, &trace::Track::kind) != 0;
@@ -180,34 +224,8 @@ class SliceRows {
     write(process, track, run);
   }
 
-  /// In the order of `slice_fields`.
   void write(const trace::Process& process, const trace::Track& track, std::span<const Row> run) {
-    const auto always = [](auto value) { return [value](const Row&) { return value; }; };
-    const auto on_stream = [&](std::int64_t value) {
-      return always(track.kind == TrackKind::kStream ? Number(value) : std::nullopt);
-    };
-    const auto of_name = [this](auto member) {
-      return [this, member](const Row& row) -> decltype(auto) {
-        return std::invoke(member, part_.names[row.slice.name]);
-      };
-    };
-    const auto has = [](std::uint8_t flag) {
-      return [flag](const Row& row) { return row.slice.has(flag); };
-    };
-    const auto start = [](const Row& row) { return row.slice.start; };
-    const auto duration = [](const Row& row) { return row.slice.interval().length(); };
-    const auto correlation = [](const Row& row) {
-      return row.slice.link == 0 ? Number() : correlation_of(row.slice.link);
-    };
-    const auto arguments = [this](const Row& row) { return arguments_of(row.slice); };
-    using trace::Name;
-    rows_.add_each(run, &Row::id, always(process.pid), always(process.rank), always(track.tid),
-                   of_name(&Name::category_label), of_name(&Name::text), start, duration,
-                   &Row::self, &Row::step, &Row::depth, &Row::parent, of_name(&Name::file),
-                   of_name(&Name::line), always(std::string_view(track.name)),
-                   on_stream(track.device), on_stream(track.tid), &Row::launch_id, correlation,
-                   arguments, has(trace::flag::kInstant), has(trace::flag::kOpen),
-                   has(trace::flag::kClipped), has(trace::flag::kInherited));
+    rows_.add_each(run, [&](const auto& column) { list_columns(this, process, track, column); });
     next_id_ += std::ssize(run);
   }
 
@@ -229,31 +247,13 @@ class SliceRows {
 }  // namespace
 
 Fields slice_fields() {
-  using enum Type;
-  return {{"id"},
-          {"pid"},
-          {"rank"},
-          {"tid"},
-          {"category", kText},
-          {"name", kText},
-          {"start_ns"},
-          {"duration_ns"},
-          {"self_ns"},
-          {"step"},
-          {"depth"},
-          {"parent_id"},
-          {"file", kText},
-          {"line"},
-          {"track", kText},
-          {"device"},
-          {"stream"},
-          {"launch_id"},
-          {"correlation"},
-          {"args", kText},
-          {"instant", kBool},
-          {"open", kBool},
-          {"clipped", kBool},
-          {"inherited", kBool}};
+  Fields fields;
+  SliceRows::list_columns(
+      nullptr, {}, {}, [&fields]<typename Getter>(const char* name, const Getter&) {
+        fields.push_back(
+            trace::column_for<std::remove_cvref_t<std::invoke_result_t<Getter, const Row&>>>(name));
+      });
+  return fields;
 }
 
 void add_slices(const trace::Part& part, std::int64_t& next_id, BatchWriter& rows) {

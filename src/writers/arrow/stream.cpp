@@ -148,7 +148,7 @@ ArrowSchema export_schema(const Fields& fields) {
   constexpr auto kFormats = std::to_array<const char*>({"b", "l", "g", "U"});
   std::vector<ArrowSchema> columns;
   columns.reserve(fields.size());
-  for (const auto& [name, type] : fields) {
+  for (const auto& [name, type, nullable] : fields) {
     columns.push_back(schema_of(kFormats[static_cast<std::size_t>(type)], name, kNullable));
   }
   return schema_of("+s", "", 0, std::move(columns));

@@ -4,12 +4,12 @@
 #include <string>
 #include <string_view>
 
-#include "readers/json_trace.hpp"
+#include "readers/formats.hpp"
 
 namespace tracewick::readers {
 
-inline std::unique_ptr<trace::Part> read(std::string_view text, const JsonOptions& options = {}) {
-  return read_json_trace(json::memory_input(text), options);
+inline std::unique_ptr<trace::Part> read(std::string_view text, const ImportOptions& options = {}) {
+  return read_import(json::memory_input(text), options);
 }
 
 inline std::string line_of(const trace::Part& part, const trace::Slice& slice) {
@@ -53,7 +53,7 @@ inline std::string listing(const trace::Part& part) {
   return text;
 }
 
-inline std::string listing(std::string_view text, const JsonOptions& options = {}) {
+inline std::string listing(std::string_view text, const ImportOptions& options = {}) {
   return listing(*read(text, options));
 }
 

@@ -18,7 +18,7 @@ std::string between_two(const std::string& middle) {
          R"(], "more": [{"id": 0}, {"id": 1}], "baseTimeNanoseconds": 5})";
 }
 
-std::string outcome(std::string_view text, const JsonOptions& options = {}) {
+std::string outcome(std::string_view text, const ImportOptions& options = {}) {
   try {
     return listing(text, options);
   } catch (const json::BadInput& error) {
@@ -141,7 +141,7 @@ TEST(Json, ThreadsBatchesAndSpillingChangeNothing) {
             R"(,"args":{"correlation":)" + std::to_string(index + 1) + "}},";
   }
   text.back() = ']';
-  const auto slices_of = [&](const JsonOptions& options) {
+  const auto slices_of = [&](const ImportOptions& options) {
     const auto part = read(text, options);
     std::vector<trace::Slice> slices;
     part->for_each_slice(part->processes.at(0).tracks.at(0),

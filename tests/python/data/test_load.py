@@ -157,7 +157,7 @@ def test_bad_input_is_an_os_error_that_names_the_file(tmp_path):
 def test_only_what_is_used_is_imported(python, small):
     program = """if True:
         import sys, tracewick
-        assert not {"tracewick._core", "tracewick.data"} & set(sys.modules)
+        assert not {"tracewick._core", "tracewick.report"} & set(sys.modules)
         print(tracewick.load(sys.argv[1]).slices)
         assert not {"pyarrow", "duckdb", "pandas"} & set(sys.modules)"""
     result = python(program, small)

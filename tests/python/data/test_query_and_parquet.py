@@ -42,7 +42,7 @@ def test_a_query_reads_only_for_the_tables_that_it_scans(small):
     trace = load(small)
     small.write_text("no longer a trace")
     assert pyarrow.table(trace.query("SHOW TABLES"))["name"].to_pylist() == sorted(trace)
-    assert pyarrow.table(trace.query("DESCRIBE findings")).num_rows == 5
+    assert pyarrow.table(trace.query("DESCRIBE findings")).num_rows == len(trace.findings.columns)
 
 
 @pytest.mark.parametrize(

@@ -59,9 +59,10 @@ def test_changes_are_found_and_ranked(tracewick, runs):
     assert text.index("forward") < text.index("aten::mm") < text.index("aten::new")
 
 
-def test_one_stall_neither_raises_nor_hides_a_change(tracewick, runs):
+def test_a_stall_counts_in_full_and_hides_no_other_change(tracewick, runs):
     after = steps_of({**USUAL, FORWARD: 4000}, seed=1, stall=(5, "aten::mm"))
-    assert list(changes(tracewick.json("diff", *runs(steps_of(USUAL), after)))) == ["forward"]
+    found = changes(tracewick.json("diff", *runs(steps_of(USUAL), after)))
+    assert found == pytest.approx({"forward": 1e6, "aten::mm": 29 * 5e6 / 12}, rel=0.15)
 
 
 def test_functions_are_followed_when_they_move(tracewick, runs):

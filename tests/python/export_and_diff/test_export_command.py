@@ -22,7 +22,8 @@ def test_folded_stacks_hold_self_time(tracewick, tmp_path):
         kernel("overlapping", 8, 10),
     ]
     tracewick("export", write_trace(tmp_path / "in.json", events), "-o", "out.folded")
-    lines = (tmp_path / "out.folded").read_text().splitlines()
+    first, *lines = (tmp_path / "out.folded").read_text().splitlines()
+    assert first == "tracewick;self time in nanoseconds 0"
     assert sorted(line.split(";", 1)[1] for line in lines) == [
         "GPU 0;first 8000",
         "GPU 0;overlapping 10000",
@@ -63,7 +64,7 @@ def test_an_input_is_never_overwritten(tracewick, trace, tmp_path):
     before = trace.read_bytes()
     (tmp_path / "link.json").symlink_to(trace)
     for source, output in ((trace, trace), (".", "in.json"), (trace, "link.json")):
-        assert "part of the trace" in tracewick("export", source, "-o", output, status=1).stderr
+        assert "Give -o another name" in tracewick("export", source, "-o", output, status=1).stderr
     assert trace.read_bytes() == before
 
 
@@ -74,14 +75,15 @@ def test_a_bad_path_is_named(tracewick, trace):
 
 def test_running_out_of_room_keeps_the_earlier_file(tracewick, trace, tmp_path):
     earlier = tmp_path / "out.json"
-    earlier.write_text("earlier")
+    tracewick("export", trace, "-o", earlier, "--steps", "3")
+    before = earlier.read_text()
 
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 
     result = tracewick("export", trace, "-o", earlier, status=1, preexec_fn=limit)
     assert "Free some space" in result.stderr
-    assert earlier.read_text() == "earlier"
+    assert earlier.read_text() == before
     assert sorted(tmp_path.iterdir()) == [trace, earlier]
 
 

@@ -12,6 +12,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from invariants import report_of
 
 from tracewick import _core, load
 
@@ -86,7 +87,7 @@ def check_killed(job, work):
     """In this process, since starting the command would take most of the time."""
     counts, paths = job.counts(), [str(job.folder)]
     try:
-        report = _core.report(paths, _core.Progress())
+        report = report_of(*paths)
     except _core.FileError as error:
         assert "killed as it began" in str(error) and not any(counts)
         return "before the header"

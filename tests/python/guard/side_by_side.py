@@ -14,7 +14,7 @@ import torch
 import torch.distributed as dist
 
 import tracewick
-from tracewick.guard import groups
+from tracewick.job.guard import groups
 
 TIMEOUT = 4.0
 CAP = 20

@@ -151,7 +151,8 @@ def test_extensions_outlive_the_ring_and_reach_report_and_export(jobs, tracewick
     assert any("overwritten" in loss["kind"] for loss in report["losses"])
     tracewick("export", trace, "-o", "out.json")
     logged = re.findall(r"\[rank 0\] (time-out extended.*)", jobs.log("recorded"))
-    assert len(logged) == 2 and [phase["name"] for phase in report["phases"]] == logged
+    phases = [row["name"] for row in report["phases"] if not row["name"].endswith(" adapter")]
+    assert len(logged) == 2 and phases == logged
     exported = {
         event["name"] for event in json.loads((tmp_path / "out.json").read_text())["traceEvents"]
     }

@@ -55,6 +55,8 @@ def test_stray_files_and_repeats_change_nothing(tracewick, tmp_path):
         "empty.json": b"",
         "notes.txt": b'[INFO] wrote "traceEvents"',
         "config.json": b'{"lr": 0.1, "keys": ["traceEvents"]}',
+        "versions.json": b'{"tracewick": "1.0"}',
+        "rocprof.log": b"loaded librocprofiler-sdk-tool.so",
         "list.json": b'[{"loss": 1.5}]',
         "broken.json": b'{"lr": ',
         "model.pt": b"PK\x03\x04",

@@ -87,7 +87,7 @@ def test_every_form_with_its_sizes_and_true_times(record, tracewick):
             if 0 <= call["call_ns"] - phase["start_ns"] < phase["duration_ns"]
         ]
         for phase in trace.report["phases"]
-        if phase["rank"] == 0
+        if phase["rank"] == 0 and not phase["name"].endswith(" adapter")
     }
     keys = ("kind", "input_bytes", "output_bytes", "peer")
     described = {

@@ -110,7 +110,7 @@ def test_failures_limits_threads_standalone_and_a_kill(record):
                 torch.compile(function, **options)(torch.ones(1))
             except Exception as error:
                 import traceback
-                assert "tracewick/compiling" not in "".join(traceback.format_exception(error))
+                assert "tracewick/job/compiling" not in "".join(traceback.format_exception(error))
 
         def restless(x): return x + 1
         with torch._dynamo.config.patch(cache_size_limit=2), tracewick.phase("shapes"):
@@ -145,7 +145,7 @@ def test_failures_limits_threads_standalone_and_a_kill(record):
         (False, None),
         (True, None),
     ]
-    (phase,) = trace.report["phases"]
+    (phase,) = (row for row in trace.report["phases"] if row["name"] == "shapes")
     assert phase["compile_ns"] == sum(row["total_ns"] for row in restless)
     assert trace.calls("beside") == 1
     assert (rows[-2]["shape"], rows[-2]["line"]) == ("a_1[2, 3], b_1[3, 2]", 30)

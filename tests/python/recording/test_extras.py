@@ -264,7 +264,7 @@ def test_source_is_kept_privately(record, write):
     assert {stat.S_IMODE(path.stat().st_mode) for path in sources.rglob("*")} == {0o600, 0o700}
     assert trace.calls("assist") == 1
 
-    from tracewick.web.source import source_of
+    from tracewick.report.web.source import source_of
 
     helper.write_text("def assist():\n    return 'second version'\n")
     name = {"file": str(helper), "line": 1, "text": "assist"}

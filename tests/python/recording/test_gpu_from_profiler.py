@@ -6,7 +6,7 @@ JOB = """
     import threading, time
     import torch
     from torch._C import _autograd
-    from tracewick.hooks import torch_fallback
+    from tracewick.job.hooks import torch_fallback
 
     class Event:
         def __init__(self, name, start, duration, link, on_device, annotation=False):
@@ -50,8 +50,10 @@ JOB = """
     torch._C._cuda_init = lambda: None
     torch.cuda.init()
     model = torch.nn.Identity()
-    for link in (1, 2, 3):
+    for link in (1, 2):
         torch.ops.demo.launch(model(torch.ones(1)), link)
+    torch.ones(1, requires_grad=True).backward()  # It ends a window, as a module call does.
+    torch.ops.demo.launch(torch.ones(1), 3)
     with torch.autograd.profiler.profile(use_kineto=True) as own:
         _autograd._disable_profiler = really_disable
         torch.ones(1)
@@ -77,3 +79,41 @@ def test_device_events_come_in_windows_and_join_our_operators(record):
 def test_an_unknown_way_is_refused(tracewick):
     result = tracewick("run", "--gpu", "cuda", "--", "true", status=2)
     assert "use auto, native, torch, off" in result.stderr
+
+
+BARE_LOOP = """
+    import threading, torch
+    from torch._C import _autograd
+    from tracewick import _recorder
+    from tracewick.job.hooks import torch_fallback
+    torch_fallback.LONGEST_WINDOW_SECONDS = 0.05
+    torch_fallback.ACTIVITIES["cuda"] = "CPU"
+    torch._C._cuda_init = lambda: None
+
+    seen = []
+    def observe(name):
+        real = getattr(_recorder, name)
+        setattr(_recorder, name, lambda *given: (seen.append(given), real(*given)))
+    def loop(is_done):
+        torch.cuda.init()
+        x = torch.ones(1)
+        while not is_done():
+            x = x * x
+"""
+
+
+def test_a_loop_without_boundaries_still_has_its_windows_closed(record):
+    pytest.importorskip("torch")
+    source = BARE_LOOP + "    observe('close_window'); loop(lambda: len(seen) >= 3)"
+    assert record(source, "--gpu", "torch").losses == {"gpu_from_torch": 1}
+
+
+def test_a_window_that_cannot_be_closed_is_counted(record):
+    pytest.importorskip("torch")
+    ending = """
+    observe('count_loss')
+    threading.Thread(target=loop, args=[lambda: ("gpu_long_windows",) in seen]).start()
+    """
+    losses = record(BARE_LOOP + ending, "--gpu", "torch").losses
+    assert losses["gpu_long_windows"] == 1
+    assert "gpu_not_drained" not in losses  # It was closed as its thread ended.

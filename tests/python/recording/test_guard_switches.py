@@ -40,7 +40,7 @@ def test_the_variables_are_switches_that_flags_undo(python, record):
     source = """
         import tracewick
         with tracewick.phase("load"):
-            print(tracewick.guard._limits is not None)
+            print(tracewick.job.guard._limits is not None)
     """
 
     def seen(result):

@@ -11,7 +11,7 @@ import pytest
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
 
 NO_COMPILER = {"CXX": "no-such-compiler", "TRACEWICK_CACHE": "empty-cache"}
-SOURCES = pytest.mark.parametrize("variables", [{}, NO_COMPILER], ids=["adapter", "fallback"])
+SOURCES = pytest.mark.parametrize("variables", [{}, NO_COMPILER], ids=["adapter", "prebuilt"])
 QUIET_IMPORTS = ("--include", "program.py")
 
 TRAINING = """
@@ -56,12 +56,8 @@ def test_a_training_loop(record, variables):
     assert trace.calls("Slow.__getitem__") == 12
 
     assert all(line.startswith("tracewick: ") for line in trace.result.stderr.splitlines())
-    if variables:
-        assert trace.result.stderr.count("no-such-compiler, which was not found") == 1
-        assert {"operators_from_fallback", "operators_missing"} < set(trace.losses)
-    else:
-        assert trace.calls("aten::stack") == 6  # In the worker.
-        assert set(trace.losses) == {"filtered_names"}
+    assert trace.calls("aten::stack") == 6  # In the worker.
+    assert set(trace.losses) == {"filtered_names"}
     assert trace.tracewick("report", trace.folder).stdout.count("data loading") >= 1
 
 
@@ -69,21 +65,18 @@ def test_a_training_loop(record, variables):
 def test_under_every_filter_an_operator_lies_inside_its_call(python, open_trace, variables):
     python(
         """
-        import time, torch, tracewick
+        import torch, tracewick
         torch.set_num_threads(1)
         left = torch.ones(400, 400)
-        identity = torch.nn.Identity()
         def multiply(): torch.mm(left, left)
-        def work(pause):
+        def work():
             for _ in range(20):
                 multiply()
-                time.sleep(pause)
-                identity(left)  # The fallback starts a new window at a module call.
         filters = [{"min_duration": "100us"}, {"max_depth": 2}, {"include": ["multiply"]},
                    {"exclude": ["work", "aten::res*"]}, {"max_size": "64K"}, {"c_calls": True}]
         for number, chosen in enumerate(filters):
             with tracewick.trace(f"{number}.wick", **chosen):
-                work(0 if number else 0.08)
+                work()
         """,
         env={**os.environ, **variables},
     )
@@ -110,7 +103,158 @@ def test_the_jobs_own_profiler_works_and_gives_the_steps(record, variables):
     assert trace.result.stdout == "[3]\n"
     assert trace.report["processes"][0]["step_source"] == "ProfilerStep"
     assert [step["step"] for step in trace.report["steps"]][:4] == [0, 1, 2, 3]
-    assert trace.calls("aten::neg") == 4 or "operators_missing" in trace.losses
+    assert trace.calls("aten::neg") == 4
+
+
+LOOPS = """
+    import collections, itertools, resource, threading, torch, tracewick
+    def plain(x):
+        for _ in range(100_000):
+            x = torch.sin(x)
+    def on_a_thread(x):
+        thread = threading.Thread(target=plain, args=[x])
+        thread.start()
+        thread.join()
+    def in_one_call(x):
+        collections.deque(map(torch.sin, itertools.repeat(x, 100_000)), maxlen=0)
+    def after_a_pause(x):
+        tracewick.pause()
+        plain(x)
+        tracewick.resume()
+        torch.sin(x)
+
+    def peak(): return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    torch.ones(4).sin()
+    before = peak()
+    runs = {
+        "plain": (plain, {}), "thread": (on_a_thread, {}), "native": (in_one_call, {}),
+        "filtered": (plain, {"include": ["nothing"]}), "paused": (after_a_pause, {}),
+        "budget": (plain, {"budget": "0.1%"}), "shapes": (plain, {"shapes": True}),
+        "ranges": (plain, {"annotations_only": True}),
+    }
+    for name, (loop, options) in runs.items():
+        with tracewick.trace(f"{name}.wick", **options), torch.profiler.record_function("loop"):
+            loop(torch.ones(4))
+    print(peak() - before)
+"""
+
+
+def test_without_a_compiler_no_loop_piles_operators_up(python, open_trace):
+    """torch.profiler would hold over 150 MiB for each of these loops."""
+    result = python(LOOPS, env={**os.environ, **NO_COMPILER})
+    assert int(result.stdout) < 50
+    expected = {
+        "plain": (100_000, set()),
+        "thread": (100_000, set()),
+        "native": (100_000, set()),
+        "filtered": (100_000, {"filtered_names"}),
+        "paused": (1, {"paused"}),
+        "shapes": (100_000, {"source_failed"}),
+        "ranges": (0, {"annotations_only"}),
+    }
+    traces = {name: open_trace(f"{name}.wick") for name in expected}
+    found = {name: (one.calls("aten::sin"), set(one.losses)) for name, one in traces.items()}
+    assert found == expected
+    assert traces["ranges"].calls("loop") == 1
+    assert result.stderr.count("shapes are not recorded: CXX is no-such-compiler") == 1
+    sampled = open_trace("budget.wick")
+    assert sampled.calls("aten::sin") < 100_000 and "operators_sampled" in sampled.losses
+
+
+def test_an_unknown_release_is_called_only_if_its_header_declares_what_we_do(python, open_trace):
+    result = python(
+        """
+        import pathlib, torch, tracewick
+        from tracewick.job.hooks import adapters, operators
+        torch.__version__ = "9.0.0"
+        with tracewick.trace("same.wick"):
+            torch.ones(1)
+        header = pathlib.Path("changed", operators.HEADER)
+        header.parent.mkdir(parents=True)
+        text = (adapters.ROOTS[0] / operators.HEADER).read_text()
+        header.write_text(text.replace("EndCallback end_;", "EndCallback end_; void* state_;"))
+        adapters.ROOTS = [pathlib.Path("changed")]
+        with tracewick.trace("changed.wick"):
+            torch.ones(1)
+        """,
+        env={**os.environ, **NO_COMPILER},
+    )
+    same, changed = open_trace("same.wick"), open_trace("changed.wick")
+    assert (same.calls("aten::ones"), same.losses) == (1, {})
+    assert (changed.calls("aten::ones"), changed.losses) == (0, {"operators_missing": 1})
+    assert result.stderr.count("torch 9.0.0 needs an adapter") == 1
+
+
+@pytest.fixture
+def with_empty_cache(write, tmp_path):
+    """An environment whose compiler notes each build, and copies what the usual cache holds."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tracewick")
+    usual = os.environ.get("TRACEWICK_CACHE", default)
+    compiler = write(
+        f"""\
+        #!/bin/sh
+        output=$(printf '%s\\n' "$@" | grep -A1 -x -- -o | tail -1)
+        name=$(basename "$output")
+        echo "${{name%%-*}}" >> {tmp_path}/builds
+        sleep 0.01
+        cp "{usual}/$name" "$output" || exec c++ "$@"
+        """,
+        "cxx",
+    )
+    compiler.chmod(0o755)
+    return {**os.environ, "CXX": str(compiler), "TRACEWICK_CACHE": str(tmp_path / "cache")}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--c-calls", "--min-duration", "2ms"],
+        ["--extras", "memory", "--guard-timeouts", *QUIET_IMPORTS],
+    ],
+    ids=["operators", "all"],
+)
+def test_a_build_is_no_part_of_the_import_that_it_delays(record, write, with_empty_cache, options):
+    write("import time, torch\ntime.sleep(0.01)", "library.py")
+    trace = record("def start():\n    import library\nstart()", *options, env=with_empty_cache)
+
+    def span_of(row):
+        return row["start_ns"], row["start_ns"] + row["duration_ns"]
+
+    phases = trace.report["phases"]
+    built = (trace.folder.parent / "builds").read_text().split()
+    assert built[0] == "operators"
+    assert [row["name"] for row in phases] == [
+        f"tracewick: building the {name} adapter" for name in built
+    ]
+    imports = [span_of(row) for row in trace.report["imports"] if row["name"] == "library"]
+    for phase in phases:
+        start, end = span_of(phase)
+        assert all(last <= start or end <= first for first, last in imports)
+        assert imports[0][0] < start and end < imports[-1][1]
+        (call,) = (item for item in trace.named(phase["name"]) if item.category != "phase")
+        assert call.callers == ["<module>", "start"]
+    assert trace.calls("start") == 1
+    assert all(kind.startswith("filtered_") for kind in trace.losses)
+
+
+def test_after_doctor_no_job_builds_anything(tracewick, record, with_empty_cache, tmp_path):
+    import torch
+
+    tracewick("doctor", env=with_empty_cache)
+    expected = ["collectives", "guard", "memory", "operators"]
+    if torch.__version__ < (2, 16):
+        expected.remove("guard")
+    assert (tmp_path / "builds").read_text().split() == expected
+    trace = record(
+        """
+        import torch.distributed as dist
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        """,
+        *("--extras", "memory", "--guard-timeouts", *QUIET_IMPORTS),
+        env=with_empty_cache,
+    )
+    assert (tmp_path / "builds").read_text().split() == expected
+    assert trace.report["phases"] == [] and set(trace.losses) == {"filtered_names"}
 
 
 def test_shapes_match_torch_profilers(record):

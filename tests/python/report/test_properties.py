@@ -10,24 +10,15 @@ from decimal import Decimal
 import pytest
 import wick_file as wick
 from gpu_trace import LOOP, US, GpuTrace
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from invariants import report_of
+from seeded import seeded
 
 from tracewick import _core
 
-seeded = settings(
-    max_examples=100,
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-)
 stretches = st.tuples(st.integers(0, 60), st.integers(0, 25)).map(lambda s: (s[0], sum(s)))
 texts = st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1, max_size=8)
-
-
-def report(path):
-    return _core.report([str(path)], _core.Progress())
 
 
 def export(path):
@@ -129,11 +120,11 @@ def test_what_is_recorded_is_what_is_read(record, actions):
         for kind, name, rest, depth in played
         if name is not None
     ]
-    tables = report(trace)
+    tables = report_of(trace)
     calls = sum(row["calls"] for row in tables["functions"] if row["name"] == "leaf")
     assert calls == sum(rest for kind, _, rest, _ in played if kind == "calls")
     assert len(tables["steps"]) == sum(kind == "step" for kind, *_ in played)
-    assert report(export(trace)) == tables
+    assert report_of(export(trace)) == tables
 
 
 @seeded
@@ -199,7 +190,7 @@ def running_at(moment, slices):
 @seeded
 @given(host_slices)
 def test_total_and_self_time_whatever_overlaps(tmp_path, slices):
-    tables = report(kineto(slices).write(tmp_path))
+    tables = report_of(kineto(slices).write(tmp_path))
     own = Counter(stack[-1][:2] for moment in range(90) if (stack := running_at(moment, slices)))
     for category, table in (("python_function", "functions"), ("cpu_op", "operators")):
         times = {}
@@ -222,7 +213,7 @@ def test_the_time_split_of_nested_calls(tmp_path, candidates, borders):
         start, end = one[2]
         if not any(a < start < b < end or start < a < end < b for *_, (a, b) in slices):
             slices.append(one)
-    rows = report(kineto(slices, borders=borders).write(tmp_path))["steps"]
+    rows = report_of(kineto(slices, borders=borders).write(tmp_path))["steps"]
     for row, (start, end) in zip(rows, itertools.pairwise(borders), strict=True):
         split = Counter(
             max((one[0] for one in running_at(moment, slices)), key=RANKED.index, default=RANKED[0])
@@ -236,7 +227,7 @@ def test_the_time_split_of_nested_calls(tmp_path, candidates, borders):
 @seeded
 @given(device_work, step_ends)
 def test_gpu_busy_and_idle_time(tmp_path, work, borders):
-    tables = report(kineto(work=work, borders=borders).write(tmp_path))
+    tables = report_of(kineto(work=work, borders=borders).write(tmp_path))
     (device,) = tables["gpu"]
     first, last = min(one[2][0] for one in work), max(one[2][1] for one in work)
     assert (device["start_ns"], device["span_ns"]) == (first * US, (last - first) * US)
@@ -268,4 +259,4 @@ def test_an_export_reads_back_to_the_same_figures(tmp_path, slices, work, border
     for name, (start, end) in ranges:
         trace.host("user_annotation", name, start, end, LOOP, **{name: name})
     path = trace.write(tmp_path)
-    assert report(export(path)) == report(path)
+    assert report_of(export(path)) == report_of(path)

@@ -97,9 +97,9 @@ def killed_midway(raylet):
         yield
 
 
-def crashing_summarize(file):
+def crashing_summarize(file, *number):
     """Kills its process: always for rank 1's file, and for rank 3's the first time."""
-    from tracewick.on_ray import tasks
+    from tracewick.report.ray import tasks
 
     mark = Path(os.environ["RAY_TMPDIR"], "crashed")
     if b"rank3." in file and not mark.exists():
@@ -107,13 +107,13 @@ def crashing_summarize(file):
         os.kill(os.getpid(), signal.SIGKILL)
     if b"rank1." in file:
         os.kill(os.getpid(), signal.SIGKILL)
-    return tasks.summarize(file)
+    return tasks.summarize(file, *number)
 
 
 def main():
     from unittest import mock
 
-    from tracewick.on_ray import pool, tasks
+    from tracewick.report.ray import pool, tasks
 
     assert os.getpid() == 1
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)

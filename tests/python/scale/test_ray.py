@@ -96,7 +96,10 @@ def test_on_a_cluster_that_loses_its_workers(tracewick, tmp_path, derive, write_
 
     same_names = tables_of(results["same_names"])
     assert sorted(row["rank"] for row in same_names["processes"]) == [0, 1, 2, 3]
-    assert same_names["stragglers"] == imports["stragglers"]
+    # A process's id follows the order of the files, which have other names here.
+    ids = {row["rank"]: row["process"] for row in same_names["processes"]}
+    expected = [row | {"process": ids[row["rank"]]} for row in imports["stragglers"]]
+    assert same_names["stragglers"] == expected
 
     # The first worker was gone by then, and the second took its disk with it.
     rest = tables_of(results["disk_killed"])

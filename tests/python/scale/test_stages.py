@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from invariants import check_report
 
 from tracewick import _core
 
@@ -11,15 +12,15 @@ def through_bytes(*paths, answers=True):
     paths = list(map(str, paths))
     files = [packed for *_, packed in _core.arrange(paths, [_core.survey(paths)])]
     joiner = _core.Joiner()
-    for file in files:
-        joiner.add(_core.summarize(file))
+    for at, file in enumerate(files):
+        joiner.add(_core.summarize(file, at, len(files)))
     return joiner.finish(
         lambda asked: [_core.answer(files[at], one) if answers else None for at, one in asked]
     )
 
 
 def direct(*paths):
-    return _core.report(list(map(str, paths)), _core.Progress())
+    return check_report(_core.report(list(map(str, paths)), _core.Progress()))
 
 
 def test_real_traces_of_other_tools(shared_traces):
@@ -39,7 +40,7 @@ def test_a_file_that_is_gone_for_the_second_look_gives_no_false_cause(tmp_path, 
 
 def test_a_summary_that_is_cut_or_too_long_is_refused(tmp_path, write_imports):
     paths = [str(write_imports(tmp_path / "job"))]
-    summary = _core.summarize(_core.arrange(paths, [_core.survey(paths)])[0][-1])
+    summary = _core.summarize(_core.arrange(paths, [_core.survey(paths)])[0][-1], 0, 1)
     for damaged in [summary + b"\0", *(summary[:end] for end in range(0, len(summary), 7))]:
         with pytest.raises(ValueError, match="not packed by this release"):
             _core.Joiner().add(damaged)

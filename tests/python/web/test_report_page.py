@@ -8,7 +8,7 @@ from compile_trace import RESIZED, graph, process, span
 from gpu_trace import GpuTrace
 from playwright.sync_api import expect
 
-from tracewick.web.tables import fitted, notes_on
+from tracewick.report.web.tables import fitted, notes_on
 
 MARKUP = "</script><img src=x onerror=alert(1)><!--"
 
@@ -92,7 +92,8 @@ def test_a_comparison_names_what_got_slower(tab, tracewick):
     before = training(0).write(tracewick.folder)
     after = training(1, forward_us=5000).write(tracewick.folder)
     page = open_page(tab, tracewick, "diff", before, after, "--fail-above", "5%", status=1)
-    expect(tab.get_by_role("heading", name="The median step is 20.0% slower")).to_be_visible()
+    expect(tab.get_by_role("heading", name="whole loop is 15.0% slower")).to_be_visible()
+    expect(tab.get_by_text("The median step: 10.0 ms -> 12.0 ms")).to_be_visible()
     expect(tab.get_by_text("The gate failed")).to_be_visible()
     changes = tab.get_by_role("application", name="Changes in self time per step")
     expect(changes.locator(".bar-row")).to_have_text([re.compile(r"forward.*\+2\.00 ms")])
@@ -136,7 +137,7 @@ def test_a_small_trace_keeps_every_event_and_every_table(tracewick):
 
 @pytest.mark.parametrize(
     ("output", "cause"),
-    [("rank0.json", "part of the trace"), (".", "is a folder"), ("no/page.html", "does not exist")],
+    [("rank0.json", "part of the trace"), (".", "is a folder"), ("no/page.html", "No such file")],
 )
 def test_an_output_that_cannot_be_written_is_explained(tracewick, output, cause):
     path = training().write(tracewick.folder)

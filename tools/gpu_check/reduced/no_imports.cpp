@@ -1,17 +1,37 @@
 // Stands for the readers of other formats in the reduced build.
 
-#include <filesystem>
-
+#include "readers/formats.hpp"
+#include "readers/origin.hpp"
+#include "readers/wick/process_file.hpp"
 #include "trace/error.hpp"
-#include "trace/part.hpp"
 
 namespace tracewick::readers {
+namespace {
 
-bool looks_like_json_trace(const std::filesystem::path& /*file*/) { return false; }
-
-trace::PartSource json_source(const std::filesystem::path& file) {
-  throw trace::FileError(file, "this build reads only tracewick's own recordings",
+[[noreturn]] void refuse_import(const std::filesystem::path& file) {
+  throw trace::FileError(file, "this build reads only tracewick's own recordings, unpacked",
                          "Use one that pip has installed");
+}
+
+}  // namespace
+
+Content content_of(const std::filesystem::path& file) {
+  try {
+    return wick::ProcessFile(file).header() ? Content::kRecording : Content::kOther;
+  } catch (const trace::FileError&) {
+    return Content::kUnreadable;
+  }
+}
+
+trace::PartSource import_source(const std::filesystem::path& file, std::uint64_t /*bytes*/) {
+  refuse_import(file);
+}
+
+Origin origin_of(const std::filesystem::path& file, Sample /*sample*/) { refuse_import(file); }
+
+wick::SharedDescriptor wick::unpacked(const std::filesystem::path& file,
+                                      std::size_t /*most_bytes*/) {
+  refuse_import(file);
 }
 
 }  // namespace tracewick::readers

@@ -89,7 +89,7 @@ def test_a_hung_gpu_delays_the_exit_briefly_and_loses_only_its_own_work(play):
     trace = play(
         "cupti13",
         """
-        tracewick.hooks.gpu.PATIENCE_MS = 200
+        tracewick.job.hooks.gpu.PATIENCE_MS = 200
         gpu.kernel("finished")
         gpu.kernel("hung", duration=NEVER)
         gpu.kernel("queued", after=NEVER)
@@ -105,7 +105,7 @@ def test_a_hung_gpu_delays_the_exit_briefly_and_loses_only_its_own_work(play):
 
 
 def test_a_flush_that_never_returns_does_not_hang_the_job(play):
-    trace = play("cupti13", "tracewick.hooks.gpu.PATIENCE_MS = 0; gpu.kernel()", "hang_flush=1")
+    trace = play("cupti13", "tracewick.job.hooks.gpu.PATIENCE_MS = 0; gpu.kernel()", "hang_flush=1")
     assert trace.losses == {"gpu_not_drained": 1}
 
 

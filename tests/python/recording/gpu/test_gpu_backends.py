@@ -112,6 +112,22 @@ def test_a_kill_keeps_what_was_flushed_and_says_so(play, name):
 
 
 @pytest.mark.parametrize("name", VENDORS)
+def test_capture_goes_on_after_a_failed_exec(play, name):
+    trace = play(
+        name,
+        """
+        gpu.kernel()
+        try:
+            os.execv("/no/such/program", ["x"])
+        except OSError:
+            gpu.kernel()
+        """,
+    )
+    assert kernel_calls(trace) == {"kernel": 2}
+    assert trace.losses == {}
+
+
+@pytest.mark.parametrize("name", VENDORS)
 def test_forks_and_abrupt_exits_neither_hang_nor_lose(play, name):
     """In a child, the fakes hang in any flush."""
     trace = play(
@@ -240,3 +256,18 @@ def test_a_replayed_trace_gives_its_figures(fakes, tracewick, shared_traces, nam
     tracewick(*command, env=fakes.environment(name))
     [device] = tracewick.json("report", "replay.wick")["gpu"]
     assert {key: device[key] for key in expected} == expected
+
+
+def test_a_step_lasts_until_its_work_ends_in_the_summary_of_run_too(play):
+    trace = play(
+        "cupti13",
+        """
+        first = gpu.now() + 100 * MS
+        for start in range(first, first + 300 * MS, 50 * MS):
+            gpu.call("LaunchKernel", lambda now: [work("gemm", start, start + 50 * MS)])
+            tracewick.step()
+        time.sleep(0.5)
+        """,
+    )
+    assert trace.report["loops"][0]["median_ns"] == pytest.approx(50e6, rel=0.01)
+    assert "6 steps: median 50." in trace.result.stderr.replace("49.9", "50.0")

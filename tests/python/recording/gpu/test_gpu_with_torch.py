@@ -66,7 +66,7 @@ def test_rocprofiler_is_offered_the_tool_while_torch_loads(play, fakes, tmp_path
         None,
         f"""
         import ctypes, subprocess
-        from tracewick.hooks import gpu as hooks
+        from tracewick.job.hooks import gpu as hooks
         hooks.AMD_FILE = "/dev/null"
         hooks.current().before_torch({str(library.parents[1])!r})
         ctypes.CDLL({str(library)!r})

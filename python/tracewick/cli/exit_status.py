@@ -1,0 +1,25 @@
+"""Tells the trace how the launcher's child ended, which a killed process cannot say for itself."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+
+from tracewick import _recorder
+from tracewick.settings import folder
+
+# A shell, `timeout` or `uv run` exits with this plus the signal that ended its child.
+SIGNAL_BASE = 128
+LAST_SIGNAL = 64
+
+
+def write(path: str, child: int, status: int, started_ns: int) -> None:
+    """`started_ns` is a monotonic time from before the child began."""
+    with contextlib.suppress(OSError):  # The job may have removed the folder.
+        files = folder.files_of_this_host(path, started_ns)
+        if own := [file for pid, file in files if pid == child]:
+            _recorder.write_exit_status(os.fsencode(own[-1]), status)
+        elif SIGNAL_BASE < status <= SIGNAL_BASE + LAST_SIGNAL:
+            below = (file for _, file in reversed(files) if folder.parent_in(file) == child)
+            if (last := next(below, None)) and not folder.has_ended(last):
+                _recorder.write_exit_status(os.fsencode(last), SIGNAL_BASE - status)

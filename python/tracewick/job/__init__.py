@@ -1,0 +1,1 @@
+"""What runs inside the traced process. It never imports the reading half."""

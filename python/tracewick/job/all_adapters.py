@@ -1,0 +1,27 @@
+"""Builds the adapters ahead of time, so that no job waits for one."""
+
+import torch
+
+from tracewick.job.guard import groups
+from tracewick.job.hooks import adapters
+
+DISTRIBUTED = ("collectives", "guard")
+
+
+def _obstacle_to(name: str) -> str:
+    if name in DISTRIBUTED and not torch.distributed.is_available():
+        return "this torch has no torch.distributed"
+    try:
+        if name == "guard":
+            groups.load()
+        else:
+            adapters.load(name)
+    except adapters.Unavailable as reason:
+        return str(reason)
+    return ""
+
+
+def build_all() -> dict[str, str]:
+    """For each adapter, why it is not built, or an empty text. Earlier failures are tried again."""
+    adapters.forget_failures()
+    return {name: _obstacle_to(name) for name in adapters.names()}

@@ -1,0 +1,122 @@
+"""Spells the types and places of an exception for the trace, as docs/format.md describes.
+
+Never its message, which may hold secrets. The reader chooses which of the places to show.
+"""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+    from types import FrameType
+
+    Place = tuple[str, str, int]  # A function, its file and the line that was running.
+
+# Two exceptions with so many files still fit in a record.
+MOST_FILES = 32
+LONGEST_CHAIN = 100
+# Allocators that raise a plain RuntimeError are known only by their words.
+OUT_OF_MEMORY_WORDS = (
+    "DefaultCPUAllocator: can't allocate memory",
+    "DefaultCPUAllocator: not enough memory",
+    "CUDA error: out of memory",
+    "HIP error: out of memory",
+    "CUDA out of memory",
+    "HIP out of memory",
+)
+TRACEBACK_HEADING = "Traceback (most recent call last):\n"
+PRINTED_FRAME = r'  File "([^\0]+)", line (\d{1,9}), in ([\w<>.]+)'
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    # Not through `str`, which would run the job's code.
+    message = error.args[0] if isinstance(error, RuntimeError) and error.args else None
+    return type(message) is str and any(words in message for words in OUT_OF_MEMORY_WORDS)
+
+
+def _is_from_pool(error: BaseException | None) -> bool:
+    """multiprocessing and concurrent.futures attach a worker's traceback as such a cause."""
+    return type(error).__name__ in ("RemoteTraceback", "_RemoteTraceback")
+
+
+def _printed_places(text: object) -> list[Place]:
+    """The frames of the last traceback in `text`, outermost first."""
+    if not isinstance(text, str) or TRACEBACK_HEADING not in text:
+        return []
+    import re
+
+    places = []
+    for line in text.rpartition(TRACEBACK_HEADING)[2].splitlines():
+        if not line.startswith("  "):  # The message begins.
+            break
+        if found := re.fullmatch(PRINTED_FRAME, line):
+            places.append((found[3], found[1], int(found[2])))
+    return places
+
+
+def _places(error: BaseException) -> list[Place]:
+    """Innermost first. For an error that a worker has sent, they begin in that worker."""
+    places = []
+    printed = None
+    entry = error.__traceback__
+    while entry is not None:
+        code = entry.tb_frame.f_code
+        places.append((code.co_name, code.co_filename, entry.tb_lineno or 0))
+        if code.co_name == "reraise" and code.co_filename.endswith("/torch/_utils.py"):
+            printed = getattr(entry.tb_frame.f_locals.get("self"), "exc_msg", None)
+        entry = entry.tb_next
+    if _is_from_pool(error.__cause__):
+        printed = getattr(error.__cause__, "tb", None)
+    return (places + _printed_places(printed))[::-1]
+
+
+def _origins(error: BaseException) -> Iterator[tuple[str, BaseException]]:
+    """The exceptions behind this one, nearest first, each with the words that lead to it."""
+    words = "caused by"
+    seen = {id(error)}
+    while len(seen) < LONGEST_CHAIN and not _is_from_pool(error.__cause__):
+        if type(error).__name__ in ("ExceptionGroup", "BaseExceptionGroup"):
+            error = getattr(error, "exceptions", [error])[0]
+        elif error.__cause__ is not None:
+            error = error.__cause__
+        elif error.__context__ is not None and not error.__suppress_context__:
+            words, error = "while handling", error.__context__
+        if id(error) in seen:
+            return
+        seen.add(id(error))
+        yield words, error
+
+
+def _spell(heading: str, places: Iterable[Place]) -> str:
+    # Whose code a frame is depends only on its file, so the innermost of each file will do.
+    by_file: dict[str, str] = {}
+    for function, file, line in places:
+        by_file.setdefault(file, f"{function}\0{file or '?'}\0{line}\0")
+    frames = list(by_file.values())
+    if len(frames) > MOST_FILES:  # The user's code is at one end or the other.
+        del frames[MOST_FILES // 2 : -MOST_FILES // 2]
+    return f"{heading}\0\0\0{''.join(frames)}"
+
+
+def _heading(error: BaseException) -> str:
+    return type(error).__name__ + (" (out of memory)" if _is_out_of_memory(error) else "")
+
+
+def of_exception(error: BaseException) -> str:
+    """With the first of its chain, or the one in it that ran out of memory."""
+    text = _spell(_heading(error), _places(error))
+    if origins := list(_origins(error)):
+        words, origin = next((pair for pair in origins if _is_out_of_memory(pair[1])), origins[-1])
+        text += _spell(f"{words} {_heading(origin)}", _places(origin))
+    return text
+
+
+def of_exit(caller: FrameType | None) -> str:
+    """For a call of `sys.exit`, which has not raised yet."""
+    places = []
+    while caller is not None:
+        places.append((caller.f_code.co_name, caller.f_code.co_filename, caller.f_lineno or 0))
+        caller = caller.f_back
+    return _spell("SystemExit", places)

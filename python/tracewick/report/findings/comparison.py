@@ -1,0 +1,40 @@
+"""What follows from a comparison: the gate, and when compiling pays off."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import TypedDict
+
+    from tracewick.report.model.tables import DiffSummaryRow
+
+    class Payoff(TypedDict):
+        run: str
+        extra_compile_ns: int
+        saved_per_step_ns: int
+        steps: int | None
+
+
+def fails_gate(summary: DiffSummaryRow, limit: float) -> bool:
+    beyond_noise = summary["changed"] or summary["noise_ns"] is None
+    return beyond_noise and summary["change_ns"] > limit * summary["before_ns"]
+
+
+def payoff_of(summary: DiffSummaryRow) -> Payoff | None:
+    """When the run that compiled more has earned that time back."""
+    before, after = summary["before_compile_ns"], summary["after_compile_ns"]
+    if summary["before_median_ns"] is None or summary["after_median_ns"] is None or before == after:
+        return None
+    change = summary["after_median_ns"] - summary["before_median_ns"]
+    saved = -change if after > before else change
+    faster = summary["median_changed"] and saved > 0
+    # Two runs that both compile always differ in that; it is an investment only if steps gain.
+    if before and after and not faster:
+        return None
+    extra = abs(after - before)
+    return {
+        "run": "after" if after > before else "before",
+        "extra_compile_ns": extra,
+        "saved_per_step_ns": saved,
+        "steps": -(-extra // saved) if faster else None,
+    }

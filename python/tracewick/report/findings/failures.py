@@ -1,0 +1,143 @@
+"""Findings on a job that failed, hangs or whose ranks disagree. The root cause comes first."""
+
+from __future__ import annotations
+
+from signal import SIGKILL
+
+from tracewick.report.findings import job_state
+from tracewick.report.findings.stakes import finding, place_of_rank
+from tracewick.report.model.ranks import list_named, ranks_in
+from tracewick.report.model.rows import ranks_of
+from tracewick.wording import capitalized, counted
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from tracewick.report.model.tables import (
+        FindingRow,
+        FirstFailureRow,
+        MismatchRow,
+        OpenCollectiveRow,
+        Report,
+    )
+
+# In a healthy job some rank is always waiting for a moment.
+LEAST_HANG_NS = 2_000_000_000
+HANG_IN_STEPS = 10
+
+
+def mismatch_sentence(row: MismatchRow) -> str:
+    place = f"number {row['sequence']}" + (f" of group {row['group']}" if row["group"] else "")
+    others = list_named(row["other_ranks"])
+    if row["problem"] == "missing":
+        return (
+            f"{list_named(row['ranks'])} never entered the {row['other_call']} ({place}) "
+            f"in which {others} waited"
+        )
+    return (
+        f"{list_named(row['ranks'])} called {row['call']} "
+        f"where {others} called {row['other_call']} ({place})"
+    )
+
+
+def _failure(first: FirstFailureRow, tables: Report) -> FindingRow:
+    process = job_state.failed_process(first, tables)
+    text = job_state.failure_sentence(first, tables)
+    if process["exit_status"] == -SIGKILL and not process["exception"]:
+        text += " SIGKILL is how the kernel ends a process when memory runs out; `dmesg` tells."
+    elif job_state.fate(process) == "died":
+        text += " It did not exit: a signal or a crash ended it."
+    when = "before the end of any step" if first["step"] is None else f"in step {first['step']:,}"
+    evidence = f"it ended {when}; `tracewick status` has the stacks"
+    place = first, first["start_ns"], first["duration_ns"]
+    text = capitalized(text) if process["leads_rank"] else text  # A program's name keeps its case.
+    if not first["ends_job"]:
+        return finding("survived_failure", text, evidence, 0, place)
+    return finding("failure", text, evidence, 0, place, failure=True)
+
+
+def _hang(calls: list[OpenCollectiveRow], tables: Report) -> FindingRow:
+    longest = max(calls, key=lambda call: call["duration_ns"])
+    evidence = [
+        job_state.failure_sentence(row, tables).rstrip(".") for row in tables["first_failure"]
+    ]
+    # It is shown on the rank that never came, at the time when the others waited.
+    absent = place_of_rank(tables, min(ranks_in(longest["missing_ranks"]), default=None))
+    return finding(
+        "hang",
+        capitalized(job_state.wait_sentence(calls, tables)),
+        "; ".join([*evidence, "`tracewick status` has the stacks"]),
+        0,
+        (absent[0] if absent else longest, longest["start_ns"], longest["duration_ns"]),
+        failure=True,
+    )
+
+
+def _mismatch(rows: list[MismatchRow], tables: Report, failure: bool) -> FindingRow:
+    # A rank that is stuck in another collective is not the cause.
+    stuck = {
+        rank for row in rows if row["problem"] == "missing" for rank in ranks_in(row["other_ranks"])
+    }
+    first = min(
+        rows,
+        key=lambda row: (row["problem"] == "missing", stuck.issuperset(ranks_in(row["ranks"]))),
+    )
+    return finding(
+        "collective_mismatch",
+        f"{capitalized(mismatch_sentence(first))}. That can hang the job or corrupt its "
+        "results: look for a branch that only some ranks take.",
+        f"the ranks disagree in {counted(len(rows), 'place')}",
+        0,
+        place_of_rank(tables, min(ranks_in(first["ranks"]), default=None)),
+        failure,
+    )
+
+
+def _stuck_waits(tables: Report, first: FirstFailureRow | None) -> list[list[OpenCollectiveRow]]:
+    """Those that have lasted far longer than a step, and that no failure explains."""
+    usual = max((loop["median_ns"] for loop in tables["loops"]), default=0)
+    least = max(LEAST_HANG_NS, HANG_IN_STEPS * usual)
+    failed = first and job_state.failed_process(first, tables)
+
+    def is_stuck(calls: list[OpenCollectiveRow]) -> bool:
+        is_long = max(call["duration_ns"] for call in calls) >= least
+        if failed is None:
+            return is_long
+        # The first to fail may only have timed out, or have been ended from outside for hanging.
+        gave_up = any(call["process"] == failed["process"] and call["failed"] for call in calls)
+        is_from_outside = (
+            job_state.was_stopped(failed)
+            or job_state.fate(failed) == "died"
+            or (failed["rank"] is None and not failed["exception"])
+        )
+        return (gave_up and bool(calls[0]["missing_ranks"])) or (is_long and is_from_outside)
+
+    return list(filter(is_stuck, job_state.waits(tables)))
+
+
+def find(tables: Report) -> Iterator[FindingRow]:
+    first = next((row for row in tables["first_failure"] if row["ends_job"]), None)
+    stuck = _stuck_waits(tables, first)
+    # A rank that failed, or is still on its way, misses a collective without taking another branch.
+    attempts = [row for row in tables["processes"] if row["leads_rank"] or row["restarted"]]
+    left_well = ranks_of(attempts) - ranks_of(
+        row for row in attempts if job_state.fate(row) not in ("exited", "state unknown")
+    )
+    mismatches = [
+        row
+        for row in tables["collective_mismatches"]
+        if row["problem"] != "missing" or not left_well.isdisjoint(ranks_in(row["ranks"]))
+    ]
+    if mismatches:
+        # Groups can be entered in opposite orders without harm, if the calls do not block.
+        did_block = first is not None and first["process"] in job_state.longest_calls(tables)
+        is_failure = (
+            did_block or bool(stuck) or any(row["problem"] != "order" for row in mismatches)
+        )
+        yield _mismatch(mismatches, tables, is_failure)
+    if stuck:
+        yield _hang(stuck[0], tables)
+    elif first:
+        yield _failure(first, tables)
+    yield from (_failure(row, tables) for row in tables["first_failure"] if not row["ends_job"])

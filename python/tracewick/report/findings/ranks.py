@@ -1,0 +1,63 @@
+"""The finding on a rank that holds up the others."""
+
+from __future__ import annotations
+
+from tracewick.report.findings.stakes import finding, place_of
+from tracewick.report.model.rows import steady
+from tracewick.wording import counted, duration
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from tracewick.report.findings.stakes import Place
+    from tracewick.report.model.tables import FindingRow, Report, StragglerRow
+
+SHARE_IT = "Share that work among the ranks, or take it out of the loop."
+ADVICE = {
+    "function": SHARE_IT,
+    "operator": "Compare its inputs and its processor with the other ranks'.",
+    "data": "Give its loader more workers, or balance the samples.",
+    "gc": "Call gc.disable(), and gc.collect() in the same step on every rank.",
+    "compile": "Give all ranks the same shapes, or compile them in the warm-up.",
+    "kernel": "Compare its inputs, and its GPU's clock rate, with the other ranks'.",
+    "unknown": "Record more steps, and check the load on its host.",
+}
+
+
+FEW_ROUNDS = 8
+
+
+def consistency(row: StragglerRow) -> str:
+    text = f"late in {row['late_rounds']:,} of {counted(row['rounds'], row['per'])}"
+    if row["rounds"] < FEW_ROUNDS:
+        text += ", which is too few to rule out chance"
+    return f"{text}; {duration(row['total_ns'])} in all"
+
+
+def _most_awaited_step(tables: Report, straggler: StragglerRow) -> Place:
+    late = {
+        row["step"]: row["late_ns"]
+        for row in tables["rank_waits"]
+        if row["process"] == straggler["process"]
+    }
+    own = steady([row for row in tables["steps"] if row["process"] == straggler["process"]])
+    return (
+        place_of(max(own, key=lambda row: late.get(row["step"], 0)))
+        if own
+        else (straggler, None, 0)
+    )
+
+
+def find(tables: Report) -> Iterator[FindingRow]:
+    if rows := tables["stragglers"]:
+        worst = max(rows, key=lambda row: row["total_ns"])
+        count = len({row["rank"] for row in rows})  # A rank may have several files.
+        others = f"; {counted(count, 'rank')} are stragglers" if count > 1 else ""
+        yield finding(
+            "straggler",
+            f"Rank {worst['rank']} holds up the others. {ADVICE[worst['cause_kind']]}",
+            f"{duration(worst['delay_ns'])} a {worst['per']}; {consistency(worst)}{others}",
+            worst["total_ns"],
+            _most_awaited_step(tables, worst),
+        )

@@ -1,0 +1,93 @@
+"""How much time a problem costs, and whether that is worth a finding."""
+
+from __future__ import annotations
+
+from tracewick.report.model.rows import length_of, owner_of, step_of
+from tracewick.wording import counted, duration, percent
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import TypeVar
+
+    from tracewick.report.model.rows import Owned, Timed
+    from tracewick.report.model.tables import FindingRow, Report
+
+    TimedRow = TypeVar("TimedRow", bound=Timed)
+    Place = tuple[Owned, int | None, int]  # A process, a start if it is known, and a length.
+
+LEAST_NS = 1_000_000
+
+
+class Stake:
+    """The time that one process or device loses, out of the time in its `rows`."""
+
+    def __init__(self, rows: Sequence[Timed], losses: list[float]) -> None:
+        self.rows = rows
+        self.lost = round(sum(losses))
+        self.whole = sum(map(length_of, rows))
+        self.worst = rows[losses.index(max(losses))]
+        self.where = ""
+
+    def sentence(self) -> str:
+        """`12.0 ms of a 30.0 ms step (40.0%) on rank 3`"""
+        share = percent(self.lost, self.whole)
+        if step_of(self.worst) is None:
+            return f"{duration(self.lost)} of {duration(self.whole)} ({share}){self.where}"
+        lost, whole = (duration(time / len(self.rows)) for time in (self.lost, self.whole))
+        return f"{lost} of a {whole} step ({share}){self.where}"
+
+
+def worst(
+    groups: Sequence[Sequence[TimedRow]], lost_in: Callable[[TimedRow], float], least_share: float
+) -> Stake | None:
+    """Of the groups that lose `least_share` of their time or more, the one that loses most."""
+    stakes = (Stake(rows, list(map(lost_in, rows))) for rows in groups if rows)
+    serious = [stake for stake in stakes if stake.lost >= max(LEAST_NS, least_share * stake.whole)]
+    if not serious:
+        return None
+    stake = max(serious, key=lambda stake: stake.lost)
+    if len(groups) > 1:
+        noun = "GPU" if "device" in stake.worst else "process"
+        affected = f"{len(serious):,} of {counted(len(groups), noun)}"
+        stake.where = f" on {owner_of(stake.worst)} (seen on {affected})"
+    return stake
+
+
+def place_of(row: Timed) -> Place:
+    if "start_ns" in row:
+        return row, row["start_ns"], length_of(row)
+    return row, None, 0
+
+
+def finding(
+    kind: str,
+    text: str,
+    evidence: str,
+    at_stake_ns: int,
+    place: Place | None,
+    failure: bool = False,
+) -> FindingRow:
+    owner, start, length = place or (None, None, 0)
+    return {
+        "kind": kind,
+        "text": text,
+        "evidence": evidence,
+        "at_stake_ns": at_stake_ns,
+        "rank": None if owner is None else owner["rank"],
+        "failure": failure,
+        "process": None if owner is None else owner["process"],
+        "start_ns": start,
+        "duration_ns": None if start is None else length,
+    }
+
+
+def finding_of(stake: Stake, kind: str, text: str, *details: str) -> FindingRow:
+    evidence = "; ".join(filter(None, (stake.sentence(), *details)))
+    return finding(kind, text, evidence, stake.lost, place_of(stake.worst))
+
+
+def place_of_rank(tables: Report, rank: int | None) -> Place | None:
+    """The whole of its process."""
+    rows = [row for row in tables["processes"] if row["leads_rank"] and row["rank"] == rank]
+    return (rows[0], rows[0]["start_ns"], rows[0]["duration_ns"]) if rows else None

@@ -1,0 +1,1 @@
+"""The tables' types, and ways to pick and group their rows. It imports nothing of ours."""

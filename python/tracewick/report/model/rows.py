@@ -1,0 +1,70 @@
+"""Grouping and picking rows of any table."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Hashable, Iterable
+    from typing import TypeAlias, TypedDict, TypeVar
+
+    from tracewick.report.model.tables import (
+        CriticalPathRow,
+        GpuRow,
+        GpuStepRow,
+        StepRow,
+        TimeSplitRow,
+    )
+
+    class Owned(TypedDict):
+        process: int
+        pid: int
+        rank: int | None
+
+    class OfStep(TypedDict):
+        warm_up: bool
+
+    # Rows that cover a stretch of a process's, or a device's, time.
+    Timed: TypeAlias = StepRow | TimeSplitRow | CriticalPathRow | GpuRow | GpuStepRow
+    Row = TypeVar("Row")
+    OwnedRow = TypeVar("OwnedRow", bound=Owned)
+    SteppedRow = TypeVar("SteppedRow", bound=OfStep)
+
+
+def median(values: Iterable[float]) -> float:
+    # The statistics module takes longer to import than a small report takes to make.
+    ordered = sorted(values)
+    middle = len(ordered) // 2
+    return (ordered[middle] + ordered[~middle]) / 2
+
+
+def grouped(rows: Iterable[Row], key: Callable[[Row], Hashable]) -> list[list[Row]]:
+    """The rows that agree in `key`, in the order of each group's first."""
+    groups: dict[Hashable, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(key(row), []).append(row)
+    return list(groups.values())
+
+
+def by_process(rows: Iterable[OwnedRow]) -> list[list[OwnedRow]]:
+    return grouped(rows, lambda row: row["process"])
+
+
+def ranks_of(rows: Iterable[Owned]) -> set[int]:
+    return {rank for row in rows if (rank := row["rank"]) is not None}
+
+
+def owner_of(row: Owned) -> str:
+    return f"pid {row['pid']}" if row["rank"] is None else f"rank {row['rank']}"
+
+
+def steady(steps: list[SteppedRow]) -> list[SteppedRow]:
+    """Without the warm-up, unless there is nothing else."""
+    return [step for step in steps if not step["warm_up"]] or steps
+
+
+def length_of(row: Timed) -> int:
+    return row["span_ns"] if "span_ns" in row else row["duration_ns"]
+
+
+def step_of(row: Timed) -> int | None:
+    return row["step"] if "step" in row else None  # noqa: SIM401 (`get` loses the type)

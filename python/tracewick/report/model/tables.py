@@ -1,0 +1,887 @@
+"""The tables' types. Run tools/generate_tables.py after changing a row's struct in C++."""
+
+from typing import TypedDict, final
+
+
+@final
+class FindingRow(TypedDict):
+    kind: str
+    text: str
+    evidence: str
+    at_stake_ns: int
+    rank: int | None
+    failure: bool
+    process: int | None
+    start_ns: int | None
+    duration_ns: int | None
+
+
+@final
+class CompileDifferenceRow(TypedDict):
+    function: str
+    file: str
+    line: int
+    kind: str
+    variant: str
+    ranks: str
+    total_ns: int
+
+
+@final
+class UnreadableRow(TypedDict):
+    file: str
+    error: str
+
+
+@final
+class LossRow(TypedDict):
+    kind: str
+    count: int
+    meaning: str
+
+
+@final
+class ProcessRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    state: str
+    name: str
+    host: str
+    leads_rank: bool
+    restarted: bool
+    exit_status: int | None
+    exception: str | None
+    function: str | None
+    inside: str | None
+    inside_ns: int | None
+    start_ns: int
+    duration_ns: int
+    step_source: str | None
+    tracing_cost_ns: int | None
+    loader_worker: bool
+
+
+@final
+class OpenCallRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    host: str
+    tid: int
+    category: str
+    name: str
+    file: str
+    line: int
+    start_ns: int
+    duration_ns: int
+
+
+@final
+class FirstFailureRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    host: str
+    certain: bool
+    ends_job: bool
+    brought_down: int | None
+    step: int | None
+    start_ns: int
+    duration_ns: int
+
+
+@final
+class OpenCollectiveRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    wait: int
+    group: str
+    backend: str
+    kind: str
+    sequence: int | None
+    bytes: int | None
+    peer: int | None
+    failed: bool
+    start_ns: int
+    duration_ns: int
+    missing_ranks: str
+    unseen_ranks: str
+
+
+@final
+class StepRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    step: int
+    warm_up: bool
+    kind: str
+    events: str
+    slow: bool
+    start_ns: int
+    duration_ns: int
+    data_ns: int | None
+    operator_ns: int | None
+    sync_ns: int | None
+    collective_ns: int | None
+    gc_ns: int | None
+    compile_ns: int | None
+    python_ns: int | None
+
+
+@final
+class LoopRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    steps: int
+    median_ns: int
+    slowest_ns: int
+    slowest_step: int
+    mean_ns: int | None
+
+
+@final
+class TimeSplitRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    duration_ns: int
+    data_ns: int | None
+    operator_ns: int | None
+    sync_ns: int | None
+    collective_ns: int | None
+    gc_ns: int | None
+    compile_ns: int | None
+    python_ns: int | None
+
+
+@final
+class IdleStepRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    step: int
+    idle_ns: int
+
+
+@final
+class CompilationRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    id: str | None
+    function: str
+    file: str
+    line: int
+    shape: str
+    symbolic: bool
+    start_ns: int | None
+    step: int | None
+    cache: str
+    saved_ns: int
+    recompile_reason: str | None
+    failure: str | None
+    hit_recompile_limit: bool
+    open: bool
+    open_stage: str | None
+    total_ns: int
+    dynamo_ns: int
+    guards_ns: int
+    aot_autograd_ns: int
+    inductor_ns: int
+    build_ns: int
+    autotune_ns: int
+    cache_load_ns: int
+    backward_ns: int
+    cuda_graph_ns: int
+
+
+@final
+class CompileTotalRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    compilations: int
+    total_ns: int
+
+
+@final
+class GraphBreakRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    id: str | None
+    function: str
+    file: str
+    line: int
+    reason: str
+
+
+@final
+class StartUpRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    first_steady_step: int | None
+    duration_ns: int
+    import_ns: int
+    compile_ns: int
+    warm_up_ns: int
+    other_ns: int
+
+
+@final
+class PhaseRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    name: str
+    depth: int
+    open: bool
+    start_ns: int
+    duration_ns: int
+    compile_ns: int
+
+
+@final
+class ImportRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    name: str
+    start_ns: int
+    duration_ns: int
+
+
+@final
+class FunctionRow(TypedDict):
+    name: str
+    file: str
+    line: int
+    calls: int
+    total_ns: int
+    self_ns: int
+    self_in_steps_ns: int
+    partial: bool
+    muted: bool
+    idle: bool
+    module: str | None
+
+
+@final
+class OperatorRow(TypedDict):
+    name: str
+    calls: int
+    total_ns: int
+    self_ns: int
+    self_in_steps_ns: int
+    gpu_ns: int
+    partial: bool
+
+
+@final
+class AnnotationRow(TypedDict):
+    name: str
+    category: str
+    calls: int
+    total_ns: int
+    gpu_ns: int
+    partial: bool
+    role: str
+
+
+@final
+class CulpritRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    kind: str
+    step: int | None
+    name: str
+    file: str
+    line: int
+    duration_ns: int
+    whole_ns: int
+
+
+@final
+class GpuRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    device: int
+    ties: int
+    near_ties: int
+    overlaps: int
+    start_ns: int
+    span_ns: int
+    kernels: int
+    busy_ns: int
+    idle_ns: int
+    compute_ns: int
+    comm_ns: int
+    exposed_comm_ns: int
+    copy_ns: int
+    exposed_copy_ns: int
+    missing_launches: int
+    launch_delay_p50_ns: int | None
+    launch_delay_p95_ns: int | None
+    queue_depth_p50: int | None
+    queue_depth_max: int | None
+    idle_host_ns: int
+    idle_sync_ns: int
+    idle_launch_ns: int
+    idle_queued_ns: int
+    idle_unknown_ns: int
+
+
+@final
+class GpuStepRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    device: int
+    step: int
+    warm_up: bool
+    start_ns: int
+    span_ns: int
+    kernels: int
+    busy_ns: int
+    idle_ns: int
+    compute_ns: int
+    comm_ns: int
+    exposed_comm_ns: int
+    copy_ns: int
+    exposed_copy_ns: int
+    missing_launches: int
+    launch_delay_p50_ns: int | None
+    launch_delay_p95_ns: int | None
+    queue_depth_p50: int | None
+    queue_depth_max: int | None
+    idle_host_ns: int
+    idle_sync_ns: int
+    idle_launch_ns: int
+    idle_queued_ns: int
+    idle_unknown_ns: int
+
+
+@final
+class GpuIdleRow(TypedDict):
+    cause: str
+    activity: str | None
+    name: str | None
+    caller: str | None
+    label: str | None
+    caller_label: str | None
+    total_ns: int
+    gaps: int
+    longest_ns: int
+    longest_process: int
+    longest_start_ns: int
+    longest_pid: int
+    longest_rank: int | None
+
+
+@final
+class CriticalPathRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    step: int | None
+    warm_up: bool
+    start_ns: int
+    duration_ns: int
+    compute_ns: int
+    comm_ns: int
+    copy_ns: int
+    launch_ns: int
+    queued_ns: int
+    sync_ns: int
+    unknown_ns: int
+    python_ns: int
+    operator_ns: int
+    data_ns: int
+    gc_ns: int
+
+
+@final
+class PathNameRow(TypedDict):
+    part: str
+    name: str | None
+    label: str | None
+    total_ns: int
+
+
+KernelRow = TypedDict(
+    "KernelRow",
+    {
+        "name": str,
+        "class": str,
+        "calls": int,
+        "total_ns": int,
+        "p50_ns": int,
+        "p95_ns": int,
+        "max_ns": int,
+    },
+)
+
+
+KernelClassRow = TypedDict(
+    "KernelClassRow",
+    {
+        "class": str,
+        "calls": int,
+        "total_ns": int,
+        "p50_ns": int,
+        "p95_ns": int,
+        "max_ns": int,
+    },
+)
+
+
+@final
+class GpuCopyRow(TypedDict):
+    name: str
+    calls: int
+    total_ns: int
+    bytes: int | None
+    bytes_per_second: int | None
+    pageable: bool
+
+
+@final
+class GpuShapeRow(TypedDict):
+    operator: str
+    input_dims: str
+    input_types: str | None
+    gpu_ns: int
+
+
+@final
+class GpuModuleRow(TypedDict):
+    name: str
+    gpu_ns: int
+    self_gpu_ns: int
+
+
+@final
+class MemoryRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    device: str
+    peak_bytes: int
+    peak_at_ns: int
+    relative: bool
+
+
+@final
+class GapRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    kind: str
+    count: int
+    total_ns: int
+    recording_ns: int
+
+
+@final
+class SnapshotRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    reason: str
+    start_ns: int
+    duration_ns: int
+    held_ns: int
+
+
+@final
+class ForeignTrackRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    process_name: str
+    tid: int
+    name: str
+
+
+@final
+class StragglerRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    delay_ns: int
+    cause: str
+    cause_kind: str
+    name: str | None
+    file: str | None
+    line: int | None
+    per: str
+    rounds: int
+    late_rounds: int
+    total_ns: int
+    waiting_ranks: str
+    through_ranks: str
+    peer_rank: int | None
+
+
+@final
+class RankWaitRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    step: int | None
+    wait_ns: int
+    transfer_ns: int
+    late_ns: int
+    warm_up: bool
+
+
+@final
+class CollectiveRow(TypedDict):
+    group: str
+    group_ranks: str
+    group_size: int
+    kind: str
+    bytes: int | None
+    calls: int
+    total_ns: int | None
+    measured: int
+    wait_ns: int | None
+    transfer_ns: int | None
+    algorithm_bytes_per_second: int | None
+    bus_bytes_per_second: int | None
+
+
+@final
+class GroupRow(TypedDict):
+    group: str
+    group_ranks: str
+    generation: int
+    attempt: int
+    backend: str | None
+    ranks: str
+    absent_ranks: str
+    matched_by: str | None
+    calls: int
+    unmatched: int
+    untimed: int
+    failed: int
+
+
+@final
+class MismatchRow(TypedDict):
+    problem: str
+    group: str
+    group_ranks: str
+    sequence: int
+    ranks: str
+    call: str | None
+    other_ranks: str
+    other_call: str
+
+
+@final
+class ClockRow(TypedDict):
+    host: str | None
+    ranks: str
+    reference: bool
+    collectives: int
+    start_ns: int | None
+    duration_ns: int | None
+    offset_ns: int | None
+    error_ns: int | None
+    drift_ppm: float | None
+    drift_error_ppm: float | None
+
+
+@final
+class Report(TypedDict):
+    findings: list[FindingRow]
+    compile_differences: list[CompileDifferenceRow]
+    unreadable: list[UnreadableRow]
+    losses: list[LossRow]
+    processes: list[ProcessRow]
+    open_calls: list[OpenCallRow]
+    first_failure: list[FirstFailureRow]
+    open_collectives: list[OpenCollectiveRow]
+    steps: list[StepRow]
+    loops: list[LoopRow]
+    time_split: list[TimeSplitRow]
+    idle_steps: list[IdleStepRow]
+    compilations: list[CompilationRow]
+    compile_totals: list[CompileTotalRow]
+    graph_breaks: list[GraphBreakRow]
+    start_up: list[StartUpRow]
+    phases: list[PhaseRow]
+    imports: list[ImportRow]
+    functions: list[FunctionRow]
+    operators: list[OperatorRow]
+    annotations: list[AnnotationRow]
+    culprits: list[CulpritRow]
+    gpu: list[GpuRow]
+    gpu_steps: list[GpuStepRow]
+    gpu_idle: list[GpuIdleRow]
+    critical_path: list[CriticalPathRow]
+    critical_path_names: list[PathNameRow]
+    kernels: list[KernelRow]
+    kernel_classes: list[KernelClassRow]
+    gpu_copies: list[GpuCopyRow]
+    gpu_shapes: list[GpuShapeRow]
+    gpu_modules: list[GpuModuleRow]
+    memory: list[MemoryRow]
+    gaps: list[GapRow]
+    snapshots: list[SnapshotRow]
+    unanalysed_tracks: list[ForeignTrackRow]
+    stragglers: list[StragglerRow]
+    rank_waits: list[RankWaitRow]
+    collectives: list[CollectiveRow]
+    groups: list[GroupRow]
+    collective_mismatches: list[MismatchRow]
+    clocks: list[ClockRow]
+
+
+@final
+class DiffSummaryRow(TypedDict):
+    basis: str
+    before_steps: int
+    after_steps: int
+    before_ns: int
+    after_ns: int
+    change_ns: int
+    noise_ns: int | None
+    changed: bool
+    before_median_ns: int | None
+    after_median_ns: int | None
+    median_changed: bool
+    unexplained_ns: int
+    host_drift: float
+    before_compile_ns: int
+    after_compile_ns: int
+    before_failed: bool
+    after_failed: bool
+
+
+@final
+class NotComparedRow(TypedDict):
+    kind: str
+    only_in: str
+
+
+@final
+class RunLossRow(TypedDict):
+    run: str
+    kind: str
+    count: int
+    meaning: str
+
+
+@final
+class NameChangeRow(TypedDict):
+    name: str
+    category: str
+    file: str
+    line: int
+    background: bool
+    before_ns: int
+    after_ns: int
+    change_ns: int
+    noise_ns: int | None
+    changed: bool
+    before_calls: float
+    after_calls: float
+
+
+@final
+class PartChangeRow(TypedDict):
+    split: str
+    part: str
+    before_ns: int
+    after_ns: int
+    change_ns: int
+
+
+@final
+class Diff(TypedDict):
+    summary: list[DiffSummaryRow]
+    not_compared: list[NotComparedRow]
+    losses: list[RunLossRow]
+    functions: list[NameChangeRow]
+    operators: list[NameChangeRow]
+    kernels: list[NameChangeRow]
+    others: list[NameChangeRow]
+    parts: list[PartChangeRow]
+
+
+@final
+class StatusRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    state: str
+    name: str
+    host: str
+    leads_rank: bool
+    restarted: bool
+    exit_status: int | None
+    exception: str | None
+    function: str | None
+    inside: str | None
+    inside_ns: int | None
+    step: int | None
+    step_ns: int | None
+    silent_ns: int | None
+    paused: bool
+
+
+@final
+class FrameRow(TypedDict):
+    process: int
+    tid: int
+    thread: str
+    name: str
+    category: str
+    file: str
+    line: int
+    duration_ns: int
+    runs_model: bool
+
+
+@final
+class Status(TypedDict):
+    losses: list[LossRow]
+    processes: list[StatusRow]
+    frames: list[FrameRow]
+    first_failure: list[FirstFailureRow]
+    open_collectives: list[OpenCollectiveRow]
+
+
+@final
+class WrittenRow(TypedDict):
+    processes: int
+    slices: int
+
+
+@final
+class Export(TypedDict):
+    written: list[WrittenRow]
+    losses: list[LossRow]
+
+
+@final
+class FlameRootRow(TypedDict):
+    title: str
+    node: int
+    tracks: int
+    runs_loop: bool
+
+
+@final
+class FlameNodeRow(TypedDict):
+    parent: int
+    name: int
+    calls: int
+    total_ns: int
+    in_steps_ns: int
+
+
+@final
+class FlameCutRow(TypedDict):
+    dropped: int
+    full: bool
+
+
+@final
+class Flame(TypedDict):
+    roots: list[FlameRootRow]
+    nodes: list[FlameNodeRow]
+    cut: list[FlameCutRow]
+
+
+@final
+class WholeRow(TypedDict):
+    origin: int
+    length: int
+
+
+@final
+class LaneGroupRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    name: str
+    host: str
+    start: int
+    end: int
+
+
+LaneRow = TypedDict(
+    "LaneRow",
+    {
+        "group": int,
+        "kind": str,
+        "title": str,
+        "annotations": bool,
+        "slices": int,
+        "start": int,
+        "end": int,
+        "from": int,
+    },
+)
+
+
+@final
+class NameRow(TypedDict):
+    id: int
+    text: str
+    category: str
+    file: str
+    line: int
+
+
+@final
+class MatchCountRow(TypedDict):
+    count: int
+
+
+@final
+class SliceRow(TypedDict):
+    lane: int
+    row: int
+    start: int
+    end: int
+    name: int
+    link: int
+
+
+@final
+class SliceFactsRow(TypedDict):
+    open: bool
+    clipped: bool
+    inherited: bool
+    count: int
+    longest: int
+
+
+@final
+class ArgumentRow(TypedDict):
+    key: str
+    value: str
+
+
+@final
+class View(TypedDict):
+    whole: list[WholeRow]
+    groups: list[LaneGroupRow]
+    lanes: list[LaneRow]
+    names: list[NameRow]
+    matches: list[MatchCountRow]
+    found: list[SliceRow]
+    linked: list[SliceRow]
+    facts: list[SliceFactsRow]
+    arguments: list[ArgumentRow]

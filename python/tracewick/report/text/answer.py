@@ -1,0 +1,74 @@
+"""The sentences that lead a report in which nothing is wrong."""
+
+from __future__ import annotations
+
+from tracewick.report.model.parts import PARTS
+from tracewick.report.model.rows import median
+from tracewick.report.model.steps import (
+    busiest_process,
+    busy_parts,
+    held,
+    idle_times,
+    main_loops,
+    main_steps,
+    median_step,
+)
+from tracewick.report.text.layout import wrapped
+from tracewick.wording import duration, located, percent
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tracewick.report.model.tables import Report
+
+
+NOTABLE_IMPORTS = 0.2
+
+
+def _of_steps(tables: Report) -> list[str]:
+    idle = idle_times(tables)
+    splits = busy_parts(held(main_steps(tables)), idle)
+    parts = {key: sum(times) for key, times in splits.items()}
+    if not (whole := sum(parts.values())):
+        return []
+    key = max(parts, key=parts.__getitem__)
+    if idle:
+        usual = median(map(sum, zip(*splits.values(), strict=True)))
+        text = f"Waiting for work aside, a step takes {duration(usual)}"
+    else:
+        text = f"A step takes {duration(median_step(main_loops(tables)))}"
+    text += f", and {percent(parts[key], whole)} of that goes on {PARTS[key]}"
+    top = max(tables["operators"], key=lambda row: row["self_in_steps_ns"], default=None)
+    if key == "operator_ns" and top and top["self_in_steps_ns"]:
+        text += f", above all {top['name']}"
+    return [f"{text}."]
+
+
+def _without_steps(tables: Report) -> list[str]:
+    if not tables["time_split"]:
+        return []
+    process = busiest_process(tables)["process"]
+    (life,) = (row["duration_ns"] for row in tables["processes"] if row["process"] == process)
+    culprits = {row["kind"]: row for row in tables["culprits"] if row["process"] == process}
+    lines = []
+    if (row := culprits.get("imports")) and row["whole_ns"] >= NOTABLE_IMPORTS * life:
+        lines.append(
+            f"Imports took {duration(row['whole_ns'])} ({percent(row['whole_ns'], life)}), "
+            f"above all {row['name']} ({duration(row['duration_ns'])})."
+        )
+    elif row := culprits.get("hot_spot"):
+        name = located(row["name"], row["file"], row["line"])
+        lines.append(f"Idle threads and event loops aside, the most time goes on {name}.")
+    if tables["operators"] and any(row["kind"] == "imports" for row in tables["culprits"]):
+        lines.append(
+            "No optimiser stepped. To set a loop apart from start-up, call tracewick.step() "
+            "at the end of each pass."
+        )
+    return lines
+
+
+def answer(tables: Report) -> list[str]:
+    """A finding is a better answer. The host's time is none if a device did the work."""
+    if tables["findings"] or tables["gpu"]:
+        return []
+    sentences = _of_steps(tables) if tables["steps"] else _without_steps(tables)
+    return [*(line for text in sentences for line in wrapped(text)), ""] if sentences else []

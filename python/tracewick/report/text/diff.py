@@ -1,0 +1,205 @@
+"""The text of `tracewick diff`: the verdict, the changes by size, then the caveats."""
+
+from __future__ import annotations
+
+from tracewick.report.findings.comparison import fails_gate, payoff_of
+from tracewick.report.model.parts import PARTS, PATH_PARTS
+from tracewick.report.text.layout import TOP, columns, loss_line, section, top_of
+from tracewick.wording import counted, duration, located
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tracewick.report.model.tables import Diff, DiffSummaryRow, NameChangeRow
+
+LABELS = {"python_function": "function", "cpu_op": "operator"}
+NOTABLE_DRIFT = 0.05
+HINTS = 3
+LEAST_PART = 0.05
+BACKGROUND = "On other threads, in workers, and in waits for other work"
+
+
+def _subject(summary: DiffSummaryRow) -> str:
+    return "a step of the whole loop" if summary["basis"] == "step" else "the whole run"
+
+
+def _slower_or_faster(share: float) -> str:
+    return f"{abs(share):.1%} {'slower' if share > 0 else 'faster'}"
+
+
+def _noise(summary: DiffSummaryRow) -> str:
+    return f"{(summary['noise_ns'] or 0) / summary['before_ns']:.1%}"
+
+
+def verdict(summary: DiffSummaryRow) -> list[str]:
+    share = summary["change_ns"] / summary["before_ns"]
+    times = f"{duration(summary['before_ns'])} -> {duration(summary['after_ns'])}"
+    steps = f"{summary['before_steps']:,} before and {summary['after_steps']:,} after"
+    subject = _subject(summary).capitalize()
+    if summary["changed"]:
+        first = f"{subject} is {_slower_or_faster(share)}: {times}"
+    else:
+        within = "" if summary["noise_ns"] is None else " beyond noise"
+        first = f"{subject} did not change{within}: {times} ({share:+.1%})"
+    lines = [first]
+    before, after = summary["before_median_ns"], summary["after_median_ns"]
+    if before and after:
+        medians = f"{duration(before)} -> {duration(after)} ({after / before - 1:+.1%})"
+        lines[0] += f"; the median step: {medians}"
+        if summary["changed"] and 2 * abs(after - before) < abs(summary["change_ns"]):
+            lines.append(
+                "Most of it lies in a few steps, such as those that evaluate or recompile."
+            )
+    if summary["noise_ns"] is None:
+        return [*lines, f"Noise is unknown: it takes 3 steps after warm-up, and there are {steps}."]
+    return [*lines, f"Noise is {_noise(summary)}, from the spread between steps ({steps})."]
+
+
+def compile_sentences(summary: DiffSummaryRow) -> list[str]:
+    payoff = payoff_of(summary)
+    before, after = summary["before_compile_ns"], summary["after_compile_ns"]
+    if not before and not after:
+        return []
+    times = f"Compile time: {duration(before)} -> {duration(after)}."
+    if payoff is None:
+        return [times]
+    saved = payoff["saved_per_step_ns"]
+    if payoff["steps"] is not None:
+        steps = counted(payoff["steps"], "step")
+        return [f"{times} Compiling pays off after {steps}, at {duration(saved)} saved in each."]
+    if summary["median_changed"]:
+        return [f"{times} Compiling never pays off: it adds {duration(-saved)} to each step."]
+    return [f"{times} Compiling never pays off here: steps are no faster beyond noise."]
+
+
+def _calls(row: NameChangeRow) -> str:
+    before, after = (
+        f"{calls:,.0f}" if calls >= 10 else f"{calls:.2g}"
+        for calls in (row["before_calls"], row["after_calls"])
+    )
+    return before if before == after else f"{before} -> {after}"
+
+
+def _signed(change: int) -> str:
+    return f"{'+' if change > 0 else ''}{duration(change)}"
+
+
+def _cells(row: NameChangeRow) -> tuple[str, ...]:
+    before, after, change = row["before_ns"], row["after_ns"], row["change_ns"]
+    return (
+        _signed(change),
+        "new" if not before else "gone" if not after else f"{change / before:+,.0%}",
+        duration(before),
+        duration(after),
+        _calls(row),
+        LABELS.get(row["category"]) or row["category"],
+        located(row["name"], row["file"], row["line"]),
+    )
+
+
+def _changes(title: str, rows: list[NameChangeRow], most: int) -> list[str]:
+    if not rows:
+        return []
+    top = sorted(rows, key=lambda row: -abs(row["change_ns"]))[:most]
+    header = ("change", "", "before", "after", "calls", "kind", "name")
+    return section(top_of(title, most, len(rows)), columns(header, map(_cells, top)))
+
+
+def all_names(tables: Diff) -> list[NameChangeRow]:
+    return tables["functions"] + tables["operators"] + tables["kernels"] + tables["others"]
+
+
+def shown_changes(tables: Diff) -> tuple[str, list[NameChangeRow]]:
+    """A title, and the changes in the loop that are worth showing, the largest first."""
+    (summary,) = tables["summary"]
+    rows = [row for row in all_names(tables) if row["change_ns"] and not row["background"]]
+    rows.sort(key=lambda row: -abs(row["change_ns"]))
+    changed = [row for row in rows if row["changed"]]
+    if summary["changed"] and not changed:
+        return "No single name stands out; the largest differences", rows[:HINTS]
+    return "Changes in self time" + (" per step" if summary["basis"] == "step" else ""), changed
+
+
+def remainder(tables: Diff, shown: list[NameChangeRow]) -> str:
+    """Accounts for what the rows that are shown leave of the change."""
+    (summary,) = tables["summary"]
+    listed, unexplained = sum(row["change_ns"] for row in shown), summary["unexplained_ns"]
+    why = "outside any compared call"
+    if tables["kernels"]:
+        why += ", or hidden behind other work"
+    return (
+        f"Of {_signed(summary['change_ns'])}: {_signed(listed)} in these rows, "
+        f"{_signed(summary['change_ns'] - listed - unexplained)} in the others, "
+        f"{_signed(unexplained)} unexplained ({why})."
+    )
+
+
+def part_sentence(tables: Diff) -> list[str]:
+    (summary,) = tables["summary"]
+    least = LEAST_PART * abs(summary["change_ns"])
+    rows = [row for row in tables["parts"] if abs(row["change_ns"]) > least]
+    if not summary["changed"] or not rows:
+        return []
+    on_path = rows[0]["split"] == "critical_path"
+    labels = {str(key): label for key, label in (PATH_PARTS if on_path else PARTS).items()}
+    parts = "; ".join(f"{_signed(row['change_ns'])} {labels[row['part']]}" for row in rows)
+    return [f"{'On the critical path' if on_path else 'By part'}: {parts}."]
+
+
+def caveats(tables: Diff) -> list[str]:
+    (summary,) = tables["summary"]
+    rows = all_names(tables)
+    notes = [
+        f"{row['kind'].capitalize()} are not compared: only the run {row['only_in']} has any."
+        for row in tables["not_compared"]
+    ]
+    notes += (
+        f"The run {run} failed; `tracewick report` says how."
+        for run, failed in (
+            ("before", summary["before_failed"]),
+            ("after", summary["after_failed"]),
+        )
+        if failed
+    )
+    if abs(drift := summary["host_drift"]) >= NOTABLE_DRIFT:
+        notes.append(
+            f"The usual call on the host is {_slower_or_faster(drift)} (another machine, load or "
+            "input size?). A name must exceed that."
+        )
+    if summary["noise_ns"] is not None and rows and rows[0]["noise_ns"] is None:
+        notes.append("The noise of names is unknown: the events of fewer than 3 steps are held.")
+    return notes
+
+
+def render(tables: Diff) -> str:
+    (summary,) = tables["summary"]
+    rows = all_names(tables)
+    title, in_loop = shown_changes(tables)
+    background = [row for row in rows if row["changed"] and row["background"]]
+    lines = [*verdict(summary), *part_sentence(tables), *compile_sentences(summary), ""]
+    lines += _changes(title, in_loop, 2 * TOP)
+    if in_loop or summary["changed"]:
+        lines += [remainder(tables, in_loop[: 2 * TOP]), ""]
+    lines += _changes(BACKGROUND, background, TOP)
+    if not in_loop and not background:
+        lines += [f"No change among {counted(len(rows), 'name')} compared.", ""]
+    lines += section("Notes", caveats(tables))
+    lines += section("Losses", (f"{row['run']}: {loss_line(row)}" for row in tables["losses"]))
+    return "\n".join(lines).rstrip()
+
+
+def gate_sentence(summary: DiffSummaryRow, limit: float) -> str:
+    failed = fails_gate(summary, limit)
+    share = summary["change_ns"] / summary["before_ns"]
+    change = _slower_or_faster(share) if share else "unchanged"
+    finding = f"{_subject(summary)} is {change}"
+    the_limit = f"the limit of {100 * limit:g}%"
+    if not failed and share <= limit:
+        return f"gate passed: {finding}, within {the_limit}"
+    if summary["noise_ns"] is None:
+        return f"gate failed: {finding}, above {the_limit} (noise unknown)"
+    if failed:
+        return f"gate failed: {finding}, above {the_limit} and the noise of {_noise(summary)}"
+    return (
+        f"gate passed: {finding}, above {the_limit} but not told apart from the noise of "
+        f"{_noise(summary)}; record more steps"
+    )

@@ -1,0 +1,199 @@
+"""The report's sections on when the GPUs worked, and why they did not."""
+
+from __future__ import annotations
+
+from tracewick.report.findings.gpu import host_code
+from tracewick.report.model.parts import IDLE_CAUSES, PATH_PARTS
+from tracewick.report.model.rows import grouped, median, owner_of, steady
+from tracewick.report.text.alike import TOLERANCE, clusters, owners_named
+from tracewick.report.text.kernels import kernel_name
+from tracewick.report.text.layout import columns, section, top_of
+from tracewick.wording import byte_size, counted, duration, percent
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Literal
+
+    from tracewick.report.model.tables import GpuRow, GpuStepRow, MemoryRow, Report
+
+    Share = Literal["busy_ns", "idle_ns", "compute_ns", "comm_ns", "exposed_comm_ns", "copy_ns"]
+
+MOST_DEVICES = 8
+MOST_STEPS = 6
+MOST_SITES = 5
+LEAST_SHARE = 0.01
+SHARES: dict[Share, str] = {
+    "busy_ns": "busy",
+    "idle_ns": "idle",
+    "compute_ns": "compute",
+    "comm_ns": "comm",
+    "exposed_comm_ns": "exposed comm",
+    "copy_ns": "copies",
+}
+
+
+def _device_name(row: GpuRow | MemoryRow) -> str:
+    return f"{owner_of(row)}, device {row['device']}"
+
+
+def _share_table(
+    groups: Sequence[Sequence[GpuRow | GpuStepRow]], names: list[str], last_heading: str
+) -> list[str]:
+    """A line for the mean of each group."""
+    keys = [
+        key
+        for key in SHARES
+        if key == "idle_ns" or any(row[key] for rows in groups for row in rows)
+    ]
+    cells = (
+        (
+            duration(_mean_span(rows)),
+            *(percent(sum(row[key] for row in rows) / len(rows), _mean_span(rows)) for key in keys),
+            f"{round(sum(row['kernels'] for row in rows) / len(rows)):,}",
+            name,
+        )
+        for rows, name in zip(groups, names, strict=True)
+    )
+    return columns(("time", *(SHARES[key] for key in keys), "kernels", last_heading), cells)
+
+
+def _queue_line(rows: list[GpuRow]) -> list[str]:
+    rows = [row for row in rows if row["queue_depth_max"] is not None]
+    if not rows:
+        return []
+    delay, late, depth = (
+        median(row[key] or 0 for row in rows)
+        for key in ("launch_delay_p50_ns", "launch_delay_p95_ns", "queue_depth_p50")
+    )
+    deepest = max(row["queue_depth_max"] or 0 for row in rows)
+    return [
+        f"Launch delay: median {duration(delay)}, 95th percentile {duration(late)}. "
+        f"Queue depth: median {depth:,.0f}, at most {deepest:,}."
+    ]
+
+
+def _oddities(rows: list[GpuRow]) -> list[str]:
+    ties, near, overlaps, missing = (
+        sum(row[key] for row in rows)
+        for key in ("ties", "near_ties", "overlaps", "missing_launches")
+    )
+    lines = []
+    if ties or near or overlaps:
+        hidden = f", {near:,} more 1 ns apart" if near else ""
+        lines.append(
+            f"Neighbours on a stream: {counted(ties, 'tie')}{hidden}, "
+            f"{counted(overlaps, 'overlap')}. Busy time counts no moment twice."
+        )
+    if missing:
+        lines.append(
+            f"Launches missing from the trace: {missing:,}. That work counts, but for no operator."
+        )
+    return lines
+
+
+def _mean_span(rows: Sequence[GpuRow | GpuStepRow]) -> float:
+    return sum(row["span_ns"] for row in rows) / len(rows)
+
+
+def devices(tables: Report) -> list[str]:
+    rows = sorted(tables["gpu"], key=lambda row: (row["rank"] or 0, row["pid"], row["device"]))
+    if not rows:
+        return []
+    alike, heading = [[row] for row in rows], "GPU"
+    if len(rows) > MOST_DEVICES:
+        gap = (TOLERANCE - 1) * max(row["span_ns"] for row in rows)
+        alike = clusters(
+            rows, lambda row: [row["span_ns"], *(row[key] for key in SHARES)], gap, MOST_DEVICES
+        )
+        heading = f"means of like GPUs, {len(rows):,} in all"
+    names = [owners_named(own) if len(own) > 1 else _device_name(own[0]) for own in alike]
+    table = _share_table(alike, names, heading)
+    lines = [*table, *_queue_line(rows), *_oddities(rows)]
+    return section("GPU time (from first to last work)", lines)
+
+
+def steps(tables: Report) -> list[str]:
+    by_number = {
+        rows[0]["step"]: rows for rows in grouped(tables["gpu_steps"], lambda row: row["step"])
+    }
+    if len(by_number) < 2:
+        return []
+    named = {f"{number}": by_number[number] for number in sorted(by_number)}
+    if len(by_number) > MOST_STEPS:
+        usual = {row["step"] for row in steady(tables["gpu_steps"])}
+        order = sorted(usual, key=lambda number: (_mean_span(by_number[number]), number))
+        picks = {"fastest": order[0], "median": order[len(order) // 2], "slowest": order[-1]}
+        named = {f"{number} ({word})": by_number[number] for word, number in picks.items()}
+    mean = f", mean of {len(tables['gpu']):,} GPUs" if len(tables["gpu"]) > 1 else ""
+    return section(
+        f"GPU time by step (each ends when its GPU work does{mean})",
+        _share_table(list(named.values()), list(named), "step"),
+    )
+
+
+def idle(tables: Report) -> list[str]:
+    rows = tables["gpu_idle"]
+    whole = sum(row["total_ns"] for row in rows)
+    if all(row["idle_ns"] <= LEAST_SHARE * row["span_ns"] for row in tables["gpu"]):
+        return []
+    totals = {c: sum(row["total_ns"] for row in rows if row["cause"] == c) for c in IDLE_CAUSES}
+    cells = []
+    for cause in sorted(totals, key=lambda cause: -totals[cause]):
+        if totals[cause] < LEAST_SHARE * whole:
+            break
+        mine = [row for row in rows if row["cause"] == cause]
+        longest = "" if mine[0]["activity"] else duration(mine[0]["longest_ns"])
+        share = percent(totals[cause], whole)
+        cells.append((duration(totals[cause]), share, longest, IDLE_CAUSES[cause]))
+        cells += (
+            (
+                duration(row["total_ns"]),
+                percent(row["total_ns"], whole),
+                duration(row["longest_ns"]),
+                f"  {host_code(row)}",
+            )
+            for row in mine[:MOST_SITES]
+            if row["activity"] and row["total_ns"] >= LEAST_SHARE * whole
+        )
+    count = len(tables["gpu"])
+    title = "Why the GPU was idle" if count == 1 else f"Why the GPUs were idle (sum of {count:,})"
+    return section(title, columns(("idle", "share", "longest", "cause, and host code"), cells))
+
+
+def critical_path(tables: Report) -> list[str]:
+    rows = steady(tables["critical_path"])
+    whole = sum(row["duration_ns"] for row in rows)
+    if not whole:
+        return []
+    totals = {key: sum(row[key] for row in rows) for key in PATH_PARTS}
+    largest: dict[str, str] = {}
+    for row in tables["critical_path_names"]:
+        if (key := f"{row['part']}_ns") not in largest:
+            label = row["label"] or ""
+            largest[key] = kernel_name(label) if row["part"] in ("compute", "comm") else label
+    cells = (
+        (
+            duration(totals[key] / len(rows)),
+            percent(totals[key], whole),
+            f"{PATH_PARTS[key]:23}{largest.get(key, '')}".rstrip(),
+        )
+        for key in sorted(totals, key=lambda key: -totals[key])
+        if totals[key] >= LEAST_SHARE * whole
+    )
+    what = "the run" if rows[0]["step"] is None else "a step"
+    title = f"Critical path of {what} ({'mean, ' * (len(rows) > 1)}{duration(whole / len(rows))})"
+    return section(title, columns(("time", "share", f"{'part':23}its largest member"), cells))
+
+
+def memory(tables: Report) -> list[str]:
+    rows = sorted(tables["memory"], key=lambda row: -row["peak_bytes"])
+    cells = (
+        (
+            byte_size(row["peak_bytes"]),
+            _device_name(row) + ", beyond what was held at the start" * row["relative"],
+        )
+        for row in rows[:MOST_DEVICES]
+    )
+    title = top_of("Peak memory allocated", MOST_DEVICES, len(rows))
+    return section(title, columns(("peak", "where"), cells) if rows else [])

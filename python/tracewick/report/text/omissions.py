@@ -1,0 +1,78 @@
+"""The report's sections on what a budget or a pause left out, and what snapshots saved."""
+
+from __future__ import annotations
+
+from tracewick.report.model.rows import owner_of
+from tracewick.report.model.steps import held
+from tracewick.report.text.layout import TOP, columns, section, wrapped
+from tracewick.wording import counted, duration, percent, shorten
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tracewick.report.model.tables import Report
+
+MOST_NAMED = 6
+GAPS = {"operators": "Operators were off", "paused": "The recording was paused"}
+
+
+def left_out(tables: Report) -> list[str]:
+    lines = []
+    muted = sorted(
+        (row for row in tables["functions"] if row["muted"]), key=lambda row: -row["calls"]
+    )
+    if muted:
+        names = ", ".join(shorten(row["name"], 28) for row in muted[:3])
+        more = f" and {len(muted) - 3:,} more" if len(muted) > 3 else ""
+        lines.append(f"Muted for the budget: {names}{more}.")
+    for kind, words in GAPS.items():
+        if rows := [row for row in tables["gaps"] if row["kind"] == kind]:
+            off, whole = (sum(row[key] for row in rows) for key in ("total_ns", "recording_ns"))
+            where = counted(len(rows), "process")
+            lines.append(f"{words} for {percent(off, whole)} of the time in {where}.")
+    steps = tables["steps"]
+    if tables["gaps"] and steps:
+        whole = len(held(steps))
+        lines.append(f"All events are held for {whole:,} of {counted(len(steps), 'step')}.")
+    return section("Left out", lines)
+
+
+def unanalysed(tables: Report) -> list[str]:
+    rows = tables["unanalysed_tracks"]
+    if not rows:
+        return []
+    names = dict.fromkeys(
+        row["process_name"] or row["name"] or f"thread {row['tid']}" for row in rows
+    )
+    listed = ", ".join(shorten(name, 40) for name in list(names)[:MOST_NAMED])
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return [
+        *wrapped(
+            f"Not analysed: {counted(len(rows), 'track')} ({listed}{more}). Their events are not "
+            "Python, operators, or CUDA or ROCm work, so they have only totals by name, and no "
+            "busy or idle time."
+        ),
+        "",
+    ]
+
+
+def snapshots(tables: Report) -> list[str]:
+    """They make a difference only once the ring has wrapped."""
+    if all(row["kind"] != "ring_overwritten" for row in tables["losses"]):
+        return []
+    rows = [row for row in tables["snapshots"] if row["held_ns"]]
+    if not rows:
+        return []
+    origin = min(row["start_ns"] for row in tables["processes"])
+    longest = sorted(rows, key=lambda row: -row["duration_ns"])[:TOP]
+    cells = (
+        (
+            duration(row["start_ns"] - origin),
+            duration(row["duration_ns"]),
+            percent(row["held_ns"], row["duration_ns"]),
+            owner_of(row),
+            row["reason"],
+        )
+        for row in sorted(longest, key=lambda row: row["start_ns"])
+    )
+    title = "Snapshots" + (f" (the longest {TOP} of {len(rows):,})" if len(rows) > TOP else "")
+    return section(title, columns(("from", "for", "held", "process", "reason"), cells))

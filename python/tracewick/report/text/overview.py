@@ -1,0 +1,138 @@
+"""The report's sections on what the trace holds and lacks."""
+
+from __future__ import annotations
+
+from tracewick.report.model.rows import grouped
+from tracewick.report.text.layout import TOP, columns, loss_line, section
+from tracewick.wording import counted, duration, located, percent
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tracewick.report.model.tables import ProcessRow, Report
+
+INNERMOST_CALLS = 8
+NO_GPU_CAPTURE = (
+    "gpu_no_driver",
+    "gpu_no_library",
+    "gpu_unknown_version",
+    "gpu_other_profiler",
+    "gpu_started_late",
+    "gpu_refused",
+)
+# The first of these losses that a trace has explains its lack of kernels.
+CAUSES_OF_NO_KERNELS = {
+    "gpu_displaced": "another profiler took over CUPTI",
+    "gpu_busy_at_stop": "the GPU hung in its first kernel",
+    "gpu_unfinished": "no kernel had ended when recording stopped",
+    "gpu_not_drained": "the process was killed, or is running, before its first kernel ended",
+    "gpu_dropped": "every buffer was full",
+    "gpu_zero_times": "the device gave its kernels no times",
+    "gpu_bad_times": "the kernels' times are on an unknown clock",
+}
+USUAL_CAUSE = "the driver is too old for the tracing library, or this GPU may not be traced"
+
+
+def time_covered(processes: list[ProcessRow]) -> int:
+    end = max(row["start_ns"] + row["duration_ns"] for row in processes)
+    start = min(row["start_ns"] for row in processes)
+    return end - start
+
+
+def notable_states(processes: list[ProcessRow]) -> list[str]:
+    return [
+        f"{count:,} {words}"
+        for state, words in (("died", "died"), ("running", "still running"))
+        if (count := sum(row["state"] == state for row in processes))
+    ]
+
+
+def process_sentence(rows: list[ProcessRow]) -> str:
+    whole = f"{counted(len(rows), 'process')} over {duration(time_covered(rows))}"
+    return ", ".join([whole, *notable_states(rows)])
+
+
+def gpu_warnings(tables: Report) -> list[str]:
+    """A trace without kernels looks like a job that left its GPU idle."""
+    losses = {row["kind"]: row for row in tables["losses"]}
+    lines = [
+        f"WARNING: {losses[kind]['count']:,} {losses[kind]['meaning']}"
+        for kind in NO_GPU_CAPTURE
+        if kind in losses and "gpu_from_torch" not in losses
+    ]
+    if row := losses.get("gpu_no_kernels"):
+        causes = (cause for kind, cause in CAUSES_OF_NO_KERNELS.items() if kind in losses)
+        lines.append(
+            f"WARNING: {counted(row['count'], 'process')} launched GPU kernels, but "
+            f"none was recorded. Most likely {next(causes, USUAL_CAUSE)}; see `tracewick doctor`."
+        )
+    return lines
+
+
+def headline(tables: Report) -> list[str]:
+    rows = tables["processes"]
+    return [
+        process_sentence(rows) if rows else "The trace holds no events.",
+        *gpu_warnings(tables),
+        "",
+    ]
+
+
+def _title_of(process: ProcessRow) -> str:
+    rank = "" if process["rank"] is None else f", rank {process['rank']}"
+    return f"{process['name']} (pid {process['pid']}{rank})".lstrip()
+
+
+def open_calls(tables: Report) -> list[str]:
+    """Only for processes that did not exit, where they say what was going on."""
+    unfinished = {row["process"]: row for row in tables["processes"] if row["state"] != "exited"}
+    stacks = grouped(
+        (call for call in tables["open_calls"] if call["process"] in unfinished),
+        lambda call: (call["process"], call["tid"]),
+    )
+    lines = []
+    for calls in stacks[:TOP]:
+        owner = unfinished[calls[0]["process"]]
+        lines.append(f"{_title_of(owner)}, {owner['state']}, thread {calls[0]['tid']}:")
+        if len(calls) > INNERMOST_CALLS:
+            lines.append(f"  ... {counted(len(calls) - INNERMOST_CALLS, 'outer call')}")
+        lines += (
+            f"  {located(call['name'], call['file'], call['line'])}"
+            for call in calls[-INNERMOST_CALLS:]
+        )
+    if len(stacks) > TOP:
+        lines.append(f"... and {counted(len(stacks) - TOP, 'more thread')}; see --json")
+    return section("Calls still open at the last event (innermost last)", lines)
+
+
+def processes(tables: Report) -> list[str]:
+    rows = tables["processes"]
+    if len(rows) < 2:
+        return []
+    # Those that died come first, since the list may be cut.
+    shown = sorted(rows, key=lambda row: row["state"] != "died")[: 2 * TOP]
+    table = {
+        "pid": [str(row["pid"]) for row in shown],
+        "rank": ["-" if row["rank"] is None else str(row["rank"]) for row in shown],
+        "state": [row["state"] for row in shown],
+        "time": [duration(row["duration_ns"]) for row in shown],
+        "name": [row["name"] for row in shown],
+    }
+    if set(table["state"]) == {"unknown"}:
+        del table["state"]
+    title = "Processes" if len(shown) == len(rows) else f"Processes ({len(shown)} of {len(rows):,})"
+    return section(title, columns(list(table), zip(*table.values(), strict=True)))
+
+
+def losses(tables: Report) -> list[str]:
+    lines = list(map(loss_line, tables["losses"]))
+    return section("Losses", lines or ["none"])
+
+
+def tracing_cost(tables: Report) -> list[str]:
+    rows = [row for row in tables["processes"] if row["tracing_cost_ns"]]
+    if not rows:
+        return []
+    most = max(rows, key=lambda row: row["tracing_cost_ns"] or 0)
+    cost = most["tracing_cost_ns"] or 0
+    line = f"roughly {duration(cost)}, or {percent(cost, most['duration_ns'])} of {_title_of(most)}"
+    return section("Estimated cost of tracing", [line])

@@ -1,0 +1,74 @@
+"""The order of the text report: the answer first, the caveats last."""
+
+from __future__ import annotations
+
+from tracewick.report.text import (
+    alike,
+    answer,
+    calls,
+    collectives,
+    compiling,
+    findings,
+    gpu,
+    kernels,
+    omissions,
+    overview,
+    start_up,
+    steps,
+    stragglers,
+    unreadable,
+)
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tracewick.report.model.tables import Report
+
+SECTIONS = (
+    findings.failure,
+    stragglers.verdict,
+    overview.headline,
+    unreadable.unreadable,
+    omissions.unanalysed,
+    findings.findings,
+    answer.answer,
+    collectives.mismatches,
+    stragglers.stragglers,
+    steps.step_times,
+    steps.time_split,
+    collectives.waits,
+    collectives.collectives,
+    compiling.unfinished,
+    overview.open_calls,
+    start_up.start_up,
+    start_up.phases,
+    compiling.total,
+    compiling.graphs,
+    compiling.recompiles,
+    compiling.graph_breaks,
+    compiling.failures,
+    compiling.rank_differences,
+    gpu.devices,
+    gpu.steps,
+    gpu.idle,
+    gpu.critical_path,
+    kernels.kernels,
+    kernels.copies,
+    kernels.operators,
+    kernels.modules,
+    gpu.memory,
+    calls.functions,
+    calls.modules,
+    calls.operators,
+    calls.runtime_calls,
+    calls.other_slices,
+    alike.processes,
+    collectives.clocks,
+    omissions.left_out,
+    omissions.snapshots,
+    overview.losses,
+    overview.tracing_cost,
+)
+
+
+def render(tables: Report) -> str:
+    return "\n".join(line for section in SECTIONS for line in section(tables)).rstrip()

@@ -1,0 +1,136 @@
+"""The report's sections on steps and on how their time splits."""
+
+from __future__ import annotations
+
+from tracewick.report.findings.host import largest_excess
+from tracewick.report.model.parts import PARTS
+from tracewick.report.model.rows import owner_of
+from tracewick.report.model.steps import (
+    busiest_process,
+    busy_parts,
+    held,
+    idle_times,
+    keep_pace,
+    main_loops,
+    main_steps,
+    median_step,
+)
+from tracewick.report.text.alike import bands, owners_named
+from tracewick.report.text.layout import TOP, bars, columns, section
+from tracewick.wording import counted, duration
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tracewick.report.model.tables import LoopRow, Report, StepRow
+
+SOURCES = {
+    "optimizer": "found from the optimiser",
+    "ProfilerStep": "from ProfilerStep",
+    "tracewick.step": "marked by tracewick.step()",
+}
+
+
+def _step_sentence(tables: Report) -> str:
+    loops = tables["loops"]
+    slowest = max(loops, key=lambda loop: loop["slowest_ns"])
+    count = counted(max(loop["steps"] for loop in loops), "step")
+    usual = duration(median_step(loops))
+    where = f"step {slowest['slowest_step']}"
+    if len(loops) > 1:
+        count += f" in {len(loops):,} processes"
+        where += f", {owner_of(slowest)}"
+    if not keep_pace(loops):
+        medians = [loop["median_ns"] for loop in loops]
+        usual = f"{duration(min(medians))} to {duration(max(medians))}"
+    if tables["idle_steps"]:
+        where += ", waiting for work aside"
+    return f"{count}: median {usual}, slowest {duration(slowest['slowest_ns'])} ({where})"
+
+
+def _why_slowest(tables: Report) -> list[str]:
+    loop = max(tables["loops"], key=lambda loop: loop["slowest_ns"])
+    for step in tables["steps"]:
+        is_slowest = (step["process"], step["step"]) == (loop["process"], loop["slowest_step"])
+        if is_slowest and step["slow"] and (excess := largest_excess(step, tables)):
+            return [f"The slowest step spent {duration(excess[0])} more than usual on {excess[1]}."]
+    return []
+
+
+def _process_name(loop: LoopRow) -> str:
+    return owner_of(loop) if loop["rank"] is None else f"{owner_of(loop)} (pid {loop['pid']})"
+
+
+def _process_rows(loops: list[LoopRow]) -> list[str]:
+    ordered = sorted(loops, key=lambda loop: (loop["rank"] is not None, loop["rank"] or 0))
+    alike, title = [[loop] for loop in ordered], "process"
+    if len(loops) > TOP:
+        alike, title = (
+            bands(ordered, lambda loop: loop["median_ns"]),
+            "like processes, slowest first",
+        )
+    lines = columns(
+        ("steps", "median", "slowest", title),
+        (
+            (
+                f"{max(loop['steps'] for loop in band):,}",
+                duration(median_step(band)),
+                duration(max(loop["slowest_ns"] for loop in band)),
+                owners_named(band) if len(band) > 1 else _process_name(band[0]),
+            )
+            for band in alike[:TOP]
+        ),
+    )
+    if rest := sum(map(len, alike[TOP:])):
+        lines.append(f"... and {rest:,} faster; see --json")
+    return lines
+
+
+def _left_out(steps: list[StepRow], compiled: bool) -> list[str]:
+    warm_up = [step for step in steps if step["warm_up"]]
+    if len(warm_up) == len(steps):
+        return ["No step is steady: each is the first or compiled."] if compiled else []
+    if not warm_up:
+        return []
+    longest = duration(max(step["duration_ns"] for step in warm_up))
+    numbers = sorted({step["step"] for step in warm_up})
+    if numbers == [min(step["step"] for step in steps)]:
+        return [f"The first step took {longest}; as warm-up, it is left out."]
+    listed = ", ".join(map(str, numbers[:TOP])) + (", ..." if len(numbers) > TOP else "")
+    count = counted(len(numbers), "step")
+    return [f"Left out as warm-up or for compiling: {count} ({listed}) of up to {longest}."]
+
+
+def step_times(tables: Report) -> list[str]:
+    if not tables["loops"]:
+        return []
+    lines = [_step_sentence(tables)]
+    if all(row["kind"] != "slow_step" for row in tables["findings"]):
+        lines += _why_slowest(tables)
+    lines += _left_out(tables["steps"], compiled=bool(tables["compilations"]))
+    if len(tables["loops"]) > 1:
+        lines += _process_rows(tables["loops"])
+    source = next(row["step_source"] for row in tables["processes"] if row["step_source"])
+    return section(f"Steps ({SOURCES[source]})", lines)
+
+
+def time_split(tables: Report) -> list[str]:
+    usual = main_steps(tables)
+    if rows := held(usual):
+        title = "Where a step's host time goes (mean)"
+        if len(loops := main_loops(tables)) < len(tables["loops"]):
+            title += f", in {owners_named(loops)}"
+        if len(rows) < len(usual):
+            title += f", in the {counted(len(rows), 'step')} whose events are all held"
+        idle = idle_times(tables)
+        splits = busy_parts(rows, idle)
+        parts = {label: sum(splits[key]) / len(rows) for key, label in PARTS.items()}
+        parts["waiting for work"] = sum(
+            idle.get((step["process"], step["step"]), 0) for step in rows
+        ) / len(rows)
+    elif tables["time_split"]:
+        busiest = busiest_process(tables)
+        title = f"Where the time goes (main thread of pid {busiest['pid']})"
+        parts = {label: busiest[key] or 0 for key, label in PARTS.items()}
+    else:
+        return []
+    return section(title, bars({label: time for label, time in parts.items() if time}))

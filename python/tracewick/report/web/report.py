@@ -1,0 +1,155 @@
+"""The document that the page of a report draws."""
+
+from __future__ import annotations
+
+from tracewick import _core
+from tracewick.report.findings.compilations import costliest_process, longest_of, time_of
+from tracewick.report.model.ranks import ranks_named
+from tracewick.report.model.rows import owner_of, ranks_of
+from tracewick.report.model.steps import main_loops, main_steps, median_step
+from tracewick.report.text.overview import notable_states, time_covered
+from tracewick.report.text.unreadable import unreadable
+from tracewick.report.web import splits, steps, timeline
+from tracewick.report.web.page import first_that_fits, halving
+from tracewick.report.web.places import place_of, place_of_compilation, place_of_finding
+from tracewick.report.web.tables import fitted, notes_on
+from tracewick.wording import counted, duration, percent, shorten
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from tracewick.report.model.tables import ProcessRow, Report, WholeRow
+    from tracewick.report.web.places import Document
+
+# With the timeline's share and the charts, whose size is fixed, these keep a page under 10 MB.
+TABLE_BYTES = 2_500_000
+FLAME_BYTES = 1_200_000
+FLAME_NODES = 16_000
+SERVED_FACTOR = 4
+MOST_FINDINGS = 50
+MOST_SENTENCE = 600
+
+
+def _tile(label: str, value: str, detail: str, place: Document | None = None) -> Document:
+    value = value.replace(" us", " \N{MICRO SIGN}s")
+    return {"label": label, "value": value, "detail": detail, "place": place}
+
+
+def _step_tiles(tables: Report, origin: int) -> list[Document]:
+    usual = sorted(main_steps(tables), key=lambda row: row["duration_ns"])
+    if not usual:
+        return []
+    loop = max(tables["loops"], key=lambda loop: loop["slowest_ns"])
+    slowest = next(
+        row
+        for row in tables["steps"]
+        if (row["process"], row["step"]) == (loop["process"], loop["slowest_step"])
+    )
+    where = f"step {slowest['step']}" + (f", {owner_of(loop)}" if len(tables["loops"]) > 1 else "")
+    return [
+        _tile(
+            "Median step",
+            duration(median_step(main_loops(tables))),
+            "no step is steady"
+            if usual[0]["warm_up"]
+            else counted(len({row["step"] for row in usual}), "steady step"),
+            place_of(usual[len(usual) // 2], origin),
+        ),
+        _tile("Slowest step", duration(loop["slowest_ns"]), where, place_of(slowest, origin)),
+    ]
+
+
+def _tiles(tables: Report, whole: WholeRow) -> list[Document]:
+    processes = tables["processes"]
+    who = [counted(len(processes), "process")]
+    if len(ranks := ranks_of(processes)) > 1:
+        who.append(counted(len(ranks), "rank"))
+    who += notable_states(processes)
+    tiles = [_tile("Recorded", duration(whole["length"]), ", ".join(who))]
+    tiles += _step_tiles(tables, whole["origin"])
+    if devices := tables["gpu"]:
+        busy, span = (sum(row[key] for row in devices) for key in ("busy_ns", "span_ns"))
+        tiles.append(_tile("GPU busy", percent(busy, span), counted(len(devices), "GPU")))
+    if tables["compilations"]:
+        own = costliest_process(tables["compilations"])
+        place = place_of_compilation(longest_of(own), whole["origin"])
+        time = duration(time_of(own))
+        tiles.append(_tile("Compiling", time, counted(len(own), "compilation"), place))
+    return tiles
+
+
+def _flame(viewer: _core.Viewer, most: int) -> Document:
+    tree = viewer.flame(most)
+    (cut,) = tree["cut"]
+    dropped = "narrowest" if cut["full"] else f"{cut['dropped']:,} narrowest"
+    note = f"The flame graph counts the {dropped} stacks in their callers."
+    return {
+        "roots": [{**root, "title": shorten(root["title"], 80)} for root in tree["roots"]],
+        "nodes": [list(node.values()) for node in tree["nodes"]],
+        "names": timeline.names(viewer, {n["name"] for n in tree["nodes"] if n["parent"] >= 0}),
+        "note": note * bool(cut["dropped"] or cut["full"]),
+    }
+
+
+def summary(viewer: _core.Viewer, tables: Report, served: bool) -> Document:
+    """All but the timeline."""
+    (whole,) = viewer.layout()["whole"]
+    origin = whole["origin"]
+    room = SERVED_FACTOR if served else 1
+    shown = fitted({**tables, "findings": []}, room * TABLE_BYTES, origin)
+    flame = first_that_fits(
+        lambda most: _flame(viewer, most), halving(room * FLAME_NODES), room * FLAME_BYTES
+    )
+    document = {
+        "tiles": _tiles(tables, whole),
+        "findings": [
+            {
+                "text": shorten(row["text"], MOST_SENTENCE),
+                "evidence": shorten(row["evidence"], MOST_SENTENCE),
+                "stake": row["at_stake_ns"],
+                "place": place_of_finding(row, tables, origin),
+            }
+            for row in tables["findings"][:MOST_FINDINGS]
+        ],
+        "steps": steps.step_times(tables, origin),
+        "waits": steps.waits(tables, origin),
+        "splits": splits.by_rank(tables, origin),
+        "compilations": splits.compilations(tables, origin),
+        "flame": flame,
+        "tables": shown,
+    }
+    notes = [line.strip() for line in unreadable(tables) if line] + notes_on(shown)
+    return {**document, "notes": notes + [flame["note"]] * bool(flame["note"])}
+
+
+def standalone(
+    viewer: _core.Viewer, tables: Report, title: str, ids: Mapping[int, int] | None = None
+) -> Document:
+    """`ids` gives the tables' id for each of the viewer's processes, if it has only some."""
+    report = summary(viewer, tables, served=False)
+    sights = [*report["findings"][:3], *report["tiles"]]
+    overview = timeline.overview(viewer, [one["place"] for one in sights if one["place"]], ids)
+    report["notes"] += overview.pop("notes")
+    return {"kind": "report", "title": title, "report": report, "timeline": overview}
+
+
+def sampled(viewer: _core.Viewer, seen: list[ProcessRow], tables: Report, title: str) -> Document:
+    """For a viewer that has only the processes `seen`, numbered as a trace of their own."""
+    rows = tables["processes"]
+    own = {(row["host"], row["pid"], row["rank"], row["name"]): row["process"] for row in rows}
+    ids = {
+        row["process"]: own.get((row["host"], row["pid"], row["rank"], row["name"]), -1)
+        for row in seen
+    }
+    document = standalone(viewer, tables, title, ids)
+    if len(seen) == len(rows):
+        return document
+    shown = document["report"]
+    shown["tiles"][0]["value"] = duration(time_covered(rows))
+    which = f"{len(seen)} of {counted(len(rows), 'process')}"
+    which += f" ({ranks_named(ranks)})" if (ranks := ranks_of(seen)) else ""
+    note = f"With --ray, the timeline and the flame graph show {which}."
+    shown["notes"].append(f"{note} All else covers the whole job.")
+    shown["flame"]["note"] = f"{note} {shown['flame']['note']}".strip()
+    return document

@@ -1,0 +1,144 @@
+// The shapes of the data that Python sends. Times are nanoseconds since the trace's start.
+// Only the type checker reads this file.
+
+/**
+ * @typedef {{start: number, end: number}} Span
+ * @typedef {Span & {process: number, rank: number | null}} Place
+ * @typedef {Record<string, [string, string, string, number]>} NameList
+ * @typedef {{text: string, label: string, category: string, file: string, line: number}} Name
+ *
+ * @typedef {object} Actions What one part of the page can ask of the others.
+ * @property {(place: Place) => void} visit Shows a stretch of a process on the timeline.
+ * @property {(query: string) => void} find Shows the longest slice that a search finds.
+ * @property {(table: string) => void} browse
+ */
+
+/**
+ * @typedef {{label: string, value: string, detail: string, place: Place | null}} Tile
+ * @typedef {{text: string, evidence: string, stake: number, place: Place | null}} Finding
+ * @typedef {[string, string][]} Parts The key and the label of each.
+ *
+ * @typedef {object} StepBar
+ * @property {number} step
+ * @property {string | null} owner
+ * @property {number} time
+ * @property {number | null} median
+ * @property {boolean} warmUp
+ * @property {number[]} values
+ * @property {Place} place
+ * @typedef {{parts: Parts, bars: StepBar[], note: string}} Steps
+ *
+ * @typedef {object} SplitBar
+ * @property {string} label
+ * @property {string} detail
+ * @property {string} [remark]
+ * @property {number} [count] Of the like ranks whose mean it is.
+ * @property {number[]} values
+ * @property {Place | null} place
+ * @typedef {{title: string, about: string, parts: Parts, bars: SplitBar[], note: string}} Split
+ *
+ * @typedef {object} Waits
+ * @property {string[]} ranks
+ * @property {string[]} steps
+ * @property {([number, number] | null)[]} spans Of each column.
+ * @property {([number, number] | null)[][]} cells The wait, and whose it is.
+ * @property {string} note
+ *
+ * @typedef {string | number | boolean | null} Cell
+ * @typedef {object} Table
+ * @property {string} name
+ * @property {string[]} columns
+ * @property {string[]} moments
+ * @property {Cell[][]} rows
+ * @property {number} total
+ *
+ * @typedef {object} Flame
+ * @property {{title: string, node: number, tracks: number, runs_loop: boolean}[]} roots
+ * @property {number[][]} nodes The parent, name, calls, total time and time in steady steps.
+ * @property {NameList} names
+ * @property {string} note
+ *
+ * @typedef {object} Summary
+ * @property {Tile[]} tiles
+ * @property {Finding[]} findings
+ * @property {Steps | null} steps
+ * @property {Waits | null} waits
+ * @property {Split[]} splits
+ * @property {Split[]} compilations
+ * @property {Flame} flame
+ * @property {Table[]} tables
+ * @property {string[]} notes
+ */
+
+/**
+ * @typedef {object} Change
+ * @property {string} label
+ * @property {string} detail
+ * @property {number} before
+ * @property {number} after
+ * @property {number | null} noise
+ * @property {[number, number]} calls
+ *
+ * @typedef {object} Comparison
+ * @property {"diff"} kind
+ * @property {string} title
+ * @property {[string, string]} runs
+ * @property {{before_ns: number, after_ns: number, changed: boolean}} summary
+ * @property {string} verdict
+ * @property {string[]} sentences
+ * @property {number} compared
+ * @property {{title: string, changes: Change[], note: string}[]} charts
+ * @property {Table[]} tables
+ * @property {string[]} notes
+ */
+
+/**
+ * @typedef {Span & {process: number, pid: number, rank: number | null, name: string, host: string}} Group
+ *
+ * @typedef {object} Lane
+ * @property {number} group
+ * @property {string} kind
+ * @property {string} title
+ * @property {boolean} annotations
+ * @property {number} slices
+ * @property {number} start
+ * @property {number} end
+ * @property {number} from Earlier events were overwritten.
+ * @typedef {{length: number, groups: Group[], lanes: Lane[]}} Layout
+ *
+ * @typedef {object} Mark One slice, or `count` neighbours that are too narrow to tell apart.
+ * @property {number} start
+ * @property {number} end
+ * @property {number} name
+ * @property {number} count
+ * @property {number} busy A percentage.
+ * @property {number} link For a counter its value; for a step or collective its number plus 1.
+ * @property {boolean} matches
+ *
+ * @typedef {{start: number, lane: number, row: number}} Position Slices are ordered by these.
+ * @typedef {Span & {lane: number, row: number, name: number, link: number, count?: number}} Slice
+ * @typedef {{lanes: number[][][], names: NameList}} Picture
+ * @typedef {{layout: Layout, activity: number[], layers: (Picture & Span)[]}} StoredTimeline
+ *
+ * @typedef {object} Details
+ * @property {Slice} slice
+ * @property {string} [fullName]
+ * @property {{open: boolean, clipped: boolean, inherited: boolean, count: number, longest: number}} [facts]
+ * @property {{key: string, value: string}[]} arguments
+ * @property {string[]} source
+ * @property {Slice[]} linked
+ * @property {number} linkedCount
+ *
+ * @typedef {object} Source Where a timeline gets its data.
+ * @property {Layout} layout
+ * @property {() => Promise<number[]>} activity
+ * @property {(lanes: number[], span: Span, resolution: number, text: string) => Promise<Mark[][][]>} picture
+ * @property {(text: string, direction: number, from: Position) => Promise<{count: number, found: Slice | null}>} find
+ *   The next match, the one before, or with a `direction` of 0 the longest.
+ * @property {(slice: Slice) => Promise<Details>} details
+ */
+
+/**
+ * @typedef {{kind: "report", title: string, report: Summary, timeline: StoredTimeline}} Stored
+ * @typedef {{kind: "view", title: string, perfetto: string}} Served
+ */

@@ -1,0 +1,86 @@
+"""Tables for a page: every one that the report has, cut to a size."""
+
+from __future__ import annotations
+
+import math
+
+from tracewick.report.web.page import MOST_TEXT, first_that_fits, halving
+from tracewick.wording import shorten
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+    from tracewick.report.web.places import Document
+
+MOST_ROWS = 50_000
+MOST_ITEMS = 64
+# A table that is cut keeps the rows that are largest in the first of these that it has.
+WEIGHTS = ("change_ns", "self_ns", "total_ns", "delay_ns", "wait_ns", "duration_ns", "span_ns")
+
+
+def _is_moment(column: str) -> bool:
+    return column.endswith(("start_ns", "end_ns", "_at_ns"))
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, list):
+        more = f" and {len(value) - MOST_ITEMS:,} more" if len(value) > MOST_ITEMS else ""
+        return shorten(", ".join(map(str, value[:MOST_ITEMS])), MOST_TEXT) + more
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return shorten(value, MOST_TEXT) if isinstance(value, str) else value
+
+
+def _table(name: str, rows: list[Document], most: int, origin: int) -> Document:
+    columns = list(rows[0])
+    weight = next((key for key in WEIGHTS if key in columns), None)
+    kept = rows
+    if len(rows) > most:
+        kept = sorted(rows, key=lambda row: -abs(row[weight] or 0)) if weight else rows
+    moments = list(filter(_is_moment, columns))
+    cells = [
+        [
+            value - origin if key in moments and value is not None else _cell(value)
+            for key, value in row.items()
+        ]
+        for row in kept[:most]
+    ]
+    return {
+        "name": name,
+        "columns": columns,
+        "moments": moments,
+        "rows": cells,
+        "total": len(rows),
+        "weight": weight,
+    }
+
+
+def fitted(tables: Mapping[str, Any], most_bytes: int, origin: int = 0) -> list[Document]:
+    """Moments count from `origin`. The long tables are cut to one length, the short stay whole."""
+    whole = [_table(name, rows, MOST_ROWS, origin) for name, rows in tables.items() if rows]
+
+    def cut(most: int) -> list[Document]:
+        return [_shortened(table, most) for table in whole]
+
+    longest = max((len(table["rows"]) for table in whole), default=0)
+    return first_that_fits(cut, halving(longest), most_bytes)
+
+
+def _shortened(table: Document, most: int) -> Document:
+    rows = table["rows"]
+    if len(rows) > most and table["weight"]:
+        at = table["columns"].index(table["weight"])
+        rows = sorted(rows, key=lambda row: -abs(row[at] or 0))
+    return {**table, "rows": rows[:most]}
+
+
+def notes_on(tables: list[Document]) -> list[str]:
+    return [
+        f"The table {table['name']} has {len(table['rows']):,} of its {table['total']:,} rows"
+        + (f", the largest by {table['weight']}" if table["weight"] else "")
+        + "; --json gives all."
+        for table in tables
+        if len(table["rows"]) < table["total"]
+    ]

@@ -1,0 +1,1 @@
+"""Options, their defaults and their units, and the folder that a recording goes to."""

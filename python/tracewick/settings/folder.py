@@ -1,0 +1,118 @@
+"""Claims a folder for a trace. Nothing here removes or overwrites a file."""
+
+import os
+import time
+
+MARKER = "job.txt"
+SUFFIX = ".wick"
+PROCESS_SUFFIX = ".rec"
+SOURCES = "sources"
+# Commands to the job, which src/recorder/control.cpp looks for.
+PAUSED = "paused"
+SNAPSHOT = "snapshot"
+# In a process file's header; see docs/format.md.
+ENDED_OFFSET = 12
+PARENT_PID_OFFSET = 84
+
+
+def job_key() -> str:
+    """Equal for the processes of one job that start recording separately, as under srun."""
+    variables = os.environ
+    if "TRACEWICK_JOB" in variables:
+        return variables["TRACEWICK_JOB"]
+    if "SLURM_STEP_ID" in variables and variables.get("SLURM_NTASKS", "1") != "1":
+        return f"slurm {variables.get('SLURM_JOB_ID')}.{variables['SLURM_STEP_ID']}"
+    if variables.get("TORCHELASTIC_RUN_ID", "none") != "none":
+        return f"torchrun {variables['TORCHELASTIC_RUN_ID']}"
+    if "LOCAL_RANK" in variables or "OMPI_COMM_WORLD_RANK" in variables:
+        return f"children of {os.uname().nodename} {os.getppid()}"
+    return f"{os.uname().nodename} {os.getpid()} {time.time_ns()}"
+
+
+def _join(folder: str, key: str) -> bool:
+    """Makes the folder this job's, or finds that it is."""
+    try:
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+    except FileExistsError:
+        return False
+    marker = os.path.join(folder, MARKER)
+    content = os.fsencode(f"tracewick trace of: {key}\n")
+    names = os.listdir(folder)
+    if not names:
+        try:
+            with open(marker, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+                file.write(content)
+            return True
+        except FileExistsError:
+            pass
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, folder) from None
+    elif MARKER not in names:
+        return False
+    for _ in range(100):  # Another process may have made the marker but not filled it yet.
+        with open(marker, "rb") as file:
+            if found := file.read():
+                return found == content
+        time.sleep(0.01)
+    return False
+
+
+def claim(folder: str) -> bool:
+    """False if it holds something else. Raises OSError if it cannot be made."""
+    return _join(folder, job_key())
+
+
+def claim_free_name(folder: str) -> str:
+    """`run.wick`, else `run-2.wick`, and so on."""
+    key = job_key()
+    stem, extension = os.path.splitext(folder.rstrip("/"))
+    number = 1
+    while not _join(folder, key):
+        number += 1
+        folder = f"{stem}-{number}{extension}"
+    return folder
+
+
+def cannot_write(error: OSError) -> str:
+    return f"{error.filename}: {error.strerror}. Choose another folder with -o."
+
+
+def touch(folder: str, name: str) -> str:
+    path = os.path.join(folder, name)
+    os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+    return path
+
+
+def is_trace(folder: str) -> bool:
+    return os.path.exists(os.path.join(folder, MARKER))
+
+
+def process_files(folder: str) -> list[str]:
+    return [
+        os.path.join(folder, name) for name in os.listdir(folder) if name.endswith(PROCESS_SUFFIX)
+    ]
+
+
+def files_of_this_host(folder: str, since_ns: int) -> list[tuple[int, str]]:
+    """The pid and path of each that was begun after this monotonic time, oldest first."""
+    prefix = os.path.join(folder, f"{os.uname().nodename.replace('/', '_')}-")
+    found = []
+    for path in process_files(folder):
+        pid, _, begun_ns = path.removeprefix(prefix).removesuffix(PROCESS_SUFFIX).partition("-")
+        if pid.isdecimal() and begun_ns.isdecimal() and int(begun_ns) >= since_ns:
+            found.append((int(begun_ns), int(pid), path))
+    return [(pid, path) for _, pid, path in sorted(found)]
+
+
+def _header_field(path: str, offset: int) -> int:
+    with open(path, "rb") as file:
+        file.seek(offset)
+        return int.from_bytes(file.read(4), "little")
+
+
+def parent_in(path: str) -> int:
+    return _header_field(path, PARENT_PID_OFFSET)
+
+
+def has_ended(path: str) -> bool:
+    return bool(_header_field(path, ENDED_OFFSET))

@@ -1,0 +1,62 @@
+"""Numbers and names as people read them, in a job's log and in reports."""
+
+
+def printable(text: str) -> str:
+    """Escapes whatever a terminal would obey instead of show."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def shorten(text: str, width: int) -> str:
+    """Cuts the middle, since names differ at either end."""
+    if len(text) <= width:
+        return text
+    tail = (width - 3) // 3
+    return f"{text[: width - 3 - tail]}...{text[len(text) - tail :]}"
+
+
+def duration(nanoseconds: float) -> str:
+    """Three significant digits, in the unit that suits."""
+    size = abs(nanoseconds)
+    for unit, scale in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
+        if size >= scale * 0.9995:
+            digits = 0 if size >= 99.95 * scale else 1 if size >= 9.995 * scale else 2
+            return f"{nanoseconds / scale:,.{digits}f} {unit}"
+    return f"{nanoseconds:.0f} ns" if nanoseconds else "0"
+
+
+def byte_size(count: float) -> str:
+    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if count >= scale:
+            return f"{count / scale:,.1f} {unit}"
+    return f"{count:.0f} B"
+
+
+def percent(part: float, whole: float) -> str:
+    return f"{part / whole:.1%}" if whole else "-"
+
+
+def counted(count: int, noun: str) -> str:
+    ending = "" if count == 1 else "es" if noun.endswith(("s", "ch")) else "s"
+    return f"{count:,} {noun}{ending}"
+
+
+def short_path(file: str) -> str:
+    return "/".join(file.split("/")[-2:])
+
+
+def located(name: str, file: str, line: int) -> str:
+    """`forward (modules/linear.py:124)`"""
+    return f"{name} ({short_path(file)}:{line})" if file else name
+
+
+def first_line(text: str, width: int = 106) -> str:
+    line = text.strip().partition("\n")[0].rstrip(" .")
+    return line if len(line) <= width else f"{line[: width - 3]}..."
+
+
+def capitalized(text: str) -> str:
+    """A sentence that begins with a file's name keeps that as it is."""
+    word = text.partition(" ")[0]
+    return text[:1].upper() + text[1:] if word.isalpha() else text

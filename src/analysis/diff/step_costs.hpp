@@ -1,0 +1,111 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "analysis/diff/noise.hpp"
+#include "analysis/input.hpp"
+
+namespace tracewick::analysis {
+
+/// What one row of a comparison is about.
+struct Subject {
+  trace::Name name;
+  bool background = false;  ///< It runs beside the loop's work, or only waits for that.
+  TRACEWICK_FIELDS(name, background)
+
+  friend auto operator<=>(const Subject&, const Subject&) = default;
+};
+
+/// What something took in a step, or in a whole run.
+struct Cost {
+  double time = 0;
+  double calls = 0;
+  Typical typical;
+  double error = 0;  ///< Of `time`, stalls included.
+  TRACEWICK_FIELDS(time, calls, typical, error)
+
+  Cost operator/(double count) const {
+    return {time / count, calls / count, typical / count, error / count};
+  }
+};
+
+using Costs = std::map<Subject, Cost>;
+
+/// Self time on the host and time on the device by name, for a comparison.
+struct StepCosts {
+  struct Loop {
+    std::vector<trace::Step> steps;  ///< After the warm-up.
+    TRACEWICK_FIELDS(steps)
+
+    void merge(const Loop& /*later*/) const {}
+  };
+
+  Costs in_all;
+  Costs per_step;  ///< Summed over all processes.
+  /// For each loop that holds the events of some step, its number of batches.
+  std::vector<std::size_t> batches;
+  /// The first loop of each rank. Its steps measure the rank's other processes.
+  std::map<Number, Loop> loops;
+  std::vector<std::size_t> parts_with_loops;
+  TRACEWICK_FIELDS(in_all, per_step, batches, loops, parts_with_loops)
+
+  void add_loops(const trace::Part& part);
+  void add(const Input& input);
+  void finish(Tables& /*tables*/) const {}
+
+ private:
+  void add_loop(const trace::Process& process);
+};
+
+/// Listens to the sweep of one process, and sorts its times into batches of steps.
+class StepTally final : public SweepListener {
+ public:
+  /// A process without a loop is measured by the steps of one in `known`.
+  StepTally(const trace::Part& part, const trace::Process& process, const StepCosts& known);
+
+  void called(const trace::Slice& slice, bool in_loop) override;
+  void ran_by_itself(trace::NameId name, Interval time, bool in_loop) override;
+  /// Work belongs to the step that issued it.
+  void add_device_work(const trace::gpu::DeviceWork& work);
+
+ private:
+  friend StepCosts;
+  static constexpr std::size_t kOutside = kMostBatches;
+
+  struct Tally {
+    std::array<std::uint64_t, kMostBatches + 1> calls{};
+    std::array<Nanos, kMostBatches + 1> times{};
+  };
+
+  /// Tells the batch of a moment.
+  class Batches {
+   public:
+    struct Stretch {
+      Interval time;
+      std::size_t batch;
+    };
+
+    Batches() { stretches_.push_back({trace::kAllTime, kOutside}); }
+    /// In order. What lies between is outside.
+    void add(Interval time, std::size_t batch);
+    /// This stretch and those after it, which together cover all time.
+    std::span<const Stretch> from(Nanos time);
+
+   private:
+    std::vector<Stretch> stretches_;
+    std::size_t recent_ = 0;
+  };
+
+  Tally& tally_of(trace::NameId name, bool in_loop);
+
+  bool is_loop_ = false;
+  std::vector<std::size_t> sizes_;  // Of the batches.
+  Batches by_time_;
+  Batches by_issue_;
+  std::vector<std::unique_ptr<Tally>> tallies_;  // Two for each name: in the loop, and beside it.
+};
+
+}  // namespace tracewick::analysis

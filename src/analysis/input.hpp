@@ -1,0 +1,27 @@
+#pragma once
+
+#include "analysis/host_sweep.hpp"
+#include "analysis/table_types.hpp"
+#include "trace/fold.hpp"
+
+namespace tracewick::analysis {
+
+namespace gpu {
+struct Explanation;
+}
+class StepTally;
+
+/// What each analysis is given of one process. The scans that they share are done already.
+struct Input {
+  const trace::Part& part;
+  const trace::Process& process;
+  trace::PartNumber number;
+  std::uint32_t position = 0;  ///< Among the file's processes.
+  const HostSweep& host;
+  const gpu::Explanation* gpu = nullptr;  ///< Null without device work.
+  const StepTally* tally = nullptr;       ///< Only for a comparison.
+
+  [[nodiscard]] Owner owner() const { return trace::owner_of(process); }
+};
+
+}  // namespace tracewick::analysis

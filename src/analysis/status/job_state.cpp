@@ -1,0 +1,180 @@
+#include "analysis/status/job_state.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "analysis/status/failures.hpp"
+#include "analysis/status/waits.hpp"
+#include "trace/ranks/rank_list.hpp"
+
+namespace tracewick::analysis::status {
+
+namespace {
+
+using trace::ProcessState;
+
+struct FirstFailureRow {
+  Owner owner;
+  std::string host;
+  bool certain = false;
+  bool ends_job = false;
+  Number brought_down;  ///< For a helper, the process that failed because of it.
+  Number step;
+  Moment start_ns;  ///< Of its last step, or of the process.
+  Nanos duration_ns = 0;
+  TRACEWICK_FIELDS(owner, host, certain, ends_job, brought_down, step, start_ns, duration_ns)
+};
+
+/// A rank's call in a collective or message that has not come to its end.
+struct OpenCollectiveRow {
+  Owner owner;
+  std::size_t wait = 0;  ///< Equal for the calls of one.
+  std::string group, backend;
+  trace::CollectiveKind kind{};
+  Number sequence, bytes, peer;
+  bool failed = false;
+  Moment start_ns;
+  Nanos duration_ns = 0;
+  std::string missing_ranks, unseen_ranks;
+  TRACEWICK_FIELDS(owner, wait, group, backend, kind, sequence, bytes, peer, failed, start_ns,
+                   duration_ns, missing_ranks, unseen_ranks)
+};
+
+void choose_leaders(std::span<Member> members) {
+  std::set<std::tuple<std::string_view, std::int64_t, Number>> with_rank;
+  std::set<std::pair<std::string_view, std::int64_t>> all;
+  for (const Member& member : members) {
+    with_rank.emplace(member.clock, member.owner.pid, member.owner.rank);
+    all.emplace(member.clock, member.owner.pid);
+  }
+  const auto is_helper = [&](const Member& member) {
+    return member.communication.groups.empty() &&
+           with_rank.contains({member.clock, member.parent_pid, member.owner.rank});
+  };
+  const auto standing = [&](const Member* member) {
+    return std::pair(!is_helper(*member), member->time.start);
+  };
+  std::map<std::int64_t, Member*> leaders;
+  for (Member& member : members) {
+    member.has_parent = all.contains({member.clock, member.parent_pid});
+    if (!member.owner.rank) continue;
+    Member*& leader = leaders[*member.owner.rank];
+    if (leader == nullptr || standing(&member) >= standing(leader)) leader = &member;
+  }
+  for (const auto& [rank, leader] : leaders) leader->leads_rank = true;
+  for (Member& member : members) {
+    member.was_restarted = member.owner.rank && !member.leads_rank && !is_helper(member) &&
+                           leaders.at(*member.owner.rank)->time.start > member.time.end;
+  }
+}
+
+void set_horizons(std::span<Member> members) {
+  Nanos last_event = trace::kAllTime.start;
+  // A launcher notes each death among its children. If it died without a word, they had lived on.
+  std::map<std::pair<std::string_view, std::int64_t>, Nanos> dead_until;
+  for (const Member& member : members) {
+    last_event = std::max(last_event, member.time.end);
+    if (member.state == ProcessState::kDied) {
+      dead_until[{member.clock, member.owner.pid}] = member.time.end;
+    }
+  }
+  for (Member& member : members) {
+    member.until = member.time.end;
+    if (member.state == ProcessState::kRunning) {
+      member.until = std::max(member.until, member.read_at.value_or(last_event));
+    } else if (member.state == ProcessState::kDied && member.failure) {
+      member.until = std::max(member.until, member.failure->time);
+    } else if (member.state == ProcessState::kDied && member.leads_rank) {
+      const auto parent = dead_until.find({member.clock, member.parent_pid});
+      if (parent != dead_until.end()) member.until = std::max(member.until, parent->second);
+    } else if (member.state == ProcessState::kUnknown && member.read_at) {
+      member.until = last_event;
+    }
+  }
+}
+
+}  // namespace
+
+void relate(std::span<Member> members) {
+  assign_failures(members);
+  choose_leaders(members);
+  set_horizons(members);
+}
+
+Fate fate_of(const Member& member) {
+  Fate fate{.owner = member.owner,
+            .state = member.state,
+            .name = member.name,
+            .host = member.host,
+            .leads_rank = member.leads_rank,
+            .restarted = member.was_restarted};
+  if (member.failure) {
+    if (member.failure->status != 0) fate.exit_status = member.failure->status;
+    fate.exception = text_or_null(member.failure->exception);
+  }
+  if (member.threads.empty() || member.state == ProcessState::kExited) return fate;
+  const OpenSlice* own = nullptr;
+  const OpenSlice* innermost = nullptr;
+  for (const OpenSlice& slice : member.threads.front().slices) {
+    if (slice.name.category == trace::Category::kAnnotation) continue;
+    innermost = &slice;
+    if (meaning_of(slice.name).is_users()) own = &slice;
+  }
+  if (innermost == nullptr) return fate;
+  fate.function = located((own != nullptr ? own : innermost)->name, 2);
+  if (own != nullptr && own != innermost) fate.inside = innermost->name.text;
+  // Without its parent's word, we know when a dead process fell silent but not when it died.
+  if (member.state == ProcessState::kRunning || member.failure)
+    fate.inside_ns = member.since(innermost->start);
+  return fate;
+}
+
+void add_job_state(std::span<const Member> members, Tables& tables) {
+  std::vector<FirstFailureRow> failures;
+  if (const auto first = find_first_failure(members)) {
+    const Member& member = *first->member;
+    const Nanos start = member.last_step ? member.last_step->host.end : member.time.start;
+    failures.push_back({.owner = member.owner,
+                        .host = member.host,
+                        .certain = first->is_certain,
+                        .ends_job = job_failed(members),
+                        .brought_down = first->brought_down == nullptr
+                                            ? Number()
+                                            : Number(static_cast<std::int64_t>(
+                                                  first->brought_down->owner.process)),
+                        .step = member.last_step ? Number(member.last_step->number + 1) : Number(),
+                        .start_ns = start,
+                        .duration_ns = member.since(start)});
+  }
+  tables.emplace_back("first_failure", std::move(failures));
+
+  std::vector<OpenCollectiveRow> calls;
+  std::size_t number = 0;
+  for (const Wait& wait : find_waits(members)) {
+    const std::string missing = trace::ranks::rank_list(wait.missing);
+    const std::string unseen = trace::ranks::rank_list(wait.unseen);
+    for (const auto& [member, call] : wait.waiting) {
+      const Nanos start = call->call.start;
+      const std::optional<Nanos> end = call->end;
+      calls.push_back({.owner = member->owner,
+                       .wait = number,
+                       .group = wait.group->name,
+                       .backend = wait.group->backend,
+                       .kind = call->kind,
+                       .sequence = call->sequence,
+                       .bytes = std::max(call->input_bytes, call->output_bytes),
+                       .peer = call->peer,
+                       .failed = call->failed,
+                       .start_ns = start,
+                       .duration_ns = end ? *end - start : member->since(start),
+                       .missing_ranks = missing,
+                       .unseen_ranks = unseen});
+    }
+    ++number;
+  }
+  tables.emplace_back("open_collectives", std::move(calls));
+}
+
+}  // namespace tracewick::analysis::status

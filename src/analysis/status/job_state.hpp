@@ -1,0 +1,39 @@
+#pragma once
+
+// How a job stands or ended. `status` and the report both ask here.
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "analysis/status/member.hpp"
+
+namespace tracewick::analysis::status {
+
+/// The columns of a process that `status` and the report share.
+struct Fate {
+  Owner owner;
+  trace::ProcessState state{};
+  std::string name;
+  std::string host;
+  bool leads_rank = false;
+  bool restarted = false;
+  Number exit_status;
+  Text exception;
+  /// Unless it exited well: the user's innermost function on the loop's thread, the innermost call
+  /// if that is another, and for how long the latter ran if that is known.
+  Text function, inside;
+  Number inside_ns;
+  TRACEWICK_FIELDS(owner, state, name, host, leads_rank, restarted, exit_status, exception,
+                   function, inside, inside_ns)
+};
+
+/// Fills in what follows for each member from the others.
+void relate(std::span<Member> members);
+
+// These come after `relate`.
+Fate fate_of(const Member& member);
+/// `first_failure` and `open_collectives`.
+void add_job_state(std::span<const Member> members, Tables& tables);
+
+}  // namespace tracewick::analysis::status

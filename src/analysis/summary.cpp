@@ -1,0 +1,106 @@
+#include "analysis/summary.hpp"
+
+#include <functional>
+#include <optional>
+
+#include "analysis/gpu/explanation.hpp"
+#include "trace/each_process.hpp"
+#include "trace/error.hpp"
+#include "trace/parallel.hpp"
+
+namespace tracewick::analysis {
+
+namespace {
+
+void add_to_all(Analyses& analyses, const Input& input, unsigned threads) {
+  std::vector<std::function<void()>> tasks;
+  std::apply(
+      [&](auto&... each) { (tasks.emplace_back([&input, &each] { each.add(input); }), ...); },
+      analyses);
+  trace::parallel_for(tasks.size(), threads, [&tasks](std::size_t at) { tasks[at](); });
+}
+
+/// Runs the scans that the analyses share, and then the analyses.
+void add_process(const trace::Part& part, trace::Process& process, trace::PartNumber number,
+                 std::uint32_t position, unsigned threads, const SummaryOptions& options,
+                 Analyses& analyses) {
+  const std::unique_ptr<trace::gpu::Activity> activity = trace::gpu::read_activity(part, process);
+  const unsigned wanted = activity ? threads : 1;
+  const auto gpu = activity && options.scans
+                       ? std::make_unique<gpu::Explanation>(part, process, *activity)
+                       : nullptr;
+  const auto tally =
+      options.compares ? std::make_unique<StepTally>(part, process, *options.loops) : nullptr;
+  HostSweep host;
+  const auto explain_gaps = [&gpu] {
+    if (gpu) gpu->explain_gaps();
+  };
+  const auto add_up = [&] {
+    if (options.scans) host = sweep_host(part, process, activity.get(), tally.get());
+    if (gpu) gpu->launched = gpu::launched_time(gpu->timeline);
+    if (gpu && tally) tally->add_device_work(activity->work);
+  };
+  trace::side_by_side(wanted, explain_gaps, add_up);
+  add_to_all(analyses, {part, process, number, position, host, gpu.get(), tally.get()}, wanted);
+}
+
+Summary summarize_part(trace::Part& whole, unsigned threads, trace::PartNumber number,
+                       SummaryOptions options) {
+  Summary summary{.parts = 1};
+  // One file can hold a loop and its workers.
+  StepCosts own_loops;
+  if (options.compares && options.loops == nullptr) {
+    own_loops.add_loops(whole);
+    options.loops = &own_loops;
+  }
+  std::uint32_t position = 0;
+  trace::for_each_process(whole, [&](const trace::Part& part, trace::Process& process) {
+    add_process(part, process, number, position++, threads, options, summary.analyses);
+  });
+  summary.losses = whole.all_losses();
+  return summary;
+}
+
+}  // namespace
+
+Summary summary_without(const std::filesystem::path& file, const std::string& error) {
+  Summary summary{.unreadable = {{file.string(), trace::valid_utf8(error)}}, .parts = 1};
+  summary.losses.add("unreadable_files");
+  return summary;
+}
+
+Summary summarize(const trace::PartSource& source, unsigned threads, trace::Progress& progress,
+                  trace::PartNumber number, const SummaryOptions& options) {
+  try {
+    const std::unique_ptr<trace::Part> part = trace::read_part(source, threads, progress, number);
+    if (!part->processes.empty() || part->losses.count("unreadable_files") == 0) {
+      return summarize_part(*part, threads, number, options);
+    }
+    return summary_without(source.path,
+                           "it has no header: its process had no room or was killed as it began, "
+                           "or the file is damaged. Copy the trace again, or record a new one.");
+  } catch (const trace::FileError& error) {
+    const std::string message = error.what();
+    const std::string file = trace::valid_utf8(source.path.string()) + ": ";
+    return summary_without(source.path,
+                           message.substr(message.starts_with(file) ? file.size() : 0));
+  }
+}
+
+Summary summarize(const trace::Trace& trace, trace::Progress& progress,
+                  const SummaryOptions& options) {
+  return trace::fold_sources(
+      trace, progress,
+      [&](const trace::PartSource& source, unsigned threads, trace::PartNumber number) {
+        return summarize(source, threads, progress, number, options);
+      });
+}
+
+void refuse_unreadable(const Summary& summary, const std::string& remark) {
+  const auto& [file, error] = summary.unreadable.front();
+  const std::size_t fix = error.rfind(". ") + 2;
+  throw trace::FileError(file, error.substr(0, fix - 2) + remark,
+                         error.substr(fix, error.size() - fix - 1));
+}
+
+}  // namespace tracewick::analysis

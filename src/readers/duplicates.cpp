@@ -1,0 +1,135 @@
+#include "readers/duplicates.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+
+#include "trace/text.hpp"
+
+namespace tracewick::readers {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A recording holds all that another tool saw of its process, and a source all of its export.
+enum class Fullness : std::uint8_t { kRecording, kImport, kExport, kUnusable };
+
+Fullness fullness_of(const FoundFile& file) {
+  if (file.listing.usable) return Fullness::kRecording;
+  if (file.content == Content::kExport) return Fullness::kExport;
+  return is_import(file.content) ? Fullness::kImport : Fullness::kUnusable;
+}
+
+/// Among copies: the finished, the quicker to read, and then the longest.
+auto preference_of(const FoundFile* file) {
+  return std::tuple(fullness_of(*file), file->origin.processes.empty(), !file->listing.ended,
+                    unpacked_name(file->path) != file->path, ~file->bytes);
+}
+
+/// Equal for copies, also if one was taken while the file grew. Empty if it is not known.
+std::string identity_of(const FoundFile& file) {
+  const wick::Listing& header = file.listing;
+  if (header.usable) {
+    return fmt::format("{} {} {} {} {}", header.boot, header.pid_namespace, header.pid,
+                       header.monotonic_start, header.realtime_start);
+  }
+  const Origin& origin = file.origin;
+  if (origin.digest == 0) return "";
+  // The rank may follow the events that the digest covers.
+  const auto rank = origin.processes.empty() ? std::nullopt : origin.processes.front().rank;
+  return fmt::format("{} {}", origin.digest, rank.value_or(-1));
+}
+
+/// Whether `file` adds nothing to `kept`, which has one of its processes and is no less full.
+bool repeats(const FoundFile& file, const FoundFile& kept) {
+  if (fullness_of(kept) != fullness_of(file)) return true;
+  const bool is_repacked =
+      file.path != kept.path && unpacked_name(file.path) == unpacked_name(kept.path);
+  return (is_repacked || file.content == Content::kExport) &&
+         file.origin.time.shared_with(kept.origin.time) > 0;
+}
+
+class KeptFiles {
+ public:
+  void add(FoundFile& file) {
+    if (std::string identity = identity_of(file); !identity.empty()) {
+      by_identity_.emplace(std::move(identity), &file);
+    }
+    by_name_.emplace(unpacked_name(file.path), &file);
+    for (const Origin::Process& process : file.origin.processes) {
+      by_pid_[process.pid].emplace_back(&process, &file);
+    }
+  }
+
+  FoundFile* original_of(const FoundFile& file) {
+    if (const auto copy = by_identity_.find(identity_of(file)); copy != by_identity_.end()) {
+      return copy->second;
+    }
+    // The rest is weaker evidence, which does not overrule a user who named the file.
+    if (file.kind == FoundFile::Kind::kGiven || file.listing.usable) return nullptr;
+    const auto named = by_name_.find(unpacked_name(file.path));
+    if (file.origin.processes.empty() && named != by_name_.end() &&
+        named->second->path != file.path) {
+      return named->second;
+    }
+    for (const Origin::Process& process : file.origin.processes) {
+      for (const auto& [other, kept] : by_pid_[process.pid]) {
+        if (kept->argument == file.argument && process.may_be(*other) && repeats(file, *kept)) {
+          return kept;
+        }
+      }
+    }
+    return nullptr;
+  }
+
+ private:
+  std::map<std::string, FoundFile*> by_identity_;
+  std::map<fs::path, FoundFile*> by_name_;
+  std::map<std::int64_t, std::vector<std::pair<const Origin::Process*, FoundFile*>>> by_pid_;
+};
+
+}  // namespace
+
+fs::path unpacked_name(fs::path path) {
+  constexpr auto kEndings =
+      std::to_array<std::string_view>({".gz", ".zst", ".zstd", ".xz", ".bz2", ".lz4", ".lzma",
+                                       ".br", ".zip", ".7z", ".tar", ".tgz"});
+  while (std::ranges::count(kEndings, trace::lower_case(path.extension().string())) != 0) {
+    path.replace_extension();
+  }
+  return path;
+}
+
+void drop_duplicates(std::vector<FoundFile>& files) {
+  std::vector<std::pair<decltype(preference_of(nullptr)), FoundFile*>> best_first;
+  best_first.reserve(files.size());
+  for (FoundFile& file : files) best_first.emplace_back(preference_of(&file), &file);
+  std::ranges::sort(best_first);
+
+  KeptFiles kept;
+  std::set<const FoundFile*> dropped;
+  for (const auto& [preference, file] : best_first) {
+    FoundFile* const original = kept.original_of(*file);
+    if (original == nullptr) {
+      kept.add(*file);
+      continue;
+    }
+    dropped.insert(file);
+    // Nobody expects `x.json.gz` to count beside `x.json`.
+    if (unpacked_name(file->path) != unpacked_name(original->path)) ++original->duplicates;
+  }
+  std::vector<FoundFile> rest;
+  for (FoundFile& file : files) {
+    if (!dropped.contains(&file)) rest.push_back(std::move(file));
+  }
+  files = std::move(rest);
+}
+
+}  // namespace tracewick::readers

@@ -1,0 +1,111 @@
+#include "readers/origin.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <string_view>
+
+#include "readers/formats.hpp"
+#include "readers/json/hash.hpp"
+#include "readers/json/limits.hpp"
+
+namespace tracewick::readers {
+namespace {
+
+/// More than the events that only name processes and threads, which may come first.
+constexpr std::size_t kSampledEvents = 512;
+constexpr std::size_t kMostSampledBytes = std::size_t{4} << 20U;
+/// Kineto's `baseTimeNanoseconds` is a multiple of this, three months, and may follow the events.
+/// Times are taken modulo it, so that they compare whether or not a sample reaches that far.
+constexpr trace::Nanos kKinetoBasePeriod = trace::Nanos{7'889'238} * 1'000'000'000;
+
+struct Head {
+  std::string text;
+  bool is_whole = false;
+};
+
+/// Cuts by events and not by bytes, so that white space does not change which are in it.
+Head head_of(const std::filesystem::path& file, Sample sample) {
+  constexpr std::size_t kPieceBytes = std::size_t{64} << 10U;
+  constexpr std::string_view kTimeKey = "\"ts\"";
+  const bool counts_events = sample == Sample::kFirstEvents;
+  trace::Progress unseen;
+  const std::unique_ptr<json::Input> input = json::decoded(json::file_input(file, unseen));
+  std::string text;
+  std::size_t events = 0;
+  std::size_t searched = 0;
+  while (text.size() < (counts_events ? kMostSampledBytes : kSmallFileBytes)) {
+    const std::size_t before = text.size();
+    text.resize(before + kPieceBytes);
+    text.resize(before + input->read(&text[before], kPieceBytes));
+    if (text.size() == before) return {std::move(text), true};
+    if (!counts_events) continue;
+    for (auto at = text.find(kTimeKey, searched); at != std::string::npos;
+         at = text.find(kTimeKey, at + 1)) {
+      if (++events > kSampledEvents) return {text.substr(0, at)};
+    }
+    searched = text.size() - std::min(text.size(), kTimeKey.size() - 1);
+  }
+  return {std::move(text)};
+}
+
+/// torch.profiler's handler for TensorBoard names a file `HOST_PID.TIME.pt.trace.json`.
+std::string host_in_name(const std::string& name, std::int64_t pid) {
+  const std::size_t end = name.rfind(fmt::format("_{}.", pid), name.find(".pt.trace.json"));
+  return end != std::string::npos && name.find(".pt.trace.json") != std::string::npos
+             ? name.substr(0, end)
+             : "";
+}
+
+std::uint64_t digest_of(const trace::Part& part, const trace::Process& process) {
+  const auto digest = [](std::string_view text, auto... numbers) {
+    json::Hash hash = json::hash_of(text);
+    ((hash = json::mix(hash, static_cast<std::uint64_t>(numbers))), ...);
+    return hash;
+  };
+  std::uint64_t sum = digest(process.host, process.pid, process.rank.value_or(-1),
+                             process.time.start, process.time.end);
+  for (const trace::Track& track : process.tracks) {
+    part.for_each_slice(track, [&](const trace::Slice& slice) {
+      sum += digest(part.names[slice.name].text, track.tid, slice.start, slice.end, slice.link);
+    });
+  }
+  return sum;
+}
+
+/// A sample may hold a device's work without the process that launched it.
+bool runs_on_host(const trace::Process& process) {
+  return process.tracks.empty() || std::ranges::find(process.tracks, trace::TrackKind::kThread,
+                                                     &trace::Track::kind) != process.tracks.end();
+}
+
+}  // namespace
+
+Origin origin_of(const std::filesystem::path& file, Sample sample) {
+  const std::string name = file.filename();
+  Origin origin;
+  std::unique_ptr<trace::Part> part;
+  try {
+    const Head head = head_of(file, sample);
+    origin.is_whole = head.is_whole;
+    part = read_import(json::memory_input(head.text), {.file_name = name});
+  } catch (const json::BadInput&) {
+    return {};  // Reading it in earnest will say why.
+  }
+  if (part->processes.empty()) return {};
+
+  trace::Interval time = part->processes.front().time;
+  for (const trace::Process& process : part->processes) {
+    time = {std::min(time.start, process.time.start), std::max(time.end, process.time.end)};
+    origin.digest += digest_of(*part, process);
+    if (!runs_on_host(process)) continue;
+    origin.processes.push_back(
+        {process.pid, process.rank,
+         process.host.empty() ? host_in_name(name, process.pid) : process.host});
+  }
+  const trace::Nanos start = time.start % kKinetoBasePeriod;
+  origin.time = {start, start + std::clamp<trace::Nanos>(time.length(), 0, kKinetoBasePeriod)};
+  return origin;
+}
+
+}  // namespace tracewick::readers

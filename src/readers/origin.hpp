@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "trace/fields.hpp"
+#include "trace/time.hpp"
+
+namespace tracewick::readers {
+
+/// Who wrote a file and when, as far as its start tells. It is empty if that cannot be read.
+struct Origin {
+  struct Process {
+    std::int64_t pid = 0;
+    std::optional<std::int64_t> rank;
+    std::string host;
+
+    /// What only one of the two knows does not count against it.
+    [[nodiscard]] bool may_be(const Process& other) const {
+      return pid == other.pid && (!rank || !other.rank || rank == other.rank) &&
+             (host.empty() || other.host.empty() || host == other.host);
+    }
+    TRACEWICK_FIELDS(pid, rank, host)
+  };
+
+  std::vector<Process> processes;
+  trace::Interval time;
+  bool is_whole = false;     ///< `time` covers the whole file.
+  std::uint64_t digest = 0;  ///< Of the events read, however they are spelled and packed.
+  TRACEWICK_FIELDS(processes, time, is_whole, digest)
+};
+
+/// No more than this of a file's text is ever read twice.
+inline constexpr std::uint64_t kSmallFileBytes = std::uint64_t{8} << 20U;
+
+enum class Sample : std::uint8_t { kFirstEvents, kAllOfASmallFile };
+
+/// For any format but our own recordings.
+Origin origin_of(const std::filesystem::path& file, Sample sample);
+
+}  // namespace tracewick::readers

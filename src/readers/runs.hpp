@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+
+#include "readers/catalog.hpp"
+
+namespace tracewick::readers {
+
+/// Throws `FileError` unless the files that were found in `folder` show that they are of one job.
+/// docs/importing.md gives the rules.
+void require_one_run(const std::filesystem::path& folder, std::span<const FoundFile> files);
+
+}  // namespace tracewick::readers

@@ -1,0 +1,90 @@
+#include "readers/wick/endings.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <memory>
+#include <string_view>
+#include <utility>
+
+#include "trace/meaning.hpp"
+#include "trace/text.hpp"
+
+namespace tracewick::readers::wick {
+namespace {
+
+/// Far beyond any real clock, and small enough that sums of times do not overflow.
+constexpr trace::Nanos kLatestEnding = trace::Nanos{1} << 62U;
+
+std::string_view take_field(std::string_view& text) {
+  const std::string_view field = text.substr(0, text.find('\0'));
+  text.remove_prefix(std::min(field.size() + 1, text.size()));
+  return field;
+}
+
+/// `RuntimeError in forward (linear.py:125), called from train (job.py:12)`
+std::string describe_exception(std::string_view stored) {
+  std::string text;
+  bool is_innermost = true;
+  bool has_users_frame = false;
+  while (!stored.empty()) {
+    trace::Name entry{trace::Category::kFunction};
+    entry.text = take_field(stored);
+    entry.file = take_field(stored);
+    const std::string_view line = take_field(stored);
+    std::from_chars(std::to_address(line.begin()), std::to_address(line.end()), entry.line);
+    if (entry.file.empty()) {
+      text += (text.empty() ? "" : ", ") + entry.text;
+      is_innermost = true;
+      has_users_frame = false;
+    } else if (!has_users_frame) {
+      has_users_frame = trace::meaning_of(entry).is_users();
+      if (std::exchange(is_innermost, false)) {
+        text += " in " + trace::located(entry);
+      } else if (has_users_frame) {
+        text += ", called from " + trace::located(entry);
+      }
+    }
+  }
+  return trace::valid_utf8(text);
+}
+
+}  // namespace
+
+std::vector<trace::Ending> resolve_endings(std::span<const StoredEnding> stored,
+                                           const format::FileHeader& header, const ClockMap& clock,
+                                           trace::Nanos offset) {
+  constexpr std::int32_t kRequested = format::Ending::kOnlyRequested;
+  const std::uint32_t pid = header.process.pid;
+  // A damaged header can hold any number.
+  const bool has_status = header.exit.status != 0 && header.exit.status > -kRequested &&
+                          header.exit.status < kRequested;
+  std::vector<trace::Ending> endings;
+  const StoredEnding* raised = nullptr;
+  const StoredEnding* requested = nullptr;
+  for (const StoredEnding& ending : stored) {
+    const format::Ending& record = ending.record;
+    if (record.pid != pid) {
+      endings.push_back({.pid = record.pid,
+                         .time = clock(record.time),
+                         .status = record.status,
+                         .sent_by_parent = !ending.text.empty()});
+    } else if (record.status < kRequested) {
+      raised = &ending;
+    } else if (has_status && record.status - kRequested == header.exit.status) {
+      requested = &ending;
+    }
+  }
+  if (const StoredEnding* const own = raised != nullptr ? raised : requested) {
+    endings.push_back({.pid = pid,
+                       .time = clock(own->record.time),
+                       .status = has_status ? header.exit.status : own->record.status,
+                       .exception = describe_exception(own->text)});
+  } else if (has_status) {
+    const trace::Nanos time =
+        std::max(clock(0), std::min(header.exit.monotonic_ns + offset, kLatestEnding));
+    endings.push_back({.pid = pid, .time = time, .status = header.exit.status});
+  }
+  return endings;
+}
+
+}  // namespace tracewick::readers::wick

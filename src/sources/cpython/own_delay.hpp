@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "sources/cpython/calls.hpp"
+
+namespace tracewick::cpython {
+
+/// A stretch in which we hold up the job, recorded as a phase and as a call of that name.
+///
+/// An import that it falls into is recorded in two parts, before and after it, and so are the
+/// calls that make up that import.
+class OwnDelay {
+ public:
+  explicit OwnDelay(std::string name) : name_(std::move(name)) {}
+
+  void begin();
+  void end();
+
+ private:
+  void interrupt_import();
+
+  std::string name_;
+  std::uint32_t phase_ = 0;
+  bool is_in_import_ = false;
+  std::vector<OpenCall> interrupted_;  ///< Innermost first.
+};
+
+}  // namespace tracewick::cpython

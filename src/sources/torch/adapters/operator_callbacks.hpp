@@ -1,0 +1,132 @@
+#pragma once
+
+// Turns torch's RecordFunction callbacks into records. `Call` and `Context` are torch's
+// RecordFunction and ObserverContext in the adapter, and our own declarations of them in
+// prebuilt_operators.cpp. Keep it C++17.
+
+#include <array>
+#include <atomic>
+#include <charconv>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <string_view>
+
+#include "recorder/api.h"
+
+namespace tracewick::operators {
+
+/// Remembers names by a hash of their whole text, since many of torch's are temporary strings.
+/// Comparing the text as well would cost two more cache misses for each operator; among 10,000
+/// names, two share a hash in one job of 400 billion. It takes no lock, and a name that was pushed
+/// out is simply interned again.
+class NameCache {
+ public:
+  explicit constexpr NameCache(tw_category category) noexcept : category_(category) {}
+
+  tw_name* operator[](std::string_view text) {
+    const std::uint64_t wanted = hash(text);
+    Line& line = lines_[wanted % lines_.size()];
+    for (Slot& slot : line.slots) {
+      tw_name* const name = slot.name.load(std::memory_order_acquire);
+      if (name == nullptr) return remember(text, wanted, slot);
+      if (slot.seal.load(std::memory_order_relaxed) == seal_of(wanted, name)) return name;
+    }
+    return remember(text, wanted, line.slots[(wanted >> 32U) % line.slots.size()]);
+  }
+
+ private:
+  struct Slot {
+    std::atomic<tw_name*> name;
+    std::atomic<std::uint64_t> seal;
+  };
+  struct alignas(64) Line {
+    std::array<Slot, 4> slots;
+  };
+
+  /// Covers the name too, so that a slot half written by another thread matches nothing.
+  static std::uint64_t seal_of(std::uint64_t hash, const tw_name* name) {
+    return hash ^ reinterpret_cast<std::uintptr_t>(name);
+  }
+
+  static std::uint64_t hash(std::string_view text) {
+    std::uint64_t mixed = text.size() * 0x243F6A8885A308D3;
+    std::uint64_t word = 0;
+    const auto mix = [&] {
+      const auto product = static_cast<__uint128_t>(mixed ^ word) * 0x9E3779B97F4A7C15;
+      mixed = static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64U);
+    };
+    if (text.size() < sizeof word) {
+      text.copy(reinterpret_cast<char*>(&word), sizeof word);
+    } else {
+      const std::size_t last = text.size() - sizeof word;
+      for (std::size_t at = 0; at < last; at += sizeof word) {
+        std::memcpy(&word, text.data() + at, sizeof word);
+        mix();
+      }
+      std::memcpy(&word, text.data() + last, sizeof word);
+    }
+    mix();
+    return mixed;
+  }
+
+  [[gnu::noinline]] tw_name* remember(std::string_view text, std::uint64_t hash, Slot& slot) {
+    tw_name* const name = tw_intern(category_, tracewick::as_text(text), {}, 0);
+    slot.seal.store(seal_of(hash, name), std::memory_order_relaxed);
+    slot.name.store(name, std::memory_order_release);
+    return name;
+  }
+
+  tw_category category_;
+  std::array<Line, 512> lines_{};
+};
+
+inline NameCache operator_names(TW_OPERATOR);
+inline NameCache range_names(TW_ANNOTATION);
+
+template <typename Call, typename Context>
+class Callbacks {
+ public:
+  static std::unique_ptr<Context> begin_range(const Call& call) {
+    constexpr std::string_view kStepPrefix = "ProfilerStep#";
+    const std::string_view name = call.name();
+    auto range = std::make_unique<Range>();
+    // NOLINTNEXTLINE(modernize-use-starts-ends-with): C++17.
+    if (name.substr(0, kStepPrefix.size()) == kStepPrefix) {
+      std::from_chars(name.data() + kStepPrefix.size(), name.data() + name.size(), range->step);
+      range->step_start = tw_ticks();
+    }
+    range->token = tw_begin_range(range_names[name]);
+    return range;
+  }
+
+  static void end_range(const Call& /*call*/, Context* context) {
+    const auto* const range = static_cast<const Range*>(context);
+    if (range == nullptr) return;
+    tw_end_range(range->token);
+    if (range->step_start != 0) tw_profiler_step(range->step, range->step_start);
+  }
+
+  static void describe_nothing(const Call& /*call*/) {}
+
+  template <void (*kDescribe)(const Call&) = describe_nothing>
+  static std::unique_ptr<Context> begin_operator(const Call& call) {
+    if (call.isAsync()) return begin_range(call);
+    if (tw_enter(operator_names[call.name()], &call)) kDescribe(call);
+    return nullptr;
+  }
+
+  static void end_operator(const Call& call, Context* context) {
+    if (context != nullptr) return end_range(call, context);
+    tw_leave(&call);
+  }
+
+ private:
+  struct Range final : Context {
+    std::uint64_t token = 0;
+    std::uint64_t step_start = 0;  ///< Non-zero for a ProfilerStep.
+    std::int64_t step = 0;
+  };
+};
+
+}  // namespace tracewick::operators

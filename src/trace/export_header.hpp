@@ -1,0 +1,170 @@
+#pragma once
+
+// The keys of what a Chrome export holds beside its events, for both its writer and its reader.
+// They are a stored format (docs/exporting.md), so they are spelled out and not taken from fields.
+
+#include <cstdint>
+#include <optional>
+#include <type_traits>
+#include <vector>
+
+#include "trace/part.hpp"
+
+namespace tracewick::trace {
+
+/// A track with the ids that its events carry.
+struct ExportedTrack {
+  Track track;
+  std::int64_t event_pid = 0;
+  std::int64_t event_tid = 0;
+};
+
+struct ExportedProcess {
+  Process process;  ///< Without its tracks and collectives.
+  std::int64_t event_pid = 0;
+  std::vector<ExportedTrack> tracks;
+};
+
+struct ExportedCollective {
+  std::int64_t process = -1;  ///< A position in the header's list.
+  Collective call;
+};
+
+/// A time that is null when it is the start of all time.
+template <typename Time>
+struct OpenStart {
+  Time& time;
+};
+template <typename Time>
+OpenStart(Time&) -> OpenStart<Time>;
+
+template <typename Value, typename Type>
+concept MaybeConst = std::is_same_v<std::remove_const_t<Value>, Type>;
+
+// Each calls `key(name, field)` for every key of the value's object.
+
+void list_keys(MaybeConst<Interval> auto& value, const auto& key) {
+  key("start_ns", value.start);
+  key("end_ns", value.end);
+}
+
+void list_keys(MaybeConst<TimedSpan> auto& value, const auto& key) {
+  key("name", value.name);
+  key("tid", value.tid);
+  list_keys(value.time, key);
+  key("open", value.open);
+}
+
+void list_keys(MaybeConst<GraphBreak> auto& value, const auto& key) {
+  key("reason", value.reason);
+  key("file", value.file);
+  key("line", value.line);
+}
+
+void list_keys(MaybeConst<Compilation> auto& value, const auto& key) {
+  key("id", value.id);
+  key("function", value.function);
+  key("file", value.file);
+  key("line", value.line);
+  key("shape", value.shape);
+  key("symbolic", value.symbolic);
+  key("cache", value.cache);
+  key("saved_ns", value.saved);
+  key("recompile_reason", value.recompile_reason);
+  key("failure", value.failure);
+  key("hit_recompile_limit", value.hit_recompile_limit);
+  key("breaks", value.breaks);
+  key("stages", value.stages);
+}
+
+void list_keys(MaybeConst<Gap> auto& value, const auto& key) {
+  list_keys(value.time, key);
+  key("paused", value.paused);
+}
+
+void list_keys(MaybeConst<Snapshot> auto& value, const auto& key) {
+  list_keys(value.time, key);
+  key("reason", value.reason);
+}
+
+void list_keys(MaybeConst<Group> auto& value, const auto& key) {
+  key("name", value.name);
+  key("generation", value.generation);
+  key("backend", value.backend);
+  key("ranks", value.ranks);
+}
+
+void list_keys(MaybeConst<EventCosts> auto& value, const auto& key) {
+  key("call_ns", value.call_ns);
+  key("operator_ns", value.operator_ns);
+}
+
+void list_keys(MaybeConst<Steps> auto& value, const auto& key) {
+  key("source", value.source);
+  key("tid", value.tid);
+  key("trains", value.trains);
+  key("list", value.list);
+}
+
+void list_keys(MaybeConst<Ending> auto& value, const auto& key) {
+  key("pid", value.pid);
+  key("time_ns", value.time);
+  key("status", value.status);
+  key("exception", value.exception);
+  key("sent_by_parent", value.sent_by_parent);
+}
+
+void list_keys(MaybeConst<ExportedTrack> auto& value, const auto& key) {
+  key("kind", value.track.kind);
+  key("tid", value.track.tid);
+  key("device", value.track.device);
+  key("name", value.track.name);
+  OpenStart complete_from{value.track.complete_from};
+  key("complete_from_ns", complete_from);
+  key("kept", value.track.kept);
+  key("event_pid", value.event_pid);
+  key("event_tid", value.event_tid);
+}
+
+void list_keys(MaybeConst<ExportedProcess> auto& value, const auto& key) {
+  auto& process = value.process;
+  key("pid", process.pid);
+  key("event_pid", value.event_pid);
+  key("parent_pid", process.parent_pid);
+  key("rank", process.rank);
+  key("name", process.name);
+  key("host", process.host);
+  key("clock", process.clock);
+  key("state", process.state);
+  list_keys(process.time, key);
+  key("costs", process.costs);
+  key("steps", process.steps);
+  key("tracks", value.tracks);
+  key("groups", process.communication.groups);
+  key("imports", process.preparation.imports);
+  key("phases", process.preparation.phases);
+  key("compilations", process.preparation.compilations);
+  key("gaps", process.omissions.gaps);
+  key("snapshots", process.omissions.snapshots);
+  key("endings", process.endings);
+}
+
+void list_keys(MaybeConst<ExportedCollective> auto& value, const auto& key) {
+  key("process", value.process);
+  key("group", value.call.group);
+  key("kind", value.call.kind);
+  key("sequence", value.call.sequence);
+  key("input_bytes", value.call.input_bytes);
+  key("output_bytes", value.call.output_bytes);
+  key("peer", value.call.peer);
+  key("tag", value.call.tag);
+  key("tid", value.call.tid);
+  key("call_ns", value.call.call.start);
+  key("return_ns", value.call.call.end);
+  key("start_ns", value.call.start);
+  key("end_ns", value.call.end);
+  key("on_device", value.call.on_device);
+  key("failed", value.call.failed);
+}
+
+}  // namespace tracewick::trace

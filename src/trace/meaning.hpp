@@ -1,0 +1,103 @@
+#pragma once
+
+// What a name means to the analyses. Once a reader has given a name its category, nothing but
+// this file knows how torch, Python and the GPU vendors spell things.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tracewick::trace {
+
+struct Name;
+
+enum class Role : std::uint8_t {
+  kNone,
+  // The loop.
+  kStep,  ///< `ProfilerStep#N`.
+  kOptimizerStep,
+  kLoaderStart,
+  kLoaderWait,  ///< For a batch.
+  kFetch,       ///< A DataLoader gathers samples, in the loop's process or in a worker.
+  kModule,
+  kBackward,      ///< An operator of autograd's engine.
+  kRunsBackward,  ///< The function in which the loop stays while the engine works.
+  kCollective,    ///< torch's code that issues a collective or waits for one.
+  // Waits of a thread that has nothing to do.
+  kIdle,  ///< For a lock, a queue, a socket or another process.
+  kSleep,
+  // A GPU's API.
+  kGpuWait,
+  kBlockingCopy,  ///< It waits for the stream, as `kGpuWait` does, and then copies.
+  kStreamWait,
+  kEventRecord,
+  kKernelLaunch,
+  kGraphLaunch,
+  kBeginCapture,
+  kEndCapture,
+  // Work on a GPU.
+  kCommunication,
+  kPageableCopy,
+  kCopyToHost,
+  // Counters of an allocator.
+  kMemoryAllocated,
+  kMemoryGrowth,  ///< Since the trace began.
+};
+
+std::string_view label_of(Role role);
+
+constexpr bool is_loading(Role role) {
+  return role == Role::kLoaderStart || role == Role::kLoaderWait;
+}
+constexpr bool is_idle(Role role) { return role == Role::kIdle || role == Role::kSleep; }
+constexpr bool waits_for_gpu(Role role) {
+  return role == Role::kGpuWait || role == Role::kBlockingCopy;
+}
+
+/// Whose code a function is.
+enum class Origin : std::uint8_t {
+  kNone,  ///< It is not a Python function.
+  kTorch,
+  kLibrary,  ///< The standard library or an installed package.
+  kUser,
+};
+
+struct Meaning {
+  Role role = Role::kNone;
+  Origin origin = Origin::kNone;
+
+  [[nodiscard]] bool is_users() const { return origin == Origin::kUser; }
+};
+
+/// `Names` keeps the result for each of its names.
+Meaning meaning_of(const Name& name);
+
+/// The N of `ProfilerStep#N`.
+std::optional<std::int64_t> profiler_step_number(std::string_view text);
+/// Of a name with the role `kModule`.
+std::string_view module_name(const Name& name);
+/// Of a counter of an allocator.
+std::string_view memory_device(const Name& name);
+/// Without what differs from run to run: an object's address, a step's number, a loader's class.
+Name lasting(Name name);
+/// Whether it names only a decorator's wrapper in a library.
+bool is_wrapper(const Name& name);
+/// Whether it is torch's code for modules, autograd, optimisers or compilation.
+bool runs_model(const Name& name);
+bool is_loader_worker(std::string_view process_name);
+
+/// Hosts may keep the same program in different folders.
+inline std::string_view file_name(std::string_view path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
+inline constexpr int kWholePath = 1 << 30;
+/// `forward (model.py:12)`, with the last `path_parts` of the path.
+std::string located(const Name& name, int path_parts = 1);
+/// For a line of a table: with two parts of the path, and an operator without autograd's prefix.
+std::string brief(const Name& name);
+/// The last `parts` of a path.
+std::string_view path_tail(std::string_view path, int parts);
+
+}  // namespace tracewick::trace
