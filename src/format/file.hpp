@@ -103,8 +103,10 @@ struct FileHeader {
   /// 1 while a chunk's events are moving into the totals.
   std::uint8_t folding;
   ExitStatus exit;
+  /// When its folder was made, or 0. It tells runs apart after their files were copied together.
+  std::int64_t folder_made_ns;
 };
-static_assert(sizeof(FileHeader) == 3584 && offsetof(FileHeader, losses) == 488);
+static_assert(sizeof(FileHeader) == 3592 && offsetof(FileHeader, losses) == 488);
 
 enum class Stream : std::uint8_t {
   kUnused = 0,

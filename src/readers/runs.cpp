@@ -39,15 +39,17 @@ struct Piece {
 };
 using Pieces = std::vector<const Piece*>;
 
-std::vector<Piece> pieces_of(std::span<const FoundFile> files) {
+/// With `by_origin`, recordings that were copied together from several folders stay apart.
+std::vector<Piece> pieces_of(std::span<const FoundFile> files, bool by_origin = false) {
   std::vector<Piece> pieces;
-  std::map<fs::path, std::size_t> folders;
+  std::map<std::pair<fs::path, std::int64_t>, std::size_t> folders;
   for (const FoundFile& file : files) {
     if (file.origin.processes.empty()) continue;
     const bool is_recorded = file.listing.usable;
     const fs::path path = is_recorded ? fs::path(file.path).parent_path() : fs::path(file.path);
+    const std::pair key(path, by_origin ? file.listing.folder_made : 0);
     const std::size_t at =
-        is_recorded ? folders.try_emplace(path, pieces.size()).first->second : pieces.size();
+        is_recorded ? folders.try_emplace(key, pieces.size()).first->second : pieces.size();
     if (at == pieces.size()) pieces.push_back({path, &file});
     Piece& piece = pieces[at];
     if (file.listing.realtime_start < piece.first->listing.realtime_start) piece.first = &file;
@@ -212,9 +214,31 @@ void refuse_several(const fs::path& folder, const std::string& finding, const Pi
                          "name each of its files or folders, as a shell's * does");
 }
 
+/// The files of a job's hosts may be copied into one folder, but not a host's repeated run.
+void refuse_repeats(const fs::path& folder, std::span<const FoundFile> files) {
+  std::vector<Piece> pieces = pieces_of(files, true);
+  std::erase_if(pieces, [](const Piece& piece) { return piece.first->listing.folder_made == 0; });
+  const auto repeats = [](const Piece& one, const Piece& other) {
+    if (one.path != other.path || !share_a_host(one, other)) return false;
+    if (one.ranks.empty() && other.ranks.empty())
+      return one.first->listing.program == other.first->listing.program;
+    return std::ranges::find_first_of(one.ranks, other.ranks) != one.ranks.end();
+  };
+  for (const Piece& piece : pieces) {
+    std::vector<Piece> runs;
+    for (const Piece& other : pieces) {
+      if (repeats(piece, other)) runs.push_back({other.first->path});
+    }
+    Pieces named;
+    for (const Piece& run : runs) named.push_back(&run);
+    refuse_several(folder, "holds the files of separate runs, which begin with", named);
+  }
+}
+
 }  // namespace
 
 void require_one_run(const fs::path& folder, std::span<const FoundFile> files) {
+  refuse_repeats(folder, files);
   const std::vector<Piece> pieces = pieces_of(files);
   std::map<std::int64_t, Pieces> by_rank;
   std::set<fs::path> profile_names;

@@ -1,5 +1,7 @@
 #include "recorder/recording.hpp"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 
 #include "format/identity.hpp"
@@ -28,6 +30,12 @@ std::string path_for(const Settings& settings, const format::ProcessIdentity& id
          std::to_string(first.monotonic_ns) + std::string(format::kFileSuffix);
 }
 
+std::int64_t time_of_marker(const std::string& folder) {
+  struct stat status{};
+  if (stat((folder + "/").append(format::kMarkerFile).c_str(), &status) != 0) return 0;
+  return (std::chrono::seconds(status.st_mtim.tv_sec) + (status.st_mtim.tv_nsec * 1ns)).count();
+}
+
 }  // namespace
 
 Recording::Recording(Settings settings, std::uint32_t epoch, const format::ProcessFacts& facts)
@@ -44,6 +52,7 @@ Recording::Recording(Settings settings, std::uint32_t epoch, const format::Proce
   header.version = format::kVersion;
   header.process = identity;
   header.facts = facts;
+  header.folder_made_ns = time_of_marker(settings_.folder);
   // Taken now, so that even the first chunks of events leave room for these on a full disk.
   chunks_.renew(definitions_, Stream::kDefinitions, 0);
   chunks_.renew(milestones_, Stream::kMilestones, 0);

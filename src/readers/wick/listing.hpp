@@ -26,10 +26,11 @@ struct Listing {
   std::uint32_t parent_pid = 0;
   std::uint64_t start_time = 0;
   std::string program;
-  std::uint64_t job = 0;  ///< See `job_of`.
+  std::uint64_t job = 0;         ///< See `job_of`.
+  std::int64_t folder_made = 0;  ///< Of the folder that it was recorded into; 0 if unknown.
   Placement placement;
   TRACEWICK_FIELDS(usable, ended, realtime_start, monotonic_start, host, boot, pid_namespace, pid,
-                   parent_pid, start_time, program, job, placement)
+                   parent_pid, start_time, program, job, folder_made, placement)
 };
 
 Listing listing_of(const std::filesystem::path& file);

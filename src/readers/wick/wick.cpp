@@ -44,6 +44,7 @@ Listing listing_of(const fs::path& file) {
           .parent_pid = process.parent_pid,
           .start_time = process.start_time,
           .program = std::string(header->facts.name.view()),
+          .folder_made = header->folder_made_ns,
           .placement = {.rank = rank >= 0 ? std::optional(rank) : std::nullopt}};
 }
 

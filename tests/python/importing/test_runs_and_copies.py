@@ -218,6 +218,26 @@ def test_every_command_refuses_real_runs(tracewick, tmp_path):
         assert "runs/a.wick, runs/b.wick" in tracewick(*command, "runs", status=1).stderr
 
 
+@pytest.mark.parametrize(
+    ("programs", "ranks", "is_one_job"),
+    [("aa", None, False), ("ab", "00", False), ("aa", "01", True), ("ab", None, True)],
+)
+def test_files_copied_together_are_one_job_unless_a_run_repeats(
+    tracewick, tmp_path, programs, ranks, is_one_job
+):
+    (tmp_path / "all").mkdir()
+    copies = []
+    for at, program in enumerate(programs):
+        (tmp_path / f"{program}.py").write_text("pass")
+        variables = os.environ | ({"RANK": ranks[at]} if ranks else {})
+        tracewick("run", "-o", f"{at}.wick", f"{program}.py", env=variables)
+        (file,) = (tmp_path / f"{at}.wick").glob("*.rec")
+        copies.append(f"all/{shutil.copy(file, tmp_path / 'all').rpartition('/')[2]}")
+    result = tracewick("report", "all", status=int(not is_one_job))
+    assert is_one_job or all(text in result.stderr for text in ("separate runs", *copies))
+    assert len(tracewick.json("report", *copies)["processes"]) == 2
+
+
 def test_runs_on_different_machines_are_refused(tmp_path):
     surveys = []
     for pid in (7, 8):
