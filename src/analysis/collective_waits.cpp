@@ -8,14 +8,14 @@ namespace tracewick::analysis {
 
 using trace::Interval;
 
-CollectiveWaits::Place CollectiveWaits::place_of(trace::Category category, trace::Role role) {
-  // DDP waits for its last buckets at the end of the backward pass.
-  if (role == trace::Role::kCollective || role == trace::Role::kRunsBackward)
-    return Place::kWaiting;
-  return category == trace::Category::kFunction ? Place::kPython : Place::kWorking;
-}
-
-CollectiveWaits::CollectiveWaits(const trace::Process& process) {
+CollectiveWaits::CollectiveWaits(const trace::Names& names, const trace::Process& process)
+    : names_(names) {
+  for (trace::NameId id = 0; id < names.size(); ++id) {
+    const trace::Meaning meaning = names.meaning(id);
+    sees_wait_calls_ |= names.category(id) == trace::Category::kFunction &&
+                        meaning.role == trace::Role::kCollective &&
+                        meaning.origin == trace::Origin::kNone;
+  }
   for (const trace::Collective& one : process.communication.collectives) {
     if (one.on_device) continue;
     const Interval time{one.call.start, one.end.value_or(process.time.end)};
@@ -28,9 +28,25 @@ CollectiveWaits::CollectiveWaits(const trace::Process& process) {
   std::ranges::sort(ends_);
 }
 
-trace::Nanos CollectiveWaits::next_start(trace::Nanos time) const {
+CollectiveWaits::Place CollectiveWaits::place_of(trace::NameId name) const {
+  const auto [role, origin] = names_.meaning(name);
+  // DDP waits for its last buckets at the end of the backward pass.
+  if (role == trace::Role::kCollective || role == trace::Role::kRunsBackward)
+    return Place::kWaiting;
+  // torch's own Python also waits in other calls, as DDP does to broadcast its buffers.
+  const bool may_wait =
+      names_.category(name) == trace::Category::kFunction &&
+      (!sees_wait_calls_ || origin == trace::Origin::kTorch || origin == trace::Origin::kNone);
+  return may_wait ? Place::kPython : Place::kWorking;
+}
+
+Interval CollectiveWaits::running_after(trace::Nanos time) const {
   const auto next = std::ranges::upper_bound(running_, time, {}, &Interval::end);
-  return next == running_.end() ? trace::kAllTime.end : next->start;
+  return next == running_.end() ? Interval{trace::kAllTime.end, trace::kAllTime.end} : *next;
+}
+
+trace::Nanos CollectiveWaits::next_start(trace::Nanos time) const {
+  return running_after(time).start;
 }
 
 bool CollectiveWaits::any_issued(Interval time) const {
@@ -41,13 +57,13 @@ bool CollectiveWaits::any_issued(Interval time) const {
 Interval CollectiveWaits::within(Interval stretch, Place place) const {
   const Interval none{stretch.start, stretch.start};
   if (place == Place::kWorking) return none;
-  const auto next = std::ranges::upper_bound(running_, stretch.start, {}, &Interval::end);
-  if (next == running_.end() || next->start >= stretch.end) return none;
-  const Interval shared{std::max(stretch.start, next->start), std::min(stretch.end, next->end)};
+  const Interval next = running_after(stretch.start);
+  if (next.start >= stretch.end) return none;
+  const Interval shared{std::max(stretch.start, next.start), std::min(stretch.end, next.end)};
   if (place == Place::kWaiting) return shared;
   // Other code was blocked only if it went on just when the collectives ended.
   const trace::Nanos leeway = shared.length() / 4;
-  if (std::abs(stretch.end - next->end) < leeway) return shared;
+  if (std::abs(stretch.end - next.end) < leeway) return shared;
   if (place == Place::kPython) return none;
   // DDP wakes for each of its buckets, while the later ones still run.
   const auto ended = std::ranges::upper_bound(ends_, stretch.end);

@@ -64,11 +64,11 @@ struct NameState {
   Role role = Role::kNone;
 };
 
-std::vector<NameState> initial_states(const trace::Names& names) {
+std::vector<NameState> initial_states(const trace::Names& names, const CollectiveWaits& waits) {
   std::vector<NameState> states(names.size());
   for (trace::NameId id = 0; id < names.size(); ++id) {
     states[id] = {.activity = activity_of(names.category(id), names.role(id)),
-                  .place = CollectiveWaits::place_of(names.category(id), names.role(id)),
+                  .place = waits.place_of(id),
                   .category = names.category(id),
                   .role = names.role(id)};
   }
@@ -85,7 +85,7 @@ SlowestStep slowest_of(const trace::Steps& steps, const HostSweep& host) {
 /// What the sweeps of a process's threads share.
 struct Shared {
   const trace::Steps& steps;
-  CollectiveWaits waits;
+  const CollectiveWaits& waits;
   std::vector<std::uint64_t> blocking_copies;  ///< The links of their calls, in order.
   std::vector<NameState> states;
   SweepListener* listener;
@@ -369,8 +369,9 @@ HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
   HostSweep result = empty_sweep(part, process);
   const trace::Track* const loop = process.loop_thread();
   if (loop == nullptr) return result;
-  Shared shared{process.steps, CollectiveWaits(process), blocking_copies(gpu),
-                initial_states(part.names), listener};
+  const CollectiveWaits waits(part.names, process);
+  Shared shared{process.steps, waits, blocking_copies(gpu), initial_states(part.names, waits),
+                listener};
   result.slow = trace::slow_steps(process.steps);
   result.slowest = slowest_of(process.steps, result);
   ThreadSweep(shared, *loop, true, result).run(part, process.time);
@@ -388,7 +389,7 @@ HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
   if (slowest.excess != result.slowest.excess) {
     HostSweep again = empty_sweep(part, process);
     again.slowest = slowest;
-    shared.states = initial_states(part.names);
+    shared.states = initial_states(part.names, waits);
     shared.listener = nullptr;
     ThreadSweep(shared, *loop, true, again).run(part, process.time);
     result.slowest = std::move(again.slowest);

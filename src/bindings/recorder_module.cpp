@@ -34,6 +34,7 @@
 #include "sources/cpython/pausing.hpp"
 #include "sources/cpython/watched_values.hpp"
 #include "sources/cpython/watches.hpp"
+#include "sources/cpython/work_waits.hpp"
 #include "sources/cuda/cuda.hpp"
 #include "sources/native/resources.hpp"
 #include "sources/rocm/rocm.hpp"
@@ -208,6 +209,9 @@ void define_ranks(nb::module_& module) {
     tw_define_group(&group);
   });
   module.def("forget_group", [key](std::uintptr_t address) { tw_forget_group(key(address)); });
+  module.def("record_waits", [](nb::handle work, nb::handle future) {
+    cpython::record_waits(work.ptr(), future.ptr());
+  });
   module.def("note_ending", [](std::uint32_t pid, std::int32_t status, const nb::str& exception) {
     tw_note_ending(pid, status, as_text(cpython::utf8(exception.ptr())));
   });

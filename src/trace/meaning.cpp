@@ -93,6 +93,7 @@ Origin origin_of(const Name& function) {
 /// Kineto.
 Role role_of_c_function(std::string_view text) {
   if (has_any(text, {"run_backward"})) return Role::kRunsBackward;
+  if (is_any(text, {"Work.wait", "Future.wait"})) return Role::kCollective;
   if (is_any(text, {"time.sleep", "sleep", "<built-in function sleep>"})) return Role::kSleep;
   const bool waits =
       has_any(text, {"poll.poll", "poll of select.", "select.select", "function select>", "waitpid",

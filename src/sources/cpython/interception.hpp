@@ -25,11 +25,15 @@ class Interception {
     const Reference found = stored_attribute(module, name);
     if (!found || !PyCFunction_CheckExact(found.get())) return false;
     auto& function = *reinterpret_cast<PyCFunctionObject*>(found.get());
-    if (function.m_self != module || std::strcmp(function.m_ml->ml_name, name) != 0) return false;
+    return function.m_self == module && std::strcmp(function.m_ml->ml_name, name) == 0 &&
+           install(function, hook);
+  }
 
+  bool install(PyCFunctionObject& function, vectorcallfunc hook) {
+    if (next_ != nullptr) return true;
     // A copy of the function as it is now, with any earlier hook.
     static PyMethodDef placeholder{"", nullptr, METH_VARARGS};
-    Reference copy = checked(PyCFunction_NewEx(&placeholder, module, function.m_module));
+    Reference copy = checked(PyCFunction_NewEx(&placeholder, function.m_self, function.m_module));
     if (!copy) return false;
     reinterpret_cast<PyCFunctionObject*>(copy.get())->m_ml = function.m_ml;
     reinterpret_cast<PyCFunctionObject*>(copy.get())->vectorcall = function.vectorcall;

@@ -51,6 +51,21 @@ def slow(rank):
     train(lambda step: rank == 3 and decode_images())
 
 
+def overlaps(rank):
+    """Rank 0 is busy until just after the collective has ended. Then it waits for another."""
+    for _ in range(STEPS):
+        if rank == 1:
+            decode_images()
+        work = dist.all_reduce(torch.ones(4), async_op=True)
+        if rank == 0:
+            time.sleep(1.1 * DELAY)
+        work.wait()
+        if rank == 1:
+            decode_images()
+        dist.all_reduce(torch.ones(4), async_op=True).get_future().wait()
+        tracewick.step()
+
+
 def even(rank):
     train(lambda step: None)
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +16,7 @@ PROGRAM = Path(__file__).with_name("gloo_jobs.py")
 WORKLOAD = Path(__file__).parents[3] / "bench" / "workloads" / "straggler.py"
 SCENARIOS = (
     "slow even chain pipeline workers collects recompiles regroups regroups2 leaves long profiled"
+    " overlaps"
 )
 ACROSS_RANKS = ("stragglers", "rank_waits", "collectives", "groups", "collective_mismatches")
 
@@ -54,6 +56,13 @@ def test_the_late_rank_is_named_with_its_function(tracewick, jobs):
         1.5 * gradients["algorithm_bytes_per_second"], abs=2
     )
     assert report["clocks"] == report["collective_mismatches"] == []
+
+
+def test_python_that_ends_with_a_collective_did_not_wait_for_it(tracewick, jobs):
+    report = tracewick.json("report", jobs / "overlaps")
+    steps = [row for row in report["steps"] if row["rank"] == 0 and not row["warm_up"]]
+    assert min(row["python_ns"] for row in steps) >= 88 * MS
+    assert statistics.median(row["collective_ns"] for row in steps) > 50 * MS
 
 
 def test_a_balanced_job_has_no_straggler(tracewick, jobs):

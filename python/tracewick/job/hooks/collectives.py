@@ -62,6 +62,8 @@ def _attach(_: FrameType | None) -> None:
         if library.tracewick_attach() != 0:
             raise adapters.Unavailable("this torch's dispatcher refused the adapter.")
         _detach = library.tracewick_detach
+        native = sys.modules["torch"]._C
+        _recorder.record_waits(native._distributed_c10d.Work, native.Future)
     except adapters.Unavailable as reason:
         notice(f"collectives are not matched across ranks: {reason}")
         _recorder.count_loss("collectives_missing")

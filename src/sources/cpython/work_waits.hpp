@@ -1,0 +1,12 @@
+#pragma once
+
+// Python blocks on a collective in methods that torch writes in C++, and so in no frame of its own.
+
+#include "sources/cpython/reference.hpp"
+
+namespace tracewick::cpython {
+
+/// Records the `wait` methods of these two classes of torch as C calls.
+void record_waits(PyObject* work_class, PyObject* future_class);
+
+}  // namespace tracewick::cpython
