@@ -14,7 +14,7 @@ RECORDER_API = "recorder/api.h"
 MAY_USE: dict[str, tuple[str, ...]] = {
     "src/format": (),
     "src/posix": (),
-    "src/recorder": ("format/", "posix/"),
+    "src/recorder": ("format/", "posix/", "trace/spellings.hpp", "trace/stretch_layout.hpp"),
     "src/sources/cpython": (RECORDER_API, "recorder/notes.hpp"),
     "src/sources/native": (RECORDER_API, PUBLIC_HEADERS, "posix/"),
     "src/sources/torch": (RECORDER_API, "guard/api.h"),

@@ -26,6 +26,19 @@ def duration(nanoseconds: float) -> str:
     return f"{nanoseconds:.0f} ns" if nanoseconds else "0"
 
 
+def clock_time(epoch_ns: int, run_ns: int) -> str:
+    """Local time, as finely as a run of that length needs. Empty if the trace has no wall clock."""
+    import time
+
+    year_2001_ns, hour_ns = 10**18, 3600 * 10**9
+    if not year_2001_ns < epoch_ns < 4 * year_2001_ns:
+        return ""
+    pattern = (
+        "%H:%M:%S" if run_ns < hour_ns else "%H:%M" if run_ns < 12 * hour_ns else "%b %d %H:%M"
+    )
+    return time.strftime(pattern, time.localtime(epoch_ns // 10**9))
+
+
 def byte_size(count: float) -> str:
     for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
         if count >= scale:

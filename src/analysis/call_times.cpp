@@ -73,6 +73,10 @@ void CallTimes::add(const Input& input) {
   for (const trace::EarlierTotals& earlier : omissions.earlier) {
     all[earlier.name] += {earlier.calls, earlier.total, earlier.self};
   }
+  for (const trace::EarlierTotals& earlier : omissions.earlier_in_steps) {
+    CallTotals& totals = all[earlier.name];
+    totals.self_in_steps = std::min(totals.self, totals.self_in_steps + earlier.self);
+  }
   const Shortfall shortfall(input.part.all_losses(), omissions);
   for (trace::NameId id = 0; id < all.size(); ++id) {
     if (all[id].calls == 0 && all[id].self == 0) continue;

@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <iterator>
 
+#include "trace/spellings.hpp"
+
 namespace tracewick::analysis {
 
 using trace::Interval;
@@ -16,7 +18,13 @@ CollectiveWaits::CollectiveWaits(const trace::Names& names, const trace::Process
                         meaning.role == trace::Role::kCollective &&
                         meaning.origin == trace::Origin::kNone;
   }
-  for (const trace::Collective& one : process.communication.collectives) {
+  const trace::Communication& all = process.communication;
+  // Where the calls were overwritten, any time in torch's waits was spent on one of them.
+  if (all.complete_from != trace::kAllTime.start &&
+      !std::ranges::all_of(all.collectives, &trace::Collective::on_device)) {
+    running_.push_back({std::min(process.time.start, all.complete_from), all.complete_from});
+  }
+  for (const trace::Collective& one : all.collectives) {
     if (one.on_device) continue;
     const Interval time{one.call.start, one.end.value_or(process.time.end)};
     if (running_.empty() || running_.back().end < time.start) running_.push_back(time);
@@ -34,9 +42,9 @@ CollectiveWaits::Place CollectiveWaits::place_of(trace::NameId name) const {
   if (role == trace::Role::kCollective || role == trace::Role::kRunsBackward)
     return Place::kWaiting;
   // torch's own Python also waits in other calls, as DDP does to broadcast its buffers.
-  const bool may_wait =
-      names_.category(name) == trace::Category::kFunction &&
-      (!sees_wait_calls_ || origin == trace::Origin::kTorch || origin == trace::Origin::kNone);
+  const bool may_wait = names_.category(name) == trace::Category::kFunction &&
+                        (!sees_wait_calls_ || origin == trace::Origin::kNone ||
+                         trace::spellings::may_wait_for_ranks(names_[name].file));
   return may_wait ? Place::kPython : Place::kWorking;
 }
 

@@ -8,6 +8,8 @@
 #include <tuple>
 #include <utility>
 
+#include "analysis/history/growth.hpp"
+#include "analysis/loop.hpp"
 #include "trace/coverage.hpp"
 
 namespace tracewick::analysis {
@@ -82,17 +84,21 @@ std::optional<Culprit> of_imports(const trace::Process& process) {
   return found;
 }
 
+/// A thread that works for less than this part of its time has next to nothing to do.
+constexpr Nanos kWorkingOneIn = 10;
+
+bool is_work(trace::Category category, trace::Role role) {
+  return (category == trace::Category::kFunction || category == trace::Category::kOperator) &&
+         !is_idle(role);
+}
+
 /// The code with most self time that is not a wait. Other threads count only if the main one has
 /// next to nothing to do, since nothing tells their own sleeping from work.
 std::optional<Culprit> hot_spot(const trace::Names& names, const HostSweep& host) {
-  constexpr Nanos kWorkingOneIn = 10;
   const auto costliest = [&names](const auto& self_of) {
     Culprit found;
     for (trace::NameId id = 0; id < names.size(); ++id) {
-      const trace::Category category = names.category(id);
-      if (category != trace::Category::kFunction && category != trace::Category::kOperator)
-        continue;
-      if (is_idle(names.role(id))) continue;
+      if (!is_work(names.category(id), names.role(id))) continue;
       found.whole += self_of(id);
       if (self_of(id) > found.time) found = {names[id], self_of(id), found.whole};
     }
@@ -106,6 +112,41 @@ std::optional<Culprit> hot_spot(const trace::Names& names, const HostSweep& host
           ? on_loop
           : costliest([&host](trace::NameId id) { return host.by_name[id].self; });
   return found.time > 0 ? std::optional(found) : std::nullopt;
+}
+
+/// The same from the history, which has the main thread's costliest names over the whole run.
+std::optional<Culprit> hot_spot_in(const Stretches& history) {
+  std::vector<Nanos> self(history.names.size());
+  for (const trace::Stretch& row : history.rows) {
+    for (const trace::NameCost& cost : row.names) self[cost.name] += cost.self;
+  }
+  Culprit found;
+  for (std::size_t at = 0; at < self.size(); ++at) {
+    const trace::Name& name = history.names[at];
+    if (!is_work(name.category, meaning_of(name).role)) continue;
+    found.whole += self[at];
+    if (self[at] > found.time) found = {name, self[at], found.whole};
+  }
+  const bool mostly_idles = kWorkingOneIn * found.whole <= std::reduce(self.begin(), self.end());
+  return mostly_idles ? std::nullopt : std::optional(found);
+}
+
+/// For a slowest step whose events are gone: what its row has more of than the other rows.
+std::optional<Culprit> of_slowest_row(const Input& input) {
+  const LoopRow loop = Loop(input).row();
+  const trace::Stretch* const row = input.history.row_of(loop.slowest_step);
+  if (loop.slow_steps == 0 || row == nullptr) return std::nullopt;
+  std::vector<trace::Stretch> others;
+  std::ranges::copy_if(input.history.rows, std::back_inserter(others), [&](const auto& other) {
+    return other.steady_steps != 0 && &other != row &&
+           other.longest < loop.slowest_ns - ((loop.slowest_ns - loop.busy_median_ns) / 2);
+  });
+  const Growth growth =
+      growth_between({others, input.history.names}, {{row, 1}, input.history.names},
+                     (loop.slowest_ns - loop.busy_median_ns) / row->steps);
+  if (!growth.code || is_idle(meaning_of(*growth.code).role)) return std::nullopt;
+  return Culprit{*growth.code, std::min(growth.code_growth * row->steps, loop.slowest_duration_ns),
+                 loop.slowest_duration_ns, loop.slowest_step};
 }
 
 }  // namespace
@@ -123,10 +164,20 @@ void Culprits::add(const Input& input) {
                     .whole_ns = one->whole});
   };
   const trace::Names& names = input.part.names;
-  add_row("slowest_step", of_slowest_step(names, input.process, input.host));
+  const bool has_steps = !input.history.rows.empty() && input.history.rows.front().steps != 0;
+  const bool has_lost = input.process.has_lost_events();
+  std::optional<Culprit> slowest = of_slowest_step(names, input.process, input.host);
+  if (has_steps && has_lost) {
+    std::optional<Culprit> in_row = of_slowest_row(input);
+    if (!slowest || (in_row && in_row->step != slowest->step)) slowest = std::move(in_row);
+  }
+  add_row("slowest_step", slowest);
   add_row("loading", of_loading(names, input.host));
   add_row("imports", of_imports(input.process));
-  if (input.process.steps.list.empty()) add_row("hot_spot", hot_spot(names, input.host));
+  if (has_steps) return;
+  const std::optional<Culprit> over_whole_run =
+      has_lost ? hot_spot_in(input.history) : std::nullopt;
+  add_row("hot_spot", over_whole_run ? over_whole_run : hot_spot(names, input.host));
 }
 
 }  // namespace tracewick::analysis

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "analysis/collective_waits.hpp"
+#include "analysis/costliest_names.hpp"
 #include "trace/stack_sweep.hpp"
 
 namespace tracewick::analysis {
@@ -84,11 +85,76 @@ SlowestStep slowest_of(const trace::Steps& steps, const HostSweep& host) {
 
 /// What the sweeps of a process's threads share.
 struct Shared {
+  const trace::Names& names;
   const trace::Steps& steps;
   const CollectiveWaits& waits;
   std::vector<std::uint64_t> blocking_copies;  ///< The links of their calls, in order.
   std::vector<NameState> states;
   SweepListener* listener;
+  std::span<const trace::Stretch> stretches;
+};
+
+/// Finds what each name took in each stretch, from how far its totals had come at the ends.
+class StretchNames {
+ public:
+  StretchNames(const trace::Names& names, std::span<const trace::Stretch> stretches,
+               std::vector<NameState>& states, HostSweep& result)
+      : names_(names), stretches_(stretches), states_(states), result_(result) {
+    if (stretches.empty()) return;
+    next_end_ = stretches.front().time.start;
+    counted_.resize(names.size());
+  }
+
+  [[nodiscard]] Nanos next_end() const { return next_end_; }
+  /// For a name's first slice, and its first after a stretch without any.
+  void watch(trace::NameId name) {
+    if (!counted_.empty()) watched_.push_back(name);
+  }
+
+  /// The sweep has come as far as `time`, and `running` has been innermost since before the ends.
+  [[gnu::noinline]] void pass_ends(Nanos time, trace::NameId running) {
+    while (next_end_ <= time && next_end_ != trace::kAllTime.end) {
+      std::vector<trace::NameCost> costs = take_costs(time, running);
+      if (std::exchange(has_begun_, true)) result_.costliest.push_back(std::move(costs));
+      const std::size_t next = result_.costliest.size();
+      next_end_ = next < stretches_.size() ? stretches_[next].time.end : trace::kAllTime.end;
+    }
+  }
+
+ private:
+  std::vector<trace::NameCost> take_costs(Nanos time, trace::NameId running) {
+    costs_.clear();
+    std::erase_if(watched_, [&](trace::NameId id) {
+      const CallTotals& totals = result_.by_name[id];
+      const Nanos until = states_[id].counted_until;
+      const trace::NameCost now{id, static_cast<std::int64_t>(totals.calls),
+                                totals.self - (id == running ? time - next_end_ : 0),
+                                totals.total - (until > next_end_ ? until - next_end_ : 0)};
+      const trace::NameCost before = std::exchange(counted_[id], now);
+      if (now.total > before.total) {
+        const Nanos total = now.total - before.total;
+        costs_.push_back({id, now.calls - before.calls,
+                          std::clamp<Nanos>(now.self - before.self, 0, total), total});
+      }
+      const bool is_quiet = now.total == before.total && until <= next_end_;
+      if (is_quiet) states_[id].track = ~0U;
+      return is_quiet;
+    });
+    keep_costliest(
+        costs_, {}, [](const trace::NameCost& /*cost*/) { return false; },
+        [this](const trace::NameCost& cost) { return names_.meaning(cost.name).is_users(); });
+    return costs_;
+  }
+
+  const trace::Names& names_;
+  std::span<const trace::Stretch> stretches_;
+  std::vector<NameState>& states_;
+  HostSweep& result_;
+  Nanos next_end_ = trace::kAllTime.end;
+  bool has_begun_ = false;
+  std::vector<trace::NameId> watched_;
+  std::vector<trace::NameCost> counted_;  // By name.
+  std::vector<trace::NameCost> costs_;
 };
 
 class ThreadSweep {
@@ -101,13 +167,17 @@ class ThreadSweep {
         runs_loop_(runs_loop),
         states_(shared.states),
         result_(result),
-        listener_(shared.listener) {}
+        listener_(shared.listener),
+        stretch_names_(shared.names,
+                       shared.stretches.first(runs_loop ? shared.stretches.size() : 0),
+                       shared.states, result) {}
 
   void run(const trace::Part& part, Interval life) {
     sweep_.advance_to(life.start);
     sweep_.push({life.end, kNoName, Activity::kPython, false, false});
     part.scan(track_, [this](const trace::SliceBatch& batch) { add_all(batch); });
     sweep_.finish();
+    stretch_names_.pass_ends(trace::kAllTime.end, kNoName);
     if (has_foreign_events_ && !has_known_events_) result_.foreign_threads.push_back(&track_);
   }
 
@@ -121,7 +191,7 @@ class ThreadSweep {
       if (listener_ != nullptr && time.start < loading_until_)
         listener_->ran_by_itself(loading_range_, {time.start, std::min(time.end, loading_until_)},
                                  runs_loop_);
-      return;
+      return stretch_names_.pass_ends(time.end, kNoName);
     }
     if (listener_ != nullptr)
       listener_->ran_by_itself(cost_name(frame, time), time, in_loop(frame.activity));
@@ -130,6 +200,8 @@ class ThreadSweep {
     totals.self_in_steps += in_steps;
     // The parent counts the call itself; the child adds only what it did there.
     if (frame.inherited) totals.total += time.length();
+    if (time.end >= stretch_names_.next_end()) [[unlikely]]
+      stretch_names_.pass_ends(time.end, frame.name);
   }
 
  private:
@@ -211,11 +283,12 @@ class ThreadSweep {
       return;
     }
     const bool inherited = slice.has(trace::flag::kInherited);
+    const bool on_stack = state.category != Category::kAnnotation;
+    const bool takes_time = on_stack || state.role == Role::kLoaderWait;
+    if (takes_time) sweep_.advance_to(slice.start);
     if (!inherited) count(slice, state);
     if (slice.has(trace::flag::kOpen)) result_.open_calls.push_back({&track_, slice});
-    const bool on_stack = state.category != Category::kAnnotation;
-    if (!on_stack && state.role != Role::kLoaderWait) return;
-    sweep_.advance_to(slice.start);
+    if (!takes_time) return;
     if (!on_stack) {
       loading_until_ = std::max(loading_until_, slice.end);
       loading_range_ = slice.name;
@@ -255,7 +328,7 @@ class ThreadSweep {
     CallTotals& totals = result_.by_name[slice.name];
     if (!slice.has(trace::flag::kContinued)) ++totals.calls;
     if (state.track != track_.id) [[unlikely]]
-      meet(state);
+      meet(slice.name, state);
     if (slice.end <= state.counted_until) return;
     const Nanos time = slice.end - std::max(slice.start, state.counted_until);
     totals.total += time;
@@ -266,7 +339,8 @@ class ThreadSweep {
   }
 
   /// A name's first slice on this track.
-  void meet(NameState& state) {
+  void meet(trace::NameId name, NameState& state) {
+    if (state.category != Category::kAnnotation) stretch_names_.watch(name);
     state.counted_until = trace::kAllTime.start;
     state.track = track_.id;
     (state.category == Category::kOther ? has_foreign_events_ : has_known_events_) = true;
@@ -329,6 +403,7 @@ class ThreadSweep {
   std::vector<NameState>& states_;
   HostSweep& result_;
   SweepListener* listener_;
+  StretchNames stretch_names_;
   trace::StackSweep<Frame, ThreadSweep> sweep_{*this};
   Nanos loading_until_ = trace::kAllTime.start;
   trace::NameId loading_range_ = 0;
@@ -352,10 +427,11 @@ std::vector<std::uint64_t> blocking_copies(const trace::gpu::Activity* gpu) {
   return links;
 }
 
-HostSweep empty_sweep(const trace::Part& part, const trace::Process& process) {
+HostSweep empty_sweep(const trace::Part& part, const trace::Process& process,
+                      const trace::Steps& steps) {
   HostSweep result{.by_name = std::vector<CallTotals>(part.names.size()),
-                   .by_step = std::vector<Shares>(process.steps.list.size())};
-  if (!process.steps.trains) result.idle.resize(process.steps.list.size());
+                   .by_step = std::vector<Shares>(steps.list.size())};
+  if (!steps.trains) result.idle.resize(steps.list.size());
   result.runs_python = process.costs || !process.steps.list.empty();
   if (const trace::Track* const loop = process.loop_thread())
     result.held = trace::HeldTime(process, *loop);
@@ -365,13 +441,20 @@ HostSweep empty_sweep(const trace::Part& part, const trace::Process& process) {
 }  // namespace
 
 HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
-                     const trace::gpu::Activity* gpu, SweepListener* listener) {
-  HostSweep result = empty_sweep(part, process);
+                     const trace::gpu::Activity* gpu, SweepListener* listener,
+                     std::span<const trace::Stretch> stretches) {
+  trace::Steps stand_ins;
+  for (const trace::Stretch& stretch : stretches) {
+    if (stretch.steps == 0) stand_ins.list.emplace_back(0, stretch.time, trace::StepKind::kWarmUp);
+  }
+  const trace::Steps& steps = process.steps.list.empty() ? stand_ins : process.steps;
+  HostSweep result = empty_sweep(part, process, steps);
   const trace::Track* const loop = process.loop_thread();
   if (loop == nullptr) return result;
   const CollectiveWaits waits(part.names, process);
-  Shared shared{process.steps, waits, blocking_copies(gpu), initial_states(part.names, waits),
-                listener};
+  Shared shared{
+      part.names, steps,    waits, blocking_copies(gpu), initial_states(part.names, waits),
+      listener,   stretches};
   result.slow = trace::slow_steps(process.steps);
   result.slowest = slowest_of(process.steps, result);
   ThreadSweep(shared, *loop, true, result).run(part, process.time);
@@ -383,14 +466,16 @@ HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
   }
 
   // Only now is it known how much of each step was idle, and so which was really the slowest.
+  if (std::ranges::all_of(result.idle, [](Nanos idle) { return idle == 0; })) return result;
   result.slow = trace::slow_steps(process.steps, result.idle);
   const SlowestStep slowest = slowest_of(process.steps, result);
   if (slowest.excess == 0) result.slowest = {};
   if (slowest.excess != result.slowest.excess) {
-    HostSweep again = empty_sweep(part, process);
+    HostSweep again = empty_sweep(part, process, steps);
     again.slowest = slowest;
     shared.states = initial_states(part.names, waits);
     shared.listener = nullptr;
+    shared.stretches = {};
     ThreadSweep(shared, *loop, true, again).run(part, process.time);
     result.slowest = std::move(again.slowest);
   }

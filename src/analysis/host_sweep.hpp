@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <span>
 #include <vector>
 
 #include "trace/coverage.hpp"
@@ -58,7 +59,9 @@ struct SlowestStep {
 /// The result of the one pass over a process's threads that all host analyses share.
 struct HostSweep {
   std::vector<CallTotals> by_name;
-  std::vector<Shares> by_step;
+  std::vector<Shares> by_step;  ///< Without steps: by stretch, as is `idle`.
+  /// By stretch, the costliest names of the loop's thread. They are ids of the part here.
+  std::vector<std::vector<trace::NameCost>> costliest;
   Shares whole;
   /// By step, the time in which the loop waited for work. Empty if it trains: a wait is a cost
   /// then.
@@ -91,6 +94,7 @@ class SweepListener {
 
 /// `gpu` tells which copies blocked the host.
 HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
-                     const trace::gpu::Activity* gpu = nullptr, SweepListener* listener = nullptr);
+                     const trace::gpu::Activity* gpu = nullptr, SweepListener* listener = nullptr,
+                     std::span<const trace::Stretch> stretches = {});
 
 }  // namespace tracewick::analysis

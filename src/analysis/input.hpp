@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analysis/history/changes.hpp"
 #include "analysis/host_sweep.hpp"
 #include "analysis/table_types.hpp"
 #include "trace/fold.hpp"
@@ -18,8 +19,11 @@ struct Input {
   trace::PartNumber number;
   std::uint32_t position = 0;  ///< Among the file's processes.
   const HostSweep& host;
+  const Stretches& history;
+  std::span<const ChangeRow> changes;
   const gpu::Explanation* gpu = nullptr;  ///< Null without device work.
   const StepTally* tally = nullptr;       ///< Only for a comparison.
+  bool is_brief = false;                  ///< See `SummaryOptions`.
 
   [[nodiscard]] Owner owner() const { return trace::owner_of(process); }
 };

@@ -43,8 +43,9 @@ Tables tables_of(Summary joined, const ranks::Ask& ask) {
                 {"unreadable", std::move(joined.unreadable)},
                 losses_table(joined.losses)};
   const auto finish = [&](auto& analysis) {
-    if constexpr (requires { analysis.finish(tables, ask); }) {
-      analysis.finish(tables, ask);
+    History& history = std::get<History>(joined.analyses);
+    if constexpr (requires { analysis.finish(tables, history, ask); }) {
+      analysis.finish(tables, history, ask);
     } else {
       analysis.finish(tables);
     }
@@ -62,9 +63,9 @@ Summary with_something_read(Summary joined) {
 
 }  // namespace
 
-Tables report(const trace::Trace& trace, trace::Progress& progress) {
+Tables report(const trace::Trace& trace, trace::Progress& progress, bool is_brief) {
   trace::expect_fold(trace, progress);
-  return tables_of(with_something_read(summarize(trace, progress)),
+  return tables_of(with_something_read(summarize(trace, progress, {.is_brief = is_brief})),
                    [&trace](std::span<const Question> questions) {
                      return ranks::answer_all(trace, questions);
                    });
@@ -72,12 +73,9 @@ Tables report(const trace::Trace& trace, trace::Progress& progress) {
 
 Tables outline(const trace::Trace& trace) {
   trace::Progress unseen;
-  Summary joined = summarize(trace, unseen, {.scans = false});
-  // A long job has too many steps to hand over one by one, and `loops` sums them up.
-  std::get<StepTimes>(joined.analyses).steps = {};
-  return tables_of(std::move(joined), [](std::span<const Question> questions) {
-    return std::vector<Profile>(questions.size());
-  });
+  return tables_of(
+      summarize(trace, unseen, {.scans = false, .is_brief = true}),
+      [](std::span<const Question> questions) { return std::vector<Profile>(questions.size()); });
 }
 
 std::string stage_layout() { return trace::layout_of<std::tuple<Summary, Question, Profile>>(); }

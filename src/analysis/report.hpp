@@ -19,7 +19,8 @@ namespace tracewick::analysis {
 
 /// Every table of the report. Parts are summarised side by side, then joined in their order.
 /// Those that cannot be read are listed in `unreadable`; if none can, it throws `FileError`.
-Tables report(const trace::Trace& trace, trace::Progress& progress);
+/// A brief one leaves the tables empty that grow with the number of steps.
+Tables report(const trace::Trace& trace, trace::Progress& progress, bool is_brief = false);
 
 /// The same tables with only what needs no scan of slices, such as processes and steps.
 Tables outline(const trace::Trace& trace);

@@ -32,21 +32,30 @@ void add_process(const trace::Part& part, trace::Process& process, trace::PartNu
   const auto tally =
       options.compares ? std::make_unique<StepTally>(part, process, *options.loops) : nullptr;
   HostSweep host;
+  Stretches history = Stretches::laid_out(process);
   const auto explain_gaps = [&gpu] {
     if (gpu) gpu->explain_gaps();
   };
   const auto add_up = [&] {
-    if (options.scans) host = sweep_host(part, process, activity.get(), tally.get());
+    if (options.scans) host = sweep_host(part, process, activity.get(), tally.get(), history.rows);
     if (gpu) gpu->launched = gpu::launched_time(gpu->timeline);
     if (gpu && tally) tally->add_device_work(activity->work);
   };
   trace::side_by_side(wanted, explain_gaps, add_up);
-  add_to_all(analyses, {part, process, number, position, host, gpu.get(), tally.get()}, wanted);
+  history.fill(part, process, host, activity.get());
+  const std::vector<ChangeRow> changes = find_changes(process, history);
+  add_to_all(analyses,
+             {part, process, number, position, host, history, changes, gpu.get(), tally.get(),
+              options.is_brief},
+             wanted);
 }
 
 Summary summarize_part(trace::Part& whole, unsigned threads, trace::PartNumber number,
                        SummaryOptions options) {
   Summary summary{.parts = 1};
+  if (options.steps) {
+    for (trace::Process& process : whole.processes) keep_only(*options.steps, process);
+  }
   // One file can hold a loop and its workers.
   StepCosts own_loops;
   if (options.compares && options.loops == nullptr) {

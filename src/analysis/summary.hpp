@@ -8,10 +8,12 @@
 #include "analysis/compile/summary.hpp"
 #include "analysis/culprits.hpp"
 #include "analysis/diff/step_costs.hpp"
+#include "analysis/diff/step_range.hpp"
 #include "analysis/gpu/attribution.hpp"
 #include "analysis/gpu/critical_path.hpp"
 #include "analysis/gpu/device_figures.hpp"
 #include "analysis/gpu/kernel_times.hpp"
+#include "analysis/history/history.hpp"
 #include "analysis/omissions.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/peak_memory.hpp"
@@ -24,9 +26,9 @@ namespace tracewick::analysis {
 /// process, `finish(Tables&)` for its tables, and `TRACEWICK_FIELDS`, by which it is joined with
 /// that of other parts and packed for Ray.
 using Analyses =
-    std::tuple<Overview, StepTimes, compile::Summary, CallTimes, Culprits, gpu::DeviceFigures,
-               gpu::IdleSites, gpu::CriticalPaths, gpu::KernelTimes, gpu::Attribution, PeakMemory,
-               Omissions, StepCosts, ranks::Summary>;
+    std::tuple<Overview, StepTimes, History, compile::Summary, CallTimes, Culprits,
+               gpu::DeviceFigures, gpu::IdleSites, gpu::CriticalPaths, gpu::KernelTimes,
+               gpu::Attribution, PeakMemory, Omissions, StepCosts, ranks::Summary>;
 
 struct UnreadableRow {
   std::string file;
@@ -51,10 +53,15 @@ struct Summary {
 struct SummaryOptions {
   /// If not, it has little more than the processes, steps and compilations.
   bool scans = true;
+  /// Leaves the tables empty that grow with the number of steps. Text and findings need none of
+  /// them.
+  bool is_brief = false;
   /// Also fills `StepCosts`, which only a comparison needs and which slows the sweep.
   bool compares = false;
   /// For `StepCosts`: the loops by whose steps a process without any is measured.
   const StepCosts* loops = nullptr;
+  /// For a comparison: the loops count as having had only these steps.
+  std::optional<StepRange> steps;
 };
 
 /// The first stage. A file that cannot be read gives a summary that says so.

@@ -82,12 +82,23 @@ void define(nb::module_& module) {
   module.def("report", [](const Paths& paths, trace::Progress& progress) {
     return without_gil([&] { return analysis::report(readers::find_trace(paths), progress); });
   });
-  module.def("diff", [](const Paths& before, const Paths& after, trace::Progress& progress) {
-    return without_gil([&] {
-      const trace::Trace first = readers::find_trace(before);
-      return analysis::diff(first, readers::find_trace(after), progress);
-    });
+  module.def("brief_report", [](const Paths& paths, trace::Progress& progress) {
+    return without_gil(
+        [&] { return analysis::report(readers::find_trace(paths), progress, true); });
   });
+  using Steps = std::optional<analysis::StepRange>;
+  module.def(
+      "diff",
+      [](const Paths& before, const Paths& after, trace::Progress& progress, Steps before_steps,
+         Steps after_steps) {
+        return without_gil([&] {
+          const trace::Trace first = readers::find_trace(before);
+          return analysis::diff({first, before_steps}, {readers::find_trace(after), after_steps},
+                                progress);
+        });
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg().none() = nb::none(),
+      nb::arg().none() = nb::none());
   module.def("status", [](const Paths& paths, trace::Progress& progress) {
     return without_gil([&] {
       return analysis::status::status(readers::find_trace(paths, readers::wick::Depth::kPresent),

@@ -16,6 +16,8 @@ enum class CollectiveEvent : std::uint8_t { kReturned = 0, kStarted = 1, kEnded 
 
 inline constexpr std::int32_t kNotKnown = -1;
 inline constexpr std::size_t kMostRunsInRecord = 1000;
+/// A chunk opens with at most this many earlier calls. With their progress they fill under half.
+inline constexpr std::size_t kMostRepeatedCalls = 120;
 
 #pragma pack(push, 1)
 
@@ -59,6 +61,14 @@ struct CollectiveProgress {
   Ticks time;
   std::uint64_t id;
   CollectiveEvent event;
+};
+
+/// A thread stood still until a collective on the host had ended.
+struct Blocked {
+  static constexpr unsigned kType = 23;
+  Ticks start;
+  Ticks end;
+  std::uint32_t tid;
 };
 
 #pragma pack(pop)

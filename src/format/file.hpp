@@ -105,8 +105,10 @@ struct FileHeader {
   ExitStatus exit;
   /// When its folder was made, or 0. It tells runs apart after their files were copied together.
   std::int64_t folder_made_ns;
+  /// The index plus one of the chunk that begins with the record `Progress`, or 0.
+  std::uint64_t history_chunk;
 };
-static_assert(sizeof(FileHeader) == 3592 && offsetof(FileHeader, losses) == 488);
+static_assert(sizeof(FileHeader) == 3600 && offsetof(FileHeader, losses) == 488);
 
 enum class Stream : std::uint8_t {
   kUnused = 0,
@@ -117,6 +119,7 @@ enum class Stream : std::uint8_t {
   kCollectives = 5,  ///< A ring of calls to other ranks.
   kDevice = 6,       ///< GPU activity. It shares the ring of events.
   kTotals = 7,       ///< Sums of the events that were overwritten.
+  kHistory = 8,      ///< Stretches of the whole run, updated in place.
 };
 
 struct ChunkHeader {

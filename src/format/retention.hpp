@@ -31,6 +31,19 @@ struct Totals {
   NameId first;
 };
 
+/// The same of the loop's events in its steps, after the warm-up.
+struct StepTotals {
+  static constexpr unsigned kType = 49;
+  NameId first;
+};
+
+/// The same of GPU activity. Times are in nanoseconds, and `self` holds the bytes of copies and
+/// the longest time of anything else.
+struct DeviceTotals {
+  static constexpr unsigned kType = 50;
+  NameId first;
+};
+
 /// The budget has stopped recording this name.
 struct Muted {
   static constexpr unsigned kType = 41;
@@ -58,11 +71,11 @@ using TotalsInChunk = std::array<NameTotals, kTotalsInChunk>;
 static_assert(units_for<Totals>(sizeof(TotalsInChunk)) <= kChunkUnits);
 
 /// Makes an empty chunk hold totals of zero, and returns them.
-inline TotalsInChunk& begin_totals(Chunk& chunk, NameId first) {
+inline TotalsInChunk& begin_totals(Chunk& chunk, NameId first, unsigned type = Totals::kType) {
   Unit* const record = chunk.units.data();
   std::memcpy(record + 2, &first, sizeof first);
   record[1] = sizeof(Totals) + sizeof(TotalsInChunk);
-  publish(record, make_tag(Form::kTyped, Totals::kType));
+  publish(record, make_tag(Form::kTyped, type));
   return *reinterpret_cast<TotalsInChunk*>(record + units_for<Totals>());
 }
 

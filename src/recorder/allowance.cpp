@@ -1,9 +1,13 @@
 #include "recorder/allowance.hpp"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <cstdlib>
 
 namespace tracewick::recorder {
 namespace {
@@ -28,6 +32,17 @@ bool disk_allows(const std::string& path, std::size_t size, std::size_t more) {
   // Some file systems have no size, or do not tell it.
   if (statfs(path.c_str(), &disk) != 0 || disk.f_blocks == 0 || disk.f_bsize <= 0) return true;
   return disk.f_bavail >= (size + more) / disk.f_bsize;
+}
+
+std::int64_t resident_bytes() {
+  const int file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+  if (file < 0) return 0;
+  std::array<char, 64> text{};
+  const bool was_read = read(file, text.data(), text.size() - 1) > 0;
+  close(file);
+  const std::size_t second_field = std::string_view(text.data()).find(' ');
+  if (!was_read || second_field == std::string_view::npos) return 0;
+  return std::strtoll(&text[second_field], nullptr, 10) * sysconf(_SC_PAGESIZE);
 }
 
 }  // namespace tracewick::recorder

@@ -3,6 +3,7 @@
 // How much the recorder may take of what the job needs too.
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 
 namespace tracewick::recorder {
@@ -13,5 +14,7 @@ std::size_t file_size_allowed();
 std::size_t memory_allowed();
 /// Whether a file that grows by `more` bytes to `size` leaves as much free as it takes.
 bool disk_allows(const std::string& path, std::size_t size, std::size_t more);
+/// What the process holds in memory now, or 0 if /proc does not tell.
+std::int64_t resident_bytes();
 
 }  // namespace tracewick::recorder

@@ -41,7 +41,7 @@ void add_step(ThreadLog& log, format::Step step) {
   step.tid = log.tid();
   if (step.start == 0) step.start = step.end;
   log.report_spending();
-  log.recording().add_step(step);
+  log.recording().add_step(step, log.read_split(step.end));
   log.follow_changes();
 }
 
@@ -68,7 +68,9 @@ uint64_t tw_ticks() noexcept { return read_ticks(); }
 
 bool tw_enter(tw_name* name, const void* key) noexcept {
   const recorder::Ticks now = read_ticks();
-  if (fast_path().try_enter(base(), name, key, now)) [[likely]] {
+  recorder::FastPath& path = fast_path();
+  if (path.try_enter(base(), name, key, now)) [[likely]] {
+    if (name->category > format::Category::kCCall) static_cast<ThreadLog&>(path).note_entered(now);
     return true;
   }
   return !with_log([=](ThreadLog& log) {
@@ -79,7 +81,9 @@ bool tw_enter(tw_name* name, const void* key) noexcept {
 
 bool tw_leave_innermost(const void* key) noexcept {
   const recorder::Ticks now = read_ticks();
-  if (fast_path().try_leave(base(), key, now)) [[likely]] {
+  recorder::FastPath& path = fast_path();
+  if (path.try_leave(base(), key, now)) [[likely]] {
+    if (path.top + 1 == path.part_owner) static_cast<ThreadLog&>(path).lower_part(now);
     return true;
   }
   return with_log([=](ThreadLog& log) { return log.leave_innermost(key, log.later(now)); });
@@ -173,7 +177,7 @@ void tw_profiler_step(int64_t number, uint64_t start_ticks) noexcept {
 }
 
 void tw_note_loop_start() noexcept {
-  with_log([](ThreadLog& log) { log.recording().note_loop_start(); });
+  with_log([](ThreadLog& log) { log.note_loop_start(); });
 }
 
 uint32_t tw_begin_span(tw_span_kind kind, uint32_t compilation, tw_text name,
@@ -183,7 +187,10 @@ uint32_t tw_begin_span(tw_span_kind kind, uint32_t compilation, tw_text name,
   return with_log([=](ThreadLog& log) {
     const std::uint32_t id = ++last_id;
     // A compiled model compiles in place of its first call.
-    if (kind == TW_SPAN_STAGE) log.recording().note_loop_start();
+    if (kind == TW_SPAN_STAGE) {
+      log.note_loop_start();
+      log.recording().history().note_compilation();
+    }
     log.recording().add_preparation(format::SpanBegin{start_ticks, id, compilation, log.tid(),
                                                       static_cast<format::SpanKind>(kind)},
                                     view(name));

@@ -63,8 +63,8 @@ uint64_t tw_ticks(void) TW_NOEXCEPT;
 bool tw_enter(tw_name* name, const void* key) TW_NOEXCEPT;
 /// Ends the innermost slice if it has this key, and says whether it did.
 bool tw_leave_innermost(const void* key) TW_NOEXCEPT;
-/// The two above for the usual event of the main thread, in a few instructions that call nothing.
-/// False if they declined, and did nothing.
+/// The two above for the usual Python call of the main thread, in a few instructions that call
+/// nothing. False if they declined, and did nothing.
 bool tw_try_enter(tw_name* name, const void* key) TW_NOEXCEPT;
 bool tw_try_leave(const void* key) TW_NOEXCEPT;
 /// Also ends the slices above it that missed their own end. Ignores an unknown key.

@@ -19,6 +19,9 @@ class ChunkFold::Walker {
   void advance(Ticks delta) {
     time_ += delta;
     self_ += delta;
+    if (time_ > cut_) [[unlikely]] {
+      *this = after_cuts(*this);
+    }
   }
   void begin(Ticks delta, NameId name) {
     advance(delta);
@@ -36,6 +39,7 @@ class ChunkFold::Walker {
     while (top_ != bottom_) pop(false);
     for (const auto& [token, sum] : fold_->ranges_) leave(*sum, false);
     fold_->ranges_.clear();
+    fold_->end_piece(time_);
   }
 
   Sum& sum_of(NameId name) {
@@ -75,7 +79,9 @@ class ChunkFold::Walker {
 
   void open_segment(std::string_view payload) {
     const auto segment = take<format::Segment>(payload).value_or(format::Segment{});
-    time_ = segment.time;
+    time_ = fold_->piece_start_ = segment.time;
+    fold_->tid_ = segment.tid;
+    cut_ = fold_->pieces_->cut_after(time_);
     make_room_for(segment.depth);
     const std::size_t listed = payload.size() / sizeof(format::ListedFrame);
     for (std::size_t depth = listed; depth < segment.depth; ++depth) {
@@ -84,6 +90,18 @@ class ChunkFold::Walker {
     while (const auto frame = take<format::ListedFrame>(payload)) {
       push(frame->name, frame->origin);
     }
+  }
+
+  [[gnu::noinline]] static Walker after_cuts(Walker walker) {
+    while (walker.time_ > walker.cut_) {
+      Ticks self = walker.self_ - (walker.time_ - walker.cut_);
+      walker.self_ -= self;
+      for (Frame* frame = walker.top_; frame != walker.bottom_; --frame) {
+        frame->sum->totals.self += std::exchange(self, std::exchange(frame->callers_self, 0));
+      }
+      walker.cut_ = walker.fold_->end_piece(walker.cut_);
+    }
+    return walker;
   }
 
   [[gnu::noinline]] static Walker after_typed(Walker walker, unsigned type,
@@ -113,6 +131,7 @@ class ChunkFold::Walker {
   Frame* bottom_ = nullptr;
   Frame* top_ = nullptr;
   Ticks time_ = 0;
+  Ticks cut_ = ~Ticks{0};
   Ticks self_ = 0;  ///< Of the innermost frame, so far.
 };
 
@@ -124,7 +143,24 @@ class ChunkFold::Walker {
   return *(by_name_[name] = &sum);
 }
 
-[[gnu::flatten]] void ChunkFold::fold(const format::Chunk& chunk) {
+[[gnu::noinline]] Ticks ChunkFold::end_piece(Ticks time) {
+  shares_.clear();
+  for (const NameId name : touched_) {
+    Sum& sum = *by_name_[name];
+    format::NameTotals now = sum.totals;
+    if (sum.depth != 0) now.total += time;
+    const format::NameTotals before = std::exchange(sum.in_pieces, now);
+    if (now.total == before.total && now.calls == before.calls) continue;
+    shares_.push_back(
+        {name, {now.calls - before.calls, now.total - before.total, now.self - before.self}});
+  }
+  if (!shares_.empty()) pieces_->take(tid_, piece_start_, shares_);
+  piece_start_ = time;
+  return pieces_->cut_after(time);
+}
+
+[[gnu::flatten]] void ChunkFold::fold(const format::Chunk& chunk, Pieces& pieces) {
+  pieces_ = &pieces;
   for (const NameId name : touched_) by_name_[name] = nullptr;
   touched_.clear();
   inherited_.clear();

@@ -15,8 +15,25 @@ namespace tracewick::recorder {
 /// its stack, so chunks may come in any order.
 class ChunkFold {
  public:
+  struct Share {
+    format::NameId name;
+    format::NameTotals totals;
+  };
+
+  /// Gets the same sums in pieces, each of one thread and between two cuts in time.
+  class Pieces {
+   public:
+    Pieces() = default;
+    Pieces(const Pieces&) = delete;
+    Pieces& operator=(const Pieces&) = delete;
+    virtual ~Pieces() = default;
+
+    virtual format::Ticks cut_after(format::Ticks time) = 0;
+    virtual void take(std::uint32_t tid, format::Ticks start, std::span<const Share> shares) = 0;
+  };
+
   /// Forgets the last chunk's sums.
-  void fold(const format::Chunk& chunk);
+  void fold(const format::Chunk& chunk, Pieces& pieces);
 
   [[nodiscard]] std::span<const format::NameId> names() const { return touched_; }
   [[nodiscard]] const format::NameTotals& of(format::NameId id) const {
@@ -28,6 +45,7 @@ class ChunkFold {
     /// While the name has an open call, `total` is short by the time at which the first began.
     format::NameTotals totals{};
     std::uint32_t depth = 0;
+    format::NameTotals in_pieces{};
   };
   struct Frame {
     Sum* sum;
@@ -37,6 +55,8 @@ class ChunkFold {
   class Walker;
 
   Sum& touch(format::NameId name);
+  /// Hands over all since the last piece, and returns the next cut.
+  format::Ticks end_piece(format::Ticks time);
 
   std::vector<format::NameId> touched_;
   std::deque<Sum> sums_;       ///< In the order of `touched_`, and then spare ones.
@@ -45,6 +65,10 @@ class ChunkFold {
   std::unordered_map<format::NameId, Sum> inherited_;
   std::vector<Frame> frames_;  ///< The first is a sentinel.
   std::unordered_map<std::uint64_t, Sum*> ranges_;
+  Pieces* pieces_ = nullptr;
+  std::uint32_t tid_ = 0;
+  format::Ticks piece_start_ = 0;
+  std::vector<Share> shares_;
 };
 
 }  // namespace tracewick::recorder

@@ -34,6 +34,10 @@ const char* loss_for(Stream stream) {
   }
 }
 
+bool overlap(Stretch one, Stretch other) {
+  return one.end >= other.start && one.start <= other.end;
+}
+
 void clear(Chunk& chunk) {
   // A reader that finds the same sequence before and after its read has seen no clearing.
   __atomic_store_n(&chunk.header.sequence, 0, __ATOMIC_RELAXED);
@@ -42,9 +46,9 @@ void clear(Chunk& chunk) {
 }
 }  // namespace
 
-ChunkPool::ChunkPool(TraceFile& file, LossCounters& losses, std::size_t event_bytes,
+ChunkPool::ChunkPool(TraceFile& file, LossCounters& losses, Totals& totals, std::size_t event_bytes,
                      std::size_t snapshot_bytes)
-    : file_(file), losses_(losses), most_kept_(snapshot_bytes / sizeof(Chunk)) {
+    : file_(file), losses_(losses), totals_(totals), most_kept_(snapshot_bytes / sizeof(Chunk)) {
   ring(Stream::kEvents).limit = std::max<std::size_t>(2, event_bytes / sizeof(Chunk));
   ring(Stream::kMilestones).limit = kMilestoneBytes / sizeof(Chunk);
   ring(Stream::kPreparation).limit = kMilestoneBytes / sizeof(Chunk);
@@ -111,6 +115,8 @@ void ChunkPool::seal(Lease& lease) {
   if (lease.listing != nullptr) __atomic_store_n(lease.listing, 0, __ATOMIC_RELEASE);
   Sealed sealed{lease.chunk, lease.events, {lease.opened, read_clock(CLOCK_MONOTONIC)}};
   for (Wish& wish : wishes_) grant(wish, sealed);
+  sealed.is_held = holding_ && overlap(*holding_, sealed.time) &&
+                   &ring(lease.chunk->header.stream) == &ring(Stream::kEvents);
   ring(lease.chunk->header.stream).sealed.push_back(sealed);
   lease = {};
 }
@@ -129,8 +135,44 @@ void ChunkPool::keep(Stretch stretch, double worth) {
   }
 }
 
+void ChunkPool::hold(Stretch stretch) {
+  const std::scoped_lock lock(mutex_);
+  holding_ = stretch;
+  for (Sealed& sealed : std::views::reverse(ring(Stream::kEvents).sealed)) {
+    if (sealed.time.end < stretch.start) break;
+    sealed.is_held = overlap(sealed.time, stretch);
+  }
+}
+
+void ChunkPool::decide(double worth) {
+  const std::scoped_lock lock(mutex_);
+  if (!holding_) return;
+  for (Sealed& sealed : std::views::reverse(ring(Stream::kEvents).sealed)) {
+    if (sealed.time.end < holding_->start) break;
+    sealed.is_held = false;
+  }
+  holding_.reset();
+  for (Sealed& sealed : std::exchange(held_, {})) {
+    sealed.worth = std::max(sealed.worth, worth);
+    if (sealed.worth == 0) {
+      released_.push_back(sealed);
+      continue;
+    }
+    kept_.emplace(std::pair(sealed.worth, sealed.chunk->header.sequence), sealed);
+    if (kept_.size() > most_kept_) released_.push_back(kept_.extract(kept_.begin()).mapped());
+  }
+}
+
+std::pair<Chunk*, std::uint32_t> ChunkPool::take_for_history() {
+  const std::scoped_lock lock(mutex_);
+  Chunk* const chunk = grow(1);
+  if (chunk == nullptr) return {};
+  open(*chunk, Stream::kHistory);
+  return {chunk, numbers_[chunk]};
+}
+
 void ChunkPool::grant(Wish& wish, Sealed& sealed) {
-  if (sealed.time.end < wish.stretch.start || sealed.time.start > wish.stretch.end) return;
+  if (!overlap(sealed.time, wish.stretch)) return;
   if (&ring(sealed.chunk->header.stream) == &ring(Stream::kEvents)) {
     sealed.was_wanted = true;
     // The chunk that was open at the end of the stretch may hold what the snapshot is about.
@@ -147,6 +189,11 @@ Chunk* ChunkPool::obtain(Stream stream) {
     if (!wraps) return nullptr;
     if (Chunk* const chunk = overwrite_oldest(stream)) return chunk;
     // Every chunk is held by a thread; one more thread may pass the limit rather than go unseen.
+  }
+  if (!released_.empty()) {
+    const Sealed released = released_.back();
+    released_.pop_back();
+    if (Chunk* const chunk = overwrite(released)) return chunk;
   }
   // By the stream's own size, so that a slow one reserves little in a large file.
   const std::size_t expected = std::min(own.size, own.limit - std::min(own.limit, own.size));
@@ -182,8 +229,14 @@ Chunk* ChunkPool::overwrite_oldest(Stream stream) {
   const Sealed oldest = source.sealed.front();
   source.sealed.pop_front();
   --source.size;
-  if (oldest.worth == 0) return overwrite(oldest);
+  const bool is_held =
+      oldest.is_held && can_grow_ && held_.size() + released_.size() < (most_kept_ + 3) / 4;
+  if (oldest.worth == 0 && !is_held) return overwrite(oldest);
   oldest.chunk->header.kept = 1;
+  if (is_held) {
+    held_.push_back(oldest);
+    return nullptr;
+  }
   kept_.emplace(std::pair(oldest.worth, oldest.chunk->header.sequence), oldest);
   if (kept_.size() <= most_kept_ && can_grow_) return nullptr;
   return overwrite(kept_.extract(kept_.begin()).mapped());
@@ -193,45 +246,28 @@ Chunk* ChunkPool::overwrite(const Sealed& victim) {
   Chunk* chunk = victim.chunk;
   losses_.of(loss_for(chunk->header.stream)).add(victim.events);
   if (victim.was_wanted) losses_.of("snapshots_cut").add(victim.events);
-  if (chunk->header.stream == Stream::kEvents) add_to_totals(chunk);
+  if (&ring(chunk->header.stream) == &ring(Stream::kEvents)) add_to_totals(chunk);
   if (chunk != nullptr) clear(*chunk);
   return chunk;
 }
 
 void ChunkPool::add_to_totals(Chunk*& chunk) {
-  fold_.fold(*chunk);
-  std::uint64_t left_out = 0;
+  totals_.read(*chunk);
   // Only a kill in the next microsecond can leave the totals wrong, and the flag then says so.
   __atomic_store_n(&file_.header().folding, 1, __ATOMIC_RELAXED);
   __atomic_store_n(&chunk->header.sequence, 0, __ATOMIC_SEQ_CST);
-  for (const format::NameId id : fold_.names()) {
-    const format::NameTotals& more = fold_.of(id);
-    format::TotalsInChunk* const totals = totals_from(id - (id % format::kTotalsInChunk), chunk);
-    if (totals == nullptr) {
-      left_out += more.calls;
-      continue;
+  const std::uint64_t left_out = totals_.store([this, &chunk](std::size_t taken) {
+    Chunk* fresh = grow(1);
+    // The events keep at least as many chunks as the totals take.
+    if (fresh == nullptr && chunk != nullptr && ring(Stream::kEvents).sealed.size() > taken) {
+      fresh = std::exchange(chunk, nullptr);
+      clear(*fresh);
     }
-    format::NameTotals& sum = (*totals)[id % format::kTotalsInChunk];
-    sum = {sum.calls + more.calls, sum.total + more.total, sum.self + more.self};
-  }
+    if (fresh != nullptr) open(*fresh, Stream::kTotals);
+    return fresh;
+  });
   __atomic_store_n(&file_.header().folding, 0, __ATOMIC_RELEASE);
   if (left_out != 0) losses_.of("totals_incomplete").add(left_out);
-}
-
-format::TotalsInChunk* ChunkPool::totals_from(format::NameId first, Chunk*& spare) {
-  const std::size_t position = first / format::kTotalsInChunk;
-  if (position >= totals_.size()) totals_.resize(position + 1);
-  if (totals_[position] != nullptr) return totals_[position];
-  Chunk* chunk = grow(1);
-  // The events keep at least as many chunks as the totals take.
-  if (chunk == nullptr && spare != nullptr && ring(Stream::kEvents).sealed.size() > position) {
-    chunk = std::exchange(spare, nullptr);
-    clear(*chunk);
-  }
-  if (chunk == nullptr) return nullptr;
-  totals_[position] = &format::begin_totals(*chunk, first);
-  open(*chunk, Stream::kTotals);
-  return totals_[position];
 }
 
 }  // namespace tracewick::recorder

@@ -6,13 +6,14 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
 #include "format/codec.hpp"
-#include "recorder/chunk_fold.hpp"
 #include "recorder/control.hpp"
 #include "recorder/loss_counters.hpp"
+#include "recorder/totals.hpp"
 #include "recorder/trace_file.hpp"
 
 namespace tracewick::recorder {
@@ -36,7 +37,7 @@ class ChunkPool {
   static constexpr std::size_t kMilestoneBytes = std::size_t{16} << 20U;
   static constexpr std::size_t kDefinitionBytes = std::size_t{64} << 20U;
 
-  ChunkPool(TraceFile& file, LossCounters& losses, std::size_t event_bytes,
+  ChunkPool(TraceFile& file, LossCounters& losses, Totals& totals, std::size_t event_bytes,
             std::size_t snapshot_bytes);
 
   /// Seals the chunk of `lease` and replaces it by one with room for `units`, or by none.
@@ -47,6 +48,11 @@ class ChunkPool {
   /// Saves the chunks of this stretch, also those still to come. When snapshots reach their
   /// limit, the chunks of least worth go.
   void keep(Stretch stretch, double worth);
+  /// Saves the events of a stretch until `decide` says what they are worth, which may be 0.
+  void hold(Stretch stretch);
+  void decide(double worth);
+  /// A chunk for the history, which is never reused, and its index plus one. Null if there is none.
+  std::pair<format::Chunk*, std::uint32_t> take_for_history();
 
  private:
   struct Sealed {
@@ -55,6 +61,7 @@ class ChunkPool {
     Stretch time;
     double worth = 0;
     bool was_wanted = false;  ///< By a snapshot that was too large.
+    bool is_held = false;
   };
 
   struct Wish {
@@ -84,20 +91,21 @@ class ChunkPool {
   void grant(Wish& wish, Sealed& sealed);
   /// Where the file cannot grow, the totals may take `chunk` itself, which then becomes null.
   void add_to_totals(format::Chunk*& chunk);
-  format::TotalsInChunk* totals_from(format::NameId first, format::Chunk*& spare);
   void open(format::Chunk& chunk, format::Stream stream);
 
   TraceFile& file_;
   LossCounters& losses_;
+  Totals& totals_;
   std::mutex mutex_;
-  std::array<Ring, 7> rings_;
+  std::array<Ring, 9> rings_;
   std::vector<Lease> partly_used_;
   std::unordered_map<const format::Chunk*, std::uint32_t> numbers_;  ///< Indices plus one.
   std::deque<Wish> wishes_;
   std::map<std::pair<double, std::uint64_t>, Sealed> kept_;  ///< By worth and sequence.
   std::size_t most_kept_;
-  ChunkFold fold_;
-  std::vector<format::TotalsInChunk*> totals_;
+  std::optional<Stretch> holding_;
+  std::vector<Sealed> held_;      ///< They have left the ring.
+  std::vector<Sealed> released_;  ///< Were held in vain, and are the next to be reused.
   std::uint64_t sequence_ = 0;
   bool can_grow_ = true;
   bool warned_ = false;

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace tracewick::recorder {
@@ -17,10 +18,11 @@ using format::units_for;
 static_assert(TW_SEND == static_cast<int>(CollectiveKind::kSend) &&
               TW_RECEIVE == static_cast<int>(CollectiveKind::kReceive));
 
-/// With their progress, this many fill under half a chunk.
-constexpr std::size_t kMostRepeated = 120;
 /// A job may use a new tag for each message.
 constexpr std::size_t kMostChannels = 1U << 16U;
+
+/// Some 40 microseconds. Shorter waits count in the history, but are not worth a record.
+constexpr Ticks kLongWait = 8 * format::kShortDeltaLimit;
 
 bool is_point_to_point(CollectiveKind kind) {
   return kind == CollectiveKind::kSend || kind == CollectiveKind::kReceive;
@@ -108,10 +110,12 @@ std::uint64_t CollectiveLog::issue(const tw_collective& call, std::uint32_t tid)
       .kind = static_cast<CollectiveKind>(call.kind),
       .has_device_tensors = static_cast<std::uint8_t>(call.has_device_tensors)};
   record.sequence = next_sequence(record);
+  format::TrafficTotals* const totals = history_.count_collective(record);
   if (!has_room) return 0;
   calls_lease_.cursor = format::write_typed(calls_lease_.cursor, record);
   ++calls_lease_.events;
-  calls_.emplace_hint(calls_.end(), std::uint64_t{record.id}, Call{record});
+  calls_.emplace_hint(calls_.end(), std::uint64_t{record.id},
+                      Call{.record = record, .totals = totals});
   return record.id;
 }
 
@@ -135,15 +139,48 @@ void CollectiveLog::note(std::uint64_t id, CollectiveEvent event) {
       if (call.running++ != 0) return;
       if (call.started == 0) call.started = now;
       call.ended = 0;
+      note_start(call);
     } else {
       call.failed = call.failed || event == CollectiveEvent::kFailed;
-      if (call.running != 0 && --call.running != 0) return;
-      call.ended = now;
+      const bool was_running = call.running != 0;
+      if (was_running && --call.running != 0) return;
+      note_end(call, now, was_running);
       if (call.failed) event = CollectiveEvent::kFailed;
     }
   }
   calls_lease_.cursor =
       format::write_typed(calls_lease_.cursor, CollectiveProgress{now, id, event});
+}
+
+void CollectiveLog::note_start(const Call& call) {
+  if (running_calls_++ == 0 && call.record.time > running_until_) running_from_ = call.record.time;
+  running_until_ = ~Ticks{0};
+  running_group_ = call.record.group;
+}
+
+void CollectiveLog::note_end(Call& call, Ticks now, bool was_running) {
+  call.ended = now;
+  if (!was_running) return;
+  running_group_ = call.record.group;
+  if (--running_calls_ == 0) running_until_ = now;
+  if (format::TrafficTotals* const totals = std::exchange(call.totals, nullptr))
+    history_.time_collective(*totals, now - std::min(now, call.started));
+}
+
+Ticks CollectiveLog::note_gap(std::uint32_t tid, Ticks start, Ticks end, bool is_in_wait) {
+  const std::scoped_lock lock(mutex_);
+  const Ticks until = running_until_;
+  const format::Blocked blocked{std::max(start, running_from_), std::min(end, until), tid};
+  if (blocked.end <= blocked.start) return 0;
+  const Ticks time = blocked.end - blocked.start;
+  // Gloo wakes its caller before it reports the end, so a long gap may end just before that.
+  const bool went_on_at_end =
+      running_calls_ == 0 ? end - blocked.end < time / 4 : time >= kLongWait;
+  if (!is_in_wait && !went_on_at_end) return 0;
+  history_.add_blocked(tid, running_group_, time);
+  if (time >= kLongWait && make_room(units_for<format::Blocked>()))
+    calls_lease_.cursor = format::write_typed(calls_lease_.cursor, blocked);
+  return time;
 }
 
 bool CollectiveLog::make_room(std::size_t units) {
@@ -169,9 +206,13 @@ void CollectiveLog::drop_finished_calls() {
   });
   // Of too many, the oldest go: first finished messages, then any finished call, then any call.
   for (int round = 0; round < 3; ++round) {
-    for (auto at = calls_.begin(); at != calls_.end() && calls_.size() > kMostRepeated;) {
+    for (auto at = calls_.begin();
+         at != calls_.end() && calls_.size() > format::kMostRepeatedCalls;) {
       const Call& call = at->second;
       const int worth = is_unfinished(call) ? 2 : (is_point_to_point(call.record.kind) ? 0 : 1);
+      // Its end will not be recognised.
+      if (worth <= round && call.running != 0 && --running_calls_ == 0)
+        running_until_ = read_ticks();
       at = worth <= round ? calls_.erase(at) : std::next(at);
     }
   }

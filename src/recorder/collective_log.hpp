@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <mutex>
@@ -18,12 +19,22 @@ namespace tracewick::recorder {
 /// the last of each channel, so that the newest chunk alone tells what the process waits for.
 class CollectiveLog {
  public:
-  CollectiveLog(ChunkPool& chunks, LossCounters& losses) : chunks_(chunks), losses_(losses) {}
+  CollectiveLog(ChunkPool& chunks, LossCounters& losses, History& history)
+      : chunks_(chunks), losses_(losses), history_(history) {}
 
   void define(const tw_group& group);
   void forget(const void* key);
   std::uint64_t issue(const tw_collective& call, std::uint32_t tid);
   void note(std::uint64_t id, format::CollectiveEvent event);
+
+  /// Whether a collective may have run on the host after `time`. It takes no lock.
+  [[nodiscard]] bool ran_after(Ticks time) const {
+    return running_until_.load(std::memory_order_relaxed) > time;
+  }
+  /// A thread had no event from `start` until `end`, which is now. Notes and returns for how long
+  /// it was blocked, by the report's rule: unless it `is_in_wait`, it was so only if it went on
+  /// just when the collectives ended.
+  Ticks note_gap(std::uint32_t tid, Ticks start, Ticks end, bool is_in_wait);
 
  private:
   /// What a sequence counts in: a group, and for a send or receive its kind, peer and tag.
@@ -35,7 +46,8 @@ class CollectiveLog {
     Ticks started = 0;
     Ticks ended = 0;
     bool failed = false;
-    std::uint32_t running = 0;  ///< A back end may do one call in several pieces.
+    format::TrafficTotals* totals = nullptr;  ///< Null once its time has been added.
+    std::uint32_t running = 0;                ///< A back end may do one call in several pieces.
   };
 
   struct Channel {
@@ -43,6 +55,8 @@ class CollectiveLog {
     std::uint64_t last_call = 0;
   };
 
+  void note_start(const Call& call);
+  void note_end(Call& call, Ticks now, bool was_running);
   std::uint32_t add_group(const tw_group& group);
   std::int64_t next_sequence(const format::Collective& record);
   bool make_room(std::size_t units);
@@ -53,6 +67,7 @@ class CollectiveLog {
 
   ChunkPool& chunks_;
   LossCounters& losses_;
+  History& history_;
   std::mutex mutex_;
   Lease definitions_;
   Lease calls_lease_;
@@ -60,6 +75,12 @@ class CollectiveLog {
   std::uint32_t last_group_ = 0;
   std::map<ChannelKey, Channel> channels_;
   std::map<std::uint64_t, Call> calls_;  ///< Those that the current chunk holds, by id.
+
+  // The latest stretch in which collectives ran on the host without a break.
+  std::size_t running_calls_ = 0;
+  Ticks running_from_ = 0;
+  std::atomic<Ticks> running_until_ = 0;  ///< All ones while any runs.
+  std::uint32_t running_group_ = 0;
 };
 
 }  // namespace tracewick::recorder

@@ -21,11 +21,28 @@ void Recording::add_activities(std::span<const tw_activity> activities) {
     device_.cursor = format::write_typed(device_.cursor, payload);
     ++device_.events;
   };
+  using format::DeviceTimes;
+  std::vector<Stretch> work;
+  work.reserve(activities.size());
+  std::vector<History::DeviceStretch> times;
   for (const tw_activity& given : activities) {
     const Category category = given.name->category;
     const bool is_call = category == Category::kRuntimeCall || category == Category::kDriverCall;
     if (device_pauses_.drops(is_call, given.start_ns, given.link)) continue;
     const format::Activity activity{given.start_ns, given.end_ns, given.link, id_of(*given.name)};
+    const Stretch time{std::chrono::nanoseconds(given.start_ns),
+                       std::chrono::nanoseconds(std::max(given.start_ns, given.end_ns))};
+    const trace::Role role = meaning_of(*given.name).role;
+    if (!is_call && category != Category::kDeviceSync) work.push_back(time);
+    if (role == trace::Role::kCommunication)
+      times.push_back({time, &DeviceTimes::communication_ns});
+    if (waits_for_gpu(role) && given.tid != 0) {
+      const bool is_in_python = trace::spellings::is_explicit_gpu_wait(given.name->text);
+      times.push_back(
+          {time,
+           is_in_python ? &DeviceTimes::wait_in_python_ns : &DeviceTimes::wait_in_operators_ns,
+           given.tid});
+    }
     if (is_call) {
       write(format::DeviceCall{activity, given.tid, static_cast<std::uint8_t>(given.failed)});
     } else if (category == Category::kKernel && given.grid[0] != 0) {
@@ -41,6 +58,8 @@ void Recording::add_activities(std::span<const tw_activity> activities) {
       write(format::DeviceWork{activity, given.device, given.stream, given.bytes});
     }
   }
+  for (const Stretch busy : busy_devices_.add(work)) times.push_back({busy, &DeviceTimes::busy_ns});
+  history_.add_device_times(times);
 }
 
 }  // namespace tracewick::recorder

@@ -14,6 +14,11 @@ constexpr Stretch kAroundARequest{-10s, 1s};
 /// Slow steps are worth their ratio to the usual, and a parent's reasons are mostly slow steps.
 constexpr double kWorthOfARequest = std::numeric_limits<double>::infinity();
 constexpr double kWorthOfAParentsRequest = 2;
+/// The first changes of a run outrank its slow steps. One that keeps changing must not crowd them
+/// out.
+constexpr double kWorthOfAChange = 1000;
+constexpr double kWorthOfALaterChange = 2;
+constexpr unsigned kFirstChanges = 8;
 /// For sources that could not measure themselves.
 constexpr Budget::Prices kUsualPrices{.call = 30, .operation = 200};
 
@@ -60,11 +65,17 @@ void Governor::spend(std::span<const format::NameId> begun, std::chrono::nanosec
   apply();
 }
 
-void Governor::count_step(format::Step& mark) {
+void Governor::count_step(format::Step& mark, const SplitReading& reading) {
   const std::scoped_lock lock(mutex_);
   const std::chrono::nanoseconds end = now();
   const std::optional<StepCounter::Ended> step = steps_.count(mark, end);
   if (!step) return;
+  const std::optional<Ticks> busy = recording_.history().add_steps(*step, mark, reading, end);
+  if (step->is_first) {
+    changes_of_pace_ = {};
+    recording_.chunks().decide(0);
+  }
+  if (busy && !is_paused()) watch_for_change(*step, *busy, end);
   if (budget_) budget_->end_step(end);
   if (step->is_slow && !is_paused()) {
     const Stretch stretch{end - step->length - step->usual, end + step->usual};
@@ -80,6 +91,22 @@ void Governor::count_step(format::Step& mark) {
     if (has_just_ended(range->second)) control_.set_paused(true);
   }
   apply(mark.end);
+}
+
+void Governor::watch_for_change(const StepCounter::Ended& step, Ticks busy,
+                                std::chrono::nanoseconds end) {
+  using enum ChangeWatch::Verdict;
+  const Stretch time{end - step.length, end};
+  const ChangeWatch::Verdict verdict = changes_of_pace_.add(step.number, busy, time);
+  if (verdict == kSuspected) recording_.chunks().hold(changes_of_pace_.before());
+  if (verdict == kRefuted) recording_.chunks().decide(0);
+  if (verdict != kConfirmed) return;
+  const double worth = ++changes_kept_ <= kFirstChanges ? kWorthOfAChange : kWorthOfALaterChange;
+  const std::string change =
+      " the step time changed, near step " + std::to_string(changes_of_pace_.step());
+  recording_.chunks().decide(worth);
+  keep(changes_of_pace_.before(), worth, "before" + change);
+  keep(time, worth, "after" + change);
 }
 
 void Governor::poll() {
@@ -123,6 +150,7 @@ void Governor::apply(Ticks time) {
       paused ? format::kPaused : (operators ? 0 : format::kOperatorsLeftOut);
   if (left_out_.exchange(left_out) == left_out) return;
   recording_.add_milestone(format::Mode{time, left_out});
+  recording_.history().note_omission(left_out == 0 ? time : ~Ticks{0});
   if (left_out != 0) recording_.losses().of(paused ? "paused" : "operators_sampled").add();
   if (paused == is_paused()) return;
   if (paused) last_pause_ = time;

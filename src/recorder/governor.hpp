@@ -10,10 +10,12 @@
 
 #include "format/retention.hpp"
 #include "recorder/budget.hpp"
+#include "recorder/change_watch.hpp"
 #include "recorder/clock.hpp"
 #include "recorder/control.hpp"
 #include "recorder/names.hpp"
 #include "recorder/step_counter.hpp"
+#include "recorder/thread_split.hpp"
 
 namespace tracewick::recorder {
 
@@ -39,7 +41,7 @@ class Governor {
   /// Takes the slices that one thread has begun since `since`.
   void spend(std::span<const format::NameId> begun, std::chrono::nanoseconds since);
   /// Fills in the mark's number.
-  void count_step(format::Step& mark);
+  void count_step(format::Step& mark, const SplitReading& reading);
   /// Looks for commands, and lets the budget recover.
   void poll();
   void set_paused(bool paused);
@@ -49,12 +51,15 @@ class Governor {
 
  private:
   void keep(Stretch stretch, double worth, std::string_view reason);
+  void watch_for_change(const StepCounter::Ended& step, Ticks busy, std::chrono::nanoseconds end);
   void apply(Ticks time = read_ticks());
 
   Recording& recording_;
   std::mutex mutex_;
   Control control_;
   StepCounter steps_;
+  ChangeWatch changes_of_pace_;
+  unsigned changes_kept_ = 0;
   std::optional<Budget> budget_;
   std::vector<tw_name*> names_{nullptr};  ///< By id, as far as the budget knows them.
 

@@ -40,6 +40,35 @@ bool matches(const std::string& pattern, const tw_name& name) {
 
 }  // namespace
 
+trace::Meaning work_out_meaning(tw_name& name) {
+  trace::Meaning meaning;
+  switch (name.category) {
+    case Category::kPythonCall:
+    case Category::kCCall:
+      meaning = trace::spellings::meaning_of_function(name.text, name.file);
+      break;
+    case Category::kOperator:
+      meaning.role = trace::spellings::role_of_operator(name.text);
+      break;
+    case Category::kRuntimeCall:
+    case Category::kDriverCall:
+      meaning.role = trace::spellings::role_of_api_call(name.text);
+      break;
+    case Category::kKernel:
+      meaning.role = trace::spellings::role_of_kernel(name.text);
+      break;
+    case Category::kCounter:
+      meaning.role = trace::spellings::role_of_counter(name.text);
+      break;
+    default:
+      break;
+  }
+  name.meaning.store(
+      (static_cast<unsigned>(meaning.role) << 8U) | (static_cast<unsigned>(meaning.origin) + 1),
+      std::memory_order_relaxed);
+  return meaning;
+}
+
 tw_name& NameTable::intern(Category category, std::string_view text, std::string_view file,
                            std::uint32_t line) {
   const bool truncated = std::max(text.size(), file.size()) > format::kMaxTextBytes;

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -9,12 +10,14 @@
 
 #include "format/records.hpp"
 #include "recorder/api.h"
+#include "trace/spellings.hpp"
 
 struct tw_name {
   /// The epoch of the recording that last defined this name, above the id that it has there.
   std::atomic<std::uint64_t> stamp = 0;
   tracewick::format::Category category = tracewick::format::Category::kText;
   bool truncated = false;
+  std::atomic<std::uint16_t> meaning = 0;  ///< See `meaning_of`.
   std::uint32_t line = 0;
   /// The id of its latest definition, which the stamp no longer holds once it is muted.
   std::atomic<tracewick::format::NameId> id = 0;
@@ -30,6 +33,33 @@ inline constexpr format::NameId kMuted = ~format::NameId{0};
 constexpr std::uint64_t make_stamp(std::uint32_t epoch, format::NameId id) {
   return (std::uint64_t{epoch} << 32U) | id;
 }
+
+trace::Meaning work_out_meaning(tw_name& name);
+
+/// Few names are ever asked about, so it is worked out on the first asking.
+inline trace::Meaning meaning_of(tw_name& name) {
+  const unsigned known = name.meaning.load(std::memory_order_relaxed);
+  if (known == 0) return work_out_meaning(name);
+  return {static_cast<trace::Role>(known >> 8U), static_cast<trace::Origin>((known & 0xffU) - 1)};
+}
+
+/// The names of one file, by id. It takes no other lock.
+class DefinedNames {
+ public:
+  void add(tw_name& name) {
+    const std::scoped_lock lock(mutex_);
+    names_.push_back(&name);
+  }
+  /// Null for an id that has no name.
+  tw_name* operator[](format::NameId id) const {
+    const std::scoped_lock lock(mutex_);
+    return id < names_.size() ? names_[id] : nullptr;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::vector<tw_name*> names_{nullptr};
+};
 
 /// Every name that the process has used. The caller locks.
 class NameTable {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "format/identity.hpp"
+#include "recorder/allowance.hpp"
 
 namespace tracewick::recorder {
 namespace {
@@ -47,7 +48,7 @@ Recording::Recording(Settings settings, std::uint32_t epoch, const format::Proce
       epoch_(epoch),
       file_(path_for(settings_, identity, first)),
       losses_(file_.header()),
-      chunks_(file_, losses_, settings_.max_bytes, settings_.snapshot_bytes) {
+      chunks_(file_, losses_, totals_, settings_.max_bytes, settings_.snapshot_bytes) {
   format::FileHeader& header = file_.header();
   header.version = format::kVersion;
   header.process = identity;
@@ -56,6 +57,10 @@ Recording::Recording(Settings settings, std::uint32_t epoch, const format::Proce
   // Taken now, so that even the first chunks of events leave room for these on a full disk.
   chunks_.renew(definitions_, Stream::kDefinitions, 0);
   chunks_.renew(milestones_, Stream::kMilestones, 0);
+  if (const auto [chunk, number] = chunks_.take_for_history(); chunk != nullptr) {
+    history_.begin(*chunk, identity.pid, first);
+    header.history_chunk = number;
+  }
 
   const std::chrono::nanoseconds baseline =
       settings_.min_duration > 0ns ? kThresholdCalibration : 1us;
@@ -108,6 +113,7 @@ format::NameId Recording::define(tw_name& name) {
     id = append(definitions_, Stream::kDefinitions, record, tail) ? ++last_id_ : format::kUnnamed;
     if (id == format::kUnnamed) losses_.of("names_dropped").add();
     name.id = id;
+    if (id != format::kUnnamed) names_.add(name);
     if (id != format::kUnnamed && settings_.budget > 0) new_names_.push_back(&name);
     if (name.truncated) losses_.of("text_truncated").add();
   }
@@ -131,6 +137,10 @@ void Recording::mute(tw_name& name) {
 void Recording::do_chores(Ticks now) {
   if (now >= next_sample_) take_sample();
   next_chore_ = std::min(next_sample_.load(), now + poll_gap_);
+  if (now >= next_memory_sample_) {
+    next_memory_sample_ = now + poll_gap_;
+    history_.note_resident(resident_bytes());
+  }
   if (flusher_) {
     flusher_->warn_if_behind();
   } else if (now - last_poll_ >= poll_gap_) {
@@ -154,10 +164,22 @@ void Recording::take_sample() {
   next_sample_.store(sample.ticks + gap, std::memory_order_relaxed);
 }
 
-void Recording::add_step(format::Step step) {
+void Recording::add_step(format::Step step, const SplitReading& reading) {
   sample_clocks_if_due(step.end);
-  governor_->count_step(step);
+  governor_->count_step(step, reading);
   add_milestone(step);
+  give_history_room();
+}
+
+Ticks Recording::pass_time(const SplitReading& reading) {
+  history_.pass_time(reading, read_clock(CLOCK_MONOTONIC));
+  give_history_room();
+  return reading.own.time + poll_gap_;
+}
+
+void Recording::give_history_room() {
+  if (!history_.needs_room()) return;
+  if (format::Chunk* const chunk = chunks_.take_for_history().first) history_.add_room(*chunk);
 }
 
 template <typename Payload>
@@ -184,11 +206,13 @@ template void Recording::add_preparation(const format::SpanBegin&, std::string_v
 template void Recording::add_preparation(const format::SpanEnd&, std::string_view);
 template void Recording::add_preparation(const format::Fact&, std::string_view);
 
-void Recording::note_loop_start() {
-  Ticks& start = file_.header().loop_start;
-  if (__atomic_load_n(&start, __ATOMIC_RELAXED) == 0) {
-    __atomic_store_n(&start, read_ticks(), __ATOMIC_RELAXED);
-  }
+bool Recording::has_loop_started() const {
+  return __atomic_load_n(&file_.header().loop_start, __ATOMIC_RELAXED) != 0;
+}
+
+void Recording::note_loop_start(const SplitReading& reading) {
+  __atomic_store_n(&file_.header().loop_start, reading.own.time, __ATOMIC_RELAXED);
+  history_.note_loop_start(reading);
 }
 
 format::ProcessFacts Recording::facts() {

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "recorder/busy_devices.hpp"
 #include "recorder/chunk_pool.hpp"
 #include "recorder/clock.hpp"
 #include "recorder/collective_log.hpp"
@@ -49,6 +50,7 @@ class Recording {
   ChunkPool& chunks() { return chunks_; }
   CollectiveLog& collectives() { return collectives_; }
   Governor& governor() { return *governor_; }
+  History& history() { return history_; }
   format::ProcessFacts facts();
   LossCounters& losses() { return losses_; }
 
@@ -67,7 +69,9 @@ class Recording {
     if (now >= next_chore_.load(std::memory_order_relaxed)) do_chores(now);
   }
 
-  void add_step(format::Step step);
+  void add_step(format::Step step, const SplitReading& reading);
+  /// Brings the history up to date. Returns when the thread should do so again.
+  Ticks pass_time(const SplitReading& reading);
   template <typename Payload>
   void add_milestone(const Payload& payload, std::string_view text = {});
   /// For `SpanBegin`, `SpanEnd` and `Fact`.
@@ -76,7 +80,8 @@ class Recording {
   void add_activities(std::span<const tw_activity> activities);
   /// Tells `add_activities`, which hears of events long after they happen.
   void note_pause(bool paused);
-  void note_loop_start();
+  [[nodiscard]] bool has_loop_started() const;
+  void note_loop_start(const SplitReading& reading);
   void set_facts(const format::ProcessFacts& facts);
 
   /// Tells the thread that began a range that it need not list it as open any more.
@@ -100,6 +105,7 @@ class Recording {
   format::NameId define(tw_name& name);
   void do_chores(Ticks now);
   void take_sample();
+  void give_history_room();
   template <typename Payload>
   bool append(Lease& lease, format::Stream stream, const Payload& payload,
               std::string_view tail = {});
@@ -109,13 +115,17 @@ class Recording {
   TraceFile file_;
   LossCounters losses_;
   LossCounters::Counter unrecorded_forks_ = losses_.of("forks_unrecorded");
+  DefinedNames names_;
+  History history_;
+  Totals totals_{history_, names_};
   ChunkPool chunks_;
-  CollectiveLog collectives_{chunks_, losses_};
+  CollectiveLog collectives_{chunks_, losses_, history_};
   Ticks min_duration_ = 0;
   std::atomic<Ticks> next_sample_ = 0;
   std::atomic<Ticks> next_chore_ = 0;
   std::atomic<Ticks> poll_gap_ = 0;
   std::atomic<Ticks> last_poll_ = read_ticks();
+  std::atomic<Ticks> next_memory_sample_ = 0;
 
   std::mutex mutex_;
   Lease definitions_;
@@ -128,6 +138,7 @@ class Recording {
   std::mutex device_mutex_;
   Lease device_;
   DevicePauses device_pauses_;
+  BusyDevices busy_devices_;
 
   std::unique_ptr<Governor> governor_;
   std::optional<Flusher> flusher_;

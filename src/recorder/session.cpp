@@ -34,6 +34,13 @@ void set_own_log(ThreadLog* log) {
 /// Whether the current `Visit` has come in the middle of another, whose log must not be replaced.
 bool is_nested() { return detail::visits > 1; }
 
+void finish_history(Recording& recording) noexcept try {
+  ThreadLog* const log = own_log();
+  if (log != nullptr && &log->recording() == &recording && !is_nested())
+    recording.pass_time(log->read_split(read_ticks()));
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it lacks its last moments.
+}
+
 /// A thread's first exception allocates, and the loader aborts the process if that fails.
 void prepare_for_exceptions() {
   [[maybe_unused]] const volatile int count = std::uncaught_exceptions();
@@ -65,14 +72,19 @@ class Session {
       current_base = kNotRecording;
       stopped = std::exchange(recording_, nullptr);
     }
-    if (stopped) stopped->set_ended(true);
+    if (stopped) {
+      finish_history(*stopped);
+      stopped->set_ended(true);
+    }
     // Other threads keep the memory alive until their next event or their end.
     if (!is_nested()) replace_own_log(nullptr);
   }
 
   void set_ended(bool ended) {
     const std::scoped_lock lock(mutex_);
-    if (recording_) recording_->set_ended(ended);
+    if (!recording_) return;
+    finish_history(*recording_);
+    recording_->set_ended(ended);
   }
 
   void expect_exit() {

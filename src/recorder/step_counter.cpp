@@ -67,6 +67,7 @@ std::optional<StepCounter::Ended> StepCounter::count(format::Step& mark, Time no
     if (since_step_.size() >= kMostSeries) since_step_.clear();
     mark.number = series_[{mark.source, mark.series}].updates++;
   }
+  trains_ = trains_ || mark.source == format::StepSource::kOptimizer;
   const int trust = trust_in(mark.source);
   if (trust < trust_) return std::nullopt;
   if (trust > trust_) {
@@ -77,8 +78,9 @@ std::optional<StepCounter::Ended> StepCounter::count(format::Step& mark, Time no
   }
   const std::int64_t ended = steps_ended_by(mark);
   if (ended == 0) return std::nullopt;
+  const bool is_first = last_number_ < 0;
   last_number_ = std::max(last_number_ + ended, std::int64_t{mark.number});
-  Ended step{.number = last_number_, .count = ended};
+  Ended step{.number = last_number_, .count = ended, .is_first = is_first, .trains = trains_};
   if (const Time start = std::exchange(last_end_, now); start != 0ns) {
     step.length = (now - start) / ended;
     judge(step);

@@ -23,6 +23,8 @@ class StepCounter {
     Time length{0};
     Time usual{0};  ///< Zero until there have been enough steps to tell.
     bool is_slow = false;
+    bool is_first = false;  ///< Of its source, which may have replaced another.
+    bool trains = false;    ///< An optimiser has stepped.
   };
 
   /// Fills in the mark's number. Nothing if it ends no step, as with a second optimiser's.
@@ -45,6 +47,7 @@ class StepCounter {
   std::uint64_t leader_ = 0;  // The series that ends a step.
   std::int64_t last_number_ = -1;
   std::int64_t turns_ = 0;  // Other optimisers' backward passes since then.
+  bool trains_ = false;
   bool each_turn_counts_ = false;
   bool in_first_round_ = false;
   Time last_end_{0};

@@ -224,6 +224,7 @@ void ThreadLog::push(StackEntry entry, format::NameId id) {
     stack_.resize(stack_.size() * 2);
     top = &stack_[used];
     last_entry = &stack_.back();
+    if (part_owner != nullptr) part_owner = &stack_[split_.depth()];
   }
   if (entry.adds_depth) ++call_depth_;
   if (!entry.hidden && !make_room(units_for<format::WideBegin>())) {
@@ -240,6 +241,42 @@ void ThreadLog::push(StackEntry entry, format::NameId id) {
     entry.start = time;
   }
   *++top = entry;
+  if (entry.origin != Origin::kInherited) note_entered(entry.start);
+}
+
+void ThreadLog::raise_part(Ticks now) {
+  split_.raise(*top->name, depth(), now);
+  part_owner = top;
+}
+
+void ThreadLog::lower_part(Ticks now) {
+  split_.lower(now, recording_->history().backward());
+  part_owner = split_.depth() == 0 ? nullptr : &stack_[split_.depth()];
+}
+
+void ThreadLog::note_gap(Ticks now) {
+  const Ticks start = std::max(time, std::exchange(gaps_noted_until_, now));
+  if (now < start + format::kShortDeltaLimit || top->name == nullptr ||
+      split_.part() > ThreadSplit::Part::kOperator) {
+    return;
+  }
+  const auto [role, origin] = meaning_of(*top->name);
+  const bool is_in_python = split_.part() == ThreadSplit::Part::kPython;
+  if (role == trace::Role::kIdle && is_in_python) return split_.was_idle(now - start);
+  CollectiveLog& collectives = recording_->collectives();
+  if (!collectives.ran_after(start)) return;
+  const bool is_in_wait = role == trace::Role::kCollective || role == trace::Role::kRunsBackward;
+  if (is_in_wait || (is_in_python && trace::spellings::may_wait_for_ranks(top->name->file)))
+    split_.was_blocked(collectives.note_gap(tid_, start, now, is_in_wait));
+}
+
+SplitReading ThreadLog::read_split(Ticks now) {
+  note_gap(now);
+  return split_.read(tid_, now, recording_->history().backward());
+}
+
+void ThreadLog::note_loop_start() {
+  if (!recording_->has_loop_started()) recording_->note_loop_start(read_split(read_ticks()));
 }
 
 bool ThreadLog::leave_innermost(const void* key, Ticks now) {
@@ -277,7 +314,7 @@ bool ThreadLog::pop(Ticks now) {
       kept_depth_ = depth();
     }
   }
-  --top;
+  if (top-- == part_owner) lower_part(now);
   kept_depth_ = std::min(kept_depth_, depth());
   return !too_short;
 }
@@ -366,6 +403,8 @@ void ThreadLog::noted_instant(tw_name& name, std::string_view notes) {
 void ThreadLog::counter(tw_name& name, double value) {
   if (is_paused()) return;
   write(format::Counter{value, recording_->id_of(name)});
+  if (meaning_of(name).role == trace::Role::kMemoryAllocated && value >= 0 && value < 0x1p62)
+    recording_->history().note_allocated(static_cast<std::int64_t>(value));
   ++lease.events;
 }
 
@@ -389,6 +428,7 @@ void ThreadLog::rehearse(void (*work)(void*), void* context) {
 
 void ThreadLog::finish() {
   forget_stack();
+  recording_->pass_time(read_split(read_ticks()));
   report_spending();
   recording_->chunks().give_back(lease);
 }
@@ -408,6 +448,8 @@ Ticks ThreadLog::move_time(Ticks now, bool record_holds_delta) {
     return 0;
   }
   recording_->sample_clocks_if_due(now);
+  if (now - time >= format::kShortDeltaLimit) note_gap(now);
+  if (now >= next_reading_) next_reading_ = recording_->pass_time(read_split(now));
   const Ticks delta = now - std::exchange(time, now);
   if (record_holds_delta && delta < format::kShortDeltaLimit) return delta;
   lease.cursor = delta < format::kAdvanceLimit

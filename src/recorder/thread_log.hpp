@@ -36,6 +36,8 @@ struct FastPath {
   StackEntry* top = nullptr;
   StackEntry* last_entry = nullptr;
   Lease lease;
+  /// The entry that set the thread's part of the split. Its end must be reported.
+  const StackEntry* part_owner = nullptr;
 
   static constexpr std::uint64_t kClosed = 1;
 
@@ -103,6 +105,15 @@ class ThreadLog : public FastPath {
   /// Tells the budget, if there is one, of the slices begun since the last time.
   void report_spending();
 
+  /// After the fast path has entered a slice that is not a call.
+  void note_entered(Ticks now) {
+    if (ThreadSplit::part_of(top->name->category) > split_.part()) raise_part(now);
+  }
+  /// After `part_owner` has been left.
+  void lower_part(Ticks now);
+  [[nodiscard]] SplitReading read_split(Ticks now);
+  void note_loop_start();
+
   /// Asks for the calls already running, unless they are known. True if it did.
   bool find_callers(tw_stack_provider provider);
   void adopt(tw_name& name, const void* key);
@@ -152,6 +163,9 @@ class ThreadLog : public FastPath {
   void push(StackEntry entry, format::NameId id);
   /// False if the slice was too short to keep.
   bool pop(Ticks now);
+  void raise_part(Ticks now);
+  /// The thread has had no event for a while, and may have been waiting.
+  void note_gap(Ticks now);
   void drop_stacks(Ticks now);
   SuspendedStack suspend(Ticks now);
   void resume(const SuspendedStack& stack, Ticks now);
@@ -196,6 +210,10 @@ class ThreadLog : public FastPath {
   std::vector<format::NameId> unreported_;
   const format::Unit* reported_to_ = nullptr;
   std::chrono::nanoseconds reported_at_ = read_clock(CLOCK_MONOTONIC);
+
+  ThreadSplit split_;
+  Ticks gaps_noted_until_ = 0;
+  Ticks next_reading_ = 0;
 
   std::vector<format::OpenRange> open_ranges_;
   std::uint32_t ranges_begun_ = 0;

@@ -30,7 +30,8 @@ namespace {
 
 using format::Chunk;
 
-constexpr std::size_t kFirstChunks = 3;  // For names, milestones and events.
+/// For names, milestones, the history, events and their totals. The file may never grow again.
+constexpr std::size_t kFirstChunks = 5;
 constexpr std::size_t kMostChunksAtOnce = 256;
 constexpr std::size_t kFaultInBytes = std::size_t{256} << 10U;
 /// The highest that fits the table that a process starts with. Enlarging it takes milliseconds.

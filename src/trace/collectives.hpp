@@ -77,7 +77,11 @@ struct Collective {
 struct Communication {
   std::vector<Group> groups;
   std::vector<Collective> collectives;  ///< By the start of their call. The oldest may be lost.
-  TRACEWICK_FIELDS(groups, collectives)
+  /// Earlier calls were overwritten, but for those that a snapshot kept or that had not ended.
+  Nanos complete_from = kAllTime.start;
+  /// When the loop stood still for a call on the host, as the recorder saw it. In order.
+  std::vector<Interval> blocked;
+  TRACEWICK_FIELDS(groups, collectives, complete_from, blocked)
 };
 
 }  // namespace tracewick::trace

@@ -12,8 +12,13 @@ class OneProcess final : public Part {
   OneProcess(const Part& whole, const Process& process) : whole_(whole) {
     losses = whole.losses;
     Omissions& omissions = processes.emplace_back(process).omissions;
-    for (const NameId id : omissions.muted) name_ids_[id];
-    for (const EarlierTotals& earlier : omissions.earlier) name_ids_[earlier.name];
+    const auto for_each_id = [&omissions](const auto& visit) {
+      std::ranges::for_each(omissions.muted, visit);
+      std::ranges::for_each(omissions.earlier, visit, &EarlierTotals::name);
+      std::ranges::for_each(omissions.earlier_in_steps, visit, &EarlierTotals::name);
+      std::ranges::for_each(omissions.earlier_work, visit, &EarlierWork::name);
+    };
+    for_each_id([this](NameId id) { name_ids_[id]; });
     for (const Track& track : process.tracks) {
       whole.for_each_slice(track, [this](const Slice& slice) {
         name_ids_[slice.name];
@@ -27,8 +32,7 @@ class OneProcess final : public Part {
     for (const auto& [id, own] : name_ids_) used.push_back(id);
     std::ranges::sort(used);
     for (const NameId id : used) name_ids_[id] = names.intern(whole.names[id]);
-    for (NameId& id : omissions.muted) id = name_ids_[id];
-    for (EarlierTotals& earlier : omissions.earlier) earlier.name = name_ids_[earlier.name];
+    for_each_id([this](NameId& id) { id = name_ids_[id]; });
   }
 
   void scan(const Track& track, const BatchSink& sink) const override {

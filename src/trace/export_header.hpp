@@ -30,6 +30,12 @@ struct ExportedCollective {
   Collective call;
 };
 
+struct ExportedHistory {
+  std::int64_t process = -1;  ///< A position in the header's list.
+  History history;
+  std::vector<Interval> blocked;
+};
+
 /// A time that is null when it is the start of all time.
 template <typename Time>
 struct OpenStart {
@@ -141,6 +147,8 @@ void list_keys(MaybeConst<ExportedProcess> auto& value, const auto& key) {
   key("steps", process.steps);
   key("tracks", value.tracks);
   key("groups", process.communication.groups);
+  OpenStart calls_from{process.communication.complete_from};
+  key("collectives_from_ns", calls_from);
   key("imports", process.preparation.imports);
   key("phases", process.preparation.phases);
   key("compilations", process.preparation.compilations);
@@ -165,6 +173,91 @@ void list_keys(MaybeConst<ExportedCollective> auto& value, const auto& key) {
   key("end_ns", value.call.end);
   key("on_device", value.call.on_device);
   key("failed", value.call.failed);
+}
+
+void list_keys(MaybeConst<Name> auto& value, const auto& key) {
+  key("category", value.category);
+  key("name", value.text);
+  key("file", value.file);
+  key("line", value.line);
+}
+
+void list_keys(MaybeConst<SplitTimes> auto& value, const auto& key) {
+  key("duration_ns", value.time);
+  key("data_ns", value.data);
+  key("operator_ns", value.operators);
+  key("sync_ns", value.sync);
+  key("collective_ns", value.collectives);
+  key("gc_ns", value.gc);
+  key("compile_ns", value.compile);
+  key("idle_ns", value.idle);
+}
+
+void list_keys(MaybeConst<GroupTime> auto& value, const auto& key) {
+  key("group", value.group);
+  key("calls", value.calls);
+  key("blocked_ns", value.blocked);
+}
+
+void list_keys(MaybeConst<NameCost> auto& value, const auto& key) {
+  key("name", value.name);
+  key("calls", value.calls);
+  key("self_ns", value.self);
+  key("total_ns", value.total);
+}
+
+void list_keys(MaybeConst<Stretch> auto& value, const auto& key) {
+  key("first_step", value.first_step);
+  key("steps", value.steps);
+  key("steady_steps", value.steady_steps);
+  list_keys(value.time, key);
+  key("duration_ns", value.duration);
+  key("min_ns", value.shortest);
+  key("max_ns", value.longest);
+  key("max_step", value.longest_step);
+  key("deviation_ns", value.deviation);
+  key("typical_ns", value.typical);
+  key("split_steps", value.split_steps);
+  key("split", value.split);
+  key("gpu_busy_ns", value.gpu_busy);
+  key("gpu_comm_ns", value.gpu_communication);
+  key("resident_bytes", value.resident_bytes);
+  key("allocated_bytes", value.allocated_bytes);
+  key("groups", value.groups);
+  key("names", value.names);
+}
+
+void list_keys(MaybeConst<StepBin> auto& value, const auto& key) {
+  list_keys(value.range, key);
+  key("steps", value.steps);
+}
+
+void list_keys(MaybeConst<Traffic> auto& value, const auto& key) {
+  key("group", value.example.group);
+  key("kind", value.example.kind);
+  key("input_bytes", value.example.input_bytes);
+  key("output_bytes", value.example.output_bytes);
+  key("calls", value.calls);
+  key("timed_calls", value.timed_calls);
+  key("total_ns", value.time);
+}
+
+void list_keys(MaybeConst<ExportedHistory> auto& value, const auto& key) {
+  auto& history = value.history;
+  key("process", value.process);
+  key("stretches", history.stretches);
+  key("names", history.names);
+  key("steps_were_overwritten", history.steps_were_overwritten);
+  key("steps", history.steps);
+  key("in_steps", history.in_steps);
+  key("step_times", history.step_times);
+  key("busy_times", history.busy_times);
+  key("slowest_step", history.slowest_step);
+  key("slowest_time", history.slowest_time);
+  key("slowest_busy_ns", history.slowest_busy);
+  key("split", history.split);
+  key("traffic", history.traffic);
+  key("blocked", value.blocked);
 }
 
 }  // namespace tracewick::trace

@@ -1,7 +1,7 @@
 #pragma once
 
 // What a name means to the analyses. Once a reader has given a name its category, nothing but
-// this file knows how torch, Python and the GPU vendors spell things.
+// this and spellings.hpp knows how torch, Python and the GPU vendors spell things.
 
 #include <cstdint>
 #include <optional>

@@ -8,8 +8,9 @@ namespace tracewick::trace {
 /// Of at least one value.
 template <typename Number>
 Number median_of(std::vector<Number> values) {
-  std::ranges::sort(values);
-  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
+  const auto upper = values.begin() + (std::ssize(values) / 2);
+  std::ranges::nth_element(values, upper);
+  return values.size() % 2 != 0 ? *upper : (*upper + *std::max_element(values.begin(), upper)) / 2;
 }
 
 }  // namespace tracewick::trace

@@ -19,6 +19,14 @@ struct EarlierTotals {
   Nanos self = 0;
 };
 
+/// The same of a kernel, a copy or a memset.
+struct EarlierWork {
+  NameId name = 0;
+  std::int64_t calls = 0;
+  Nanos total = 0;
+  std::int64_t longest_or_bytes = 0;  ///< The first for a kernel.
+};
+
 /// A stretch whose events were to be saved from overwriting.
 struct Snapshot {
   Interval time;
@@ -35,6 +43,9 @@ struct Omissions {
   std::vector<NameId> muted;
   std::vector<EarlierTotals> earlier;
   std::vector<Snapshot> snapshots;
+  /// The part of `earlier` that the loop spent in its steps, after the warm-up.
+  std::vector<EarlierTotals> earlier_in_steps;
+  std::vector<EarlierWork> earlier_work;
 };
 
 }  // namespace tracewick::trace

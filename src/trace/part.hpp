@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -12,6 +13,7 @@
 #include "trace/collectives.hpp"
 #include "trace/compiling.hpp"
 #include "trace/details.hpp"
+#include "trace/history.hpp"
 #include "trace/losses.hpp"
 #include "trace/names.hpp"
 #include "trace/omissions.hpp"
@@ -99,6 +101,14 @@ struct Process {
   std::vector<Ending> endings;
   /// When a recording was read.
   std::optional<Nanos> read_at;
+  History history;
+
+  /// Whether any of its rings has wrapped.
+  [[nodiscard]] bool has_lost_events() const {
+    return history.steps_were_overwritten || communication.complete_from != kAllTime.start ||
+           std::ranges::any_of(
+               tracks, [](const Track& track) { return track.complete_from != kAllTime.start; });
+  }
 
   /// The thread that makes the steps, else the main thread, else the first. It may have none.
   [[nodiscard]] const Track* loop_thread() const {

@@ -8,6 +8,7 @@
 #include "trace/held_time.hpp"
 #include "trace/median.hpp"
 #include "trace/part.hpp"
+#include "trace/stretch_layout.hpp"
 
 namespace tracewick::trace {
 
@@ -41,8 +42,6 @@ std::optional<std::size_t> Steps::index_at(Nanos time) const {
 }
 
 void classify_steps(Process& process) {
-  // A lazy backward, an optimiser's new state and a second shape each compile once more.
-  constexpr std::int64_t kMostWarmUpSteps = 3;
   Steps& steps = process.steps;
   if (steps.list.empty()) return;
   const Coverage compiling = compile_coverage(process.preparation);

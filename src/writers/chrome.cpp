@@ -228,6 +228,7 @@ void write_chrome(Selection& selection, BlockStream& stream) {
   std::vector<Addresses> addresses = assign_addresses(selection.excerpts());
   stream.buffer() += "{" + chrome_header(selection, addresses);
   write_collectives(selection, stream);
+  write_histories(selection, stream);
   stream.buffer() += R"("traceEvents":[)";
   ChromeTimeline timeline(stream, selection.start());
   draw(selection, addresses, timeline);

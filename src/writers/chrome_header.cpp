@@ -95,4 +95,18 @@ void write_collectives(const Selection& selection, BlockStream& stream) {
   if (any) stream.buffer() += "],\n";
 }
 
+void write_histories(const Selection& selection, BlockStream& stream) {
+  bool any = false;
+  for (std::size_t at = 0; at < selection.excerpts().size(); ++at) {
+    const trace::Process& process = selection.excerpts()[at].process;
+    if (process.history.stretches.empty() || !process.has_lost_events()) continue;
+    stream.buffer() += std::exchange(any, true) ? ",\n" : "\"tracewickHistory\":[\n";
+    append_json(stream.buffer(),
+                trace::ExportedHistory{static_cast<std::int64_t>(at), process.history,
+                                       process.communication.blocked});
+    stream.end_record();
+  }
+  if (any) stream.buffer() += "],\n";
+}
+
 }  // namespace tracewick::writers

@@ -114,6 +114,7 @@ bool narrow_to_window(Excerpt& excerpt) {
   }
   process.steps.list = std::move(whole);
   narrow_preparation(process.preparation, window);
+  if (window != trace::kAllTime) process.history = {};
   std::erase_if(process.communication.collectives, [window](const trace::Collective& one) {
     return !window.contains(one.call.start);
   });

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "trace/coverage.hpp"
+#include "trace/export_header.hpp"
 
 namespace tracewick::writers {
 namespace {
@@ -74,11 +75,41 @@ void add_rows(std::string_view name, ByThread threads, std::int64_t pid,
   }
 }
 
+Span span_of(const trace::Stretch& stretch) {
+  const std::int64_t last = stretch.first_step + stretch.steps - 1;
+  Span span{"history", "Earlier", stretch.time};
+  if (stretch.steps == 1) span.name = fmt::format("Step {}", last);
+  if (stretch.steps > 1) span.name = fmt::format("Steps {}-{}", stretch.first_step, last);
+  const auto add = [&span](const char* key, std::int64_t value) {
+    if (value != 0)
+      span.arguments.push_back({key, std::to_string(value), Argument::Type::kLiteral});
+  };
+  if (stretch.steps > 0) add("mean_ns", stretch.duration / stretch.steps);
+  add("max_ns", stretch.longest);
+  add("python_ns", stretch.split.python());
+  trace::list_keys(stretch.split, add);
+  add("gpu_busy_ns", stretch.gpu_busy.value_or(0));
+  add("resident_bytes", stretch.resident_bytes);
+  return span;
+}
+
+/// The stretches whose events are gone.
+OwnRow history_row(const trace::Process& process) {
+  OwnRow row{"History"};
+  const trace::Track* const loop = process.loop_thread();
+  for (const trace::Stretch& stretch : process.history.stretches) {
+    if (loop != nullptr && stretch.time.start < loop->complete_from)
+      row.spans.push_back(span_of(stretch));
+  }
+  return row;
+}
+
 }  // namespace
 
 std::vector<OwnRow> own_rows(const Excerpt& excerpt) {
   const trace::Process& process = excerpt.process;
   std::vector<OwnRow> rows;
+  if (OwnRow row = history_row(process); !row.spans.empty()) rows.push_back(std::move(row));
   const bool drawn_already = process.steps.source == trace::StepSource::kProfilerStep;
   if (!drawn_already && !excerpt.drawn_steps.empty()) {
     OwnRow& row = rows.emplace_back(OwnRow{"Steps"});

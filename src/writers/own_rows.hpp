@@ -26,7 +26,8 @@ struct OwnRow {
   std::vector<Span> spans;  ///< By start, and the enclosing one first.
 };
 
-/// Steps, then named phases, imports and compilations with a row for each thread that has any.
+/// The history and the steps, then named phases, imports and compilations with a row for each
+/// thread that has any.
 std::vector<OwnRow> own_rows(const Excerpt& excerpt);
 
 }  // namespace tracewick::writers

@@ -10,11 +10,15 @@ from tracewick.cli import parser_for, reading
 from tracewick.report import documents
 from tracewick.report.findings.comparison import fails_gate
 from tracewick.report.text.diff import gate_sentence, render
-from tracewick.settings.units import parse_percentage
+from tracewick.settings.units import parse_numbers, parse_percentage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tracewick.report.model.tables import Diff
+
+
+def _with_steps(title: str, steps: tuple[int, int] | None) -> str:
+    return title if steps is None else f"{title}, steps {steps[0]:,} to {steps[1]:,}"
 
 
 def _write_page(options: argparse.Namespace, tables: Diff) -> None:
@@ -24,6 +28,10 @@ def _write_page(options: argparse.Namespace, tables: Diff) -> None:
     titles = page.title_of([options.before]), page.title_of([options.after])
     if titles[0] == titles[1]:
         titles = options.before, options.after
+    titles = (
+        _with_steps(titles[0], options.before_steps),
+        _with_steps(titles[1], options.after_steps),
+    )
     document = diff.document(tables, options.fail_above, titles)
     write_page(options.html, page.page(document["title"], document, render(tables)))
 
@@ -31,7 +39,16 @@ def _write_page(options: argparse.Namespace, tables: Diff) -> None:
 def main(arguments: list[str]) -> int:
     parser = parser_for("diff", "Say what changed between two runs, beyond noise.")
     parser.add_argument("before", metavar="BEFORE", help=reading.TRACE_HELP)
-    parser.add_argument("after", metavar="AFTER", help="another, in any format")
+    parser.add_argument(
+        "after", metavar="AFTER", nargs="?", help="another, in any format; by default the same"
+    )
+    for side in ("before", "after"):
+        parser.add_argument(
+            f"--{side}-steps",
+            type=reading.argument_type(parse_numbers),
+            metavar="N-M",
+            help=f"take only these steps of {side.upper()}",
+        )
     parser.add_argument("--json", action="store_true", help="print every table, whole, as JSON")
     parser.add_argument("--html", metavar="FILE", help=reading.HTML_HELP)
     parser.add_argument(
@@ -40,14 +57,19 @@ def main(arguments: list[str]) -> int:
         metavar="PERCENT",
         help="exit with 1 if the loop got slower by more than this, such as 5%%, and the noise",
     )
-    options = parser.parse_args(arguments)
+    options = parser.parse_intermixed_args(arguments)
+    ranges = options.before_steps, options.after_steps
+    if options.after is None and None in ranges:
+        parser.error("give AFTER, or --before-steps and --after-steps to compare parts of one run")
+    options.after = options.after or options.before
 
     if options.html is not None:
         from tracewick.cli.output import PAGE, check_output
 
         check_output(options.html, PAGE, [options.before, options.after])
     tables = reading.read(
-        "Comparing", lambda progress: _core.diff([options.before], [options.after], progress)
+        "Comparing",
+        lambda progress: _core.diff([options.before], [options.after], progress, *ranges),
     )
     (summary,) = tables["summary"]
     for path, time in (

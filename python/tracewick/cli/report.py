@@ -53,8 +53,9 @@ def main(arguments: list[str]) -> int:
 
         tables = read(options.traces, options.ray, options.html)
     elif options.html is None:
+        analyse = _core.report if options.json else _core.brief_report
         tables = with_findings(
-            reading.read("Reading", lambda progress: _core.report(options.traces, progress))
+            reading.read("Reading", lambda progress: analyse(options.traces, progress))
         )
     else:
         tables = _read_into_page(options.traces, options.html)

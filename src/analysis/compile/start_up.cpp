@@ -8,12 +8,11 @@ namespace tracewick::analysis::compile {
 namespace {
 
 /// Other profilers' traces and compiler logs begin somewhere in the middle of a process.
-bool holds_beginning(const trace::Process& process) {
+bool holds_beginning(const trace::Process& process, const std::vector<trace::Step>& steps) {
   const trace::Preparation& preparation = process.preparation;
-  const trace::Steps& steps = process.steps;
-  if (steps.list.empty()) return !preparation.imports.empty();
+  if (steps.empty()) return !preparation.imports.empty();
   // Where steps were overwritten, nothing says which was the first steady one.
-  const bool from_first = steps.list.front().number == 0;
+  const bool from_first = steps.front().number == 0;
   return from_first && !(preparation.imports.empty() && preparation.compilations.empty());
 }
 
@@ -29,12 +28,25 @@ trace::Interval loop_part_of(const trace::Step& step, const trace::Process& proc
   return step.time;
 }
 
+/// Up to the first steady one, if the list of steps has lost them.
+std::vector<trace::Step> first_stored_steps(const trace::History& history) {
+  std::vector<trace::Step> steps;
+  if (!history.steps_were_overwritten) return steps;
+  for (const trace::Stretch& row : history.stretches) {
+    steps.emplace_back(row.first_step, row.time,
+                       row.steady_steps == 0 ? trace::StepKind::kWarmUp : trace::StepKind::kSteady);
+    if (steps.back().is_steady()) break;
+  }
+  return steps;
+}
+
 }  // namespace
 
 std::optional<StartUpRow> start_up_of(const trace::Process& process) {
-  if (!holds_beginning(process)) return std::nullopt;
+  const std::vector<trace::Step> stored = first_stored_steps(process.history);
+  const std::vector<trace::Step>& steps = stored.empty() ? process.steps.list : stored;
+  if (!holds_beginning(process, steps)) return std::nullopt;
   trace::Coverage covered = trace::compile_coverage(process.preparation);
-  const std::vector<trace::Step>& steps = process.steps.list;
   const auto steady = std::ranges::find_if(steps, &trace::Step::is_steady);
   if (steady == steps.end() && covered.empty()) return std::nullopt;
 

@@ -1,5 +1,7 @@
 #include "analysis/diff/diff.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -10,6 +12,7 @@
 #include "analysis/status/failures.hpp"
 #include "analysis/status/job_state.hpp"
 #include "analysis/summary.hpp"
+#include "trace/error.hpp"
 #include "trace/median.hpp"
 
 namespace tracewick::analysis {
@@ -96,41 +99,26 @@ struct Loops {
   std::size_t samples = kMostBatches;  ///< Of the loop that has fewest.
   Cost step;
   double median = 0;
-  std::set<std::pair<ProcessId, std::int64_t>> warm_up;
+  std::map<ProcessId, std::int64_t> first_steps;
 };
 
 Loops::Loops(const Summary& run) {
-  std::map<ProcessId, std::vector<double>> by_process;
-  for (const StepRow& row : run.get<StepTimes>().steps) {
-    if (row.kind == trace::StepKind::kWarmUp) {
-      warm_up.emplace(row.owner.process, row.step);
-    } else {
-      by_process[row.owner.process].push_back(static_cast<double>(row.duration_ns));
-    }
+  for (const History::Process& process : run.get<History>().processes) {
+    const std::span<const trace::Stretch> rows = process.stretches.after_warm_up();
+    if (rows.empty() || rows.front().steps == 0) continue;
+    first_steps[process.owner.process] = rows.front().first_step;
+    std::size_t steps = 0;
+    for (const trace::Stretch& row : rows) steps += row.steps;
+    most_steps = std::max(most_steps, steps);
   }
-  for (const LoopRow& loop : run.get<StepTimes>().loops) {
-    if (!loop.mean_ns) continue;
-    const std::vector<double>& times = by_process[loop.owner.process];
-    std::vector<double> medians;
-    const std::size_t period = period_of(times);
-    std::span<const double> rest = times;
-    for (const std::size_t size : batch_sizes(times.size(), period)) {
-      const std::span<const double> batch = rest.first(size);
-      medians.push_back(trace::median_of(std::vector(batch.begin(), batch.end())));
-      rest = rest.subspan(size);
-    }
-    ++count;
-    most_steps = std::max(most_steps, times.size());
-    samples = std::min(samples, medians.size());
-    Cost own{.time = static_cast<double>(loop.mean_ns.value_or(0)),
-             .typical = typical_of(medians),
-             .error = std::min(error_of_mean(times), error_of_mean(times, period))};
-    trace::join(step, own);
-    median += static_cast<double>(loop.median_ns);
-  }
+  const auto& costs = run.get<StepCosts>();
+  count = costs.step_samples.size();
   if (count == 0) return;
-  step = step / static_cast<double>(count);
-  median /= static_cast<double>(count);
+  samples = std::ranges::min(costs.step_samples);
+  step = costs.step / static_cast<double>(count);
+  for (const LoopRow& loop : run.get<StepTimes>().loops) {
+    if (loop.mean_ns) median += static_cast<double>(loop.median_ns) / static_cast<double>(count);
+  }
 }
 
 /// Tells changes from noise.
@@ -252,30 +240,34 @@ Nanos add_names(std::vector<Match> matches, const Judge& judge, double drift, Ta
   return explained;
 }
 
-/// The mean of each of the rows' `parts` over the loops, or nothing if no step has them.
-template <typename Row>
-std::vector<double> mean_parts(const std::vector<Row>& rows, const Loops& loops) {
-  const std::size_t columns = trace::columns_of<decltype(Row::parts)>().size();
-  std::map<ProcessId, std::pair<double, std::vector<double>>> sums;
-  for (const Row& row : rows) {
-    const Number step = row.step;
-    if (!step || loops.warm_up.contains({row.owner.process, *step})) continue;
-    if constexpr (requires { row.events; }) {
-      if (row.events != trace::StepEvents::kWhole) continue;
+/// Sums up the parts of each loop's steps.
+class MeanParts {
+ public:
+  template <typename Parts>
+  void add(ProcessId process, const Parts& parts, std::int64_t steps) {
+    auto& [count, times] = sums_[process];
+    count += static_cast<double>(steps);
+    std::size_t at = 0;
+    trace::for_each_column(parts, [&at, &sums = times](Number time) {
+      sums.resize(std::max(sums.size(), at + 1));
+      sums[at++] += static_cast<double>(time.value_or(0));
+    });
+  }
+
+  /// Over the loops, or nothing if no step has them.
+  [[nodiscard]] std::vector<double> means() const {
+    std::vector<double> means;
+    for (const auto& [process, sum] : sums_) {
+      means.resize(sum.second.size());
+      for (std::size_t at = 0; at < means.size(); ++at)
+        means[at] += sum.second[at] / sum.first / static_cast<double>(sums_.size());
     }
-    auto& [count, times] = sums.try_emplace(row.owner.process, 0, columns).first->second;
-    ++count;
-    auto sum = times.begin();
-    trace::for_each_column(
-        row.parts, [&sum](Number time) { *sum++ += static_cast<double>(time.value_or(0)); });
+    return means;
   }
-  std::vector<double> means(sums.empty() ? 0 : columns);
-  for (const auto& [process, sum] : sums) {
-    for (std::size_t at = 0; at < columns; ++at)
-      means[at] += sum.second[at] / sum.first / static_cast<double>(sums.size());
-  }
-  return means;
-}
+
+ private:
+  std::map<ProcessId, std::pair<double, std::vector<double>>> sums_;
+};
 
 template <typename Row>
 std::vector<PartChangeRow> part_changes(const char* split, const std::vector<double>& before,
@@ -305,10 +297,17 @@ gpu::CriticalPathRow path_on_host(const StepRow& step) {
 }
 
 struct Run {
-  Run(const trace::Trace& trace, trace::Progress& progress)
-      : summary(summarize(trace, progress, {.compares = true})), loops(summary) {
+  Run(const Side& side, trace::Progress& progress)
+      : summary(summarize(side.trace, progress, {.compares = true, .steps = side.steps})),
+        loops(summary) {
     // A gate must not pass for lack of the slow rank's file.
     if (!summary.unreadable.empty()) refuse_unreadable(summary);
+    if (side.steps && loops.count == 0 && !side.trace.empty()) {
+      throw trace::FileError(side.trace.front().path,
+                             fmt::format("it has no step from {} to {} beyond the warm-up",
+                                         side.steps->first, side.steps->second),
+                             "Give steps that `tracewick report` counts");
+    }
     std::vector<status::Member>& members = std::get<Overview>(summary.analyses).members;
     status::relate(members);
     failed = status::job_failed(members);
@@ -318,20 +317,43 @@ struct Run {
   }
 
   [[nodiscard]] std::vector<double> host_parts() const {
-    return mean_parts(summary.get<StepTimes>().steps, loops);
-  }
-  [[nodiscard]] std::vector<double> path_parts() const {
-    std::vector<gpu::CriticalPathRow> paths = summary.get<gpu::CriticalPaths>().steps;
-    if (mean_parts(paths, loops).empty()) return {};
-    std::set<std::pair<ProcessId, Number>> on_gpu;
-    for (const gpu::CriticalPathRow& path : paths) on_gpu.emplace(path.owner.process, path.step);
-    for (const StepRow& step : summary.get<StepTimes>().steps) {
-      if (step.events == trace::StepEvents::kWhole &&
-          !on_gpu.contains({step.owner.process, step.step})) {
-        paths.push_back(path_on_host(step));
+    MeanParts parts;
+    for (const History::Process& process : summary.get<History>().processes) {
+      for (const trace::Stretch& row : process.stretches.after_warm_up()) {
+        if (row.split_steps != 0)
+          parts.add(process.owner.process, parts_of(row.split), row.split_steps);
       }
     }
-    return mean_parts(paths, loops);
+    return parts.means();
+  }
+
+  /// Nothing unless the paths cover the loops. Those of a long run cover only its end.
+  [[nodiscard]] std::vector<double> path_parts() const {
+    if (summary.losses.count("gpu_overwritten") != 0) return {};
+    const auto is_in_loop = [this](ProcessId process, Number step) {
+      const auto first = loops.first_steps.find(process);
+      return first != loops.first_steps.end() && step >= first->second;
+    };
+    MeanParts parts;
+    std::set<std::pair<ProcessId, Number>> on_gpu;
+    for (const gpu::CriticalPathRow& path : summary.get<gpu::CriticalPaths>().steps) {
+      if (!is_in_loop(path.owner.process, path.step)) continue;
+      on_gpu.emplace(path.owner.process, path.step);
+      parts.add(path.owner.process, path.parts, 1);
+    }
+    if (on_gpu.empty()) return {};
+    for (const StepRow& step : summary.get<StepTimes>().steps) {
+      if (step.events == trace::StepEvents::kWhole && is_in_loop(step.owner.process, step.step) &&
+          !on_gpu.contains({step.owner.process, step.step})) {
+        parts.add(step.owner.process, path_on_host(step).parts, 1);
+      }
+    }
+    return parts.means();
+  }
+
+  [[nodiscard]] double least_seen() const {
+    const auto& costs = summary.get<StepCosts>();
+    return costs.least_seen / std::max(1.0, static_cast<double>(costs.batches.size()));
   }
   [[nodiscard]] std::size_t name_samples() const {
     const std::vector<std::size_t>& batches = summary.get<StepCosts>().batches;
@@ -356,9 +378,9 @@ Table losses_of(const Run& before, const Run& after) {
 
 }  // namespace
 
-Tables diff(const trace::Trace& first, const trace::Trace& second, trace::Progress& progress) {
-  trace::expect_fold(first, progress);
-  trace::expect_fold(second, progress);
+Tables diff(const Side& first, const Side& second, trace::Progress& progress) {
+  trace::expect_fold(first.trace, progress);
+  trace::expect_fold(second.trace, progress);
   const Run before(first, progress);
   const Run after(second, progress);
   const bool by_step = before.loops.count != 0 && after.loops.count != 0;
@@ -369,10 +391,20 @@ Tables diff(const trace::Trace& first, const trace::Trace& second, trace::Progre
   const auto whole_of = [by_step](const Run& run) {
     return by_step ? run.loops.step : Cost{static_cast<double>(run.longest)};
   };
-  Costs old_costs = costs_of(before, first);
-  Costs new_costs = costs_of(after, second);
+  Costs old_costs = costs_of(before, first.trace);
+  Costs new_costs = costs_of(after, second.trace);
   Tables tables{drop_one_sided_kinds(old_costs, new_costs), losses_of(before, after)};
   std::vector<Match> matches = match(old_costs, new_costs);
+  // A name that a history lacks may only have been too cheap for it, and other threads are not in
+  // it.
+  std::erase_if(matches, [&](const Match& one) {
+    const auto may_be_unseen = [&one](const Run& run, const Cost& own, const Cost& other) {
+      return own.time == 0 && run.summary.get<StepCosts>().has_only_history &&
+             (one.subject.background || other.time < 2 * run.least_seen());
+    };
+    return by_step && (may_be_unseen(before, one.before, one.after) ||
+                       may_be_unseen(after, one.after, one.before));
+  });
   const double drift = drift_of(matches);
 
   const Match whole{{}, whole_of(before), whole_of(after)};

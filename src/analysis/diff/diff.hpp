@@ -1,11 +1,20 @@
 #pragma once
 
+#include <optional>
+
+#include "analysis/diff/step_range.hpp"
 #include "analysis/table_types.hpp"
 #include "trace/part.hpp"
 
 namespace tracewick::analysis {
 
+/// A run, or some of its steps.
+struct Side {
+  trace::Trace trace;
+  std::optional<StepRange> steps;
+};
+
 /// What changed between two runs, and by more than noise. docs/diff.md defines the tables.
-Tables diff(const trace::Trace& first, const trace::Trace& second, trace::Progress& progress);
+Tables diff(const Side& first, const Side& second, trace::Progress& progress);
 
 }  // namespace tracewick::analysis

@@ -1,9 +1,12 @@
 #include "analysis/diff/step_costs.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
+#include "analysis/costliest_names.hpp"
 #include "trace/join.hpp"
+#include "trace/median.hpp"
 
 namespace tracewick::analysis {
 
@@ -15,6 +18,78 @@ std::vector<trace::Step> after_warm_up(const trace::Process& process) {
                 [](const trace::Step& step) { return step.kind == trace::StepKind::kWarmUp; });
   return steps;
 }
+
+/// The work that these wait for has rows of its own.
+bool only_waits(trace::Role role, const Input& input) {
+  return (input.gpu != nullptr && waits_for_gpu(role)) ||
+         (role == trace::Role::kRunsBackward && input.host.whole.backward_elsewhere != 0);
+}
+
+/// The costs of the names in some rows of a history.
+class RowCosts {
+ public:
+  RowCosts(const Input& input, std::span<const trace::Stretch> all_rows) {
+    std::vector<const trace::Stretch*> rows;
+    for (const trace::Stretch& row : all_rows) {
+      if (!row.names.empty() && row.split_steps == row.steps) rows.push_back(&row);
+    }
+    const std::vector<std::size_t> sizes = batch_sizes(rows.size(), 1);
+    steps_.resize(sizes.size());
+    auto row = rows.begin();
+    for (std::size_t batch = 0; batch < sizes.size(); ++batch) {
+      for (std::size_t left = sizes[batch]; left > 0; --left) add(input, **row++, batch);
+    }
+  }
+
+  [[nodiscard]] std::size_t batches() const { return steps_.size(); }
+  [[nodiscard]] double least_seen() const { return unseen_ / std::max(1.0, all_steps()); }
+
+  /// A row lacks its cheaper names, so the held steps may know more of those.
+  void replace(Costs& held) const {
+    for (const auto& [subject, sums] : by_subject_) {
+      std::vector<double> samples(steps_.size());
+      std::ranges::transform(sums.times, steps_, samples.begin(), std::divides{});
+      const double time = std::reduce(sums.times.begin(), sums.times.end()) / all_steps();
+      Cost& cost = held[subject];
+      if (time < cost.time && cost.time < 2 * least_seen()) continue;
+      cost = {time, sums.calls / all_steps(), typical_of(samples), error_of_mean(samples)};
+    }
+  }
+
+ private:
+  struct Sums {
+    std::vector<double> times;  ///< By batch.
+    double calls = 0;
+  };
+
+  [[nodiscard]] double all_steps() const { return std::reduce(steps_.begin(), steps_.end()); }
+
+  void add(const Input& input, const trace::Stretch& row, std::size_t batch) {
+    steps_[batch] += static_cast<double>(row.steps);
+    std::vector<Nanos> self_times;
+    for (const trace::NameCost& cost : row.names) {
+      const trace::Name& name = input.history.names[cost.name];
+      const trace::Role role = meaning_of(name).role;
+      if (!is_device_work(name.category)) self_times.push_back(cost.self);
+      // A wait for a batch is that, and not the `select` in which it is spent.
+      const bool is_loading = role == trace::Role::kIdle && cost.self <= row.split.data;
+      Sums& sums = by_subject_[{
+          is_loading ? trace::Name{trace::Category::kDataWait, "DataLoader wait"} : lasting(name),
+          only_waits(role, input)}];
+      sums.times.resize(steps_.size());
+      sums.times[batch] += static_cast<double>(cost.self);
+      sums.calls += is_loading ? 0 : static_cast<double>(cost.calls);
+    }
+    const std::size_t listed = NameCounts().by_self_time;
+    if (self_times.size() < listed) return;
+    std::ranges::sort(self_times, std::greater{});
+    unseen_ += static_cast<double>(self_times[listed - 1]);
+  }
+
+  std::vector<double> steps_;  // By batch.
+  std::map<Subject, Sums> by_subject_;
+  double unseen_ = 0;
+};
 
 }  // namespace
 
@@ -100,23 +175,88 @@ void StepCosts::add_loops(const trace::Part& part) {
   for (const trace::Process& process : part.processes) add_loop(process);
 }
 
+void StepCosts::add_step_time(const Input& input) {
+  // Where the steps were overwritten, each row of the history is one sample.
+  std::vector<double> times;
+  std::vector<double> typical;
+  double whole = 0;
+  double steps = 0;
+  for (const trace::Stretch& row : input.history.after_warm_up()) {
+    if (row.steps == 0) return;
+    whole += static_cast<double>(row.duration);
+    steps += static_cast<double>(row.steps);
+    times.push_back(static_cast<double>(row.duration) / static_cast<double>(row.steps));
+  }
+  if (times.empty()) return;
+  if (input.history.first_listed_step) {
+    times.clear();
+    for (const trace::Step& one : after_warm_up(input.process))
+      times.push_back(static_cast<double>(one.time.length()));
+  }
+  const std::size_t period = period_of(times);
+  std::span<const double> rest = times;
+  for (const std::size_t size : batch_sizes(times.size(), period)) {
+    typical.push_back(trace::median_of(
+        std::vector(rest.begin(), rest.begin() + static_cast<std::ptrdiff_t>(size))));
+    rest = rest.subspan(size);
+  }
+  step_samples.push_back(typical.size());
+  Cost own{.time = std::floor(whole / steps),
+           .typical = typical_of(std::move(typical)),
+           .error = std::min(error_of_mean(times), error_of_mean(times, period))};
+  trace::join(step, own);
+}
+
 void StepCosts::add(const Input& input) {
   if (input.tally == nullptr) return;
+  const trace::Names& names = input.part.names;
+  const trace::Omissions& omissions = input.process.omissions;
+  add_loop(input.process);
+  const std::size_t loops_before = step_samples.size();
+  add_step_time(input);
+  const bool is_loop = step_samples.size() != loops_before;
+  if (is_loop) parts_with_loops.push_back(input.number.index);
+
+  Costs own = tallied(input);
+  std::size_t samples = input.tally->is_loop_ ? input.tally->sizes_.size() : 0;
+  const std::span<const trace::Stretch> rows = input.history.after_warm_up();
+  const trace::Track* const loop = input.process.loop_thread();
+  const bool has_lost_steps =
+      is_loop && loop != nullptr && !input.process.history.stretches.empty() &&
+      (!input.history.first_listed_step || rows.front().time.start < loop->complete_from);
+  if (has_lost_steps) {
+    const RowCosts stored(input, rows);
+    stored.replace(own);
+    has_only_history = has_only_history || samples == 0;
+    if (samples == 0) least_seen += stored.least_seen();
+    samples = std::max(samples, stored.batches());
+  }
+  if (samples != 0) batches.push_back(samples);
+  trace::join(per_step, own);
+
+  for (const trace::EarlierTotals& earlier : omissions.earlier) {
+    // The totals do not tell the thread, so a name stays on the side where its held calls are.
+    Subject subject{lasting(names[earlier.name]), true};
+    subject.background = in_all.contains(subject) && !in_all.contains({subject.name, false});
+    Cost cost{static_cast<double>(earlier.self), static_cast<double>(earlier.calls)};
+    if (earlier.self != 0) trace::join(in_all[subject], cost);
+  }
+  for (const trace::EarlierWork& earlier : omissions.earlier_work) {
+    Cost cost{static_cast<double>(earlier.total), static_cast<double>(earlier.calls)};
+    trace::join(in_all[{lasting(names[earlier.name])}], cost);
+  }
+}
+
+Costs StepCosts::tallied(const Input& input) {
   const StepTally& all = *input.tally;
   const trace::Names& names = input.part.names;
-  add_loop(input.process);
-  if (all.is_loop_) parts_with_loops.push_back(input.number.index);
-  if (all.is_loop_ && !all.sizes_.empty()) batches.push_back(all.sizes_.size());
+  Costs own;
   const auto steps = static_cast<double>(std::reduce(all.sizes_.begin(), all.sizes_.end()));
   for (std::size_t at = 0; at < all.tallies_.size(); ++at) {
     if (!all.tallies_[at]) continue;
     const auto& [calls, times] = *all.tallies_[at];
     const auto id = static_cast<trace::NameId>(at / 2);
-    // The work that these wait for has rows of its own.
-    const bool only_waits =
-        (input.gpu != nullptr && waits_for_gpu(names.role(id))) ||
-        (names.role(id) == trace::Role::kRunsBackward && input.host.whole.backward_elsewhere != 0);
-    Subject subject{lasting(names[id]), at % 2 != 0 || only_waits};
+    Subject subject{lasting(names[id]), at % 2 != 0 || only_waits(names.role(id), input)};
     Cost whole{static_cast<double>(std::reduce(times.begin(), times.end())),
                static_cast<double>(std::reduce(calls.begin(), calls.end()))};
     Cost cost = Cost{whole.time - static_cast<double>(times.back()),
@@ -132,8 +272,9 @@ void StepCosts::add(const Input& input) {
     cost.error = error_of_mean(samples);
     cost.typical = typical_of(std::move(samples));
     subject.background |= !all.is_loop_ && !is_device_work(names.category(id));
-    trace::join(per_step[subject], cost);
+    trace::join(own[subject], cost);
   }
+  return own;
 }
 
 }  // namespace tracewick::analysis

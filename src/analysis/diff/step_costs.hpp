@@ -50,7 +50,15 @@ struct StepCosts {
   /// The first loop of each rank. Its steps measure the rank's other processes.
   std::map<Number, Loop> loops;
   std::vector<std::size_t> parts_with_loops;
-  TRACEWICK_FIELDS(in_all, per_step, batches, loops, parts_with_loops)
+  /// Some loop has no events left. A name that took less than `least_seen` in a step may be
+  /// missing.
+  bool has_only_history = false;
+  double least_seen = 0;
+  /// Each loop's step, with what is typical of it and its error, and its number of samples.
+  Cost step;
+  std::vector<std::size_t> step_samples;
+  TRACEWICK_FIELDS(in_all, per_step, batches, loops, parts_with_loops, has_only_history, least_seen,
+                   step, step_samples)
 
   void add_loops(const trace::Part& part);
   void add(const Input& input);
@@ -58,6 +66,9 @@ struct StepCosts {
 
  private:
   void add_loop(const trace::Process& process);
+  void add_step_time(const Input& input);
+  /// Of the steps whose events are held.
+  Costs tallied(const Input& input);
 };
 
 /// Listens to the sweep of one process, and sorts its times into batches of steps.

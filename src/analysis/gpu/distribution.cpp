@@ -31,7 +31,14 @@ void Distribution::add(std::int64_t value) {
   round_values();
 }
 
+void Distribution::add_unseen(std::int64_t count, std::int64_t total, std::int64_t most) {
+  unseen_ += count;
+  total_ += total;
+  most_ = std::max(most_, most);
+}
+
 void Distribution::merge(const Distribution& other) {
+  unseen_ += other.unseen_;
   count_ += other.count_;
   total_ += other.total_;
   most_ = std::max(most_, other.most_);
@@ -49,9 +56,11 @@ void Distribution::round_values() {
 }
 
 std::optional<std::int64_t> Distribution::percentile(int percent) const {
-  if (count_ == 0) return std::nullopt;
+  if (count() == 0) return std::nullopt;
+  if (percent == 100) return most_;
+  if (count_ == 0) return std::min(most_, total_ / unseen_);
   std::int64_t rank = std::max<std::int64_t>(1, ((count_ * percent) + 99) / 100);
-  if (rank == count_) return most_;
+  if (rank == count_ && unseen_ == 0) return most_;
   if (!exact_.empty()) {
     const auto nth = exact_.begin() + rank - 1;
     std::ranges::nth_element(exact_, nth);

@@ -15,19 +15,22 @@ class Distribution {
   static constexpr std::int64_t kExactLimit = 20'000;
 
   void add(std::int64_t value);
+  /// They count in the total and the maximum, but in no other percentile.
+  void add_unseen(std::int64_t count, std::int64_t total, std::int64_t most);
   void merge(const Distribution& other);
 
-  [[nodiscard]] std::int64_t count() const { return count_; }
+  [[nodiscard]] std::int64_t count() const { return count_ + unseen_; }
   [[nodiscard]] std::int64_t total() const { return total_; }
   /// The least value that `percent` of the values do not exceed; empty without values.
   [[nodiscard]] std::optional<std::int64_t> percentile(int percent) const;
 
-  TRACEWICK_FIELDS(count_, total_, most_, exact_, rounded_)
+  TRACEWICK_FIELDS(count_, unseen_, total_, most_, exact_, rounded_)
 
  private:
   void round_values();
 
   std::int64_t count_ = 0;
+  std::int64_t unseen_ = 0;
   std::int64_t total_ = 0;
   std::int64_t most_ = 0;
   mutable std::vector<std::int64_t> exact_;  // `percentile` reorders it.

@@ -43,26 +43,37 @@ KernelClassRow row_for(std::string_view label, const Distribution& times) {
 }  // namespace
 
 void KernelTimes::add(const Input& input) {
-  if (input.gpu == nullptr) return;
   const trace::Part& part = input.part;
-  std::vector<Distribution*> kernels_by_id(part.names.size());
-  std::vector<Copies*> copies_by_id(part.names.size());
-  for (const Stream& stream : input.gpu->timeline.work.streams) {
-    for (const Work& item : stream.work) {
-      const Nanos time = item.time.length();
-      if (item.kind == WorkKind::kCopy) {
-        Copies*& totals = copies_by_id[item.name];
-        if (totals == nullptr) totals = &copies[part.names[item.name].text];
-        const Number bytes = part.details.integer(item.detail, trace::argument::kBytes);
-        Copies one = bytes ? Copies{1, time, 1, time, *bytes} : Copies{1, time};
-        trace::join(*totals, one);
-      } else {
-        Distribution*& times = kernels_by_id[item.name];
-        if (times == nullptr) times = &kernels[part.names[item.name].text];
-        times->add(time);
-      }
+  for (const auto& [id, calls, total, longest_or_bytes] : input.process.omissions.earlier_work) {
+    const trace::Name& name = part.names[id];
+    if (name.category == trace::Category::kKernel) {
+      kernels[name.text].add_unseen(calls, total, std::min(longest_or_bytes, total));
+    } else {
+      Copies all = longest_or_bytes != 0 ? Copies{calls, total, calls, total, longest_or_bytes}
+                                         : Copies{calls, total};
+      trace::join(copies[name.text], all);
     }
   }
+  if (input.gpu == nullptr) return;
+  std::vector<Distribution*> kernels_by_id(part.names.size());
+  std::vector<Copies*> copies_by_id(part.names.size());
+  const auto add_one = [&](const Work& item) {
+    const Nanos time = item.time.length();
+    if (item.kind == WorkKind::kCopy) {
+      Copies*& totals = copies_by_id[item.name];
+      if (totals == nullptr) totals = &copies[part.names[item.name].text];
+      const Number bytes = part.details.integer(item.detail, trace::argument::kBytes);
+      Copies one = bytes ? Copies{1, time, 1, time, *bytes} : Copies{1, time};
+      trace::join(*totals, one);
+    } else {
+      Distribution*& times = kernels_by_id[item.name];
+      if (times == nullptr) times = &kernels[part.names[item.name].text];
+      times->add(time);
+    }
+  };
+  const DeviceWork& work = input.gpu->timeline.work;
+  for (const Stream& stream : work.streams) std::ranges::for_each(stream.work, add_one);
+  std::ranges::for_each(work.in_snapshots, add_one);
 }
 
 void KernelTimes::finish(Tables& tables) const {

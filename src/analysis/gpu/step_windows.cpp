@@ -15,7 +15,7 @@ StepWindows::StepWindows(const trace::Process& process, const DeviceWork& work) 
   const Interval active{first_issue, last_work->time.end};
 
   for (const trace::Step& step : process.steps.list) {
-    if (step.host.end <= active.start) continue;
+    if (step.host.end <= active.start || step.host.start < work.complete_from) continue;
     if (step.time.start >= active.end) break;
     list_.push_back({step.number, !step.is_steady(), step.host, step.time,
                      work.caught_up(step.host.end).second});

@@ -104,10 +104,7 @@ std::optional<Cause> slower_kernels(const Profile& straggler, const Profile& pee
     return Cause{"kernel",
                  "kernels of many kinds, " + ratio(straggler.device_busy, peer.device_busy)};
   }
-  const std::string_view whole = first.name->text;
-  // Template arguments can run to thousands of characters.
-  const std::string_view shown =
-      whole.substr(0, whole.size() > 80 ? whole.find('<') : whole.size());
+  const std::string_view shown = short_kernel_name(first.name->text);
   return Cause{"kernel", fmt::format("the kernel {}, {}", shown, ratio(first.own, first.peers)),
                *first.name, first.peers == 0};
 }

@@ -17,6 +17,11 @@ struct Cause {
   bool is_exclusive = false;
 };
 
+/// Template arguments can run to thousands of characters.
+inline std::string_view short_kernel_name(std::string_view whole) {
+  return whole.substr(0, whole.size() > 80 ? whole.find('<') : whole.size());
+}
+
 /// `excess` is how much longer the straggler's windows are than its peer's.
 Cause find_cause(const Profile& straggler, const Profile& peer, trace::Nanos excess);
 

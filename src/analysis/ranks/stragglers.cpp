@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "analysis/ranks/cause.hpp"
-#include "analysis/ranks/suspects.hpp"
+#include "analysis/ranks/episodes.hpp"
 #include "trace/error.hpp"
 #include "trace/fold.hpp"
 #include "trace/ranks/rank_list.hpp"
@@ -36,9 +36,9 @@ struct StragglerRow {
   std::int64_t rounds = 0, late_rounds = 0;
   Nanos total_ns = 0;
   std::string waiting_ranks, through_ranks;
-  Number peer_rank;
+  Number peer_rank, first_step, last_step;
   TRACEWICK_FIELDS(owner, delay_ns, cause, cause_kind, name, file, line, per, rounds, late_rounds,
-                   total_ns, waiting_ranks, through_ranks, peer_rank)
+                   total_ns, waiting_ranks, through_ranks, peer_rank, first_step, last_step)
 };
 
 Nanos merged_length(std::vector<Interval>& windows) {
@@ -64,6 +64,7 @@ class Investigator {
     for (const std::uint32_t call : inquiry.suspect.late_calls) {
       lateness_by_peer[typical_of(arrivals({id, call})).participant] += lateness_[{id, call}].late;
     }
+    inquiry.peer = inquiry.suspect.peer;
     if (lateness_by_peer.empty()) return inquiry;
     inquiry.peer = std::ranges::max_element(lateness_by_peer, {}, [](const auto& entry) {
                      return entry.second;
@@ -186,6 +187,25 @@ void look_at_workers(std::vector<Inquiry>& inquiries, const Investigator& invest
   }
 }
 
+/// For those whose events were overwritten, and so explained nothing.
+void look_at_histories(std::vector<Inquiry>& inquiries, const Job& job, Histories histories) {
+  for (Inquiry& inquiry : inquiries) {
+    const std::uint32_t id = inquiry.suspect.participant;
+    if (inquiry.cause.kind != "unknown" || inquiry.peer == kNone || !inquiry.suspect.by_step)
+      continue;
+    const auto has_lost = [&job](std::uint32_t one) {
+      const Participant& own = job.participants[one];
+      return own.events_from > own.life.start || own.calls_from != trace::kAllTime.start;
+    };
+    if (histories[id] == nullptr || histories[inquiry.peer] == nullptr ||
+        !(has_lost(id) || has_lost(inquiry.peer))) {
+      continue;
+    }
+    Cause cause = cause_in_history(inquiry.suspect, *histories[id], *histories[inquiry.peer]);
+    if (cause.kind != "unknown") inquiry.cause = std::move(cause);
+  }
+}
+
 }  // namespace
 
 std::vector<Profile> answer_all(const trace::Trace& trace, std::span<const Question> questions) {
@@ -208,14 +228,16 @@ std::vector<Profile> answer_all(const trace::Trace& trace, std::span<const Quest
   return profiles;
 }
 
-Table stragglers(const Job& job, const Lateness& lateness, const Ask& ask) {
+Table stragglers(const Job& job, const Lateness& lateness, Histories histories, const Ask& ask) {
   const Investigator investigator(job, lateness);
   std::vector<Inquiry> inquiries;
-  for (Suspect& suspect : find_suspects(job, lateness)) {
-    inquiries.push_back(investigator.open(std::move(suspect)));
-  }
+  std::vector<Suspect> suspects = find_suspects(job, lateness);
+  add_episodes(job, lateness, histories, suspects);
+  inquiries.reserve(suspects.size());
+  for (Suspect& suspect : suspects) inquiries.push_back(investigator.open(std::move(suspect)));
   find_causes(inquiries, ask);
   look_at_workers(inquiries, investigator, ask);
+  look_at_histories(inquiries, job, histories);
 
   std::vector<StragglerRow> rows;
   for (const Inquiry& inquiry : inquiries) {
@@ -237,7 +259,9 @@ Table stragglers(const Job& job, const Lateness& lateness, const Ask& ask) {
          .total_ns = suspect.total,
          .waiting_ranks = trace::ranks::rank_list(suspect.waiting),
          .through_ranks = trace::ranks::rank_list(suspect.through),
-         .peer_rank = inquiry.peer == kNone ? std::nullopt : job.participants[inquiry.peer].rank});
+         .peer_rank = inquiry.peer == kNone ? std::nullopt : job.participants[inquiry.peer].rank,
+         .first_step = suspect.first_step,
+         .last_step = suspect.last_step});
   }
   return {"stragglers", ranked(std::move(rows), &StragglerRow::delay_ns)};
 }

@@ -6,7 +6,7 @@
 
 #include "analysis/ranks/lateness.hpp"
 #include "analysis/ranks/profile.hpp"
-#include "analysis/table_types.hpp"
+#include "analysis/ranks/waits.hpp"
 
 namespace tracewick::analysis::ranks {
 
@@ -18,6 +18,6 @@ std::vector<Profile> answer_all(const trace::Trace& trace, std::span<const Quest
 
 /// `stragglers`. It asks at most twice: about suspects and their peers, then about loaders'
 /// workers.
-Table stragglers(const Job& job, const Lateness& lateness, const Ask& ask);
+Table stragglers(const Job& job, const Lateness& lateness, Histories histories, const Ask& ask);
 
 }  // namespace tracewick::analysis::ranks

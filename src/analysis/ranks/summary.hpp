@@ -2,19 +2,21 @@
 
 #include <vector>
 
-#include "analysis/input.hpp"
+#include "analysis/history/history.hpp"
 #include "analysis/ranks/stragglers.hpp"
+#include "analysis/ranks/traffic.hpp"
 
 namespace tracewick::analysis::ranks {
 
 /// The work across ranks. docs/ranks.md defines the figures.
 struct Summary {
   std::vector<Participant> participants;
-  TRACEWICK_FIELDS(participants)
+  std::vector<WholeTraffic> traffic;  ///< Of the processes that lack some of their calls.
+  TRACEWICK_FIELDS(participants, traffic)
 
   void add(const Input& input);
   /// Comes after the other analyses, because it puts their points in time on one clock.
-  void finish(Tables& tables, const Ask& ask);
+  void finish(Tables& tables, History& history, const Ask& ask);
 };
 
 }  // namespace tracewick::analysis::ranks

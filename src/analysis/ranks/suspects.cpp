@@ -12,9 +12,6 @@
 namespace tracewick::analysis::ranks {
 namespace {
 
-/// A busy scheduler can keep favouring one process by this much. A device's times are finer.
-constexpr Nanos kHostNoise = 2'000'000;
-constexpr Nanos kDeviceNoise = 100'000;
 /// With fewer, being late in all of them could be chance.
 constexpr std::int64_t kEnoughRounds = 8;
 constexpr std::size_t kMostUncertain = 4;

@@ -1,11 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "analysis/ranks/lateness.hpp"
 
 namespace tracewick::analysis::ranks {
+
+/// A busy scheduler can keep favouring one process by this much. A device's times are finer.
+inline constexpr Nanos kHostNoise = 2'000'000;
+inline constexpr Nanos kDeviceNoise = 100'000;
 
 /// A process that was later than chance explains. docs/ranks.md gives the rules.
 struct Suspect {
@@ -19,8 +24,14 @@ struct Suspect {
   std::vector<std::uint32_t> late_calls;  ///< Those that matter, in order.
   std::vector<std::int64_t> waiting;      ///< The ranks that waited for it, directly or not,
   std::vector<std::int64_t> through;      ///< and those among them that passed the delay on.
+  /// Null unless it was late for only this part of the run, which the figures are then about.
+  std::optional<std::int64_t> first_step, last_step;
+  std::uint32_t peer = kNone;  ///< To compare it with, if the late calls themselves are gone.
 
   [[nodiscard]] Nanos delay() const { return total / rounds; }
+  [[nodiscard]] bool includes(std::int64_t step) const {
+    return step >= first_step.value_or(step) && step <= last_step.value_or(step);
+  }
 };
 
 /// The greatest delay in all first.

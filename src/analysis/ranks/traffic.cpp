@@ -33,18 +33,11 @@ struct CollectiveRow {
   Number bytes;
   std::int64_t calls = 0;
   Number total_ns;
+  std::int64_t timed = 0;  ///< The calls that `total_ns` covers.
   std::int64_t measured = 0;
   Number wait_ns, transfer_ns, algorithm_bytes_per_second, bus_bytes_per_second;
-  TRACEWICK_FIELDS(group, group_ranks, group_size, kind, bytes, calls, total_ns, measured, wait_ns,
-                   transfer_ns, algorithm_bytes_per_second, bus_bytes_per_second)
-};
-
-struct RankWaitRow {
-  Owner owner;
-  Number step;
-  Nanos wait_ns = 0, transfer_ns = 0, late_ns = 0;
-  bool warm_up = false;
-  TRACEWICK_FIELDS(owner, step, wait_ns, transfer_ns, late_ns, warm_up)
+  TRACEWICK_FIELDS(group, group_ranks, group_size, kind, bytes, calls, total_ns, timed, measured,
+                   wait_ns, transfer_ns, algorithm_bytes_per_second, bus_bytes_per_second)
 };
 
 /// The bytes that cross one rank's link for each byte of the buffer, as in NCCL's benchmarks.
@@ -100,44 +93,69 @@ struct Totals {
   }
 };
 
-/// One for each step, or a single one if there are none. Empty if no call was measured.
-std::vector<RankWaitRow> waits_of(const Job& job, const Lateness& lateness, std::uint32_t id) {
-  const Participant& own = job.participants[id];
-  const std::vector<trace::Step>& steps = own.steps.list;
-  std::vector<RankWaitRow> rows(std::max<std::size_t>(1, steps.size()),
-                                {{own.id, own.pid, own.rank}});
-  bool is_measured = false;
-  Uncounted standing;
-  Uncounted waiting;
-  Uncounted running;
-  for (std::uint32_t at = 0; at < own.calls.size(); ++at) {
-    const Call& call = own.calls[at];
-    const std::uint32_t step = steps.empty() ? 0 : call.step;
-    if (step == kNone || job.arrivals(job.match_of({id, at})).empty()) continue;
-    const Lateness::Figures& figures = lateness[{id, at}];
-    const Nanos all_there = call.start + figures.wait;
-    is_measured = true;
-    rows[step].wait_ns += standing.part_of(stood_still(call, all_there));
-    rows[step].transfer_ns +=
-        running.part_of({call.start, call.end}) - waiting.part_of({call.start, all_there});
-    rows[step].late_ns += figures.late;
+using TrafficKey =
+    std::tuple<std::uint32_t, CollectiveKind, std::int64_t>;  // With a team and a size.
+
+/// The calls and the time of each team over the whole run. A rank's are the team's, but for
+/// messages.
+std::map<TrafficKey, Totals> whole_totals(const Job& job, std::span<const WholeTraffic> whole) {
+  std::map<std::pair<ProcessId, trace::ranks::GroupKey>, std::pair<std::uint32_t, std::uint32_t>>
+      teams;
+  std::map<ProcessId, const Participant*> owners;
+  for (std::uint32_t at = 0; at < job.matching.teams.size(); ++at) {
+    for (const std::uint32_t id : job.matching.teams[at].members) {
+      owners[job.participants[id].id] = &job.participants[id];
+      teams[{job.participants[id].id, job.matching.teams[at].group}] = {at, id};
+    }
   }
-  if (!is_measured) return {};
-  for (std::size_t at = 0; at < steps.size(); ++at) {
-    rows[at].step = steps[at].number;
-    rows[at].warm_up = !steps[at].is_steady();
-    // An asynchronous call can outlast the step that issued it.
-    rows[at].wait_ns = std::min(rows[at].wait_ns, steps[at].time.length());
-    rows[at].transfer_ns =
-        std::min(rows[at].transfer_ns, steps[at].time.length() - rows[at].wait_ns);
+  std::map<TrafficKey, std::map<std::uint32_t, Totals>> by_member;
+  for (const WholeTraffic& one : whole) {
+    const auto owner = owners.find(one.process);
+    if (owner == owners.end() || one.kind == CollectiveKind::kReceive) continue;
+    const auto team = teams.find({one.process, owner->second->groups[one.group]});
+    if (team == teams.end()) continue;
+    Totals& totals = by_member[{team->second.first, one.kind, one.bytes}]
+                              [one.kind == CollectiveKind::kSend ? 0 : team->second.second];
+    totals.calls += one.calls;
+    totals.timed += one.timed_calls;
+    totals.time += one.time;
   }
-  for (RankWaitRow& row : rows) row.transfer_ns = std::max<Nanos>(0, row.transfer_ns);
-  return rows;
+  std::map<TrafficKey, Totals> all;
+  for (const auto& [key, members] : by_member) {
+    Totals& totals = all[key];
+    for (const auto& [member, own] : members) {
+      totals.calls = std::max(totals.calls, own.calls);
+      totals.timed = std::max(totals.timed, own.timed);
+      totals.time += own.time / std::ssize(members);
+    }
+  }
+  return all;
+}
+
+/// Whether some rank's record of the call, or of its kernel, may have been overwritten.
+bool is_too_early(const Job& job, const Match& match, Nanos calls_from) {
+  return calls_from != trace::kAllTime.start &&
+         std::ranges::any_of(job.matching.calls_of(match),
+                             [&](Ref ref) { return job.call(ref).start < calls_from; });
+}
+
+/// By team, on the job's clock.
+std::vector<Nanos> starts_of_whole_records(const Job& job) {
+  std::vector<Nanos> starts;
+  for (const Team& team : job.matching.teams) {
+    Nanos& start = starts.emplace_back(trace::kAllTime.start);
+    for (const std::uint32_t id : team.members) {
+      if (const Nanos own = job.participants[id].calls_from; own != trace::kAllTime.start)
+        start = std::max(start, job.clocks.correction_for(id)(own));
+    }
+  }
+  return starts;
 }
 
 }  // namespace
 
-Table groups(const Job& job) {
+Table groups(const Job& job, std::span<const WholeTraffic> whole) {
+  const std::vector<Nanos> starts = starts_of_whole_records(job);
   std::vector<GroupRow> rows(job.matching.teams.size());
   for (const Match& match : job.matching.matches) {
     const std::span<const Ref> refs = job.matching.calls_of(match);
@@ -146,10 +164,14 @@ Table groups(const Job& job) {
     };
     GroupRow& count = rows[match.team];
     ++count.calls;
+    count.failed += any([](const Call& call) { return call.failed; });
+    if (is_too_early(job, match, starts[match.team])) continue;
     count.unmatched += match.is_whole || job.matching.teams[match.team].group.size == 1 ? 0 : 1;
     count.untimed += any([](const Call& call) { return call.start == kUnknown; });
-    count.failed += any([](const Call& call) { return call.failed; });
   }
+  std::vector<std::int64_t> whole_calls(rows.size());
+  for (const auto& [key, totals] : whole_totals(job, whole))
+    whole_calls[std::get<0>(key)] += totals.calls;
   for (std::size_t at = 0; at < rows.size(); ++at) {
     const Team& team = job.matching.teams[at];
     std::vector<std::int64_t> present;
@@ -162,6 +184,7 @@ Table groups(const Job& job) {
     std::erase_if(absent,
                   [&](std::int64_t rank) { return std::ranges::binary_search(present, rank); });
     GroupRow& row = rows[at];
+    row.calls = std::max(row.calls, whole_calls[at]);
     row.group = team.group.name;
     row.group_ranks = team.group.ranks;
     row.generation = team.group.generation;
@@ -174,8 +197,8 @@ Table groups(const Job& job) {
   return {"groups", std::move(rows)};
 }
 
-Table collectives(const Job& job) {
-  std::map<std::tuple<std::uint32_t, CollectiveKind, std::int64_t>, Totals> all;
+Table collectives(const Job& job, std::span<const WholeTraffic> whole) {
+  std::map<TrafficKey, Totals> all;
   for (const Match& match : job.matching.matches) {
     const std::span<const Ref> refs = job.matching.calls_of(match);
     const CollectiveKind kind = job.call(refs.front()).kind;
@@ -183,6 +206,13 @@ Table collectives(const Job& job) {
     for (const Ref ref : refs) bytes = std::max(bytes, job.call(ref).bytes);
     all[{match.team, is_point_to_point(kind) ? CollectiveKind::kSend : kind, bytes}].add(job,
                                                                                          match);
+  }
+  for (const auto& [key, stored] : whole_totals(job, whole)) {
+    Totals& totals = all[key];
+    totals.calls = std::max(totals.calls, stored.calls);
+    if (stored.timed <= totals.timed) continue;
+    totals.timed = stored.timed;
+    totals.time = std::max(totals.time, stored.time);
   }
   std::vector<CollectiveRow> rows;
   for (const auto& [key, totals] : all) {
@@ -202,6 +232,7 @@ Table collectives(const Job& job) {
                     .bytes = known_if(bytes != kUnknown, bytes),
                     .calls = totals.calls,
                     .total_ns = known_if(totals.timed > 0, totals.time),
+                    .timed = totals.timed,
                     .measured = totals.measured,
                     .wait_ns = known_if(totals.measured > 0, totals.wait),
                     .transfer_ns = known_if(totals.measured > 0, totals.transfer),
@@ -209,17 +240,6 @@ Table collectives(const Job& job) {
                     .bus_bytes_per_second = known_if(knows_transfer, std::llround(bus_speed))});
   }
   return {"collectives", ranked(std::move(rows), &CollectiveRow::total_ns)};
-}
-
-Table rank_waits(const Job& job, const Lateness& lateness) {
-  std::vector<RankWaitRow> rows;
-  std::multimap<std::optional<std::int64_t>, std::uint32_t> by_rank;
-  for (std::uint32_t id = 0; id < job.participants.size(); ++id) {
-    by_rank.emplace(job.participants[id].rank, id);
-  }
-  for (const auto& [rank, id] : by_rank)
-    std::ranges::move(waits_of(job, lateness, id), std::back_inserter(rows));
-  return {"rank_waits", std::move(rows)};
 }
 
 }  // namespace tracewick::analysis::ranks

@@ -76,6 +76,8 @@ void Reader::read_member(const std::string& key) {
     read_own_header(json::Value(stream_.value()), draft_);
   } else if (key == "tracewickCollectives") {
     stream_.elements([this] { read_own_collective(json::Value(stream_.value()), draft_); });
+  } else if (key == "tracewickHistory") {
+    stream_.elements([this] { read_own_history(json::Value(stream_.value()), draft_); });
   } else if (skip_broken_string(stream_)) {
     draft_.losses.add("mended_events");
   } else {

@@ -22,6 +22,7 @@ constexpr auto last_of(trace::CacheResult /*type*/) { return trace::CacheResult:
 constexpr auto last_of(trace::TrackKind /*type*/) { return trace::TrackKind::kLoose; }
 constexpr auto last_of(trace::ProcessState /*type*/) { return trace::ProcessState::kDied; }
 constexpr auto last_of(trace::CollectiveKind /*type*/) { return trace::CollectiveKind::kReceive; }
+constexpr auto last_of(trace::Category /*type*/) { return trace::Category::kOther; }
 
 template <typename Field>
 void read_key(const Value& object, std::string_view key, Field& field);
@@ -157,6 +158,18 @@ void read_own_collective(const Value& entry, imported::Draft& draft) {
   }
   mend(read.call.call);
   draft.stated[process].process.communication.collectives.push_back(read.call);
+}
+
+void read_own_history(const Value& entry, imported::Draft& draft) {
+  trace::ExportedHistory read;
+  list_keys(read, [&entry](std::string_view key, auto& field) { read_key(entry, key, field); });
+  const auto position = static_cast<std::size_t>(read.process);
+  if (position >= draft.stated.size()) return draft.losses.add("damaged_events");
+  trace::Process& process = draft.stated[position].process;
+  read.history.mend(process.communication.groups.size());
+  keep_apart(read.blocked, std::identity());
+  process.history = std::move(read.history);
+  process.communication.blocked = std::move(read.blocked);
 }
 
 }  // namespace tracewick::readers::chrome

@@ -9,5 +9,6 @@ namespace tracewick::readers::chrome {
 void read_own_header(const json::Value& header, imported::Draft& draft);
 /// Reads one entry of `tracewickCollectives`, which follows it.
 void read_own_collective(const json::Value& entry, imported::Draft& draft);
+void read_own_history(const json::Value& entry, imported::Draft& draft);
 
 }  // namespace tracewick::readers::chrome

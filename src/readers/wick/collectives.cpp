@@ -58,7 +58,11 @@ bool CollectiveRecords::add(unsigned type, std::string_view payload) {
     if (record && (calls_.empty() || calls_.back().record.id < record->id)) {
       calls_.push_back({*record});
       last_time_ = std::max(last_time_, format::Ticks{record->time});
+    } else if (Call* const known = record ? find(record->id) : nullptr) {
+      known->may_have_ended_unseen = false;
     }
+  } else if (type == format::Blocked::kType) {
+    if (const auto blocked = take<format::Blocked>(payload)) blocked_.push_back(*blocked);
   } else if (type == format::Group::kType) {
     if (const auto record = take<format::Group>(payload)) {
       const std::size_t split = std::min(payload.find('\0'), payload.size());
@@ -103,18 +107,42 @@ void CollectiveRecords::add_progress(const format::CollectiveProgress& progress)
   }
 }
 
-trace::Communication CollectiveRecords::resolve(const ClockMap& clock,
-                                                format::Ticks process_end) const {
+void CollectiveRecords::end_snapshot() {
+  for (Call& call : calls_) call.may_have_ended_unseen = true;
+  in_snapshots_ = calls_.size();
+}
+
+std::map<std::uint32_t, std::uint32_t> CollectiveRecords::positions() const {
+  std::map<std::uint32_t, std::uint32_t> found;
+  for (const auto& [id, group] : groups_) found.emplace(id, found.size());
+  return found;
+}
+
+trace::Communication CollectiveRecords::resolve(const ClockMap& clock, format::Ticks process_end,
+                                                std::int64_t loop_tid,
+                                                bool were_overwritten) const {
   trace::Communication all;
-  std::map<std::uint32_t, std::uint32_t> positions;
-  for (const auto& [id, group] : groups_) {
-    positions[id] = all.groups.size();
-    all.groups.push_back(group);
+  std::map<std::uint32_t, std::uint32_t> positions = this->positions();
+  for (const auto& [id, group] : groups_) all.groups.push_back(group);
+  if (were_overwritten && !calls_.empty()) {
+    const std::size_t first =
+        std::min(in_snapshots_ + format::kMostRepeatedCalls, calls_.size() - 1);
+    all.complete_from = clock(calls_[first].record.time);
+  }
+  for (const format::Blocked& blocked : blocked_) {
+    const trace::Nanos reached =
+        all.blocked.empty() ? trace::kAllTime.start : all.blocked.back().end;
+    const trace::Interval time{std::max(reached, clock(blocked.start)), clock(blocked.end)};
+    if (blocked.tid == loop_tid && time.start < time.end) all.blocked.push_back(time);
   }
   std::vector<bool> used_device(all.groups.size());
   ClockMap::Cursor nanos(clock);
   all.collectives.reserve(calls_.size());
   for (const Call& stored : calls_) {
+    const bool is_over =
+        stored.returned != 0 &&
+        (stored.ended != 0 || (stored.started == 0 && stored.record.has_device_tensors != 0));
+    if (stored.may_have_ended_unseen && !is_over) continue;
     const auto [position, is_new] =
         positions.try_emplace(std::uint32_t{stored.record.group}, all.groups.size());
     if (is_new) {

@@ -19,9 +19,14 @@ class CollectiveRecords {
   bool add(unsigned type, std::string_view payload);
 
   [[nodiscard]] format::Ticks last_time() const { return last_time_; }
+  /// After a chunk that a snapshot kept. What followed it may have been overwritten.
+  void end_snapshot();
+
   /// Calls that never returned stop at `process_end`.
-  [[nodiscard]] trace::Communication resolve(const ClockMap& clock,
-                                             format::Ticks process_end) const;
+  [[nodiscard]] trace::Communication resolve(const ClockMap& clock, format::Ticks process_end,
+                                             std::int64_t loop_tid, bool were_overwritten) const;
+  /// The position in the resolved groups of each id that was defined.
+  [[nodiscard]] std::map<std::uint32_t, std::uint32_t> positions() const;
 
  private:
   struct Call {
@@ -30,6 +35,7 @@ class CollectiveRecords {
     format::Ticks started = 0;
     format::Ticks ended = 0;
     bool failed = false;
+    bool may_have_ended_unseen = false;
   };
 
   void add_members(std::uint32_t group, std::string_view runs);
@@ -38,6 +44,8 @@ class CollectiveRecords {
 
   std::map<std::uint32_t, trace::Group> groups_;  ///< With all their back ends in `backend`.
   std::vector<Call> calls_;                       ///< By id.
+  std::size_t in_snapshots_ = 0;                  ///< How many of the first calls.
+  std::vector<format::Blocked> blocked_;
   format::Ticks last_time_ = 0;
 };
 

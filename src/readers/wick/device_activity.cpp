@@ -73,6 +73,7 @@ struct DeviceActivity::Reader : format::IgnoreRecords {
   void add(Slices& slices, format::Activity activity, trace::DetailId detail) const {
     const Nanos start = std::clamp(Nanos{activity.start_ns}, Nanos{0}, kLatestActivity);
     const Nanos end = std::clamp(Nanos{activity.end_ns}, start, kLatestActivity);
+    if (is_in_ring) result.ring_from_ = std::min(result.ring_from_, start + offset);
     slices.push_back({start + offset, end + offset, activity.name, detail, activity.link});
   }
 
@@ -106,6 +107,7 @@ struct DeviceActivity::Reader : format::IgnoreRecords {
   Nanos offset;
   std::map<std::string, trace::DetailId, std::less<>> shapes;
   std::unordered_map<std::uint64_t, trace::DetailId> sizes;
+  bool is_in_ring = true;
 };
 
 void DeviceActivity::read(const ProcessFile& file, Nanos offset, trace::Part& part) {
@@ -119,6 +121,7 @@ void DeviceActivity::read(const ProcessFile& file, Nanos offset, trace::Part& pa
     }
   }
   for (const auto& [sequence, index] : wanted) {
+    reader.is_in_ring = file.chunk_header(index).kept == 0;
     // The recorder itself counts a chunk that it overwrites under us.
     if (file.read_chunk(index, *chunk) && chunk->header.sequence == sequence &&
         is_walk_cut_short(*chunk, format::walk(chunk->units, reader))) {
@@ -153,8 +156,17 @@ void DeviceActivity::resolve(const NameMap& ids, trace::Part& part) {
     audit.add_thread(slices);
   }
   // The first work that is left may have been launched long before, and others overwritten.
-  if (part.losses.count("gpu_overwritten") != 0) complete_from_ = audit.first_work();
+  if (part.losses.count("gpu_overwritten") != 0) complete_from_ = first_work_in_ring();
   audit.count(complete_from_, part.losses);
+}
+
+Nanos DeviceActivity::first_work_in_ring() const {
+  Nanos first = trace::kAllTime.end;
+  for (const auto& [key, work] : streams_) {
+    const auto found = std::ranges::lower_bound(work, ring_from_, {}, &trace::Slice::start);
+    if (found != work.end()) first = std::min(first, found->start);
+  }
+  return first;
 }
 
 void DeviceActivity::add_tracks(const EventIndex& index, const ClockMap& clock,

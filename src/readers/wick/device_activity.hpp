@@ -28,10 +28,12 @@ class DeviceActivity {
 
  private:
   struct Reader;
+  [[nodiscard]] trace::Nanos first_work_in_ring() const;
 
   std::map<std::uint32_t, Slices> calls_;
   std::map<std::pair<std::uint32_t, std::uint32_t>, Slices> streams_;
   trace::DetailId failed_ = trace::kNoDetail;
+  trace::Nanos ring_from_ = trace::kAllTime.end;  // What began earlier is a snapshot's.
   trace::Nanos complete_from_ = trace::kAllTime.start;
   std::map<std::uint32_t, Slices> by_track_;
 };

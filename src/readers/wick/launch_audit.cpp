@@ -24,11 +24,6 @@ void LaunchAudit::add_stream(std::span<const trace::Slice> slices) {
   }
 }
 
-Nanos LaunchAudit::first_work() const {
-  if (work_.empty()) return trace::kAllTime.start;
-  return std::ranges::min(work_, {}, [](const auto& item) { return item.second; }).second;
-}
-
 /// In order, and apart. A launch during a capture only adds a node to the graph, also if another
 /// thread makes it, as autograd's do.
 std::vector<trace::Interval> LaunchAudit::graph_captures() const {

@@ -21,7 +21,6 @@ class LaunchAudit {
   void add_stream(std::span<const trace::Slice> slices);
   void add_thread(std::span<const trace::Slice> calls) { threads_.push_back(calls); }
 
-  [[nodiscard]] trace::Nanos first_work() const;
   /// Leaves out the launches before `from`, whose work may have been overwritten.
   void count(trace::Nanos from, trace::Losses& losses);
 

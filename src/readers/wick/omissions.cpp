@@ -17,10 +17,14 @@ constexpr std::int64_t kMost = std::int64_t{1} << 58U;
 }  // namespace
 
 bool OmissionRecords::add(unsigned type, std::string_view payload) {
-  if (type == format::Totals::kType) {
+  if (type == format::Totals::kType || type == format::StepTotals::kType ||
+      type == format::DeviceTotals::kType) {
+    TotalsByName& table = type == format::Totals::kType       ? totals_
+                          : type == format::StepTotals::kType ? in_steps_
+                                                              : on_device_;
     format::NameId id = take<format::Totals>(payload).value_or(format::Totals{}).first;
     for (; const auto totals = take<format::NameTotals>(payload); ++id) {
-      if (totals->calls != 0 || totals->total != 0) totals_.emplace_back(id, *totals);
+      if (totals->calls != 0 || totals->total != 0) table.emplace_back(id, *totals);
     }
   } else if (type == format::Muted::kType) {
     if (const auto muted = take<format::Muted>(payload)) muted_.push_back(muted->name);
@@ -58,13 +62,28 @@ trace::Omissions OmissionRecords::resolve(const ClockMap& clock, trace::Nanos of
   return found;
 }
 
-void OmissionRecords::resolve_names(const NameMap& ids, long double nanos_per_tick,
-                                    trace::Omissions& into) const {
+void OmissionRecords::resolve_names(const NameMap& ids, const trace::Names& names,
+                                    long double nanos_per_tick, trace::Omissions& into) const {
   const auto nanos = [=](format::Ticks ticks) {
     return std::llround(std::clamp<long double>(ticks * nanos_per_tick, 0, kMost));
   };
   for (const auto& [id, totals] : totals_) {
     into.earlier.push_back({ids[id], totals.calls, nanos(totals.total), nanos(totals.self)});
+  }
+  for (const auto& [id, totals] : in_steps_) {
+    into.earlier_in_steps.push_back(
+        {ids[id], totals.calls, nanos(totals.total), nanos(totals.self)});
+  }
+  const auto limited = [](std::uint64_t value) {
+    return static_cast<std::int64_t>(std::min<std::uint64_t>(value, kMost));
+  };
+  for (const auto& [id, totals] : on_device_) {
+    const trace::Nanos total = limited(totals.total);
+    if (is_api_call(names.category(ids[id]))) {
+      into.earlier.push_back({ids[id], totals.calls, total, total});
+    } else if (is_device_work(names.category(ids[id]))) {
+      into.earlier_work.push_back({ids[id], limited(totals.calls), total, limited(totals.self)});
+    }
   }
   for (const format::NameId id : muted_) into.muted.push_back(ids[id]);
 }

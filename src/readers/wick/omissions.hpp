@@ -23,10 +23,14 @@ class OmissionRecords {
   [[nodiscard]] trace::Omissions resolve(const ClockMap& clock, trace::Nanos offset,
                                          format::Ticks process_end) const;
   /// Adds the totals and mutings.
-  void resolve_names(const NameMap& ids, long double nanos_per_tick, trace::Omissions& into) const;
+  void resolve_names(const NameMap& ids, const trace::Names& names, long double nanos_per_tick,
+                     trace::Omissions& into) const;
 
  private:
-  std::vector<std::pair<format::NameId, format::NameTotals>> totals_;
+  using TotalsByName = std::vector<std::pair<format::NameId, format::NameTotals>>;
+  TotalsByName totals_;
+  TotalsByName in_steps_;
+  TotalsByName on_device_;
   std::vector<format::NameId> muted_;
   std::vector<format::Mode> modes_;
   std::vector<trace::Snapshot> snapshots_;

@@ -183,6 +183,9 @@ class PresentPart : public trace::Part {
     }
     read(file, newest_chunks(file, open, Stream::kCollectives, kRecentChunks), sparse);
     read(file, newest_chunks(file, open, Stream::kMilestones, kMilestoneChunks), sparse);
+    if (const std::uint64_t number = header->history_chunk;
+        number != 0 && number <= file.chunk_count())
+      read(file, {{file.chunk_header(number - 1).sequence, number - 1}}, sparse);
     // Listed anew, since the events may use names from a chunk begun meanwhile.
     const format::FileHeader latest = file.header().value_or(*header);
     const bool moved_on = latest.open_chunks.numbers != header->open_chunks.numbers;
@@ -194,7 +197,10 @@ class PresentPart : public trace::Part {
     const ClockMap clock = sparse.milestones.take_clock(latest, placement.offset);
     const Ticks end = std::max({last_event, clock.last_sample(), sparse.milestones.last_time()});
     processes.push_back(describe_process(latest, placement, sparse.milestones, clock, end));
-    processes.front().read_at = now;
+    trace::Process& process = processes.front();
+    process.read_at = now;
+    process.history.stretches = {};  // Only some were read.
+    process.history.mend(process.communication.groups.size());
     for (const format::LossCounter& loss : latest.losses) {
       losses.add_stored(loss.kind.view(), loss.count);
     }

@@ -60,6 +60,9 @@ class RecordedPart : public trace::Part {
     processes.push_back(describe_process(*header, placement, milestones, clock_, end_));
     processes.front().read_at = now;
     add_totals(*header, milestones);
+    trace::Process& process = processes.front();
+    resolve_names(process.history, ids_, names);
+    process.history.mend(process.communication.groups.size());
     add_tracks();
     device_.resolve(ids_, *this);
     device_.add_tracks(index_, clock_, processes.front());
@@ -91,8 +94,8 @@ class RecordedPart : public trace::Part {
   void add_totals(const format::FileHeader& header, const Milestones& milestones) {
     trace::Process& process = processes.front();
     const Ticks life = std::max<Ticks>(1, end_ - header.first_samples[0].ticks);
-    milestones.omissions.resolve_names(ids_, static_cast<long double>(process.time.length()) / life,
-                                       process.omissions);
+    milestones.omissions.resolve_names(
+        ids_, names, static_cast<long double>(process.time.length()) / life, process.omissions);
     if (header.folding != 0 && process.state != trace::ProcessState::kRunning) {
       losses.add("totals_incomplete");
     }
@@ -146,7 +149,7 @@ trace::Nanos now_for(const format::FileHeader& header, const Placement& placemen
 
 trace::Process describe_process(const format::FileHeader& header, const Placement& placement,
                                 const Milestones& milestones, const ClockMap& clock, Ticks end) {
-  return {
+  trace::Process process{
       .pid = header.process.pid,
       .rank = placement.rank,
       .name = trace::valid_utf8(header.facts.name.view()),
@@ -156,13 +159,21 @@ trace::Process describe_process(const format::FileHeader& header, const Placemen
       .time = {clock(0), clock(end)},
       .steps = milestones.find_steps(header, clock),
       .preparation = milestones.preparation.resolve(clock, end),
-      .communication = milestones.collectives.resolve(clock, end),
       .costs =
           trace::EventCosts::plausible(header.facts.call_cost_ns, header.facts.operator_cost_ns),
       .omissions = milestones.omissions.resolve(clock, placement.offset, end),
       .parent_pid = header.process.parent_pid,
       .endings = resolve_endings(milestones.endings, header, clock, placement.offset),
+      .history = milestones.history.resolve(clock, end, milestones.collectives.positions()),
   };
+  const trace::Steps& steps = process.steps;
+  process.communication =
+      milestones.collectives.resolve(clock, end, steps.list.empty() ? process.pid : steps.tid,
+                                     has_lost(header, "collectives_overwritten"));
+  // Clock samples share the ring of steps, so a run without many steps can lose some too.
+  process.history.steps_were_overwritten = has_lost(header, "milestones_overwritten") &&
+                                           (process.history.steps != 0 || !steps.list.empty());
+  return process;
 }
 
 std::unique_ptr<trace::Part> open_part(const std::filesystem::path& path,

@@ -85,7 +85,7 @@ bool Milestones::add(unsigned type, std::string_view payload) {
     }
   } else {
     return collectives.add(type, payload) || preparation.add(type, payload) ||
-           omissions.add(type, payload);
+           omissions.add(type, payload) || history.add(type, payload);
   }
   return true;
 }
@@ -116,13 +116,15 @@ trace::Steps Milestones::find_steps(const format::FileHeader& header, const Cloc
   const bool sign_is_early =
       header.loop_start != 0 &&
       std::ranges::all_of(steps, [&](const auto& step) { return header.loop_start < step.end; });
-  const auto overwritten = [](const format::LossCounter& loss) {
-    return loss.count != 0 && loss.kind.view() == "milestones_overwritten";
-  };
-  if (std::ranges::any_of(header.losses, overwritten))
-    return trace::find_steps(std::move(marks), {});
+  if (has_lost(header, "milestones_overwritten")) return trace::find_steps(std::move(marks), {});
   return trace::find_steps(
       std::move(marks), clock(sign_is_early ? header.loop_start : header.first_samples[0].ticks));
+}
+
+bool has_lost(const format::FileHeader& header, std::string_view kind) {
+  return std::ranges::any_of(header.losses, [kind](const format::LossCounter& loss) {
+    return loss.count != 0 && loss.kind.view() == kind;
+  });
 }
 
 trace::Name decode_name(const format::Name& record, std::string_view tail) {
@@ -160,6 +162,8 @@ Milestones read_sparse_streams(const ProcessFile& file, NameMap* names, trace::L
         is_walk_cut_short(*chunk, format::walk(chunk->units, reader))) {
       losses.add("damaged_chunks");
     }
+    if (chunk->header.stream == format::Stream::kCollectives && chunk->header.kept != 0)
+      reader.found.collectives.end_snapshot();
   }
   return std::move(reader.found);
 }

@@ -6,6 +6,7 @@
 
 #include "readers/wick/collectives.hpp"
 #include "readers/wick/endings.hpp"
+#include "readers/wick/history.hpp"
 #include "readers/wick/omissions.hpp"
 #include "readers/wick/preparation.hpp"
 #include "readers/wick/process_file.hpp"
@@ -29,6 +30,7 @@ struct Milestones {
   PreparationRecords preparation;
   CollectiveRecords collectives;
   OmissionRecords omissions;
+  HistoryRecords history;
 };
 
 /// Translates a file's name ids. One that the file does not define is `(unnamed)`.
@@ -47,6 +49,8 @@ class NameMap {
   trace::NameId unnamed_;
   std::vector<trace::NameId> ids_;
 };
+
+[[nodiscard]] bool has_lost(const format::FileHeader& header, std::string_view kind);
 
 trace::Name decode_name(const format::Name& record, std::string_view tail);
 

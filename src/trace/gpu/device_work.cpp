@@ -89,17 +89,19 @@ DeviceWork read_device_work(const Part& part, const Process& process) {
 
     const auto position = static_cast<std::uint32_t>(result.streams.size());
     Stream stream{track.device, track.tid};
+    result.complete_from = std::max(result.complete_from, track.complete_from);
     part.for_each_slice(track, [&](const Slice& slice) {
       const Category category = part.names.category(slice.name);
       if (category == Category::kDeviceSync && slice.link != 0) {
         result.notes.push_back(note_of(part.details, track, slice));
       } else if (is_device_work(category) && !slice.has(flag::kInstant)) {
-        stream.work.push_back({.time = slice.interval(),
-                               .link = slice.link,
-                               .name = slice.name,
-                               .detail = slice.detail,
-                               .stream = position,
-                               .kind = kind_of_work(part.names, slice.name)});
+        (slice.start < track.complete_from ? result.in_snapshots : stream.work)
+            .push_back({.time = slice.interval(),
+                        .link = slice.link,
+                        .name = slice.name,
+                        .detail = slice.detail,
+                        .stream = position,
+                        .kind = kind_of_work(part.names, slice.name)});
       }
     });
     if (stream.work.empty()) continue;

@@ -64,6 +64,9 @@ struct DeviceWork {
   std::vector<Stream> streams;
   std::vector<Device> devices;  ///< Points into `streams`.
   std::vector<SyncNote> notes;  ///< By link.
+  /// Earlier work was overwritten, but for some that counts only in the totals by name.
+  Nanos complete_from = kAllTime.start;
+  std::vector<Work> in_snapshots;
 
   /// When the devices have caught up with the host's `time`, and the work that they finish then.
   [[nodiscard]] std::pair<Nanos, const Work*> caught_up(Nanos time) const;

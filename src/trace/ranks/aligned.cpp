@@ -58,6 +58,12 @@ void correct(Process& process, const Correction& correction) {
   for (Step& step : process.steps.list) move(step.host);
   for (Ending& ending : process.endings) ending.time = correction(ending.time);
   if (process.read_at) process.read_at = correction(*process.read_at);
+  move_all(process.history.stretches);
+  move(process.history.in_steps);
+  move(process.history.slowest_time);
+  for (Interval& blocked : process.communication.blocked) move(blocked);
+  if (Nanos& from = process.communication.complete_from; from != kAllTime.start)
+    from = correction(from);
   move_all(process.omissions.gaps);
   move_all(process.omissions.snapshots);
   move_all(process.preparation.imports);

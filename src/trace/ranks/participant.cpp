@@ -7,20 +7,6 @@
 namespace tracewick::trace::ranks {
 namespace {
 
-/// As NCCL's own benchmarks count: the largest buffer that takes part.
-std::int64_t size_of(const Collective& collective, std::int64_t group_size) {
-  constexpr std::int64_t kMostBytes = std::int64_t{1} << 42U;
-  const std::int64_t input = std::min(collective.input_bytes.value_or(-1), kMostBytes);
-  const std::int64_t output = std::min(collective.output_bytes.value_or(-1), kMostBytes);
-  std::int64_t bytes = std::max(input, output);
-  if (collective.kind == CollectiveKind::kBarrier) return 0;
-  if (collective.kind == CollectiveKind::kAllToAll && input >= 0) bytes = input;
-  if (collective.kind == CollectiveKind::kAllGather && output < 0) {
-    bytes = group_size == 0 || input < 0 ? -1 : input * std::min(group_size, kMostRanks);
-  }
-  return bytes < 0 ? kUnknown : bytes;
-}
-
 /// So that differences of times cannot overflow, whatever a file says.
 bool is_plausible(Nanos time) {
   constexpr Nanos kLimit = 3'000'000'000'000'000'000;
@@ -51,6 +37,20 @@ Call call_of(const Collective& collective, const Participant& owner) {
 
 }  // namespace
 
+/// As NCCL's own benchmarks count: the largest buffer that takes part.
+std::int64_t size_of(const Collective& collective, std::int64_t group_size) {
+  constexpr std::int64_t kMostBytes = std::int64_t{1} << 42U;
+  const std::int64_t input = std::min(collective.input_bytes.value_or(-1), kMostBytes);
+  const std::int64_t output = std::min(collective.output_bytes.value_or(-1), kMostBytes);
+  std::int64_t bytes = std::max(input, output);
+  if (collective.kind == CollectiveKind::kBarrier) return 0;
+  if (collective.kind == CollectiveKind::kAllToAll && input >= 0) bytes = input;
+  if (collective.kind == CollectiveKind::kAllGather && output < 0) {
+    bytes = group_size == 0 || input < 0 ? -1 : input * std::min(group_size, kMostRanks);
+  }
+  return bytes < 0 ? kUnknown : bytes;
+}
+
 Participant participant_of(const Process& process, std::uint32_t position) {
   Participant participant{.position = position,
                           .id = process.id,
@@ -61,11 +61,18 @@ Participant participant_of(const Process& process, std::uint32_t position) {
                           .state = process.state,
                           .life = process.time,
                           .events_from = process.time.start};
-  const auto& [groups, collectives] = process.communication;
+  const auto& [groups, collectives, complete_from, blocked] = process.communication;
   if (collectives.empty()) return participant;
   participant.steps = process.steps;
   if (const Track* const loop = process.loop_thread()) {
     participant.events_from = std::max(participant.events_from, loop->complete_from);
+  }
+  participant.calls_from = complete_from;
+  if (std::ranges::any_of(collectives, &Collective::on_device)) {
+    for (const Track& track : process.tracks) {
+      if (track.kind == TrackKind::kStream)
+        participant.calls_from = std::max(participant.calls_from, track.complete_from);
+    }
   }
   participant.counts_from_first = std::ranges::any_of(
       process.preparation.imports, [](const TimedSpan& import) { return import.name == "torch"; });

@@ -65,14 +65,18 @@ struct Participant {
   Nanos events_from = 0;  ///< Earlier events of the loop's thread were overwritten.
   /// It was recorded from before it made its groups, so its numbers for calls start at the first.
   bool counts_from_first = false;
+  /// Earlier calls, or the kernels that time them, may be missing.
+  Nanos calls_from = kAllTime.start;
   Steps steps;  ///< Empty if it made no call.
   std::vector<GroupKey> groups;
   std::vector<Call> calls;  ///< One for each of the process's collectives, in their order.
   TRACEWICK_FIELDS(part, position, id, pid, rank, host, clock, state, life, events_from,
-                   counts_from_first, steps, groups, calls)
+                   counts_from_first, calls_from, steps, groups, calls)
 };
 
 Participant participant_of(const Process& process, std::uint32_t position);
+/// The size that bandwidth is measured by, or `kUnknown`.
+std::int64_t size_of(const Collective& collective, std::int64_t group_size);
 /// One for each process.
 std::vector<Participant> participants_of(const Part& part);
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from tracewick.report.findings import compile_ranks, compiling, failures, gpu, host, ranks
+from tracewick.report.findings import changes, compile_ranks, compiling, failures, gpu, host, ranks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tracewick.report.model.tables import Report
 
-FINDERS = (failures.find, host.find, gpu.find, compiling.find, ranks.find)
+FINDERS = (failures.find, changes.find, host.find, gpu.find, compiling.find, ranks.find)
 
 
 def with_findings(tables: Report) -> Report:

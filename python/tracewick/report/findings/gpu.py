@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.report.findings.stakes import finding_of, worst
+from tracewick.report.findings.stakes import finding_of, over_whole_run, worst
 from tracewick.report.model.rows import grouped, steady, step_of
 from tracewick.wording import byte_size, counted, duration, percent, shorten
 
@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
     from tracewick.report.findings.stakes import Stake
     from tracewick.report.model.tables import FindingRow, GpuIdleRow, GpuRow, GpuStepRow, Report
+
+    Found = tuple[Stake, str, str, str]  # With its kind, its text and more evidence.
 
 NOTABLE_SHARE = 0.2
 # The share of a device's time from which each problem is reported.
@@ -62,7 +64,7 @@ def _culprit(sites: list[GpuIdleRow]) -> str:
     return f"{percent(sites[0]['total_ns'], whole)} of it is due to {host_code(sites[0])}"
 
 
-def _host_bound(stake: Stake, sites: list[GpuIdleRow]) -> FindingRow:
+def _host_bound(stake: Stake, sites: list[GpuIdleRow]) -> Found:
     longest = max(sites, key=lambda row: row["longest_ns"], default=None)
     if longest and longest["longest_ns"] > stake.lost / 2:
         advice = "Most of it is one stall: if that is start-up, profile later steps."
@@ -70,10 +72,10 @@ def _host_bound(stake: Stake, sites: list[GpuIdleRow]) -> FindingRow:
     else:
         advice = "Try torch.compile, CUDA graphs or larger batches."
         detail = _culprit(sites) or _kernel_sizes(stake)
-    return finding_of(stake, "host_bound", f"The GPU waits for the host. {advice}", detail)
+    return (stake, "host_bound", f"The GPU waits for the host. {advice}", detail)
 
 
-def _idle(tables: Report, devices: list[Sequence[GpuRow | GpuStepRow]]) -> Iterator[FindingRow]:
+def _idle(tables: Report, devices: list[Sequence[GpuRow | GpuStepRow]]) -> Iterator[Found]:
     # Data loading and garbage collection have findings of their own.
     explained = {
         (row["process"], row["step"]): row["data_ns"] + row["gc_ns"]
@@ -90,7 +92,7 @@ def _idle(tables: Report, devices: list[Sequence[GpuRow | GpuStepRow]]) -> Itera
     if stake := worst(devices, starved, STARVED_SHARE):
         yield _host_bound(stake, _sites(tables, "host"))
     if stake := worst(devices, lambda row: row["idle_sync_ns"], SYNC_SHARE):
-        yield finding_of(
+        yield (
             stake,
             "gpu_sync",
             "Synchronising empties the GPU's queue. Avoid .item(), .cpu() and blocking copies in "
@@ -98,7 +100,7 @@ def _idle(tables: Report, devices: list[Sequence[GpuRow | GpuStepRow]]) -> Itera
             _culprit(_sites(tables, "sync")),
         )
     if stake := worst(devices, lambda row: row["idle_queued_ns"], GAPS_SHARE):
-        yield finding_of(
+        yield (
             stake,
             "kernel_gaps",
             "The GPU idles between kernels that are already queued. Fuse small kernels.",
@@ -112,12 +114,12 @@ def _largest_copy(tables: Report) -> str:
     return f"chiefly {copy['name']}" + (f" at {byte_size(speed)}/s" if speed else "")
 
 
-def find(tables: Report) -> Iterator[FindingRow]:
+def _problems(tables: Report) -> Iterator[Found]:
     devices = _devices(tables)
     yield from _idle(tables, devices)
     if stake := worst(devices, lambda row: row["exposed_comm_ns"], EXPOSED_SHARE):
         communicating = sum(row["comm_ns"] for row in stake.rows if "comm_ns" in row)
-        yield finding_of(
+        yield (
             stake,
             "exposed_communication",
             "Communication runs while nothing is computed. Overlap it, or look for a late rank.",
@@ -126,9 +128,14 @@ def find(tables: Report) -> Iterator[FindingRow]:
     if stake := worst(devices, lambda row: row["exposed_copy_ns"], EXPOSED_SHARE):
         pageable = tables["gpu_copies"][0]["pageable"]
         advice = "Pin the host's memory" if pageable else "Copy less, or on a second stream"
-        yield finding_of(
+        yield (
             stake,
             "exposed_copies",
             f"Copies run while no kernel does. {advice}.",
             _largest_copy(tables),
         )
+
+
+def find(tables: Report) -> Iterator[FindingRow]:
+    for stake, *words in _problems(tables):
+        yield over_whole_run(finding_of(stake, *words), stake, tables)

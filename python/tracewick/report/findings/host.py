@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from tracewick.report.findings.stakes import finding, finding_of, place_of, worst
+from tracewick.report.findings.stakes import LEAST_NS, finding, finding_of, worst
 from tracewick.report.model.parts import PARTS, PATH_PARTS
-from tracewick.report.model.rows import by_process, grouped, median, steady
-from tracewick.report.model.steps import busy_parts, held, idle_times
+from tracewick.report.model.rows import by_process, grouped, median, owner_of, steady
+from tracewick.report.model.steps import of_loops, with_split
 from tracewick.wording import counted, duration, located, percent
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
+    from typing import Literal
 
     from tracewick.report.model.tables import (
         CriticalPathRow,
         FindingRow,
+        HistoryRow,
+        LoopRow,
         Report,
-        StepRow,
         TimeSplitRow,
     )
 
-    SplitRow = StepRow | TimeSplitRow | CriticalPathRow
+    SplitRow = HistoryRow | TimeSplitRow | CriticalPathRow
 
 LOADING_SHARE = 0.10
 COLLECTING_SHARE = 0.05
@@ -31,30 +33,37 @@ SLOW_STEPS_SHARE = 0.05
 
 def _splits(tables: Report) -> list[Sequence[SplitRow]]:
     """Each process's steps. With a GPU, only what lies on the critical path costs time."""
-    paths = tables["critical_path"]
+    is_whole = not tables["loops"] or all(
+        row["kind"] != "gpu_overwritten" for row in tables["losses"]
+    )
+    paths = tables["critical_path"] if is_whole else []
     on_gpu = {row["process"] for row in paths}
-    on_host = [row for row in tables["steps"] if row["process"] not in on_gpu]
     splits: list[Sequence[SplitRow]] = [steady(rows) for rows in by_process(paths)]
-    splits += (held(steady(rows)) for rows in by_process(on_host))
+    splits += (with_split(rows) for rows in of_loops(tables) if rows[0]["process"] not in on_gpu)
     return splits or [[row] for row in tables["time_split"]]
 
 
-def largest_excess(slow: StepRow, tables: Report) -> tuple[float, str] | None:
-    """By how much a step exceeds the median in the part where that is most, and its label."""
-    paths = steady([row for row in tables["critical_path"] if row["process"] == slow["process"]])
+def _cost_of(row: SplitRow, part: Literal["data_ns", "gc_ns"]) -> int:
+    """Without a critical path, the host can have cost at most the time that the GPU was idle."""
+    time = row[part] or 0
+    if "gpu_idle_ns" in row and row["gpu_idle_ns"] is not None:
+        return min(time, row["gpu_idle_ns"])
+    return time
+
+
+def largest_excess(loop: LoopRow, tables: Report) -> tuple[float, str] | None:
+    """The part in which the slowest step exceeds the median most: by how much, and its label."""
+    paths = steady([row for row in tables["critical_path"] if row["process"] == loop["process"]])
     for path in paths:
-        if path["step"] == slow["step"]:
+        if path["step"] == loop["slowest_step"]:
             return max(
                 (path[key] - median(row[key] for row in paths), label)
                 for key, label in PATH_PARTS.items()
             )
-    if slow["events"] == "gone":
-        return None
-    idle = idle_times(tables)
-    own = held(steady([row for row in tables["steps"] if row["process"] == slow["process"]]))
-    usual = busy_parts(own, idle)
-    parts = busy_parts([slow], idle)
-    return max((parts[key][0] - median(usual[key]), label) for key, label in PARTS.items())
+    for key, label in PARTS.items():
+        if key == loop["slowest_part"]:
+            return loop["slowest_part_excess_ns"] or 0, label
+    return None
 
 
 def _call_in_loading(tables: Report) -> str:
@@ -81,58 +90,56 @@ def _cure_for_waiting(tables: Report, loops: int) -> str:
 
 
 def _slow_steps(tables: Report) -> Iterator[FindingRow]:
-    idle = idle_times(tables)
-
-    def busy(step: StepRow) -> int:
-        return step["duration_ns"] - idle.get((step["process"], step["step"]), 0)
-
-    loops = {rows[0]["process"]: steady(rows) for rows in by_process(tables["steps"])}
-    medians = {process: median(map(busy, rows)) for process, rows in loops.items()}
-    stake = worst(
-        list(loops.values()),
-        lambda step: busy(step) - medians[step["process"]] if step["slow"] else 0,
-        SLOW_STEPS_SHARE,
-    )
-    if stake is None:
-        return
-    process = stake.worst["process"]
-    slow = [step for step in loops[process] if step["slow"]]
-    slowest = max(slow, key=busy)
-    evidence = [
-        f"step {slowest['step']} took {duration(busy(slowest))} against a median of "
-        f"{duration(medians[process])}{stake.where}"
+    times = {
+        rows[0]["process"]: sum(row["duration_ns"] for row in rows) for rows in of_loops(tables)
+    }
+    serious = [
+        loop
+        for loop in tables["loops"]
+        if loop["slow_excess_ns"] >= max(LEAST_NS, SLOW_STEPS_SHARE * times[loop["process"]])
     ]
-    if busy(slowest) != slowest["duration_ns"]:
+    if not serious:
+        return
+    loop = max(serious, key=lambda loop: loop["slow_excess_ns"])
+    evidence = [
+        f"step {loop['slowest_step']} took {duration(loop['slowest_ns'])} against a median of "
+        f"{duration(loop['busy_median_ns'])}"
+    ]
+    if len(times) > 1:
+        affected = f"{len(serious):,} of {counted(len(times), 'process')}"
+        evidence[0] += f" on {owner_of(loop)} (seen on {affected})"
+    if loop["slowest_ns"] != loop["slowest_duration_ns"]:
         evidence[0] += ", waiting for work aside"
-    if excess := largest_excess(slowest, tables):
+    if excess := largest_excess(loop, tables):
         evidence.append(f"{duration(excess[0])} more than usual went on {excess[1]}")
     evidence += (
         f"it spent {duration(row['duration_ns'])} in "
         f"{located(row['name'], row['file'], row['line'])}"
         for row in tables["culprits"]
-        if (row["process"], row["step"]) == (process, slowest["step"])
+        if (row["process"], row["step"]) == (loop["process"], loop["slowest_step"])
     )
-    verb = "is" if len(slow) == 1 else "are"
+    count = loop["slow_steps"]
     yield finding(
         "slow_step",
-        f"{counted(len(slow), 'step')} of {len(stake.rows):,} {verb} much slower than usual.",
+        f"{counted(count, 'step')} of {loop['steady_steps']:,} {'is' if count == 1 else 'are'} "
+        "much slower than usual.",
         "; ".join(evidence),
-        stake.lost,
-        place_of(slowest),
+        loop["slow_excess_ns"],
+        (loop, loop["slowest_start_ns"], loop["slowest_duration_ns"]),
     )
 
 
 def find(tables: Report) -> Iterator[FindingRow]:
     splits = _splits(tables)
-    if stake := worst(splits, lambda row: row["data_ns"] or 0, LOADING_SHARE):
+    if stake := worst(splits, lambda row: _cost_of(row, "data_ns"), LOADING_SHARE):
         yield finding_of(
             stake,
             "data_wait",
             f"The loop waits for its DataLoader. {_cure_for_waiting(tables, len(splits))}",
             _call_in_loading(tables),
         )
-    share = COLLECTING_SHARE if tables["steps"] else COLLECTING_SHARE_WITHOUT_STEPS
-    if stake := worst(splits, lambda row: row["gc_ns"] or 0, share):
+    share = COLLECTING_SHARE if tables["loops"] else COLLECTING_SHARE_WITHOUT_STEPS
+    if stake := worst(splits, lambda row: _cost_of(row, "gc_ns"), share):
         yield finding_of(
             stake,
             "garbage_collection",

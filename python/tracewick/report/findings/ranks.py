@@ -28,6 +28,12 @@ ADVICE = {
 FEW_ROUNDS = 8
 
 
+def period(row: StragglerRow) -> str:
+    """Empty if it was late throughout the run."""
+    first, last = row["first_step"], row["last_step"]
+    return "" if first is None or last is None else f" in steps {first:,} to {last:,}"
+
+
 def consistency(row: StragglerRow) -> str:
     text = f"late in {row['late_rounds']:,} of {counted(row['rounds'], row['per'])}"
     if row["rounds"] < FEW_ROUNDS:
@@ -36,17 +42,10 @@ def consistency(row: StragglerRow) -> str:
 
 
 def _most_awaited_step(tables: Report, straggler: StragglerRow) -> Place:
-    late = {
-        row["step"]: row["late_ns"]
-        for row in tables["rank_waits"]
-        if row["process"] == straggler["process"]
-    }
-    own = steady([row for row in tables["steps"] if row["process"] == straggler["process"]])
-    return (
-        place_of(max(own, key=lambda row: late.get(row["step"], 0)))
-        if own
-        else (straggler, None, 0)
-    )
+    own = steady([row for row in tables["history"] if row["process"] == straggler["process"]])
+    if not own or not own[0]["steps"]:
+        return straggler, None, 0
+    return place_of(max(own, key=lambda row: (row["late_ns"] or 0) / row["steps"]))
 
 
 def find(tables: Report) -> Iterator[FindingRow]:
@@ -56,7 +55,8 @@ def find(tables: Report) -> Iterator[FindingRow]:
         others = f"; {counted(count, 'rank')} are stragglers" if count > 1 else ""
         yield finding(
             "straggler",
-            f"Rank {worst['rank']} holds up the others. {ADVICE[worst['cause_kind']]}",
+            f"Rank {worst['rank']} holds up the others{period(worst)}. "
+            + ADVICE[worst["cause_kind"]],
             f"{duration(worst['delay_ns'])} a {worst['per']}; {consistency(worst)}{others}",
             worst["total_ns"],
             _most_awaited_step(tables, worst),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.report.model.rows import length_of, owner_of, step_of
+from tracewick.report.model.rows import length_of, owner_of, split_steps, split_time, step_of
 from tracewick.wording import counted, duration, percent
 
 TYPE_CHECKING = False
@@ -25,7 +25,7 @@ class Stake:
     def __init__(self, rows: Sequence[Timed], losses: list[float]) -> None:
         self.rows = rows
         self.lost = round(sum(losses))
-        self.whole = sum(map(length_of, rows))
+        self.whole = sum(map(split_time, rows))
         self.worst = rows[losses.index(max(losses))]
         self.where = ""
 
@@ -34,7 +34,8 @@ class Stake:
         share = percent(self.lost, self.whole)
         if step_of(self.worst) is None:
             return f"{duration(self.lost)} of {duration(self.whole)} ({share}){self.where}"
-        lost, whole = (duration(time / len(self.rows)) for time in (self.lost, self.whole))
+        steps = sum(map(split_steps, self.rows)) or 1
+        lost, whole = (duration(time / steps) for time in (self.lost, self.whole))
         return f"{lost} of a {whole} step ({share}){self.where}"
 
 
@@ -80,6 +81,19 @@ def finding(
         "start_ns": start,
         "duration_ns": None if start is None else length,
     }
+
+
+def over_whole_run(row: FindingRow, stake: Stake, tables: Report) -> FindingRow:
+    """The GPU's figures cover the steps whose work is held, and stand for the earlier ones too."""
+    if step_of(stake.worst) is None or all(
+        loss["kind"] != "gpu_overwritten" for loss in tables["losses"]
+    ):
+        return row
+    own = [one for one in tables["history"] if one["process"] == stake.worst["process"]]
+    whole = sum(one["duration_ns"] for one in own if not one["warm_up"])
+    row["at_stake_ns"] = round(stake.lost * max(1, whole / stake.whole))
+    row["evidence"] += f"; measured in the last {counted(len(stake.rows), 'step')}"
+    return row
 
 
 def finding_of(stake: Stake, kind: str, text: str, *details: str) -> FindingRow:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
         CriticalPathRow,
         GpuRow,
         GpuStepRow,
+        HistoryRow,
         StepRow,
         TimeSplitRow,
     )
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
         warm_up: bool
 
     # Rows that cover a stretch of a process's, or a device's, time.
-    Timed: TypeAlias = StepRow | TimeSplitRow | CriticalPathRow | GpuRow | GpuStepRow
+    Timed: TypeAlias = StepRow | HistoryRow | TimeSplitRow | CriticalPathRow | GpuRow | GpuStepRow
     Row = TypeVar("Row")
     OwnedRow = TypeVar("OwnedRow", bound=Owned)
     SteppedRow = TypeVar("SteppedRow", bound=OfStep)
@@ -67,4 +68,17 @@ def length_of(row: Timed) -> int:
 
 
 def step_of(row: Timed) -> int | None:
+    if "first_step" in row:
+        return row["first_step"]
     return row["step"] if "step" in row else None  # noqa: SIM401 (`get` loses the type)
+
+
+def split_time(row: Timed) -> int:
+    """What its parts cover of steady steps. A row of the history may have others among them."""
+    if "split_ns" not in row:
+        return length_of(row)
+    return row["split_ns"] - (row["compile_ns"] or 0 if row["steady_steps"] else 0)
+
+
+def split_steps(row: Timed) -> int:
+    return row["split_steps"] if "split_steps" in row else 1  # noqa: SIM401

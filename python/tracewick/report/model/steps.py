@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 from tracewick.report.model.parts import PARTS
-from tracewick.report.model.rows import median, steady
+from tracewick.report.model.rows import by_process, median, steady
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from tracewick.report.model.parts import Part
-    from tracewick.report.model.tables import LoopRow, Report, StepRow, TimeSplitRow
+    from tracewick.report.model.tables import HistoryRow, LoopRow, Report, TimeSplitRow
 
 # Loops whose median steps differ by more than this factor are not parts of one loop.
 SAME_LOOP_FACTOR = 1.25
 
 
-def held(steps: list[StepRow]) -> list[StepRow]:
-    """Those whose split is known."""
-    return [step for step in steps if step["events"] != "gone"]
+def with_split(rows: list[HistoryRow]) -> list[HistoryRow]:
+    """Those in which the split of some step is known."""
+    return [row for row in rows if row["split_steps"]]
+
+
+def of_loops(tables: Report) -> list[list[HistoryRow]]:
+    """The steady rows of each loop's history."""
+    return [steady(rows) for rows in by_process(tables["history"]) if rows[0]["steps"]]
 
 
 def keep_pace(loops: list[LoopRow]) -> bool:
@@ -32,30 +39,44 @@ def main_loops(tables: Report) -> list[LoopRow]:
     return [loop for loop in tables["loops"] if keep_pace([longest, loop])]
 
 
-def main_steps(tables: Report) -> list[StepRow]:
-    """The steady steps of the main loops."""
+def main_rows(tables: Report) -> list[HistoryRow]:
+    """The steady rows of the main loops."""
     processes = {loop["process"] for loop in main_loops(tables)} if tables["loops"] else set()
-    return steady([step for step in tables["steps"] if step["process"] in processes])
+    return steady([row for row in tables["history"] if row["process"] in processes])
 
 
 def median_step(loops: list[LoopRow]) -> float:
     return median(loop["median_ns"] for loop in loops)
 
 
-def idle_times(tables: Report) -> dict[tuple[int, int], int]:
-    """By process and step."""
-    return {(row["process"], row["step"]): row["idle_ns"] for row in tables["idle_steps"]}
+def idles(tables: Report) -> bool:
+    """Whether some loop waits for work, as a server's does."""
+    return any(row["idle_ns"] for row in tables["history"] if row["steps"])
 
 
-def busy_parts(steps: list[StepRow], idle: dict[tuple[int, int], int]) -> dict[Part, list[int]]:
-    """Each part's time in each of the steps, without that in which they waited for work."""
-    parts = {key: [step[key] or 0 for step in steps] for key in PARTS}
-    if idle:
-        parts["python_ns"] = [
-            max(0, time - idle.get((step["process"], step["step"]), 0))
-            for step, time in zip(steps, parts["python_ns"], strict=True)
-        ]
+def mean_parts(rows: Sequence[HistoryRow]) -> dict[Part, float]:
+    """Of a step, without its wait for work. Compiling counts only if no step is steady."""
+    steps = sum(row["split_steps"] for row in rows) or 1
+    parts = {key: sum(row[key] or 0 for row in rows) / steps for key in PARTS}
+    parts["python_ns"] -= mean_idle_time(rows)
+    if any(row["steady_steps"] for row in rows):
+        parts["compile_ns"] = 0
     return parts
+
+
+def mean_idle_time(rows: Sequence[HistoryRow]) -> float:
+    return sum(row["idle_ns"] or 0 for row in rows) / (sum(row["split_steps"] for row in rows) or 1)
+
+
+def row_of(tables: Report, process: int, step: int) -> HistoryRow | None:
+    for row in tables["history"]:
+        if row["process"] == process and 0 <= step - (row["first_step"] or 0) < row["steps"]:
+            return row
+    return None
+
+
+def run_time(tables: Report) -> int:
+    return max(row["duration_ns"] for row in tables["processes"])
 
 
 def busiest_process(tables: Report) -> TimeSplitRow:

@@ -137,10 +137,18 @@ class LoopRow(TypedDict):
     pid: int
     rank: int | None
     steps: int
+    steady_steps: int
     median_ns: int
+    mean_ns: int | None
+    busy_median_ns: int
+    slow_steps: int
+    slow_excess_ns: int
     slowest_ns: int
     slowest_step: int
-    mean_ns: int | None
+    slowest_start_ns: int
+    slowest_duration_ns: int
+    slowest_part: str | None
+    slowest_part_excess_ns: int | None
 
 
 @final
@@ -511,6 +519,81 @@ class ForeignTrackRow(TypedDict):
 
 
 @final
+class HistoryRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    first_step: int | None
+    steps: int
+    steady_steps: int
+    warm_up: bool
+    start_ns: int
+    duration_ns: int
+    min_ns: int | None
+    max_ns: int | None
+    max_step: int | None
+    deviation_ns: int | None
+    typical_ns: int | None
+    split_steps: int
+    split_ns: int
+    data_ns: int | None
+    operator_ns: int | None
+    sync_ns: int | None
+    collective_ns: int | None
+    gc_ns: int | None
+    compile_ns: int | None
+    python_ns: int | None
+    idle_ns: int | None
+    wait_ns: int | None
+    transfer_ns: int | None
+    late_ns: int | None
+    gpu_busy_ns: int | None
+    gpu_idle_ns: int | None
+    gpu_comm_ns: int | None
+    resident_bytes: int | None
+    allocated_bytes: int | None
+
+
+@final
+class HistoryNameRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    first_step: int | None
+    start_ns: int
+    name: str
+    category: str
+    file: str
+    line: int
+    calls: int
+    self_ns: int
+    total_ns: int
+
+
+@final
+class ChangeRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    kind: str
+    step: int
+    start_ns: int
+    steps: int
+    duration_ns: int
+    before_ns: int
+    after_ns: int
+    part: str | None
+    name: str | None
+    category: str | None
+    file: str | None
+    line: int | None
+    name_change_ns: int | None
+    is_new: bool
+    inside: str | None
+    is_uniform: bool
+
+
+@final
 class StragglerRow(TypedDict):
     process: int
     pid: int
@@ -528,6 +611,8 @@ class StragglerRow(TypedDict):
     waiting_ranks: str
     through_ranks: str
     peer_rank: int | None
+    first_step: int | None
+    last_step: int | None
 
 
 @final
@@ -543,6 +628,23 @@ class RankWaitRow(TypedDict):
 
 
 @final
+class HistoryWaitRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    first_step: int | None
+    start_ns: int
+    group: str | None
+    group_ranks: str | None
+    calls: int
+    blocked_ns: int
+    wait_ns: int | None
+    transfer_ns: int | None
+    late_ns: int | None
+    estimated: bool
+
+
+@final
 class CollectiveRow(TypedDict):
     group: str
     group_ranks: str
@@ -551,6 +653,7 @@ class CollectiveRow(TypedDict):
     bytes: int | None
     calls: int
     total_ns: int | None
+    timed: int
     measured: int
     wait_ns: int | None
     transfer_ns: int | None
@@ -638,8 +741,12 @@ class Report(TypedDict):
     gaps: list[GapRow]
     snapshots: list[SnapshotRow]
     unanalysed_tracks: list[ForeignTrackRow]
+    history: list[HistoryRow]
+    history_names: list[HistoryNameRow]
+    changes: list[ChangeRow]
     stragglers: list[StragglerRow]
     rank_waits: list[RankWaitRow]
+    history_waits: list[HistoryWaitRow]
     collectives: list[CollectiveRow]
     groups: list[GroupRow]
     collective_mismatches: list[MismatchRow]
@@ -753,10 +860,46 @@ class FrameRow(TypedDict):
 
 
 @final
+class ProgressRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    steps: int
+    steps_ns: int
+    recent_step_ns: int | None
+    median_step_ns: int | None
+    split_ns: int
+    data_ns: int | None
+    operator_ns: int | None
+    sync_ns: int | None
+    collective_ns: int | None
+    gc_ns: int | None
+    compile_ns: int | None
+    python_ns: int | None
+    idle_ns: int
+    gpu_busy_ns: int | None
+    resident_bytes: int | None
+    allocated_bytes: int | None
+
+
+@final
+class GroupProgressRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    group: str | None
+    group_ranks: str | None
+    calls: int
+    blocked_ns: int
+
+
+@final
 class Status(TypedDict):
     losses: list[LossRow]
     processes: list[StatusRow]
     frames: list[FrameRow]
+    progress: list[ProgressRow]
+    group_progress: list[GroupProgressRow]
     first_failure: list[FirstFailureRow]
     open_collectives: list[OpenCollectiveRow]
 

@@ -6,11 +6,10 @@ from tracewick.report.model.parts import PARTS
 from tracewick.report.model.rows import median
 from tracewick.report.model.steps import (
     busiest_process,
-    busy_parts,
-    held,
-    idle_times,
+    idles,
     main_loops,
-    main_steps,
+    main_rows,
+    mean_parts,
     median_step,
 )
 from tracewick.report.text.layout import wrapped
@@ -25,14 +24,12 @@ NOTABLE_IMPORTS = 0.2
 
 
 def _of_steps(tables: Report) -> list[str]:
-    idle = idle_times(tables)
-    splits = busy_parts(held(main_steps(tables)), idle)
-    parts = {key: sum(times) for key, times in splits.items()}
+    parts = mean_parts(main_rows(tables))
     if not (whole := sum(parts.values())):
         return []
     key = max(parts, key=parts.__getitem__)
-    if idle:
-        usual = median(map(sum, zip(*splits.values(), strict=True)))
+    if idles(tables):
+        usual = median(loop["busy_median_ns"] for loop in main_loops(tables))
         text = f"Waiting for work aside, a step takes {duration(usual)}"
     else:
         text = f"A step takes {duration(median_step(main_loops(tables)))}"
@@ -70,5 +67,5 @@ def answer(tables: Report) -> list[str]:
     """A finding is a better answer. The host's time is none if a device did the work."""
     if tables["findings"] or tables["gpu"]:
         return []
-    sentences = _of_steps(tables) if tables["steps"] else _without_steps(tables)
+    sentences = _of_steps(tables) if tables["loops"] else _without_steps(tables)
     return [*(line for text in sentences for line in wrapped(text)), ""] if sentences else []

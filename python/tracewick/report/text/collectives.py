@@ -18,13 +18,15 @@ if TYPE_CHECKING:
 
 
 def waits(tables: Report) -> list[str]:
-    if not tables["rank_waits"]:
+    compared = [row for row in tables["history"] if row["wait_ns"] is not None]
+    if not compared:
         return []
     means = {
         own[0]["rank"]: [
-            sum(row[key] for row in own) / len(own) for key in ("wait_ns", "transfer_ns", "late_ns")
+            sum(row[key] or 0 for row in own) / (sum(row["steps"] for row in own) or 1)
+            for key in ("wait_ns", "transfer_ns", "late_ns")
         ]
-        for own in map(steady, grouped(tables["rank_waits"], lambda row: row["rank"]))
+        for own in map(steady, grouped(compared, lambda row: row["rank"]))
     }
     # In bands of a tenth of the largest figure, so that their number does not follow the job.
     width = max(map(max, means.values())) / 10 or 1
@@ -46,7 +48,7 @@ def waits(tables: Report) -> list[str]:
     lines = columns(("waiting", "transfer", "late by", ""), rows)
     if rest := sum(map(len, bands[TOP:])):
         lines.append(f"... and {counted(rest, 'rank')} that waited longer; see --json")
-    scope = "in all" if tables["rank_waits"][0]["step"] is None else "a step, mean"
+    scope = "a step, mean" if compared[0]["steps"] else "in all"
     return section(f"Time in collectives ({scope})", lines)
 
 
@@ -123,6 +125,9 @@ def collectives(tables: Report) -> list[str]:
     lines = columns(header, map(_traffic, alike[:TOP]))
     if len(alike) > TOP:
         lines.append(f"... and {len(alike) - TOP:,} more; see --json")
+    timed, calls = (sum(row[key] for row in tables["collectives"]) for key in ("timed", "calls"))
+    if timed < calls and any(row["kind"] == "gpu_overwritten" for row in tables["losses"]):
+        lines.append(f"The totals are of the {timed:,} calls whose kernels are still held.")
     lines += (line for gap in _gaps(tables["groups"]) for line in wrapped(gap))
     return section("Collectives (waiting and transfer are means for one call)", lines)
 

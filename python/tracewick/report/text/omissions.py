@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from tracewick.report.model.rows import owner_of
-from tracewick.report.model.steps import held
 from tracewick.report.text.layout import TOP, columns, section, wrapped
 from tracewick.wording import counted, duration, percent, shorten
 
@@ -29,10 +28,9 @@ def left_out(tables: Report) -> list[str]:
             off, whole = (sum(row[key] for row in rows) for key in ("total_ns", "recording_ns"))
             where = counted(len(rows), "process")
             lines.append(f"{words} for {percent(off, whole)} of the time in {where}.")
-    steps = tables["steps"]
+    whole, steps = (sum(row[key] for row in tables["history"]) for key in ("split_steps", "steps"))
     if tables["gaps"] and steps:
-        whole = len(held(steps))
-        lines.append(f"All events are held for {whole:,} of {counted(len(steps), 'step')}.")
+        lines.append(f"Nothing was left out of {whole:,} of {counted(steps, 'step')}.")
     return section("Left out", lines)
 
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from tracewick.report.findings.host import largest_excess
 from tracewick.report.model.parts import PARTS
-from tracewick.report.model.rows import owner_of
+from tracewick.report.model.rows import by_process, owner_of
 from tracewick.report.model.steps import (
     busiest_process,
-    busy_parts,
-    held,
-    idle_times,
+    idles,
     keep_pace,
     main_loops,
-    main_steps,
+    main_rows,
+    mean_idle_time,
+    mean_parts,
     median_step,
 )
 from tracewick.report.text.alike import bands, owners_named
@@ -21,7 +21,7 @@ from tracewick.wording import counted, duration
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tracewick.report.model.tables import LoopRow, Report, StepRow
+    from tracewick.report.model.tables import LoopRow, Report
 
 SOURCES = {
     "optimizer": "found from the optimiser",
@@ -42,17 +42,15 @@ def _step_sentence(tables: Report) -> str:
     if not keep_pace(loops):
         medians = [loop["median_ns"] for loop in loops]
         usual = f"{duration(min(medians))} to {duration(max(medians))}"
-    if tables["idle_steps"]:
+    if idles(tables):
         where += ", waiting for work aside"
     return f"{count}: median {usual}, slowest {duration(slowest['slowest_ns'])} ({where})"
 
 
 def _why_slowest(tables: Report) -> list[str]:
     loop = max(tables["loops"], key=lambda loop: loop["slowest_ns"])
-    for step in tables["steps"]:
-        is_slowest = (step["process"], step["step"]) == (loop["process"], loop["slowest_step"])
-        if is_slowest and step["slow"] and (excess := largest_excess(step, tables)):
-            return [f"The slowest step spent {duration(excess[0])} more than usual on {excess[1]}."]
+    if loop["slow_steps"] and (excess := largest_excess(loop, tables)):
+        return [f"The slowest step spent {duration(excess[0])} more than usual on {excess[1]}."]
     return []
 
 
@@ -85,19 +83,29 @@ def _process_rows(loops: list[LoopRow]) -> list[str]:
     return lines
 
 
-def _left_out(steps: list[StepRow], compiled: bool) -> list[str]:
-    warm_up = [step for step in steps if step["warm_up"]]
-    if len(warm_up) == len(steps):
-        return ["No step is steady: each is the first or compiled."] if compiled else []
-    if not warm_up:
+def _left_out(tables: Report) -> list[str]:
+    loops = tables["loops"]
+    if not any(loop["steady_steps"] for loop in loops):
+        return (
+            ["No step is steady: each is the first or compiled."] if tables["compilations"] else []
+        )
+    # Of some first steps, a recording without a history knows only how many they were.
+    rows = [
+        row for row in tables["history"] if row["steady_steps"] < row["steps"] and row["max_ns"]
+    ]
+    if not rows:
         return []
-    longest = duration(max(step["duration_ns"] for step in warm_up))
-    numbers = sorted({step["step"] for step in warm_up})
-    if numbers == [min(step["step"] for step in steps)]:
+    longest = duration(max(row["max_ns"] or 0 for row in rows))
+    numbers = sorted({row["max_step"] or 0 for row in rows})
+    most = max(sum(row["steps"] - row["steady_steps"] for row in own) for own in by_process(rows))
+    if most == 1 and numbers == [min(row["first_step"] or 0 for row in tables["history"])]:
         return [f"The first step took {longest}; as warm-up, it is left out."]
-    listed = ", ".join(map(str, numbers[:TOP])) + (", ..." if len(numbers) > TOP else "")
-    count = counted(len(numbers), "step")
-    return [f"Left out as warm-up or for compiling: {count} ({listed}) of up to {longest}."]
+    count = max(most, len(numbers))
+    listed = ", ".join(map(str, numbers[:TOP])) + (", ..." if count > len(numbers[:TOP]) else "")
+    return [
+        f"Left out as warm-up or for compiling: {counted(count, 'step')} ({listed}) "
+        f"of up to {longest}."
+    ]
 
 
 def step_times(tables: Report) -> list[str]:
@@ -106,7 +114,7 @@ def step_times(tables: Report) -> list[str]:
     lines = [_step_sentence(tables)]
     if all(row["kind"] != "slow_step" for row in tables["findings"]):
         lines += _why_slowest(tables)
-    lines += _left_out(tables["steps"], compiled=bool(tables["compilations"]))
+    lines += _left_out(tables)
     if len(tables["loops"]) > 1:
         lines += _process_rows(tables["loops"])
     source = next(row["step_source"] for row in tables["processes"] if row["step_source"])
@@ -114,19 +122,16 @@ def step_times(tables: Report) -> list[str]:
 
 
 def time_split(tables: Report) -> list[str]:
-    usual = main_steps(tables)
-    if rows := held(usual):
+    rows = main_rows(tables)
+    known, steps = (sum(row[key] for row in rows) for key in ("split_steps", "steps"))
+    if known:
         title = "Where a step's host time goes (mean)"
         if len(loops := main_loops(tables)) < len(tables["loops"]):
             title += f", in {owners_named(loops)}"
-        if len(rows) < len(usual):
-            title += f", in the {counted(len(rows), 'step')} whose events are all held"
-        idle = idle_times(tables)
-        splits = busy_parts(rows, idle)
-        parts = {label: sum(splits[key]) / len(rows) for key, label in PARTS.items()}
-        parts["waiting for work"] = sum(
-            idle.get((step["process"], step["step"]), 0) for step in rows
-        ) / len(rows)
+        if known < steps:
+            title += f", in the {counted(known, 'step')} whose events are all held"
+        parts = {PARTS[key]: time for key, time in mean_parts(rows).items()}
+        parts["waiting for work"] = mean_idle_time(rows)
     elif tables["time_split"]:
         busiest = busiest_process(tables)
         title = f"Where the time goes (main thread of pid {busiest['pid']})"

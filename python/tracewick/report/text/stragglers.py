@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.report.findings.ranks import consistency
+from tracewick.report.findings.ranks import consistency, period
 from tracewick.report.model.ranks import list_named, ranks_in, ranks_named
 from tracewick.report.model.rows import grouped, ranks_of
 from tracewick.report.text.layout import TOP, section, wrapped
@@ -25,6 +25,7 @@ def sentence(row: StragglerRow) -> str:
     if 0 < 2 * row["late_rounds"] < row["rounds"]:  # A mean would make a rare delay look steady.
         rounds = counted(row["rounds"], row["per"])
         delay = f"{duration(row['total_ns'])} in {row['late_rounds']:,} of {rounds}"
+    delay += period(row)
     if not row["waiting_ranks"]:
         return f"the job lost {delay} to rank {row['rank']}{_because(row)}"
     waiting = list_named(row["waiting_ranks"]).replace("-", " to ")
@@ -32,8 +33,8 @@ def sentence(row: StragglerRow) -> str:
 
 
 def _without_straggler(tables: Report) -> str:
-    if tables["rank_waits"]:
-        if all(row["warm_up"] for row in tables["rank_waits"]):
+    if compared := [row for row in tables["history"] if row["wait_ns"] is not None]:
+        if all(row["warm_up"] for row in compared):
             return "No straggler can be named: the trace has no step beyond the warm-up."
         if any(row["absent_ranks"] for row in tables["groups"]):
             return "No straggler among the ranks in the trace, but some ranks are not in it."
@@ -61,7 +62,7 @@ def stragglers(tables: Report) -> list[str]:
         first = rows[0]
         late = f"{'up to ' * (len(rows) > 1)}{duration(first['delay_ns'])} a {first['per']}"
         cause = first["cause"] if first["cause_kind"] == "unknown" else f"in {first['cause']}"
-        lines += wrapped(f"{ranks_named(ranks_of(rows))}: {late} late; {cause}")
+        lines += wrapped(f"{ranks_named(ranks_of(rows))}: {late} late{period(first)}; {cause}")
         details = consistency(first)
         if first["through_ranks"]:
             details += f"; {list_named(first['through_ranks'])} passed the delay on"

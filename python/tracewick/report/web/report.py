@@ -5,13 +5,13 @@ from __future__ import annotations
 from tracewick import _core
 from tracewick.report.findings.compilations import costliest_process, longest_of, time_of
 from tracewick.report.model.ranks import ranks_named
-from tracewick.report.model.rows import owner_of, ranks_of
-from tracewick.report.model.steps import main_loops, main_steps, median_step
+from tracewick.report.model.rows import owner_of, ranks_of, steady
+from tracewick.report.model.steps import main_loops, main_rows, median_step
 from tracewick.report.text.overview import notable_states, time_covered
 from tracewick.report.text.unreadable import unreadable
 from tracewick.report.web import splits, steps, timeline
 from tracewick.report.web.page import first_that_fits, halving
-from tracewick.report.web.places import place_of, place_of_compilation, place_of_finding
+from tracewick.report.web.places import place_at, place_of, place_of_compilation, place_of_finding
 from tracewick.report.web.tables import fitted, notes_on
 from tracewick.wording import counted, duration, percent, shorten
 
@@ -19,7 +19,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-    from tracewick.report.model.tables import ProcessRow, Report, WholeRow
+    from tracewick.report.model.tables import HistoryRow, ProcessRow, Report, WholeRow
     from tracewick.report.web.places import Document
 
 # With the timeline's share and the charts, whose size is fixed, these keep a page under 10 MB.
@@ -36,27 +36,39 @@ def _tile(label: str, value: str, detail: str, place: Document | None = None) ->
     return {"label": label, "value": value, "detail": detail, "place": place}
 
 
+def _place_of_usual_step(tables: Report, row: HistoryRow, origin: int) -> Document | None:
+    """One whose events are held, if there is any."""
+    held = [
+        step
+        for step in tables["steps"]
+        if step["events"] == "whole" and step["process"] == row["process"] and not step["warm_up"]
+    ]
+    held.sort(key=lambda step: step["duration_ns"])
+    return place_of(held[len(held) // 2] if held else row, origin)
+
+
 def _step_tiles(tables: Report, origin: int) -> list[Document]:
-    usual = sorted(main_steps(tables), key=lambda row: row["duration_ns"])
+    usual = sorted(main_rows(tables), key=lambda row: row["duration_ns"] / row["steps"])
     if not usual:
         return []
     loop = max(tables["loops"], key=lambda loop: loop["slowest_ns"])
-    slowest = next(
-        row
-        for row in tables["steps"]
-        if (row["process"], row["step"]) == (loop["process"], loop["slowest_step"])
-    )
-    where = f"step {slowest['step']}" + (f", {owner_of(loop)}" if len(tables["loops"]) > 1 else "")
+    where = f"step {loop['slowest_step']}"
+    if len(tables["loops"]) > 1:
+        where += f", {owner_of(loop)}"
+    steady_steps = max(one["steady_steps"] for one in main_loops(tables))
     return [
         _tile(
             "Median step",
             duration(median_step(main_loops(tables))),
-            "no step is steady"
-            if usual[0]["warm_up"]
-            else counted(len({row["step"] for row in usual}), "steady step"),
-            place_of(usual[len(usual) // 2], origin),
+            counted(steady_steps, "steady step") if steady_steps else "no step is steady",
+            _place_of_usual_step(tables, usual[len(usual) // 2], origin),
         ),
-        _tile("Slowest step", duration(loop["slowest_ns"]), where, place_of(slowest, origin)),
+        _tile(
+            "Slowest step",
+            duration(loop["slowest_ns"]),
+            where,
+            place_at(loop, loop["slowest_start_ns"], loop["slowest_duration_ns"], origin),
+        ),
     ]
 
 
@@ -70,6 +82,10 @@ def _tiles(tables: Report, whole: WholeRow) -> list[Document]:
     tiles += _step_tiles(tables, whole["origin"])
     if devices := tables["gpu"]:
         busy, span = (sum(row[key] for row in devices) for key in ("busy_ns", "span_ns"))
+        if any(row["kind"] == "gpu_overwritten" for row in tables["losses"]):
+            rows = [row for row in steady(tables["history"]) if row["gpu_busy_ns"] is not None]
+            busy = sum(row["gpu_busy_ns"] or 0 for row in rows)
+            span = sum(row["duration_ns"] for row in rows)
         tiles.append(_tile("GPU busy", percent(busy, span), counted(len(devices), "GPU")))
     if tables["compilations"]:
         own = costliest_process(tables["compilations"])

@@ -12,8 +12,8 @@ from tracewick.report.findings.compilations import (
 )
 from tracewick.report.model.parts import IDLE_CAUSES, PARTS, PATH_PARTS, PHASES, START_UP_PARTS
 from tracewick.report.model.ranks import ranks_named
-from tracewick.report.model.rows import by_process, grouped, owner_of, steady, step_of
-from tracewick.report.model.steps import held
+from tracewick.report.model.rows import by_process, grouped, owner_of, split_steps, steady, step_of
+from tracewick.report.model.steps import of_loops, with_split
 from tracewick.report.text.alike import clusters
 from tracewick.report.web.places import place_of, place_of_compilation
 from tracewick.wording import counted, shorten
@@ -28,9 +28,9 @@ if TYPE_CHECKING:
         CompilationRow,
         GpuRow,
         GpuStepRow,
+        HistoryRow,
         Report,
         StartUpRow,
-        StepRow,
         TimeSplitRow,
     )
     from tracewick.report.web.places import Document
@@ -99,6 +99,10 @@ def _detail(row: Timed | StartUpRow) -> str:
     return f"pid {row['pid']}" if device is None else f"GPU {device}"
 
 
+def _count(row: Timed | StartUpRow) -> int:
+    return 1 if "import_ns" in row else split_steps(row)
+
+
 def _by_owner(
     title: str,
     groups: Sequence[Sequence[Split]],
@@ -115,15 +119,15 @@ def _by_owner(
     bars = []
     for own in groups:
         usual: Timed | StartUpRow = sorted(
-            own, key=lambda row: sum(value(row, key) or 0 for key in parts)
+            own, key=lambda row: sum(value(row, key) or 0 for key in parts) / _count(row)
         )[len(own) // 2]
-        detail = _detail(usual)
+        detail, count = _detail(usual), sum(map(_count, own))
         bars.append(
             {
                 "label": owner_of(usual),
                 "detail": detail if owners_repeat else "",
                 "rank": usual["rank"],
-                "values": [sum(value(row, key) or 0 for row in own) // len(own) for key in parts],
+                "values": [sum(value(row, key) or 0 for row in own) // count for key in parts],
                 "place": None if "import_ns" in usual else place_of(usual, origin),
             }
         )
@@ -139,9 +143,7 @@ def _by_owner(
 
 
 def by_rank(tables: Report, origin: int) -> list[Document]:
-    host: Sequence[Sequence[StepRow | TimeSplitRow]] = [
-        steady(held(rows)) for rows in by_process(tables["steps"])
-    ]
+    host: Sequence[Sequence[HistoryRow | TimeSplitRow]] = list(map(with_split, of_loops(tables)))
     if not any(host):
         host = [[row] for row in tables["time_split"]]
     by_device = grouped(tables["gpu_steps"], lambda row: (row["process"], row["device"]))

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from tracewick.report.model.parts import PARTS
-from tracewick.report.model.rows import grouped, median, owner_of
-from tracewick.report.model.steps import held
+from tracewick.report.model.rows import grouped, owner_of
 from tracewick.report.web.places import place_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tracewick.report.model.tables import Report
+    from tracewick.report.model.tables import HistoryRow, Report
     from tracewick.report.web.places import Document
 
-MOST_BARS = 400
+MOST_BARS = 520
 MOST_COLUMNS = 160
 MOST_ROWS = 128
+STEPS_ALONE = 4
 
 
 def _bins(values: set[int], most: int) -> list[list[int]]:
@@ -27,71 +27,108 @@ def _span(values: list[int]) -> str:
     return str(values[0]) if len(values) == 1 else f"{values[0]}\N{EN DASH}{values[-1]}"
 
 
+def _columns(tables: Report, most: int) -> list[list[HistoryRow]]:
+    """The rows of all loops, by their steps. The first few are alone, for the warm-up's sake."""
+    rows = [row for row in tables["history"] if row["steps"]]
+    # The rows of a loop that ran longer are wider, and set the columns.
+    width = max((row["steps"] for row in rows if row["max_ns"] is not None), default=1)
+    first = min((row["first_step"] or 0 for row in rows), default=0)
+
+    def position(row: HistoryRow) -> int:
+        step = (row["first_step"] or 0) - first
+        return min(step, STEPS_ALONE) + max(0, step - STEPS_ALONE) // width
+
+    by_position = {position(same[0]): same for same in grouped(rows, position)}
+    return [
+        [row for at in positions for row in by_position[at]]
+        for positions in _bins(set(by_position), most)
+    ]
+
+
+def _numbers(rows: list[HistoryRow]) -> tuple[int, int]:
+    """Of the first and the last step."""
+    return (
+        min(row["first_step"] or 0 for row in rows),
+        max((row["first_step"] or 0) + row["steps"] - 1 for row in rows),
+    )
+
+
 def step_times(tables: Report, origin: int) -> Document | None:
-    """A bar shows the slowest step that it stands for, so that no stall is averaged away."""
-    if not tables["steps"]:
+    """A bar is a mean, and has a mark for its slowest step, so that no stall is averaged away."""
+    if not tables["loops"]:
         return None
-    by_number = {
-        rows[0]["step"]: rows for rows in grouped(tables["steps"], lambda row: row["step"])
-    }
-    bins = _bins(set(by_number), MOST_BARS)
-    several = any(len(rows) > 1 for rows in by_number.values())
-    bars = []
-    for numbers in bins:
-        rows = [row for number in numbers for row in by_number[number]]
-        slowest = max(rows, key=lambda row: row["duration_ns"])
-        same = held(by_number[slowest["step"]])
+    several = len(tables["loops"]) > 1
+    held = {(row["process"], row["step"]): row for row in tables["steps"] if row["slow"]}
+    bars: list[Document] = []
+    for rows in _columns(tables, MOST_BARS):
+        steps, known = (sum(row[key] for row in rows) for key in ("steps", "split_steps"))
+        slowest = max(rows, key=lambda row: row["max_ns"] or 0)
+        first, last = _numbers(rows)
         bars.append(
             {
-                "step": slowest["step"],
-                "owner": owner_of(slowest) if several else None,
-                "time": slowest["duration_ns"],
-                "median": median(row["duration_ns"] for row in rows) if len(rows) > 1 else None,
-                "warmUp": slowest["warm_up"],
-                "values": [
-                    sum(row[key] or 0 for row in same) // max(1, len(same)) for key in PARTS
-                ],
-                "place": place_of(slowest, origin),
+                "step": first,
+                "last": last,
+                "time": sum(row["duration_ns"] for row in rows) // steps,
+                "slowest": None
+                if steps == 1 or slowest["max_ns"] is None
+                else {
+                    "step": slowest["max_step"],
+                    "time": slowest["max_ns"],
+                    "owner": owner_of(slowest) if several else None,
+                },
+                "warmUp": all(row["warm_up"] for row in rows),
+                "values": [sum(row[key] or 0 for row in rows) // max(1, known) for key in PARTS],
+                "place": place_of(
+                    held.get((slowest["process"], slowest["max_step"] or 0), slowest), origin
+                ),
             }
         )
-    of = [f"{len(bins[0]):,} steps"] * (len(bins[0]) > 1) + ["all processes"] * several
-    split = ", split as their mean is" * several
-    note = f"Each bar is the slowest of {' in '.join(of)}{split}." if of else ""
+    width = max(bar["last"] - bar["step"] + 1 for bar in bars)
+    of = [f"up to {width:,} steps"] if width > 1 else []
+    if several:
+        of.append("all processes")
+    note = f"Each bar is the mean of {' in '.join(of)}, and a line marks the slowest." if of else ""
     return {"parts": list(PARTS.items()), "bars": bars, "note": note}
 
 
 def waits(tables: Report, origin: int) -> Document | None:
     """Where ranks share a row it shows the one that waited least, since that is the late one."""
-    rows = [
-        (rank, number, row["wait_ns"])
-        for row in tables["rank_waits"]
-        if (rank := row["rank"]) is not None and (number := row["step"]) is not None
-    ]
-    if not any(wait for *_, wait in rows):
+    if not any(row["wait_ns"] and row["steps"] for row in tables["history"]):
         return None
-    ranks = _bins({rank for rank, *_ in rows}, MOST_ROWS)
-    steps = _bins({number for _, number, _ in rows}, MOST_COLUMNS)
-    column_of = {step: at for at, numbers in enumerate(steps) for step in numbers}
-    seen: dict[tuple[int, int], list[int]] = {}
-    for rank, number, wait in rows:
-        seen.setdefault((rank, column_of[number]), []).append(wait)
-
-    def cell(alike: list[int], column: int) -> tuple[int, int] | None:
-        times = ((seen.get((rank, column)), rank) for rank in alike)
-        return min(((sum(own) // len(own), rank) for own, rank in times if own), default=None)
-
-    spans: dict[int, tuple[int, int]] = {}
-    for step in tables["steps"]:
-        if (column := column_of.get(step["step"])) is not None:
-            start = step["start_ns"] - origin
-            first, last = spans.get(column, (start, start))
-            spans[column] = min(first, start), max(last, start + step["duration_ns"])
-    notes = [f"A row is the least wait among {len(ranks[0]):,} ranks."] * (len(ranks[0]) > 1)
-    notes += [f"A column is the mean of {len(steps[0]):,} steps."] * (len(steps[0]) > 1)
+    columns = _columns(tables, MOST_COLUMNS)
+    means: list[dict[int, int]] = []
+    for rows in columns:
+        compared = [row for row in rows if row["wait_ns"] is not None]
+        means.append(
+            {
+                rank: sum(row["wait_ns"] or 0 for row in own) // sum(row["steps"] for row in own)
+                for own in grouped(compared, lambda row: row["rank"])
+                if (rank := own[0]["rank"]) is not None
+            }
+        )
+    ranks = _bins({rank for column in means for rank in column}, MOST_ROWS)
+    numbers = list(map(_numbers, columns))
+    notes = []
+    if len(ranks[0]) > 1:
+        notes.append(f"A row is the least wait among {len(ranks[0]):,} ranks.")
+    if (width := max(last - first + 1 for first, last in numbers)) > 1:
+        notes.append(f"A column is the mean of up to {width:,} steps.")
     return {
         "ranks": list(map(_span, ranks)),
-        "steps": list(map(_span, steps)),
-        "spans": [spans.get(column) for column in range(len(steps))],
-        "cells": [[cell(alike, column) for column in range(len(steps))] for alike in ranks],
+        "steps": [_span(sorted(set(pair))) for pair in numbers],
+        "spans": [
+            (
+                min(row["start_ns"] for row in rows) - origin,
+                max(row["start_ns"] + row["duration_ns"] for row in rows) - origin,
+            )
+            for rows in columns
+        ],
+        "cells": [
+            [
+                min(((column[rank], rank) for rank in alike if rank in column), default=None)
+                for column in means
+            ]
+            for alike in ranks
+        ],
         "note": " ".join(notes),
     }

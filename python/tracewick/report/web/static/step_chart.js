@@ -19,7 +19,7 @@ export function columnAxis(labels) {
 /** @param {Steps} steps @param {Actions} actions */
 export function stepChart({ parts, bars, note }, actions) {
   // A step that compiles would flatten all the others, so warm-up may leave the scale.
-  const slowest = Math.max(1, ...bars.map((bar) => bar.time));
+  const slowest = Math.max(1, ...bars.map((bar) => bar.slowest?.time ?? bar.time));
   const steady = Math.max(0, ...bars.map((bar) => (bar.warmUp ? 0 : bar.time))) || slowest;
   const needed = Math.min(slowest, 1.3 * steady);
   const tick = roundStep(needed / 5);
@@ -32,22 +32,30 @@ export function stepChart({ parts, bars, note }, actions) {
       },
     ),
   );
-  const columns = bars.map(({ time, values, warmUp }) => {
+  const columns = bars.map(({ time, slowest: peak, values, warmUp }) => {
     const bar = styled(stack(parts, values), { height: cssShare(Math.min(1, time / top)) });
     bar.classList.toggle("warm-up", warmUp);
     bar.classList.toggle("beyond", time > top);
-    return el("div", {}, bar);
+    const mark =
+      peak !== null &&
+      styled(el("span", "peak"), { bottom: cssShare(Math.min(1, peak.time / top)) });
+    return el("div", {}, bar, mark);
   });
   const grid = explorable(
     el("div", { class: "columns", "aria-label": "Step times" }, ...columns),
     bars.length,
     (at) => {
-      const { step, owner, time, median, warmUp, values } = bars[at];
-      const remarks = [warmUp && "warm-up", owner, median !== null && `median ${duration(median)}`];
+      const { step, last, time, slowest: peak, warmUp, values } = bars[at];
+      const remarks = [
+        warmUp && "warm-up",
+        peak && `slowest: step ${peak.step}, ${duration(peak.time)}`,
+        peak?.owner,
+      ];
+      const steps = step === last ? `Step ${step}` : `Steps ${step}\u2013${last}`;
       return [
-        el("b", {}, `Step ${step}: ${duration(time)}`),
+        el("b", {}, `${steps}: ${duration(time)}`),
         el("p", "muted", remarks.filter(Boolean).join(" · ")),
-        values.some(Boolean) ? partsTable(parts, values) : "Its events were overwritten.",
+        values.some(Boolean) ? partsTable(parts, values) : "Its events were not kept.",
       ];
     },
     (at) => actions.visit(bars[at].place),

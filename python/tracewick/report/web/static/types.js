@@ -19,10 +19,10 @@
  * @typedef {[string, string][]} Parts The key and the label of each.
  *
  * @typedef {object} StepBar
- * @property {number} step
- * @property {string | null} owner
+ * @property {number} step The first of those that it stands for.
+ * @property {number} last
  * @property {number} time
- * @property {number | null} median
+ * @property {{step: number, time: number, owner: string | null} | null} slowest
  * @property {boolean} warmUp
  * @property {number[]} values
  * @property {Place} place

@@ -1,0 +1,162 @@
+"""The finding on a loop that has become slower for good."""
+
+from __future__ import annotations
+
+from tracewick.report.findings.stakes import finding
+from tracewick.report.model.parts import PARTS
+from tracewick.report.model.rows import owner_of
+from tracewick.report.model.steps import run_time
+from tracewick.wording import byte_size, clock_time, counted, duration, located, shorten
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from tracewick.report.model.tables import ChangeRow, FindingRow, Report
+
+PART_LABELS: dict[str | None, str] = {
+    **{str(key): label for key, label in PARTS.items()},
+    "gpu_busy_ns": "work on the GPU",
+    "gpu_comm_ns": "communication on the GPU",
+}
+WAITS_FOR_RANKS = ("collective_ns", "gpu_comm_ns")
+# The time of these parts says more than the function in which it passed.
+TELLING_PARTS = ("data_ns", "gc_ns", "compile_ns", *WAITS_FOR_RANKS)
+CURES: dict[str | None, str] = {
+    "data_ns": "Look at the storage, and at the samples from there on.",
+    "gc_ns": "Look for objects that pile up, and call gc.freeze() after set-up.",
+    "compile_ns": "See the recompilations below.",
+    "collective_ns": "Look for a late rank, or at the network.",
+    "gpu_comm_ns": "Look for a late rank, or at the network.",
+    "gpu_busy_ns": "Compare the inputs, and the GPU's clock rate, with those before.",
+}
+# Ranks that wait for each other change within this share of the run of each other.
+SAME_CHANGE = 0.03
+NOTABLE_MEMORY_GROWTH = 1.2
+MOST_NAME = 90
+
+
+def _when(change: ChangeRow, tables: Report) -> str:
+    start = min(row["start_ns"] for row in tables["processes"])
+    moment = clock_time(change["start_ns"], run_time(tables))
+    return f"step {change['step']:,} ({moment or 'after ' + duration(change['start_ns'] - start)})"
+
+
+def _cause(change: ChangeRow) -> str:
+    is_slower = change["after_ns"] > change["before_ns"]
+    more, longer = ("more", "longer") if is_slower else ("less", "less time")
+    if change["is_uniform"] and change["part"] not in TELLING_PARTS:
+        return f"nearly all code takes {longer}"
+    part = PART_LABELS.get(change["part"])
+    if change["name"] is None or change["part"] in WAITS_FOR_RANKS:
+        return f"{more} time goes on {part}" if part else ""
+    code = located(
+        f"`{shorten(change['name'], MOST_NAME)}`", change["file"] or "", change["line"] or 0
+    )
+    if change["is_new"]:
+        return f"{code} is new" if is_slower else f"{code} no longer runs"
+    if change["part"] in TELLING_PARTS:
+        return f"{more} time goes on {part}, in {code}"
+    if change["kind"] == "drift":
+        return f"{code} takes ever {longer}"
+    return f"{code} takes {duration(abs(change['name_change_ns'] or 0))} {more}"
+
+
+def sentence(change: ChangeRow, tables: Report) -> str:
+    """From step 1,000 (14:02), a step takes 12.1 ms instead of 8.1 ms; `f` (a.py:14) is new."""
+    before, after = duration(change["before_ns"]), duration(change["after_ns"])
+    if change["kind"] == "drift":
+        verb = "grows" if change["after_ns"] > change["before_ns"] else "shrinks"
+        what = f"a step {verb} steadily from {before} to {after}"
+    else:
+        what = f"a step takes {after} instead of {before}"
+    cause = _cause(change)
+    if cause and len(tables["loops"]) > 1 and change["part"] not in WAITS_FOR_RANKS:
+        cause = f"on {owner_of(change)}, {cause}"
+    return f"From {_when(change, tables)}, {'; '.join(filter(None, (what, cause)))}."
+
+
+def stake_of(change: ChangeRow) -> int:
+    """Negative for a gain."""
+    lost = (change["after_ns"] - change["before_ns"]) * change["steps"]
+    return min(lost // 2 if change["kind"] == "drift" else lost, change["duration_ns"])
+
+
+def distinct(tables: Report) -> list[ChangeRow]:
+    """In order. Of the ranks that changed together, the one that knows why stands for all."""
+    reach = SAME_CHANGE * max((loop["steps"] for loop in tables["loops"]), default=0)
+    kept: list[ChangeRow] = []
+    best_first = sorted(
+        tables["changes"],
+        key=lambda row: (row["part"] in WAITS_FOR_RANKS, not row["is_new"], row["name"] is None),
+    )
+    for change in best_first:
+        if not any(
+            change["rank"] is not None
+            and other["rank"] not in (None, change["rank"])
+            and (stake_of(change) > 0) == (stake_of(other) > 0)
+            and (
+                "drift" in (change["kind"], other["kind"])
+                or abs(change["step"] - other["step"]) <= reach
+            )
+            for other in kept
+        ):
+            kept.append(change)
+    return sorted(kept, key=lambda row: row["step"])
+
+
+def _cure(change: ChangeRow) -> str:
+    if change["is_uniform"] and change["part"] not in TELLING_PARTS:
+        return "Look at the machine: other load, a CPU quota, or its clock rate."
+    if change["is_new"]:
+        return "Run it less often, or outside the loop."
+    if change["part"] in CURES:
+        return CURES[change["part"]]
+    if change["kind"] == "drift":
+        return "Look for something that grows with each step, such as a list or a set of hooks."
+    return "Look at what changed in its inputs."
+
+
+def _memory(change: ChangeRow, tables: Report) -> str:
+    sizes = [
+        (row["start_ns"] < change["start_ns"], size)
+        for row in tables["history"]
+        if row["process"] == change["process"] and (size := row["resident_bytes"])
+    ]
+    before = max((size for is_before, size in sizes if is_before), default=0)
+    if not before or sizes[-1][1] < NOTABLE_MEMORY_GROWTH * before:
+        return ""
+    return f"resident memory grew from {byte_size(before)} to {byte_size(sizes[-1][1])}"
+
+
+def _comparison(change: ChangeRow, tables: Report) -> str:
+    step, last = change["step"], change["step"] + change["steps"] - 1
+    if change["kind"] == "drift":
+        end = change["steps"] // 5
+        ranges = f"{step}-{step + end}", f"{last - end}-{last}"
+    else:
+        own = (row for row in tables["changes"] if row["process"] == change["process"])
+        first = max((row["step"] for row in own if row["step"] < step), default=0)
+        ranges = f"{first}-{step - 1}", f"{step}-{last}"
+    return f"`tracewick diff --before-steps {ranges[0]} --after-steps {ranges[1]}` has the rest"
+
+
+def find(tables: Report) -> Iterator[FindingRow]:
+    for change in distinct(tables):
+        if stake_of(change) <= 0:
+            continue
+        evidence = (
+            f"{change['after_ns'] / change['before_ns'] - 1:.0%} slower"
+            + (" by the end of " if change["kind"] == "drift" else " for ")
+            + counted(change["steps"], "step"),
+            f"most of it is in {change['inside']}" if change["inside"] else "",
+            _memory(change, tables),
+            _comparison(change, tables),
+        )
+        yield finding(
+            "slowdown",
+            f"{sentence(change, tables)} {_cure(change)}",
+            "; ".join(filter(None, evidence)),
+            stake_of(change),
+            (change, change["start_ns"], change["duration_ns"]),
+        )

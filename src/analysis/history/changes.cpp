@@ -1,0 +1,206 @@
+#include "analysis/history/changes.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/history/growth.hpp"
+#include "analysis/history/shifts.hpp"
+#include "trace/median.hpp"
+
+namespace tracewick::analysis {
+namespace {
+
+using trace::Stretch;
+using Rows = std::span<const Stretch>;
+
+/// What a change must have cost or saved, and how long each side must be. A shared machine changes
+/// its pace for seconds at a time, so a change in everything must last longer.
+constexpr Nanos kLeastStake = 250'000'000;
+constexpr Nanos kShortestSide = 250'000'000;
+constexpr Nanos kShortestSideIfUniform = 10'000'000'000;
+/// Work that comes only in some steps shows in the means of this many parts of the run.
+constexpr std::size_t kPartsForMeans = 32;
+constexpr std::int64_t kFewestStepsForMeans = 10;
+
+double as_real(std::int64_t number) { return static_cast<double>(number); }
+
+std::int64_t sum_of(Rows rows, std::int64_t Stretch::* figure) {
+  std::int64_t sum = 0;
+  for (const Stretch& row : rows) sum += row.*figure;
+  return sum;
+}
+
+/// Of a step, without idling and compiling.
+double mean_time(Rows rows) {
+  Nanos time = 0;
+  for (const Stretch& row : rows) time += row.duration - row.split.idle - row.split.compile;
+  return std::max(1.0, as_real(time) / as_real(sum_of(rows, &Stretch::steps)));
+}
+
+class ChangeFinder {
+ public:
+  ChangeFinder(const trace::Process& process, const Stretches& history)
+      : process_(process), history_(history) {
+    std::ranges::copy_if(history.rows, std::back_inserter(rows_),
+                         [](const Stretch& row) { return row.typical > 0; });
+  }
+
+  std::vector<ChangeRow> run() && {
+    std::vector<Level> typical;
+    typical.reserve(rows_.size());
+    for (const Stretch& row : rows_) typical.push_back({std::log(as_real(row.typical)), row.steps});
+    if (const std::optional<Drift> drift = find_drift(typical)) add_drift(*drift, 1);
+    if (found_.empty()) add_jumps(find_jumps(typical), 1);
+    if (!found_.empty() || rows_.empty()) return std::move(found_);
+
+    const std::size_t size = std::max<std::size_t>(
+        rows_.size() / kPartsForMeans, kFewestStepsForMeans / rows_[rows_.size() / 2].steps + 1);
+    std::vector<Level> means;
+    for (std::size_t at = 0; at + size <= rows_.size(); at += size) {
+      const Rows part = Rows(rows_).subspan(at, size);
+      means.push_back({std::log(mean_time(part)), sum_of(part, &Stretch::steps)});
+    }
+    if (const std::optional<Drift> drift = find_drift(means)) add_drift(*drift, size);
+    if (found_.empty()) add_jumps(find_jumps(means), size);
+    return std::move(found_);
+  }
+
+ private:
+  /// The median of the means of each `size` rows, which a single stall does not move.
+  static double level_of(Rows rows, std::size_t size) {
+    std::vector<double> means;
+    for (; rows.size() >= size; rows = rows.subspan(size))
+      means.push_back(mean_time(rows.first(size)));
+    return trace::median_of(std::move(means));
+  }
+
+  /// Positions count in parts of `size` rows.
+  void add_jumps(const std::vector<std::size_t>& jumps, std::size_t size) {
+    for (std::size_t at = 0; at < jumps.size(); ++at) {
+      const std::size_t first = at == 0 ? 0 : size * jumps[at - 1];
+      const std::size_t cut = size * jumps[at];
+      const std::size_t end = at + 1 == jumps.size() ? rows_.size() : size * jumps[at + 1];
+      const Rows before = Rows(rows_).subspan(first, cut - first);
+      const Rows after = Rows(rows_).subspan(cut, end - cut);
+      ChangeRow row{.kind = "jump",
+                    .before_ns = std::llround(level_of(before, size)),
+                    .after_ns = std::llround(level_of(after, size))};
+      std::tie(row.step, row.start_ns) =
+          size == 1 ? first_changed_step(before, after) : first_odd_step(before, after, size, row);
+      // The rows beside the cut may each have steps of both kinds.
+      add(std::move(row), before.first(before.size() - (2 * size)), after.subspan(size), before,
+          after);
+    }
+  }
+
+  void add_drift(const Drift& drift, std::size_t size) {
+    constexpr std::size_t kEndsCompared = 5;
+    const Rows ramp = Rows(rows_).subspan(size * drift.from);
+    const std::size_t ends = ramp.size() / kEndsCompared;
+    const Rows start = Rows(rows_).first(std::max(size * drift.from, ends));
+    add({.kind = "drift",
+         .step = ramp.front().first_step,
+         .start_ns = ramp.front().time.start,
+         .before_ns = std::llround(std::exp(drift.first)),
+         .after_ns = std::llround(std::exp(drift.last))},
+        start, ramp.last(ends), ramp, ramp);
+  }
+
+  /// `usual` and `changed` show the two levels; `before` and `after` are how long each lasted.
+  void add(ChangeRow row, Rows usual, Rows changed, Rows before, Rows after) {
+    row.owner = trace::owner_of(process_);
+    row.steps = after.back().first_step + after.back().steps - row.step;
+    row.duration_ns = after.back().time.end - row.start_ns.ns;
+    const auto [fast, slow] = std::minmax(row.before_ns, row.after_ns);
+    const bool is_slower = row.after_ns > row.before_ns;
+    const Nanos stake = (slow - fast) * (is_slower ? row.steps : sum_of(before, &Stretch::steps));
+    if (as_real(slow) < std::sqrt(kLeastChangeFactor) * as_real(fast) ||
+        stake / (row.kind == "drift" ? 2 : 1) < kLeastStake) {
+      return;
+    }
+    if (!is_slower) std::swap(usual, changed);
+    const Nanos excess =
+        row.kind == "drift" ? std::llround(level_of(changed, 1) - level_of(usual, 1)) : slow - fast;
+    const Growth growth = growth_between({usual, history_.names}, {changed, history_.names},
+                                         std::max(excess, (slow - fast) / 2));
+    const Nanos side =
+        std::min(sum_of(before, &Stretch::duration), sum_of(after, &Stretch::duration));
+    if (side < (growth.is_uniform ? kShortestSideIfUniform : kShortestSide)) return;
+    row.part = text_or_null(growth.part);
+    row.is_new = growth.is_new;
+    row.is_uniform = growth.is_uniform;
+    if (growth.inside) row.inside = located(*growth.inside);
+    if (growth.code) {
+      row.name = growth.code->text;
+      row.category = growth.code->category_label();
+      row.file = text_or_null(growth.code->file);
+      if (row.file) row.line = growth.code->line;
+      row.name_change_ns = is_slower ? growth.code_growth : -growth.code_growth;
+    }
+    found_.push_back(std::move(row));
+  }
+
+  /// Its number and start. It lies in one of the rows beside the cut.
+  [[nodiscard]] std::pair<std::int64_t, Nanos> first_changed_step(Rows before, Rows after) const {
+    const auto level = [](Rows rows) {
+      std::vector<double> values;
+      for (const Stretch& row : rows) values.push_back(std::log(as_real(row.typical)));
+      return trace::median_of(std::move(values));
+    };
+    const double old_level = level(before);
+    const double new_level = level(after);
+    const auto share_changed = [&](Nanos time) {
+      return std::clamp(
+          (std::log(std::max(1.0, as_real(time))) - old_level) / (new_level - old_level), 0.0, 1.0);
+    };
+    const Stretch& last = before.back();
+    const Stretch& next = after.front();
+    const std::vector<trace::Step>& steps = process_.steps.list;
+    const auto start_of = [](const trace::Step& step) { return step.time.start; };
+    if (history_.first_listed_step && last.split.idle + next.split.idle == 0) {
+      // The step from which on the steps lean most towards the new level.
+      auto best = std::ranges::lower_bound(steps, after[1].time.start, {}, start_of);
+      double leaning = 0;
+      double most = 0;
+      for (auto step = best;
+           step != steps.begin() && step[-1].time.start >= before[before.size() - 2].time.start;) {
+        leaning += share_changed((--step)->time.length()) - 0.5;
+        if (leaning > most) std::tie(most, best) = std::pair(leaning, step);
+      }
+      if (best != steps.end()) return {best->number, best->time.start};
+    }
+    const std::int64_t early = std::llround(share_changed(last.typical) * as_real(last.steps));
+    const std::int64_t late = std::llround((1 - share_changed(next.typical)) * as_real(next.steps));
+    const Stretch& row = early > late ? last : next;
+    const std::int64_t unchanged = early > late ? last.steps - early : late;
+    const Nanos offset = std::llround(as_real(unchanged) * std::exp(old_level));
+    return {row.first_step + unchanged, row.time.start + std::min(offset, row.duration)};
+  }
+
+  /// Where only some steps changed: the slowest step of the first row that has such a one.
+  static std::pair<std::int64_t, Nanos> first_odd_step(Rows before, Rows after, std::size_t size,
+                                                       const ChangeRow& change) {
+    const Nanos usual =
+        std::ranges::max(before.first(before.size() - size), {}, &Stretch::longest).longest;
+    if (change.after_ns > change.before_ns) {
+      for (const Stretch& row : Rows(&before[before.size() - size], 2 * size)) {
+        if (row.longest > usual + (change.after_ns - change.before_ns))
+          return {row.longest_step, row.time.start};
+      }
+    }
+    return {after.front().first_step, after.front().time.start};
+  }
+
+  const trace::Process& process_;
+  const Stretches& history_;
+  std::vector<Stretch> rows_;  // Those with steady steps.
+  std::vector<ChangeRow> found_;
+};
+
+}  // namespace
+
+std::vector<ChangeRow> find_changes(const trace::Process& process, const Stretches& history) {
+  return ChangeFinder(process, history).run();
+}
+
+}  // namespace tracewick::analysis

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/history/stretches.hpp"
+#include "analysis/table_types.hpp"
+
+namespace tracewick::analysis {
+
+/// From `step` on, the loop's steps take another time. Times are those of one step, idling aside.
+struct ChangeRow {
+  Owner owner;
+  std::string kind;  ///< `jump` or `drift`.
+  std::int64_t step = 0;
+  Moment start_ns;
+  std::int64_t steps = 0;  ///< Until the next change, or the end.
+  Nanos duration_ns = 0;
+  Nanos before_ns = 0;
+  Nanos after_ns = 0;  ///< For a drift: at the end.
+  /// What the slower side has more of.
+  Text part;
+  Text name, category, file;
+  Number line, name_change_ns;
+  bool is_new = false;
+  Text inside;
+  bool is_uniform = false;
+  TRACEWICK_FIELDS(owner, kind, step, start_ns, steps, duration_ns, before_ns, after_ns, part, name,
+                   category, file, line, name_change_ns, is_new, inside, is_uniform)
+};
+
+/// In order. docs/history.md gives the rules.
+std::vector<ChangeRow> find_changes(const trace::Process& process, const Stretches& history);
+
+}  // namespace tracewick::analysis

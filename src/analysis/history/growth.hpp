@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "trace/history.hpp"
+
+namespace tracewick::analysis {
+
+/// Some rows of a history, with the names that they refer to.
+struct Period {
+  std::span<const trace::Stretch> rows;
+  std::span<const trace::Name> names;
+};
+
+/// What a step of one period has more of than a step of another. Times are for one step.
+struct Growth {
+  /// The column of the history that grew by over half of the excess, if one did.
+  std::string_view part;
+  trace::Nanos part_growth = 0;
+  /// The user's function that holds over half of the excess, or else any code or kernel that does.
+  std::optional<trace::Name> code;
+  trace::Nanos code_growth = 0;
+  bool is_new = false;  ///< The other period did not run it.
+  /// What it calls that has over half of the excess by itself.
+  std::optional<trace::Name> inside;
+  /// Nearly all code takes longer, as it does on a machine that has become slower.
+  bool is_uniform = false;
+};
+
+/// `excess` is how much longer a step of `slow` takes, or for how much longer it works.
+Growth growth_between(const Period& usual, const Period& slow, trace::Nanos excess);
+
+}  // namespace tracewick::analysis

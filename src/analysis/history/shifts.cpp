@@ -1,0 +1,199 @@
+#include "analysis/history/shifts.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "trace/median.hpp"
+
+namespace tracewick::analysis {
+namespace {
+
+using Values = std::span<const double>;
+
+/// On each side of a jump.
+constexpr std::size_t kFewestLevels = 3;
+constexpr std::int64_t kFewestStepsOnASide = 16;
+/// A change must be this many times the usual difference between neighbouring windows.
+constexpr double kTimesTheNoise = 4;
+constexpr int kMostHalvings = 3;
+/// A drift must move the same way from each of this many parts to the next.
+constexpr std::size_t kPartsOfADrift = 6;
+
+double median_in(Values values) {
+  return trace::median_of(std::vector(values.begin(), values.end()));
+}
+
+/// A running median of five, which takes out stalls and keeps an edge where it is.
+std::vector<double> without_stalls(std::span<const Level> series) {
+  constexpr std::size_t kWidth = 5;
+  std::vector<double> raw(series.size());
+  std::ranges::transform(series, raw.begin(), &Level::value);
+  const std::size_t width = std::min(kWidth, raw.size());
+  std::vector<double> smooth(raw.size());
+  for (std::size_t at = 0; at < raw.size(); ++at) {
+    const std::size_t first = std::min(at - std::min(at, width / 2), raw.size() - width);
+    smooth[at] = median_in(Values(raw).subspan(first, width));
+  }
+  return smooth;
+}
+
+double squares_about_mean(Values values) {
+  const double mean =
+      std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
+  double sum = 0;
+  for (const double value : values) sum += (value - mean) * (value - mean);
+  return sum;
+}
+
+struct Cut {
+  std::size_t at = 0;
+  double gain = 0;  ///< In the sum of squares, when each side has its own mean.
+};
+
+Cut best_cut(Values values, std::size_t margin) {
+  const double whole = std::reduce(values.begin(), values.end());
+  const auto count = static_cast<double>(values.size());
+  Cut best;
+  double left = 0;
+  for (std::size_t at = 1; at + margin <= values.size(); ++at) {
+    left += values[at - 1];
+    const auto before = static_cast<double>(at);
+    const double difference = (left / before) - ((whole - left) / (count - before));
+    const double gain = difference * difference * before * (count - before) / count;
+    if (at >= margin && gain > best.gain) best = {at, gain};
+  }
+  return best;
+}
+
+/// The usual difference between the medians of neighbouring windows.
+double noise_of(std::initializer_list<Values> sides, std::size_t window) {
+  std::vector<double> differences{0};
+  for (const Values side : sides) {
+    for (std::size_t at = 0; at + (2 * window) <= side.size(); at += window) {
+      differences.push_back(std::abs(median_in(side.subspan(at, window)) -
+                                     median_in(side.subspan(at + window, window))));
+    }
+  }
+  return trace::median_of(std::move(differences));
+}
+
+/// Whether some window is nearer to `other` than to `own`, as a phase of each epoch would be.
+bool visits(Values side, std::size_t window, double own, double other) {
+  const auto is_nearer = [=](double value) {
+    return std::abs(value - other) < std::abs(value - own);
+  };
+  std::size_t nearer = 0;
+  for (std::size_t at = 0; at < side.size(); ++at) {
+    nearer += is_nearer(side[at]) ? 1 : 0;
+    if (at >= window) nearer -= is_nearer(side[at - window]) ? 1 : 0;
+    if (at + 1 >= window && 2 * nearer > window) return true;
+  }
+  return false;
+}
+
+/// How many levels it takes to have this many steps.
+std::size_t levels_for(std::span<const Level> series, std::int64_t steps) {
+  const std::int64_t each = std::max<std::int64_t>(1, series[series.size() / 2].steps);
+  return std::max<std::size_t>(kFewestLevels, (steps + each - 1) / each);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): it goes `kMostHalvings` deep.
+void add_jumps(Values values, std::size_t offset, std::size_t margin, int halvings,
+               std::vector<std::size_t>& jumps) {
+  const std::size_t at = halvings == 0 ? 0 : best_cut(values, margin).at;
+  if (at == 0) return;
+  const Values left = values.first(at);
+  const Values right = values.subspan(at);
+  const double before = median_in(left);
+  const double after = median_in(right);
+  const std::size_t window = std::max({kFewestLevels, margin / 2, std::min(at, right.size()) / 3});
+  const double least =
+      std::max(std::log(kLeastChangeFactor), kTimesTheNoise * noise_of({left, right}, window));
+  if (std::abs(after - before) < least) return;
+  // A slow start says nothing about what is usual.
+  const Values settled = after > before ? left.subspan(left.size() / 10) : left;
+  if (visits(settled, window, before, after) || visits(right, window, after, before)) return;
+  add_jumps(left, offset, margin, halvings - 1, jumps);
+  jumps.push_back(offset + at);
+  add_jumps(right, offset + at, margin, halvings - 1, jumps);
+}
+
+/// The least squares for a line that is flat until `from`. Returns what is left unexplained.
+double fit_from(Values values, Drift& drift) {
+  const auto count = static_cast<double>(values.size());
+  const auto ramp = [&](std::size_t at) {
+    return static_cast<double>(at - std::min(at, drift.from));
+  };
+  double mean_ramp = 0;
+  for (std::size_t at = 0; at < values.size(); ++at) mean_ramp += ramp(at) / count;
+  double together = 0;
+  double spread = 0;
+  for (std::size_t at = 0; at < values.size(); ++at) {
+    together += (ramp(at) - mean_ramp) * values[at];
+    spread += (ramp(at) - mean_ramp) * (ramp(at) - mean_ramp);
+  }
+  const double slope = together / spread;
+  drift.first = (std::reduce(values.begin(), values.end()) / count) - (slope * mean_ramp);
+  drift.last = drift.first + (slope * ramp(values.size() - 1));
+  return squares_about_mean(values) - (slope * together);
+}
+
+bool moves_steadily(Values ramp, double change) {
+  const std::size_t part = ramp.size() / kPartsOfADrift;
+  const double least = std::abs(change) / kPartsOfADrift / kTimesTheNoise;
+  for (std::size_t at = 1; at < kPartsOfADrift; ++at) {
+    const double rise =
+        median_in(ramp.subspan(at * part, part)) - median_in(ramp.subspan((at - 1) * part, part));
+    if (std::copysign(1.0, change) * rise < least) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::vector<std::size_t> find_jumps(std::span<const Level> series) {
+  std::vector<std::size_t> jumps;
+  if (series.empty()) return jumps;
+  add_jumps(without_stalls(series), 0, levels_for(series, kFewestStepsOnASide), kMostHalvings,
+            jumps);
+  return jumps;
+}
+
+std::optional<Drift> find_drift(std::span<const Level> series) {
+  constexpr std::size_t kStartsTried = 40;
+  if (series.empty()) return std::nullopt;
+  const std::size_t shortest = kPartsOfADrift * levels_for(series, kFewestStepsOnASide / 2);
+  if (series.size() < shortest) return std::nullopt;
+  // Work that piles up adds the same time in each step, not the same share.
+  std::vector<double> times = without_stalls(series);
+  for (double& time : times) time = std::exp(time);
+  const Values values = times;
+
+  Drift best;
+  double least_left = std::numeric_limits<double>::infinity();
+  for (std::size_t from = 0; from + shortest <= values.size();
+       from += std::max<std::size_t>(1, values.size() / kStartsTried)) {
+    Drift drift{from};
+    // A later start must fit clearly better, or noise would move that of a drift from the first
+    // step.
+    constexpr double kClearlyBetter = 0.9;
+    const double left = fit_from(values, drift) / (from == 0 ? 1 : kClearlyBetter);
+    if (left < least_left) std::tie(best, least_left) = std::pair(drift, left);
+  }
+  // One or two jumps are the simpler explanation, if they fit as well.
+  const Cut first = best_cut(values, 1);
+  const double second = std::max(best_cut(values.first(first.at), 1).gain,
+                                 best_cut(values.subspan(first.at), 1).gain);
+  if (fit_from(values, best) >= squares_about_mean(values) - first.gain - second)
+    return std::nullopt;
+  const auto [low, high] = std::minmax(best.first, best.last);
+  if (low <= 0 || high < kLeastChangeFactor * low ||
+      !moves_steadily(values.subspan(best.from), best.last - best.first)) {
+    return std::nullopt;
+  }
+  return Drift{best.from, std::log(best.first), std::log(best.last)};
+}
+
+}  // namespace tracewick::analysis

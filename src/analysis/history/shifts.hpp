@@ -1,0 +1,33 @@
+#pragma once
+
+// Where a series of times changed for good, as opposed to its noise and its rhythm.
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace tracewick::analysis {
+
+/// The logarithm of a step's time, for some consecutive steps.
+struct Level {
+  double value = 0;
+  std::int64_t steps = 0;
+};
+
+/// Smaller changes are not reported.
+inline constexpr double kLeastChangeFactor = 1.1;
+
+/// The positions at which a new, lasting level begins, in order.
+std::vector<std::size_t> find_jumps(std::span<const Level> series);
+
+/// A series that is flat until `from`, and then moves steadily until its end.
+struct Drift {
+  std::size_t from = 0;
+  double first = 0;
+  double last = 0;
+};
+std::optional<Drift> find_drift(std::span<const Level> series);
+
+}  // namespace tracewick::analysis

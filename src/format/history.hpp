@@ -1,0 +1,140 @@
+#pragma once
+
+// The history of the whole run. Its records have fixed places, and are updated there.
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "format/codec.hpp"
+
+namespace tracewick::format {
+
+/// Where some time of the loop's thread went. The rest of `time` is Python.
+struct Split {
+  Ticks time;
+  Ticks operators;
+  Ticks collectives;
+  Ticks data;
+  Ticks gc;
+  Ticks compile;
+  Ticks idle;  ///< The part of Python that was a wait for a queue, lock, socket or child.
+};
+
+/// Its times are in nanoseconds, as the device's records are.
+struct DeviceTimes {
+  std::int64_t busy_ns;  ///< In which any of the process's GPUs had work.
+  std::int64_t communication_ns;
+  /// The loop's waits for a GPU. `Split` counts them as operators and as Python.
+  std::int64_t wait_in_operators_ns;
+  std::int64_t wait_in_python_ns;
+};
+
+struct GroupTime {
+  std::uint32_t group;  ///< 0 for all groups that found no place of their own.
+  std::uint32_t reserved;
+  std::uint64_t calls;
+  Ticks blocked;
+};
+
+/// In ticks, but a kernel's in nanoseconds. An unused entry is all zeros.
+struct NameCost {
+  NameId name;
+  float calls;
+  float self;
+  float total;
+};
+
+/// Some consecutive steps, or in a process without steps some seconds.
+struct StretchFigures {
+  std::int64_t first;  ///< Counts steps, or seconds, from 0.
+  std::int64_t steps;
+  Ticks start;
+  Ticks end;
+  std::int64_t end_ns;  ///< `CLOCK_MONOTONIC`.
+  Ticks shortest;
+  Ticks longest;
+  std::int64_t longest_step;  ///< Counted as `first` is.
+  double sum_of_squares;
+  std::int64_t steady_steps;
+  double sum_of_logarithms;  ///< Of the steady steps' ticks, their idle time aside.
+  std::int64_t
+      split_steps;  ///< Those that `split` covers: no pause or budget left any of them out.
+  Split split;
+  DeviceTimes device;
+  std::int64_t resident_bytes;  ///< Both are the highest sample, or 0.
+  std::int64_t allocated_bytes;
+  std::array<GroupTime, 6> groups;
+  // These three are of the events that were overwritten.
+  std::array<NameCost, 20> by_self_time;
+  std::array<NameCost, 12> users_by_total_time;
+  std::array<NameCost, 8> kernels;
+};
+
+/// Counts durations in bins that are at most 3.1% wide.
+struct Histogram {
+  static constexpr unsigned kFractionBits = 5;
+  std::array<std::uint32_t, 40U << kFractionBits> counts;
+
+  void add(Ticks value) {
+    const unsigned shift =
+        std::max<unsigned>(std::bit_width(value), kFractionBits + 1) - (kFractionBits + 1);
+    ++counts[std::min<Ticks>((Ticks{shift} << kFractionBits) + (value >> shift),
+                             counts.size() - 1)];
+  }
+  static constexpr Ticks start_of(std::size_t bin) {
+    const std::size_t shift = std::max<std::size_t>(bin >> kFractionBits, 1) - 1;
+    return (bin - (shift << kFractionBits)) << shift;
+  }
+};
+
+/// All calls of one kind and size in one group. An unused entry has no calls.
+struct TrafficTotals {
+  std::int64_t input_bytes;  ///< Both are -1 for the sizes that found no place of their own.
+  std::int64_t output_bytes;
+  std::uint64_t calls;
+  std::uint64_t timed_calls;
+  Ticks time;
+  std::uint32_t group;
+  std::uint32_t kind;
+};
+
+struct ProgressFigures {
+  std::uint32_t tid;  ///< Of the loop.
+  std::uint32_t trains;
+  std::int64_t first_step;  ///< The number of the step that `StretchFigures::first` counts as 0.
+  std::int64_t steps;
+  Ticks first_step_start;
+  Ticks last_step_end;
+  std::int64_t steps_in_a_stretch;
+  Ticks slowest;  ///< Of the steady steps, their idle time aside.
+  std::int64_t slowest_step;
+  Ticks slowest_start;
+  Ticks slowest_end;
+  Split split;  ///< From the start of the recording.
+  DeviceTimes device;
+  std::int64_t resident_bytes;  ///< Both are the latest sample, or 0.
+  std::int64_t allocated_bytes;
+  std::array<GroupTime, 32> groups;
+  Histogram steady_steps;
+  Histogram steady_steps_without_idling;
+  std::array<TrafficTotals, 160> traffic;
+};
+
+/// Followed by `ProgressFigures`.
+struct Progress {
+  static constexpr unsigned kType = 47;
+  std::uint32_t edition;  ///< Rises when the history starts anew, as it does with the first step.
+};
+
+/// Followed by `StretchFigures`. One that lies within another has been merged into that.
+struct Stretch {
+  static constexpr unsigned kType = 48;
+  std::uint32_t edition;  ///< It counts only if this is that of `Progress`. Stored last.
+};
+
+static_assert(sizeof(StretchFigures) == 984 && sizeof(ProgressFigures) == 18872);
+
+}  // namespace tracewick::format

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "recorder/control.hpp"
+
+namespace tracewick::recorder {
+
+/// Counts each moment once in which a GPU had work, although streams overlap and their records come
+/// in any order. It remembers a bounded number of the latest busy stretches.
+class BusyDevices {
+ public:
+  /// Returns the parts of `work` that no earlier work has covered. They last until the next call.
+  const std::vector<Stretch>& add(std::vector<Stretch>& work);
+
+ private:
+  std::vector<Stretch> busy_;  // In order, and apart.
+  std::vector<Stretch> later_;
+  std::vector<Stretch> added_;
+};
+
+}  // namespace tracewick::recorder

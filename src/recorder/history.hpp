@@ -1,0 +1,137 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <tuple>
+
+#include "format/collectives.hpp"
+#include "recorder/control.hpp"
+#include "recorder/step_counter.hpp"
+#include "recorder/stretch_rows.hpp"
+#include "recorder/thread_split.hpp"
+
+namespace tracewick::recorder {
+
+using format::Ticks;
+
+/// Sums up the whole run in fixed space, while it happens. docs/history.md describes the result.
+/// It takes no other lock than its own.
+class History {
+ public:
+  /// Does nothing until it has this chunk.
+  void begin(format::Chunk& chunk, std::uint32_t main_tid, const format::ClockSample& start);
+  [[nodiscard]] bool needs_room() const { return needs_room_.load(std::memory_order_relaxed); }
+  void add_room(format::Chunk& chunk);
+
+  BackwardTime& backward() { return backward_; }
+  /// A pause or the budget has left out events until then, which may lie ahead.
+  void note_omission(Ticks until) { omitted_until_.store(until, std::memory_order_relaxed); }
+  void note_compilation() { has_compiled_.store(true, std::memory_order_relaxed); }
+  void note_resident(std::int64_t bytes) { resident_.add(bytes); }
+  void note_allocated(std::int64_t bytes) { allocated_.add(bytes); }
+  void note_loop_start(const SplitReading& reading);
+
+  /// Returns the time of a step without its idling, or nothing if it was not steady.
+  std::optional<Ticks> add_steps(const StepCounter::Ended& ended, const format::Step& mark,
+                                 const SplitReading& reading, std::chrono::nanoseconds now);
+  /// Any thread calls this now and then. It makes the rows of a process without steps.
+  void pass_time(const SplitReading& reading, std::chrono::nanoseconds now);
+
+  /// Returns the entry for `time_collective`, or null.
+  format::TrafficTotals* count_collective(const format::Collective& call);
+  void time_collective(format::TrafficTotals& entry, Ticks time);
+  void add_blocked(std::uint32_t tid, std::uint32_t group, Ticks time);
+
+  struct DeviceStretch {
+    Stretch time;
+    std::int64_t format::DeviceTimes::* figure;
+    std::uint32_t tid = 0;  ///< Of a wait, which counts only on the loop's thread.
+  };
+  void add_device_times(std::span<const DeviceStretch> stretches);
+
+  // For the names in events that are being overwritten.
+
+  struct Place {
+    enum class Kind : std::uint8_t { kOutside, kRow, kUnfinishedStep };
+    Kind kind = Kind::kOutside;
+    bool is_in_loop = false;  ///< In a step after the warm-up.
+    std::int64_t until = 0;   ///< The next moment has another place.
+    std::uint32_t loop_tid = 0;
+  };
+  enum class Clock : std::uint8_t { kTicks, kMonotonic };
+  [[nodiscard]] Place place_of(std::int64_t time, Clock clock) const;
+  /// Calls `change` with the row that holds `time`, if there is one, and a number that is another
+  /// for each row, merged ones included.
+  void change_row(std::int64_t time, Clock clock, const auto& change) {
+    const std::scoped_lock lock(mutex_);
+    if (format::StretchFigures* const row = row_at(time, clock))
+      change(*row, std::tuple(edition_, rows_.stride(), row->first));
+  }
+
+ private:
+  /// The highest and the latest of some samples.
+  class Gauge {
+   public:
+    void add(std::int64_t value) {
+      latest_.store(value, std::memory_order_relaxed);
+      if (value > highest_.load(std::memory_order_relaxed))
+        highest_.store(value, std::memory_order_relaxed);
+    }
+    [[nodiscard]] std::int64_t latest() const { return latest_.load(std::memory_order_relaxed); }
+    /// Since the last call.
+    std::int64_t take_highest() {
+      const std::int64_t highest = highest_.load(std::memory_order_relaxed);
+      highest_.store(latest(), std::memory_order_relaxed);
+      return highest;
+    }
+
+   private:
+    std::atomic<std::int64_t> latest_ = 0;
+    std::atomic<std::int64_t> highest_ = 0;
+  };
+
+  void begin_edition();
+  void begin_steps(const StepCounter::Ended& ended, const format::Step& mark,
+                   const SplitReading& reading, std::chrono::nanoseconds now);
+  /// Its `time` is 0 if it is not known.
+  [[nodiscard]] format::Split split_between(const SplitReading& from, const SplitReading& to) const;
+  void update_progress(const SplitReading& reading);
+  /// Adds all that has happened since the last row was extended.
+  void extend(format::StretchFigures& row, const SplitReading& reading,
+              std::chrono::nanoseconds now);
+  void add_group_time(const format::GroupTime& time);
+  [[nodiscard]] format::StretchFigures* row_at(std::int64_t time, Clock clock) const;
+
+  mutable std::mutex mutex_;
+  format::ProgressFigures* progress_ = nullptr;
+  std::uint32_t edition_ = 0;
+  StretchRows rows_;
+  std::atomic<bool> needs_room_ = false;
+  format::ClockSample start_{};
+  std::int64_t rows_start_ns_ = 0;
+  std::int64_t warm_up_steps_ = 0;
+
+  BackwardTime backward_;
+  std::atomic<Ticks> omitted_until_ = 0;
+  std::atomic<bool> has_compiled_ = false;
+  Gauge resident_;
+  Gauge allocated_;
+
+  SplitReading in_progress_;  // As far as `progress_` has come,
+  SplitReading in_rows_;      // and the rows.
+  std::optional<SplitReading> loop_start_;
+  // What has happened after that. It may never become part of a step.
+  decltype(format::StretchFigures::groups) later_groups_{};
+  format::DeviceTimes later_device_{};
+
+  using TrafficKey = std::tuple<std::uint32_t, format::CollectiveKind, std::int64_t, std::int64_t>;
+  std::map<TrafficKey, format::TrafficTotals*> traffic_;
+};
+
+}  // namespace tracewick::recorder

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "format/history.hpp"
+
+namespace tracewick::recorder {
+
+void add(format::Split& sum, const format::Split& more);
+void add(format::DeviceTimes& sum, const format::DeviceTimes& more);
+/// The last entry takes the groups that find no other.
+void add(std::span<format::GroupTime> sums, const format::GroupTime& more);
+/// Puts `cost` in place of its name's entry, or else of the cheapest, if that is cheaper by `key`.
+void offer(std::span<format::NameCost> costliest, const format::NameCost& cost,
+           float format::NameCost::* key);
+
+/// The rows of the history, in the file. Whenever the process is killed, a reader finds each moment
+/// in one row: a merged row is whole before it counts, and hides the two that it replaces. The
+/// caller locks.
+class StretchRows {
+ public:
+  /// Fills the rest of a chunk, from `cursor`, with unused rows.
+  void add_room(format::Chunk& chunk, format::Unit* cursor);
+  [[nodiscard]] bool needs_room() const;
+
+  /// Forgets all rows.
+  void begin_edition(std::uint32_t edition);
+  /// The row for the step, or second, at `position`. A new one begins at `start`.
+  format::StretchFigures& row_for(std::int64_t position, format::Ticks start);
+  /// In order.
+  [[nodiscard]] std::span<format::StretchFigures* const> all() const { return rows_; }
+  [[nodiscard]] std::int64_t stride() const { return stride_; }
+
+ private:
+  format::StretchFigures& publish(const format::StretchFigures& figures);
+  void withdraw(format::StretchFigures& row);
+  void merge_neighbours();
+
+  std::vector<format::StretchFigures*> rows_;
+  std::vector<format::StretchFigures*> unused_;
+  std::uint32_t edition_ = 0;
+  std::int64_t stride_ = 1;
+};
+
+}  // namespace tracewick::recorder

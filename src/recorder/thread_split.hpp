@@ -1,0 +1,122 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "format/history.hpp"
+#include "recorder/names.hpp"
+
+namespace tracewick::recorder {
+
+/// The time of all threads in backward passes. On a GPU the loop waits while other threads run
+/// them.
+struct BackwardTime {
+  std::atomic<format::Ticks> running = 0;
+  std::atomic<format::Ticks> compiling = 0;
+};
+
+/// A thread's sums at one moment, which is `own.time`.
+struct SplitReading {
+  std::uint32_t tid = 0;
+  format::Split own{};
+  format::Ticks backward_elsewhere = 0;
+  format::Ticks compile_elsewhere = 0;
+};
+
+/// Keeps the report's time split of one thread while it runs. It hears only of slices that are not
+/// Python calls, and of long gaps between events, so a call costs nothing more.
+class ThreadSplit {
+ public:
+  using Ticks = format::Ticks;
+
+  /// A slice takes on the highest part of itself and its callers.
+  enum class Part : std::uint8_t { kPython, kOperator, kCollective, kData, kGc, kCompile };
+
+  static constexpr Part part_of(format::Category category) {
+    switch (category) {
+      case format::Category::kOperator:
+        return Part::kOperator;
+      case format::Category::kDataWait:
+        return Part::kData;
+      case format::Category::kGarbageCollection:
+        return Part::kGc;
+      case format::Category::kCompile:
+        return Part::kCompile;
+      default:
+        return Part::kPython;
+    }
+  }
+
+  [[nodiscard]] Part part() const { return part_; }
+  /// Of the slice that set the part, or 0.
+  [[nodiscard]] std::size_t depth() const { return levels_[index(part_)].depth; }
+
+  /// For a slice whose part is higher than the thread's.
+  void raise(tw_name& name, std::size_t depth, Ticks now) {
+    const Part part = part_of(name.category);
+    if (part == Part::kOperator) in_backward_ = meaning_of(name).role == trace::Role::kBackward;
+    levels_[index(part)] = {depth, part_};
+    switch_to(part, now);
+  }
+
+  /// That slice has ended.
+  void lower(Ticks now, BackwardTime& all) {
+    const Part ended = part_;
+    if (in_backward_ && (ended == Part::kOperator || ended == Part::kCompile)) {
+      const Ticks time = std::max(now, since_) - since_;
+      (ended == Part::kOperator ? own_backward_ : own_compiling_) += time;
+      (ended == Part::kOperator ? all.running : all.compiling)
+          .fetch_add(time, std::memory_order_relaxed);
+    }
+    if (ended == Part::kOperator) in_backward_ = false;
+    switch_to(levels_[index(ended)].before, now);
+  }
+
+  /// Of the time that the present part has gathered.
+  void was_blocked(Ticks time) {
+    spent_[index(part_)] -= time;
+    spent_[index(Part::kCollective)] += time;
+  }
+  void was_idle(Ticks time) { idle_ += time; }
+
+  [[nodiscard]] SplitReading read(std::uint32_t tid, Ticks now, const BackwardTime& all) const {
+    const auto of = [&](Part part) {
+      return spent_[index(part)] + (part == part_ ? std::max(now, since_) - since_ : 0);
+    };
+    return {tid,
+            {now, of(Part::kOperator), of(Part::kCollective), of(Part::kData), of(Part::kGc),
+             of(Part::kCompile), idle_},
+            all.running.load(std::memory_order_relaxed) - own_backward_,
+            all.compiling.load(std::memory_order_relaxed) - own_compiling_};
+  }
+
+ private:
+  static constexpr std::size_t kParts = 6;
+  static constexpr std::size_t index(Part part) { return static_cast<std::size_t>(part); }
+
+  struct Level {
+    std::size_t depth = 0;
+    Part before = Part::kPython;
+  };
+
+  void switch_to(Part part, Ticks now) {
+    now = std::max(now, since_);
+    spent_[index(part_)] += now - since_;
+    since_ = now;
+    part_ = part;
+  }
+
+  Part part_ = Part::kPython;
+  bool in_backward_ = false;
+  Ticks since_ = 0;
+  std::array<Ticks, kParts> spent_{};
+  std::array<Level, kParts> levels_{};
+  Ticks idle_ = 0;
+  Ticks own_backward_ = 0;
+  Ticks own_compiling_ = 0;
+};
+
+}  // namespace tracewick::recorder

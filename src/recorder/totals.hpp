@@ -1,0 +1,79 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <tuple>
+#include <vector>
+
+#include "format/retention.hpp"
+#include "recorder/chunk_fold.hpp"
+#include "recorder/history.hpp"
+
+namespace tracewick::recorder {
+
+/// What is kept of the chunks that are overwritten: sums by name, for the whole run and for each
+/// row of the history. The caller locks.
+class Totals final : ChunkFold::Pieces {
+ public:
+  /// Gives a new chunk of the stream of totals, or null. The argument is how many there are.
+  using NewChunk = std::function<format::Chunk*(std::size_t)>;
+
+  Totals(History& history, const DefinedNames& names) : history_(history), names_(names) {}
+
+  /// The slow half, which leaves the totals as they are.
+  void read(const format::Chunk& chunk);
+  /// Adds what was read. Returns the number of calls for whose names there was no room.
+  std::uint64_t store(const NewChunk& new_chunk);
+
+ private:
+  /// Sums for some of the names.
+  class Sums {
+   public:
+    format::NameTotals& operator[](format::NameId id);
+    void add(format::NameId id, const format::NameTotals& more);
+    [[nodiscard]] const std::vector<format::NameId>& names() const { return used_; }
+    void clear();
+
+   private:
+    std::vector<format::NameTotals> by_name_;
+    std::vector<bool> is_used_;
+    std::vector<format::NameId> used_;
+  };
+
+  /// A row holds only its costliest names. This has all, while that row's events are overwritten.
+  struct RowSums {
+    std::tuple<std::uint32_t, std::int64_t, std::int64_t> row;
+    Sums sums;
+  };
+
+  Ticks cut_after(Ticks time) override;
+  void take(std::uint32_t tid, Ticks start, std::span<const ChunkFold::Share> shares) override;
+  void take_in_row(std::int64_t time, std::span<const ChunkFold::Share> shares);
+  void finish_step();
+  void read_device(const format::Chunk& chunk);
+  void take_kernels(std::int64_t time);
+  trace::Meaning meaning(format::NameId id);
+  format::NameTotals* entry(std::size_t table, format::NameId id, const NewChunk& new_chunk);
+
+  History& history_;
+  const DefinedNames& names_;
+  std::vector<tw_name*> known_;  // By id. It spares the lock of `names_`.
+  ChunkFold fold_;
+  bool has_folded_ = false;
+  Sums in_steps_;
+  Sums on_device_;
+  RowSums host_row_;
+  RowSums device_row_;
+  Sums kernels_in_row_;
+
+  // A step may be longer than the ring, and what follows the last step is in none.
+  Sums unfinished_on_loop_;
+  Sums unfinished_elsewhere_;
+  Ticks unfinished_from_ = 0;
+
+  std::array<std::vector<format::TotalsInChunk*>, 3> tables_;
+  std::size_t chunks_ = 0;
+};
+
+}  // namespace tracewick::recorder

@@ -1,0 +1,126 @@
+#pragma once
+
+// The whole run in a bounded number of rows, which outlive its events.
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "trace/collectives.hpp"
+#include "trace/names.hpp"
+#include "trace/time.hpp"
+
+namespace tracewick::trace {
+
+/// Where some time of the loop's thread went. The rest of `time` is Python.
+struct SplitTimes {
+  Nanos time = 0;
+  Nanos data = 0;
+  Nanos operators = 0;
+  Nanos sync = 0;
+  Nanos collectives = 0;
+  Nanos gc = 0;
+  Nanos compile = 0;
+  Nanos idle = 0;  ///< The part of Python that was a wait for work.
+  TRACEWICK_FIELDS(time, data, operators, sync, collectives, gc, compile, idle)
+
+  [[nodiscard]] Nanos python() const {
+    return time - data - operators - sync - collectives - gc - compile;
+  }
+  /// Cuts the parts down until they fit in `time`.
+  void fit();
+  /// The same shares of another time.
+  [[nodiscard]] SplitTimes scaled_to(Nanos other_time) const;
+};
+
+struct GroupTime {
+  /// A position in `Communication::groups`. None stands for all groups that have no entry.
+  std::optional<std::uint32_t> group;
+  std::int64_t calls = 0;
+  Nanos blocked = 0;  ///< In which the loop stood still for them.
+  TRACEWICK_FIELDS(group, calls, blocked)
+};
+
+struct NameCost {
+  std::uint32_t name = 0;  ///< A position in `History::names`.
+  std::int64_t calls = 0;
+  Nanos self = 0;
+  Nanos total = 0;
+  TRACEWICK_FIELDS(name, calls, self, total)
+};
+
+/// Some consecutive steps, or in a process without steps some seconds.
+struct Stretch {
+  std::int64_t first_step = 0;
+  std::int64_t steps = 0;
+  std::int64_t steady_steps = 0;
+  Interval time;
+  Nanos duration = 0;  ///< Less than `time` only where a profiler left gaps between the steps.
+  // These four are 0 if they are not known.
+  Nanos shortest = 0;
+  Nanos longest = 0;
+  Nanos deviation = 0;
+  /// The geometric mean of the steady steps, their idle time aside. A stall hardly moves it.
+  Nanos typical = 0;
+  std::int64_t longest_step = 0;
+  std::int64_t split_steps = 0;  ///< Those that `split` covers.
+  SplitTimes split;
+  std::optional<Nanos> gpu_busy;
+  Nanos gpu_communication = 0;
+  std::int64_t resident_bytes = 0;  ///< Both are the highest sample, or 0.
+  std::int64_t allocated_bytes = 0;
+  std::vector<GroupTime> groups;
+  /// The costliest of the loop's thread by their own time, of the user's functions by their total,
+  /// and of the kernels.
+  std::vector<NameCost> names;
+  TRACEWICK_FIELDS(first_step, steps, steady_steps, time, duration, shortest, longest, deviation,
+                   typical, longest_step, split_steps, split, gpu_busy, gpu_communication,
+                   resident_bytes, allocated_bytes, groups, names)
+};
+
+/// The steps whose times lie in one narrow range.
+struct StepBin {
+  Interval range;
+  std::int64_t steps = 0;
+};
+
+/// 0 if there are no bins.
+Nanos median_of(const std::vector<StepBin>& bins);
+
+/// All calls of one kind and size in one group.
+struct Traffic {
+  Collective example;  ///< Only its group, kind and sizes are known.
+  std::int64_t calls = 0;
+  std::int64_t timed_calls = 0;
+  Nanos time = 0;
+};
+
+/// What the recorder summed up while the job ran. Other traces have none.
+struct History {
+  /// In order. Their names are only of the events that were overwritten.
+  std::vector<Stretch> stretches;
+  std::vector<Name> names;
+  /// The process's list of steps lacks some of these.
+  bool steps_were_overwritten = false;
+  std::int64_t steps = 0;
+  Interval in_steps;
+  // Of the steady steps, in rising order.
+  std::vector<StepBin> step_times;
+  std::vector<StepBin> busy_times;  ///< Their idle time aside, as for the slowest.
+  std::int64_t slowest_step = 0;
+  Interval slowest_time;
+  Nanos slowest_busy = 0;
+  // From the start of the recording.
+  SplitTimes split;
+  Nanos gpu_busy = 0;
+  std::vector<GroupTime> groups;
+  std::vector<Traffic> traffic;
+  // The latest samples, or 0.
+  std::int64_t resident_bytes = 0;
+  std::int64_t allocated_bytes = 0;
+
+  /// Makes what a file states keep the promises above, for a process with that many groups.
+  void mend(std::size_t group_count);
+};
+
+}  // namespace tracewick::trace
