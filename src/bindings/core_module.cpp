@@ -20,7 +20,7 @@
 #include "bindings/stages.hpp"
 #include "bindings/tables.hpp"
 #include "bindings/viewer.hpp"
-#include "pruning/prune.hpp"
+#include "pruning/pruner.hpp"
 #include "readers/open.hpp"
 #include "readers/wick/wick.hpp"
 #include "trace/error.hpp"
@@ -105,8 +105,11 @@ void define(nb::module_& module) {
                                       progress);
     });
   });
-  module.def("prune",
-             [](const Paths& files, std::uint64_t limit) { pruning::prune(files, limit); });
+  nb::class_<pruning::Pruner>(module, "Pruner")
+      .def(nb::init<std::filesystem::path, std::uint64_t, double>())
+      .def("prune_some", &pruning::Pruner::prune_some)
+      .def("prune_all", &pruning::Pruner::prune_all)
+      .def_prop_ro("dropped", &pruning::Pruner::dropped);
   module.def("outline", [](const Paths& files) {
     return without_gil([&] {
       return analysis::outline(readers::wick::sources_for(files, readers::wick::Depth::kOutline));

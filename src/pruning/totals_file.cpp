@@ -1,11 +1,12 @@
 #include "pruning/totals_file.hpp"
 
+#include <cerrno>
 #include <deque>
 #include <fstream>
 #include <string>
+#include <system_error>
 
 #include "format/retention.hpp"
-#include "trace/error.hpp"
 
 namespace tracewick::pruning {
 namespace {
@@ -101,7 +102,7 @@ void write_totals_file(const std::filesystem::path& path, const Remains& remains
   std::filesystem::permissions(path, owner_read | owner_write, ignored);
   file << header;
   for (const format::Chunk& chunk : chunks.all()) file << format::bytes_of(chunk);
-  if (!file.flush()) throw trace::FileError(path, "it cannot be written", "Free some disk");
+  if (!file.flush()) throw std::system_error(errno, std::generic_category(), path);
 }
 
 }  // namespace tracewick::pruning

@@ -25,6 +25,11 @@ inline constexpr auto kLossKinds = std::to_array<LossKind>({
     {"paused", "times the recording was paused; only steps, compilations and collectives went on"},
     {"processes_retired",
      "ended helper processes were reduced to their totals, to bound the folder; raise --max-size"},
+    {"processes_dropped",
+     "ended helper processes were deleted unread, to bound the folder, so the totals lack their "
+     "calls; raise --max-size, or record less with --budget"},
+    {"folder_over_limit",
+     "times pruning failed, so the folder may have passed its limit; the job's stderr says why"},
     {"milestones_overwritten", "older step marks and clock samples were overwritten"},
     {"compilations_overwritten", "records of older compilations were overwritten"},
     {"collectives_overwritten", "records of older collectives were overwritten"},

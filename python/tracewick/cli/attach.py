@@ -9,7 +9,7 @@ from tracewick.cli import run
 from tracewick.notice import notice
 from tracewick.settings import folder, options
 from tracewick.settings.defaults import defaults
-from tracewick.settings.recording import VARIABLE, Settings
+from tracewick.settings.recording import Settings
 from tracewick.wording import printable
 
 USAGE = "usage: tracewick attach [-o DIR] [OPTIONS] PID"
@@ -30,10 +30,10 @@ try:
         spec.loader.exec_module(sys.modules["tracewick"])
     from tracewick import _recorder
     from tracewick.job import recording
+    from tracewick.settings.recording import Settings
     if _recorder.is_recording():
         raise RuntimeError("it is being recorded already")
-    os.environ[{variable!r}] = {settings!r}
-    recording.start_from_environment()
+    recording.start_as_owner(Settings.decode({settings!r}))
     outcome = "" if _recorder.is_recording() else "recording failed; its stderr says why"
 except Exception as error:
     outcome = str(error)
@@ -50,7 +50,7 @@ def _ask(pid: int, settings: Settings) -> str | None:
     """What went wrong, if anything; None if the process has not run our script yet."""
     script, answer = (os.path.join(settings.folder, name) for name in (".attach.py", ".attached"))
     with open(script, "w", encoding="utf-8") as file:
-        values = {"variable": VARIABLE, "settings": settings.encode(), "answer": answer}
+        values = {"settings": settings.encode(), "answer": answer}
         file.write(SCRIPT.format(package=tracewick.__file__, **values))
     try:
         owner = os.stat(f"/proc/{pid}")

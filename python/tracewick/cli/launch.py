@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 else:
     import _signal as signal  # The public module only adds enums, which are slow to import.
 
-CHORE_SECONDS = 5
+QUIET_SECONDS = 5
 FORWARDED = {
     signal.SIGHUP,
     signal.SIGINT,
@@ -56,9 +56,12 @@ def _has_reached(child: int, received: signal.struct_siginfo, bystander: Bystand
 
 
 def run_to_end(
-    command: list[str], environment: dict[str, str], chore: Callable[[], None]
+    command: list[str], environment: dict[str, str], tend: Callable[[], None]
 ) -> tuple[int, int]:
-    """Returns its pid, and its exit status or minus its signal. Does `chore` now and then."""
+    """Returns its pid, and its exit status or minus its signal.
+
+    `tend` looks after our other children. It is called at the start, and when one may have ended.
+    """
     awaited = {*FORWARDED, signal.SIGCHLD}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
@@ -68,16 +71,17 @@ def run_to_end(
     from tracewick.cli.bystander import Bystander  # Only now, so that the job need not wait.
 
     bystander = Bystander()
+    tend()
     while True:
-        received = signal.sigtimedwait(awaited, CHORE_SECONDS)
+        received = signal.sigtimedwait(awaited, QUIET_SECONDS)
         if received is None:
             bystander.forget()
-            chore()
         elif received.si_signo == signal.SIGCHLD:
             pid, status = os.waitpid(child, os.WNOHANG)
             if pid == child:
                 bystander.close()
                 return child, os.waitstatus_to_exitcode(status)
+            tend()
         elif not _has_reached(child, received, bystander):
             os.kill(child, received.si_signo)
 

@@ -1,63 +1,211 @@
-"""Bounds the folder of a running job, from the launcher and at no cost to the job."""
+"""The pruner: a process beside the job that keeps the trace folder within its limit."""
 
 from __future__ import annotations
 
 import os
+import time
 
 from tracewick import _recorder
 from tracewick.notice import notice
-from tracewick.settings import folder
+from tracewick.settings import folder, limit
 
-RINGS_OF_HELPERS = 4
-LEAST_LIMIT = 32 * 2**20
-SIGKILL = 9
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    from collections.abc import Callable
+
+    from tracewick import _core
+else:
+    import _signal as signal  # The public module only adds enums, which are slow to import.
+
+# The launcher's sign that the job has ended. It is harmless if it comes before it is awaited.
+LAST_PASS = signal.SIGURG
+POLL_SECONDS = 0.1
+RETRY_SECONDS = 5
+# Listing a crowded network folder is slow. At most one part in this many of the time goes to it.
+LISTING_SHARE = 5
+# The quickest of this many rounds counts, since the others may have waited for a core.
+TIMED_ROUNDS = 8
+BEHIND = (
+    "the job writes faster than its ended processes can be reduced to totals, so some are deleted"
+    " unread to keep the folder's limit; raise --max-size, or record less with --budget"
+)
 
 
-class Pruner:
+class Pruning:
+    def __init__(self, bound: limit.Limit, tell: Callable[[str, str], None]) -> None:
+        """`tell` gets each problem once, with its message."""
+        self._limit = bound
+        self._tell = tell
+        self._told: set[str] = set()
+        self._pruner: _core.Pruner | None = None
+        self._round_seconds = [0.0] * TIMED_ROUNDS
+
+    def follow(self, has_ended_within: Callable[[float], bool]) -> None:
+        """Prunes until the job has ended, and once more. The argument waits that many seconds."""
+        pause = self._limit.interval_seconds
+        while not has_ended_within(pause):
+            pause = self._round()
+        self.last_pass()
+
+    def last_pass(self) -> None:
+        try:
+            if self._limit.may_be_passed():
+                self._loaded().prune_all(limit.LAST_PASS_SECONDS)
+        except Exception as error:
+            self._fail(error)
+        self._check_dropped()
+
+    def _round(self) -> float:
+        """The seconds until the next."""
+        began = time.monotonic()
+        try:
+            # Most jobs never come near the limit, and so never load the reading half.
+            is_near = self._pruner or sum(self._limit.sizes().values()) > self._limit.bytes / 2
+            if is_near and self._loaded().prune_some():
+                return 0
+        except Exception as error:
+            self._fail(error)
+            return RETRY_SECONDS
+        finally:
+            self._check_dropped()
+        self._round_seconds = [*self._round_seconds[1:], time.monotonic() - began]
+        return max(self._limit.interval_seconds, (LISTING_SHARE - 1) * min(self._round_seconds))
+
+    def _loaded(self) -> _core.Pruner:
+        if self._pruner is None:
+            from tracewick import _core
+
+            bound = self._limit
+            self._pruner = _core.Pruner(bound.folder, bound.bytes, bound.interval_seconds)
+        return self._pruner
+
+    def _check_dropped(self) -> None:
+        if self._pruner and self._pruner.dropped and limit.BEHIND not in self._told:
+            self._told.add(limit.BEHIND)
+            self._tell(limit.BEHIND, BEHIND)
+
+    def _fail(self, error: Exception) -> None:
+        if limit.FAILED not in self._told and self._limit.may_be_passed():
+            self._told.add(limit.FAILED)
+            self._limit.count_failure()
+            self._tell(limit.FAILED, self._limit.failure(error))
+
+
+class LaunchersPruner:
     """Works in a child, so that the launcher stays free to pass signals on."""
 
     def __init__(self, path: str, max_bytes: int) -> None:
-        self._path = path
-        self._limit = max(RINGS_OF_HELPERS * max_bytes, LEAST_LIMIT)
+        self._limit = limit.Limit(os.path.abspath(path), max_bytes)
         self._child = 0
-        self._failed = False
+        self._starts = 0
 
-    def run_if_due(self) -> None:
-        if self._child:
-            pid, status = os.waitpid(self._child, os.WNOHANG)
-            if pid == 0:
+    def keep_running(self) -> None:
+        """Call it when the job has begun, and when any child may have ended."""
+        if self._is_running():
+            return
+        self._starts += 1
+        try:
+            if self._starts > limit.MOST_STARTS:
+                raise OSError(limit.KEEPS_ENDING)
+            self._start(lambda pruning: pruning.follow(_is_told_within))
+        except OSError as error:
+            if self._starts <= limit.MOST_STARTS + 1:
+                self._fail(error)
+
+    def finish(self) -> None:
+        try:
+            if not self._limit.may_be_passed() and not self._limit.has_been_pruned():
                 return
-            self._child, self._failed = 0, status != 0
+            if not self._is_running():
+                self._start(Pruning.last_pass)
+            os.kill(self._child, LAST_PASS)
+            self._wait()
+        except OSError as error:
+            self._fail(error)
+        finally:
+            if self._child:
+                os.kill(self._child, signal.SIGKILL)
+                os.waitpid(self._child, 0)
+
+    def _is_running(self) -> bool:
+        if self._child and os.waitpid(self._child, os.WNOHANG)[0] != 0:
+            self._child = 0
+        return self._child != 0
+
+    def _start(self, work: Callable[[Pruning], None]) -> None:
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {LAST_PASS})
         try:
-            files = [] if self._failed else folder.process_files(self._path)
-            if sum(map(os.path.getsize, files)) > self._limit:
-                self._child = os.fork() or self._prune()
-        except OSError:
-            pass  # The job or another launcher has removed something. The next round will see.
+            self._child = os.fork() or self._become(work)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def stop(self) -> None:
-        if self._child:
-            os.kill(self._child, SIGKILL)
-            os.waitpid(self._child, 0)
-
-    def _prune(self) -> int:
-        status = 0
+    def _become(self, work: Callable[[Pruning], None]) -> int:
+        status = 1
         try:
-            import fcntl
-
-            from tracewick import _core
-
             _recorder.die_with_parent()
-            os.nice(19)
-            lock = os.path.join(self._path, f".{os.uname().nodename.replace('/', '_')}.lock")
-            fcntl.flock(
-                os.open(lock, os.O_WRONLY | os.O_CREAT, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB
-            )
-            _core.prune(folder.process_files(self._path), self._limit)
-        except BlockingIOError:
-            pass  # Another launcher on this host is at it.
-        except Exception as error:
-            notice(f"the files of ended processes are no longer pruned: {error}")
-            status = 1
+            _close_all_but_standard()
+            work(Pruning(self._limit, self._say))
+            status = 0
         finally:
             os._exit(status)
+
+    def _wait(self) -> None:
+        deadline = time.monotonic() + limit.WAITING_SECONDS
+        while (ended := os.waitpid(self._child, os.WNOHANG))[0] == 0:
+            if time.monotonic() > deadline:
+                raise OSError(limit.TOO_LONG)
+            signal.sigtimedwait({signal.SIGCHLD}, POLL_SECONDS)
+        self._child = 0
+        if ended[1]:
+            raise OSError(limit.ended_with(os.waitstatus_to_exitcode(ended[1])))
+
+    def _fail(self, error: OSError) -> None:
+        self._limit.count_failure()
+        self._say(limit.FAILED, self._limit.failure(error))
+
+    def _say(self, problem: str, message: str) -> None:
+        if self._limit.is_first_to_say(problem, if_unknown=True):
+            notice(message)
+
+
+def _is_told_within(seconds: float) -> bool:
+    received = signal.sigtimedwait({LAST_PASS}, seconds)
+    return received is not None and received.si_pid == os.getppid()
+
+
+def _close_all_but_standard() -> None:
+    try:
+        last = max(map(int, os.listdir("/proc/self/fd")))
+    except OSError:
+        last = os.sysconf("SC_OPEN_MAX")
+    os.closerange(3, last + 1)
+
+
+def without_launcher(path: str, max_bytes: str, owner: str) -> None:
+    """What `job.pruning` runs, with the locked log as standard input. Owner 0 asks for one pass."""
+    from tracewick.settings import pruner_log
+
+    def tell(problem: str, message: str) -> None:
+        pruner_log.add(0, problem, message)
+
+    def has_ended_within(seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while owners_file is not None and folder.is_being_written(owners_file):
+            if (left := deadline - time.monotonic()) <= 0:
+                return False
+            time.sleep(min(left, POLL_SECONDS))
+        return True
+
+    _close_all_but_standard()
+    os.chdir("/")
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    bound = limit.Limit(path, int(max_bytes))
+    if owner == "0":
+        Pruning(bound, tell).last_pass()
+    elif os.fork() == 0:
+        os.setsid()
+        owners_file = bound.file_of(int(owner))
+        Pruning(bound, tell).follow(has_ended_within)
+        pruner_log.add(0, pruner_log.DONE)
+    os._exit(0)

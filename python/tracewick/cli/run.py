@@ -108,12 +108,12 @@ def main(arguments: list[str]) -> int:
         notice(f"nothing is recorded: {folder.cannot_write(error)}")
         return launch.exit_like(launch.run_to_end(command, dict(os.environ), lambda: None)[1])
     started_ns = time.monotonic_ns()
-    pruner = pruning.Pruner(path, settings.max_bytes)
+    pruner = pruning.LaunchersPruner(path, settings.max_bytes)
     pid, status = launch.run_to_end(
-        command, {**os.environ, VARIABLE: settings.encode()}, pruner.run_if_due
+        command, {**os.environ, VARIABLE: settings.encode()}, pruner.keep_running
     )
-    pruner.stop()
     if status:
         exit_status.write(path, pid, status, started_ns)
+    pruner.finish()
     _summarize(path)
     return launch.exit_like(status)

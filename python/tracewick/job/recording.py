@@ -38,6 +38,10 @@ def _start(settings: Settings) -> bool:
     _current = settings
     try:
         process.install()
+        if settings.owner:
+            from tracewick.job import pruning
+
+            pruning.install(settings)
         _recorder.start(
             os.fsencode(settings.folder),
             settings.max_bytes,
@@ -79,7 +83,7 @@ def _stop(raised: BaseException | None = None) -> None:
     global _current
     if _current is None:
         return
-    _current = None
+    settings, _current = _current, None
     try:
         if raised is not None:
             endings.note_end_of_block(raised)
@@ -93,6 +97,22 @@ def _stop(raised: BaseException | None = None) -> None:
     atexit.unregister(_stop_at_exit)
     if _recorder.on_collection in gc.callbacks:
         gc.callbacks.remove(_recorder.on_collection)
+    if settings.owner:
+        from tracewick.job import pruning
+
+        pruning.finish()
+
+
+def start_as_owner(settings: Settings) -> bool:
+    """Records this process, and the children that it starts from now on, without a launcher."""
+    from tracewick.job import pruning
+
+    settings.owner, settings.owner_adopts = os.getpid(), pruning.adopts_orphans()
+    os.environ[VARIABLE] = settings.encode()
+    if _start(settings):
+        return True
+    del os.environ[VARIABLE]
+    return False
 
 
 def start_from_environment() -> None:
@@ -142,8 +162,10 @@ class trace:
         self, kind: object = None, error: BaseException | None = None, traceback: object = None
     ) -> None:
         if self._started.pop():
-            _stop(error)
-            os.environ.pop(VARIABLE, None)
+            try:
+                _stop(error)
+            finally:  # The wait for the last pruning can be interrupted.
+                os.environ.pop(VARIABLE, None)
 
     def _begin(self) -> bool:
         if _current is not None:
@@ -160,9 +182,6 @@ class trace:
             return False
         if self._wanted not in (None, chosen):
             notice(f"{self._wanted} is taken, so this trace goes to {chosen}")
-        os.environ[VARIABLE] = self._settings.encode()
-        if _start(self._settings):
+        if start_as_owner(self._settings):
             self.path = self._settings.folder
-        else:
-            del os.environ[VARIABLE]
         return self.path is not None

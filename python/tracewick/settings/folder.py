@@ -1,4 +1,4 @@
-"""Claims a folder for a trace. Nothing here removes or overwrites a file."""
+"""Claims a folder for a trace, and finds its files. Nothing here removes or replaces one."""
 
 import os
 import time
@@ -12,7 +12,15 @@ PAUSED = "paused"
 SNAPSHOT = "snapshot"
 # In a process file's header; see docs/format.md.
 ENDED_OFFSET = 12
+PID_OFFSET = 80
 PARENT_PID_OFFSET = 84
+START_TIME_OFFSET = 88
+LOSSES_OFFSET = 488
+LOSS_SLOTS = 64
+LOSS_KIND_BYTES = 32
+LOSS_BYTES = 40
+# Among the fields of /proc/PID/stat that follow the command.
+START_TIME_FIELD = 19
 
 
 def job_key() -> str:
@@ -93,21 +101,27 @@ def process_files(folder: str) -> list[str]:
     ]
 
 
+def host_name() -> str:
+    return os.uname().nodename.replace("/", "_")
+
+
 def files_of_this_host(folder: str, since_ns: int) -> list[tuple[int, str]]:
     """The pid and path of each that was begun after this monotonic time, oldest first."""
-    prefix = os.path.join(folder, f"{os.uname().nodename.replace('/', '_')}-")
+    prefix = f"{host_name()}-"
     found = []
-    for path in process_files(folder):
-        pid, _, begun_ns = path.removeprefix(prefix).removesuffix(PROCESS_SUFFIX).partition("-")
+    for name in os.listdir(folder):
+        if not name.startswith(prefix) or not name.endswith(PROCESS_SUFFIX):
+            continue
+        pid, _, begun_ns = name.removeprefix(prefix).removesuffix(PROCESS_SUFFIX).partition("-")
         if pid.isdecimal() and begun_ns.isdecimal() and int(begun_ns) >= since_ns:
-            found.append((int(begun_ns), int(pid), path))
+            found.append((int(begun_ns), int(pid), f"{folder}/{name}"))
     return [(pid, path) for _, pid, path in sorted(found)]
 
 
-def _header_field(path: str, offset: int) -> int:
+def _header_field(path: str, offset: int, size: int = 4) -> int:
     with open(path, "rb") as file:
         file.seek(offset)
-        return int.from_bytes(file.read(4), "little")
+        return int.from_bytes(file.read(size), "little")
 
 
 def parent_in(path: str) -> int:
@@ -116,3 +130,43 @@ def parent_in(path: str) -> int:
 
 def has_ended(path: str) -> bool:
     return bool(_header_field(path, ENDED_OFFSET))
+
+
+def is_being_written(path: str) -> bool:
+    """For a file of this host."""
+    try:
+        if has_ended(path):
+            return False
+        with open(f"/proc/{_header_field(path, PID_OFFSET)}/stat", "rb") as file:
+            fields = file.read().rpartition(b") ")[2].split()
+        start_time = _header_field(path, START_TIME_OFFSET, 8)
+        return fields[0] != b"Z" and int(fields[START_TIME_FIELD]) == start_time
+    except (OSError, IndexError):
+        return False
+
+
+def _loss_kinds(path: str) -> list[bytes]:
+    """By slot. A free one is empty."""
+    with open(path, "rb") as file:
+        file.seek(LOSSES_OFFSET)
+        slots = file.read(LOSS_SLOTS * LOSS_BYTES)
+    return [slots[at:][:LOSS_KIND_BYTES].rstrip(b"\0") for at in range(0, len(slots), LOSS_BYTES)]
+
+
+def has_loss(path: str, kind: bytes) -> bool:
+    try:
+        return kind in _loss_kinds(path)
+    except OSError:
+        return False
+
+
+def add_loss(path: str, kind: bytes) -> bool:
+    """Counts one of a new kind, in a file that is no longer written. False on failure."""
+    try:
+        offset = LOSSES_OFFSET + _loss_kinds(path).index(b"") * LOSS_BYTES
+        with open(path, "r+b") as file:
+            file.seek(offset)
+            file.write(kind.ljust(LOSS_KIND_BYTES, b"\0") + (1).to_bytes(8, "little"))
+    except (OSError, ValueError):
+        return False
+    return True

@@ -23,6 +23,9 @@ class Settings:
             raise TypeError(f"there is no option {min(unknown)!r}")
         self._given = {name: _as_texts(name, value) for name, value in given.items()}
         self.folder = ""
+        # Without a launcher: the pid that began the recording, and whether it adopts orphans.
+        self.owner = 0
+        self.owner_adopts = False
 
         self.c_calls = bool(self._text("c_calls"))
         self.shapes = bool(self._text("shapes"))
@@ -65,9 +68,12 @@ class Settings:
 
     def encode(self) -> str:
         """Like a URL's query. Importing json would double what a child pays at start-up."""
+        own = {"folder": [self.folder]}
+        if self.owner:
+            own["adopting_owner" if self.owner_adopts else "owner"] = [str(self.owner)]
         return "&".join(
             f"{name}={text.replace('%', '%25').replace('&', '%26')}"
-            for name, texts in {"folder": [self.folder], **self._given}.items()
+            for name, texts in (own | self._given).items()
             for text in texts
         )
 
@@ -88,6 +94,8 @@ class Settings:
             }
         )
         settings.folder = values["folder"][0]
+        settings.owner_adopts = "adopting_owner" in values
+        settings.owner = int((values.get("adopting_owner") or values.get("owner", ["0"]))[0])
         return settings
 
 

@@ -1,4 +1,4 @@
-"""Totals beyond the ring, the budget, snapshots, pauses and pruning."""
+"""Totals beyond the ring, the budget, snapshots and pauses."""
 
 import os
 import subprocess
@@ -275,23 +275,6 @@ def test_a_paused_job_without_events_notices_resume(tracewick, write, open_trace
                 assert time.monotonic() < deadline
         finally:
             (tmp_path / "done").touch()
-
-
-def test_ended_helpers_are_reduced_to_their_totals(record):
-    trace = record(
-        TOOLS
-        + """
-    for _ in range(60):
-        if os.fork() == 0:
-            churn(200_000); os._exit(0)
-        os.wait()
-    wait_until(lambda: any(name.startswith("retired") for name in os.listdir("trace0.wick")))
-    """,
-        *("--max-size", "1M", "--exclude", "wait_until*"),
-    )
-    assert sum(file.stat().st_size for file in trace.folder.glob("*.rec")) < 60 * 2**20
-    assert len(trace.report["processes"]) == 62 - trace.losses["processes_retired"]
-    assert trace.calls("churn") == 60 and 0 <= trace.calls("tiny") - 12_000_000 < 3000
 
 
 @pytest.mark.parametrize("option", [("--budget", "2"), ("--budget", "0%"), ("--steps", "5-3")])

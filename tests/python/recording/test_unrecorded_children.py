@@ -212,18 +212,6 @@ for program in (python, "slow_shims/python"):
     assert "not recorded" not in trace.result.stderr and "failed" not in trace.result.stderr
 
 
-def test_a_child_whose_file_was_pruned_is_no_alarm(launch):
-    trace = launch("""
-import glob
-from tracewick import _core
-child = subprocess.Popen(["good_shims/python", "child.py"])
-os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
-_core.prune(glob.glob("*.wick/*.rec"), 0)
-child.wait()
-""")
-    assert trace.losses == {"processes_retired": 1}
-
-
 def test_the_helpers_of_torch_are_no_alarm(launch):
     pytest.importorskip("torch")
     trace = launch("""

@@ -28,7 +28,13 @@ PATH_PARTS = _columns("compute comm copy launch queued sync unknown python opera
 NAME_TABLES = ("functions", "operators", "kernels", "others")
 # Points in time and differences. Every other time is a length.
 MAY_BE_NEGATIVE = _columns("start longest_start peak_at offset change unexplained")
-LOSES_EVENTS = ("ring_overwritten", "operators_sampled", "paused", "processes_retired")
+LOSES_EVENTS = (
+    "ring_overwritten",
+    "operators_sampled",
+    "paused",
+    "processes_retired",
+    "processes_dropped",
+)
 MOST_WARM_UP_STEPS = 3
 # Starts are moved to the job's clock, while lengths stay on their own, which may drift this much.
 MOST_DRIFT = 0.001
