@@ -61,6 +61,24 @@ def test_the_report_of_version_1(tracewick, version_1):
     }
 
 
+def test_version_1_gets_a_history_from_what_it_holds(tracewick, version_1):
+    rows = [row for row in tracewick.json("report", version_1)["history"] if row["rank"] == 0]
+    assert pick(rows, "first_step", "steps", "duration_ns", "resident_bytes") == [
+        *((0, 1, 868_488_126, None), (1, 1, 16_859_891, None), (2, 1, 13_603_086, None))
+    ]
+
+
+def test_the_first_recording_with_a_history(tracewick, tmp_path):
+    shutil.unpack_archive(FIXTURES / "format-1-history.tar.gz", tmp_path, filter="data")
+    report = tracewick.json("report", "format-1-history.wick")
+    assert ("unknown_records",) not in pick(report["losses"], "kind")
+    assert sum(row["calls"] for row in report["kernels"]) == 2501
+    (loop,) = (row for row in report["loops"] if row["steps"] == 5)
+    rows = [row for row in report["history"] if row["process"] == loop["process"]]
+    assert all(row["python_ns"] and row["resident_bytes"] for row in rows)
+    assert (1, "often", 5000) in pick(report["history_names"], "first_step", "name", "calls")
+
+
 def test_a_rank_killed_on_another_host_took_no_other_branch(tracewick, version_1):
     report = tracewick.json("report", version_1)
     assert [row["rank"] for row in report["processes"] if row["state"] == "died"] == [1]

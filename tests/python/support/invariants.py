@@ -27,7 +27,9 @@ BUSY_PARTS = _columns("compute exposed_comm exposed_copy")
 PATH_PARTS = _columns("compute comm copy launch queued sync unknown python operator data gc")
 NAME_TABLES = ("functions", "operators", "kernels", "others")
 # Points in time and differences. Every other time is a length.
-MAY_BE_NEGATIVE = _columns("start longest_start peak_at offset change unexplained")
+MAY_BE_NEGATIVE = _columns(
+    "start longest_start slowest_start peak_at offset change name_change unexplained"
+)
 LOSES_EVENTS = (
     "ring_overwritten",
     "operators_sampled",
@@ -60,6 +62,7 @@ def check_report(report):
     _steps_follow_each_other(report)
     _a_step_has_one_window(report)
     _loops_sum_up_their_steps(report)
+    _history_covers_each_step_once(report)
     _waits_fit_in_their_steps(report)
     _findings_are_ranked_and_bounded(report)
     return report
@@ -86,6 +89,10 @@ def check_diff(diff):
 
 def _total(rows, key):
     return sum(row[key] for row in rows)
+
+
+def _has_lost(report, kind):
+    return any(row["kind"] == kind for row in report["losses"])
 
 
 def _tables(document):
@@ -132,6 +139,7 @@ def _parts_sum_to_their_whole(report):
     for rows, parts, whole in (
         ([row for row in report["steps"] if row["events"] != "gone"], STEP_PARTS, "duration_ns"),
         (report["time_split"], STEP_PARTS, "duration_ns"),
+        ([row for row in report["history"] if row["split_ns"]], STEP_PARTS, "split_ns"),
         (report["start_up"], START_UP_PARTS, "duration_ns"),
         (report["compilations"], COMPILE_PARTS, "total_ns"),
         (report["critical_path"], PATH_PARTS, "duration_ns"),
@@ -146,9 +154,10 @@ def _parts_sum_to_their_whole(report):
         ("critical_path_names", "total_ns", "critical_path", "duration_ns"),
         ("kernel_classes", "total_ns", "kernels", "total_ns"),
         ("kernel_classes", "calls", "kernels", "calls"),
-        ("kernels", "calls", "gpu", "kernels"),
     ):
         assert _total(report[table], key) == _total(report[other_table], other_key), (table, key)
+    if not _has_lost(report, "gpu_overwritten"):
+        assert _total(report["kernels"], "calls") == _total(report["gpu"], "kernels")
 
 
 def _times_fit_in_what_holds_them(report):
@@ -164,6 +173,12 @@ def _times_fit_in_what_holds_them(report):
         ("collectives", "wait total"),
         ("stragglers", "delay total"),
         ("gaps", "total recording"),
+        ("history", "min max duration"),
+        ("history", "typical max"),
+        ("history", "idle python split duration"),
+        ("history", "gpu_comm gpu_busy duration"),
+        ("history_names", "self total"),
+        ("loops", "slowest slowest_duration"),
     ):
         keys = _columns(smallest_first)
         for table in tables.split():
@@ -210,7 +225,38 @@ def _a_step_has_one_window(report):
             assert row["step"] is None or window(row, length) in windows, (table, row)
 
 
+def _history_covers_each_step_once(report):
+    histories = _by_process(report["history"])
+    for loop in report["loops"]:
+        assert _total(histories[loop["process"]], "steps") == loop["steps"], loop
+    for rows in histories.values():
+        for one, following in itertools.pairwise(rows):
+            assert one["start_ns"] <= following["start_ns"], one
+            assert (
+                not one["steps"]
+                or one["first_step"] != following["first_step"]
+                or one["steps"] == 1
+            )
+    if _has_lost(report, "milestones_overwritten"):
+        return
+    for process, steps in _by_process(report["steps"]).items():
+        rest = iter(steps)
+        for row in histories[process]:
+            own = list(itertools.islice(rest, row["steps"]))
+            assert row["first_step"] == own[0]["step"], row
+            assert row["duration_ns"] == _total(own, "duration_ns"), row
+            assert row["max_ns"] == max(step["duration_ns"] for step in own), row
+            if all(step["events"] == "whole" for step in own) and not _has_lost(
+                report, "collectives_overwritten"
+            ):
+                assert [row[part] for part in STEP_PARTS] == [
+                    _total(own, part) for part in STEP_PARTS
+                ]
+
+
 def _loops_sum_up_their_steps(report):
+    if _has_lost(report, "milestones_overwritten"):
+        return
     by_process = _by_process(report["steps"])
     assert Counter(row["process"] for row in report["loops"]) == Counter(list(by_process))
     for loop in report["loops"]:

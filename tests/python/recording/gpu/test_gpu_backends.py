@@ -191,11 +191,47 @@ def test_roctx_ranges(play, name):
 
 def test_a_full_ring_overwrites_old_work_and_counts_it(play):
     trace = play("cupti13", "gpu.burst(20_000)", "", "--max-size", "512K")
-    kernels = sum(kernel_calls(trace).values())
-    assert 1000 < kernels < 20_000
+    kernels = trace.report["gpu"][0]["kernels"]
+    assert 1000 < kernels < sum(kernel_calls(trace).values()) == 20_000
     assert abs(trace.losses["gpu_overwritten"] - 2 * (20_000 - kernels)) <= 2
     assert trace.losses.keys() <= {"gpu_overwritten", "ring_overwritten"}
-    assert sum(file.stat().st_size for file in trace.folder.iterdir()) < 700_000
+    assert sum(file.stat().st_size for file in trace.folder.iterdir()) < 800_000
+
+
+@pytest.mark.parametrize("size", ["256M", "128K"])
+def test_the_history_has_the_gpus_time_whatever_the_ring(play, size):
+    """Two streams overlap by half. From step 100 on there is one more kernel."""
+    trace = play(
+        "cupti13",
+        """
+        def plan(now, step):
+            items = [work("gemm", now + 10 * US * at, now + 10 * US * (at + 1)) for at in range(40)]
+            items.append(work("ncclKernel", now + 200 * US, now + 600 * US, stream=8))
+            if step >= 100:
+                items.append(work("sort", now + 600 * US, now + 4600 * US))
+            return items
+        for step in range(200):
+            gpu.call("LaunchKernel", lambda now: plan(now + 5 * US, step))
+            time.sleep(0.03 if step == 50 else 0.003 if step < 100 else 0.007)
+            tracewick.step()
+        """,
+        "",
+        *("--max-size", size),
+    )
+    report = trace.report
+    assert ("gpu_overwritten" in trace.losses) == (size == "128K")
+    assert {row["name"]: (row["calls"], row["total_ns"]) for row in report["kernels"]} == {
+        "gemm": (8000, 80_000_000),
+        "ncclKernel": (200, 80_000_000),
+        "sort": (100, 400_000_000),
+    }
+    for row in report["history"][1:]:
+        busy = 600_000 if row["first_step"] < 100 else 4_600_000
+        assert (row["gpu_busy_ns"], row["gpu_comm_ns"]) == pytest.approx((busy, 400_000), rel=0.02)
+    (change,) = report["changes"]
+    assert (change["part"], change["name"]) == ("gpu_busy_ns", "sort")
+    # What lies between a snapshot and the ring is unknown, and not idle.
+    assert all(row["kernels"] > 40 for row in report["gpu_steps"])
 
 
 @pytest.mark.parametrize(

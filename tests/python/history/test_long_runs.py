@@ -1,0 +1,156 @@
+"""Runs that outlive even the rings of their steps and collectives."""
+
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+
+import pytest
+from rows import pick
+
+MS = 1_000_000
+MOST_ROWS = 516
+
+
+@pytest.fixture
+def run(tracewick, tmp_path):
+    def run(source, *options, name="job"):
+        (tmp_path / f"{name}.py").write_text(textwrap.dedent(source))
+        result = tracewick("run", "-o", f"{name}.wick", *options, f"{name}.py")
+        return result, f"{name}.wick"
+
+    return run
+
+
+def test_every_step_counts_after_its_mark_is_overwritten(tracewick, run):
+    result, trace = run("""
+        import time, tracewick
+        def checkpoint(): time.sleep(0.4)
+        for step in range(600_000):
+            if step == 1234: checkpoint()
+            tracewick.step()
+    """)
+    assert "600,000 steps" in result.stderr and "milestones_overwritten" in result.stderr
+    text = tracewick("report", trace).stdout
+    assert "600,000 steps: median" in text and "(step 1234)" in text and "in checkpoint" in text
+    query = "select count(*) n, sum(steps) steps, max(max_ns) most from history"
+    (row,) = tracewick.json("query", trace, query)
+    assert (row["n"] <= MOST_ROWS, row["steps"]) == (True, 600_000) and row["most"] >= 400 * MS
+
+
+@pytest.mark.parametrize("writes", ["mapped", "buffered"])
+def test_the_history_survives_a_kill_at_any_moment(tracewick, tmp_path, writes):
+    """The job writes how many steps it has ended, and is killed while rows merge or not."""
+    (tmp_path / "job.py").write_text(
+        "import itertools, os, tracewick\n"
+        "with tracewick.trace('job.wick', max_size='64K'):\n"
+        "    for step in itertools.count(1):\n"
+        "        tracewick.step()\n"
+        "        if step == int(os.environ['READY']): print(flush=True)\n"
+    )
+    for attempt, ready in enumerate((20, 510, 1020, 4090, 65_500)):
+        folder = tmp_path / str(attempt)
+        folder.mkdir()
+        variables = os.environ | {"READY": str(ready), "TRACEWICK_WRITES": writes}
+        with subprocess.Popen(
+            [sys.executable, "../job.py"], cwd=folder, env=variables, stdout=subprocess.PIPE
+        ) as job:
+            job.stdout.readline()
+            if writes == "buffered":
+                time.sleep(1.5)
+            job.send_signal(signal.SIGKILL)
+        query = "select first_step, steps from history order by 1"
+        rows = tracewick.json("query", folder / "job.wick", query)
+        ends = [row["first_step"] + row["steps"] for row in rows]
+        assert [row["first_step"] for row in rows] == [0, *ends[:-1]]
+        assert ends[-1] >= ready and len(rows) <= MOST_ROWS + 1
+        if writes == "buffered":
+            break
+
+
+def test_a_job_without_steps_gets_stretches_of_time(tracewick, run):
+    source = """
+        import gc, sys, time
+        def prepare(seconds): time.sleep(seconds)
+        def leaf(): pass
+        def tail():
+            for _ in range(300_000): leaf()
+        prepare({})
+        held = bytearray(b"x") * 100_000_000
+        time.sleep(0.3)
+        tail()
+    """
+    _, before = run(source.format(0.1), "--max-size", "64K", name="before")
+    _, after = run(source.format(1.5), "--max-size", "64K", name="after")
+    report = tracewick.json("report", after)
+    rows = report["history"]
+    assert len(rows) >= 2 and set(pick(rows, "first_step", "steps")) == {(None, 0)}
+    assert sum(row["duration_ns"] for row in rows) == report["processes"][0]["duration_ns"]
+    assert rows[-1]["resident_bytes"] > rows[0]["resident_bytes"] + 90_000_000
+    assert report["time_split"][0]["duration_ns"] > 1700 * MS
+    assert ("hot_spot", "prepare") in pick(report["culprits"], "kind", "name")
+    changed = tracewick.json("diff", before, after)["functions"][0]
+    assert (changed["name"], changed["change_ns"]) == ("prepare", pytest.approx(1400 * MS, rel=0.1))
+
+
+def test_a_servers_idling_is_known_after_its_events_are_gone(tracewick, run):
+    _, trace = run(
+        """
+        import threading, time, tracewick
+        def leaf(): pass
+        def prefill(): time.sleep(0.2)
+        for request in range(150):
+            threading.Event().wait(0.5 if request == 20 else 0.001)
+            if request == 40: prefill()
+            for _ in range(3000): leaf()
+            time.sleep(0.002)
+            tracewick.step()
+        """,
+        *("--max-size", "64K", "--snapshot-size", "0"),
+    )
+    report = tracewick.json("report", trace)
+    assert pick(report["loops"], "slowest_step") == [(40,)]
+    assert not report["steps"][20]["slow"] and report["history"][20]["idle_ns"] >= 490 * MS
+    assert "in prefill" in report["findings"][0]["evidence"]
+
+
+RANKS = """
+    import os, sys, time, torch, torch.distributed as dist, tracewick
+    def first_day(): time.sleep(0.02)
+    def leaf(): pass
+    rank = int(os.fork() == 0)
+    dist.init_process_group("gloo", store=dist.FileStore("store", 2), rank=rank, world_size=2)
+    own, _ = dist.new_subgroups(1)
+    tensors = [torch.ones(1) for _ in range(20)]
+    for step in range(140):
+        if rank == 1 and step < 50: first_day()
+        if rank == 1 and step == 70: time.sleep(0.3)
+        if step == 100:
+            for _ in range(140_000): own.allreduce(tensors[:1]).wait()
+        for _ in range(2000): leaf()
+        time.sleep(0.004)
+        for work in [dist.all_reduce(one, async_op=True) for one in tensors]: work.wait()
+        tracewick.step()
+    dist.destroy_process_group()
+    os.wait() if rank == 0 else os._exit(0)
+"""
+
+
+@pytest.mark.parametrize("size", ["256M", "1M"])
+def test_overwritten_collectives_are_unknown_and_still_counted(tracewick, run, size):
+    result, trace = run(RANKS, "--max-size", size)
+    assert "collectives_overwritten" in result.stderr
+    report = tracewick.json("report", trace)
+    assert report["collective_mismatches"] == report["open_collectives"] == []
+    assert set(pick(report["groups"], "group_ranks", "calls", "unmatched")) == {
+        *(("0-1", 2800, 0), ("0", 140_000, 0), ("1", 140_000, 0))
+    }
+    assert ("0-1", 4, 2800) in pick(report["collectives"], "group_ranks", "bytes", "calls")
+    (late,) = (row for row in report["stragglers"] if row["last_step"] is not None)
+    assert (late["rank"], late["name"]) == (1, "first_day") and abs(late["last_step"] - 49) < 5
+    assert late["delay_ns"] == pytest.approx(20 * MS, rel=0.3)
+    waited = [row for row in report["history"] if row["rank"] == 0 and 0 < row["first_step"] < 50]
+    assert sum(row["collective_ns"] for row in waited) > 49 * 15 * MS
+    assert {row["estimated"] for row in report["history_waits"] if row["first_step"] < 50} >= {True}
