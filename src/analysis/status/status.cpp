@@ -1,12 +1,10 @@
 #include "analysis/status/status.hpp"
 
-#include <ranges>
-
 #include "analysis/overview.hpp"
 #include "analysis/status/job_state.hpp"
+#include "analysis/status/pace.hpp"
 #include "analysis/time_parts.hpp"
 #include "trace/fold.hpp"
-#include "trace/median.hpp"
 #include "trace/ranks/rank_list.hpp"
 
 namespace tracewick::analysis::status {
@@ -31,18 +29,18 @@ struct FrameRow {
   TRACEWICK_FIELDS(process, tid, thread, name, category, file, line, duration_ns, runs_model)
 };
 
-/// What a process has done since its recording began. Only `recent_step_ns` and the bytes can fall.
+/// What a process has done since its recording began. The median and the bytes can fall.
 struct ProgressRow {
   Owner owner;
   std::int64_t steps = 0;
   Nanos steps_ns = 0;
-  Number recent_step_ns, median_step_ns;
+  Number median_step_ns;
   Nanos split_ns = 0;  ///< What the parts sum to.
   TimeParts parts;
   Nanos idle_ns = 0;
   Number gpu_busy_ns, resident_bytes, allocated_bytes;
-  TRACEWICK_FIELDS(owner, steps, steps_ns, recent_step_ns, median_step_ns, split_ns, parts, idle_ns,
-                   gpu_busy_ns, resident_bytes, allocated_bytes)
+  TRACEWICK_FIELDS(owner, steps, steps_ns, median_step_ns, split_ns, parts, idle_ns, gpu_busy_ns,
+                   resident_bytes, allocated_bytes)
 };
 
 struct GroupProgressRow {
@@ -55,34 +53,27 @@ struct GroupProgressRow {
 
 struct Present {
   std::vector<Member> members;
+  std::vector<Pace> paces;
   std::vector<ProgressRow> progress;
   std::vector<GroupProgressRow> groups;
   trace::Losses losses;
-  TRACEWICK_FIELDS(members, progress, groups, losses)
+  TRACEWICK_FIELDS(members, paces, progress, groups, losses)
 };
 
 void add_progress(const trace::Process& process, Present& present) {
-  constexpr std::size_t kRecentSteps = 32;
   const trace::History& history = process.history;
   if (history.split.time == 0 && history.steps == 0) return;
   const auto unless_zero = [](std::int64_t value) { return value == 0 ? Number() : value; };
-  std::vector<Nanos> recent;
-  for (const trace::Step& step :
-       std::views::reverse(process.steps.list) | std::views::take(kRecentSteps)) {
-    if (step.number != 0) recent.push_back(step.host.length());
-  }
-  present.progress.push_back(
-      {.owner = trace::owner_of(process),
-       .steps = history.steps,
-       .steps_ns = history.steps == 0 ? 0 : history.in_steps.length(),
-       .recent_step_ns = recent.empty() ? Number() : trace::median_of(std::move(recent)),
-       .median_step_ns = unless_zero(median_of(history.step_times)),
-       .split_ns = history.split.time,
-       .parts = parts_of(history.split),
-       .idle_ns = history.split.idle,
-       .gpu_busy_ns = unless_zero(history.gpu_busy),
-       .resident_bytes = unless_zero(history.resident_bytes),
-       .allocated_bytes = unless_zero(history.allocated_bytes)});
+  present.progress.push_back({.owner = trace::owner_of(process),
+                              .steps = history.steps,
+                              .steps_ns = history.steps == 0 ? 0 : history.in_steps.length(),
+                              .median_step_ns = unless_zero(median_of(history.step_times)),
+                              .split_ns = history.split.time,
+                              .parts = parts_of(history.split),
+                              .idle_ns = history.split.idle,
+                              .gpu_busy_ns = unless_zero(history.gpu_busy),
+                              .resident_bytes = unless_zero(history.resident_bytes),
+                              .allocated_bytes = unless_zero(history.allocated_bytes)});
   for (const auto& [position, calls, blocked] : history.groups) {
     GroupProgressRow& row = present.groups.emplace_back(
         GroupProgressRow{.owner = trace::owner_of(process), .calls = calls, .blocked_ns = blocked});
@@ -97,6 +88,7 @@ Present present_in(const trace::Part& part) {
   Present present{.losses = part.losses};
   for (const trace::Process& process : part.processes) {
     Member& member = present.members.emplace_back(part, process);
+    present.paces.push_back(pace_of(process));
     add_progress(process, present);
     const trace::Track* const loop = process.loop_thread();
     for (const trace::Track& track : process.tracks) {
@@ -114,7 +106,8 @@ Present present_in(const trace::Part& part) {
 
 Tables status(const trace::Trace& trace, trace::Progress& progress) {
   trace::expect_fold(trace, progress);
-  auto [members, progress_rows, groups, losses] = trace::fold_parts(trace, progress, present_in);
+  auto [members, paces, progress_rows, groups, losses] =
+      trace::fold_parts(trace, progress, present_in);
   relate(members);
   std::vector<StatusRow> processes;
   std::vector<FrameRow> frames;
@@ -143,6 +136,7 @@ Tables status(const trace::Trace& trace, trace::Progress& progress) {
   Tables tables{losses_table(losses),
                 {"processes", std::move(processes)},
                 {"frames", std::move(frames)},
+                pace_table(members, paces),
                 {"progress", std::move(progress_rows)},
                 {"group_progress", std::move(groups)}};
   add_job_state(members, tables);

@@ -860,13 +860,25 @@ class FrameRow(TypedDict):
 
 
 @final
+class PaceRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    is_top: bool
+    sees_collectives: bool
+    start_ns: int | None
+    steps: int | None
+    recent_step_ns: int | None
+    stalled_ns: int | None
+
+
+@final
 class ProgressRow(TypedDict):
     process: int
     pid: int
     rank: int | None
     steps: int
     steps_ns: int
-    recent_step_ns: int | None
     median_step_ns: int | None
     split_ns: int
     data_ns: int | None
@@ -898,6 +910,7 @@ class Status(TypedDict):
     losses: list[LossRow]
     processes: list[StatusRow]
     frames: list[FrameRow]
+    pace: list[PaceRow]
     progress: list[ProgressRow]
     group_progress: list[GroupProgressRow]
     first_failure: list[FirstFailureRow]
