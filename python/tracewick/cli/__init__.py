@@ -15,6 +15,7 @@ COMMANDS = {
     "run": "record a program and all its child processes",
     "report": "say where the time went",
     "status": "say what a live or dead job is doing, and which rank hangs",
+    "metrics": "print a job's figures for Prometheus, or keep a file of them current",
     "view": "explore the report and a timeline of every event in a browser",
     "export": "convert a trace for Perfetto, Chrome's viewer or flame graphs",
     "diff": "compare two runs",

@@ -1,7 +1,9 @@
-"""Decides which files a command may replace, and writes pages."""
+"""Decides which files a command may replace, and writes pages and textfiles."""
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import os
 import re
 import stat
@@ -12,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from tracewick import _core
+from tracewick.report.text import prometheus
 from tracewick.report.web.page import is_page
 from tracewick.wording import byte_size, printable
 
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 
 HEAD_BYTES = 64 << 10
 OWNER_ONLY = 0o600
+READABLE_BY_ALL = 0o644
 # A packet's tag and length, then those of `compressed_packets`. A length has up to 4 bytes.
 COMPRESSED_PACKETS = re.compile(rb"\x0a[\x80-\xff]{,3}[\0-\x7f]\x92\x03[\x80-\xff]{,3}[\0-\x7f]")
 # What src/writers begins these formats with. The packet clears the state of sequence 2.
@@ -53,6 +57,9 @@ def _is_perfetto(head: bytes) -> bool:
 
 
 PAGE = Kind("--html", "a page", is_page)
+METRICS = Kind(
+    "--textfile", "metrics", lambda head: head.startswith(prometheus.FIRST_LINE.encode())
+)
 EXPORTS = {
     _core.Format.PERFETTO: Kind("-o", "a Perfetto trace", _is_perfetto),
     _core.Format.CHROME: Kind("-o", "JSON", _is_chrome),
@@ -137,3 +144,70 @@ def write_page(output: str, page: bytes) -> None:
     except OSError as error:
         _unwritable(output, PAGE, error.strerror)
     print(printable(f"tracewick: wrote {output} ({byte_size(len(page))})"), file=sys.stderr)
+
+
+class Textfile:
+    """A file that node_exporter, as another user, may read at any moment.
+
+    Each version stays open and locked until the next, which tells a second writer to keep away.
+    """
+
+    def __init__(self, output: str, trace: str) -> None:
+        self._output, self._trace = output, trace
+        self._latest: int | None = None
+
+    def replace(self, content: bytes) -> str | None:
+        """Exits if the file is not ours or its first version fails. Returns any later failure."""
+        try:
+            if not self._is_our_latest():
+                self._check()
+            self._write(content)
+        except OSError as error:
+            if self._latest is None:
+                _unwritable(self._output, METRICS, error.strerror)
+            return f"{self._output}: cannot be written: {error.strerror}."
+        return None
+
+    def _is_our_latest(self) -> bool:
+        if self._latest is None or not os.path.exists(self._output):
+            return False
+        return os.path.samestat(os.fstat(self._latest), os.stat(self._output))
+
+    def _check(self) -> None:
+        if not os.path.exists(self._output):
+            return
+        rename = f"Give {METRICS.option} another name"
+        if not os.path.isfile(self._output):
+            _refuse(self._output, "is not a file", rename)
+        _check_earlier_file(self._output, METRICS, [self._trace])
+        with open(self._output, "rb") as file:
+            if not _try_lock(file.fileno(), fcntl.LOCK_SH):
+                _refuse(self._output, "another `tracewick metrics` keeps it current", rename)
+
+    def _write(self, content: bytes) -> None:
+        path = os.path.realpath(self._output)
+        descriptor, draft = tempfile.mkstemp(".tmp", ".tracewick-", os.path.dirname(path))
+        try:
+            _try_lock(descriptor, fcntl.LOCK_EX)
+            # Closing a copy reports what a network file system could not store.
+            with open(os.dup(descriptor), "wb") as file:
+                file.write(content)
+            os.fchmod(descriptor, READABLE_BY_ALL)
+            os.replace(draft, path)
+        except OSError:
+            os.close(descriptor)
+            with contextlib.suppress(OSError):
+                os.unlink(draft)
+            raise
+        if self._latest is not None:
+            os.close(self._latest)
+        self._latest = descriptor
+
+
+def _try_lock(descriptor: int, kind: int) -> bool:
+    """False only if another process holds it. Some file systems have no locks."""
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)
+    return True

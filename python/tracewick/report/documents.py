@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tracewick.report.findings.comparison import fails_gate, payoff_of
 from tracewick.report.findings.job_state import longest_calls
+from tracewick.report.findings.progress import job_progress
 from tracewick.report.model.ranks import ranks_in
 from tracewick.report.model.rows import grouped
 from tracewick.report.model.stacks import (
@@ -87,5 +88,6 @@ def of_status(tables: Status) -> Document:
         "missing_ranks": sorted(missing_ranks(tables)),
         "waits": list(map(_wait, grouped(tables["open_collectives"], lambda call: call["wait"]))),
         "first_failure": failures[0] if failures else None,
+        "progress": job_progress(tables),
         "losses": tables["losses"],
     }

@@ -27,6 +27,8 @@ from tracewick.wording import counted, duration, located, printable, shorten
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from tracewick.report.model.tables import FrameRow, OpenCollectiveRow, Status, StatusRow
 
 MOST_WAITS = 5
@@ -142,7 +144,8 @@ def _paragraphs(sentences: list[str]) -> list[str]:
     ]
 
 
-def render(tables: Status) -> str:
+def render(tables: Status, figures: Sequence[str] = ()) -> str:
+    """The lines of `figures` go between the answer and the stacks."""
     states = Counter(process["state"] for process in tables["processes"])
     headline = f"{counted(len(tables['processes']), 'process')}: " + ", ".join(
         f"{count:,} {state}" for state, count in states.most_common()
@@ -152,5 +155,6 @@ def render(tables: Status) -> str:
     answers += (wait_sentence(calls, tables) for calls in open_waits[:MOST_WAITS])
     if len(open_waits) > MOST_WAITS:
         answers.append(f"... and {counted(len(open_waits) - MOST_WAITS, 'more wait')}; see --json.")
-    lines = [headline, "", *_paragraphs(answers), *_groups(tables), *_paragraphs(_caveats(tables))]
+    lines = [headline, "", *_paragraphs(answers), *figures, *_groups(tables)]
+    lines += _paragraphs(_caveats(tables))
     return "\n".join(lines).rstrip()
