@@ -70,6 +70,7 @@ void CallTimes::add(const Input& input) {
   const trace::Names& names = input.part.names;
   const trace::Omissions& omissions = input.process.omissions;
   std::vector<CallTotals> all = input.host.by_name;
+  if (all.empty()) return;  // An outline has no sweep.
   for (const trace::EarlierTotals& earlier : omissions.earlier) {
     all[earlier.name] += {earlier.calls, earlier.total, earlier.self};
   }

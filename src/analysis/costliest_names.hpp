@@ -15,16 +15,19 @@ struct NameCounts {
   std::size_t kernels = 8;
 };
 
-/// The two predicates take a `NameCost`.
-inline void keep_costliest(std::vector<trace::NameCost>& costs, NameCounts counts,
-                           const auto& is_kernel, const auto& is_users) {
+/// `names` has the name at each position that `costs` refer to.
+void keep_costliest(std::vector<trace::NameCost>& costs, NameCounts counts, const auto& names,
+                    const auto& is_users) {
   using trace::NameCost;
+  const auto is_kernel = [&names](const NameCost& cost) {
+    return is_device_work(names[cost.name].category);
+  };
   auto rest = costs.begin();
   const auto take = [&](std::size_t count, const auto& is_eligible, trace::Nanos NameCost::* key) {
     const auto eligible_end = std::partition(rest, costs.end(), is_eligible);
     const auto end = rest + std::min<std::ptrdiff_t>(count, eligible_end - rest);
-    std::ranges::partial_sort(rest, end, eligible_end, std::greater{}, [key](const NameCost& cost) {
-      return std::pair(cost.*key, ~cost.name);
+    std::partial_sort(rest, end, eligible_end, [&](const NameCost& one, const NameCost& other) {
+      return one.*key != other.*key ? one.*key > other.*key : names[one.name] < names[other.name];
     });
     rest = end;
   };

@@ -140,9 +140,9 @@ class StretchNames {
       if (is_quiet) states_[id].track = ~0U;
       return is_quiet;
     });
-    keep_costliest(
-        costs_, {}, [](const trace::NameCost& /*cost*/) { return false; },
-        [this](const trace::NameCost& cost) { return names_.meaning(cost.name).is_users(); });
+    keep_costliest(costs_, {}, names_, [this](const trace::NameCost& cost) {
+      return names_.meaning(cost.name).is_users();
+    });
     return costs_;
   }
 

@@ -113,11 +113,13 @@ struct ProgressFigures {
   std::int64_t slowest_step;
   Ticks slowest_start;
   Ticks slowest_end;
+  // These four are in nanoseconds, and none of their figures ever falls, Python's part included.
+  std::int64_t steps_ns;
   Split split;  ///< From the start of the recording.
   DeviceTimes device;
+  std::array<GroupTime, 32> groups;
   std::int64_t resident_bytes;  ///< Both are the latest sample, or 0.
   std::int64_t allocated_bytes;
-  std::array<GroupTime, 32> groups;
   Histogram steady_steps;
   Histogram steady_steps_without_idling;
   std::array<TrafficTotals, 160> traffic;
@@ -135,6 +137,6 @@ struct Stretch {
   std::uint32_t edition;  ///< It counts only if this is that of `Progress`. Stored last.
 };
 
-static_assert(sizeof(StretchFigures) == 984 && sizeof(ProgressFigures) == 18872);
+static_assert(sizeof(StretchFigures) == 984 && sizeof(ProgressFigures) == 18880);
 
 }  // namespace tracewick::format

@@ -104,8 +104,9 @@ void Governor::watch_for_change(const StepCounter::Ended& step, Ticks busy,
   const double worth = ++changes_kept_ <= kFirstChanges ? kWorthOfAChange : kWorthOfALaterChange;
   const std::string change =
       " the step time changed, near step " + std::to_string(changes_of_pace_.step());
-  recording_.chunks().decide(worth);
-  keep(changes_of_pace_.before(), worth, "before" + change);
+  // The ring itself goes on holding steps of the new kind.
+  recording_.chunks().decide(worth + 1);
+  keep(changes_of_pace_.before(), worth + 1, "before" + change);
   keep(time, worth, "after" + change);
 }
 

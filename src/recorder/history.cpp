@@ -79,8 +79,26 @@ format::Split History::split_between(const SplitReading& from, const SplitReadin
   return split;
 }
 
-void History::update_progress(const SplitReading& reading) {
-  add(progress_->split, split_between(std::exchange(in_progress_, reading), reading));
+void History::update_progress(const SplitReading& reading, std::chrono::nanoseconds now) {
+  using format::DeviceTimes;
+  using format::Split;
+  nanos_per_tick_ =
+      static_cast<double>(std::max<std::int64_t>(0, now.count() - start_.monotonic_ns)) /
+      static_cast<double>(std::max<Ticks>(1, reading.own.time - start_.ticks));
+  Split more = split_between(std::exchange(in_progress_, reading), reading);
+  for (const auto part : {&Split::time, &Split::operators, &Split::collectives, &Split::data,
+                          &Split::gc, &Split::compile, &Split::idle}) {
+    more.*part = static_cast<Ticks>(static_cast<double>(more.*part) * nanos_per_tick_);
+  }
+  add(progress_->split, more);
+  const Ticks python =
+      more.time - more.operators - more.collectives - more.data - more.gc - more.compile;
+  for (const auto& [wait, room] : {std::pair(&DeviceTimes::wait_in_operators_ns, more.operators),
+                                   std::pair(&DeviceTimes::wait_in_python_ns, python)}) {
+    const std::int64_t settled = std::min(unsettled_waits_.*wait, static_cast<std::int64_t>(room));
+    unsettled_waits_.*wait -= settled;
+    progress_->device.*wait += settled;
+  }
   progress_->resident_bytes = resident_.latest();
   progress_->allocated_bytes = allocated_.latest();
 }
@@ -101,7 +119,7 @@ void History::extend(StretchFigures& row, const SplitReading& reading,
 void History::pass_time(const SplitReading& reading, std::chrono::nanoseconds now) {
   const std::scoped_lock lock(mutex_);
   if (progress_ == nullptr || reading.tid != progress_->tid) return;
-  update_progress(reading);
+  update_progress(reading, now);
   if (progress_->steps != 0) return;
   // The last row takes this time, and the next may then begin.
   extend(*rows_.all().back(), reading, now);
@@ -138,7 +156,7 @@ std::optional<Ticks> History::add_steps(const StepCounter::Ended& ended, const f
   if (ended.is_first) begin_steps(ended, mark, reading, now);
   progress_->tid = reading.tid;
   progress_->trains = ended.trains ? 1 : 0;
-  update_progress(reading);
+  update_progress(reading, now);
 
   const std::int64_t position = progress_->steps;
   const Ticks start = std::min(in_rows_.own.time, Ticks{mark.end});
@@ -175,13 +193,17 @@ std::optional<Ticks> History::add_steps(const StepCounter::Ended& ended, const f
   extend(row, reading, now);
   row.steps += ended.count;
   progress_->last_step_end = mark.end;
+  progress_->steps_ns = now.count() - rows_start_ns_;
   progress_->steps += ended.count;
   return is_steady ? std::optional(busy) : std::nullopt;
 }
 
 void History::add_group_time(const format::GroupTime& time) {
   add(later_groups_, time);
-  add(progress_->groups, time);
+  add(progress_->groups,
+      {.group = time.group,
+       .calls = time.calls,
+       .blocked = static_cast<Ticks>(static_cast<double>(time.blocked) * nanos_per_tick_)});
 }
 
 format::TrafficTotals* History::count_collective(const format::Collective& call) {
@@ -228,7 +250,8 @@ void History::add_device_times(std::span<const DeviceStretch> stretches) {
   for (const auto& [time, figure, tid] : stretches) {
     if (tid != 0 && tid != progress_->tid) continue;
     const std::int64_t end = time.end.count();
-    progress_->device.*figure += end - time.start.count();
+    format::DeviceTimes& whole = tid != 0 ? unsettled_waits_ : progress_->device;
+    whole.*figure += end - time.start.count();
     std::int64_t reached = std::max(time.start.count(), rows_start_ns_);
     for (auto row = std::ranges::upper_bound(rows, reached, {}, &StretchFigures::end_ns);
          row != rows.end() && reached < end; ++row) {

@@ -101,7 +101,7 @@ class History {
                    const SplitReading& reading, std::chrono::nanoseconds now);
   /// Its `time` is 0 if it is not known.
   [[nodiscard]] format::Split split_between(const SplitReading& from, const SplitReading& to) const;
-  void update_progress(const SplitReading& reading);
+  void update_progress(const SplitReading& reading, std::chrono::nanoseconds now);
   /// Adds all that has happened since the last row was extended.
   void extend(format::StretchFigures& row, const SplitReading& reading,
               std::chrono::nanoseconds now);
@@ -126,6 +126,9 @@ class History {
   SplitReading in_progress_;  // As far as `progress_` has come,
   SplitReading in_rows_;      // and the rows.
   std::optional<SplitReading> loop_start_;
+  double nanos_per_tick_ = 0;
+  /// Waits for a GPU are reported late. They come out of the time that `progress_` gains next.
+  format::DeviceTimes unsettled_waits_{};
   // What has happened after that. It may never become part of a step.
   decltype(format::StretchFigures::groups) later_groups_{};
   format::DeviceTimes later_device_{};

@@ -111,6 +111,7 @@ void History::mend(std::size_t group_count) {
     limit(*figure);
   }
   limit(gpu_busy, kLongestHistory);
+  limit(steps_time, kLongestHistory);
   in_steps.end = std::max(in_steps.start, in_steps.end);
   slowest_time.end = std::max(slowest_time.start, slowest_time.end);
   limit(slowest_busy, slowest_time.length());

@@ -104,6 +104,7 @@ struct History {
   bool steps_were_overwritten = false;
   std::int64_t steps = 0;
   Interval in_steps;
+  Nanos steps_time = 0;  ///< Its length as the recorder saw it, which never falls between readings.
   // Of the steady steps, in rising order.
   std::vector<StepBin> step_times;
   std::vector<StepBin> busy_times;  ///< Their idle time aside, as for the slowest.

@@ -15,7 +15,7 @@ std::string chrome_header(const Selection& selection, std::span<const Addresses>
 
 /// One more such member, if there are collectives. It is apart because it can be very long.
 void write_collectives(const Selection& selection, BlockStream& stream);
-/// The same for the histories of the processes whose older events are gone.
+/// The same for the histories that the recorder kept.
 void write_histories(const Selection& selection, BlockStream& stream);
 
 }  // namespace tracewick::writers

@@ -10,7 +10,7 @@ import time
 from tracewick import _core
 from tracewick.cli import parser_for, reading
 from tracewick.notice import notice
-from tracewick.report.findings.metrics import RisingCounters, samples_of
+from tracewick.report.findings.metrics import samples_of
 from tracewick.report.findings.progress import JobProgress, job_progress
 from tracewick.report.text.prometheus import render
 from tracewick.settings.units import parse_duration
@@ -81,12 +81,11 @@ def _keep_current(trace: str, name: str, path: str, interval: float) -> int:
     # A scheduler ends us together with the job, whose end the file should still show.
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
     textfile = Textfile(path, trace)
-    counters = RisingCounters()
     was_read = had_ended = is_last = False
     told: str | None = None
     while True:
         job, problem = _read(trace)
-        samples = counters.hold(job, samples_of(job, name, time.time_ns()))
+        samples = samples_of(job, name, time.time_ns())
         problem = textfile.replace(render(samples)) or problem
         has_ended = job is not None and not job["running"]
         is_gone = was_read and job is None and not os.path.exists(trace)

@@ -21,6 +21,8 @@ constexpr Nanos kShortestSideIfUniform = 10'000'000'000;
 /// Work that comes only in some steps shows in the means of this many parts of the run.
 constexpr std::size_t kPartsForMeans = 32;
 constexpr std::int64_t kFewestStepsForMeans = 10;
+/// Fewer may each have had a stall by chance.
+constexpr std::size_t kFewestMeansOnASide = 8;
 
 double as_real(std::int64_t number) { return static_cast<double>(number); }
 
@@ -61,11 +63,25 @@ class ChangeFinder {
       means.push_back({std::log(mean_time(part)), sum_of(part, &Stretch::steps)});
     }
     if (const std::optional<Drift> drift = find_drift(means)) add_drift(*drift, size);
-    if (found_.empty()) add_jumps(find_jumps(means), size);
+    if (found_.empty()) add_jumps(find_jumps(means, kFewestMeansOnASide), size);
+    std::erase_if(found_, [this](const ChangeRow& change) { return !shows_in_all(change); });
     return std::move(found_);
   }
 
  private:
+  /// Periodic work beats against the parts, so that most have it for a while and then most lack it.
+  /// The means over all steps on each side do not.
+  [[nodiscard]] bool shows_in_all(const ChangeRow& change) const {
+    const std::int64_t middle = change.step + (change.kind == "drift" ? change.steps / 2 : 0);
+    const auto cut = std::ranges::lower_bound(rows_, middle, {}, &Stretch::first_step);
+    if (cut == rows_.begin() || cut == rows_.end()) return false;
+    const double seen = mean_time({cut, rows_.end()}) - mean_time({rows_.begin(), cut});
+    const double claimed =
+        as_real(change.after_ns - change.before_ns) / (change.kind == "drift" ? 2 : 1);
+    constexpr double kMostOfIt = 0.7;
+    return seen / claimed >= kMostOfIt;
+  }
+
   /// The median of the means of each `size` rows, which a single stall does not move.
   static double level_of(Rows rows, std::size_t size) {
     std::vector<double> means;

@@ -25,16 +25,20 @@ double median_in(Values values) {
   return trace::median_of(std::vector(values.begin(), values.end()));
 }
 
+std::vector<double> values_of(std::span<const Level> series) {
+  std::vector<double> values(series.size());
+  std::ranges::transform(series, values.begin(), &Level::value);
+  return values;
+}
+
 /// A running median of five, which takes out stalls and keeps an edge where it is.
-std::vector<double> without_stalls(std::span<const Level> series) {
+std::vector<double> without_stalls(Values raw) {
   constexpr std::size_t kWidth = 5;
-  std::vector<double> raw(series.size());
-  std::ranges::transform(series, raw.begin(), &Level::value);
   const std::size_t width = std::min(kWidth, raw.size());
   std::vector<double> smooth(raw.size());
   for (std::size_t at = 0; at < raw.size(); ++at) {
     const std::size_t first = std::min(at - std::min(at, width / 2), raw.size() - width);
-    smooth[at] = median_in(Values(raw).subspan(first, width));
+    smooth[at] = median_in(raw.subspan(first, width));
   }
   return smooth;
 }
@@ -93,6 +97,16 @@ bool visits(Values side, std::size_t window, double own, double other) {
   return false;
 }
 
+/// Of the median, from the usual distance to it. Smoothing would hide some of this.
+double error_of_median(Values values) {
+  constexpr double kErrorsPerDistance = 1.86;  // For a normal distribution.
+  const double median = median_in(values);
+  std::vector<double> distances;
+  for (const double value : values) distances.push_back(std::abs(value - median));
+  return kErrorsPerDistance * trace::median_of(std::move(distances)) /
+         std::sqrt(static_cast<double>(values.size()));
+}
+
 /// How many levels it takes to have this many steps.
 std::size_t levels_for(std::span<const Level> series, std::int64_t steps) {
   const std::int64_t each = std::max<std::int64_t>(1, series[series.size() / 2].steps);
@@ -100,7 +114,7 @@ std::size_t levels_for(std::span<const Level> series, std::int64_t steps) {
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): it goes `kMostHalvings` deep.
-void add_jumps(Values values, std::size_t offset, std::size_t margin, int halvings,
+void add_jumps(Values values, Values raw, std::size_t offset, std::size_t margin, int halvings,
                std::vector<std::size_t>& jumps) {
   const std::size_t at = halvings == 0 ? 0 : best_cut(values, margin).at;
   if (at == 0) return;
@@ -111,13 +125,15 @@ void add_jumps(Values values, std::size_t offset, std::size_t margin, int halvin
   const std::size_t window = std::max({kFewestLevels, margin / 2, std::min(at, right.size()) / 3});
   const double least =
       std::max(std::log(kLeastChangeFactor), kTimesTheNoise * noise_of({left, right}, window));
-  if (std::abs(after - before) < least) return;
+  const double error = std::hypot(error_of_median(raw.first(at)), error_of_median(raw.subspan(at)));
+  const double in_raw = median_in(raw.subspan(at)) - median_in(raw.first(at));
+  if (std::abs(after - before) < least || std::abs(in_raw) < kTimesTheNoise * error) return;
   // A slow start says nothing about what is usual.
   const Values settled = after > before ? left.subspan(left.size() / 10) : left;
   if (visits(settled, window, before, after) || visits(right, window, after, before)) return;
-  add_jumps(left, offset, margin, halvings - 1, jumps);
+  add_jumps(left, raw.first(at), offset, margin, halvings - 1, jumps);
   jumps.push_back(offset + at);
-  add_jumps(right, offset + at, margin, halvings - 1, jumps);
+  add_jumps(right, raw.subspan(at), offset + at, margin, halvings - 1, jumps);
 }
 
 /// The least squares for a line that is flat until `from`. Returns what is left unexplained.
@@ -153,11 +169,12 @@ bool moves_steadily(Values ramp, double change) {
 
 }  // namespace
 
-std::vector<std::size_t> find_jumps(std::span<const Level> series) {
+std::vector<std::size_t> find_jumps(std::span<const Level> series, std::size_t fewest_levels) {
   std::vector<std::size_t> jumps;
   if (series.empty()) return jumps;
-  add_jumps(without_stalls(series), 0, levels_for(series, kFewestStepsOnASide), kMostHalvings,
-            jumps);
+  const std::vector<double> raw = values_of(series);
+  const std::size_t margin = std::max(fewest_levels, levels_for(series, kFewestStepsOnASide));
+  add_jumps(without_stalls(raw), raw, 0, margin, kMostHalvings, jumps);
   return jumps;
 }
 
@@ -167,7 +184,7 @@ std::optional<Drift> find_drift(std::span<const Level> series) {
   const std::size_t shortest = kPartsOfADrift * levels_for(series, kFewestStepsOnASide / 2);
   if (series.size() < shortest) return std::nullopt;
   // Work that piles up adds the same time in each step, not the same share.
-  std::vector<double> times = without_stalls(series);
+  std::vector<double> times = without_stalls(values_of(series));
   for (double& time : times) time = std::exp(time);
   const Values values = times;
 

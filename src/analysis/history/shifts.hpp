@@ -19,8 +19,8 @@ struct Level {
 /// Smaller changes are not reported.
 inline constexpr double kLeastChangeFactor = 1.1;
 
-/// The positions at which a new, lasting level begins, in order.
-std::vector<std::size_t> find_jumps(std::span<const Level> series);
+/// The positions at which a new, lasting level begins, in order. Each has `fewest_levels` or more.
+std::vector<std::size_t> find_jumps(std::span<const Level> series, std::size_t fewest_levels = 0);
 
 /// A series that is flat until `from`, and then moves steadily until its end.
 struct Drift {

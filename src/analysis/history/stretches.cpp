@@ -246,12 +246,13 @@ class Filler {
     row.deviation = std::llround(std::sqrt(squares / count));
     if (row.steady_steps == 0) return;
     row.typical = std::llround(std::exp(logarithms / static_cast<double>(row.steady_steps)));
+    row.typical = std::min(row.typical, row.longest);
     if (has_idle_times || row.split.idle == 0) return;
     // Only the recorder knew how long each of these steps idled.
     const std::vector<Stretch>& stored = process_.history.stretches;
     const auto same =
         std::ranges::lower_bound(stored, row.first_step + 1, {}, &Stretch::first_step);
-    row.typical = same == stored.begin() ? 0 : std::prev(same)->typical;
+    row.typical = same == stored.begin() ? 0 : std::min(std::prev(same)->typical, row.longest);
   }
 
   void add_busy_time(std::span<const trace::gpu::Work* const> all, Nanos complete_from) {
@@ -288,9 +289,7 @@ class Filler {
       costs.reserve(seen.size());
       for (const trace::NameId id : std::exchange(seen, {}))
         costs.push_back(std::exchange(sums[id], {}));
-      keep_costliest(
-          costs, {}, [](const NameCost& /*cost*/) { return true; },
-          [](const NameCost& /*cost*/) { return false; });
+      keep_costliest(costs, {}, part_.names, [](const NameCost& /*cost*/) { return false; });
       for (NameCost& cost : costs) {
         cost.name = position_of(cost.name);
         add_cost(*row, cost);
@@ -402,10 +401,8 @@ void Stretches::drop_cheaper_names() {
   std::map<std::uint32_t, std::uint32_t> positions;
   std::vector<trace::Name> kept;
   for (Stretch& row : rows) {
-    keep_costliest(
-        row.names, {.by_self_time = 4, .users_by_total_time = 4, .kernels = 2},
-        [this](const NameCost& cost) { return is_device_work(names[cost.name].category); },
-        [&is_users](const NameCost& cost) { return is_users[cost.name]; });
+    keep_costliest(row.names, {.by_self_time = 4, .users_by_total_time = 4, .kernels = 2}, names,
+                   [&is_users](const NameCost& cost) { return is_users[cost.name]; });
     row.names.shrink_to_fit();
     for (NameCost& cost : row.names) {
       const auto [position, is_new] = positions.try_emplace(cost.name, kept.size());

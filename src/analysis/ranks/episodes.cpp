@@ -45,8 +45,13 @@ class EpisodeFinder {
   [[nodiscard]] std::optional<Suspect> find(std::uint32_t id) const {
     const std::vector<Lag> lags = lags_of(id);
     const bool is_on_device = std::ranges::all_of(job_.participants[id].calls, &Call::on_device);
-    const std::span<const Lag> episode = worst_run(lags, is_on_device ? kDeviceNoise : kHostNoise);
+    const Nanos noise = is_on_device ? kDeviceNoise : kHostNoise;
+    const std::span<const Lag> rough = worst_run(lags, noise);
+    if (rough.empty()) return std::nullopt;
+    // Noise on either side may have joined the run. Half of its usual delay leaves that out.
+    const std::span<const Lag> episode = worst_run(lags, std::max(noise, usual_delay(rough) / 2));
     if (episode.size() < kFewestRowsInEpisode) return std::nullopt;
+    const Nanos usual = usual_delay(episode);
     Suspect suspect{.participant = id, .first_step = episode.front().row->first_step};
     Nanos time = 0;
     for (const Lag& lag : episode) {
@@ -57,17 +62,18 @@ class EpisodeFinder {
     }
     std::size_t late_rows = 0;
     for (const Lag& lag : episode) {
-      if (2 * lag.per_step() < static_cast<double>(suspect.delay())) continue;
+      if (2 * lag.per_step() < static_cast<double>(usual)) continue;
       ++late_rows;
       suspect.late_rounds += lag.row->steps;
     }
     if (suspect.rounds < kFewestStepsInEpisode || suspect.total < kLeastEpisodeDelay ||
-        !is_beyond_chance(lags, episode, late_rows, suspect.delay())) {
+        !is_beyond_chance(lags, episode, late_rows, usual)) {
       return std::nullopt;
     }
     const bool is_whole_run =
         static_cast<double>(episode.size()) >= kNearlyAll * static_cast<double>(lags.size());
     if (is_whole_run && std::ranges::none_of(episode, &Lag::is_estimated)) return std::nullopt;
+    suspect.is_from_history = true;
     suspect.is_certain = kCertainOneIn * suspect.total >= time;
     add_waiting_ranks(suspect);
     if (is_whole_run) suspect.first_step = suspect.last_step = std::nullopt;
@@ -96,6 +102,15 @@ class EpisodeFinder {
       lags.push_back({&row, std::min(waits.late - usual, row.duration), waits.is_estimated});
     });
     return lags;
+  }
+
+  /// Of a step, in the rows in which it was late at all.
+  static Nanos usual_delay(std::span<const Lag> lags) {
+    std::vector<double> delays;
+    for (const Lag& lag : lags) {
+      if (lag.net > 0) delays.push_back(lag.per_step());
+    }
+    return std::llround(trace::median_of(std::move(delays)));
   }
 
   /// The consecutive rows with most lateness beyond the noise and a twentieth of their time.

@@ -201,7 +201,10 @@ void look_at_histories(std::vector<Inquiry>& inquiries, const Job& job, Historie
         !(has_lost(id) || has_lost(inquiry.peer))) {
       continue;
     }
-    Cause cause = cause_in_history(inquiry.suspect, *histories[id], *histories[inquiry.peer]);
+    Suspect examined = inquiry.suspect;
+    if (!examined.is_from_history)
+      examined.first_step = job.participants[id].steps.list.front().number;
+    Cause cause = cause_in_history(examined, *histories[id], *histories[inquiry.peer]);
     if (cause.kind != "unknown") inquiry.cause = std::move(cause);
   }
 }

@@ -26,7 +26,8 @@ struct Suspect {
   std::vector<std::int64_t> through;      ///< and those among them that passed the delay on.
   /// Null unless it was late for only this part of the run, which the figures are then about.
   std::optional<std::int64_t> first_step, last_step;
-  std::uint32_t peer = kNone;  ///< To compare it with, if the late calls themselves are gone.
+  bool is_from_history = false;  ///< If not, its figures are of the calls that are held.
+  std::uint32_t peer = kNone;    ///< To compare it with, if the late calls themselves are gone.
 
   [[nodiscard]] Nanos delay() const { return total / rounds; }
   [[nodiscard]] bool includes(std::int64_t step) const {

@@ -66,7 +66,7 @@ void add_progress(const trace::Process& process, Present& present) {
   const auto unless_zero = [](std::int64_t value) { return value == 0 ? Number() : value; };
   present.progress.push_back({.owner = trace::owner_of(process),
                               .steps = history.steps,
-                              .steps_ns = history.steps == 0 ? 0 : history.in_steps.length(),
+                              .steps_ns = history.steps_time,
                               .median_step_ns = unless_zero(median_of(history.step_times)),
                               .split_ns = history.split.time,
                               .parts = parts_of(history.split),

@@ -50,6 +50,7 @@ class ClockMap {
   ClockMap(std::vector<format::ClockSample> samples, trace::Nanos offset);
 
   trace::Nanos operator()(format::Ticks ticks) const { return Cursor(*this)(ticks); }
+  [[nodiscard]] format::Ticks first_sample() const { return lines_.front().from; }
   [[nodiscard]] format::Ticks last_sample() const { return lines_.back().from; }
 
  private:

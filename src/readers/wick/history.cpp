@@ -23,6 +23,8 @@ std::int64_t whole_number(double value) {
 /// Turns durations into nanoseconds at the counter's mean rate between two moments.
 class Rate {
  public:
+  /// For what is in nanoseconds already.
+  Rate() = default;
   Rate(const ClockMap& clock, Ticks start, Ticks end)
       : nanos_per_tick_(static_cast<double>(clock(end) - clock(start)) /
                         static_cast<double>(std::max<Ticks>(1, end - start))) {}
@@ -32,7 +34,7 @@ class Rate {
   }
 
  private:
-  double nanos_per_tick_;
+  double nanos_per_tick_ = 1;
 };
 
 trace::SplitTimes split_from(const format::Split& stored, const format::DeviceTimes& device,
@@ -202,23 +204,20 @@ trace::History HistoryRecords::resolve(const ClockMap& clock, Ticks process_end,
                                        const GroupPositions& groups) const {
   if (!progress_) return {};
   const format::ProgressFigures& progress = *progress_;
-  const Rate nanos(
-      clock,
-      process_end - std::min(process_end,
-                             std::max<Ticks>(progress.split.time,
-                                             progress.last_step_end - progress.first_step_start)),
-      process_end);
+  const Rate nanos(clock, clock.first_sample(), process_end);
+  const Rate unchanged;
   trace::History history{
       .steps = progress.steps,
       .in_steps = {clock(progress.first_step_start), clock(progress.last_step_end)},
+      .steps_time = progress.steps_ns,
       .step_times = bins_from(progress.steady_steps, nanos),
       .busy_times = bins_from(progress.steady_steps_without_idling, nanos),
       .slowest_step = progress.first_step + progress.slowest_step,
       .slowest_time = {clock(progress.slowest_start), clock(progress.slowest_end)},
       .slowest_busy = nanos(progress.slowest),
-      .split = split_from(progress.split, progress.device, nanos, progress.trains != 0),
+      .split = split_from(progress.split, progress.device, unchanged, progress.trains != 0),
       .gpu_busy = progress.device.busy_ns,
-      .groups = groups_from(progress.groups, groups, nanos),
+      .groups = groups_from(progress.groups, groups, unchanged),
       .traffic = traffic_from(progress, groups, nanos),
       .resident_bytes = progress.resident_bytes,
       .allocated_bytes = progress.allocated_bytes};

@@ -77,11 +77,13 @@ def train(plan, rank):
 
         def __getitem__(self, index):
             # Rare stalls, which snapshots keep.
-            if plan.plant == "loading":
-                wait(0.03 if index % 50 == 25 else plan.extra / 4)
+            wait(0.03 if index % 50 == 25 else plan.extra / 4)
             return 0
 
-    batches, clocks = iter(torch.utils.data.DataLoader(Samples())), []
+    loader = (
+        torch.utils.data.DataLoader(Samples()) if plan.plant == "loading" else range(plan.steps)
+    )
+    batches, clocks = iter(loader), []
     started = time.monotonic_ns()
     for step in range(plan.steps):
         next(batches)
@@ -109,7 +111,7 @@ def run_rank(plan, rank, ring):
 
     import tracewick
 
-    with tracewick.trace(f"{rank}.wick", max_size=RINGS[ring]):
+    with tracewick.trace(f"{rank}.wick", max_size=RINGS[ring], snapshot_size="256K"):
         if plan.size > 1:
             store = f"file://{os.getcwd()}/store"
             dist.init_process_group("gloo", store, timedelta(minutes=2), plan.size, rank)

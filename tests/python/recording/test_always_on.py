@@ -8,6 +8,7 @@ import time
 import pytest
 
 MONITORING = pytest.mark.skipif(sys.version_info < (3, 12), reason="needs sys.monitoring")
+HISTORY_BYTES = 17 * 32768
 TOOLS = """
     import os, subprocess, sys, threading, time, tracewick
 
@@ -137,7 +138,7 @@ def test_snapshots_have_their_own_limit_and_keep_the_slowest(record):
     )
     assert trace.losses["snapshots_cut"] and trace.calls("tiny") == 4_000_000
     assert trace.report["steps"][50]["python_ns"] >= 1.5e9
-    assert sum(file.stat().st_size for file in trace.folder.iterdir()) < 1.1 * 2**20
+    assert sum(file.stat().st_size for file in trace.folder.iterdir()) < 1.1 * 2**20 + HISTORY_BYTES
 
 
 @MONITORING

@@ -22,7 +22,7 @@ def test_min_duration_keeps_the_long_and_counts_the_rest(record):
         if item.category == "python_function" and not item.args.get("clipped")
     )
     assert trace.losses["filtered_short"] + trace.calls("quick") >= 50_000
-    assert sum(file.stat().st_size for file in trace.folder.iterdir()) < 150_000
+    assert sum(file.stat().st_size for file in trace.folder.iterdir()) < 180_000
 
 
 def test_max_depth(record):
@@ -65,7 +65,8 @@ def test_a_wrapped_ring_keeps_the_end_and_still_nests(record):
         """,
         *("--max-size", "256K", "--snapshot-size", "0", "--include", "program.py"),
     )
-    assert sum(file.stat().st_size for file in trace.folder.iterdir()) < 400_000
+    # The history of 300 steps takes 330 kB.
+    assert sum(file.stat().st_size for file in trace.folder.iterdir()) < 770_000
     assert {tuple(item.callers) for item in trace.named("leaf")} == {("<module>", "outer", "inner")}
     assert trace.only("outer").args["clipped"] and trace.only("whole").args["clipped"]
     assert trace.calls("last") == 1

@@ -189,7 +189,6 @@ def _times_fit_in_what_holds_them(report):
     for table, key in (
         ("time_split", "duration_ns"),
         ("open_calls", "duration_ns"),
-        ("open_collectives", "duration_ns"),
         ("compile_totals", "total_ns"),
         ("imports", "duration_ns"),
         ("critical_path", "duration_ns"),
@@ -197,6 +196,10 @@ def _times_fit_in_what_holds_them(report):
     ):
         for row in report[table]:
             assert row[key] <= lives[row["process"]], (table, row)
+    # One that is still open has lasted until the job's end, or until now.
+    exited = {row["process"] for row in report["processes"] if row["state"] == "exited"}
+    for row in report["open_collectives"]:
+        assert row["process"] not in exited or row["duration_ns"] <= lives[row["process"]], row
     in_steps = _total(report["functions"] + report["operators"], "self_in_steps_ns")
     assert report["steps"] or in_steps == 0, in_steps
 

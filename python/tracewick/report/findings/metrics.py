@@ -41,7 +41,6 @@ HELP = {
 }
 OTHER_GROUPS = "other"
 SECOND_NS = 1_000_000_000
-MILLISECOND_NS = 1_000_000
 
 Labels = tuple[tuple[str, str], ...]
 Reading = tuple[str, Labels, float | None]
@@ -61,11 +60,6 @@ def _seconds(nanoseconds: int | None) -> float | None:
     return None if nanoseconds is None else nanoseconds / SECOND_NS
 
 
-def _coarse_seconds(nanoseconds: int | None) -> float | None:
-    """Whole milliseconds. A total's lower digits move both ways, as the clock's rate is refined."""
-    return None if nanoseconds is None else nanoseconds // MILLISECOND_NS / 1000
-
-
 def _count(ranks: list[int] | None) -> int | None:
     return None if ranks is None else len(ranks)
 
@@ -80,22 +74,22 @@ def _of_loop(loop: LoopProgress) -> Iterator[Reading]:
     yield "process_info", (*who, *facts), 1
     yield "process_running", who, loop["running"]
     yield "process_failed", who, loop["failed"]
-    yield "process_start_time_seconds", who, _coarse_seconds(loop["start_ns"])
+    yield "process_start_time_seconds", who, _seconds(loop["start_ns"])
     yield "restarts_total", who, loop["restarts"]
     yield "steps_total", who, loop["steps"]
-    yield "step_seconds_total", who, _coarse_seconds(loop["steps_ns"])
+    yield "step_seconds_total", who, _seconds(loop["steps_ns"])
     yield "recent_step_seconds", who, _seconds(loop["recent_step_ns"])
     yield "median_step_seconds", who, _seconds(loop["median_step_ns"])
     yield "stalled_seconds", who, _seconds(loop["stalled_ns"])
     for part, time in (loop["split"] or {}).items():
         labels = (*who, ("part", part.removesuffix("_ns")))
-        yield "split_seconds_total", labels, _coarse_seconds(time)
-    yield "idle_seconds_total", who, _coarse_seconds(loop["idle_ns"])
-    yield "gpu_busy_seconds_total", who, _coarse_seconds(loop["gpu_busy_ns"])
+        yield "split_seconds_total", labels, _seconds(time)
+    yield "idle_seconds_total", who, _seconds(loop["idle_ns"])
+    yield "gpu_busy_seconds_total", who, _seconds(loop["gpu_busy_ns"])
     for wait in loop["groups"]:
         labels = (*who, ("group", OTHER_GROUPS if wait["group"] is None else wait["group"]))
         yield "collectives_total", labels, wait["calls"]
-        yield "collective_wait_seconds_total", labels, _coarse_seconds(wait["blocked_ns"])
+        yield "collective_wait_seconds_total", labels, _seconds(wait["blocked_ns"])
     yield "waiting_seconds", who, _seconds(loop["waiting_ns"])
     yield "missing_seconds", who, _seconds(loop["missing_ns"])
     yield "resident_memory_bytes", who, loop["resident_bytes"]
@@ -103,7 +97,7 @@ def _of_loop(loop: LoopProgress) -> Iterator[Reading]:
 
 
 def _readings(job: JobProgress | None, now_ns: int) -> Iterator[Reading]:
-    yield "updated_timestamp_seconds", (), _coarse_seconds(now_ns)
+    yield "updated_timestamp_seconds", (), _seconds(now_ns)
     yield "trace_readable", (), job is not None
     if job is None:
         return
@@ -122,31 +116,3 @@ def samples_of(job: JobProgress | None, trace: str, now_ns: int) -> list[Sample]
         for name, labels, value in _readings(job, now_ns)
         if value is not None
     ]
-
-
-class RisingCounters:
-    """Holds each counter of a job at its highest value so far.
-
-    Prometheus takes any fall for a restart from zero, and adds the whole total to the rate. A time
-    can fall a little: waits for the GPU are reported late, and are then taken from other parts.
-    """
-
-    def __init__(self) -> None:
-        self._start_ns: int | None = None
-        self._highest: dict[tuple[str, Labels], float] = {}
-
-    def hold(self, job: JobProgress | None, samples: list[Sample]) -> list[Sample]:
-        if job is None:
-            return samples
-        # Another job may have been recorded under the same path.
-        is_same_job = abs((job["start_ns"] or 0) - (self._start_ns or 0)) < MILLISECOND_NS
-        before = self._highest if is_same_job else {}
-        self._start_ns, self._highest = job["start_ns"], {}
-        held = []
-        for name, labels, value in samples:
-            # The steps do start anew, when a better source of them first appears.
-            if is_counter(name) and name != "steps_total":
-                value = max(value, before.get((name, labels), 0))
-                self._highest[name, labels] = value
-            held.append(Sample(name, labels, value))
-        return held

@@ -51,7 +51,7 @@ def median_step(loops: list[LoopRow]) -> float:
 
 def idles(tables: Report) -> bool:
     """Whether some loop waits for work, as a server's does."""
-    return any(row["idle_ns"] for row in tables["history"] if row["steps"])
+    return any(row["idle_ns"] for rows in of_loops(tables) for row in rows)
 
 
 def mean_parts(rows: Sequence[HistoryRow]) -> dict[Part, float]:
