@@ -43,9 +43,12 @@ std::vector<double> without_stalls(Values raw) {
   return smooth;
 }
 
+double mean_of(Values values) {
+  return std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
+}
+
 double squares_about_mean(Values values) {
-  const double mean =
-      std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
+  const double mean = mean_of(values);
   double sum = 0;
   for (const double value : values) sum += (value - mean) * (value - mean);
   return sum;
@@ -126,8 +129,11 @@ void add_jumps(Values values, Values raw, std::size_t offset, std::size_t margin
   const double least =
       std::max(std::log(kLeastChangeFactor), kTimesTheNoise * noise_of({left, right}, window));
   const double error = std::hypot(error_of_median(raw.first(at)), error_of_median(raw.subspan(at)));
-  const double in_raw = median_in(raw.subspan(at)) - median_in(raw.first(at));
-  if (std::abs(after - before) < least || std::abs(in_raw) < kTimesTheNoise * error) return;
+  // Where steps of two kinds alternate, a median can tip either way. A mean cannot.
+  const double in_means = mean_of(raw.subspan(at)) - mean_of(raw.first(at));
+  if (std::abs(after - before) < least || std::abs(after - before) < kTimesTheNoise * error ||
+      in_means / (after - before) < 0.5)
+    return;
   // A slow start says nothing about what is usual.
   const Values settled = after > before ? left.subspan(left.size() / 10) : left;
   if (visits(settled, window, before, after) || visits(right, window, after, before)) return;
@@ -151,7 +157,7 @@ double fit_from(Values values, Drift& drift) {
     spread += (ramp(at) - mean_ramp) * (ramp(at) - mean_ramp);
   }
   const double slope = together / spread;
-  drift.first = (std::reduce(values.begin(), values.end()) / count) - (slope * mean_ramp);
+  drift.first = mean_of(values) - (slope * mean_ramp);
   drift.last = drift.first + (slope * ramp(values.size() - 1));
   return squares_about_mean(values) - (slope * together);
 }
