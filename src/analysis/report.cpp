@@ -80,9 +80,10 @@ Tables outline(const trace::Trace& trace) {
 
 std::string stage_layout() { return trace::layout_of<std::tuple<Summary, Question, Profile>>(); }
 
-std::string packed_summary(const trace::PartSource& source, trace::PartNumber number) {
+std::string packed_summary(const trace::PartSource& source, trace::PartNumber number,
+                           bool is_brief) {
   trace::Progress unseen;
-  return trace::pack(summarize(source, 1, unseen, number));
+  return trace::pack(summarize(source, 1, unseen, number, {.is_brief = is_brief}));
 }
 
 std::string packed_answers(const trace::PartSource& source, std::string_view questions) {

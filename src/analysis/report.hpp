@@ -29,7 +29,8 @@ Tables outline(const trace::Trace& trace);
 
 /// Must be equal in all of those processes.
 std::string stage_layout();
-std::string packed_summary(const trace::PartSource& source, trace::PartNumber number);
+std::string packed_summary(const trace::PartSource& source, trace::PartNumber number,
+                           bool is_brief);
 /// The second look at a part, which `Joiner::finish` may ask for.
 std::string packed_answers(const trace::PartSource& source, std::string_view questions);
 

@@ -76,11 +76,14 @@ inline void define_stages(nb::module_& module) {
     });
   });
   module.def("arrange", &arranged_files);
-  module.def("summarize", [](const nb::bytes& file, std::size_t index, std::size_t count) {
-    return bytes_without_gil([=, packed = view_of(file)] {
-      return analysis::packed_summary(unpacked_source(packed), {index, count});
-    });
-  });
+  module.def(
+      "summarize",
+      [](const nb::bytes& file, std::size_t index, std::size_t count, bool is_brief) {
+        return bytes_without_gil([=, packed = view_of(file)] {
+          return analysis::packed_summary(unpacked_source(packed), {index, count}, is_brief);
+        });
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg() = false);
   module.def("answer", [](const nb::bytes& file, const nb::bytes& questions) {
     return bytes_without_gil([packed = view_of(file), asked = view_of(questions)] {
       return analysis::packed_answers(unpacked_source(packed), asked);

@@ -30,10 +30,17 @@ inline nb::dict to_python(const analysis::Tables& tables) {
     for (const trace::Column& column : table.columns) keys.push_back(nb::cast(column.name));
     nb::list rows;
     std::vector<trace::Cell> cells;
+    // Neighbouring rows share the objects of equal values, which saves much of a long table's
+    // memory.
+    std::vector<trace::Cell> above(keys.size());
+    std::vector<nb::object> values(keys.size(), nb::none());
     for (std::size_t position = 0; position < table.size; ++position) {
       table.read(position, cells);
       const nb::dict row;
-      for (std::size_t at = 0; at < keys.size(); ++at) row[keys[at]] = nb::cast(cells[at]);
+      for (std::size_t at = 0; at < keys.size(); ++at) {
+        if (cells[at] != std::exchange(above[at], cells[at])) values[at] = nb::cast(cells[at]);
+        row[keys[at]] = values[at];
+      }
       rows.append(row);
     }
     document[table.name.c_str()] = rows;

@@ -12,6 +12,7 @@ using format::Ticks;
 
 /// Once the ring is full every event passes through here, so this is kept to what fits in
 /// registers, and is copied for the unusual records rather than have its address taken.
+template <bool kWatchesForCuts>
 class ChunkFold::Walker {
  public:
   explicit Walker(ChunkFold& fold) : fold_(&fold) { make_room_for(0); }
@@ -19,7 +20,7 @@ class ChunkFold::Walker {
   void advance(Ticks delta) {
     time_ += delta;
     self_ += delta;
-    if (time_ > cut_) [[unlikely]] {
+    if (kWatchesForCuts && time_ > fold_->cut_) [[unlikely]] {
       *this = after_cuts(*this);
     }
   }
@@ -81,7 +82,7 @@ class ChunkFold::Walker {
     const auto segment = take<format::Segment>(payload).value_or(format::Segment{});
     time_ = fold_->piece_start_ = segment.time;
     fold_->tid_ = segment.tid;
-    cut_ = fold_->pieces_->cut_after(time_);
+    fold_->cut_ = fold_->pieces_->cut_after(time_);
     make_room_for(segment.depth);
     const std::size_t listed = payload.size() / sizeof(format::ListedFrame);
     for (std::size_t depth = listed; depth < segment.depth; ++depth) {
@@ -93,13 +94,14 @@ class ChunkFold::Walker {
   }
 
   [[gnu::noinline]] static Walker after_cuts(Walker walker) {
-    while (walker.time_ > walker.cut_) {
-      Ticks self = walker.self_ - (walker.time_ - walker.cut_);
+    Ticks& cut = walker.fold_->cut_;
+    while (walker.time_ > cut) {
+      Ticks self = walker.self_ - (walker.time_ - cut);
       walker.self_ -= self;
       for (Frame* frame = walker.top_; frame != walker.bottom_; --frame) {
         frame->sum->totals.self += std::exchange(self, std::exchange(frame->callers_self, 0));
       }
-      walker.cut_ = walker.fold_->end_piece(walker.cut_);
+      cut = walker.fold_->end_piece(cut);
     }
     return walker;
   }
@@ -131,7 +133,6 @@ class ChunkFold::Walker {
   Frame* bottom_ = nullptr;
   Frame* top_ = nullptr;
   Ticks time_ = 0;
-  Ticks cut_ = ~Ticks{0};
   Ticks self_ = 0;  ///< Of the innermost frame, so far.
 };
 
@@ -159,12 +160,9 @@ class ChunkFold::Walker {
   return pieces_->cut_after(time);
 }
 
-[[gnu::flatten]] void ChunkFold::fold(const format::Chunk& chunk, Pieces& pieces) {
-  pieces_ = &pieces;
-  for (const NameId name : touched_) by_name_[name] = nullptr;
-  touched_.clear();
-  inherited_.clear();
-  Walker walker(*this);
+template <bool kWatchesForCuts>
+[[gnu::flatten, gnu::noinline]] void ChunkFold::walk(const format::Chunk& chunk) {
+  Walker<kWatchesForCuts> walker(*this);
   format::walk(chunk.units, walker);
   walker.close_segment();
   // The parent counts the call itself; the child adds only what it did there.
@@ -173,6 +171,17 @@ class ChunkFold::Walker {
     totals.total += sum.totals.self;
     totals.self += sum.totals.self;
   }
+}
+
+void ChunkFold::fold(const format::Chunk& chunk, Ticks end, Pieces& pieces) {
+  pieces_ = &pieces;
+  for (const NameId name : touched_) by_name_[name] = nullptr;
+  touched_.clear();
+  inherited_.clear();
+  std::string_view first = format::bytes_of(chunk.units).substr(2 * sizeof(format::Unit));
+  const Ticks start = take<format::Segment>(first).value_or(format::Segment{}).time;
+  // A long job's rows are far longer than a chunk, and then its events need no look at the time.
+  pieces.cut_after(start) >= end ? walk<false>(chunk) : walk<true>(chunk);
 }
 
 }  // namespace tracewick::recorder

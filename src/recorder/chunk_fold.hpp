@@ -32,8 +32,8 @@ class ChunkFold {
     virtual void take(std::uint32_t tid, format::Ticks start, std::span<const Share> shares) = 0;
   };
 
-  /// Forgets the last chunk's sums.
-  void fold(const format::Chunk& chunk, Pieces& pieces);
+  /// Forgets the last chunk's sums. No event of the chunk is later than `end`.
+  void fold(const format::Chunk& chunk, format::Ticks end, Pieces& pieces);
 
   [[nodiscard]] std::span<const format::NameId> names() const { return touched_; }
   [[nodiscard]] const format::NameTotals& of(format::NameId id) const {
@@ -52,7 +52,10 @@ class ChunkFold {
     format::Ticks callers_self;  ///< The self time that the frame below had gathered.
     bool counts;                 ///< False for a resumed call.
   };
+  template <bool kWatchesForCuts>
   class Walker;
+  template <bool kWatchesForCuts>
+  void walk(const format::Chunk& chunk);
 
   Sum& touch(format::NameId name);
   /// Hands over all since the last piece, and returns the next cut.
@@ -68,6 +71,7 @@ class ChunkFold {
   Pieces* pieces_ = nullptr;
   std::uint32_t tid_ = 0;
   format::Ticks piece_start_ = 0;
+  format::Ticks cut_ = ~format::Ticks{0};
   std::vector<Share> shares_;
 };
 

@@ -113,7 +113,8 @@ void ChunkPool::seal(Lease& lease) {
   if (lease.chunk == nullptr) return;
   __atomic_store_n(&lease.chunk->header.sealed, 1, __ATOMIC_RELEASE);
   if (lease.listing != nullptr) __atomic_store_n(lease.listing, 0, __ATOMIC_RELEASE);
-  Sealed sealed{lease.chunk, lease.events, {lease.opened, read_clock(CLOCK_MONOTONIC)}};
+  Sealed sealed{
+      lease.chunk, lease.events, {lease.opened, read_clock(CLOCK_MONOTONIC)}, read_ticks()};
   for (Wish& wish : wishes_) grant(wish, sealed);
   sealed.is_held = holding_ && overlap(*holding_, sealed.time) &&
                    &ring(lease.chunk->header.stream) == &ring(Stream::kEvents);
@@ -246,13 +247,13 @@ Chunk* ChunkPool::overwrite(const Sealed& victim) {
   Chunk* chunk = victim.chunk;
   losses_.of(loss_for(chunk->header.stream)).add(victim.events);
   if (victim.was_wanted) losses_.of("snapshots_cut").add(victim.events);
-  if (&ring(chunk->header.stream) == &ring(Stream::kEvents)) add_to_totals(chunk);
+  if (&ring(chunk->header.stream) == &ring(Stream::kEvents)) add_to_totals(chunk, victim.end);
   if (chunk != nullptr) clear(*chunk);
   return chunk;
 }
 
-void ChunkPool::add_to_totals(Chunk*& chunk) {
-  totals_.read(*chunk);
+void ChunkPool::add_to_totals(Chunk*& chunk, Ticks end) {
+  totals_.read(*chunk, end);
   // Only a kill in the next microsecond can leave the totals wrong, and the flag then says so.
   __atomic_store_n(&file_.header().folding, 1, __ATOMIC_RELAXED);
   __atomic_store_n(&chunk->header.sequence, 0, __ATOMIC_SEQ_CST);

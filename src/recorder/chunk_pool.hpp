@@ -59,6 +59,7 @@ class ChunkPool {
     format::Chunk* chunk = nullptr;
     std::uint64_t events = 0;
     Stretch time;
+    Ticks end = 0;  ///< Of `time`, as events count it.
     double worth = 0;
     bool was_wanted = false;  ///< By a snapshot that was too large.
     bool is_held = false;
@@ -90,7 +91,7 @@ class ChunkPool {
   format::Chunk* overwrite(const Sealed& victim);
   void grant(Wish& wish, Sealed& sealed);
   /// Where the file cannot grow, the totals may take `chunk` itself, which then becomes null.
-  void add_to_totals(format::Chunk*& chunk);
+  void add_to_totals(format::Chunk*& chunk, Ticks end);
   void open(format::Chunk& chunk, format::Stream stream);
 
   TraceFile& file_;

@@ -69,10 +69,10 @@ trace::Meaning Totals::meaning(NameId id) {
   return known_[id] == nullptr ? trace::Meaning() : meaning_of(*known_[id]);
 }
 
-void Totals::read(const format::Chunk& chunk) {
+void Totals::read(const format::Chunk& chunk, Ticks sealed_at) {
   has_folded_ = chunk.header.stream == format::Stream::kEvents;
   finish_step();
-  has_folded_ ? fold_.fold(chunk, *this) : read_device(chunk);
+  has_folded_ ? fold_.fold(chunk, sealed_at, *this) : read_device(chunk);
 }
 
 Ticks Totals::cut_after(Ticks time) {

@@ -22,7 +22,7 @@ class Totals final : ChunkFold::Pieces {
   Totals(History& history, const DefinedNames& names) : history_(history), names_(names) {}
 
   /// The slow half, which leaves the totals as they are.
-  void read(const format::Chunk& chunk);
+  void read(const format::Chunk& chunk, Ticks sealed_at);
   /// Adds what was read. Returns the number of calls for whose names there was no room.
   std::uint64_t store(const NewChunk& new_chunk);
 

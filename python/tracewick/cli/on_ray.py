@@ -43,7 +43,7 @@ def _write_page(output: str, title: str, tables: Report, files: list[str]) -> No
     write_page(output, page.page(title, document, render(tables)))
 
 
-def read(traces: list[str], address: str, output: str | None) -> Report:
+def read(traces: list[str], address: str, output: str | None, is_brief: bool) -> Report:
     """Also writes a page to `output`, if there is one."""
     if output is not None:
         check_output(output, PAGE, traces)
@@ -52,7 +52,7 @@ def read(traces: list[str], address: str, output: str | None) -> Report:
         def work(progress: _core.Progress) -> tuple[Report, list[str]]:
             with connection.connected(address) as ray:
                 pool = Pool(ray)
-                tables, found = report.read(pool, traces, progress)
+                tables, found = report.read(pool, traces, progress, is_brief)
                 tables = with_findings(tables)
                 return tables, sample.fetch(pool, tables, found, Path(folder)) if output else []
 

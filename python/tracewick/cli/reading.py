@@ -12,7 +12,7 @@ from tracewick.wording import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Mapping, Sequence
     from typing import TypeVar
 
     from tracewick.report.model.tables import LossRow, RunLossRow
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 TRACE_HELP = "a trace folder, a trace file in any supported format, or a folder of such files"
 HTML_HELP = "also write one self-contained page"
 QUIET_SECONDS = 0.3
+ROWS_AT_ONCE = 1000
 BAR_WIDTH = 30
 
 
@@ -88,10 +89,22 @@ def warn_of_losses(losses: Sequence[LossRow | RunLossRow]) -> None:
         print(printable(f"tracewick: {loss_line(loss)}"), file=sys.stderr)
 
 
-def print_json(document: object) -> None:
+def print_json(document: Mapping[str, object]) -> None:
+    """In pieces, so that a large document is never held as text too."""
     import json
 
-    print(json.dumps(document))
+    write = sys.stdout.write
+    write("{")
+    for at, (key, value) in enumerate(document.items()):
+        write(f"{', ' if at else ''}{json.dumps(key)}: ")
+        if not isinstance(value, list):
+            write(json.dumps(value))
+            continue
+        write("[")
+        for first in range(0, len(value), ROWS_AT_ONCE):
+            write((", " if first else "") + json.dumps(value[first : first + ROWS_AT_ONCE])[1:-1])
+        write("]")
+    write("}\n")
 
 
 def print_text(text: str) -> None:

@@ -51,7 +51,9 @@ def main(arguments: list[str]) -> int:
     if options.ray is not None:
         from tracewick.cli.on_ray import read
 
-        tables = read(options.traces, options.ray, options.html)
+        tables = read(
+            options.traces, options.ray, options.html, not options.json and options.html is None
+        )
     elif options.html is None:
         analyse = _core.report if options.json else _core.brief_report
         tables = with_findings(

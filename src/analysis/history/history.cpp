@@ -108,6 +108,12 @@ void History::add_tables(Tables& tables) const {
   const bool any_has_steps = std::ranges::any_of(processes, has_steps);
   std::vector<HistoryRow> rows;
   std::vector<HistoryNameRow> names;
+  // Ranks run the same code, and a large job's names would outweigh all its other tables.
+  constexpr std::size_t kMostProcessesWithNames = 16;
+  const auto loops = static_cast<std::size_t>(std::ranges::count_if(processes, has_steps));
+  const std::size_t one_in =
+      (((any_has_steps ? loops : processes.size()) - 1) / kMostProcessesWithNames) + 1;
+  std::size_t seen = 0;
   for (const Process& process : processes) {
     if (any_has_steps && !has_steps(process)) continue;
     const std::vector<trace::Stretch>& stretches = process.stretches.rows;
@@ -115,7 +121,7 @@ void History::add_tables(Tables& tables) const {
       rows.push_back(history_row(process.owner, stretches[at],
                                  process.waits.empty() ? std::nullopt : process.waits[at]));
     }
-    if (!is_brief) add_name_rows(process.owner, process.stretches, names);
+    if (seen++ % one_in == 0 && !is_brief) add_name_rows(process.owner, process.stretches, names);
   }
   tables.emplace_back("history", std::move(rows));
   tables.emplace_back("history_names", std::move(names));

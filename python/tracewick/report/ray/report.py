@@ -15,14 +15,16 @@ if TYPE_CHECKING:
 RETRY = "Try again, or copy it to a node that is up."
 
 
-def read(pool: Pool, paths: list[str], progress: _core.Progress) -> tuple[Report, list[files.File]]:
+def read(
+    pool: Pool, paths: list[str], progress: _core.Progress, is_brief: bool = False
+) -> tuple[Report, list[files.File]]:
     """The report's tables, and its files."""
     found, unsearched = files.find(pool, paths)
     progress.expect(len(found))
     joiner = _core.Joiner()
 
     summaries = pool.map(
-        tasks.summarize, [file.call(at, len(found)) for at, file in enumerate(found)]
+        tasks.summarize, [file.call(at, len(found), is_brief) for at, file in enumerate(found)]
     )
     for file, summary in zip(found, summaries, strict=True):
         if isinstance(summary, Failure):

@@ -46,8 +46,8 @@ def survey(paths: list[str]) -> bytes:
     return _core.survey(paths)
 
 
-def summarize(file: bytes, index: int, count: int) -> bytes:
-    return zlib.compress(_core.summarize(file, index, count), 1)
+def summarize(file: bytes, index: int, count: int, is_brief: bool) -> bytes:
+    return zlib.compress(_core.summarize(file, index, count, is_brief), 1)
 
 
 def answer(file: bytes, questions: bytes) -> bytes:
