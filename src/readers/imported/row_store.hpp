@@ -47,7 +47,8 @@ class RowStore {
 
   void add(LaneId id, const Row& row) {
     Lane& lane = lanes_[id];
-    lane.unsorted.push_back(row);
+    // `push_back` reads the bit fields first, which makes a fresh page fault twice.
+    lane.unsorted.emplace_back() = row;
     if (++unsorted_rows_ == kMaxUnsortedRows) return seal();
     if (lane.unsorted.size() == kRunRows) seal(lane);
   }
