@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cxxabi.h>
+#include <malloc.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
@@ -22,9 +23,13 @@ namespace nb = nanobind;
 using Paths = std::vector<std::filesystem::path>;
 
 /// `{table: [{column: value}]}`
-inline nb::dict to_python(const analysis::Tables& tables) {
+inline nb::dict to_python(analysis::Tables tables) {
+  constexpr std::size_t kLongTable = 50'000;
   nb::dict document;
-  for (const analysis::Table& table : tables) {
+  for (analysis::Table& each : tables) {
+    const analysis::Table table = std::move(each);
+    // Python cannot reuse what the readers' threads and the tables before this one have freed.
+    if (table.size >= kLongTable) malloc_trim(0);
     std::vector<nb::object> keys;
     keys.reserve(table.columns.size());
     for (const trace::Column& column : table.columns) keys.push_back(nb::cast(column.name));
@@ -71,7 +76,7 @@ nb::dict without_gil(const Analyse& analyse) {
     const nb::gil_scoped_release released;
     tables = analyse();
   }
-  return to_python(tables);
+  return to_python(std::move(tables));
 }
 
 }  // namespace tracewick::bindings

@@ -50,7 +50,8 @@ ChunkPool::ChunkPool(TraceFile& file, LossCounters& losses, Totals& totals, std:
                      std::size_t snapshot_bytes)
     : file_(file), losses_(losses), totals_(totals), most_kept_(snapshot_bytes / sizeof(Chunk)) {
   ring(Stream::kEvents).limit = std::max<std::size_t>(2, event_bytes / sizeof(Chunk));
-  ring(Stream::kMilestones).limit = kMilestoneBytes / sizeof(Chunk);
+  ring(Stream::kMilestones).limit =
+      std::clamp(event_bytes / 8, kMilestoneBytes / 16, kMilestoneBytes) / sizeof(Chunk);
   ring(Stream::kPreparation).limit = kMilestoneBytes / sizeof(Chunk);
   ring(Stream::kCollectives).limit = kMilestoneBytes / sizeof(Chunk);
   ring(Stream::kDefinitions).limit = kDefinitionBytes / sizeof(Chunk);
