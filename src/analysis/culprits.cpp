@@ -141,12 +141,21 @@ std::optional<Culprit> of_slowest_row(const Input& input) {
     return other.steady_steps != 0 && &other != row &&
            other.longest < loop.slowest_ns - ((loop.slowest_ns - loop.busy_median_ns) / 2);
   });
-  const Growth growth =
-      growth_between({others, input.history.names}, {{row, 1}, input.history.names},
-                     (loop.slowest_ns - loop.busy_median_ns) / row->steps);
-  if (!growth.code || is_idle(meaning_of(*growth.code).role)) return std::nullopt;
-  return Culprit{*growth.code, std::min(growth.code_growth * row->steps, loop.slowest_duration_ns),
-                 loop.slowest_duration_ns, loop.slowest_step};
+  const Nanos excess = loop.slowest_ns - loop.busy_median_ns;
+  // The row does not tell its steps apart, so the others must have added less than this one.
+  const Nanos of_others =
+      row->duration - row->split.idle - loop.slowest_ns - ((row->steps - 1) * loop.busy_median_ns);
+  if (of_others > std::max(excess, (row->steps - 1) * loop.busy_median_ns / 4)) return std::nullopt;
+  const Growth growth = growth_between({others, input.history.names},
+                                       {{row, 1}, input.history.names}, excess / row->steps);
+  if (!growth.code) return std::nullopt;
+  const bool holds_the_loop = std::ranges::any_of(row->names, [&](const trace::NameCost& cost) {
+    return cost.calls == 0 && input.history.names[cost.name] == *growth.code;
+  });
+  const trace::Name& code = holds_the_loop && growth.inside ? *growth.inside : *growth.code;
+  if (is_idle(meaning_of(code).role)) return std::nullopt;
+  return Culprit{code, std::min(growth.code_growth * row->steps, excess), loop.slowest_duration_ns,
+                 loop.slowest_step};
 }
 
 }  // namespace

@@ -95,6 +95,7 @@ void Loop::add_stored_steps() {
   const std::vector<trace::Step>& steps = input_.process.steps.list;
   if (stored.busy_times.empty()) {
     std::vector<Nanos> typical;
+    typical.reserve(input_.history.rows.size());
     for (const trace::Stretch& row : input_.history.rows)
       typical.push_back(row.typical != 0 ? row.typical
                                          : row.duration / std::max<std::int64_t>(1, row.steps));

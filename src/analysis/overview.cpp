@@ -60,8 +60,14 @@ void Overview::add(const Input& input) {
   const trace::Process& process = input.process;
   status::Member& member = members.emplace_back(input.part, process);
   const trace::Track* const loop = process.loop_thread();
+  std::map<const trace::Track*, std::size_t> depths;
   for (const auto& [track, slice] : input.host.open_calls) {
-    member.add_open_slice(*track, {input.part.names[slice.name], slice.start}, track == loop);
+    std::size_t& depth = depths[track];
+    const auto& earlier = track->begun_earlier;
+    const bool began_earlier = slice.has(trace::flag::kClipped) && depth < earlier.size() &&
+                               earlier[depth].first == slice.name;
+    const Nanos start = began_earlier ? earlier[depth++].second : slice.start;
+    member.add_open_slice(*track, {input.part.names[slice.name], start}, track == loop);
   }
   const bool has_steps = process.steps.source != trace::StepSource::kNone;
   facts.push_back({.step_source = has_steps ? std::optional(process.steps.source) : std::nullopt,

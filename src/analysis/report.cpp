@@ -43,7 +43,7 @@ Tables tables_of(Summary joined, const ranks::Ask& ask) {
                 {"unreadable", std::move(joined.unreadable)},
                 losses_table(joined.losses)};
   const auto finish = [&](auto& analysis) {
-    History& history = std::get<History>(joined.analyses);
+    auto& history = std::get<History>(joined.analyses);
     if constexpr (requires { analysis.finish(tables, history, ask); }) {
       analysis.finish(tables, history, ask);
     } else {

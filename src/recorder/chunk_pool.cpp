@@ -149,8 +149,9 @@ void ChunkPool::hold(Stretch stretch) {
 void ChunkPool::decide(double worth) {
   const std::scoped_lock lock(mutex_);
   if (!holding_) return;
+  const auto start = holding_->start;
   for (Sealed& sealed : std::views::reverse(ring(Stream::kEvents).sealed)) {
-    if (sealed.time.end < holding_->start) break;
+    if (sealed.time.end < start) break;
     sealed.is_held = false;
   }
   holding_.reset();

@@ -45,6 +45,9 @@ struct Track {
   Nanos complete_from = kAllTime.start;
   /// Earlier stretches that are complete too, because a snapshot kept them. In order.
   std::vector<Interval> kept;
+  /// The true starts of the calls that began before `complete_from` and lasted until near the end,
+  /// outermost first. Their slices are clipped.
+  std::vector<std::pair<NameId, Nanos>> begun_earlier;
 };
 
 enum class ProcessState : std::uint8_t { kUnknown, kRunning, kExited, kDied };

@@ -10,7 +10,7 @@ namespace {
 
 TEST(BusyDevices, CountsEachMomentOnceInWhateverOrderWorkComes) {
   using std::chrono::nanoseconds;
-  std::mt19937 luck(1);
+  std::mt19937 luck(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   for (int round = 0; round < 200; ++round) {
     BusyDevices devices;
     std::vector<int> expected(1100);

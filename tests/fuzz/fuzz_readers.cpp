@@ -49,7 +49,7 @@ class Case {
   }
 
   void report() { check(analysis::report(open(), progress_)); }
-  void diff() { check(analysis::diff(open(), open(), progress_)); }
+  void diff() { check(analysis::diff({open()}, {open()}, progress_)); }
   void perfetto() { write({}, Format::kPerfetto); }
   void folded() { write({}, Format::kFolded); }
   void cut() { write({.steps = {{1, 2}}}, Format::kChrome); }

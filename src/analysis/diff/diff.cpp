@@ -26,6 +26,8 @@ constexpr double kLeastShareOfWhole = 0.005;
 constexpr double kLeastShareOfItself = 0.05;
 /// Stalls may be accidents, but excuse no change beyond this share of a step.
 constexpr double kMostShareOfStalls = 0.10;
+/// Merged rows of a history only estimate what they lack, so the other run must have far more.
+constexpr double kFarAboveUnlisted = 12;
 constexpr std::size_t kFewestNamesForDrift = 20;
 constexpr auto kKinds =
     std::to_array<std::string_view>({"functions", "operators", "kernels", "others"});
@@ -138,6 +140,13 @@ class Judge {
                                          (*margin_)(match.before.typical, match.after.typical)});
   }
 
+  /// The same judge for a change that cannot be an accident.
+  [[nodiscard]] Judge without_stalls() const {
+    Judge strict = *this;
+    strict.excuses_stalls_ = false;
+    return strict;
+  }
+
   /// `expected` is a change that is no fault of this name.
   [[nodiscard]] Verdict operator()(const Match& match, double least = 0,
                                    double expected = 0) const {
@@ -146,7 +155,7 @@ class Judge {
     double noise = std::max(least, kLeastShareOfWhole * faster_);
     if (!margin_) return {std::nullopt, std::abs(change) > noise + excused};
     noise = std::max(noise, (*margin_)(match.before.typical, match.after.typical));
-    if (!is_typical(match, change, noise + excused)) {
+    if (excuses_stalls_ && !is_typical(match, change, noise + excused)) {
       // Only some steps changed, if any did.
       const double stalls = (*margin_)({0, match.before.error}, {0, match.after.error});
       noise = std::max(noise, std::min(stalls, kMostShareOfStalls * faster_));
@@ -157,7 +166,22 @@ class Judge {
  private:
   double faster_;
   std::optional<Margin> margin_;
+  bool excuses_stalls_ = true;
 };
+
+/// A function of the user's that only one of the runs calls is no accident, however rarely it runs.
+bool is_one_sided(const Match& match) {
+  return !match.subject.background && meaning_of(match.subject.name).is_users() &&
+         (match.before.time == 0 || match.after.time == 0);
+}
+
+bool is_mostly_one_sided(const std::vector<Match>& matches, const Match& whole) {
+  double change = 0;
+  for (const Match& one : matches)
+    change += is_one_sided(one) ? one.after.time - one.before.time : 0;
+  const double all = whole.after.time - whole.before.time;
+  return all != 0 && change / all > 0.5;
+}
 
 std::size_t kind_of(const Subject& subject) {
   const trace::Category category = subject.name.category;
@@ -229,8 +253,8 @@ Nanos add_names(std::vector<Match> matches, const Judge& judge, double drift, Ta
         .line = name.line,
         .background = one.subject.background,
         .change = change_between(one.before.time, one.after.time),
-        .verdict =
-            judge(one, kLeastShareOfItself * less, is_device_work(name.category) ? 0 : drifted),
+        .verdict = (is_one_sided(one) ? judge.without_stalls() : judge)(
+            one, kLeastShareOfItself * less, is_device_work(name.category) ? 0 : drifted),
         .before_calls = one.before.calls,
         .after_calls = one.after.calls});
     if (!row.background) explained += row.change.change_ns;
@@ -351,9 +375,15 @@ struct Run {
     return parts.means();
   }
 
-  [[nodiscard]] double least_seen() const {
+  /// Whether `own` is too uncertain to be compared with `other`. A history has neither the cheaper
+  /// names nor other threads.
+  [[nodiscard]] bool is_vague(const Subject& subject, const Cost& own, const Cost& other) const {
     const auto& costs = summary.get<StepCosts>();
-    return costs.least_seen / std::max(1.0, static_cast<double>(costs.batches.size()));
+    if (own.missing > 0) return kFarAboveUnlisted * (own.time + own.missing) > other.time;
+    const double count = std::max(1.0, static_cast<double>(costs.batches.size()));
+    return own.time == 0 && costs.has_only_history &&
+           (subject.background ||
+            kFarAboveUnlisted * costs.unlisted.most_for(subject.name) / count > other.time);
   }
   [[nodiscard]] std::size_t name_samples() const {
     const std::vector<std::size_t>& batches = summary.get<StepCosts>().batches;
@@ -395,30 +425,25 @@ Tables diff(const Side& first, const Side& second, trace::Progress& progress) {
   Costs new_costs = costs_of(after, second.trace);
   Tables tables{drop_one_sided_kinds(old_costs, new_costs), losses_of(before, after)};
   std::vector<Match> matches = match(old_costs, new_costs);
-  // A name that a history lacks may only have been too cheap for it, and other threads are not in
-  // it.
   std::erase_if(matches, [&](const Match& one) {
-    const auto may_be_unseen = [&one](const Run& run, const Cost& own, const Cost& other) {
-      return own.time == 0 && run.summary.get<StepCosts>().has_only_history &&
-             (one.subject.background || other.time < 2 * run.least_seen());
-    };
-    return by_step && (may_be_unseen(before, one.before, one.after) ||
-                       may_be_unseen(after, one.after, one.before));
+    return by_step && (before.is_vague(one.subject, one.before, one.after) ||
+                       after.is_vague(one.subject, one.after, one.before));
   });
   const double drift = drift_of(matches);
 
   const Match whole{{}, whole_of(before), whole_of(after)};
   const Judge judge(kChance, by_step ? before.loops.samples : 0, after.loops.samples, whole);
-  DiffSummaryRow summary{.basis = by_step ? "step" : "total",
-                         .before_steps = before.loops.most_steps,
-                         .after_steps = after.loops.most_steps,
-                         .change = change_between(whole.before.time, whole.after.time),
-                         .verdict = judge(whole),
-                         .host_drift = drift - 1,
-                         .before_compile_ns = before.compile,
-                         .after_compile_ns = after.compile,
-                         .before_failed = before.failed,
-                         .after_failed = after.failed};
+  DiffSummaryRow summary{
+      .basis = by_step ? "step" : "total",
+      .before_steps = before.loops.most_steps,
+      .after_steps = after.loops.most_steps,
+      .change = change_between(whole.before.time, whole.after.time),
+      .verdict = (is_mostly_one_sided(matches, whole) ? judge.without_stalls() : judge)(whole),
+      .host_drift = drift - 1,
+      .before_compile_ns = before.compile,
+      .after_compile_ns = after.compile,
+      .before_failed = before.failed,
+      .after_failed = after.failed};
   std::vector<PartChangeRow> parts;
   if (by_step) {
     summary.before_median_ns = std::llround(before.loops.median);

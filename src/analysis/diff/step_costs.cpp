@@ -12,6 +12,9 @@ namespace tracewick::analysis {
 
 namespace {
 
+/// A name's figure is vague if the history may lack over this share of it.
+constexpr double kMostShareUnlisted = 0.2;
+
 std::vector<trace::Step> after_warm_up(const trace::Process& process) {
   std::vector<trace::Step> steps = process.steps.list;
   std::erase_if(steps,
@@ -23,6 +26,22 @@ std::vector<trace::Step> after_warm_up(const trace::Process& process) {
 bool only_waits(trace::Role role, const Input& input) {
   return (input.gpu != nullptr && waits_for_gpu(role)) ||
          (role == trace::Role::kRunsBackward && input.host.whole.backward_elsewhere != 0);
+}
+
+/// The most self time that a name can have had in `row` without being listed.
+Unlisted unlisted_in(const trace::Stretch& row, std::span<const trace::Name> names) {
+  std::vector<Nanos> self_times;
+  std::vector<Nanos> of_users;
+  for (const trace::NameCost& cost : row.names) {
+    if (!is_device_work(names[cost.name].category)) self_times.push_back(cost.self);
+    if (meaning_of(names[cost.name]).is_users()) of_users.push_back(cost.total);
+  }
+  const auto last_listed = [](std::vector<Nanos>& times, std::size_t listed) {
+    std::ranges::sort(times, std::greater{});
+    return times.size() < listed ? 0 : static_cast<double>(times[listed - 1]);
+  };
+  const double any = last_listed(self_times, NameCounts().by_self_time);
+  return {any, std::min(any, last_listed(of_users, NameCounts().users_by_total_time))};
 }
 
 /// The costs of the names in some rows of a history.
@@ -42,17 +61,24 @@ class RowCosts {
   }
 
   [[nodiscard]] std::size_t batches() const { return steps_.size(); }
-  [[nodiscard]] double least_seen() const { return unseen_ / std::max(1.0, all_steps()); }
+  [[nodiscard]] Unlisted unlisted() const {
+    const double steps = std::max(1.0, all_steps());
+    return {unlisted_.any / steps, unlisted_.users / steps};
+  }
 
-  /// A row lacks its cheaper names, so the held steps may know more of those.
+  /// A row lacks its cheaper names. Of those that many rows may lack, only the held steps tell.
   void replace(Costs& held) const {
     for (const auto& [subject, sums] : by_subject_) {
+      const double time = std::reduce(sums.times.begin(), sums.times.end());
+      const double hidden = unlisted_.most_for(subject.name) - sums.unlisted;
+      const bool is_often_hidden =
+          sums.came_near_the_bound && all_steps() - sums.steps > kMostShareUnlisted * all_steps();
+      const bool is_vague = hidden > 0 && (is_often_hidden || hidden > kMostShareUnlisted * time);
+      if (is_vague && held.contains(subject)) continue;
       std::vector<double> samples(steps_.size());
       std::ranges::transform(sums.times, steps_, samples.begin(), std::divides{});
-      const double time = std::reduce(sums.times.begin(), sums.times.end()) / all_steps();
-      Cost& cost = held[subject];
-      if (time < cost.time && cost.time < 2 * least_seen()) continue;
-      cost = {time, sums.calls / all_steps(), typical_of(samples), error_of_mean(samples)};
+      held[subject] = {time / all_steps(), sums.calls / all_steps(), typical_of(samples),
+                       error_of_mean(samples), is_vague ? hidden / all_steps() : 0};
     }
   }
 
@@ -60,17 +86,20 @@ class RowCosts {
   struct Sums {
     std::vector<double> times;  ///< By batch.
     double calls = 0;
+    double steps = 0;     ///< Of the rows that list it.
+    double unlisted = 0;  ///< The bounds of those rows.
+    bool came_near_the_bound = false;
   };
 
   [[nodiscard]] double all_steps() const { return std::reduce(steps_.begin(), steps_.end()); }
 
   void add(const Input& input, const trace::Stretch& row, std::size_t batch) {
     steps_[batch] += static_cast<double>(row.steps);
-    std::vector<Nanos> self_times;
+    const Unlisted bounds = unlisted_in(row, input.history.names);
+    unlisted_ = {unlisted_.any + bounds.any, unlisted_.users + bounds.users};
     for (const trace::NameCost& cost : row.names) {
       const trace::Name& name = input.history.names[cost.name];
       const trace::Role role = meaning_of(name).role;
-      if (!is_device_work(name.category)) self_times.push_back(cost.self);
       // A wait for a batch is that, and not the `select` in which it is spent.
       const bool is_loading = role == trace::Role::kIdle && cost.self <= row.split.data;
       Sums& sums = by_subject_[{
@@ -79,16 +108,15 @@ class RowCosts {
       sums.times.resize(steps_.size());
       sums.times[batch] += static_cast<double>(cost.self);
       sums.calls += is_loading ? 0 : static_cast<double>(cost.calls);
+      sums.steps += static_cast<double>(row.steps);
+      sums.unlisted += bounds.most_for(name);
+      sums.came_near_the_bound |= static_cast<double>(cost.total) < 2 * bounds.most_for(name);
     }
-    const std::size_t listed = NameCounts().by_self_time;
-    if (self_times.size() < listed) return;
-    std::ranges::sort(self_times, std::greater{});
-    unseen_ += static_cast<double>(self_times[listed - 1]);
   }
 
   std::vector<double> steps_;  // By batch.
   std::map<Subject, Sums> by_subject_;
-  double unseen_ = 0;
+  Unlisted unlisted_;  // Over all steps.
 };
 
 }  // namespace
@@ -228,7 +256,10 @@ void StepCosts::add(const Input& input) {
     const RowCosts stored(input, rows);
     stored.replace(own);
     has_only_history = has_only_history || samples == 0;
-    if (samples == 0) least_seen += stored.least_seen();
+    if (samples == 0) {
+      Unlisted bounds = stored.unlisted();
+      trace::join(unlisted, bounds);
+    }
     samples = std::max(samples, stored.batches());
   }
   if (samples != 0) batches.push_back(samples);

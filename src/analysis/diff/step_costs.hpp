@@ -24,15 +24,27 @@ struct Cost {
   double time = 0;
   double calls = 0;
   Typical typical;
-  double error = 0;  ///< Of `time`, stalls included.
-  TRACEWICK_FIELDS(time, calls, typical, error)
+  double error = 0;    ///< Of `time`, stalls included.
+  double missing = 0;  ///< The most that `time` may lack, if that matters.
+  TRACEWICK_FIELDS(time, calls, typical, error, missing)
 
   Cost operator/(double count) const {
-    return {time / count, calls / count, typical / count, error / count};
+    return {time / count, calls / count, typical / count, error / count, missing / count};
   }
 };
 
 using Costs = std::map<Subject, Cost>;
+
+/// The most self time that a name can have had without being in a history.
+struct Unlisted {
+  double any = 0;
+  double users = 0;  ///< The user's functions have a list of their own too.
+  TRACEWICK_FIELDS(any, users)
+
+  [[nodiscard]] double most_for(const trace::Name& name) const {
+    return meaning_of(name).is_users() ? users : any;
+  }
+};
 
 /// Self time on the host and time on the device by name, for a comparison.
 struct StepCosts {
@@ -50,14 +62,12 @@ struct StepCosts {
   /// The first loop of each rank. Its steps measure the rank's other processes.
   std::map<Number, Loop> loops;
   std::vector<std::size_t> parts_with_loops;
-  /// Some loop has no events left. A name that took less than `least_seen` in a step may be
-  /// missing.
-  bool has_only_history = false;
-  double least_seen = 0;
+  bool has_only_history = false;  ///< Some loop has no events left.
+  Unlisted unlisted;              ///< In a step, summed over those loops.
   /// Each loop's step, with what is typical of it and its error, and its number of samples.
   Cost step;
   std::vector<std::size_t> step_samples;
-  TRACEWICK_FIELDS(in_all, per_step, batches, loops, parts_with_loops, has_only_history, least_seen,
+  TRACEWICK_FIELDS(in_all, per_step, batches, loops, parts_with_loops, has_only_history, unlisted,
                    step, step_samples)
 
   void add_loops(const trace::Part& part);

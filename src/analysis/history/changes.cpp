@@ -23,6 +23,10 @@ constexpr std::size_t kPartsForMeans = 32;
 constexpr std::int64_t kFewestStepsForMeans = 10;
 /// Fewer may each have had a stall by chance.
 constexpr std::size_t kFewestMeansOnASide = 8;
+constexpr double kLeastShareInMeans = 0.55;
+/// A drift's first and last fifth are compared.
+constexpr std::size_t kEndsCompared = 5;
+constexpr std::size_t kFewestRowsApart = 3;
 
 double as_real(std::int64_t number) { return static_cast<double>(number); }
 
@@ -52,11 +56,12 @@ class ChangeFinder {
     typical.reserve(rows_.size());
     for (const Stretch& row : rows_) typical.push_back({std::log(as_real(row.typical)), row.steps});
     if (const std::optional<Drift> drift = find_drift(typical)) add_drift(*drift, 1);
-    if (found_.empty()) add_jumps(find_jumps(typical), 1);
+    if (found_.empty()) add_drift_of_one_name();
+    if (found_.empty()) add_jumps(at_their_causes(find_jumps(typical)), 1);
     if (!found_.empty() || rows_.empty()) return std::move(found_);
 
     const std::size_t size = std::max<std::size_t>(
-        rows_.size() / kPartsForMeans, kFewestStepsForMeans / rows_[rows_.size() / 2].steps + 1);
+        rows_.size() / kPartsForMeans, (kFewestStepsForMeans / rows_[rows_.size() / 2].steps) + 1);
     std::vector<Level> means;
     for (std::size_t at = 0; at + size <= rows_.size(); at += size) {
       const Rows part = Rows(rows_).subspan(at, size);
@@ -82,6 +87,65 @@ class ChangeFinder {
     return seen / claimed >= kMostOfIt;
   }
 
+  /// What `rows` spend in the code that holds most of what `slow` has more than `usual`. Nothing
+  /// unless some code does. It has less of the machine's noise than the whole step has.
+  [[nodiscard]] std::vector<Level> levels_of_cause(Rows rows, Rows usual, Rows slow) const {
+    const double excess = level_of(slow, 1) - level_of(usual, 1);
+    if (excess < (kLeastChangeFactor - 1) * level_of(usual, 1)) return {};
+    const Growth growth =
+        growth_between({usual, history_.names}, {slow, history_.names}, std::llround(excess));
+    if (!growth.code || growth.is_uniform) return {};
+    const auto name = static_cast<std::uint32_t>(std::ranges::find(history_.names, *growth.code) -
+                                                 history_.names.begin());
+    // Where it did not run, or was too cheap to be listed.
+    const double least = excess / 20;
+    std::vector<Level> levels;
+    for (const Stretch& row : rows) {
+      if (row.names.empty()) return {};
+      const auto cost = std::ranges::find(row.names, name, &trace::NameCost::name);
+      const double time = cost == row.names.end() ? 0 : as_real(cost->total) / as_real(row.steps);
+      levels.push_back({std::log(std::max(least, time)), row.steps});
+    }
+    return levels;
+  }
+
+  /// Noise can bend the line of a drift, which one function's own time still shows.
+  void add_drift_of_one_name() {
+    const std::size_t ends = rows_.size() / kEndsCompared;
+    if (ends == 0) return;
+    const std::optional<Drift> own =
+        find_drift(levels_of_cause(rows_, Rows(rows_).first(ends), Rows(rows_).last(ends)));
+    if (!own) return;
+    const Rows start = Rows(rows_).first(std::max(own->from, (ends / 2) + 1));
+    const double growth = std::exp(own->last) - std::exp(own->first);
+    // Without a flat start, those rows have some of the growth already.
+    const double begun = growth * as_real(static_cast<std::int64_t>(start.size() - own->from)) / 2 /
+                         as_real(static_cast<std::int64_t>(rows_.size() - own->from));
+    const double first = level_of(start, 1) - begun;
+    if (first > 0 && growth > (kLeastChangeFactor - 1) * first)
+      add_drift({own->from, std::log(first), std::log(first + growth)}, 1);
+  }
+
+  /// Noise can hide a jump, move it, or add small ones beside it. Its cause tells where it is.
+  [[nodiscard]] std::vector<std::size_t> at_their_causes(std::vector<std::size_t> jumps) const {
+    const Rows all = rows_;
+    const std::size_t ends = all.size() / kEndsCompared;
+    if (ends == 0) return jumps;
+    const std::optional<std::size_t> found =
+        clearest_jump(levels_of_cause(all, all.first(ends), all.last(ends)));
+    if (!found) return jumps;
+    const std::size_t cut = *found;
+    if (jumps.empty()) return {cut};
+    const auto distance = [cut](std::size_t at) { return std::max(at, cut) - std::min(at, cut); };
+    const std::size_t nearest = std::ranges::min(jumps, {}, distance);
+    if (distance(nearest) <= 1) return jumps;
+    std::erase_if(jumps, [&](std::size_t at) {
+      return at == nearest || distance(at) < std::max(2 * distance(nearest), kFewestRowsApart);
+    });
+    jumps.insert(std::ranges::upper_bound(jumps, cut), cut);
+    return jumps;
+  }
+
   /// The median of the means of each `size` rows, which a single stall does not move.
   static double level_of(Rows rows, std::size_t size) {
     std::vector<double> means;
@@ -101,6 +165,13 @@ class ChangeFinder {
       ChangeRow row{.kind = "jump",
                     .before_ns = std::llround(level_of(before, size)),
                     .after_ns = std::llround(level_of(after, size))};
+      if (size != 1) {
+        // Most parts may have one more of the rare work than their share.
+        const double in_medians = as_real(row.after_ns - row.before_ns);
+        row.before_ns = std::llround(mean_time(before));
+        row.after_ns = std::llround(mean_time(after));
+        if (as_real(row.after_ns - row.before_ns) / in_medians < kLeastShareInMeans) continue;
+      }
       std::tie(row.step, row.start_ns) =
           size == 1 ? first_changed_step(before, after) : first_odd_step(before, after, size, row);
       // The rows beside the cut may each have steps of both kinds.
@@ -110,7 +181,6 @@ class ChangeFinder {
   }
 
   void add_drift(const Drift& drift, std::size_t size) {
-    constexpr std::size_t kEndsCompared = 5;
     const Rows ramp = Rows(rows_).subspan(size * drift.from);
     const std::size_t ends = ramp.size() / kEndsCompared;
     const Rows start = Rows(rows_).first(std::max(size * drift.from, ends));

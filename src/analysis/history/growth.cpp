@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "analysis/costliest_names.hpp"
+#include "trace/median.hpp"
 
 namespace tracewick::analysis {
 namespace {
@@ -123,8 +124,10 @@ bool may_hide_users(const Period& period) {
   });
 }
 
-bool is_uniform(const std::vector<NameGrowth>& all, double excess) {
+/// `suspect`, if not null, holds over half of the excess.
+bool is_uniform(const std::vector<NameGrowth>& all, double excess, const NameGrowth* suspect) {
   constexpr std::size_t kFewestNames = 6;
+  constexpr double kFarMore = 3;
   double whole = 0;
   std::vector<double> shares_grown;
   for (const NameGrowth& one : all) {
@@ -132,9 +135,13 @@ bool is_uniform(const std::vector<NameGrowth>& all, double excess) {
     whole += one.self[0];
     if (one.self[0] > 0 && one.self[1] > 0) shares_grown.push_back(one.of_self() / one.self[0]);
   }
-  const auto grown =
-      std::ranges::count_if(shares_grown, [&](double share) { return share > excess / whole / 3; });
-  return shares_grown.size() >= kFewestNames && 3 * grown >= 2 * std::ssize(shares_grown);
+  const auto grown = std::ranges::count_if(
+      shares_grown, [&](double share) { return share > excess / whole / kFarMore; });
+  if (shares_grown.size() < kFewestNames || 3 * grown < 2 * std::ssize(shares_grown)) return false;
+  // Colder caches slow the small calls beside a function that has grown, but far less than that.
+  return suspect == nullptr || suspect->of_total() < kFarMore *
+                                                         trace::median_of(std::move(shares_grown)) *
+                                                         suspect->total[0];
 }
 
 }  // namespace
@@ -153,13 +160,15 @@ Growth growth_between(const Period& usual, const Period& slow, trace::Nanos exce
     }
   }
   const NameGrowth* const function = is_on_gpu ? nullptr : guilty_function(all, least);
-  if (const NameGrowth* const code = function != nullptr ? function : innermost) {
+  const NameGrowth* const code = function != nullptr ? function : innermost;
+  if (code != nullptr) {
     growth.code = *code->name;
     growth.code_growth = std::llround(code->of_total());
     growth.is_new = code == function && code->total[0] == 0 && !may_hide_users(usual);
     if (innermost != nullptr && innermost != code) growth.inside = *innermost->name;
   }
-  growth.is_uniform = !is_on_gpu && !growth.is_new && is_uniform(all, static_cast<double>(excess));
+  growth.is_uniform =
+      !is_on_gpu && !growth.is_new && is_uniform(all, static_cast<double>(excess), code);
   return growth;
 }
 

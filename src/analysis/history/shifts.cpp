@@ -136,7 +136,10 @@ void add_jumps(Values values, Values raw, std::size_t offset, std::size_t margin
     return;
   // A slow start says nothing about what is usual.
   const Values settled = after > before ? left.subspan(left.size() / 10) : left;
-  if (visits(settled, window, before, after) || visits(right, window, after, before)) return;
+  // Nor is a slowdown a phase of each epoch if it has lasted far longer than any earlier slowness.
+  const std::size_t earlier =
+      after > before ? std::min(settled.size(), std::max(window, 2 * right.size() / 3)) : window;
+  if (visits(settled, earlier, before, after) || visits(right, window, after, before)) return;
   add_jumps(left, raw.first(at), offset, margin, halvings - 1, jumps);
   jumps.push_back(offset + at);
   add_jumps(right, raw.subspan(at), offset + at, margin, halvings - 1, jumps);
@@ -182,6 +185,15 @@ std::vector<std::size_t> find_jumps(std::span<const Level> series, std::size_t f
   const std::size_t margin = std::max(fewest_levels, levels_for(series, kFewestStepsOnASide));
   add_jumps(without_stalls(raw), raw, 0, margin, kMostHalvings, jumps);
   return jumps;
+}
+
+std::optional<std::size_t> clearest_jump(std::span<const Level> series) {
+  constexpr double kMostOfTheSpread = 0.6;
+  if (find_jumps(series).empty()) return std::nullopt;
+  const std::vector<double> values = without_stalls(values_of(series));
+  const Cut cut = best_cut(values, levels_for(series, kFewestStepsOnASide));
+  if (cut.gain <= kMostOfTheSpread * squares_about_mean(values)) return std::nullopt;
+  return cut.at;
 }
 
 std::optional<Drift> find_drift(std::span<const Level> series) {

@@ -22,6 +22,9 @@ inline constexpr double kLeastChangeFactor = 1.1;
 /// The positions at which a new, lasting level begins, in order. Each has `fewest_levels` or more.
 std::vector<std::size_t> find_jumps(std::span<const Level> series, std::size_t fewest_levels = 0);
 
+/// The position of a jump that explains most of how the series varies.
+std::optional<std::size_t> clearest_jump(std::span<const Level> series);
+
 /// A series that is flat until `from`, and then moves steadily until its end.
 struct Drift {
   std::size_t from = 0;

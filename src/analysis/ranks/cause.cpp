@@ -61,7 +61,7 @@ Differences guilty_stack(Differences all, Nanos excess) {
 }
 
 /// Prefers the user's function that the peer never ran, then the user's innermost.
-Cause code_in(const Differences& stack) {
+Cause code_in(const Differences& stack, Nanos excess) {
   const auto is_own = [](const BothTimes& one) { return is_users(*one.name); };
   auto chosen = std::ranges::find_if(
       stack, [&](const BothTimes& one) { return is_own(one) && one.peers == 0; });
@@ -72,7 +72,9 @@ Cause code_in(const Differences& stack) {
   }
   const Name& name = *chosen->name;
   Cause cause{name.category == Category::kFunction ? "function" : "operator", located(name), name,
-              stack.back().peers == 0};
+              stack.back().peers == 0,
+              std::min(1.0, static_cast<double>(chosen->excess()) /
+                                static_cast<double>(std::max<Nanos>(1, excess)))};
   if (chosen != stack.end() - 1) cause.text += ", mostly in " + located(*stack.back().name);
   return cause;
 }
@@ -139,12 +141,12 @@ Cause find_cause(const Profile& straggler, const Profile& peer, Nanos excess) {
 
   const auto loading = std::ranges::find_if(
       stack, [](const BothTimes& one) { return is_loading(meaning_of(*one.name).role); });
-  if (loading == stack.end()) return code_in(stack);
+  if (loading == stack.end()) return code_in(stack, excess);
   stack.erase(stack.begin(), loading);
   if (std::ranges::none_of(stack, [](const BothTimes& one) { return is_users(*one.name); })) {
     return {"data", "a wait for its DataLoader"};
   }
-  Cause cause = code_in(stack);
+  Cause cause = code_in(stack, excess);
   cause.kind = "data";
   cause.text += ", loading data";
   return cause;
@@ -158,7 +160,7 @@ void blame_workers(Cause& cause, std::span<const Profile> own, std::span<const P
   });
   if (busiest == all.end()) return;
   const Nanos excess = busiest->excess();
-  const Cause inner = code_in(guilty_stack(std::move(all), excess));
+  const Cause inner = code_in(guilty_stack(std::move(all), excess), excess);
   cause.text += ", whose workers were in " + inner.text;
   cause.code = inner.code;
   cause.is_exclusive = inner.is_exclusive;

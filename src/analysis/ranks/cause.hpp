@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,6 +16,7 @@ struct Cause {
   trace::Name code;  ///< The function, operator or kernel, if it is one.
   /// The peer did none of it, so that a scheduler cannot have made the difference.
   bool is_exclusive = false;
+  std::optional<double> share;  ///< Of the excess that lies in that code, if it is on the host.
 };
 
 /// Template arguments can run to thousands of characters.

@@ -32,13 +32,15 @@ struct StragglerRow {
   std::string cause, cause_kind;
   Text name, file;
   Number line;
+  std::optional<double> cause_share;
   std::string per;
   std::int64_t rounds = 0, late_rounds = 0;
   Nanos total_ns = 0;
   std::string waiting_ranks, through_ranks;
   Number peer_rank, first_step, last_step;
-  TRACEWICK_FIELDS(owner, delay_ns, cause, cause_kind, name, file, line, per, rounds, late_rounds,
-                   total_ns, waiting_ranks, through_ranks, peer_rank, first_step, last_step)
+  TRACEWICK_FIELDS(owner, delay_ns, cause, cause_kind, name, file, line, cause_share, per, rounds,
+                   late_rounds, total_ns, waiting_ranks, through_ranks, peer_rank, first_step,
+                   last_step)
 };
 
 Nanos merged_length(std::vector<Interval>& windows) {
@@ -256,6 +258,7 @@ Table stragglers(const Job& job, const Lateness& lateness, Histories histories, 
          .name = text_or_null(cause.code.text),
          .file = text_or_null(cause.code.file),
          .line = cause.code.file.empty() ? Number() : cause.code.line,
+         .cause_share = cause.share,
          .per = suspect.by_step ? "step" : "collective",
          .rounds = suspect.rounds,
          .late_rounds = suspect.late_rounds,

@@ -98,6 +98,7 @@ class WaitsByRow {
     if (calls_from_ == trace::kAllTime.start) return;
     // The kernels of all groups have one sum, which goes to the largest group.
     std::vector<const trace::ranks::Team*> teams;
+    teams.reserve(job.matching.teams.size());
     for (const trace::ranks::Team& team : job.matching.teams) teams.push_back(&team);
     std::ranges::stable_sort(teams, std::greater{},
                              [](const auto* team) { return team->members.size(); });
@@ -138,7 +139,6 @@ class WaitsByRow {
     Nanos time = 0;  ///< In the group's calls.
   };
 
-  /// The rank that came last spent least time in the calls, and that time was the transfer.
   void add_estimates(const trace::ranks::Team& team, std::vector<bool>& has_used_kernels) {
     if (team.members.size() < 2) return;
     std::map<std::pair<std::int64_t, std::int64_t>, std::vector<Member>> by_steps;
@@ -163,14 +163,18 @@ class WaitsByRow {
       }
     }
     for (auto& [steps, members] : by_steps) {
-      if (members.size() != team.members.size()) continue;
-      std::ranges::sort(members, std::greater{}, &Member::time);
-      const Nanos typical = members[(members.size() - 1) / 2].time;
-      const Nanos least = members.back().time;
-      for (const Member& one : members) {
-        waits_[one.id][{one.row, one.group}] = {one.time - least, least,
-                                                std::max<Nanos>(0, typical - one.time), true};
-      }
+      if (members.size() == team.members.size()) add_estimate(members);
+    }
+  }
+
+  /// The rank that came last spent least time in the calls, and that time was the transfer.
+  void add_estimate(std::vector<Member>& members) {
+    std::ranges::sort(members, std::greater{}, &Member::time);
+    const Nanos typical = members[(members.size() - 1) / 2].time;
+    const Nanos least = members.back().time;
+    for (const Member& one : members) {
+      waits_[one.id][{one.row, one.group}] = {one.time - least, least,
+                                              std::max<Nanos>(0, typical - one.time), true};
     }
   }
 

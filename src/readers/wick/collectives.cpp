@@ -47,6 +47,10 @@ trace::Collective describe(const format::Collective& record, const trace::Group&
   return call;
 }
 
+bool queues_on_host(std::string_view backend, bool has_device_tensors) {
+  return backend == "gloo" || backend == "mpi" || (backend.empty() && !has_device_tensors);
+}
+
 }  // namespace
 
 bool CollectiveRecords::add(unsigned type, std::string_view payload) {
@@ -118,31 +122,37 @@ std::map<std::uint32_t, std::uint32_t> CollectiveRecords::positions() const {
   return found;
 }
 
+trace::Nanos CollectiveRecords::complete_from(const ClockMap& clock) const {
+  if (calls_.empty()) return trace::kAllTime.start;
+  const std::size_t first = std::min(in_snapshots_ + format::kMostRepeatedCalls, calls_.size() - 1);
+  return clock(calls_[first].record.time);
+}
+
+std::vector<trace::Interval> CollectiveRecords::blocked_times(const ClockMap& clock,
+                                                              std::int64_t tid) const {
+  std::vector<trace::Interval> times;
+  for (const format::Blocked& blocked : blocked_) {
+    const trace::Nanos reached = times.empty() ? trace::kAllTime.start : times.back().end;
+    const trace::Interval time{std::max(reached, clock(blocked.start)), clock(blocked.end)};
+    if (std::cmp_equal(std::uint32_t{blocked.tid}, tid) && time.start < time.end)
+      times.push_back(time);
+  }
+  return times;
+}
+
 trace::Communication CollectiveRecords::resolve(const ClockMap& clock, format::Ticks process_end,
                                                 std::int64_t loop_tid,
                                                 bool were_overwritten) const {
   trace::Communication all;
   std::map<std::uint32_t, std::uint32_t> positions = this->positions();
   for (const auto& [id, group] : groups_) all.groups.push_back(group);
-  if (were_overwritten && !calls_.empty()) {
-    const std::size_t first =
-        std::min(in_snapshots_ + format::kMostRepeatedCalls, calls_.size() - 1);
-    all.complete_from = clock(calls_[first].record.time);
-  }
-  for (const format::Blocked& blocked : blocked_) {
-    const trace::Nanos reached =
-        all.blocked.empty() ? trace::kAllTime.start : all.blocked.back().end;
-    const trace::Interval time{std::max(reached, clock(blocked.start)), clock(blocked.end)};
-    if (blocked.tid == loop_tid && time.start < time.end) all.blocked.push_back(time);
-  }
+  if (were_overwritten) all.complete_from = complete_from(clock);
+  all.blocked = blocked_times(clock, loop_tid);
   std::vector<bool> used_device(all.groups.size());
   ClockMap::Cursor nanos(clock);
   all.collectives.reserve(calls_.size());
   for (const Call& stored : calls_) {
-    const bool is_over =
-        stored.returned != 0 &&
-        (stored.ended != 0 || (stored.started == 0 && stored.record.has_device_tensors != 0));
-    if (stored.may_have_ended_unseen && !is_over) continue;
+    if (stored.may_have_ended_unseen && !stored.is_over()) continue;
     const auto [position, is_new] =
         positions.try_emplace(std::uint32_t{stored.record.group}, all.groups.size());
     if (is_new) {
@@ -163,7 +173,7 @@ trace::Communication CollectiveRecords::resolve(const ClockMap& clock, format::T
     if (stored.started != 0 || stored.ended != 0) {
       call.start = later(stored.started);
       if (stored.ended != 0) call.end = std::max(*call.start, later(stored.ended));
-    } else if (backend == "gloo" || backend == "mpi" || (backend.empty() && !device)) {
+    } else if (queues_on_host(backend, device)) {
       // Still queued.
     } else if (device) {
       call.on_device = true;

@@ -36,8 +36,16 @@ class CollectiveRecords {
     format::Ticks ended = 0;
     bool failed = false;
     bool may_have_ended_unseen = false;
+
+    [[nodiscard]] bool is_over() const {
+      return returned != 0 && (ended != 0 || (started == 0 && record.has_device_tensors != 0));
+    }
   };
 
+  /// Once older records were overwritten.
+  [[nodiscard]] trace::Nanos complete_from(const ClockMap& clock) const;
+  [[nodiscard]] std::vector<trace::Interval> blocked_times(const ClockMap& clock,
+                                                           std::int64_t tid) const;
   void add_members(std::uint32_t group, std::string_view runs);
   void add_progress(const format::CollectiveProgress& progress);
   Call* find(std::uint64_t id);

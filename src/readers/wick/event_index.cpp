@@ -82,7 +82,7 @@ class Indexer {
   void typed(unsigned type, std::string_view payload, std::size_t offset);
 
  private:
-  void open_segment(const format::Segment& record, std::size_t offset);
+  void open_segment(const format::Segment& record, std::string_view frames, std::size_t offset);
   void close_segment(std::size_t offset);
 
   trace::Losses& losses_;
@@ -105,7 +105,8 @@ void Indexer::typed(unsigned type, std::string_view payload, std::size_t offset)
   switch (type) {
     case format::Segment::kType:
       close_segment(offset);
-      if (const auto record = take<format::Segment>(payload)) open_segment(*record, offset);
+      if (const auto record = take<format::Segment>(payload))
+        open_segment(*record, payload, offset);
       break;
     case format::ThreadName::kType:
       if (thread_ == nullptr || segment_.ordinal < thread_->name_ordinal) break;
@@ -152,9 +153,14 @@ void Indexer::typed(unsigned type, std::string_view payload, std::size_t offset)
   }
 }
 
-void Indexer::open_segment(const format::Segment& record, std::size_t offset) {
+void Indexer::open_segment(const format::Segment& record, std::string_view frames,
+                           std::size_t offset) {
   thread_ = &threads_[std::uint32_t{record.thread}];
   thread_->tid = record.tid;
+  if (record.ordinal >= thread_->last_ordinal) {
+    thread_->last_ordinal = record.ordinal;
+    thread_->last_frames = frames;
+  }
   segment_ = {.chunk = chunk_,
               .sequence = sequence_,
               .first_unit = offset,

@@ -44,6 +44,8 @@ struct ThreadIndex {
   std::string name;
   std::uint32_t name_ordinal = 0;
   bool has_notes = false;
+  std::uint32_t last_ordinal = 0;
+  std::string last_frames;                     ///< The `ListedFrame`s of that segment.
   std::vector<SegmentIndex> segments;          ///< In order.
   std::vector<format::PastSlice> past_slices;  ///< In the order of `trace::comes_before`.
 };

@@ -121,6 +121,11 @@ class RecordedPart : public trace::Part {
         }
         before = &segment;
       }
+      std::string_view frames = thread.last_frames;
+      while (const auto frame = format::take<format::ListedFrame>(frames)) {
+        const trace::Nanos start = std::max(clock_(frame->start), processes.front().time.start);
+        if (start < track.complete_from) track.begun_earlier.emplace_back(ids_[frame->name], start);
+      }
       tracks.push_back(std::move(track));
     }
     lost_segments_ = std::vector<std::atomic<std::uint64_t>>(tracks.size());

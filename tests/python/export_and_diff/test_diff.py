@@ -158,3 +158,26 @@ def test_unusable_input_and_wrong_usage(tracewick, runs):
     assert "missing.json" in tracewick("diff", before, "missing.json", status=1).stderr
     assert "after.json" in tracewick("diff", before, after, status=1).stderr
     tracewick("diff", before, before, "--fail-above", "0.05", status=2)
+
+
+def test_one_call_of_a_new_function_is_no_accident(tracewick, runs):
+    usual = {"/work/train.py(3): forward": 10_000}
+    after = steps_of(usual, 200, seed=1, spread=0.01)
+    end = after[-1]["ts"] + after[-1]["dur"]
+    after[-1]["dur"] += 170_000
+    after.append(event("python_function", "/work/train.py(9): checkpoint", end, 170_000))
+    pair = runs(steps_of(usual, 200, spread=0.01), after)
+    assert list(changes(tracewick.json("diff", *pair))) == ["checkpoint"]
+    tracewick("diff", *pair, "--fail-above", "5%", status=1)
+
+
+def test_a_run_that_failed_leads_and_fails_the_gate(tracewick, tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import sys, tracewick\nfor _ in range(20): tracewick.step()\n1 / int(sys.argv[1])\n"
+    )
+    tracewick("run", "-o", "good.wick", "job.py", "1")
+    tracewick("run", "-o", "bad.wick", "job.py", "0", status=1)
+    result = tracewick("diff", "good.wick", "bad.wick", "--fail-above", "99%", status=1)
+    assert result.stdout.startswith("The run after failed")
+    assert result.stderr.endswith("gate failed: the run after failed\n")
+    tracewick("diff", "bad.wick", "bad.wick", "--fail-above", "5%")

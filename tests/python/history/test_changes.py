@@ -112,3 +112,80 @@ def test_noise_and_the_rhythm_of_epochs_are_no_change(tmp_path, count, seed, rhy
 
 def test_a_passing_slowness_is_no_change(tmp_path):
     assert report_on(tmp_path, [1] * 400 + [2] * 200 + [1] * 400, seed=0)["changes"] == []
+
+
+@settings(seeded, max_examples=20)
+@given(seeds)
+def test_an_earlier_slowness_does_not_hide_a_lasting_one(tmp_path, seed):
+    factors = [1] * 100 + [1.4] * 170 + [1] * 210 + [1.4] * 720
+    changes = report_on(tmp_path, factors, seed)["changes"]
+    assert pick(changes, "step") == [(pytest.approx(480, abs=3),)]
+
+
+@pytest.mark.parametrize("period", [50, 55])
+def test_rare_work_is_given_its_true_cost(tmp_path, period):
+    factors = [24 if step >= 600 and step % period == 0 else 1 for step in range(1200)]
+    (change,) = report_on(tmp_path, factors, seed=1)["changes"]
+    assert change["after_ns"] - change["before_ns"] == pytest.approx(
+        23 * STEP_NS / period, rel=0.12
+    )
+
+
+def report_on_calls(folder, calls_of_step, count=1500):
+    """`calls_of_step` gives the microseconds of each function that a step calls."""
+    events, now = [], 0
+
+    def add(category, name, start):
+        times = {"ts": start, "dur": now - start}
+        events.append({"ph": "X", "cat": category, "name": name, "pid": 1, "tid": 1, **times})
+
+    for step in range(count):
+        start = now
+        for line, (name, time) in enumerate(calls_of_step(step).items(), 1):
+            now += round(time)
+            add("python_function", f"/work/train.py({line}): {name}", now - round(time))
+        add("user_annotation", f"ProfilerStep#{step}", start)
+    path = folder / "calls.json"
+    path.write_text(json.dumps({"traceEvents": events}))
+    return report_of(path)
+
+
+def test_a_function_that_grew_is_the_cause_though_small_calls_grew_beside_it(tmp_path):
+    def calls(step):
+        small = {f"small{at}": 30 if step >= 450 else 20 for at in range(12)}
+        return {"forward": 8000, "augment": 4000 if step >= 450 else 1000, **small}
+
+    (change,) = report_on_calls(tmp_path, calls)["changes"]
+    assert (change["step"], change["name"], change["is_uniform"]) == (450, "augment", False)
+
+
+def test_the_machine_is_the_cause_when_all_calls_grow_alike(tmp_path):
+    def calls(step):
+        usual = {"forward": 16_000, **{f"small{at}": 300 for at in range(12)}}
+        return {name: time * (1.4 if step >= 750 else 1) for name, time in usual.items()}
+
+    assert pick(report_on_calls(tmp_path, calls)["changes"], "step", "is_uniform") == [(750, True)]
+
+
+def busy_spells(seed):
+    """Microseconds that other load adds to each step, in spells of 30 to 150 steps."""
+    luck, added = random.Random(seed), []
+    while len(added) < 1500:
+        added += [luck.uniform(0, 4000)] * luck.randint(30, 150)
+    return added
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("kind", ["jump", "drift"])
+def test_a_change_is_placed_by_its_cause_on_a_busy_machine(tmp_path, kind, seed):
+    noise = busy_spells(seed)
+
+    def calls(step):
+        growth = 6000 * (step >= 450) if kind == "jump" else 9000 * step / 1500
+        return {"forward": 10_000 + noise[step], "augment": 1000 + growth}
+
+    changes = report_on_calls(tmp_path, calls)["changes"]
+    step = pytest.approx(450, abs=4) if kind == "jump" else pytest.approx(0, abs=150)
+    assert [(row["kind"], row["step"]) for row in changes if row["name"] == "augment"] == [
+        (kind, step)
+    ]

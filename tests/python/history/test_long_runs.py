@@ -154,3 +154,67 @@ def test_overwritten_collectives_are_unknown_and_still_counted(tracewick, run, s
     waited = [row for row in report["history"] if row["rank"] == 0 and 0 < row["first_step"] < 50]
     assert sum(row["collective_ns"] for row in waited) > 49 * 15 * MS
     assert {row["estimated"] for row in report["history_waits"] if row["first_step"] < 50} >= {True}
+
+
+def test_a_call_that_a_kill_ends_has_its_whole_length(tracewick, tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import os, time\n"
+        "def leaf(): pass\n"
+        "def main():\n"
+        "    time.sleep(1)\n"
+        "    for _ in range(100_000): leaf()\n"
+        "    os.kill(os.getpid(), 9)\n"
+        "main()\n"
+    )
+    tracewick("run", "-o", "job.wick", "--max-size", "64K", "job.py", status=128 + signal.SIGKILL)
+    calls = tracewick.json("report", "job.wick")["open_calls"]
+    assert [(row["name"], row["duration_ns"] > 1000 * MS) for row in calls] == [
+        ("<module>", True),
+        ("main", True),
+    ]
+
+
+def test_a_diff_gives_no_false_figure_for_names_that_the_history_lacks(tracewick, run):
+    """Sixty functions cost alike, so that each is among the costliest in only some rows."""
+    _, trace = run(
+        """
+        import time, tracewick
+        def leaf(): pass
+        def audit(): time.sleep(0.02)
+        source = "def f{}():\\n end = time.perf_counter() + 4e-5\\n while time.perf_counter() < end: pass"
+        for number in range(60): exec(compile(source.format(number), __file__, "exec"))
+        for step in range(400):
+            for _ in range(500): leaf()
+            for number in range(60): globals()[f"f{number}"]()
+            if step >= 300: audit()
+            tracewick.step()
+        """,
+        *("--max-size", "128K", "--snapshot-size", "0"),
+    )
+    diff = tracewick.json("diff", trace, "--before-steps", "1-299", "--after-steps", "300-399")
+    assert pick(diff["functions"][:1], "name", "changed") == [("audit", True)]
+    for row in diff["functions"]:
+        # A function that other load has stalled for long may stand out, and rightly.
+        if row["name"].startswith("f") and abs(row["change_ns"]) < 300_000:
+            assert min(row["before_ns"], row["after_ns"]) > 30_000, row
+
+
+def test_no_function_is_blamed_for_more_than_an_overwritten_step_lost(tracewick, run):
+    _, trace = run(
+        """
+        import time, tracewick
+        def leaf(): pass
+        def forward(): time.sleep(0.002)
+        def save(): time.sleep(0.5)
+        for step in range(1100):
+            for _ in range(300): leaf()
+            forward()
+            if step == 250: save()
+            tracewick.step()
+        """,
+        *("--max-size", "64K", "--snapshot-size", "0"),
+    )
+    report = tracewick.json("report", trace)
+    (row,) = (row for row in report["culprits"] if row["kind"] == "slowest_step")
+    assert (row["name"], row["duration_ns"]) == ("save", pytest.approx(500 * MS, rel=0.1))
+    assert row["duration_ns"] <= row["whole_ns"] - 2 * MS

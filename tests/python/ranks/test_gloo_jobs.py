@@ -41,7 +41,7 @@ def test_the_late_rank_is_named_with_its_function(tracewick, jobs):
     line = PROGRAM.read_text().splitlines().index("def decode_images():") + 1
     assert (late["rank"], late["waiting_ranks"], late["rounds"]) == (3, "0-2", 11)
     assert late["cause"] == f"decode_images (gloo_jobs.py:{line})"
-    assert 50 * MS < late["delay_ns"] < 160 * MS
+    assert 50 * MS < late["delay_ns"] < 160 * MS and 0.5 < late["cause_share"] <= 1
     first = tracewick("report", jobs / "slow").stdout.splitlines()[0]
     assert first.startswith("Ranks 0 to 2 waited ")
     assert first.endswith(f"a step for rank 3, which was in {late['cause']}.")

@@ -15,7 +15,14 @@ if TYPE_CHECKING:
         steps: int | None
 
 
+def newly_failed(summary: DiffSummaryRow) -> bool:
+    """Where both failed, that may be how they are stopped, as by a time limit."""
+    return summary["after_failed"] and not summary["before_failed"]
+
+
 def fails_gate(summary: DiffSummaryRow, limit: float) -> bool:
+    if newly_failed(summary):
+        return True
     beyond_noise = summary["changed"] or summary["noise_ns"] is None
     return beyond_noise and summary["change_ns"] > limit * summary["before_ns"]
 

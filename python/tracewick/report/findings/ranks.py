@@ -25,6 +25,7 @@ ADVICE = {
 }
 
 
+NEARLY_ALL = 0.95
 FEW_ROUNDS = 8
 
 
@@ -38,7 +39,10 @@ def consistency(row: StragglerRow) -> str:
     text = f"late in {row['late_rounds']:,} of {counted(row['rounds'], row['per'])}"
     if row["rounds"] < FEW_ROUNDS:
         text += ", which is too few to rule out chance"
-    return f"{text}; {duration(row['total_ns'])} in all"
+    text += f"; {duration(row['total_ns'])} in all"
+    if row["cause_share"] is not None and row["cause_share"] < NEARLY_ALL:
+        text += f", {row['cause_share']:.0%} of it in {row['name']}"
+    return text
 
 
 def _most_awaited_step(tables: Report, straggler: StragglerRow) -> Place:

@@ -604,6 +604,7 @@ class StragglerRow(TypedDict):
     name: str | None
     file: str | None
     line: int | None
+    cause_share: float | None
     per: str
     rounds: int
     late_rounds: int

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.report.findings.comparison import fails_gate, payoff_of
+from tracewick.report.findings.comparison import fails_gate, newly_failed, payoff_of
 from tracewick.report.model.parts import PARTS, PATH_PARTS
 from tracewick.report.text.layout import TOP, columns, loss_line, section, top_of
 from tracewick.wording import counted, duration, located
@@ -28,6 +28,11 @@ def _slower_or_faster(share: float) -> str:
 
 def _noise(summary: DiffSummaryRow) -> str:
     return f"{(summary['noise_ns'] or 0) / summary['before_ns']:.1%}"
+
+
+def failures(summary: DiffSummaryRow) -> list[str]:
+    runs = (("after", summary["after_failed"]), ("before", summary["before_failed"]))
+    return [f"The run {run} failed; `tracewick report` says how." for run, failed in runs if failed]
 
 
 def verdict(summary: DiffSummaryRow) -> list[str]:
@@ -152,14 +157,6 @@ def caveats(tables: Diff) -> list[str]:
         f"{row['kind'].capitalize()} are not compared: only the run {row['only_in']} has any."
         for row in tables["not_compared"]
     ]
-    notes += (
-        f"The run {run} failed; `tracewick report` says how."
-        for run, failed in (
-            ("before", summary["before_failed"]),
-            ("after", summary["after_failed"]),
-        )
-        if failed
-    )
     if abs(drift := summary["host_drift"]) >= NOTABLE_DRIFT:
         notes.append(
             f"The usual call on the host is {_slower_or_faster(drift)} (another machine, load or "
@@ -175,7 +172,8 @@ def render(tables: Diff) -> str:
     rows = all_names(tables)
     title, in_loop = shown_changes(tables)
     background = [row for row in rows if row["changed"] and row["background"]]
-    lines = [*verdict(summary), *part_sentence(tables), *compile_sentences(summary), ""]
+    lines = [*failures(summary), *verdict(summary), *part_sentence(tables)]
+    lines += [*compile_sentences(summary), ""]
     lines += _changes(title, in_loop, 2 * TOP)
     if in_loop or summary["changed"]:
         lines += [remainder(tables, in_loop[: 2 * TOP]), ""]
@@ -188,6 +186,8 @@ def render(tables: Diff) -> str:
 
 
 def gate_sentence(summary: DiffSummaryRow, limit: float) -> str:
+    if newly_failed(summary):
+        return "gate failed: the run after failed"
     failed = fails_gate(summary, limit)
     share = summary["change_ns"] / summary["before_ns"]
     change = _slower_or_faster(share) if share else "unchanged"

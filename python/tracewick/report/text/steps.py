@@ -125,8 +125,10 @@ def time_split(tables: Report) -> list[str]:
     rows = main_rows(tables)
     known, steps = (sum(row[key] for row in rows) for key in ("split_steps", "steps"))
     if known:
-        title = "Where a step's host time goes (mean)"
-        if len(loops := main_loops(tables)) < len(tables["loops"]):
+        loops = main_loops(tables)
+        over = f" of {len(loops):,} processes" if len(loops) > 1 else ""
+        title = f"Where a step's host time goes (mean{over})"
+        if len(loops) < len(tables["loops"]):
             title += f", in {owners_named(loops)}"
         if known < steps:
             title += f", in the {counted(known, 'step')} whose events are all held"

@@ -60,12 +60,12 @@ export function stepChart({ parts, bars, note }, actions) {
     },
     (at) => actions.visit(bars[at].place),
   );
-  const beyond = slowest > top ? `, and leaves the scale at up to ${duration(slowest)}` : "";
-  const warmUp = bars.some((bar) => bar.warmUp) ? `Warm-up is hatched${beyond}.` : "";
+  const beyond = slowest > top ? `Steps of up to ${duration(slowest)} leave the scale.` : "";
+  const warmUp = bars.some((bar) => bar.warmUp) ? "Warm-up is hatched." : "";
   const plot = el("div", "plot", ...lines, grid);
   return card(
     "Step times",
-    `${note} ${warmUp}`.trim(),
+    [note, warmUp, beyond].filter(Boolean).join(" "),
     el("div", "with-axes", plot, columnAxis(bars.map((bar) => number(bar.step)))),
     legend(
       parts,
