@@ -26,10 +26,12 @@ format::Ticks middle_of(std::span<format::Ticks> values) {
 
 ChangeWatch::Verdict ChangeWatch::add(std::int64_t number, format::Ticks busy, Stretch time) {
   if (in_block_ == 0) {
-    first_of_last_block_ = first_of_block_;
+    middle_of_last_block_ = middle_of_block_;
     first_of_block_ = time;
     block_step_ = number;
   }
+  // Had this one changed, so would the block's median have.
+  if (in_block_ + 1 == kBlockSteps / 2) middle_of_block_ = time;
   block_[in_block_++] = busy;
   if (in_block_ < kBlockSteps) return Verdict::kNothingNew;
   in_block_ = 0;
@@ -56,7 +58,7 @@ ChangeWatch::Verdict ChangeWatch::judge(format::Ticks median, std::chrono::nanos
     blocks_against_ = 0;
     suspected_step_ = block_step_;
     suspected_at_ = first_of_block_.start;
-    before_ = first_of_last_block_;
+    before_ = middle_of_last_block_;
     return Verdict::kSuspected;
   }
   ++blocks_since_;

@@ -36,7 +36,8 @@ class ChangeWatch {
   std::size_t in_block_ = 0;
   std::int64_t block_step_ = 0;
   Stretch first_of_block_;
-  Stretch first_of_last_block_;
+  Stretch middle_of_block_;
+  Stretch middle_of_last_block_;
 
   std::array<format::Ticks, kUsualBlocks> medians_{};
   std::size_t blocks_seen_ = 0;

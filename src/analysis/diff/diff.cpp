@@ -379,7 +379,7 @@ struct Run {
   /// names nor other threads.
   [[nodiscard]] bool is_vague(const Subject& subject, const Cost& own, const Cost& other) const {
     const auto& costs = summary.get<StepCosts>();
-    if (own.missing > 0) return kFarAboveUnlisted * (own.time + own.missing) > other.time;
+    if (own.guessed > 0) return kFarAboveUnlisted * own.time > other.time;
     const double count = std::max(1.0, static_cast<double>(costs.batches.size()));
     return own.time == 0 && costs.has_only_history &&
            (subject.background ||

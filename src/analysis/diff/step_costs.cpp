@@ -77,8 +77,11 @@ class RowCosts {
       if (is_vague && held.contains(subject)) continue;
       std::vector<double> samples(steps_.size());
       std::ranges::transform(sums.times, steps_, samples.begin(), std::divides{});
-      held[subject] = {time / all_steps(), sums.calls / all_steps(), typical_of(samples),
-                       error_of_mean(samples), is_vague ? hidden / all_steps() : 0};
+      // One that hovers about the bound has probably run in the other rows too.
+      held[subject] = {(time + (is_vague ? hidden : 0)) / all_steps(),
+                       sums.calls / (is_vague && is_often_hidden ? sums.steps : all_steps()),
+                       typical_of(samples), error_of_mean(samples),
+                       is_vague ? hidden / all_steps() : 0};
     }
   }
 

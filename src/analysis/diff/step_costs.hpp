@@ -25,11 +25,11 @@ struct Cost {
   double calls = 0;
   Typical typical;
   double error = 0;    ///< Of `time`, stalls included.
-  double missing = 0;  ///< The most that `time` may lack, if that matters.
-  TRACEWICK_FIELDS(time, calls, typical, error, missing)
+  double guessed = 0;  ///< The part of `time` that is only a guess.
+  TRACEWICK_FIELDS(time, calls, typical, error, guessed)
 
   Cost operator/(double count) const {
-    return {time / count, calls / count, typical / count, error / count, missing / count};
+    return {time / count, calls / count, typical / count, error / count, guessed / count};
   }
 };
 

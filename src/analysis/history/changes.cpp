@@ -23,7 +23,6 @@ constexpr std::size_t kPartsForMeans = 32;
 constexpr std::int64_t kFewestStepsForMeans = 10;
 /// Fewer may each have had a stall by chance.
 constexpr std::size_t kFewestMeansOnASide = 8;
-constexpr double kLeastShareInMeans = 0.55;
 /// A drift's first and last fifth are compared.
 constexpr std::size_t kEndsCompared = 5;
 constexpr std::size_t kFewestRowsApart = 3;
@@ -55,8 +54,11 @@ class ChangeFinder {
     std::vector<Level> typical;
     typical.reserve(rows_.size());
     for (const Stretch& row : rows_) typical.push_back({std::log(as_real(row.typical)), row.steps});
-    if (const std::optional<Drift> drift = find_drift(typical)) add_drift(*drift, 1);
-    if (found_.empty()) add_drift_of_one_name();
+    std::optional<Drift> steady = find_drift(typical);
+    // Other code may be growing too, so the whole step tells best where the drift has come to.
+    if (const std::optional<Drift> own = drift_of_one_name())
+      steady = {own->from, own->first, std::max(own->last, steady.value_or(*own).last)};
+    if (steady) add_drift(*steady, 1);
     if (found_.empty()) add_jumps(at_their_causes(find_jumps(typical)), 1);
     if (!found_.empty() || rows_.empty()) return std::move(found_);
 
@@ -110,20 +112,20 @@ class ChangeFinder {
   }
 
   /// Noise can bend the line of a drift, which one function's own time still shows.
-  void add_drift_of_one_name() {
+  [[nodiscard]] std::optional<Drift> drift_of_one_name() const {
     const std::size_t ends = rows_.size() / kEndsCompared;
-    if (ends == 0) return;
+    if (ends == 0) return std::nullopt;
     const std::optional<Drift> own =
         find_drift(levels_of_cause(rows_, Rows(rows_).first(ends), Rows(rows_).last(ends)));
-    if (!own) return;
+    if (!own) return std::nullopt;
     const Rows start = Rows(rows_).first(std::max(own->from, (ends / 2) + 1));
     const double growth = std::exp(own->last) - std::exp(own->first);
     // Without a flat start, those rows have some of the growth already.
     const double begun = growth * as_real(static_cast<std::int64_t>(start.size() - own->from)) / 2 /
                          as_real(static_cast<std::int64_t>(rows_.size() - own->from));
     const double first = level_of(start, 1) - begun;
-    if (first > 0 && growth > (kLeastChangeFactor - 1) * first)
-      add_drift({own->from, std::log(first), std::log(first + growth)}, 1);
+    if (first <= 0 || growth < (kLeastChangeFactor - 1) * first) return std::nullopt;
+    return Drift{own->from, std::log(first), std::log(first + growth)};
   }
 
   /// Noise can hide a jump, move it, or add small ones beside it. Its cause tells where it is.
@@ -165,19 +167,25 @@ class ChangeFinder {
       ChangeRow row{.kind = "jump",
                     .before_ns = std::llround(level_of(before, size)),
                     .after_ns = std::llround(level_of(after, size))};
-      if (size != 1) {
-        // Most parts may have one more of the rare work than their share.
-        const double in_medians = as_real(row.after_ns - row.before_ns);
-        row.before_ns = std::llround(mean_time(before));
-        row.after_ns = std::llround(mean_time(after));
-        if (as_real(row.after_ns - row.before_ns) / in_medians < kLeastShareInMeans) continue;
-      }
       std::tie(row.step, row.start_ns) =
           size == 1 ? first_changed_step(before, after) : first_odd_step(before, after, size, row);
+      if (size != 1 && !take_means(Rows(rows_).subspan(first, end - first), row)) continue;
       // The rows beside the cut may each have steps of both kinds.
       add(std::move(row), before.first(before.size() - (2 * size)), after.subspan(size), before,
           after);
     }
+  }
+
+  /// Most parts may have one more of the rare work than their share, which their median follows.
+  /// Returns whether the change shows in the plain means too.
+  static bool take_means(Rows rows, ChangeRow& change) {
+    constexpr double kLeastShare = 0.55;
+    const auto cut = std::ranges::upper_bound(rows, change.step, {}, &Stretch::first_step) - 1;
+    if (cut <= rows.begin()) return false;
+    const double in_medians = as_real(change.after_ns - change.before_ns);
+    change.before_ns = std::llround(mean_time({rows.begin(), cut}));
+    change.after_ns = std::llround(mean_time({cut, rows.end()}));
+    return as_real(change.after_ns - change.before_ns) / in_medians >= kLeastShare;
   }
 
   void add_drift(const Drift& drift, std::size_t size) {

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-RINGS = {"whole": "256M", "tiny": "128K"}
+RINGS = {"whole": "256M", "tiny": "192K"}
 PLANTS = ("loading", "change", "stall", "nothing", "late", "late at first", "late at last")
 CALLS_IN_A_STEP = 1500
 

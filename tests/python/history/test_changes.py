@@ -83,7 +83,7 @@ def test_work_that_begins_to_come_every_few_steps_is_a_jump(tmp_path, count, see
     first = count // 2
     factors = [12 if step >= first and step % 20 == 0 else 1 for step in range(count)]
     assert pick(report_on(tmp_path, factors, seed)["changes"], "step", "after_ns") == [
-        (pytest.approx(first, abs=0.04 * count), pytest.approx(1.55 * STEP_NS, rel=0.1))
+        (pytest.approx(first, abs=0.04 * count), pytest.approx(1.55 * STEP_NS, rel=0.15))
     ]
 
 

@@ -166,7 +166,7 @@ def test_a_call_that_a_kill_ends_has_its_whole_length(tracewick, tmp_path):
         "    os.kill(os.getpid(), 9)\n"
         "main()\n"
     )
-    tracewick("run", "-o", "job.wick", "--max-size", "64K", "job.py", status=128 + signal.SIGKILL)
+    tracewick("run", "-o", "job.wick", "--max-size", "64K", "job.py", status=-signal.SIGKILL)
     calls = tracewick.json("report", "job.wick")["open_calls"]
     assert [(row["name"], row["duration_ns"] > 1000 * MS) for row in calls] == [
         ("<module>", True),
@@ -181,7 +181,8 @@ def test_a_diff_gives_no_false_figure_for_names_that_the_history_lacks(tracewick
         import time, tracewick
         def leaf(): pass
         def audit(): time.sleep(0.02)
-        source = "def f{}():\\n end = time.perf_counter() + 4e-5\\n while time.perf_counter() < end: pass"
+        source = "def f{}():\\n end = now() + 4e-5\\n while now() < end: pass"
+        now = time.perf_counter
         for number in range(60): exec(compile(source.format(number), __file__, "exec"))
         for step in range(400):
             for _ in range(500): leaf()

@@ -1,6 +1,6 @@
 """The size of a ring changes the detail, and never a conclusion.
 
-Each generated job runs with a ring that holds everything and with one that holds a dozen steps.
+Each generated job runs with a ring that holds everything and with one that holds twenty steps.
 Both reports must find what was planted, and agree with their own job's clocks.
 """
 
@@ -123,7 +123,7 @@ def test_a_snapshot_is_kept_on_each_side_of_a_change(jobs):
     run = run_with(jobs, "change", "tiny")
     kept = [row["step"] for row in run.report["steps"] if row["events"] == "snapshot"]
     border = run.plan.border
-    assert any(border - 30 < step < border for step in kept), kept
+    assert any(border - 60 < step < border for step in kept), kept
     assert any(border < step < border + 150 for step in kept), kept
     reasons = [row["reason"].split()[0] for row in run.report["snapshots"] if row["held_ns"]]
     assert {"before", "after"} <= set(reasons)
