@@ -17,6 +17,7 @@ constexpr std::size_t kFewestLevels = 3;
 constexpr std::int64_t kFewestStepsOnASide = 16;
 /// A change must be this many times the usual difference between neighbouring windows.
 constexpr double kTimesTheNoise = 4;
+constexpr std::size_t kTimesEarlierSlowness = 3;
 constexpr int kMostHalvings = 3;
 /// A drift must move the same way from each of this many parts to the next.
 constexpr std::size_t kPartsOfADrift = 6;
@@ -86,18 +87,24 @@ double noise_of(std::initializer_list<Values> sides, std::size_t window) {
   return trace::median_of(std::move(differences));
 }
 
-/// Whether some window is nearer to `other` than to `own`, as a phase of each epoch would be.
-bool visits(Values side, std::size_t window, double own, double other) {
+/// The most values in a window that are nearer to `other` than to `own`.
+std::size_t most_nearer(Values side, std::size_t window, double own, double other) {
   const auto is_nearer = [=](double value) {
     return std::abs(value - other) < std::abs(value - own);
   };
   std::size_t nearer = 0;
+  std::size_t most = 0;
   for (std::size_t at = 0; at < side.size(); ++at) {
     nearer += is_nearer(side[at]) ? 1 : 0;
     if (at >= window) nearer -= is_nearer(side[at - window]) ? 1 : 0;
-    if (at + 1 >= window && 2 * nearer > window) return true;
+    most = std::max(most, nearer);
   }
-  return false;
+  return most;
+}
+
+/// Whether some window is mostly at the other level, as a phase of each epoch would be.
+bool visits(Values side, std::size_t window, double own, double other) {
+  return side.size() >= window && 2 * most_nearer(side, window, own, other) > window;
 }
 
 /// Of the median, from the usual distance to it. Smoothing would hide some of this.
@@ -137,9 +144,13 @@ void add_jumps(Values values, Values raw, std::size_t offset, std::size_t margin
   // A slow start says nothing about what is usual.
   const Values settled = after > before ? left.subspan(left.size() / 10) : left;
   // Nor is a slowdown a phase of each epoch if it has lasted far longer than any earlier slowness.
-  const std::size_t earlier =
-      after > before ? std::min(settled.size(), std::max(window, 2 * right.size() / 3)) : window;
-  if (visits(settled, earlier, before, after) || visits(right, window, after, before)) return;
+  const bool is_unlike_earlier =
+      after > before &&
+      most_nearer(settled, right.size(), before, after) < right.size() / kTimesEarlierSlowness;
+  if ((visits(settled, window, before, after) && !is_unlike_earlier) ||
+      visits(right, window, after, before)) {
+    return;
+  }
   add_jumps(left, raw.first(at), offset, margin, halvings - 1, jumps);
   jumps.push_back(offset + at);
   add_jumps(right, raw.subspan(at), offset + at, margin, halvings - 1, jumps);

@@ -116,15 +116,17 @@ class EpisodeFinder {
   /// The consecutive rows with most lateness beyond the noise and a twentieth of their time.
   static std::span<const Lag> worst_run(std::span<const Lag> lags, Nanos noise) {
     std::span<const Lag> worst;
-    Nanos most = 0;
-    Nanos sum = 0;
+    double most = 0;
+    double sum = 0;
     std::size_t first = 0;
     for (std::size_t at = 0; at < lags.size(); ++at) {
       if (sum <= 0) std::tie(sum, first) = std::pair(0, at);
       const trace::Stretch& row = *lags[at].row;
       const Nanos least = std::max(noise * row.steps, row.duration / 20);
-      // One stall must not carry the run through many rows in which the rank was on time.
-      sum += std::min(lags[at].net, 3 * least) - least;
+      // Each step counts alike and for little, so that one long stall neither outweighs many late
+      // steps nor carries the run through many in which the rank was on time.
+      const double times = static_cast<double>(lags[at].net) / static_cast<double>(least);
+      sum += static_cast<double>(row.steps) * (std::min(times, 3.0) - 1);
       if (sum > most) std::tie(most, worst) = std::pair(sum, lags.subspan(first, at + 1 - first));
     }
     return worst;
@@ -192,8 +194,9 @@ void add_episodes(const Job& job, const Lateness& lateness, Histories histories,
     const auto known = std::ranges::find(suspects, id, &Suspect::participant);
     if (known == suspects.end()) {
       suspects.push_back(std::move(*episode));
-    } else if (static_cast<double>(episode->total) >=
-               kNearlyAll * static_cast<double>(known->total)) {
+    } else if ((episode->is_certain && !known->is_certain) ||
+               static_cast<double>(episode->total) >=
+                   kNearlyAll * static_cast<double>(known->total)) {
       episode->is_certain = episode->is_certain || known->is_certain;
       episode->through = known->through;
       *known = std::move(*episode);

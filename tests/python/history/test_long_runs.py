@@ -121,7 +121,8 @@ RANKS = """
     def first_day(): time.sleep(0.02)
     def leaf(): pass
     rank = int(os.fork() == 0)
-    dist.init_process_group("gloo", store=dist.FileStore("store", 2), rank=rank, world_size=2)
+    store = dist.FileStore("store", 2)
+    dist.init_process_group("gloo", store=store, rank=rank, world_size=2)
     own, _ = dist.new_subgroups(1)
     tensors = [torch.ones(1) for _ in range(20)]
     for step in range(140):
@@ -129,6 +130,8 @@ RANKS = """
         if rank == 1 and step == 70: time.sleep(0.3)
         if step == 100:
             for _ in range(140_000): own.allreduce(tensors[:1]).wait()
+            store.set(f"done{rank}", "")
+            store.wait(["done0", "done1"])  # So that neither is late for that.
         for _ in range(2000): leaf()
         time.sleep(0.004)
         for work in [dist.all_reduce(one, async_op=True) for one in tensors]: work.wait()

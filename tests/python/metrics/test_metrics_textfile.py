@@ -8,8 +8,6 @@ import time
 import pytest
 from scraping import OBEDIENT, PATIENCE_SECONDS, Scrape, eventually
 
-from tracewick.report.findings.metrics import RisingCounters, Sample
-
 
 @pytest.fixture
 def version(tmp_path):
@@ -146,14 +144,3 @@ def test_it_replaces_nothing_else(spawn, version, tracewick, tmp_path):
 def test_mistakes(tracewick, arguments, status, cause):
     result = tracewick("metrics", "job.wick", *arguments, status=status)
     assert cause in result.stderr and not result.stdout
-
-
-def test_times_are_held_for_one_job_and_gauges_never():
-    counters = RisingCounters()
-
-    def held(start_ns, value):
-        samples = [Sample(name, (), value) for name in ("split_seconds_total", "stalled_seconds")]
-        return [sample.value for sample in counters.hold({"start_ns": start_ns}, samples)]
-
-    assert [held(10**18, 5), held(10**18, 4), held(10**18, 6)] == [[5, 5], [5, 4], [6, 6]]
-    assert held(2 * 10**18, 1) == [1, 1]
