@@ -59,7 +59,7 @@ class ChangeFinder {
     if (const std::optional<Drift> own = drift_of_one_name())
       steady = {own->from, own->first, std::max(own->last, steady.value_or(*own).last)};
     if (steady) add_drift(*steady, 1);
-    if (found_.empty()) add_jumps(at_their_causes(find_jumps(typical)), 1);
+    if (found_.empty()) add_jumps(at_their_causes(far_apart(find_jumps(typical))), 1);
     if (!found_.empty() || rows_.empty()) return std::move(found_);
 
     const std::size_t size = std::max<std::size_t>(
@@ -126,6 +126,26 @@ class ChangeFinder {
     const double first = level_of(start, 1) - begun;
     if (first <= 0 || growth < (kLeastChangeFactor - 1) * first) return std::nullopt;
     return Drift{own->from, std::log(first), std::log(first + growth)};
+  }
+
+  /// Of two jumps with too short a level between them, the smaller goes, lest both be refused.
+  [[nodiscard]] std::vector<std::size_t> far_apart(std::vector<std::size_t> jumps) const {
+    const auto level = [&](std::size_t at) {
+      const std::size_t first = at == 0 ? 0 : jumps[at - 1];
+      return Rows(rows_).subspan(first, (at == jumps.size() ? rows_.size() : jumps[at]) - first);
+    };
+    const auto height = [&](std::size_t at) {
+      return std::abs(level_of(level(at + 1), 1) - level_of(level(at), 1));
+    };
+    for (std::size_t at = 1; at < jumps.size();) {
+      if (sum_of(level(at), &Stretch::duration) >= kShortestSide) {
+        ++at;
+      } else {
+        const std::size_t smaller = height(at - 1) < height(at) ? at - 1 : at;
+        jumps.erase(jumps.begin() + static_cast<std::ptrdiff_t>(smaller));
+      }
+    }
+    return jumps;
   }
 
   /// Noise can hide a jump, move it, or add small ones beside it. Its cause tells where it is.

@@ -189,3 +189,9 @@ def test_a_change_is_placed_by_its_cause_on_a_busy_machine(tmp_path, kind, seed)
     assert [(row["kind"], row["step"]) for row in changes if row["name"] == "augment"] == [
         (kind, step)
     ]
+
+
+def test_a_short_spell_just_before_a_jump_does_not_move_it(tmp_path):
+    factors = [0.2] * 140 + [0.3] * 24 + [0.45] * 300
+    (change,) = report_on(tmp_path, factors, seed=0)["changes"]
+    assert (change["step"], change["before_ns"]) == (164, pytest.approx(0.2 * STEP_NS, rel=0.04))

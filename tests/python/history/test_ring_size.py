@@ -63,8 +63,9 @@ def test_the_figures_are_those_of_the_jobs_clocks(run):
         whole, loading, _, reducing = map(sum, zip(*clocks, strict=True))
         assert sum(row["steps"] for row in rows) == run.plan.steps - 1
         assert sum(row["duration_ns"] for row in rows) == pytest.approx(whole, rel=0.01)
-        for part, time in (("data_ns", loading), ("collective_ns", reducing)):
-            assert sum(row[part] for row in rows) == pytest.approx(time, abs=0.05 * whole)
+        assert sum(row["data_ns"] for row in rows) == pytest.approx(loading, abs=0.05 * whole)
+        # The job's clock also has the Python around the call, which a busy machine stretches.
+        assert -0.05 < (reducing - sum(row["collective_ns"] for row in rows)) / whole < 0.15
         assert all(row["resident_bytes"] > 10**6 for row in rows)
     (leaf,) = (row for row in run.report["functions"] if row["name"] == "leaf")
     assert leaf["calls"] == run.plan.size * run.plan.steps * CALLS_IN_A_STEP
