@@ -122,8 +122,8 @@ std::map<std::uint32_t, std::uint32_t> CollectiveRecords::positions() const {
   return found;
 }
 
-trace::Nanos CollectiveRecords::complete_from(const ClockMap& clock) const {
-  if (calls_.empty()) return trace::kAllTime.start;
+trace::Nanos CollectiveRecords::complete_from(const ClockMap& clock, bool were_overwritten) const {
+  if (!were_overwritten || calls_.empty()) return trace::kAllTime.start;
   const std::size_t first = std::min(in_snapshots_ + format::kMostRepeatedCalls, calls_.size() - 1);
   return clock(calls_[first].record.time);
 }
@@ -146,7 +146,7 @@ trace::Communication CollectiveRecords::resolve(const ClockMap& clock, format::T
   trace::Communication all;
   std::map<std::uint32_t, std::uint32_t> positions = this->positions();
   for (const auto& [id, group] : groups_) all.groups.push_back(group);
-  if (were_overwritten) all.complete_from = complete_from(clock);
+  all.complete_from = complete_from(clock, were_overwritten);
   all.blocked = blocked_times(clock, loop_tid);
   std::vector<bool> used_device(all.groups.size());
   ClockMap::Cursor nanos(clock);

@@ -42,8 +42,7 @@ class CollectiveRecords {
     }
   };
 
-  /// Once older records were overwritten.
-  [[nodiscard]] trace::Nanos complete_from(const ClockMap& clock) const;
+  [[nodiscard]] trace::Nanos complete_from(const ClockMap& clock, bool were_overwritten) const;
   [[nodiscard]] std::vector<trace::Interval> blocked_times(const ClockMap& clock,
                                                            std::int64_t tid) const;
   void add_members(std::uint32_t group, std::string_view runs);
