@@ -252,8 +252,11 @@ def test_a_signal_to_the_first_helper_is_not_lost(traced):
             os._exit(0)
         def is_starting():
             with open(f"/proc/{child}/status") as status:
-                return int(status.read().partition("SigBlk:")[2].split()[0], 16) or pruners()
-        while not is_starting():
+                mask = int(status.read().partition("SigBlk:")[2].split()[0], 16)
+            # All signals are blocked for moments at other times too.
+            return mask and not mask & 1 << signal.SIGUSR2 - 1
+        deadline = time.monotonic() + 3
+        while not is_starting() and time.monotonic() < deadline:
             pass
         os.kill(child, signal.SIGTERM)
         print(os.waitstatus_to_exitcode(os.wait()[1]))
