@@ -161,11 +161,11 @@ def test_unusable_input_and_wrong_usage(tracewick, runs):
 
 
 def test_one_call_of_a_new_function_is_no_accident(tracewick, runs):
-    usual = {"/work/train.py(3): forward": 10_000}
+    usual = {"/project/train.py(3): forward": 10_000}
     after = steps_of(usual, 200, seed=1, spread=0.01)
     end = after[-1]["ts"] + after[-1]["dur"]
     after[-1]["dur"] += 170_000
-    after.append(event("python_function", "/work/train.py(9): checkpoint", end, 170_000))
+    after.append(event("python_function", "/project/train.py(9): checkpoint", end, 170_000))
     pair = runs(steps_of(usual, 200, spread=0.01), after)
     assert list(changes(tracewick.json("diff", *pair))) == ["checkpoint"]
     tracewick("diff", *pair, "--fail-above", "5%", status=1)

@@ -143,7 +143,7 @@ def report_on_calls(folder, calls_of_step, count=1500):
         start = now
         for line, (name, time) in enumerate(calls_of_step(step).items(), 1):
             now += round(time)
-            add("python_function", f"/work/train.py({line}): {name}", now - round(time))
+            add("python_function", f"/project/train.py({line}): {name}", now - round(time))
         add("user_annotation", f"ProfilerStep#{step}", start)
     path = folder / "calls.json"
     path.write_text(json.dumps({"traceEvents": events}))
