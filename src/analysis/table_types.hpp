@@ -17,5 +17,6 @@ using trace::Table;
 using trace::Tables;
 using trace::Text;
 using trace::text_or_null;
+using trace::unless_zero;
 
 }  // namespace tracewick::analysis

@@ -59,6 +59,7 @@ using Text = std::optional<std::string>;
 using Number = std::optional<std::int64_t>;
 
 inline Text text_or_null(std::string_view text) { return text.empty() ? Text() : Text(text); }
+inline Number unless_zero(std::int64_t value) { return value == 0 ? Number() : value; }
 
 enum class ColumnType : std::uint8_t { kBool, kInteger, kReal, kText };
 

@@ -54,12 +54,13 @@ class ChangeFinder {
     std::vector<Level> typical;
     typical.reserve(rows_.size());
     for (const Stretch& row : rows_) typical.push_back({std::log(as_real(row.typical)), row.steps});
+    const std::vector<Level> of_cause = levels_of_cause();
     std::optional<Drift> steady = find_drift(typical);
     // Other code may be growing too, so the whole step tells best where the drift has come to.
-    if (const std::optional<Drift> own = drift_of_one_name())
+    if (const std::optional<Drift> own = drift_of_one_name(of_cause))
       steady = {own->from, own->first, std::max(own->last, steady.value_or(*own).last)};
     if (steady) add_drift(*steady, 1);
-    if (found_.empty()) add_jumps(at_their_causes(far_apart(find_jumps(typical))), 1);
+    if (found_.empty()) add_jumps(at_their_causes(far_apart(find_jumps(typical)), of_cause), 1);
     if (!found_.empty() || rows_.empty()) return std::move(found_);
 
     const std::size_t size = std::max<std::size_t>(
@@ -89,9 +90,13 @@ class ChangeFinder {
     return seen / claimed >= kMostOfIt;
   }
 
-  /// What `rows` spend in the code that holds most of what `slow` has more than `usual`. Nothing
-  /// unless some code does. It has less of the machine's noise than the whole step has.
-  [[nodiscard]] std::vector<Level> levels_of_cause(Rows rows, Rows usual, Rows slow) const {
+  /// What each row spends in the code that holds most of what the run's end has more than its
+  /// start. Nothing unless some code does. It has less of the machine's noise than a whole step.
+  [[nodiscard]] std::vector<Level> levels_of_cause() const {
+    const std::size_t ends = rows_.size() / kEndsCompared;
+    if (ends == 0) return {};
+    const Rows usual = Rows(rows_).first(ends);
+    const Rows slow = Rows(rows_).last(ends);
     const double excess = level_of(slow, 1) - level_of(usual, 1);
     if (excess < (kLeastChangeFactor - 1) * level_of(usual, 1)) return {};
     const Growth growth =
@@ -102,7 +107,7 @@ class ChangeFinder {
     // Where it did not run, or was too cheap to be listed.
     const double least = excess / 20;
     std::vector<Level> levels;
-    for (const Stretch& row : rows) {
+    for (const Stretch& row : rows_) {
       if (row.names.empty()) return {};
       const auto cost = std::ranges::find(row.names, name, &trace::NameCost::name);
       const double time = cost == row.names.end() ? 0 : as_real(cost->total) / as_real(row.steps);
@@ -112,12 +117,10 @@ class ChangeFinder {
   }
 
   /// Noise can bend the line of a drift, which one function's own time still shows.
-  [[nodiscard]] std::optional<Drift> drift_of_one_name() const {
-    const std::size_t ends = rows_.size() / kEndsCompared;
-    if (ends == 0) return std::nullopt;
-    const std::optional<Drift> own =
-        find_drift(levels_of_cause(rows_, Rows(rows_).first(ends), Rows(rows_).last(ends)));
+  [[nodiscard]] std::optional<Drift> drift_of_one_name(std::span<const Level> of_cause) const {
+    const std::optional<Drift> own = find_drift(of_cause);
     if (!own) return std::nullopt;
+    const std::size_t ends = rows_.size() / kEndsCompared;
     const Rows start = Rows(rows_).first(std::max(own->from, (ends / 2) + 1));
     const double growth = std::exp(own->last) - std::exp(own->first);
     // Without a flat start, those rows have some of the growth already.
@@ -149,12 +152,9 @@ class ChangeFinder {
   }
 
   /// Noise can hide a jump, move it, or add small ones beside it. Its cause tells where it is.
-  [[nodiscard]] std::vector<std::size_t> at_their_causes(std::vector<std::size_t> jumps) const {
-    const Rows all = rows_;
-    const std::size_t ends = all.size() / kEndsCompared;
-    if (ends == 0) return jumps;
-    const std::optional<std::size_t> found =
-        clearest_jump(levels_of_cause(all, all.first(ends), all.last(ends)));
+  static std::vector<std::size_t> at_their_causes(std::vector<std::size_t> jumps,
+                                                  std::span<const Level> of_cause) {
+    const std::optional<std::size_t> found = clearest_jump(of_cause);
     if (!found) return jumps;
     const std::size_t cut = *found;
     if (jumps.empty()) return {cut};

@@ -65,9 +65,7 @@ void find_part(const Period& usual, const Period& slow, double least, Growth& gr
       if (steps == 0) return;
       means[period == &slow ? 1 : 0] = time / steps;
     }
-    if (!growth.part.empty() || means[1] - means[0] <= least) return;
-    growth.part = part;
-    growth.part_growth = std::llround(means[1] - means[0]);
+    if (growth.part.empty() && means[1] - means[0] > least) growth.part = part;
   };
   // The host only waits for a GPU that has more to do, wherever it does so.
   consider(

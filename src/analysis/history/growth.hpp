@@ -18,7 +18,6 @@ struct Period {
 struct Growth {
   /// The column of the history that grew by over half of the excess, if one did.
   std::string_view part;
-  trace::Nanos part_growth = 0;
   /// The user's function that holds over half of the excess, or else any code or kernel that does.
   std::optional<trace::Name> code;
   trace::Nanos code_growth = 0;

@@ -38,8 +38,6 @@ struct HistoryNameRow {
                    total_ns)
 };
 
-Number unless_zero(std::int64_t value) { return value == 0 ? Number() : value; }
-
 HistoryRow history_row(const Owner& owner, const trace::Stretch& stretch,
                        const std::optional<RankWaits>& waits) {
   HistoryRow row{.owner = owner,

@@ -63,7 +63,6 @@ struct Present {
 void add_progress(const trace::Process& process, Present& present) {
   const trace::History& history = process.history;
   if (history.split.time == 0 && history.steps == 0) return;
-  const auto unless_zero = [](std::int64_t value) { return value == 0 ? Number() : value; };
   present.progress.push_back({.owner = trace::owner_of(process),
                               .steps = history.steps,
                               .steps_ns = history.steps_time,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tracewick.report.findings.stakes import LEAST_NS, finding, finding_of, worst
 from tracewick.report.model.parts import PARTS, PATH_PARTS
-from tracewick.report.model.rows import by_process, grouped, median, owner_of, steady
+from tracewick.report.model.rows import by_process, grouped, has_loss, median, owner_of, steady
 from tracewick.report.model.steps import of_loops, with_split
 from tracewick.wording import counted, duration, located, percent
 
@@ -33,9 +33,7 @@ SLOW_STEPS_SHARE = 0.05
 
 def _splits(tables: Report) -> list[Sequence[SplitRow]]:
     """Each process's steps. With a GPU, only what lies on the critical path costs time."""
-    is_whole = not tables["loops"] or all(
-        row["kind"] != "gpu_overwritten" for row in tables["losses"]
-    )
+    is_whole = not tables["loops"] or not has_loss(tables, "gpu_overwritten")
     paths = tables["critical_path"] if is_whole else []
     on_gpu = {row["process"] for row in paths}
     splits: list[Sequence[SplitRow]] = [steady(rows) for rows in by_process(paths)]

@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
-from tracewick.report.model.rows import length_of, owner_of, split_steps, split_time, step_of
+from tracewick.report.model.rows import (
+    has_loss,
+    length_of,
+    owner_of,
+    split_steps,
+    split_time,
+    step_of,
+)
 from tracewick.wording import counted, duration, percent
 
 TYPE_CHECKING = False
@@ -85,9 +92,7 @@ def finding(
 
 def over_whole_run(row: FindingRow, stake: Stake, tables: Report) -> FindingRow:
     """The GPU's figures cover the steps whose work is held, and stand for the earlier ones too."""
-    if step_of(stake.worst) is None or all(
-        loss["kind"] != "gpu_overwritten" for loss in tables["losses"]
-    ):
+    if step_of(stake.worst) is None or not has_loss(tables, "gpu_overwritten"):
         return row
     own = [one for one in tables["history"] if one["process"] == stake.worst["process"]]
     whole = sum(one["duration_ns"] for one in own if not one["warm_up"])

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         GpuRow,
         GpuStepRow,
         HistoryRow,
+        Report,
         StepRow,
         TimeSplitRow,
     )
@@ -56,6 +57,10 @@ def ranks_of(rows: Iterable[Owned]) -> set[int]:
 
 def owner_of(row: Owned) -> str:
     return f"pid {row['pid']}" if row["rank"] is None else f"rank {row['rank']}"
+
+
+def has_loss(tables: Report, kind: str) -> bool:
+    return any(row["kind"] == kind for row in tables["losses"])
 
 
 def steady(steps: list[SteppedRow]) -> list[SteppedRow]:

@@ -68,13 +68,6 @@ def mean_idle_time(rows: Sequence[HistoryRow]) -> float:
     return sum(row["idle_ns"] or 0 for row in rows) / (sum(row["split_steps"] for row in rows) or 1)
 
 
-def row_of(tables: Report, process: int, step: int) -> HistoryRow | None:
-    for row in tables["history"]:
-        if row["process"] == process and 0 <= step - (row["first_step"] or 0) < row["steps"]:
-            return row
-    return None
-
-
 def run_time(tables: Report) -> int:
     return max(row["duration_ns"] for row in tables["processes"])
 

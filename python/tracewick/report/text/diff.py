@@ -30,7 +30,7 @@ def _noise(summary: DiffSummaryRow) -> str:
     return f"{(summary['noise_ns'] or 0) / summary['before_ns']:.1%}"
 
 
-def failures(summary: DiffSummaryRow) -> list[str]:
+def _failures(summary: DiffSummaryRow) -> list[str]:
     runs = (("after", summary["after_failed"]), ("before", summary["before_failed"]))
     return [f"The run {run} failed; `tracewick report` says how." for run, failed in runs if failed]
 
@@ -45,11 +45,11 @@ def verdict(summary: DiffSummaryRow) -> list[str]:
     else:
         within = "" if summary["noise_ns"] is None else " beyond noise"
         first = f"{subject} did not change{within}: {times} ({share:+.1%})"
-    lines = [first]
+    lines = [*_failures(summary), first]
     before, after = summary["before_median_ns"], summary["after_median_ns"]
     if before and after:
         medians = f"{duration(before)} -> {duration(after)} ({after / before - 1:+.1%})"
-        lines[0] += f"; the median step: {medians}"
+        lines[-1] += f"; the median step: {medians}"
         if summary["changed"] and 2 * abs(after - before) < abs(summary["change_ns"]):
             lines.append(
                 "Most of it lies in a few steps, such as those that evaluate or recompile."
@@ -172,8 +172,7 @@ def render(tables: Diff) -> str:
     rows = all_names(tables)
     title, in_loop = shown_changes(tables)
     background = [row for row in rows if row["changed"] and row["background"]]
-    lines = [*failures(summary), *verdict(summary), *part_sentence(tables)]
-    lines += [*compile_sentences(summary), ""]
+    lines = [*verdict(summary), *part_sentence(tables), *compile_sentences(summary), ""]
     lines += _changes(title, in_loop, 2 * TOP)
     if in_loop or summary["changed"]:
         lines += [remainder(tables, in_loop[: 2 * TOP]), ""]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.report.model.rows import owner_of
+from tracewick.report.model.rows import has_loss, owner_of
 from tracewick.report.text.layout import TOP, columns, section, wrapped
 from tracewick.wording import counted, duration, percent, shorten
 
@@ -55,7 +55,7 @@ def unanalysed(tables: Report) -> list[str]:
 
 def snapshots(tables: Report) -> list[str]:
     """They make a difference only once the ring has wrapped."""
-    if all(row["kind"] != "ring_overwritten" for row in tables["losses"]):
+    if not has_loss(tables, "ring_overwritten"):
         return []
     rows = [row for row in tables["snapshots"] if row["held_ns"]]
     if not rows:

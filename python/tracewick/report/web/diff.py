@@ -46,7 +46,7 @@ def document(tables: Diff, limit: float | None, titles: tuple[str, str]) -> Docu
     charts = _chart(title, in_loop, MOST_CHANGES, diff.remainder(tables, in_loop[:MOST_CHANGES]))
     background = [row for row in rows if row["changed"] and row["background"]]
     charts += _chart(diff.BACKGROUND, background, MOST_CHANGES)
-    verdict, *sentences = *diff.failures(summary), *diff.verdict(summary)
+    verdict, *sentences = diff.verdict(summary)
     sentences = [f"{capitalized(part.strip())}." for part in verdict.split(";")[1:]] + sentences
     sentences += diff.part_sentence(tables) + diff.compile_sentences(summary)
     if limit is not None:

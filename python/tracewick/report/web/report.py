@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracewick import _core
 from tracewick.report.findings.compilations import costliest_process, longest_of, time_of
 from tracewick.report.model.ranks import ranks_named
-from tracewick.report.model.rows import owner_of, ranks_of, steady
+from tracewick.report.model.rows import has_loss, owner_of, ranks_of, steady
 from tracewick.report.model.steps import main_loops, main_rows, median_step
 from tracewick.report.text.overview import notable_states, time_covered
 from tracewick.report.text.unreadable import unreadable
@@ -82,7 +82,7 @@ def _tiles(tables: Report, whole: WholeRow) -> list[Document]:
     tiles += _step_tiles(tables, whole["origin"])
     if devices := tables["gpu"]:
         busy, span = (sum(row[key] for row in devices) for key in ("busy_ns", "span_ns"))
-        if any(row["kind"] == "gpu_overwritten" for row in tables["losses"]):
+        if has_loss(tables, "gpu_overwritten"):
             rows = [row for row in steady(tables["history"]) if row["gpu_busy_ns"] is not None]
             busy = sum(row["gpu_busy_ns"] or 0 for row in rows)
             span = sum(row["duration_ns"] for row in rows)
