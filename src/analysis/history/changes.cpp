@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analysis/history/growth.hpp"
+#include "analysis/history/new_work.hpp"
 #include "analysis/history/shifts.hpp"
 #include "trace/median.hpp"
 
@@ -42,6 +43,18 @@ double mean_time(Rows rows) {
   return std::max(1.0, as_real(time) / as_real(sum_of(rows, &Stretch::steps)));
 }
 
+/// Of a step, from the spread within each row and between them.
+double deviation_in(Rows rows) {
+  const auto steps = as_real(sum_of(rows, &Stretch::steps));
+  const double mean = as_real(sum_of(rows, &Stretch::duration)) / steps;
+  double squares = 0;
+  for (const Stretch& row : rows) {
+    const double offset = (as_real(row.duration) / as_real(row.steps)) - mean;
+    squares += as_real(row.steps) * std::pow(std::hypot(as_real(row.deviation), offset), 2);
+  }
+  return std::sqrt(squares / steps);
+}
+
 class ChangeFinder {
  public:
   ChangeFinder(const trace::Process& process, const Stretches& history)
@@ -61,6 +74,7 @@ class ChangeFinder {
       steady = {own->from, own->first, std::max(own->last, steady.value_or(*own).last)};
     if (steady) add_drift(*steady, 1);
     if (found_.empty()) add_jumps(at_their_causes(far_apart(find_jumps(typical)), of_cause), 1);
+    if (found_.empty()) add_new_work();
     if (!found_.empty() || rows_.empty()) return std::move(found_);
 
     const std::size_t size = std::max<std::size_t>(
@@ -83,11 +97,39 @@ class ChangeFinder {
     const std::int64_t middle = change.step + (change.kind == "drift" ? change.steps / 2 : 0);
     const auto cut = std::ranges::lower_bound(rows_, middle, {}, &Stretch::first_step);
     if (cut == rows_.begin() || cut == rows_.end()) return false;
-    const double seen = mean_time({cut, rows_.end()}) - mean_time({rows_.begin(), cut});
+    const Rows before(rows_.begin(), cut);
+    const Rows after(cut, rows_.end());
+    const double seen = mean_time(after) - mean_time(before);
+    // What chance would give if all steps were like the quicker side's.
+    const double error = deviation_in(seen > 0 ? before : after) *
+                         std::sqrt((1 / as_real(sum_of(before, &Stretch::steps))) +
+                                   (1 / as_real(sum_of(after, &Stretch::steps))));
     const double claimed =
         as_real(change.after_ns - change.before_ns) / (change.kind == "drift" ? 2 : 1);
     constexpr double kMostOfIt = 0.7;
-    return seen / claimed >= kMostOfIt;
+    return seen / claimed >= kMostOfIt && std::abs(seen) >= kTimesTheNoise * error;
+  }
+
+  void add_new_work() {
+    const std::optional<NewWork> work = find_new_work(rows_, history_.names);
+    if (!work) return;
+    const Rows before = Rows(rows_).first(work->row);
+    const Rows after = Rows(rows_).subspan(work->row);
+    const double usual = mean_time(before);
+    const double slow = mean_time(after);
+    // It may only have taken the place of other work.
+    if (std::min(slow - usual, work->time_of_a_step) < (kLeastChangeFactor - 1) * usual ||
+        2 * work->time_of_a_step < slow - usual) {
+      return;
+    }
+    const Stretch& first = after.front();
+    const bool stands_out = first.longest > 2 * first.shortest;
+    add({.kind = "jump",
+         .step = stands_out ? first.longest_step : first.first_step,
+         .start_ns = first.time.start,
+         .before_ns = std::llround(usual),
+         .after_ns = std::llround(slow)},
+        before, after, before, after);
   }
 
   /// What each row spends in the code that holds most of what the run's end has more than its
@@ -95,7 +137,10 @@ class ChangeFinder {
   [[nodiscard]] std::vector<Level> levels_of_cause() const {
     const std::size_t ends = rows_.size() / kEndsCompared;
     if (ends == 0) return {};
-    const Rows usual = Rows(rows_).first(ends);
+    // Another slowness may have come and gone near the start.
+    Rows usual = Rows(rows_).first(ends);
+    const Rows earliest = usual.first((ends + 1) / 2);
+    if (kLeastChangeFactor * level_of(earliest, 1) < level_of(usual, 1)) usual = earliest;
     const Rows slow = Rows(rows_).last(ends);
     const double excess = level_of(slow, 1) - level_of(usual, 1);
     if (excess < (kLeastChangeFactor - 1) * level_of(usual, 1)) return {};

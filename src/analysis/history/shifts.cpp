@@ -15,8 +15,6 @@ using Values = std::span<const double>;
 /// On each side of a jump.
 constexpr std::size_t kFewestLevels = 3;
 constexpr std::int64_t kFewestStepsOnASide = 16;
-/// A change must be this many times the usual difference between neighbouring windows.
-constexpr double kTimesTheNoise = 4;
 constexpr std::size_t kTimesEarlierSlowness = 3;
 constexpr int kMostHalvings = 3;
 /// A drift must move the same way from each of this many parts to the next.

@@ -18,6 +18,8 @@ struct Level {
 
 /// Smaller changes are not reported.
 inline constexpr double kLeastChangeFactor = 1.1;
+/// Nor are those under this many times what chance would give.
+inline constexpr double kTimesTheNoise = 4;
 
 /// The positions at which a new, lasting level begins, in order. Each has `fewest_levels` or more.
 std::vector<std::size_t> find_jumps(std::span<const Level> series, std::size_t fewest_levels = 0);

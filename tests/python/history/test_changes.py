@@ -195,3 +195,47 @@ def test_a_short_spell_just_before_a_jump_does_not_move_it(tmp_path):
     factors = [0.2] * 140 + [0.3] * 24 + [0.45] * 300
     (change,) = report_on(tmp_path, factors, seed=0)["changes"]
     assert (change["step"], change["before_ns"]) == (164, pytest.approx(0.2 * STEP_NS, rel=0.04))
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("period", [10, 50, 90])
+def test_rare_new_work_is_found_on_a_busy_machine(tmp_path, period, seed):
+    noise = busy_spells(seed)
+
+    def calls(step):
+        is_due = step >= 900 and step % period == 0
+        return {"forward": 12_000 + noise[step], **({"save": 6000 * period} if is_due else {})}
+
+    changes = report_on_calls(tmp_path, calls)["changes"]
+    found = [(row["step"], row["is_new"]) for row in changes if row["name"] == "save"]
+    assert found == [(pytest.approx(900, abs=period), True)]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_jump_is_found_after_another_slowness_on_a_busy_machine(tmp_path, seed):
+    noise = busy_spells(seed)
+
+    def calls(step):
+        usual = {"forward": 12_000 + noise[step] / 2, "augment": 5000 if step >= 450 else 1000}
+        return usual | ({"neighbour": 7000} if 150 <= step < 300 else {})
+
+    changes = report_on_calls(tmp_path, calls)["changes"]
+    assert [row["step"] for row in changes if row["name"] == "augment"] == [
+        pytest.approx(450, abs=4)
+    ]
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        lambda step: {"forward": 9000, "fine_tune" if step >= 700 else "pretrain": 5000},
+        lambda step: {"forward": 9000, **({"evaluate": 900_000} if step % 350 == 349 else {})},
+        lambda step: {
+            "forward": 9000,
+            **({"save": 900_000} if step in (700, 720, 740, 760) else {}),
+        },
+    ],
+    ids=["takes another's place", "comes with each epoch", "passes"],
+)
+def test_new_work_that_is_no_change(tmp_path, calls):
+    assert report_on_calls(tmp_path, calls)["changes"] == []
