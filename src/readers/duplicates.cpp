@@ -11,6 +11,7 @@
 #include <tuple>
 #include <utility>
 
+#include "trace/error.hpp"
 #include "trace/text.hpp"
 
 namespace tracewick::readers {
@@ -49,11 +50,13 @@ std::string identity_of(const FoundFile& file) {
 
 /// Whether `file` adds nothing to `kept`, which has one of its processes and is no less full.
 bool repeats(const FoundFile& file, const FoundFile& kept) {
-  if (fullness_of(kept) != fullness_of(file)) return true;
+  const bool is_beside = kept.argument == file.argument;
+  if (is_beside && fullness_of(kept) != fullness_of(file)) return true;
+  const bool overlaps = file.origin.time.shared_with(kept.origin.time) > 0;
+  if (file.content == Content::kExport) return overlaps || kept.listing.usable;
   const bool is_repacked =
       file.path != kept.path && unpacked_name(file.path) == unpacked_name(kept.path);
-  return (is_repacked || file.content == Content::kExport) &&
-         file.origin.time.shared_with(kept.origin.time) > 0;
+  return is_beside && is_repacked && overlaps;
 }
 
 class KeptFiles {
@@ -72,6 +75,8 @@ class KeptFiles {
     if (const auto copy = by_identity_.find(identity_of(file)); copy != by_identity_.end()) {
       return copy->second;
     }
+    if (file.content == Content::kExport && !file.origin.processes.empty())
+      return source_of_export(file);
     // The rest is weaker evidence, which does not overrule a user who named the file.
     if (file.kind == FoundFile::Kind::kGiven || file.listing.usable) return nullptr;
     const auto named = by_name_.find(unpacked_name(file.path));
@@ -80,16 +85,37 @@ class KeptFiles {
       return named->second;
     }
     for (const Origin::Process& process : file.origin.processes) {
-      for (const auto& [other, kept] : by_pid_[process.pid]) {
-        if (kept->argument == file.argument && process.may_be(*other) && repeats(file, *kept)) {
-          return kept;
-        }
-      }
+      if (FoundFile* const kept = holder_of(process, file)) return kept;
     }
     return nullptr;
   }
 
  private:
+  FoundFile* holder_of(const Origin::Process& process, const FoundFile& file) {
+    for (const auto& [other, kept] : by_pid_[process.pid]) {
+      if (process.may_be(*other) && repeats(file, *kept)) return kept;
+    }
+    return nullptr;
+  }
+
+  /// Throws if it repeats only some of its processes, so that it can neither count nor be dropped.
+  FoundFile* source_of_export(const FoundFile& file) {
+    FoundFile* source = nullptr;
+    bool has_others = false;
+    for (const Origin::Process& process : file.origin.processes) {
+      FoundFile* const holder = holder_of(process, file);
+      if (holder != nullptr) source = holder;
+      has_others = has_others || holder == nullptr;
+    }
+    // A recording's helpers may have been pruned since the export.
+    if (source != nullptr && has_others && !source->listing.usable) {
+      throw trace::FileError(file.path,
+                             "repeats some processes of " + source->path + " and has others",
+                             "Give only one of the two");
+    }
+    return source;
+  }
+
   std::map<std::string, FoundFile*> by_identity_;
   std::map<fs::path, FoundFile*> by_name_;
   std::map<std::int64_t, std::vector<std::pair<const Origin::Process*, FoundFile*>>> by_pid_;

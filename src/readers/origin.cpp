@@ -103,6 +103,12 @@ Origin origin_of(const std::filesystem::path& file, Sample sample) {
         {process.pid, process.rank,
          process.host.empty() ? host_in_name(name, process.pid) : process.host});
   }
+  const auto has_steps = [](const trace::Process& one) { return !one.steps.list.empty(); };
+  const auto has_peers = [](const trace::Process& one) {
+    return one.rank || !one.communication.collectives.empty();
+  };
+  origin.trains_alone = std::ranges::any_of(part->processes, has_steps) &&
+                        std::ranges::none_of(part->processes, has_peers);
   const trace::Nanos start = time.start % kKinetoBasePeriod;
   origin.time = {start, start + std::clamp<trace::Nanos>(time.length(), 0, kKinetoBasePeriod)};
   return origin;

@@ -28,9 +28,10 @@ struct Origin {
 
   std::vector<Process> processes;
   trace::Interval time;
-  bool is_whole = false;     ///< `time` covers the whole file.
-  std::uint64_t digest = 0;  ///< Of the events read, however they are spelled and packed.
-  TRACEWICK_FIELDS(processes, time, is_whole, digest)
+  bool is_whole = false;      ///< `time` covers the whole file.
+  std::uint64_t digest = 0;   ///< Of the events read, however they are spelled and packed.
+  bool trains_alone = false;  ///< It has steps, but neither a rank nor collectives.
+  TRACEWICK_FIELDS(processes, time, is_whole, digest, trains_alone)
 };
 
 /// No more than this of a file's text is ever read twice.

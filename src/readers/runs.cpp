@@ -177,7 +177,7 @@ class Runs {
     }
   }
 
-  /// Imported files whose times overlap.
+  /// Imported files whose times overlap, unless each trains by itself, as the runs of a sweep do.
   void join_simultaneous() {
     std::multimap<trace::Nanos, std::pair<trace::Nanos, const Piece*>> by_start;
     for (const Piece& piece : pieces_) {
@@ -187,10 +187,17 @@ class Runs {
       by_start.insert({origin.time.start - reach, {origin.time.end + reach, &piece}});
     }
     const Piece* previous = nullptr;
+    bool has_lone_trainer = false;
     trace::Nanos reached = trace::kAllTime.start;
     for (const auto& [start, rest] : by_start) {
       const auto& [end, piece] = rest;
-      if (previous != nullptr && start <= reached) join(*piece, *previous);
+      const bool trains_alone = piece->first->origin.trains_alone;
+      if (previous == nullptr || start > reached || (trains_alone && has_lone_trainer)) {
+        has_lone_trainer = false;
+      } else {
+        join(*piece, *previous);
+      }
+      has_lone_trainer = has_lone_trainer || trains_alone;
       previous = piece;
       reached = std::max(reached, end);
     }

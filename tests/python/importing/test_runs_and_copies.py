@@ -184,6 +184,10 @@ SEPARATE_RUNS = {
         {"a.json": kineto(7, 0), "b.json": kineto(8, 0, SECOND_US)},
     ),
     "a rank twice at once": (SAME_RANK, {"a.json": kineto(7, 0), "b.json": kineto(7, 0, 1)}),
+    "a sweep whose runs overlap": (
+        UNJOINED,
+        {f"{pid}.json": kineto(pid, start=pid, name="ProfilerStep#1") for pid in (7, 8)},
+    ),
     "a stale gzipped file": (
         UNJOINED,
         {"x.json": kineto(8, start=SECOND_US), "x.json.gz": kineto(7)},
@@ -297,8 +301,11 @@ def test_an_export_does_not_count_beside_its_source(tracewick, tmp_path):
     tracewick("export", "logs", "-o", "logs/end.json.gz", "--from", "30us", "--ranks", "1")
     report = tracewick.json("report", "logs")
     assert (calls(report), losses(report)) == (8, {"duplicate_files": 2})
-    for rank in (0, 1):
-        (tmp_path / f"logs/rank{rank}.json").unlink()
+    assert calls(tracewick.json("report", *(tmp_path / "logs").iterdir())) == 8
+    (tmp_path / "logs/rank0.json").unlink()
+    stderr = tracewick("report", "logs", status=1).stderr
+    assert "logs/all.json: repeats some processes of logs/rank1.json" in stderr
+    (tmp_path / "logs/rank1.json").unlink()
     assert calls(tracewick.json("report", "logs")) == 8
 
 
@@ -307,6 +314,7 @@ def test_another_tools_file_among_recordings_is_not_passed_over(tracewick, tmp_p
     tracewick("export", "7.rec", "-o", "out.json")
     report = tracewick.json("report", ".")
     assert (calls(report), losses(report)) == (3, {"duplicate_files": 1})
+    assert calls(tracewick.json("report", "7.rec", "out.json")) == 3
     write(tmp_path / "window.json", kineto(8))
     assert "window.json" in tracewick("report", ".", status=1).stderr
 
@@ -379,5 +387,6 @@ def test_the_installed_profilers_windows_and_runs(tracewick, tmp_path):
     run()
     report = tracewick.json("report", "logs")
     assert [row["step"] for row in report["steps"]] == [2, 3, 6, 7]
+    assert tracewick("report", "logs").stdout.startswith("2 windows of 1 process over ")
     run()
     assert UNJOINED in tracewick("report", "logs", status=1).stderr
