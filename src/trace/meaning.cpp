@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <utility>
 
 #include "trace/names.hpp"
 #include "trace/spellings.hpp"
@@ -102,6 +103,24 @@ bool is_wrapper(const Name& name) {
 
 bool runs_model(const Name& name) {
   return has_any(name.file, {"/torch/nn/", "/torch/autograd/", "/torch/optim/", "/torch/_dynamo/"});
+}
+
+bool serves(const Name& name) {
+  constexpr auto kServers = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"socket.py", "accept"},
+      {"socketserver.py", "serve_forever"},
+      {"socketserver.py", "handle_request"},
+      {"uvicorn/server.py", "run"},
+      {"aiohttp/web.py", "run_app"},
+      {"grpc/_server.py", "wait_for_termination"},
+  });
+  return std::ranges::any_of(kServers, [&](const auto& server) {
+    return is_file(name.file, server.first) && name.text.ends_with(server.second);
+  });
+}
+
+bool runs_event_loop(const Name& name) {
+  return has_any(name.file, {"asyncio/base_events.py", "asyncio/runners.py", "gevent/hub.py"});
 }
 
 bool is_loader_worker(std::string_view process_name) {

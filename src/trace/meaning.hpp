@@ -85,6 +85,10 @@ Name lasting(Name name);
 bool is_wrapper(const Name& name);
 /// Whether it is torch's code for modules, autograd, optimisers or compilation.
 bool runs_model(const Name& name);
+/// Whether it is a function in which a server waits for its requests.
+bool serves(const Name& name);
+/// Whether it runs an event loop, which may be a server's or wait for an answer that never comes.
+bool runs_event_loop(const Name& name);
 bool is_loader_worker(std::string_view process_name);
 
 /// Hosts may keep the same program in different folders.

@@ -95,10 +95,38 @@ Nanos last_activity(const Member& member, const Pace& pace, const Descendants& b
   return member.time.end - seen <= kSightingLag ? member.time.end : seen;
 }
 
+/// Whether the main thread waits inside such a function, with none of the user's code in between.
+bool rests_in(const Member& member, bool (*is_it)(const trace::Name&)) {
+  const auto main = std::ranges::find(member.threads, member.owner.pid, &Thread::tid);
+  if (main == member.threads.end() || !waits_for_others(*main)) return false;
+  for (const OpenSlice& slice : std::views::reverse(main->slices)) {
+    if (is_it(slice.name)) return true;
+    if (meaning_of(slice.name).is_users()) return false;
+  }
+  return false;
+}
+
+/// When the longest call began that a thread makes for the user's code and that is no wait.
+std::optional<Nanos> oldest_work(const Member& member) {
+  std::optional<Nanos> oldest;
+  for (const Thread& thread : member.threads) {
+    const auto is_users = [](const OpenSlice& slice) { return meaning_of(slice.name).is_users(); };
+    if (waits_for_others(thread) || std::ranges::none_of(thread.slices, is_users)) continue;
+    oldest = std::min(oldest.value_or(trace::kAllTime.end), thread.slices.back().start);
+  }
+  return oldest;
+}
+
 Number stall_of(const Member& member, const Pace& pace, const Descendants& below) {
   if (!member.read_at || !may_be_alive(member)) return {};
   // Steps go on during a pause, and other events do not.
   if (!pace.last_step_end && member.paused) return {};
+  if (const bool is_server = rests_in(member, trace::serves);
+      !pace.trains && (is_server || rests_in(member, trace::runs_event_loop))) {
+    if (const std::optional<Nanos> work = oldest_work(member))
+      return std::max<Nanos>(0, *member.read_at - *work);
+    return is_server ? Number(0) : Number();
+  }
   const Nanos since = pace.last_step_end ? *pace.last_step_end : last_activity(member, pace, below);
   return std::max<Nanos>(0, *member.read_at - since);
 }
@@ -108,7 +136,7 @@ Number stall_of(const Member& member, const Pace& pace, const Descendants& below
 Pace pace_of(const trace::Process& process) {
   const trace::History& history = process.history;
   const std::vector<trace::Step>& steps = process.steps.list;
-  Pace pace;
+  Pace pace{.trains = process.steps.trains};
   std::vector<Nanos> recent;
   for (const trace::Step& step : std::views::reverse(steps) | std::views::take(kRecentSteps)) {
     if (step.number != 0) recent.push_back(step.host.length());

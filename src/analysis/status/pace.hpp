@@ -16,7 +16,8 @@ struct Pace {
   std::optional<Nanos> last_step_end;
   /// Without steps: the main thread has made no event since shortly after this.
   std::optional<Nanos> main_thread_seen;
-  TRACEWICK_FIELDS(steps, recent_step_ns, last_step_end, main_thread_seen)
+  bool trains = false;
+  TRACEWICK_FIELDS(steps, recent_step_ns, last_step_end, main_thread_seen, trains)
 };
 
 Pace pace_of(const trace::Process& process);

@@ -1,11 +1,13 @@
 """The figures of real jobs, against those jobs' own clocks."""
 
+import contextlib
 import itertools
 import json
 import os
 import re
 import shutil
 import signal
+import socket
 import statistics
 import subprocess
 import time
@@ -177,6 +179,42 @@ def test_a_job_without_steps_is_stalled_only_when_its_work_stops(start, scrape, 
     assert stalled(scrape(lambda figures: stalled(figures) > 0.5)) <= (
         time.monotonic() - noted(tmp_path, "moment") + 0.3
     )
+
+
+def test_a_server_is_stalled_only_while_a_request_is(start, scrape, tmp_path):
+    start("""
+        import socketserver, time, tracewick
+
+        class Handler(socketserver.StreamRequestHandler):
+            def handle(self):
+                if self.rfile.readline() == b"hang\\n":
+                    time.sleep(600)
+                tracewick.step()
+
+        with socketserver.ThreadingUnixStreamServer("socket", Handler) as server:
+            with open("up", "w") as file:
+                file.write("1")
+            server.serve_forever()
+    """)
+    noted(tmp_path, "up")
+
+    def request(line):
+        with contextlib.chdir(tmp_path), socket.socket(socket.AF_UNIX) as client:
+            client.connect("socket")
+            client.sendall(line)
+
+    request(b"quick\n")
+    scrape(lambda figures: figures("steps_total") == 1)
+    time.sleep(1)
+    scrape(lambda figures: figures("stalled_seconds") == 0)
+    request(b"hang\n")
+    scrape(lambda figures: stalled(figures) > 0.5)
+
+
+def test_an_event_loop_without_work_may_be_idle_or_stalled(start, scrape, tmp_path):
+    start("import asyncio\nopen('up', 'w').write('1')\nasyncio.run(asyncio.sleep(600))")
+    noted(tmp_path, "up")
+    assert scrape(lambda figures: "stalled_seconds" not in figures.names)("job_running") == 1
 
 
 def test_a_paused_job_without_steps_is_not_called_stalled(start, scrape, tmp_path):
