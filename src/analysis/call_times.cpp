@@ -44,9 +44,13 @@ struct AnnotationRow {
 /// Whether calls of a category may be missing from a process's totals.
 class Shortfall {
  public:
-  Shortfall(const trace::Losses& losses, const trace::Omissions& omissions) {
-    // An export holds the events of a recording, but not its totals.
-    const bool lacks_totals = losses.count("ring_overwritten") != 0 && omissions.earlier.empty();
+  Shortfall(const trace::Losses& losses, const trace::Process& process) {
+    const trace::Omissions& omissions = process.omissions;
+    // An export that was cut in time holds events, but no totals.
+    const bool lacks_totals = losses.count("ring_overwritten") != 0 && omissions.earlier.empty() &&
+                              std::ranges::any_of(process.tracks, [](const trace::Track& track) {
+                                return track.complete_from != trace::kAllTime.start;
+                              });
     any_ = lacks_totals || losses.count("paused") != 0 || losses.count("no_space") != 0 ||
            losses.count("totals_incomplete") != 0 || losses.count("damaged_chunks") != 0;
     const bool short_ones = losses.count("filtered_short") != 0;
@@ -78,7 +82,7 @@ void CallTimes::add(const Input& input) {
     CallTotals& totals = all[earlier.name];
     totals.self_in_steps = std::min(totals.self, totals.self_in_steps + earlier.self);
   }
-  const Shortfall shortfall(input.part.all_losses(), omissions);
+  const Shortfall shortfall(input.part.all_losses(), input.process);
   for (trace::NameId id = 0; id < all.size(); ++id) {
     if (all[id].calls == 0 && all[id].self == 0) continue;
     Totals& totals = by_name[names[id]];

@@ -43,6 +43,12 @@ void Omissions::add(const Input& input) {
       ++row.count;
       row.total_ns += gap.time.length();
     }
+    if (input.part.losses.count("milestones_overwritten") != 0) {
+      const auto [count, time] =
+          paused ? process.history.pauses : process.history.without_operators;
+      row.count = std::max(row.count, count);
+      row.total_ns = std::max(row.total_ns, std::min(time, row.recording_ns));
+    }
     if (row.count != 0) gaps.push_back(row);
   }
   for (const auto& foreign : {input.host.foreign_threads, foreign_streams(input.part, process)}) {

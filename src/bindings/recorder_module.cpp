@@ -25,6 +25,7 @@
 #include "sources/cpython/annotations.hpp"
 #include "sources/cpython/call_cost.hpp"
 #include "sources/cpython/calls.hpp"
+#include "sources/cpython/device_memory.hpp"
 #include "sources/cpython/extras.hpp"
 #include "sources/cpython/folding.hpp"
 #include "sources/cpython/greenlets.hpp"
@@ -147,6 +148,9 @@ void define_extras(nb::module_& module) {
   module.def("finish_watching", cpython::finish_watching);
   module.def("record_prints", cpython::record_prints);
   module.def("sample_resources", native::sample_resources);
+  module.def("sample_device_memory", [](nb::handle statistics, int devices) {
+    cpython::set_device_memory(statistics.ptr(), devices);
+  });
   module.def("ignore", [](nb::handle code) {
     if (!PyCode_Check(code.ptr())) throw nb::type_error("ignore takes a code object");
     cpython::ignore(reinterpret_cast<PyCodeObject*>(code.ptr()));

@@ -101,6 +101,13 @@ struct TrafficTotals {
   std::uint32_t kind;
 };
 
+/// All stretches in which one thing was left out.
+struct GapTotals {
+  std::uint64_t count;
+  Ticks ended;       ///< The time of those that are over.
+  Ticks open_since;  ///< Or 0.
+};
+
 struct ProgressFigures {
   std::uint32_t tid;  ///< Of the loop.
   std::uint32_t trains;
@@ -123,6 +130,8 @@ struct ProgressFigures {
   Histogram steady_steps;
   Histogram steady_steps_without_idling;
   std::array<TrafficTotals, 160> traffic;
+  GapTotals pauses;
+  GapTotals without_operators;
 };
 
 /// Followed by `ProgressFigures`.
@@ -137,6 +146,6 @@ struct Stretch {
   std::uint32_t edition;  ///< It counts only if this is that of `Progress`. Stored last.
 };
 
-static_assert(sizeof(StretchFigures) == 984 && sizeof(ProgressFigures) == 18880);
+static_assert(sizeof(StretchFigures) == 984 && sizeof(ProgressFigures) == 18928);
 
 }  // namespace tracewick::format

@@ -5,6 +5,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <string>
 
@@ -45,6 +46,12 @@ ProcessIdentity own_identity() {
   utsname system{};
   if (uname(&system) == 0) identity.host.assign(system.nodename);
   return identity;
+}
+
+std::string host_in_file_names(const ProcessIdentity& identity) {
+  std::string host(identity.host.view());
+  std::ranges::replace(host, '/', '_');
+  return host;
 }
 
 }  // namespace tracewick::format

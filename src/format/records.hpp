@@ -181,6 +181,9 @@ struct Step {
   std::int64_t number;
   std::uint32_t tid;
   StepSource source;
+  /// 1 if the update before was another optimiser's, from the same code and for the same shapes.
+  /// Older records end before it.
+  std::uint8_t is_like_previous;
 };
 
 /// Followed by its name.
@@ -219,7 +222,7 @@ struct Ending {
 
 static_assert(sizeof(ListedFrame) == 13 && sizeof(Segment) == 24 && sizeof(WideBegin) == 5 &&
               sizeof(RangeBegin) == 12 && sizeof(Counter) == 12 && sizeof(Input) == 8 &&
-              sizeof(PastSlice) == 24 && sizeof(Name) == 11 && sizeof(Step) == 37 &&
+              sizeof(PastSlice) == 24 && sizeof(Name) == 11 && sizeof(Step) == 38 &&
               sizeof(SpanBegin) == 21);
 
 }  // namespace tracewick::format

@@ -47,8 +47,7 @@ std::vector<Helper> Inventory::ended_helpers() const {
 
 void Inventory::list() {
   // Going by the name saves opening every other host's files on a shared file system.
-  std::string prefix = std::string(here_.host.view()) + "-";
-  std::ranges::replace(prefix, '/', '_');
+  const std::string prefix = format::host_in_file_names(here_) + "-";
   ++listings_;
   for (const auto& found : std::filesystem::directory_iterator(folder_)) {
     const std::string name = found.path().filename();

@@ -28,6 +28,8 @@ class Pruner {
   void prune_all(double seconds);
 
   [[nodiscard]] std::uint64_t dropped() const { return dropped_; }
+  /// What the ended helpers took at the last look.
+  [[nodiscard]] std::uint64_t ended_bytes() const { return inventory_.ended_bytes(); }
 
  private:
   void drop_if_behind(std::span<const Helper> being_read);

@@ -161,12 +161,18 @@ void tw_counter(tw_name* name, double value) noexcept {
   with_log([=](ThreadLog& log) { log.counter(*name, value); });
 }
 
-void tw_end_step(tw_step_source source, uint64_t series, uint64_t backward_ticks) noexcept {
+void tw_end_step(tw_step_source source, uint64_t series, uint64_t backward_ticks,
+                 bool is_like_previous) noexcept {
   with_log([=](ThreadLog& log) {
     add_step(log, {.start = backward_ticks,
                    .series = series,
-                   .source = static_cast<format::StepSource>(source)});
+                   .source = static_cast<format::StepSource>(source),
+                   .is_like_previous = static_cast<std::uint8_t>(is_like_previous)});
   });
+}
+
+void tw_note_allocated(int64_t bytes) noexcept {
+  with_log([=](ThreadLog& log) { log.recording().history().note_allocated(bytes); });
 }
 
 void tw_profiler_step(int64_t number, uint64_t start_ticks) noexcept {

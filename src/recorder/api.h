@@ -103,8 +103,12 @@ void tw_instant(tw_name* name) TW_NOEXCEPT;
 void tw_counter(tw_name* name, double value) TW_NOEXCEPT;
 
 /// A step of this series ends now; the recorder numbers it. `backward_ticks` is when the latest
-/// backward pass began, or 0.
-void tw_end_step(tw_step_source source, uint64_t series, uint64_t backward_ticks) TW_NOEXCEPT;
+/// backward pass began, or 0. `is_like_previous` if the last step was of another series that trains
+/// a model of the same kind.
+void tw_end_step(tw_step_source source, uint64_t series, uint64_t backward_ticks,
+                 bool is_like_previous) TW_NOEXCEPT;
+/// A sample for the history: the bytes that tensors hold on the fullest device.
+void tw_note_allocated(int64_t bytes) TW_NOEXCEPT;
 void tw_profiler_step(int64_t number, uint64_t start_ticks) TW_NOEXCEPT;
 /// A sign that the training loop has begun. Only the first counts.
 void tw_note_loop_start(void) TW_NOEXCEPT;

@@ -174,6 +174,11 @@ std::pair<Chunk*, std::uint32_t> ChunkPool::take_for_history() {
   return {chunk, numbers_[chunk]};
 }
 
+void ChunkPool::share(std::optional<Room> room) {
+  const std::scoped_lock lock(mutex_);
+  room_ = std::move(room);
+}
+
 void ChunkPool::grant(Wish& wish, Sealed& sealed) {
   if (!overlap(sealed.time, wish.stretch)) return;
   if (&ring(sealed.chunk->header.stream) == &ring(Stream::kEvents)) {
@@ -188,7 +193,7 @@ void ChunkPool::grant(Wish& wish, Sealed& sealed) {
 Chunk* ChunkPool::obtain(Stream stream) {
   const Ring& own = ring(stream);
   const bool wraps = stream != Stream::kDefinitions;
-  if (own.size >= own.limit) {
+  if (own.size >= own.limit || (room_ && &own == &ring(Stream::kEvents) && !room_->take_chunk())) {
     if (!wraps) return nullptr;
     if (Chunk* const chunk = overwrite_oldest(stream)) return chunk;
     // Every chunk is held by a thread; one more thread may pass the limit rather than go unseen.

@@ -13,6 +13,7 @@
 #include "format/codec.hpp"
 #include "recorder/control.hpp"
 #include "recorder/loss_counters.hpp"
+#include "recorder/room.hpp"
 #include "recorder/totals.hpp"
 #include "recorder/trace_file.hpp"
 
@@ -53,6 +54,8 @@ class ChunkPool {
   void decide(double worth);
   /// A chunk for the history, which is never reused, and its index plus one. Null if there is none.
   std::pair<format::Chunk*, std::uint32_t> take_for_history();
+  /// From now on the ring of events grows only as far as `room` allows, or with none to its limit.
+  void share(std::optional<Room> room);
 
  private:
   struct Sealed {
@@ -107,6 +110,7 @@ class ChunkPool {
   std::optional<Stretch> holding_;
   std::vector<Sealed> held_;      ///< They have left the ring.
   std::vector<Sealed> released_;  ///< Were held in vain, and are the next to be reused.
+  std::optional<Room> room_;
   std::uint64_t sequence_ = 0;
   bool can_grow_ = true;
   bool warned_ = false;

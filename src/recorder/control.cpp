@@ -8,6 +8,7 @@
 #include <array>
 #include <utility>
 
+#include "format/identity.hpp"
 #include "recorder/clock.hpp"
 
 namespace tracewick::recorder {
@@ -40,8 +41,7 @@ void touch(const std::string& path, const timespec* times) {
 
 Control::Control(const std::string& folder, const format::ProcessIdentity& identity)
     : paused_(folder + "/paused"), job_snapshot_{folder + "/snapshot"} {
-  std::string host(identity.host.view());
-  std::ranges::replace(host, '/', '_');
+  const std::string host = format::host_in_file_names(identity);
   const auto path_of = [&](std::uint32_t pid, const char* what) {
     return folder + "/." + host + "-" + std::to_string(pid) + what;
   };

@@ -72,6 +72,7 @@ void Governor::count_step(format::Step& mark, const SplitReading& reading) {
   if (!step) return;
   const std::optional<Ticks> busy = recording_.history().add_steps(*step, mark, reading, end);
   if (step->is_first) {
+    recording_.chunks().share(std::nullopt);  // It is no helper.
     changes_of_pace_ = {};
     recording_.chunks().decide(0);
   }
@@ -151,7 +152,7 @@ void Governor::apply(Ticks time) {
       paused ? format::kPaused : (operators ? 0 : format::kOperatorsLeftOut);
   if (left_out_.exchange(left_out) == left_out) return;
   recording_.add_milestone(format::Mode{time, left_out});
-  recording_.history().note_omission(left_out == 0 ? time : ~Ticks{0});
+  recording_.history().note_mode({time, left_out});
   if (left_out != 0) recording_.losses().of(paused ? "paused" : "operators_sampled").add();
   if (paused == is_paused()) return;
   if (paused) last_pause_ = time;

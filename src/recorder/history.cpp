@@ -50,6 +50,22 @@ void History::add_room(format::Chunk& chunk) {
   needs_room_.store(false, std::memory_order_relaxed);
 }
 
+void History::note_mode(const format::Mode& mode) {
+  const Ticks time = mode.time;
+  omitted_until_.store(mode.left_out == 0 ? time : ~Ticks{0}, std::memory_order_relaxed);
+  const std::scoped_lock lock(mutex_);
+  if (progress_ == nullptr) return;
+  for (format::GapTotals* const gaps : {&progress_->pauses, &progress_->without_operators}) {
+    if (const Ticks since = std::exchange(gaps->open_since, 0); since != 0 && since < time)
+      gaps->ended += time - since;
+  }
+  if (mode.left_out == 0) return;
+  format::GapTotals& gaps =
+      mode.left_out == format::kPaused ? progress_->pauses : progress_->without_operators;
+  ++gaps.count;
+  gaps.open_since = time;
+}
+
 void History::note_loop_start(const SplitReading& reading) {
   const std::scoped_lock lock(mutex_);
   if (!loop_start_) loop_start_ = reading;

@@ -11,6 +11,7 @@
 #include <tuple>
 
 #include "format/collectives.hpp"
+#include "format/retention.hpp"
 #include "recorder/control.hpp"
 #include "recorder/step_counter.hpp"
 #include "recorder/stretch_rows.hpp"
@@ -30,8 +31,8 @@ class History {
   void add_room(format::Chunk& chunk);
 
   BackwardTime& backward() { return backward_; }
-  /// A pause or the budget has left out events until then, which may lie ahead.
-  void note_omission(Ticks until) { omitted_until_.store(until, std::memory_order_relaxed); }
+  /// What a pause or the budget leaves out has changed.
+  void note_mode(const format::Mode& mode);
   void note_compilation() { has_compiled_.store(true, std::memory_order_relaxed); }
   void note_resident(std::int64_t bytes) { resident_.add(bytes); }
   void note_allocated(std::int64_t bytes) { allocated_.add(bytes); }
@@ -118,7 +119,7 @@ class History {
   std::int64_t warm_up_steps_ = 0;
 
   BackwardTime backward_;
-  std::atomic<Ticks> omitted_until_ = 0;
+  std::atomic<Ticks> omitted_until_ = 0;  // It may lie ahead.
   std::atomic<bool> has_compiled_ = false;
   Gauge resident_;
   Gauge allocated_;

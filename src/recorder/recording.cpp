@@ -25,10 +25,9 @@ constexpr std::size_t kMostForeignEnds = 1U << 16U;
 /// The time keeps the files of one pid apart: an exec, a second recording or a reused pid.
 std::string path_for(const Settings& settings, const format::ProcessIdentity& identity,
                      const format::ClockSample& first) {
-  std::string host(identity.host.view());
-  std::ranges::replace(host, '/', '_');
-  return settings.folder + "/" + host + "-" + std::to_string(identity.pid) + "-" +
-         std::to_string(first.monotonic_ns) + std::string(format::kFileSuffix);
+  return settings.folder + "/" + format::host_in_file_names(identity) + "-" +
+         std::to_string(identity.pid) + "-" + std::to_string(first.monotonic_ns) +
+         std::string(format::kFileSuffix);
 }
 
 std::int64_t time_of_marker(const std::string& folder) {
@@ -85,6 +84,8 @@ Recording::Recording(Settings settings, std::uint32_t epoch, const format::Proce
       }
     };
     flusher_.emplace(file_, losses_, poll).flush();
+  } else {
+    chunks_.share(Room(settings_.folder, format::host_in_file_names(identity)));
   }
 }
 

@@ -60,6 +60,8 @@ class Session {
     prepare_for_exceptions();
     inheritance_.release_memory();
     inheritance_.settle(true);
+    if (std::exchange(exit_is_in_doubt_, false)) write_exit_status(last_file_, 0);
+    last_file_.clear();
     settings_ = std::move(settings);
     recording_ = std::make_shared<Recording>(settings_, ++epoch_, facts_);
     current_base = make_stamp(epoch_, 0);
@@ -87,16 +89,19 @@ class Session {
     recording_->set_ended(ended);
   }
 
-  void expect_exit() {
+  void expect_exit(bool may_go_on) {
     const std::scoped_lock lock(mutex_);
-    if (recording_) last_file_ = recording_->path();
+    if (!recording_) return;
+    last_file_ = recording_->path();
+    exit_is_in_doubt_ = may_go_on;
   }
 
   void note_exit(int status) {
     constexpr unsigned kStatusMask = 0xff;
     const std::scoped_lock lock(mutex_);
-    write_exit_status(recording_ ? recording_->path() : last_file_,
-                      static_cast<int>(static_cast<unsigned>(status) & kStatusMask));
+    status = static_cast<int>(static_cast<unsigned>(status) & kStatusMask);
+    if (status != 0 || exit_is_in_doubt_)
+      write_exit_status(recording_ ? recording_->path() : last_file_, status);
   }
 
   void flush() {
@@ -203,6 +208,7 @@ class Session {
     set_own_log(nullptr);
     pthread_setspecific(thread_exit_, nullptr);
     last_file_.clear();
+    exit_is_in_doubt_ = false;
     if (recording_) {
       inheritance_.take(*recording_);
       std::construct_at(&recording_);
@@ -222,6 +228,7 @@ class Session {
   format::ProcessFacts facts_;
   std::shared_ptr<Recording> recording_;
   std::string last_file_;  ///< Of a recording that was stopped because the process is exiting.
+  bool exit_is_in_doubt_ = false;  ///< Only an exception has stopped it, which may yet be caught.
   Inheritance inheritance_;
   std::uint32_t epoch_ = 0;
   std::uint32_t threads_ = 0;
@@ -243,7 +250,7 @@ constinit thread_local unsigned detail::visits = 0;
 void start(Settings settings) { Visiting()->start(std::move(settings)); }
 void stop() { Visiting()->stop(); }
 void set_ended(bool ended) { Visiting()->set_ended(ended); }
-void expect_exit() { Visiting()->expect_exit(); }
+void expect_exit(bool may_go_on) { Visiting()->expect_exit(may_go_on); }
 void note_exit(int status) { Visiting()->note_exit(status); }
 void flush() { Visiting()->flush(); }
 

@@ -21,7 +21,8 @@ void set_ended(bool ended);
 /// For what is counted after that.
 void flush();
 /// Before a `stop` on the way out of the process, whose exit status then still goes to the file.
-void expect_exit();
+/// With `may_go_on` it is also noted there if the process ends well, or begins another recording.
+void expect_exit(bool may_go_on);
 /// Before `_exit`, after `set_ended`.
 void note_exit(int status);
 void update_facts(const std::function<void(format::ProcessFacts&)>& change);

@@ -41,8 +41,12 @@ std::int64_t StepCounter::steps_ended_by(const format::Step& mark) {
     in_first_round_ = false;
     return steps;
   };
+  Series& series = series_[{mark.source, mark.series}];
+  const std::int64_t own_last_mark = std::exchange(series.last_mark, ++marks_);
+  if (mark.is_like_previous == 0 || mark.start == before.start) alike_from_ = marks_;
   if (last_number_ < 0) return ends(1);
-  bool& runs_own_loop = series_[{mark.source, mark.series}].runs_own_loop;
+  if (own_last_mark >= alike_from_) return ends(turns_ + 1);  // A whole round was alike.
+  bool& runs_own_loop = series.runs_own_loop;
   if (mark.series == before.series) {
     each_turn_counts_ = false;
     runs_own_loop = true;

@@ -145,7 +145,7 @@ std::string_view reason_to_buffer(const std::string& folder) {
 }
 
 void write_exit_status(const std::string& path, int status) noexcept {
-  if (status == 0 || file_size_allowed() < format::kHeaderBytes) return;
+  if (file_size_allowed() < format::kHeaderBytes) return;
   const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
   if (file < 0) return;
   const format::ExitStatus exit{posix::read_clock(CLOCK_MONOTONIC).count(), status};

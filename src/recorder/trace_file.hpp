@@ -73,7 +73,7 @@ class TraceFile {
   std::vector<Written> written_;
 };
 
-/// For a process that has failed, and writes no more. Does nothing if the file cannot be written.
+/// For a process that writes no more. Does nothing if the file cannot be written.
 void write_exit_status(const std::string& path, int status) noexcept;
 
 /// Why a file in `folder` would be written through a buffer; empty if it would be mapped.

@@ -5,6 +5,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
@@ -34,6 +36,20 @@ struct ExportedHistory {
   std::int64_t process = -1;  ///< A position in the header's list.
   History history;
   std::vector<Interval> blocked;
+};
+
+/// Of one name, in events that were overwritten.
+struct ExportedTotals {
+  static constexpr std::string_view kOfHost = "host";
+  static constexpr std::string_view kOfSteps = "steps";
+  static constexpr std::string_view kOfDevice = "device";
+
+  std::int64_t process = -1;  ///< A position in the header's list.
+  Name name;
+  std::string of;
+  std::int64_t calls = 0;
+  Nanos total = 0;
+  std::int64_t own = 0;  ///< The self time; on a device, a kernel's longest time or a copy's bytes.
 };
 
 /// A time that is null when it is the start of all time.
@@ -118,6 +134,7 @@ void list_keys(MaybeConst<Ending> auto& value, const auto& key) {
   key("status", value.status);
   key("exception", value.exception);
   key("sent_by_parent", value.sent_by_parent);
+  key("was_caught", value.was_caught);
 }
 
 void list_keys(MaybeConst<ExportedTrack> auto& value, const auto& key) {
@@ -242,6 +259,11 @@ void list_keys(MaybeConst<Traffic> auto& value, const auto& key) {
   key("total_ns", value.time);
 }
 
+void list_keys(MaybeConst<GapTotals> auto& value, const auto& key) {
+  key("count", value.count);
+  key("total_ns", value.time);
+}
+
 void list_keys(MaybeConst<ExportedHistory> auto& value, const auto& key) {
   auto& history = value.history;
   key("process", value.process);
@@ -257,7 +279,18 @@ void list_keys(MaybeConst<ExportedHistory> auto& value, const auto& key) {
   key("slowest_busy_ns", history.slowest_busy);
   key("split", history.split);
   key("traffic", history.traffic);
+  key("pauses", history.pauses);
+  key("without_operators", history.without_operators);
   key("blocked", value.blocked);
+}
+
+void list_keys(MaybeConst<ExportedTotals> auto& value, const auto& key) {
+  key("process", value.process);
+  list_keys(value.name, key);
+  key("of", value.of);
+  key("calls", value.calls);
+  key("total_ns", value.total);
+  key("own", value.own);
 }
 
 }  // namespace tracewick::trace

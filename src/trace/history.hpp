@@ -95,6 +95,11 @@ struct Traffic {
   Nanos time = 0;
 };
 
+struct GapTotals {
+  std::int64_t count = 0;
+  Nanos time = 0;
+};
+
 /// What the recorder summed up while the job ran. Other traces have none.
 struct History {
   /// In order. Their names are only of the events that were overwritten.
@@ -116,6 +121,8 @@ struct History {
   Nanos gpu_busy = 0;
   std::vector<GroupTime> groups;
   std::vector<Traffic> traffic;
+  GapTotals pauses;
+  GapTotals without_operators;
   // The latest samples, or 0.
   std::int64_t resident_bytes = 0;
   std::int64_t allocated_bytes = 0;

@@ -17,6 +17,8 @@ struct StepMark {
   /// A `ProfilerStep` is the whole step. The other sources give its end; optimisers that apply the
   /// gradients of one backward pass have the same start, which is the end if no pass was seen.
   Interval time;
+  /// The update before was another optimiser's, from the same code and for the same shapes.
+  bool is_like_previous = false;
 };
 
 /// `loop_start` is the best guess of when step 0 began. There is none if marks were overwritten.

@@ -51,7 +51,17 @@ class ChromeTimeline final : public Timeline {
   void begin_process(const trace::Process& process, std::int64_t pid) override {
     title_ = title_of(process, pid);
     name_process(pid, title_);
+    const trace::Omissions& omissions = process.omissions;
+    const auto as_read_now = std::ranges::find(part_->processes, process.id, &trace::Process::id);
+    if (as_read_now != part_->processes.end() &&
+        !(omissions.earlier.empty() && omissions.earlier_work.empty())) {
+      append_totals(totals_, processes_, part_->names, as_read_now->omissions);
+    }
+    ++processes_;
   }
+
+  /// The entries of `tracewickTotals`, each after a comma.
+  [[nodiscard]] const std::string& totals() const { return totals_; }
 
   void add_lane(const Lane& lane) override {
     const auto [pid, tid] = lane.address;
@@ -215,6 +225,8 @@ class ChromeTimeline final : public Timeline {
   std::string_view separator_ = "\n";
   const trace::Part* part_ = nullptr;
   std::string title_;
+  std::size_t processes_ = 0;
+  std::string totals_;
   std::set<std::int64_t> named_pids_;
   std::size_t lanes_seen_ = 0;
   std::vector<LaneText> lanes_;
@@ -232,6 +244,8 @@ void write_chrome(Selection& selection, BlockStream& stream) {
   stream.buffer() += R"("traceEvents":[)";
   ChromeTimeline timeline(stream, selection.start());
   draw(selection, addresses, timeline);
+  if (!timeline.totals().empty())
+    stream.buffer().append("\n],\n\"tracewickTotals\":[").append(timeline.totals(), 1);
   stream.buffer() += "\n]}\n";
 }
 

@@ -109,4 +109,19 @@ void write_histories(const Selection& selection, BlockStream& stream) {
   if (any) stream.buffer() += "],\n";
 }
 
+void append_totals(std::string& out, std::size_t position, const trace::Names& names,
+                   const trace::Omissions& omissions) {
+  using trace::ExportedTotals;
+  const auto append_all = [&](std::string_view of, const auto& entries) {
+    for (const auto& [name, calls, total, own] : entries) {
+      append_json(out += ",\n",
+                  ExportedTotals{static_cast<std::int64_t>(position), names[name], std::string(of),
+                                 static_cast<std::int64_t>(calls), total, own});
+    }
+  };
+  append_all(ExportedTotals::kOfHost, omissions.earlier);
+  append_all(ExportedTotals::kOfSteps, omissions.earlier_in_steps);
+  append_all(ExportedTotals::kOfDevice, omissions.earlier_work);
+}
+
 }  // namespace tracewick::writers

@@ -114,7 +114,11 @@ bool narrow_to_window(Excerpt& excerpt) {
   }
   process.steps.list = std::move(whole);
   narrow_preparation(process.preparation, window);
-  if (window != trace::kAllTime) process.history = {};
+  if (window != trace::kAllTime) {
+    process.history = {};
+    process.omissions.earlier = process.omissions.earlier_in_steps = {};
+    process.omissions.earlier_work = {};
+  }
   std::erase_if(process.communication.collectives, [window](const trace::Collective& one) {
     return !window.contains(one.call.start);
   });

@@ -15,6 +15,8 @@ LAST_SIGNAL = 64
 
 def write(path: str, child: int, status: int, started_ns: int) -> None:
     """`started_ns` is a monotonic time from before the child began."""
+    if status == 0:
+        return
     with contextlib.suppress(OSError):  # The job may have removed the folder.
         files = folder.files_of_this_host(path, started_ns)
         if own := [file for pid, file in files if pid == child]:

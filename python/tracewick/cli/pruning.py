@@ -46,6 +46,7 @@ class Pruning:
         pause = self._limit.interval_seconds
         while not has_ended_within(pause):
             pause = self._round()
+        self._limit.room.withdraw()
         self.last_pass()
 
     def last_pass(self) -> None:
@@ -60,9 +61,7 @@ class Pruning:
         """The seconds until the next."""
         began = time.monotonic()
         try:
-            # Most jobs never come near the limit, and so never load the reading half.
-            is_near = self._pruner or sum(self._limit.sizes().values()) > self._limit.bytes / 2
-            if is_near and self._loaded().prune_some():
+            if self._prune_some():
                 return 0
         except Exception as error:
             self._fail(error)
@@ -71,6 +70,17 @@ class Pruning:
             self._check_dropped()
         self._round_seconds = [*self._round_seconds[1:], time.monotonic() - began]
         return max(self._limit.interval_seconds, (LISTING_SHARE - 1) * min(self._round_seconds))
+
+    def _prune_some(self) -> bool:
+        room = self._limit.room
+        left = room.left()
+        # Most jobs never come near the limit, and so never load the reading half.
+        if not self._pruner and (size := sum(self._limit.sizes().values())) < self._limit.bytes / 2:
+            room.renew(size, left)
+            return False
+        has_pruned = self._loaded().prune_some()
+        room.renew(self._loaded().ended_bytes, left)
+        return has_pruned
 
     def _loaded(self) -> _core.Pruner:
         if self._pruner is None:
@@ -108,6 +118,7 @@ class LaunchersPruner:
         try:
             if self._starts > limit.MOST_STARTS:
                 raise OSError(limit.KEEPS_ENDING)
+            self._limit.room.begin()
             self._start(lambda pruning: pruning.follow(_is_told_within))
         except OSError as error:
             if self._starts <= limit.MOST_STARTS + 1:
@@ -127,6 +138,7 @@ class LaunchersPruner:
             if self._child:
                 os.kill(self._child, signal.SIGKILL)
                 os.waitpid(self._child, 0)
+            self._limit.room.withdraw()
 
     def _is_running(self) -> bool:
         if self._child and os.waitpid(self._child, os.WNOHANG)[0] != 0:

@@ -148,6 +148,7 @@ class FolderKeeper:
         command = [python, "-S", "-c", PROGRAM, *arguments]
         if owner:
             pruner_log.add(log, pruner_log.STARTED)
+            self._limit.room.begin()
         seconds = limit.WAITING_SECONDS
         if status := unseen_child.run(command, self._environment, log, seconds, after_fork):
             raise OSError(limit.ended_with(status))

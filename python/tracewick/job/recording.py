@@ -74,7 +74,7 @@ def _start(settings: Settings) -> bool:
 
 
 def _stop_at_exit() -> None:
-    _recorder.expect_exit()
+    _recorder.expect_exit(False)
     _stop()
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 
 from tracewick.settings import folder
+from tracewick.settings.room import Room
 
 RINGS_OF_HELPERS = 4
 LEAST_BYTES = 32 * 2**20
@@ -43,6 +44,7 @@ class Limit:
         self.max_bytes = max_bytes
         self.bytes = min(max(RINGS_OF_HELPERS * max_bytes, LEAST_BYTES), MOST_BYTES)
         self.interval_seconds = min(self.bytes / BYTES_PER_SECOND, LONGEST_INTERVAL_SECONDS)
+        self.room = Room(path, self.bytes)
 
     def sizes(self) -> dict[str, int]:
         """Of this host's files, by path."""

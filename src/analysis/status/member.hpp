@@ -58,7 +58,7 @@ struct Member {
   void add_open_slice(const trace::Track& track, OpenSlice slice, bool runs_loop);
 
   [[nodiscard]] bool has_failed() const {
-    return failure.has_value() || state == trace::ProcessState::kDied;
+    return (failure && !failure->was_caught) || state == trace::ProcessState::kDied;
   }
   [[nodiscard]] Nanos since(Nanos start) const { return until > start ? until - start : 0; }
 };

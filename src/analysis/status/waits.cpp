@@ -55,7 +55,7 @@ class Finder {
     // The files are read one after another, and a later call may be missing from an earlier one.
     if (member.state == ProcessState::kRunning && call.call.start > first_read_) return false;
     if (call.failed) return true;
-    if (member.state == ProcessState::kExited && !member.failure) return false;
+    if (member.state == ProcessState::kExited && !member.has_failed()) return false;
     // Gloo does not tell us that a receive has timed out.
     return !call.end || (member.failure && call.kind == CollectiveKind::kReceive);
   }

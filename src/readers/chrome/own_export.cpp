@@ -172,4 +172,22 @@ void read_own_history(const Value& entry, imported::Draft& draft) {
   process.communication.blocked = std::move(read.blocked);
 }
 
+void read_own_totals(const Value& entry, imported::Draft& draft) {
+  using trace::ExportedTotals;
+  ExportedTotals read;
+  list_keys(read, [&entry](std::string_view key, auto& field) { read_key(entry, key, field); });
+  const auto position = static_cast<std::size_t>(read.process);
+  const bool is_on_device = read.of == ExportedTotals::kOfDevice;
+  if (position >= draft.stated.size() || std::min({read.calls, read.total, read.own}) < 0 ||
+      is_on_device != is_device_work(read.name.category)) {
+    return draft.losses.add("damaged_events");
+  }
+  trace::Omissions& omissions = draft.stated[position].process.omissions;
+  const trace::NameId name = draft.intern(std::move(read.name));
+  if (is_on_device)
+    return omissions.earlier_work.push_back({name, read.calls, read.total, read.own});
+  (read.of == ExportedTotals::kOfSteps ? omissions.earlier_in_steps : omissions.earlier)
+      .push_back({name, static_cast<std::uint64_t>(read.calls), read.total, in_range(read.own)});
+}
+
 }  // namespace tracewick::readers::chrome

@@ -10,5 +10,6 @@ void read_own_header(const json::Value& header, imported::Draft& draft);
 /// Reads one entry of `tracewickCollectives`, which follows it.
 void read_own_collective(const json::Value& entry, imported::Draft& draft);
 void read_own_history(const json::Value& entry, imported::Draft& draft);
+void read_own_totals(const json::Value& entry, imported::Draft& draft);
 
 }  // namespace tracewick::readers::chrome

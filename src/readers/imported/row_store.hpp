@@ -16,8 +16,8 @@ struct Row {
   trace::Nanos end;
   std::uint64_t link;
   trace::DetailId detail;
-  std::uint32_t name : 28;
-  std::uint32_t flags : 4;
+  std::uint32_t name : 27;
+  std::uint32_t flags : 5;
 };
 static_assert(sizeof(Row) == 32);
 

@@ -75,10 +75,12 @@ std::vector<trace::Ending> resolve_endings(std::span<const StoredEnding> stored,
     }
   }
   if (const StoredEnding* const own = raised != nullptr ? raised : requested) {
+    const bool went_on = header.exit.monotonic_ns != 0 && header.exit.status == 0;
     endings.push_back({.pid = pid,
                        .time = clock(own->record.time),
-                       .status = has_status ? header.exit.status : own->record.status,
-                       .exception = describe_exception(own->text)});
+                       .status = has_status || went_on ? header.exit.status : own->record.status,
+                       .exception = describe_exception(own->text),
+                       .was_caught = went_on});
   } else if (has_status) {
     const trace::Nanos time =
         std::max(clock(0), std::min(header.exit.monotonic_ns + offset, kLatestEnding));

@@ -206,6 +206,12 @@ trace::History HistoryRecords::resolve(const ClockMap& clock, Ticks process_end,
   const format::ProgressFigures& progress = *progress_;
   const Rate nanos(clock, clock.first_sample(), process_end);
   const Rate unchanged;
+  const auto gaps_from = [&](const format::GapTotals& gaps) {
+    const Ticks open =
+        gaps.open_since == 0 ? 0 : process_end - std::min(process_end, gaps.open_since);
+    return trace::GapTotals{whole_number(static_cast<double>(gaps.count)),
+                            nanos(gaps.ended + open)};
+  };
   trace::History history{
       .steps = progress.steps,
       .in_steps = {clock(progress.first_step_start), clock(progress.last_step_end)},
@@ -219,6 +225,8 @@ trace::History HistoryRecords::resolve(const ClockMap& clock, Ticks process_end,
       .gpu_busy = progress.device.busy_ns,
       .groups = groups_from(progress.groups, groups, unchanged),
       .traffic = traffic_from(progress, groups, nanos),
+      .pauses = gaps_from(progress.pauses),
+      .without_operators = gaps_from(progress.without_operators),
       .resident_bytes = progress.resident_bytes,
       .allocated_bytes = progress.allocated_bytes};
   if (progress.slowest == progress.slowest_end - progress.slowest_start)

@@ -1,6 +1,8 @@
 #include "readers/wick/sparse_streams.hpp"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstring>
 #include <map>
 #include <memory>
 #include <string>
@@ -78,7 +80,9 @@ bool Milestones::add(unsigned type, std::string_view payload) {
   if (type == format::Clocks::kType) {
     if (const auto clocks = take<format::Clocks>(payload)) samples.emplace_back() = clocks->sample;
   } else if (type == format::Step::kType) {
-    if (const auto step = take<format::Step>(payload)) steps.push_back(*step);
+    if (payload.size() >= offsetof(format::Step, is_like_previous))
+      std::memcpy(&steps.emplace_back(), payload.data(),
+                  std::min(payload.size(), sizeof(format::Step)));
   } else if (type == format::Ending::kType) {
     if (const auto ending = take<format::Ending>(payload)) {
       endings.push_back({*ending, std::string(payload)});
@@ -110,7 +114,8 @@ trace::Steps Milestones::find_steps(const format::FileHeader& header, const Cloc
                      step.tid,
                      step.series,
                      step.number,
-                     {std::min(clock(step.start), end), end}});
+                     {std::min(clock(step.start), end), end},
+                     step.is_like_previous != 0});
   }
   // A sign that came only after the first step says nothing about its start.
   const bool sign_is_early =

@@ -8,6 +8,7 @@
 
 #include "recorder/api.h"
 #include "sources/cpython/calls.hpp"
+#include "sources/cpython/device_memory.hpp"
 #include "sources/cpython/pausing.hpp"
 #include "sources/cpython/watched_values.hpp"
 
@@ -134,7 +135,8 @@ PyObject* counter(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t c
 PyObject* step(PyObject* /*module*/, PyObject* /*unused*/) {
   if (tw_epoch() != 0) {
     sample_at_step();
-    tw_end_step(TW_STEP_MARKED, 0, 0);
+    sample_device_memory();
+    tw_end_step(TW_STEP_MARKED, 0, 0, false);
   }
   follow_pause();
   Py_RETURN_NONE;

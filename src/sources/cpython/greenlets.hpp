@@ -28,7 +28,7 @@ struct ImportCall {
 struct OptimizerCall {
   std::uint32_t epoch = 0;
   std::uint32_t depth = 0;
-  const PyObject* optimizer = nullptr;
+  PyObject* optimizer = nullptr;
 };
 
 /// What would be thread-local, but is about running calls and so must change with the stack.

@@ -83,6 +83,11 @@ std::optional<std::string> describe_tensor(PyObject* object) {
          spelled(tensor.property("device"), &PyTypeObject::tp_str) + ")";
 }
 
+std::string describe_shape(PyObject* object) {
+  const QuietTensor tensor(object);
+  return tensor.can_be_asked() ? shape_of(tensor) : "?";
+}
+
 std::optional<double> tensor_value(PyObject* object) {
   const QuietTensor tensor(object);
   if (!tensor.can_be_asked() || tensor.property("is_cpu").get() != Py_True || tensor.is_traced() ||

@@ -12,6 +12,8 @@ namespace tracewick::cpython {
 
 /// Nothing unless it is a tensor that can be asked: `Tensor(float32, [2, 3], cuda:0)`.
 std::optional<std::string> describe_tensor(PyObject* object);
+/// `[2, 3]`, or `?`.
+std::string describe_shape(PyObject* object);
 /// Nothing unless it is a tensor of one element on the CPU.
 std::optional<double> tensor_value(PyObject* object);
 

@@ -1,16 +1,14 @@
 #include "sources/cpython/watches.hpp"
 
-#include <array>
-#include <atomic>
 #include <deque>
 #include <new>
 #include <utility>
 
 #include "sources/cpython/exclusive.hpp"
 #include "sources/cpython/greenlets.hpp"
+#include "sources/cpython/optimizers.hpp"
 #include "sources/cpython/pausing.hpp"
 #include "sources/cpython/running_python.hpp"
-#include "sources/cpython/watched_values.hpp"
 
 namespace tracewick::cpython {
 namespace {
@@ -22,44 +20,6 @@ std::deque<Watch>& watches() {
 }
 
 std::chrono::nanoseconds now() { return std::chrono::steady_clock::now().time_since_epoch(); }
-
-std::atomic<std::uint64_t> backward_ticks = 0;
-
-/// A new optimiser often gets the address of a dead one. This counts those made at an address.
-std::atomic<std::uint16_t>& generation_at(const PyObject* optimizer) {
-  constexpr std::size_t kSlots = 4093;  // A prime, since addresses are aligned.
-  static std::array<std::atomic<std::uint16_t>, kSlots> generations;
-  return generations[reinterpret_cast<std::uintptr_t>(optimizer) % kSlots];
-}
-
-std::uint64_t series_of(const PyObject* optimizer) {
-  constexpr unsigned kAddressBits = 48;
-  return reinterpret_cast<std::uintptr_t>(optimizer) ^
-         (std::uint64_t{generation_at(optimizer)} << kAddressBits);
-}
-
-void enter_optimizer(Role role) {
-  OptimizerCall& optimizer_call = greenlet_locals().optimizer_call;
-  if (optimizer_call.epoch != tw_epoch()) optimizer_call = {.epoch = tw_epoch()};
-  if (optimizer_call.depth++ != 0) return;
-  if (role == Role::kScaledStep) {
-    const Reference optimizer = local_variable(PyEval_GetFrame(), "optimizer");
-    optimizer_call.optimizer = optimizer.get();  // Only its address is used.
-    return;
-  }
-  const Reference arguments = local_variable(PyEval_GetFrame(), "args");
-  const bool found =
-      arguments && PyTuple_Check(arguments.get()) && PyTuple_GET_SIZE(arguments.get()) != 0;
-  optimizer_call.optimizer = found ? PyTuple_GET_ITEM(arguments.get(), 0) : nullptr;
-}
-
-void leave_optimizer(bool raised) {
-  OptimizerCall& optimizer_call = greenlet_locals().optimizer_call;
-  if (optimizer_call.depth == 0 || --optimizer_call.depth != 0) return;
-  if (raised || optimizer_call.optimizer == nullptr) return;
-  sample_at_step();
-  tw_end_step(TW_STEP_OPTIMIZER, series_of(optimizer_call.optimizer), backward_ticks);
-}
 
 void enter_import() {
   ImportCall& import_call = greenlet_locals().import_call;
@@ -131,9 +91,10 @@ bool Watch::entered() noexcept try {
   }
   if (role == Role::kDataWait || role == Role::kLoopSign) note_loop_start();
   if (role == Role::kDataWait) tw_enter(label, this);
-  if (role == Role::kOptimizerStep || role == Role::kScaledStep) enter_optimizer(role);
-  if (role == Role::kNewOptimizer) ++generation_at(local_variable(PyEval_GetFrame(), "self").get());
-  if (role == Role::kBackward) backward_ticks = tw_ticks();
+  if (role == Role::kOptimizerStep || role == Role::kScaledStep)
+    enter_optimizer(role == Role::kScaledStep);
+  if (role == Role::kNewOptimizer) note_new_optimizer();
+  if (role == Role::kBackward) note_backward_pass();
   if (role == Role::kImport) enter_import();
   if (role == Role::kThreadBody) name_thread(PyEval_GetFrame());
   return true;

@@ -40,6 +40,30 @@ def test_every_step_counts_after_its_mark_is_overwritten(tracewick, run):
     assert (row["n"] <= MOST_ROWS, row["steps"]) == (True, 600_000) and row["most"] >= 400 * MS
 
 
+def test_pauses_count_after_their_marks_are_overwritten(tracewick, run):
+    result, trace = run(
+        """
+        import time, tracewick
+        paused = 0
+        for steps in (1, 1, 100_000):
+            tracewick.resume()
+            time.sleep(0.1)
+            tracewick.pause()
+            start = time.monotonic_ns()
+            time.sleep(0.3)
+            for _ in range(steps):
+                tracewick.step()
+            paused += time.monotonic_ns() - start
+        print(paused)
+        """,
+        *("--max-size", "1M"),
+    )
+    assert "milestones_overwritten" in result.stderr
+    (gaps,) = tracewick.json("query", trace, "select * from gaps")
+    assert (gaps["kind"], gaps["count"]) == ("paused", 3)
+    assert 0.99 * int(result.stdout) <= gaps["total_ns"] <= gaps["recording_ns"] - 299 * MS
+
+
 @pytest.mark.parametrize("writes", ["mapped", "buffered"])
 def test_the_history_survives_a_kill_at_any_moment(tracewick, tmp_path, writes):
     """The job writes how many steps it has ended, and is killed while rows merge or not."""

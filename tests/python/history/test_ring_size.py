@@ -138,6 +138,8 @@ def test_an_export_keeps_the_history(tracewick, jobs, plant):
     for table, keys in (
         ("history", ("first_step", "steps", "duration_ns", "max_ns", "data_ns", "wait_ns")),
         ("findings", ("kind", "text", "at_stake_ns")),
+        ("functions", ("name", "calls", "total_ns", "self_in_steps_ns", "partial")),
+        ("operators", ("name", "calls", "total_ns", "self_in_steps_ns", "partial")),
     ):
         assert pick(again[table], *keys) == pick(run.report[table], *keys)
     events = json.loads((tracewick.folder / "out.json").read_text())["traceEvents"]

@@ -54,8 +54,8 @@ def folds():
             update(*one)
 
 
-def federated(local_steps):
-    clients = [learner() for _ in range(5)]
+def federated(local_steps, count=5):
+    clients = [learner() for _ in range(count)]
     for step in range(60):
         planted(step)
         update(*clients[step // local_steps % len(clients)])
@@ -77,6 +77,16 @@ def gans(count):
             update(*generator)
 
 
+def gan_in_one_loop():
+    """Two of its three phases are alike, and all are stepped by one line."""
+    generator = nn.Linear(4, 2)
+    phases = learner(), learner(), (generator, torch.optim.SGD(generator.parameters(), 0.1))
+    for step in range(60):
+        planted(step)
+        for phase in phases:
+            update(*phase)
+
+
 def overflowing():
     """The scaler skips every eighth update."""
     (model, optimizer), scaler = learner(), torch.amp.GradScaler("cpu")
@@ -94,6 +104,9 @@ LOOPS = {
     "folds": folds,
     "federated": partial(federated, 3),
     "federated_single_steps": partial(federated, 1),
+    "two_clients": partial(federated, 1, count=2),
+    "three_clients": partial(federated, 1, count=3),
+    "gan_in_one_loop": gan_in_one_loop,
     "new_optimiser_each_step": new_optimiser_each_step,
     "gan": partial(gans, 1),
     "gan_in_folds": partial(gans, 3),

@@ -77,10 +77,12 @@ def test_totals_survive_a_kill(record):
     assert trace.calls("tiny") == 500_000
 
 
-def test_an_export_of_a_wrapped_ring_is_marked_partial(record, tracewick):
+def test_an_export_of_a_wrapped_ring_has_its_totals_unless_it_is_cut(record, tracewick):
     trace = record(TOOLS + "\n    churn()", "--max-size", "64K")
     tracewick("export", trace.folder, "-o", "out.json")
-    assert all(row["partial"] for row in tracewick.json("report", "out.json")["functions"])
+    assert tracewick.json("report", "out.json")["functions"] == trace.report["functions"]
+    tracewick("export", trace.folder, "-o", "cut.json", "--from", "1ms")
+    assert all(row["partial"] for row in tracewick.json("report", "cut.json")["functions"])
 
 
 def test_snapshots_outlive_the_ring(record, tracewick):

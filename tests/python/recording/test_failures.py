@@ -233,10 +233,33 @@ def test_an_exception_that_leaves_a_block(python, verdict, assert_healthy, trace
             with contextlib.suppress(BaseException), tracewick.trace(name):
                 raise error
     """)
-    assert verdict("raised") == "program.py failed: raised KeyError in <module> (program.py:4)."
-    assert tracewick.json("status", "raised")["processes"][0]["exit_status"] is None
-    assert verdict("three").endswith("exited with status 3 in <module> (program.py:4).")
+    (caught,) = tracewick.json("report", "raised")["findings"]
+    assert (caught["kind"], caught["failure"]) == ("survived_failure", False)
+    assert caught["text"].endswith("raised KeyError in <module> (program.py:4). The job went on.")
+    assert_healthy("three")
     assert_healthy("well")
+
+
+@pytest.mark.parametrize(
+    ("afterwards", "is_failure", "status"),
+    [("pass", False, None), ("os._exit(0)", False, None), ("raise", True, 1), ("exit(4)", True, 4)],
+)
+def test_the_exit_tells_whether_a_blocks_exception_was_caught(
+    write, tmp_path, tracewick, afterwards, is_failure, status
+):
+    script = write(f"""\
+        import os, tracewick
+        try:
+            with tracewick.trace("job.wick"):
+                raise KeyError
+        except KeyError:
+            {afterwards}
+    """)
+    subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, check=False)
+    report = tracewick.json("report", "job.wick")
+    assert [row["failure"] for row in report["findings"]] == [is_failure]
+    assert report["processes"][0]["exit_status"] == status
+    assert "raised KeyError in <module> (program.py:4)" in report["findings"][0]["text"]
 
 
 def test_an_exception_is_known_while_a_thread_keeps_the_process_alive(

@@ -159,6 +159,21 @@ def test_a_last_pass_runs_at_the_end(either):
     check_accounts(trace, 80)
 
 
+def test_a_pruner_that_gets_no_core_holds_the_rings_back(traced):
+    trace = traced("""
+        helpers(1, calls=1_000_000)
+        (pruner,) = pruners()
+        os.kill(pruner, signal.SIGSTOP)
+        helpers(60, calls=1_000_000, together=4)
+        print(size())
+        os.kill(pruner, signal.SIGCONT)
+        wait_until(lambda: size() < 34 * 2**20)
+    """)
+    # Whole rings would take 75 MiB. A file with the least ring takes a quarter of one.
+    assert int(trace.result.stdout) < LIMIT * 9 / 8 + 61 * MIB / 4
+    check_accounts(trace, 61, calls=1_000_000)
+
+
 def test_a_job_on_one_busy_core_stays_near_the_limit(either):
     trace = either("""
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])

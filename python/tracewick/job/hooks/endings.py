@@ -113,7 +113,8 @@ def note_uncaught_exception() -> None:
 
 
 def note_end_of_block(error: BaseException) -> None:
-    """The recording stops here, so it cannot tell whether the job goes on to catch `error`."""
+    """The recording stops here, so only the process's exit can tell if `error` was caught."""
+    _recorder.expect_exit(True)
     if not isinstance(error, SystemExit | GeneratorExit):
         _note(error, UNKNOWN_STATUS)
     elif isinstance(error, SystemExit) and (status := _status_of(error.code)):

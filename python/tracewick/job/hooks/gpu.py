@@ -66,12 +66,7 @@ class Capture:
             torch.autograd.profiler._is_profiler_enabled
         )
         for device in DEVICES:
-            module: Any = getattr(torch, device, None)
-            if module is not None and module.is_initialized():
-                self._begin(device)
-            elif hasattr(module, "_queued_calls"):
-                # As `_lazy_call` does, which would also read the source of the whole stack.
-                module._queued_calls.append((lambda device=device: self._begin(device), []))
+            self._begin_with(device, getattr(torch, device, None))
         if self._mode == "torch" and torch._C._get_privateuse1_backend_name() != "privateuseone":
             self._begin(torch._C._get_privateuse1_backend_name())
 
@@ -107,6 +102,9 @@ class Capture:
         self.stop_native()
         for variable in list(self._exported):
             self._withdraw(variable)
+
+    def _begin_with(self, device: str, module: Any) -> None:
+        once_initialised(module, lambda: self._begin(device))
 
     def _begin(self, device: str) -> None:
         if self is not _current or device in self._begun:
@@ -175,6 +173,15 @@ class Capture:
     def forget_in_child(self) -> None:
         """No vendor call is safe in a fork, and CUDA itself does not work there."""
         self._is_native = self._is_paused = False
+
+
+def once_initialised(module: Any, begin: Callable[[], None]) -> None:
+    """`module` is torch's for a kind of device, or None."""
+    if module is not None and module.is_initialized():
+        begin()
+    elif hasattr(module, "_queued_calls"):
+        # As `_lazy_call` does, which would also read the source of the whole stack.
+        module._queued_calls.append((begin, []))
 
 
 def is_capturing_graph() -> bool:

@@ -6,7 +6,7 @@ import os
 import sys
 
 from tracewick import _recorder
-from tracewick.job.hooks import collectives, extras, gpu, process
+from tracewick.job.hooks import collectives, device_memory, extras, gpu, process
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -107,5 +107,7 @@ def _attach(settings: Settings, is_fresh: bool) -> None:
     _detach = operators.attach(settings)
     if "memory" in settings.extras:
         extras.attach_memory(is_fresh)
+    elif settings.gpu != "off":
+        device_memory.attach(sys.modules["torch"])
     if capture := gpu.current():
         capture.after_torch(sys.modules["torch"])

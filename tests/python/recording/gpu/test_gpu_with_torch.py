@@ -49,6 +49,33 @@ def test_operators_nvtx_and_the_jobs_own_profiler(play, fakes):
     assert report["open_calls"] == []
 
 
+def test_the_history_has_the_fullest_gpus_memory_by_default(record):
+    """Only the allocator's statistics are made up."""
+    trace = record(
+        """
+        import time, torch, tracewick
+        from tracewick.job.hooks import gpu
+        gpu.remove()
+        held, asked = [7, 1000], []
+        def statistics(device):
+            asked.append(device)
+            return {"allocated_bytes": {"all": {"current": held[device], "peak": 10**9}}}
+        assert callable(torch._C._cuda_memoryStats)
+        torch._C._cuda_memoryStats = statistics
+        torch._C._cuda_init = lambda: None
+        torch._C._cuda_getDeviceCount = lambda: 2
+        torch.cuda.device_count = lambda: 0
+        tracewick.step()
+        assert not asked
+        torch.cuda.init()
+        for held[1] in 1000, 5000:
+            time.sleep(1.05)
+            tracewick.step()
+        """
+    )
+    assert [row["allocated_bytes"] for row in trace.report["history"]] == [None, 1000, 5000]
+
+
 def test_auto_falls_back_to_torch_profiler(play, fakes):
     trace = play(None, WITH_CUPTI, "version=140000", FAKE_LIBRARY=fakes["cupti13"])
     assert "GPU activity comes from torch.profiler" in trace.result.stderr

@@ -1,0 +1,53 @@
+"""The bytes by which the rings of this host's helpers may grow until the pruner looks again.
+
+The recorder takes from that number; see src/recorder/room.hpp. Like `limit`, this calls only
+built-in functions. Its failures are ignored: without the file, rings grow to their own limit.
+"""
+
+from __future__ import annotations
+
+import os
+
+from tracewick.settings import folder
+
+NUMBER_BYTES = 8
+# Running helpers may add this fraction of the limit while the ended ones are at that limit.
+SLACK_DIVISOR = 8
+
+
+class Room:
+    def __init__(self, path: str, limit_bytes: int) -> None:
+        self._path = f"{path}/.{folder.host_name()}.room"
+        self._most = limit_bytes + limit_bytes // SLACK_DIVISOR
+
+    def left(self) -> int | None:
+        try:
+            with open(self._path, "rb", buffering=0) as file:
+                return int.from_bytes(file.read(NUMBER_BYTES), "little", signed=True)
+        except OSError:
+            return None
+
+    def begin(self) -> None:
+        """Call it before a pruner is started, which may take a while."""
+        if self.left() is None:
+            self.renew(0, None)
+
+    def renew(self, ended_bytes: int, left_before: int | None) -> None:
+        """`left_before` is from before `ended_bytes` was counted, which may be long ago."""
+        left = self.left()
+        taken = 0 if left is None or left_before is None else max(0, left_before - left)
+        number = (self._most - ended_bytes - taken).to_bytes(NUMBER_BYTES, "little", signed=True)
+        try:
+            file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+            try:
+                os.write(file, number)
+            finally:
+                os.close(file)
+        except OSError:
+            return
+
+    def withdraw(self) -> None:
+        try:
+            os.unlink(self._path)
+        except OSError:
+            return

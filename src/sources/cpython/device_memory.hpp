@@ -1,0 +1,15 @@
+#pragma once
+
+// What torch's allocator holds on the GPUs, for the history. Its statistics are kept on the host,
+// so reading them waits for no device.
+
+#include <Python.h>
+
+namespace tracewick::cpython {
+
+/// `statistics(device)` is `torch._C._cuda_memoryStats`. It holds for this recording.
+void set_device_memory(PyObject* statistics, int devices);
+/// For the end of a step. Does nothing if the last sample is recent.
+void sample_device_memory() noexcept;
+
+}  // namespace tracewick::cpython

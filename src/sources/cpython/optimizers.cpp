@@ -1,0 +1,101 @@
+#include "sources/cpython/optimizers.hpp"
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "recorder/api.h"
+#include "sources/cpython/device_memory.hpp"
+#include "sources/cpython/greenlets.hpp"
+#include "sources/cpython/objects.hpp"
+#include "sources/cpython/tensors.hpp"
+#include "sources/cpython/watched_values.hpp"
+
+namespace tracewick::cpython {
+namespace {
+
+std::atomic<std::uint64_t> backward_ticks = 0;
+
+/// A new optimiser often gets the address of a dead one. This counts those made at an address.
+std::atomic<std::uint16_t>& generation_at(const PyObject* optimizer) {
+  constexpr std::size_t kSlots = 4093;  // A prime, since addresses are aligned.
+  static std::array<std::atomic<std::uint16_t>, kSlots> generations;
+  return generations[reinterpret_cast<std::uintptr_t>(optimizer) % kSlots];
+}
+
+std::uint64_t series_of(const PyObject* optimizer) {
+  constexpr unsigned kAddressBits = 48;
+  return reinterpret_cast<std::uintptr_t>(optimizer) ^
+         (std::uint64_t{generation_at(optimizer)} << kAddressBits);
+}
+
+/// Equal for federated clients, which one loop trains in turn. The two halves of a GAN differ in
+/// their shapes, or in the line that steps them. 0 if it is not known.
+std::size_t kind_of(PyObject* optimizer) {
+  constexpr int kMostFrames = 16;
+  const auto is_filled_list = [](const Reference& list) {
+    return list && PyList_CheckExact(list.get()) && PyList_GET_SIZE(list.get()) != 0;
+  };
+  const Reference groups = stored_attribute(optimizer, "param_groups");
+  if (!is_filled_list(groups)) return 0;
+  const Reference parameters = item(PyList_GET_ITEM(groups.get(), 0), "params");
+  if (!is_filled_list(parameters)) return 0;
+  const Py_ssize_t count = PyList_GET_SIZE(parameters.get());
+  const std::array ends = {share(PyList_GET_ITEM(parameters.get(), 0)),
+                           share(PyList_GET_ITEM(parameters.get(), count - 1))};
+  std::string kind = std::to_string(count);
+  for (const Reference& parameter : ends) kind += describe_shape(parameter.get());
+
+  Reference frame = share(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+  for (int depth = 0; frame && depth < kMostFrames; ++depth) {
+    auto* const caller = reinterpret_cast<PyFrameObject*>(frame.get());
+    kind += std::to_string(PyFrame_GetLineNumber(caller)) + ",";
+    frame = checked(reinterpret_cast<PyObject*>(PyFrame_GetBack(caller)));
+  }
+  return std::hash<std::string>{}(kind);
+}
+
+/// A loop with one optimiser looks at it only once.
+bool is_like_previous(PyObject* optimizer, std::uint64_t series) {
+  static std::atomic<std::uint64_t> previous_series = 0;
+  static std::atomic<std::size_t> previous_kind = 0;
+  if (previous_series.exchange(series) == series) return false;
+  const std::size_t kind = kind_of(optimizer);
+  return previous_kind.exchange(kind) == kind && kind != 0;
+}
+
+}  // namespace
+
+void note_new_optimizer() { ++generation_at(local_variable(PyEval_GetFrame(), "self").get()); }
+
+void note_backward_pass() { backward_ticks = tw_ticks(); }
+
+void enter_optimizer(bool is_scaled) {
+  OptimizerCall& optimizer_call = greenlet_locals().optimizer_call;
+  if (optimizer_call.epoch != tw_epoch()) optimizer_call = {.epoch = tw_epoch()};
+  if (optimizer_call.depth++ != 0) return;
+  if (is_scaled) {
+    const Reference optimizer = local_variable(PyEval_GetFrame(), "optimizer");
+    optimizer_call.optimizer = optimizer.get();  // Its frame keeps it alive.
+    return;
+  }
+  const Reference arguments = local_variable(PyEval_GetFrame(), "args");
+  const bool found =
+      arguments && PyTuple_Check(arguments.get()) && PyTuple_GET_SIZE(arguments.get()) != 0;
+  optimizer_call.optimizer = found ? PyTuple_GET_ITEM(arguments.get(), 0) : nullptr;
+}
+
+void leave_optimizer(bool raised) {
+  OptimizerCall& optimizer_call = greenlet_locals().optimizer_call;
+  if (optimizer_call.depth == 0 || --optimizer_call.depth != 0) return;
+  if (raised || optimizer_call.optimizer == nullptr) return;
+  sample_at_step();
+  sample_device_memory();
+  PyObject* const optimizer = optimizer_call.optimizer;
+  const std::uint64_t series = series_of(optimizer);
+  tw_end_step(TW_STEP_OPTIMIZER, series, backward_ticks, is_like_previous(optimizer, series));
+}
+
+}  // namespace tracewick::cpython

@@ -1,0 +1,17 @@
+#pragma once
+
+// Which of torch's optimisers has stepped, and whether it is like the one before.
+
+namespace tracewick::cpython {
+
+// Each reads the current frame.
+
+/// Of an optimiser's constructor.
+void note_new_optimizer();
+void note_backward_pass();
+/// `is_scaled` for `GradScaler`'s call, which may skip the optimiser's own.
+void enter_optimizer(bool is_scaled);
+/// Ends a step, unless the call was within another optimiser's.
+void leave_optimizer(bool raised);
+
+}  // namespace tracewick::cpython
