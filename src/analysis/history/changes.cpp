@@ -299,6 +299,13 @@ class ChangeFinder {
     found_.push_back(std::move(row));
   }
 
+  /// How many rows of a side may hold the change. A cut keeps some distance from the run's ends, so
+  /// the change may lie well inside a short side.
+  static std::size_t reach(Rows side, std::size_t least) {
+    constexpr std::int64_t kShortSide = 20;
+    return sum_of(side, &Stretch::steps) > kShortSide ? least : std::max(least, side.size() / 2);
+  }
+
   /// Its number and start. It lies in one of the rows beside the cut.
   [[nodiscard]] std::pair<std::int64_t, Nanos> first_changed_step(Rows before, Rows after) const {
     const auto level = [](Rows rows) {
@@ -318,11 +325,11 @@ class ChangeFinder {
     const auto start_of = [](const trace::Step& step) { return step.time.start; };
     if (history_.first_listed_step && last.split.idle + next.split.idle == 0) {
       // The step from which on the steps lean most towards the new level.
-      auto best = std::ranges::lower_bound(steps, after[1].time.start, {}, start_of);
+      auto best = std::ranges::lower_bound(steps, after[reach(after, 1)].time.start, {}, start_of);
+      const Nanos earliest = before[before.size() - reach(before, 2)].time.start;
       double leaning = 0;
       double most = 0;
-      for (auto step = best;
-           step != steps.begin() && step[-1].time.start >= before[before.size() - 2].time.start;) {
+      for (auto step = best; step != steps.begin() && step[-1].time.start >= earliest;) {
         leaning += share_changed((--step)->time.length()) - 0.5;
         if (leaning > most) std::tie(most, best) = std::pair(leaning, step);
       }

@@ -239,3 +239,9 @@ def test_a_jump_is_found_after_another_slowness_on_a_busy_machine(tmp_path, seed
 )
 def test_new_work_that_is_no_change(tmp_path, calls):
     assert report_on_calls(tmp_path, calls)["changes"] == []
+
+
+@pytest.mark.parametrize("first", [10, 12, 288])
+def test_a_jump_near_an_end_of_the_run_is_found_at_its_step(tmp_path, first):
+    factors = [2] * first + [6] * (300 - first)
+    assert pick(report_on(tmp_path, factors, seed=0)["changes"], "step") == [(first,)]
