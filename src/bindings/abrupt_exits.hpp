@@ -64,6 +64,7 @@ class AbruptExits {
 
 inline void define_abrupt_exits(nb::module_& module) {
   module.def("expect_exit", recorder::expect_exit);
+  module.def("note_caught", recorder::note_caught);
   module.def("write_exit_status", [](const nb::bytes& file, int status) {
     recorder::write_exit_status(path_from(file), status);
   });

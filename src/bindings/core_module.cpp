@@ -110,6 +110,7 @@ void define(nb::module_& module) {
       .def("prune_some", &pruning::Pruner::prune_some)
       .def("prune_all", &pruning::Pruner::prune_all)
       .def_prop_ro("ended_bytes", &pruning::Pruner::ended_bytes)
+      .def_prop_ro("ended_loop_bytes", &pruning::Pruner::ended_loop_bytes)
       .def_prop_ro("dropped", &pruning::Pruner::dropped);
   module.def("outline", [](const Paths& files) {
     return without_gil([&] {

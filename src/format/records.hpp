@@ -60,6 +60,9 @@ enum class Category : std::uint8_t {
   kDeviceSync = 14,
 };
 
+/// As `tw_kinship` in recorder/api.h.
+enum class Kinship : std::uint8_t { kUnknown, kAlike, kOtherCode };
+
 enum class StepSource : std::uint8_t { kOptimizer = 0, kProfilerStep = 1, kMarked = 2 };
 
 enum class SpanKind : std::uint8_t { kStage = 0, kImport = 1, kPhase = 2 };
@@ -181,9 +184,7 @@ struct Step {
   std::int64_t number;
   std::uint32_t tid;
   StepSource source;
-  /// 1 if the update before was another optimiser's, from the same code and for the same shapes.
-  /// Older records end before it.
-  std::uint8_t is_like_previous;
+  Kinship kinship;  ///< Older records end before it.
 };
 
 /// Followed by its name.

@@ -25,9 +25,10 @@ void Inventory::refresh() {
   }
   peak_running_bytes_ = std::max({peak_running_bytes_, running_before, running_bytes_});
   keep_first_of_each_rank();
-  ended_bytes_ = 0;
+  ended_bytes_ = ended_loop_bytes_ = 0;
   for (const Entry& entry : std::views::values(entries_)) {
     if (entry.state == State::kEndedHelper) ended_bytes_ += entry.file.bytes;
+    if (entry.state == State::kEndedLoop) ended_loop_bytes_ += entry.file.bytes;
   }
 }
 
@@ -82,10 +83,9 @@ void Inventory::update(Entry& entry) const try {
   const auto part = open_recording(entry.file.path, readers::wick::Depth::kPresent);
   if (part->processes.empty()) return;
   const trace::Process& process = part->processes.front();
-  if (process.steps.source != trace::StepSource::kNone || !process.communication.groups.empty()) {
-    return;
-  }
-  entry.state = State::kEndedHelper;
+  if (!process.communication.groups.empty()) return;
+  entry.state =
+      process.steps.source == trace::StepSource::kNone ? State::kEndedHelper : State::kEndedLoop;
   entry.file.goes_last =
       process.state == trace::ProcessState::kDied || !process.omissions.snapshots.empty();
   entry.file.end = process.time.end;
@@ -101,7 +101,7 @@ void Inventory::keep_first_of_each_rank() {
     if (first == nullptr || entry.start_ns < first->start_ns) first = &entry;
   }
   for (Entry* const first : std::views::values(firsts)) {
-    if (first->state == State::kEndedHelper) first->state = State::kKept;
+    if (first->state != State::kRunning) first->state = State::kKept;
   }
 }
 

@@ -35,12 +35,14 @@ class Inventory {
   /// In the order in which they should go.
   [[nodiscard]] std::vector<Helper> ended_helpers() const;
   [[nodiscard]] std::uint64_t ended_bytes() const { return ended_bytes_; }
+  /// Of those that would be ended helpers, but for their steps.
+  [[nodiscard]] std::uint64_t ended_loop_bytes() const { return ended_loop_bytes_; }
   [[nodiscard]] std::uint64_t running_bytes() const { return running_bytes_; }
   /// The most that running processes have taken at one time.
   [[nodiscard]] std::uint64_t peak_running_bytes() const { return peak_running_bytes_; }
 
  private:
-  enum class State : std::uint8_t { kUnread, kRunning, kEndedHelper, kKept, kForeign };
+  enum class State : std::uint8_t { kUnread, kRunning, kEndedHelper, kEndedLoop, kKept, kForeign };
   struct Entry {
     State state = State::kUnread;
     std::uint32_t pid = 0;
@@ -60,6 +62,7 @@ class Inventory {
   std::map<std::string, Entry> entries_;  ///< By file name.
   std::uint64_t listings_ = 0;
   std::uint64_t ended_bytes_ = 0;
+  std::uint64_t ended_loop_bytes_ = 0;
   std::uint64_t running_bytes_ = 0;
   std::uint64_t peak_running_bytes_ = 0;
 };

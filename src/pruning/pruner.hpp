@@ -30,6 +30,8 @@ class Pruner {
   [[nodiscard]] std::uint64_t dropped() const { return dropped_; }
   /// What the ended helpers took at the last look.
   [[nodiscard]] std::uint64_t ended_bytes() const { return inventory_.ended_bytes(); }
+  /// What other ended processes took, which are kept only because they have steps.
+  [[nodiscard]] std::uint64_t ended_loop_bytes() const { return inventory_.ended_loop_bytes(); }
 
  private:
   void drop_if_behind(std::span<const Helper> being_read);

@@ -117,7 +117,7 @@ class Finder {
   Survey found;
 
  private:
-  /// Takes the folder's traces, or else those of its subfolders.
+  /// Takes the folder's traces and the recordings beside them, or else its subfolders' traces.
   bool search(const fs::path& folder, int depth) {
     const std::optional<Entries> entries = entries_of(folder);
     if (!entries) {
@@ -137,8 +137,10 @@ class Finder {
       if (kind) keep(file, *kind, contents[at], job);
       has_any = has_any || (kind && kind != Kind::kDoubtful);
     }
-    if (has_any) return true;
+    if (has_any && is_trace_folder) return true;
+    const bool has_own = has_any;
     for (const fs::path& subfolder : entries->folders) {
+      if (has_own && !fs::exists(subfolder / format::kMarkerFile, absent)) continue;
       if (depth < kDeepestSubfolder && search(subfolder, depth + 1)) has_any = true;
     }
     return has_any;

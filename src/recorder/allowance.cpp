@@ -34,7 +34,7 @@ bool disk_allows(const std::string& path, std::size_t size, std::size_t more) {
   return disk.f_bavail >= (size + more) / disk.f_bsize;
 }
 
-std::int64_t resident_bytes() {
+std::int64_t resident_bytes(std::size_t of_trace, bool is_mapped) {
   const int file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
   if (file < 0) return 0;
   std::array<char, 64> text{};
@@ -42,7 +42,12 @@ std::int64_t resident_bytes() {
   close(file);
   const std::size_t second_field = std::string_view(text.data()).find(' ');
   if (!was_read || second_field == std::string_view::npos) return 0;
-  return std::strtoll(&text[second_field], nullptr, 10) * sysconf(_SC_PAGESIZE);
+  char* third_field = nullptr;
+  const std::int64_t page = sysconf(_SC_PAGESIZE);
+  const std::int64_t all = std::strtoll(&text[second_field], &third_field, 10) * page;
+  const std::int64_t in_files = std::strtoll(third_field, nullptr, 10) * page;
+  // The kernel may have taken back some of the trace's pages.
+  return all - std::min<std::int64_t>(of_trace, is_mapped ? in_files : all - in_files);
 }
 
 }  // namespace tracewick::recorder

@@ -16,6 +16,7 @@ using recorder::ThreadLog;
 static_assert(TW_DEVICE_SYNC == static_cast<int>(format::Category::kDeviceSync));
 static_assert(TW_SPAN_PHASE == static_cast<int>(format::SpanKind::kPhase));
 static_assert(TW_COLLECTIVE_FAILED == static_cast<int>(format::CollectiveEvent::kFailed));
+static_assert(TW_KIN_OTHER_CODE == static_cast<int>(format::Kinship::kOtherCode));
 static_assert(TW_STEP_MARKED == static_cast<int>(format::StepSource::kMarked));
 
 std::atomic<tw_stack_provider> stack_provider = nullptr;
@@ -162,12 +163,12 @@ void tw_counter(tw_name* name, double value) noexcept {
 }
 
 void tw_end_step(tw_step_source source, uint64_t series, uint64_t backward_ticks,
-                 bool is_like_previous) noexcept {
+                 tw_kinship kinship) noexcept {
   with_log([=](ThreadLog& log) {
     add_step(log, {.start = backward_ticks,
                    .series = series,
                    .source = static_cast<format::StepSource>(source),
-                   .is_like_previous = static_cast<std::uint8_t>(is_like_previous)});
+                   .kinship = static_cast<format::Kinship>(kinship)});
   });
 }
 

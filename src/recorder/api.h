@@ -36,6 +36,12 @@ typedef enum {
 } tw_category;
 
 typedef enum { TW_STEP_OPTIMIZER, TW_STEP_PROFILER, TW_STEP_MARKED } tw_step_source;
+/// How an optimiser compares with the one that stepped before it.
+typedef enum {
+  TW_KIN_UNKNOWN,    ///< Or it is the same one, or only its shapes differ.
+  TW_KIN_ALIKE,      ///< The same lines step it, and its parameters have the same shapes.
+  TW_KIN_OTHER_CODE  ///< Other lines step it.
+} tw_kinship;
 
 typedef enum { TW_SPAN_STAGE, TW_SPAN_IMPORT, TW_SPAN_PHASE } tw_span_kind;
 
@@ -103,10 +109,9 @@ void tw_instant(tw_name* name) TW_NOEXCEPT;
 void tw_counter(tw_name* name, double value) TW_NOEXCEPT;
 
 /// A step of this series ends now; the recorder numbers it. `backward_ticks` is when the latest
-/// backward pass began, or 0. `is_like_previous` if the last step was of another series that trains
-/// a model of the same kind.
+/// backward pass began, or 0.
 void tw_end_step(tw_step_source source, uint64_t series, uint64_t backward_ticks,
-                 bool is_like_previous) TW_NOEXCEPT;
+                 tw_kinship kinship) TW_NOEXCEPT;
 /// A sample for the history: the bytes that tensors hold on the fullest device.
 void tw_note_allocated(int64_t bytes) TW_NOEXCEPT;
 void tw_profiler_step(int64_t number, uint64_t start_ticks) TW_NOEXCEPT;

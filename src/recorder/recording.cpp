@@ -140,7 +140,7 @@ void Recording::do_chores(Ticks now) {
   next_chore_ = std::min(next_sample_.load(), now + poll_gap_);
   if (now >= next_memory_sample_) {
     next_memory_sample_ = now + poll_gap_;
-    history_.note_resident(resident_bytes());
+    history_.note_resident(resident_bytes(file_.used_bytes(), !file_.is_buffered()));
   }
   if (flusher_) {
     flusher_->warn_if_behind();

@@ -60,8 +60,7 @@ class Session {
     prepare_for_exceptions();
     inheritance_.release_memory();
     inheritance_.settle(true);
-    if (std::exchange(exit_is_in_doubt_, false)) write_exit_status(last_file_, 0);
-    last_file_.clear();
+    settle_last_file();
     settings_ = std::move(settings);
     recording_ = std::make_shared<Recording>(settings_, ++epoch_, facts_);
     current_base = make_stamp(epoch_, 0);
@@ -94,6 +93,11 @@ class Session {
     if (!recording_) return;
     last_file_ = recording_->path();
     exit_is_in_doubt_ = may_go_on;
+  }
+
+  void note_caught() {
+    const std::scoped_lock lock(mutex_);
+    if (exit_is_in_doubt_) settle_last_file();
   }
 
   void note_exit(int status) {
@@ -178,6 +182,11 @@ class Session {
         [] { instance().enter_child(); });
   }
 
+  void settle_last_file() {
+    if (std::exchange(exit_is_in_doubt_, false)) write_exit_status(last_file_, 0);
+    last_file_.clear();
+  }
+
   void exit_process() {
     const Visit visit;
     if (!is_nested()) return set_ended(true);
@@ -251,6 +260,7 @@ void start(Settings settings) { Visiting()->start(std::move(settings)); }
 void stop() { Visiting()->stop(); }
 void set_ended(bool ended) { Visiting()->set_ended(ended); }
 void expect_exit(bool may_go_on) { Visiting()->expect_exit(may_go_on); }
+void note_caught() { Visiting()->note_caught(); }
 void note_exit(int status) { Visiting()->note_exit(status); }
 void flush() { Visiting()->flush(); }
 

@@ -23,6 +23,8 @@ void flush();
 /// Before a `stop` on the way out of the process, whose exit status then still goes to the file.
 /// With `may_go_on` it is also noted there if the process ends well, or begins another recording.
 void expect_exit(bool may_go_on);
+/// Says that the process did go on, whatever its exit status will be.
+void note_caught();
 /// Before `_exit`, after `set_ended`.
 void note_exit(int status);
 void update_facts(const std::function<void(format::ProcessFacts&)>& change);

@@ -41,12 +41,11 @@ std::int64_t StepCounter::steps_ended_by(const format::Step& mark) {
     in_first_round_ = false;
     return steps;
   };
-  Series& series = series_[{mark.source, mark.series}];
-  const std::int64_t own_last_mark = std::exchange(series.last_mark, ++marks_);
-  if (mark.is_like_previous == 0 || mark.start == before.start) alike_from_ = marks_;
   if (last_number_ < 0) return ends(1);
-  if (own_last_mark >= alike_from_) return ends(turns_ + 1);  // A whole round was alike.
-  bool& runs_own_loop = series.runs_own_loop;
+  all_are_alike_ =
+      all_are_alike_ && mark.kinship == format::Kinship::kAlike && mark.start != before.start;
+  if (all_are_alike_ && mark.number > 0) return ends(turns_ + 1);
+  bool& runs_own_loop = series_[{mark.source, mark.series}].runs_own_loop;
   if (mark.series == before.series) {
     each_turn_counts_ = false;
     runs_own_loop = true;
@@ -61,6 +60,7 @@ std::int64_t StepCounter::steps_ended_by(const format::Step& mark) {
   if (!since_step_.insert(mark.series).second) return begins_round(1);
   if (mark.start == before.start) return 0;
   if (each_turn_counts_) return ends(1);
+  if (mark.kinship == format::Kinship::kOtherCode) return 0;
   each_turn_counts_ = ++turns_ >= kMostTurnsInAStep;
   return each_turn_counts_ ? ends(turns_) : 0;
 }

@@ -38,7 +38,6 @@ class StepCounter {
 
   struct Series {
     std::int64_t updates = 0;
-    std::int64_t last_mark = 0;  // As `marks_` counts.
     bool runs_own_loop = false;  // It has updated twice in a row.
   };
   std::map<std::pair<format::StepSource, std::uint64_t>, Series> series_;
@@ -47,9 +46,8 @@ class StepCounter {
   format::Step previous_{};
   std::uint64_t leader_ = 0;  // The series that ends a step.
   std::int64_t last_number_ = -1;
-  std::int64_t turns_ = 0;  // Other optimisers' backward passes since then.
-  std::int64_t marks_ = 0;
-  std::int64_t alike_from_ = 0;  // Since this mark all are alike, each with its own backward pass.
+  std::int64_t turns_ = 0;     // Other optimisers' backward passes since then.
+  bool all_are_alike_ = true;  // So far, and each has had its own backward pass.
   bool trains_ = false;
   bool each_turn_counts_ = false;
   bool in_first_round_ = false;

@@ -224,6 +224,7 @@ Chunk& TraceFile::add_chunk(std::size_t chunks_expected) {
   if (!buffered_) fault_in_ahead();
   chunks_.push_back(reserved_.data());
   reserved_ = reserved_.subspan(1);
+  used_bytes_ += sizeof(Chunk);
   return *chunks_.back();
 }
 

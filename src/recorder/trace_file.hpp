@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <cstddef>
 #include <forward_list>
 #include <mutex>
@@ -32,6 +33,7 @@ class TraceFile {
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] format::FileHeader& header() const { return *header_; }
   [[nodiscard]] bool is_buffered() const { return buffered_; }
+  [[nodiscard]] std::size_t used_bytes() const { return used_bytes_; }
 
   /// Zeroed. Reserves space ahead for at most `chunks_expected` chunks.
   format::Chunk& add_chunk(std::size_t chunks_expected);
@@ -62,6 +64,7 @@ class TraceFile {
   ino_t inode_ = 0;
   bool buffered_ = false;
   format::FileHeader* header_ = nullptr;
+  std::atomic<std::size_t> used_bytes_ = 0;
 
   std::mutex mutex_;
   /// A list, which a forked child can walk even if another thread was adding to it.

@@ -123,6 +123,16 @@ bool runs_event_loop(const Name& name) {
   return has_any(name.file, {"asyncio/base_events.py", "asyncio/runners.py", "gevent/hub.py"});
 }
 
+bool handles_request(const Name& name) {
+  return (is_file(name.file, "socketserver.py") && name.text.ends_with("finish_request")) ||
+         (is_file(name.file, "concurrent/futures/thread.py") && name.text.ends_with("run")) ||
+         (has_any(name.file, {"anyio/_backends/"}) && name.text.ends_with("run"));
+}
+
+bool reads_socket(const Name& name) {
+  return is_file(name.file, "socket.py") && name.text.ends_with("readinto");
+}
+
 bool is_loader_worker(std::string_view process_name) {
   return process_name.starts_with("DataLoader worker");
 }

@@ -89,6 +89,9 @@ bool runs_model(const Name& name);
 bool serves(const Name& name);
 /// Whether it runs an event loop, which may be a server's or wait for an answer that never comes.
 bool runs_event_loop(const Name& name);
+/// Whether it is a function in which a server's thread, or a pool's, works on one request.
+bool handles_request(const Name& name);
+bool reads_socket(const Name& name);
 bool is_loader_worker(std::string_view process_name);
 
 /// Hosts may keep the same program in different folders.

@@ -13,8 +13,9 @@ namespace {
 
 using Marks = std::vector<StepMark>;
 
-/// A GAN has two optimisers and an actor-critic three. More, each with a backward pass of its own,
-/// train separate models, as federated clients do. So do fewer, if they are all alike.
+/// A GAN has two optimisers and an actor-critic three. More that one loop steps, each after a
+/// backward pass of its own, train separate models, as federated clients do. So do fewer, if they
+/// are all alike.
 constexpr std::size_t kMostTurnsInAStep = 3;
 
 /// Marks outrank all. `ProfilerStep` outranks the optimiser, unless it covers only a window.
@@ -63,6 +64,7 @@ class Turns {
       judge(first, end);
       first = end;
     }
+    count_alike_turns();
   }
 
   [[nodiscard]] bool ends_step(std::size_t at) const { return ends_step_[at]; }
@@ -78,9 +80,13 @@ class Turns {
            (at + 1 < marks_.size() && marks_[at + 1].series == marks_[at].series);
   }
 
-  [[nodiscard]] bool is_like_a_neighbour(std::size_t at) const {
-    return marks_[at].is_like_previous ||
-           (at + 1 < marks_.size() && marks_[at + 1].is_like_previous);
+  /// As long as a run's optimisers are all alike, once they have come round.
+  void count_alike_turns() {
+    std::size_t end = 1;
+    bool comes_round = false;
+    for (; end < marks_.size() && marks_[end].is_like_previous && ends_pass(end - 1); ++end)
+      comes_round = comes_round || marks_[end].number > 0;
+    if (comes_round) std::fill_n(ends_step_.begin(), end, true);
   }
 
   /// Whether no later optimiser applies the gradients of the same backward pass.
@@ -93,18 +99,15 @@ class Turns {
   void judge(std::size_t first, std::size_t end) {
     std::size_t passes = 0;
     std::size_t leader = first;
-    // A round that the end of the run cut short may only have begun with some that are alike.
-    bool are_alike = first == 0 || marks_[first].is_like_previous || end < marks_.size();
     for (std::size_t at = first; at < end; ++at) {
-      are_alike = are_alike && ends_pass(at) && (at == first || marks_[at].is_like_previous);
-      if (ends_pass(at) && marks_[at].time.length() != 0) ++passes;
+      const bool is_in_one_loop = at == first || !marks_[at].is_from_other_code;
+      if (ends_pass(at) && marks_[at].time.length() != 0 && is_in_one_loop) ++passes;
       // A run that stops within an iteration leaves the later optimisers one update short.
       if (updates(at) + 1 >= updates(leader)) leader = at;
     }
     bool any = false;
     for (std::size_t at = first; at < end; ++at) {
-      const bool is_separate =
-          updates(at) == 1 || passes > kMostTurnsInAStep || (are_alike && is_like_a_neighbour(at));
+      const bool is_separate = updates(at) == 1 || passes > kMostTurnsInAStep;
       ends_step_[at] = repeats(at) || (is_separate && ends_pass(at));
       any = any || ends_step_[at];
     }

@@ -19,6 +19,7 @@ struct StepMark {
   Interval time;
   /// The update before was another optimiser's, from the same code and for the same shapes.
   bool is_like_previous = false;
+  bool is_from_other_code = false;  ///< Than that update.
 };
 
 /// `loop_start` is the best guess of when step 0 began. There is none if marks were overwritten.

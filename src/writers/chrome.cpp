@@ -51,13 +51,7 @@ class ChromeTimeline final : public Timeline {
   void begin_process(const trace::Process& process, std::int64_t pid) override {
     title_ = title_of(process, pid);
     name_process(pid, title_);
-    const trace::Omissions& omissions = process.omissions;
-    const auto as_read_now = std::ranges::find(part_->processes, process.id, &trace::Process::id);
-    if (as_read_now != part_->processes.end() &&
-        !(omissions.earlier.empty() && omissions.earlier_work.empty())) {
-      append_totals(totals_, processes_, part_->names, as_read_now->omissions);
-    }
-    ++processes_;
+    append_totals(totals_, processes_++, part_->names, process.omissions);
   }
 
   /// The entries of `tracewickTotals`, each after a comma.

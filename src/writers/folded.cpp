@@ -51,8 +51,9 @@ class Stacks {
     Id node;
   };
   void spent(std::span<Frame> stack, trace::Interval time) {
-    nodes_[stack.back().node].self += time.length();
+    add_time(stack.back().node, time.length());
   }
+  void add_time(Id node, Nanos time) { nodes_[node].self += time; }
 
   void write(BlockStream& stream) const {
     std::string& out = stream.buffer();
@@ -110,6 +111,15 @@ void fold_process(Selection& selection, const trace::Part& part, const Excerpt& 
     });
     sweep.finish();
   }
+  // Their totals have no stacks.
+  const Id overwritten = stacks.child(process, stacks.label("(overwritten events)"));
+  for (const trace::EarlierTotals& earlier : excerpt.process.omissions.earlier) {
+    if (takes_time(trace::TrackKind::kThread, part.names.category(earlier.name)))
+      stacks.add_time(stacks.child(overwritten, labels[earlier.name]), earlier.self);
+  }
+  const Id on_gpu = stacks.child(overwritten, stacks.label("GPU"));
+  for (const trace::EarlierWork& earlier : excerpt.process.omissions.earlier_work)
+    stacks.add_time(stacks.child(on_gpu, labels[earlier.name]), earlier.total);
 }
 
 }  // namespace

@@ -99,6 +99,10 @@ std::unique_ptr<trace::Part> Selection::reopen(std::size_t index, std::span<Exce
   std::unique_ptr<trace::Part> part =
       trace::open_part(trace_[index], trace::available_threads(), unseen);
   for (Excerpt& excerpt : excerpts) {
+    // A live job has moved more events into its totals meanwhile.
+    const auto same = std::ranges::find(part->processes, excerpt.process.id, &trace::Process::id);
+    if (same != part->processes.end() && excerpt.window == trace::kAllTime)
+      excerpt.process.omissions = same->omissions;
     for (trace::Track& track : excerpt.process.tracks) {
       const trace::Track* const now = same_track(*part, excerpt.process.pid, track);
       if (now == nullptr) {

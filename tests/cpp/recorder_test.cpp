@@ -164,7 +164,7 @@ TEST_F(RecorderTest, StoppingUnderBusyThreadsIsSafe) {
 
 TEST_F(RecorderTest, DamagedBytesGiveAReportOrAFileError) {
   start();
-  tw_end_step(TW_STEP_MARKED, 0, 0, false);
+  tw_end_step(TW_STEP_MARKED, 0, 0, TW_KIN_UNKNOWN);
   tw_begin_range(name(TW_ANNOTATION, "range"));
   make_random_calls(3, 8'000);
   recorder::stop();

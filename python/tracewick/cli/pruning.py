@@ -30,6 +30,7 @@ BEHIND = (
     "the job writes faster than its ended processes can be reduced to totals, so some are deleted"
     " unread to keep the folder's limit; raise --max-size, or record less with --budget"
 )
+HAVE_STEPS = "those with steps are always kept; lower --max-size, or give each its own trace"
 
 
 class Pruning:
@@ -55,7 +56,7 @@ class Pruning:
                 self._loaded().prune_all(limit.LAST_PASS_SECONDS)
         except Exception as error:
             self._fail(error)
-        self._check_dropped()
+        self._tell_shortfalls()
 
     def _round(self) -> float:
         """The seconds until the next."""
@@ -67,7 +68,7 @@ class Pruning:
             self._fail(error)
             return RETRY_SECONDS
         finally:
-            self._check_dropped()
+            self._tell_shortfalls()
         self._round_seconds = [*self._round_seconds[1:], time.monotonic() - began]
         return max(self._limit.interval_seconds, (LISTING_SHARE - 1) * min(self._round_seconds))
 
@@ -90,12 +91,14 @@ class Pruning:
             self._pruner = _core.Pruner(bound.folder, bound.bytes, bound.interval_seconds)
         return self._pruner
 
-    def _check_dropped(self) -> None:
+    def _tell_shortfalls(self) -> None:
         if self._pruner and self._pruner.dropped and limit.BEHIND not in self._told:
             self._told.add(limit.BEHIND)
             self._tell(limit.BEHIND, BEHIND)
+        if self._pruner and self._pruner.ended_loop_bytes > self._limit.bytes:
+            self._fail(HAVE_STEPS)
 
-    def _fail(self, error: Exception) -> None:
+    def _fail(self, error: Exception | str) -> None:
         if limit.FAILED not in self._told and self._limit.may_be_passed():
             self._told.add(limit.FAILED)
             self._limit.count_failure()

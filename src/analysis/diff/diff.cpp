@@ -92,7 +92,7 @@ Change change_between(double before, double after) {
   return {std::llround(before), std::llround(after), std::llround(after) - std::llround(before)};
 }
 
-/// A run's loops, each after its warm-up. Figures are means over the loops.
+/// A run's loops, each after its warm-up. Figures are means over the loops, but for the median.
 struct Loops {
   explicit Loops(const Summary& run);
 
@@ -105,12 +105,19 @@ struct Loops {
 };
 
 Loops::Loops(const Summary& run) {
+  // A profiler's windows of one process have its pid and rank, and steps of their own.
+  std::map<std::pair<std::int64_t, Number>, std::map<std::int64_t, std::size_t>> windows;
   for (const History::Process& process : run.get<History>().processes) {
     const std::span<const trace::Stretch> rows = process.stretches.after_warm_up();
     if (rows.empty() || rows.front().steps == 0) continue;
     first_steps[process.owner.process] = rows.front().first_step;
     std::size_t steps = 0;
     for (const trace::Stretch& row : rows) steps += row.steps;
+    windows[{process.owner.pid, process.owner.rank}][rows.front().first_step] = steps;
+  }
+  for (const auto& [process, own] : windows) {
+    std::size_t steps = 0;
+    for (const auto& [first, in_window] : own) steps += in_window;
     most_steps = std::max(most_steps, steps);
   }
   const auto& costs = run.get<StepCosts>();
@@ -118,9 +125,11 @@ Loops::Loops(const Summary& run) {
   if (count == 0) return;
   samples = std::ranges::min(costs.step_samples);
   step = costs.step / static_cast<double>(count);
+  std::vector<double> medians;
   for (const LoopRow& loop : run.get<StepTimes>().loops) {
-    if (loop.mean_ns) median += static_cast<double>(loop.median_ns) / static_cast<double>(count);
+    if (loop.mean_ns) medians.push_back(static_cast<double>(loop.median_ns));
   }
+  if (!medians.empty()) median = trace::median_of(std::move(medians));
 }
 
 /// Tells changes from noise.
@@ -147,6 +156,13 @@ class Judge {
     return strict;
   }
 
+  /// The same judge for such a name, whose spread over the steps does not matter.
+  [[nodiscard]] Judge without_spread() const {
+    Judge strict = without_stalls();
+    strict.heeds_spread_ = false;
+    return strict;
+  }
+
   /// `expected` is a change that is no fault of this name.
   [[nodiscard]] Verdict operator()(const Match& match, double least = 0,
                                    double expected = 0) const {
@@ -154,7 +170,8 @@ class Judge {
     const double excused = std::max(0.0, std::copysign(1.0, change) * expected);
     double noise = std::max(least, kLeastShareOfWhole * faster_);
     if (!margin_) return {std::nullopt, std::abs(change) > noise + excused};
-    noise = std::max(noise, (*margin_)(match.before.typical, match.after.typical));
+    if (heeds_spread_)
+      noise = std::max(noise, (*margin_)(match.before.typical, match.after.typical));
     if (excuses_stalls_ && !is_typical(match, change, noise + excused)) {
       // Only some steps changed, if any did.
       const double stalls = (*margin_)({0, match.before.error}, {0, match.after.error});
@@ -167,18 +184,26 @@ class Judge {
   double faster_;
   std::optional<Margin> margin_;
   bool excuses_stalls_ = true;
+  bool heeds_spread_ = true;
 };
 
-/// A function of the user's that only one of the runs calls is no accident, however rarely it runs.
-bool is_one_sided(const Match& match) {
-  return !match.subject.background && meaning_of(match.subject.name).is_users() &&
-         (match.before.time == 0 || match.after.time == 0);
+/// A function of the user's is no accident, however rarely it runs, if only one of the runs calls
+/// it or if all its calls in one are far longer than all in the other.
+bool is_no_accident(const Match& match) {
+  if (match.subject.background || !meaning_of(match.subject.name).is_users()) return false;
+  const auto [quick, slow] =
+      std::minmax(match.before, match.after,
+                  [](const Cost& one, const Cost& other) { return one.time < other.time; });
+  const double spread = (quick.longest_rare_call - quick.shortest_rare_call) +
+                        (slow.longest_rare_call - slow.shortest_rare_call);
+  return quick.time == 0 || (quick.longest_rare_call > 0 &&
+                             slow.shortest_rare_call - quick.longest_rare_call > spread);
 }
 
-bool is_mostly_one_sided(const std::vector<Match>& matches, const Match& whole) {
+bool is_mostly_no_accident(const std::vector<Match>& matches, const Match& whole) {
   double change = 0;
   for (const Match& one : matches)
-    change += is_one_sided(one) ? one.after.time - one.before.time : 0;
+    change += is_no_accident(one) ? one.after.time - one.before.time : 0;
   const double all = whole.after.time - whole.before.time;
   return all != 0 && change / all > 0.5;
 }
@@ -253,7 +278,7 @@ Nanos add_names(std::vector<Match> matches, const Judge& judge, double drift, Ta
         .line = name.line,
         .background = one.subject.background,
         .change = change_between(one.before.time, one.after.time),
-        .verdict = (is_one_sided(one) ? judge.without_stalls() : judge)(
+        .verdict = (is_no_accident(one) ? judge.without_spread() : judge)(
             one, kLeastShareOfItself * less, is_device_work(name.category) ? 0 : drifted),
         .before_calls = one.before.calls,
         .after_calls = one.after.calls});
@@ -328,9 +353,10 @@ struct Run {
     if (!summary.unreadable.empty()) refuse_unreadable(summary);
     if (side.steps && loops.count == 0 && !side.trace.empty()) {
       throw trace::FileError(side.trace.front().path,
-                             fmt::format("it has no step from {} to {} beyond the warm-up",
+                             fmt::format("it has no step from {} to {} beyond the warm-up, or only "
+                                         "within a longer row of its history",
                                          side.steps->first, side.steps->second),
-                             "Give steps that `tracewick report` counts");
+                             "Give a longer range of the steps that `tracewick report` counts");
     }
     std::vector<status::Member>& members = std::get<Overview>(summary.analyses).members;
     status::relate(members);
@@ -385,6 +411,7 @@ struct Run {
            (subject.background ||
             kFarAboveUnlisted * costs.unlisted.most_for(subject.name) / count > other.time);
   }
+  [[nodiscard]] bool has_only_history() const { return summary.get<StepCosts>().has_only_history; }
   [[nodiscard]] std::size_t name_samples() const {
     const std::vector<std::size_t>& batches = summary.get<StepCosts>().batches;
     return batches.empty() ? 0 : std::ranges::min(batches);
@@ -429,16 +456,20 @@ Tables diff(const Side& first, const Side& second, trace::Progress& progress) {
     return by_step && (before.is_vague(one.subject, one.before, one.after) ||
                        after.is_vague(one.subject, one.after, one.before));
   });
-  const double drift = drift_of(matches);
-
   const Match whole{{}, whole_of(before), whole_of(after)};
+  double drift = drift_of(matches);
+  // A history has the costliest names, and so favours those that grew.
+  if (by_step && (before.has_only_history() || after.has_only_history())) {
+    const double of_steps = whole.after.time / std::max(1.0, whole.before.time);
+    drift = std::clamp(drift, std::min(1.0, of_steps), std::max(1.0, of_steps));
+  }
   const Judge judge(kChance, by_step ? before.loops.samples : 0, after.loops.samples, whole);
   DiffSummaryRow summary{
       .basis = by_step ? "step" : "total",
       .before_steps = before.loops.most_steps,
       .after_steps = after.loops.most_steps,
       .change = change_between(whole.before.time, whole.after.time),
-      .verdict = (is_mostly_one_sided(matches, whole) ? judge.without_stalls() : judge)(whole),
+      .verdict = (is_mostly_no_accident(matches, whole) ? judge.without_stalls() : judge)(whole),
       .host_drift = drift - 1,
       .before_compile_ns = before.compile,
       .after_compile_ns = after.compile,

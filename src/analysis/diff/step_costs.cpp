@@ -14,6 +14,8 @@ namespace {
 
 /// A name's figure is vague if the history may lack over this share of it.
 constexpr double kMostShareUnlisted = 0.2;
+/// The calls that it lists stand for the others if they are this share of them.
+constexpr double kLeastShareListed = 0.1;
 
 std::vector<trace::Step> after_warm_up(const trace::Process& process) {
   std::vector<trace::Step> steps = process.steps.list;
@@ -44,15 +46,32 @@ Unlisted unlisted_in(const trace::Stretch& row, std::span<const trace::Name> nam
   return {any, std::min(any, last_listed(of_users, NameCounts().users_by_total_time))};
 }
 
+/// Both have an entry for each batch.
+void note_rare_calls(const auto& times, const auto& calls, std::size_t batches, Cost& cost) {
+  std::vector<double> means;
+  for (std::size_t batch = 0; batch < batches; ++batch) {
+    if (calls[batch] > 0)
+      means.push_back(static_cast<double>(times[batch]) / static_cast<double>(calls[batch]));
+  }
+  if (means.size() < kFewestSamples || 2 * means.size() >= batches) return;
+  cost.shortest_rare_call = std::ranges::min(means);
+  cost.longest_rare_call = std::ranges::max(means);
+}
+
 /// The costs of the names in some rows of a history.
 class RowCosts {
  public:
   RowCosts(const Input& input, std::span<const trace::Stretch> all_rows) {
     std::vector<const trace::Stretch*> rows;
     for (const trace::Stretch& row : all_rows) {
-      if (!row.names.empty() && row.split_steps == row.steps) rows.push_back(&row);
+      if (!row.names.empty() && row.steps != 0 && row.split_steps == row.steps)
+        rows.push_back(&row);
     }
-    const std::vector<std::size_t> sizes = batch_sizes(rows.size(), 1);
+    std::vector<double> times;
+    times.reserve(rows.size());
+    for (const trace::Stretch* const row : rows)
+      times.push_back(static_cast<double>(row->duration) / static_cast<double>(row->steps));
+    const std::vector<std::size_t> sizes = batch_sizes(rows.size(), period_of(times));
     steps_.resize(sizes.size());
     auto row = rows.begin();
     for (std::size_t batch = 0; batch < sizes.size(); ++batch) {
@@ -75,6 +94,10 @@ class RowCosts {
           sums.came_near_the_bound && all_steps() - sums.steps > kMostShareUnlisted * all_steps();
       const bool is_vague = hidden > 0 && (is_often_hidden || hidden > kMostShareUnlisted * time);
       if (is_vague && held.contains(subject)) continue;
+      if (hidden > 0 && runs_in_each_step(sums)) {
+        held[subject] = by_its_calls(sums);
+        continue;
+      }
       std::vector<double> samples(steps_.size());
       std::ranges::transform(sums.times, steps_, samples.begin(), std::divides{});
       // One that hovers about the bound has probably run in the other rows too.
@@ -82,19 +105,47 @@ class RowCosts {
                        sums.calls / (is_vague && is_often_hidden ? sums.steps : all_steps()),
                        typical_of(samples), error_of_mean(samples),
                        is_vague ? hidden / all_steps() : 0};
+      if (!is_vague) note_rare_calls(sums.times, sums.calls_in_batches, batches(), held[subject]);
     }
   }
 
  private:
   struct Sums {
     std::vector<double> times;  ///< By batch.
+    std::vector<double> calls_in_batches;
     double calls = 0;
-    double steps = 0;     ///< Of the rows that list it.
-    double unlisted = 0;  ///< The bounds of those rows.
+    std::vector<double> calls_in_a_step;  ///< For each row that lists it.
+    double steps = 0;                     ///< Of the rows that list it.
+    double unlisted = 0;                  ///< The bounds of those rows.
     bool came_near_the_bound = false;
+
+    /// In a step. A merged row may have only some of its calls, and a part of a row too many.
+    [[nodiscard]] double usual_calls() const {
+      std::vector<double> sorted = calls_in_a_step;
+      std::ranges::sort(sorted);
+      return sorted[sorted.size() * 9 / 10];
+    }
   };
 
   [[nodiscard]] double all_steps() const { return std::reduce(steps_.begin(), steps_.end()); }
+
+  /// For a name that is listed only now and then, because many others cost about as much.
+  [[nodiscard]] bool runs_in_each_step(const Sums& sums) const {
+    const double rate = sums.usual_calls();
+    return sums.came_near_the_bound && rate >= 1 && rate == std::floor(rate) &&
+           sums.calls >= kLeastShareListed * rate * all_steps();
+  }
+
+  static Cost by_its_calls(const Sums& sums) {
+    const double rate = sums.usual_calls();
+    std::vector<double> samples;
+    for (std::size_t batch = 0; batch < sums.times.size(); ++batch) {
+      if (sums.calls_in_batches[batch] > 0)
+        samples.push_back(rate * sums.times[batch] / sums.calls_in_batches[batch]);
+    }
+    return {rate * std::reduce(sums.times.begin(), sums.times.end()) / sums.calls, rate,
+            typical_of(samples), error_of_mean(samples)};
+  }
 
   void add(const Input& input, const trace::Stretch& row, std::size_t batch) {
     steps_[batch] += static_cast<double>(row.steps);
@@ -110,7 +161,11 @@ class RowCosts {
           only_waits(role, input)}];
       sums.times.resize(steps_.size());
       sums.times[batch] += static_cast<double>(cost.self);
-      sums.calls += is_loading ? 0 : static_cast<double>(cost.calls);
+      const double calls = is_loading ? 0 : static_cast<double>(cost.calls);
+      sums.calls_in_batches.resize(steps_.size());
+      sums.calls_in_batches[batch] += calls;
+      sums.calls += calls;
+      sums.calls_in_a_step.push_back(calls / static_cast<double>(row.steps));
       sums.steps += static_cast<double>(row.steps);
       sums.unlisted += bounds.most_for(name);
       sums.came_near_the_bound |= static_cast<double>(cost.total) < 2 * bounds.most_for(name);
@@ -303,6 +358,7 @@ Costs StepCosts::tallied(const Input& input) {
     for (std::size_t batch = 0; batch < all.sizes_.size(); ++batch) {
       samples.push_back(static_cast<double>(times[batch]) / static_cast<double>(all.sizes_[batch]));
     }
+    note_rare_calls(times, calls, samples.size(), cost);
     cost.error = error_of_mean(samples);
     cost.typical = typical_of(std::move(samples));
     subject.background |= !all.is_loop_ && !is_device_work(names.category(id));

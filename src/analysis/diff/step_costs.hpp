@@ -26,10 +26,19 @@ struct Cost {
   Typical typical;
   double error = 0;    ///< Of `time`, stalls included.
   double guessed = 0;  ///< The part of `time` that is only a guess.
-  TRACEWICK_FIELDS(time, calls, typical, error, guessed)
+  /// Both are 0 unless it ran in several batches of steps, but under half of them.
+  double shortest_rare_call = 0;
+  double longest_rare_call = 0;
+  TRACEWICK_FIELDS(time, calls, typical, error, guessed, shortest_rare_call, longest_rare_call)
 
   Cost operator/(double count) const {
-    return {time / count, calls / count, typical / count, error / count, guessed / count};
+    return {time / count,
+            calls / count,
+            typical / count,
+            error / count,
+            guessed / count,
+            shortest_rare_call / count,
+            longest_rare_call / count};
   }
 };
 

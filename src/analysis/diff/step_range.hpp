@@ -11,8 +11,7 @@ namespace tracewick::analysis {
 /// The numbers of the first and the last step.
 using StepRange = std::pair<std::int64_t, std::int64_t>;
 
-/// Where the steps themselves were overwritten, it keeps the rows of the history whose middle step
-/// is in the range, or else the row that has the range's first.
+/// A row of the history says nothing of some of its steps, so only whole ones in the range count.
 inline void keep_only(StepRange range, trace::Process& process) {
   const auto is_outside = [range](std::int64_t step) {
     return step < range.first || step > range.second;
@@ -25,16 +24,19 @@ inline void keep_only(StepRange range, trace::Process& process) {
   history.slowest_busy = 0;
   const bool are_all_listed = !steps.empty() && std::ssize(steps) > last - range.first;
   if (are_all_listed || history.steps == 0) history.steps_were_overwritten = false;
-  if (!history.steps_were_overwritten) return;
-  const auto misses = [&](const trace::Stretch& row) {
-    return is_outside(row.first_step + (row.steps / 2));
+  const auto reaches_outside = [&](const trace::Stretch& row) {
+    return is_outside(row.first_step) || is_outside(row.first_step + row.steps - 1);
   };
-  const bool is_within_a_row = std::ranges::all_of(history.stretches, misses);
-  std::erase_if(history.stretches, [&](const trace::Stretch& row) {
-    return is_within_a_row
-               ? range.first < row.first_step || range.first >= row.first_step + row.steps
-               : misses(row);
-  });
+  if (!history.steps_were_overwritten) {
+    for (trace::Stretch& row : history.stretches) {
+      if (row.steps == 0 || !reaches_outside(row)) continue;
+      row.names = {};
+      row.split = {};
+      row.split_steps = 0;
+    }
+    return;
+  }
+  std::erase_if(history.stretches, reaches_outside);
 }
 
 }  // namespace tracewick::analysis

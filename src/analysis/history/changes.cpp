@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "analysis/history/growth.hpp"
 #include "analysis/history/new_work.hpp"
@@ -55,6 +56,17 @@ double deviation_in(Rows rows) {
   return std::sqrt(squares / steps);
 }
 
+/// The rows that are near their median. What a stall had is not what all steps have more of.
+std::vector<Stretch> unstalled(Rows rows) {
+  std::vector<double> times;
+  for (const Stretch& row : rows) times.push_back(mean_time({&row, 1}));
+  const double most = trace::kSlowFactor * trace::median_of(std::move(times));
+  std::vector<Stretch> kept;
+  std::ranges::copy_if(rows, std::back_inserter(kept),
+                       [most](const Stretch& row) { return mean_time({&row, 1}) <= most; });
+  return kept;
+}
+
 class ChangeFinder {
  public:
   ChangeFinder(const trace::Process& process, const Stretches& history)
@@ -72,9 +84,19 @@ class ChangeFinder {
     // Other code may be growing too, so the whole step tells best where the drift has come to.
     if (const std::optional<Drift> own = drift_of_one_name(of_cause))
       steady = {own->from, own->first, std::max(own->last, steady.value_or(*own).last)};
-    if (steady) add_drift(*steady, 1);
-    if (found_.empty()) add_jumps(at_their_causes(far_apart(find_jumps(typical)), of_cause), 1);
-    if (found_.empty()) add_new_work();
+    const std::optional<NewWork> work = find_new_work(rows_, history_.names);
+    // A jump in the middle of a drift may fit one line well enough.
+    if (steady && work && work->is_sudden && rows_.size() - work->row > kFewestRowsApart &&
+        work->time_of_a_step > (kLeastChangeFactor - 1) * std::exp(steady->last)) {
+      add_drifts_between(add_jumps({work->row}, 1), typical);
+    }
+    if (steady && found_.empty()) add_drift(rows_, *steady, 1);
+    if (found_.empty()) {
+      add_drifts_between(add_jumps(at_their_causes(far_apart(find_jumps(typical)), of_cause), 1),
+                         typical);
+    }
+    in_means_ = true;
+    if (found_.empty() && work) add_new_work(*work);
     if (!found_.empty() || rows_.empty()) return std::move(found_);
 
     const std::size_t size = std::max<std::size_t>(
@@ -84,13 +106,17 @@ class ChangeFinder {
       const Rows part = Rows(rows_).subspan(at, size);
       means.push_back({std::log(mean_time(part)), sum_of(part, &Stretch::steps)});
     }
-    if (const std::optional<Drift> drift = find_drift(means)) add_drift(*drift, size);
+    if (const std::optional<Drift> drift = find_drift(means)) add_drift(rows_, *drift, size);
     if (found_.empty()) add_jumps(find_jumps(means, kFewestMeansOnASide), size);
     std::erase_if(found_, [this](const ChangeRow& change) { return !shows_in_all(change); });
     return std::move(found_);
   }
 
  private:
+  [[nodiscard]] Growth growth_in(Rows usual, Rows slow, Nanos excess) const {
+    return growth_between({usual, history_.names}, {slow, history_.names}, excess);
+  }
+
   /// Periodic work beats against the parts, so that most have it for a while and then most lack it.
   /// The means over all steps on each side do not.
   [[nodiscard]] bool shows_in_all(const ChangeRow& change) const {
@@ -110,16 +136,14 @@ class ChangeFinder {
     return seen / claimed >= kMostOfIt && std::abs(seen) >= kTimesTheNoise * error;
   }
 
-  void add_new_work() {
-    const std::optional<NewWork> work = find_new_work(rows_, history_.names);
-    if (!work) return;
-    const Rows before = Rows(rows_).first(work->row);
-    const Rows after = Rows(rows_).subspan(work->row);
+  void add_new_work(const NewWork& work) {
+    const Rows before = Rows(rows_).first(work.row);
+    const Rows after = Rows(rows_).subspan(work.row);
     const double usual = mean_time(before);
     const double slow = mean_time(after);
     // It may only have taken the place of other work.
-    if (std::min(slow - usual, work->time_of_a_step) < (kLeastChangeFactor - 1) * usual ||
-        2 * work->time_of_a_step < slow - usual) {
+    if (std::min(slow - usual, work.time_of_a_step) < (kLeastChangeFactor - 1) * usual ||
+        2 * work.time_of_a_step < slow - usual) {
       return;
     }
     const Stretch& first = after.front();
@@ -137,15 +161,16 @@ class ChangeFinder {
   [[nodiscard]] std::vector<Level> levels_of_cause() const {
     const std::size_t ends = rows_.size() / kEndsCompared;
     if (ends == 0) return {};
-    // Another slowness may have come and gone near the start.
+    // Another slowness may have come and gone.
     Rows usual = Rows(rows_).first(ends);
-    const Rows earliest = usual.first((ends + 1) / 2);
-    if (kLeastChangeFactor * level_of(earliest, 1) < level_of(usual, 1)) usual = earliest;
+    for (std::size_t at = 0, half = (ends + 1) / 2; at + half <= 3 * ends; at += half) {
+      const Rows other = Rows(rows_).subspan(at, half);
+      if (kLeastChangeFactor * level_of(other, 1) < level_of(usual, 1)) usual = other;
+    }
     const Rows slow = Rows(rows_).last(ends);
     const double excess = level_of(slow, 1) - level_of(usual, 1);
     if (excess < (kLeastChangeFactor - 1) * level_of(usual, 1)) return {};
-    const Growth growth =
-        growth_between({usual, history_.names}, {slow, history_.names}, std::llround(excess));
+    const Growth growth = growth_in(unstalled(usual), unstalled(slow), std::llround(excess));
     if (!growth.code || growth.is_uniform) return {};
     const auto name = static_cast<std::uint32_t>(std::ranges::find(history_.names, *growth.code) -
                                                  history_.names.begin());
@@ -221,24 +246,83 @@ class ChangeFinder {
     return trace::median_of(std::move(means));
   }
 
-  /// Positions count in parts of `size` rows.
-  void add_jumps(const std::vector<std::size_t>& jumps, std::size_t size) {
-    for (std::size_t at = 0; at < jumps.size(); ++at) {
+  /// Positions count in parts of `size` rows. Returns those that hold.
+  std::vector<std::size_t> add_jumps(std::vector<std::size_t> jumps, std::size_t size) {
+    // One that does not hold must not end the level of its neighbours.
+    for (std::size_t at = 0; at < jumps.size();) {
       const std::size_t first = at == 0 ? 0 : size * jumps[at - 1];
       const std::size_t cut = size * jumps[at];
       const std::size_t end = at + 1 == jumps.size() ? rows_.size() : size * jumps[at + 1];
-      const Rows before = Rows(rows_).subspan(first, cut - first);
-      const Rows after = Rows(rows_).subspan(cut, end - cut);
-      ChangeRow row{.kind = "jump",
-                    .before_ns = std::llround(level_of(before, size)),
-                    .after_ns = std::llround(level_of(after, size))};
-      std::tie(row.step, row.start_ns) =
-          size == 1 ? first_changed_step(before, after) : first_odd_step(before, after, size, row);
-      if (size != 1 && !take_means(Rows(rows_).subspan(first, end - first), row)) continue;
-      // The rows beside the cut may each have steps of both kinds.
-      add(std::move(row), before.first(before.size() - (2 * size)), after.subspan(size), before,
-          after);
+      if (add_jump(Rows(rows_).subspan(first, end - first), cut - first, size)) {
+        ++at;
+        continue;
+      }
+      jumps.erase(jumps.begin() + static_cast<std::ptrdiff_t>(std::exchange(at, 0)));
+      found_.clear();
     }
+    return jumps;
+  }
+
+  bool add_jump(Rows both, std::size_t cut, std::size_t size) {
+    const Rows before = both.first(cut);
+    const Rows after = both.subspan(cut);
+    const Rows usual = size == 1 ? latest_level(before) : before;
+    ChangeRow row{.kind = "jump",
+                  .before_ns = std::llround(level_of(usual, size)),
+                  .after_ns = std::llround(level_of(after, size))};
+    if (is_cost_of_recording(before, after, size, row.after_ns > row.before_ns)) return false;
+    std::tie(row.step, row.start_ns) =
+        size == 1 ? first_changed_step(usual, after) : first_odd_step(before, after, size, row);
+    if (size != 1 && !take_means(both, row)) return false;
+    // The rows beside the cut may each have steps of both kinds.
+    return add(std::move(row), usual.first(usual.size() - (2 * size)), after.subspan(size), before,
+               after);
+  }
+
+  /// The last quarter of a side, if that is far from its level as a whole.
+  static Rows latest_level(Rows side) {
+    constexpr double kFar = 1.2;
+    constexpr std::size_t kFewestRows = 24;
+    if (side.size() < 4 * kFewestRows) return side;
+    const Rows latest = side.last(side.size() / 4);
+    const auto [low, high] = std::minmax({level_of(latest, 1), level_of(side, 1)});
+    const bool has_lasted = sum_of(latest, &Stretch::duration) >= 2 * kShortestSide;
+    return has_lasted && high > kFar * low ? latest : side;
+  }
+
+  /// Whether the steps got slower just where a pause ended, or quicker where one began.
+  [[nodiscard]] bool is_cost_of_recording(Rows before, Rows after, std::size_t size,
+                                          bool is_slower) const {
+    // The cut may be some rows off.
+    const std::size_t reach = 3 + (2 * size);
+    const Rows ending = before.last(std::min(reach, before.size())).first(2);
+    const Rows beginning = after.first(std::min(reach, after.size())).last(2);
+    const bool has_paused = process_.history.pauses.count != 0 ||
+                            std::ranges::any_of(process_.omissions.gaps, &trace::Gap::paused);
+    return has_paused && sum_of(is_slower ? ending : beginning, &Stretch::split_steps) == 0 &&
+           sum_of(is_slower ? beginning : ending, &Stretch::split_steps) != 0;
+  }
+
+  /// A jump breaks the line of a drift that goes on beside it.
+  void add_drifts_between(std::vector<std::size_t> jumps, std::span<const Level> typical) {
+    if (jumps.empty()) return;
+    jumps.push_back(rows_.size());
+    std::size_t first = 0;
+    for (const std::size_t end : jumps) {
+      const std::optional<Drift> drift = find_drift(typical.subspan(first, end - first));
+      const Rows level = Rows(rows_).subspan(first, end - first);
+      first = end;
+      // In a part of the run, only a cause tells a drift from the machine's moods.
+      if (!drift || !add_drift(level, *drift, 1)) continue;
+      const auto is_its_cause = [this](const ChangeRow& one) {
+        return one.name == found_.back().name;
+      };
+      if (!found_.back().name || found_.back().is_uniform ||
+          std::ranges::count_if(found_, is_its_cause) > 1) {
+        found_.pop_back();
+      }
+    }
+    std::ranges::stable_sort(found_, {}, &ChangeRow::step);
   }
 
   /// Most parts may have one more of the rare work than their share, which their median follows.
@@ -253,20 +337,21 @@ class ChangeFinder {
     return as_real(change.after_ns - change.before_ns) / in_medians >= kLeastShare;
   }
 
-  void add_drift(const Drift& drift, std::size_t size) {
-    const Rows ramp = Rows(rows_).subspan(size * drift.from);
+  bool add_drift(Rows rows, const Drift& drift, std::size_t size) {
+    const Rows ramp = rows.subspan(size * drift.from);
     const std::size_t ends = ramp.size() / kEndsCompared;
-    const Rows start = Rows(rows_).first(std::max(size * drift.from, ends));
-    add({.kind = "drift",
-         .step = ramp.front().first_step,
-         .start_ns = ramp.front().time.start,
-         .before_ns = std::llround(std::exp(drift.first)),
-         .after_ns = std::llround(std::exp(drift.last))},
-        start, ramp.last(ends), ramp, ramp);
+    const Rows start = rows.first(std::max(size * drift.from, ends));
+    return add({.kind = "drift",
+                .step = ramp.front().first_step,
+                .start_ns = ramp.front().time.start,
+                .before_ns = std::llround(std::exp(drift.first)),
+                .after_ns = std::llround(std::exp(drift.last))},
+               start, ramp.last(ends), ramp, ramp);
   }
 
   /// `usual` and `changed` show the two levels; `before` and `after` are how long each lasted.
-  void add(ChangeRow row, Rows usual, Rows changed, Rows before, Rows after) {
+  /// False if it is too small or too short.
+  bool add(ChangeRow row, Rows usual, Rows changed, Rows before, Rows after) {
     row.owner = trace::owner_of(process_);
     row.steps = after.back().first_step + after.back().steps - row.step;
     row.duration_ns = after.back().time.end - row.start_ns.ns;
@@ -275,16 +360,17 @@ class ChangeFinder {
     const Nanos stake = (slow - fast) * (is_slower ? row.steps : sum_of(before, &Stretch::steps));
     if (as_real(slow) < std::sqrt(kLeastChangeFactor) * as_real(fast) ||
         stake / (row.kind == "drift" ? 2 : 1) < kLeastStake) {
-      return;
+      return false;
     }
     if (!is_slower) std::swap(usual, changed);
     const Nanos excess =
         row.kind == "drift" ? std::llround(level_of(changed, 1) - level_of(usual, 1)) : slow - fast;
-    const Growth growth = growth_between({usual, history_.names}, {changed, history_.names},
-                                         std::max(excess, (slow - fast) / 2));
+    const Nanos least = std::max(excess, (slow - fast) / 2);
+    const Growth growth = in_means_ ? growth_in(usual, changed, least)
+                                    : growth_in(unstalled(usual), unstalled(changed), least);
     const Nanos side =
         std::min(sum_of(before, &Stretch::duration), sum_of(after, &Stretch::duration));
-    if (side < (growth.is_uniform ? kShortestSideIfUniform : kShortestSide)) return;
+    if (side < (growth.is_uniform ? kShortestSideIfUniform : kShortestSide)) return false;
     row.part = text_or_null(growth.part);
     row.is_new = growth.is_new;
     row.is_uniform = growth.is_uniform;
@@ -297,6 +383,7 @@ class ChangeFinder {
       row.name_change_ns = is_slower ? growth.code_growth : -growth.code_growth;
     }
     found_.push_back(std::move(row));
+    return true;
   }
 
   /// How many rows of a side may hold the change. A cut keeps some distance from the run's ends, so
@@ -361,6 +448,7 @@ class ChangeFinder {
   const Stretches& history_;
   std::vector<Stretch> rows_;  // Those with steady steps.
   std::vector<ChangeRow> found_;
+  bool in_means_ = false;  // The search is for work that comes only in some steps.
 };
 
 }  // namespace

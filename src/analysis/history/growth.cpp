@@ -106,7 +106,7 @@ const NameGrowth* guilty_function(const std::vector<NameGrowth>& all, double lea
   std::erase_if(guilty,
                 [&](const NameGrowth* one) { return share_grown(one) < kNearlyEqual * most; });
   return std::ranges::max(guilty, {}, [](const NameGrowth* one) {
-    return one->total[0] == 0 ? one->total[1] : -one->total[1];
+    return std::pair(one->total[0] == 0 ? one->total[1] : -one->total[1], one->of_self());
   });
 }
 
@@ -120,6 +120,18 @@ bool may_hide_users(const Period& period) {
         row.names, [&](const trace::NameCost& cost) { return is_users[cost.name]; });
     return row.names.empty() || std::cmp_greater_equal(count, NameCounts().users_by_total_time);
   });
+}
+
+/// Whether a function lasts for nearly the whole step, and grew only by what it calls.
+bool only_encloses(const NameGrowth& function, const Period& slow, double least) {
+  constexpr double kNearlyAll = 0.95;
+  double time = 0;
+  double steps = 0;
+  for (const trace::Stretch& row : slow.rows) {
+    time += static_cast<double>(row.duration);
+    steps += static_cast<double>(row.steps);
+  }
+  return function.of_self() <= least && function.total[1] * steps >= kNearlyAll * time;
 }
 
 /// `suspect`, if not null, holds over half of the excess.
@@ -157,7 +169,13 @@ Growth growth_between(const Period& usual, const Period& slow, trace::Nanos exce
       innermost = &one;
     }
   }
-  const NameGrowth* const function = is_on_gpu ? nullptr : guilty_function(all, least);
+  // The code behind a wait for the loader runs in its workers.
+  if (innermost != nullptr && growth.part == "data_ns" &&
+      is_idle(meaning_of(*innermost->name).role))
+    innermost = nullptr;
+  const NameGrowth* function = is_on_gpu ? nullptr : guilty_function(all, least);
+  if (function != nullptr && innermost == nullptr && only_encloses(*function, slow, least))
+    function = nullptr;
   const NameGrowth* const code = function != nullptr ? function : innermost;
   if (code != nullptr) {
     growth.code = *code->name;

@@ -13,6 +13,7 @@ struct Sightings {
   std::int64_t last_step = 0;
   std::int64_t longest_gap = 0;  ///< In steps.
   trace::Nanos time = 0;
+  double second_time_of_a_step = 0;  ///< The first row may have it in only some of its steps.
 };
 
 }  // namespace
@@ -23,7 +24,7 @@ std::optional<NewWork> find_new_work(std::span<const trace::Stretch> rows,
   // It was absent for this many of its longest gaps, so that it is no rhythm of the whole run.
   constexpr std::int64_t kGapsBefore = 3;
   // Each side is at least this fraction of the run, so that it is no last phase either.
-  constexpr std::int64_t kSideDivisor = 5;
+  constexpr std::int64_t kSideDivisor = 10;
   std::map<std::uint32_t, Sightings> all;
   for (std::size_t at = 0; at < rows.size(); ++at) {
     if (rows[at].names.empty()) return std::nullopt;
@@ -31,7 +32,9 @@ std::optional<NewWork> find_new_work(std::span<const trace::Stretch> rows,
     for (const trace::NameCost& cost : rows[at].names) {
       Sightings& seen =
           all.try_emplace(cost.name, Sightings{.first_row = at, .last_step = step}).first->second;
-      ++seen.rows;
+      if (++seen.rows == 2)
+        seen.second_time_of_a_step =
+            static_cast<double>(cost.total) / static_cast<double>(rows[at].steps);
       seen.longest_gap = std::max(seen.longest_gap, step - seen.last_step);
       seen.last_step = step;
       seen.time += cost.total;
@@ -49,7 +52,10 @@ std::optional<NewWork> find_new_work(std::span<const trace::Stretch> rows,
       continue;
     }
     const double time = static_cast<double>(seen.time) / static_cast<double>(after);
-    if (!costliest || time > costliest->time_of_a_step) costliest = {seen.first_row, time};
+    const bool is_sudden =
+        seen.first_row + seen.rows == rows.size() && 2 * seen.second_time_of_a_step > time;
+    if (!costliest || time > costliest->time_of_a_step)
+      costliest = {seen.first_row, time, is_sudden};
   }
   return costliest;
 }

@@ -13,6 +13,7 @@ namespace tracewick::analysis {
 struct NewWork {
   std::size_t row = 0;        ///< The first that has it.
   double time_of_a_step = 0;  ///< Its mean from there on.
+  bool is_sudden = false;     ///< It is in every row from there on, and costs as much at once.
 };
 
 /// The costliest, in rows that all have steps.

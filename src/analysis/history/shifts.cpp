@@ -192,7 +192,11 @@ std::vector<std::size_t> find_jumps(std::span<const Level> series, std::size_t f
   if (series.empty()) return jumps;
   const std::vector<double> raw = values_of(series);
   const std::size_t margin = std::max(fewest_levels, levels_for(series, kFewestStepsOnASide));
-  add_jumps(without_stalls(raw), raw, 0, margin, kMostHalvings, jumps);
+  const std::vector<double> values = without_stalls(raw);
+  add_jumps(values, raw, 0, margin, kMostHalvings, jumps);
+  // The best cut that is allowed may only be the nearest to one that is not.
+  const std::size_t best = best_cut(values, 1).at;
+  if (best < fewest_levels || best + fewest_levels > values.size()) jumps.clear();
   return jumps;
 }
 

@@ -26,6 +26,7 @@ struct BothTimes {
   std::uint32_t depth = 0;
   Nanos own = 0;
   Nanos peers = 0;
+  Nanos own_in_callees = 0;
 
   [[nodiscard]] Nanos excess() const { return own - peers; }
 };
@@ -37,11 +38,12 @@ Differences compare(std::span<const Profile> own, std::span<const Profile> peers
   std::map<std::tuple<Category, std::string_view, std::string_view, std::uint32_t>, BothTimes> all;
   for (const bool is_own : {false, true}) {
     for (const Profile& profile : is_own ? own : peers) {
-      for (const auto& [name, time, depth] : profile.*side) {
+      for (const auto& [name, time, depth, in_callees] : profile.*side) {
         BothTimes& entry = all[{name.category, name.text, file_name(name.file), name.line}];
         entry.name = &name;
         entry.depth = depth;
         (is_own ? entry.own : entry.peers) += time;
+        if (is_own) entry.own_in_callees += in_callees;
       }
     }
   }
@@ -75,7 +77,11 @@ Cause code_in(const Differences& stack, Nanos excess) {
               stack.back().peers == 0,
               std::min(1.0, static_cast<double>(chosen->excess()) /
                                 static_cast<double>(std::max<Nanos>(1, excess)))};
-  if (chosen != stack.end() - 1) cause.text += ", mostly in " + located(*stack.back().name);
+  // Where other code took less time, two calls side by side can each hold over half.
+  const bool holds_innermost = 2 * chosen->own_in_callees >= stack.back().excess();
+  if (!holds_innermost) cause.is_exclusive = chosen->peers == 0;
+  if (chosen != stack.end() - 1 && holds_innermost)
+    cause.text += ", mostly in " + located(*stack.back().name);
   return cause;
 }
 

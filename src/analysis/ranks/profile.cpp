@@ -1,6 +1,7 @@
 #include "analysis/ranks/profile.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/ranks/lateness.hpp"
 #include "trace/coverage.hpp"
@@ -30,6 +31,10 @@ class Tally {
     entry.depth = depth;
   }
 
+  void add_callee(trace::NameId caller, const Slice& slice) {
+    by_name_[caller].in_callees += windows_.within(slice.interval());
+  }
+
   void next_track() {
     for (Entry& entry : by_name_) entry.counted_until = trace::kAllTime.start;
   }
@@ -37,7 +42,8 @@ class Tally {
   [[nodiscard]] std::vector<Activity> activities() const {
     std::vector<Activity> all;
     for (trace::NameId id = 0; id < by_name_.size(); ++id) {
-      if (by_name_[id].time > 0) all.push_back({names_[id], by_name_[id].time, by_name_[id].depth});
+      const Entry& entry = by_name_[id];
+      if (entry.time > 0) all.push_back({names_[id], entry.time, entry.depth, entry.in_callees});
     }
     return all;
   }
@@ -45,6 +51,7 @@ class Tally {
  private:
   struct Entry {
     Nanos time = 0;
+    Nanos in_callees = 0;
     Nanos longest = 0;
     Nanos counted_until = trace::kAllTime.start;
     std::uint32_t depth = 0;
@@ -55,13 +62,14 @@ class Tally {
 };
 
 void add_thread(const trace::Part& part, const trace::Track& track, bool runs_loop, Tally& tally) {
-  std::vector<Nanos> ends;
+  std::vector<std::pair<Nanos, trace::NameId>> ends;
   Nanos backward_until = trace::kAllTime.start;
   tally.next_track();
   part.for_each_slice(track, [&](const Slice& slice) {
     if (slice.has(trace::flag::kInstant | trace::flag::kInherited)) return;
-    while (!ends.empty() && ends.back() <= slice.start) ends.pop_back();
-    ends.push_back(slice.end);
+    while (!ends.empty() && ends.back().first <= slice.start) ends.pop_back();
+    if (!ends.empty()) tally.add_callee(ends.back().second, slice);
+    ends.emplace_back(slice.end, slice.name);
     const auto depth = static_cast<std::uint32_t>(ends.size());
     const trace::Role role = part.names.role(slice.name);
     if (role == trace::Role::kStep) return;

@@ -23,7 +23,8 @@ struct Activity {
   trace::Name name;
   trace::Nanos time = 0;    ///< Within the windows, with its callees.
   std::uint32_t depth = 0;  ///< On the stack, during its longest call.
-  TRACEWICK_FIELDS(name, time, depth)
+  trace::Nanos in_callees = 0;
+  TRACEWICK_FIELDS(name, time, depth, in_callees)
 };
 
 struct Compiling {

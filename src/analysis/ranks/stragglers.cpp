@@ -15,6 +15,8 @@ namespace {
 
 constexpr std::size_t kMostWindows = 1000;
 constexpr std::size_t kMostWorkers = 32;
+constexpr const char* kBeganLate =
+    "it began its step late, for a reason that the trace does not show";
 
 /// A suspect beside a typical peer, on their way to the collectives for which it was late.
 struct Inquiry {
@@ -22,8 +24,16 @@ struct Inquiry {
   std::uint32_t peer = kNone;
   Question own;
   Question peers;
-  Nanos late = 0;  ///< For those collectives.
+  Nanos late = 0;      ///< For those collectives.
+  Nanos all_late = 0;  ///< Also for those that are not looked at.
   Cause cause;
+
+  /// The cause's share of the suspect's total, in which its earliness counts against its lateness.
+  [[nodiscard]] std::optional<double> net_share() const {
+    if (!cause.share || all_late <= suspect.total || suspect.total <= 0) return cause.share;
+    return std::min(
+        1.0, *cause.share * static_cast<double>(all_late) / static_cast<double>(suspect.total));
+  }
 };
 
 struct StragglerRow {
@@ -74,8 +84,10 @@ class Investigator {
     inquiry.own = about(id);
     inquiry.peers = about(inquiry.peer);
     const std::vector<std::uint32_t>& calls = inquiry.suspect.late_calls;
+    const Nanos most = longest_usual_delay(inquiry.suspect);
+    for (const std::uint32_t call : calls) inquiry.all_late += lateness_[{id, call}].late;
     for (std::size_t at = calls.size(); at > 0 && inquiry.own.windows.size() < kMostWindows; --at) {
-      add_windows({id, calls[at - 1]}, inquiry);
+      if (lateness_[{id, calls[at - 1]}].late <= most) add_windows({id, calls[at - 1]}, inquiry);
     }
     return inquiry;
   }
@@ -97,6 +109,20 @@ class Investigator {
   }
 
  private:
+  /// What made it late once, however much, is not why it is late in most rounds.
+  [[nodiscard]] Nanos longest_usual_delay(const Suspect& suspect) const {
+    constexpr Nanos kTimesTheMean = 20;
+    if (suspect.total <= 0 || 5 * suspect.late_rounds < 3 * suspect.rounds)
+      return trace::kAllTime.end;
+    const Nanos most = kTimesTheMean * suspect.delay();
+    Nanos usual = 0;
+    for (const std::uint32_t call : suspect.late_calls) {
+      const Nanos delay = lateness_[{suspect.participant, call}].late;
+      usual += delay <= most ? delay : 0;
+    }
+    return 2 * usual >= suspect.total ? most : trace::kAllTime.end;
+  }
+
   [[nodiscard]] std::span<const Ref> arrivals(Ref ref) const {
     return job_.arrivals(job_.match_of(ref));
   }
@@ -141,8 +167,8 @@ void find_causes(std::vector<Inquiry>& inquiries, const Ask& ask) {
     const Nanos excess = merged_length(inquiry.own.windows) - merged_length(inquiry.peers.windows);
     if (inquiry.own.windows.empty() || inquiry.peers.windows.empty()) {
       inquiry.cause.text = "the events of that time are not in the trace";
-    } else if (excess <= inquiry.late / 2) {
-      inquiry.cause.text = "it began its step late, for a reason that the trace does not show";
+    } else if (excess <= inquiry.late / 3) {
+      inquiry.cause.text = kBeganLate;
     } else {
       questions.insert(questions.end(), {inquiry.own, inquiry.peers});
       asked.emplace_back(&inquiry, excess);
@@ -155,7 +181,13 @@ void find_causes(std::vector<Inquiry>& inquiries, const Ask& ask) {
     const Profile& peers = profiles[(2 * at) + 1];
     Cause& cause = asked[at].first->cause;
     if (own.is_known && peers.is_known) {
-      cause = find_cause(own, peers, asked[at].second);
+      const auto [inquiry, excess] = asked[at];
+      cause = find_cause(own, peers, excess);
+      // The rest of its lateness came before the windows.
+      const double seen = std::min(1.0, static_cast<double>(excess) /
+                                            static_cast<double>(std::max<Nanos>(1, inquiry->late)));
+      if (cause.share) *cause.share *= seen;
+      if (2 * seen <= 1 && 3 * cause.share.value_or(0) <= 1) cause = {.text = kBeganLate};
     } else {
       cause.text = "its file, or its peer's, could not be read a second time to find the cause";
     }
@@ -258,7 +290,7 @@ Table stragglers(const Job& job, const Lateness& lateness, Histories histories, 
          .name = text_or_null(cause.code.text),
          .file = text_or_null(cause.code.file),
          .line = cause.code.file.empty() ? Number() : cause.code.line,
-         .cause_share = cause.share,
+         .cause_share = inquiry.net_share(),
          .per = suspect.by_step ? "step" : "collective",
          .rounds = suspect.rounds,
          .late_rounds = suspect.late_rounds,

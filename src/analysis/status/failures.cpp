@@ -72,9 +72,16 @@ std::vector<const Member*> failed_carriers(std::span<const Member> members) {
            longest_healthy->until > member.until &&
            longest_healthy->since(longest_healthy->time.start) > member.time.length();
   };
+  // As in a sweep that goes on with its next trial.
+  trace::Nanos last_healthy_start = trace::kAllTime.start;
+  for (const Member& member : members) {
+    if (member.last_step && member.has_parent && !member.has_failed())
+      last_healthy_start = std::max(last_healthy_start, member.time.start);
+  }
   std::vector<const Member*> failed;
   for (const Member& member : members) {
     if (!member.has_failed() || member.was_restarted) continue;
+    if (member.has_parent && !member.owner.rank && member.time.end < last_healthy_start) continue;
     const bool trains = member.leads_rank || member.last_step;
     if (trains || (!member.has_parent && !is_incidental(member))) failed.push_back(&member);
   }

@@ -42,6 +42,35 @@ struct OpenCollectiveRow {
                    duration_ns, missing_ranks, unseen_ranks)
 };
 
+bool carries_work(const Member& member) {
+  return member.last_step || !member.communication.groups.empty();
+}
+
+/// Those that began and ended while a process of their host and rank ran the job's work. That
+/// probably started them through a shell, which is not recorded.
+std::set<const Member*> within_a_carrier(std::span<const Member> members) {
+  std::map<std::pair<std::string_view, Number>, std::vector<Interval>> carriers;
+  for (const Member& member : members) {
+    if (!carries_work(member)) continue;
+    carriers[{member.clock, member.owner.rank}].push_back(
+        {member.time.start,
+         member.state == ProcessState::kRunning ? trace::kAllTime.end : member.time.end});
+  }
+  std::set<const Member*> found;
+  for (const Member& member : members) {
+    const auto encloses = [&member](Interval life) {
+      // One with a rank has that from its parent, whose events may stop before its own.
+      return life.start < member.time.start &&
+             (member.owner.rank ? member.time.start : member.time.end) < life.end;
+    };
+    if (!member.clock.empty() && !carries_work(member) &&
+        std::ranges::any_of(carriers[{member.clock, member.owner.rank}], encloses)) {
+      found.insert(&member);
+    }
+  }
+  return found;
+}
+
 void choose_leaders(std::span<Member> members) {
   std::set<std::tuple<std::string_view, std::int64_t, Number>> with_rank;
   std::set<std::pair<std::string_view, std::int64_t>> all;
@@ -49,16 +78,19 @@ void choose_leaders(std::span<Member> members) {
     with_rank.emplace(member.clock, member.owner.pid, member.owner.rank);
     all.emplace(member.clock, member.owner.pid);
   }
+  const std::set<const Member*> grandchildren = within_a_carrier(members);
   const auto is_helper = [&](const Member& member) {
-    return member.communication.groups.empty() &&
-           with_rank.contains({member.clock, member.parent_pid, member.owner.rank});
+    return grandchildren.contains(&member) ||
+           (member.communication.groups.empty() &&
+            with_rank.contains({member.clock, member.parent_pid, member.owner.rank}));
   };
   const auto standing = [&](const Member* member) {
     return std::pair(!is_helper(*member), member->time.start);
   };
   std::map<std::int64_t, Member*> leaders;
   for (Member& member : members) {
-    member.has_parent = all.contains({member.clock, member.parent_pid});
+    member.has_parent =
+        all.contains({member.clock, member.parent_pid}) || grandchildren.contains(&member);
     if (!member.owner.rank) continue;
     Member*& leader = leaders[*member.owner.rank];
     if (leader == nullptr || standing(&member) >= standing(leader)) leader = &member;

@@ -106,15 +106,35 @@ bool rests_in(const Member& member, bool (*is_it)(const trace::Name&)) {
   return false;
 }
 
-/// When the longest call began that a thread makes for the user's code and that is no wait.
-std::optional<Nanos> oldest_work(const Member& member) {
-  std::optional<Nanos> oldest;
+/// For a process whose main thread waits for requests. Other threads may be at work, stuck, or
+/// asleep between heartbeats; only those that handle a request can be told to be stalled.
+Number stall_of_server(const Member& member, Nanos now, bool may_be_client) {
+  const auto has = [](const Thread& thread, const auto& fits) {
+    return std::ranges::any_of(thread.slices, fits, &OpenSlice::name);
+  };
+  Number longest;
+  bool is_in_doubt = may_be_client;
   for (const Thread& thread : member.threads) {
-    const auto is_users = [](const OpenSlice& slice) { return meaning_of(slice.name).is_users(); };
-    if (waits_for_others(thread) || std::ranges::none_of(thread.slices, is_users)) continue;
-    oldest = std::min(oldest.value_or(trace::kAllTime.end), thread.slices.back().start);
+    if (waits_for_others(thread) ||
+        !has(thread, [](const trace::Name& name) { return meaning_of(name).is_users(); })) {
+      continue;
+    }
+    const OpenSlice& innermost = thread.slices.back();
+    is_in_doubt = true;
+    if (has(thread, trace::handles_request) && !trace::reads_socket(innermost.name))
+      longest = std::max(longest.value_or(0), now - innermost.start);
   }
-  return oldest;
+  return longest || is_in_doubt ? longest : 0;
+}
+
+/// A server's step begins with its request, and not with the wait for that.
+Nanos start_of_step(const Member& member, const Pace& pace, Nanos last_end) {
+  if (member.threads.empty()) return last_end;
+  for (const OpenSlice& slice : member.threads.front().slices) {
+    if (slice.start > last_end)
+      return 2 * pace.idle > slice.start - last_end ? slice.start : last_end;
+  }
+  return last_end;
 }
 
 Number stall_of(const Member& member, const Pace& pace, const Descendants& below) {
@@ -123,11 +143,10 @@ Number stall_of(const Member& member, const Pace& pace, const Descendants& below
   if (!pace.last_step_end && member.paused) return {};
   if (const bool is_server = rests_in(member, trace::serves);
       !pace.trains && (is_server || rests_in(member, trace::runs_event_loop))) {
-    if (const std::optional<Nanos> work = oldest_work(member))
-      return std::max<Nanos>(0, *member.read_at - *work);
-    return is_server ? Number(0) : Number();
+    return stall_of_server(member, *member.read_at, !is_server);
   }
-  const Nanos since = pace.last_step_end ? *pace.last_step_end : last_activity(member, pace, below);
+  const Nanos since = pace.last_step_end ? start_of_step(member, pace, *pace.last_step_end)
+                                         : last_activity(member, pace, below);
   return std::max<Nanos>(0, *member.read_at - since);
 }
 
@@ -136,7 +155,7 @@ Number stall_of(const Member& member, const Pace& pace, const Descendants& below
 Pace pace_of(const trace::Process& process) {
   const trace::History& history = process.history;
   const std::vector<trace::Step>& steps = process.steps.list;
-  Pace pace{.trains = process.steps.trains};
+  Pace pace{.trains = process.steps.trains, .idle = history.split.idle};
   std::vector<Nanos> recent;
   for (const trace::Step& step : std::views::reverse(steps) | std::views::take(kRecentSteps)) {
     if (step.number != 0) recent.push_back(step.host.length());

@@ -17,7 +17,8 @@ struct Pace {
   /// Without steps: the main thread has made no event since shortly after this.
   std::optional<Nanos> main_thread_seen;
   bool trains = false;
-  TRACEWICK_FIELDS(steps, recent_step_ns, last_step_end, main_thread_seen, trains)
+  Nanos idle = 0;  ///< All the time in which it waited for work.
+  TRACEWICK_FIELDS(steps, recent_step_ns, last_step_end, main_thread_seen, trains, idle)
 };
 
 Pace pace_of(const trace::Process& process);

@@ -80,7 +80,7 @@ bool Milestones::add(unsigned type, std::string_view payload) {
   if (type == format::Clocks::kType) {
     if (const auto clocks = take<format::Clocks>(payload)) samples.emplace_back() = clocks->sample;
   } else if (type == format::Step::kType) {
-    if (payload.size() >= offsetof(format::Step, is_like_previous))
+    if (payload.size() >= offsetof(format::Step, kinship))
       std::memcpy(&steps.emplace_back(), payload.data(),
                   std::min(payload.size(), sizeof(format::Step)));
   } else if (type == format::Ending::kType) {
@@ -115,7 +115,8 @@ trace::Steps Milestones::find_steps(const format::FileHeader& header, const Cloc
                      step.series,
                      step.number,
                      {std::min(clock(step.start), end), end},
-                     step.is_like_previous != 0});
+                     step.kinship == format::Kinship::kAlike,
+                     step.kinship == format::Kinship::kOtherCode});
   }
   // A sign that came only after the first step says nothing about its start.
   const bool sign_is_early =

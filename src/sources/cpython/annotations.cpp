@@ -136,7 +136,7 @@ PyObject* step(PyObject* /*module*/, PyObject* /*unused*/) {
   if (tw_epoch() != 0) {
     sample_at_step();
     sample_device_memory();
-    tw_end_step(TW_STEP_MARKED, 0, 0, false);
+    tw_end_step(TW_STEP_MARKED, 0, 0, TW_KIN_UNKNOWN);
   }
   follow_pause();
   Py_RETURN_NONE;

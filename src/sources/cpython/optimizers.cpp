@@ -31,10 +31,8 @@ std::uint64_t series_of(const PyObject* optimizer) {
          (std::uint64_t{generation_at(optimizer)} << kAddressBits);
 }
 
-/// Equal for federated clients, which one loop trains in turn. The two halves of a GAN differ in
-/// their shapes, or in the line that steps them. 0 if it is not known.
-std::size_t kind_of(PyObject* optimizer) {
-  constexpr int kMostFrames = 16;
+/// Of its first and last parameter. 0 if they are not known.
+std::size_t shapes_of(PyObject* optimizer) {
   const auto is_filled_list = [](const Reference& list) {
     return list && PyList_CheckExact(list.get()) && PyList_GET_SIZE(list.get()) != 0;
   };
@@ -45,25 +43,35 @@ std::size_t kind_of(PyObject* optimizer) {
   const Py_ssize_t count = PyList_GET_SIZE(parameters.get());
   const std::array ends = {share(PyList_GET_ITEM(parameters.get(), 0)),
                            share(PyList_GET_ITEM(parameters.get(), count - 1))};
-  std::string kind = std::to_string(count);
-  for (const Reference& parameter : ends) kind += describe_shape(parameter.get());
+  return std::hash<std::string>{}(std::to_string(count) + describe_shape(ends[0].get()) +
+                                  describe_shape(ends[1].get()));
+}
 
+/// Of the lines that the innermost frames are on.
+std::size_t lines_running() {
+  constexpr int kMostFrames = 16;
+  std::string lines;
   Reference frame = share(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
   for (int depth = 0; frame && depth < kMostFrames; ++depth) {
     auto* const caller = reinterpret_cast<PyFrameObject*>(frame.get());
-    kind += std::to_string(PyFrame_GetLineNumber(caller)) + ",";
+    lines += std::to_string(PyFrame_GetLineNumber(caller)) + ",";
     frame = checked(reinterpret_cast<PyObject*>(PyFrame_GetBack(caller)));
   }
-  return std::hash<std::string>{}(kind);
+  return std::hash<std::string>{}(lines);
 }
 
-/// A loop with one optimiser looks at it only once.
-bool is_like_previous(PyObject* optimizer, std::uint64_t series) {
+/// One loop trains federated clients in turn. The two halves of a GAN differ in their shapes, or in
+/// the lines that step them. A job with one optimiser looks at it only once.
+tw_kinship kinship_of(PyObject* optimizer, std::uint64_t series) {
   static std::atomic<std::uint64_t> previous_series = 0;
-  static std::atomic<std::size_t> previous_kind = 0;
-  if (previous_series.exchange(series) == series) return false;
-  const std::size_t kind = kind_of(optimizer);
-  return previous_kind.exchange(kind) == kind && kind != 0;
+  static std::atomic<std::size_t> previous_lines = 0;
+  static std::atomic<std::size_t> previous_shapes = 0;
+  if (previous_series.exchange(series) == series) return TW_KIN_UNKNOWN;
+  const std::size_t lines = lines_running();
+  const std::size_t shapes = shapes_of(optimizer);
+  const bool has_same_shapes = previous_shapes.exchange(shapes) == shapes && shapes != 0;
+  if (previous_lines.exchange(lines) != lines) return TW_KIN_OTHER_CODE;
+  return has_same_shapes ? TW_KIN_ALIKE : TW_KIN_UNKNOWN;
 }
 
 }  // namespace
@@ -95,7 +103,7 @@ void leave_optimizer(bool raised) {
   sample_device_memory();
   PyObject* const optimizer = optimizer_call.optimizer;
   const std::uint64_t series = series_of(optimizer);
-  tw_end_step(TW_STEP_OPTIMIZER, series, backward_ticks, is_like_previous(optimizer, series));
+  tw_end_step(TW_STEP_OPTIMIZER, series, backward_ticks, kinship_of(optimizer, series));
 }
 
 }  // namespace tracewick::cpython

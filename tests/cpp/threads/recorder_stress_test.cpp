@@ -40,7 +40,7 @@ void make_events(int round, std::atomic<std::uint64_t>& handed_over) {
   tw_end_span(tw_begin_span(TW_SPAN_PHASE, 0, tw_name_text(outer), tw_ticks()));
   const tw_collective collective{.kind = TW_BARRIER};
   tw_note_collective(tw_issue_collective(&collective), TW_COLLECTIVE_ENDED);
-  tw_end_step(TW_STEP_MARKED, 0, 0, false);
+  tw_end_step(TW_STEP_MARKED, 0, 0, TW_KIN_UNKNOWN);
 }
 
 /// Runs `meddle` again and again while `kThreads` threads at a time make events.

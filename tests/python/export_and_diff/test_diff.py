@@ -181,3 +181,24 @@ def test_a_run_that_failed_leads_and_fails_the_gate(tracewick, tmp_path):
     assert result.stdout.startswith("The run after failed")
     assert result.stderr.endswith("gate failed: the run after failed\n")
     tracewick("diff", "bad.wick", "bad.wick", "--fail-above", "5%")
+
+
+@pytest.mark.parametrize(
+    ("after", "is_change"), [((140, 141, 139), True), ((100, 220, 99), False)], ids=["all", "one"]
+)
+def test_rare_calls_that_all_got_slower_are_no_stalls(tracewick, runs, after, is_change):
+    def run(milliseconds):
+        events, now = [], 0
+        for step in range(100):
+            start, now = now, now + 15_000 + step % 3
+            events.append(event("python_function", "/job/train.py(3): train", start, now - start))
+            if step % 33 == 30:
+                length = 1000 * milliseconds[step // 33]
+                events.append(event("python_function", "/job/train.py(9): evaluate", now, length))
+                now += length
+            events.append(event("user_annotation", f"ProfilerStep#{step}", start, now - start))
+        return events
+
+    pair = runs(run((100, 101, 99)), run(after))
+    diff = tracewick.json("diff", *pair, "--fail-above", "5%", status=int(is_change))
+    assert list(changes(diff)) == ["evaluate"] * is_change

@@ -69,6 +69,8 @@ def calls_in(report):
 def check_nesting(stacks):
     """Every call of the job's has the one caller that it can have."""
     for line in stacks.splitlines():
+        if ";(overwritten events);" in line:
+            continue
         names = [frame.split(" ")[0] for frame in line.rsplit(";", 3)[-3:]]
         for caller, callee in pairwise(names):
             assert not caller.startswith("leaf") or callee == "garbage", line

@@ -245,3 +245,51 @@ def test_new_work_that_is_no_change(tmp_path, calls):
 def test_a_jump_near_an_end_of_the_run_is_found_at_its_step(tmp_path, first):
     factors = [2] * first + [6] * (300 - first)
     assert pick(report_on(tmp_path, factors, seed=0)["changes"], "step") == [(first,)]
+
+
+def test_a_jump_does_not_hide_a_drift_nor_take_its_blame(tmp_path):
+    def calls(step):
+        return {"compute": 10_000 + 10 * step, **({"audit": 10_000} if step >= 1050 else {})}
+
+    drift, jump = report_on_calls(tmp_path, calls)["changes"]
+    assert pick([drift, jump], "kind", "name") == [("drift", "compute"), ("jump", "audit")]
+    assert jump["step"] == 1050 and jump["before_ns"] == pytest.approx(20_000_000, rel=0.05)
+
+
+def test_a_jump_is_measured_from_the_level_just_before_it(tmp_path):
+    def calls(step):
+        cold = {"cold_read": 10_000} if step < 600 else {}
+        return {"compute": 10_000, **({"audit": 10_000} if step >= 1050 else {}), **cold}
+
+    change = report_on_calls(tmp_path, calls)["changes"][-1]
+    assert pick([change], "step", "before_ns", "after_ns") == [(1050, 10_000_000, 20_000_000)]
+
+
+def test_a_function_that_grows_late_is_found_though_the_start_was_as_slow(tmp_path):
+    def calls(step):
+        return {
+            "augment": 12_000 if step >= 1050 else 2000,
+            "wait": 20_000 if step < 380 else 10_000,
+        }
+
+    assert (1050, "augment") in pick(report_on_calls(tmp_path, calls)["changes"], "step", "name")
+
+
+def test_rare_work_that_begins_late_is_placed_at_its_first_call(tmp_path):
+    def calls(step):
+        return {"forward": 5000, **({"save": 300_000} if step >= 1250 and step % 25 == 0 else {})}
+
+    assert pick(report_on_calls(tmp_path, calls)["changes"], "step", "name") == [(1250, "save")]
+
+
+def test_a_slowness_near_the_start_gives_no_change_at_a_wrong_step(tmp_path):
+    changes = report_on(tmp_path, [1] * 100 + [2.6] * 300 + [1] * 1600, seed=0)["changes"]
+    assert {row["step"] for row in changes} <= {100, 400}
+
+
+def test_one_stall_is_not_the_cause_of_a_lasting_change(tmp_path):
+    def calls(step):
+        layers = {f"layer{at}": 6000 if step >= 100 and at < 3 else 4000 for at in range(5)}
+        return layers | ({"collect": 900_000} if step == 150 else {})
+
+    assert pick(report_on_calls(tmp_path, calls, 200)["changes"], "step", "name") == [(100, None)]

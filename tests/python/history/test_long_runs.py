@@ -246,3 +246,63 @@ def test_no_function_is_blamed_for_more_than_an_overwritten_step_lost(tracewick,
     (row,) = (row for row in report["culprits"] if row["kind"] == "slowest_step")
     assert (row["name"], row["duration_ns"]) == ("save", pytest.approx(500 * MS, rel=0.1))
     assert row["duration_ns"] <= row["whole_ns"] - 2 * MS
+
+
+SPIN = """
+        import time, tracewick
+        def spin(name):
+            scope = {"now": time.perf_counter}
+            body = f"def {name}(ms):\\n end = now() + ms / 1e3\\n while now() < end: pass"
+            exec(compile(body, __file__, "exec"), scope)
+            return scope[name]
+        def tiny(): pass
+        def churn(calls):
+            for _ in range(calls): tiny()
+"""
+
+
+def test_the_cost_of_recording_is_neither_a_slowdown_nor_the_jobs_memory(tracewick, run):
+    source = """
+        for step in range(600):
+            if step == 300: tracewick.resume()
+            churn(40_000)
+            tracewick.step()
+    """
+    _, trace = run(SPIN + source, "--paused")
+    report = tracewick.json("report", trace)
+    assert not [row for row in report["changes"] if abs(row["step"] - 300) < 3]
+    sizes = [row["resident_bytes"] for row in report["history"]]
+    assert max(sizes) - min(sizes) < 8 * 2**20  # The ring has grown by 70 MiB.
+
+
+def test_ranges_and_folded_stacks_of_overwritten_steps(tracewick, run):
+    source = """
+        augment = spin("augment")
+        def checkpoint(): time.sleep(0.1)
+        for step in range(2500):
+            augment(0.5)
+            churn(300)
+            if 1300 <= step < 2400 and step % 100 == 0: checkpoint()
+            tracewick.step()
+    """
+    _, trace = run(SPIN + source, "--max-size", "256K", "--snapshot-size", "0")
+
+    def compared(before, after):
+        diff = tracewick.json("diff", trace, "--before-steps", before, "--after-steps", after)
+        return {row["name"]: row for row in diff["functions"]}
+
+    new = compared("100-1199", "1300-2399")["checkpoint"]
+    assert new["changed"] and new["after_ns"] >= 0.9 * MS
+    between = compared("1301-1399", "1401-1499")
+    assert "checkpoint" not in between and between["augment"]["after_calls"] == pytest.approx(
+        1, 0.1
+    )
+    assert "augment" not in compared("1301-1399", "1400-1400")
+
+    tracewick("export", trace, "-o", "out.folded")
+    lines = (tracewick.folder / "out.folded").read_text().splitlines()
+    ends = [line.rpartition(";")[2] for line in lines]
+    folded = sum(int(end.split()[-1]) for end in ends if end.startswith("augment "))
+    assert (folded, "augment") in pick(
+        tracewick.json("report", trace)["functions"], "self_ns", "name"
+    )

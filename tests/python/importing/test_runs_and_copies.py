@@ -319,6 +319,14 @@ def test_another_tools_file_among_recordings_is_not_passed_over(tracewick, tmp_p
     assert "window.json" in tracewick("report", ".", status=1).stderr
 
 
+def test_a_file_beside_a_trace_folder_does_not_hide_it(tracewick, tmp_path):
+    lay_out(tmp_path, {"logs/a.wick/job.txt": marker("a"), "logs/a.wick/7.rec": recording(7)})
+    tracewick("export", "logs/a.wick", "-o", "logs/cut.json", "--to", "25ns")
+    assert calls(tracewick.json("report", "logs")) == 3
+    write(tmp_path / "logs/other.json", kineto(8))
+    assert "logs/a.wick, logs/other.json" in tracewick("report", "logs", status=1).stderr
+
+
 def test_a_gzipped_recording_reads_like_a_plain_one(tracewick, tmp_path):
     unused_chunks = bytes(20 * wick.CHUNK_BYTES)
     ranks = [recording(rank + 1, rank, calls=1000) for rank in (0, 1)]
@@ -388,5 +396,7 @@ def test_the_installed_profilers_windows_and_runs(tracewick, tmp_path):
     report = tracewick.json("report", "logs")
     assert [row["step"] for row in report["steps"]] == [2, 3, 6, 7]
     assert tracewick("report", "logs").stdout.startswith("2 windows of 1 process over ")
+    assert "  4 steps: median" in tracewick("report", "logs").stdout
+    assert tracewick.json("diff", "logs", "logs")["summary"]["before_steps"] == 4
     run()
     assert UNJOINED in tracewick("report", "logs", status=1).stderr

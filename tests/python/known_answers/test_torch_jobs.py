@@ -19,6 +19,7 @@ LOOPS = (
     "two_clients",
     "three_clients",
     "gan_in_one_loop",
+    "actor_critic",
     "new_optimiser_each_step",
     "gan",
     "gan_in_folds",

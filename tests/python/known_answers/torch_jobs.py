@@ -87,6 +87,16 @@ def gan_in_one_loop():
             update(*phase)
 
 
+def actor_critic():
+    actor, critic, twin, temperature = (learner() for _ in range(4))
+    for step in range(60):
+        planted(step)
+        update(*critic)
+        update(*twin)
+        update(*actor)
+        update(*temperature)
+
+
 def overflowing():
     """The scaler skips every eighth update."""
     (model, optimizer), scaler = learner(), torch.amp.GradScaler("cpu")
@@ -107,6 +117,7 @@ LOOPS = {
     "two_clients": partial(federated, 1, count=2),
     "three_clients": partial(federated, 1, count=3),
     "gan_in_one_loop": gan_in_one_loop,
+    "actor_critic": actor_critic,
     "new_optimiser_each_step": new_optimiser_each_step,
     "gan": partial(gans, 1),
     "gan_in_folds": partial(gans, 3),

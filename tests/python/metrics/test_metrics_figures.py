@@ -211,6 +211,34 @@ def test_a_server_is_stalled_only_while_a_request_is(start, scrape, tmp_path):
     scrape(lambda figures: stalled(figures) > 0.5)
 
 
+def test_a_servers_idle_time_and_heartbeat_are_no_stall(start, scrape, tmp_path):
+    start("""
+        import socket, threading, time, tracewick
+
+        def heartbeat(): time.sleep(600)
+        def handle():
+            with open("moment", "w") as file:
+                file.write(str(time.monotonic()))
+            time.sleep(600)
+
+        threading.Thread(target=heartbeat).start()
+        with socket.socket(socket.AF_UNIX) as server:
+            server.bind("socket")
+            server.listen()
+            tracewick.step()
+            with open("up", "w") as file:
+                file.write("1")
+            server.accept()
+            handle()
+    """)
+    noted(tmp_path, "up")
+    time.sleep(2)
+    assert "stalled_seconds" not in scrape().names
+    with contextlib.chdir(tmp_path), socket.socket(socket.AF_UNIX) as client:
+        client.connect("socket")
+    assert_stalled_since(noted(tmp_path, "moment"), scrape)
+
+
 def test_an_event_loop_without_work_may_be_idle_or_stalled(start, scrape, tmp_path):
     start("import asyncio\nopen('up', 'w').write('1')\nasyncio.run(asyncio.sleep(600))")
     noted(tmp_path, "up")

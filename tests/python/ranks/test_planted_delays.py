@@ -113,6 +113,42 @@ def test_a_delay_counts_once_in_whatever_order_threads_take_up_calls(tmp_path, l
     assert found == [(late_rank, pytest.approx(delay, abs=MS))]
 
 
+def stragglers_of(folder, work):
+    """`work(player, rank, step)` precedes each step's all-reduce."""
+    players = [Player(), Player()]
+    for step in range(100):
+        start = players[0].now
+        for rank, player in enumerate(players):
+            work(player, rank, step)
+        gloo_all_reduce(players, 300)
+        for player in players:
+            player.now = max(player.free.values())
+            player.end_step(step, start)
+    return report_of(*write_ranks(folder, players))["stragglers"]
+
+
+def test_one_long_delay_is_not_why_a_rank_is_late_in_every_step(tmp_path):
+    def work(player, rank, step):
+        player.python("forward", 20_000)
+        if rank == 1:
+            player.python("augment", 5000)
+        if step == 50 + rank:
+            player.python("collect", 900_000)
+
+    found = pick(stragglers_of(tmp_path, work), "rank", "name", "cause_share")
+    assert found == [(1, "augment", pytest.approx(1, abs=0.03))]
+
+
+def test_calls_side_by_side_are_not_said_to_be_in_each_other(tmp_path):
+    def work(player, rank, _):
+        if rank == 1:
+            player.python("augment", 8000)
+        player.operator("aten::mm", 10_000 + 6000 * rank)
+        player.operator("aten::add", 10_000 - 5000 * rank)
+
+    assert pick(stragglers_of(tmp_path, work), "cause") == [("augment (train.py:41)",)]
+
+
 # Traces that begin at different collectives.
 
 CALLS = 40

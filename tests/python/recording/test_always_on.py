@@ -123,8 +123,9 @@ def test_snapshots_outlive_the_ring(record, tracewick):
     assert "step 30 was slow" in tracewick("report", trace.folder).stdout
     tracewick("export", trace.folder, "-o", "out.folded")
     stacks = (tracewick.folder / "out.folded").read_text()
-    assert all(name in stacks for name in ("stall", "before_call", "before_command", "fail"))
-    assert "forgotten" not in stacks
+    held = "".join(line for line in stacks.splitlines() if ";(overwritten events);" not in line)
+    assert all(name in held for name in ("stall", "before_call", "before_command", "fail"))
+    assert "forgotten" not in held and "(overwritten events);forgotten" in stacks
 
 
 def test_snapshots_have_their_own_limit_and_keep_the_slowest(record):

@@ -242,7 +242,10 @@ def test_an_exception_that_leaves_a_block(python, verdict, assert_healthy, trace
 
 @pytest.mark.parametrize(
     ("afterwards", "is_failure", "status"),
-    [("pass", False, None), ("os._exit(0)", False, None), ("raise", True, 1), ("exit(4)", True, 4)],
+    [
+        *(("pass", False, None), ("os._exit(0)", False, None), ("raise", True, 1)),
+        *(("exit(4)", True, 4), ("raise OSError", True, 1), ("pass\n        1 / 0", False, None)),
+    ],
 )
 def test_the_exit_tells_whether_a_blocks_exception_was_caught(
     write, tmp_path, tracewick, afterwards, is_failure, status
@@ -468,3 +471,40 @@ def test_the_marker_is_private_and_messages_are_printable(record, tracewick):
     for arguments in (["-o", "taken\x1b[2J", "--", "true"], ["--", "no\x1b[2J"], ["no\x1b[2J"]):
         complaint = tracewick("run", *arguments, status=None).stderr
         assert "\x1b" not in complaint and "\\x1b[2J" in complaint
+
+
+HELPED = """
+    import subprocess, sys, tracewick
+    def crash(): raise ValueError
+    for step in range(6):
+        if step == 2: subprocess.run(f"{sys.executable} notify.py || true", shell=True)
+        if step == 4 and sys.argv[1:]: crash()
+        tracewick.step()
+"""
+
+
+@pytest.mark.parametrize("rank", [{}, {"RANK": "0"}], ids=["alone", "rank"])
+def test_a_helper_behind_a_shell_is_not_the_job(tracewick, write, verdict, rank):
+    write("raise ConnectionError", "notify.py")
+    script, variables = write(HELPED), os.environ | rank
+    tracewick("run", "-o", "well.wick", script, env=variables)
+    report = tracewick.json("report", "well.wick")
+    assert not any(row["failure"] for row in report["findings"])
+    assert [row["leads_rank"] for row in report["processes"]] == [bool(rank), False]
+    tracewick("run", "-o", "crash.wick", script, "crash", env=variables, status=1)
+    assert "raised ValueError in crash" in verdict("crash.wick")
+
+
+@pytest.mark.parametrize(("failing", "is_failure"), [(1, False), (2, True)])
+def test_a_sweep_survives_a_trial_if_it_goes_on(record, failing, is_failure):
+    trace = record(f"""
+        import multiprocessing, tracewick
+        def trial(number):
+            tracewick.step(); tracewick.step()
+            assert number != {failing}
+        for number in range(3):
+            child = multiprocessing.get_context("fork").Process(target=trial, args=(number,))
+            child.start()
+            child.join()
+    """)
+    assert [row["failure"] for row in trace.report["findings"]] == [is_failure]

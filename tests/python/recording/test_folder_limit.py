@@ -409,6 +409,15 @@ def test_a_failing_pruner_is_told_once_and_counted(either):
     assert trace.losses["folder_over_limit"] == 1 and trace.calls("work") == 80
 
 
+def test_children_with_steps_are_kept_and_the_limit_says_so(either):
+    trace = either("""
+        def work(calls): tracewick.step()
+        helpers(40)
+    """)
+    assert trace.result.stderr.count(CANNOT) == 1 and "with steps" in trace.result.stderr
+    assert trace.losses == {"folder_over_limit": 1} and len(trace.report["loops"]) == 40
+
+
 def test_without_a_python_to_run_it_says_so(traced):
     trace = traced("helpers(40)", before="sys.executable = '/opt/server'")
     assert trace.result.stderr.count(CANNOT) == 1 and "/opt/server" in trace.result.stderr

@@ -239,6 +239,14 @@ def test_diff_says_when_compiling_pays_off(tracewick, write, step, steps, senten
     assert tracewick.json("diff", compiled, compiled)["payoff"] is None
 
 
+def test_recompiling_does_not_pay_off_for_a_quicker_median(tracewick, write):
+    once = write(process(graph(100, 200), ends=range(210, 410, 10)), name="once.json")
+    ends = [*range(209, 300, 9), *range(509, 600, 9)]
+    again = write(process(graph(100, 200), graph(300, 500), ends=ends))
+    diff = tracewick.json("diff", once, again)
+    assert diff["summary"]["median_changed"] and diff["payoff"] is None
+
+
 def test_an_export_reads_back_and_a_cut_clips_compilations(tracewick, write):
     job = write(training())
     tracewick("export", job, "-o", "whole.json")

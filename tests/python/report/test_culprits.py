@@ -87,6 +87,28 @@ def test_workers_are_named_by_what_they_do_and_share_a_row(tracewick):
     assert text.count("DataLoader worker") == 1 and "and 4 more: DataLoader workers" in text
 
 
+def test_workers_that_have_little_to_do_need_no_more_workers(tracewick):
+    pytest.importorskip("torch")
+    text = record(
+        tracewick,
+        """
+        import time, torch, tracewick
+        class Parcel:
+            def __reduce__(self): return time.sleep, (0.1,)
+        class Parcels(torch.utils.data.Dataset):
+            def __len__(self): return 20
+            def __getitem__(self, index):
+                time.sleep(0.002)
+                return Parcel()
+        for _ in torch.utils.data.DataLoader(
+            Parcels(), None, num_workers=1, multiprocessing_context="fork"
+        ):
+            tracewick.step()
+        """,
+    )
+    assert "the rest is handing batches over" in text and "more workers" not in text
+
+
 def test_workers_that_start_for_every_pass(tracewick):
     trace = loop([], None)
     for start in range(0, 600 * MS, 100 * MS):

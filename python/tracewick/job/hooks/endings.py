@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 
@@ -112,9 +113,20 @@ def note_uncaught_exception() -> None:
     _note(error, INTERRUPTED if isinstance(error, KeyboardInterrupt) else FAILURE)
 
 
+def _compare_with_uncaught(address: int, kind: type) -> None:
+    """Another exception may end the program after the block's was caught."""
+    if (last := getattr(sys, "last_value", None)) is not None:
+        chain = [last, *(origin for _, origin in tracebacks.origins(last))]
+        if not any(id(error) == address and type(error) is kind for error in chain):
+            _recorder.note_caught()
+
+
 def note_end_of_block(error: BaseException) -> None:
     """The recording stops here, so only the process's exit can tell if `error` was caught."""
     _recorder.expect_exit(True)
+    atexit.unregister(_compare_with_uncaught)
+    # Holding the exception would keep its frames' tensors alive.
+    atexit.register(_compare_with_uncaught, id(error), type(error))
     if not isinstance(error, SystemExit | GeneratorExit):
         _note(error, UNKNOWN_STATUS)
     elif isinstance(error, SystemExit) and (status := _status_of(error.code)):

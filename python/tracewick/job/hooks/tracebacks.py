@@ -72,7 +72,7 @@ def _places(error: BaseException) -> list[Place]:
     return (places + _printed_places(printed))[::-1]
 
 
-def _origins(error: BaseException) -> Iterator[tuple[str, BaseException]]:
+def origins(error: BaseException) -> Iterator[tuple[str, BaseException]]:
     """The exceptions behind this one, nearest first, each with the words that lead to it."""
     words = "caused by"
     seen = {id(error)}
@@ -107,8 +107,8 @@ def _heading(error: BaseException) -> str:
 def of_exception(error: BaseException) -> str:
     """With the first of its chain, or the one in it that ran out of memory."""
     text = _spell(_heading(error), _places(error))
-    if origins := list(_origins(error)):
-        words, origin = next((pair for pair in origins if _is_out_of_memory(pair[1])), origins[-1])
+    if chain := list(origins(error)):
+        words, origin = next((pair for pair in chain if _is_out_of_memory(pair[1])), chain[-1])
         text += _spell(f"{words} {_heading(origin)}", _places(origin))
     return text
 

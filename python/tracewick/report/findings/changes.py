@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from tracewick.report.findings.host import call_in_loading
 from tracewick.report.findings.stakes import finding
 from tracewick.report.model.parts import PARTS
-from tracewick.report.model.rows import owner_of
+from tracewick.report.model.ranks import ranks_named
+from tracewick.report.model.rows import owner_of, ranks_of
 from tracewick.report.model.steps import run_time
 from tracewick.wording import byte_size, clock_time, counted, duration, located, shorten
 
@@ -62,6 +64,31 @@ def _cause(change: ChangeRow) -> str:
     return f"{code} takes {duration(abs(change['name_change_ns'] or 0))} {more}"
 
 
+def _reach(tables: Report) -> float:
+    return SAME_CHANGE * max((loop["steps"] for loop in tables["loops"]), default=0)
+
+
+def _are_together(one: ChangeRow, other: ChangeRow, reach: float) -> bool:
+    """Whether two ranks changed in the same way, within `reach` steps of each other."""
+    return (
+        one["rank"] is not None
+        and other["rank"] not in (None, one["rank"])
+        and (stake_of(one) > 0) == (stake_of(other) > 0)
+        and ("drift" in (one["kind"], other["kind"]) or abs(one["step"] - other["step"]) <= reach)
+    )
+
+
+def _owners(change: ChangeRow, tables: Report) -> str:
+    """With the other ranks that have the same cause."""
+    cause, reach = (change["part"], change["name"]), _reach(tables)
+    alike = [
+        row
+        for row in tables["changes"]
+        if (row["part"], row["name"]) == cause and _are_together(change, row, reach)
+    ]
+    return ranks_named(ranks_of([change, *alike])) if alike else owner_of(change)
+
+
 def sentence(change: ChangeRow, tables: Report) -> str:
     """From step 1,000 (14:02), a step takes 12.1 ms instead of 8.1 ms; `f` (a.py:14) is new."""
     before, after = duration(change["before_ns"]), duration(change["after_ns"])
@@ -72,7 +99,7 @@ def sentence(change: ChangeRow, tables: Report) -> str:
         what = f"a step takes {after} instead of {before}"
     cause = _cause(change)
     if cause and len(tables["loops"]) > 1 and change["part"] not in WAITS_FOR_RANKS:
-        cause = f"on {owner_of(change)}, {cause}"
+        cause = f"on {_owners(change, tables)}, {cause}"
     return f"From {_when(change, tables)}, {'; '.join(filter(None, (what, cause)))}."
 
 
@@ -84,23 +111,14 @@ def stake_of(change: ChangeRow) -> int:
 
 def distinct(tables: Report) -> list[ChangeRow]:
     """In order. Of the ranks that changed together, the one that knows why stands for all."""
-    reach = SAME_CHANGE * max((loop["steps"] for loop in tables["loops"]), default=0)
+    reach = _reach(tables)
     kept: list[ChangeRow] = []
     best_first = sorted(
         tables["changes"],
         key=lambda row: (row["part"] in WAITS_FOR_RANKS, not row["is_new"], row["name"] is None),
     )
     for change in best_first:
-        if not any(
-            change["rank"] is not None
-            and other["rank"] not in (None, change["rank"])
-            and (stake_of(change) > 0) == (stake_of(other) > 0)
-            and (
-                "drift" in (change["kind"], other["kind"])
-                or abs(change["step"] - other["step"]) <= reach
-            )
-            for other in kept
-        ):
+        if not any(_are_together(change, other, reach) for other in kept):
             kept.append(change)
     return sorted(kept, key=lambda row: row["step"])
 
@@ -150,6 +168,7 @@ def find(tables: Report) -> Iterator[FindingRow]:
             + (" by the end of " if change["kind"] == "drift" else " for ")
             + counted(change["steps"], "step"),
             f"most of it is in {change['inside']}" if change["inside"] else "",
+            call_in_loading(tables) if change["part"] == "data_ns" and not change["name"] else "",
             _memory(change, tables),
             _comparison(change, tables),
         )

@@ -36,7 +36,8 @@ def payoff_of(summary: DiffSummaryRow) -> Payoff | None:
     saved = -change if after > before else change
     faster = summary["median_changed"] and saved > 0
     # Two runs that both compile always differ in that; it is an investment only if steps gain.
-    if before and after and not faster:
+    gains = (summary["change_ns"] < 0) == (after > before)
+    if before and after and not (faster and gains):
         return None
     extra = abs(after - before)
     return {

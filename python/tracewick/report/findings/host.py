@@ -29,6 +29,9 @@ COLLECTING_SHARE = 0.05
 # Without steps the share includes start-up, and importing torch alone collects for 5 to 10%.
 COLLECTING_SHARE_WITHOUT_STEPS = 0.20
 SLOW_STEPS_SHARE = 0.05
+# More slow steps than both of these are one of the loop's usual kinds.
+RHYTHM_SHARE = 0.4
+FEW_STEPS = 8
 
 
 def _splits(tables: Report) -> list[Sequence[SplitRow]]:
@@ -64,7 +67,7 @@ def largest_excess(loop: LoopRow, tables: Report) -> tuple[float, str] | None:
     return None
 
 
-def _call_in_loading(tables: Report) -> str:
+def call_in_loading(tables: Report) -> str:
     rows = [row for row in tables["culprits"] if row["kind"] == "loading"]
     if not rows:
         return ""
@@ -84,6 +87,17 @@ def _cure_for_waiting(tables: Report, loops: int) -> str:
     starts, waits = slices.get("loader_start"), slices.get("loader_wait")
     if starts and waits and starts["calls"] > 2 * loops and starts["total_ns"] > waits["total_ns"]:
         return "Most of that is starting it for each pass: set persistent_workers=True."
+    workers = {row["process"] for row in tables["processes"] if row["loader_worker"]}
+    loading = [row for row in tables["culprits"] if row["kind"] == "loading"]
+    in_workers = [row["whole_ns"] for row in loading if row["process"] in workers]
+    is_whole = len(in_workers) == len(workers) and not any(
+        has_loss(tables, kind) for kind in ("ring_overwritten", "processes_retired", "paused")
+    )
+    if waits and workers and is_whole and 2 * sum(in_workers) < waits["total_ns"]:
+        return (
+            f"Its workers need only {duration(sum(in_workers))} for all samples; the rest is "
+            "handing batches over. Try num_workers=0."
+        )
     return "Give it more workers, or make samples cheaper."
 
 
@@ -95,6 +109,7 @@ def _slow_steps(tables: Report) -> Iterator[FindingRow]:
         loop
         for loop in tables["loops"]
         if loop["slow_excess_ns"] >= max(LEAST_NS, SLOW_STEPS_SHARE * times[loop["process"]])
+        and loop["slow_steps"] <= max(FEW_STEPS, RHYTHM_SHARE * loop["steady_steps"])
     ]
     if not serious:
         return
@@ -134,7 +149,7 @@ def find(tables: Report) -> Iterator[FindingRow]:
             stake,
             "data_wait",
             f"The loop waits for its DataLoader. {_cure_for_waiting(tables, len(splits))}",
-            _call_in_loading(tables),
+            call_in_loading(tables),
         )
     share = COLLECTING_SHARE if tables["loops"] else COLLECTING_SHARE_WITHOUT_STEPS
     if stake := worst(splits, lambda row: _cost_of(row, "gc_ns"), share):

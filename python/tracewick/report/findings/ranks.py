@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from tracewick.report.findings.stakes import finding, place_of
-from tracewick.report.model.rows import steady
+from tracewick.report.model.rows import grouped, steady
+from tracewick.report.model.windows import first_windows
 from tracewick.wording import counted, duration
 
 TYPE_CHECKING = False
@@ -52,8 +53,21 @@ def _most_awaited_step(tables: Report, straggler: StragglerRow) -> Place:
     return place_of(max(own, key=lambda row: (row["late_ns"] or 0) / row["steps"]))
 
 
+def over_all_windows(tables: Report) -> list[StragglerRow]:
+    """The stragglers, with one row for the windows in which a process was late for one reason."""
+    firsts = first_windows(tables["processes"]) if tables["stragglers"] else {}
+    merged = []
+    for rows in grouped(tables["stragglers"], lambda row: (firsts[row["process"]], row["cause"])):
+        row = rows[0].copy()
+        for key in ("rounds", "late_rounds", "total_ns"):
+            row[key] = sum(one[key] for one in rows)
+        row["delay_ns"] = row["total_ns"] // row["rounds"]
+        merged.append(row)
+    return merged
+
+
 def find(tables: Report) -> Iterator[FindingRow]:
-    if rows := tables["stragglers"]:
+    if rows := over_all_windows(tables):
         worst = max(rows, key=lambda row: row["total_ns"])
         count = len({row["rank"] for row in rows})  # A rank may have several files.
         others = f"; {counted(count, 'rank')} are stragglers" if count > 1 else ""

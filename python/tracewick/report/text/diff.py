@@ -55,6 +55,11 @@ def verdict(summary: DiffSummaryRow) -> list[str]:
                 "Most of it lies in a few steps, such as those that evaluate or recompile."
             )
     if summary["noise_ns"] is None:
+        if min(summary["before_steps"], summary["after_steps"]) >= 3:
+            return [
+                *lines,
+                f"Noise is unknown: the steps ({steps}) lie in under 3 rows of history.",
+            ]
         return [*lines, f"Noise is unknown: it takes 3 steps after warm-up, and there are {steps}."]
     return [*lines, f"Noise is {_noise(summary)}, from the spread between steps ({steps})."]
 
@@ -131,6 +136,8 @@ def remainder(tables: Diff, shown: list[NameChangeRow]) -> str:
     why = "outside any compared call"
     if tables["kernels"]:
         why += ", or hidden behind other work"
+    if any(row["kind"] == "ring_overwritten" for row in tables["losses"]):
+        why += ", or in names that the history lacks"
     return (
         f"Of {_signed(summary['change_ns'])}: {_signed(listed)} in these rows, "
         f"{_signed(summary['change_ns'] - listed - unexplained)} in the others, "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tracewick.report.model.rows import grouped
+from tracewick.report.model.windows import by_windows
 from tracewick.report.text.layout import TOP, columns, loss_line, section
 from tracewick.wording import counted, duration, located, percent
 
@@ -46,19 +47,8 @@ def notable_states(processes: list[ProcessRow]) -> list[str]:
     ]
 
 
-def _count_processes(rows: list[ProcessRow]) -> int:
-    """A profiler may save one process in several windows, which follow each other."""
-
-    def are_windows(alike: list[ProcessRow]) -> bool:
-        at_once = sum(row["duration_ns"] for row in alike) > time_covered(alike)
-        return not at_once and all(row["state"] == "unknown" for row in alike)
-
-    groups = grouped(rows, lambda row: (row["host"], row["pid"], row["rank"]))
-    return sum(1 if are_windows(alike) else len(alike) for alike in groups)
-
-
 def process_sentence(rows: list[ProcessRow]) -> str:
-    count = _count_processes(rows)
+    count = len(by_windows(rows))
     windows = f"{len(rows):,} windows of " if count < len(rows) else ""
     whole = f"{windows}{counted(count, 'process')} over {duration(time_covered(rows))}"
     return ", ".join([whole, *notable_states(rows)])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tracewick.report.findings.host import largest_excess
 from tracewick.report.model.parts import PARTS
-from tracewick.report.model.rows import by_process, owner_of
+from tracewick.report.model.rows import by_process, grouped, owner_of
 from tracewick.report.model.steps import (
     busiest_process,
     idles,
@@ -15,6 +15,7 @@ from tracewick.report.model.steps import (
     mean_parts,
     median_step,
 )
+from tracewick.report.model.windows import first_windows
 from tracewick.report.text.alike import bands, owners_named
 from tracewick.report.text.layout import TOP, bars, columns, section
 from tracewick.wording import counted, duration
@@ -33,11 +34,13 @@ SOURCES = {
 def _step_sentence(tables: Report) -> str:
     loops = tables["loops"]
     slowest = max(loops, key=lambda loop: loop["slowest_ns"])
-    count = counted(max(loop["steps"] for loop in loops), "step")
+    firsts = first_windows(tables["processes"])
+    processes = grouped(loops, lambda loop: firsts[loop["process"]])
+    count = counted(max(sum(loop["steps"] for loop in own) for own in processes), "step")
     usual = duration(median_step(loops))
     where = f"step {slowest['slowest_step']}"
-    if len(loops) > 1:
-        count += f" in {len(loops):,} processes"
+    if len(processes) > 1:
+        count += f" in {len(processes):,} processes"
         where += f", {owner_of(slowest)}"
     if not keep_pace(loops):
         medians = [loop["median_ns"] for loop in loops]

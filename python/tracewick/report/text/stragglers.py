@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.report.findings.ranks import consistency, period
+from tracewick.report.findings.ranks import consistency, over_all_windows, period
 from tracewick.report.model.ranks import list_named, ranks_in, ranks_named
 from tracewick.report.model.rows import grouped, ranks_of
 from tracewick.report.text.layout import TOP, section, wrapped
@@ -45,7 +45,7 @@ def _without_straggler(tables: Report) -> str:
 
 
 def verdict(tables: Report) -> list[str]:
-    texts = [f"{sentence(row)}." for row in tables["stragglers"][:1]]
+    texts = [f"{sentence(row)}." for row in over_all_windows(tables)[:1]]
     if not texts and any(row["failure"] for row in tables["findings"]):
         return []
     texts = texts or [_without_straggler(tables)]
@@ -56,7 +56,7 @@ def verdict(tables: Report) -> list[str]:
 
 
 def stragglers(tables: Report) -> list[str]:
-    alike = grouped(tables["stragglers"], lambda row: row["cause"])
+    alike = grouped(over_all_windows(tables), lambda row: row["cause"])
     lines = []
     for rows in alike[:TOP]:
         first = rows[0]
