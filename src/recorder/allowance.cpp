@@ -47,7 +47,7 @@ std::int64_t resident_bytes(std::size_t of_trace, bool is_mapped) {
   const std::int64_t all = std::strtoll(&text[second_field], &third_field, 10) * page;
   const std::int64_t in_files = std::strtoll(third_field, nullptr, 10) * page;
   // The kernel may have taken back some of the trace's pages.
-  return all - std::min<std::int64_t>(of_trace, is_mapped ? in_files : all - in_files);
+  return all - std::min(static_cast<std::int64_t>(of_trace), is_mapped ? in_files : all - in_files);
 }
 
 }  // namespace tracewick::recorder

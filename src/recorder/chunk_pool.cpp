@@ -190,10 +190,12 @@ void ChunkPool::grant(Wish& wish, Sealed& sealed) {
   sealed.worth = std::max(sealed.worth, wish.worth);
 }
 
+bool ChunkPool::take_room() { return !room_ || room_->take_chunk(); }
+
 Chunk* ChunkPool::obtain(Stream stream) {
   const Ring& own = ring(stream);
   const bool wraps = stream != Stream::kDefinitions;
-  if (own.size >= own.limit || (room_ && &own == &ring(Stream::kEvents) && !room_->take_chunk())) {
+  if (own.size >= own.limit || (&own == &ring(Stream::kEvents) && !take_room())) {
     if (!wraps) return nullptr;
     if (Chunk* const chunk = overwrite_oldest(stream)) return chunk;
     // Every chunk is held by a thread; one more thread may pass the limit rather than go unseen.

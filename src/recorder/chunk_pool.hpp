@@ -88,6 +88,7 @@ class ChunkPool {
   void replace(Lease& lease, format::Stream stream, std::size_t units);
   void seal(Lease& lease);
   std::uint32_t* list_as_open(const format::Chunk& chunk);
+  bool take_room();
   format::Chunk* obtain(format::Stream stream);
   format::Chunk* grow(std::size_t chunks_expected);
   format::Chunk* overwrite_oldest(format::Stream stream);

@@ -4,16 +4,14 @@
 #include <cmath>
 #include <utility>
 
+#include "analysis/history/cause_levels.hpp"
+#include "analysis/history/first_step.hpp"
 #include "analysis/history/growth.hpp"
 #include "analysis/history/new_work.hpp"
 #include "analysis/history/shifts.hpp"
-#include "trace/median.hpp"
 
 namespace tracewick::analysis {
 namespace {
-
-using trace::Stretch;
-using Rows = std::span<const Stretch>;
 
 /// What a change must have cost or saved, and how long each side must be. A shared machine changes
 /// its pace for seconds at a time, so a change in everything must last longer.
@@ -25,47 +23,6 @@ constexpr std::size_t kPartsForMeans = 32;
 constexpr std::int64_t kFewestStepsForMeans = 10;
 /// Fewer may each have had a stall by chance.
 constexpr std::size_t kFewestMeansOnASide = 8;
-/// A drift's first and last fifth are compared.
-constexpr std::size_t kEndsCompared = 5;
-constexpr std::size_t kFewestRowsApart = 3;
-
-double as_real(std::int64_t number) { return static_cast<double>(number); }
-
-std::int64_t sum_of(Rows rows, std::int64_t Stretch::* figure) {
-  std::int64_t sum = 0;
-  for (const Stretch& row : rows) sum += row.*figure;
-  return sum;
-}
-
-/// Of a step, without idling and compiling.
-double mean_time(Rows rows) {
-  Nanos time = 0;
-  for (const Stretch& row : rows) time += row.duration - row.split.idle - row.split.compile;
-  return std::max(1.0, as_real(time) / as_real(sum_of(rows, &Stretch::steps)));
-}
-
-/// Of a step, from the spread within each row and between them.
-double deviation_in(Rows rows) {
-  const auto steps = as_real(sum_of(rows, &Stretch::steps));
-  const double mean = as_real(sum_of(rows, &Stretch::duration)) / steps;
-  double squares = 0;
-  for (const Stretch& row : rows) {
-    const double offset = (as_real(row.duration) / as_real(row.steps)) - mean;
-    squares += as_real(row.steps) * std::pow(std::hypot(as_real(row.deviation), offset), 2);
-  }
-  return std::sqrt(squares / steps);
-}
-
-/// The rows that are near their median. What a stall had is not what all steps have more of.
-std::vector<Stretch> unstalled(Rows rows) {
-  std::vector<double> times;
-  for (const Stretch& row : rows) times.push_back(mean_time({&row, 1}));
-  const double most = trace::kSlowFactor * trace::median_of(std::move(times));
-  std::vector<Stretch> kept;
-  std::ranges::copy_if(rows, std::back_inserter(kept),
-                       [most](const Stretch& row) { return mean_time({&row, 1}) <= most; });
-  return kept;
-}
 
 class ChangeFinder {
  public:
@@ -79,10 +36,10 @@ class ChangeFinder {
     std::vector<Level> typical;
     typical.reserve(rows_.size());
     for (const Stretch& row : rows_) typical.push_back({std::log(as_real(row.typical)), row.steps});
-    const std::vector<Level> of_cause = levels_of_cause();
+    const std::vector<Level> of_cause = levels_of_cause(rows_, history_.names);
     std::optional<Drift> steady = find_drift(typical);
     // Other code may be growing too, so the whole step tells best where the drift has come to.
-    if (const std::optional<Drift> own = drift_of_one_name(of_cause))
+    if (const std::optional<Drift> own = drift_of_one_name(rows_, of_cause))
       steady = {own->from, own->first, std::max(own->last, steady.value_or(*own).last)};
     const std::optional<NewWork> work = find_new_work(rows_, history_.names);
     // A jump in the middle of a drift may fit one line well enough.
@@ -113,10 +70,6 @@ class ChangeFinder {
   }
 
  private:
-  [[nodiscard]] Growth growth_in(Rows usual, Rows slow, Nanos excess) const {
-    return growth_between({usual, history_.names}, {slow, history_.names}, excess);
-  }
-
   /// Periodic work beats against the parts, so that most have it for a while and then most lack it.
   /// The means over all steps on each side do not.
   [[nodiscard]] bool shows_in_all(const ChangeRow& change) const {
@@ -156,51 +109,6 @@ class ChangeFinder {
         before, after, before, after);
   }
 
-  /// What each row spends in the code that holds most of what the run's end has more than its
-  /// start. Nothing unless some code does. It has less of the machine's noise than a whole step.
-  [[nodiscard]] std::vector<Level> levels_of_cause() const {
-    const std::size_t ends = rows_.size() / kEndsCompared;
-    if (ends == 0) return {};
-    // Another slowness may have come and gone.
-    Rows usual = Rows(rows_).first(ends);
-    for (std::size_t at = 0, half = (ends + 1) / 2; at + half <= 3 * ends; at += half) {
-      const Rows other = Rows(rows_).subspan(at, half);
-      if (kLeastChangeFactor * level_of(other, 1) < level_of(usual, 1)) usual = other;
-    }
-    const Rows slow = Rows(rows_).last(ends);
-    const double excess = level_of(slow, 1) - level_of(usual, 1);
-    if (excess < (kLeastChangeFactor - 1) * level_of(usual, 1)) return {};
-    const Growth growth = growth_in(unstalled(usual), unstalled(slow), std::llround(excess));
-    if (!growth.code || growth.is_uniform) return {};
-    const auto name = static_cast<std::uint32_t>(std::ranges::find(history_.names, *growth.code) -
-                                                 history_.names.begin());
-    // Where it did not run, or was too cheap to be listed.
-    const double least = excess / 20;
-    std::vector<Level> levels;
-    for (const Stretch& row : rows_) {
-      if (row.names.empty()) return {};
-      const auto cost = std::ranges::find(row.names, name, &trace::NameCost::name);
-      const double time = cost == row.names.end() ? 0 : as_real(cost->total) / as_real(row.steps);
-      levels.push_back({std::log(std::max(least, time)), row.steps});
-    }
-    return levels;
-  }
-
-  /// Noise can bend the line of a drift, which one function's own time still shows.
-  [[nodiscard]] std::optional<Drift> drift_of_one_name(std::span<const Level> of_cause) const {
-    const std::optional<Drift> own = find_drift(of_cause);
-    if (!own) return std::nullopt;
-    const std::size_t ends = rows_.size() / kEndsCompared;
-    const Rows start = Rows(rows_).first(std::max(own->from, (ends / 2) + 1));
-    const double growth = std::exp(own->last) - std::exp(own->first);
-    // Without a flat start, those rows have some of the growth already.
-    const double begun = growth * as_real(static_cast<std::int64_t>(start.size() - own->from)) / 2 /
-                         as_real(static_cast<std::int64_t>(rows_.size() - own->from));
-    const double first = level_of(start, 1) - begun;
-    if (first <= 0 || growth < (kLeastChangeFactor - 1) * first) return std::nullopt;
-    return Drift{own->from, std::log(first), std::log(first + growth)};
-  }
-
   /// Of two jumps with too short a level between them, the smaller goes, lest both be refused.
   [[nodiscard]] std::vector<std::size_t> far_apart(std::vector<std::size_t> jumps) const {
     const auto level = [&](std::size_t at) {
@@ -219,31 +127,6 @@ class ChangeFinder {
       }
     }
     return jumps;
-  }
-
-  /// Noise can hide a jump, move it, or add small ones beside it. Its cause tells where it is.
-  static std::vector<std::size_t> at_their_causes(std::vector<std::size_t> jumps,
-                                                  std::span<const Level> of_cause) {
-    const std::optional<std::size_t> found = clearest_jump(of_cause);
-    if (!found) return jumps;
-    const std::size_t cut = *found;
-    if (jumps.empty()) return {cut};
-    const auto distance = [cut](std::size_t at) { return std::max(at, cut) - std::min(at, cut); };
-    const std::size_t nearest = std::ranges::min(jumps, {}, distance);
-    if (distance(nearest) <= 1) return jumps;
-    std::erase_if(jumps, [&](std::size_t at) {
-      return at == nearest || distance(at) < std::max(2 * distance(nearest), kFewestRowsApart);
-    });
-    jumps.insert(std::ranges::upper_bound(jumps, cut), cut);
-    return jumps;
-  }
-
-  /// The median of the means of each `size` rows, which a single stall does not move.
-  static double level_of(Rows rows, std::size_t size) {
-    std::vector<double> means;
-    for (; rows.size() >= size; rows = rows.subspan(size))
-      means.push_back(mean_time(rows.first(size)));
-    return trace::median_of(std::move(means));
   }
 
   /// Positions count in parts of `size` rows. Returns those that hold.
@@ -271,8 +154,10 @@ class ChangeFinder {
                   .before_ns = std::llround(level_of(usual, size)),
                   .after_ns = std::llround(level_of(after, size))};
     if (is_cost_of_recording(before, after, size, row.after_ns > row.before_ns)) return false;
-    std::tie(row.step, row.start_ns) =
-        size == 1 ? first_changed_step(usual, after) : first_odd_step(before, after, size, row);
+    std::span<const trace::Step> listed;
+    if (history_.first_listed_step) listed = process_.steps.list;
+    std::tie(row.step, row.start_ns) = size == 1 ? first_changed_step(usual, after, listed)
+                                                 : first_odd_step(before, after, size, row);
     if (size != 1 && !take_means(both, row)) return false;
     // The rows beside the cut may each have steps of both kinds.
     return add(std::move(row), usual.first(usual.size() - (2 * size)), after.subspan(size), before,
@@ -366,8 +251,10 @@ class ChangeFinder {
     const Nanos excess =
         row.kind == "drift" ? std::llround(level_of(changed, 1) - level_of(usual, 1)) : slow - fast;
     const Nanos least = std::max(excess, (slow - fast) / 2);
-    const Growth growth = in_means_ ? growth_in(usual, changed, least)
-                                    : growth_in(unstalled(usual), unstalled(changed), least);
+    const std::span<const trace::Name> names = history_.names;
+    const Growth growth =
+        in_means_ ? growth_between({usual, names}, {changed, names}, least)
+                  : growth_between({unstalled(usual), names}, {unstalled(changed), names}, least);
     const Nanos side =
         std::min(sum_of(before, &Stretch::duration), sum_of(after, &Stretch::duration));
     if (side < (growth.is_uniform ? kShortestSideIfUniform : kShortestSide)) return false;
@@ -384,64 +271,6 @@ class ChangeFinder {
     }
     found_.push_back(std::move(row));
     return true;
-  }
-
-  /// How many rows of a side may hold the change. A cut keeps some distance from the run's ends, so
-  /// the change may lie well inside a short side.
-  static std::size_t reach(Rows side, std::size_t least) {
-    constexpr std::int64_t kShortSide = 20;
-    return sum_of(side, &Stretch::steps) > kShortSide ? least : std::max(least, side.size() / 2);
-  }
-
-  /// Its number and start. It lies in one of the rows beside the cut.
-  [[nodiscard]] std::pair<std::int64_t, Nanos> first_changed_step(Rows before, Rows after) const {
-    const auto level = [](Rows rows) {
-      std::vector<double> values;
-      for (const Stretch& row : rows) values.push_back(std::log(as_real(row.typical)));
-      return trace::median_of(std::move(values));
-    };
-    const double old_level = level(before);
-    const double new_level = level(after);
-    const auto share_changed = [&](Nanos time) {
-      return std::clamp(
-          (std::log(std::max(1.0, as_real(time))) - old_level) / (new_level - old_level), 0.0, 1.0);
-    };
-    const Stretch& last = before.back();
-    const Stretch& next = after.front();
-    const std::vector<trace::Step>& steps = process_.steps.list;
-    const auto start_of = [](const trace::Step& step) { return step.time.start; };
-    if (history_.first_listed_step && last.split.idle + next.split.idle == 0) {
-      // The step from which on the steps lean most towards the new level.
-      auto best = std::ranges::lower_bound(steps, after[reach(after, 1)].time.start, {}, start_of);
-      const Nanos earliest = before[before.size() - reach(before, 2)].time.start;
-      double leaning = 0;
-      double most = 0;
-      for (auto step = best; step != steps.begin() && step[-1].time.start >= earliest;) {
-        leaning += share_changed((--step)->time.length()) - 0.5;
-        if (leaning > most) std::tie(most, best) = std::pair(leaning, step);
-      }
-      if (best != steps.end()) return {best->number, best->time.start};
-    }
-    const std::int64_t early = std::llround(share_changed(last.typical) * as_real(last.steps));
-    const std::int64_t late = std::llround((1 - share_changed(next.typical)) * as_real(next.steps));
-    const Stretch& row = early > late ? last : next;
-    const std::int64_t unchanged = early > late ? last.steps - early : late;
-    const Nanos offset = std::llround(as_real(unchanged) * std::exp(old_level));
-    return {row.first_step + unchanged, row.time.start + std::min(offset, row.duration)};
-  }
-
-  /// Where only some steps changed: the slowest step of the first row that has such a one.
-  static std::pair<std::int64_t, Nanos> first_odd_step(Rows before, Rows after, std::size_t size,
-                                                       const ChangeRow& change) {
-    const Nanos usual =
-        std::ranges::max(before.first(before.size() - size), {}, &Stretch::longest).longest;
-    if (change.after_ns > change.before_ns) {
-      for (const Stretch& row : Rows(&before[before.size() - size], 2 * size)) {
-        if (row.longest > usual + (change.after_ns - change.before_ns))
-          return {row.longest_step, row.time.start};
-      }
-    }
-    return {after.front().first_step, after.front().time.start};
   }
 
   const trace::Process& process_;

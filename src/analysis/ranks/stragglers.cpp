@@ -130,12 +130,11 @@ class Investigator {
     return {job_.participants[id].part, job_.participants[id].position};
   }
 
-  /// From when it was last with `other`, or else from the start of its step. On its own clock.
-  [[nodiscard]] Interval way_to(Ref ref, std::uint32_t other) const {
+  /// From the meeting that ended at `met`, or else from the start of its step. On its own clock.
+  [[nodiscard]] Interval way_to(Ref ref, Nanos met) const {
     const trace::ranks::Correction correction = job_.clocks.correction_for(ref.participant);
     const Participant& owner = job_.participants[ref.participant];
     const Call& call = job_.call(ref);
-    const Nanos met = lateness_.before(ref, other).start;
     const Nanos first =
         call.step == kNone ? owner.life.start : owner.steps.list[call.step].time.start;
     return {met == kUnknown ? first : correction.undone(met), correction.undone(call.start)};
@@ -145,8 +144,12 @@ class Investigator {
     const std::span<const Ref> all = arrivals(late);
     const auto peer = std::ranges::find(all, inquiry.peer, &Ref::participant);
     if (peer == all.end() || job_.call(*peer).start >= job_.call(late).start) return;
-    const Interval own = way_to(late, inquiry.peer);
-    const Interval peers = way_to(*peer, late.participant);
+    const Nanos peer_met = lateness_.before(*peer, late.participant).start;
+    const Nanos own_met = lateness_.before(late, inquiry.peer).start;
+    // An earlier bucket may end between their calls. Both ways then begin before that bucket.
+    const bool is_same_meeting = own_met <= job_.call(*peer).start;
+    const Interval own = way_to(late, is_same_meeting ? own_met : peer_met);
+    const Interval peers = way_to(*peer, peer_met);
     if (own.start < job_.participants[late.participant].events_from ||
         peers.start < job_.participants[inquiry.peer].events_from) {
       return;

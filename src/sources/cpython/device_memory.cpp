@@ -16,7 +16,7 @@ struct DeviceMemory {
   std::atomic<PyObject*> statistics = nullptr;  ///< Never released: another thread may be in it.
   std::atomic<int> devices = 0;
   std::atomic<std::uint32_t> epoch = 0;  ///< A forked child has another, and must not ask.
-  std::atomic<std::chrono::steady_clock::time_point> next_sample;
+  std::atomic<std::int64_t> last_second = 0;
 } device_memory;
 
 std::int64_t allocated_on(int device) {
@@ -37,11 +37,10 @@ void set_device_memory(PyObject* statistics, int devices) {
 }
 
 void sample_device_memory() noexcept {
-  constexpr std::chrono::seconds kGap{1};
   if (device_memory.devices == 0 || device_memory.epoch != tw_epoch()) return;
-  const auto now = std::chrono::steady_clock::now();
-  if (now < device_memory.next_sample.load()) return;
-  device_memory.next_sample = now + kGap;
+  const std::int64_t second =
+      std::chrono::steady_clock::now().time_since_epoch() / std::chrono::seconds(1);
+  if (device_memory.last_second.exchange(second) == second) return;
   std::int64_t fullest = 0;
   for (int device = 0; device < device_memory.devices; ++device)
     fullest = std::max(fullest, allocated_on(device));

@@ -9,7 +9,7 @@ namespace tracewick::cpython {
 
 /// `statistics(device)` is `torch._C._cuda_memoryStats`. It holds for this recording.
 void set_device_memory(PyObject* statistics, int devices);
-/// For the end of a step. Does nothing if the last sample is recent.
+/// For the end of a step. Takes at most one sample in each second.
 void sample_device_memory() noexcept;
 
 }  // namespace tracewick::cpython

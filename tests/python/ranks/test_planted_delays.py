@@ -11,7 +11,7 @@ from gpu_trace import US
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from invariants import report_of
-from played_jobs import Ddp, Player, gloo_all_reduce, nccl_all_reduce, write_ranks
+from played_jobs import GLOO_THREADS, Ddp, Player, gloo_all_reduce, nccl_all_reduce, write_ranks
 from rows import pick
 from seeded import seeded
 
@@ -137,6 +137,22 @@ def test_one_long_delay_is_not_why_a_rank_is_late_in_every_step(tmp_path):
 
     found = pick(stragglers_of(tmp_path, work), "rank", "name", "cause_share")
     assert found == [(1, "augment", pytest.approx(1, abs=0.03))]
+
+
+def test_the_cause_is_found_when_an_earlier_bucket_ends_between_the_ranks_calls(tmp_path):
+    players = [Player(), Player()]
+    for step in range(40):
+        start = players[0].now
+        players[1].python("augment", 5000)
+        for bucket in range(2):
+            for rank, player in enumerate(players):
+                player.operator("aten::mm", 8000 + 1000 * rank * bucket)
+            gloo_all_reduce(players, 6000, GLOO_THREADS[bucket])
+        for player in players:
+            player.now = max(player.free.values())
+            player.end_step(step, start)
+    found = report_of(*write_ranks(tmp_path, players))["stragglers"]
+    assert pick(found, "name", "cause_share") == [("augment", pytest.approx(5 / 6, abs=0.03))]
 
 
 def test_calls_side_by_side_are_not_said_to_be_in_each_other(tmp_path):

@@ -1,0 +1,66 @@
+#include "analysis/history/cause_levels.hpp"
+
+#include "analysis/history/growth.hpp"
+
+namespace tracewick::analysis {
+
+std::vector<Level> levels_of_cause(Rows rows, std::span<const trace::Name> names) {
+  const std::size_t ends = rows.size() / kEndsCompared;
+  if (ends == 0) return {};
+  // Another slowness may have come and gone.
+  Rows usual = rows.first(ends);
+  for (std::size_t at = 0, half = (ends + 1) / 2; at + half <= 3 * ends; at += half) {
+    const Rows other = rows.subspan(at, half);
+    if (kLeastChangeFactor * level_of(other, 1) < level_of(usual, 1)) usual = other;
+  }
+  const Rows slow = rows.last(ends);
+  const double excess = level_of(slow, 1) - level_of(usual, 1);
+  if (excess < (kLeastChangeFactor - 1) * level_of(usual, 1)) return {};
+  const Growth growth =
+      growth_between({unstalled(usual), names}, {unstalled(slow), names}, std::llround(excess));
+  if (!growth.code || growth.is_uniform) return {};
+  const auto name =
+      static_cast<std::uint32_t>(std::ranges::find(names, *growth.code) - names.begin());
+  // Where it did not run, or was too cheap to be listed.
+  const double least = excess / 20;
+  std::vector<Level> levels;
+  for (const Stretch& row : rows) {
+    if (row.names.empty()) return {};
+    const auto cost = std::ranges::find(row.names, name, &trace::NameCost::name);
+    const double time = cost == row.names.end() ? 0 : as_real(cost->total) / as_real(row.steps);
+    levels.push_back({std::log(std::max(least, time)), row.steps});
+  }
+  return levels;
+}
+
+std::optional<Drift> drift_of_one_name(Rows rows, std::span<const Level> of_cause) {
+  const std::optional<Drift> own = find_drift(of_cause);
+  if (!own) return std::nullopt;
+  const std::size_t ends = rows.size() / kEndsCompared;
+  const Rows start = rows.first(std::max(own->from, (ends / 2) + 1));
+  const double growth = std::exp(own->last) - std::exp(own->first);
+  // Without a flat start, those rows have some of the growth already.
+  const double begun = growth * as_real(static_cast<std::int64_t>(start.size() - own->from)) / 2 /
+                       as_real(static_cast<std::int64_t>(rows.size() - own->from));
+  const double first = level_of(start, 1) - begun;
+  if (first <= 0 || growth < (kLeastChangeFactor - 1) * first) return std::nullopt;
+  return Drift{own->from, std::log(first), std::log(first + growth)};
+}
+
+std::vector<std::size_t> at_their_causes(std::vector<std::size_t> jumps,
+                                         std::span<const Level> of_cause) {
+  const std::optional<std::size_t> found = clearest_jump(of_cause);
+  if (!found) return jumps;
+  const std::size_t cut = *found;
+  if (jumps.empty()) return {cut};
+  const auto distance = [cut](std::size_t at) { return std::max(at, cut) - std::min(at, cut); };
+  const std::size_t nearest = std::ranges::min(jumps, {}, distance);
+  if (distance(nearest) <= 1) return jumps;
+  std::erase_if(jumps, [&](std::size_t at) {
+    return at == nearest || distance(at) < std::max(2 * distance(nearest), kFewestRowsApart);
+  });
+  jumps.insert(std::ranges::upper_bound(jumps, cut), cut);
+  return jumps;
+}
+
+}  // namespace tracewick::analysis
