@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from tracewick.report.web.page import MOST_TEXT, first_that_fits, halving
+from tracewick.report.web.page import MOST_TEXT, encode, first_that_fits, halving
 from tracewick.wording import shorten
 
 TYPE_CHECKING = False
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 MOST_ROWS = 50_000
 MOST_ITEMS = 64
+SAMPLED_ROWS = 100
 # A table that is cut keeps the rows that are largest in the first of these that it has.
 WEIGHTS = ("change_ns", "self_ns", "total_ns", "delay_ns", "wait_ns", "duration_ns", "span_ns")
 
@@ -57,9 +58,24 @@ def _table(name: str, rows: list[Document], most: int, origin: int) -> Document:
     }
 
 
+def _most_that_may_fit(tables: Mapping[str, Any], most_bytes: int, origin: int) -> int:
+    """By a sample of each table, so that rows which stand no chance take no memory."""
+    sizes = []
+    for name, rows in tables.items():
+        if sample := rows[:: len(rows) // SAMPLED_ROWS + 1]:
+            cells = _table(name, sample, len(sample), origin)["rows"]
+            sizes.append((len(rows), len(encode(cells)) / len(sample)))
+    return next(
+        most
+        for most in halving(MOST_ROWS)
+        if sum(min(count, most) * size for count, size in sizes) <= 2 * most_bytes
+    )
+
+
 def fitted(tables: Mapping[str, Any], most_bytes: int, origin: int = 0) -> list[Document]:
     """Moments count from `origin`. The long tables are cut to one length, the short stay whole."""
-    whole = [_table(name, rows, MOST_ROWS, origin) for name, rows in tables.items() if rows]
+    worth_trying = _most_that_may_fit(tables, most_bytes, origin)
+    whole = [_table(name, rows, worth_trying, origin) for name, rows in tables.items() if rows]
 
     def cut(most: int) -> list[Document]:
         return [_shortened(table, most) for table in whole]
