@@ -214,6 +214,8 @@ struct Ending {
   static constexpr unsigned kType = 22;
   /// Added to the status of a call of `sys.exit`, whose exception the job may yet catch.
   static constexpr std::int32_t kOnlyRequested = 256;
+  /// The status for an exception that ended only a thread.
+  static constexpr std::int32_t kOfAThread = 512;
   Ticks time;
   std::uint32_t pid;
   std::int32_t status;  ///< Negative for a signal.

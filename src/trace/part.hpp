@@ -77,7 +77,7 @@ struct Ending {
   std::int64_t status = 0;      ///< Negative for a signal; zero if it is not known.
   std::string exception;        ///< The type and place of an uncaught one.
   bool sent_by_parent = false;  ///< The signal, which is then no accident.
-  bool was_caught = false;      ///< The exception ended only a `trace()` block.
+  bool was_caught = false;      ///< The exception ended only a `trace()` block or a thread.
   TRACEWICK_FIELDS(pid, time, status, exception, sent_by_parent, was_caught)
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numbers>
 #include <numeric>
 #include <set>
 
@@ -424,6 +425,21 @@ struct Run {
   bool failed = false;
 };
 
+/// Where the steps of both runs rise and fall alike, that is their program's doing and no noise.
+/// The error is then that of the differences between like parts of the runs.
+void discount_shared_shape(const Run& before, const Run& after, Match& whole) {
+  constexpr double kClearlyLess = 0.3;
+  const std::vector<double>& old_shape = before.summary.get<StepCosts>().step_shapes.front();
+  std::vector<double> differences = after.summary.get<StepCosts>().step_shapes.front();
+  if (old_shape.size() != kMostBatches || differences.size() != kMostBatches) return;
+  std::ranges::transform(differences, old_shape, differences.begin(), std::minus{});
+  const double error = typical_of(std::move(differences)).error;
+  Typical& one = whole.before.typical;
+  Typical& other = whole.after.typical;
+  if (error < kClearlyLess * std::min(one.error, other.error))
+    one.error = other.error = error / std::numbers::sqrt2;
+}
+
 Table losses_of(const Run& before, const Run& after) {
   std::vector<RunLossRow> rows;
   for (const Run* run : {&before, &after}) {
@@ -456,7 +472,8 @@ Tables diff(const Side& first, const Side& second, trace::Progress& progress) {
     return by_step && (before.is_vague(one.subject, one.before, one.after) ||
                        after.is_vague(one.subject, one.after, one.before));
   });
-  const Match whole{{}, whole_of(before), whole_of(after)};
+  Match whole{{}, whole_of(before), whole_of(after)};
+  if (by_step) discount_shared_shape(before, after, whole);
   double drift = drift_of(matches);
   // A history has the costliest names, and so favours those that grew.
   if (by_step && (before.has_only_history() || after.has_only_history())) {

@@ -287,6 +287,7 @@ void StepCosts::add_step_time(const Input& input) {
     rest = rest.subspan(size);
   }
   step_samples.push_back(typical.size());
+  step_shapes.push_back(typical);
   Cost own{.time = std::floor(whole / steps),
            .typical = typical_of(std::move(typical)),
            .error = std::min(error_of_mean(times), error_of_mean(times, period))};

@@ -76,8 +76,9 @@ struct StepCosts {
   /// Each loop's step, with what is typical of it and its error, and its number of samples.
   Cost step;
   std::vector<std::size_t> step_samples;
+  std::vector<std::vector<double>> step_shapes;  ///< Those samples.
   TRACEWICK_FIELDS(in_all, per_step, batches, loops, parts_with_loops, has_only_history, unlisted,
-                   step, step_samples)
+                   step, step_samples, step_shapes)
 
   void add_loops(const trace::Part& part);
   void add(const Input& input);

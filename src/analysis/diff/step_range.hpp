@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include "trace/part.hpp"
 
@@ -10,6 +12,30 @@ namespace tracewick::analysis {
 
 /// The numbers of the first and the last step.
 using StepRange = std::pair<std::int64_t, std::int64_t>;
+
+inline bool has_long_step(const trace::Stretch& row) {
+  return row.split_steps == row.steps &&
+         row.longest * (row.steps - 1) > 2 * (row.duration - row.longest);
+}
+
+/// Makes `row` that of `inside`, some of its steps among which is its one long step. The others
+/// are taken to be like those of `neighbour`.
+inline void trim_to(std::span<const trace::Step> inside, const trace::Stretch& neighbour,
+                    trace::Stretch& row) {
+  const std::int64_t outside = row.steps - std::ssize(inside);
+  for (trace::NameCost& cost : row.names) {
+    const auto usual = std::ranges::find(neighbour.names, cost.name, &trace::NameCost::name);
+    if (usual == neighbour.names.end()) continue;
+    for (const auto figure :
+         {&trace::NameCost::calls, &trace::NameCost::self, &trace::NameCost::total})
+      cost.*figure -= std::min(cost.*figure, (*usual).*figure * outside / neighbour.steps);
+  }
+  row.first_step = inside.front().number;
+  row.steps = row.split_steps = std::ssize(inside);
+  row.time = {inside.front().host.start, inside.back().host.end};
+  row.duration = row.time.length();
+  row.split = row.split.scaled_to(row.duration);
+}
 
 /// A row of the history says nothing of some of its steps, so only whole ones in the range count.
 inline void keep_only(StepRange range, trace::Process& process) {
@@ -27,16 +53,31 @@ inline void keep_only(StepRange range, trace::Process& process) {
   const auto reaches_outside = [&](const trace::Stretch& row) {
     return is_outside(row.first_step) || is_outside(row.first_step + row.steps - 1);
   };
-  if (!history.steps_were_overwritten) {
-    for (trace::Stretch& row : history.stretches) {
-      if (row.steps == 0 || !reaches_outside(row)) continue;
+  if (history.steps_were_overwritten) {
+    std::erase_if(history.stretches, reaches_outside);
+    return;
+  }
+  std::vector<trace::Stretch>& rows = history.stretches;
+  const auto step_at = [&steps](std::int64_t number) {
+    return std::ranges::lower_bound(steps, number, {}, &trace::Step::number);
+  };
+  for (std::size_t at = 0; at < rows.size(); ++at) {
+    trace::Stretch& row = rows[at];
+    if (row.steps == 0 || !reaches_outside(row)) continue;
+    const auto first = step_at(row.first_step);
+    const std::span inside(first, std::max(first, step_at(row.first_step + row.steps)));
+    const std::size_t inwards = row.first_step < range.first ? at + 1 : at - 1;
+    const bool has_neighbour =
+        inwards < rows.size() && rows[inwards].steps > 0 && !reaches_outside(rows[inwards]);
+    // Without an evaluation or a checkpoint at its edge, the names would not add up to the steps.
+    if (has_neighbour && !inside.empty() && has_long_step(row) && !is_outside(row.longest_step)) {
+      trim_to(inside, rows[inwards], row);
+    } else {
       row.names = {};
       row.split = {};
       row.split_steps = 0;
     }
-    return;
   }
-  std::erase_if(history.stretches, reaches_outside);
 }
 
 }  // namespace tracewick::analysis

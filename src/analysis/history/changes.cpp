@@ -143,6 +143,11 @@ class ChangeFinder {
       jumps.erase(jumps.begin() + static_cast<std::ptrdiff_t>(std::exchange(at, 0)));
       found_.clear();
     }
+    // A jump lies within a row.
+    for (std::size_t at = 1; at < found_.size(); ++at) {
+      found_[at - 1].steps = found_[at].step - found_[at - 1].step;
+      found_[at - 1].duration_ns = found_[at].start_ns.ns - found_[at - 1].start_ns.ns;
+    }
     return jumps;
   }
 

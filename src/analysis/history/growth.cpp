@@ -134,6 +134,16 @@ bool only_encloses(const NameGrowth& function, const Period& slow, double least)
   return function.of_self() <= least && function.total[1] * steps >= kNearlyAll * time;
 }
 
+/// Whether a helper that several functions share grew under only one of them. A slower machine
+/// would slow it under all.
+bool grew_under_one_caller(const NameGrowth* helper, const NameGrowth* caller) {
+  constexpr double kNearlyAll = 0.9;
+  constexpr double kFarFromAll = 0.75;
+  return helper != nullptr && caller != nullptr &&
+         caller->of_total() > kNearlyAll * helper->of_self() &&
+         caller->total[0] < kFarFromAll * helper->self[0];
+}
+
 /// `suspect`, if not null, holds over half of the excess.
 bool is_uniform(const std::vector<NameGrowth>& all, double excess, const NameGrowth* suspect) {
   constexpr std::size_t kFewestNames = 6;
@@ -183,8 +193,8 @@ Growth growth_between(const Period& usual, const Period& slow, trace::Nanos exce
     growth.is_new = code == function && code->total[0] == 0 && !may_hide_users(usual);
     if (innermost != nullptr && innermost != code) growth.inside = *innermost->name;
   }
-  growth.is_uniform =
-      !is_on_gpu && !growth.is_new && is_uniform(all, static_cast<double>(excess), code);
+  growth.is_uniform = !is_on_gpu && !growth.is_new && !grew_under_one_caller(innermost, function) &&
+                      is_uniform(all, static_cast<double>(excess), code);
   return growth;
 }
 

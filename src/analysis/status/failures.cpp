@@ -72,16 +72,23 @@ std::vector<const Member*> failed_carriers(std::span<const Member> members) {
            longest_healthy->until > member.until &&
            longest_healthy->since(longest_healthy->time.start) > member.time.length();
   };
-  // As in a sweep that goes on with its next trial.
-  trace::Nanos last_healthy_start = trace::kAllTime.start;
+  // A sweep does without one of its trials, and a shell script may try again.
+  std::set<std::pair<std::string_view, std::int64_t>> served_parents;
+  std::map<std::string_view, trace::Nanos> last_good_starts;
   for (const Member& member : members) {
-    if (member.last_step && member.has_parent && !member.has_failed())
-      last_healthy_start = std::max(last_healthy_start, member.time.start);
+    if (!member.last_step || member.has_failed() || member.state != trace::ProcessState::kExited)
+      continue;
+    served_parents.emplace(member.clock, member.parent_pid);
+    trace::Nanos& start = last_good_starts[member.name];
+    start = std::max(start, member.time.start);
   }
+  const auto is_made_good = [&](const Member& member) {
+    return !member.owner.rank && served_parents.contains({member.clock, member.parent_pid}) &&
+           (member.has_parent || last_good_starts[member.name] > member.time.end);
+  };
   std::vector<const Member*> failed;
   for (const Member& member : members) {
-    if (!member.has_failed() || member.was_restarted) continue;
-    if (member.has_parent && !member.owner.rank && member.time.end < last_healthy_start) continue;
+    if (!member.has_failed() || member.was_restarted || is_made_good(member)) continue;
     const bool trains = member.leads_rank || member.last_step;
     if (trains || (!member.has_parent && !is_incidental(member))) failed.push_back(&member);
   }

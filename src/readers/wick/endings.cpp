@@ -61,6 +61,7 @@ std::vector<trace::Ending> resolve_endings(std::span<const StoredEnding> stored,
   std::vector<trace::Ending> endings;
   const StoredEnding* raised = nullptr;
   const StoredEnding* requested = nullptr;
+  const StoredEnding* of_thread = nullptr;
   for (const StoredEnding& ending : stored) {
     const format::Ending& record = ending.record;
     if (record.pid != pid) {
@@ -70,6 +71,8 @@ std::vector<trace::Ending> resolve_endings(std::span<const StoredEnding> stored,
                          .sent_by_parent = !ending.text.empty()});
     } else if (record.status < kRequested) {
       raised = &ending;
+    } else if (record.status == format::Ending::kOfAThread) {
+      if (of_thread == nullptr) of_thread = &ending;
     } else if (has_status && record.status - kRequested == header.exit.status) {
       requested = &ending;
     }
@@ -85,6 +88,11 @@ std::vector<trace::Ending> resolve_endings(std::span<const StoredEnding> stored,
     const trace::Nanos time =
         std::max(clock(0), std::min(header.exit.monotonic_ns + offset, kLatestEnding));
     endings.push_back({.pid = pid, .time = time, .status = header.exit.status});
+  } else if (of_thread != nullptr && header.ended != 0) {
+    endings.push_back({.pid = pid,
+                       .time = clock(of_thread->record.time),
+                       .exception = describe_exception(of_thread->text),
+                       .was_caught = true});
   }
   return endings;
 }

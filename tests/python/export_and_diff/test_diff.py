@@ -202,3 +202,16 @@ def test_rare_calls_that_all_got_slower_are_no_stalls(tracewick, runs, after, is
     pair = runs(run((100, 101, 99)), run(after))
     diff = tracewick.json("diff", *pair, "--fail-above", "5%", status=int(is_change))
     assert list(changes(diff)) == ["evaluate"] * is_change
+
+
+def test_a_shape_that_both_runs_share_is_no_noise(tracewick, runs):
+    def run(extra, seed):
+        luck, events, now = random.Random(seed), [], 0
+        for step in range(300):
+            length = round((1000 + 400 * (step // 100) + extra) * luck.gauss(1, 0.02))
+            events.append(event("user_annotation", f"ProfilerStep#{step}", now, length))
+            now += length
+        return events
+
+    tracewick("diff", *runs(run(0, 1), run(0, 2)), "--fail-above", "1%")
+    tracewick("diff", *runs(run(0, 1), run(150, 2)), "--fail-above", "5%", status=1)

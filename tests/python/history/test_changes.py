@@ -293,3 +293,27 @@ def test_one_stall_is_not_the_cause_of_a_lasting_change(tmp_path):
         return layers | ({"collect": 900_000} if step == 150 else {})
 
     assert pick(report_on_calls(tmp_path, calls, 200)["changes"], "step", "name") == [(100, None)]
+
+
+def test_a_helper_that_grew_under_one_caller_is_not_the_machines_doing(tmp_path):
+    events, now = [], 0
+    for step in range(1100):
+        start, is_late = now, step >= 600
+        small = {f"small{at}": 30 if is_late else 20 for at in range(12)}
+        for name, time in {"load": 1000, "forward": 1700 if is_late else 1000, **small}.items():
+            call = {"ph": "X", "cat": "python_function", "pid": 1, "tid": 1, "ts": now}
+            events.append(call | {"name": f"/project/train.py(1): {name}", "dur": time})
+            if name not in small:
+                events.append(call | {"name": "/project/train.py(9): spin", "dur": time - 1})
+            now += time
+        events.append(
+            call
+            | {
+                "cat": "user_annotation",
+                "name": f"ProfilerStep#{step}",
+                "ts": start,
+                "dur": now - start,
+            }
+        )
+    (tmp_path / "calls.json").write_text(json.dumps({"traceEvents": events}))
+    assert pick(report_of(tmp_path / "calls.json")["changes"], "step", "name") == [(600, "forward")]

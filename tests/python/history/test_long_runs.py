@@ -297,6 +297,9 @@ def test_ranges_and_folded_stacks_of_overwritten_steps(tracewick, run):
     assert "checkpoint" not in between and between["augment"]["after_calls"] == pytest.approx(
         1, 0.1
     )
+    # One checkpoint lies in a row that reaches beyond its range, and the other does not.
+    at_edge = compared("1450-1549", "1501-1600")["checkpoint"]
+    assert min(at_edge["before_ns"], at_edge["after_ns"]) >= 0.9 * MS
     assert "augment" not in compared("1301-1399", "1400-1400")
 
     tracewick("export", trace, "-o", "out.folded")

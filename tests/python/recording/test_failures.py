@@ -495,13 +495,34 @@ def test_a_helper_behind_a_shell_is_not_the_job(tracewick, write, verdict, rank)
     assert "raised ValueError in crash" in verdict("crash.wick")
 
 
-@pytest.mark.parametrize(("failing", "is_failure"), [(1, False), (2, True)])
-def test_a_sweep_survives_a_trial_if_it_goes_on(record, failing, is_failure):
+def test_a_script_that_tries_again_has_survived(tracewick, write):
+    script = write("import sys, tracewick\ntracewick.step()\nassert sys.argv[1] == 'good'")
+    for second, is_failure in ("good", False), ("bad", True):
+        command = f"{sys.executable} {script} bad || {sys.executable} {script} {second}; true"
+        tracewick("run", "-o", f"{second}.wick", "--", "sh", "-c", command)
+        findings = tracewick.json("report", f"{second}.wick")["findings"]
+        assert [row["failure"] for row in findings] == [is_failure]
+
+
+def test_an_exception_that_ends_a_thread_is_named(record):
+    trace = record("""\
+        import threading
+        def train(): raise ValueError
+        threading.Thread(target=train).start()
+    """)
+    (found,) = trace.report["findings"]
+    assert found["kind"] == "survived_failure" and "ValueError in train" in found["text"]
+
+
+@pytest.mark.parametrize(
+    ("failing", "is_failure"), [((1,), False), ((2,), False), ((0, 1, 2), True)]
+)
+def test_a_sweep_survives_some_of_its_trials(record, failing, is_failure):
     trace = record(f"""
         import multiprocessing, tracewick
         def trial(number):
             tracewick.step(); tracewick.step()
-            assert number != {failing}
+            assert number not in {failing}
         for number in range(3):
             child = multiprocessing.get_context("fork").Process(target=trial, args=(number,))
             child.start()

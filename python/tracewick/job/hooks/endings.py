@@ -18,6 +18,7 @@ FAILURE = 1
 UNKNOWN_STATUS = 0
 # These are part of the format; see docs/format.md.
 ONLY_REQUESTED = 256
+OF_A_THREAD = 512
 SENT_BY_PARENT = "sent"
 INTERRUPTED = -2  # Python ends itself with SIGINT.
 
@@ -82,9 +83,10 @@ def _on_printing(frame: FrameType) -> None:
 
 
 def _on_thread_failed(_: FrameType) -> None:
-    kind = sys.exc_info()[0]
-    if kind is not None and not issubclass(kind, SystemExit):
-        _recorder.snapshot(f"uncaught {kind.__name__} in a thread")
+    error = sys.exc_info()[1]
+    if error is not None and not isinstance(error, SystemExit):
+        _recorder.note_ending(os.getpid(), OF_A_THREAD, tracebacks.of_exception(error))
+        _recorder.snapshot(f"uncaught {type(error).__name__} in a thread")
 
 
 def _on_reaped(frame: FrameType) -> None:

@@ -183,7 +183,7 @@ def failure_sentence(first: FirstFailureRow, state: JobState) -> str:
     text = f"{title([process])} {verdict}{f': {how}' if how else ''}."
     # Its exit is not known, or went well.
     if process["exception"] and process["exit_status"] is None and verdict == "failed":
-        text = f"The traced block of {title([process])} {how}."
+        text = f"{title([process])} {how}."
     if not first["ends_job"]:
         return f"{text} The job {'was restarted' if process['restarted'] else 'went on'}."
     for row in state["processes"]:

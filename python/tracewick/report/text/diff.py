@@ -185,7 +185,8 @@ def render(tables: Diff) -> str:
         lines += [remainder(tables, in_loop[: 2 * TOP]), ""]
     lines += _changes(BACKGROUND, background, TOP)
     if not in_loop and not background:
-        lines += [f"No change among {counted(len(rows), 'name')} compared.", ""]
+        compared = f"No change among {counted(len(rows), 'name')} compared."
+        lines += [compared if rows else "No names are known for these steps.", ""]
     lines += section("Notes", caveats(tables))
     lines += section("Losses", (f"{row['run']}: {loss_line(row)}" for row in tables["losses"]))
     return "\n".join(lines).rstrip()
