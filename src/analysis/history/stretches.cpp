@@ -93,8 +93,13 @@ Stretch stored_within(std::span<const Stretch> stored, Interval time) {
     if (row->time.shared_with(time) == 0) continue;
     const double share =
         static_cast<double>(row->time.shared_with(time)) / static_cast<double>(row->time.length());
-    const auto part = [share](std::int64_t all) {
-      return std::llround(share * static_cast<double>(all));
+    const double earlier =
+        static_cast<double>(row->time.shared_with({row->time.start, time.start})) /
+        static_cast<double>(row->time.length());
+    // Rounded so that the parts of a row add up to it.
+    const auto part = [share, earlier](std::int64_t all) {
+      return std::llround((earlier + share) * static_cast<double>(all)) -
+             std::llround(earlier * static_cast<double>(all));
     };
     trace::SplitTimes split = row->split.scaled_to(part(row->split.time));
     trace::join(sum.split, split);
