@@ -9,6 +9,7 @@
 #include <numeric>
 #include <set>
 
+#include "analysis/diff/judge.hpp"
 #include "analysis/diff/matching.hpp"
 #include "analysis/status/failures.hpp"
 #include "analysis/status/job_state.hpp"
@@ -22,26 +23,15 @@ namespace {
 
 /// Of a false alarm: once for the step time, and once for all names together.
 constexpr double kChance = 0.05;
-/// Two runs of one program differ by this much, however steady each is.
-constexpr double kLeastShareOfWhole = 0.005;
 constexpr double kLeastShareOfItself = 0.05;
-/// Stalls may be accidents, but excuse no change beyond this share of a step.
-constexpr double kMostShareOfStalls = 0.10;
 /// Merged rows of a history only estimate what they lack, so the other run must have far more.
 constexpr double kFarAboveUnlisted = 12;
-constexpr std::size_t kFewestNamesForDrift = 20;
 constexpr auto kKinds =
     std::to_array<std::string_view>({"functions", "operators", "kernels", "others"});
 
 struct Change {
   Nanos before_ns = 0, after_ns = 0, change_ns = 0;
   TRACEWICK_FIELDS(before_ns, after_ns, change_ns)
-};
-
-struct Verdict {
-  Number noise_ns;
-  bool changed = false;
-  TRACEWICK_FIELDS(noise_ns, changed)
 };
 
 struct DiffSummaryRow {
@@ -124,7 +114,7 @@ Loops::Loops(const Summary& run) {
   const auto& costs = run.get<StepCosts>();
   count = costs.step_samples.size();
   if (count == 0) return;
-  samples = std::ranges::min(costs.step_samples);
+  for (const std::vector<double>& own : costs.step_samples) samples = std::min(samples, own.size());
   step = costs.step / static_cast<double>(count);
   std::vector<double> medians;
   for (const LoopRow& loop : run.get<StepTimes>().loops) {
@@ -133,101 +123,11 @@ Loops::Loops(const Summary& run) {
   if (!medians.empty()) median = trace::median_of(std::move(medians));
 }
 
-/// Tells changes from noise.
-class Judge {
- public:
-  Judge(double chance, std::size_t samples_before, std::size_t samples_after, const Match& whole)
-      : faster_(std::min(whole.before.time, whole.after.time)) {
-    if (std::min(samples_before, samples_after) < kFewestSamples) return;
-    margin_.emplace(chance, samples_before, samples_after);
-  }
-
-  /// Whether the typical step shows a change in the direction of `sign`.
-  [[nodiscard]] bool is_typical(const Match& match, double sign, double least = 0) const {
-    const double change =
-        std::copysign(1.0, sign) * (match.after.typical.value - match.before.typical.value);
-    return margin_ && change > std::max({least, kLeastShareOfWhole * faster_,
-                                         (*margin_)(match.before.typical, match.after.typical)});
-  }
-
-  /// The same judge for a change that cannot be an accident.
-  [[nodiscard]] Judge without_stalls() const {
-    Judge strict = *this;
-    strict.excuses_stalls_ = false;
-    return strict;
-  }
-
-  /// The same judge for such a name, whose spread over the steps does not matter.
-  [[nodiscard]] Judge without_spread() const {
-    Judge strict = without_stalls();
-    strict.heeds_spread_ = false;
-    return strict;
-  }
-
-  /// `expected` is a change that is no fault of this name.
-  [[nodiscard]] Verdict operator()(const Match& match, double least = 0,
-                                   double expected = 0) const {
-    const double change = match.after.time - match.before.time;
-    const double excused = std::max(0.0, std::copysign(1.0, change) * expected);
-    double noise = std::max(least, kLeastShareOfWhole * faster_);
-    if (!margin_) return {std::nullopt, std::abs(change) > noise + excused};
-    if (heeds_spread_)
-      noise = std::max(noise, (*margin_)(match.before.typical, match.after.typical));
-    if (excuses_stalls_ && !is_typical(match, change, noise + excused)) {
-      // Only some steps changed, if any did.
-      const double stalls = (*margin_)({0, match.before.error}, {0, match.after.error});
-      noise = std::max(noise, std::min(stalls, kMostShareOfStalls * faster_));
-    }
-    return {std::llround(noise + excused), std::abs(change) > noise + excused};
-  }
-
- private:
-  double faster_;
-  std::optional<Margin> margin_;
-  bool excuses_stalls_ = true;
-  bool heeds_spread_ = true;
-};
-
-/// A function of the user's is no accident, however rarely it runs, if only one of the runs calls
-/// it or if all its calls in one are far longer than all in the other.
-bool is_no_accident(const Match& match) {
-  if (match.subject.background || !meaning_of(match.subject.name).is_users()) return false;
-  const auto [quick, slow] =
-      std::minmax(match.before, match.after,
-                  [](const Cost& one, const Cost& other) { return one.time < other.time; });
-  const double spread = (quick.longest_rare_call - quick.shortest_rare_call) +
-                        (slow.longest_rare_call - slow.shortest_rare_call);
-  return quick.time == 0 || (quick.longest_rare_call > 0 &&
-                             slow.shortest_rare_call - quick.longest_rare_call > spread);
-}
-
-bool is_mostly_no_accident(const std::vector<Match>& matches, const Match& whole) {
-  double change = 0;
-  for (const Match& one : matches)
-    change += is_no_accident(one) ? one.after.time - one.before.time : 0;
-  const double all = whole.after.time - whole.before.time;
-  return all != 0 && change / all > 0.5;
-}
-
 std::size_t kind_of(const Subject& subject) {
   const trace::Category category = subject.name.category;
   if (category == trace::Category::kFunction) return 0;
   if (category == trace::Category::kOperator) return 1;
   return is_device_work(category) ? 2 : 3;
-}
-
-/// How many times as long the usual call on the host takes afterwards. That is the machine's
-/// doing, or the profiler's, and no one function is to blame for it.
-double drift_of(const std::vector<Match>& matches) {
-  std::vector<double> logarithms;
-  for (const auto& [subject, before, after] : matches) {
-    if (is_device_work(subject.name.category)) continue;
-    if (std::min({before.time, before.calls, after.time, after.calls}) <= 0) continue;
-    logarithms.push_back(std::log(after.time / after.calls) - std::log(before.time / before.calls));
-  }
-  return logarithms.size() < kFewestNamesForDrift
-             ? 1
-             : std::exp(trace::median_of(std::move(logarithms)));
 }
 
 /// Adds what the parts without a loop, such as a loader's workers, did during their rank's steps.
@@ -429,8 +329,8 @@ struct Run {
 /// The error is then that of the differences between like parts of the runs.
 void discount_shared_shape(const Run& before, const Run& after, Match& whole) {
   constexpr double kClearlyLess = 0.3;
-  const std::vector<double>& old_shape = before.summary.get<StepCosts>().step_shapes.front();
-  std::vector<double> differences = after.summary.get<StepCosts>().step_shapes.front();
+  const std::vector<double>& old_shape = before.summary.get<StepCosts>().step_samples.front();
+  std::vector<double> differences = after.summary.get<StepCosts>().step_samples.front();
   if (old_shape.size() != kMostBatches || differences.size() != kMostBatches) return;
   std::ranges::transform(differences, old_shape, differences.begin(), std::minus{});
   const double error = typical_of(std::move(differences)).error;

@@ -94,8 +94,8 @@ class RowCosts {
           sums.came_near_the_bound && all_steps() - sums.steps > kMostShareUnlisted * all_steps();
       const bool is_vague = hidden > 0 && (is_often_hidden || hidden > kMostShareUnlisted * time);
       if (is_vague && held.contains(subject)) continue;
-      if (hidden > 0 && runs_in_each_step(sums)) {
-        held[subject] = by_its_calls(sums);
+      if (const double rate = hidden > 0 ? calls_in_each_step(sums) : 0; rate != 0) {
+        held[subject] = by_its_calls(sums, rate);
         continue;
       }
       std::vector<double> samples(steps_.size());
@@ -118,26 +118,24 @@ class RowCosts {
     double steps = 0;                     ///< Of the rows that list it.
     double unlisted = 0;                  ///< The bounds of those rows.
     bool came_near_the_bound = false;
-
-    /// In a step. A merged row may have only some of its calls, and a part of a row too many.
-    [[nodiscard]] double usual_calls() const {
-      std::vector<double> sorted = calls_in_a_step;
-      std::ranges::sort(sorted);
-      return sorted[sorted.size() * 9 / 10];
-    }
   };
 
   [[nodiscard]] double all_steps() const { return std::reduce(steps_.begin(), steps_.end()); }
 
-  /// For a name that is listed only now and then, because many others cost about as much.
-  [[nodiscard]] bool runs_in_each_step(const Sums& sums) const {
-    const double rate = sums.usual_calls();
-    return sums.came_near_the_bound && rate >= 1 && rate == std::floor(rate) &&
-           sums.calls >= kLeastShareListed * rate * all_steps();
+  /// For a name that is listed only now and then, because many others cost about as much. 0 unless
+  /// it runs in each step.
+  [[nodiscard]] double calls_in_each_step(const Sums& sums) const {
+    if (!sums.came_near_the_bound) return 0;
+    // A merged row may have only some of its calls, and a part of a row too many.
+    std::vector<double> sorted = sums.calls_in_a_step;
+    std::ranges::sort(sorted);
+    const double rate = sorted[sorted.size() * 9 / 10];
+    const bool is_regular = rate >= 1 && rate == std::floor(rate) &&
+                            sums.calls >= kLeastShareListed * rate * all_steps();
+    return is_regular ? rate : 0;
   }
 
-  static Cost by_its_calls(const Sums& sums) {
-    const double rate = sums.usual_calls();
+  static Cost by_its_calls(const Sums& sums, double rate) {
     std::vector<double> samples;
     for (std::size_t batch = 0; batch < sums.times.size(); ++batch) {
       if (sums.calls_in_batches[batch] > 0)
@@ -286,8 +284,7 @@ void StepCosts::add_step_time(const Input& input) {
         std::vector(rest.begin(), rest.begin() + static_cast<std::ptrdiff_t>(size))));
     rest = rest.subspan(size);
   }
-  step_samples.push_back(typical.size());
-  step_shapes.push_back(typical);
+  step_samples.push_back(typical);
   Cost own{.time = std::floor(whole / steps),
            .typical = typical_of(std::move(typical)),
            .error = std::min(error_of_mean(times), error_of_mean(times, period))};

@@ -73,12 +73,11 @@ struct StepCosts {
   std::vector<std::size_t> parts_with_loops;
   bool has_only_history = false;  ///< Some loop has no events left.
   Unlisted unlisted;              ///< In a step, summed over those loops.
-  /// Each loop's step, with what is typical of it and its error, and its number of samples.
+  /// Each loop's step, with what is typical of it and its error, and its samples.
   Cost step;
-  std::vector<std::size_t> step_samples;
-  std::vector<std::vector<double>> step_shapes;  ///< Those samples.
+  std::vector<std::vector<double>> step_samples;
   TRACEWICK_FIELDS(in_all, per_step, batches, loops, parts_with_loops, has_only_history, unlisted,
-                   step, step_samples, step_shapes)
+                   step, step_samples)
 
   void add_loops(const trace::Part& part);
   void add(const Input& input);

@@ -37,7 +37,8 @@ inline void trim_to(std::span<const trace::Step> inside, const trace::Stretch& n
   row.split = row.split.scaled_to(row.duration);
 }
 
-/// A row of the history says nothing of some of its steps, so only whole ones in the range count.
+/// A row of the history does not tell its steps apart. So one that reaches outside the range counts
+/// only for a long step that is inside.
 inline void keep_only(StepRange range, trace::Process& process) {
   const auto is_outside = [range](std::int64_t step) {
     return step < range.first || step > range.second;

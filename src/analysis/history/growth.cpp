@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "analysis/costliest_names.hpp"
+#include "analysis/history/row_figures.hpp"
 #include "trace/median.hpp"
 
 namespace tracewick::analysis {
@@ -125,12 +126,8 @@ bool may_hide_users(const Period& period) {
 /// Whether a function lasts for nearly the whole step, and grew only by what it calls.
 bool only_encloses(const NameGrowth& function, const Period& slow, double least) {
   constexpr double kNearlyAll = 0.95;
-  double time = 0;
-  double steps = 0;
-  for (const trace::Stretch& row : slow.rows) {
-    time += static_cast<double>(row.duration);
-    steps += static_cast<double>(row.steps);
-  }
+  const double time = as_real(sum_of(slow.rows, &Stretch::duration));
+  const double steps = as_real(sum_of(slow.rows, &Stretch::steps));
   return function.of_self() <= least && function.total[1] * steps >= kNearlyAll * time;
 }
 

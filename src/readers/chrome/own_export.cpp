@@ -27,6 +27,10 @@ constexpr auto last_of(trace::Category /*type*/) { return trace::Category::kOthe
 template <typename Field>
 void read_key(const Value& object, std::string_view key, Field& field);
 
+void read_keys(const Value& object, auto& value) {
+  list_keys(value, [&object](std::string_view key, auto& field) { read_key(object, key, field); });
+}
+
 trace::Nanos in_range(trace::Nanos time) {
   return std::clamp(time, -json::kMaxTime, json::kMaxTime);
 }
@@ -63,9 +67,7 @@ void read_json(std::string_view raw, Field& value) {
     const Value list(raw);
     for (const auto& [key, item] : list.children()) read_json(item, value.emplace_back());
   } else {
-    const Value object(raw);
-    list_keys(value,
-              [&object](std::string_view key, auto& field) { read_key(object, key, field); });
+    read_keys(Value(raw), value);
   }
 }
 
@@ -150,7 +152,7 @@ void read_own_header(const Value& header, imported::Draft& draft) {
 
 void read_own_collective(const Value& entry, imported::Draft& draft) {
   trace::ExportedCollective read{.call = {.group = ~0U}};
-  list_keys(read, [&entry](std::string_view key, auto& field) { read_key(entry, key, field); });
+  read_keys(entry, read);
   const auto process = static_cast<std::size_t>(read.process);
   if (process >= draft.stated.size() ||
       read.call.group >= draft.stated[process].process.communication.groups.size()) {
@@ -162,7 +164,7 @@ void read_own_collective(const Value& entry, imported::Draft& draft) {
 
 void read_own_history(const Value& entry, imported::Draft& draft) {
   trace::ExportedHistory read;
-  list_keys(read, [&entry](std::string_view key, auto& field) { read_key(entry, key, field); });
+  read_keys(entry, read);
   const auto position = static_cast<std::size_t>(read.process);
   if (position >= draft.stated.size()) return draft.losses.add("damaged_events");
   trace::Process& process = draft.stated[position].process;
@@ -175,7 +177,7 @@ void read_own_history(const Value& entry, imported::Draft& draft) {
 void read_own_totals(const Value& entry, imported::Draft& draft) {
   using trace::ExportedTotals;
   ExportedTotals read;
-  list_keys(read, [&entry](std::string_view key, auto& field) { read_key(entry, key, field); });
+  read_keys(entry, read);
   const auto position = static_cast<std::size_t>(read.process);
   const bool is_on_device = read.of == ExportedTotals::kOfDevice;
   if (position >= draft.stated.size() || std::min({read.calls, read.total, read.own}) < 0 ||

@@ -9,9 +9,11 @@ if TYPE_CHECKING:
 
     from tracewick.report.model.tables import (
         CriticalPathRow,
+        Diff,
         GpuRow,
         GpuStepRow,
         HistoryRow,
+        ProcessRow,
         Report,
         StepRow,
         TimeSplitRow,
@@ -59,7 +61,13 @@ def owner_of(row: Owned) -> str:
     return f"pid {row['pid']}" if row["rank"] is None else f"rank {row['rank']}"
 
 
-def has_loss(tables: Report, kind: str) -> bool:
+def time_covered(processes: list[ProcessRow]) -> int:
+    end = max(row["start_ns"] + row["duration_ns"] for row in processes)
+    start = min(row["start_ns"] for row in processes)
+    return end - start
+
+
+def has_loss(tables: Report | Diff, kind: str) -> bool:
     return any(row["kind"] == kind for row in tables["losses"])
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.report.model.rows import grouped
+from tracewick.report.model.rows import grouped, time_covered
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,9 +13,7 @@ def by_windows(rows: list[ProcessRow]) -> list[list[ProcessRow]]:
     """The rows of each process."""
 
     def follow_each_other(alike: list[ProcessRow]) -> bool:
-        start = min(row["start_ns"] for row in alike)
-        end = max(row["start_ns"] + row["duration_ns"] for row in alike)
-        at_once = sum(row["duration_ns"] for row in alike) > end - start
+        at_once = sum(row["duration_ns"] for row in alike) > time_covered(alike)
         return not at_once and all(row["state"] == "unknown" for row in alike)
 
     processes = []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tracewick.report.findings.comparison import fails_gate, newly_failed, payoff_of
 from tracewick.report.model.parts import PARTS, PATH_PARTS
+from tracewick.report.model.rows import has_loss
 from tracewick.report.text.layout import TOP, columns, loss_line, section, top_of
 from tracewick.wording import counted, duration, located
 
@@ -136,7 +137,7 @@ def remainder(tables: Diff, shown: list[NameChangeRow]) -> str:
     why = "outside any compared call"
     if tables["kernels"]:
         why += ", or hidden behind other work"
-    if any(row["kind"] == "ring_overwritten" for row in tables["losses"]):
+    if has_loss(tables, "ring_overwritten"):
         why += ", or in names that the history lacks"
     return (
         f"Of {_signed(summary['change_ns'])}: {_signed(listed)} in these rows, "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.report.model.rows import grouped
+from tracewick.report.model.rows import grouped, time_covered
 from tracewick.report.model.windows import by_windows
 from tracewick.report.text.layout import TOP, columns, loss_line, section
 from tracewick.wording import counted, duration, located, percent
@@ -31,12 +31,6 @@ CAUSES_OF_NO_KERNELS = {
     "gpu_bad_times": "the kernels' times are on an unknown clock",
 }
 USUAL_CAUSE = "the driver is too old for the tracing library, or this GPU may not be traced"
-
-
-def time_covered(processes: list[ProcessRow]) -> int:
-    end = max(row["start_ns"] + row["duration_ns"] for row in processes)
-    start = min(row["start_ns"] for row in processes)
-    return end - start
 
 
 def notable_states(processes: list[ProcessRow]) -> list[str]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from tracewick import _core
 from tracewick.report.findings.compilations import costliest_process, longest_of, time_of
 from tracewick.report.model.ranks import ranks_named
-from tracewick.report.model.rows import has_loss, owner_of, ranks_of, steady
+from tracewick.report.model.rows import has_loss, owner_of, ranks_of, steady, time_covered
 from tracewick.report.model.steps import main_loops, main_rows, median_step
-from tracewick.report.text.overview import notable_states, time_covered
+from tracewick.report.text.overview import notable_states
 from tracewick.report.text.unreadable import unreadable
 from tracewick.report.web import splits, steps, timeline
 from tracewick.report.web.page import first_that_fits, halving

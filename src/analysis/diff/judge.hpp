@@ -1,0 +1,119 @@
+#pragma once
+
+// Whether a difference between two runs is more than noise or the machine's doing.
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <vector>
+
+#include "analysis/diff/matching.hpp"
+#include "analysis/diff/noise.hpp"
+#include "analysis/table_types.hpp"
+#include "trace/median.hpp"
+
+namespace tracewick::analysis {
+
+/// Two runs of one program differ by this much, however steady each is.
+inline constexpr double kLeastShareOfWhole = 0.005;
+/// Stalls may be accidents, but excuse no change beyond this share of a step.
+inline constexpr double kMostShareOfStalls = 0.10;
+inline constexpr std::size_t kFewestNamesForDrift = 20;
+
+struct Verdict {
+  Number noise_ns;
+  bool changed = false;
+  TRACEWICK_FIELDS(noise_ns, changed)
+};
+
+/// Tells changes from noise.
+class Judge {
+ public:
+  Judge(double chance, std::size_t samples_before, std::size_t samples_after, const Match& whole)
+      : faster_(std::min(whole.before.time, whole.after.time)) {
+    if (std::min(samples_before, samples_after) < kFewestSamples) return;
+    margin_.emplace(chance, samples_before, samples_after);
+  }
+
+  /// Whether the typical step shows a change in the direction of `sign`.
+  [[nodiscard]] bool is_typical(const Match& match, double sign, double least = 0) const {
+    const double change =
+        std::copysign(1.0, sign) * (match.after.typical.value - match.before.typical.value);
+    return margin_ && change > std::max({least, kLeastShareOfWhole * faster_,
+                                         (*margin_)(match.before.typical, match.after.typical)});
+  }
+
+  /// The same judge for a change that cannot be an accident.
+  [[nodiscard]] Judge without_stalls() const {
+    Judge strict = *this;
+    strict.excuses_stalls_ = false;
+    return strict;
+  }
+
+  /// The same judge for a name that `is_no_accident`, whose spread over the steps does not matter.
+  [[nodiscard]] Judge without_spread() const {
+    Judge strict = without_stalls();
+    strict.heeds_spread_ = false;
+    return strict;
+  }
+
+  /// `expected` is a change that is no fault of this name.
+  [[nodiscard]] Verdict operator()(const Match& match, double least = 0,
+                                   double expected = 0) const {
+    const double change = match.after.time - match.before.time;
+    const double excused = std::max(0.0, std::copysign(1.0, change) * expected);
+    double noise = std::max(least, kLeastShareOfWhole * faster_);
+    if (!margin_) return {std::nullopt, std::abs(change) > noise + excused};
+    if (heeds_spread_)
+      noise = std::max(noise, (*margin_)(match.before.typical, match.after.typical));
+    if (excuses_stalls_ && !is_typical(match, change, noise + excused)) {
+      // Only some steps changed, if any did.
+      const double stalls = (*margin_)({0, match.before.error}, {0, match.after.error});
+      noise = std::max(noise, std::min(stalls, kMostShareOfStalls * faster_));
+    }
+    return {std::llround(noise + excused), std::abs(change) > noise + excused};
+  }
+
+ private:
+  double faster_;
+  std::optional<Margin> margin_;
+  bool excuses_stalls_ = true;
+  bool heeds_spread_ = true;
+};
+
+/// A function of the user's is no accident, however rarely it runs, if only one of the runs calls
+/// it or if all its calls in one are far longer than all in the other.
+inline bool is_no_accident(const Match& match) {
+  if (match.subject.background || !meaning_of(match.subject.name).is_users()) return false;
+  const auto [quick, slow] =
+      std::minmax(match.before, match.after,
+                  [](const Cost& one, const Cost& other) { return one.time < other.time; });
+  const double spread = (quick.longest_rare_call - quick.shortest_rare_call) +
+                        (slow.longest_rare_call - slow.shortest_rare_call);
+  return quick.time == 0 || (quick.longest_rare_call > 0 &&
+                             slow.shortest_rare_call - quick.longest_rare_call > spread);
+}
+
+inline bool is_mostly_no_accident(const std::vector<Match>& matches, const Match& whole) {
+  double change = 0;
+  for (const Match& one : matches)
+    change += is_no_accident(one) ? one.after.time - one.before.time : 0;
+  const double all = whole.after.time - whole.before.time;
+  return all != 0 && change / all > 0.5;
+}
+
+/// How many times as long the usual call on the host takes afterwards. That is the machine's
+/// doing, or the profiler's, and no one function is to blame for it.
+inline double drift_of(const std::vector<Match>& matches) {
+  std::vector<double> logarithms;
+  for (const auto& [subject, before, after] : matches) {
+    if (is_device_work(subject.name.category)) continue;
+    if (std::min({before.time, before.calls, after.time, after.calls}) <= 0) continue;
+    logarithms.push_back(std::log(after.time / after.calls) - std::log(before.time / before.calls));
+  }
+  return logarithms.size() < kFewestNamesForDrift
+             ? 1
+             : std::exp(trace::median_of(std::move(logarithms)));
+}
+
+}  // namespace tracewick::analysis
