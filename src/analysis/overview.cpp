@@ -65,8 +65,8 @@ void Overview::add(const Input& input) {
     std::size_t& depth = depths[track];
     const auto& earlier = track->begun_earlier;
     const bool began_earlier = slice.has(trace::flag::kClipped) && depth < earlier.size() &&
-                               earlier[depth].first == slice.name;
-    const Nanos start = began_earlier ? earlier[depth++].second : slice.start;
+                               earlier[depth].name == input.part.names[slice.name];
+    const Nanos start = began_earlier ? earlier[depth++].start : slice.start;
     member.add_open_slice(*track, {input.part.names[slice.name], start}, track == loop);
   }
   const bool has_steps = process.steps.source != trace::StepSource::kNone;

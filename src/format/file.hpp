@@ -88,6 +88,13 @@ struct ExitStatus {
   std::int64_t status;  ///< Negative for a signal. Zero for success, and while it is not known.
 };
 
+/// How the command of `tracewick run` ended, if that is no recorded process, such as a shell
+/// script.
+struct CommandEnding {
+  ExitStatus exit;  ///< Its time is 0 if nothing was noted.
+  FixedText<64> name;
+};
+
 struct FileHeader {
   std::array<char, 8> magic;
   std::uint32_t version;
@@ -107,8 +114,9 @@ struct FileHeader {
   std::int64_t folder_made_ns;
   /// The index plus one of the chunk that begins with the record `Progress`, or 0.
   std::uint64_t history_chunk;
+  CommandEnding command;
 };
-static_assert(sizeof(FileHeader) == 3600 && offsetof(FileHeader, losses) == 488);
+static_assert(sizeof(FileHeader) == 3680 && offsetof(FileHeader, losses) == 488);
 
 enum class Stream : std::uint8_t {
   kUnused = 0,

@@ -61,7 +61,7 @@ enum class Category : std::uint8_t {
 };
 
 /// As `tw_kinship` in recorder/api.h.
-enum class Kinship : std::uint8_t { kUnknown, kAlike, kOtherCode };
+enum class Kinship : std::uint8_t { kUnknown, kAlike, kPartner };
 
 enum class StepSource : std::uint8_t { kOptimizer = 0, kProfilerStep = 1, kMarked = 2 };
 
@@ -216,6 +216,8 @@ struct Ending {
   static constexpr std::int32_t kOnlyRequested = 256;
   /// The status for an exception that ended only a thread.
   static constexpr std::int32_t kOfAThread = 512;
+  /// The same for a thread that has ended a step.
+  static constexpr std::int32_t kOfALoop = 513;
   Ticks time;
   std::uint32_t pid;
   std::int32_t status;  ///< Negative for a signal.

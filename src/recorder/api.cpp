@@ -16,7 +16,7 @@ using recorder::ThreadLog;
 static_assert(TW_DEVICE_SYNC == static_cast<int>(format::Category::kDeviceSync));
 static_assert(TW_SPAN_PHASE == static_cast<int>(format::SpanKind::kPhase));
 static_assert(TW_COLLECTIVE_FAILED == static_cast<int>(format::CollectiveEvent::kFailed));
-static_assert(TW_KIN_OTHER_CODE == static_cast<int>(format::Kinship::kOtherCode));
+static_assert(TW_KIN_PARTNER == static_cast<int>(format::Kinship::kPartner));
 static_assert(TW_STEP_MARKED == static_cast<int>(format::StepSource::kMarked));
 
 std::atomic<tw_stack_provider> stack_provider = nullptr;
@@ -40,6 +40,7 @@ template <typename Action>
 void add_step(ThreadLog& log, format::Step step) {
   step.end = read_ticks();
   step.tid = log.tid();
+  log.has_stepped = true;
   if (step.start == 0) step.start = step.end;
   log.report_spending();
   log.recording().add_step(step, log.read_split(step.end));
@@ -244,7 +245,10 @@ void tw_note_collective(uint64_t id, tw_collective_event event) noexcept {
 void tw_note_ending(uint32_t pid, int32_t status, tw_text exception) noexcept {
   with_log([=](ThreadLog& log) {
     log.recording().sample_clocks_if_due(read_ticks());
-    log.recording().add_milestone(format::Ending{read_ticks(), pid, status}, view(exception));
+    const bool ends_loop = status == format::Ending::kOfAThread && log.has_stepped;
+    log.recording().add_milestone(
+        format::Ending{read_ticks(), pid, ends_loop ? format::Ending::kOfALoop : status},
+        view(exception));
   });
 }
 

@@ -60,7 +60,7 @@ std::int64_t StepCounter::steps_ended_by(const format::Step& mark) {
   if (!since_step_.insert(mark.series).second) return begins_round(1);
   if (mark.start == before.start) return 0;
   if (each_turn_counts_) return ends(1);
-  if (mark.kinship == format::Kinship::kOtherCode) return 0;
+  if (mark.kinship == format::Kinship::kPartner) return 0;
   each_turn_counts_ = ++turns_ >= kMostTurnsInAStep;
   return each_turn_counts_ ? ends(turns_) : 0;
 }

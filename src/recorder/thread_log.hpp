@@ -140,6 +140,8 @@ class ThreadLog : public FastPath {
   /// The thread is ending.
   void finish();
 
+  bool has_stepped = false;
+
  private:
   /// Says that the entry at `depth` is a turn of an asyncio task, if it still has this start.
   struct TaskNote {

@@ -135,6 +135,19 @@ void list_keys(MaybeConst<Ending> auto& value, const auto& key) {
   key("exception", value.exception);
   key("sent_by_parent", value.sent_by_parent);
   key("was_caught", value.was_caught);
+  key("command", value.command);
+}
+
+void list_keys(MaybeConst<Name> auto& value, const auto& key) {
+  key("category", value.category);
+  key("name", value.text);
+  key("file", value.file);
+  key("line", value.line);
+}
+
+void list_keys(MaybeConst<EarlierCall> auto& value, const auto& key) {
+  list_keys(value.name, key);
+  key("start_ns", value.start);
 }
 
 void list_keys(MaybeConst<ExportedTrack> auto& value, const auto& key) {
@@ -145,6 +158,7 @@ void list_keys(MaybeConst<ExportedTrack> auto& value, const auto& key) {
   OpenStart complete_from{value.track.complete_from};
   key("complete_from_ns", complete_from);
   key("kept", value.track.kept);
+  key("begun_earlier", value.track.begun_earlier);
   key("event_pid", value.event_pid);
   key("event_tid", value.event_tid);
 }
@@ -190,13 +204,6 @@ void list_keys(MaybeConst<ExportedCollective> auto& value, const auto& key) {
   key("end_ns", value.call.end);
   key("on_device", value.call.on_device);
   key("failed", value.call.failed);
-}
-
-void list_keys(MaybeConst<Name> auto& value, const auto& key) {
-  key("category", value.category);
-  key("name", value.text);
-  key("file", value.file);
-  key("line", value.line);
 }
 
 void list_keys(MaybeConst<SplitTimes> auto& value, const auto& key) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <ranges>
 #include <utility>
 
 #include "trace/names.hpp"
@@ -103,6 +104,16 @@ bool is_wrapper(const Name& name) {
 
 bool runs_model(const Name& name) {
   return has_any(name.file, {"/torch/nn/", "/torch/autograd/", "/torch/optim/", "/torch/_dynamo/"});
+}
+
+bool evaluates(const Name& name) {
+  constexpr auto kWords = std::to_array<std::string_view>(
+      {"eval", "evaluate", "evaluation", "val", "valid", "validate", "validation", "test"});
+  const std::string_view function = std::string_view(name.text).substr(name.text.rfind('.') + 1);
+  return meaning_of(name).is_users() &&
+         std::ranges::any_of(std::views::split(function, '_'), [&](const auto word) {
+           return std::ranges::count(kWords, std::string_view(word.begin(), word.end())) != 0;
+         });
 }
 
 bool serves(const Name& name) {

@@ -85,6 +85,8 @@ Name lasting(Name name);
 bool is_wrapper(const Name& name);
 /// Whether it is torch's code for modules, autograd, optimisers or compilation.
 bool runs_model(const Name& name);
+/// Whether it is a function of the user's that is named for validating or testing a model.
+bool evaluates(const Name& name);
 /// Whether it is a function in which a server waits for its requests.
 bool serves(const Name& name);
 /// Whether it runs an event loop, which may be a server's or wait for an answer that never comes.

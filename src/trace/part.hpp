@@ -35,6 +35,11 @@ constexpr std::string_view label_of(TrackKind kind) {
   return kLabels[static_cast<std::size_t>(kind)];
 }
 
+struct EarlierCall {
+  Name name;
+  Nanos start = 0;
+};
+
 struct Track {
   std::uint32_t id = 0;  ///< Unique in its part; the reader's key for `scan`.
   TrackKind kind = TrackKind::kThread;
@@ -47,7 +52,7 @@ struct Track {
   std::vector<Interval> kept;
   /// The true starts of the calls that began before `complete_from` and lasted until near the end,
   /// outermost first. Their slices are clipped.
-  std::vector<std::pair<NameId, Nanos>> begun_earlier;
+  std::vector<EarlierCall> begun_earlier;
 };
 
 enum class ProcessState : std::uint8_t { kUnknown, kRunning, kExited, kDied };
@@ -78,7 +83,9 @@ struct Ending {
   std::string exception;        ///< The type and place of an uncaught one.
   bool sent_by_parent = false;  ///< The signal, which is then no accident.
   bool was_caught = false;      ///< The exception ended only a `trace()` block or a thread.
-  TRACEWICK_FIELDS(pid, time, status, exception, sent_by_parent, was_caught)
+  /// The name of the job's command, if this is how that ended, well or not. It has no pid here.
+  std::string command;
+  TRACEWICK_FIELDS(pid, time, status, exception, sent_by_parent, was_caught, command)
 };
 
 /// Unique in a trace, as a pid is not: hosts, containers and restarts reuse those.

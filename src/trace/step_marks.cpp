@@ -100,7 +100,7 @@ class Turns {
     std::size_t passes = 0;
     std::size_t leader = first;
     for (std::size_t at = first; at < end; ++at) {
-      const bool is_in_one_loop = at == first || !marks_[at].is_from_other_code;
+      const bool is_in_one_loop = at == first || !marks_[at].is_partner;
       if (ends_pass(at) && marks_[at].time.length() != 0 && is_in_one_loop) ++passes;
       // A run that stops within an iteration leaves the later optimisers one update short.
       if (updates(at) + 1 >= updates(leader)) leader = at;

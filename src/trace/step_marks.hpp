@@ -17,9 +17,10 @@ struct StepMark {
   /// A `ProfilerStep` is the whole step. The other sources give its end; optimisers that apply the
   /// gradients of one backward pass have the same start, which is the end if no pass was seen.
   Interval time;
-  /// The update before was another optimiser's, from the same code and for the same shapes.
+  /// The update before was another optimiser's, from the same code. They have the same shapes, or
+  /// each had a batch of its own.
   bool is_like_previous = false;
-  bool is_from_other_code = false;  ///< Than that update.
+  bool is_partner = false;  ///< Of that update: it is from other code, or for the same batch.
 };
 
 /// `loop_start` is the best guess of when step 0 began. There is none if marks were overwritten.

@@ -13,15 +13,22 @@ SIGNAL_BASE = 128
 LAST_SIGNAL = 64
 
 
-def write(path: str, child: int, status: int, started_ns: int) -> None:
+def _name_of(command: list[str]) -> str:
+    """The script, if an interpreter runs one. Other arguments may be secret."""
+    return os.path.basename(next(filter(os.path.isfile, command[1:2]), command[0]))
+
+
+def write(path: str, command: list[str], child: int, status: int, started_ns: int) -> None:
     """`started_ns` is a monotonic time from before the child began."""
-    if status == 0:
-        return
     with contextlib.suppress(OSError):  # The job may have removed the folder.
         files = folder.files_of_this_host(path, started_ns)
         if own := [file for pid, file in files if pid == child]:
-            _recorder.write_exit_status(os.fsencode(own[-1]), status)
-        elif SIGNAL_BASE < status <= SIGNAL_BASE + LAST_SIGNAL:
+            if status:
+                _recorder.write_exit_status(os.fsencode(own[-1]), status)
+            return
+        if files:  # The first is never pruned.
+            folder.note_command(files[0][1], _name_of(command), status)
+        if SIGNAL_BASE < status <= SIGNAL_BASE + LAST_SIGNAL:
             below = (file for _, file in reversed(files) if folder.parent_in(file) == child)
             if (last := next(below, None)) and not folder.has_ended(last):
                 _recorder.write_exit_status(os.fsencode(last), SIGNAL_BASE - status)

@@ -112,8 +112,7 @@ def main(arguments: list[str]) -> int:
     pid, status = launch.run_to_end(
         command, {**os.environ, VARIABLE: settings.encode()}, pruner.keep_running
     )
-    if status:
-        exit_status.write(path, pid, status, started_ns)
+    exit_status.write(path, command, pid, status, started_ns)
     pruner.finish()
     _summarize(path)
     return launch.exit_like(status)

@@ -73,7 +73,7 @@ def of_status(tables: Status) -> Document:
         for process, call in longest_calls(tables).items()
     }
     failures = [
-        {key: row[key] for key in ("process", "pid", "rank", "host", "certain")}
+        {key: row[key] for key in ("process", "pid", "rank", "host", "certain", "command")}
         for row in tables["first_failure"]
     ]
     return {

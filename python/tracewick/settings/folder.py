@@ -19,6 +19,8 @@ LOSSES_OFFSET = 488
 LOSS_SLOTS = 64
 LOSS_KIND_BYTES = 32
 LOSS_BYTES = 40
+COMMAND_OFFSET = 3600
+COMMAND_NAME_BYTES = 64
 # Among the fields of /proc/PID/stat that follow the command.
 START_TIME_FIELD = 19
 
@@ -130,6 +132,17 @@ def parent_in(path: str) -> int:
 
 def has_ended(path: str) -> bool:
     return bool(_header_field(path, ENDED_OFFSET))
+
+
+def note_command(path: str, name: str, status: int) -> None:
+    """Launchers may share a file. A success does not replace another's failure."""
+    if status == 0 and _header_field(path, COMMAND_OFFSET, 8):
+        return
+    numbers = (value.to_bytes(8, "little", signed=True) for value in (time.monotonic_ns(), status))
+    with open(path, "r+b") as file:
+        file.seek(COMMAND_OFFSET)
+        file.write(b"".join(numbers))
+        file.write(os.fsencode(name)[:COMMAND_NAME_BYTES].ljust(COMMAND_NAME_BYTES, b"\0"))
 
 
 def is_being_written(path: str) -> bool:

@@ -36,7 +36,9 @@ class Room:
         """`left_before` is from before `ended_bytes` was counted, which may be long ago."""
         left = self.left()
         taken = 0 if left is None or left_before is None else max(0, left_before - left)
-        number = (self._most - ended_bytes - taken).to_bytes(NUMBER_BYTES, "little", signed=True)
+        if (room := self._most - ended_bytes - taken) == left:
+            return
+        number = room.to_bytes(NUMBER_BYTES, "little", signed=True)
         try:
             file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
             try:

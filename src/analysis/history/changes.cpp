@@ -8,6 +8,7 @@
 #include "analysis/history/first_step.hpp"
 #include "analysis/history/growth.hpp"
 #include "analysis/history/new_work.hpp"
+#include "analysis/history/phases.hpp"
 #include "analysis/history/shifts.hpp"
 
 namespace tracewick::analysis {
@@ -252,11 +253,12 @@ class ChangeFinder {
         stake / (row.kind == "drift" ? 2 : 1) < kLeastStake) {
       return false;
     }
+    const std::span<const trace::Name> names = history_.names;
+    row.phase = text_or_null(phase_begun({usual, names}, {changed, names}));
     if (!is_slower) std::swap(usual, changed);
     const Nanos excess =
         row.kind == "drift" ? std::llround(level_of(changed, 1) - level_of(usual, 1)) : slow - fast;
     const Nanos least = std::max(excess, (slow - fast) / 2);
-    const std::span<const trace::Name> names = history_.names;
     const Growth growth =
         in_means_ ? growth_between({usual, names}, {changed, names}, least)
                   : growth_between({unstalled(usual), names}, {unstalled(changed), names}, least);

@@ -25,8 +25,9 @@ struct ChangeRow {
   bool is_new = false;
   Text inside;
   bool is_uniform = false;
+  Text phase;  ///< `training` or `evaluation`, if the steps before did the other.
   TRACEWICK_FIELDS(owner, kind, step, start_ns, steps, duration_ns, before_ns, after_ns, part, name,
-                   category, file, line, name_change_ns, is_new, inside, is_uniform)
+                   category, file, line, name_change_ns, is_new, inside, is_uniform, phase)
 };
 
 /// In order. docs/history.md gives the rules.

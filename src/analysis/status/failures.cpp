@@ -56,6 +56,17 @@ trace::Nanos failed_at(const Member& member) {
   return member.failure ? std::min(member.time.end, member.failure->time) : member.time.end;
 }
 
+/// Of several launchers' commands, one that failed. Null if none was noted.
+const trace::Ending* end_of_command(std::span<const Member> members) {
+  const trace::Ending* found = nullptr;
+  for (const Member& member : members) {
+    for (const trace::Ending& ending : member.endings) {
+      if (!ending.command.empty() && (found == nullptr || found->status == 0)) found = &ending;
+    }
+  }
+  return found;
+}
+
 /// The failed processes without which there is no job.
 std::vector<const Member*> failed_carriers(std::span<const Member> members) {
   const Member* longest_healthy = nullptr;
@@ -66,11 +77,16 @@ std::vector<const Member*> failed_carriers(std::span<const Member> members) {
       longest_healthy = &member;
     }
   }
-  // Such as a shell script's check for a package, before it starts the real work.
+  const trace::Ending* const command = end_of_command(members);
+  const bool script_succeeded = command != nullptr && command->status == 0;
+  // Such as a shell script's check, before the real work or after it. Scripts often succeed
+  // whatever became of that work.
   const auto is_incidental = [&](const Member& member) {
-    return longest_healthy != nullptr && longest_healthy->clock == member.clock &&
-           longest_healthy->until > member.until &&
-           longest_healthy->since(longest_healthy->time.start) > member.time.length();
+    if (longest_healthy == nullptr || longest_healthy->clock != member.clock) return false;
+    const bool is_shorter =
+        longest_healthy->since(longest_healthy->time.start) > member.time.length();
+    if (!script_succeeded) return is_shorter && longest_healthy->until > member.until;
+    return is_shorter || (only_said_no(member) && longest_healthy->last_step);
   };
   // A sweep does without one of its trials, and a shell script may try again.
   std::set<std::pair<std::string_view, std::int64_t>> served_parents;
@@ -166,6 +182,16 @@ std::optional<FirstFailure> first_survived(std::span<const Member> members) {
   return earliest_of(std::move(failed));
 }
 
+/// The failure of a script that no Python process accounts for, placed after the last of those.
+std::optional<FirstFailure> failed_command(std::span<const Member> members) {
+  const trace::Ending* const command = end_of_command(members);
+  if (command == nullptr || command->status == 0) return std::nullopt;
+  const auto last = std::ranges::max_element(members, {}, [](const Member& member) {
+    return std::pair(!member.has_parent, member.time.end);
+  });
+  return FirstFailure{.member = &*last, .is_certain = true, .command = command};
+}
+
 /// A process knows its exception best, and its parent its status.
 void add_ending(Member& subject, const trace::Ending& ending, bool is_own) {
   if (!subject.failure) {
@@ -186,7 +212,7 @@ void add_ending(Member& subject, const trace::Ending& ending, bool is_own) {
 }  // namespace
 
 bool job_failed(std::span<const Member> members) {
-  return std::ranges::any_of(failed_carriers(members), ends_job);
+  return std::ranges::any_of(failed_carriers(members), ends_job) || failed_command(members);
 }
 
 void assign_failures(std::span<Member> members) {
@@ -194,6 +220,7 @@ void assign_failures(std::span<Member> members) {
   for (Member& member : members) by_pid[{member.clock, member.owner.pid}].push_back(&member);
   for (const Member& witness : members) {
     for (const trace::Ending& ending : witness.endings) {
+      if (!ending.command.empty()) continue;
       // Pids are reused, so it is the latest of those that had begun by then.
       Member* subject = nullptr;
       for (Member* member : by_pid[{witness.clock, ending.pid}]) {
@@ -209,7 +236,10 @@ void assign_failures(std::span<Member> members) {
 
 std::optional<FirstFailure> find_first_failure(std::span<const Member> members) {
   std::vector<const Member*> failed = failed_carriers(members);
-  if (std::ranges::none_of(failed, ends_job)) return first_survived(members);
+  if (std::ranges::none_of(failed, ends_job)) {
+    const std::optional<FirstFailure> command = failed_command(members);
+    return command ? command : first_survived(members);
+  }
   // A launcher fails because its ranks do, unless it has only stopped them.
   if (std::ranges::any_of(
           failed, [](const Member* member) { return member->leads_rank && ends_job(member); })) {

@@ -16,6 +16,8 @@ struct FirstFailure {
   bool is_certain = false;
   /// If `member` is a helper, such as a loader worker: the process that failed because of it.
   const Member* brought_down = nullptr;
+  /// If it is the job's command that failed. `member` is then only the last that this ran.
+  const trace::Ending* command = nullptr;
 };
 
 /// Whether the job as a whole failed, and not just a child that it did without.

@@ -24,7 +24,11 @@ struct FirstFailureRow {
   Number step;
   Moment start_ns;  ///< Of its last step, or of the process.
   Nanos duration_ns = 0;
-  TRACEWICK_FIELDS(owner, host, certain, ends_job, brought_down, step, start_ns, duration_ns)
+  /// A script that failed by itself. The process is then the last that it ran.
+  Text command;
+  Number command_status;
+  TRACEWICK_FIELDS(owner, host, certain, ends_job, brought_down, step, start_ns, duration_ns,
+                   command, command_status)
 };
 
 /// A rank's call in a collective or message that has not come to its end.
@@ -179,6 +183,10 @@ void add_job_state(std::span<const Member> members, Tables& tables) {
                         .step = member.last_step ? Number(member.last_step->number + 1) : Number(),
                         .start_ns = start,
                         .duration_ns = member.since(start)});
+    if (first->command != nullptr) {
+      failures.back().command = first->command->command;
+      failures.back().command_status = first->command->status;
+    }
   }
   tables.emplace_back("first_failure", std::move(failures));
 

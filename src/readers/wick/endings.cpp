@@ -48,20 +48,27 @@ std::string describe_exception(std::string_view stored) {
   return trace::valid_utf8(text);
 }
 
+/// A damaged header can hold any number.
+bool is_plausible(std::int64_t status) {
+  return status > -format::Ending::kOnlyRequested && status < format::Ending::kOnlyRequested;
+}
+
 }  // namespace
 
 std::vector<trace::Ending> resolve_endings(std::span<const StoredEnding> stored,
                                            const format::FileHeader& header, const ClockMap& clock,
-                                           trace::Nanos offset) {
+                                           trace::Nanos offset, format::Ticks last_step) {
   constexpr std::int32_t kRequested = format::Ending::kOnlyRequested;
   const std::uint32_t pid = header.process.pid;
-  // A damaged header can hold any number.
-  const bool has_status = header.exit.status != 0 && header.exit.status > -kRequested &&
-                          header.exit.status < kRequested;
+  const bool has_status = header.exit.status != 0 && is_plausible(header.exit.status);
+  const auto time_of = [&](const format::ExitStatus& exit) {
+    return std::max(clock(0), std::min(exit.monotonic_ns + offset, kLatestEnding));
+  };
   std::vector<trace::Ending> endings;
   const StoredEnding* raised = nullptr;
   const StoredEnding* requested = nullptr;
   const StoredEnding* of_thread = nullptr;
+  const StoredEnding* of_loop = nullptr;  // A thread that made steps, after which none came.
   for (const StoredEnding& ending : stored) {
     const format::Ending& record = ending.record;
     if (record.pid != pid) {
@@ -71,13 +78,21 @@ std::vector<trace::Ending> resolve_endings(std::span<const StoredEnding> stored,
                          .sent_by_parent = !ending.text.empty()});
     } else if (record.status < kRequested) {
       raised = &ending;
-    } else if (record.status == format::Ending::kOfAThread) {
+    } else if (record.status == format::Ending::kOfALoop && record.time >= last_step) {
+      if (of_loop == nullptr) of_loop = &ending;
+    } else if (record.status >= format::Ending::kOfAThread) {
       if (of_thread == nullptr) of_thread = &ending;
     } else if (has_status && record.status - kRequested == header.exit.status) {
       requested = &ending;
     }
   }
-  if (const StoredEnding* const own = raised != nullptr ? raised : requested) {
+  if (of_loop != nullptr) {
+    // It is the cause, however the other threads ended afterwards.
+    endings.push_back({.pid = pid,
+                       .time = clock(of_loop->record.time),
+                       .status = has_status ? header.exit.status : 0,
+                       .exception = describe_exception(of_loop->text)});
+  } else if (const StoredEnding* const own = raised != nullptr ? raised : requested) {
     const bool went_on = header.exit.monotonic_ns != 0 && header.exit.status == 0;
     endings.push_back({.pid = pid,
                        .time = clock(own->record.time),
@@ -85,14 +100,17 @@ std::vector<trace::Ending> resolve_endings(std::span<const StoredEnding> stored,
                        .exception = describe_exception(own->text),
                        .was_caught = went_on});
   } else if (has_status) {
-    const trace::Nanos time =
-        std::max(clock(0), std::min(header.exit.monotonic_ns + offset, kLatestEnding));
-    endings.push_back({.pid = pid, .time = time, .status = header.exit.status});
+    endings.push_back({.pid = pid, .time = time_of(header.exit), .status = header.exit.status});
   } else if (of_thread != nullptr && header.ended != 0) {
     endings.push_back({.pid = pid,
                        .time = clock(of_thread->record.time),
                        .exception = describe_exception(of_thread->text),
                        .was_caught = true});
+  }
+  if (const auto& [exit, name] = header.command;
+      !name.view().empty() && is_plausible(exit.status)) {
+    endings.push_back(
+        {.time = time_of(exit), .status = exit.status, .command = trace::valid_utf8(name.view())});
   }
   return endings;
 }

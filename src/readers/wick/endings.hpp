@@ -15,10 +15,11 @@ struct StoredEnding {
   std::string text;
 };
 
-/// The failures of the process's children, and at most one of its own. `offset` turns monotonic
-/// time into the trace's.
+/// The failures of the process's children, at most one of its own, and the end of the job's
+/// command. `offset` turns monotonic time into the trace's. `last_step` is when the last step
+/// ended, or 0.
 std::vector<trace::Ending> resolve_endings(std::span<const StoredEnding> stored,
                                            const format::FileHeader& header, const ClockMap& clock,
-                                           trace::Nanos offset);
+                                           trace::Nanos offset, format::Ticks last_step);
 
 }  // namespace tracewick::readers::wick

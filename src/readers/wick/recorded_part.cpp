@@ -124,7 +124,8 @@ class RecordedPart : public trace::Part {
       std::string_view frames = thread.last_frames;
       while (const auto frame = format::take<format::ListedFrame>(frames)) {
         const trace::Nanos start = std::max(clock_(frame->start), processes.front().time.start);
-        if (start < track.complete_from) track.begun_earlier.emplace_back(ids_[frame->name], start);
+        if (start < track.complete_from)
+          track.begun_earlier.push_back({names[ids_[frame->name]], start});
       }
       tracks.push_back(std::move(track));
     }
@@ -168,7 +169,8 @@ trace::Process describe_process(const format::FileHeader& header, const Placemen
           trace::EventCosts::plausible(header.facts.call_cost_ns, header.facts.operator_cost_ns),
       .omissions = milestones.omissions.resolve(clock, placement.offset, end),
       .parent_pid = header.process.parent_pid,
-      .endings = resolve_endings(milestones.endings, header, clock, placement.offset),
+      .endings = resolve_endings(milestones.endings, header, clock, placement.offset,
+                                 milestones.last_step_end()),
       .history = milestones.history.resolve(clock, end, milestones.collectives.positions()),
   };
   const trace::Steps& steps = process.steps;

@@ -99,10 +99,14 @@ ClockMap Milestones::take_clock(const format::FileHeader& header, trace::Nanos o
   return {std::move(samples), offset};
 }
 
-format::Ticks Milestones::last_time() const {
-  format::Ticks last = std::max(preparation.last_time(), collectives.last_time());
+format::Ticks Milestones::last_step_end() const {
+  format::Ticks last = 0;
   for (const format::Step& step : steps) last = std::max(last, format::Ticks{step.end});
   return last;
+}
+
+format::Ticks Milestones::last_time() const {
+  return std::max({preparation.last_time(), collectives.last_time(), last_step_end()});
 }
 
 trace::Steps Milestones::find_steps(const format::FileHeader& header, const ClockMap& clock) const {
@@ -116,7 +120,7 @@ trace::Steps Milestones::find_steps(const format::FileHeader& header, const Cloc
                      step.number,
                      {std::min(clock(step.start), end), end},
                      step.kinship == format::Kinship::kAlike,
-                     step.kinship == format::Kinship::kOtherCode});
+                     step.kinship == format::Kinship::kPartner});
   }
   // A sign that came only after the first step says nothing about its start.
   const bool sign_is_early =

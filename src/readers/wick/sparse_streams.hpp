@@ -20,6 +20,7 @@ struct Milestones {
   bool add(unsigned type, std::string_view payload);
   /// Uses up the samples.
   ClockMap take_clock(const format::FileHeader& header, trace::Nanos offset);
+  [[nodiscard]] format::Ticks last_step_end() const;
   [[nodiscard]] format::Ticks last_time() const;
   [[nodiscard]] trace::Steps find_steps(const format::FileHeader& header,
                                         const ClockMap& clock) const;

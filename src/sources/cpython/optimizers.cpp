@@ -1,10 +1,13 @@
 #include "sources/cpython/optimizers.hpp"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
+#include <utility>
 
 #include "recorder/api.h"
 #include "sources/cpython/device_memory.hpp"
@@ -60,23 +63,70 @@ std::size_t lines_running() {
   return std::hash<std::string>{}(lines);
 }
 
+/// What a DataLoader tells of an update by another optimiser than the last.
+enum class Batch : std::uint8_t {
+  kUnknown,
+  kShared,  ///< The last update had the same batch, as in an ensemble.
+  kOwn      ///< Each had its own, as federated clients do.
+};
+
+/// Follows one thread's batches and updates.
+class Batches {
+ public:
+  void add() { ++waiting_; }
+
+  Batch take_for(std::uint64_t series) {
+    // Many batches before the first update have only been loaded in advance.
+    const bool is_new = waiting_ == 1 || (waiting_ > 1 && has_updated_);
+    const bool was_new = std::exchange(last_was_new_, is_new);
+    waiting_ = 0;
+    has_updated_ = true;
+    if (is_new) {
+      users_[0] = series;
+      user_count_ = 1;
+      return was_new ? Batch::kOwn : Batch::kUnknown;
+    }
+    const std::span users = std::span(users_).first(user_count_);
+    // A second update by one of them shows that the loop does not follow the loader.
+    if (users.empty() || users.size() == users_.size() || std::ranges::count(users, series) != 0) {
+      user_count_ = 0;
+      return Batch::kUnknown;
+    }
+    users_[user_count_++] = series;
+    return Batch::kShared;
+  }
+
+ private:
+  static constexpr std::size_t kMostUsers = 64;
+  std::array<std::uint64_t, kMostUsers> users_{};  // Of the latest batch.
+  std::size_t user_count_ = 0;
+  std::uint64_t waiting_ = 0;
+  bool has_updated_ = false;
+  bool last_was_new_ = false;
+};
+
+thread_local Batches batches;
+
 /// One loop trains federated clients in turn. The two halves of a GAN differ in their shapes, or in
 /// the lines that step them. A job with one optimiser looks at it only once.
 tw_kinship kinship_of(PyObject* optimizer, std::uint64_t series) {
   static std::atomic<std::uint64_t> previous_series = 0;
   static std::atomic<std::size_t> previous_lines = 0;
   static std::atomic<std::size_t> previous_shapes = 0;
+  const Batch batch = batches.take_for(series);
   if (previous_series.exchange(series) == series) return TW_KIN_UNKNOWN;
   const std::size_t lines = lines_running();
   const std::size_t shapes = shapes_of(optimizer);
   const bool has_same_shapes = previous_shapes.exchange(shapes) == shapes && shapes != 0;
-  if (previous_lines.exchange(lines) != lines) return TW_KIN_OTHER_CODE;
-  return has_same_shapes ? TW_KIN_ALIKE : TW_KIN_UNKNOWN;
+  if (previous_lines.exchange(lines) != lines || batch == Batch::kShared) return TW_KIN_PARTNER;
+  return has_same_shapes || batch == Batch::kOwn ? TW_KIN_ALIKE : TW_KIN_UNKNOWN;
 }
 
 }  // namespace
 
 void note_new_optimizer() { ++generation_at(local_variable(PyEval_GetFrame(), "self").get()); }
+
+void note_batch() { batches.add(); }
 
 void note_backward_pass() { backward_ticks = tw_ticks(); }
 

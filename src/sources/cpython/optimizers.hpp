@@ -4,7 +4,10 @@
 
 namespace tracewick::cpython {
 
-// Each reads the current frame.
+/// A DataLoader has given this thread one.
+void note_batch();
+
+// Each of these reads the current frame.
 
 /// Of an optimiser's constructor.
 void note_new_optimizer();

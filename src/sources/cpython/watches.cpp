@@ -105,6 +105,7 @@ bool Watch::entered() noexcept try {
 
 bool Watch::left(bool raised) noexcept try {
   if (role == Role::kDataWait) tw_leave(this);
+  if (role == Role::kDataWait && !raised && function == "__next__") note_batch();
   if (role == Role::kOptimizerStep || role == Role::kScaledStep) leave_optimizer(raised);
   if (role == Role::kImport) leave_import();
   follow_pause();  // A step may have begun or ended a pause.

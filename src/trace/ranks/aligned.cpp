@@ -75,6 +75,7 @@ void correct(Process& process, const Correction& correction) {
     if (collective.end) collective.end = correction(*collective.end);
   }
   for (Track& track : process.tracks) {
+    for (EarlierCall& call : track.begun_earlier) call.start = correction(call.start);
     for (Interval& kept : track.kept) {
       kept = {kept.start == kAllTime.start ? kept.start : correction(kept.start),
               correction(kept.end)};

@@ -89,6 +89,15 @@ def test_a_slower_machine_blames_no_name(tracewick, runs):
     assert changes(document) == {}
 
 
+def test_a_failed_gate_says_whether_to_suspect_the_machine(tracewick, runs):
+    everything = {name: 1.3 * time for name, time in USUAL.items()}
+    for after, is_suspect in (everything, True), (USUAL | {FORWARD: 7000}, False):
+        pair = runs(steps_of(USUAL), steps_of(after, seed=1))
+        result = tracewick("diff", *pair, "--fail-above", "5%", status=1)
+        for text in result.stdout.splitlines()[1], result.stderr:
+            assert ("suspect the machine" in text) == is_suspect
+
+
 def test_device_work_belongs_to_the_step_of_its_launch(tracewick, runs):
     def run(length):
         events = []

@@ -317,3 +317,19 @@ def test_a_helper_that_grew_under_one_caller_is_not_the_machines_doing(tmp_path)
         )
     (tmp_path / "calls.json").write_text(json.dumps({"traceEvents": events}))
     assert pick(report_of(tmp_path / "calls.json")["changes"], "step", "name") == [(600, "forward")]
+
+
+@pytest.mark.parametrize(
+    ("last_calls", "phase"),
+    [
+        ({"run_validation": 20_000}, "evaluation"),
+        ({"slow_fallback": 20_000}, None),
+        ({"train_step": 8000, "run_validation": 12_000}, None),
+    ],
+)
+def test_a_last_phase_that_only_evaluates_is_no_slowdown(tmp_path, last_calls, phase):
+    report = report_on_calls(
+        tmp_path, lambda step: {"train_step": 8000} if step < 1200 else last_calls
+    )
+    assert pick(report["changes"], "step", "phase") == [(1200, phase)]
+    assert [row["kind"] for row in report["findings"]] == ([] if phase else ["slowdown"])

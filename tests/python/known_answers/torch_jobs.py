@@ -97,6 +97,29 @@ def actor_critic():
         update(*temperature)
 
 
+def ensemble(count):
+    """Equal models that one line steps, all on the same batch."""
+    members = [learner() for _ in range(count)]
+    loader = samples(20, 0)
+    for epoch in range(3):
+        for step, _ in enumerate(loader):
+            planted(20 * epoch + step)
+            for member in members:
+                update(*member)
+        list(loader)  # Validation.
+
+
+def clients_with_loaders(widths, loads_in_advance=False):
+    models = [nn.Linear(4, width) for width in widths]
+    clients = [(model, torch.optim.Adam(model.parameters())) for model in models]
+    loaders = [samples(60, 0) for _ in clients]
+    batches = [iter(list(loader) if loads_in_advance else loader) for loader in loaders]
+    for step in range(60):
+        next(batches[step % len(clients)])
+        planted(step)
+        update(*clients[step % len(clients)])
+
+
 def overflowing():
     """The scaler skips every eighth update."""
     (model, optimizer), scaler = learner(), torch.amp.GradScaler("cpu")
@@ -116,6 +139,10 @@ LOOPS = {
     "federated_single_steps": partial(federated, 1),
     "two_clients": partial(federated, 1, count=2),
     "three_clients": partial(federated, 1, count=3),
+    "twins": partial(ensemble, 2),
+    "ensemble": partial(ensemble, 5),
+    "unlike_clients": partial(clients_with_loaders, [2, 3]),
+    "clients_loaded_in_advance": partial(clients_with_loaders, [2, 2], loads_in_advance=True),
     "gan_in_one_loop": gan_in_one_loop,
     "actor_critic": actor_critic,
     "new_optimiser_each_step": new_optimiser_each_step,

@@ -504,6 +504,89 @@ def test_a_script_that_tries_again_has_survived(tracewick, write):
         assert [row["failure"] for row in findings] == [is_failure]
 
 
+TRAINING = "import time, tracewick\nfor _ in range(5): time.sleep(0.1), tracewick.step()"
+
+
+@pytest.fixture
+def run_script(tracewick, write):
+    """Runs a shell script, in which `$1` is Python, and returns the findings."""
+
+    def run_script(text, status):
+        write(TRAINING, "train.py")
+        write("import sys\nsys.exit(2)", "check.py")
+        write("raise ConnectionError", "notify.py")
+        command = ["sh", write(text, "run.sh"), sys.executable, "hunter2"]
+        tracewick("run", "-o", "job.wick", "--", *command, status=status)
+        return tracewick.json("report", "job.wick")["findings"]
+
+    return run_script
+
+
+@pytest.mark.parametrize(
+    ("afterwards", "status", "expected"),
+    [
+        ("exit 7", 7, "run.sh failed: exited with status 7."),
+        ("kill $$", -15, "run.sh was stopped: killed by SIGTERM."),
+    ],
+)
+def test_a_script_that_fails_after_its_python(
+    run_script, verdict, tracewick, afterwards, status, expected
+):
+    run_script(f"$1 train.py\n{afterwards}", status)
+    line = verdict("job.wick")
+    assert line == f"{expected} Its last Python program, train.py, ended well."
+    assert tracewick.json("status", "job.wick")["progress"]["failed"]
+    tracewick("export", "job.wick", "-o", "exported.json")
+    assert verdict("exported.json") == line
+    assert "hunter2" not in (tracewick.folder / "exported.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("afterwards", "status", "expected"),
+    [
+        ("$1 check.py || true", 0, []),
+        ("$1 notify.py || true", 0, ["survived_failure"]),
+        ("$1 check.py", 2, ["failure"]),
+        ("$1 notify.py || exit 9", 9, ["failure"]),
+    ],
+)
+def test_the_script_decides_whether_a_last_program_matters(
+    run_script, afterwards, status, expected
+):
+    findings = run_script(f"$1 train.py\n{afterwards}", status)
+    findings = [row for row in findings if "failure" in row["kind"]]
+    assert [row["kind"] for row in findings] == expected
+    assert all(row["text"].startswith(afterwards.split()[1]) for row in findings)
+
+
+def test_a_script_that_ignores_the_failure_of_its_only_program(run_script, verdict):
+    run_script("$1 notify.py\necho done", 0)
+    assert verdict("job.wick").startswith("notify.py failed: raised ConnectionError")
+
+
+@pytest.mark.parametrize(
+    ("afterwards", "kind"),
+    [
+        ("pass", "failure"),
+        ("raise SystemExit(3)", "failure"),
+        ("tracewick.step()", "survived_failure"),
+    ],
+)
+def test_the_loops_thread_is_the_job(record, afterwards, kind):
+    source = f"""\
+        import threading, tracewick
+        def train():
+            tracewick.step(); tracewick.step()
+            raise ValueError
+        thread = threading.Thread(target=train)
+        thread.start(), thread.join()
+        {afterwards}
+    """
+    findings = record(source, status=None).report["findings"]
+    (found,) = (row for row in findings if "failure" in row["kind"])
+    assert found["kind"] == kind and "ValueError in train (program.py:4)" in found["text"]
+
+
 def test_an_exception_that_ends_a_thread_is_named(record):
     trace = record("""\
         import threading

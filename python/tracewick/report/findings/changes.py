@@ -32,6 +32,10 @@ CURES: dict[str | None, str] = {
     "gpu_comm_ns": "Look for a late rank, or at the network.",
     "gpu_busy_ns": "Compare the inputs, and the GPU's clock rate, with those before.",
 }
+PHASES: dict[str | None, str] = {
+    "training": "the steps before did not train",
+    "evaluation": "these steps no longer train",
+}
 # Ranks that wait for each other change within this share of the run of each other.
 SAME_CHANGE = 0.03
 NOTABLE_MEMORY_GROWTH = 1.2
@@ -45,6 +49,8 @@ def _when(change: ChangeRow, tables: Report) -> str:
 
 
 def _cause(change: ChangeRow) -> str:
+    if change["phase"]:
+        return PHASES[change["phase"]]
     is_slower = change["after_ns"] > change["before_ns"]
     more, longer = ("more", "longer") if is_slower else ("less", "less time")
     if change["is_uniform"] and change["part"] not in TELLING_PARTS:
@@ -73,7 +79,7 @@ def _are_together(one: ChangeRow, other: ChangeRow, reach: float) -> bool:
     return (
         one["rank"] is not None
         and other["rank"] not in (None, one["rank"])
-        and (stake_of(one) > 0) == (stake_of(other) > 0)
+        and (one["after_ns"] > one["before_ns"]) == (other["after_ns"] > other["before_ns"])
         and ("drift" in (one["kind"], other["kind"]) or abs(one["step"] - other["step"]) <= reach)
     )
 
@@ -104,7 +110,9 @@ def sentence(change: ChangeRow, tables: Report) -> str:
 
 
 def stake_of(change: ChangeRow) -> int:
-    """Negative for a gain."""
+    """Negative for a gain. Steps that do another job have lost nothing."""
+    if change["phase"]:
+        return 0
     lost = (change["after_ns"] - change["before_ns"]) * change["steps"]
     return min(lost // 2 if change["kind"] == "drift" else lost, change["duration_ns"])
 
@@ -115,7 +123,12 @@ def distinct(tables: Report) -> list[ChangeRow]:
     kept: list[ChangeRow] = []
     best_first = sorted(
         tables["changes"],
-        key=lambda row: (row["part"] in WAITS_FOR_RANKS, not row["is_new"], row["name"] is None),
+        key=lambda row: (
+            row["phase"] is None,
+            row["part"] in WAITS_FOR_RANKS,
+            not row["is_new"],
+            row["name"] is None,
+        ),
     )
     for change in best_first:
         if not any(_are_together(change, other, reach) for other in kept):

@@ -44,13 +44,16 @@ def mismatch_sentence(row: MismatchRow) -> str:
 def _failure(first: FirstFailureRow, tables: Report) -> FindingRow:
     process = job_state.failed_process(first, tables)
     text = job_state.failure_sentence(first, tables)
+    place = first, first["start_ns"], first["duration_ns"]
+    if first["command"]:
+        evidence = "only Python is recorded, so look at the script's own output"
+        return finding("failure", text, evidence, 0, place, failure=True)
     if process["exit_status"] == -SIGKILL and not process["exception"]:
         text += " SIGKILL is how the kernel ends a process when memory runs out; `dmesg` tells."
     elif job_state.fate(process) == "died":
         text += " It did not exit: a signal or a crash ended it."
     when = "before the end of any step" if first["step"] is None else f"in step {first['step']:,}"
     evidence = f"it ended {when}; `tracewick status` has the stacks"
-    place = first, first["start_ns"], first["duration_ns"]
     text = capitalized(text) if process["leads_rank"] else text  # A program's name keeps its case.
     if not first["ends_job"]:
         return finding("survived_failure", text, evidence, 0, place)

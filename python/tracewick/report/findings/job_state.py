@@ -48,6 +48,13 @@ def title(processes: Sequence[Process]) -> str:
     return f"{who} of {ranks_named(ranks)}" if ranks else who
 
 
+def _ending(status: int) -> str:
+    if status > 0:
+        return f"exited with status {status}"
+    names = {number.value: number.name for number in signal.Signals}
+    return f"killed by {names.get(-status, f'signal {-status}')}"
+
+
 def fate(process: Process) -> str:
     status = process["exit_status"]
     if exception := process["exception"]:
@@ -56,10 +63,7 @@ def fate(process: Process) -> str:
         return f"raised {exception}"
     if status is None:
         return "state unknown" if process["state"] == "unknown" else process["state"]
-    if status > 0:
-        return f"exited with status {status}"
-    names = {number.value: number.name for number in signal.Signals}
-    return f"killed by {names.get(-status, f'signal {-status}')}"
+    return _ending(status)
 
 
 def activity(process: Process) -> str:
@@ -169,6 +173,13 @@ def was_stopped(process: Process) -> bool:
 
 def failure_sentence(first: FirstFailureRow, state: JobState) -> str:
     process = failed_process(first, state)
+    if status := first["command_status"]:
+        verdict = "was stopped" if status in STOPPING_SIGNALS else "failed"
+        last = {"exited": "ended well", "running": "is still running"}.get(fate(process))
+        return (
+            f"{first['command']} {verdict}: {_ending(status)}. Its last Python program,"
+            f" {process['name']}, {last or fate(process)}."
+        )
     how = "" if fate(process) == "died" else fate(process)
     if not process["exception"]:
         how = f"{how} {activity(process)}".strip()

@@ -89,6 +89,8 @@ class FirstFailureRow(TypedDict):
     step: int | None
     start_ns: int
     duration_ns: int
+    command: str | None
+    command_status: int | None
 
 
 @final
@@ -591,6 +593,7 @@ class ChangeRow(TypedDict):
     is_new: bool
     inside: str | None
     is_uniform: bool
+    phase: str | None
 
 
 @final

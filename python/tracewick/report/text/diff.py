@@ -6,7 +6,7 @@ from tracewick.report.findings.comparison import fails_gate, newly_failed, payof
 from tracewick.report.model.parts import PARTS, PATH_PARTS
 from tracewick.report.model.rows import has_loss
 from tracewick.report.text.layout import TOP, columns, loss_line, section, top_of
-from tracewick.wording import counted, duration, located
+from tracewick.wording import capitalized, counted, duration, located
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 LABELS = {"python_function": "function", "cpu_op": "operator"}
 NOTABLE_DRIFT = 0.05
+MOST_OF_THE_CHANGE = 0.6
 HINTS = 3
 LEAST_PART = 0.05
 BACKGROUND = "On other threads, in workers, and in waits for other work"
@@ -36,6 +37,14 @@ def _failures(summary: DiffSummaryRow) -> list[str]:
     return [f"The run {run} failed; `tracewick report` says how." for run, failed in runs if failed]
 
 
+def _all_alike(summary: DiffSummaryRow) -> str:
+    """Says so if the usual call changed about as much as the whole."""
+    share, drift = summary["change_ns"] / summary["before_ns"], summary["host_drift"]
+    if abs(drift) < NOTABLE_DRIFT or not share or drift / share < MOST_OF_THE_CHANGE:
+        return ""
+    return f"the usual call is {_slower_or_faster(drift)} too, so suspect the machine or its load"
+
+
 def verdict(summary: DiffSummaryRow) -> list[str]:
     share = summary["change_ns"] / summary["before_ns"]
     times = f"{duration(summary['before_ns'])} -> {duration(summary['after_ns'])}"
@@ -55,6 +64,8 @@ def verdict(summary: DiffSummaryRow) -> list[str]:
             lines.append(
                 "Most of it lies in a few steps, such as those that evaluate or recompile."
             )
+    if summary["changed"] and (alike := _all_alike(summary)):
+        lines.append(f"{capitalized(alike)}.")
     if summary["noise_ns"] is None:
         if min(summary["before_steps"], summary["after_steps"]) >= 3:
             return [
@@ -206,7 +217,8 @@ def gate_sentence(summary: DiffSummaryRow, limit: float) -> str:
     if summary["noise_ns"] is None:
         return f"gate failed: {finding}, above {the_limit} (noise unknown)"
     if failed:
-        return f"gate failed: {finding}, above {the_limit} and the noise of {_noise(summary)}"
+        text = f"gate failed: {finding}, above {the_limit} and the noise of {_noise(summary)}"
+        return "; ".join(filter(None, (text, _all_alike(summary))))
     return (
         f"gate passed: {finding}, above {the_limit} but not told apart from the noise of "
         f"{_noise(summary)}; record more steps"
