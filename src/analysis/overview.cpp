@@ -17,7 +17,8 @@ struct ProcessRow {
   Moment start_ns;
   Nanos duration_ns = 0;
   Overview::Facts facts;
-  TRACEWICK_FIELDS(fate, start_ns, duration_ns, facts)
+  ProcessId first_window{};
+  TRACEWICK_FIELDS(fate, start_ns, duration_ns, facts, first_window)
 };
 
 struct OpenCallRow {
@@ -81,7 +82,8 @@ void Overview::finish(Tables& tables) {
   std::vector<OpenCallRow> open_calls;
   for (std::size_t at = 0; at < members.size(); ++at) {
     const status::Member& member = members[at];
-    processes.push_back({fate_of(member), member.time.start, member.time.length(), facts[at]});
+    processes.push_back(
+        {fate_of(member), member.time.start, member.time.length(), facts[at], member.first_window});
     for (const status::Thread& thread : member.threads) {
       for (const auto& [name, start] : thread.slices) {
         open_calls.push_back({.owner = member.owner,

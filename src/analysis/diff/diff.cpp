@@ -83,6 +83,11 @@ Change change_between(double before, double after) {
   return {std::llround(before), std::llround(after), std::llround(after) - std::llround(before)};
 }
 
+Summary related(Summary run) {
+  status::relate(std::get<Overview>(run.analyses).members);
+  return run;
+}
+
 /// A run's loops, each after its warm-up. Figures are means over the loops, but for the median.
 struct Loops {
   explicit Loops(const Summary& run);
@@ -96,19 +101,16 @@ struct Loops {
 };
 
 Loops::Loops(const Summary& run) {
-  // A profiler's windows of one process have its pid and rank, and steps of their own.
-  std::map<std::pair<std::int64_t, Number>, std::map<std::int64_t, std::size_t>> windows;
+  std::map<ProcessId, ProcessId> first_windows;
+  for (const status::Member& member : run.get<Overview>().members)
+    first_windows[member.owner.process] = member.first_window;
+  std::map<ProcessId, std::size_t> all_steps;
   for (const History::Process& process : run.get<History>().processes) {
     const std::span<const trace::Stretch> rows = process.stretches.after_warm_up();
     if (rows.empty() || rows.front().steps == 0) continue;
     first_steps[process.owner.process] = rows.front().first_step;
-    std::size_t steps = 0;
+    std::size_t& steps = all_steps[first_windows[process.owner.process]];
     for (const trace::Stretch& row : rows) steps += row.steps;
-    windows[{process.owner.pid, process.owner.rank}][rows.front().first_step] = steps;
-  }
-  for (const auto& [process, own] : windows) {
-    std::size_t steps = 0;
-    for (const auto& [first, in_window] : own) steps += in_window;
     most_steps = std::max(most_steps, steps);
   }
   const auto& costs = run.get<StepCosts>();
@@ -248,7 +250,7 @@ gpu::CriticalPathRow path_on_host(const StepRow& step) {
 
 struct Run {
   Run(const Side& side, trace::Progress& progress)
-      : summary(summarize(side.trace, progress, {.compares = true, .steps = side.steps})),
+      : summary(related(summarize(side.trace, progress, {.compares = true, .steps = side.steps}))),
         loops(summary) {
     // A gate must not pass for lack of the slow rank's file.
     if (!summary.unreadable.empty()) refuse_unreadable(summary);
@@ -259,8 +261,7 @@ struct Run {
                                          side.steps->first, side.steps->second),
                              "Give a longer range of the steps that `tracewick report` counts");
     }
-    std::vector<status::Member>& members = std::get<Overview>(summary.analyses).members;
-    status::relate(members);
+    const std::vector<status::Member>& members = summary.get<Overview>().members;
     failed = status::job_failed(members);
     for (const status::Member& member : members) longest = std::max(longest, member.time.length());
     for (const auto& row : summary.get<compile::Summary>().totals)

@@ -131,12 +131,33 @@ void set_horizons(std::span<Member> members) {
   }
 }
 
+void join_windows(std::span<Member> members) {
+  std::map<std::tuple<std::string_view, std::int64_t, Number>, std::vector<Member*>> alike;
+  for (Member& member : members) {
+    member.first_window = member.owner.process;
+    if (member.state == ProcessState::kUnknown)
+      alike[{member.host, member.owner.pid, member.owner.rank}].push_back(&member);
+  }
+  for (auto& [key, windows] : alike) {
+    Interval covered = windows.front()->time;
+    Nanos sum = 0;
+    for (const Member* window : windows) {
+      covered = {std::min(covered.start, window->time.start),
+                 std::max(covered.end, window->time.end)};
+      sum += window->time.length();
+    }
+    if (sum > covered.length()) continue;  // They ran at once.
+    for (Member* window : windows) window->first_window = windows.front()->owner.process;
+  }
+}
+
 }  // namespace
 
 void relate(std::span<Member> members) {
   assign_failures(members);
   choose_leaders(members);
   set_horizons(members);
+  join_windows(members);
 }
 
 Fate fate_of(const Member& member) {

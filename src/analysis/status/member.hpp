@@ -48,11 +48,13 @@ struct Member {
   /// Stands for its rank: not a loader worker, nor an attempt from before a restart.
   bool leads_rank = false;
   bool was_restarted = false;  ///< It led its rank, until another process took its place.
+  /// A profiler may save one process in several windows, each of which is a member.
+  ProcessId first_window{};
   /// Up to when its unfinished calls are known to have run.
   Nanos until = 0;
   TRACEWICK_FIELDS(owner, name, host, clock, parent_pid, state, time, read_at, paused, last_step,
                    endings, communication, sees_collectives, threads, failure, has_parent,
-                   leads_rank, was_restarted, until)
+                   leads_rank, was_restarted, first_window, until)
 
   /// For one thread after another.
   void add_open_slice(const trace::Track& track, OpenSlice slice, bool runs_loop);

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from tracewick.report.findings.stakes import finding, place_of
-from tracewick.report.model.rows import grouped, steady
-from tracewick.report.model.windows import first_windows
+from tracewick.report.model.rows import first_windows, grouped, steady
 from tracewick.wording import counted, duration
 
 TYPE_CHECKING = False

@@ -67,6 +67,11 @@ def time_covered(processes: list[ProcessRow]) -> int:
     return end - start
 
 
+def first_windows(processes: list[ProcessRow]) -> dict[int, int]:
+    """For each `process`, that of the first window in which a profiler saved it."""
+    return {row["process"]: row["first_window"] for row in processes}
+
+
 def has_loss(tables: Report | Diff, kind: str) -> bool:
     return any(row["kind"] == kind for row in tables["losses"])
 

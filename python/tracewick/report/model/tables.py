@@ -60,6 +60,7 @@ class ProcessRow(TypedDict):
     step_source: str | None
     tracing_cost_ns: int | None
     loader_worker: bool
+    first_window: int
 
 
 @final

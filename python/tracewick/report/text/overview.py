@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from tracewick.report.model.rows import grouped, time_covered
-from tracewick.report.model.windows import by_windows
 from tracewick.report.text.layout import TOP, columns, loss_line, section
 from tracewick.wording import counted, duration, located, percent
 
@@ -42,7 +41,7 @@ def notable_states(processes: list[ProcessRow]) -> list[str]:
 
 
 def process_sentence(rows: list[ProcessRow]) -> str:
-    count = len(by_windows(rows))
+    count = len({row["first_window"] for row in rows})
     windows = f"{len(rows):,} windows of " if count < len(rows) else ""
     whole = f"{windows}{counted(count, 'process')} over {duration(time_covered(rows))}"
     return ", ".join([whole, *notable_states(rows)])

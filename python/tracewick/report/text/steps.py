@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tracewick.report.findings.host import largest_excess
 from tracewick.report.model.parts import PARTS
-from tracewick.report.model.rows import by_process, grouped, owner_of
+from tracewick.report.model.rows import by_process, first_windows, grouped, owner_of
 from tracewick.report.model.steps import (
     busiest_process,
     idles,
@@ -15,7 +15,6 @@ from tracewick.report.model.steps import (
     mean_parts,
     median_step,
 )
-from tracewick.report.model.windows import first_windows
 from tracewick.report.text.alike import bands, owners_named
 from tracewick.report.text.layout import TOP, bars, columns, section
 from tracewick.wording import counted, duration
