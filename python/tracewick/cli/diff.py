@@ -90,5 +90,5 @@ def main(arguments: list[str]) -> int:
         reading.print_text(render(tables))
     if limit is not None:
         sys.stdout.flush()
-        print(f"tracewick: {gate_sentence(summary, limit)}", file=sys.stderr)
+        print(f"tracewick: {gate_sentence(tables, limit)}", file=sys.stderr)
     return int(limit is not None and fails_gate(summary, limit))

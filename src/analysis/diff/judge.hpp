@@ -81,10 +81,12 @@ class Judge {
   bool heeds_spread_ = true;
 };
 
-/// A function of the user's is no accident, however rarely it runs, if only one of the runs calls
-/// it or if all its calls in one are far longer than all in the other.
+/// A function of the user's, or compiling, is no accident, however rarely it runs, if only one of
+/// the runs has it or if all its calls in one are far longer than all in the other.
 inline bool is_no_accident(const Match& match) {
-  if (match.subject.background || !meaning_of(match.subject.name).is_users()) return false;
+  const trace::Name& name = match.subject.name;
+  const bool is_chosen = meaning_of(name).is_users() || name.category == trace::Category::kCompile;
+  if (match.subject.background || !is_chosen) return false;
   const auto [quick, slow] =
       std::minmax(match.before, match.after,
                   [](const Cost& one, const Cost& other) { return one.time < other.time; });

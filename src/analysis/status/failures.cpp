@@ -67,27 +67,62 @@ const trace::Ending* end_of_command(std::span<const Member> members) {
   return found;
 }
 
-/// The failed processes without which there is no job.
-std::vector<const Member*> failed_carriers(std::span<const Member> members) {
-  const Member* longest_healthy = nullptr;
-  for (const Member& member : members) {
-    if (member.has_parent || member.has_failed()) continue;
-    if (longest_healthy == nullptr ||
-        member.since(member.time.start) > longest_healthy->since(longest_healthy->time.start)) {
-      longest_healthy = &member;
+bool trains(const Member& member) { return member.leads_rank || member.last_step; }
+
+/// Tells which of a shell script's Python programs are its work, and which only checks and
+/// monitors.
+class Script {
+ public:
+  explicit Script(std::span<const Member> members) : command_(end_of_command(members)) {
+    std::map<std::pair<std::string_view, std::int64_t>, const Member*> by_pid;
+    for (const Member& member : members) by_pid[{member.clock, member.owner.pid}] = &member;
+    for (const Member& member : members) {
+      if (!member.has_parent) programs_.push_back(&member);
+      const Member* next = trains(member) ? &member : nullptr;
+      while (next != nullptr && training_.insert(next).second) {
+        const auto parent = by_pid.find({next->clock, next->parent_pid});
+        next = parent == by_pid.end() ? nullptr : parent->second;
+      }
     }
   }
-  const trace::Ending* const command = end_of_command(members);
-  const bool script_succeeded = command != nullptr && command->status == 0;
-  // Such as a shell script's check, before the real work or after it. Scripts often succeed
-  // whatever became of that work.
-  const auto is_incidental = [&](const Member& member) {
-    if (longest_healthy == nullptr || longest_healthy->clock != member.clock) return false;
-    const bool is_shorter =
-        longest_healthy->since(longest_healthy->time.start) > member.time.length();
-    if (!script_succeeded) return is_shorter && longest_healthy->until > member.until;
-    return is_shorter || (only_said_no(member) && longest_healthy->last_step);
-  };
+
+  /// Whether the job could do without a failed program.
+  [[nodiscard]] bool does_without(const Member& failed) const {
+    if (training_.contains(&failed)) return false;
+    const auto any_other = [&](const auto& fits) {
+      return std::ranges::any_of(programs_, [&](const Member* other) {
+        return other != &failed && other->clock == failed.clock && fits(*other);
+      });
+    };
+    const bool has_training = any_other([&](auto& other) { return training_.contains(&other); });
+    // Only the script knew of its end, as when it kills a monitor.
+    const bool ran_in_background = !failed.failure && any_other([&](const Member& other) {
+      return training_.contains(&other) || other.time.start < failed.time.end;
+    });
+    const bool came_before_work = any_other([&](const Member& other) {
+      const bool is_longer = !other.has_failed() && other.until > failed.until &&
+                             other.since(other.time.start) > failed.time.length();
+      return is_longer || (training_.contains(&other) && other.time.start > failed.time.end);
+    });
+    if (ran_in_background || came_before_work) return true;
+    if (command_ == nullptr) return false;
+    // Scripts often succeed whatever became of their work.
+    const bool is_side_work =
+        has_training || any_other([&](const Member& other) {
+          return !other.has_failed() && other.time.length() > failed.time.length();
+        });
+    if (command_->status == 0) return is_side_work;
+    return is_side_work && only_said_no(failed) && failed.failure->status != command_->status;
+  }
+
+ private:
+  const trace::Ending* command_;
+  std::vector<const Member*> programs_;  // Those without a recorded parent.
+  std::set<const Member*> training_;     // Those that train, and their ancestors.
+};
+
+/// The failed processes without which there is no job.
+std::vector<const Member*> failed_carriers(std::span<const Member> members) {
   // A sweep does without one of its trials, and a shell script may try again.
   std::set<std::pair<std::string_view, std::int64_t>> served_parents;
   std::map<std::string_view, trace::Nanos> last_good_starts;
@@ -99,14 +134,16 @@ std::vector<const Member*> failed_carriers(std::span<const Member> members) {
     start = std::max(start, member.time.start);
   }
   const auto is_made_good = [&](const Member& member) {
-    return !member.owner.rank && served_parents.contains({member.clock, member.parent_pid}) &&
-           (member.has_parent || last_good_starts[member.name] > member.time.end);
+    if (member.owner.rank) return false;
+    return member.has_parent ? served_parents.contains({member.clock, member.parent_pid})
+                             : last_good_starts[member.name] > member.time.end;
   };
+  const Script script(members);
   std::vector<const Member*> failed;
   for (const Member& member : members) {
     if (!member.has_failed() || member.was_restarted || is_made_good(member)) continue;
-    const bool trains = member.leads_rank || member.last_step;
-    if (trains || (!member.has_parent && !is_incidental(member))) failed.push_back(&member);
+    if (trains(member) || (!member.has_parent && !script.does_without(member)))
+      failed.push_back(&member);
   }
   return failed;
 }

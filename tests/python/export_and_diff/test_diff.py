@@ -91,7 +91,8 @@ def test_a_slower_machine_blames_no_name(tracewick, runs):
 
 def test_a_failed_gate_says_whether_to_suspect_the_machine(tracewick, runs):
     everything = {name: 1.3 * time for name, time in USUAL.items()}
-    for after, is_suspect in (everything, True), (USUAL | {FORWARD: 7000}, False):
+    busier = {name: 1.2 * time for name, time in USUAL.items()} | {FORWARD: 5400}
+    for after, is_suspect in (everything, True), (busier, False):
         pair = runs(steps_of(USUAL), steps_of(after, seed=1))
         result = tracewick("diff", *pair, "--fail-above", "5%", status=1)
         for text in result.stdout.splitlines()[1], result.stderr:

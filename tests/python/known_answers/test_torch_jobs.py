@@ -130,7 +130,9 @@ def test_a_gate_fails_for_a_recompilation_every_third_step(tracewick, jobs):
     pair = jobs / "one_shape", jobs / "many_shapes"
     kinds = [row["kind"] for row in report_of(pair[1])["steps"]]
     assert kinds == ["warm_up", "steady", "steady", *["compiling", "steady", "steady"] * 14]
-    summary = tracewick.json("diff", *pair, "--fail-above", "5%", status=1)["summary"]
+    diff = tracewick.json("diff", *pair, "--fail-above", "5%", status=1)
+    assert [row["changed"] for row in diff["others"] if row["category"] == "compile"] == [True]
+    summary = diff["summary"]
     assert (summary["before_steps"], summary["after_steps"]) == (44, 44)
 
 

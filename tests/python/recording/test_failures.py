@@ -504,7 +504,12 @@ def test_a_script_that_tries_again_has_survived(tracewick, write):
         assert [row["failure"] for row in findings] == [is_failure]
 
 
-TRAINING = "import time, tracewick\nfor _ in range(5): time.sleep(0.1), tracewick.step()"
+TRAINING = """
+import sys, time, tracewick
+for _ in range(5): time.sleep(0.1), tracewick.step()
+assert "crash" not in sys.argv
+time.sleep(600 * ("hang" in sys.argv))
+"""
 
 
 @pytest.fixture
@@ -513,7 +518,8 @@ def run_script(tracewick, write):
 
     def run_script(text, status):
         write(TRAINING, "train.py")
-        write("import sys\nsys.exit(2)", "check.py")
+        write("import sys, time\ntime.sleep(len(sys.argv) - 1)\nsys.exit(2)", "check.py")
+        write("import time\ndef poll(): time.sleep(0.05)\nwhile True: poll()", "monitor.py")
         write("raise ConnectionError", "notify.py")
         command = ["sh", write(text, "run.sh"), sys.executable, "hunter2"]
         tracewick("run", "-o", "job.wick", "--", *command, status=status)
@@ -557,6 +563,29 @@ def test_the_script_decides_whether_a_last_program_matters(
     findings = [row for row in findings if "failure" in row["kind"]]
     assert [row["kind"] for row in findings] == expected
     assert all(row["text"].startswith(afterwards.split()[1]) for row in findings)
+
+
+WATCHED = '$1 monitor.py & sleep 0.5; trap "kill $!" EXIT\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "culprit"),
+    [
+        (WATCHED + "$1 train.py", 0, None),
+        (WATCHED + "$1 -c 'import time; time.sleep(0.2)'", 0, None),
+        (WATCHED + "$1 train.py crash", 1, "train.py"),
+        (WATCHED + "$1 check.py 1", 2, "check.py"),
+        (WATCHED + "$1 train.py; exit 7", 7, "run.sh"),
+        ("timeout 1 $1 train.py hang || $1 train.py", 0, None),
+        ("timeout 1 $1 monitor.py", 124, "monitor.py"),
+        ("$1 train.py; $1 check.py || true; exit 7", 7, "run.sh"),
+        ("$1 check.py 1 || true; $1 train.py", 0, None),
+        ("$1 train.py; $1 check.py 1 || true", 0, None),
+    ],
+)
+def test_checks_monitors_and_retries_are_not_the_job(run_script, text, status, culprit):
+    failures = [row["text"].split()[0] for row in run_script(text, status) if row["failure"]]
+    assert failures == ([culprit] if culprit else [])
 
 
 def test_a_script_that_ignores_the_failure_of_its_only_program(run_script, verdict):

@@ -37,15 +37,20 @@ def _failures(summary: DiffSummaryRow) -> list[str]:
     return [f"The run {run} failed; `tracewick report` says how." for run, failed in runs if failed]
 
 
-def _all_alike(summary: DiffSummaryRow) -> str:
-    """Says so if the usual call changed about as much as the whole."""
+def _all_alike(tables: Diff) -> str:
+    """Says so if the usual call changed about as much as the whole, and no names explain that."""
+    (summary,) = tables["summary"]
     share, drift = summary["change_ns"] / summary["before_ns"], summary["host_drift"]
     if abs(drift) < NOTABLE_DRIFT or not share or drift / share < MOST_OF_THE_CHANGE:
+        return ""
+    changed = (row for row in all_names(tables) if row["changed"] and not row["background"])
+    if sum(row["change_ns"] for row in changed) / summary["change_ns"] > 1 - MOST_OF_THE_CHANGE:
         return ""
     return f"the usual call is {_slower_or_faster(drift)} too, so suspect the machine or its load"
 
 
-def verdict(summary: DiffSummaryRow) -> list[str]:
+def verdict(tables: Diff) -> list[str]:
+    (summary,) = tables["summary"]
     share = summary["change_ns"] / summary["before_ns"]
     times = f"{duration(summary['before_ns'])} -> {duration(summary['after_ns'])}"
     steps = f"{summary['before_steps']:,} before and {summary['after_steps']:,} after"
@@ -64,7 +69,7 @@ def verdict(summary: DiffSummaryRow) -> list[str]:
             lines.append(
                 "Most of it lies in a few steps, such as those that evaluate or recompile."
             )
-    if summary["changed"] and (alike := _all_alike(summary)):
+    if summary["changed"] and (alike := _all_alike(tables)):
         lines.append(f"{capitalized(alike)}.")
     if summary["noise_ns"] is None:
         if min(summary["before_steps"], summary["after_steps"]) >= 3:
@@ -137,7 +142,7 @@ def shown_changes(tables: Diff) -> tuple[str, list[NameChangeRow]]:
     rows.sort(key=lambda row: -abs(row["change_ns"]))
     changed = [row for row in rows if row["changed"]]
     if summary["changed"] and not changed:
-        return "No single name stands out; the largest differences", rows[:HINTS]
+        return "No name changed beyond its noise; the largest differences", rows[:HINTS]
     return "Changes in self time" + (" per step" if summary["basis"] == "step" else ""), changed
 
 
@@ -191,7 +196,7 @@ def render(tables: Diff) -> str:
     rows = all_names(tables)
     title, in_loop = shown_changes(tables)
     background = [row for row in rows if row["changed"] and row["background"]]
-    lines = [*verdict(summary), *part_sentence(tables), *compile_sentences(summary), ""]
+    lines = [*verdict(tables), *part_sentence(tables), *compile_sentences(summary), ""]
     lines += _changes(title, in_loop, 2 * TOP)
     if in_loop or summary["changed"]:
         lines += [remainder(tables, in_loop[: 2 * TOP]), ""]
@@ -204,7 +209,8 @@ def render(tables: Diff) -> str:
     return "\n".join(lines).rstrip()
 
 
-def gate_sentence(summary: DiffSummaryRow, limit: float) -> str:
+def gate_sentence(tables: Diff, limit: float) -> str:
+    (summary,) = tables["summary"]
     if newly_failed(summary):
         return "gate failed: the run after failed"
     failed = fails_gate(summary, limit)
@@ -218,7 +224,7 @@ def gate_sentence(summary: DiffSummaryRow, limit: float) -> str:
         return f"gate failed: {finding}, above {the_limit} (noise unknown)"
     if failed:
         text = f"gate failed: {finding}, above {the_limit} and the noise of {_noise(summary)}"
-        return "; ".join(filter(None, (text, _all_alike(summary))))
+        return "; ".join(filter(None, (text, _all_alike(tables))))
     return (
         f"gate passed: {finding}, above {the_limit} but not told apart from the noise of "
         f"{_noise(summary)}; record more steps"

@@ -46,11 +46,11 @@ def document(tables: Diff, limit: float | None, titles: tuple[str, str]) -> Docu
     charts = _chart(title, in_loop, MOST_CHANGES, diff.remainder(tables, in_loop[:MOST_CHANGES]))
     background = [row for row in rows if row["changed"] and row["background"]]
     charts += _chart(diff.BACKGROUND, background, MOST_CHANGES)
-    verdict, *sentences = diff.verdict(summary)
+    verdict, *sentences = diff.verdict(tables)
     sentences = [f"{capitalized(part.strip())}." for part in verdict.split(";")[1:]] + sentences
     sentences += diff.part_sentence(tables) + diff.compile_sentences(summary)
     if limit is not None:
-        sentences.append(f"The {diff.gate_sentence(summary, limit)}.")
+        sentences.append(f"The {diff.gate_sentence(tables, limit)}.")
     names = {key: tables[key] for key in ("functions", "operators", "kernels", "others")}
     shown = fitted({**names, **tables}, TABLE_BYTES)
     return {
