@@ -341,6 +341,24 @@ void discount_shared_shape(const Run& before, const Run& after, Match& whole) {
     one.error = other.error = error / std::numbers::sqrt2;
 }
 
+/// Whether `run` has a lasting change in its steps, by code that causes none in `other`.
+bool changes_alone(const Run& run, const std::optional<StepRange>& steps, const Run& other) {
+  const std::vector<ChangeRow>& others = other.summary.get<History>().changes;
+  return std::ranges::any_of(run.summary.get<History>().changes, [&](const ChangeRow& change) {
+    const bool is_within = !steps || (steps->first < change.step && change.step < steps->second);
+    return is_within && change.name && !change.is_uniform && !change.phase &&
+           std::ranges::find(others, change.name, &ChangeRow::name) == others.end();
+  });
+}
+
+/// Such a change spreads a run's steps, and is no noise. The other run tells what that is.
+void take_spread_of(const Cost& steady, Cost& changed) {
+  if (steady.time <= 0) return;
+  const double scale = std::max(1.0, changed.time / steady.time);
+  changed.error = std::min(changed.error, scale * steady.error);
+  changed.typical.error = std::min(changed.typical.error, scale * steady.typical.error);
+}
+
 Table losses_of(const Run& before, const Run& after) {
   std::vector<RunLossRow> rows;
   for (const Run* run : {&before, &after}) {
@@ -375,6 +393,14 @@ Tables diff(const Side& first, const Side& second, trace::Progress& progress) {
   });
   Match whole{{}, whole_of(before), whole_of(after)};
   if (by_step) discount_shared_shape(before, after, whole);
+  const bool before_changes = by_step && changes_alone(before, first.steps, after);
+  const bool after_changes = by_step && changes_alone(after, second.steps, before);
+  const auto discount_changes = [&](Match& one) {
+    if (before_changes) take_spread_of(one.after, one.before);
+    if (after_changes) take_spread_of(one.before, one.after);
+  };
+  discount_changes(whole);
+  std::ranges::for_each(matches, discount_changes);
   double drift = drift_of(matches);
   // A history has the costliest names, and so favours those that grew.
   if (by_step && (before.has_only_history() || after.has_only_history())) {

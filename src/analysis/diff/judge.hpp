@@ -10,7 +10,6 @@
 #include "analysis/diff/matching.hpp"
 #include "analysis/diff/noise.hpp"
 #include "analysis/table_types.hpp"
-#include "trace/median.hpp"
 
 namespace tracewick::analysis {
 
@@ -105,17 +104,35 @@ inline bool is_mostly_no_accident(const std::vector<Match>& matches, const Match
 }
 
 /// How many times as long the usual call on the host takes afterwards. That is the machine's
-/// doing, or the profiler's, and no one function is to blame for it.
+/// doing, or the profiler's, and no one function is to blame for it. Tiny calls also slow down
+/// beside one that grew, as caches cool, so the calls that hold the time must show it too.
 inline double drift_of(const std::vector<Match>& matches) {
-  std::vector<double> logarithms;
+  struct Growth {
+    double logarithm;
+    double time;
+  };
+  std::vector<Growth> all;
+  double whole = 0;
   for (const auto& [subject, before, after] : matches) {
     if (is_device_work(subject.name.category)) continue;
     if (std::min({before.time, before.calls, after.time, after.calls}) <= 0) continue;
-    logarithms.push_back(std::log(after.time / after.calls) - std::log(before.time / before.calls));
+    all.push_back({std::log(after.time / after.calls) - std::log(before.time / before.calls),
+                   subject.background ? 0 : std::min(before.time, after.time)});
+    whole += all.back().time;
   }
-  return logarithms.size() < kFewestNamesForDrift
-             ? 1
-             : std::exp(trace::median_of(std::move(logarithms)));
+  if (all.size() < kFewestNamesForDrift) return 1;
+  std::ranges::sort(all, {}, &Growth::logarithm);
+  const double of_names = (all[all.size() / 2].logarithm + all[(all.size() - 1) / 2].logarithm) / 2;
+  if (of_names < 0) std::ranges::reverse(all);
+  // What three quarters of the time have changed by at least.
+  double of_time = of_names;
+  for (double passed = 0; const Growth& one : all) {
+    of_time = one.logarithm;
+    if ((passed += one.time) > whole / 4) break;
+  }
+  // They scatter about the true figure, so somewhat less still bears it out.
+  const double borne_out = 2 * of_time;
+  return std::exp(std::clamp(borne_out, std::min(0.0, of_names), std::max(0.0, of_names)));
 }
 
 }  // namespace tracewick::analysis

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <limits>
 #include <utility>
 
 #include "analysis/history/cause_levels.hpp"
@@ -19,18 +21,27 @@ namespace {
 constexpr Nanos kLeastStake = 250'000'000;
 constexpr Nanos kShortestSide = 250'000'000;
 constexpr Nanos kShortestSideIfUniform = 10'000'000'000;
+constexpr double kMostMachineSwing = 1.7;
 /// Work that comes only in some steps shows in the means of this many parts of the run.
 constexpr std::size_t kPartsForMeans = 32;
 constexpr std::int64_t kFewestStepsForMeans = 10;
 /// Fewer may each have had a stall by chance.
 constexpr std::size_t kFewestMeansOnASide = 8;
 
+void end_at(const ChangeRow& next, ChangeRow& change) {
+  change.steps = next.step - change.step;
+  change.duration_ns = next.start_ns.ns - change.start_ns.ns;
+}
+
 class ChangeFinder {
  public:
-  ChangeFinder(const trace::Process& process, const Stretches& history)
+  /// It takes the rows that lie within the steps from `first` to before `end`.
+  ChangeFinder(const trace::Process& process, const Stretches& history, std::int64_t first,
+               std::int64_t end)
       : process_(process), history_(history) {
-    std::ranges::copy_if(history.rows, std::back_inserter(rows_),
-                         [](const Stretch& row) { return row.typical > 0; });
+    std::ranges::copy_if(history.rows, std::back_inserter(rows_), [=](const Stretch& row) {
+      return row.typical > 0 && row.first_step >= first && row.first_step + row.steps <= end;
+    });
   }
 
   std::vector<ChangeRow> run() && {
@@ -49,10 +60,7 @@ class ChangeFinder {
       add_drifts_between(add_jumps({work->row}, 1), typical);
     }
     if (steady && found_.empty()) add_drift(rows_, *steady, 1);
-    if (found_.empty()) {
-      add_drifts_between(add_jumps(at_their_causes(far_apart(find_jumps(typical)), of_cause), 1),
-                         typical);
-    }
+    if (found_.empty()) add_drifts_between(add_jumps(all_jumps(typical, of_cause), 1), typical);
     in_means_ = true;
     if (found_.empty() && work) add_new_work(*work);
     if (!found_.empty() || rows_.empty()) return std::move(found_);
@@ -71,6 +79,17 @@ class ChangeFinder {
   }
 
  private:
+  [[nodiscard]] std::vector<std::size_t> all_jumps(std::span<const Level> typical,
+                                                   std::span<const Level> of_cause) const {
+    const std::vector<std::size_t> plain = far_apart(find_jumps(typical));
+    std::vector<std::size_t> jumps = at_their_causes(plain, of_cause);
+    if (!plain.empty() || jumps.empty()) return jumps;
+    // An earlier one may have hidden this, and been hidden by it.
+    std::vector<std::size_t> earlier = find_jumps(typical.first(jumps.front()));
+    earlier.push_back(jumps.front());
+    return far_apart(std::move(earlier));
+  }
+
   /// Periodic work beats against the parts, so that most have it for a while and then most lack it.
   /// The means over all steps on each side do not.
   [[nodiscard]] bool shows_in_all(const ChangeRow& change) const {
@@ -145,10 +164,7 @@ class ChangeFinder {
       found_.clear();
     }
     // A jump lies within a row.
-    for (std::size_t at = 1; at < found_.size(); ++at) {
-      found_[at - 1].steps = found_[at].step - found_[at - 1].step;
-      found_[at - 1].duration_ns = found_[at].start_ns.ns - found_[at - 1].start_ns.ns;
-    }
+    for (std::size_t at = 1; at < found_.size(); ++at) end_at(found_[at], found_[at - 1]);
     return jumps;
   }
 
@@ -264,10 +280,14 @@ class ChangeFinder {
                   : growth_between({unstalled(usual), names}, {unstalled(changed), names}, least);
     const Nanos side =
         std::min(sum_of(before, &Stretch::duration), sum_of(after, &Stretch::duration));
-    if (side < (growth.is_uniform ? kShortestSideIfUniform : kShortestSide)) return false;
+    const bool may_be_machine =
+        growth.is_uniform &&
+        (!growth.is_in_one_function || as_real(slow) < kMostMachineSwing * as_real(fast));
+    if (side < (may_be_machine ? kShortestSideIfUniform : kShortestSide)) return false;
     row.part = text_or_null(growth.part);
     row.is_new = growth.is_new;
-    row.is_uniform = growth.is_uniform;
+    row.is_uniform = growth.is_uniform && !growth.is_in_one_function;
+    row.before_step = (is_slower ? usual : changed).front().first_step;
     if (growth.inside) row.inside = located(*growth.inside);
     if (growth.code) {
       row.name = growth.code->text;
@@ -290,7 +310,24 @@ class ChangeFinder {
 }  // namespace
 
 std::vector<ChangeRow> find_changes(const trace::Process& process, const Stretches& history) {
-  return ChangeFinder(process, history).run();
+  constexpr std::int64_t kNoEnd = std::numeric_limits<std::int64_t>::max();
+  std::vector<ChangeRow> found = ChangeFinder(process, history, 0, kNoEnd).run();
+  const auto begins_phase = [](const ChangeRow& change) { return change.phase.has_value(); };
+  if (std::ranges::none_of(found, begins_phase)) return found;
+
+  // The edge of a phase would bend the line of a drift, so each phase is searched by itself.
+  std::erase_if(found, std::not_fn(begins_phase));
+  std::vector<ChangeRow> all;
+  for (std::size_t at = 0; at <= found.size(); ++at) {
+    const std::int64_t first = at == 0 ? 0 : found[at - 1].step;
+    const std::int64_t end = at == found.size() ? kNoEnd : found[at].step;
+    std::ranges::move(ChangeFinder(process, history, first, end).run(), std::back_inserter(all));
+    if (at != found.size()) all.push_back(found[at]);
+  }
+  for (std::size_t at = 1; at < all.size(); ++at) {
+    if (all[at - 1].phase) end_at(all[at], all[at - 1]);
+  }
+  return all;
 }
 
 }  // namespace tracewick::analysis

@@ -16,6 +16,7 @@ struct ChangeRow {
   Moment start_ns;
   std::int64_t steps = 0;  ///< Until the next change, or the end.
   Nanos duration_ns = 0;
+  std::int64_t before_step = 0;  ///< From which on a step took `before_ns`.
   Nanos before_ns = 0;
   Nanos after_ns = 0;  ///< For a drift: at the end.
   /// What the slower side has more of.
@@ -26,8 +27,9 @@ struct ChangeRow {
   Text inside;
   bool is_uniform = false;
   Text phase;  ///< `training` or `evaluation`, if the steps before did the other.
-  TRACEWICK_FIELDS(owner, kind, step, start_ns, steps, duration_ns, before_ns, after_ns, part, name,
-                   category, file, line, name_change_ns, is_new, inside, is_uniform, phase)
+  TRACEWICK_FIELDS(owner, kind, step, start_ns, steps, duration_ns, before_step, before_ns,
+                   after_ns, part, name, category, file, line, name_change_ns, is_new, inside,
+                   is_uniform, phase)
 };
 
 /// In order. docs/history.md gives the rules.

@@ -192,6 +192,9 @@ Growth growth_between(const Period& usual, const Period& slow, trace::Nanos exce
   }
   growth.is_uniform = !is_on_gpu && !growth.is_new && !grew_under_one_caller(innermost, function) &&
                       is_uniform(all, static_cast<double>(excess), code);
+  constexpr double kNearlyAll = 0.9;
+  growth.is_in_one_function = innermost != nullptr && meaning_of(*innermost->name).is_users() &&
+                              innermost->of_self() > kNearlyAll * static_cast<double>(excess);
   return growth;
 }
 

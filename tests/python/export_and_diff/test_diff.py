@@ -99,6 +99,30 @@ def test_a_failed_gate_says_whether_to_suspect_the_machine(tracewick, runs):
             assert ("suspect the machine" in text) == is_suspect
 
 
+def test_tiny_calls_that_slowed_beside_a_function_do_not_excuse_it(tracewick, runs):
+    tiny = {f"aten::op{n}": 5 for n in range(30)}
+    after = {FORWARD: 6000, "aten::mm": 5000, **dict.fromkeys(tiny, 11)}
+    document = tracewick.json("diff", *runs(steps_of(USUAL | tiny), steps_of(after, seed=1)))
+    assert document["summary"]["host_drift"] < 0.05
+    assert list(changes(document)) == ["forward"]
+
+
+def test_a_slowdown_in_mid_run_is_not_its_own_noise(tracewick, runs):
+    def run(late_time):
+        luck, events, now = random.Random(late_time), [], 0
+        for step in range(400):
+            length = round(luck.gauss(late_time if step >= 260 else 8000, 100))
+            events.append(event("python_function", "/project/train.py(3): read", now, length))
+            events.append(event("user_annotation", f"ProfilerStep#{step}", now, length))
+            now += length
+        return events
+
+    pair = runs(run(8000), run(16_000))
+    document = tracewick.json("diff", *pair, "--fail-above", "5%", status=1)
+    assert changes(document) == {"read": pytest.approx(2_800_000, rel=0.02)}
+    assert document["summary"]["noise_ns"] < 400_000
+
+
 def test_device_work_belongs_to_the_step_of_its_launch(tracewick, runs):
     def run(length):
         events = []

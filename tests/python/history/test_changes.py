@@ -333,3 +333,35 @@ def test_a_last_phase_that_only_evaluates_is_no_slowdown(tmp_path, last_calls, p
     )
     assert pick(report["changes"], "step", "phase") == [(1200, phase)]
     assert [row["kind"] for row in report["findings"]] == ([] if phase else ["slowdown"])
+
+
+@pytest.mark.parametrize(("count", "factor"), [(1000, 2), (9000, 1.4)])
+def test_a_read_that_is_nearly_the_whole_step_is_not_the_machine(tmp_path, count, factor):
+    def calls(step):
+        usual = {"read_batch": 3000, **{f"small{at}": 8 for at in range(12)}}
+        return {name: time * (factor if step >= 0.6 * count else 1) for name, time in usual.items()}
+
+    changes = report_on_calls(tmp_path, calls, count)["changes"]
+    assert pick(changes, "step", "name", "is_uniform") == [(0.6 * count, "read_batch", False)]
+
+
+def test_a_last_phase_does_not_turn_a_drift_into_a_jump(tmp_path):
+    def calls(step):
+        return {"train": 5000, "track": 4 * step} if step < 1200 else {"validate": 20_000}
+
+    changes = report_on_calls(tmp_path, calls)["changes"]
+    assert pick(changes, "kind", "name", "phase") == [
+        ("drift", "track", None),
+        ("jump", "validate", "evaluation"),
+    ]
+
+
+def test_the_advised_comparison_leaves_out_an_earlier_slowness(tmp_path):
+    def calls(step):
+        early = {"warm_cache": 11_000} if step < 300 else {}
+        return {"train": 8000, **early, **({"log_remote": 5000} if step >= 900 else {})}
+
+    report = report_on_calls(tmp_path, calls)
+    assert pick(report["changes"], "step") == [(300,), (900,)]
+    (found,) = (row for row in report["findings"] if row["kind"] == "slowdown")
+    assert "--before-steps 300-899 --after-steps 900-1499" in found["evidence"]

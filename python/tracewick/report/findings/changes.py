@@ -160,15 +160,13 @@ def _memory(change: ChangeRow, tables: Report) -> str:
     return f"resident memory grew from {byte_size(before)} to {byte_size(sizes[-1][1])}"
 
 
-def _comparison(change: ChangeRow, tables: Report) -> str:
+def _comparison(change: ChangeRow) -> str:
     step, last = change["step"], change["step"] + change["steps"] - 1
     if change["kind"] == "drift":
         end = change["steps"] // 5
         ranges = f"{step}-{step + end}", f"{last - end}-{last}"
     else:
-        own = (row for row in tables["changes"] if row["process"] == change["process"])
-        first = max((row["step"] for row in own if row["step"] < step), default=0)
-        ranges = f"{first}-{step - 1}", f"{step}-{last}"
+        ranges = f"{change['before_step']}-{step - 1}", f"{step}-{last}"
     return f"`tracewick diff --before-steps {ranges[0]} --after-steps {ranges[1]}` has the rest"
 
 
@@ -183,7 +181,7 @@ def find(tables: Report) -> Iterator[FindingRow]:
             f"most of it is in {change['inside']}" if change["inside"] else "",
             call_in_loading(tables) if change["part"] == "data_ns" and not change["name"] else "",
             _memory(change, tables),
-            _comparison(change, tables),
+            _comparison(change),
         )
         yield finding(
             "slowdown",

@@ -583,6 +583,7 @@ class ChangeRow(TypedDict):
     start_ns: int
     steps: int
     duration_ns: int
+    before_step: int
     before_ns: int
     after_ns: int
     part: str | None

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from tracewick.report.model.tables import ProcessRow, Report
 
 INNERMOST_CALLS = 8
+PRUNED_TOTALS = "retired processes"
+PRUNED = ("processes_retired", "processes_dropped")
 NO_GPU_CAPTURE = (
     "gpu_no_driver",
     "gpu_no_library",
@@ -40,11 +42,15 @@ def notable_states(processes: list[ProcessRow]) -> list[str]:
     ]
 
 
-def process_sentence(rows: list[ProcessRow]) -> str:
-    count = len({row["first_window"] for row in rows})
-    windows = f"{len(rows):,} windows of " if count < len(rows) else ""
+def process_sentence(tables: Report) -> str:
+    rows = tables["processes"]
+    firsts = [row["first_window"] for row in rows if row["name"] != PRUNED_TOTALS]
+    count = len(set(firsts))
+    windows = f"{len(firsts):,} windows of " if count < len(firsts) else ""
     whole = f"{windows}{counted(count, 'process')} over {duration(time_covered(rows))}"
-    return ", ".join([whole, *notable_states(rows)])
+    pruned = sum(row["count"] for row in tables["losses"] if row["kind"] in PRUNED)
+    more = [f"and {pruned:,} more whose files were pruned"] if pruned else []
+    return ", ".join([whole, *notable_states(rows), *more])
 
 
 def gpu_warnings(tables: Report) -> list[str]:
@@ -65,9 +71,8 @@ def gpu_warnings(tables: Report) -> list[str]:
 
 
 def headline(tables: Report) -> list[str]:
-    rows = tables["processes"]
     return [
-        process_sentence(rows) if rows else "The trace holds no events.",
+        process_sentence(tables) if tables["processes"] else "The trace holds no events.",
         *gpu_warnings(tables),
         "",
     ]

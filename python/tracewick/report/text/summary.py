@@ -21,7 +21,7 @@ def _for_shell(path: str) -> str:
 def summary(outline: Report, path: str, size: int) -> list[str]:
     if not outline["processes"]:
         return ["no Python process was recorded; tracewick must be installed in the job's Python"]
-    lines = [f"recorded {process_sentence(outline['processes'])} ({byte_size(size)})"]
+    lines = [f"recorded {process_sentence(outline)} ({byte_size(size)})"]
     if loops := outline["loops"]:
         count = counted(max(loop["steps"] for loop in loops), "step")
         median = duration(max(loop["median_ns"] for loop in loops))
