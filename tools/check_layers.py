@@ -43,6 +43,7 @@ MAY_IMPORT: dict[str, tuple[str, ...]] = {
     "notebook": ("job", "settings"),
     "report.model": (),
     "report.optional": (),
+    "report.pickles": (),
     "report.findings": ("report.model", "wording"),
     "report.documents": ("report.model", "report.findings"),
     "report.text": ("report.model", "report.findings", "wording"),

@@ -19,6 +19,7 @@
 #include "bindings/data.hpp"
 #include "bindings/stages.hpp"
 #include "bindings/tables.hpp"
+#include "bindings/unpickling.hpp"
 #include "bindings/viewer.hpp"
 #include "pruning/pruner.hpp"
 #include "readers/open.hpp"
@@ -72,6 +73,7 @@ void define_export(nb::module_& module) {
 }
 
 void define(nb::module_& module) {
+  readers::flight::unpickle = unpickle_dump;
   const nb::exception<trace::FileError> file_error(module, "FileError");
   nb::class_<trace::Progress>(module, "Progress")
       .def(nb::init<>())

@@ -56,6 +56,11 @@ inline std::pair<nanobind::list, std::size_t> head_of(const arrow::Table& table,
 
 inline void define_data(nanobind::module_& module) {
   namespace nb = nanobind;
+  arrow::wait_for_scan = [](const std::function<void()>& wait) {
+    std::optional<nb::gil_scoped_release> released;
+    if (nb::is_alive() && PyGILState_Check() != 0) released.emplace();
+    wait();
+  };
   using Files = std::vector<std::filesystem::path>;
   const nb::call_guard<nb::gil_scoped_release> released;
 

@@ -2,8 +2,10 @@
 
 // The records about groups of ranks and their collectives. See format/records.hpp for the framing.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 #include "format/file.hpp"
 
@@ -12,7 +14,34 @@ namespace tracewick::format {
 /// The values are those of `tw_collective_kind` and `trace::CollectiveKind`.
 enum class CollectiveKind : std::uint8_t { kOther = 0, kSend = 10, kReceive = 11 };
 
-enum class CollectiveEvent : std::uint8_t { kReturned = 0, kStarted = 1, kEnded = 2, kFailed = 3 };
+/// As `tw_collective_event` in recorder/api.h.
+enum class CollectiveEvent : std::uint8_t {
+  kReturned = 0,
+  kStarted = 1,
+  kEnded = 2,
+  kFailed = 3,
+  kPending = 4,
+  kCompleted = 5,
+  kAbandoned = 6,
+};
+
+/// Picks from a list such as `cpu:gloo,cuda:nccl`.
+constexpr std::string_view backend_for(std::string_view backends, bool device) {
+  std::string_view chosen;
+  while (!backends.empty()) {
+    const std::string_view entry = backends.substr(0, backends.find(','));
+    backends.remove_prefix(std::min(backends.size(), entry.size() + 1));
+    const std::string_view backend = entry.substr(entry.find(':') + 1);
+    if (entry.starts_with("cpu:") != device) return backend;
+    if (chosen.empty()) chosen = backend;
+  }
+  return chosen;
+}
+
+/// Whether a back end does its work on threads of the host, and tells when each piece runs.
+constexpr bool queues_on_host(std::string_view backend, bool has_device_tensors) {
+  return backend == "gloo" || backend == "mpi" || (backend.empty() && !has_device_tensors);
+}
 
 inline constexpr std::int32_t kNotKnown = -1;
 inline constexpr std::size_t kMostRunsInRecord = 1000;

@@ -25,7 +25,8 @@ enum class Fullness : std::uint8_t { kRecording, kImport, kExport, kUnusable };
 Fullness fullness_of(const FoundFile& file) {
   if (file.listing.usable) return Fullness::kRecording;
   if (file.content == Content::kExport) return Fullness::kExport;
-  return is_import(file.content) ? Fullness::kImport : Fullness::kUnusable;
+  const bool is_usable = is_import(file.content) || file.content == Content::kDump;
+  return is_usable ? Fullness::kImport : Fullness::kUnusable;
 }
 
 /// Among copies: the finished, the quicker to read, and then the longest.
@@ -80,8 +81,8 @@ class KeptFiles {
     // The rest is weaker evidence, which does not overrule a user who named the file.
     if (file.kind == FoundFile::Kind::kGiven || file.listing.usable) return nullptr;
     const auto named = by_name_.find(unpacked_name(file.path));
-    if (file.origin.processes.empty() && named != by_name_.end() &&
-        named->second->path != file.path) {
+    const bool has_only_name = file.origin.processes.empty() || file.content == Content::kDump;
+    if (has_only_name && named != by_name_.end() && named->second->path != file.path) {
       return named->second;
     }
     for (const Origin::Process& process : file.origin.processes) {

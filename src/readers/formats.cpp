@@ -7,6 +7,7 @@
 
 #include "format/file.hpp"
 #include "readers/chrome/chrome.hpp"
+#include "readers/flight/flight.hpp"
 #include "readers/json/limits.hpp"
 #include "readers/json/scalars.hpp"
 #include "readers/rocprof/rocprof.hpp"
@@ -116,6 +117,10 @@ std::unique_ptr<trace::Part> read_chrome(json::Stream& stream, const ImportOptio
   return imported::finish(std::move(draft));
 }
 
+std::unique_ptr<trace::Part> read_dump(json::Stream& stream, const ImportOptions& options) {
+  return flight::read_dump(stream, options.file_name);
+}
+
 struct Format {
   std::string_view name;
   Content content;
@@ -139,6 +144,8 @@ constexpr auto kFormats = std::to_array<Format>({
     {"tar", Content::kArchive, is_tar},
     {"TORCH_TRACE", Content::kCompileLog, torch_trace::is_log,
      [](auto& in, auto& options) { return torch_trace::read_log(in, options.file_name); }},
+    {"Flight Recorder", Content::kDump, flight::is_dump, read_dump},
+    {"pickle", Content::kPickle, flight::is_pickle, read_dump},
     {"rocprofv3", Content::kTimeline, [](auto& in) { return opens_with_keys(in, {kRocprofKey}); },
      read_rocprof},
     {"tracewick export", Content::kExport,

@@ -26,6 +26,8 @@ enum class Content : std::uint8_t {
   kTimeline,    ///< Another tool's events.
   kCompileLog,  ///< Compilations without a timeline.
   kExport,      ///< Our own, as Chrome JSON.
+  kDump,        ///< One rank's latest collectives, from torch's Flight Recorder.
+  kPickle,      ///< Any other.
 };
 
 constexpr bool is_import(Content content) {

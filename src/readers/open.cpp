@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <cctype>
 #include <fstream>
 #include <map>
 #include <set>
@@ -15,6 +16,7 @@
 #include "format/file.hpp"
 #include "readers/catalog.hpp"
 #include "readers/duplicates.hpp"
+#include "readers/flight/flight.hpp"
 #include "readers/runs.hpp"
 #include "trace/error.hpp"
 #include "trace/parallel.hpp"
@@ -78,7 +80,13 @@ bool is_named_as_recording(const fs::path& file) {
 
 std::optional<Kind> kind_in_folder(const fs::path& file, Content content, bool is_trace_folder) {
   if (content == Content::kRecording) return Kind::kRecording;
-  if (is_import(content)) return Kind::kImport;
+  if (is_import(content) || content == Content::kDump) return Kind::kImport;
+  // One that is named like a dump gets its refusal. Checkpoints and data sets are passed over.
+  if (content == Content::kPickle) {
+    const std::string name = unpacked_name(file).filename();
+    return std::isdigit(static_cast<unsigned char>(name.back())) != 0 ? Kind::kImport
+                                                                      : Kind::kDoubtful;
+  }
   // Where the content cannot be seen, the name has to do.
   if (is_named_as_recording(file)) {
     if (content == Content::kArchive) return Kind::kImport;
@@ -176,6 +184,12 @@ void add_origins(std::vector<FoundFile>& files) {
       if (is_import(files[index].content)) visit(files[index]);
     });
   };
+  // A dump is read whole or not at all. Its name shows if a folder has two of one rank.
+  for (FoundFile& file : files) {
+    if (file.content != Content::kDump) continue;
+    if (const auto rank = flight::rank_in_name(fs::path(file.path).filename().string()))
+      file.origin.processes = {{.pid = -1 - (&file - files.data()), .rank = rank}};
+  }
   for_each_import([](FoundFile& file) {
     file.origin = origin_of(file.path, Sample::kFirstEvents);
     // An export's header gives the whole time.
@@ -236,6 +250,7 @@ void drop_bystanders(std::vector<FoundFile>& files) {
     if (file.kind == Kind::kRecording) recorded.insert(fs::path(file.path).parent_path());
   }
   std::set<std::string> patterns;
+  std::set<std::string> dump_patterns;
   std::set<fs::path> names;
   for (FoundFile& file : files) {
     const bool is_foreign = is_import(file.content) && file.content != Content::kExport;
@@ -244,6 +259,7 @@ void drop_bystanders(std::vector<FoundFile>& files) {
       file.kind = Kind::kDoubtful;
     }
     if (file.kind == Kind::kImport) patterns.insert(pattern_of(file.path));
+    if (file.content == Content::kDump) dump_patterns.insert(pattern_of(file.path));
     if (file.kind != Kind::kDoubtful) names.insert(unpacked_name(file.path));
   }
   // Another node's folder may have been left in its archive.
@@ -252,6 +268,8 @@ void drop_bystanders(std::vector<FoundFile>& files) {
     names.insert(folder);
   }
   std::erase_if(files, [&](const FoundFile& file) {
+    // Its rank could not write it, which tells the same as no file.
+    if (file.bytes == 0 && dump_patterns.contains(pattern_of(file.path))) return true;
     return file.kind == Kind::kDoubtful &&
            (names.contains(unpacked_name(file.path)) || !patterns.contains(pattern_of(file.path)));
   });

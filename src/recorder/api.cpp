@@ -15,7 +15,7 @@ using recorder::ThreadLog;
 
 static_assert(TW_DEVICE_SYNC == static_cast<int>(format::Category::kDeviceSync));
 static_assert(TW_SPAN_PHASE == static_cast<int>(format::SpanKind::kPhase));
-static_assert(TW_COLLECTIVE_FAILED == static_cast<int>(format::CollectiveEvent::kFailed));
+static_assert(TW_COLLECTIVE_ABANDONED == static_cast<int>(format::CollectiveEvent::kAbandoned));
 static_assert(TW_KIN_PARTNER == static_cast<int>(format::Kinship::kPartner));
 static_assert(TW_STEP_MARKED == static_cast<int>(format::StepSource::kMarked));
 
@@ -231,7 +231,7 @@ void tw_forget_group(const void* key) noexcept {
   with_log([=](ThreadLog& log) { log.recording().collectives().forget(key); });
 }
 
-uint64_t tw_issue_collective(const tw_collective* call) noexcept {
+uint64_t tw_issue_collective(tw_collective* call) noexcept {
   return with_log(
       [=](ThreadLog& log) { return log.recording().collectives().issue(*call, log.tid()); });
 }

@@ -164,6 +164,7 @@ typedef struct {
   int32_t tag;
   tw_collective_kind kind;
   bool has_device_tensors;
+  bool is_asynchronous;  ///< Filled in: only its work can tell when it has completed.
 } tw_collective;
 
 /// Starts may nest, and the call has ended when each has had its end or failure.
@@ -172,12 +173,15 @@ typedef enum {
   TW_COLLECTIVE_STARTED,
   TW_COLLECTIVE_ENDED,
   TW_COLLECTIVE_FAILED,
+  TW_COLLECTIVE_PENDING,    ///< Its back end has queued it, and will tell when it has completed.
+  TW_COLLECTIVE_COMPLETED,  ///< It has told, perhaps a second late. Or it failed.
+  TW_COLLECTIVE_ABANDONED,  ///< It has let go of the call without telling.
 } tw_collective_event;
 
 void tw_define_group(const tw_group* group) TW_NOEXCEPT;
 void tw_forget_group(const void* key) TW_NOEXCEPT;
 /// Returns the id with which to note its progress, or 0.
-uint64_t tw_issue_collective(const tw_collective* call) TW_NOEXCEPT;
+uint64_t tw_issue_collective(tw_collective* call) TW_NOEXCEPT;
 void tw_note_collective(uint64_t id, tw_collective_event event) TW_NOEXCEPT;
 
 /// This process or a child of it has failed. docs/format.md describes the arguments.

@@ -21,6 +21,8 @@ static_assert(TW_SEND == static_cast<int>(CollectiveKind::kSend) &&
 /// A job may use a new tag for each message.
 constexpr std::size_t kMostChannels = 1U << 16U;
 
+constexpr std::size_t kMostPendingRepeated = format::kMostRepeatedCalls / 2;
+
 /// Some 40 microseconds. Shorter waits count in the history, but are not worth a record.
 constexpr Ticks kLongWait = 8 * format::kShortDeltaLimit;
 
@@ -62,13 +64,18 @@ void CollectiveLog::forget(const void* key) {
   const std::scoped_lock lock(mutex_);
   const auto group = groups_.extract(key);
   if (!group) return;
-  std::erase_if(channels_,
-                [&](const auto& channel) { return std::get<0>(channel.first) == group.mapped(); });
+  std::erase_if(channels_, [&](const auto& channel) {
+    return std::get<0>(channel.first) == group.mapped().id;
+  });
 }
 
-std::uint32_t CollectiveLog::add_group(const tw_group& group) {
+const CollectiveLog::Group& CollectiveLog::add_group(const tw_group& group) {
   constexpr std::size_t kMostText = format::kMaxTextBytes / 2;
-  const std::uint32_t id = groups_[group.key] = ++last_group_;
+  const std::uint32_t id = ++last_group_;
+  const auto is_asynchronous = [&](bool device) {
+    const std::string_view backends(group.backends.bytes, group.backends.size);
+    return !format::queues_on_host(format::backend_for(backends, device), device);
+  };
   channels_[{id, CollectiveKind::kOther, 0, 0}].next_sequence = group.first_sequence;
   std::string text(std::string_view(group.name.bytes, std::min(group.name.size, kMostText)));
   text += '\0';
@@ -81,7 +88,7 @@ std::uint32_t CollectiveLog::add_group(const tw_group& group) {
     write_definition(format::Members{id},
                      {reinterpret_cast<const char*>(&runs[at]), count * sizeof(format::RankRun)});
   }
-  return id;
+  return groups_[group.key] = {id, {is_asynchronous(false), is_asynchronous(true)}};
 }
 
 template <typename Payload>
@@ -92,20 +99,22 @@ void CollectiveLog::write_definition(const Payload& payload, std::string_view ta
   definitions_.cursor = format::write_typed(definitions_.cursor, payload, tail);
 }
 
-std::uint64_t CollectiveLog::issue(const tw_collective& call, std::uint32_t tid) {
+std::uint64_t CollectiveLog::issue(tw_collective& call, std::uint32_t tid) {
   // Unique in the process, so that a call from one recording ends nothing in the next.
   static std::atomic<std::uint64_t> last_id = 0;
   const std::scoped_lock lock(mutex_);
   const bool has_room = make_room(units_for<format::Collective>());
-  const auto group = groups_.find(call.group);
+  const auto known = groups_.find(call.group);
+  const Group& group = known == groups_.end() ? add_group({.key = call.group}) : known->second;
+  call.is_asynchronous = group.is_asynchronous[call.has_device_tensors ? 1 : 0];
   format::Collective record{
       .time = read_ticks(),
       .id = ++last_id,
       .input_bytes = call.input_bytes,
       .output_bytes = call.output_bytes,
-      .group = group == groups_.end() ? add_group({.key = call.group}) : group->second,
+      .group = group.id,
       .peer = call.peer,
-      .tag = call.tag,
+      .tag = call.is_asynchronous && call.has_device_tensors ? 0 : call.tag,  // NCCL ignores it.
       .tid = tid,
       .kind = static_cast<CollectiveKind>(call.kind),
       .has_device_tensors = static_cast<std::uint8_t>(call.has_device_tensors)};
@@ -135,6 +144,10 @@ void CollectiveLog::note(std::uint64_t id, CollectiveEvent event) {
     Call& call = found->second;
     if (event == CollectiveEvent::kReturned) {
       call.returned = now;
+    } else if (event == CollectiveEvent::kPending || event == CollectiveEvent::kAbandoned) {
+      call.queued = event == CollectiveEvent::kPending ? now : 0;
+    } else if (event == CollectiveEvent::kCompleted) {
+      call.completed = now;
     } else if (event == CollectiveEvent::kStarted) {
       if (call.running++ != 0) return;
       if (call.started == 0) call.started = now;
@@ -196,14 +209,20 @@ bool CollectiveLog::make_room(std::size_t units) {
 }
 
 void CollectiveLog::drop_finished_calls() {
-  const auto is_unfinished = [](const Call& call) {
-    return call.returned == 0 || call.running != 0 || call.failed;
+  const auto is_pending = [](const Call& call) { return call.queued != 0 && call.completed == 0; };
+  const auto is_unfinished = [&](const Call& call) {
+    return call.returned == 0 || call.running != 0 || call.failed || is_pending(call);
   };
-  std::erase_if(calls_, [&](const auto& entry) {
-    const auto channel = channels_.find(channel_of(entry.second.record));
-    const bool is_last = channel != channels_.end() && channel->second.last_call == entry.first;
-    return !is_last && !is_unfinished(entry.second);
-  });
+  // A host may be far ahead of its device. The oldest pending calls tell where that stands.
+  std::size_t pending = 0;
+  for (auto at = calls_.begin(); at != calls_.end();) {
+    const Call& call = at->second;
+    const auto channel = channels_.find(channel_of(call.record));
+    const bool is_last = channel != channels_.end() && channel->second.last_call == at->first;
+    const bool is_wanted =
+        is_pending(call) ? ++pending <= kMostPendingRepeated : is_unfinished(call);
+    at = is_last || is_wanted ? std::next(at) : calls_.erase(at);
+  }
   // Of too many, the oldest go: first finished messages, then any finished call, then any call.
   for (int round = 0; round < 3; ++round) {
     for (auto at = calls_.begin();
@@ -224,6 +243,8 @@ void CollectiveLog::repeat(const Call& call) {
   const CollectiveEvent ending = call.failed ? CollectiveEvent::kFailed : CollectiveEvent::kEnded;
   for (const auto& [time, event] :
        {std::pair(call.returned, CollectiveEvent::kReturned),
+        std::pair(call.queued, CollectiveEvent::kPending),
+        std::pair(call.completed, CollectiveEvent::kCompleted),
         std::pair(call.started, CollectiveEvent::kStarted), std::pair(call.ended, ending)}) {
     if (time != 0)
       cursor = format::write_typed(cursor, CollectiveProgress{time, call.record.id, event});

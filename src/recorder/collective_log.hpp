@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <map>
@@ -24,7 +25,7 @@ class CollectiveLog {
 
   void define(const tw_group& group);
   void forget(const void* key);
-  std::uint64_t issue(const tw_collective& call, std::uint32_t tid);
+  std::uint64_t issue(tw_collective& call, std::uint32_t tid);
   void note(std::uint64_t id, format::CollectiveEvent event);
 
   /// Whether a collective may have run on the host after `time`. It takes no lock.
@@ -45,9 +46,16 @@ class CollectiveLog {
     Ticks returned = 0;
     Ticks started = 0;
     Ticks ended = 0;
+    Ticks queued = 0;  ///< When it became pending, unless it was abandoned.
+    Ticks completed = 0;
     bool failed = false;
     format::TrafficTotals* totals = nullptr;  ///< Null once its time has been added.
     std::uint32_t running = 0;                ///< A back end may do one call in several pieces.
+  };
+
+  struct Group {
+    std::uint32_t id = 0;
+    std::array<bool, 2> is_asynchronous{};  ///< For tensors on the host, and on a device.
   };
 
   struct Channel {
@@ -57,7 +65,7 @@ class CollectiveLog {
 
   void note_start(const Call& call);
   void note_end(Call& call, Ticks now, bool was_running);
-  std::uint32_t add_group(const tw_group& group);
+  const Group& add_group(const tw_group& group);
   std::int64_t next_sequence(const format::Collective& record);
   bool make_room(std::size_t units);
   void drop_finished_calls();
@@ -71,7 +79,7 @@ class CollectiveLog {
   std::mutex mutex_;
   Lease definitions_;
   Lease calls_lease_;
-  std::unordered_map<const void*, std::uint32_t> groups_;
+  std::unordered_map<const void*, Group> groups_;
   std::uint32_t last_group_ = 0;
   std::map<ChannelKey, Channel> channels_;
   std::map<std::uint64_t, Call> calls_;  ///< Those that the current chunk holds, by id.

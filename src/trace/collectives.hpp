@@ -53,6 +53,20 @@ struct Group {
   TRACEWICK_FIELDS(name, generation, backend, ranks)
 };
 
+/// What is known of a call that returned at once and left its work to a queue, as NCCL's do.
+enum class Completion : std::uint8_t {
+  kUnknown,
+  kPending,
+  kRunning,  ///< Pending, and known to have reached the front of its queue.
+  kDone,
+};
+
+constexpr std::string_view label_of(Completion completion) {
+  constexpr auto kLabels =
+      std::to_array<std::string_view>({"unknown", "pending", "running", "done"});
+  return kLabels[static_cast<std::size_t>(completion)];
+}
+
 struct Collective {
   CollectiveKind kind = CollectiveKind::kOther;
   std::uint32_t group = 0;  ///< A position in `Communication::groups`.
@@ -70,8 +84,24 @@ struct Collective {
   std::optional<Nanos> end;
   bool on_device = false;
   bool failed = false;  ///< It ended with an error, such as a time-out or a lost peer.
+  Completion completion = Completion::kUnknown;
+  /// When the back end told that it was done or had failed. NCCL's watchdog is up to 1 s late.
+  std::optional<Nanos> completed;
   TRACEWICK_FIELDS(kind, group, sequence, input_bytes, output_bytes, peer, tag, tid, call, start,
-                   end, on_device, failed)
+                   end, on_device, failed, completion, completed)
+
+  [[nodiscard]] bool is_pending() const {
+    return completion == Completion::kPending || completion == Completion::kRunning;
+  }
+};
+
+/// What a Flight Recorder dump says of a group beside its calls.
+struct GroupState {
+  std::uint32_t group = 0;
+  /// The number of its last call, if all have completed. It may count sends and receives instead.
+  std::optional<std::int64_t> last_completed;
+  std::string caller;  ///< The user's line that issued its oldest pending call.
+  TRACEWICK_FIELDS(group, last_completed, caller)
 };
 
 struct Communication {
@@ -81,7 +111,10 @@ struct Communication {
   Nanos complete_from = kAllTime.start;
   /// When the loop stood still for a call on the host, as the recorder saw it. In order.
   std::vector<Interval> blocked;
-  TRACEWICK_FIELDS(groups, collectives, complete_from, blocked)
+  /// It is a Flight Recorder dump: of one moment, whose time is not known.
+  bool is_dump = false;
+  std::vector<GroupState> states;
+  TRACEWICK_FIELDS(groups, collectives, complete_from, blocked, is_dump, states)
 };
 
 }  // namespace tracewick::trace

@@ -116,6 +116,12 @@ void list_keys(MaybeConst<Group> auto& value, const auto& key) {
   key("ranks", value.ranks);
 }
 
+void list_keys(MaybeConst<GroupState> auto& value, const auto& key) {
+  key("group", value.group);
+  key("last_completed", value.last_completed);
+  key("caller", value.caller);
+}
+
 void list_keys(MaybeConst<EventCosts> auto& value, const auto& key) {
   key("call_ns", value.call_ns);
   key("operator_ns", value.operator_ns);
@@ -180,6 +186,8 @@ void list_keys(MaybeConst<ExportedProcess> auto& value, const auto& key) {
   key("groups", process.communication.groups);
   OpenStart calls_from{process.communication.complete_from};
   key("collectives_from_ns", calls_from);
+  key("is_dump", process.communication.is_dump);
+  key("group_states", process.communication.states);
   key("imports", process.preparation.imports);
   key("phases", process.preparation.phases);
   key("compilations", process.preparation.compilations);
@@ -204,6 +212,8 @@ void list_keys(MaybeConst<ExportedCollective> auto& value, const auto& key) {
   key("end_ns", value.call.end);
   key("on_device", value.call.on_device);
   key("failed", value.call.failed);
+  key("completion", value.call.completion);
+  key("completed_ns", value.call.completed);
 }
 
 void list_keys(MaybeConst<SplitTimes> auto& value, const auto& key) {

@@ -88,6 +88,21 @@ struct Ending {
   TRACEWICK_FIELDS(pid, time, status, exception, sent_by_parent, was_caught, command)
 };
 
+/// A kernel, copy or memset that had not ended when its record was taken by force.
+struct UnfinishedWork {
+  Name name;
+  std::int64_t device = 0;
+  std::int64_t stream = 0;
+  std::int64_t tid = 0;  ///< That launched it.
+  Nanos launched = 0;    ///< When that call began.
+};
+
+/// How a process's GPUs stand, if their records were forced out and none has come since.
+struct DeviceStall {
+  Nanos seen = 0;                    ///< All work launched before this has ended, or is listed.
+  std::vector<UnfinishedWork> work;  ///< By launch.
+};
+
 /// Unique in a trace, as a pid is not: hosts, containers and restarts reuse those.
 enum class ProcessId : std::int64_t {};  // NOLINT(performance-enum-size)
 
@@ -110,6 +125,7 @@ struct Process {
   Omissions omissions;
   std::int64_t parent_pid = 0;
   std::vector<Ending> endings;
+  std::optional<DeviceStall> stall;
   /// When a recording was read.
   std::optional<Nanos> read_at;
   History history;

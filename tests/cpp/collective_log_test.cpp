@@ -86,7 +86,7 @@ TEST_F(CollectiveLogTest, WorkInPiecesEndsWithTheLast) {
 
 TEST_F(CollectiveLogTest, WorkOnADeviceIsLeftToItsKernels) {
   define(busy, "cpu:gloo,cuda:nccl", {0, 1});
-  const tw_collective call{.group = &busy, .kind = TW_ALL_REDUCE, .has_device_tensors = true};
+  tw_collective call{.group = &busy, .kind = TW_ALL_REDUCE, .has_device_tensors = true};
   tw_note_collective(tw_issue_collective(&call), TW_COLLECTIVE_RETURNED);
 
   const trace::Communication& found = read(Depth::kWhole).communication;

@@ -52,7 +52,8 @@ def _thread(frames: list[FrameRow]) -> Document:
 
 def _call(call: OpenCollectiveRow) -> Document:
     return {
-        key: call[key] for key in ("kind", "sequence", "bytes", "peer", "failed", "duration_ns")
+        key: call[key]
+        for key in ("kind", "sequence", "bytes", "peer", "failed", "duration_ns", "caller")
     }
 
 
@@ -63,6 +64,7 @@ def _wait(calls: list[OpenCollectiveRow]) -> Document:
         "waiting": [{"rank": call["rank"], **_call(call)} for call in calls],
         "missing_ranks": ranks_in(calls[0]["missing_ranks"]),
         "unseen_ranks": ranks_in(calls[0]["unseen_ranks"]),
+        "finished_ranks": ranks_in(calls[0]["finished_ranks"]),
     }
 
 
@@ -86,6 +88,8 @@ def of_status(tables: Status) -> Document:
             for row in tables["processes"]
         ],
         "missing_ranks": sorted(missing_ranks(tables)),
+        "suspect_ranks": [row["rank"] for row in tables["suspects"]],
+        "suspects": tables["suspects"],
         "waits": list(map(_wait, grouped(tables["open_collectives"], lambda call: call["wait"]))),
         "first_failure": failures[0] if failures else None,
         "progress": job_progress(tables),

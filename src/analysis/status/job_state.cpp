@@ -40,10 +40,11 @@ struct OpenCollectiveRow {
   Number sequence, bytes, peer;
   bool failed = false;
   Moment start_ns;
-  Nanos duration_ns = 0;
-  std::string missing_ranks, unseen_ranks;
+  Number duration_ns;  ///< A dump does not say when it was taken.
+  std::string missing_ranks, unseen_ranks, finished_ranks;
+  Text caller;
   TRACEWICK_FIELDS(owner, wait, group, backend, kind, sequence, bytes, peer, failed, start_ns,
-                   duration_ns, missing_ranks, unseen_ranks)
+                   duration_ns, missing_ranks, unseen_ranks, finished_ranks, caller)
 };
 
 bool carries_work(const Member& member) {
@@ -166,7 +167,8 @@ Fate fate_of(const Member& member) {
             .name = member.name,
             .host = member.host,
             .leads_rank = member.leads_rank,
-            .restarted = member.was_restarted};
+            .restarted = member.was_restarted,
+            .is_dump = member.communication.is_dump};
   if (member.failure) {
     if (member.failure->status != 0) fate.exit_status = member.failure->status;
     fate.exception = text_or_null(member.failure->exception);
@@ -213,12 +215,16 @@ void add_job_state(std::span<const Member> members, Tables& tables) {
 
   std::vector<OpenCollectiveRow> calls;
   std::size_t number = 0;
-  for (const Wait& wait : find_waits(members)) {
+  const std::vector<Wait> waits = find_waits(members);
+  for (const Wait& wait : waits) {
     const std::string missing = trace::ranks::rank_list(wait.missing);
     const std::string unseen = trace::ranks::rank_list(wait.unseen);
-    for (const auto& [member, call] : wait.waiting) {
-      const Nanos start = call->call.start;
-      const std::optional<Nanos> end = call->end;
+    const std::string finished = trace::ranks::rank_list(wait.finished);
+    for (const auto& [member, call, start] : wait.waiting) {
+      const trace::Communication& own = member->communication;
+      const std::optional<Nanos> end = call->end ? call->end : call->completed;
+      const Nanos length = end ? std::max<Nanos>(0, *end - start) : member->since(start);
+      const auto state = std::ranges::find(own.states, call->group, &trace::GroupState::group);
       calls.push_back({.owner = member->owner,
                        .wait = number,
                        .group = wait.group->name,
@@ -229,13 +235,16 @@ void add_job_state(std::span<const Member> members, Tables& tables) {
                        .peer = call->peer,
                        .failed = call->failed,
                        .start_ns = start,
-                       .duration_ns = end ? *end - start : member->since(start),
+                       .duration_ns = own.is_dump ? Number() : length,
                        .missing_ranks = missing,
-                       .unseen_ranks = unseen});
+                       .unseen_ranks = unseen,
+                       .finished_ranks = finished,
+                       .caller = state == own.states.end() ? Text() : text_or_null(state->caller)});
     }
     ++number;
   }
   tables.emplace_back("open_collectives", std::move(calls));
+  tables.emplace_back("suspects", find_suspects(members, waits));
 }
 
 }  // namespace tracewick::analysis::status

@@ -18,13 +18,14 @@ struct Fate {
   std::string host;
   bool leads_rank = false;
   bool restarted = false;
+  bool is_dump = false;
   Number exit_status;
   Text exception;
   /// Unless it exited well: the user's innermost function on the loop's thread, the innermost call
   /// if that is another, and for how long the latter ran if that is known.
   Text function, inside;
   Number inside_ns;
-  TRACEWICK_FIELDS(owner, state, name, host, leads_rank, restarted, exit_status, exception,
+  TRACEWICK_FIELDS(owner, state, name, host, leads_rank, restarted, is_dump, exit_status, exception,
                    function, inside, inside_ns)
 };
 
@@ -33,7 +34,7 @@ void relate(std::span<Member> members);
 
 // These come after `relate`.
 Fate fate_of(const Member& member);
-/// `first_failure` and `open_collectives`.
+/// `first_failure`, `open_collectives` and `suspects`.
 void add_job_state(std::span<const Member> members, Tables& tables);
 
 }  // namespace tracewick::analysis::status

@@ -1,6 +1,7 @@
 #include "analysis/status/member.hpp"
 
 #include <algorithm>
+#include <map>
 #include <ranges>
 #include <set>
 #include <tuple>
@@ -9,20 +10,88 @@ namespace tracewick::analysis::status {
 
 namespace {
 
-/// The latest call of each group, and of each peer and tag, and those that did not succeed.
-trace::Communication present_of(const trace::Communication& all) {
-  constexpr std::size_t kMostCalls = 256;
-  trace::Communication kept{all.groups};
-  std::set<std::tuple<std::uint32_t, trace::CollectiveKind, Number, std::int64_t>> seen;
-  for (const trace::Collective& call : std::views::reverse(all.collectives)) {
-    const bool has_room = kept.collectives.size() < kMostCalls;
-    const bool is_latest =
-        is_point_to_point(call.kind)
-            ? has_room && seen.emplace(call.group, call.kind, call.peer, call.tag).second
-            : seen.insert({call.group, {}, {}, 0}).second;
-    if (is_latest || (has_room && (call.failed || !call.end))) kept.collectives.push_back(call);
+/// A group, and for a message its kind, peer and tag.
+using Channel = std::tuple<std::uint32_t, trace::CollectiveKind, Number, std::int64_t>;
+
+Channel channel_of(const trace::Collective& call) {
+  if (!is_point_to_point(call.kind)) return {call.group, {}, {}, 0};
+  return {call.group, call.kind, call.peer, call.tag};
+}
+
+bool communicates(const trace::UnfinishedWork& work) {
+  return meaning_of(work.name).role == trace::Role::kCommunication;
+}
+
+/// A synchronous call of NCCL has no work to tell its completion, but its kernel does.
+void complete_by_kernels(std::vector<trace::Collective>& calls, const trace::DeviceStall& stall) {
+  using enum trace::Completion;
+  std::set<const trace::Collective*> unfinished;
+  for (const trace::UnfinishedWork& work : stall.work) {
+    if (!communicates(work)) continue;
+    auto next = std::ranges::upper_bound(calls, work.launched, {},
+                                         [](const auto& call) { return call.call.start; });
+    if (next == calls.begin()) continue;
+    // A batch of messages is launched after the last of them has returned.
+    const bool is_batch = work.launched > next[-1].call.end;
+    if (!is_batch) unfinished.insert(&next[-1]);
+    constexpr Nanos kLongestBatch = 50'000'000;
+    while (is_batch && next != calls.begin() && is_point_to_point((--next)->kind) &&
+           work.launched - next->call.end < kLongestBatch) {
+      unfinished.insert(&*next);
+    }
   }
-  std::ranges::reverse(kept.collectives);
+  for (trace::Collective& call : calls) {
+    if (call.on_device && call.completion == kUnknown && call.call.end < stall.seen)
+      call.completion = unfinished.contains(&call) ? kPending : kDone;
+  }
+}
+
+/// A channel's calls complete in order, so one whose completion is known tells of its neighbours.
+void complete_in_order(std::vector<trace::Collective>& calls) {
+  using enum trace::Completion;
+  std::set<Channel> seen;
+  for (trace::Collective& call : std::views::reverse(calls)) {
+    if (call.completion == kDone || (call.on_device && call.end && !call.is_pending())) {
+      call.completion = kDone;
+      if (call.on_device) seen.insert(channel_of(call));
+    } else if (call.on_device && !call.failed && seen.contains(channel_of(call))) {
+      call.completion = kDone;
+    }
+  }
+  seen.clear();
+  for (trace::Collective& call : calls) {
+    if (call.is_pending()) seen.insert(channel_of(call));
+    if (call.on_device && call.completion == kUnknown && seen.contains(channel_of(call)))
+      call.completion = kPending;
+  }
+}
+
+/// Of each channel, the latest call, the latest that completed and the oldest that is pending; and
+/// the latest others that did not succeed.
+std::vector<trace::Collective> present_of(const trace::Process& process) {
+  constexpr std::size_t kMostCalls = 256;
+  std::vector<trace::Collective> calls = process.communication.collectives;
+  if (process.stall) complete_by_kernels(calls, *process.stall);
+  complete_in_order(calls);
+  std::map<Channel, const trace::Collective*> oldest_pending;
+  for (const trace::Collective& call : calls) {
+    if (call.is_pending() && oldest_pending.size() < kMostCalls)
+      oldest_pending.try_emplace(channel_of(call), &call);
+  }
+  std::vector<trace::Collective> kept;
+  std::set<std::pair<Channel, bool>> seen;
+  for (const trace::Collective& call : std::views::reverse(calls)) {
+    const Channel channel = channel_of(call);
+    const bool has_room = kept.size() < kMostCalls;
+    const bool is_done = call.completion == trace::Completion::kDone;
+    const bool is_latest =
+        (has_room || !is_point_to_point(call.kind)) && seen.emplace(channel, is_done).second;
+    const auto oldest = oldest_pending.find(channel);
+    const bool is_oldest = oldest != oldest_pending.end() && oldest->second == &call;
+    if (is_latest || is_oldest || (has_room && !is_done && (call.failed || !call.end)))
+      kept.push_back(call);
+  }
+  std::ranges::reverse(kept);
   return kept;
 }
 
@@ -43,9 +112,18 @@ Member::Member(const trace::Part& part, const trace::Process& process)
   if (!process.steps.list.empty()) last_step = process.steps.list.back();
   // Another tool's trace is a window, whose last collective need not be the rank's.
   const bool is_ours = read_at || process.costs;  // Our exports keep the latter.
-  sees_collectives = is_ours && part.losses.count("collectives_missing") == 0;
-  communication = sees_collectives ? present_of(process.communication)
-                                   : trace::Communication{process.communication.groups};
+  const trace::Communication& all = process.communication;
+  communication = {.groups = all.groups, .is_dump = all.is_dump, .states = all.states};
+  sees_collectives =
+      all.is_dump ? !all.groups.empty() : is_ours && part.losses.count("collectives_missing") == 0;
+  if (!sees_collectives) return;
+  communication.collectives = present_of(process);
+  if (process.stall && !process.stall->work.empty() && !communicates(process.stall->work.front()))
+    stuck_kernel = process.stall->work.front().name.text;
+  for (const trace::Collective& call : communication.collectives) {
+    if (call.completion == trace::Completion::kDone && call.completed)
+      last_completion = std::max(last_completion, *call.completed);
+  }
 }
 
 void Member::add_open_slice(const trace::Track& track, OpenSlice slice, bool runs_loop) {

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <tuple>
 #include <unordered_map>
+
+#include "analysis/status/queued_waits.hpp"
 
 namespace tracewick::analysis::status {
 namespace {
@@ -13,36 +14,19 @@ using trace::Collective;
 using trace::CollectiveKind;
 using trace::ProcessState;
 
-/// The calls that each rank made in one group.
-struct GroupCalls {
-  const trace::Group* group = nullptr;
-  std::map<std::int64_t, std::vector<const Collective*>> by_rank;
-};
-
+/// For the ranks that do not stand still in a queue.
 class Finder {
  public:
-  explicit Finder(std::span<const Member> members) {
-    for (const Member& member : members) {
-      if (member.state == ProcessState::kRunning && member.read_at) {
-        first_read_ = std::min(first_read_, *member.read_at);
-      }
-      if (!member.leads_rank || !member.sees_collectives || !member.owner.rank) continue;
-      const std::int64_t rank = *member.owner.rank;
-      leaders_[rank] = &member;
-      std::vector<GroupCalls*> known;
-      for (const trace::Group& group : member.communication.groups) {
-        const std::int64_t first = group.ranks.empty() ? -1 : group.ranks[0];
-        known.push_back(&groups_[{group.name, group.generation, group.ranks.size(), first}]);
-        known.back()->group = &group;
-      }
-      for (const Collective& call : member.communication.collectives) {
-        known[call.group]->by_rank[rank].push_back(&call);
-      }
+  explicit Finder(const Roll& roll) : roll_(roll), leaders_(roll.leaders) {
+    for (const auto& [rank, member] : leaders_) {
+      if (member->state == ProcessState::kRunning && member->read_at)
+        first_read_ = std::min(first_read_, *member->read_at);
+      if (stands_still(*member)) in_queues_.insert(member);
     }
   }
 
   std::vector<Wait> find() && {
-    for (const auto& [key, calls] : groups_) {
+    for (const auto& [key, calls] : roll_.groups) {
       add_collective(calls);
       for (const auto& [rank, own] : calls.by_rank) add_messages(calls, rank, own);
     }
@@ -50,8 +34,11 @@ class Finder {
   }
 
  private:
-  /// The end of work on a device is not seen from the host, so there it is only a possibility.
+  /// For work on a device whose completion is not known, it is only a possibility.
   [[nodiscard]] bool may_wait(const Member& member, const Collective& call) const {
+    const bool is_queued = call.on_device || call.is_pending();
+    if (call.completion == trace::Completion::kDone || (is_queued && in_queues_.contains(&member)))
+      return false;
     // The files are read one after another, and a later call may be missing from an earlier one.
     if (member.state == ProcessState::kRunning && call.call.start > first_read_) return false;
     if (call.failed) return true;
@@ -60,22 +47,12 @@ class Finder {
     return !call.end || (member.failure && call.kind == CollectiveKind::kReceive);
   }
 
-  static std::int64_t last_sequence(const GroupCalls& calls, std::int64_t rank) {
-    const auto own = calls.by_rank.find(rank);
-    if (own == calls.by_rank.end()) return -1;
-    std::int64_t last = -1;
-    for (const Collective* call : own->second) {
-      if (!is_point_to_point(call->kind)) last = std::max(last, call->sequence.value_or(-1));
-    }
-    return last;
-  }
-
   void add_collective(const GroupCalls& calls) {
     if (calls.by_rank.empty()) return;
     const std::vector<std::int64_t> ranks = calls.group->ranks.listed();
     std::int64_t all_entered = std::numeric_limits<std::int64_t>::max();
     for (const std::int64_t rank : ranks) {
-      if (leaders_.contains(rank)) all_entered = std::min(all_entered, last_sequence(calls, rank));
+      if (leaders_.contains(rank)) all_entered = std::min(all_entered, calls.last_issued(rank));
     }
     // Each rank's first call that another has not reached; failing that, its first unfinished one.
     Wait blocked{calls.group};
@@ -86,7 +63,7 @@ class Finder {
         const auto found = std::ranges::find_if(own, [&](const Collective* call) {
           return !is_point_to_point(call->kind) && may_wait(*member, *call) && fits(*call);
         });
-        if (found != own.end()) wait.waiting.push_back({member, *found});
+        if (found != own.end()) wait.waiting.push_back({member, *found, (*found)->call.start});
       };
       add_first(blocked, [&](const Collective& call) { return call.sequence > all_entered; });
       add_first(unfinished, [&](const Collective& call) {
@@ -100,7 +77,7 @@ class Finder {
     for (const std::int64_t rank : ranks) {
       if (!leaders_.contains(rank)) {
         wait.unseen.push_back(rank);
-      } else if (last_sequence(calls, rank) < first.sequence) {
+      } else if (calls.last_issued(rank) < first.sequence) {
         wait.missing.push_back(rank);
       }
     }
@@ -127,7 +104,7 @@ class Finder {
     for (const Collective* call : own) {
       if (!is_point_to_point(call->kind) || !may_wait(*member, *call)) continue;
       if (reported.contains(call->peer) || is_answered(calls, rank, *call)) continue;
-      Wait wait{calls.group, {{member, call}}};
+      Wait wait{calls.group, {{member, call, call->call.start}}};
       if (call->peer) (leaders_.contains(*call->peer) ? wait.missing : wait.unseen) = {*call->peer};
       if (wait.missing.empty() && (call->on_device || call->end)) continue;
       reported.insert(call->peer);
@@ -135,14 +112,59 @@ class Finder {
     }
   }
 
-  std::unordered_map<std::int64_t, const Member*> leaders_;
-  std::map<std::tuple<std::string, std::uint32_t, std::size_t, std::int64_t>, GroupCalls> groups_;
+  const Roll& roll_;
+  const std::unordered_map<std::int64_t, const Member*>& leaders_;
+  std::set<const Member*> in_queues_;
   trace::Nanos first_read_ = trace::kAllTime.end;
   std::vector<Wait> waits_;
 };
 
 }  // namespace
 
-std::vector<Wait> find_waits(std::span<const Member> members) { return Finder(members).find(); }
+std::vector<Wait> find_waits(std::span<const Member> members) {
+  const Roll roll(members);
+  std::vector<Wait> waits = Finder(roll).find();
+  std::ranges::move(find_queued_waits(roll), std::back_inserter(waits));
+  return waits;
+}
+
+std::vector<SuspectRow> find_suspects(std::span<const Member> members,
+                                      std::span<const Wait> waits) {
+  std::size_t dumps = 0;
+  std::size_t world = 0;
+  std::map<Number, const Member*> leaders;
+  for (const Member& member : members) {
+    if (member.leads_rank) leaders[member.owner.rank] = &member;
+    if (!member.communication.is_dump || !member.sees_collectives) continue;
+    ++dumps;
+    for (const trace::Group& group : member.communication.groups)
+      world = std::max(world, group.ranks.size());
+  }
+  // A rank that is dead or wedged writes no dump. If most are lacking, they were only not given.
+  const bool absence_tells = dumps != 0 && 2 * dumps >= world;
+  std::map<std::int64_t, std::string_view> reasons;
+  std::set<Number> waiting;
+  for (const Wait& wait : waits) {
+    for (const std::int64_t rank : wait.missing) reasons.try_emplace(rank, "missing");
+    if (absence_tells && wait.missing.empty()) {
+      for (const std::int64_t rank : wait.unseen) reasons[rank] = "no_dump";
+    }
+    for (const Wait::Waiter& waiter : wait.waiting) {
+      const Number rank = waiter.member->owner.rank;
+      if (wait.finished.empty()) waiting.insert(rank);
+      if (!wait.finished.empty() && rank) reasons[*rank] = "unfinished";
+    }
+  }
+  std::vector<SuspectRow> suspects;
+  for (const auto& [rank, reason] : reasons) {
+    if (waiting.contains(rank)) continue;
+    SuspectRow& row = suspects.emplace_back(rank, std::string(reason));
+    const Member* const member = leaders[rank];
+    if (member == nullptr || reason != "missing") continue;
+    row.kernel = member->stuck_kernel;
+    if (row.kernel || stands_still(*member)) row.reason = "not_started";
+  }
+  return suspects;
+}
 
 }  // namespace tracewick::analysis::status

@@ -12,14 +12,29 @@ struct Wait {
   struct Waiter {
     const Member* member;
     const trace::Collective* call;
+    Nanos from;  ///< When it issued the call, or completed those before it.
   };
   const trace::Group* group = nullptr;
   std::vector<Waiter> waiting;
   std::vector<std::int64_t> missing;  ///< Ranks that have not entered it.
   std::vector<std::int64_t> unseen;   ///< Ranks of which the trace cannot tell.
+  /// Ranks that have completed it. The others then wait for nobody, and are themselves at fault.
+  std::vector<std::int64_t> finished;
 };
 
-/// At most one collective of each group, and one message of each pair of ranks.
+/// At most one message of each pair of ranks.
 std::vector<Wait> find_waits(std::span<const Member> members);
+
+/// A rank at the root of the waits: others wait for it, and it waits for nobody.
+struct SuspectRow {
+  std::int64_t rank = 0;
+  /// `missing` from a call; it has issued one that its device has `not_started`; `unfinished`, in
+  /// one that others completed; or `no_dump`.
+  std::string reason;
+  Text kernel;  ///< That holds up its device, if it is known.
+  TRACEWICK_FIELDS(rank, reason, kernel)
+};
+
+std::vector<SuspectRow> find_suspects(std::span<const Member> members, std::span<const Wait> waits);
 
 }  // namespace tracewick::analysis::status

@@ -22,6 +22,7 @@ constexpr auto last_of(trace::CacheResult /*type*/) { return trace::CacheResult:
 constexpr auto last_of(trace::TrackKind /*type*/) { return trace::TrackKind::kLoose; }
 constexpr auto last_of(trace::ProcessState /*type*/) { return trace::ProcessState::kDied; }
 constexpr auto last_of(trace::CollectiveKind /*type*/) { return trace::CollectiveKind::kReceive; }
+constexpr auto last_of(trace::Completion /*type*/) { return trace::Completion::kDone; }
 constexpr auto last_of(trace::Category /*type*/) { return trace::Category::kOther; }
 
 template <typename Field>

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <tuple>
 #include <utility>
 
 #include "format/codec.hpp"
@@ -10,24 +11,12 @@
 namespace tracewick::readers::wick {
 namespace {
 
+using format::backend_for;
 using format::CollectiveEvent;
 using format::take;
 
 static_assert(static_cast<int>(trace::CollectiveKind::kReceive) ==
               static_cast<int>(format::CollectiveKind::kReceive));
-
-/// Picks from a list such as `cpu:gloo,cuda:nccl`.
-std::string_view backend_for(std::string_view backends, bool device) {
-  std::string_view chosen;
-  while (!backends.empty()) {
-    const std::string_view entry = backends.substr(0, backends.find(','));
-    backends.remove_prefix(std::min(backends.size(), entry.size() + 1));
-    const std::string_view backend = entry.substr(entry.find(':') + 1);
-    if (entry.starts_with("cpu:") != device) return backend;
-    if (chosen.empty()) chosen = backend;
-  }
-  return chosen;
-}
 
 std::optional<std::int64_t> if_known(std::int64_t value) {
   return value < 0 ? std::nullopt : std::optional(value);
@@ -45,10 +34,6 @@ trace::Collective describe(const format::Collective& record, const trace::Group&
   const auto position = static_cast<std::size_t>(record.peer);
   if (position < group.ranks.size()) call.peer = group.ranks[position];
   return call;
-}
-
-bool queues_on_host(std::string_view backend, bool has_device_tensors) {
-  return backend == "gloo" || backend == "mpi" || (backend.empty() && !has_device_tensors);
 }
 
 }  // namespace
@@ -105,6 +90,11 @@ void CollectiveRecords::add_progress(const format::CollectiveProgress& progress)
   } else if (progress.event == CollectiveEvent::kStarted) {
     if (call->started == 0) call->started = progress.time;
     call->ended = 0;
+  } else if (progress.event == CollectiveEvent::kPending ||
+             progress.event == CollectiveEvent::kAbandoned) {
+    call->was_queued = progress.event == CollectiveEvent::kPending;
+  } else if (progress.event == CollectiveEvent::kCompleted) {
+    call->completed = progress.time;
   } else if (progress.event <= CollectiveEvent::kFailed) {
     call->ended = progress.time;
     call->failed = call->failed || progress.event == CollectiveEvent::kFailed;
@@ -170,10 +160,17 @@ trace::Communication CollectiveRecords::resolve(const ClockMap& clock, format::T
     const bool device = stored.record.has_device_tensors != 0;
     if (device) used_device[call.group] = true;
     const std::string_view backend = backend_for(group.backend, device);
-    if (stored.started != 0 || stored.ended != 0) {
+    if (stored.was_queued) {
+      call.completion =
+          stored.completed != 0 ? trace::Completion::kDone : trace::Completion::kPending;
+      if (const format::Ticks told = std::max(stored.completed, stored.ended); told != 0)
+        call.completed = later(told);
+      call.on_device = device;
+      if (!device) std::tie(call.start, call.end) = std::pair(issued, call.completed);
+    } else if (stored.started != 0 || stored.ended != 0) {
       call.start = later(stored.started);
       if (stored.ended != 0) call.end = std::max(*call.start, later(stored.ended));
-    } else if (queues_on_host(backend, device)) {
+    } else if (format::queues_on_host(backend, device)) {
       // Still queued.
     } else if (device) {
       call.on_device = true;

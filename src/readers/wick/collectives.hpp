@@ -34,10 +34,13 @@ class CollectiveRecords {
     format::Ticks returned = 0;
     format::Ticks started = 0;
     format::Ticks ended = 0;
+    format::Ticks completed = 0;
+    bool was_queued = false;  ///< By a back end that tells when it has completed.
     bool failed = false;
     bool may_have_ended_unseen = false;
 
     [[nodiscard]] bool is_over() const {
+      if (was_queued) return completed != 0 || failed;
       return returned != 0 && (ended != 0 || (started == 0 && record.has_device_tensors != 0));
     }
   };

@@ -19,6 +19,8 @@ using format::Ticks;
 
 /// Two, because the newest chunk may have only just been begun.
 constexpr std::size_t kRecentChunks = 2;
+/// For a host that has issued a thousand calls more than its device has completed.
+constexpr std::size_t kCollectiveChunks = 8;
 /// Clock samples fill this many in five hours, so a step shows for that long after it ended.
 constexpr std::size_t kMilestoneChunks = 16;
 
@@ -181,7 +183,7 @@ class PresentPart : public trace::Part {
       for (const Unfinished& frame : thread.stack) sparse.wanted[frame.name] = unnamed;
       for (const auto& [token, range] : thread.ranges) sparse.wanted[range.name] = unnamed;
     }
-    read(file, newest_chunks(file, open, Stream::kCollectives, kRecentChunks), sparse);
+    read(file, newest_chunks(file, open, Stream::kCollectives, kCollectiveChunks), sparse);
     read(file, newest_chunks(file, open, Stream::kMilestones, kMilestoneChunks), sparse);
     if (const std::uint64_t number = header->history_chunk;
         number != 0 && number <= file.chunk_count())

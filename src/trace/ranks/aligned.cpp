@@ -72,6 +72,7 @@ void correct(Process& process, const Correction& correction) {
   for (Collective& collective : process.communication.collectives) {
     move(collective.call);
     if (collective.start) collective.start = correction(*collective.start);
+    if (collective.completed) collective.completed = correction(*collective.completed);
     if (collective.end) collective.end = correction(*collective.end);
   }
   for (Track& track : process.tracks) {

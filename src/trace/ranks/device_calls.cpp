@@ -46,20 +46,28 @@ std::vector<Kernel> communication_kernels(const Part& part, const Process& proce
   return kernels;
 }
 
-void find_launches(const Part& part, const Process& process, std::vector<Kernel>& kernels) {
+/// By thread and in order, the starts of the calls that no batch of collectives reaches across.
+using Fences = std::map<std::int64_t, std::vector<Nanos>>;
+
+Fences find_launches(const Part& part, const Process& process, std::vector<Kernel>& kernels) {
+  Fences fences;
   std::unordered_map<std::uint64_t, std::optional<Launch>> launches;
   for (const Kernel& kernel : kernels) launches[kernel.slice.link];
   for (const Track& track : process.tracks) {
     if (track.kind != TrackKind::kThread) continue;
     part.for_each_slice(track, [&](const Slice& slice) {
+      const Role role = part.names.role(slice.name);
+      // What is captured into a graph launches nothing.
+      if (role == Role::kEndCapture || role == Role::kGraphLaunch)
+        fences[track.tid].push_back(slice.start);
       if (slice.link == 0 || slice.has(flag::kInstant)) return;
       const auto found = launches.find(slice.link);
       if (found == launches.end() || found->second) return;
-      found->second = {track.tid, slice.interval(),
-                       part.names.role(slice.name) == Role::kGraphLaunch};
+      found->second = {track.tid, slice.interval(), role == Role::kGraphLaunch};
     });
   }
   for (Kernel& kernel : kernels) kernel.launch = launches[kernel.slice.link];
+  return fences;
 }
 
 void extend(Collective& collective, const Slice& kernel) {
@@ -68,7 +76,8 @@ void extend(Collective& collective, const Slice& kernel) {
 }
 
 /// `calls` are those of the launching thread, by start. Returns whether any took the kernel.
-bool give_to_caller(std::span<Collective* const> calls, const Slice& kernel, const Launch& launch) {
+bool give_to_caller(std::span<Collective* const> calls, const Slice& kernel, const Launch& launch,
+                    std::span<const Nanos> fences) {
   auto next = std::ranges::upper_bound(calls, launch.time.start, {},
                                        [](const Collective* call) { return call->call.start; });
   if (next == calls.begin() || launch.of_graph) return false;
@@ -78,9 +87,14 @@ bool give_to_caller(std::span<Collective* const> calls, const Slice& kernel, con
   }
   // Coalesced calls share one kernel, which is launched after the last of them has returned.
   constexpr Nanos kLongestBatch = 1'000'000'000;
+  Nanos earliest = launch.time.start - kLongestBatch;
+  if (const auto fence = std::ranges::lower_bound(fences, launch.time.start);
+      fence != fences.begin())
+    earliest = std::max(earliest, fence[-1]);
+  const std::uint32_t group = next[-1]->group;
   bool taken = false;
-  while (next != calls.begin() && !(*--next)->start &&
-         launch.time.start - (*next)->call.end < kLongestBatch) {
+  while (next != calls.begin() && !(*--next)->start && (*next)->group == group &&
+         (*next)->call.end > earliest) {
     extend(**next, kernel);
     taken = true;
   }
@@ -97,7 +111,7 @@ void time_device_calls(const Part& part, Process& process) {
   }
   std::vector<Kernel> kernels = communication_kernels(part, process);
   if (kernels.empty()) return;
-  find_launches(part, process, kernels);
+  Fences fences = find_launches(part, process, kernels);
   std::ranges::sort(kernels, {}, [](const Kernel& kernel) {
     return std::pair(kernel.call().start, kernel.slice.start);
   });
@@ -112,7 +126,9 @@ void time_device_calls(const Part& part, Process& process) {
   std::vector<Collective> without_call;
   for (const Kernel& kernel : kernels) {
     const std::optional<Launch>& launch = kernel.launch;
-    if (launch && give_to_caller(by_thread[launch->tid], kernel.slice, *launch)) continue;
+    if (launch &&
+        give_to_caller(by_thread[launch->tid], kernel.slice, *launch, fences[launch->tid]))
+      continue;
     Collective own{.tid = launch ? launch->tid : 0, .call = kernel.call(), .on_device = true};
     extend(own, kernel.slice);
     describer.describe(own, kernel.slice.detail, "nccl");

@@ -123,7 +123,8 @@ class TeamMatcher {
       const auto last = std::find_if(first, entries_.end(),
                                      [&](const Entry& next) { return next.key() != first->key(); });
       if (first != entries_.begin() && first[-1].lane != first->lane) place = 0;
-      add_match({first, last}, used_order_ ? place : first->number);
+      const bool is_numbered = !used_order_ || (first->lane == 0 && has_sequence_);
+      add_match({first, last}, is_numbered ? first->number : place);
       first = last;
     }
   }

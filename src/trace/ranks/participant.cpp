@@ -61,13 +61,13 @@ Participant participant_of(const Process& process, std::uint32_t position) {
                           .state = process.state,
                           .life = process.time,
                           .events_from = process.time.start};
-  const auto& [groups, collectives, complete_from, blocked] = process.communication;
+  const std::vector<Collective>& collectives = process.communication.collectives;
   if (collectives.empty()) return participant;
   participant.steps = process.steps;
   if (const Track* const loop = process.loop_thread()) {
     participant.events_from = std::max(participant.events_from, loop->complete_from);
   }
-  participant.calls_from = complete_from;
+  participant.calls_from = process.communication.complete_from;
   if (std::ranges::any_of(collectives, &Collective::on_device)) {
     for (const Track& track : process.tracks) {
       if (track.kind == TrackKind::kStream)
@@ -76,7 +76,7 @@ Participant participant_of(const Process& process, std::uint32_t position) {
   }
   participant.counts_from_first = std::ranges::any_of(
       process.preparation.imports, [](const TimedSpan& import) { return import.name == "torch"; });
-  for (const Group& group : groups) {
+  for (const Group& group : process.communication.groups) {
     participant.groups.push_back({group.name, group.generation, group.backend,
                                   rank_list(group.ranks),
                                   static_cast<std::uint32_t>(group.ranks.size())});

@@ -77,7 +77,7 @@ class Scan {
   Scan& operator=(Scan&&) = delete;
   ~Scan() {
     set(abandoned_);
-    if (thread_.joinable()) thread_.join();
+    if (thread_.joinable()) wait_for_scan([this] { thread_.join(); });
   }
 
   [[nodiscard]] const Fields& fields() const { return table_.fields; }
@@ -85,8 +85,11 @@ class Scan {
   /// Null after the last. Throws what the scan threw.
   SharedBatch next() {
     if (!thread_.joinable()) thread_ = std::thread([this] { run(); });
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return ready_ || ended_; });
+    wait_for_scan([this] {
+      std::unique_lock lock(mutex_);
+      changed_.wait(lock, [this] { return ready_ || ended_; });
+    });
+    const std::scoped_lock lock(mutex_);
     if (!ready_ && failure_) std::rethrow_exception(failure_);
     changed_.notify_all();
     return std::exchange(ready_, nullptr);

@@ -1,9 +1,16 @@
 #pragma once
 
+#include <functional>
+
 #include "writers/arrow/abi.hpp"
 #include "writers/arrow/batch.hpp"
 
 namespace tracewick::writers::arrow {
+
+/// Runs a consumer's wait for the scan's thread. The bindings let go of the GIL meanwhile, which
+/// that thread needs to read a pickle.
+inline void (*wait_for_scan)(const std::function<void()>& wait) =
+    [](const std::function<void()>& wait) { wait(); };
 
 // The caller of either must release the result, on any thread.
 

@@ -38,7 +38,7 @@ void make_events(int round, std::atomic<std::uint64_t>& handed_over) {
   tw_leave(outer);
   tw_end_range(handed_over.exchange(tw_begin_range(named(TW_ANNOTATION, "range"))));
   tw_end_span(tw_begin_span(TW_SPAN_PHASE, 0, tw_name_text(outer), tw_ticks()));
-  const tw_collective collective{.kind = TW_BARRIER};
+  tw_collective collective{.kind = TW_BARRIER};
   tw_note_collective(tw_issue_collective(&collective), TW_COLLECTIVE_ENDED);
   tw_end_step(TW_STEP_MARKED, 0, 0, TW_KIN_UNKNOWN);
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from signal import SIGKILL
+from signal import SIGABRT, SIGKILL
 
 from tracewick.report.findings import job_state
 from tracewick.report.findings.stakes import finding, place_of_rank
@@ -61,18 +61,21 @@ def _failure(first: FirstFailureRow, tables: Report) -> FindingRow:
 
 
 def _hang(calls: list[OpenCollectiveRow], tables: Report) -> FindingRow:
-    longest = max(calls, key=lambda call: call["duration_ns"])
+    longest = max(calls, key=lambda call: call["duration_ns"] or 0)
     evidence = [
         job_state.failure_sentence(row, tables).rstrip(".") for row in tables["first_failure"]
     ]
     # It is shown on the rank that never came, at the time when the others waited.
-    absent = place_of_rank(tables, min(ranks_in(longest["missing_ranks"]), default=None))
+    suspects = [row["rank"] for row in tables["suspects"]] or ranks_in(longest["missing_ranks"])
+    absent = place_of_rank(tables, min(suspects, default=None))
+    sentences = job_state.suspects_sentence(tables), job_state.wait_sentence(calls, tables)
+    more = "has the stacks" if longest["duration_ns"] is not None else "lists the waits"
     return finding(
         "hang",
-        capitalized(job_state.wait_sentence(calls, tables)),
-        "; ".join([*evidence, "`tracewick status` has the stacks"]),
+        " ".join(map(capitalized, filter(None, sentences))),
+        "; ".join([*evidence, f"`tracewick status` {more}"]),
         0,
-        (absent[0] if absent else longest, longest["start_ns"], longest["duration_ns"]),
+        (absent[0] if absent else longest, longest["start_ns"], longest["duration_ns"] or 0),
         failure=True,
     )
 
@@ -104,7 +107,8 @@ def _stuck_waits(tables: Report, first: FirstFailureRow | None) -> list[list[Ope
     failed = first and job_state.failed_process(first, tables)
 
     def is_stuck(calls: list[OpenCollectiveRow]) -> bool:
-        is_long = max(call["duration_ns"] for call in calls) >= least
+        # A dump has no times, but is taken because of a time-out.
+        is_long = any((time := call["duration_ns"]) is None or time >= least for call in calls)
         if failed is None:
             return is_long
         # The first to fail may only have timed out, or have been ended from outside for hanging.
@@ -114,7 +118,10 @@ def _stuck_waits(tables: Report, first: FirstFailureRow | None) -> list[list[Ope
             or job_state.fate(failed) == "died"
             or (failed["rank"] is None and not failed["exception"])
         )
-        return (gave_up and bool(calls[0]["missing_ranks"])) or (is_long and is_from_outside)
+        # NCCL's watchdog aborts a rank whose call has timed out.
+        is_abort = is_long and failed["exit_status"] == -SIGABRT and not failed["exception"]
+        timed_out = gave_up and (is_long or bool(calls[0]["missing_ranks"]))
+        return timed_out or is_abort or (is_long and is_from_outside)
 
     return list(filter(is_stuck, job_state.waits(tables)))
 

@@ -6,7 +6,7 @@ import signal
 
 from tracewick.report.model.ranks import list_named, ranks_in, ranks_named
 from tracewick.report.model.rows import grouped, ranks_of
-from tracewick.wording import byte_size, duration
+from tracewick.wording import byte_size, counted, duration, shorten
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         Report,
         Status,
         StatusRow,
+        SuspectRow,
     )
 
     Process = ProcessRow | StatusRow
@@ -28,9 +29,16 @@ if TYPE_CHECKING:
 SAME_TIME_FACTOR = 1.2
 MOST_ABSENCES = 3
 MOST_VERSIONS = 4
+MOST_NAME = 90
 EXIT = "SystemExit "
 STOPPING_SIGNALS = (-signal.SIGTERM, -signal.SIGINT, -signal.SIGHUP)
 STOPPING_EXCEPTIONS = ("KeyboardInterrupt", "SignalException")
+CHARGES = {
+    "missing": "never issued a call that others wait in: look at the host's code there",
+    "not_started": "issued a call that the GPU never started: look at the kernels before it",
+    "unfinished": "never completed a call that others did: look at the GPU and network there",
+    "no_dump": "wrote no dump, and others wait there: look at the log and the node",
+}
 SIZED = ("all_reduce", "broadcast", "reduce", "all_gather", "reduce_scatter")
 
 
@@ -84,26 +92,38 @@ def call_named(call: OpenCollectiveRow) -> str:
 
 def longest_calls(state: JobState) -> dict[int, OpenCollectiveRow]:
     """For each process that is in a collective."""
-    calls = sorted(state["open_collectives"], key=lambda call: call["duration_ns"])
+    calls = sorted(state["open_collectives"], key=lambda call: call["duration_ns"] or 0)
     return {call["process"]: call for call in calls}
 
 
 def waits(state: JobState) -> list[list[OpenCollectiveRow]]:
-    """The calls of each. Those for a rank that is not itself waiting come first."""
-    waiting = ranks_of(state["open_collectives"])
+    """The calls of each. Those at the root come first."""
+    suspects = {row["rank"] for row in state["suspects"]}
     return sorted(
         grouped(state["open_collectives"], lambda call: call["wait"]),
         key=lambda calls: (
-            waiting.issuperset(ranks_in(calls[0]["missing_ranks"])),
+            not calls[0]["finished_ranks"],
+            suspects.isdisjoint(ranks_in(calls[0]["missing_ranks"] or calls[0]["unseen_ranks"])),
+            len(versions(calls)) == 1,
             not calls[0]["missing_ranks"],
-            -calls[0]["duration_ns"],
+            -(calls[0]["duration_ns"] or 0),
+            -len(calls),
         ),
     )
+
+
+def waited(calls: list[OpenCollectiveRow], before: str = " ") -> str:
+    """For how long, after `before`. A dump does not tell."""
+    known = [time for call in calls if (time := call["duration_ns"]) is not None]
+    return before + times(known) if known else ""
 
 
 def _absence(processes: list[Process], call: OpenCollectiveRow | None) -> str:
     first = processes[0]
     doing = activity(first)
+    if first["is_dump"]:
+        place = f" (itself in {call_named(call)} of group {call['group']})" if call else ""
+        return title(processes) + place
     if first["state"] != "running":
         return f"{title(processes)} ({fate(first)}{f', last {doing}' if doing else ''})"
     if call:
@@ -118,7 +138,10 @@ def _missing(ranks: list[int], state: JobState) -> str:
     calls = longest_calls(state)
     alike = grouped(
         (leaders[rank] for rank in ranks),
-        lambda row: (fate(row), row["function"], row["inside"], row["process"] in calls),
+        lambda row: (
+            (fate(row), row["function"], row["inside"]),
+            (call := calls.get(row["process"])) and call["group"],
+        ),
     )
     named = [_absence(rows, calls.get(rows[0]["process"])) for rows in alike[:MOST_ABSENCES]]
     if rest := ranks_of(row for rows in alike[MOST_ABSENCES:] for row in rows):
@@ -133,18 +156,26 @@ def versions(calls: list[OpenCollectiveRow]) -> list[list[OpenCollectiveRow]]:
     return grouped(same_turn, lambda call: (call["kind"], first["kind"] in SIZED and call["bytes"]))
 
 
+def _call_in_group(call: OpenCollectiveRow) -> str:
+    group = f" of group {call['group']}" if call["group"] else ""
+    return call_named(call) + group + (f", from {call['caller']}" if call["caller"] else "")
+
+
 def wait_sentence(calls: list[OpenCollectiveRow], state: JobState) -> str:
     called = versions(calls)
     first = called[0][0]
+    who, is_dump = ranks_named(ranks_of(calls)), first["duration_ns"] is None
+    if first["finished_ranks"]:
+        return (
+            f"{who} never completed {_call_in_group(first)}, although"
+            f" {list_named(first['finished_ranks'])} did."
+        )
     live = {row["process"] for row in state["processes"] if row["state"] in ("running", "unknown")}
-    is_live = any(call["process"] in live for call in calls)
+    is_live = not is_dump and any(call["process"] in live for call in calls)
     verb = "waited" if not is_live else "have waited" if len(calls) > 1 else "has waited"
-    text = (
-        f"{ranks_named(ranks_of(calls))} {verb}"
-        f" {times([call['duration_ns'] for call in calls])} in {call_named(first)}"
-        + (f" of group {first['group']}" if first["group"] else "")
-    )
+    text = f"{who} {verb}{waited(calls)} in {_call_in_group(first)}"
     if first["missing_ranks"]:
+        text += "," * bool(first["caller"])
         text += _missing(ranks_in(first["missing_ranks"]), state)
     elif not first["unseen_ranks"] and first["kind"] != "recv":
         text += ", which every rank has entered"
@@ -158,6 +189,26 @@ def wait_sentence(calls: list[OpenCollectiveRow], state: JobState) -> str:
         text += f" They disagree: {', '.join(parts)}."
     if first["unseen_ranks"]:
         text += f" This trace has no collectives of {list_named(first['unseen_ranks'])}."
+    return text
+
+
+def _charge(rows: list[SuspectRow]) -> str:
+    who = ranks_named({row["rank"] for row in rows})
+    if kernel := rows[0]["kernel"]:
+        return f"on {who}, the kernel {shorten(kernel, MOST_NAME)} never ended"
+    return f"{who} {CHARGES[rows[0]['reason']]}"
+
+
+def suspects_sentence(state: JobState) -> str:
+    """Empty if the only wait says it all."""
+    suspects, calls = state["suspects"], state["open_collectives"]
+    is_plain = all(row["reason"] == "missing" for row in suspects)
+    if not suspects or (is_plain and len({call["wait"] for call in calls}) == 1):
+        return ""
+    kinds = grouped(suspects, lambda row: (row["reason"], row["kernel"]))
+    text = "; and ".join(map(_charge, kinds[:MOST_ABSENCES])) + "."
+    if others := len(ranks_of(calls) - {row["rank"] for row in suspects}):
+        text += f" That holds up {counted(others, 'other rank')}."
     return text
 
 

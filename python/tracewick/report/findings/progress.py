@@ -176,7 +176,7 @@ class _Waits:
         by_list: dict[str, int] = {}
         for one in processes:
             for call in one.calls:
-                time = call["duration_ns"]
+                time = call["duration_ns"] or 0
                 if one.is_running and not call["failed"]:
                     # The tables time a call on another host only up to the job's last event.
                     time += since_last_event if one.status["state"] == "unknown" else 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Hashable, Iterable
+    from collections.abc import Callable, Hashable, Iterable, Sequence
     from typing import TypeAlias, TypedDict, TypeVar
 
     from tracewick.report.model.tables import (
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         HistoryRow,
         ProcessRow,
         Report,
+        StatusRow,
         StepRow,
         TimeSplitRow,
     )
@@ -61,7 +62,13 @@ def owner_of(row: Owned) -> str:
     return f"pid {row['pid']}" if row["rank"] is None else f"rank {row['rank']}"
 
 
+def are_dumps(processes: Sequence[ProcessRow | StatusRow]) -> bool:
+    return bool(processes) and all(row["is_dump"] for row in processes)
+
+
 def time_covered(processes: list[ProcessRow]) -> int:
+    # A dump without entries has no time.
+    processes = [row for row in processes if row["start_ns"] or not row["is_dump"]] or processes
     end = max(row["start_ns"] + row["duration_ns"] for row in processes)
     start = min(row["start_ns"] for row in processes)
     return end - start

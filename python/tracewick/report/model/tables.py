@@ -50,6 +50,7 @@ class ProcessRow(TypedDict):
     host: str
     leads_rank: bool
     restarted: bool
+    is_dump: bool
     exit_status: int | None
     exception: str | None
     function: str | None
@@ -108,9 +109,18 @@ class OpenCollectiveRow(TypedDict):
     peer: int | None
     failed: bool
     start_ns: int
-    duration_ns: int
+    duration_ns: int | None
     missing_ranks: str
     unseen_ranks: str
+    finished_ranks: str
+    caller: str | None
+
+
+@final
+class SuspectRow(TypedDict):
+    rank: int
+    reason: str
+    kernel: str | None
 
 
 @final
@@ -719,6 +729,7 @@ class Report(TypedDict):
     open_calls: list[OpenCallRow]
     first_failure: list[FirstFailureRow]
     open_collectives: list[OpenCollectiveRow]
+    suspects: list[SuspectRow]
     steps: list[StepRow]
     loops: list[LoopRow]
     time_split: list[TimeSplitRow]
@@ -841,6 +852,7 @@ class StatusRow(TypedDict):
     host: str
     leads_rank: bool
     restarted: bool
+    is_dump: bool
     exit_status: int | None
     exception: str | None
     function: str | None
@@ -921,6 +933,7 @@ class Status(TypedDict):
     group_progress: list[GroupProgressRow]
     first_failure: list[FirstFailureRow]
     open_collectives: list[OpenCollectiveRow]
+    suspects: list[SuspectRow]
 
 
 @final

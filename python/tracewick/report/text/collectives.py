@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tracewick.report.findings.failures import mismatch_sentence
 from tracewick.report.model.ranks import list_named, ranks_in, ranks_named
-from tracewick.report.model.rows import grouped, has_loss, steady
+from tracewick.report.model.rows import are_dumps, grouped, has_loss, steady
 from tracewick.report.text.alike import clusters
 from tracewick.report.text.layout import TOP, columns, section, wrapped
 from tracewick.wording import byte_size, counted, duration
@@ -128,7 +128,10 @@ def collectives(tables: Report) -> list[str]:
     timed, calls = (sum(row[key] for row in tables["collectives"]) for key in ("timed", "calls"))
     if timed < calls and has_loss(tables, "gpu_overwritten"):
         lines.append(f"The totals are of the {timed:,} calls whose kernels are still held.")
-    lines += (line for gap in _gaps(tables["groups"]) for line in wrapped(gap))
+    if are_dumps(tables["processes"]):
+        lines.append("A Flight Recorder dump has only the latest calls, and not their times.")
+    else:
+        lines += (line for gap in _gaps(tables["groups"]) for line in wrapped(gap))
     return section("Collectives (waiting and transfer are means for one call)", lines)
 
 

@@ -10,12 +10,14 @@ from tracewick.report.findings.job_state import (
     failure_sentence,
     fate,
     longest_calls,
+    suspects_sentence,
     times,
     title,
     wait_sentence,
+    waited,
     waits,
 )
-from tracewick.report.model.rows import grouped
+from tracewick.report.model.rows import are_dumps, grouped
 from tracewick.report.model.stacks import (
     calls_among,
     missing_ranks,
@@ -75,8 +77,8 @@ def _group(
         lengths = [time for process in processes if (time := process["step_ns"]) is not None]
         facts.append(f"in {which} for {times(lengths)}")
     if call := calls.get(first["process"]):
-        waited = times([calls[process["process"]]["duration_ns"] for process in processes])
-        facts.append(f"in {call_named(call)} for {waited}")
+        own = [calls[process["process"]] for process in processes]
+        facts.append(f"in {call_named(call)}{waited(own, ' for ')}")
     # After a clean exit, only daemon threads are left.
     shown = [] if fate(first) == "exited" else list(filter(calls_among, threads))
     lines = [line for frames in shown[:MOST_THREADS] for line in _stack(frames)]
@@ -103,7 +105,11 @@ def _groups(tables: Status) -> list[str]:
         )
 
     # Helpers that ended well say nothing about the job.
-    telling = [row for row in tables["processes"] if row["leads_rank"] or fate(row) != "exited"]
+    telling = [
+        row
+        for row in tables["processes"]
+        if (row["leads_rank"] or fate(row) != "exited") and not row["is_dump"]
+    ]
     missing = missing_ranks(tables)
     groups = sorted(
         grouped(telling, likeness),
@@ -119,7 +125,9 @@ def _groups(tables: Status) -> list[str]:
 
 def _caveats(tables: Status) -> list[str]:
     lines = []
-    unknown = [row for row in tables["processes"] if row["state"] == "unknown"]
+    unknown = [
+        row for row in tables["processes"] if row["state"] == "unknown" and not row["is_dump"]
+    ]
     if recorded := [row for row in unknown if row["silent_ns"] is not None]:
         silence = min(row["silent_ns"] or 0 for row in recorded)
         hosts = sorted({row["host"] for row in recorded})
@@ -151,7 +159,11 @@ def render(tables: Status, figures: Sequence[str] = ()) -> str:
         f"{count:,} {state}" for state, count in states.most_common()
     )
     open_waits = waits(tables)
+    if are_dumps(tables["processes"]):
+        headline = counted(len(tables["processes"]), "Flight Recorder dump")
+        headline += "" if open_waits else ", in which no rank waits for another"
     answers = [failure_sentence(row, tables) for row in tables["first_failure"]]
+    answers += filter(None, [suspects_sentence(tables)])
     answers += (wait_sentence(calls, tables) for calls in open_waits[:MOST_WAITS])
     if len(open_waits) > MOST_WAITS:
         answers.append(f"... and {counted(len(open_waits) - MOST_WAITS, 'more wait')}; see --json.")

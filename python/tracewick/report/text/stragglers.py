@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tracewick.report.findings.ranks import consistency, over_all_windows, period
 from tracewick.report.model.ranks import list_named, ranks_in, ranks_named
-from tracewick.report.model.rows import grouped, ranks_of
+from tracewick.report.model.rows import are_dumps, grouped, ranks_of
 from tracewick.report.text.layout import TOP, section, wrapped
 from tracewick.wording import capitalized, counted, duration, printable
 
@@ -46,6 +46,8 @@ def _without_straggler(tables: Report) -> str:
 
 def verdict(tables: Report) -> list[str]:
     texts = [f"{sentence(row)}." for row in over_all_windows(tables)[:1]]
+    if are_dumps(tables["processes"]) and not tables["findings"]:
+        return ["No rank waits for another in these Flight Recorder dumps.", ""]
     if not texts and any(row["failure"] for row in tables["findings"]):
         return []
     texts = texts or [_without_straggler(tables)]

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "recorder/api.h"
+#include "sources/torch/adapters/completion.hpp"
 
 namespace {
 
@@ -45,7 +46,7 @@ tw_collective_kind kind_of(std::string_view name) {
 
 struct Tensors {
   std::int64_t bytes = 0;  ///< Negative if one of them has no plain size.
-  bool on_device = false;
+  c10::Device device = c10::kCPU;
   bool are_fake = false;
 
   // NOLINTNEXTLINE(misc-no-recursion): lists of lists, no deeper.
@@ -55,7 +56,7 @@ struct Tensors {
     }
     if (!value.isTensor() || !value.toTensor().defined()) return;
     const c10::TensorImpl& body = *value.toTensor().unsafeGetTensorImpl();
-    on_device = on_device || !body.is_cpu();
+    if (!body.is_cpu()) device = body.device();
     are_fake = are_fake || body.is_meta() || body.has_symbolic_sizes_strides();
     const bool is_plain = bytes >= 0 && !are_fake && !body.is_sparse();
     bytes = is_plain ? bytes + (body.numel() * static_cast<std::int64_t>(body.itemsize())) : -1;
@@ -83,7 +84,9 @@ class Observer final : public c10::OperatorKernel {
     const c10::DispatchKeySet rest = keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER,
                                                                 c10::DispatchKey::BackendSelect);
     const bool is_real = !keys.has_backend(c10::BackendComponent::MetaBit);
-    const std::uint64_t id = is_real && tw_epoch() != 0 ? issue(*stack) : 0;
+    tw_collective call{nullptr, 0, 0, -1, 0, kind_, false, false};
+    c10::Device device = c10::kCPU;
+    const std::uint64_t id = is_real && tw_epoch() != 0 ? issue(*stack, call, device) : 0;
     if (id == 0) return op.redispatchBoxed(rest, stack);
 
     const c10::DebugInfoGuard guard(issued_slot(), std::make_shared<Issued>(id));
@@ -96,6 +99,7 @@ class Observer final : public c10::OperatorKernel {
       throw;
     }
     if (blocks_) tw_note_collective(id, TW_COLLECTIVE_ENDED);
+    if (!blocks_ && call.is_asynchronous) tracewick::follow_completion(id, stack->back(), device);
     tw_note_collective(id, TW_COLLECTIVE_RETURNED);
   }
 
@@ -114,8 +118,8 @@ class Observer final : public c10::OperatorKernel {
     return name == "tensors" || name == "tensor" ? Role::kInPlace : Role::kNone;
   }
 
-  [[nodiscard]] std::uint64_t issue(const c10::Stack& stack) const {
-    tw_collective call{nullptr, 0, 0, -1, 0, kind_, false};
+  [[nodiscard]] std::uint64_t issue(const c10::Stack& stack, tw_collective& call,
+                                    c10::Device& device) const {
     Tensors inputs;
     Tensors outputs;
     const c10::IValue* value = &stack[stack.size() - roles_.size()];
@@ -135,7 +139,8 @@ class Observer final : public c10::OperatorKernel {
       call.input_bytes = inputs.bytes;
       call.output_bytes = outputs.bytes;
     }
-    call.has_device_tensors = inputs.on_device || outputs.on_device;
+    device = inputs.device.is_cpu() ? outputs.device : inputs.device;
+    call.has_device_tensors = !device.is_cpu();
     return tw_issue_collective(&call);
   }
 

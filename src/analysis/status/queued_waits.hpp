@@ -1,0 +1,19 @@
+#pragma once
+
+// Waits in calls that returned at once, as NCCL's do. A host may have issued hundreds more, so each
+// rank is judged by the oldest that has not completed.
+
+#include <vector>
+
+#include "analysis/status/roll.hpp"
+#include "analysis/status/waits.hpp"
+
+namespace tracewick::analysis::status {
+
+/// Whether it has pending calls, and has completed none for longer than a watchdog takes to tell.
+bool stands_still(const Member& member);
+
+/// Of the ranks that stand still.
+std::vector<Wait> find_queued_waits(const Roll& roll);
+
+}  // namespace tracewick::analysis::status
