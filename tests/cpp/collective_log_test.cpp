@@ -40,7 +40,7 @@ class CollectiveLogTest : public ::testing::Test {
     tw_define_group(&group);
   }
 
-  static std::uint64_t begin(const tw_collective& call) {
+  static std::uint64_t begin(tw_collective call) {
     const std::uint64_t id = tw_issue_collective(&call);
     tw_note_collective(id, TW_COLLECTIVE_RETURNED);
     tw_note_collective(id, TW_COLLECTIVE_STARTED);
@@ -93,6 +93,39 @@ TEST_F(CollectiveLogTest, WorkOnADeviceIsLeftToItsKernels) {
   EXPECT_EQ(found.groups.at(0).backend, "nccl");
   EXPECT_TRUE(found.collectives.at(0).on_device);
   EXPECT_FALSE(found.collectives.at(0).start);
+}
+
+TEST_F(CollectiveLogTest, OnlyMessagesOnTheHostCountByTag) {
+  define(busy, "cpu:gloo,cuda:nccl", {0, 1});
+  for (const bool on_device : {false, true}) {
+    for (const int tag : {7, 8})
+      begin({.group = &busy,
+             .peer = 1,
+             .tag = tag,
+             .kind = TW_SEND,
+             .has_device_tensors = on_device});
+  }
+  std::vector<std::pair<std::int64_t, std::int64_t>> found;
+  for (const trace::Collective& call : read(Depth::kWhole).communication.collectives)
+    found.emplace_back(call.tag, call.sequence.value_or(-1));
+  EXPECT_EQ(found, (decltype(found){{7, 0}, {8, 0}, {0, 0}, {0, 1}}));
+}
+
+TEST_F(CollectiveLogTest, TheOldestPendingCallOutlivesTheRing) {
+  define(busy, "cuda:nccl", {0, 1});
+  for (int count = 0; count < 200'000; ++count) {
+    tw_collective call{.group = &busy, .kind = TW_ALL_REDUCE, .has_device_tensors = true};
+    const std::uint64_t id = tw_issue_collective(&call);
+    tw_note_collective(id, TW_COLLECTIVE_PENDING);
+    tw_note_collective(id, TW_COLLECTIVE_RETURNED);
+    if (count < 5) tw_note_collective(id, TW_COLLECTIVE_COMPLETED);
+  }
+  for (const Depth depth : {Depth::kWhole, Depth::kPresent}) {
+    const std::vector<trace::Collective>& calls = read(depth).communication.collectives;
+    const auto oldest = std::ranges::find_if(calls, &trace::Collective::is_pending);
+    ASSERT_NE(oldest, calls.end());
+    EXPECT_EQ(oldest->sequence, 5);
+  }
 }
 
 TEST_F(CollectiveLogTest, OldUnfinishedCallsOutliveTheRing) {

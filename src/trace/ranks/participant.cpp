@@ -17,7 +17,9 @@ Call call_of(const Collective& collective, const Participant& owner) {
   Call call{.sequence = collective.sequence.value_or(kUnknown),
             .bytes = size_of(collective, owner.groups[collective.group].size),
             .peer = static_cast<std::int32_t>(collective.peer.value_or(-1)),
-            .tag = static_cast<std::int32_t>(collective.tag),
+            // NCCL ignores tags. A recording's numbers count within the tag that it stored.
+            .tag = static_cast<std::int32_t>(
+                collective.on_device && !collective.sequence ? 0 : collective.tag),
             .group = collective.group,
             .step = static_cast<std::uint32_t>(
                 owner.steps.index_at(collective.call.start).value_or(kNone)),

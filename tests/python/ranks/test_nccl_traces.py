@@ -150,6 +150,20 @@ def test_a_batch_of_sends_shares_one_kernel(report):
     ]
 
 
+def test_a_captured_call_takes_no_other_kernels_time(report):
+    job = NcclJob(2)
+    for rank in job.everyone:
+        job.call(rank, "all_reduce", 10, job.everyone)
+        job.host(rank, "cuda_runtime", "cudaStreamEndCapture", job.now[rank] + 10, 5)
+        job.now[rank] += 20
+        for kind, arrow in (("send", "->"), ("recv", "<-")):
+            job.call(rank, kind, 10, job.everyone, f" {rank}{arrow}{1 - rank}")
+            job.now[rank] += 10
+        job.kernel(rank, "ncclDevKernel_SendRecv", 600, NCCL_STREAM)
+    measured = dict(pick(report(job)["collectives"], "kind", "measured"))
+    assert measured == {"all_reduce": 0, "send": 2}
+
+
 def test_what_cannot_be_measured_is_said(tracewick, report):
     job = late_job(2, {1: 5000})
     job.events = [[event for event in own if event["cat"] != "kernel"] for own in job.events]
