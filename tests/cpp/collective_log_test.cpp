@@ -147,7 +147,7 @@ TEST_F(CollectiveLogTest, OldUnfinishedCallsOutliveTheRing) {
     EXPECT_TRUE(calls.at(1).end);
     EXPECT_EQ(calls.back().sequence, kCalls - 1);
     EXPECT_EQ(calls.at(2).sequence, kCalls - std::ssize(calls) + 2) << "one is missing or twice";
-    EXPECT_EQ(calls.size() < 1000, depth == Depth::kPresent);
+    EXPECT_EQ(calls.size() < 3000, depth == Depth::kPresent);
   }
 }
 

@@ -177,7 +177,8 @@ for rank in range(3):
             dist.all_reduce(torch.ones(4), async_op=True)
         time.sleep(0.5)
         native = torch._C._distributed_c10d
-        for folder, content in ("pickled", native._dump_fr_trace), ("json", native._dump_fr_trace_json):
+        contents = {"pickled": native._dump_fr_trace, "json": native._dump_fr_trace_json}
+        for folder, content in contents.items():
             os.makedirs(folder, exist_ok=True)
             with open(f"{folder}/trace_{rank}", "wb") as file:
                 file.write(content())
