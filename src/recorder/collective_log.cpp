@@ -140,29 +140,32 @@ void CollectiveLog::note(std::uint64_t id, CollectiveEvent event) {
   const Ticks now = read_ticks();
   const std::scoped_lock lock(mutex_);
   if (!make_room(units_for<CollectiveProgress>())) return;
-  if (const auto found = calls_.find(id); found != calls_.end()) {
-    Call& call = found->second;
-    if (event == CollectiveEvent::kReturned) {
-      call.returned = now;
-    } else if (event == CollectiveEvent::kPending || event == CollectiveEvent::kAbandoned) {
-      call.queued = event == CollectiveEvent::kPending ? now : 0;
-    } else if (event == CollectiveEvent::kCompleted) {
-      call.completed = now;
-    } else if (event == CollectiveEvent::kStarted) {
-      if (call.running++ != 0) return;
-      if (call.started == 0) call.started = now;
-      call.ended = 0;
-      note_start(call);
-    } else {
-      call.failed = call.failed || event == CollectiveEvent::kFailed;
-      const bool was_running = call.running != 0;
-      if (was_running && --call.running != 0) return;
-      note_end(call, now, was_running);
-      if (call.failed) event = CollectiveEvent::kFailed;
-    }
-  }
+  const auto found = calls_.find(id);
+  if (found != calls_.end() && !follow(found->second, event, now)) return;
   calls_lease_.cursor =
       format::write_typed(calls_lease_.cursor, CollectiveProgress{now, id, event});
+}
+
+bool CollectiveLog::follow(Call& call, CollectiveEvent& event, Ticks now) {
+  if (event == CollectiveEvent::kReturned) {
+    call.returned = now;
+  } else if (event == CollectiveEvent::kPending || event == CollectiveEvent::kAbandoned) {
+    call.queued = event == CollectiveEvent::kPending ? now : 0;
+  } else if (event == CollectiveEvent::kCompleted) {
+    call.completed = now;
+  } else if (event == CollectiveEvent::kStarted) {
+    if (call.running++ != 0) return false;
+    if (call.started == 0) call.started = now;
+    call.ended = 0;
+    note_start(call);
+  } else {
+    call.failed = call.failed || event == CollectiveEvent::kFailed;
+    const bool was_running = call.running != 0;
+    if (was_running && --call.running != 0) return false;
+    note_end(call, now, was_running);
+    if (call.failed) event = CollectiveEvent::kFailed;
+  }
+  return true;
 }
 
 void CollectiveLog::note_start(const Call& call) {
@@ -199,6 +202,7 @@ Ticks CollectiveLog::note_gap(std::uint32_t tid, Ticks start, Ticks end, bool is
 bool CollectiveLog::make_room(std::size_t units) {
   if (calls_lease_.room() >= units) return true;
   drop_finished_calls();
+  drop_excess_calls();
   chunks_.renew(calls_lease_, format::Stream::kCollectives, units);
   if (calls_lease_.chunk == nullptr) {
     losses_.of("no_space").add();
@@ -209,10 +213,6 @@ bool CollectiveLog::make_room(std::size_t units) {
 }
 
 void CollectiveLog::drop_finished_calls() {
-  const auto is_pending = [](const Call& call) { return call.queued != 0 && call.completed == 0; };
-  const auto is_unfinished = [&](const Call& call) {
-    return call.returned == 0 || call.running != 0 || call.failed || is_pending(call);
-  };
   // A host may be far ahead of its device. The oldest pending calls tell where that stands.
   std::size_t pending = 0;
   for (auto at = calls_.begin(); at != calls_.end();) {
@@ -220,15 +220,18 @@ void CollectiveLog::drop_finished_calls() {
     const auto channel = channels_.find(channel_of(call.record));
     const bool is_last = channel != channels_.end() && channel->second.last_call == at->first;
     const bool is_wanted =
-        is_pending(call) ? ++pending <= kMostPendingRepeated : is_unfinished(call);
+        call.is_pending() ? ++pending <= kMostPendingRepeated : call.is_unfinished();
     at = is_last || is_wanted ? std::next(at) : calls_.erase(at);
   }
-  // Of too many, the oldest go: first finished messages, then any finished call, then any call.
+}
+
+/// The oldest go: first finished messages, then any finished call, then any call.
+void CollectiveLog::drop_excess_calls() {
   for (int round = 0; round < 3; ++round) {
     for (auto at = calls_.begin();
          at != calls_.end() && calls_.size() > format::kMostRepeatedCalls;) {
       const Call& call = at->second;
-      const int worth = is_unfinished(call) ? 2 : (is_point_to_point(call.record.kind) ? 0 : 1);
+      const int worth = call.is_unfinished() ? 2 : (is_point_to_point(call.record.kind) ? 0 : 1);
       // Its end will not be recognised.
       if (worth <= round && call.running != 0 && --running_calls_ == 0)
         running_until_ = read_ticks();

@@ -51,6 +51,11 @@ class CollectiveLog {
     bool failed = false;
     format::TrafficTotals* totals = nullptr;  ///< Null once its time has been added.
     std::uint32_t running = 0;                ///< A back end may do one call in several pieces.
+
+    [[nodiscard]] bool is_pending() const { return queued != 0 && completed == 0; }
+    [[nodiscard]] bool is_unfinished() const {
+      return returned == 0 || running != 0 || failed || is_pending();
+    }
   };
 
   struct Group {
@@ -63,12 +68,15 @@ class CollectiveLog {
     std::uint64_t last_call = 0;
   };
 
+  /// False if it is not worth a record. An end becomes a failure if another piece has failed.
+  bool follow(Call& call, format::CollectiveEvent& event, Ticks now);
   void note_start(const Call& call);
   void note_end(Call& call, Ticks now, bool was_running);
   const Group& add_group(const tw_group& group);
   std::int64_t next_sequence(const format::Collective& record);
   bool make_room(std::size_t units);
   void drop_finished_calls();
+  void drop_excess_calls();
   void repeat(const Call& call);
   template <typename Payload>
   void write_definition(const Payload& payload, std::string_view tail);

@@ -128,7 +128,8 @@ inline double drift_of(const std::vector<Match>& matches) {
   double of_time = of_names;
   for (double passed = 0; const Growth& one : all) {
     of_time = one.logarithm;
-    if ((passed += one.time) > whole / 4) break;
+    passed += one.time;
+    if (passed > whole / 4) break;
   }
   // They scatter about the true figure, so somewhat less still bears it out.
   const double borne_out = 2 * of_time;

@@ -112,7 +112,8 @@ class Script {
           return !other.has_failed() && other.time.length() > failed.time.length();
         });
     if (command_->status == 0) return is_side_work;
-    return is_side_work && only_said_no(failed) && failed.failure->status != command_->status;
+    return is_side_work && only_said_no(failed) && failed.failure &&
+           failed.failure->status != command_->status;
   }
 
  private:

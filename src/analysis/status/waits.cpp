@@ -119,6 +119,42 @@ class Finder {
   std::vector<Wait> waits_;
 };
 
+/// A rank that is dead or wedged writes no dump. If most are lacking, they were only not given.
+bool has_most_dumps(std::span<const Member> members) {
+  std::size_t dumps = 0;
+  std::size_t world = 0;
+  for (const Member& member : members) {
+    if (!member.communication.is_dump || !member.sees_collectives) continue;
+    ++dumps;
+    for (const trace::Group& group : member.communication.groups)
+      world = std::max(world, group.ranks.size());
+  }
+  return dumps != 0 && 2 * dumps >= world;
+}
+
+/// Each with its reason.
+std::map<std::int64_t, std::string_view> ranks_at_root(std::span<const Wait> waits,
+                                                       bool absence_tells) {
+  std::map<std::int64_t, std::string_view> reasons;
+  std::set<std::int64_t> waiting;
+  for (const Wait& wait : waits) {
+    for (const std::int64_t rank : wait.missing) reasons.try_emplace(rank, "missing");
+    if (absence_tells && wait.missing.empty()) {
+      for (const std::int64_t rank : wait.unseen) reasons[rank] = "no_dump";
+    }
+    for (const Wait::Waiter& waiter : wait.waiting) {
+      const std::int64_t rank = waiter.member->owner.rank.value_or(-1);
+      if (wait.finished.empty()) {
+        waiting.insert(rank);
+      } else {
+        reasons[rank] = "unfinished";
+      }
+    }
+  }
+  std::erase_if(reasons, [&](const auto& entry) { return waiting.contains(entry.first); });
+  return reasons;
+}
+
 }  // namespace
 
 std::vector<Wait> find_waits(std::span<const Member> members) {
@@ -130,34 +166,12 @@ std::vector<Wait> find_waits(std::span<const Member> members) {
 
 std::vector<SuspectRow> find_suspects(std::span<const Member> members,
                                       std::span<const Wait> waits) {
-  std::size_t dumps = 0;
-  std::size_t world = 0;
   std::map<Number, const Member*> leaders;
   for (const Member& member : members) {
     if (member.leads_rank) leaders[member.owner.rank] = &member;
-    if (!member.communication.is_dump || !member.sees_collectives) continue;
-    ++dumps;
-    for (const trace::Group& group : member.communication.groups)
-      world = std::max(world, group.ranks.size());
-  }
-  // A rank that is dead or wedged writes no dump. If most are lacking, they were only not given.
-  const bool absence_tells = dumps != 0 && 2 * dumps >= world;
-  std::map<std::int64_t, std::string_view> reasons;
-  std::set<Number> waiting;
-  for (const Wait& wait : waits) {
-    for (const std::int64_t rank : wait.missing) reasons.try_emplace(rank, "missing");
-    if (absence_tells && wait.missing.empty()) {
-      for (const std::int64_t rank : wait.unseen) reasons[rank] = "no_dump";
-    }
-    for (const Wait::Waiter& waiter : wait.waiting) {
-      const Number rank = waiter.member->owner.rank;
-      if (wait.finished.empty()) waiting.insert(rank);
-      if (!wait.finished.empty() && rank) reasons[*rank] = "unfinished";
-    }
   }
   std::vector<SuspectRow> suspects;
-  for (const auto& [rank, reason] : reasons) {
-    if (waiting.contains(rank)) continue;
+  for (const auto& [rank, reason] : ranks_at_root(waits, has_most_dumps(members))) {
     SuspectRow& row = suspects.emplace_back(rank, std::string(reason));
     const Member* const member = leaders[rank];
     if (member == nullptr || reason != "missing") continue;

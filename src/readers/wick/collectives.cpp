@@ -130,6 +130,35 @@ std::vector<trace::Interval> CollectiveRecords::blocked_times(const ClockMap& cl
   return times;
 }
 
+void CollectiveRecords::add_times(const Call& stored, std::string_view backends,
+                                  ClockMap::Cursor& nanos, format::Ticks process_end,
+                                  trace::Collective& call) {
+  const trace::Nanos issued = nanos(stored.record.time);
+  const auto later = [&](format::Ticks ticks) { return std::max(issued, nanos(ticks)); };
+  call.call = {issued, later(stored.returned != 0 ? stored.returned : process_end)};
+
+  const bool device = stored.record.has_device_tensors != 0;
+  const std::string_view backend = backend_for(backends, device);
+  if (stored.was_queued) {
+    call.completion =
+        stored.completed != 0 ? trace::Completion::kDone : trace::Completion::kPending;
+    if (const format::Ticks told = std::max(stored.completed, stored.ended); told != 0)
+      call.completed = later(told);
+    call.on_device = device;
+    if (!device) std::tie(call.start, call.end) = std::pair(issued, call.completed);
+  } else if (stored.started != 0 || stored.ended != 0) {
+    call.start = later(stored.started);
+    if (stored.ended != 0) call.end = std::max(*call.start, later(stored.ended));
+  } else if (format::queues_on_host(backend, device)) {
+    // Still queued.
+  } else if (device) {
+    call.on_device = true;
+  } else {
+    call.start = issued;
+    if (stored.returned != 0) call.end = call.call.end;
+  }
+}
+
 trace::Communication CollectiveRecords::resolve(const ClockMap& clock, format::Ticks process_end,
                                                 std::int64_t loop_tid,
                                                 bool were_overwritten) const {
@@ -153,31 +182,8 @@ trace::Communication CollectiveRecords::resolve(const ClockMap& clock, format::T
     trace::Collective& call = all.collectives.emplace_back(describe(stored.record, group));
     call.group = position->second;
     call.failed = stored.failed;
-    const trace::Nanos issued = nanos(stored.record.time);
-    const auto later = [&](format::Ticks ticks) { return std::max(issued, nanos(ticks)); };
-    call.call = {issued, later(stored.returned != 0 ? stored.returned : process_end)};
-
-    const bool device = stored.record.has_device_tensors != 0;
-    if (device) used_device[call.group] = true;
-    const std::string_view backend = backend_for(group.backend, device);
-    if (stored.was_queued) {
-      call.completion =
-          stored.completed != 0 ? trace::Completion::kDone : trace::Completion::kPending;
-      if (const format::Ticks told = std::max(stored.completed, stored.ended); told != 0)
-        call.completed = later(told);
-      call.on_device = device;
-      if (!device) std::tie(call.start, call.end) = std::pair(issued, call.completed);
-    } else if (stored.started != 0 || stored.ended != 0) {
-      call.start = later(stored.started);
-      if (stored.ended != 0) call.end = std::max(*call.start, later(stored.ended));
-    } else if (format::queues_on_host(backend, device)) {
-      // Still queued.
-    } else if (device) {
-      call.on_device = true;
-    } else {
-      call.start = issued;
-      if (stored.returned != 0) call.end = call.call.end;
-    }
+    if (stored.record.has_device_tensors != 0) used_device[call.group] = true;
+    add_times(stored, group.backend, nanos, process_end, call);
   }
   // A call can be stamped before one that took its id earlier, on another thread.
   const auto issue = [](const trace::Collective& call) { return call.call.start; };

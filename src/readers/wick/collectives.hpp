@@ -48,6 +48,8 @@ class CollectiveRecords {
   [[nodiscard]] trace::Nanos complete_from(const ClockMap& clock, bool were_overwritten) const;
   [[nodiscard]] std::vector<trace::Interval> blocked_times(const ClockMap& clock,
                                                            std::int64_t tid) const;
+  static void add_times(const Call& stored, std::string_view backends, ClockMap::Cursor& nanos,
+                        format::Ticks process_end, trace::Collective& call);
   void add_members(std::uint32_t group, std::string_view runs);
   void add_progress(const format::CollectiveProgress& progress);
   Call* find(std::uint64_t id);

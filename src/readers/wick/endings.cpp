@@ -53,39 +53,51 @@ bool is_plausible(std::int64_t status) {
   return status > -format::Ending::kOnlyRequested && status < format::Ending::kOnlyRequested;
 }
 
+/// What a process noted of its own end. Each is null if it noted no such thing.
+struct OwnEndings {
+  OwnEndings(std::span<const StoredEnding> stored, const format::FileHeader& header,
+             format::Ticks last_step) {
+    constexpr std::int32_t kRequested = format::Ending::kOnlyRequested;
+    for (const StoredEnding& ending : stored) {
+      const format::Ending& record = ending.record;
+      if (record.pid != header.process.pid) continue;
+      if (record.status < kRequested) {
+        raised = &ending;
+      } else if (record.status == format::Ending::kOfALoop && record.time >= last_step) {
+        if (of_loop == nullptr) of_loop = &ending;
+      } else if (record.status >= format::Ending::kOfAThread) {
+        if (of_thread == nullptr) of_thread = &ending;
+      } else if (header.exit.status != 0 && record.status - kRequested == header.exit.status) {
+        requested = &ending;
+      }
+    }
+  }
+
+  const StoredEnding* raised = nullptr;
+  const StoredEnding* requested = nullptr;
+  const StoredEnding* of_thread = nullptr;
+  const StoredEnding* of_loop = nullptr;  ///< A thread that made steps, after which none came.
+};
+
 }  // namespace
 
 std::vector<trace::Ending> resolve_endings(std::span<const StoredEnding> stored,
                                            const format::FileHeader& header, const ClockMap& clock,
                                            trace::Nanos offset, format::Ticks last_step) {
-  constexpr std::int32_t kRequested = format::Ending::kOnlyRequested;
   const std::uint32_t pid = header.process.pid;
   const bool has_status = header.exit.status != 0 && is_plausible(header.exit.status);
   const auto time_of = [&](const format::ExitStatus& exit) {
     return std::max(clock(0), std::min(exit.monotonic_ns + offset, kLatestEnding));
   };
   std::vector<trace::Ending> endings;
-  const StoredEnding* raised = nullptr;
-  const StoredEnding* requested = nullptr;
-  const StoredEnding* of_thread = nullptr;
-  const StoredEnding* of_loop = nullptr;  // A thread that made steps, after which none came.
-  for (const StoredEnding& ending : stored) {
-    const format::Ending& record = ending.record;
-    if (record.pid != pid) {
-      endings.push_back({.pid = record.pid,
-                         .time = clock(record.time),
-                         .status = record.status,
-                         .sent_by_parent = !ending.text.empty()});
-    } else if (record.status < kRequested) {
-      raised = &ending;
-    } else if (record.status == format::Ending::kOfALoop && record.time >= last_step) {
-      if (of_loop == nullptr) of_loop = &ending;
-    } else if (record.status >= format::Ending::kOfAThread) {
-      if (of_thread == nullptr) of_thread = &ending;
-    } else if (has_status && record.status - kRequested == header.exit.status) {
-      requested = &ending;
-    }
+  for (const auto& [record, text] : stored) {
+    if (record.pid == pid) continue;
+    endings.push_back({.pid = record.pid,
+                       .time = clock(record.time),
+                       .status = record.status,
+                       .sent_by_parent = !text.empty()});
   }
+  const auto [raised, requested, of_thread, of_loop] = OwnEndings(stored, header, last_step);
   if (of_loop != nullptr) {
     // It is the cause, however the other threads ended afterwards.
     endings.push_back({.pid = pid,

@@ -45,6 +45,15 @@ class CorrectedPart final : public Part {
   std::unordered_map<std::uint32_t, Correction> by_track_;
 };
 
+void correct_track(Track& track, const Correction& correction) {
+  for (EarlierCall& call : track.begun_earlier) call.start = correction(call.start);
+  for (Interval& kept : track.kept) {
+    kept = {kept.start == kAllTime.start ? kept.start : correction(kept.start),
+            correction(kept.end)};
+  }
+  if (track.complete_from != kAllTime.start) track.complete_from = correction(track.complete_from);
+}
+
 }  // namespace
 
 void correct(Process& process, const Correction& correction) {
@@ -53,11 +62,14 @@ void correct(Process& process, const Correction& correction) {
   const auto move_all = [&](auto& items) {
     for (auto& item : items) move(item.time);
   };
+  const auto move_if_known = [&](std::optional<Nanos>& time) {
+    if (time) time = correction(*time);
+  };
   move(process.time);
   move_all(process.steps.list);
   for (Step& step : process.steps.list) move(step.host);
   for (Ending& ending : process.endings) ending.time = correction(ending.time);
-  if (process.read_at) process.read_at = correction(*process.read_at);
+  move_if_known(process.read_at);
   move_all(process.history.stretches);
   move(process.history.in_steps);
   move(process.history.slowest_time);
@@ -71,19 +83,10 @@ void correct(Process& process, const Correction& correction) {
   for (Compilation& compilation : process.preparation.compilations) move_all(compilation.stages);
   for (Collective& collective : process.communication.collectives) {
     move(collective.call);
-    if (collective.start) collective.start = correction(*collective.start);
-    if (collective.completed) collective.completed = correction(*collective.completed);
-    if (collective.end) collective.end = correction(*collective.end);
+    for (auto* const time : {&collective.start, &collective.end, &collective.completed})
+      move_if_known(*time);
   }
-  for (Track& track : process.tracks) {
-    for (EarlierCall& call : track.begun_earlier) call.start = correction(call.start);
-    for (Interval& kept : track.kept) {
-      kept = {kept.start == kAllTime.start ? kept.start : correction(kept.start),
-              correction(kept.end)};
-    }
-    if (track.complete_from != kAllTime.start)
-      track.complete_from = correction(track.complete_from);
-  }
+  for (Track& track : process.tracks) correct_track(track, correction);
 }
 
 std::unique_ptr<Part> corrected(std::unique_ptr<Part> part,

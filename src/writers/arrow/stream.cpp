@@ -67,6 +67,10 @@ ArrowArray export_batch(const SharedBatch& batch) {
   return array_of(batch, batch->front().size(), 0, {nullptr}, std::move(columns));
 }
 
+void wait_in(const std::function<void()>& wait) {
+  wait_for_scan == nullptr ? wait() : wait_for_scan(wait);
+}
+
 /// Readers push their slices and Arrow's consumers pull, so the scan has a thread of its own.
 class Scan {
  public:
@@ -77,7 +81,7 @@ class Scan {
   Scan& operator=(Scan&&) = delete;
   ~Scan() {
     set(abandoned_);
-    if (thread_.joinable()) wait_for_scan([this] { thread_.join(); });
+    if (thread_.joinable()) wait_in([this] { thread_.join(); });
   }
 
   [[nodiscard]] const Fields& fields() const { return table_.fields; }
@@ -85,7 +89,7 @@ class Scan {
   /// Null after the last. Throws what the scan threw.
   SharedBatch next() {
     if (!thread_.joinable()) thread_ = std::thread([this] { run(); });
-    wait_for_scan([this] {
+    wait_in([this] {
       std::unique_lock lock(mutex_);
       changed_.wait(lock, [this] { return ready_ || ended_; });
     });

@@ -9,8 +9,7 @@ namespace tracewick::writers::arrow {
 
 /// Runs a consumer's wait for the scan's thread. The bindings let go of the GIL meanwhile, which
 /// that thread needs to read a pickle.
-inline void (*wait_for_scan)(const std::function<void()>& wait) =
-    [](const std::function<void()>& wait) { wait(); };
+inline void (*wait_for_scan)(const std::function<void()>& wait) = nullptr;
 
 // The caller of either must release the result, on any thread.
 
