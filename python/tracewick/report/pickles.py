@@ -18,9 +18,10 @@ class _PlainUnpickler(pickle.Unpickler):
 def plain_data(pickled: bytes) -> object:
     """Raises ValueError, with the cause."""
     was_collecting = gc.isenabled()
-    gc.disable()  # It would walk the growing tree again and again, which doubles the time.
+    gc.disable()  # It would walk the growing tree again and again.
     try:
-        return _PlainUnpickler(io.BytesIO(pickled)).load()
+        # Without a file that can peek, it calls `read` for each opcode.
+        return _PlainUnpickler(io.BufferedReader(io.BytesIO(pickled))).load()
     except _NamesCode as code:
         raise ValueError(f"this pickle names code, {str(code)!a}, so it is refused") from None
     except Exception as error:  # A damaged pickle can raise nearly anything.
