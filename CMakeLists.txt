@@ -75,7 +75,7 @@ if(TRACEWICK_REDUCED)
   list(FILTER own_format EXCLUDE REGEX "/unpack[.]cpp$")
   add_portable_library(readers USES settings format trace SOURCES ${own_format}
                        src/readers/open.cpp src/readers/duplicates.cpp src/readers/runs.cpp
-                       tools/gpu_check/reduced/no_imports.cpp)
+                       src/readers/flight/file_names.cpp tools/gpu_check/reduced/no_imports.cpp)
 else()
   add_layer(readers format trace simdjson zlib)
 endif()

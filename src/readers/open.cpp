@@ -16,7 +16,7 @@
 #include "format/file.hpp"
 #include "readers/catalog.hpp"
 #include "readers/duplicates.hpp"
-#include "readers/flight/flight.hpp"
+#include "readers/flight/file_names.hpp"
 #include "readers/runs.hpp"
 #include "trace/error.hpp"
 #include "trace/parallel.hpp"

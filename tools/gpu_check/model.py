@@ -15,6 +15,7 @@ import tracewick
 
 WARM_UP_STEPS = 5
 STEPS = 30
+LAUNCHES = 1000  # In a step of the mode `launches`.
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
@@ -24,6 +25,14 @@ def synchronize() -> None:
 
 
 def make_step(mode: str) -> Callable[[], None]:
+    if mode == "launches":
+        tiny = torch.ones(1, device=DEVICE)
+
+        def launch() -> None:
+            for _ in range(LAUNCHES):
+                tiny.add_(1)
+
+        return launch
     torch.manual_seed(0)
     width, layers = (512, 4) if DEVICE == "cuda" else (16, 1)
     layer = torch.nn.TransformerEncoderLayer(width, 8, 4 * width, dropout=0, batch_first=True)
@@ -72,14 +81,23 @@ def profiled_kernels(profiler: Any, path: str) -> list[tuple[str, float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("mode", choices=("eager", "compiled", "graphs"))
+    parser.add_argument("mode", choices=("eager", "compiled", "graphs", "launches"))
     parser.add_argument("--profile", metavar="FILE", help="use torch.profiler, and export it here")
     parser.add_argument("--kill", action="store_true", help="end by SIGKILL")
+    parser.add_argument("--profile-first", action="store_true", help="before the GPU is used")
+    parser.add_argument("--warm-up-seconds", type=float, default=0)
     options = parser.parse_args()
 
+    if options.profile_first:
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]):
+            torch.ones(4).sum()
     step = make_step(options.mode)
     for _ in range(WARM_UP_STEPS):
         step()
+    deadline = time.monotonic() + options.warm_up_seconds
+    while time.monotonic() < deadline:
+        step()
+        synchronize()
     synchronize()
     with torch.profiler.profile() if options.profile else contextlib.nullcontext() as profiler:
         result: dict[str, Any] = {"step_seconds": measure(step)}
@@ -89,6 +107,8 @@ def main() -> None:
     elif DEVICE == "cuda":
         with torch.cuda.nvtx.range("nvtx range"):
             torch.ones(1 << 20).to(DEVICE).sum().item()
+    if DEVICE == "cuda":
+        result["peak_bytes"] = torch.cuda.max_memory_allocated()
     print(json.dumps(result), flush=True)
     if options.kill:
         time.sleep(0.5)

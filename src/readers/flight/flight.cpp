@@ -6,7 +6,7 @@
 #include <set>
 #include <utility>
 
-#include "readers/duplicates.hpp"
+#include "readers/flight/file_names.hpp"
 #include "readers/flight/opcodes.hpp"
 #include "readers/json/value.hpp"
 #include "trace/ranks/rank_list.hpp"
@@ -234,16 +234,6 @@ bool is_dump(json::Stream& stream) {
   return (is_pickle(stream) ||
           (is_object && !has("\"traceEvents\"") && !has("\"schemaVersion\""))) &&
          (has("collective_seq_id") || (has("pg_config") && (has("version") || has("\"ranks\""))));
-}
-
-std::optional<std::int64_t> rank_in_name(std::string_view file_name) {
-  const std::string name = trace::lower_case(unpacked_name(file_name).string());
-  const std::size_t mark = name.rfind("rank");
-  const std::vector<std::int64_t> marked =
-      trace::ranks::numbers_in(mark == std::string::npos ? "" : name.substr(mark));
-  if (!marked.empty()) return marked.front();
-  const std::vector<std::int64_t> all = trace::ranks::numbers_in(name);
-  return all.empty() || all.back() >= trace::kMostRanks ? std::nullopt : std::optional(all.back());
 }
 
 std::unique_ptr<trace::Part> read_dump(json::Stream& stream, std::string_view file_name) {

@@ -3,7 +3,6 @@
 // Dumps of torch's Flight Recorder: one file for each rank, with its latest collectives.
 
 #include <memory>
-#include <optional>
 #include <string_view>
 
 #include "readers/flight/dump.hpp"
@@ -18,9 +17,6 @@ inline Dump (*unpickle)(std::string_view bytes) = nullptr;
 bool is_pickle(json::Stream& stream);
 /// In either spelling.
 bool is_dump(json::Stream& stream);
-
-/// torch ends a dump's name with its rank.
-std::optional<std::int64_t> rank_in_name(std::string_view file_name);
 
 std::unique_ptr<trace::Part> read_dump(json::Stream& stream, std::string_view file_name);
 
