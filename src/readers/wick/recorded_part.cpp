@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "format/identity.hpp"
 #include "readers/wick/device_activity.hpp"
 #include "readers/wick/inputs.hpp"
 #include "readers/wick/notes.hpp"
