@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from harness import HAS_GPU, HERE, TRACEWICK, json_of, output_of, stalled_job, verdict
+from harness import HAS_GPU, HERE, SMALL, TRACEWICK, json_of, output_of, stalled_job, verdict
 
 CALLS = 5
 GUARD_SECONDS = 540
@@ -14,7 +14,7 @@ TORCHRUN = (
 
 
 def check_collective() -> None:
-    output_of(TRACEWICK, "run", "-o", "collective.wick", *TORCHRUN, "all_reduces")
+    output_of(TRACEWICK, "run", "-o", "collective.wick", *SMALL, *TORCHRUN, "all_reduces")
     report = json_of("report", "collective.wick")
     rows = [row for row in report["collectives"] if row["kind"] == "all_reduce"]
     verdict("all-reduces recorded", sum(row["calls"] for row in rows) == CALLS, rows)

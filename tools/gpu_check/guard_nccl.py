@@ -12,7 +12,8 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from two_ranks import DEVICE, HAS_GPU, join, synchronize
+from harness import HAS_GPU, PASSED
+from two_ranks import DEVICE, join, synchronize
 
 import tracewick
 
@@ -148,7 +149,7 @@ def passes(scenario: str, guarded: bool, words: str, fails_after: float | None) 
         exited = ended - float(output.partition(BEGAN)[2].split()[0])
         print(f"  timed out after {took:.1f} s, exited after {exited:.1f} s")
         is_right = fails_after <= took < fails_after + LATEST and exited < fails_after + 10
-    print(f"{'ok    ' if is_right else 'FAILED'} {scenario}, {'guarded' if guarded else 'stock'}")
+    print(f"{PASSED if is_right else 'FAILED'} {scenario}, {'guarded' if guarded else 'stock'}")
     if not is_right:
         print(output)
     return is_right

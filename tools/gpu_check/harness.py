@@ -15,17 +15,21 @@ import torch
 
 HERE = Path(__file__).resolve().parent
 TRACEWICK = Path(sys.executable).with_name("tracewick")
-HAS_GPU = torch.cuda.is_available()
+HAS_GPU = torch.cuda.device_count() > 0
+PASSED = "ok    " if HAS_GPU else "rehearsed"
 LONGEST_SECONDS = 240
 # Longer than capture waits before it forces out the records of a stalled GPU.
 STALL_SECONDS = 12
+
+# For traces that are kept as fixtures.
+SMALL = ("--max-size", "1M", "--snapshot-size", "64K")
 
 failures: list[str] = []
 skips: list[str] = []
 
 
 def verdict(what: str, passed: bool, detail: object = "") -> None:
-    print(f"{'ok    ' if passed else 'FAILED'} {what}: {detail}", flush=True)
+    print(f"{PASSED if passed else 'FAILED'} {what}: {detail}", flush=True)
     if not passed:
         failures.append(what)
 
@@ -57,7 +61,7 @@ def json_of(command: str, trace: str) -> Any:
 def stalled_job(trace: str, processes: int, *job: str | Path) -> Iterator[None]:
     """Records it until some time after each has written `readyN`. It then gets SIGTERM."""
     with Path("job.log").open("w+") as log:
-        run = (TRACEWICK, "run", "-o", trace, *job)
+        run = (TRACEWICK, "run", "-o", trace, *SMALL, *job)
         launcher = subprocess.Popen(run, stdout=log, stderr=log, start_new_session=True)
         try:
             deadline = time.monotonic() + LONGEST_SECONDS

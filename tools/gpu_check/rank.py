@@ -7,7 +7,8 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from two_ranks import DEVICE, HAS_GPU, join, synchronize
+from harness import HAS_GPU
+from two_ranks import DEVICE, join, synchronize
 
 CALLS = 5
 ENDLESS_CYCLES = 10**12  # About ten minutes.

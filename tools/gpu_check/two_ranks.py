@@ -4,8 +4,8 @@ import os
 
 import torch
 import torch.distributed as dist
+from harness import HAS_GPU
 
-HAS_GPU = torch.cuda.device_count() > 0
 DEVICE = "cuda" if HAS_GPU else "cpu"
 
 
