@@ -20,7 +20,7 @@ MAY_USE: dict[str, tuple[str, ...]] = {
     "src/sources/torch": (RECORDER_API, "guard/api.h"),
     "src/sources/cuda": (RECORDER_API, "sources/gpu/"),
     "src/sources/rocm": (RECORDER_API, "sources/gpu/"),
-    "src/sources/gpu": (RECORDER_API, "posix/"),
+    "src/sources/gpu": (RECORDER_API, "recorder/stalls.hpp", "posix/"),
     "src/guard": ("posix/",),
     "src/trace": (),
     "src/readers": ("format/", "trace/"),

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "bindings/conversions.hpp"
+#include "recorder/stalls.hpp"
 #include "sources/cuda/cuda.hpp"
 #include "sources/gpu/library.hpp"
 #include "sources/rocm/rocm.hpp"
@@ -45,6 +46,7 @@ inline void define_gpu(nb::module_& module) {
     const nb::gil_scoped_release released;
     gpu::stop(std::chrono::milliseconds(patience_ms));
   });
+  module.def("forget_gpu_stall", [] { tw_note_stall(nullptr, 0, 0); });
   module.def("check_cuda_driver", [] {
     return outcome_of([] {
       cuda::require_driver();

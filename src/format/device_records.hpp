@@ -53,8 +53,27 @@ struct Kernel {
   KernelShape shape;
 };
 
+/// Among the milestones, so that it outlives the ring. It replaces the one before, and is followed
+/// by its `StalledWork`, by launch. Without any, the stall is over.
+struct DeviceStall {
+  static constexpr unsigned kType = 29;
+  std::int64_t seen_ns;
+  std::int64_t listed_until_ns;  ///< All communication launched earlier has ended, or is listed.
+};
+
+struct StalledWork {
+  std::int64_t launched_ns;
+  std::int64_t start_ns;  ///< 0 if it may still be queued.
+  std::uint64_t link;
+  NameId name;
+  std::uint32_t device;
+  std::uint32_t stream;
+  std::uint32_t tid;  ///< 0 if its launch is unknown.
+};
+
 #pragma pack(pop)
 
 static_assert(sizeof(DeviceCall) == 33 && sizeof(DeviceWork) == 44 && sizeof(Kernel) == 60);
+static_assert(sizeof(DeviceStall) == 16 && sizeof(StalledWork) == 40);
 
 }  // namespace tracewick::format

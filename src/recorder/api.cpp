@@ -256,6 +256,10 @@ void tw_add_activities(const tw_activity* activities, size_t count) noexcept {
   with_log([=](ThreadLog& log) { log.recording().add_activities({activities, count}); });
 }
 
+void tw_note_stall(const tw_unfinished* work, size_t count, int64_t seen_ns) noexcept {
+  with_log([=](ThreadLog& log) { log.recording().note_stall({work, count}, seen_ns); });
+}
+
 uint32_t tw_pause_turns() noexcept {
   return with_log([](ThreadLog& log) { return log.recording().governor().turns(); });
 }

@@ -1,5 +1,7 @@
 // The part of `Recording` that stores GPU activity.
 
+#include <set>
+
 #include "format/device_records.hpp"
 #include "recorder/recording.hpp"
 
@@ -60,6 +62,26 @@ void Recording::add_activities(std::span<const tw_activity> activities) {
   }
   for (const Stretch busy : busy_devices_.add(work)) times.push_back({busy, &DeviceTimes::busy_ns});
   history_.add_device_times(times);
+}
+
+void Recording::note_stall(std::span<const tw_unfinished> work, std::int64_t seen_ns) {
+  // Steps share this ring, and a job may stall in each. What matters is at the front anyway.
+  constexpr std::size_t kMostListed = 16;
+  sample_clocks_if_due(read_ticks());
+  format::DeviceStall stall{seen_ns, seen_ns};
+  std::string listed;
+  std::set<std::pair<std::uint32_t, std::uint32_t>> streams;
+  for (const auto& [one, launched_ns] : work) {
+    const bool is_first = streams.emplace(one.device, one.stream).second;
+    if (!is_first && meaning_of(*one.name).role != trace::Role::kCommunication) continue;
+    if (listed.size() == kMostListed * sizeof(format::StalledWork)) {
+      stall.listed_until_ns = launched_ns;
+      break;
+    }
+    listed += format::bytes_of(format::StalledWork{
+        launched_ns, one.start_ns, one.link, id_of(*one.name), one.device, one.stream, one.tid});
+  }
+  add_milestone(stall, listed);
 }
 
 }  // namespace tracewick::recorder

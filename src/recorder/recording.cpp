@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "format/device_records.hpp"
 #include "format/identity.hpp"
 #include "recorder/allowance.hpp"
 
@@ -190,6 +191,7 @@ void Recording::add_milestone(const Payload& payload, std::string_view text) {
     losses_.of("no_space").add();
   }
 }
+template void Recording::add_milestone(const format::DeviceStall&, std::string_view);
 template void Recording::add_milestone(const format::Ending&, std::string_view);
 template void Recording::add_milestone(const format::Mode&, std::string_view);
 template void Recording::add_milestone(const format::Snapshot&, std::string_view);

@@ -21,6 +21,7 @@
 #include "recorder/governor.hpp"
 #include "recorder/loss_counters.hpp"
 #include "recorder/names.hpp"
+#include "recorder/stalls.hpp"
 #include "recorder/trace_file.hpp"
 
 namespace tracewick::recorder {
@@ -78,6 +79,7 @@ class Recording {
   template <typename Payload>
   void add_preparation(const Payload& payload, std::string_view text = {});
   void add_activities(std::span<const tw_activity> activities);
+  void note_stall(std::span<const tw_unfinished> work, std::int64_t seen_ns);
   /// Tells `add_activities`, which hears of events long after they happen.
   void note_pause(bool paused);
   [[nodiscard]] bool has_loop_started() const;

@@ -156,6 +156,23 @@ void list_keys(MaybeConst<EarlierCall> auto& value, const auto& key) {
   key("start_ns", value.start);
 }
 
+void list_keys(MaybeConst<UnfinishedWork> auto& value, const auto& key) {
+  key("category", value.name.category);
+  key("name", value.name.text);
+  key("device", value.device);
+  key("stream", value.stream);
+  key("tid", value.tid);
+  key("launched_ns", value.launched);
+  key("start_ns", value.start);
+  key("operator", value.operator_name);
+  key("function", value.function);
+}
+
+void list_keys(MaybeConst<DeviceStall> auto& value, const auto& key) {
+  key("seen_ns", value.seen);
+  key("work", value.work);
+}
+
 void list_keys(MaybeConst<ExportedTrack> auto& value, const auto& key) {
   key("kind", value.track.kind);
   key("tid", value.track.tid);
@@ -194,6 +211,7 @@ void list_keys(MaybeConst<ExportedProcess> auto& value, const auto& key) {
   key("gaps", process.omissions.gaps);
   key("snapshots", process.omissions.snapshots);
   key("endings", process.endings);
+  key("gpu_stall", process.stall);
 }
 
 void list_keys(MaybeConst<ExportedCollective> auto& value, const auto& key) {

@@ -105,6 +105,9 @@ inline constexpr auto kLossKinds = std::to_array<LossKind>({
     {"gpu_overwritten", "older GPU records were overwritten; raise --max-size"},
     {"gpu_dropped", "GPU records were dropped because every buffer was full"},
     {"gpu_unfinished", "kernels or calls had not ended when recording stopped, and are left out"},
+    {"gpu_forced_out",
+     "kernels or copies had not ended when their records were taken from a stalled GPU; the times "
+     "of those that ran are estimates, and those queued behind them are left out"},
     {"gpu_zero_times",
      "GPU records came without times, as when the work never began or the device's trace buffers "
      "ran out, and are left out"},

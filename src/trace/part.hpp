@@ -88,19 +88,24 @@ struct Ending {
   TRACEWICK_FIELDS(pid, time, status, exception, sent_by_parent, was_caught, command)
 };
 
-/// A kernel, copy or memset that had not ended when its record was taken by force.
+/// A kernel, copy or memset that had not ended when its GPU was found to stand still.
 struct UnfinishedWork {
   Name name;
   std::int64_t device = 0;
   std::int64_t stream = 0;
-  std::int64_t tid = 0;  ///< That launched it.
-  Nanos launched = 0;    ///< When that call began.
+  std::int64_t tid = 0;        ///< That launched it, or 0 if that call is unknown.
+  Nanos launched = 0;          ///< When that call began.
+  std::optional<Nanos> start;  ///< Unless it may still be queued.
+  /// Around that call: the innermost operator, and the user's function with its place. Or empty.
+  std::string operator_name, function;
+  TRACEWICK_FIELDS(name, device, stream, tid, launched, start, operator_name, function)
 };
 
-/// How a process's GPUs stand, if their records were forced out and none has come since.
+/// How a process's GPUs stand, if they have stopped completing their work.
 struct DeviceStall {
-  Nanos seen = 0;                    ///< All work launched before this has ended, or is listed.
-  std::vector<UnfinishedWork> work;  ///< By launch.
+  Nanos seen = 0;  ///< All communication launched before this has ended, or is listed.
+  /// The first on each stream, and communication behind it. By launch.
+  std::vector<UnfinishedWork> work;
 };
 
 /// Unique in a trace, as a pid is not: hosts, containers and restarts reuse those.

@@ -117,7 +117,7 @@ inline bool may_wait_for_ranks(std::string_view file) {
 }
 
 inline Role role_of_operator(std::string_view text) {
-  if (has_any(text, {"c10d"})) return Role::kCollective;
+  if (has_any(text, {"c10d", "symm_mem::"})) return Role::kCollective;
   // Before torch 1.10 the engine had no range of its own around a node.
   return has_any(text, {"autograd::", "Backward"}) ? Role::kBackward : Role::kNone;
 }

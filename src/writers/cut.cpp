@@ -101,6 +101,7 @@ void narrow_preparation(trace::Preparation& preparation, Interval window) {
 bool narrow_to_window(Excerpt& excerpt) {
   trace::Process& process = excerpt.process;
   const Interval window = excerpt.window;
+  if (window.end < process.time.end) process.stall.reset();
   process.time = overlap(process.time, window);
   if (process.time.start > process.time.end || !window.contains(process.time.start)) return false;
 

@@ -2,7 +2,8 @@
 // library of that release, which then walks the buffers.
 //
 // Options: version, subscribe_status, enable_status, withhold (unforced flushes return nothing),
-// hang_flush, no_kernels. Events: drop, garbage, takeover, counter_clock, step_clock,
+// hang_flush, no_kernels, late_starts (running work has no start), hidden (a buffer shows nothing
+// until it is handed over). Events: drop, garbage, takeover, counter_clock, step_clock,
 // foreign_buffer, require_untouched.
 
 #include <cupti_activity.h>
@@ -11,6 +12,7 @@
 #include <cupti_version.h>
 
 #include <bitset>
+#include <cstring>
 #include <list>
 #include <map>
 #include <mutex>
@@ -36,11 +38,13 @@ struct Buffer {
   std::size_t size = 0;
   std::size_t used = 0;
   std::vector<Unfinished> unfinished;
+  std::uint8_t* lent = nullptr;  // The client's memory, if `bytes` is not.
 
   /// Whether all its records are complete.
   bool settle(std::uint64_t now) {
+    static const bool late_starts = fake::option("late_starts") != 0;
     std::erase_if(unfinished, [now](const Unfinished& work) {
-      work.start[0] = work.from <= now ? work.from : 0;
+      work.start[0] = (late_starts ? work.to : work.from) <= now ? work.from : 0;
       work.start[1] = work.to <= now ? work.to : 0;
       return work.to <= now;
     });
@@ -53,11 +57,13 @@ struct Cupti {
   const pid_t pid = getpid();
   const std::uint32_t version = fake::option("version", CUPTI_API_VERSION);
   const bool no_kernels = fake::option("no_kernels") != 0;
+  const bool hidden = fake::option("hidden") != 0;
   std::atomic<bool> counter_clock = false;
   std::atomic<std::uint64_t> clock_step = 0;
 
   std::mutex mutex;
   bool subscribed = false;
+  bool records_all_syncs = true;
   CUpti_ActivityThreadIdType thread_ids = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
   CUpti_BuffersCallbackRequestFunc request = nullptr;
   CUpti_BuffersCallbackCompleteFunc complete = nullptr;
@@ -85,7 +91,12 @@ Cupti& cupti() {
 }
 
 void deliver(const Buffer& buffer) {
-  cupti().complete(nullptr, 0, buffer.bytes, buffer.size, buffer.used);
+  if (buffer.lent != nullptr) {
+    std::memcpy(buffer.lent, buffer.bytes, buffer.used);
+    delete[] buffer.bytes;
+  }
+  cupti().complete(nullptr, 0, buffer.lent == nullptr ? buffer.bytes : buffer.lent, buffer.size,
+                   buffer.used);
 }
 
 /// Null if the record is not wanted or was dropped.
@@ -108,6 +119,7 @@ Record* add(CUpti_ActivityKind kind, std::uint32_t tid) {
       return nullptr;
     }
     if (reinterpret_cast<std::uintptr_t>(buffer.bytes) % 8 != 0) fake::misuse("misaligned buffer");
+    if (self.hidden) buffer.lent = std::exchange(buffer.bytes, new std::uint8_t[buffer.size]);
   }
   auto* const record = new (buffer.bytes + buffer.used) Record{};
   buffer.used += sizeof(Record);
@@ -171,6 +183,7 @@ void add_any(const fake::Call& call, const fake::Work& work) {
     if (auto* const fill = add_work<CUpti_ActivityMemset4>(CUPTI_ACTIVITY_KIND_MEMSET, call, work))
       fill->memoryKind = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
   } else if (work.kind == Kind::kSync) {
+    if (call.result == CUDA_ERROR_NOT_READY && !cupti().records_all_syncs) return;
     if (auto* const sync = add_work<fake::Sync>(CUPTI_ACTIVITY_KIND_SYNCHRONIZATION, call, work))
       sync->type = CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_SYNCHRONIZE;
   } else if (work.kind == Kind::kPeer) {
@@ -274,20 +287,48 @@ void fake_event(const char* what) {
       deliver({reinterpret_cast<std::uint8_t*>(foreign.data()), sizeof foreign, 40});
     }
     if (event == "require_untouched" &&
-        (self.subscribed || self.enabled.any() || !self.current.empty() || !self.full.empty() ||
+        (self.subscribed || !self.records_all_syncs || self.enabled.any() ||
+         !self.current.empty() || !self.full.empty() ||
          self.thread_ids != CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT)) {
       fake::misuse("CUPTI is not as another profiler expects to find it");
     }
   });
 }
 
+extern "C" void fake_name_function(std::uint32_t function, const char* name) {
+  const std::scoped_lock lock(cupti().names_mutex);
+  cupti().function_names[function] = name;
+}
+
+/// Hands over saved records. Each kernel gets the name that `name_at` gives for its old pointer.
+extern "C" void fake_deliver(const std::uint8_t* saved, std::size_t used, std::uint64_t shift,
+                             const char* (*name_at)(const void*)) {
+  Buffer buffer{.used = used};
+  std::size_t most_records = 0;
+  cupti().request(&buffer.bytes, &buffer.size, &most_records);
+  if (buffer.size < used) fake::misuse("the saved buffer does not fit");
+  std::memcpy(buffer.bytes, saved, used);
+  CUpti_Activity* record = nullptr;
+  while (cuptiActivityGetNextRecord(buffer.bytes, used, &record) == CUPTI_SUCCESS) {
+    const bool is_on_host = record->kind == CUPTI_ACTIVITY_KIND_RUNTIME ||
+                            record->kind == CUPTI_ACTIVITY_KIND_DRIVER ||
+                            record->kind == CUPTI_ACTIVITY_KIND_SYNCHRONIZATION;
+    auto* const times = reinterpret_cast<std::uint64_t*>(record) + (is_on_host ? 1 : 2);
+    for (std::uint64_t& time : std::span(times, 2)) time += time == 0 ? 0 : shift;
+    if (record->kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) continue;
+    auto* const kernel = reinterpret_cast<fake::Kernel*>(record);
+    kernel->name = name_at(kernel->name);
+  }
+  deliver(buffer);
+}
+
 CUptiResult cuptiGetVersion(std::uint32_t* version) {
   return locked([=](Cupti& self) { *version = self.version; });
 }
 
-/// Deaf to the counter clock, which is the harder of the two ways to read the documentation.
+/// Whatever the registered clock gives, although the header speaks of nanoseconds.
 CUptiResult cuptiGetTimestamp(std::uint64_t* timestamp) {
-  *timestamp = fake::read_clock(CLOCK_REALTIME) + cupti().clock_step;
+  *timestamp = fake_now();
   return CUPTI_SUCCESS;
 }
 
@@ -343,12 +384,16 @@ CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
   return locked([=](Cupti& self) { self.enabled.reset(kind); });
 }
 
-// Like CUDA 12.4, the fake of CUDA 12 lacks this.
+// Like CUDA 12.4, the fake of CUDA 12 lacks these.
 #if CUPTI_API_VERSION >= 130000
 CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId function, std::uint8_t enable) {
   return locked([=](Cupti& self) {
     if (enable == 0) self.muted.insert(function);
   });
+}
+
+CUptiResult cuptiActivityEnableAllSyncRecords(std::uint8_t enable) {
+  return locked([=](Cupti& self) { self.records_all_syncs = enable != 0; });
 }
 #endif
 

@@ -21,6 +21,8 @@ int select_device(int device) {
 }
 
 int synchronize(const char* name) {
+  if (fake::option("capturing") != 0)
+    fake::misuse("a wait for the device spoilt a graph's capture");
   const auto now = fake_driver.now.load();
   while (now != nullptr && now() < fake_driver.busy_until) usleep(1000);
   return traced(name);

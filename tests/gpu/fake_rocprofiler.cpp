@@ -66,13 +66,13 @@ fake::Driver& hip() {
 thread_local std::vector<rocprofiler_user_data_t> external_ids;
 
 void call_back(rocprofiler_callback_tracing_kind_t kind, int operation,
-               rocprofiler_callback_phase_t phase, void* payload) {
+               rocprofiler_callback_phase_t phase, void* payload, std::uint64_t correlation = 0) {
   const Service& service = sdk().callbacks[kind];
   if (!sdk().wants(service, operation)) return;
   static thread_local const std::uint32_t thread = fake::tid();
   rocprofiler_user_data_t own{};
-  service.callback({{service.context}, thread, {}, kind, operation, phase, payload}, &own,
-                   service.data);
+  service.callback({{service.context}, thread, {correlation}, kind, operation, phase, payload},
+                   &own, service.data);
 }
 
 /// The name is announced once, and is valid only during that callback.
@@ -102,14 +102,18 @@ void add_work(const fake::Call& call, const fake::Work& work) {
   if (work.kind == Kind::kKernel) {
     // Streams that a launch has tagged all share one queue.
     const rocprofiler_queue_id_t queue{external_ids.empty() ? work.stream : 1};
-    add({.dispatch = {sizeof(Record::dispatch),
-                      ROCPROFILER_BUFFER_TRACING_KERNEL_DISPATCH,
-                      ROCPROFILER_KERNEL_DISPATCH_COMPLETE,
-                      id,
-                      call.tid,
-                      work.start,
-                      work.end,
-                      {128, gpu, queue, kernel_id(work.name), 0, 0, 48, {128, 1, 1}, {512, 2, 1}}}},
+    static std::atomic<std::uint64_t> dispatches = 0;
+    fake::DispatchData data{
+        .size = sizeof data,
+        .dispatch_info = {
+            128, gpu, queue, kernel_id(work.name), ++dispatches, 0, 48, {128, 1, 1}, {512, 2, 1}}};
+    for (const auto phase : {ROCPROFILER_CALLBACK_PHASE_ENTER, ROCPROFILER_CALLBACK_PHASE_EXIT}) {
+      call_back(ROCPROFILER_CALLBACK_TRACING_KERNEL_DISPATCH, ROCPROFILER_KERNEL_DISPATCH_ENQUEUE,
+                phase, &data, call.correlation);
+    }
+    add({.dispatch = {sizeof(Record::dispatch), ROCPROFILER_BUFFER_TRACING_KERNEL_DISPATCH,
+                      ROCPROFILER_KERNEL_DISPATCH_COMPLETE, id, call.tid, work.start, work.end,
+                      data.dispatch_info}},
         work.end);
   } else if (work.kind != Kind::kSync) {
     const bool to_device = work.kind == Kind::kToDevice;

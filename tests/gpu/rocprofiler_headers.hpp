@@ -1,7 +1,7 @@
 #pragma once
 
 // Triton's wheel has a part of rocprofiler-sdk's headers. The rest is declared here in their types,
-// after buffer_tracing.h, context.h and rocprofiler.h of ROCm/rocm-systems.
+// after buffer_tracing.h, callback_tracing.h, context.h and rocprofiler.h of ROCm/rocm-systems.
 
 #include <rocprofiler-sdk/agent.h>
 #include <rocprofiler-sdk/buffer.h>
@@ -37,6 +37,13 @@ struct CallRecord {
   rocprofiler_timestamp_t start_timestamp;
   rocprofiler_timestamp_t end_timestamp;
   rocprofiler_thread_id_t thread_id;
+};
+
+struct DispatchData {
+  std::uint64_t size;
+  rocprofiler_timestamp_t start_timestamp;
+  rocprofiler_timestamp_t end_timestamp;
+  rocprofiler_kernel_dispatch_info_t dispatch_info;
 };
 
 struct CopyRecord {

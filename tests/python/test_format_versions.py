@@ -79,6 +79,13 @@ def test_the_first_recording_with_a_history(tracewick, tmp_path):
     assert (1, "often", 5000) in pick(report["history_names"], "first_step", "name", "calls")
 
 
+def test_the_first_recording_of_a_stalled_gpu(tracewick, tmp_path):
+    shutil.unpack_archive(FIXTURES / "format-1-stall.tar.gz", tmp_path, filter="data")
+    for command in ("status", "report"):
+        rows = tracewick.json(command, "format-1-stall.wick")["unfinished_gpu_work"]
+        assert pick(rows, "name", "device", "stream") == [("hung", 1, 7)]
+
+
 def test_a_rank_killed_on_another_host_took_no_other_branch(tracewick, version_1):
     report = tracewick.json("report", version_1)
     assert [row["rank"] for row in report["processes"] if row["state"] == "died"] == [1]

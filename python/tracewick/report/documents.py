@@ -90,6 +90,7 @@ def of_status(tables: Status) -> Document:
         "missing_ranks": sorted(missing_ranks(tables)),
         "suspect_ranks": [row["rank"] for row in tables["suspects"]],
         "suspects": tables["suspects"],
+        "unfinished_gpu_work": tables["unfinished_gpu_work"],
         "waits": list(map(_wait, grouped(tables["open_collectives"], lambda call: call["wait"]))),
         "first_failure": failures[0] if failures else None,
         "progress": job_progress(tables),

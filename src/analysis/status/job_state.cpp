@@ -47,6 +47,40 @@ struct OpenCollectiveRow {
                    duration_ns, missing_ranks, unseen_ranks, finished_ranks, caller)
 };
 
+/// What a stalled GPU is running, or has queued next.
+struct UnfinishedWorkRow {
+  Owner owner;
+  std::int64_t device = 0, stream = 0;
+  std::string name, category;
+  bool communicates = false;
+  Moment until_ns;
+  Number duration_ns;  ///< Unless it may still be queued.
+  Number tid;
+  Text operator_name, function;
+  TRACEWICK_FIELDS(owner, device, stream, name, category, communicates, until_ns, duration_ns, tid,
+                   operator_name, function)
+};
+
+std::vector<UnfinishedWorkRow> unfinished_work_rows(std::span<const Member> members) {
+  std::vector<UnfinishedWorkRow> rows;
+  for (const Member& member : members) {
+    for (const trace::UnfinishedWork& work : member.unfinished_work) {
+      rows.push_back({.owner = member.owner,
+                      .device = work.device,
+                      .stream = work.stream,
+                      .name = work.name.text,
+                      .category = std::string(work.name.category_label()),
+                      .communicates = meaning_of(work.name).role == trace::Role::kCommunication,
+                      .until_ns = member.until,
+                      .duration_ns = work.start ? Number(member.since(*work.start)) : Number(),
+                      .tid = unless_zero(work.tid),
+                      .operator_name = text_or_null(work.operator_name),
+                      .function = text_or_null(work.function)});
+    }
+  }
+  return rows;
+}
+
 bool carries_work(const Member& member) {
   return member.last_step || !member.communication.groups.empty();
 }
@@ -245,6 +279,7 @@ void add_job_state(std::span<const Member> members, Tables& tables) {
   }
   tables.emplace_back("open_collectives", std::move(calls));
   tables.emplace_back("suspects", find_suspects(members, waits));
+  tables.emplace_back("unfinished_gpu_work", unfinished_work_rows(members));
 }
 
 }  // namespace tracewick::analysis::status

@@ -34,7 +34,7 @@ void relate(std::span<Member> members);
 
 // These come after `relate`.
 Fate fate_of(const Member& member);
-/// `first_failure`, `open_collectives` and `suspects`.
+/// `first_failure`, `open_collectives`, `suspects` and `unfinished_gpu_work`.
 void add_job_state(std::span<const Member> members, Tables& tables);
 
 }  // namespace tracewick::analysis::status

@@ -110,6 +110,7 @@ Member::Member(const trace::Part& part, const trace::Process& process)
   const std::vector<trace::Gap>& gaps = process.omissions.gaps;
   paused = !gaps.empty() && gaps.back().paused && gaps.back().time.end >= time.end;
   if (!process.steps.list.empty()) last_step = process.steps.list.back();
+  if (process.stall) unfinished_work = process.stall->work;
   // Another tool's trace is a window, whose last collective need not be the rank's.
   const bool is_ours = read_at || process.costs;  // Our exports keep the latter.
   const trace::Communication& all = process.communication;

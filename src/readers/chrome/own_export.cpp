@@ -119,6 +119,8 @@ imported::StatedProcess process_from(std::string_view raw, trace::Losses& losses
   for (trace::Compilation& one : compilations) mend(one.stages);
   losses.add("damaged_events",
              std::erase_if(compilations, [](const auto& one) { return one.stages.empty(); }));
+  if (process.stall)
+    std::ranges::stable_sort(process.stall->work, {}, &trace::UnfinishedWork::launched);
   if (process.costs)
     process.costs =
         trace::EventCosts::plausible(process.costs->call_ns, process.costs->operator_ns);

@@ -15,8 +15,6 @@ namespace {
 using format::take;
 using trace::Nanos;
 
-/// Far beyond any real clock, and small enough that a damaged record cannot overflow a time.
-constexpr Nanos kLatestActivity = Nanos{1} << 60U;
 /// Beyond this many distinct sets, kernels lose their shape. Copies keep their size.
 constexpr std::size_t kMostShapes = 1U << 17U;
 
@@ -71,8 +69,8 @@ struct DeviceActivity::Reader : format::IgnoreRecords {
   }
 
   void add(Slices& slices, format::Activity activity, trace::DetailId detail) const {
-    const Nanos start = std::clamp(Nanos{activity.start_ns}, Nanos{0}, kLatestActivity);
-    const Nanos end = std::clamp(Nanos{activity.end_ns}, start, kLatestActivity);
+    const Nanos start = device_time(activity.start_ns);
+    const Nanos end = std::max(start, device_time(activity.end_ns));
     if (is_in_ring) result.ring_from_ = std::min(result.ring_from_, start + offset);
     slices.push_back({start + offset, end + offset, activity.name, detail, activity.link});
   }
@@ -127,6 +125,16 @@ void DeviceActivity::read(const ProcessFile& file, Nanos offset, trace::Part& pa
         is_walk_cut_short(*chunk, format::walk(chunk->units, reader))) {
       part.losses.add("damaged_chunks");
     }
+  }
+}
+
+void DeviceActivity::add_running(std::span<const format::StalledWork> work, Nanos offset,
+                                 Nanos end) {
+  for (const format::StalledWork one : work) {
+    if (one.start_ns == 0) continue;
+    const Nanos start = device_time(one.start_ns) + offset;
+    streams_[{std::uint32_t{one.device}, std::uint32_t{one.stream}}].push_back(
+        {start, std::max(start, end), one.name, trace::kNoDetail, one.link, trace::flag::kOpen});
   }
 }
 

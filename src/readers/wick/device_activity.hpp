@@ -18,6 +18,9 @@ class DeviceActivity {
  public:
   /// Call it before the definitions are read, so that every name it uses is there.
   void read(const ProcessFile& file, trace::Nanos offset, trace::Part& part);
+  /// Adds an open slice for the work that has begun, up to `end`.
+  void add_running(std::span<const format::StalledWork> work, trace::Nanos offset,
+                   trace::Nanos end);
   /// Names and sorts the slices, and counts the launches and work that do not fit together.
   void resolve(const NameMap& ids, trace::Part& part);
 

@@ -201,6 +201,7 @@ class PresentPart : public trace::Part {
     processes.push_back(describe_process(latest, placement, sparse.milestones, clock, end));
     trace::Process& process = processes.front();
     process.read_at = now;
+    sparse.milestones.stall.describe(file, clock, placement.offset, process);
     process.history.stretches = {};  // Only some were read.
     process.history.mend(process.communication.groups.size());
     for (const format::LossCounter& loss : latest.losses) {

@@ -64,6 +64,8 @@ class RecordedPart : public trace::Part {
     resolve_names(process.history, ids_, names);
     process.history.mend(process.communication.groups.size());
     add_tracks();
+    milestones.stall.describe(file, clock_, placement.offset, process);
+    if (whole) device_.add_running(milestones.stall.work(), placement.offset, process.time.end);
     device_.resolve(ids_, *this);
     device_.add_tracks(index_, clock_, processes.front());
     notes_.read({file, index_, clock_, ids_, names, min_duration_, end_}, *this);

@@ -10,6 +10,7 @@
 #include "readers/wick/omissions.hpp"
 #include "readers/wick/preparation.hpp"
 #include "readers/wick/process_file.hpp"
+#include "readers/wick/stall.hpp"
 #include "trace/part.hpp"
 
 namespace tracewick::readers::wick {
@@ -32,6 +33,7 @@ struct Milestones {
   CollectiveRecords collectives;
   OmissionRecords omissions;
   HistoryRecords history;
+  StallRecord stall;
 };
 
 /// Translates a file's name ids. One that the file does not define is `(unnamed)`.

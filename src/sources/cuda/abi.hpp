@@ -37,6 +37,8 @@ enum class Domain : uint32_t { kDriver = 1, kRuntime = 2 };
 
 inline constexpr uint32_t kForcedFlush = 1;
 inline constexpr int kSystemThreadIds = 1;
+inline constexpr uint32_t kStreamSync = 3;
+inline constexpr uint32_t kContextSync = 4;
 inline constexpr int kRelaxedCaptureMode = 2;
 
 struct KernelRecord {
@@ -152,6 +154,9 @@ struct Cupti {
       library.find("cuptiActivityEnableRuntimeApi");
   Function<int(uint32_t, uint8_t)> cuptiActivityEnableDriverApi =
       library.find("cuptiActivityEnableDriverApi");
+  // From CUDA 12.8.
+  Function<int(uint8_t)> cuptiActivityEnableAllSyncRecords =
+      library.find("cuptiActivityEnableAllSyncRecords");
 };
 
 }  // namespace tracewick::cuda

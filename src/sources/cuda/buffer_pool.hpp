@@ -1,10 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <new>
 #include <optional>
 #include <span>
 #include <unordered_map>
@@ -28,6 +31,7 @@ class BufferPool {
     if (free_.empty()) return owned_.size() < kMostBuffers ? allocate(kBytes) : Bytes();
     const Bytes buffer(free_.back(), kBytes);
     free_.pop_back();
+    owned_.at(buffer.data()).loan = ++loans_;
     return buffer;
   }
 
@@ -40,7 +44,9 @@ class BufferPool {
   /// False for a buffer that another profiler lent.
   bool take_back(Bytes records) {
     const std::scoped_lock lock(mutex_);
-    if (!owned_.contains(records.data())) return false;
+    const auto owned = owned_.find(records.data());
+    if (owned == owned_.end()) return false;
+    owned->second.loan = 0;
     filled_.push_back(records);
     return true;
   }
@@ -55,21 +61,49 @@ class BufferPool {
   }
 
   void recycle(Bytes records) {
+    std::ranges::fill(records, 0);  // So that `copy_of` never shows an earlier loan's records.
     const std::scoped_lock lock(mutex_);
     if (owned_.at(records.data()).size == kBytes) return free_.push_back(records.data());
     owned_.erase(records.data());
   }
 
+  /// The buffers that CUPTI holds, oldest first. Each loan has a number of its own.
+  std::vector<std::uint64_t> loans() {
+    const std::scoped_lock lock(mutex_);
+    std::vector<std::uint64_t> numbers;
+    for (const auto& [address, owned] : owned_) {
+      if (owned.loan != 0) numbers.push_back(owned.loan);
+    }
+    std::ranges::sort(numbers);
+    return numbers;
+  }
+
+  /// Empty if it has come back. CUPTI may be writing, so a record can be incomplete.
+  [[gnu::no_sanitize("thread")]] void copy_of(std::uint64_t loan,
+                                              std::vector<std::uint64_t>& copy) {
+    copy.resize(kBytes / sizeof copy[0]);
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [address, owned] : owned_) {
+      if (owned.loan != loan) continue;
+      copy.resize(owned.size / sizeof copy[0]);
+      const auto* word = reinterpret_cast<const std::uint64_t*>(address);
+      for (std::uint64_t& into : copy) into = __atomic_load_n(word++, __ATOMIC_RELAXED);
+      return;
+    }
+    copy.clear();
+  }
+
  private:
   struct Owned {
-    // NOLINTNEXTLINE(modernize-avoid-c-arrays): its pages stay untouched until CUPTI fills them.
-    std::unique_ptr<std::uint8_t[]> memory;
+    std::unique_ptr<std::uint8_t, decltype(&std::free)> memory;
     std::size_t size;
+    std::uint64_t loan;  ///< 0 unless CUPTI holds it.
   };
 
   Bytes allocate(std::size_t size) {
-    // NOLINTNEXTLINE(modernize-avoid-c-arrays)
-    Owned owned{std::make_unique_for_overwrite<std::uint8_t[]>(size), size};
+    // Its pages stay untouched until CUPTI fills them.
+    Owned owned{{static_cast<std::uint8_t*>(std::calloc(size, 1)), std::free}, size, ++loans_};
+    if (!owned.memory) throw std::bad_alloc();
     const Bytes buffer(owned.memory.get(), size);
     owned_.emplace(buffer.data(), std::move(owned));
     return buffer;
@@ -79,6 +113,7 @@ class BufferPool {
   std::unordered_map<const std::uint8_t*, Owned> owned_;
   std::vector<std::uint8_t*> free_;
   std::deque<Bytes> filled_;
+  std::uint64_t loans_ = 0;
 };
 
 }  // namespace tracewick::cuda

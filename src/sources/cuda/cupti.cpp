@@ -9,6 +9,8 @@
 #include "sources/cuda/buffer_pool.hpp"
 #include "sources/cuda/cuda.hpp"
 #include "sources/cuda/decoder.hpp"
+#include "sources/cuda/raw_buffers.hpp"
+#include "sources/cuda/stall_watch.hpp"
 
 namespace tracewick::cuda {
 namespace {
@@ -58,6 +60,7 @@ class CuptiBackend final : public gpu::Backend {
   }
 
   void enable() override {
+    watch_.ignore_loans();
     check(cupti_.cuptiGetThreadIdType(&thread_ids_before_), "cuptiGetThreadIdType");
     check(cupti_.cuptiSetThreadIdType(kSystemThreadIds), "cuptiSetThreadIdType");
     try {
@@ -71,13 +74,23 @@ class CuptiBackend final : public gpu::Backend {
     }
     mute_noise(Domain::kRuntime, cupti_.cuptiActivityEnableRuntimeApi);
     mute_noise(Domain::kDriver, cupti_.cuptiActivityEnableDriverApi);
+    set_records_of_queries(false);
   }
 
   void flush() override {
     claim_thread(0);
-    // Never forced: a kernel still running would come back without its end, and never again.
+    // Not forced: a kernel still running would come back without its end, and never again.
     cupti_.cuptiActivityFlushAll(0);
     count_dropped();
+  }
+
+  void look_for_stall() override {
+    if (!watch_.look()) return;
+    watch_.ignore_loans();
+    sink.take_by_force([this] {
+      cupti_.cuptiActivityFlushAll(kForcedFlush);
+      decode_all();
+    });
   }
 
   void decode() override {
@@ -119,16 +132,22 @@ class CuptiBackend final : public gpu::Backend {
     // Forced, because one unfinished record would withhold its whole buffer.
     cupti_.cuptiActivityFlushAll(kForcedFlush);
     const bool dropped = count_dropped();
-    while (decode_one()) {
-    }
+    decode_all();
     cupti_.cuptiSetThreadIdType(thread_ids_before_);
+    set_records_of_queries(true);
     if (probed && !dropped && decoder_.own_calls == 0) tw_count_loss("gpu_displaced", 1);
   }
 
  protected:
   uint64_t now() override {
+    // More than the counters of two cores differ, and nothing beside the nanoseconds since 1970.
+    constexpr uint64_t kSlack = uint64_t{1} << 20U;
     uint64_t time = 0;
-    return cupti_.cuptiGetTimestamp(&time) == kSuccess ? time : 0;
+    const uint64_t before = gpu::read_cpu_counter();
+    if (cupti_.cuptiGetTimestamp(&time) != kSuccess) return 0;
+    // torch.profiler leaves the CPU's counter as the clock. The sink samples that by itself.
+    const bool is_counter = time + kSlack >= before && time <= gpu::read_cpu_counter() + kSlack;
+    return is_counter ? 0 : time;
   }
 
  private:
@@ -151,6 +170,12 @@ class CuptiBackend final : public gpu::Backend {
     }
   }
 
+  /// Of those that find their event or stream unfinished. They are on by default.
+  void set_records_of_queries(bool on) const {
+    if (cupti_.cuptiActivityEnableAllSyncRecords)
+      cupti_.cuptiActivityEnableAllSyncRecords(on ? 1 : 0);
+  }
+
   void disable() const {
     for (const Kind kind : kKinds) cupti_.cuptiActivityDisable(kind);
   }
@@ -166,9 +191,17 @@ class CuptiBackend final : public gpu::Backend {
   bool decode_one() {
     const std::optional records = pool_.next_filled();
     if (!records) return false;
-    gpu::contained([&] { decoder_.decode(*records, sink); });
+    gpu::contained([&] {
+      raw_buffers_.save(*records, version_);
+      if (!decoder_.decode(*records, sink)) tw_count_loss("gpu_buffers_cut_short", 1);
+    });
     pool_.recycle(*records);
     return true;
+  }
+
+  void decode_all() {
+    while (decode_one()) {
+    }
   }
 
   /// Whether there were any.
@@ -215,6 +248,8 @@ class CuptiBackend final : public gpu::Backend {
   int thread_ids_before_ = 0;
   BufferPool pool_;
   Decoder decoder_{cupti_};
+  StallWatch watch_{cupti_, pool_, decoder_, sink};
+  RawBuffers raw_buffers_{cupti_, decoder_};
   std::atomic<uint64_t> dropped_ = 0;
 };
 

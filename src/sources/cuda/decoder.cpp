@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "sources/cuda/records.hpp"
+
 namespace tracewick::cuda {
 namespace {
 
@@ -42,16 +44,12 @@ std::string_view Decoder::name_of(Domain domain, uint32_t function) const {
 
 uint64_t Decoder::count(std::span<uint8_t> buffer) const {
   uint64_t records = 0;
-  Kind* record = nullptr;
-  while (!buffer.empty() &&
-         cupti_.cuptiActivityGetNextRecord(buffer.data(), buffer.size(), &record) == kSuccess) {
-    ++records;
-  }
+  for_each_record(cupti_, buffer, [&records](const Kind* /*record*/) { ++records; });
   return records;
 }
 
-void Decoder::decode(std::span<uint8_t> buffer, gpu::Sink& sink) {
-  if (buffer.empty()) return;
+bool Decoder::decode(std::span<uint8_t> buffer, gpu::Sink& sink) {
+  if (buffer.empty()) return true;
   Batch batch(sink);
   Kind* record = nullptr;
   int status = kSuccess;
@@ -81,13 +79,13 @@ void Decoder::decode(std::span<uint8_t> buffer, gpu::Sink& sink) {
         break;
       }
       case Kind::kSync:
-        add_sync(as<SyncRecord>(record), batch);
+        match_sync(as<SyncRecord>(record), batch);
         break;
       default:  // Another profiler enabled it.
         break;
     }
   }
-  if (status != kEndOfBuffer) tw_count_loss("gpu_buffers_cut_short", 1);
+  return status == kEndOfBuffer;
 }
 
 void Decoder::add_call(const CallRecord& call, Batch& batch) {
@@ -106,6 +104,19 @@ void Decoder::add_call(const CallRecord& call, Batch& batch) {
   batch.add_call(known->second,
                  {.link = call.correlation, .tid = call.thread, .failed = call.result != 0},
                  call.start, call.end);
+  if (known->second.name == nullptr) return;
+  Pairing& pairing = pairings_[call.correlation % pairings_.size()];
+  pairing.call = call.correlation;
+  if (pairing.sync && pairing.sync->correlation == call.correlation) {
+    add_sync(*pairing.sync, batch);
+    pairing.sync.reset();
+  }
+}
+
+void Decoder::match_sync(const SyncRecord& sync, Batch& batch) {
+  Pairing& pairing = pairings_[sync.correlation % pairings_.size()];
+  if (pairing.call == sync.correlation) return add_sync(sync, batch);
+  pairing.sync = sync;
 }
 
 void Decoder::add_kernel(const KernelRecord& kernel, Batch& batch) {
@@ -142,11 +153,11 @@ void Decoder::add_sync(const SyncRecord& sync, Batch& batch) {
   // Before a context's first work there is nothing to wait for, and the call itself is recorded.
   const auto device = device_of_context_.find(sync.context);
   if (device == device_of_context_.end()) return;
-  batch.add({.name = kNames[sync.type < kNames.size() ? sync.type : 0],
-             .link = sync.correlation,
-             .device = device->second,
-             .stream = sync.stream},
-            sync.start, sync.end);
+  batch.add_wait({.name = kNames[sync.type < kNames.size() ? sync.type : 0],
+                  .link = sync.correlation,
+                  .device = device->second,
+                  .stream = sync.stream},
+                 sync.type == kStreamSync || sync.type == kContextSync, sync.start, sync.end);
 }
 
 tw_name* Decoder::copy_name(const Transfer& copy) {

@@ -22,7 +22,8 @@ class Decoder {
 
   /// Empty for an unknown function.
   [[nodiscard]] std::string_view name_of(Domain domain, uint32_t function) const;
-  void decode(std::span<uint8_t> buffer, gpu::Sink& sink);
+  /// False if it stopped at a record that it could not read.
+  bool decode(std::span<uint8_t> buffer, gpu::Sink& sink);
   /// Unlike `decode`, safe on any thread.
   [[nodiscard]] uint64_t count(std::span<uint8_t> buffer) const;
 
@@ -34,9 +35,17 @@ class Decoder {
  private:
   using Batch = gpu::Sink::Batch;
 
+  /// A query of an event or a stream makes a record of a wait too. Only its call tells them apart,
+  /// and either may come first.
+  struct Pairing {
+    uint32_t call = 0;  ///< The correlation id of one that is recorded.
+    std::optional<SyncRecord> sync;
+  };
+
   void add_call(const CallRecord& call, Batch& batch);
   void add_kernel(const KernelRecord& kernel, Batch& batch);
   void add_transfer(const Transfer& transfer, tw_name* name, uint32_t correlation, Batch& batch);
+  void match_sync(const SyncRecord& sync, Batch& batch);
   void add_sync(const SyncRecord& sync, Batch& batch);
   tw_name* copy_name(const Transfer& copy);
   tw_name* memset_name(uint16_t memory);
@@ -48,6 +57,7 @@ class Decoder {
   std::unordered_map<uint32_t, tw_name*> memset_names_;
   std::unordered_map<uint32_t, uint32_t> device_of_context_;
   std::optional<uint32_t> last_context_;
+  std::array<Pairing, 1024> pairings_{};
 };
 
 }  // namespace tracewick::cuda

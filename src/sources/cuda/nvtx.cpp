@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <string>
 
 #include "sources/cuda/cuda.hpp"
 #include "sources/gpu/ranges.hpp"
@@ -33,21 +34,33 @@ struct Attributes {
   void* message;
 };
 
-tw_name* name_in(const Attributes* event) {
+/// A library such as NCCL has a domain of its own, whose name sets its ranges apart from the
+/// user's.
+tw_name* name_within(const void* domain, const char* text) {
+  if (domain == nullptr || text == nullptr) return range_name(text);
+  const tw_text prefix = tw_name_text(static_cast<const tw_name*>(domain));
+  tw_name* name = nullptr;
+  gpu::contained([&] {
+    name = gpu::intern(TW_ANNOTATION, "[" + std::string(prefix.bytes, prefix.size) + "] " + text);
+  });
+  return name == nullptr ? range_name(text) : name;
+}
+
+tw_name* name_in(const void* domain, const Attributes* event) {
   if (event != nullptr && event->message_type == kRegisteredMessage && event->message != nullptr) {
     return static_cast<tw_name*>(event->message);
   }
   const bool has_text = event != nullptr && event->message_type == kAsciiMessage;
-  return range_name(has_text ? static_cast<const char*>(event->message) : nullptr);
+  return name_within(domain, has_text ? static_cast<const char*>(event->message) : nullptr);
 }
 
-void mark_in(void* /*domain*/, const Attributes* event) { tw_instant(name_in(event)); }
-std::uint64_t start_in(void* /*domain*/, const Attributes* event) {
-  return tw_begin_range(name_in(event));
+void mark_in(void* domain, const Attributes* event) { tw_instant(name_in(domain, event)); }
+std::uint64_t start_in(void* domain, const Attributes* event) {
+  return tw_begin_range(name_in(domain, event));
 }
 void end_in(void* /*domain*/, std::uint64_t range) { tw_end_range(range); }
 int push_in(void* domain, const Attributes* event) {
-  RangeStack::push(domain, name_in(event));
+  RangeStack::push(domain, name_in(domain, event));
   return kDepthNotTracked;
 }
 int pop_in(void* domain) {
@@ -55,7 +68,7 @@ int pop_in(void* domain) {
   return kDepthNotTracked;
 }
 // An interned name serves as the handle of a string, and of a domain.
-void* register_string(void* /*domain*/, const char* text) { return range_name(text); }
+void* register_string(void* domain, const char* text) { return name_within(domain, text); }
 void* create_domain(const char* name) { return range_name(name); }
 
 void mark_event(const Attributes* event) { mark_in(nullptr, event); }

@@ -55,26 +55,36 @@ void spawn(std::function<void()> body) {
   posix::start_thread("tracewick-gpu", std::move(body)).detach();
 }
 
+template <typename Work>
+void unless_forking(const Work& work) {
+  if (state().flushing.test_and_set()) return;
+  contained(work);
+  state().flushing.clear();
+}
+
 template <typename Done>
 void collect_until(Backend& backend, const Done& done) {
   for (Deadline next = Clock::now() + kFlushInterval; !done();) {
     backend.bell.wait_until(next);
-    if (Clock::now() >= next) {
-      if (!state().flushing.test_and_set()) {
-        contained([&] { backend.flush(); });
-        state().flushing.clear();
-      }
+    const bool is_due = Clock::now() >= next;
+    if (is_due) {
+      unless_forking([&] { backend.flush(); });
       backend.sink.sample_clock();
       next = Clock::now() + kFlushInterval;
     }
     contained([&] { backend.decode(); });
+    if (is_due) unless_forking([&] { backend.look_for_stall(); });
   }
 }
 
 void work(const std::shared_ptr<Run>& run) {
   Backend& backend = run->backend;
   collect_until(backend, [&] { return run->stopping.load(); });
-  if (run->patience > 0ms) {
+  unless_forking([&] { backend.flush(); });
+  contained([&] { backend.decode(); });
+  // Waiting for a device would spoil a graph that any of the job's threads is capturing.
+  const bool waits = run->patience > 0ms && !backend.sink.is_capturing();
+  if (waits) {
     contained([&] {
       spawn([run] {
         contained([&] { run->backend.wait_for_devices(); });
@@ -84,9 +94,14 @@ void work(const std::shared_ptr<Run>& run) {
     });
     const Deadline deadline = Clock::now() + run->patience;
     collect_until(backend, [&] { return run->devices_idle || Clock::now() >= deadline; });
-    if (!run->devices_idle) tw_count_loss("gpu_busy_at_stop", 1);
   }
-  contained([&] { backend.finish(); });
+  const bool is_stalled = waits && !run->devices_idle;
+  if (is_stalled) tw_count_loss("gpu_busy_at_stop", 1);
+  contained([&] {
+    if (is_stalled) return backend.sink.take_by_force([&] { backend.finish(); });
+    backend.finish();
+    waits ? backend.sink.note_idle() : backend.sink.end_preview();
+  });
   backend.sink.close();
   run->finished.ring();
 }

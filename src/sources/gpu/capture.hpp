@@ -6,7 +6,6 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
-#include <exception>
 #include <functional>
 #include <mutex>
 #include <string>
@@ -57,6 +56,8 @@ class Backend {
   virtual void flush() = 0;
   /// Decodes what the vendor has handed over, unless the vendor's own thread does.
   virtual void decode() {}
+  /// After each `flush` and `decode`, for a vendor that withholds the records of a stalled device.
+  virtual void look_for_stall() {}
   /// Never returns if a device hangs.
   virtual void wait_for_devices() = 0;
   /// Takes all that is left, complete or not, and disables the capture.
@@ -76,15 +77,5 @@ class Backend {
 std::string start(const std::function<Backend&()>& find);
 /// Gives the devices `patience` to finish their work. Returns soon after that, whatever hangs.
 void stop(std::chrono::milliseconds patience);
-
-/// For a callback from a vendor's C code, which no exception may reach.
-template <typename Work>
-void contained(const Work& work) noexcept {
-  try {
-    work();
-  } catch (const std::exception& error) {
-    tw_source_failed("GPU activity is being lost", error.what());
-  }
-}
 
 }  // namespace tracewick::gpu

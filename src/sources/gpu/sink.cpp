@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
@@ -21,13 +22,18 @@ std::string demangled(std::string name) {
   return text ? text.get() : name;
 }
 
+std::int64_t monotonic_ns() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
 }  // namespace
 
 bool is_noise(std::string_view call) {
   constexpr auto kParts = std::to_array<std::string_view>(
-      {"GetDevice", "SetDevice", "LastError", "CallConfiguration", "EventQuery", "IsCapturing",
-       "GetCaptureInfo", "ExchangeStreamCaptureMode", "CtxGet", "CtxSetCurrent", "GetProcAddress",
-       "GetAttribute", "GetFunction", "DriverEntryPoint", "Occupancy", "GetStreamDeviceId"});
+      {"GetDevice", "SetDevice", "LastError", "CallConfiguration", "EventQuery", "StreamQuery",
+       "IsCapturing", "GetCaptureInfo", "ExchangeStreamCaptureMode", "CtxGet", "CtxSetCurrent",
+       "GetProcAddress", "GetAttribute", "GetFunction", "DriverEntryPoint", "Occupancy",
+       "GetStreamDeviceId"});
   return std::ranges::any_of(
       kParts, [call](std::string_view part) { return call.find(part) != std::string_view::npos; });
 }
@@ -35,8 +41,11 @@ bool is_noise(std::string_view call) {
 Call describe_call(tw_category category, std::string_view name) {
   if (is_noise(name)) return {};
   const std::size_t launch = name.find("Launch");
-  return {intern(category, name), launch != std::string_view::npos &&
-                                      name.find("Kernel", launch) != std::string_view::npos};
+  Call call{intern(category, name), launch != std::string_view::npos &&
+                                        name.find("Kernel", launch) != std::string_view::npos};
+  if (name.find("StreamBeginCapture") != std::string_view::npos) call.captures = 1;
+  if (name.find("StreamEndCapture") != std::string_view::npos) call.captures = -1;
+  return call;
 }
 
 tw_name* KernelNames::operator[](const char* mangled) {
@@ -61,14 +70,17 @@ void Sink::open() {
   const std::scoped_lock lock(mutex_);
   clock_ = VendorClock(VendorClock::Unit::kNanoseconds);
   epoch_ = tw_epoch();
-  records_ = 0;
-  saw_launch_ = saw_kernel_ = false;
+  records_ = kernels_ = 0;
+  captures_ = 0;
+  saw_launch_ = false;
+  backlog_ = {};
+  store_stall(backlog_);
   take_samples();
 }
 
 void Sink::close() {
   const std::scoped_lock lock(mutex_);
-  if (std::exchange(epoch_, 0) == tw_epoch() && saw_launch_ && !saw_kernel_) {
+  if (std::exchange(epoch_, 0) == tw_epoch() && saw_launch_ && kernels_ == 0) {
     tw_count_loss("gpu_no_kernels", 1);
   }
 }
@@ -86,15 +98,91 @@ std::uint64_t Sink::records() {
 void Sink::take_samples() {
   if (epoch_ == 0) return;  // The vendor's library may be shutting down.
   if (!clock_.add(VendorClock::sample(read_clock_))) tw_count_loss("gpu_clock_stepped", 1);
-  counter_.add(VendorClock::sample(tw_ticks));
+  counter_.add(VendorClock::sample(read_cpu_counter));
 }
 
-Sink::Batch::Batch(Sink& sink) : sink_(sink), lock_(sink.mutex_) { sink_.take_samples(); }
+std::uint64_t Sink::kernels() {
+  const std::scoped_lock lock(mutex_);
+  return kernels_;
+}
+
+bool Sink::is_capturing() {
+  const std::scoped_lock lock(mutex_);
+  return captures_ > 0;
+}
+
+void Sink::run_as(Mode mode, const std::function<void()>& deliver) {
+  thread_mode_ = mode;
+  contained(deliver);
+  thread_mode_ = Mode::kUsual;
+}
+
+void Sink::take_by_force(const std::function<void()>& deliver) {
+  const std::int64_t before = monotonic_ns();
+  run_as(Mode::kForced, deliver);
+  const std::scoped_lock lock(mutex_);
+  const std::uint64_t overtaken = backlog_.admit(before);
+  if (overtaken != 0 && is_storing()) {
+    tw_count_loss("gpu_forced_out", -overtaken);
+    tw_count_loss("gpu_zero_times", overtaken);
+  }
+  store_stall(backlog_);
+}
+
+void Sink::preview(const std::function<void()>& deliver) {
+  {
+    const std::scoped_lock lock(mutex_);
+    previewed_ = backlog_;
+  }
+  run_as(Mode::kPreview, deliver);
+  const std::scoped_lock lock(mutex_);
+  previewed_.take_ended();
+  previewed_.admit(monotonic_ns());
+  store_stall(previewed_);
+}
+
+void Sink::end_preview() {
+  const std::scoped_lock lock(mutex_);
+  store_stall(backlog_);
+}
+
+void Sink::note_idle() {
+  const std::scoped_lock lock(mutex_);
+  store_ended(true);
+  store_stall(backlog_);
+}
+
+void Sink::store() {
+  if (is_storing()) tw_add_activities(pending_.data(), pending_.size());
+  pending_.clear();
+}
+
+void Sink::store_ended(bool all) {
+  const auto ended = backlog_.take_ended(all);
+  if (!ended) return;
+  if (is_storing()) tw_add_activities(ended->data(), ended->size());
+  store_stall(backlog_);
+}
+
+void Sink::store_stall(const Backlog& work) {
+  const std::vector<tw_unfinished> list = work.list();
+  if ((std::exchange(shows_stall_, !list.empty()) || shows_stall_) && is_storing())
+    tw_note_stall(list.data(), list.size(), monotonic_ns());
+}
+
+Sink::Batch::Batch(Sink& sink) : sink_(sink), lock_(sink.mutex_) {
+  sink_.mode_ = thread_mode_;
+  sink_.take_samples();
+}
 
 Sink::Batch::~Batch() {
-  store();
-  if (sink_.epoch_ != tw_epoch()) return;
+  sink_.store();
+  const bool is_storing = sink_.is_storing();
+  sink_.mode_ = Mode::kUsual;
+  if (!is_storing) return;
+  contained([this] { sink_.store_ended(false); });
   if (unfinished_ != 0) tw_count_loss("gpu_unfinished", unfinished_);
+  if (forced_out_ != 0) tw_count_loss("gpu_forced_out", forced_out_);
   if (unstamped_ != 0) tw_count_loss("gpu_zero_times", unstamped_);
   if (misstamped_ != 0) tw_count_loss("gpu_bad_times", misstamped_);
 }
@@ -102,24 +190,52 @@ Sink::Batch::~Batch() {
 void Sink::Batch::add_call(Call call, const tw_activity& activity, std::uint64_t start,
                            std::uint64_t end) {
   if (call.name == nullptr) return;
-  sink_.saw_launch_ |= call.launches_kernel && !activity.failed;
+  if (sink_.mode_ != Mode::kPreview) {
+    sink_.saw_launch_ |= call.launches_kernel && !activity.failed;
+    if (call.captures < 0 || !activity.failed) sink_.captures_ += call.captures;
+  }
   tw_activity named = activity;
   named.name = call.name;
-  add(named, start, end);
+  if (const tw_activity* const added = put(named, start, end)) sink_.backlog().note_call(*added);
 }
 
 void Sink::Batch::add_kernel(const char* mangled, tw_activity activity, std::uint64_t start,
                              std::uint64_t end) {
   activity.name = sink_.kernel_names_[mangled];
-  const std::uint64_t before = sink_.records_;
-  add(activity, start, end);
-  sink_.saw_kernel_ |= sink_.records_ != before;
+  if (add_work(activity, true, start, end) && sink_.mode_ != Mode::kPreview) ++sink_.kernels_;
 }
 
 void Sink::Batch::add(const tw_activity& activity, std::uint64_t start, std::uint64_t end) {
+  add_work(activity, false, start, end);
+}
+
+void Sink::Batch::add_wait(const tw_activity& activity, bool drains, std::uint64_t start,
+                           std::uint64_t end) {
+  const tw_activity* const added = put(activity, start, end);
+  if (added != nullptr && drains) sink_.backlog().note_wait(*added);
+}
+
+bool Sink::Batch::add_work(const tw_activity& activity, bool is_kernel, std::uint64_t start,
+                           std::uint64_t end) {
+  if (end == 0 && sink_.mode_ != Mode::kUsual) {
+    tw_activity unfinished = activity;
+    std::optional from = sink_.clock_(start);
+    if (!from) from = sink_.counter_(start);
+    unfinished.start_ns = from ? from->count() : 0;
+    sink_.backlog().add(unfinished);
+    ++forced_out_;
+    return true;
+  }
+  const tw_activity* const added = put(activity, start, end);
+  if (added != nullptr) sink_.backlog().note_finished(*added, is_kernel);
+  return added != nullptr;
+}
+
+const tw_activity* Sink::Batch::put(const tw_activity& activity, std::uint64_t start,
+                                    std::uint64_t end) {
   if (start == 0 || end == 0) {
     ++(start == 0 ? unstamped_ : unfinished_);
-    return;
+    return nullptr;
   }
   std::optional from = sink_.clock_(start);
   std::optional to = sink_.clock_(end);
@@ -129,18 +245,14 @@ void Sink::Batch::add(const tw_activity& activity, std::uint64_t start, std::uin
   }
   if (!from || !to || end < start) {
     ++misstamped_;
-    return;
+    return nullptr;
   }
+  if (sink_.pending_.size() == kBatchRecords) sink_.store();
   tw_activity& added = sink_.pending_.emplace_back(activity);
   added.start_ns = from->count();
   added.end_ns = std::max(*from, *to).count();
   ++sink_.records_;
-  if (sink_.pending_.size() == kBatchRecords) store();
-}
-
-void Sink::Batch::store() {
-  if (sink_.epoch_ == tw_epoch()) tw_add_activities(sink_.pending_.data(), sink_.pending_.size());
-  sink_.pending_.clear();
+  return &added;
 }
 
 }  // namespace tracewick::gpu

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <mutex>
 #include <string>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "recorder/api.h"
+#include "sources/gpu/backlog.hpp"
 #include "sources/gpu/vendor_clock.hpp"
 
 namespace tracewick::gpu {
@@ -18,10 +20,21 @@ inline tw_name* intern(tw_category category, std::string_view text) {
   return tw_intern(category, as_text(text), {}, 0);
 }
 
+/// For a callback from a vendor's C code, which no exception may reach.
+template <typename Work>
+void contained(const Work& work) noexcept {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    tw_source_failed("GPU activity is being lost", error.what());
+  }
+}
+
 /// One function of a vendor's API.
 struct Call {
   tw_name* name = nullptr;  ///< Null for one that is not worth recording.
   bool launches_kernel = false;
+  int captures = 0;  ///< 1 if it begins the capture of a graph, and -1 if it ends one.
 };
 
 Call describe_call(tw_category category, std::string_view name);
@@ -59,13 +72,20 @@ class Sink {
                     std::uint64_t end);
     /// `start` and `end` are on the vendor's clock.
     void add(const tw_activity& activity, std::uint64_t start, std::uint64_t end);
+    /// `drains` if the host waited for all of its stream's work, or of its device's.
+    void add_wait(const tw_activity& activity, bool drains, std::uint64_t start, std::uint64_t end);
 
    private:
-    void store();
+    /// False if it has no usable times.
+    bool add_work(const tw_activity& activity, bool is_kernel, std::uint64_t start,
+                  std::uint64_t end);
+    /// With its times, or null. Valid until the next.
+    const tw_activity* put(const tw_activity& activity, std::uint64_t start, std::uint64_t end);
 
     Sink& sink_;
     std::scoped_lock<std::mutex> lock_;
     std::uint64_t unfinished_ = 0;
+    std::uint64_t forced_out_ = 0;
     std::uint64_t unstamped_ = 0;
     std::uint64_t misstamped_ = 0;
   };
@@ -79,11 +99,33 @@ class Sink {
   void sample_clock();
   /// Since `open`.
   std::uint64_t records();
+  std::uint64_t kernels();
+  /// Whether the calls so far leave the capture of a graph open.
+  bool is_capturing();
+
+  // For a device that stands still. `deliver` makes batches, on this thread, in which work without
+  // an end is the stall.
+
+  /// Those records never come again.
+  void take_by_force(const std::function<void()>& deliver);
+  /// Those records will still come, so only the stall is stored, until `end_preview`.
+  void preview(const std::function<void()>& deliver);
+  void end_preview();
+  /// The devices have ended all their work.
+  void note_idle();
 
  private:
   static constexpr std::size_t kBatchRecords = 256;
+  enum class Mode : std::uint8_t { kUsual, kForced, kPreview };
 
   void take_samples();
+  static void run_as(Mode mode, const std::function<void()>& deliver);
+  // These need the lock.
+  [[nodiscard]] bool is_storing() const { return epoch_ == tw_epoch() && mode_ != Mode::kPreview; }
+  Backlog& backlog() { return mode_ == Mode::kPreview ? previewed_ : backlog_; }
+  void store();
+  void store_ended(bool all);
+  void store_stall(const Backlog& work);
 
   std::mutex mutex_;
   std::function<std::uint64_t()> read_clock_;
@@ -92,10 +134,17 @@ class Sink {
   VendorClock counter_{VendorClock::Unit::kTicks};
   KernelNames kernel_names_;
   std::vector<tw_activity> pending_;
+  Backlog backlog_;
+  Backlog previewed_;
+  /// A vendor's thread may deliver meanwhile, so each batch takes the mode of its own thread.
+  static inline thread_local Mode thread_mode_ = Mode::kUsual;
+  Mode mode_ = Mode::kUsual;
+  bool shows_stall_ = false;
+  int captures_ = 0;
+  std::uint64_t kernels_ = 0;
   std::uint32_t epoch_ = 0;
   std::uint64_t records_ = 0;
   bool saw_launch_ = false;
-  bool saw_kernel_ = false;
 };
 
 }  // namespace tracewick::gpu

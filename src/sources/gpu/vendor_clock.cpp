@@ -19,6 +19,18 @@ Nanos monotonic_now() { return std::chrono::steady_clock::now().time_since_epoch
 
 }  // namespace
 
+std::uint64_t read_cpu_counter() {
+#if defined(__x86_64__)
+  return __builtin_ia32_rdtsc();
+#elif defined(__aarch64__)
+  std::uint64_t ticks = 0;
+  asm volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+  return ticks;
+#else
+  return 0;
+#endif
+}
+
 VendorClock::Sample VendorClock::sample(const std::function<std::uint64_t()>& read) {
   // The thread may be preempted between the reads, so keep the tightest of a few tries.
   Sample best{.error = Nanos::max()};

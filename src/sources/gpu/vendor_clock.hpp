@@ -8,6 +8,9 @@
 
 namespace tracewick::gpu {
 
+/// The CPU's own counter, which torch.profiler makes CUPTI's clock for good. 0 if there is none.
+std::uint64_t read_cpu_counter();
+
 /// Maps a vendor's times to `CLOCK_MONOTONIC` along straight lines between samples.
 ///
 /// Most vendor clocks are the monotonic one plus a constant. A sample that agrees with the last

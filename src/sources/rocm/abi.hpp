@@ -113,10 +113,12 @@ inline constexpr int kAgentVersion = 1;
 inline constexpr uint32_t kGpuAgent = 2;
 inline constexpr int kEnter = 1;
 inline constexpr int kKernelSymbolOperation = 2;
+inline constexpr int kEnqueueOperation = 1;
 
 inline constexpr int kCallCallbacks = 5;
 inline constexpr int kRoctxCallbacks = 7;
 inline constexpr int kCodeObjectCallbacks = 10;
+inline constexpr int kDispatchCallbacks = 12;
 inline constexpr int kCallRecords = 5;
 inline constexpr int kCopyRecords = 10;
 inline constexpr int kDispatchRecords = 11;
@@ -151,17 +153,28 @@ struct Work {
   uint64_t end;
 };
 
-struct DispatchRecord {
-  Work work;
+struct DispatchInfo {
   uint64_t unused_size;
   uint64_t agent;
   uint64_t queue;
   uint64_t kernel;
-  uint64_t unused_dispatch;
+  uint64_t id;  ///< Counts up.
   uint32_t unused_private_bytes;
   uint32_t shared_bytes;
   std::array<uint32_t, 3> block;
   std::array<uint32_t, 3> threads;  ///< In all, where CUDA's grid counts blocks.
+};
+
+struct DispatchRecord {
+  Work work;
+  DispatchInfo dispatch;
+};
+
+/// The details of a dispatch's callback.
+struct DispatchData {
+  uint64_t size;
+  std::array<uint64_t, 2> unused_times;
+  DispatchInfo dispatch;
 };
 
 struct CopyRecord {
@@ -182,7 +195,8 @@ struct Agent {
 struct Event {
   uint64_t context;
   uint64_t thread;
-  std::array<uint64_t, 3> unused_correlation;
+  uint64_t correlation;
+  std::array<uint64_t, 2> unused_correlations;
   int kind;
   int operation;
   int phase;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "sources/rocm/hip_backend.hpp"
+#include "sources/rocm/in_flight.hpp"
 #include "sources/rocm/rocm.hpp"
 
 namespace tracewick::rocm {
@@ -47,6 +48,7 @@ class RocprofilerBackend final : public HipBackend {
     buffer(sdk::kDispatchRecords, {});
     buffer(sdk::kCopyRecords, {});
     if (!with_stream.empty()) call_back(context_, sdk::kCallCallbacks, with_stream, on_call);
+    call_back(context_, sdk::kDispatchCallbacks, std::array{sdk::kEnqueueOperation}, on_enqueue);
     call_back(context_, sdk::kRoctxCallbacks, {}, on_roctx);
     check(api_.rocprofiler_start_context(symbols), "rocprofiler_start_context");
   }
@@ -60,6 +62,8 @@ class RocprofilerBackend final : public HipBackend {
   }
 
   void enable() override {
+    in_flight_.clear();
+    is_previewed_ = false;
     check(api_.rocprofiler_start_context(context_), "rocprofiler_start_context");
   }
 
@@ -68,11 +72,22 @@ class RocprofilerBackend final : public HipBackend {
     if (!finalized_) api_.rocprofiler_flush_buffer(buffer_);
   }
 
+  /// The records will still come if the work ends, so nothing is lost.
+  void look_for_stall() override {
+    const std::pair progress(sink.kernels(), in_flight_.size());
+    if (std::exchange(progress_, progress) != progress || progress.second == 0) {
+      if (std::exchange(is_previewed_, false)) sink.end_preview();
+    } else if (!std::exchange(is_previewed_, true)) {
+      sink.preview([this] { add_in_flight(); });
+    }
+  }
+
   void finish() override {
     if (finalized_) return;
     flush_until_quiet();
     api_.rocprofiler_stop_context(context_);
     flush();
+    add_in_flight();
   }
 
  protected:
@@ -157,6 +172,7 @@ class RocprofilerBackend final : public HipBackend {
     uint64_t stream = 0;
     if (event.phase != sdk::kEnter) {
       api.rocprofiler_pop_external_correlation_id(event.context, event.thread, &stream);
+      stream_tag_ = 0;
       return;
     }
     const sdk::StreamArgument& where = *self(data).calls_[event.operation].stream;
@@ -164,6 +180,20 @@ class RocprofilerBackend final : public HipBackend {
     if (where.in_configuration) holder = *reinterpret_cast<const char* const*>(holder);
     if (holder != nullptr) std::memcpy(&stream, holder + where.offset, sizeof stream);
     api.rocprofiler_push_external_correlation_id(event.context, event.thread, stream + 1);
+    stream_tag_ = stream + 1;
+  }
+
+  static void on_enqueue(sdk::Event event, uint64_t* /*own_data*/, void* data) {
+    if (event.phase != sdk::kEnter) return;
+    gpu::contained([&] {
+      self(data).in_flight_.add({{.correlation = event.correlation, .external = stream_tag_},
+                                 static_cast<const sdk::DispatchData*>(event.details)->dispatch});
+    });
+  }
+
+  void add_in_flight() {
+    gpu::Sink::Batch batch(sink);
+    for (const sdk::DispatchRecord& record : in_flight_.list()) add_dispatch(record, batch);
   }
 
   static void on_roctx(sdk::Event event, uint64_t* /*own_data*/, void* data) {
@@ -195,10 +225,11 @@ class RocprofilerBackend final : public HipBackend {
                    call.start, call.end);
   }
 
-  void add_dispatch(const sdk::DispatchRecord& dispatch, gpu::Sink::Batch& batch) {
-    tw_activity kernel{.link = dispatch.work.correlation,
+  void add_dispatch(const sdk::DispatchRecord& record, gpu::Sink::Batch& batch) {
+    const sdk::DispatchInfo& dispatch = record.dispatch;
+    tw_activity kernel{.link = record.work.correlation,
                        .device = device_of(dispatch.agent, 0),
-                       .stream = stream_of(dispatch.work, kFirstQueue + dispatch.queue),
+                       .stream = stream_of(record.work, kFirstQueue + dispatch.queue),
                        .bytes = dispatch.shared_bytes};
     for (size_t axis = 0; axis < dispatch.block.size(); ++axis) {
       const uint64_t block = std::max(1U, dispatch.block[axis]);
@@ -208,7 +239,7 @@ class RocprofilerBackend final : public HipBackend {
     const std::scoped_lock lock(symbols_mutex_);
     const auto symbol = symbols_.find(dispatch.kernel);
     batch.add_kernel(symbol == symbols_.end() ? nullptr : symbol->second.c_str(), kernel,
-                     dispatch.work.start, dispatch.work.end);
+                     record.work.start, record.work.end);
   }
 
   void add_copy(const sdk::CopyRecord& copy, gpu::Sink::Batch& batch) {
@@ -230,7 +261,9 @@ class RocprofilerBackend final : public HipBackend {
         if (header->kind == sdk::kCallRecords) {
           self(data).add_call(*static_cast<const sdk::CallRecord*>(header->record), batch);
         } else if (header->kind == sdk::kDispatchRecords) {
-          self(data).add_dispatch(*static_cast<const sdk::DispatchRecord*>(header->record), batch);
+          const auto& record = *static_cast<const sdk::DispatchRecord*>(header->record);
+          self(data).in_flight_.remove(record);
+          self(data).add_dispatch(record, batch);
         } else if (header->kind == sdk::kCopyRecords) {
           self(data).add_copy(*static_cast<const sdk::CopyRecord*>(header->record), batch);
         }
@@ -246,6 +279,10 @@ class RocprofilerBackend final : public HipBackend {
   std::vector<KnownCall> calls_;
   std::unordered_map<uint64_t, uint32_t> devices_;
   std::unordered_map<uint64_t, uint32_t> streams_{{1, 0}};  ///< Guarded by the sink's batch.
+  static inline thread_local uint64_t stream_tag_ = 0;      ///< Of the call that the thread is in.
+  InFlight in_flight_;
+  std::pair<uint64_t, size_t> progress_;
+  bool is_previewed_ = false;
   std::mutex symbols_mutex_;
   std::unordered_map<uint64_t, std::string> symbols_;
 };

@@ -94,7 +94,7 @@ DeviceWork read_device_work(const Part& part, const Process& process) {
       const Category category = part.names.category(slice.name);
       if (category == Category::kDeviceSync && slice.link != 0) {
         result.notes.push_back(note_of(part.details, track, slice));
-      } else if (is_device_work(category) && !slice.has(flag::kInstant)) {
+      } else if (is_device_work(category) && !slice.has(flag::kInstant | flag::kOpen)) {
         (slice.start < track.complete_from ? result.in_snapshots : stream.work)
             .push_back({.time = slice.interval(),
                         .link = slice.link,

@@ -70,6 +70,13 @@ void correct(Process& process, const Correction& correction) {
   for (Step& step : process.steps.list) move(step.host);
   for (Ending& ending : process.endings) ending.time = correction(ending.time);
   move_if_known(process.read_at);
+  if (process.stall) {
+    process.stall->seen = correction(process.stall->seen);
+    for (UnfinishedWork& work : process.stall->work) {
+      work.launched = correction(work.launched);
+      move_if_known(work.start);
+    }
+  }
   move_all(process.history.stretches);
   move(process.history.in_steps);
   move(process.history.slowest_time);

@@ -40,7 +40,8 @@ std::vector<Kernel> communication_kernels(const Part& part, const Process& proce
   for (const Track& track : process.tracks) {
     if (track.kind != TrackKind::kStream) continue;
     part.for_each_slice(track, [&](const Slice& slice) {
-      if (part.names.role(slice.name) == Role::kCommunication) kernels.push_back({slice});
+      if (part.names.role(slice.name) == Role::kCommunication && !slice.has(flag::kOpen))
+        kernels.push_back({slice});
     });
   }
   return kernels;

@@ -21,6 +21,8 @@ NVIDIA_FILES = ("/dev/nvidiactl", "/dev/dxg")
 AMD_FILE = "/dev/kfd"
 DEVICES = ("cuda", "xpu", "mtia")
 PROFILER_STOP = ("/torch/autograd/profiler.py", "_run_on_profiler_stop")
+# torch's own back end for CUPTI, under its names since 2.13.
+TORCH_MONITORS = ("_use_cuspy", "_use_cupti_monitor")
 PATIENCE_MS = 3000
 HOPELESS = ("gpu_no_driver", "gpu_forked")  # torch.profiler would fail alike.
 
@@ -41,6 +43,7 @@ class Capture:
         self._stopped_for_exit = False
         self._job_is_profiling = False
         self._job_has_profiled = False
+        self._is_left_for_good = False
         self._exported: list[str] = []
 
     def begin_early(self) -> None:
@@ -50,8 +53,12 @@ class Capture:
             self._begin("cuda")
 
     def before_torch(self, folder: str) -> None:
-        """rocprofiler-sdk takes tools only while torch's libraries load."""
-        if self._mode != "torch" and not self._library and os.path.exists(AMD_FILE):
+        """rocprofiler-sdk takes tools only while torch's libraries load.
+
+        A tool starts it before Kineto is loaded, which can lock out the job's own torch.profiler.
+        So only `native` offers one.
+        """
+        if self._mode == "native" and not self._library and os.path.exists(AMD_FILE):
             from tracewick.job.hooks import gpu_libraries
 
             if gpu_libraries.links_rocprofiler(folder):
@@ -75,11 +82,19 @@ class Capture:
         self._job_is_profiling = self._job_has_profiled = True
         if self._is_native:
             self.stop_native()
+            _recorder.forget_gpu_stall()  # Nothing would tell when it has ended.
             self._pause()
+
+    def leave_for_good(self) -> None:
+        """torch's own monitor outlasts its profile, and CUPTI cannot return to the API we use."""
+        self._is_left_for_good = True
+        self.step_aside()
 
     def resume(self, frame: FrameType) -> None:
         if frame.f_back is None or frame.f_back.f_code.co_name != "__exit__":
             return  # The profiler has yet to collect its records.
+        if self._is_left_for_good:
+            return
         self._job_is_profiling = False
         if self._is_paused:
             self._is_paused = False
@@ -136,6 +151,10 @@ class Capture:
             return
         if tool := gpu_libraries.other_tool():
             loss, self.source = "gpu_other_profiler", f"the job runs under {tool}"
+        elif self._mode == "auto" and not self._library and gpu_libraries.is_rocprofiler(library):
+            self.source = "rocprofiler-sdk is left to it; `--gpu native` takes it over"
+            self._fall_back()
+            return
         else:
             may_force = self._mode == "native" or bool(self._library)
             loss, self.source = _recorder.start_gpu(os.fsencode(library), may_force)
@@ -146,10 +165,13 @@ class Capture:
         # A subscriber that we cannot name is most likely torch.profiler, from an earlier session.
         in_the_way = tool or "triton.profiler" in sys.modules
         if self._mode == "auto" and "torch" in sys.modules and not (in_the_way or loss in HOPELESS):
-            notice(f"GPU activity comes from torch.profiler, at a higher cost: {self.source}")
-            self._start_profiler("cuda")
+            self._fall_back()
         else:
             notice(f"GPU activity is not recorded: {self.source}")
+
+    def _fall_back(self) -> None:
+        notice(f"GPU activity comes from torch.profiler, at a higher cost: {self.source}")
+        self._start_profiler("cuda")
 
     def _start_profiler(self, device: str) -> None:
         is_running = not self._job_is_profiling and self._use_profiler(device)
@@ -173,6 +195,11 @@ class Capture:
     def forget_in_child(self) -> None:
         """No vendor call is safe in a fork, and CUDA itself does not work there."""
         self._is_native = self._is_paused = False
+
+
+def uses_own_monitor(profile: object) -> bool:
+    """Of a `torch.profiler.profile`."""
+    return any(getattr(profile, name, False) for name in TORCH_MONITORS)
 
 
 def once_initialised(module: Any, begin: Callable[[], None]) -> None:

@@ -51,6 +51,10 @@ def survives_profiler(library: str) -> bool:
     return not name.startswith(CUPTI) or os.environ.get("TEARDOWN_CUPTI") != "1"
 
 
+def is_rocprofiler(library: str) -> bool:
+    return os.path.basename(library).startswith(ROCPROFILER)
+
+
 def links_rocprofiler(torch_folder: str) -> bool:
     """Before torch is imported. Asking HIP for an SDK that is not there ends the process."""
     try:

@@ -25,6 +25,7 @@ OPTIMIZER_STEP = (OPTIMIZER, "wrapper")
 BACKWARDS = [("/torch/autograd/__init__.py", name) for name in ("backward", "grad")]
 MANAGER_ENTERED = (PROFILER, "__enter__")
 PROFILER_START = (PROFILER, "_prepare_trace")
+PROFILE_PREPARED = ("/torch/profiler/profiler.py", "prepare_trace")
 
 _is_attached = False
 _detach: Callable[[], None] | None = None
@@ -45,6 +46,7 @@ def install(settings: Settings) -> None:
     for watch in (MANAGER_ENTERED, *BACKWARDS):
         _recorder.set_callbacks(*watch)
     _recorder.set_callbacks(*PROFILER_START, on_enter=_make_way_for_profiler)
+    _recorder.set_callbacks(*PROFILE_PREPARED, on_enter=_make_way_for_monitor)
     wants_gpu = not settings.annotations_only or settings.gpu != "auto"
     gpu.install(settings.gpu if wants_gpu else "off", _record_device)
 
@@ -79,6 +81,14 @@ def _make_way_for_profiler(_: FrameType) -> None:
         _fallback.step_aside()
     if capture := gpu.current():
         capture.step_aside()
+
+
+def _make_way_for_monitor(frame: FrameType) -> None:
+    """It starts before `PROFILER_START`."""
+    if gpu.uses_own_monitor(frame.f_locals.get("self")):
+        _make_way_for_profiler(frame)
+        if capture := gpu.current():
+            capture.leave_for_good()
 
 
 def _record_device(device: str) -> bool:

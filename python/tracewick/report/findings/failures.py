@@ -5,6 +5,7 @@ from __future__ import annotations
 from signal import SIGABRT, SIGKILL
 
 from tracewick.report.findings import job_state
+from tracewick.report.findings.gpu_stalls import stall_sentence, stalled_work
 from tracewick.report.findings.stakes import finding, place_of_rank
 from tracewick.report.model.ranks import list_named, ranks_in
 from tracewick.report.model.rows import ranks_of
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
         MismatchRow,
         OpenCollectiveRow,
         Report,
+        UnfinishedWorkRow,
     )
 
 # In a healthy job some rank is always waiting for a moment.
@@ -57,6 +59,7 @@ def _failure(first: FirstFailureRow, tables: Report) -> FindingRow:
     text = capitalized(text) if process["leads_rank"] else text  # A program's name keeps its case.
     if not first["ends_job"]:
         return finding("survived_failure", text, evidence, 0, place)
+    text = f"{text} {stall_sentence(tables)}".rstrip()
     return finding("failure", text, evidence, 0, place, failure=True)
 
 
@@ -68,7 +71,11 @@ def _hang(calls: list[OpenCollectiveRow], tables: Report) -> FindingRow:
     # It is shown on the rank that never came, at the time when the others waited.
     suspects = [row["rank"] for row in tables["suspects"]] or ranks_in(longest["missing_ranks"])
     absent = place_of_rank(tables, min(suspects, default=None))
-    sentences = job_state.suspects_sentence(tables), job_state.wait_sentence(calls, tables)
+    sentences = (
+        job_state.suspects_sentence(tables),
+        stall_sentence(tables),
+        job_state.wait_sentence(calls, tables),
+    )
     more = "has the stacks" if longest["duration_ns"] is not None else "lists the waits"
     return finding(
         "hang",
@@ -76,6 +83,21 @@ def _hang(calls: list[OpenCollectiveRow], tables: Report) -> FindingRow:
         "; ".join([*evidence, f"`tracewick status` {more}"]),
         0,
         (absent[0] if absent else longest, longest["start_ns"], longest["duration_ns"] or 0),
+        failure=True,
+    )
+
+
+def _gpu_hang(work: UnfinishedWorkRow, tables: Report) -> FindingRow:
+    evidence = [
+        job_state.failure_sentence(row, tables).rstrip(".") for row in tables["first_failure"]
+    ]
+    time = work["duration_ns"] or 0
+    return finding(
+        "hang",
+        stall_sentence(tables),
+        "; ".join([*evidence, "`tracewick status` has the stacks"]),
+        0,
+        (work, work["until_ns"] - time, time),
         failure=True,
     )
 
@@ -100,10 +122,28 @@ def _mismatch(rows: list[MismatchRow], tables: Report, failure: bool) -> Finding
     )
 
 
+def _least_hang(tables: Report) -> int:
+    usual = max((loop["median_ns"] for loop in tables["loops"]), default=0)
+    return max(LEAST_HANG_NS, HANG_IN_STEPS * usual)
+
+
+def _hung_work(tables: Report, first: FirstFailureRow | None) -> UnfinishedWorkRow | None:
+    """An exception is the better lead: its process may have left a collective half done."""
+    if not stall_sentence(tables):
+        return None
+    failed = first and job_state.failed_process(first, tables)
+    if failed and failed["exception"] and not job_state.was_stopped(failed):
+        return None
+    work = stalled_work(tables)[0]
+    is_explained = (
+        first is not None and work["communicates"] and first["process"] != work["process"]
+    )
+    return None if is_explained or (work["duration_ns"] or 0) < _least_hang(tables) else work
+
+
 def _stuck_waits(tables: Report, first: FirstFailureRow | None) -> list[list[OpenCollectiveRow]]:
     """Those that have lasted far longer than a step, and that no failure explains."""
-    usual = max((loop["median_ns"] for loop in tables["loops"]), default=0)
-    least = max(LEAST_HANG_NS, HANG_IN_STEPS * usual)
+    least = _least_hang(tables)
     failed = first and job_state.failed_process(first, tables)
 
     def is_stuck(calls: list[OpenCollectiveRow]) -> bool:
@@ -148,6 +188,8 @@ def find(tables: Report) -> Iterator[FindingRow]:
         yield _mismatch(mismatches, tables, is_failure)
     if stuck:
         yield _hang(stuck[0], tables)
+    elif work := _hung_work(tables, first):
+        yield _gpu_hang(work, tables)
     elif first:
         yield _failure(first, tables)
     yield from (_failure(row, tables) for row in tables["first_failure"] if not row["ends_job"])

@@ -124,6 +124,23 @@ class SuspectRow(TypedDict):
 
 
 @final
+class UnfinishedWorkRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    device: int
+    stream: int
+    name: str
+    category: str
+    communicates: bool
+    until_ns: int
+    duration_ns: int | None
+    tid: int | None
+    operator_name: str | None
+    function: str | None
+
+
+@final
 class StepRow(TypedDict):
     process: int
     pid: int
@@ -730,6 +747,7 @@ class Report(TypedDict):
     first_failure: list[FirstFailureRow]
     open_collectives: list[OpenCollectiveRow]
     suspects: list[SuspectRow]
+    unfinished_gpu_work: list[UnfinishedWorkRow]
     steps: list[StepRow]
     loops: list[LoopRow]
     time_split: list[TimeSplitRow]
@@ -934,6 +952,7 @@ class Status(TypedDict):
     first_failure: list[FirstFailureRow]
     open_collectives: list[OpenCollectiveRow]
     suspects: list[SuspectRow]
+    unfinished_gpu_work: list[UnfinishedWorkRow]
 
 
 @final

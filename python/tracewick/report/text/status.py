@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections import Counter
 
+from tracewick.report.findings.gpu_stalls import stall_sentence
 from tracewick.report.findings.job_state import (
     call_named,
     failure_sentence,
@@ -163,7 +164,7 @@ def render(tables: Status, figures: Sequence[str] = ()) -> str:
         headline = counted(len(tables["processes"]), "Flight Recorder dump")
         headline += "" if open_waits else ", in which no rank waits for another"
     answers = [failure_sentence(row, tables) for row in tables["first_failure"]]
-    answers += filter(None, [suspects_sentence(tables)])
+    answers += filter(None, [suspects_sentence(tables), stall_sentence(tables)])
     answers += (wait_sentence(calls, tables) for calls in open_waits[:MOST_WAITS])
     if len(open_waits) > MOST_WAITS:
         answers.append(f"... and {counted(len(open_waits) - MOST_WAITS, 'more wait')}; see --json.")

@@ -119,7 +119,7 @@ class Devices {
   }
 
   void sample() {
-    if (!allocator_.initialized()) return;
+    if (is_in_fork_ || !allocator_.initialized()) return;
     const std::size_t count =
         static_cast<unsigned char>(c10::impl::getDeviceGuardImpl(type_)->deviceCount());
     for (std::size_t index = 0; index < std::min(count, last_.size()); ++index) {
@@ -145,7 +145,11 @@ class Devices {
   };
 
   Devices(c10::DeviceType type, c10::DeviceAllocator& allocator)
-      : type_(type), allocator_(allocator) {}
+      : type_(type), allocator_(allocator) {
+    // A child cannot use its parent's devices, and may have inherited an allocator's lock as held.
+    pthread_atfork([] { was_in_use_ = instance()->allocator_.initialized(); }, nullptr,
+                   [] { is_in_fork_ = is_in_fork_ || was_in_use_; });
+  }
 
   static Devices* find() {
     for (const c10::DeviceType type : {c10::DeviceType::CUDA, c10::DeviceType::XPU}) {
@@ -168,6 +172,8 @@ class Devices {
     tw_counter(last.counter, static_cast<double>(bytes));
   }
 
+  static inline std::atomic<bool> was_in_use_ = false;
+  static inline std::atomic<bool> is_in_fork_ = false;
   c10::DeviceType type_;
   c10::DeviceAllocator& allocator_;
   std::array<Last, 64> last_;

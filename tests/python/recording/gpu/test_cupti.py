@@ -2,6 +2,7 @@
 
 import os
 import platform
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -59,6 +60,10 @@ def test_every_kind_of_record_as_the_real_library_walks_them(play, fakes, name):
     sync = trace.only("Stream Sync")
     assert (sync.category, sync.args["cuda_sync_kind"]) == ("cuda_sync", "Stream Sync")
     assert sync.args["correlation"] == trace.only("cudaStreamSynchronize").args["correlation"]
+    # It also walks the copy of a buffer that is still being filled.
+    source = EVERY_KIND + "    gpu.kernel('hung', duration=NEVER); time.sleep(1.5); os.abort()"
+    trace = play(name, source, status=-signal.SIGABRT, FAKE_REAL_CUPTI=str(real))
+    assert [row["name"] for row in trace.report["unfinished_gpu_work"]] == ["hung"]
 
 
 def test_the_real_libraries_without_a_driver_do_no_harm(record, fakes):
@@ -98,10 +103,10 @@ def test_a_hung_gpu_delays_the_exit_briefly_and_loses_only_its_own_work(play):
     assert kernel_calls(trace) == {"finished": 1}
     assert trace.losses == {
         "gpu_busy_at_stop": 1,
-        "gpu_unfinished": 1,
-        "gpu_zero_times": 1,
-        "gpu_launches_without_work": 2,
+        "gpu_forced_out": 2,
+        "gpu_launches_without_work": 1,
     }
+    assert [row["name"] for row in trace.report["unfinished_gpu_work"]] == ["hung"]
 
 
 def test_a_flush_that_never_returns_does_not_hang_the_job(play):
@@ -150,13 +155,72 @@ def test_an_unreadable_record_and_a_stepped_clock_are_counted(play):
     assert [call.callers[-3] for call in trace.named("cudaLaunchKernel")] == ["before", "after"]
 
 
-@pytest.mark.skipif(
-    platform.machine() != "x86_64" or not _recorder.uses_cpu_counter(), reason="needs the TSC"
-)
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the fake needs the TSC")
 def test_records_on_the_clock_that_torch_profiler_leaves_behind(play):
-    trace = play("cupti13", "gpu.event('counter_clock'); gpu.kernel()")
+    trace = play(
+        "cupti13",
+        """
+        gpu.event("counter_clock")
+        before, start = time.monotonic_ns(), gpu.now()
+        time.sleep(0.25)
+        end, after = gpu.now(), time.monotonic_ns()
+        gpu.call("LaunchKernel", lambda now: [work("kernel", now, now + end - start)])
+        print(after - before)
+        """,
+    )
     assert (kernel_calls(trace), trace.losses) == ({"kernel": 1}, {})
+    total = trace.report["kernels"][0]["total_ns"]
+    assert total == pytest.approx(int(trace.result.stdout), rel=0.1)
     assert trace.only("cudaLaunchKernel").callers[-1] == "Gpu.call"
+
+
+@pytest.mark.parametrize("name", ["cupti12", "cupti13"])
+def test_queries_are_no_waits(play, name):
+    trace = play(
+        name,
+        """
+        NOT_READY = 600
+        gpu.kernel()
+        for call in ("EventQuery", "StreamQuery"):
+            for result in (NOT_READY, 0):
+                gpu.call(call, lambda now: [work("", now, now + 1, SYNC)], result)
+        gpu.call("StreamSynchronize", lambda now: [work("", now, now + 1, SYNC)])
+        """,
+    )
+    assert [item.name for item in trace.slices if "Sync" in item.name or "Query" in item.name] == [
+        *("cudaStreamSynchronize", "Stream Sync")
+    ]
+
+
+def test_a_stop_does_not_wait_for_a_device_while_another_thread_captures(play):
+    source = """
+        thread = threading.Thread(target=gpu.call, args=["StreamBeginCapture"])
+        thread.start()
+        thread.join()
+    """
+    assert play("cupti13", source, "capturing=1").losses == {}
+
+
+def test_saved_buffers_decode_to_the_same_work(play, fakes, tracewick, open_trace, tmp_path):
+    first = play("cupti13", EVERY_KIND, TRACEWICK_SAVE_CUPTI=".")
+    (saved,) = tmp_path.glob("*.cupti")
+    command = ("run", "-o", "again.wick", fakes.sources / "replay_buffers.py", saved)
+    tracewick(*command, env=fakes.environment("cupti13"))
+
+    def activity(trace):
+        linked = (item for item in trace.slices if "correlation" in item.args)
+        return sorted(
+            (item.args["correlation"], item.name, item.end - item.start) for item in linked
+        )
+
+    assert len(activity(first)) == 19
+    assert set(activity(first)) <= set(activity(open_trace("again.wick")))
+
+
+def test_buffers_that_cannot_be_saved_cost_one_warning(play):
+    trace = play("cupti13", "gpu.kernel()", TRACEWICK_SAVE_CUPTI="no/such/folder")
+    assert "TRACEWICK_SAVE_CUPTI must name a folder" in trace.result.stderr
+    assert (kernel_calls(trace), trace.losses) == ({"kernel": 1}, {"source_failed": 1})
 
 
 @pytest.mark.parametrize("name", ["cupti12", "cupti13"])

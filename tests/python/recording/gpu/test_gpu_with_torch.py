@@ -2,6 +2,8 @@
 
 import subprocess
 
+import pytest
+
 # The fake comes first, so it is the copy that is found loaded.
 WITH_CUPTI = """
     import ctypes
@@ -45,8 +47,41 @@ def test_operators_nvtx_and_the_jobs_own_profiler(play, fakes):
     assert {row["name"]: row["gpu_ns"] for row in report["operators"]}["demo::launch"] == 777
     ranges = {row["name"]: row for row in report["annotations"]}
     assert ranges["from torch"]["gpu_ns"] == 777
-    assert [ranges[name]["calls"] for name in ("registered", "outlives", "started")] == [1, 1, 1]
+    for name in ("[library] registered", "outlives", "[library] started"):
+        assert ranges[name]["calls"] == 1
     assert report["open_calls"] == []
+
+
+def test_torchs_own_monitor_gets_cupti_before_it_starts_and_for_good(play, fakes):
+    """The monitor itself needs a GPU, so only the choice of it is imitated."""
+    trace = play(
+        None,
+        WITH_CUPTI
+        + """
+    import torch._inductor.config
+    class Monitored(torch.profiler.profile):
+        @property
+        def acc_events(self):  # The first thing that prepare_trace reads.
+            if sys._getframe(1).f_code.co_name == "prepare_trace":
+                gpu.event("require_untouched")
+                self._use_cuspy = False
+            return True
+        @acc_events.setter
+        def acc_events(self, value): pass
+    profile = Monitored(activities=[torch.profiler.ProfilerActivity.CPU])
+    profile.profiler = torch.autograd.profiler.profile(use_kineto=True)
+    profile._use_cuspy = True
+    gpu.kernel("before")
+    with profile:
+        pass
+    gpu.event("require_untouched")
+    """,
+        "",
+        *("--gpu", "native"),
+        FAKE_LIBRARY=fakes["cupti13"],
+    )
+    assert [row["name"] for row in trace.report["kernels"]] == ["before"]
+    assert trace.losses == {"gpu_left_to_profiler": 1}
 
 
 def test_the_history_has_the_fullest_gpus_memory_by_default(record):
@@ -82,7 +117,8 @@ def test_auto_falls_back_to_torch_profiler(play, fakes):
     assert trace.losses == {"gpu_unknown_version": 1, "gpu_from_torch": 1}
 
 
-def test_rocprofiler_is_offered_the_tool_while_torch_loads(play, fakes, tmp_path):
+@pytest.mark.parametrize("mode", ["native", "auto"])
+def test_rocprofiler_is_offered_the_tool_only_on_request(play, fakes, tmp_path, mode):
     """The hooks get an imitation of torch for ROCm: a library that links the SDK, which loads."""
     library = tmp_path / "rocm_torch/lib/libtorch_cpu.so"
     library.parent.mkdir(parents=True)
@@ -98,6 +134,8 @@ def test_rocprofiler_is_offered_the_tool_while_torch_loads(play, fakes, tmp_path
         hooks.current().before_torch({str(library.parents[1])!r})
         ctypes.CDLL({str(library)!r})
         gpu = Gpu("librocprofiler-sdk.so.1")
+        is_offered = b"ROCP_TOOL" in subprocess.check_output("env")
+        assert is_offered == {mode == "native"}
         gpu.event("load_hip")
         gpu.kernel("loaded_early")
 
@@ -108,6 +146,12 @@ def test_rocprofiler_is_offered_the_tool_while_torch_loads(play, fakes, tmp_path
         torch.cuda.init()
         gpu.kernel("loaded_early")
         """,
+        "",
+        *("--gpu", mode),
     )
+    if mode == "auto":
+        assert "`--gpu native` takes it over" in trace.result.stderr
+        assert trace.losses == {"gpu_from_torch": 1}
+        return
     assert [(row["name"], row["calls"]) for row in trace.report["kernels"]] == [("loaded_early", 1)]
     assert trace.losses == {}

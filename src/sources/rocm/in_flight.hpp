@@ -1,0 +1,64 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "sources/rocm/abi.hpp"
+
+namespace tracewick::rocm {
+
+/// The dispatches that were enqueued and have no record yet. One that never ends never gets any.
+class InFlight {
+ public:
+  void add(const sdk::DispatchRecord& record) {
+    const std::scoped_lock lock(mutex_);
+    if (size_ == kMostDispatches) return;
+    by_stream_[key_of(record)].push_back(record);
+    ++size_;
+  }
+
+  /// With those before it on its stream, whose records may have been dropped.
+  void remove(const sdk::DispatchRecord& record) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = by_stream_.find(key_of(record));
+    if (found == by_stream_.end()) return;
+    auto& queue = found->second;
+    for (; !queue.empty() && queue.front().dispatch.id <= record.dispatch.id; --size_)
+      queue.pop_front();
+  }
+
+  size_t size() {
+    const std::scoped_lock lock(mutex_);
+    return size_;
+  }
+
+  std::vector<sdk::DispatchRecord> list() {
+    const std::scoped_lock lock(mutex_);
+    std::vector<sdk::DispatchRecord> all;
+    for (const auto& [key, queue] : by_stream_) all.insert(all.end(), queue.begin(), queue.end());
+    return all;
+  }
+
+  void clear() {
+    const std::scoped_lock lock(mutex_);
+    by_stream_.clear();
+    size_ = 0;
+  }
+
+ private:
+  static constexpr size_t kMostDispatches = size_t{1} << 16U;
+  using Key = std::pair<uint64_t, uint64_t>;
+
+  static Key key_of(const sdk::DispatchRecord& record) {
+    return {record.dispatch.queue, record.work.external};
+  }
+
+  std::mutex mutex_;
+  std::map<Key, std::deque<sdk::DispatchRecord>> by_stream_;
+  size_t size_ = 0;
+};
+
+}  // namespace tracewick::rocm
