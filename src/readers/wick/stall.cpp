@@ -15,7 +15,8 @@ struct ChosenNames : format::IgnoreRecords {
   void typed(unsigned type, std::string_view payload, std::size_t /*offset*/) {
     if (type != format::Name::kType) return;
     const auto record = format::take<format::Name>(payload);
-    const auto found = record ? by_id.find(format::NameId{record->id}) : by_id.end();
+    if (!record) return;
+    const auto found = by_id.find(format::NameId{record->id});
     if (found == by_id.end()) return;
     trace::Name& name = found->second = decode_name(*record, payload);
     name.text = trace::valid_utf8(name.text);
