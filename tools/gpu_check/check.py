@@ -63,6 +63,7 @@ def run_check(name: str, scratch: Path) -> None:
         return skip(name, "it needs a GPU")
     (scratch / name).mkdir()
     os.chdir(scratch / name)
+    os.environ["TRACEWICK_SAVE_CUPTI"] = os.getcwd() if name in LEAVE_FIXTURES else ""
     began = time.monotonic()
     try:
         CHECKS[name]()

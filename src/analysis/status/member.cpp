@@ -26,8 +26,10 @@ bool communicates(const trace::UnfinishedWork& work) {
 void complete_by_kernels(std::vector<trace::Collective>& calls, const trace::DeviceStall& stall) {
   using enum trace::Completion;
   std::set<const trace::Collective*> unfinished;
+  Nanos done_until = stall.seen;  // Only the first of a long queue are listed.
   for (const trace::UnfinishedWork& work : stall.work) {
     if (!communicates(work)) continue;
+    done_until = std::min(done_until, work.launched);
     auto next = std::ranges::upper_bound(calls, work.launched, {},
                                          [](const auto& call) { return call.call.start; });
     if (next == calls.begin()) continue;
@@ -41,8 +43,12 @@ void complete_by_kernels(std::vector<trace::Collective>& calls, const trace::Dev
     }
   }
   for (trace::Collective& call : calls) {
-    if (call.on_device && call.completion == kUnknown && call.call.end < stall.seen)
-      call.completion = unfinished.contains(&call) ? kPending : kDone;
+    if (!call.on_device || call.completion != kUnknown) continue;
+    if (unfinished.contains(&call)) {
+      call.completion = kPending;
+    } else if (call.call.end < done_until) {
+      call.completion = kDone;
+    }
   }
 }
 
@@ -110,6 +116,7 @@ Member::Member(const trace::Part& part, const trace::Process& process)
   const std::vector<trace::Gap>& gaps = process.omissions.gaps;
   paused = !gaps.empty() && gaps.back().paused && gaps.back().time.end >= time.end;
   if (!process.steps.list.empty()) last_step = process.steps.list.back();
+  if (process.stall) unfinished_work = process.stall->work;
   // Another tool's trace is a window, whose last collective need not be the rank's.
   const bool is_ours = read_at || process.costs;  // Our exports keep the latter.
   const trace::Communication& all = process.communication;
