@@ -32,7 +32,7 @@ RANK = """
         gpu.kernel("ncclDevKernel_AllReduce")
     if is_broken:
         backward()
-    for turn in range(40 if is_broken else 2):
+    for turn in range(40 if is_broken else 30):
         with all_reduce():
             gpu.kernel("ncclDevKernel_AllReduce", NEVER * (is_broken or turn), NEVER)
     print(flush=True)
