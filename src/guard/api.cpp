@@ -196,10 +196,6 @@ int64_t tw_guard_backstop_ms(tw_guard_group* group, int64_t timeout_ms) noexcept
   return group->limits.backstop(Millis(timeout_ms)).value_or(Millis()).count();
 }
 
-bool tw_guard_took_backstop(int64_t given_ms, int64_t backstop_ms) noexcept {
-  return Limits::took_backstop(Millis(given_ms), Millis(backstop_ms));
-}
-
 uint64_t tw_guard_issued(tw_guard_group* group, const char* name, bool is_rooted,
                          int64_t timeout_ms) noexcept {
   std::uint64_t number = 0;
@@ -208,8 +204,18 @@ uint64_t tw_guard_issued(tw_guard_group* group, const char* name, bool is_rooted
 }
 
 void tw_guard_finished(tw_guard_group* group, uint64_t number, bool by_worker) noexcept {
+  if (group->is_inherited()) return;
+  if (by_worker) {
+    attempt([&] {
+      if (group->process->threads.claim(group->queue.get())) group->queue->add_worker();
+    });
+    group->queue->enter_callbacks();
+  }
   group->queue->finish(number);
-  if (by_worker) attempt([&] { group->process->threads.claim(group->queue.get()); });
+}
+
+void tw_guard_callbacks_returned(tw_guard_group* group) noexcept {
+  group->queue->leave_callbacks();
 }
 
 void tw_guard_compiling(const char* what) noexcept {

@@ -61,13 +61,13 @@ void tw_guard_leave(tw_guard_group* group) TW_GUARD_NOEXCEPT;
 
 /// The time-out to give the back end in place of the user's, or 0 to leave it alone.
 int64_t tw_guard_backstop_ms(tw_guard_group* group, int64_t timeout_ms) TW_GUARD_NOEXCEPT;
-/// Whether work with this time-out got it from the backstop, and not from its caller.
-bool tw_guard_took_backstop(int64_t given_ms, int64_t backstop_ms) TW_GUARD_NOEXCEPT;
 /// `name` must outlive the group.
 uint64_t tw_guard_issued(tw_guard_group* group, const char* name, bool is_rooted,
                          int64_t timeout_ms) TW_GUARD_NOEXCEPT;
-/// `by_worker`: the calling thread is the one of Gloo's that ran it.
+/// `by_worker`: the calling thread is the one of Gloo's that ran it. That thread now runs the job's
+/// callbacks, and `tw_guard_callbacks_returned` must follow.
 void tw_guard_finished(tw_guard_group* group, uint64_t number, bool by_worker) TW_GUARD_NOEXCEPT;
+void tw_guard_callbacks_returned(tw_guard_group* group) TW_GUARD_NOEXCEPT;
 
 /// `what` is empty when no thread compiles any longer.
 void tw_guard_compiling(const char* what) TW_GUARD_NOEXCEPT;

@@ -28,7 +28,22 @@ bool is_worker(pid_t thread) {
   return name == "pt_gloo_runloop";
 }
 
-std::optional<Nanos> cpu_time_of(pid_t thread) {
+/// On an exact clock, reading it takes enough time to show. A tick is a millisecond or more.
+bool counts_finely(GlooThreads::ReadCpuTime read) {
+  constexpr int kTries = 100;
+  constexpr Nanos kFineStep = std::chrono::microseconds(100);
+  const auto self = static_cast<pid_t>(syscall(SYS_gettid));
+  for (int tried = 0; tried < kTries; ++tried) {
+    const std::optional<Nanos> first = read(self);
+    const std::optional<Nanos> second = read(self);
+    if (first && second && *second > *first && *second - *first < kFineStep) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+std::optional<Nanos> GlooThreads::read_cpu_time(pid_t thread) {
   // Linux's encoding, as in pthread_getcpuclockid: per thread (4), by the scheduler's count (2).
   const auto clock = static_cast<clockid_t>((~static_cast<unsigned>(thread) << 3U) | 6U);
   timespec time{};
@@ -36,13 +51,14 @@ std::optional<Nanos> cpu_time_of(pid_t thread) {
   return std::chrono::seconds(time.tv_sec) + Nanos(time.tv_nsec);
 }
 
-}  // namespace
+GlooThreads::GlooThreads(ReadCpuTime read) : read_(read), counts_finely_(counts_finely(read)) {}
 
-void GlooThreads::claim(const Queue* owner) {
+bool GlooThreads::claim(const Queue* owner) {
   thread_local bool claimed = false;  // A worker serves one group for life.
-  if (std::exchange(claimed, true)) return;
+  if (std::exchange(claimed, true)) return false;
   const std::scoped_lock lock(mutex_);
   owners_[static_cast<pid_t>(syscall(SYS_gettid))] = owner;
+  return true;
 }
 
 void GlooThreads::add(const Queue* owner) {
@@ -63,7 +79,7 @@ void GlooThreads::remove(const Queue* owner) {
 std::optional<Nanos> GlooThreads::cpu_time(const Queue* owner, Time now) {
   const std::scoped_lock lock(mutex_);
   const auto born = born_with_.find(owner);
-  if (born == born_with_.end()) return std::nullopt;
+  if (!counts_finely_ || born == born_with_.end()) return std::nullopt;
   if (now >= next_scan_) {  // Again and again, since a thread names itself only once it runs.
     workers_.clear();
     std::ranges::copy_if(all_threads(), std::back_inserter(workers_), is_worker);
@@ -76,7 +92,7 @@ std::optional<Nanos> GlooThreads::cpu_time(const Queue* owner, Time now) {
   for (const pid_t thread : workers_) {
     const auto claim = owners_.find(thread);
     if (claim != owners_.end() ? claim->second != owner : knows_own && !is_own(thread)) continue;
-    if (const std::optional<Nanos> time = cpu_time_of(thread)) sum = sum.value_or(Nanos()) + *time;
+    if (const std::optional<Nanos> time = read_(thread)) sum = sum.value_or(Nanos()) + *time;
   }
   return sum;
 }

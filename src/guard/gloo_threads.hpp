@@ -16,16 +16,26 @@ namespace tracewick::guard {
 /// time, so the thread's CPU time stands still for exactly as long as one such wait lasts.
 class GlooThreads {
  public:
+  /// Nothing for a thread that has ended.
+  using ReadCpuTime = std::optional<Nanos> (*)(pid_t thread);
+  static std::optional<Nanos> read_cpu_time(pid_t thread);
+
+  explicit GlooThreads(ReadCpuTime read = read_cpu_time);
+
   /// A group starts its threads as it is made, so they are among those that are new since the last.
   void add(const Queue* owner);
   void remove(const Queue* owner);
-  /// The calling thread works for `owner`, and so says nothing about other queues.
-  void claim(const Queue* owner);
+  /// The calling thread works for `owner`, and so says nothing about other queues. True the first
+  /// time.
+  bool claim(const Queue* owner);
 
-  /// The CPU time of every thread that may work for `owner`. Nothing if none can be found.
+  /// The CPU time of every thread that may work for `owner`. Nothing if none can be found, or if
+  /// the system counts in ticks, as some sandboxes do, which would hide brief progress.
   std::optional<Nanos> cpu_time(const Queue* owner, Time now);
 
  private:
+  ReadCpuTime read_;
+  bool counts_finely_;
   std::mutex mutex_;
   std::map<pid_t, const Queue*> owners_;
   std::map<const Queue*, std::set<pid_t>> born_with_;

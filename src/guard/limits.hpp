@@ -40,14 +40,9 @@ class Limits {
     return std::chrono::ceil<std::chrono::seconds>(timeout + cap_) + 5s + kMark;
   }
 
-  /// Tells work that took the backstop from work with a time-out of its own. Torch may have added
-  /// its own extension, which is whole seconds.
-  static bool took_backstop(Millis given, Millis backstop) {
-    return given >= backstop && given % std::chrono::seconds(1) == kMark;
-  }
-
  private:
   static constexpr double kLargestFudge = 1000;
+  /// Tells the backstop from any time-out that the job is likely to set.
   static constexpr Millis kMark{617};
 
   Nanos cap_;

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -37,6 +39,8 @@ class Queue {
     std::uint64_t issued = 0;
     std::uint64_t finished = 0;
     bool is_closed = false;
+    /// The oldest may be waiting for the job's own callbacks, which Gloo does not time.
+    bool is_behind_callbacks = false;
   };
 
   /// `in_order`: a collective cannot finish before an earlier one.
@@ -62,6 +66,11 @@ class Queue {
     ++finished_;
   }
 
+  /// Gloo's threads run the callbacks of the work that they have finished.
+  void add_worker() { ++workers_; }
+  void enter_callbacks() { ++in_callbacks_; }
+  void leave_callbacks() { --in_callbacks_; }
+
   /// For the next collective, and for those behind it until it has finished.
   void extend(Nanos extension, Nanos cap) {
     const std::scoped_lock lock(mutex_);
@@ -77,6 +86,10 @@ class Queue {
     View seen{.issued = issued_, .finished = finished_, .is_closed = !expire_};
     if (pending_.empty()) return seen;
     seen.oldest = pending_.front();
+    // Any free thread would have begun it, but a barrier also waits for all earlier work.
+    const bool is_barrier = std::string_view(seen.oldest->name) == "barrier";
+    const int busy = in_callbacks_;
+    seen.is_behind_callbacks = busy > 0 && (is_barrier || busy >= workers_);
     for (const Grant& grant : grants_) {
       if (grant.first <= seen.oldest->number) seen.extension += grant.extension;
     }
@@ -117,6 +130,8 @@ class Queue {
   std::vector<Grant> grants_;
   std::uint64_t issued_ = 0;
   std::uint64_t finished_ = 0;
+  std::atomic<int> workers_ = 0;  ///< Those that have finished something so far.
+  std::atomic<int> in_callbacks_ = 0;
 };
 
 }  // namespace tracewick::guard

@@ -147,10 +147,10 @@ void Watchdog::follow_progress(Group& group, Wait& wait, const Queue::View& seen
   bool moved = std::exchange(wait.finished, seen.finished) != seen.finished;
   if (group.is_gloo) {
     const std::optional<Nanos> activity = host_.activity(*group.queue);
-    moved |= !activity || activity != wait.activity;
+    moved |= !activity || activity != wait.activity || seen.is_behind_callbacks;
     wait.activity = activity;
     if (!activity && now - wait.since >= wait.clock.timeout()) {
-      say_once_locked("the guard cannot see Gloo's threads, so a hang fails only at the cap");
+      say_once_locked("the guard cannot see Gloo's progress, so a hang fails only at the cap");
     }
   }
   if (!moved) return;

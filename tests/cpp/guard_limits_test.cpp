@@ -53,13 +53,5 @@ TEST(GuardLimits, NoInputAtAllGivesAHugeOrShortenedTimeout) {
   }
 }
 
-TEST(GuardLimits, ACallersOwnTimeoutIsToldFromTheBackstop) {
-  const Millis backstop = Limits(30min, 20).backstop(10min).value_or(0ms);
-  EXPECT_TRUE(Limits::took_backstop(backstop, backstop));
-  EXPECT_TRUE(Limits::took_backstop(backstop + 29s, backstop));
-  EXPECT_FALSE(Limits::took_backstop(2h, backstop));
-  EXPECT_FALSE(Limits::took_backstop(1617ms, backstop));
-}
-
 }  // namespace
 }  // namespace tracewick::guard

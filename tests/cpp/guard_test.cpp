@@ -1,7 +1,10 @@
 #include <gtest/gtest.h>
 
+#include <future>
 #include <random>
+#include <thread>
 
+#include "guard/gloo_threads.hpp"
 #include "simulated_job.hpp"
 
 namespace tracewick::guard {
@@ -106,6 +109,36 @@ TEST(Guard, WithoutSightOfProgressItNeverEndsACollective) {
   job.run(10s);
   EXPECT_EQ(job[0].error, "");
   EXPECT_EQ(std::ranges::count(job[0].log, '\n'), 1);
+}
+
+TEST(Guard, ACpuClockThatCountsInTicksGivesNoSightOfProgress) {
+  GlooThreads exact;
+  GlooThreads coarse([](pid_t thread) -> std::optional<Nanos> {
+    return GlooThreads::read_cpu_time(thread).value_or(Nanos()) / 10ms * 10ms;
+  });
+  std::promise<void> done;
+  std::thread worker([until = done.get_future()] { until.wait(); });
+  pthread_setname_np(worker.native_handle(), "pt_gloo_runloop");
+  exact.add(nullptr);
+  coarse.add(nullptr);
+  EXPECT_TRUE(exact.cpu_time(nullptr, Time()));
+  EXPECT_FALSE(coarse.cpu_time(nullptr, Time()));
+  done.set_value();
+  worker.join();
+}
+
+TEST(Guard, TimeBehindTheJobsCallbacksDoesNotCount) {
+  for (const auto& [operation, busy] : {std::pair("all_reduce", 2), std::pair("barrier", 1)}) {
+    Job job(2, 5s);
+    Queue& queue = *job[0].queues.at("all");
+    for (int worker = 0; worker < 2; ++worker) queue.add_worker();
+    for (int worker = 0; worker < busy; ++worker) queue.enter_callbacks();
+    queue.issue(operation, false, 5s);
+    job.run(60s);
+    EXPECT_EQ(job[0].error, "");
+    queue.leave_callbacks();
+    EXPECT_TRUE(within_a_second_of(5, job.seconds_to_failure(0))) << operation;
+  }
 }
 
 TEST(Guard, NcclWorkIsJudgedOnlyOnceTorchCanHaveReportedIt) {

@@ -18,7 +18,7 @@ def forms():
     def on(rank):
         return pair() if dist.get_rank() == rank else None
 
-    return {
+    calls = {
         "all_reduce": all_reduce,
         "async": lambda g: [
             w.wait() for w in [dist.all_reduce(one(), group=g, async_op=True) for _ in range(5)]
@@ -47,3 +47,6 @@ def forms():
         "barrier": lambda g: dist.barrier(group=g),
         "functional": lambda g: functional.all_reduce(one(), "sum", g).tolist(),
     }
+    if torch.__version__ < (2, 14):  # Gloo has none there.
+        del calls["all_to_all"]
+    return calls

@@ -15,7 +15,17 @@ from functools import partial
 import torch
 import torch.distributed as dist
 from collective_forms import forms
-from side_by_side import SET_UP, TIMEOUT, all_reduce, attempt, compile_for, job, main
+from side_by_side import (
+    GROUP_TIMEOUT,
+    SET_UP,
+    TIMEOUT,
+    all_reduce,
+    attempt,
+    compile_for,
+    job,
+    main,
+    set_timeout,
+)
 from torch import nn
 from torch.distributed.fsdp import fully_shard
 
@@ -43,6 +53,12 @@ def hang(me):
         time.sleep(1)
         return attempt(all_reduce)
     return me.fail_on_0()
+
+
+@job()
+def reduce_scatter_hang(me):
+    me.start()
+    return me.fail_on_0(lambda: dist.reduce_scatter_tensor(torch.ones(2), torch.ones(4)))
 
 
 @job(cap=3)
@@ -84,7 +100,7 @@ def each_form(own_groups):
 
 @job()
 def forms_wait(me):
-    own_groups = {name: dist.new_group(timeout=SET_UP) for name in forms()}
+    own_groups = {name: dist.new_group(timeout=GROUP_TIMEOUT) for name in forms()}
     me.start(*own_groups.values())
     if me.rank == 1:
         compile_for(LONG)
@@ -93,7 +109,7 @@ def forms_wait(me):
 
 @job()
 def forms_hang(me):
-    own_groups = {name: dist.new_group(timeout=SET_UP) for name in forms()}
+    own_groups = {name: dist.new_group(timeout=GROUP_TIMEOUT) for name in forms()}
     me.start(*own_groups.values())
     results = {}
     me.fail_on_0(lambda: results.update(each_form(own_groups)))
@@ -127,6 +143,36 @@ def slow_callback(me):
     return attempt(lambda: (future.then(lambda _: time.sleep(LONG)).wait(), all_reduce()))
 
 
+def sleep_in_callbacks(me, count, seconds):
+    """Each keeps one of Gloo's two threads. Rank 1 lets the work end only once it has its own."""
+    if me.rank == 1:
+        me.wait_for(f"attached{count}")
+    for _ in range(count):
+        future = dist.all_reduce(torch.ones(1), async_op=True).get_future()
+        if me.rank == 0:
+            future.then(lambda _: time.sleep(seconds))
+    if me.rank == 0:
+        me.signal(f"attached{count}")
+
+
+@job()
+def behind_callbacks(me):
+    me.start()
+    if me.rank == 1:
+        set_timeout(60)
+    sleep_in_callbacks(me, 2, LONG)
+    return attempt(all_reduce)
+
+
+@job()
+def hang_beside_a_callback(me):
+    me.start()
+    sleep_in_callbacks(me, 2, 0)
+    all_reduce()
+    sleep_in_callbacks(me, 1, 3 * TIMEOUT)
+    return me.fail_on_0()
+
+
 @job(size=3)
 def subgroups(me):
     """2 waits for 1, which waits for 0, which compiles."""
@@ -149,7 +195,7 @@ def outsider_compiles(me):
 
 @job()
 def hang_beside_a_busy_group(me):
-    busy = dist.new_group(timeout=SET_UP)
+    busy = dist.new_group(timeout=GROUP_TIMEOUT)
     me.start()
     with ThreadPoolExecutor() as pool:
         result = pool.submit(me.fail_on_0)
@@ -254,7 +300,7 @@ def recreated(me):
 
 @job()
 def destroyed_during_a_hang(me):
-    held = [dist.new_group(timeout=SET_UP)]
+    held = [dist.new_group(timeout=GROUP_TIMEOUT)]
     me.start(held[0])
 
     def abandon():
@@ -311,15 +357,31 @@ job(size=3, store="own", name="store_killed")(partial(without_store, interruptio
 job(size=3, store="own", name="store_stopped")(partial(without_store, interruption=signal.SIGSTOP))
 
 
+def barrier_within(timeout):
+    options = dist.BarrierOptions()
+    options.timeout, options.device = timeout, torch.device("cpu")
+    dist.group.WORLD.barrier(options).wait()
+
+
+@job()
+def own_reduce_scatter(me):
+    me.start()
+    time.sleep(LONG * me.rank)
+    options = dist.ReduceScatterOptions()
+    options.timeout = timedelta(hours=2)
+    work = dist.group.WORLD.reduce_scatter([torch.ones(1)], [[torch.ones(1)] * 2], options)
+    return attempt(work.wait)
+
+
 @job()
 def own_timeouts(me):
     me.start()
     time.sleep(LONG * me.rank)
-    longer = attempt(lambda: dist.barrier(timeout=timedelta(hours=2)))
+    longer = attempt(lambda: barrier_within(timedelta(hours=2)))
     refused = attempt(lambda: dist.all_gather([torch.ones(1)], torch.ones(1)))
     all_reduce()
     seen = dist.group.WORLD._get_backend(torch.device("cpu")).options._timeout.total_seconds()
-    shorter = me.fail_on_0(lambda: dist.barrier(timeout=timedelta(seconds=1)))
+    shorter = me.fail_on_0(lambda: barrier_within(timedelta(seconds=1)))
     return {"longer": longer, "shorter": shorter, "refused": refused, "seen": seen}
 
 
@@ -327,7 +389,7 @@ def own_timeouts(me):
 def quick(me):
     """A file store grows with each write."""
     me.start()
-    dist.set_timeout(timedelta(minutes=10))
+    set_timeout(600)
     time.sleep(2)
     dist.barrier()
     before = (me.folder / "quick.store").stat().st_size
@@ -360,6 +422,34 @@ def recorded(me):
         for _ in range(100_000):
             tracewick.instant("fills the ring")
     return result
+
+
+@job()
+def inference(me):
+    """Its tensors skip most of the dispatcher."""
+    me.start()
+    if me.rank == 1:
+        compile_for(LONG)
+    with torch.inference_mode():
+        return attempt(all_reduce)
+
+
+def with_recording(me, guard_first):
+    if guard_first:
+        tracewick.guard_timeouts()
+    with tracewick.trace(me.folder / f"{me.name}{me.rank}.wick"):
+        tracewick.guard_timeouts()
+        me.start()
+        if me.rank == 1:
+            compile_for(LONG)
+        result = attempt(all_reduce)
+        dist.broadcast(torch.ones(1), 0)
+        dist.reduce_scatter_tensor(torch.ones(2), torch.ones(4))
+    return result
+
+
+job(guarded=(), name="guard_first")(partial(with_recording, guard_first=True))
+job(guarded=(), name="recording_first")(partial(with_recording, guard_first=False))
 
 
 if __name__ == "__main__":

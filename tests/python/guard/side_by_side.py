@@ -15,10 +15,14 @@ import torch.distributed as dist
 
 import tracewick
 from tracewick.job.guard import groups
+from tracewick.job.hooks import adapters
 
 TIMEOUT = 4.0
 CAP = 20
 SET_UP = timedelta(seconds=120)
+# Before this release, Gloo keeps the time-out that a group was made with.
+CAN_SHORTEN = groups.RELEASE >= (2, 9)
+GROUP_TIMEOUT = SET_UP if CAN_SHORTEN else timedelta(seconds=TIMEOUT)
 JOBS = {}
 # Reading blocks until every rank of every job has closed the other end, or died.
 GATE = []
@@ -33,6 +37,11 @@ def job(size=2, guarded=None, cap=CAP, store="tcp", name=None):
         return body
 
     return register
+
+
+def set_timeout(seconds, group=None):
+    group = group or dist.group.WORLD
+    group._get_backend(torch.device("cpu"))._set_default_timeout(timedelta(seconds=seconds))
 
 
 def compile_for(seconds, saved=()):
@@ -81,16 +90,22 @@ class Rank:
     def report_ready(self):
         os.close(GATE[1])
 
-    def start(self, *more_groups):
-        """Shortens the time-outs once every rank is ready, as starting may be slow."""
+    def wait_until_all_are_ready(self):
         if self.name != "quick":
             compile_for(0)  # The first after a fork is slow.
         self.report_ready()
         os.read(GATE[0], 1)
+
+    def start(self, *more_groups):
+        """Shortens the time-outs once every rank is ready, as starting may be slow."""
+        if not CAN_SHORTEN:
+            dist.barrier()
+            return
+        self.wait_until_all_are_ready()
         dist.barrier()
         for group in (dist.group.WORLD, *more_groups):
             if isinstance(group, dist.ProcessGroup):
-                dist.set_timeout(timedelta(seconds=TIMEOUT), group)
+                set_timeout(TIMEOUT, group)
 
     def fail_on_0(self, action=None):
         """The other ranks stay away until rank 0 has given up."""
@@ -112,12 +127,15 @@ def run_rank(me, body, is_guarded, cap, store):
     signal.alarm(200)
     if is_guarded:
         tracewick.guard_timeouts(cap=f"{cap}s")
+    if not CAN_SHORTEN:
+        me.wait_until_all_are_ready()
+        store = "file"  # Connecting to a TCP store can take longer than the short time-out.
     if store != "own":
         address = {
             "tcp": f"tcp://127.0.0.1:{me.port}",
             "file": f"file://{me.folder}/{me.name}.store",
         }
-        dist.init_process_group("gloo", address[store], SET_UP, me.size, me.rank)
+        dist.init_process_group("gloo", address[store], GROUP_TIMEOUT, me.size, me.rank)
     (me.folder / f"{me.name}.{me.rank}.json").write_text(json.dumps(body(me)))
     if me.rank == 0 and store == "tcp":
         time.sleep(1)  # It serves the store.
@@ -132,6 +150,7 @@ def main(folder, *chosen):
     compile_for(0)  # Imports the compiler once.
     with tracewick.trace(Path(folder, "builds-adapters.wick")):
         pass
+    adapters.load("collectives")
     GATE.extend(os.pipe())
     children, reserved = [], []
     for name, (body, size, guarded, cap, store) in JOBS.items():

@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 import os
 import re
@@ -10,6 +11,13 @@ import pytest
 ROOT = Path(__file__).resolve().parents[3]
 TIMEOUT = 4.0  # As in side_by_side.py, where the back end's own time-out is 25 s later.
 SLACK = 4.0  # For a loaded machine. The C++ tests hold the guard to one second.
+RELEASE = tuple(map(int, importlib.metadata.version("torch").split(".")[:2]))
+# There a group cannot start with a long time-out, so only a few jobs can start at once.
+IS_OLD = RELEASE < (2, 9)
+SHORT_SET = (
+    *("recompile", "recompile_stock", "cache_hit", "cache_hit_stock", "ddp", "hang"),
+    *("inference", "reduce_scatter_hang", "guard_first", "recording_first"),
+)
 
 
 class Jobs:
@@ -20,6 +28,8 @@ class Jobs:
         return (self.folder / f"{name}.{rank}.log").read_text()
 
     def __call__(self, name, rank=0):
+        if IS_OLD and name not in SHORT_SET:
+            pytest.skip("not in the short set, which runs before torch 2.9")
         path = self.folder / f"{name}.{rank}.json"
         assert path.exists(), self.log(name, rank)
         return json.loads(path.read_text())
@@ -30,7 +40,8 @@ def jobs(filled_once):
     def run(folder):
         script = Path(__file__).with_name("guarded_jobs.py")
         environment = {**os.environ, "OMP_NUM_THREADS": "1"}
-        subprocess.run([sys.executable, script, folder], env=environment, check=True, timeout=600)
+        command = [sys.executable, script, folder, *(SHORT_SET if IS_OLD else ())]
+        subprocess.run(command, env=environment, check=True, timeout=600)
 
     folder = filled_once("guarded-jobs", run)
     return Jobs(folder)
@@ -45,7 +56,9 @@ def assert_fails(result, *parts, after=TIMEOUT):
     assert after <= result["seconds"] < after + SLACK, result
 
 
-@pytest.mark.parametrize("name", ["recompile", "recompile_file_store", "ddp", "fsdp", "recreated"])
+@pytest.mark.parametrize(
+    "name", ["recompile", "recompile_file_store", "ddp", "fsdp", "recreated", "inference"]
+)
 def test_a_collective_waits_for_a_rank_that_compiles(jobs, name):
     assert_outlasts_timeout(jobs(name))
     assert jobs(name, 1)["error"] is None
@@ -61,9 +74,21 @@ def test_a_hang_fails_on_time_and_names_the_missing_rank(jobs):
     assert_fails(jobs("hang"), "all_reduce #2 of the default group", "Never arrived: rank 2 (")
     assert jobs("hang")["error"] in jobs.log("hang")
     assert jobs("hang", 1)["error"]
-    for name in ("ddp_hang", "hang_beside_a_busy_group", "destroyed_during_a_hang"):
-        assert_fails(jobs(name))
-        assert "Never arrived: rank 1 (neither compiling" in jobs.log(name)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ddp_hang",
+        "hang_beside_a_busy_group",
+        "hang_beside_a_callback",
+        "destroyed_during_a_hang",
+        "reduce_scatter_hang",
+    ],
+)
+def test_nothing_else_in_the_process_hides_a_hang(jobs, name):
+    assert_fails(jobs(name))
+    assert "Never arrived: rank 1 (neither compiling" in jobs.log(name)
 
 
 def test_a_stuck_compiler_fails_at_the_cap(jobs):
@@ -83,7 +108,7 @@ def test_absurd_savings_leave_the_timeout(jobs):
 
 
 def test_every_form_waits_and_every_form_times_out(jobs):
-    assert len(jobs("forms_wait")) == len(jobs("forms_hang")) > 20
+    assert len(jobs("forms_wait")) == len(jobs("forms_hang")) >= 20
     for result in jobs("forms_wait").values():
         assert_outlasts_timeout(result)
     for name, result in jobs("forms_hang").items():
@@ -105,7 +130,9 @@ def test_only_a_compilation_that_holds_up_the_group_pauses_it(jobs):
     assert_fails(jobs("outsider_compiles"), "group 1 'pair'", "Never arrived: rank 1 (")
 
 
-@pytest.mark.parametrize("name", ["staggered", "long_transfer", "slow_callback"])
+@pytest.mark.parametrize(
+    "name", ["staggered", "long_transfer", "slow_callback", "behind_callbacks"]
+)
 def test_a_long_collective_that_makes_progress_goes_on(jobs, name):
     assert_outlasts_timeout(jobs(name))
     assert jobs.log(name) == ""
@@ -133,6 +160,21 @@ def test_the_jobs_own_timeouts_stay_its_own(jobs):
     assert_outlasts_timeout(result["longer"])
     assert_fails(result["shorter"], "1000ms", after=1)
     assert result["refused"]["error"] and result["seen"] == TIMEOUT
+
+
+def test_a_reduce_scatter_with_its_own_timeout_is_left_to_gloo(jobs):
+    assert_outlasts_timeout(jobs("own_reduce_scatter"))
+    assert "a time-out of its own" in jobs.log("own_reduce_scatter")
+
+
+@pytest.mark.parametrize("name", ["guard_first", "recording_first"])
+def test_the_guard_and_a_recording_both_see_every_collective(jobs, tracewick, name):
+    assert_outlasts_timeout(jobs(name))
+    rows = tracewick.json("report", jobs.folder / f"{name}0.wick")["collectives"]
+    assert sorted((row["kind"], row["calls"]) for row in rows) == [
+        (operation, 1) for operation in ("all_reduce", "barrier", "broadcast", "reduce_scatter")
+    ]
+    assert "Warning" not in jobs.log(name)
 
 
 def test_quick_collectives_write_nothing_to_the_store(jobs):

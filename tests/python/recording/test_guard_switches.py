@@ -1,6 +1,5 @@
 """How the guard is switched on. tests/python/guard has the jobs that it guards."""
 
-import importlib.metadata
 import importlib.util
 import os
 
@@ -57,7 +56,7 @@ def test_the_variables_are_switches_that_flags_undo(python, record):
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
-def test_run_guards_every_rank_or_says_once_that_torch_is_too_old(record):
+def test_run_guards_every_rank(record):
     source = """
         import datetime, os, time
         import torch, torch.distributed as dist
@@ -82,6 +81,4 @@ def test_run_guards_every_rank_or_says_once_that_torch_is_too_old(record):
     log = record(
         source, "--guard-timeouts", "--guard-fudge", "50%", "--max-depth", "1"
     ).result.stderr
-    is_old = importlib.metadata.version("torch").startswith("2.6.")
-    assert log.count("is too old") == (2 if is_old else 0)
-    assert log.count("extended by") == log.count("extended by 15.0 s") == (0 if is_old else 2)
+    assert log.count("extended by") == log.count("extended by 15.0 s") == 2

@@ -6,6 +6,7 @@ import os
 import sys
 import weakref
 from collections.abc import Callable
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from tracewick.wording import located, printable
 
 CORE = Path(__file__).with_name("libtracewick_guard.so")
 PURPOSE = "the guard on time-outs"
+RELEASE = tuple(int(part) for part in torch.__version__.split(".")[:2])
 # Whenever one of these returns, a group may have come or gone.
 GROUP_CHANGES = ("_update_default_pg", "_new_group_with_tag", "_register_pg_in_world")
 
@@ -35,8 +37,8 @@ def _described(compilation: Compilation | None) -> bytes:
 
 def load() -> tuple[ctypes.CDLL, ctypes.PyDLL]:
     """The guard and its adapter. Raises Unavailable."""
-    if not hasattr(getattr(torch.distributed, "Work", None), "timeout"):
-        raise adapters.Unavailable(f"torch {torch.__version__} is too old; the guard needs 2.16")
+    if RELEASE < (2, 6):
+        raise adapters.Unavailable(f"torch {torch.__version__} is too old; the guard needs 2.6")
     core = ctypes.CDLL(str(CORE))
     return core, adapters.load("guard", links=[str(CORE)])
 
@@ -99,7 +101,7 @@ class _Job:
     def leave(self) -> None:
         if self._default is not None:
             self._default = None
-            self._core.tw_guard_disconnect()
+            self._adapter.tracewick_disconnect()
 
     def forget_parent(self) -> None:
         self._default = None
@@ -112,6 +114,15 @@ class _Job:
     def saved(self, nanoseconds: float, compilation: Compilation | None) -> None:
         if self._default is not None:
             self._core.tw_guard_saved(ctypes.c_double(nanoseconds), _described(compilation))
+            if RELEASE < (2, 9):
+                self._add_fudge_to_nccl(nanoseconds)
+
+    def _add_fudge_to_nccl(self, saved_ns: float) -> None:
+        """The adapter cannot reach this NCCL's time-out, to which torch adds the saving itself."""
+        limits = self._limits()
+        fudge_ns = min(saved_ns * limits.fudge_percent / 100, limits.cap_ns - saved_ns)
+        if fudge_ns > 0:
+            self._c10d._add_ephemeral_timeout_for_all_pgs(timedelta(microseconds=fudge_ns / 1000))
 
 
 def _following(job: _Job) -> Callable[[Any], Callable[..., Any]]:

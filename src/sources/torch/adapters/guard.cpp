@@ -1,11 +1,10 @@
 // Puts the collectives of torch's process groups under the guard. Not part of our build: it is
-// installed as source, and hooks/adapters.py compiles it against the user's torch.
+// installed as source, and hooks/adapters.py compiles it against the user's torch. Keep it C++17.
 //
 // A back end copies its time-out into each piece of work, and it cannot be changed afterwards. So
-// the hooks raise it while a collective is issued, and the guard enforces the user's own.
+// our kernels raise it while a collective is issued, and the guard enforces the user's own.
 
 #include <algorithm>
-#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,102 +13,72 @@
 
 #include "guard/api.h"
 #include "recorder/api.h"
-#include "sources/torch/adapters/guard/guarded_backend.hpp"
+#include "sources/torch/adapters/guard/gloo_workers.hpp"
+#include "sources/torch/adapters/guard/guarded_call.hpp"
+#include "sources/torch/adapters/guard/guarded_groups.hpp"
 #include "sources/torch/adapters/guard/job_store.hpp"
+#include "sources/torch/adapters/guard/kernels.hpp"
 
 namespace {
 
 using namespace tracewick::guard_adapter;
-using c10d::HookOpName;
 
-using Backends = std::vector<std::pair<c10::DeviceType, std::shared_ptr<GuardedBackend>>>;
+class GuardingKernel final : public c10::OperatorKernel {
+ public:
+  GuardingKernel(CallReader reader, c10::DeviceType device_type, c10::KernelFunction original)
+      : reader_(reader), device_type_(device_type), original_(std::move(original)) {}
 
-/// Carries a collective from its pre-hook to its post-hook.
-thread_local struct {
-  const Backends* group = nullptr;
-  std::int64_t id = 0;
-  GuardedBackend* backend = nullptr;
-} issuing;
-
-std::optional<c10::Device> device_of(const c10d::PreHookArgs& call) {
-  for (const auto* tensors : {&call.input_tensors, &call.output_tensors}) {
-    for (const at::Tensor& tensor : *tensors) {
-      if (tensor.defined()) return tensor.device();
-    }
+  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::Stack* stack) {
+    std::optional<GuardedCall> guarded;
+    attempt([&] {
+      const Call call = reader_.read(*stack, device_type_);
+      if (auto backend = GuardedGroups::instance().find(call.group, device_type_)) {
+        guarded.emplace(std::move(backend), call).before();
+      }
+    });
+    original_.callBoxed(op, keys, stack);
+    attempt([&] {
+      if (guarded) guarded->after(stack->back());
+    });
   }
-  return call.device;
-}
 
-void before(const Backends& backends, const c10d::PreHookArgs& call) {
-  issuing.group = nullptr;
-  // A call that threw had no post-hook.
-  for (const auto& entry : backends) entry.second->restore_timeout();
-  if (describe(call.name).name == nullptr) {
-    if (call.name == HookOpName::SEND || call.name == HookOpName::RECV) {
-      GuardedBackend::say_unprotected_once<0>("point-to-point calls");
-    }
-    return;
-  }
-  const std::optional<c10::Device> device = device_of(call);
-  for (const auto& [type, backend] : backends) {
-    if (device && device->type() == type && backend->raise_timeout(*device)) {
-      issuing = {&backends, call.op_id, backend.get()};
-    }
-  }
-}
+ private:
+  CallReader reader_;
+  c10::DeviceType device_type_;
+  c10::KernelFunction original_;
+};
 
-void after(const Backends& backends, const c10d::PostHookArgs& call) {
-  for (const auto& entry : backends) entry.second->restore_timeout();
-  if (issuing.group != &backends || issuing.id != call.op_id || !call.work) return;
-  issuing.group = nullptr;
-  issuing.backend->watch(describe(call.name), *call.work);
-}
-
-template <typename Action>
-void attempt(const Action& action) {
-  try {
-    action();
-  } catch (const std::exception& error) {
-    static std::atomic<bool> said{false};
-    if (said.exchange(true)) return;
-    const std::string_view text = error.what();
-    const std::string headline(text.substr(0, text.find('\n')));
-    tw_guard_say_once(
-        ("the guard has failed, so a hang may last until its cap: " + headline).c_str());
+/// Null if it cannot be guarded.
+std::shared_ptr<GuardedBackend> guard_backend(c10d::Backend& backend, const std::string& name,
+                                              const tw_guard_membership& membership) {
+  if (const std::string reason = obstacle(backend); !reason.empty()) {
+    say_unprotected(reason);
+    return nullptr;
   }
+#if !TW_TORCH_SINCE(2, 9)
+  if (!name_gloo_workers(backend)) {
+    say_unprotected("a Gloo group whose threads it cannot find");
+    return nullptr;
+  }
+#endif
+  auto guarded = std::make_shared<GuardedBackend>(backend, name);
+  return guarded->join(membership) ? guarded : nullptr;
 }
 
 void guard_group(const std::string& name, const tw_guard_membership& membership) {
-  // Late, so that others see the real time-out.
-  constexpr std::int64_t kHookId = 0x7477'6775'6172'64;
+  GuardedGroups::instance().drop_destroyed();
   const c10::intrusive_ptr<c10d::ProcessGroup> group = c10d::resolve_process_group(name);
   if (!group->hasBackends()) return say_unprotected("process groups of a class of their own");
-  const auto backends = std::make_shared<Backends>();
+  std::vector<std::shared_ptr<GuardedBackend>> known;  // One back end may serve several devices.
   for (const c10::Device device : group->getDeviceTypes()) {
     const c10::intrusive_ptr<c10d::Backend> backend = group->getBackend(device.type());
-    const auto known = std::find_if(backends->begin(), backends->end(), [&](const auto& entry) {
-      return entry.second->is(backend.get());
-    });
-    if (known != backends->end()) {
-      backends->emplace_back(device.type(), std::shared_ptr<GuardedBackend>(known->second));
-      continue;
-    }
-    const bool is_gloo = has_type(*backend, "N4c10d16ProcessGroupGlooE");
-    if (const std::string reason = obstacle(*backend, is_gloo); !reason.empty()) {
-      say_unprotected(reason);
-      continue;
-    }
-    auto member = std::make_shared<GuardedBackend>(*backend, name, is_gloo);
-    if (!member->join(membership)) continue;
-    backends->emplace_back(device.type(), std::move(member));
+    const auto same = std::find_if(known.begin(), known.end(),
+                                   [&](const auto& entry) { return entry->is(backend.get()); });
+    auto guarded = same != known.end() ? *same : guard_backend(*backend, name, membership);
+    if (!guarded) continue;
+    known.push_back(guarded);
+    GuardedGroups::instance().add(group, device.type(), std::move(guarded));
   }
-  if (backends->empty()) return;
-  group->registerPostHook(kHookId, [backends](const c10d::PostHookArgs& call) {
-    attempt([&] { after(*backends, call); });
-  });
-  group->registerPreHook(kHookId, [backends](const c10d::PreHookArgs& call) {
-    attempt([&] { before(*backends, call); });
-  });
 }
 
 }  // namespace
@@ -123,8 +92,17 @@ extern "C" [[gnu::visibility("default")]] void tracewick_connect(const char* nam
                              },
                              tw_end_span};
   attempt([&] {
-    tw_guard_connect(JobStore::wrap(c10d::resolve_process_group(name)->getStore()), rank, trace);
+    tw_guard_connect(JobStore::of(*c10d::resolve_process_group(name)), rank, trace);
+    wrap_kernels<GuardingKernel>();
   });
+}
+
+extern "C" [[gnu::visibility("default")]] void tracewick_disconnect() {
+  attempt([] {
+    StreamWatch::instance().release_all();
+    GuardedGroups::instance().drop_destroyed();
+  });
+  tw_guard_disconnect();
 }
 
 extern "C" [[gnu::visibility("default")]] void tracewick_guard_group(const char* name,

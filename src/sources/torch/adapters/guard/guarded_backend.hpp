@@ -1,7 +1,7 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <thread>
@@ -9,26 +9,47 @@
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
 #include "guard/api.h"
-#include "sources/torch/adapters/guard/back_ends.hpp"
-#include "sources/torch/adapters/guard/operations.hpp"
+#include "sources/torch/adapters/guard/gloo.hpp"
+#include "sources/torch/adapters/guard/nccl.hpp"
+#include "sources/torch/adapters/guard/timeout_setting.hpp"
 
 namespace tracewick::guard_adapter {
 
-using Millis = std::chrono::milliseconds;
+enum class Kind : std::uint8_t { kGloo, kClassicNccl, kNccl2, kOther };
 
-inline void say_unprotected(const std::string& what) {
-  tw_guard_say_once(("the guard does not protect " + what + "; torch's time-out applies").c_str());
+inline Kind kind_of(const c10d::Backend& backend) {
+  if (has_type(backend, "N4c10d16ProcessGroupGlooE")) return Kind::kGloo;
+  if (has_type(backend, "N4c10d16ProcessGroupNCCLE")) return Kind::kClassicNccl;
+  return has_type(backend, "N4c10d5nccl216ProcessGroupNCCLE") ? Kind::kNccl2 : Kind::kOther;
+}
+
+template <typename Backend>
+auto is_reconfigurable(Backend& backend, int /*preferred*/)
+    -> decltype(+backend.getBackendOptions()->enable_reconfigure) {
+  return backend.getBackendOptions()->enable_reconfigure;
+}
+inline bool is_reconfigurable(c10d::Backend& /*backend*/, ...) { return false; }  // NOLINT
+
+/// Empty if the back end can be guarded.
+inline std::string obstacle(c10d::Backend& backend) {
+  const Kind kind = kind_of(backend);
+  if (kind == Kind::kOther) {
+    return "the back end " + backend.getBackendName() + " (" +
+           c10::demangle(typeid(backend).name()) + ")";
+  }
+  if (is_reconfigurable(backend, 0) != 0) return "reconfigurable groups";
+  return kind == Kind::kGloo ? "" : nccl_obstacle(kind == Kind::kClassicNccl);
 }
 
 /// One back end of one group. It owns nothing of torch's, so that it keeps no group alive and may
-/// itself be destroyed on any thread. The group's hooks and the work in flight keep it alive.
+/// itself be destroyed on any thread. The list of groups and the work in flight keep it alive.
 class GuardedBackend : public std::enable_shared_from_this<GuardedBackend> {
  public:
-  GuardedBackend(c10d::Backend& backend, std::string group_name, bool is_gloo)
+  GuardedBackend(c10d::Backend& backend, std::string group_name)
       : backend_(backend),
-        options_(backend.getBackendOptions()),
-        group_name_(std::move(group_name)),
-        is_gloo_(is_gloo) {}
+        kind_(kind_of(backend)),
+        timeout_(backend),
+        group_name_(std::move(group_name)) {}
   GuardedBackend(const GuardedBackend&) = delete;
   GuardedBackend& operator=(const GuardedBackend&) = delete;
   ~GuardedBackend() {
@@ -36,16 +57,14 @@ class GuardedBackend : public std::enable_shared_from_this<GuardedBackend> {
   }
 
   bool join(tw_guard_membership membership) {
-    const std::string name = is_gloo_ ? "gloo" : "nccl";
+    const std::string name = is_gloo() ? "gloo" : "nccl";
     const std::string key = group_name_ + "/" + name;
     const std::string label = std::string(membership.label) + " (" + name + ")";
     membership.key = key.c_str();
     membership.label = label.c_str();
-    membership.is_gloo = is_gloo_;
-    membership.timeout_ms = [](void* context) {
-      const auto& self = *static_cast<const GuardedBackend*>(context);
-      const Millis timeout = self.current_timeout();
-      return (timeout == self.backstop_.load() ? self.timeout_.load() : timeout).count();
+    membership.is_gloo = is_gloo();
+    membership.timeout_ms = [](void* self) {
+      return static_cast<GuardedBackend*>(self)->timeout_.get().count();
     };
     membership.context = this;
     membership.expire = [](void* self, const char* reason) {
@@ -56,82 +75,35 @@ class GuardedBackend : public std::enable_shared_from_this<GuardedBackend> {
   }
 
   [[nodiscard]] bool is(const c10d::Backend* backend) const { return backend == &backend_; }
+  [[nodiscard]] Kind kind() const { return kind_; }
+  [[nodiscard]] bool is_gloo() const { return kind_ == Kind::kGloo; }
+  [[nodiscard]] tw_guard_group* group() const { return group_; }
+  TimeoutSetting& timeout() { return timeout_; }
 
-  /// False if the collective is left to torch.
-  bool raise_timeout(c10::Device device) {
-    // What is captured runs only when the graph is replayed.
-    if (!is_gloo_ && is_capturing(device)) return false;
-    const Millis timeout = current_timeout();
-    if (timeout == backstop_.load()) return true;  // Another thread is issuing too.
-    const Millis backstop(tw_guard_backstop_ms(group_, timeout.count()));
-    if (backstop == Millis::zero()) return false;
-    timeout_ = timeout;
-    backstop_ = backstop;
-    backend_.setTimeout(backstop);
-    return true;
+  /// Whether a collective has returned, before which NCCL may still have to connect.
+  [[nodiscard]] bool is_connected() const { return is_connected_; }
+  void note_connected() { is_connected_.store(true, std::memory_order_relaxed); }
+
+  /// Puts our reason in a failure that we have caused.
+  void explain(const std::exception_ptr& failure) const {
+    if (has_expired_) reword(failure, reason_);
   }
 
-  void restore_timeout() {
-    if (current_timeout() == backstop_.load()) backend_.setTimeout(timeout_);
-  }
-
-  void watch(const Operation& operation, c10d::Work& work) {
-    const bool is_wrapped = is_gloo_ && operation.is_wrapped_by_gloo;
-    Millis timeout = timeout_;
-    if (!is_wrapped &&
-        !tw_guard_took_backstop(work.getTimeout().count(), backstop_.load().count())) {
-      say_unprotected_once<1>("a collective that has a time-out of its own");
-      // Still followed, so that the ranks count alike and nothing behind it is taken for a hang.
-      timeout = std::chrono::hours(24 * 365);
-    }
-    // Gloo completes the result only after the job's own callbacks, which may take any time.
-    const c10::intrusive_ptr<c10::ivalue::Future> end =
-        is_gloo_ && !is_wrapped ? work.getFuture() : work.getFutureResult();
-    const std::uint64_t number =
-        tw_guard_issued(group_, operation.name, operation.is_rooted, timeout.count());
+  /// Null once the job has destroyed or aborted the group.
+  [[nodiscard]] c10::intrusive_ptr<c10d::Backend> hold() const {
     try {
-      end->addCallback(
-          [self = shared_from_this(), number,
-           issuer = std::this_thread::get_id()](c10::ivalue::Future& future) {
-            if (self->has_expired_ && future.hasError())
-              reword(future.exception_ptr(), self->reason_);
-            const bool by_worker = self->is_gloo_ && std::this_thread::get_id() != issuer;
-            tw_guard_finished(self->group_, number, by_worker);
-          },
-          /*uses_future=*/false);
-    } catch (const std::exception&) {
-      tw_guard_finished(group_, number, false);
-      throw;
-    }
-  }
-
-  template <int kOccasion>
-  static void say_unprotected_once(const char* what) {
-    static std::atomic<bool> said{false};  // Keeps the guard's lock off the path of a collective.
-    if (!said.exchange(true)) say_unprotected(what);
-  }
-
- private:
-  /// A weak reference keeps the memory, even of a back end that is gone.
-  [[nodiscard]] Millis current_timeout() const { return options_._unsafe_get_target()->timeout; }
-
-  static bool is_capturing(c10::Device device) {
-    const c10::impl::VirtualGuardImpl runtime(device.type());
-    return runtime.getStream(device.has_index() ? device : runtime.getDevice()).is_capturing();
-  }
-
-  /// Null once the job has destroyed it. While it is held, the back end lives.
-  [[nodiscard]] c10::intrusive_ptr<c10d::ProcessGroup> registered_group() const {
-    if (!c10d::is_process_group_registered(group_name_)) return {};
-    c10::intrusive_ptr<c10d::ProcessGroup> group = c10d::resolve_process_group(group_name_);
-    for (const c10::Device device : group->getDeviceTypes()) {
-      if (is(group->getBackend(device.type()).get())) return group;
+      const auto group = c10d::resolve_process_group(group_name_);
+      for (const c10::Device device : group->getDeviceTypes()) {
+        if (auto backend = group->getBackend(device.type()); is(backend.get())) return backend;
+      }
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it is not registered.
     }
     return {};
   }
 
+ private:
   void expire(const std::string& reason) {
-    if (is_gloo_) {
+    if (is_gloo()) {
       if (!has_expired_) reason_ = reason;
       has_expired_ = true;
       // Even Gloo's destructor waits for the work in flight, which cannot finish before we return.
@@ -140,10 +112,10 @@ class GuardedBackend : public std::enable_shared_from_this<GuardedBackend> {
     // On a thread of its own, since it waits for torch's watchdog, which may be waiting for us.
     std::thread([self = weak_from_this().lock(), reason] {
       try {
-        const auto group =
-            self ? self->registered_group() : c10::intrusive_ptr<c10d::ProcessGroup>();
-        if (!group || self->backend_.getError() != c10d::ErrorType::SUCCESS) return;
-        find_nccl_failure()(&self->backend_, "timeout - " + reason);
+        if (!self) return;
+        if (const auto nccl = self->hold()) {
+          fail_nccl(*nccl, self->kind_ == Kind::kClassicNccl, reason);
+        }
       } catch (const std::exception& error) {
         tw_guard_say_once((std::string("the guard could not end it: ") + error.what()).c_str());
       }
@@ -151,14 +123,13 @@ class GuardedBackend : public std::enable_shared_from_this<GuardedBackend> {
   }
 
   c10d::Backend& backend_;
-  c10::weak_intrusive_ptr<c10d::Backend::Options> options_;
+  Kind kind_;
+  TimeoutSetting timeout_;
   std::string group_name_;
-  bool is_gloo_;
   tw_guard_group* group_ = nullptr;
   std::string reason_;  ///< Written once, before `has_expired_`.
   std::atomic<bool> has_expired_{false};
-  std::atomic<Millis> timeout_{Millis::zero()};
-  std::atomic<Millis> backstop_{Millis::min()};
+  std::atomic<bool> is_connected_{false};
 };
 
 }  // namespace tracewick::guard_adapter

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
+#include <torch/csrc/distributed/c10d/TCPStore.hpp>
 #include <utility>
 
 #include "guard/api.h"
@@ -13,19 +15,43 @@ namespace tracewick::guard_adapter {
 /// The job's store, as guard/api.h wants it.
 class JobStore {
  public:
-  static tw_guard_store wrap(c10::intrusive_ptr<c10d::Store> store) {
-    return {new JobStore(std::move(store)), add, set, has_all, get, release};
+  static tw_guard_store of(const c10d::ProcessGroup& group) {
+    return {new JobStore(group.*GroupAccess::kStore), add, set, has_all, get, release};
   }
 
  private:
+  // Older releases have no getter for either, and cannot clone a store.
+  struct GroupAccess : c10d::ProcessGroup {
+    static constexpr auto kStore = &GroupAccess::store_;
+  };
+  struct PrefixAccess : c10d::PrefixStore {
+    static constexpr auto kPrefix = &PrefixAccess::prefix_;
+  };
+
+  /// The same keys, through a connection of its own.
+  // NOLINTNEXTLINE(misc-no-recursion): one level for each prefix.
+  static c10::intrusive_ptr<c10d::Store> reconnect(c10d::Store& store) {
+    if (auto* const prefixed = dynamic_cast<c10d::PrefixStore*>(&store)) {
+      return c10::make_intrusive<c10d::PrefixStore>(prefixed->*PrefixAccess::kPrefix,
+                                                    reconnect(*prefixed->getUnderlyingStore()));
+    }
+    const auto& server = dynamic_cast<const c10d::TCPStore&>(store);
+    c10d::TCPStoreOptions options;
+    options.port = server.getPort();
+    options.waitWorkers = false;
+    // A short one could lose us the store for good, and only our own thread waits.
+    options.timeout = std::max<Millis>(server.getTimeout(), std::chrono::minutes(1));
+    return c10::make_intrusive<c10d::TCPStore>(server.getHost(), options);
+  }
+
   explicit JobStore(c10::intrusive_ptr<c10d::Store> store) : store_(std::move(store)) {
     auto* const prefixed = dynamic_cast<c10d::PrefixStore*>(store_.get());
     const auto base = prefixed != nullptr ? prefixed->getUnderlyingNonPrefixStore() : store_;
     // The job may block its own connection with a long wait.
-    needs_clone_ = base && has_type(*base, "N4c10d8TCPStoreE");
+    needs_connection_ = base && has_type(*base, "N4c10d8TCPStoreE");
     const bool is_shareable =
         base && (has_type(*base, "N4c10d9FileStoreE") || has_type(*base, "N4c10d9HashStoreE"));
-    if (!needs_clone_ && !is_shareable) store_.reset();
+    if (!needs_connection_ && !is_shareable) store_.reset();
   }
 
   template <typename Action>
@@ -33,7 +59,7 @@ class JobStore {
     auto& self = *static_cast<JobStore*>(context);
     if (!self.store_) return false;
     try {
-      if (std::exchange(self.needs_clone_, false)) self.store_ = self.store_->clone();
+      if (std::exchange(self.needs_connection_, false)) self.store_ = reconnect(*self.store_);
       action(*self.store_);
       return true;
     } catch (const std::exception&) {
@@ -64,7 +90,7 @@ class JobStore {
   static void release(void* context) { delete static_cast<JobStore*>(context); }
 
   c10::intrusive_ptr<c10d::Store> store_;
-  bool needs_clone_ = false;
+  bool needs_connection_ = false;
 };
 
 }  // namespace tracewick::guard_adapter
