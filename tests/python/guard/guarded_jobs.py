@@ -85,6 +85,16 @@ def cache_hit(me):
 
 
 @job()
+def nccl_fudge(me):
+    me.start()
+    added = []
+    dist.distributed_c10d._add_ephemeral_timeout_for_all_pgs = added.append
+    for saving in (10e9, 19e9, 1e18, -1e9):
+        compile_for(0, [("fx_graph", saving)])
+    return [duration.total_seconds() for duration in added]
+
+
+@job()
 def absurd_savings(me):
     me.start()
     for saving in (-3e9, 15e9 * 1e9, 15):

@@ -16,7 +16,7 @@ RELEASE = tuple(map(int, importlib.metadata.version("torch").split(".")[:2]))
 IS_OLD = RELEASE < (2, 9)
 SHORT_SET = (
     *("recompile", "recompile_stock", "cache_hit", "cache_hit_stock", "ddp", "hang"),
-    *("inference", "reduce_scatter_hang", "guard_first", "recording_first"),
+    *("nccl_fudge", "inference", "reduce_scatter_hang", "guard_first", "recording_first"),
 )
 
 
@@ -100,6 +100,10 @@ def test_each_saving_extends_once_and_is_given_back(jobs):
     assert_fails(jobs("cache_hit")["second"], "(time-out 4.0 s)")
     # AOTAutograd's 6 s include the 3 s and 2 s of the graphs under it.
     assert re.findall(r"extended by (\S+) s", jobs.log("cache_hit")) == ["3.6", "2.4", "1.2"]
+
+
+def test_old_nccl_gets_the_fudge_up_to_the_cap_through_torchs_own_extension(jobs):
+    assert jobs("nccl_fudge") == ([2, 1] if IS_OLD else [])
 
 
 def test_absurd_savings_leave_the_timeout(jobs):

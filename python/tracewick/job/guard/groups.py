@@ -154,6 +154,14 @@ def _follow_autotune_cache(job: _Job, codecache: Any) -> None:
         replace(codecache, name, make, PURPOSE)
 
 
+def _follow_splits(job: _Job) -> None:
+    """Before torch 2.14 these end in none of GROUP_CHANGES, and other modules hold them by name."""
+    for module in ("distributed.distributed_c10d", "distributed", "distributed.device_mesh"):
+        for name in ("split_group", "shrink_group"):
+            if hasattr(owner := sys.modules.get(f"torch.{module}"), name):
+                replace(owner, name, _following(job), PURPOSE)
+
+
 def install(limits: Callable[[], Limits]) -> None:
     c10d = sys.modules.get("torch.distributed.distributed_c10d")
     if c10d is None or process.is_compile_worker():
@@ -162,6 +170,8 @@ def install(limits: Callable[[], Limits]) -> None:
     for name in GROUP_CHANGES:
         if hasattr(c10d, name):
             replace(c10d, name, _following(job), PURPOSE)
+    if not hasattr(c10d, "_register_pg_in_world"):
+        _follow_splits(job)
     LEDGER.listener = job
     imports.after_import(
         "torch._inductor.codecache", lambda module: _follow_autotune_cache(job, module)

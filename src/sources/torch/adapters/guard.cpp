@@ -72,6 +72,7 @@ void guard_group(const std::string& name, const tw_guard_membership& membership)
   std::vector<std::shared_ptr<GuardedBackend>> known;  // One back end may serve several devices.
   for (const c10::Device device : group->getDeviceTypes()) {
     const c10::intrusive_ptr<c10d::Backend> backend = group->getBackend(device.type());
+    // NOLINTNEXTLINE(modernize-use-ranges): C++17.
     const auto same = std::find_if(known.begin(), known.end(),
                                    [&](const auto& entry) { return entry->is(backend.get()); });
     auto guarded = same != known.end() ? *same : guard_backend(*backend, name, membership);

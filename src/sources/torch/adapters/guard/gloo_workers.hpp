@@ -53,6 +53,7 @@ inline bool name_gloo_workers(const c10d::Backend& gloo) {
     const std::vector<std::string> workers = idle_gloo_workers(gloo);
     const bool is_settled = std::exchange(before, workers.size()) == workers.size();
     if (is_settled && static_cast<int>(workers.size()) >= 2 * named_gloo_interfaces()) {
+      // NOLINTNEXTLINE(modernize-use-ranges): C++17.
       return std::all_of(workers.begin(), workers.end(), [](const auto& task) {
         return (std::ofstream(task + "/comm") << "pt_gloo_runloop" << std::flush).good();
       });

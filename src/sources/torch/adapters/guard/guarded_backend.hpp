@@ -28,7 +28,8 @@ auto is_reconfigurable(Backend& backend, int /*preferred*/)
     -> decltype(+backend.getBackendOptions()->enable_reconfigure) {
   return backend.getBackendOptions()->enable_reconfigure;
 }
-inline bool is_reconfigurable(c10d::Backend& /*backend*/, ...) { return false; }  // NOLINT
+// NOLINTNEXTLINE(google-runtime-int): older releases have no such groups.
+inline bool is_reconfigurable(c10d::Backend& /*backend*/, long /*otherwise*/) { return false; }
 
 /// Empty if the back end can be guarded.
 inline std::string obstacle(c10d::Backend& backend) {

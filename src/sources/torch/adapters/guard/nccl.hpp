@@ -29,7 +29,7 @@ inline auto* find_classic_dump() {
 }
 
 /// Empty if the back end can be guarded.
-inline std::string nccl_obstacle(bool is_classic) {
+inline const char* nccl_obstacle(bool is_classic) {
   // The other modes raise the error in the job's own threads, which we cannot do.
   const std::string_view handling =
       variable("TORCH_NCCL_ASYNC_ERROR_HANDLING", variable("NCCL_ASYNC_ERROR_HANDLING", "3"));
