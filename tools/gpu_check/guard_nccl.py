@@ -113,6 +113,7 @@ def run_job(scenario: str, guarded: bool) -> tuple[int, str, float]:
     """Rank 0's exit status, its output, and when it ended."""
     environment = {
         **os.environ,
+        "TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC": "1000",
         "TRACEWICK_GUARD_TIMEOUTS": str(int(guarded)),
         "TRACEWICK_GUARD_CAP": f"{CAP}s",
     }
@@ -159,7 +160,7 @@ def main() -> int:
     print(f"tracewick in {Path(tracewick.__file__).parent}, torch {torch.__version__}")
     importlib.import_module("tracewick.job.guard.groups").load()
     results = [
-        passes("recompile", False, "timed out", None),
+        passes("recompile", False, "timeout" if HAS_GPU else "timed out", None),
         passes("recompile", True, "rank 1 has been compiling", None),
         passes("cache", True, "a cache hit put this rank", None),
         passes("idle", True, "", None),

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <utility>
 
 #include "format/codec.hpp"
 
@@ -45,7 +46,7 @@ class StackReplay {
 
   void open(const format::Segment& segment, std::string_view frames) {
     time_ = segment.time;
-    is_following_ = segment.tid == stack_.tid;
+    is_following_ = std::cmp_equal(std::uint32_t{segment.tid}, stack_.tid);
     if (!is_due(0)) return;
     has_answer_ = true;
     stack_.frames.clear();

@@ -20,7 +20,7 @@ Nanos monotonic_now() { return std::chrono::steady_clock::now().time_since_epoch
 }  // namespace
 
 std::uint64_t read_cpu_counter() {
-#if defined(__x86_64__)
+#ifdef __x86_64__
   return __builtin_ia32_rdtsc();
 #elif defined(__aarch64__)
   std::uint64_t ticks = 0;
