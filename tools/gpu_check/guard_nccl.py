@@ -160,7 +160,7 @@ def main() -> int:
     print(f"tracewick in {Path(tracewick.__file__).parent}, torch {torch.__version__}")
     importlib.import_module("tracewick.job.guard.groups").load()
     results = [
-        passes("recompile", False, "timeout" if HAS_GPU else "timed out", None),
+        passes("recompile", False, "timeout", None),
         passes("recompile", True, "rank 1 has been compiling", None),
         passes("cache", True, "a cache hit put this rank", None),
         passes("idle", True, "", None),
