@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <map>
 #include <mutex>
@@ -12,6 +13,8 @@ namespace tracewick::rocm {
 
 /// The dispatches that were enqueued and have no record yet. One that never ends never gets any.
 class InFlight {
+  using Key = std::pair<uint64_t, uint64_t>;
+
  public:
   void add(const sdk::DispatchRecord& record) {
     const std::scoped_lock lock(mutex_);
@@ -20,14 +23,27 @@ class InFlight {
     ++size_;
   }
 
-  /// With those before it on its stream, whose records may have been dropped.
-  void remove(const sdk::DispatchRecord& record) {
+  /// The last dispatch of each stream among some records.
+  class Ended {
+   public:
+    void add(const sdk::DispatchRecord& record) {
+      uint64_t& last = last_[key_of(record)];
+      last = std::max(last, record.dispatch.id);
+    }
+
+   private:
+    friend InFlight;
+    std::map<Key, uint64_t> last_;
+  };
+
+  /// With those before them, whose records may have been dropped. One lock serves a whole buffer,
+  /// since the job's threads take it for each launch.
+  void remove(const Ended& ended) {
     const std::scoped_lock lock(mutex_);
-    const auto found = by_stream_.find(key_of(record));
-    if (found == by_stream_.end()) return;
-    auto& queue = found->second;
-    for (; !queue.empty() && queue.front().dispatch.id <= record.dispatch.id; --size_)
-      queue.pop_front();
+    for (const auto& [key, last] : ended.last_) {
+      auto& queue = by_stream_[key];
+      for (; !queue.empty() && queue.front().dispatch.id <= last; --size_) queue.pop_front();
+    }
   }
 
   size_t size() {
@@ -50,7 +66,6 @@ class InFlight {
 
  private:
   static constexpr size_t kMostDispatches = size_t{1} << 16U;
-  using Key = std::pair<uint64_t, uint64_t>;
 
   static Key key_of(const sdk::DispatchRecord& record) {
     return {record.dispatch.queue, record.work.external};

@@ -256,18 +256,20 @@ class RocprofilerBackend final : public HipBackend {
     gpu::contained([&] {
       if (dropped != 0) tw_count_loss("gpu_dropped", dropped);
       gpu::Sink::Batch batch(self(data).sink);
+      InFlight::Ended ended;
       for (const sdk::Header* const header : std::span(headers, count)) {
         if (header == nullptr || header->category != sdk::kTracingCategory) continue;
         if (header->kind == sdk::kCallRecords) {
           self(data).add_call(*static_cast<const sdk::CallRecord*>(header->record), batch);
         } else if (header->kind == sdk::kDispatchRecords) {
           const auto& record = *static_cast<const sdk::DispatchRecord*>(header->record);
-          self(data).in_flight_.remove(record);
+          ended.add(record);
           self(data).add_dispatch(record, batch);
         } else if (header->kind == sdk::kCopyRecords) {
           self(data).add_copy(*static_cast<const sdk::CopyRecord*>(header->record), batch);
         }
       }
+      self(data).in_flight_.remove(ended);
     });
   }
 
