@@ -72,6 +72,11 @@ def test_one_call_among_many_is_found_with_its_source(tab, tracewick, view):
     press(tab, "ArrowUp")
     expect(details(tab).get_by_role("heading")).to_contain_text("<module>")
     press(tab, "ArrowUp")
+    # On a busy machine, an import at start-up takes long enough to get a lane.
+    heading = details(tab).get_by_role("heading")
+    expect(heading).not_to_contain_text("<module>")
+    if "Import" in heading.inner_text():
+        press(tab, "ArrowUp")
     expect(details(tab).get_by_role("heading")).to_contain_text(re.compile(r"[Ss]tep \d"))
     assert max(map(int, sizes)) < 300_000, "more than the visible was sent"
     assert all(url.startswith(server.url.partition("?")[0]) for url in tab.requests)
