@@ -143,7 +143,10 @@ def report_on_calls(folder, calls_of_step, count=1500):
         start = now
         for line, (name, time) in enumerate(calls_of_step(step).items(), 1):
             now += round(time)
-            add("python_function", f"/project/train.py({line}): {name}", now - round(time))
+            if name.endswith("Backward0"):
+                add("cpu_op", name, now - round(time))
+            else:
+                add("python_function", f"/project/train.py({line}): {name}", now - round(time))
         add("user_annotation", f"ProfilerStep#{step}", start)
     path = folder / "calls.json"
     path.write_text(json.dumps({"traceEvents": events}))
@@ -365,3 +368,16 @@ def test_the_advised_comparison_leaves_out_an_earlier_slowness(tmp_path):
     assert pick(report["changes"], "step") == [(300,), (900,)]
     (found,) = (row for row in report["findings"] if row["kind"] == "slowdown")
     assert "--before-steps 300-899 --after-steps 900-1499" in found["evidence"]
+
+
+def test_training_that_begins_or_ends_is_no_slowdown(tmp_path):
+    """As in reinforcement learning, which first fills its buffer. No name tells the phases."""
+
+    def calls(step):
+        if 500 <= step < 1000:
+            return {"one": 10_000, "MmBackward0": 10_000}
+        return {"one": 4000 if step < 500 else 60_000}
+
+    report = report_on_calls(tmp_path, calls)
+    assert pick(report["changes"], "step", "phase") == [(500, "training"), (1000, "evaluation")]
+    assert report["findings"] == []

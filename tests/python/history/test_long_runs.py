@@ -311,26 +311,3 @@ def test_ranges_and_folded_stacks_of_overwritten_steps(tracewick, run):
     assert (folded, "augment") in pick(
         tracewick.json("report", trace)["functions"], "self_ns", "name"
     )
-
-
-@pytest.mark.parametrize("size", ["256M", "192K"])
-def test_training_that_begins_or_ends_is_no_slowdown(tracewick, run, size):
-    """As in reinforcement learning, which first fills its buffer. No name tells the phases."""
-    source = """
-        import time, torch, tracewick
-        weights = torch.ones(300, 300, requires_grad=True)
-        def pace(seconds): time.sleep(seconds)
-        def one(learns, seconds):
-            loss = (weights @ weights).sum()
-            if learns: loss.backward()
-            pace(seconds)
-            tracewick.step()
-        for phase in (False, 0.004), (True, 0.02), (False, 0.06):
-            for _ in range(100): one(*phase)
-    """
-    report = tracewick.json("report", run(source, "--max-size", size)[1])
-    assert pick(report["changes"], "step", "phase") == [
-        (pytest.approx(100, abs=3), "training"),
-        (pytest.approx(200, abs=3), "evaluation"),
-    ]
-    assert "slowdown" not in [row["kind"] for row in report["findings"]]
