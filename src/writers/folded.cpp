@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -20,6 +21,12 @@ using Id = std::uint32_t;
 
 /// The format has no header or comments, so a stack without time marks the file as ours.
 constexpr std::string_view kFirstLine = "tracewick;self time in nanoseconds 0\n";
+
+/// Each line repeats its callers, so the deep stacks of `import torch` alone would take 600 MiB.
+constexpr std::size_t kMostBytes = std::size_t{16} << 20U;
+/// A frame with more than one part in this many of all time always stays.
+constexpr Nanos kNarrowestFrame = 10'000;
+constexpr std::string_view kSmallerCalls = "(smaller calls)";
 
 /// The format has no escapes, and gives `;` and line ends a meaning.
 std::string frame_text(std::string text) {
@@ -55,6 +62,24 @@ class Stacks {
   }
   void add_time(Id node, Nanos time) { nodes_[node].self += time; }
 
+  /// Until the text fits, the stacks with the least time become one frame under their caller.
+  void merge_lightest() {
+    std::vector<Nanos> totals(nodes_.size());
+    for (Id id = nodes_.size() - 1; id != kRoot; --id) {
+      totals[id] += nodes_[id].self;
+      totals[nodes_[id].parent] += totals[id];
+    }
+    const Nanos most_merged = heaviest_that_does_not_fit(totals);
+    if (most_merged == 0) return;
+    const Id smaller = label(std::string(kSmallerCalls));
+    for (Id id = 1; id < totals.size(); ++id) {
+      if (totals[id] > most_merged) continue;
+      nodes_[id].self = 0;
+      if (const Id parent = nodes_[id].parent; parent == kRoot || totals[parent] > most_merged)
+        add_time(child(parent, smaller), totals[id]);
+    }
+  }
+
   void write(BlockStream& stream) const {
     std::string& out = stream.buffer();
     out += kFirstLine;
@@ -77,6 +102,23 @@ class Stacks {
     Id label = 0;
     Nanos self = 0;
   };
+
+  /// Its total time, or 0 if all fit.
+  [[nodiscard]] Nanos heaviest_that_does_not_fit(std::span<const Nanos> totals) const {
+    std::vector<std::size_t> line_bytes(nodes_.size());
+    std::vector<Id> by_time;
+    for (Id id = 1; id < nodes_.size(); ++id) {
+      line_bytes[id] = line_bytes[nodes_[id].parent] + labels_[nodes_[id].label]->size() + 1;
+      by_time.push_back(id);
+    }
+    std::ranges::sort(by_time, std::greater{}, [&](Id id) { return totals[id]; });
+    std::size_t bytes = 0;
+    for (const Id id : by_time) {
+      bytes += line_bytes[id];
+      if (bytes > kMostBytes) return std::min(totals[id], totals[kRoot] / kNarrowestFrame);
+    }
+    return 0;
+  }
 
   std::unordered_map<std::string, Id> label_ids_;
   std::vector<const std::string*> labels_;
@@ -136,6 +178,7 @@ void write_folded(Selection& selection, BlockStream& stream) {
     }
     for (const Excerpt& excerpt : excerpts) fold_process(selection, part, excerpt, labels, stacks);
   });
+  stacks.merge_lightest();
   stacks.write(stream);
 }
 

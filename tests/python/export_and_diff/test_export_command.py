@@ -32,6 +32,16 @@ def test_folded_stacks_hold_self_time(tracewick, tmp_path):
     ]
 
 
+def test_many_deep_and_light_stacks_are_joined_and_lose_no_time(tracewick, tmp_path):
+    callers = [event("cpu_op", f"{n}{'x' * 200}", n, 10**6 - 2 * n) for n in range(100)]
+    leaves = [event("cpu_op", f"leaf{n}", 1000 + 10 * n, 1 + n % 7) for n in range(8000)]
+    events = [*callers, *leaves, event("cpu_op", "heavy", 500_000, 200)]
+    tracewick("export", write_trace(tmp_path / "in.json", events), "-o", "out.folded")
+    text = (tmp_path / "out.folded").read_text()
+    assert len(text) < 2**25 and ";heavy 200000\n" in text and ";(smaller calls) " in text
+    assert sum(int(line.rsplit(" ", 1)[1]) for line in text.splitlines()) == 10**9
+
+
 @pytest.mark.parametrize(
     ("cut", "answer"),
     [
