@@ -128,10 +128,7 @@ class Observer final : public c10::OperatorKernel {
       if (role == Role::kOutput || role == Role::kInPlace) outputs.add(*value);
       if (role == Role::kPeer && value->isInt()) call.peer = static_cast<int>(value->toInt());
       if (role == Role::kTag && value->isInt()) call.tag = static_cast<int>(value->toInt());
-      if (role == Role::kGroup && value->isObject() && !value->toObjectRef().slots().empty()) {
-        const c10::IValue& capsule = value->toObjectRef().getSlot(0);
-        if (capsule.isCapsule()) call.group = capsule.toCapsule().get();
-      }
+      if (role == Role::kGroup) call.group = tracewick::object_in<torch::CustomClassHolder>(*value);
       ++value;
     }
     if (inputs.are_fake || outputs.are_fake) return 0;

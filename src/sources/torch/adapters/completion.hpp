@@ -5,7 +5,6 @@
 // C++17.
 
 #include <ATen/core/ivalue.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
 
 #include <atomic>
 #include <cstdint>
@@ -15,19 +14,9 @@
 #include <typeinfo>
 
 #include "recorder/api.h"
+#include "sources/torch/adapters/torch_objects.hpp"
 
 namespace tracewick {
-
-/// What is captured runs only when the graph is replayed.
-template <typename Stream>
-auto is_capturing(const Stream& stream, int /*preferred*/) -> decltype(stream.is_capturing()) {
-  return stream.is_capturing();
-}
-/// Older releases cannot be asked. Their NCCL does not keep captured work, which tells as much.
-template <typename Stream>
-bool is_capturing(const Stream& /*stream*/, long /*otherwise*/) {  // NOLINT(google-runtime-int)
-  return false;
-}
 
 /// Null if it has none. A device's plain future is complete as soon as the work is queued.
 inline c10::intrusive_ptr<c10::ivalue::Future> future_end_of(c10d::Work& work, bool is_on_host) {
@@ -76,21 +65,13 @@ class PendingCall {
 /// `result` is the operator's last. A synchronous call of NCCL returns no work.
 inline void follow_completion(std::uint64_t id, const c10::IValue& result,
                               c10::Device device) noexcept try {
-  if (!result.isObject() || result.toObjectRef().slots().empty()) return;
-  const c10::IValue& capsule = result.toObjectRef().getSlot(0);
-  if (!capsule.isCapsule()) return;
-  const c10::intrusive_ptr<torch::CustomClassHolder> holder = capsule.toCapsule();
-  auto* const work = dynamic_cast<c10d::Work*>(holder.get());
-  if (work == nullptr) return;
-  if (!device.is_cpu() && device.has_index() &&
-      is_capturing(c10::impl::VirtualGuardImpl(device.type()).getStream(device), 0)) {
-    return;
-  }
+  auto* const work = object_in<c10d::Work>(result);
+  if (work == nullptr || (!device.is_cpu() && device.has_index() && is_capturing(device))) return;
   const c10::intrusive_ptr<c10::ivalue::Future> end = future_end_of(*work, device.is_cpu());
   if (!end) return;
-  // Two references to each are ours and their owner's. A back end that keeps no third, as NCCL
-  // within a batch or a capture, will never complete it.
-  const bool is_kept = holder.use_count() > 2 || end.use_count() > 2;
+  // The result holds the work, and the work and we hold the future. A back end that keeps neither,
+  // as NCCL within a batch or a capture, will never complete it.
+  const bool is_kept = c10::raw::intrusive_ptr::use_count(work) > 1 || end.use_count() > 2;
   if (!is_kept && !end->completed()) return;
   end->addCallback([call = std::make_shared<PendingCall>(id)](
                        c10::ivalue::Future& future) { call->end(future); },

@@ -11,6 +11,8 @@
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 #include <utility>
 
+#include "sources/torch/adapters/torch_objects.hpp"
+
 namespace tracewick::guard_adapter {
 
 enum class Shape : std::uint8_t {
@@ -57,14 +59,6 @@ struct Call {
   bool has_own_timeout = false;
   bool is_synchronous = false;
 };
-
-/// The C++ object behind a value. Null if there is none, as for the work of some synchronous calls.
-template <typename Object>
-Object* object_in(const c10::IValue& value) {
-  if (!value.isObject() || value.toObjectRef().slots().empty()) return nullptr;
-  const c10::IValue& capsule = value.toObjectRef().getSlot(0);
-  return capsule.isCapsule() ? static_cast<Object*>(capsule.toCapsule().get()) : nullptr;
-}
 
 /// Finds the arguments by name, since their positions differ between releases.
 class CallReader {

@@ -20,26 +20,6 @@
 
 namespace tracewick::guard_adapter {
 
-inline c10::Stream current_stream(c10::Device device) {
-  const c10::impl::VirtualGuardImpl runtime(device.type());
-  return runtime.getStream(device.has_index() ? device : runtime.getDevice());
-}
-
-/// False where it cannot be told, which is on ROCm before torch 2.14.
-inline bool is_capturing(c10::Device device) {
-  const c10::Stream stream = current_stream(device);
-#if TW_TORCH_SINCE(2, 14)
-  return stream.is_capturing();
-#else
-  static auto* const handle_of = find_function<void*(const c10::Stream*)>(
-      {"libc10_cuda.so"}, "_ZNK3c104cuda10CUDAStream6streamEv");
-  static auto* const ask = find_function<int(void*, int*)>({"libcuda.so.1"}, "cuStreamIsCapturing");
-  if (handle_of == nullptr || ask == nullptr) return false;
-  int status = 0;
-  return ask(handle_of(&stream), &status) == 0 && status != 0;
-#endif
-}
-
 class StreamWatch {
  public:
   /// Only with NVIDIA's driver can we make sure that asking spoils no other thread's graph capture.

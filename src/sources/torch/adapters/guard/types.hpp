@@ -1,18 +1,13 @@
 #pragma once
 
-// Reaches what torch's installed headers do not declare, and tells its releases apart.
-
-#include <dlfcn.h>
-#include <torch/csrc/api/include/torch/version.h>
+// Reaches what torch's installed headers do not declare.
 
 #include <chrono>
 #include <cstdlib>
-#include <initializer_list>
 #include <string_view>
 #include <typeinfo>
 
-#define TW_TORCH_SINCE(major, minor) \
-  ((TORCH_VERSION_MAJOR * 100) + TORCH_VERSION_MINOR >= ((major) * 100) + (minor))
+#include "sources/torch/adapters/torch_objects.hpp"
 
 namespace tracewick::guard_adapter {
 
@@ -22,17 +17,6 @@ using Millis = std::chrono::milliseconds;
 template <typename Object>
 bool has_type(const Object& object, std::string_view mangled) {
   return typeid(object).name() == mangled;
-}
-
-/// From the first of these libraries that is already loaded. Null if there is none.
-template <typename Function>
-Function* find_function(std::initializer_list<const char*> libraries, const char* symbol) {
-  for (const char* name : libraries) {
-    if (void* const library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD)) {
-      return reinterpret_cast<Function*>(dlsym(library, symbol));
-    }
-  }
-  return nullptr;
 }
 
 inline std::string_view variable(const char* name, std::string_view otherwise) {
