@@ -46,6 +46,10 @@ inline void define_gpu(nb::module_& module) {
     const nb::gil_scoped_release released;
     gpu::stop(std::chrono::milliseconds(patience_ms));
   });
+  module.def("set_building_graphs", [](bool is_building) {
+    const nb::gil_scoped_release released;
+    gpu::set_building_graphs(is_building);
+  });
   module.def("forget_gpu_stall", [] { tw_note_stall(nullptr, 0, 0); });
   module.def("check_cuda_driver", [] {
     return outcome_of([] {

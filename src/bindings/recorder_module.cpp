@@ -102,23 +102,31 @@ void set_role(std::string_view file_ending, std::string_view function, std::stri
               std::string_view label) {
   using enum cpython::Role;
   static const std::map<std::string_view, cpython::Role> kRoles = {
-      {"data wait", kDataWait},         {"optimizer step", kOptimizerStep},
-      {"new optimizer", kNewOptimizer}, {"backward", kBackward},
-      {"loop sign", kLoopSign},         {"import", kImport},
-      {"thread body", kThreadBody},     {"scaled step", kScaledStep}};
+      {"data wait", kDataWait},
+      {"optimizer step", kOptimizerStep},
+      {"new optimizer", kNewOptimizer},
+      {"backward", kBackward},
+      {"loop sign", kLoopSign},
+      {"import", kImport},
+      {"thread body", kThreadBody},
+      {"scaled step", kScaledStep},
+      {"range push", kRangePush},
+      {"range pop", kRangePop},
+      {"none", kNone}};
   cpython::Watch& watch = cpython::declare_watch(file_ending, function);
   watch.role = kRoles.at(role);
   watch.label = tw_intern(TW_DATA_WAIT, as_text(label), {}, 0);
 }
 
 void set_callbacks(std::string_view file_ending, std::string_view function, nb::object on_enter,
-                   nb::object on_return, std::int64_t pause_ns) {
+                   nb::object on_return, std::int64_t pause_ns, nb::object on_raise) {
   const auto reference = [](nb::object callback) {
     return callback.is_none() ? nullptr : cpython::own(callback.release().ptr());
   };
   cpython::Watch& watch = cpython::declare_watch(file_ending, function);
   watch.on_enter = reference(std::move(on_enter));
   watch.on_return = reference(std::move(on_return));
+  watch.on_raise = reference(std::move(on_raise));
   watch.pause = std::chrono::nanoseconds(pause_ns);
 }
 
@@ -132,7 +140,8 @@ void define_control(nb::module_& module) {
              [](nb::handle greenlet) { check(cpython::follow_greenlets(greenlet.ptr())); });
   module.def("set_role", set_role, "file_ending"_a, "function"_a, "role"_a, "label"_a = "");
   module.def("set_callbacks", set_callbacks, "file_ending"_a, "function"_a,
-             "on_enter"_a = nb::none(), "on_return"_a = nb::none(), "pause_ns"_a = 0);
+             "on_enter"_a = nb::none(), "on_return"_a = nb::none(), "pause_ns"_a = 0,
+             "on_raise"_a = nb::none());
   module.def("name_process", [](const nb::str& name) {
     const std::string text = cpython::utf8(name.ptr());
     recorder::update_facts([&](format::ProcessFacts& facts) { facts.name.assign(text); });

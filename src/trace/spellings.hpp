@@ -105,6 +105,8 @@ inline Meaning meaning_of_function(std::string_view text, std::string_view file)
   if (text.starts_with(kModulePrefix)) return {Role::kModule, origin};
   if (origin == Origin::kNone) return {role_of_c_function(text), origin};
   if (text == "_engine_run_backward") return {Role::kRunsBackward, origin};
+  if (text.ends_with("capture_end") && is_file(file, "cuda/graphs.py"))
+    return {Role::kEndCapture, origin};
   if (file.ends_with("distributed_c10d.py")) return {Role::kCollective, origin};
   if (text.ends_with("fetch") && is_file(file, "_utils/fetch.py")) return {Role::kFetch, origin};
   return {origin != Origin::kUser && blocks(text, file) ? Role::kIdle : Role::kNone, origin};

@@ -4,7 +4,7 @@
 // Options: version, subscribe_status, enable_status, withhold (unforced flushes return nothing),
 // hang_flush, no_kernels, late_starts (running work has no start), hidden (a buffer shows nothing
 // until it is handed over). Events: drop, garbage, takeover, counter_clock, step_clock,
-// foreign_buffer, require_untouched.
+// foreign_buffer, require_untouched, capture_graph.
 
 #include <cupti_activity.h>
 #include <cupti_driver_cbid.h>
@@ -64,6 +64,10 @@ struct Cupti {
   std::mutex mutex;
   bool subscribed = false;
   bool records_all_syncs = true;
+  /// As torch's `_cuspy/core.py` reports: a graph that was captured with records of calls on loses
+  /// its kernels when they are switched off.
+  bool graph_needs_calls = false;
+  bool graph_is_silent = false;
   CUpti_ActivityThreadIdType thread_ids = CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT;
   CUpti_BuffersCallbackRequestFunc request = nullptr;
   CUpti_BuffersCallbackCompleteFunc complete = nullptr;
@@ -149,7 +153,8 @@ Record* add_work(CUpti_ActivityKind kind, const fake::Call& call, const fake::Wo
 }
 
 void add_kernel(const fake::Call& call, const fake::Work& work) {
-  if (cupti().no_kernels) return;
+  const bool is_of_graph = call.name != nullptr && std::strstr(call.name, "GraphLaunch") != nullptr;
+  if (cupti().no_kernels || (is_of_graph && cupti().graph_is_silent)) return;
   auto* const kernel = add_work<fake::Kernel>(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, call, work);
   if (kernel == nullptr) return;
   auto& names = cupti().kernel_names;
@@ -268,6 +273,8 @@ void fake_burst(std::uint64_t launches) { fake::burst("cudaLaunchKernel", launch
 
 void fake_event(const char* what) {
   locked([event = std::string_view(what)](Cupti& self) {
+    if (event == "capture_graph")
+      self.graph_needs_calls = self.enabled[CUPTI_ACTIVITY_KIND_RUNTIME];
     if (event == "drop") self.dropped += 5;
     if (event == "step_clock") self.clock_step += 3'600'000'000'000;
     if (event == "counter_clock")
@@ -381,7 +388,10 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
 }
 
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
-  return locked([=](Cupti& self) { self.enabled.reset(kind); });
+  return locked([=](Cupti& self) {
+    self.enabled.reset(kind);
+    if (kind == CUPTI_ACTIVITY_KIND_RUNTIME) self.graph_is_silent = self.graph_needs_calls;
+  });
 }
 
 // Like CUDA 12.4, the fake of CUDA 12 lacks these.

@@ -113,6 +113,7 @@ def check_beside_profiler(mode: str) -> None:
     """With `graphs`, the graph was captured before the profiler began."""
     recorded = Recorded(mode, "--profile", "own.json", gpu="auto")
     compare(f"{mode}, the job's own torch.profiler", recorded.printed["kernels"], mode)
+    compare(f"{mode}, its second torch.profiler", recorded.printed["later_kernels"], mode)
     compare(f"{mode}, after the job's torch.profiler", recorded.kernels, mode)
     recorded.expect_losses(f"{mode}, beside torch.profiler", "gpu_left_to_profiler")
 

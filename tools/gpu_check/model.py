@@ -104,6 +104,11 @@ def main() -> None:
     if profiler is not None:
         result["kernels"] = profiled_kernels(profiler, options.profile)
         measure(step)  # Native capture resumes here.
+        with torch.profiler.profile() as profiler:
+            for _ in range(STEPS):
+                step()
+            synchronize()
+        result["later_kernels"] = profiled_kernels(profiler, options.profile)
     elif DEVICE == "cuda":
         with torch.cuda.nvtx.range("nvtx range"):
             torch.ones(1 << 20).to(DEVICE).sum().item()

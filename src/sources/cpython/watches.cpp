@@ -9,6 +9,7 @@
 #include "sources/cpython/optimizers.hpp"
 #include "sources/cpython/pausing.hpp"
 #include "sources/cpython/running_python.hpp"
+#include "sources/gpu/ranges.hpp"
 
 namespace tracewick::cpython {
 namespace {
@@ -43,6 +44,11 @@ void name_thread(PyFrameObject* frame) {
   if (!is_in_main_greenlet()) return;  // gevent runs a `threading.Thread` as a greenlet.
   const std::string name = utf8(attribute(local_variable(frame, "self").get(), "_name").get());
   if (!name.empty()) tw_name_thread(as_text(name));
+}
+
+void push_range(PyFrameObject* frame) {
+  const std::string message = utf8(local_variable(frame, "msg").get());
+  gpu::RangeStack::push(&watches(), gpu::range_name(message.c_str()));
 }
 
 /// A failure of ours costs one warning and that callback, never the job.
@@ -97,6 +103,8 @@ bool Watch::entered() noexcept try {
   if (role == Role::kBackward) note_backward_pass();
   if (role == Role::kImport) enter_import();
   if (role == Role::kThreadBody) name_thread(PyEval_GetFrame());
+  if (role == Role::kRangePush) push_range(PyEval_GetFrame());
+  if (role == Role::kRangePop) gpu::RangeStack::pop(&watches());
   return true;
 } catch (const std::bad_alloc&) {
   tw_count_loss("no_space", 1);
@@ -109,7 +117,7 @@ bool Watch::left(bool raised) noexcept try {
   if (role == Role::kOptimizerStep || role == Role::kScaledStep) leave_optimizer(raised);
   if (role == Role::kImport) leave_import();
   follow_pause();  // A step may have begun or ended a pause.
-  return raised || call(on_return, *this);
+  return call(raised ? on_raise : on_return, *this);
 } catch (const std::bad_alloc&) {
   tw_count_loss("no_space", 1);
   return true;

@@ -23,6 +23,8 @@ enum class Role : std::uint8_t {
   kLoopSign,      ///< Its first call is the latest moment at which step 0 can have begun.
   kImport,        ///< Imports the module `name`.
   kThreadBody,    ///< `self._name` names the thread.
+  kRangePush,     ///< Begins a range named `msg`.
+  kRangePop,
 };
 
 struct Watch {
@@ -33,6 +35,7 @@ struct Watch {
   /// Called with the frame. For rare calls only: they run Python.
   Reference on_enter;
   Reference on_return;
+  Reference on_raise;
   /// `on_enter` is called at most this often.
   std::chrono::nanoseconds pause{0};
   std::chrono::nanoseconds resume_at{0};

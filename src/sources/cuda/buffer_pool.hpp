@@ -20,7 +20,9 @@ class BufferPool {
  public:
   /// A kill loses each buffer that holds unfinished work, so they are small: 2,000 launches.
   static constexpr std::size_t kBytes = std::size_t{512} << 10U;
-  static constexpr std::size_t kMostBuffers = 128;
+  /// For over a million kernels in flight, as when large graphs are replayed without waiting.
+  static constexpr std::size_t kMostBuffers = 512;
+  static constexpr std::size_t kMostUnused = 32;
   static constexpr std::size_t kSpareBytes = std::size_t{16} << 10U;
 
   using Bytes = std::span<std::uint8_t>;
@@ -63,7 +65,8 @@ class BufferPool {
   void recycle(Bytes records) {
     std::ranges::fill(records, 0);  // So that `copy_of` never shows an earlier loan's records.
     const std::scoped_lock lock(mutex_);
-    if (owned_.at(records.data()).size == kBytes) return free_.push_back(records.data());
+    if (owned_.at(records.data()).size == kBytes && free_.size() < kMostUnused)
+      return free_.push_back(records.data());
     owned_.erase(records.data());
   }
 

@@ -3,7 +3,10 @@
 
 #include <array>
 #include <atomic>
+#include <optional>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "sources/cuda/abi.hpp"
 #include "sources/cuda/buffer_pool.hpp"
@@ -61,6 +64,7 @@ class CuptiBackend final : public gpu::Backend {
 
   void enable() override {
     watch_.ignore_loans();
+    records_calls_ = true;
     check(cupti_.cuptiGetThreadIdType(&thread_ids_before_), "cuptiGetThreadIdType");
     check(cupti_.cuptiSetThreadIdType(kSystemThreadIds), "cuptiSetThreadIdType");
     try {
@@ -72,9 +76,17 @@ class CuptiBackend final : public gpu::Backend {
       cupti_.cuptiSetThreadIdType(thread_ids_before_);
       throw;
     }
-    mute_noise(Domain::kRuntime, cupti_.cuptiActivityEnableRuntimeApi);
-    mute_noise(Domain::kDriver, cupti_.cuptiActivityEnableDriverApi);
+    mute_noise();
     set_records_of_queries(false);
+  }
+
+  /// A graph that was captured with these kinds on gives no kernel records once they have been off,
+  /// as they are after each torch.profiler. One captured without them is as in an untraced job.
+  void record_calls(bool on) override {
+    records_calls_ = on;
+    for (const Kind kind : {Kind::kRuntimeCall, Kind::kDriverCall})
+      on ? cupti_.cuptiActivityEnable(kind) : cupti_.cuptiActivityDisable(kind);
+    if (on) mute_noise();
   }
 
   void flush() override {
@@ -127,7 +139,7 @@ class CuptiBackend final : public gpu::Backend {
     // Another profiler can take over the buffers without any error. Then this call goes to it.
     decoder_.own_calls = 0;
     int unused = 0;
-    const bool probed = driver_.cuDeviceGetCount(&unused) == kSuccess;
+    const bool probed = records_calls_ && driver_.cuDeviceGetCount(&unused) == kSuccess;
     disable();
     // Forced, because one unfinished record would withhold its whole buffer.
     cupti_.cuptiActivityFlushAll(kForcedFlush);
@@ -163,11 +175,19 @@ class CuptiBackend final : public gpu::Backend {
     cupti_.cuptiUnsubscribe(subscription);
   }
 
-  void mute_noise(Domain domain, const Function<int(uint32_t, uint8_t)>& set_enabled) const {
-    if (!set_enabled) return;
+  [[nodiscard]] std::vector<uint32_t> noise_in(Domain domain) const {
+    std::vector<uint32_t> functions;
     for (uint32_t function = 1; function < Decoder::kMostFunctions; ++function) {
-      if (gpu::is_noise(decoder_.name_of(domain, function))) set_enabled(function, 0);
+      if (gpu::is_noise(decoder_.name_of(domain, function))) functions.push_back(function);
     }
+    return functions;
+  }
+
+  void mute_noise() {
+    if (!cupti_.cuptiActivityEnableRuntimeApi || !cupti_.cuptiActivityEnableDriverApi) return;
+    if (!noise_) noise_ = {noise_in(Domain::kRuntime), noise_in(Domain::kDriver)};
+    for (const uint32_t function : noise_->first) cupti_.cuptiActivityEnableRuntimeApi(function, 0);
+    for (const uint32_t function : noise_->second) cupti_.cuptiActivityEnableDriverApi(function, 0);
   }
 
   /// Of those that find their event or stream unfinished. They are on by default.
@@ -246,6 +266,9 @@ class CuptiBackend final : public gpu::Backend {
   const Cupti cupti_;
   uint32_t version_ = 0;
   int thread_ids_before_ = 0;
+  std::atomic<bool> records_calls_ = false;
+  /// The functions of the run time and of the driver that are not recorded.
+  std::optional<std::pair<std::vector<uint32_t>, std::vector<uint32_t>>> noise_;
   BufferPool pool_;
   Decoder decoder_{cupti_};
   StallWatch watch_{cupti_, pool_, decoder_, sink};

@@ -150,6 +150,12 @@ std::string start(const std::function<Backend&()>& find) {
   return backend.description();
 }
 
+void set_building_graphs(bool is_building) {
+  if (state().owner != getpid()) return;
+  const std::scoped_lock lock(state().mutex);
+  if (state().run) state().run->backend.record_calls(!is_building);
+}
+
 void stop(std::chrono::milliseconds patience) {
   if (state().owner != getpid()) return;
   const std::scoped_lock lock(state().mutex);

@@ -50,6 +50,9 @@ class Backend {
   /// On the job's thread. Throws `Unavailable`, and then leaves nothing enabled.
   virtual void enable() = 0;
 
+  /// On the job's thread too. Off while a graph is built, for a vendor whose graphs remember it.
+  virtual void record_calls(bool /*on*/) {}
+
   // The rest runs on our threads.
 
   /// Asks for the records that are complete.
@@ -75,6 +78,8 @@ class Backend {
 /// `find` is not called where no vendor call is safe. Throws `Unavailable`.
 /// Returns the back end's description.
 std::string start(const std::function<Backend&()>& find);
+/// Call it before the job begins to build graphs, and after the last of those is ready.
+void set_building_graphs(bool is_building);
 /// Gives the devices `patience` to finish their work. Returns soon after that, whatever hangs.
 void stop(std::chrono::milliseconds patience);
 

@@ -117,3 +117,23 @@ def test_a_window_that_cannot_be_closed_is_counted(record):
     losses = record(BARE_LOOP + ending, "--gpu", "torch").losses
     assert losses["gpu_long_windows"] == 1
     assert "gpu_not_drained" not in losses  # It was closed as its thread ended.
+
+
+def test_no_window_is_open_while_a_graph_is_captured(record):
+    source = """
+        import torch
+        from tracewick.job.hooks import torch_fallback
+        torch_fallback.ACTIVITIES["cuda"] = "CPU"
+        torch._C._cuda_init = lambda: None
+        torch.cuda.init()
+        is_open = torch._C._autograd._profiler_enabled
+        graph = {}
+        exec(compile("def capture_begin(): pass\\ndef capture_end(): pass", "/torch/cuda/graphs.py", "exec"), graph)
+        assert is_open()
+        graph["capture_begin"]()
+        torch.nn.Identity()(1)
+        assert not is_open()
+        graph["capture_end"]()
+        assert is_open()
+    """
+    assert record(source, "--gpu", "torch").losses == {"gpu_from_torch": 1}

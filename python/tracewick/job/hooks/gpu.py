@@ -6,7 +6,7 @@ import os
 import sys
 
 from tracewick import _recorder
-from tracewick.job.hooks import process
+from tracewick.job.hooks import graphs, process
 from tracewick.notice import notice
 
 TYPE_CHECKING = False
@@ -23,6 +23,8 @@ DEVICES = ("cuda", "xpu", "mtia")
 PROFILER_STOP = ("/torch/autograd/profiler.py", "_run_on_profiler_stop")
 # torch's own back end for CUPTI, under its names since 2.13.
 TORCH_MONITORS = ("_use_cuspy", "_use_cupti_monitor")
+NVTX = "/torch/cuda/nvtx.py"
+SDK_ROCTX = "librocprofiler-sdk-roctx"
 PATIENCE_MS = 3000
 HOPELESS = ("gpu_no_driver", "gpu_forked")  # torch.profiler would fail alike.
 
@@ -149,6 +151,9 @@ class Capture:
             if not self.source:
                 _recorder.count_loss("gpu_left_to_profiler")
             return
+        if gpu_libraries.is_rocprofiler(library):
+            # The SDK hears only its own ROCTX, and torch calls roctracer's unless it links that one.
+            follow_nvtx(self._mode != "native" or not _recorder.loaded_library(SDK_ROCTX))
         if tool := gpu_libraries.other_tool():
             loss, self.source = "gpu_other_profiler", f"the job runs under {tool}"
         elif self._mode == "auto" and not self._library and gpu_libraries.is_rocprofiler(library):
@@ -202,6 +207,12 @@ def uses_own_monitor(profile: object) -> bool:
     return any(getattr(profile, name, False) for name in TORCH_MONITORS)
 
 
+def follow_nvtx(on: bool) -> None:
+    """Takes the ranges of `torch.cuda.nvtx` from its Python functions."""
+    _recorder.set_role(NVTX, "range_push", "range push" if on else "none")
+    _recorder.set_role(NVTX, "range_pop", "range pop" if on else "none")
+
+
 def once_initialised(module: Any, begin: Callable[[], None]) -> None:
     """`module` is torch's for a kind of device, or None."""
     if module is not None and module.is_initialized():
@@ -213,6 +224,8 @@ def once_initialised(module: Any, begin: Callable[[], None]) -> None:
 
 def is_capturing_graph() -> bool:
     """Waiting for the device would then spoil the graph."""
+    if graphs.is_building():
+        return True
     cuda = getattr(sys.modules.get("torch"), "cuda", None)
     try:
         return bool(cuda and cuda.is_initialized() and cuda.is_current_stream_capturing())
@@ -228,8 +241,11 @@ def install(mode: str, use_profiler: Callable[[str], bool]) -> None:
     """`use_profiler(device)` has torch.profiler record that device, and says whether it does."""
     global _current
     _recorder.set_callbacks(*PROFILER_STOP)  # Declared in time for a later recording too.
+    follow_nvtx(False)
+    graphs.install()
     if mode == "off":
         return
+    graphs.listeners.append(_recorder.set_building_graphs)
     capture = _current = Capture(mode, use_profiler)
     os.register_at_fork(after_in_child=capture.forget_in_child)
     process.before_abrupt_exit.append(capture.before_exit)
@@ -242,6 +258,7 @@ def remove() -> None:
     global _current
     capture, _current = _current, None
     if capture is not None:
+        graphs.listeners.remove(_recorder.set_building_graphs)
         process.before_abrupt_exit.remove(capture.before_exit)
         process.after_failed_exit.remove(capture.after_failed_exit)
         _recorder.set_callbacks(*PROFILER_STOP)

@@ -15,7 +15,7 @@ import torch
 from torch._C import _autograd, _profiler
 
 from tracewick import _recorder
-from tracewick.job.hooks import gpu, process, threads
+from tracewick.job.hooks import gpu, graphs, process, threads
 from tracewick.job.hooks import torch_watches as watches
 
 WINDOW_NS = 10**9
@@ -84,6 +84,7 @@ class Fallback:
             torch.autograd.profiler.record_function, self.step_aside
         )
         _recorder.set_callbacks(*watches.MANAGER_ENTERED, on_enter=on_enter)
+        graphs.listeners.append(self._avoid_graphs)
         process.before_abrupt_exit.append(self._close)
         process.after_failed_exit.append(self._resume)
         os.register_at_fork(before=self._close, after_in_parent=self._resume)
@@ -112,6 +113,7 @@ class Fallback:
     def stop(self) -> None:
         for watch in (*BOUNDARIES, watches.MANAGER_ENTERED):
             _recorder.set_callbacks(*watch)
+        graphs.listeners.remove(self._avoid_graphs)
         process.before_abrupt_exit.remove(self._close)
         process.after_failed_exit.remove(self._resume)
         self._close()
@@ -121,6 +123,15 @@ class Fallback:
 
     def _is_owner(self) -> bool:
         return self._owner == (os.getpid(), threading.get_ident())
+
+    def _avoid_graphs(self, is_building: bool) -> None:
+        """A graph that is captured within a window would give no kernels in later ones."""
+        if _inside_operator(sys._getframe()):
+            return
+        if is_building:
+            self._close(waits=True)
+        else:
+            self._open()
 
     def _open(self) -> None:
         if self._is_owner() and not self._is_open and not _job_is_profiling():
@@ -132,10 +143,10 @@ class Fallback:
             self._windows += 1
             self._is_open = True
 
-    def _close(self) -> None:
+    def _close(self, waits: bool = False) -> None:
         if self._is_owner() and self._is_open:
             self._is_open = False
-            if not gpu.is_capturing_graph():
+            if waits or not gpu.is_capturing_graph():
                 for device in self._devices:
                     _wait_for_stream(device)
             _recorder.close_window()

@@ -229,16 +229,16 @@ def test_memory_is_bounded_when_no_buffer_comes_back(play, name):
     trace = play(
         name,
         """
-        for tid in range(1, 201):
+        for tid in range(1, 601):
             now = gpu.now() - 9
             gpu.submit("LaunchKernel", now, now, [work("kernel", now, now + 1)], tid=tid)
         """,
         "withhold=1",
     )
     # CUPTI 12.8 may not be refused, so it gets small spare buffers.
-    kept = 200 if name == "cupti12" else 128
+    kept = 600 if name == "cupti12" else 512
     assert kernel_calls(trace) == {"kernel": kept}
-    assert 0 <= trace.losses.get("gpu_dropped", 0) - 2 * (200 - kept) <= 3  # Our own calls.
+    assert 0 <= trace.losses.get("gpu_dropped", 0) - 2 * (600 - kept) <= 3  # Our own calls.
     assert trace.losses.keys() <= {"gpu_dropped"}
 
 

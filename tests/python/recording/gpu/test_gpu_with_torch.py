@@ -52,6 +52,39 @@ def test_operators_nvtx_and_the_jobs_own_profiler(play, fakes):
     assert report["open_calls"] == []
 
 
+@pytest.mark.parametrize("fails", [None, "capture_begin", "capture_end_pre"])
+def test_a_graph_keeps_its_kernels_after_the_jobs_profiler(play, fakes, fails):
+    """torch's Python runs, on a graph whose C++ is replaced."""
+    source = f"""
+    class Graph:
+        def __getattr__(self, name): return {{}}
+        _tracker, _keep_graph = None, True
+        def capture_end_pre(self): fail("capture_end_pre")
+        def capture_end_post(self): pass
+    def fail(where):
+        if where == {fails!r}: raise RuntimeError
+    class Base:
+        def capture_begin(self, **_): fail("capture_begin"), gpu.event("capture_graph")
+    torch.cuda.graphs.super = Base
+    torch.cuda.current_device = lambda: 0
+    def replay():
+        gpu.call("GraphLaunch", lambda now: [work("node", now + 5, now + 9)])
+    try:
+        torch.cuda.CUDAGraph.capture_begin(Graph())
+        gpu.call("LaunchKernel")  # Only adds a node.
+        torch.cuda.CUDAGraph.capture_end(Graph())
+    except RuntimeError:
+        assert {fails!r}
+    replay()
+    with torch.autograd.profiler.profile(use_kineto=True):
+        pass
+    replay()
+    """
+    trace = play(None, WITH_CUPTI + source, "", "--gpu", "native", FAKE_LIBRARY=fakes["cupti13"])
+    assert [(row["name"], row["calls"]) for row in trace.report["kernels"]] == [("node", 2)]
+    assert trace.calls("cudaGraphLaunch") == 2 and trace.losses == {"gpu_left_to_profiler": 1}
+
+
 def test_torchs_own_monitor_gets_cupti_before_it_starts_and_for_good(play, fakes):
     """The monitor itself needs a GPU, so only the choice of it is imitated."""
     trace = play(
@@ -128,7 +161,7 @@ def test_rocprofiler_is_offered_the_tool_only_on_request(play, fakes, tmp_path, 
     trace = play(
         None,
         f"""
-        import ctypes, subprocess
+        import ctypes, subprocess, unittest.mock
         from tracewick.job.hooks import gpu as hooks
         hooks.AMD_FILE = "/dev/null"
         hooks.current().before_torch({str(library.parents[1])!r})
@@ -144,11 +177,14 @@ def test_rocprofiler_is_offered_the_tool_only_on_request(play, fakes, tmp_path, 
         torch.version.hip = "7.1"
         torch._C._cuda_init = lambda: None
         torch.cuda.init()
-        gpu.kernel("loaded_early")
+        torch.cuda.nvtx._nvtx = unittest.mock.Mock()  # roctracer's, which the SDK does not hear.
+        with torch.cuda.nvtx.range("attention"):
+            gpu.kernel("loaded_early")
         """,
         "",
         *("--gpu", mode),
     )
+    assert trace.calls("attention") == 1
     if mode == "auto":
         assert "`--gpu native` takes it over" in trace.result.stderr
         assert trace.losses == {"gpu_from_torch": 1}
