@@ -73,7 +73,8 @@ void Overview::add(const Input& input) {
   const bool has_steps = process.steps.source != trace::StepSource::kNone;
   facts.push_back({.step_source = has_steps ? std::optional(process.steps.source) : std::nullopt,
                    .tracing_cost_ns = tracing_cost(input.part, process, input.host),
-                   .loader_worker = trace::is_loader_worker(process.name)});
+                   .loader_worker = trace::is_loader_worker(process.name),
+                   .pruned = trace::is_pruners_totals(process.name)});
 }
 
 void Overview::finish(Tables& tables) {

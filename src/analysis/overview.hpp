@@ -24,7 +24,8 @@ struct Overview {
     std::optional<trace::StepSource> step_source;
     Number tracing_cost_ns;
     bool loader_worker = false;
-    TRACEWICK_FIELDS(step_source, tracing_cost_ns, loader_worker)
+    bool pruned = false;  ///< It stands for all helpers whose files were pruned.
+    TRACEWICK_FIELDS(step_source, tracing_cost_ns, loader_worker, pruned)
   };
 
   std::vector<status::Member> members;

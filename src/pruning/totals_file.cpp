@@ -41,7 +41,7 @@ format::FileHeader header_for(const Remains& remains, const format::FileHeader& 
                                                    first.monotonic_ns + kNanosApart,
                                                    first.realtime_ns + kNanosApart}},
       .process = {.boot_id = like.process.boot_id, .host = like.process.host}};
-  header.facts.name.assign("retired processes");
+  header.facts.name.assign(trace::kPrunersTotals);
   std::size_t slot = 0;
   for (const auto& [kind, count] : remains.losses.counts()) {
     if (slot == header.losses.size()) break;

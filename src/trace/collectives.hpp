@@ -41,6 +41,14 @@ constexpr bool is_point_to_point(CollectiveKind kind) {
   return kind == CollectiveKind::kSend || kind == CollectiveKind::kReceive;
 }
 
+/// Whether no rank can finish such a collective before every rank has begun it.
+constexpr bool holds_everyone(CollectiveKind kind, std::optional<std::int64_t> bytes) {
+  using enum CollectiveKind;
+  // An all_to_all is not among them: a rank need not wait for one that sends it nothing.
+  const bool needs_all = kind == kAllReduce || kind == kAllGather || kind == kReduceScatter;
+  return kind == kBarrier || (needs_all && bytes != 0);
+}
+
 /// The members of one group agree on its name, generation and ranks.
 struct Group {
   std::string name;  ///< torch's, such as `0` for the default group; empty if unknown.

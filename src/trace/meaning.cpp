@@ -106,6 +106,12 @@ bool runs_model(const Name& name) {
   return has_any(name.file, {"/torch/nn/", "/torch/autograd/", "/torch/optim/", "/torch/_dynamo/"});
 }
 
+bool may_block_on_gpu(const Name& name) {
+  const Role role = meaning_of(name).role;
+  return name.category == Category::kOperator || waits_for_gpu(role) ||
+         role == Role::kRunsBackward || has_any(name.file, {"/torch/cuda/", "/torch/accelerator/"});
+}
+
 bool evaluates(const Name& name) {
   constexpr auto kWords = std::to_array<std::string_view>(
       {"eval", "evaluate", "evaluation", "val", "valid", "validate", "validation", "test"});

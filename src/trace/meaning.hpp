@@ -85,6 +85,8 @@ Name lasting(Name name);
 bool is_wrapper(const Name& name);
 /// Whether it is torch's code for modules, autograd, optimisers or compilation.
 bool runs_model(const Name& name);
+/// Whether a thread that stays in it for long is probably waiting for a GPU or its full queue.
+bool may_block_on_gpu(const Name& name);
 /// Whether it is a function of the user's that is named for validating or testing a model.
 bool evaluates(const Name& name);
 /// Whether it is a function in which a server waits for its requests.
@@ -95,6 +97,10 @@ bool runs_event_loop(const Name& name);
 bool handles_request(const Name& name);
 bool reads_socket(const Name& name);
 bool is_loader_worker(std::string_view process_name);
+inline constexpr std::string_view kPrunersTotals = "retired processes";
+inline bool is_pruners_totals(std::string_view process_name) {
+  return process_name == kPrunersTotals;
+}
 
 /// Hosts may keep the same program in different folders.
 inline std::string_view file_name(std::string_view path) {

@@ -99,6 +99,8 @@ struct UnfinishedWork {
   /// Around that call: the innermost operator, and the user's function with its place. Or empty.
   std::string operator_name, function;
   TRACEWICK_FIELDS(name, device, stream, tid, launched, start, operator_name, function)
+
+  [[nodiscard]] bool communicates() const { return meaning_of(name).role == Role::kCommunication; }
 };
 
 /// How a process's GPUs stand, if they have stopped completing their work.

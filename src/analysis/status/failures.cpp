@@ -105,15 +105,11 @@ class Script {
       return is_longer || (training_.contains(&other) && other.time.start > failed.time.end);
     });
     if (ran_in_background || came_before_work) return true;
-    if (command_ == nullptr) return false;
-    // Scripts often succeed whatever became of their work.
-    const bool is_side_work =
-        has_training || any_other([&](const Member& other) {
-          return !other.has_failed() && other.time.length() > failed.time.length();
-        });
-    if (command_->status == 0) return is_side_work;
-    return is_side_work && only_said_no(failed) && failed.failure &&
-           failed.failure->status != command_->status;
+    // The trace cannot tell whether side work made the script fail. `failed_command` names both.
+    return command_ != nullptr && (has_training || any_other([&](const Member& other) {
+                                     return !other.has_failed() &&
+                                            other.time.length() > failed.time.length();
+                                   }));
   }
 
  private:
@@ -220,12 +216,19 @@ std::optional<FirstFailure> first_survived(std::span<const Member> members) {
   return earliest_of(std::move(failed));
 }
 
-/// The failure of a script that no Python process accounts for, placed after the last of those.
+/// The failure of a script whose work did not fail. It goes with the last program that failed after
+/// that work, or else with the last program.
 std::optional<FirstFailure> failed_command(std::span<const Member> members) {
   const trace::Ending* const command = end_of_command(members);
   if (command == nullptr || command->status == 0) return std::nullopt;
-  const auto last = std::ranges::max_element(members, {}, [](const Member& member) {
-    return std::pair(!member.has_parent, member.time.end);
+  trace::Nanos work_end = trace::kAllTime.start;
+  for (const Member& member : members) {
+    if (trains(member)) work_end = std::max(work_end, member.time.end);
+  }
+  const auto last = std::ranges::max_element(members, {}, [&](const Member& member) {
+    const bool failed_after_work =
+        member.failure && member.has_failed() && member.time.start > work_end;
+    return std::tuple(!member.has_parent, failed_after_work, member.time.end);
   });
   return FirstFailure{.member = &*last, .is_certain = true, .command = command};
 }

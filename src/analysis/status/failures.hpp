@@ -16,7 +16,7 @@ struct FirstFailure {
   bool is_certain = false;
   /// If `member` is a helper, such as a loader worker: the process that failed because of it.
   const Member* brought_down = nullptr;
-  /// If it is the job's command that failed. `member` is then only the last that this ran.
+  /// If it is the job's command that failed. `member` is then only a late program of it.
   const trace::Ending* command = nullptr;
 };
 

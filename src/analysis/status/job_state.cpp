@@ -24,7 +24,7 @@ struct FirstFailureRow {
   Number step;
   Moment start_ns;  ///< Of its last step, or of the process.
   Nanos duration_ns = 0;
-  /// A script that failed by itself. The process is then the last that it ran.
+  /// A script that failed by itself. The process is then a late program of it.
   Text command;
   Number command_status;
   TRACEWICK_FIELDS(owner, host, certain, ends_job, brought_down, step, start_ns, duration_ns,
@@ -41,10 +41,10 @@ struct OpenCollectiveRow {
   bool failed = false;
   Moment start_ns;
   Number duration_ns;  ///< A dump does not say when it was taken.
-  std::string missing_ranks, unseen_ranks, finished_ranks;
+  std::string missing_ranks, unseen_ranks, finished_ranks, blocked_ranks;
   Text caller;
   TRACEWICK_FIELDS(owner, wait, group, backend, kind, sequence, bytes, peer, failed, start_ns,
-                   duration_ns, missing_ranks, unseen_ranks, finished_ranks, caller)
+                   duration_ns, missing_ranks, unseen_ranks, finished_ranks, blocked_ranks, caller)
 };
 
 /// What a stalled GPU is running, or has queued next.
@@ -70,7 +70,7 @@ std::vector<UnfinishedWorkRow> unfinished_work_rows(std::span<const Member> memb
                       .stream = work.stream,
                       .name = work.name.text,
                       .category = std::string(work.name.category_label()),
-                      .communicates = meaning_of(work.name).role == trace::Role::kCommunication,
+                      .communicates = work.communicates(),
                       .until_ns = member.until,
                       .duration_ns = work.start ? Number(member.since(*work.start)) : Number(),
                       .tid = unless_zero(work.tid),
@@ -253,6 +253,7 @@ void add_job_state(std::span<const Member> members, Tables& tables) {
   for (const Wait& wait : waits) {
     const std::string missing = trace::ranks::rank_list(wait.missing);
     const std::string unseen = trace::ranks::rank_list(wait.unseen);
+    const std::string blocked = trace::ranks::rank_list(wait.blocked);
     const std::string finished = trace::ranks::rank_list(wait.finished);
     for (const auto& [member, call, start] : wait.waiting) {
       const trace::Communication& own = member->communication;
@@ -273,6 +274,7 @@ void add_job_state(std::span<const Member> members, Tables& tables) {
                        .missing_ranks = missing,
                        .unseen_ranks = unseen,
                        .finished_ranks = finished,
+                       .blocked_ranks = blocked,
                        .caller = state == own.states.end() ? Text() : text_or_null(state->caller)});
     }
     ++number;

@@ -6,6 +6,8 @@
 #include <set>
 #include <tuple>
 
+#include "trace/ranks/device_calls.hpp"
+
 namespace tracewick::analysis::status {
 
 namespace {
@@ -18,17 +20,13 @@ Channel channel_of(const trace::Collective& call) {
   return {call.group, call.kind, call.peer, call.tag};
 }
 
-bool communicates(const trace::UnfinishedWork& work) {
-  return meaning_of(work.name).role == trace::Role::kCommunication;
-}
-
 /// A synchronous call of NCCL has no work to tell its completion, but its kernel does.
 void complete_by_kernels(std::vector<trace::Collective>& calls, const trace::DeviceStall& stall) {
   using enum trace::Completion;
   std::set<const trace::Collective*> unfinished;
   Nanos done_until = stall.seen;  // Only the first of a long queue are listed.
   for (const trace::UnfinishedWork& work : stall.work) {
-    if (!communicates(work)) continue;
+    if (!work.communicates()) continue;
     done_until = std::min(done_until, work.launched);
     auto next = std::ranges::upper_bound(calls, work.launched, {},
                                          [](const auto& call) { return call.call.start; });
@@ -36,9 +34,9 @@ void complete_by_kernels(std::vector<trace::Collective>& calls, const trace::Dev
     // A batch of messages is launched after the last of them has returned.
     const bool is_batch = work.launched > next[-1].call.end;
     if (!is_batch) unfinished.insert(&next[-1]);
-    constexpr Nanos kLongestBatch = 50'000'000;
     while (is_batch && next != calls.begin() && is_point_to_point((--next)->kind) &&
-           work.launched - next->call.end < kLongestBatch) {
+           next->end.value_or(work.launched) >= work.launched &&
+           work.launched - next->call.end < trace::ranks::kLongestBatch) {
       unfinished.insert(&*next);
     }
   }
@@ -125,12 +123,29 @@ Member::Member(const trace::Part& part, const trace::Process& process)
       all.is_dump ? !all.groups.empty() : is_ours && part.losses.count("collectives_missing") == 0;
   if (!sees_collectives) return;
   communication.collectives = present_of(process);
-  if (process.stall && !process.stall->work.empty() && !communicates(process.stall->work.front()))
-    stuck_kernel = process.stall->work.front().name.text;
   for (const trace::Collective& call : communication.collectives) {
     if (call.completion == trace::Completion::kDone && call.completed)
       last_completion = std::max(last_completion, *call.completed);
   }
+}
+
+Text Member::stuck_kernel() const {
+  if (unfinished_work.empty() || unfinished_work.front().communicates()) return {};
+  return unfinished_work.front().name.text;
+}
+
+bool Member::may_be_blocked_by_device() const {
+  const bool has_unknown_calls =
+      std::ranges::any_of(communication.collectives, [](const trace::Collective& call) {
+        return call.on_device && call.completion == trace::Completion::kUnknown && !call.end;
+      });
+  if (!has_unknown_calls || threads.empty() || stuck_kernel()) return false;
+  // An exception's process has left its calls.
+  if (failure && !failure->exception.empty()) return false;
+  for (const OpenSlice& slice : std::views::reverse(threads.front().slices)) {
+    if (slice.name.category != trace::Category::kAnnotation) return may_block_on_gpu(slice.name);
+  }
+  return false;
 }
 
 void Member::add_open_slice(const trace::Track& track, OpenSlice slice, bool runs_loop) {

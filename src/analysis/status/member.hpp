@@ -41,8 +41,6 @@ struct Member {
   /// False for one that cannot tell which collectives it entered.
   bool sees_collectives = false;
   Nanos last_completion = trace::kAllTime.start;  ///< Of a queued call.
-  /// A kernel that never ended, and was launched before all its pending calls.
-  Text stuck_kernel;
   std::vector<trace::UnfinishedWork> unfinished_work;
   std::vector<Thread> threads;  ///< Those with something open, the loop's first.
 
@@ -57,13 +55,16 @@ struct Member {
   /// Up to when its unfinished calls are known to have run.
   Nanos until = 0;
   TRACEWICK_FIELDS(owner, name, host, clock, parent_pid, state, time, read_at, paused, last_step,
-                   endings, communication, sees_collectives, last_completion, stuck_kernel,
-                   unfinished_work, threads, failure, has_parent, leads_rank, was_restarted,
-                   first_window, until)
+                   endings, communication, sees_collectives, last_completion, unfinished_work,
+                   threads, failure, has_parent, leads_rank, was_restarted, first_window, until)
 
   /// For one thread after another.
   void add_open_slice(const trace::Track& track, OpenSlice slice, bool runs_loop);
 
+  /// A kernel that never ended, and was launched before all its pending calls.
+  [[nodiscard]] Text stuck_kernel() const;
+  /// Its host waits for a GPU, and nothing tells whether its collectives there have completed.
+  [[nodiscard]] bool may_be_blocked_by_device() const;
   [[nodiscard]] bool has_failed() const {
     return (failure && !failure->was_caught) || state == trace::ProcessState::kDied;
   }

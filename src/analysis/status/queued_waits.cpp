@@ -27,19 +27,13 @@ Nanos waits_from(const Member& member, const Collective& call) {
   return std::max(call.call.start, member.last_completion);
 }
 
-/// No rank completes one of these before all have done their part.
-bool needs_everyone(trace::CollectiveKind kind) {
-  using enum trace::CollectiveKind;
-  return kind == kAllReduce || kind == kAllGather || kind == kReduceScatter || kind == kBarrier;
-}
-
 class QueueFinder {
  public:
   explicit QueueFinder(const Roll& roll) : roll_(roll) {
     for (const auto& [rank, member] : roll.leaders) {
       if (stands_still(*member)) fronts_[rank] = front_of(*member);
       // Its calls are queued behind that.
-      if (member->stuck_kernel) fronts_[rank].clear();
+      if (member->stuck_kernel()) fronts_[rank].clear();
     }
   }
 
@@ -102,7 +96,8 @@ class QueueFinder {
       present.insert(one.member->owner.rank);
       most_issued = std::max(most_issued, calls.last_issued(one.member->owner.rank.value_or(-1)));
     }
-    const bool is_meeting = needs_everyone(waiting.front().call->kind);
+    const Collective& first = *waiting.front().call;
+    const bool is_meeting = holds_everyone(first.kind, first.input_bytes);
     Wait wait{calls.group, std::move(waiting)};
     for (const std::int64_t rank : calls.group->ranks.listed()) {
       if (present.contains(rank)) continue;

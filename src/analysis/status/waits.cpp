@@ -139,6 +139,7 @@ std::map<std::int64_t, std::string_view> ranks_at_root(std::span<const Wait> wai
   std::set<std::int64_t> waiting;
   for (const Wait& wait : waits) {
     for (const std::int64_t rank : wait.missing) reasons.try_emplace(rank, "missing");
+    waiting.insert(wait.blocked.begin(), wait.blocked.end());
     if (absence_tells && wait.missing.empty()) {
       for (const std::int64_t rank : wait.unseen) reasons[rank] = "no_dump";
     }
@@ -160,22 +161,24 @@ std::map<std::int64_t, std::string_view> ranks_at_root(std::span<const Wait> wai
 std::vector<Wait> find_waits(std::span<const Member> members) {
   const Roll roll(members);
   std::vector<Wait> waits = Finder(roll).find();
+  for (Wait& wait : waits) {
+    std::ranges::copy_if(wait.missing, std::back_inserter(wait.blocked), [&](std::int64_t rank) {
+      return roll.leaders.at(rank)->may_be_blocked_by_device();
+    });
+  }
   std::ranges::move(find_queued_waits(roll), std::back_inserter(waits));
   return waits;
 }
 
 std::vector<SuspectRow> find_suspects(std::span<const Member> members,
                                       std::span<const Wait> waits) {
-  std::map<Number, const Member*> leaders;
-  for (const Member& member : members) {
-    if (member.leads_rank) leaders[member.owner.rank] = &member;
-  }
+  const Roll roll(members);
   std::vector<SuspectRow> suspects;
   for (const auto& [rank, reason] : ranks_at_root(waits, has_most_dumps(members))) {
     SuspectRow& row = suspects.emplace_back(rank, std::string(reason));
-    const Member* const member = leaders[rank];
-    if (member == nullptr || reason != "missing") continue;
-    row.kernel = member->stuck_kernel;
+    if (reason != "missing") continue;
+    const Member* const member = roll.leaders.at(rank);
+    row.kernel = member->stuck_kernel();
     if (row.kernel || stands_still(*member)) row.reason = "not_started";
   }
   return suspects;

@@ -20,6 +20,8 @@ struct Wait {
   std::vector<std::int64_t> unseen;   ///< Ranks of which the trace cannot tell.
   /// Ranks that have completed it. The others then wait for nobody, and are themselves at fault.
   std::vector<std::int64_t> finished;
+  /// Those of `missing` whose host waits for a GPU, perhaps because of another rank's.
+  std::vector<std::int64_t> blocked;
 };
 
 /// At most one message of each pair of ranks.

@@ -87,7 +87,6 @@ bool give_to_caller(std::span<Collective* const> calls, const Slice& kernel, con
     return true;
   }
   // Coalesced calls share one kernel, which is launched after the last of them has returned.
-  constexpr Nanos kLongestBatch = 1'000'000'000;
   Nanos earliest = launch.time.start - kLongestBatch;
   if (const auto fence = std::ranges::lower_bound(fences, launch.time.start);
       fence != fences.begin())

@@ -4,6 +4,9 @@
 
 namespace tracewick::trace::ranks {
 
+/// From the first of some coalesced calls to the launch of the kernel that they share.
+inline constexpr Nanos kLongestBatch = 1'000'000'000;
+
 /// Gives each collective on a device the start and end of the communication kernels launched
 /// during its call. A kernel that no call launched, as in a replayed graph, becomes a collective
 /// of its own. Readers leave this to `open_part`. Doing it again changes nothing.

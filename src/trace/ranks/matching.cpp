@@ -280,12 +280,6 @@ Difference difference(const Call& left, const Call& right) {
   return roots_differ && !is_pair ? Difference::kRoot : Difference::kNothing;
 }
 
-bool holds_everyone(const Call& call) {
-  using enum CollectiveKind;
-  // An all_to_all is not among them: a rank need not wait for one that sends it nothing.
-  const bool needs_all =
-      call.kind == kAllReduce || call.kind == kAllGather || call.kind == kReduceScatter;
-  return call.kind == kBarrier || (needs_all && call.bytes != 0);
-}
+bool holds_everyone(const Call& call) { return holds_everyone(call.kind, call.bytes); }
 
 }  // namespace tracewick::trace::ranks

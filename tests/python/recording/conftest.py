@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 import textwrap
@@ -139,3 +140,34 @@ def python(write, tmp_path):
         return result
 
     return python
+
+
+@pytest.fixture
+def verdict(tracewick):
+    """The report's first line, without pids, once compared with the JSON and with `status`."""
+
+    def verdict(trace, kind="failure"):
+        line = tracewick("report", trace).stdout.splitlines()[0]
+        first = tracewick.json("report", trace)["findings"][0]
+        assert (first["kind"], first["failure"]) == (kind, True), line
+        timeless = re.compile(r"[\d.]+ [mun]?s\b")  # A live job's times move on.
+        assert timeless.sub("", first["text"]) == timeless.sub("", line)
+        if kind != "collective_mismatch":
+            sentence = timeless.sub("", line.split(". ")[0]).lower()
+            assert (
+                sentence
+                in timeless.sub("", " ".join(tracewick("status", trace).stdout.split())).lower()
+            )
+        return re.sub(r" \(pid \d+\)", "", line)
+
+    return verdict
+
+
+@pytest.fixture
+def assert_healthy(tracewick):
+    def assert_healthy(trace):
+        findings = tracewick.json("report", trace)["findings"]
+        assert not [row for row in findings if row["failure"] or "failure" in row["kind"]]
+        assert tracewick.json("status", trace)["first_failure"] is None
+
+    return assert_healthy

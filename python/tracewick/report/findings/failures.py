@@ -47,12 +47,13 @@ def _failure(first: FirstFailureRow, tables: Report) -> FindingRow:
     process = job_state.failed_process(first, tables)
     text = job_state.failure_sentence(first, tables)
     place = first, first["start_ns"], first["duration_ns"]
+    was_killed = process["exit_status"] == -SIGKILL and not process["exception"]
+    if was_killed:
+        text += " SIGKILL is how the kernel ends a process when memory runs out; `dmesg` tells."
     if first["command"]:
         evidence = "only Python is recorded, so look at the script's own output"
         return finding("failure", text, evidence, 0, place, failure=True)
-    if process["exit_status"] == -SIGKILL and not process["exception"]:
-        text += " SIGKILL is how the kernel ends a process when memory runs out; `dmesg` tells."
-    elif job_state.fate(process) == "died":
+    if job_state.fate(process) == "died":
         text += " It did not exit: a signal or a crash ended it."
     when = "before the end of any step" if first["step"] is None else f"in step {first['step']:,}"
     evidence = f"it ended {when}; `tracewick status` has the stacks"
@@ -63,11 +64,15 @@ def _failure(first: FirstFailureRow, tables: Report) -> FindingRow:
     return finding("failure", text, evidence, 0, place, failure=True)
 
 
+def _hang_evidence(tables: Report, what_status_has: str) -> str:
+    endings = (job_state.failure_sentence(row, tables) for row in tables["first_failure"])
+    return "; ".join(
+        [*(text.rstrip(".") for text in endings), f"`tracewick status` {what_status_has}"]
+    )
+
+
 def _hang(calls: list[OpenCollectiveRow], tables: Report) -> FindingRow:
     longest = max(calls, key=lambda call: call["duration_ns"] or 0)
-    evidence = [
-        job_state.failure_sentence(row, tables).rstrip(".") for row in tables["first_failure"]
-    ]
     # It is shown on the rank that never came, at the time when the others waited.
     suspects = [row["rank"] for row in tables["suspects"]] or ranks_in(longest["missing_ranks"])
     absent = place_of_rank(tables, min(suspects, default=None))
@@ -80,7 +85,7 @@ def _hang(calls: list[OpenCollectiveRow], tables: Report) -> FindingRow:
     return finding(
         "hang",
         " ".join(map(capitalized, filter(None, sentences))),
-        "; ".join([*evidence, f"`tracewick status` {more}"]),
+        _hang_evidence(tables, more),
         0,
         (absent[0] if absent else longest, longest["start_ns"], longest["duration_ns"] or 0),
         failure=True,
@@ -88,14 +93,11 @@ def _hang(calls: list[OpenCollectiveRow], tables: Report) -> FindingRow:
 
 
 def _gpu_hang(work: UnfinishedWorkRow, tables: Report) -> FindingRow:
-    evidence = [
-        job_state.failure_sentence(row, tables).rstrip(".") for row in tables["first_failure"]
-    ]
     time = work["duration_ns"] or 0
     return finding(
         "hang",
         stall_sentence(tables),
-        "; ".join([*evidence, "`tracewick status` has the stacks"]),
+        _hang_evidence(tables, "has the stacks"),
         0,
         (work, work["until_ns"] - time, time),
         failure=True,

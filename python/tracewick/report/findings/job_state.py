@@ -189,6 +189,11 @@ def wait_sentence(calls: list[OpenCollectiveRow], state: JobState) -> str:
         text += f" They disagree: {', '.join(parts)}."
     if first["unseen_ranks"]:
         text += f" This trace has no collectives of {list_named(first['unseen_ranks'])}."
+    if first["blocked_ranks"]:
+        text += (
+            f" But on {list_named(first['blocked_ranks'])} the host only waits for its GPU, so any"
+            " rank's GPU may be the cause; `--gpu native` or Flight Recorder can tell which."
+        )
     return text
 
 
@@ -222,15 +227,19 @@ def was_stopped(process: Process) -> bool:
     return process["exit_status"] in STOPPING_SIGNALS
 
 
+def _script_sentence(script: str, status: int, program: Process) -> str:
+    verdict = "was stopped" if status in STOPPING_SIGNALS else "failed"
+    text = f"{script} {verdict}: {_ending(status)}."
+    if last := {"exited": "ended well", "running": "is still running"}.get(fate(program)):
+        return f"{text} Its last Python program, {program['name']}, {last}."
+    was = "was " if fate(program).startswith("killed") else ""
+    return f"{text} Before that, {program['name']} {was}{fate(program)}."
+
+
 def failure_sentence(first: FirstFailureRow, state: JobState) -> str:
     process = failed_process(first, state)
     if status := first["command_status"]:
-        verdict = "was stopped" if status in STOPPING_SIGNALS else "failed"
-        last = {"exited": "ended well", "running": "is still running"}.get(fate(process))
-        return (
-            f"{first['command']} {verdict}: {_ending(status)}. Its last Python program,"
-            f" {process['name']}, {last or fate(process)}."
-        )
+        return _script_sentence(first["command"] or "", status, process)
     how = "" if fate(process) == "died" else fate(process)
     if not process["exception"]:
         how = f"{how} {activity(process)}".strip()

@@ -61,6 +61,7 @@ class ProcessRow(TypedDict):
     step_source: str | None
     tracing_cost_ns: int | None
     loader_worker: bool
+    pruned: bool
     first_window: int
 
 
@@ -113,6 +114,7 @@ class OpenCollectiveRow(TypedDict):
     missing_ranks: str
     unseen_ranks: str
     finished_ranks: str
+    blocked_ranks: str
     caller: str | None
 
 

@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from tracewick.report.model.tables import ProcessRow, Report
 
 INNERMOST_CALLS = 8
-PRUNED_TOTALS = "retired processes"
 PRUNED = ("processes_retired", "processes_dropped")
 NO_GPU_CAPTURE = (
     "gpu_no_driver",
@@ -44,7 +43,7 @@ def notable_states(processes: list[ProcessRow]) -> list[str]:
 
 def process_sentence(tables: Report) -> str:
     rows = tables["processes"]
-    firsts = [row["first_window"] for row in rows if row["name"] != PRUNED_TOTALS]
+    firsts = [row["first_window"] for row in rows if not row["pruned"]]
     count = len(set(firsts))
     windows = f"{len(firsts):,} windows of " if count < len(firsts) else ""
     whole = f"{windows}{counted(count, 'process')} over {duration(time_covered(rows))}"

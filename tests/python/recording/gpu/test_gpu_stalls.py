@@ -166,3 +166,30 @@ def test_the_rank_whose_kernel_never_ends_is_the_suspect(fakes, write, tracewick
     check("job.wick")
     tracewick("export", "job.wick", "-o", "job.json")
     check("job.json")
+
+
+@pytest.mark.parametrize(("blocks_in", "suspects"), [("aten::item", []), (None, [0])])
+def test_without_kernels_a_host_that_waits_for_its_gpu_is_no_suspect(
+    fakes, write, tracewick, tmp_path, blocks_in, suspects
+):
+    program = write(f"""
+        import os, sys
+        from fake_calls import all_reduce, in_operator, join_group
+        def block(): print(flush=True), sys.stdin.buffer.read()
+        join_group(2)
+        for turn in range(30 if os.environ["RANK"] == "0" else 40):
+            with all_reduce(): pass
+        in_operator({blocks_in!r}, os.read, 0, os.write(1, b"\\n")) if {blocks_in!r} else block()
+    """)
+    command = [sys.executable, "-m", "tracewick", "run", "-o", "job.wick", *OWN_CODE, program]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": tmp_path}
+
+    def start(rank):
+        variables = {"RANK": rank, "WORLD_SIZE": "2", "TRACEWICK_JOB": "blind"}
+        return subprocess.Popen(command, env=fakes.environment(**variables), **pipes)
+
+    with start("0") as first, start("1") as second:
+        assert first.stdout.readline() and second.stdout.readline()
+        time.sleep(0.5)
+        assert tracewick.json("status", "job.wick")["suspect_ranks"] == suspects
+        assert ("any rank's GPU" in words(tracewick("status", "job.wick"))) == (not suspects)
