@@ -14,8 +14,20 @@ RECORDER_API = "recorder/api.h"
 MAY_USE: dict[str, tuple[str, ...]] = {
     "src/format": (),
     "src/posix": (),
-    "src/recorder": ("format/", "posix/", "trace/spellings.hpp", "trace/stretch_layout.hpp"),
-    "src/sources/cpython": (RECORDER_API, "recorder/notes.hpp"),
+    "src/recorder": (
+        "format/",
+        "posix/",
+        "trace/spellings.hpp",
+        "trace/stack_summary.hpp",
+        "trace/stretch_layout.hpp",
+    ),
+    "src/sources/cpython": (
+        RECORDER_API,
+        "recorder/notes.hpp",
+        "recorder/sampling.hpp",
+        "sources/gpu/ranges.hpp",
+        "trace/stack_summary.hpp",
+    ),
     "src/sources/native": (RECORDER_API, PUBLIC_HEADERS, "posix/"),
     "src/sources/torch": (RECORDER_API, "guard/api.h"),
     "src/sources/cuda": (RECORDER_API, "sources/gpu/"),

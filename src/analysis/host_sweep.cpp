@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "analysis/causes/probes.hpp"
 #include "analysis/collective_waits.hpp"
 #include "analysis/costliest_names.hpp"
 #include "trace/stack_sweep.hpp"
@@ -92,6 +93,7 @@ struct Shared {
   std::vector<NameState> states;
   SweepListener* listener;
   std::span<const trace::Stretch> stretches;
+  Probes* probes;
 };
 
 /// Finds what each name took in each stretch, from how far its totals had come at the ends.
@@ -168,6 +170,7 @@ class ThreadSweep {
         states_(shared.states),
         result_(result),
         listener_(shared.listener),
+        probes_(runs_loop ? shared.probes : nullptr),
         stretch_names_(shared.names,
                        shared.stretches.first(runs_loop ? shared.stretches.size() : 0),
                        shared.states, result) {}
@@ -182,6 +185,8 @@ class ThreadSweep {
   }
 
   void spent(std::span<Frame> stack, Interval time) {
+    if (time.end > next_probe_) [[unlikely]]
+      probe(stack, time);
     const Frame& frame = stack.back();
     const bool is_plain =
         frame.activity == Activity::kPython && time.end <= plain_.until && !frame.idles;
@@ -213,6 +218,28 @@ class ThreadSweep {
     Nanos until = trace::kAllTime.start;
     bool in_steps = false;
   };
+
+  [[gnu::noinline]] void probe(std::span<const Frame> stack, Interval time) {
+    probed_stack_.clear();
+    Nanos operator_time = 0;
+    for (const Frame& frame : stack) {
+      if (frame.name == kNoName || frame.inherited || frame.end <= time.start) continue;
+      probed_stack_.push_back(frame.name);
+      if (operator_time == 0 && frame.activity != Activity::kPython)
+        operator_time = frame.end - operator_start_;
+    }
+    using enum trace::Context;
+    const trace::Context loading = next_probe_ < loading_until_ ? kData : kOwn;
+    probes_->take(time.end, probed_stack_, operator_time,
+                  next_probe_ < first_batch_until_ ? kLoaderRestart : loading);
+    next_probe_ = probes_->next();
+  }
+
+  void note_loading(const trace::Slice& slice, Role role) {
+    loading_range_ = slice.name;
+    const bool starts = role == Role::kLoaderStart;
+    if (std::exchange(has_started_loader_, starts) && !starts) first_batch_until_ = slice.end;
+  }
 
   /// Returns the part of `time` that lies in steady steps.
   [[gnu::noinline]] Nanos account(const Frame& frame, Interval time) {
@@ -306,7 +333,7 @@ class ThreadSweep {
     }
     if (activity != Activity::kPython) {
       if (of_caller == Activity::kPython) operator_start_ = slice.start;
-      if (activity == Activity::kData) loading_range_ = slice.name;
+      if (activity == Activity::kData) note_loading(slice, state.role);
     }
     activity = std::max(activity, of_caller);
     sweep_.push(
@@ -403,6 +430,11 @@ class ThreadSweep {
   std::vector<NameState>& states_;
   HostSweep& result_;
   SweepListener* listener_;
+  Probes* probes_;
+  Nanos next_probe_ = probes_ == nullptr ? trace::kAllTime.end : probes_->next();
+  std::vector<trace::NameId> probed_stack_;
+  bool has_started_loader_ = false;
+  Nanos first_batch_until_ = trace::kAllTime.start;
   StretchNames stretch_names_;
   trace::StackSweep<Frame, ThreadSweep> sweep_{*this};
   Nanos loading_until_ = trace::kAllTime.start;
@@ -442,7 +474,7 @@ HostSweep empty_sweep(const trace::Part& part, const trace::Process& process,
 
 HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
                      const trace::gpu::Activity* gpu, SweepListener* listener,
-                     std::span<const trace::Stretch> stretches) {
+                     std::span<const trace::Stretch> stretches, Probes* probes) {
   trace::Steps stand_ins;
   for (const trace::Stretch& stretch : stretches) {
     if (stretch.steps == 0) stand_ins.list.emplace_back(0, stretch.time, trace::StepKind::kWarmUp);
@@ -453,8 +485,8 @@ HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
   if (loop == nullptr) return result;
   const CollectiveWaits waits(part.names, process);
   Shared shared{
-      part.names, steps,    waits, blocking_copies(gpu), initial_states(part.names, waits),
-      listener,   stretches};
+      part.names, steps,     waits, blocking_copies(gpu), initial_states(part.names, waits),
+      listener,   stretches, probes};
   result.slow = trace::slow_steps(process.steps);
   result.slowest = slowest_of(process.steps, result);
   ThreadSweep(shared, *loop, true, result).run(part, process.time);
@@ -476,6 +508,7 @@ HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
     shared.states = initial_states(part.names, waits);
     shared.listener = nullptr;
     shared.stretches = {};
+    shared.probes = nullptr;
     ThreadSweep(shared, *loop, true, again).run(part, process.time);
     result.slowest = std::move(again.slowest);
   }

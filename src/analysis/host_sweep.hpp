@@ -12,6 +12,8 @@
 
 namespace tracewick::analysis {
 
+class Probes;
+
 struct CallTotals {
   std::uint64_t calls = 0;
   trace::Nanos total = 0;  ///< A recursive call adds nothing to the call that contains it.
@@ -95,6 +97,6 @@ class SweepListener {
 /// `gpu` tells which copies blocked the host.
 HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
                      const trace::gpu::Activity* gpu = nullptr, SweepListener* listener = nullptr,
-                     std::span<const trace::Stretch> stretches = {});
+                     std::span<const trace::Stretch> stretches = {}, Probes* probes = nullptr);
 
 }  // namespace tracewick::analysis

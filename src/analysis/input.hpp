@@ -23,6 +23,7 @@ struct Input {
   std::span<const ChangeRow> changes;
   const gpu::Explanation* gpu = nullptr;  ///< Null without device work.
   const StepTally* tally = nullptr;       ///< Only for a comparison.
+  const Probes* probes = nullptr;         ///< Only for a whole report.
   bool is_brief = false;                  ///< See `SummaryOptions`.
 
   [[nodiscard]] Owner owner() const { return trace::owner_of(process); }

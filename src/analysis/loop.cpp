@@ -28,6 +28,7 @@ std::vector<Nanos> busy_parts(const trace::SplitTimes& split) {
 }  // namespace
 
 Loop::Loop(const Input& input) : input_(input), row_{input.owner()} {
+  row_.trains = input.process.steps.trains;
   Nanos time = 0;
   std::int64_t count = 0;
   for (const trace::Stretch& row : input.history.rows) {

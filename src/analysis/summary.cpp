@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 
+#include "analysis/causes/probes.hpp"
 #include "analysis/gpu/explanation.hpp"
 #include "trace/each_process.hpp"
 #include "trace/error.hpp"
@@ -20,6 +21,12 @@ void add_to_all(Analyses& analyses, const Input& input, unsigned threads) {
   trace::parallel_for(tasks.size(), threads, [&tasks](std::size_t at) { tasks[at](); });
 }
 
+/// They give a share to within a point, and fewer do for each rank of a large job.
+std::size_t probes_for(trace::PartNumber number) {
+  constexpr std::size_t kFilesOfALargeJob = 256;
+  return number.count < kFilesOfALargeJob ? 4096 : 512;
+}
+
 /// Runs the scans that the analyses share, and then the analyses.
 void add_process(const trace::Part& part, trace::Process& process, trace::PartNumber number,
                  std::uint32_t position, unsigned threads, const SummaryOptions& options,
@@ -31,13 +38,17 @@ void add_process(const trace::Part& part, trace::Process& process, trace::PartNu
                        : nullptr;
   const auto tally =
       options.compares ? std::make_unique<StepTally>(part, process, *options.loops) : nullptr;
+  const auto probes = options.scans && !options.compares
+                          ? std::make_unique<Probes>(part.names, process, probes_for(number))
+                          : nullptr;
   HostSweep host;
   Stretches history = Stretches::laid_out(process);
   const auto explain_gaps = [&gpu] {
     if (gpu) gpu->explain_gaps();
   };
   const auto add_up = [&] {
-    if (options.scans) host = sweep_host(part, process, activity.get(), tally.get(), history.rows);
+    if (options.scans)
+      host = sweep_host(part, process, activity.get(), tally.get(), history.rows, probes.get());
     if (gpu) gpu->launched = gpu::launched_time(gpu->timeline);
     if (gpu && tally) tally->add_device_work(activity->work);
   };
@@ -46,7 +57,7 @@ void add_process(const trace::Part& part, trace::Process& process, trace::PartNu
   const std::vector<ChangeRow> changes = find_changes(process, history);
   add_to_all(analyses,
              {part, process, number, position, host, history, changes, gpu.get(), tally.get(),
-              options.is_brief},
+              probes.get(), options.is_brief},
              wanted);
 }
 

@@ -5,6 +5,10 @@
 #include <vector>
 
 #include "analysis/call_times.hpp"
+#include "analysis/causes/batches.hpp"
+#include "analysis/causes/imbalance.hpp"
+#include "analysis/causes/loop_costs.hpp"
+#include "analysis/causes/loop_states.hpp"
 #include "analysis/compile/summary.hpp"
 #include "analysis/culprits.hpp"
 #include "analysis/diff/step_costs.hpp"
@@ -25,10 +29,10 @@ namespace tracewick::analysis {
 /// Every analysis, in the order of the report's tables. Each has `add(const Input&)` for one
 /// process, `finish(Tables&)` for its tables, and `TRACEWICK_FIELDS`, by which it is joined with
 /// that of other parts and packed for Ray.
-using Analyses =
-    std::tuple<Overview, StepTimes, History, compile::Summary, CallTimes, Culprits,
-               gpu::DeviceFigures, gpu::IdleSites, gpu::CriticalPaths, gpu::KernelTimes,
-               gpu::Attribution, PeakMemory, Omissions, StepCosts, ranks::Summary>;
+using Analyses = std::tuple<Overview, StepTimes, History, compile::Summary, CallTimes, Culprits,
+                            LoopStates, LoopCosts, BatchSizes, Imbalance, gpu::DeviceFigures,
+                            gpu::IdleSites, gpu::CriticalPaths, gpu::KernelTimes, gpu::Attribution,
+                            PeakMemory, Omissions, StepCosts, ranks::Summary>;
 
 struct UnreadableRow {
   std::string file;

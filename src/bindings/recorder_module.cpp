@@ -21,6 +21,7 @@
 #include "bindings/gpu_capture.hpp"
 #include "bindings/own_delay.hpp"
 #include "bindings/torch_fallback.hpp"
+#include "recorder/sampling.hpp"
 #include "recorder/session.hpp"
 #include "sources/cpython/annotations.hpp"
 #include "sources/cpython/call_cost.hpp"
@@ -28,11 +29,13 @@
 #include "sources/cpython/device_memory.hpp"
 #include "sources/cpython/extras.hpp"
 #include "sources/cpython/folding.hpp"
+#include "sources/cpython/garbage_collection.hpp"
 #include "sources/cpython/greenlets.hpp"
 #include "sources/cpython/hooks.hpp"
 #include "sources/cpython/launches.hpp"
 #include "sources/cpython/messages.hpp"
 #include "sources/cpython/pausing.hpp"
+#include "sources/cpython/sampling.hpp"
 #include "sources/cpython/watched_values.hpp"
 #include "sources/cpython/watches.hpp"
 #include "sources/cpython/work_waits.hpp"
@@ -90,10 +93,13 @@ void hook_calls(const nb::str& own_folder, bool c_calls) {
   check(cpython::install_hooks(c_calls, false));
   cost.measure_recorded();
   if (extras.need_hooks()) check(cpython::remove_hooks() && cpython::install_hooks(c_calls, true));
+  cpython::name_explicit_collections();
+  cpython::start_sampling();
 }
 
 void stop() {
   const bool removed = cpython::remove_hooks();
+  tw_set_interpreter(nullptr);
   recorder::stop();
   check(removed);
 }
@@ -102,17 +108,12 @@ void set_role(std::string_view file_ending, std::string_view function, std::stri
               std::string_view label) {
   using enum cpython::Role;
   static const std::map<std::string_view, cpython::Role> kRoles = {
-      {"data wait", kDataWait},
-      {"optimizer step", kOptimizerStep},
-      {"new optimizer", kNewOptimizer},
-      {"backward", kBackward},
-      {"loop sign", kLoopSign},
-      {"import", kImport},
-      {"thread body", kThreadBody},
-      {"scaled step", kScaledStep},
-      {"range push", kRangePush},
-      {"range pop", kRangePop},
-      {"none", kNone}};
+      {"data wait", kDataWait},         {"optimizer step", kOptimizerStep},
+      {"new optimizer", kNewOptimizer}, {"backward", kBackward},
+      {"loop sign", kLoopSign},         {"import", kImport},
+      {"thread body", kThreadBody},     {"scaled step", kScaledStep},
+      {"module call", kModuleCall},     {"range push", kRangePush},
+      {"range pop", kRangePop},         {"none", kNone}};
   cpython::Watch& watch = cpython::declare_watch(file_ending, function);
   watch.role = kRoles.at(role);
   watch.label = tw_intern(TW_DATA_WAIT, as_text(label), {}, 0);
@@ -136,6 +137,8 @@ void define_control(nb::module_& module) {
   module.def("hook_calls", hook_calls);
   module.def("is_recording", [] { return tw_epoch() != 0; });
   module.def("stop", stop);
+  module.def("start_sampler", [] { tw_start_sampler(); });
+  module.def("stop_sampling", cpython::stop_sampling);
   module.def("follow_greenlets",
              [](nb::handle greenlet) { check(cpython::follow_greenlets(greenlet.ptr())); });
   module.def("set_role", set_role, "file_ending"_a, "function"_a, "role"_a, "label"_a = "");

@@ -115,8 +115,10 @@ struct FileHeader {
   /// The index plus one of the chunk that begins with the record `Progress`, or 0.
   std::uint64_t history_chunk;
   CommandEnding command;
+  /// The index plus one of the chunk that holds the record `Samples`, or 0.
+  std::uint64_t samples_chunk;
 };
-static_assert(sizeof(FileHeader) == 3680 && offsetof(FileHeader, losses) == 488);
+static_assert(sizeof(FileHeader) == 3688 && offsetof(FileHeader, losses) == 488);
 
 enum class Stream : std::uint8_t {
   kUnused = 0,

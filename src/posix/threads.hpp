@@ -40,10 +40,13 @@ Thread start_thread(const char* name, Body body) {
 
 /// Gives the calling thread an empty table of descriptors, from Linux 5.9. What it opens then takes
 /// no number that the job expects, and cannot be closed and replaced by the job.
-inline void use_own_descriptors() {
+/// Returns whether it could.
+inline bool use_own_descriptors() {
 #ifdef SYS_close_range
   constexpr unsigned kUnshare = 2;
-  syscall(SYS_close_range, 0U, ~0U, kUnshare);
+  return syscall(SYS_close_range, 0U, ~0U, kUnshare) == 0;
+#else
+  return false;
 #endif
 }
 

@@ -4,6 +4,7 @@
 
 #include "posix/warning.hpp"
 #include "recorder/notes.hpp"
+#include "recorder/sampling.hpp"
 #include "recorder/session.hpp"
 
 namespace {
@@ -304,5 +305,38 @@ void tw_rehearse(void (*work)(void*), void* context) noexcept {
 void tw_note_cost(tw_category category, double nanoseconds) noexcept {
   recorder::update_facts([&](format::ProcessFacts& facts) {
     (category == TW_OPERATOR ? facts.operator_cost_ns : facts.call_cost_ns) = nanoseconds;
+  });
+}
+
+void tw_set_interpreter(const tw_interpreter* interpreter) noexcept {
+  recorder::sampled_interpreter = interpreter;
+}
+
+void tw_set_interpreter_thread(const void* thread) noexcept {
+  with_log([=](ThreadLog& log) { log.interpreter_thread = thread; });
+}
+
+void tw_start_sampler() noexcept {
+  with_log([](ThreadLog& log) { log.recording().sampler().start(); });
+}
+
+void tw_suspend_sampler() noexcept {
+  with_log([](ThreadLog& log) { log.recording().sampler().suspend(); });
+}
+
+void tw_resume_sampler() noexcept {
+  with_log([](ThreadLog& log) { log.recording().sampler().resume(); });
+}
+
+void tw_note_settings(uint32_t torch_threads, uint32_t debug_modes) noexcept {
+  with_log(
+      [=](ThreadLog& log) { log.recording().sampler().note_settings(torch_threads, debug_modes); });
+}
+
+void tw_note_batch(const int64_t* sizes, size_t count) noexcept {
+  with_log([=](ThreadLog& log) {
+    log.recording().add_milestone(format::Batch{read_ticks()},
+                                  {reinterpret_cast<const char*>(sizes),
+                                   std::min(count, format::kMostBatchDimensions) * sizeof *sizes});
   });
 }

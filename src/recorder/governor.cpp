@@ -71,6 +71,7 @@ void Governor::count_step(format::Step& mark, const SplitReading& reading) {
   const std::optional<StepCounter::Ended> step = steps_.count(mark, end);
   if (!step) return;
   const std::optional<Ticks> busy = recording_.history().add_steps(*step, mark, reading, end);
+  recording_.sampler().end_step(*step, reading.tid, busy.has_value());
   if (step->is_first) {
     recording_.chunks().share(std::nullopt);  // It is no helper.
     changes_of_pace_ = {};

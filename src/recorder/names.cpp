@@ -54,6 +54,9 @@ trace::Meaning work_out_meaning(tw_name& name) {
     case Category::kDriverCall:
       meaning.role = trace::spellings::role_of_api_call(name.text);
       break;
+    case Category::kDataWait:
+      meaning.role = trace::spellings::role_of_data_wait(name.text);
+      break;
     case Category::kKernel:
       meaning.role = trace::spellings::role_of_kernel(name.text);
       break;

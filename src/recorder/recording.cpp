@@ -136,13 +136,18 @@ void Recording::mute(tw_name& name) {
   name.stamp.store(make_stamp(epoch_, kMuted), std::memory_order_release);
 }
 
+void Recording::sample_resident_memory() {
+  history_.note_resident(resident_bytes(file_.used_bytes(), !file_.is_buffered()));
+}
+
 void Recording::do_chores(Ticks now) {
   if (now >= next_sample_) take_sample();
   next_chore_ = std::min(next_sample_.load(), now + poll_gap_);
   if (now >= next_memory_sample_) {
     next_memory_sample_ = now + poll_gap_;
-    history_.note_resident(resident_bytes(file_.used_bytes(), !file_.is_buffered()));
+    sample_resident_memory();
   }
+  sampler_.start_if_settled();
   if (flusher_) {
     flusher_->warn_if_behind();
   } else if (now - last_poll_ >= poll_gap_) {
@@ -192,6 +197,7 @@ void Recording::add_milestone(const Payload& payload, std::string_view text) {
   }
 }
 template void Recording::add_milestone(const format::DeviceStall&, std::string_view);
+template void Recording::add_milestone(const format::Batch&, std::string_view);
 template void Recording::add_milestone(const format::Ending&, std::string_view);
 template void Recording::add_milestone(const format::Mode&, std::string_view);
 template void Recording::add_milestone(const format::Snapshot&, std::string_view);

@@ -21,7 +21,9 @@
 #include "recorder/governor.hpp"
 #include "recorder/loss_counters.hpp"
 #include "recorder/names.hpp"
+#include "recorder/sampler.hpp"
 #include "recorder/stalls.hpp"
+#include "recorder/thread_list.hpp"
 #include "recorder/trace_file.hpp"
 
 namespace tracewick::recorder {
@@ -52,6 +54,8 @@ class Recording {
   CollectiveLog& collectives() { return collectives_; }
   Governor& governor() { return *governor_; }
   History& history() { return history_; }
+  Sampler& sampler() { return sampler_; }
+  ThreadList& threads() { return threads_; }
   format::ProcessFacts facts();
   LossCounters& losses() { return losses_; }
 
@@ -65,7 +69,8 @@ class Recording {
   std::vector<tw_name*> take_new_names();
   void mute(tw_name& name);
 
-  /// Threads call this off their fast path, which spares the job a sampling thread.
+  void sample_resident_memory();
+  /// Threads call this off their fast path.
   void sample_clocks_if_due(Ticks now) {
     if (now >= next_chore_.load(std::memory_order_relaxed)) do_chores(now);
   }
@@ -144,6 +149,8 @@ class Recording {
 
   std::unique_ptr<Governor> governor_;
   std::optional<Flusher> flusher_;
+  ThreadList threads_;
+  Sampler sampler_{*this};  // Last, so that its thread ends first.
 };
 
 }  // namespace tracewick::recorder

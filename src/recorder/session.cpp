@@ -74,6 +74,7 @@ class Session {
       stopped = std::exchange(recording_, nullptr);
     }
     if (stopped) {
+      if (!is_nested()) stopped->sampler().suspend();
       finish_history(*stopped);
       stopped->set_ended(true);
     }

@@ -74,6 +74,34 @@ ThreadLog::ThreadLog(std::shared_ptr<Recording> recording, std::uint32_t index, 
   top = stack_.data();
   last_entry = &stack_.back();
   time = read_ticks();
+  const std::scoped_lock lock(recording_->threads().mutex);
+  recording_->threads().logs.push_back(this);
+}
+
+ThreadLog::~ThreadLog() {
+  const std::scoped_lock lock(recording_->threads().mutex);
+  std::erase(recording_->threads().logs, this);
+}
+
+// It races with the fast path on purpose. Names are never freed, and keys are only compared.
+[[gnu::no_sanitize("thread")]] void ThreadLog::copy_to(ThreadView& view, bool with_stack) const {
+  constexpr std::size_t kMostEntries = 512;
+  view.tid = tid_;
+  view.interpreter_thread = interpreter_thread;
+  view.last_event = time;
+  if (!with_stack) return;
+  view.awaits_first_batch = split_.awaits_first_batch();
+  const StackEntry* const last = __atomic_load_n(&top, __ATOMIC_RELAXED);
+  view.seen = read_ticks();
+  view.stack.resize(std::min<std::size_t>(last - stack_.data(), kMostEntries));
+  const StackEntry* entry = last + 1 - view.stack.size();
+  for (StackEntry& copy : view.stack) {
+    copy.key = entry->key == &kWithheldKey ? entry->real_key : entry->key;
+    copy.start = entry->start;
+    copy.name = entry->name;
+    copy.origin = entry->origin;
+    ++entry;
+  }
 }
 
 void ThreadLog::take_in_changes() {
@@ -220,6 +248,7 @@ void ThreadLog::push(tw_name& name, format::NameId id, const void* key, Ticks no
 
 void ThreadLog::push(StackEntry entry, format::NameId id) {
   if (top == last_entry) {
+    const std::scoped_lock lock(recording_->threads().mutex);
     const std::size_t used = depth();
     stack_.resize(stack_.size() * 2);
     top = &stack_[used];

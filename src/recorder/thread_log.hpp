@@ -74,10 +74,20 @@ struct FastPath {
   }
 };
 
+/// A copy of a running thread's state. Its innermost entry may be torn.
+struct ThreadView {
+  std::uint32_t tid = 0;
+  const void* interpreter_thread = nullptr;
+  Ticks last_event = 0;
+  Ticks seen = 0;
+  bool awaits_first_batch = false;
+  std::vector<StackEntry> stack;  ///< Outermost first.
+};
+
 /// See `tw_set_thread_setup`.
 inline std::atomic<tw_thread_setup> thread_setup = nullptr;
 
-/// One thread's events in one recording. Only that thread touches it.
+/// One thread's events in one recording. Only that thread changes it.
 class ThreadLog : public FastPath {
  public:
   ThreadLog(std::shared_ptr<Recording> recording, std::uint32_t index, format::Origin callers);
@@ -85,10 +95,13 @@ class ThreadLog : public FastPath {
   ThreadLog& operator=(const ThreadLog&) = delete;
   ThreadLog(ThreadLog&&) = delete;
   ThreadLog& operator=(ThreadLog&&) = delete;
-  ~ThreadLog() = default;
+  ~ThreadLog();
 
   [[nodiscard]] Recording& recording() const { return *recording_; }
   [[nodiscard]] std::uint32_t tid() const { return tid_; }
+
+  /// For another thread, which holds the lock of the recording's `ThreadList`.
+  void copy_to(ThreadView& view, bool with_stack) const;
 
   /// Catches up with pauses and muted functions. Call it before anything below.
   void follow_changes() {
@@ -141,6 +154,7 @@ class ThreadLog : public FastPath {
   void finish();
 
   bool has_stepped = false;
+  const void* interpreter_thread = nullptr;
 
  private:
   /// Says that the entry at `depth` is a turn of an asyncio task, if it still has this start.

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "format/history.hpp"
 #include "recorder/names.hpp"
@@ -51,6 +52,10 @@ class ThreadSplit {
   }
 
   [[nodiscard]] Part part() const { return part_; }
+  /// Of a DataLoader that has just been started. The sampler's thread asks.
+  [[nodiscard, gnu::no_sanitize("thread")]] bool awaits_first_batch() const {
+    return part_ == Part::kData && is_first_batch_;
+  }
   /// Of the slice that set the part, or 0.
   [[nodiscard]] std::size_t depth() const { return levels_[index(part_)].depth; }
 
@@ -58,6 +63,10 @@ class ThreadSplit {
   void raise(tw_name& name, std::size_t depth, Ticks now) {
     const Part part = part_of(name.category);
     if (part == Part::kOperator) in_backward_ = meaning_of(name).role == trace::Role::kBackward;
+    if (part == Part::kData) {
+      const bool starts = meaning_of(name).role == trace::Role::kLoaderStart;
+      is_first_batch_ = std::exchange(has_started_loader_, starts) && !starts;
+    }
     levels_[index(part)] = {depth, part_};
     switch_to(part, now);
   }
@@ -111,6 +120,8 @@ class ThreadSplit {
 
   Part part_ = Part::kPython;
   bool in_backward_ = false;
+  bool has_started_loader_ = false;
+  bool is_first_batch_ = false;
   Ticks since_ = 0;
   std::array<Ticks, kParts> spent_{};
   std::array<Level, kParts> levels_{};

@@ -299,6 +299,61 @@ void list_keys(MaybeConst<GapTotals> auto& value, const auto& key) {
   key("total_ns", value.time);
 }
 
+void list_keys(MaybeConst<SiteFrame> auto& value, const auto& key) {
+  key("name", value.name);
+  key("line", value.line);
+}
+
+void list_keys(MaybeConst<Site> auto& value, const auto& key) {
+  key("frames", value.frames);
+  key("callee", value.callee);
+  key("other", value.other);
+  key("other_tid", value.other_tid);
+  key("context", value.context);
+  key("work", value.work);
+  key("state", value.state);
+  key("call", value.call);
+  key("samples", value.samples);
+  key("time_ns", value.time);
+  key("slow_ns", value.slow);
+  key("runs", value.recurrence.runs);
+  key("first_run", value.recurrence.first_step);
+  key("last_run", value.recurrence.last_step);
+}
+
+void list_keys(MaybeConst<RunningLine> auto& value, const auto& key) {
+  key("call_start_ns", value.call_start);
+  key("since_ns", value.since);
+  key("seen_ns", value.seen);
+  key("line", value.line);
+}
+
+void list_keys(MaybeConst<Samples> auto& value, const auto& key) {
+  key("names", value.names);
+  key("sites", value.sites);
+  key("wall_ns", value.clocks.wall);
+  key("cpu_ns", value.clocks.cpu);
+  key("runnable_ns", value.clocks.runnable);
+  key("throttled_ns", value.clocks.throttled);
+  key("stopped_ns", value.clocks.stopped);
+  key("other_threads_cpu_ns", value.clocks.other_threads_cpu);
+  key("of_steps", value.of_steps);
+  key("steps", value.steps);
+  key("slow_steps", value.slow_steps);
+  key("cores", value.cores);
+  key("quota_millicores", value.quota_millicores);
+  key("torch_threads", value.torch_threads);
+  key("debug_modes", value.debug_modes);
+  key("hidden", value.hidden);
+  key("line", value.line);
+}
+
+void list_keys(MaybeConst<Batch> auto& value, const auto& key) {
+  key("step", value.step);
+  key("sizes", value.sizes);
+  key("elements", value.elements);
+}
+
 void list_keys(MaybeConst<ExportedHistory> auto& value, const auto& key) {
   auto& history = value.history;
   key("process", value.process);
@@ -317,6 +372,8 @@ void list_keys(MaybeConst<ExportedHistory> auto& value, const auto& key) {
   key("pauses", history.pauses);
   key("without_operators", history.without_operators);
   key("blocked", value.blocked);
+  key("samples", history.samples);
+  key("batches", history.batches);
 }
 
 void list_keys(MaybeConst<ExportedTotals> auto& value, const auto& key) {

@@ -116,6 +116,9 @@ void History::mend(std::size_t group_count) {
   slowest_time.end = std::max(slowest_time.start, slowest_time.end);
   limit(slowest_busy, slowest_time.length());
   split.fit();
+  samples.mend();
+  std::ranges::stable_sort(batches, {}, &Batch::step);
+  for (Batch& batch : batches) limit(batch.elements);
   mend_groups(groups, group_count, kLongestHistory);
   std::erase_if(traffic, [&](const Traffic& one) { return one.example.group >= group_count; });
   for (Traffic& one : traffic) {

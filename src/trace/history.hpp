@@ -8,6 +8,7 @@
 
 #include "trace/collectives.hpp"
 #include "trace/names.hpp"
+#include "trace/samples.hpp"
 #include "trace/time.hpp"
 
 namespace tracewick::trace {
@@ -126,6 +127,8 @@ struct History {
   // The latest samples, or 0.
   std::int64_t resident_bytes = 0;
   std::int64_t allocated_bytes = 0;
+  Samples samples;
+  std::vector<Batch> batches;  ///< By step.
 
   /// Makes what a file states keep the promises above, for a process with that many groups.
   void mend(std::size_t group_count);

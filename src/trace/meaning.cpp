@@ -29,7 +29,7 @@ Role role_of(const Name& name) {
     case Category::kOperator:
       return role_of_operator(text);
     case Category::kDataWait:
-      return text == "DataLoader start" ? Role::kLoaderStart : Role::kLoaderWait;
+      return role_of_data_wait(text);
     case Category::kRuntimeCall:
     case Category::kDriverCall:
       return role_of_api_call(text);
@@ -47,6 +47,15 @@ Role role_of(const Name& name) {
     default:
       return Role::kNone;
   }
+}
+
+/// Whether it is a function of the user's with one of these words in its own name.
+bool is_named_with(const Name& name, Words words) {
+  const std::string_view function = std::string_view(name.text).substr(name.text.rfind('.') + 1);
+  return meaning_of(name).is_users() &&
+         std::ranges::any_of(std::views::split(function, '_'), [&](const auto word) {
+           return is_any(std::string_view(word.begin(), word.end()), words);
+         });
 }
 
 }  // namespace
@@ -113,13 +122,12 @@ bool may_block_on_gpu(const Name& name) {
 }
 
 bool evaluates(const Name& name) {
-  constexpr auto kWords = std::to_array<std::string_view>(
-      {"eval", "evaluate", "evaluation", "val", "valid", "validate", "validation", "test"});
-  const std::string_view function = std::string_view(name.text).substr(name.text.rfind('.') + 1);
-  return meaning_of(name).is_users() &&
-         std::ranges::any_of(std::views::split(function, '_'), [&](const auto word) {
-           return std::ranges::count(kWords, std::string_view(word.begin(), word.end())) != 0;
-         });
+  return is_named_with(
+      name, {"eval", "evaluate", "evaluation", "val", "valid", "validate", "validation", "test"});
+}
+
+bool saves_checkpoint(const Name& name) {
+  return is_named_with(name, {"checkpoint", "ckpt"}) && !is_named_with(name, {"load", "wait"});
 }
 
 bool serves(const Name& name) {

@@ -89,6 +89,8 @@ bool runs_model(const Name& name);
 bool may_block_on_gpu(const Name& name);
 /// Whether it is a function of the user's that is named for validating or testing a model.
 bool evaluates(const Name& name);
+/// The same for writing a checkpoint.
+bool saves_checkpoint(const Name& name);
 /// Whether it is a function in which a server waits for its requests.
 bool serves(const Name& name);
 /// Whether it runs an event loop, which may be a server's or wait for an answer that never comes.

@@ -85,7 +85,9 @@ struct Ending {
   bool was_caught = false;      ///< The exception ended only a `trace()` block or a thread.
   /// The name of the job's command, if this is how that ended, well or not. It has no pid here.
   std::string command;
-  TRACEWICK_FIELDS(pid, time, status, exception, sent_by_parent, was_caught, command)
+  /// The exception's. It may quote a secret, so no export or report has it.
+  std::string message;
+  TRACEWICK_FIELDS(pid, time, status, exception, sent_by_parent, was_caught, command, message)
 };
 
 /// A kernel, copy or memset that had not ended when its GPU was found to stand still.

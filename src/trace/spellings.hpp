@@ -124,6 +124,10 @@ inline Role role_of_operator(std::string_view text) {
   return has_any(text, {"autograd::", "Backward"}) ? Role::kBackward : Role::kNone;
 }
 
+inline Role role_of_data_wait(std::string_view text) {
+  return text == "DataLoader start" ? Role::kLoaderStart : Role::kLoaderWait;
+}
+
 inline Role role_of_kernel(std::string_view text) {
   std::string lower(text);
   for (char& letter : lower) {

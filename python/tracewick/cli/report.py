@@ -8,7 +8,7 @@ from tracewick import _core
 from tracewick.cli import parser_for, reading
 from tracewick.report import documents
 from tracewick.report.findings import with_findings
-from tracewick.report.text import unreadable
+from tracewick.report.text import brief, unreadable
 from tracewick.report.text.report import render
 
 TYPE_CHECKING = False
@@ -32,6 +32,7 @@ def _read_into_page(traces: list[str], output: str) -> Report:
 def main(arguments: list[str]) -> int:
     parser = parser_for("report", "Say where the time went.")
     parser.add_argument("traces", nargs="+", metavar="TRACE", help=reading.TRACE_HELP)
+    parser.add_argument("--all", action="store_true", help="print every section of the text")
     parser.add_argument("--json", action="store_true", help="print every table, whole, as JSON")
     parser.add_argument("--html", metavar="FILE", help=reading.HTML_HELP)
     parser.add_argument(
@@ -67,5 +68,5 @@ def main(arguments: list[str]) -> int:
         for line in filter(None, unreadable.unreadable(tables)):
             print(f"tracewick: {line}", file=sys.stderr)
     else:
-        reading.print_text(render(tables))
+        reading.print_text(render(tables) if options.all else brief.render(tables))
     return 0

@@ -240,6 +240,7 @@ void add_ending(Member& subject, const trace::Ending& ending, bool is_own) {
   } else if (is_own) {
     subject.failure->time = ending.time;
     subject.failure->exception = ending.exception;
+    subject.failure->message = ending.message;
   } else {
     subject.failure->status = ending.status;
     subject.failure->sent_by_parent = ending.sent_by_parent;

@@ -216,7 +216,16 @@ Fate fate_of(const Member& member) {
     if (meaning_of(slice.name).is_users()) own = &slice;
   }
   if (innermost == nullptr) return fate;
-  fate.function = located((own != nullptr ? own : innermost)->name, 2);
+  trace::Name function = (own != nullptr ? own : innermost)->name;
+  if (const auto& sampled = member.sampled_line;
+      sampled && own != nullptr && member.knows_line_of(*own)) {
+    fate.running_line = function.line = sampled->line;
+    const bool is_live = member.state == ProcessState::kRunning;
+    fate.running_line_ns =
+        is_live ? member.since(sampled->since)
+                : std::max<Nanos>(0, std::min(sampled->seen, member.until) - sampled->since);
+  }
+  fate.function = located(function, 2);
   if (own != nullptr && own != innermost) fate.inside = innermost->name.text;
   // Without its parent's word, we know when a dead process fell silent but not when it died.
   if (member.state == ProcessState::kRunning || member.failure)

@@ -110,7 +110,8 @@ Member::Member(const trace::Part& part, const trace::Process& process)
       state(process.state),
       time(process.time),
       read_at(process.read_at),
-      endings(process.endings) {
+      endings(process.endings),
+      sampled_line(process.history.samples.line) {
   const std::vector<trace::Gap>& gaps = process.omissions.gaps;
   paused = !gaps.empty() && gaps.back().paused && gaps.back().time.end >= time.end;
   if (!process.steps.list.empty()) last_step = process.steps.list.back();
@@ -127,6 +128,22 @@ Member::Member(const trace::Part& part, const trace::Process& process)
     if (call.completion == trace::Completion::kDone && call.completed)
       last_completion = std::max(last_completion, *call.completed);
   }
+}
+
+bool Member::knows_line_of(const OpenSlice& call) const {
+  constexpr Nanos kFreshFor = 500'000'000;
+  if (!sampled_line || sampled_line->call_start != call.start) return false;
+  const Nanos seen = sampled_line->seen;
+  if (state == trace::ProcessState::kRunning && since(seen) < kFreshFor) return true;
+  // What it called before the sample and is still in was called from that line.
+  const auto& slices = threads.front().slices;
+  const auto callee = std::find_if(
+      slices.begin() + (&call - slices.data()) + 1, slices.end(),
+      [](const OpenSlice& one) { return one.name.category != trace::Category::kAnnotation; });
+  if (callee != slices.end()) return seen >= callee->start;
+  // A crash may have come on any line since.
+  return seen >= time.end ||
+         (seen - sampled_line->since >= kFreshFor && time.end - seen < kFreshFor);
 }
 
 Text Member::stuck_kernel() const {

@@ -37,6 +37,7 @@ struct Member {
   bool paused = false;
   std::optional<trace::Step> last_step;
   std::vector<trace::Ending> endings;
+  std::optional<trace::RunningLine> sampled_line;
   trace::Communication communication;  ///< Only the calls that tell where it stands.
   /// False for one that cannot tell which collectives it entered.
   bool sees_collectives = false;
@@ -55,12 +56,15 @@ struct Member {
   /// Up to when its unfinished calls are known to have run.
   Nanos until = 0;
   TRACEWICK_FIELDS(owner, name, host, clock, parent_pid, state, time, read_at, paused, last_step,
-                   endings, communication, sees_collectives, last_completion, unfinished_work,
-                   threads, failure, has_parent, leads_rank, was_restarted, first_window, until)
+                   endings, sampled_line, communication, sees_collectives, last_completion,
+                   unfinished_work, threads, failure, has_parent, leads_rank, was_restarted,
+                   first_window, until)
 
   /// For one thread after another.
   void add_open_slice(const trace::Track& track, OpenSlice slice, bool runs_loop);
 
+  /// Whether the latest sample still tells the line of this call on the loop's thread.
+  [[nodiscard]] bool knows_line_of(const OpenSlice& call) const;
   /// A kernel that never ended, and was launched before all its pending calls.
   [[nodiscard]] Text stuck_kernel() const;
   /// Its host waits for a GPU, and nothing tells whether its collectives there have completed.

@@ -15,7 +15,8 @@ struct StatusRow {
   Fate fate;
   Number step, step_ns, silent_ns;
   bool paused = false;
-  TRACEWICK_FIELDS(fate, step, step_ns, silent_ns, paused)
+  Text message;
+  TRACEWICK_FIELDS(fate, step, step_ns, silent_ns, paused, message)
 };
 
 struct FrameRow {
@@ -26,7 +27,9 @@ struct FrameRow {
   std::uint32_t line = 0;
   Nanos duration_ns = 0;
   bool runs_model = false;
-  TRACEWICK_FIELDS(process, tid, thread, name, category, file, line, duration_ns, runs_model)
+  Number running_line;
+  TRACEWICK_FIELDS(process, tid, thread, name, category, file, line, duration_ns, runs_model,
+                   running_line)
 };
 
 /// What a process has done since its recording began. The median and the bytes can fall.
@@ -113,6 +116,7 @@ Tables status(const trace::Trace& trace, trace::Progress& progress) {
   for (const Member& member : members) {
     StatusRow& row =
         processes.emplace_back(StatusRow{.fate = fate_of(member), .paused = member.paused});
+    if (member.failure) row.message = text_or_null(member.failure->message);
     if (member.read_at) row.silent_ns = std::max<Nanos>(0, *member.read_at - member.time.end);
     if (member.last_step) {
       row.step = member.last_step->number + 1;
@@ -120,6 +124,9 @@ Tables status(const trace::Trace& trace, trace::Progress& progress) {
     }
     for (const Thread& thread : member.threads) {
       for (const auto& [name, start] : thread.slices) {
+        const bool is_sampled = &thread == member.threads.data() && member.sampled_line &&
+                                member.sampled_line->call_start == start &&
+                                meaning_of(name).is_users();
         frames.push_back({.process = member.owner.process,
                           .tid = thread.tid,
                           .thread = thread.name,
@@ -128,7 +135,8 @@ Tables status(const trace::Trace& trace, trace::Progress& progress) {
                           .file = name.file,
                           .line = name.line,
                           .duration_ns = member.since(start),
-                          .runs_model = runs_model(name)});
+                          .runs_model = runs_model(name),
+                          .running_line = is_sampled ? row.fate.running_line : Number()});
       }
     }
   }

@@ -24,6 +24,10 @@ constexpr auto last_of(trace::ProcessState /*type*/) { return trace::ProcessStat
 constexpr auto last_of(trace::CollectiveKind /*type*/) { return trace::CollectiveKind::kReceive; }
 constexpr auto last_of(trace::Completion /*type*/) { return trace::Completion::kDone; }
 constexpr auto last_of(trace::Category /*type*/) { return trace::Category::kOther; }
+constexpr auto last_of(trace::Context /*type*/) { return trace::Context::kCompile; }
+constexpr auto last_of(trace::Work /*type*/) { return trace::Work::kOperator; }
+constexpr auto last_of(trace::ThreadState /*type*/) { return trace::ThreadState::kBackground; }
+constexpr auto last_of(trace::WaitCall /*type*/) { return trace::WaitCall::kFileLock; }
 
 template <typename Field>
 void read_key(const Value& object, std::string_view key, Field& field);

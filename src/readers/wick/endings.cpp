@@ -21,6 +21,17 @@ std::string_view take_field(std::string_view& text) {
   return field;
 }
 
+constexpr std::string_view kFileOfAMessage = "<message>";
+
+std::string message_in(std::string_view stored) {
+  while (!stored.empty()) {
+    const std::string_view text = take_field(stored);
+    if (take_field(stored) == kFileOfAMessage) return trace::valid_utf8(text);
+    take_field(stored);
+  }
+  return {};
+}
+
 /// `RuntimeError in forward (linear.py:125), called from train (job.py:12)`
 std::string describe_exception(std::string_view stored) {
   std::string text;
@@ -32,6 +43,7 @@ std::string describe_exception(std::string_view stored) {
     entry.file = take_field(stored);
     const std::string_view line = take_field(stored);
     std::from_chars(std::to_address(line.begin()), std::to_address(line.end()), entry.line);
+    if (entry.file == kFileOfAMessage) continue;
     if (entry.file.empty()) {
       text += (text.empty() ? "" : ", ") + entry.text;
       is_innermost = true;
@@ -103,21 +115,24 @@ std::vector<trace::Ending> resolve_endings(std::span<const StoredEnding> stored,
     endings.push_back({.pid = pid,
                        .time = clock(of_loop->record.time),
                        .status = has_status ? header.exit.status : 0,
-                       .exception = describe_exception(of_loop->text)});
+                       .exception = describe_exception(of_loop->text),
+                       .message = message_in(of_loop->text)});
   } else if (const StoredEnding* const own = raised != nullptr ? raised : requested) {
     const bool went_on = header.exit.monotonic_ns != 0 && header.exit.status == 0;
     endings.push_back({.pid = pid,
                        .time = clock(own->record.time),
                        .status = has_status || went_on ? header.exit.status : own->record.status,
                        .exception = describe_exception(own->text),
-                       .was_caught = went_on});
+                       .was_caught = went_on,
+                       .message = message_in(own->text)});
   } else if (has_status) {
     endings.push_back({.pid = pid, .time = time_of(header.exit), .status = header.exit.status});
   } else if (of_thread != nullptr && header.ended != 0) {
     endings.push_back({.pid = pid,
                        .time = clock(of_thread->record.time),
                        .exception = describe_exception(of_thread->text),
-                       .was_caught = true});
+                       .was_caught = true,
+                       .message = message_in(of_thread->text)});
   }
   if (const auto& [exit, name] = header.command;
       !name.view().empty() && is_plausible(exit.status)) {

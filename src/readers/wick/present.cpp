@@ -185,9 +185,10 @@ class PresentPart : public trace::Part {
     }
     read(file, newest_chunks(file, open, Stream::kCollectives, kCollectiveChunks), sparse);
     read(file, newest_chunks(file, open, Stream::kMilestones, kMilestoneChunks), sparse);
-    if (const std::uint64_t number = header->history_chunk;
-        number != 0 && number <= file.chunk_count())
-      read(file, {{file.chunk_header(number - 1).sequence, number - 1}}, sparse);
+    for (const std::uint64_t number : {header->history_chunk, header->samples_chunk}) {
+      if (number != 0 && number <= file.chunk_count())
+        read(file, {{file.chunk_header(number - 1).sequence, number - 1}}, sparse);
+    }
     // Listed anew, since the events may use names from a chunk begun meanwhile.
     const format::FileHeader latest = file.header().value_or(*header);
     const bool moved_on = latest.open_chunks.numbers != header->open_chunks.numbers;

@@ -63,6 +63,10 @@ class RecordedPart : public trace::Part {
     add_totals(*header, milestones);
     trace::Process& process = processes.front();
     resolve_names(process.history, ids_, names);
+    if (whole) {
+      milestones.sampled.add_sites(ids_, names, process.history.samples);
+      process.history.batches = milestones.sampled.batches(clock_, process.steps);
+    }
     process.history.mend(process.communication.groups.size());
     add_tracks();
     milestones.stall.describe(file, clock_, placement.offset, process);
@@ -176,6 +180,7 @@ trace::Process describe_process(const format::FileHeader& header, const Placemen
                                  milestones.last_step_end()),
       .history = milestones.history.resolve(clock, end, milestones.collectives.positions()),
   };
+  process.history.samples = milestones.sampled.resolve(clock);
   const trace::Steps& steps = process.steps;
   process.communication =
       milestones.collectives.resolve(clock, end, steps.list.empty() ? process.pid : steps.tid,

@@ -89,7 +89,8 @@ bool Milestones::add(unsigned type, std::string_view payload) {
     }
   } else {
     return collectives.add(type, payload) || preparation.add(type, payload) ||
-           omissions.add(type, payload) || history.add(type, payload) || stall.add(type, payload);
+           omissions.add(type, payload) || history.add(type, payload) || stall.add(type, payload) ||
+           sampled.add(type, payload);
   }
   return true;
 }

@@ -10,6 +10,7 @@
 #include "readers/wick/omissions.hpp"
 #include "readers/wick/preparation.hpp"
 #include "readers/wick/process_file.hpp"
+#include "readers/wick/samples.hpp"
 #include "readers/wick/stall.hpp"
 #include "trace/part.hpp"
 
@@ -34,6 +35,7 @@ struct Milestones {
   OmissionRecords omissions;
   HistoryRecords history;
   StallRecord stall;
+  SampleRecords sampled;
 };
 
 /// Translates a file's name ids. One that the file does not define is `(unnamed)`.

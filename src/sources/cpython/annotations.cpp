@@ -8,8 +8,9 @@
 
 #include "recorder/api.h"
 #include "sources/cpython/calls.hpp"
-#include "sources/cpython/device_memory.hpp"
+#include "sources/cpython/garbage_collection.hpp"
 #include "sources/cpython/pausing.hpp"
+#include "sources/cpython/step_end.hpp"
 #include "sources/cpython/watched_values.hpp"
 
 namespace tracewick::cpython {
@@ -134,28 +135,10 @@ PyObject* counter(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t c
 
 PyObject* step(PyObject* /*module*/, PyObject* /*unused*/) {
   if (tw_epoch() != 0) {
-    sample_at_step();
-    sample_device_memory();
+    before_step_end();
     tw_end_step(TW_STEP_MARKED, 0, 0, TW_KIN_UNKNOWN);
   }
   follow_pause();
-  Py_RETURN_NONE;
-}
-
-/// For `gc.callbacks`.
-PyObject* on_collection(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count) {
-  const auto name = [](std::string_view text) {
-    return tw_intern(TW_GARBAGE_COLLECTION, as_text(text), {}, 0);
-  };
-  static const std::array names = {name("garbage collection (generation 0)"),
-                                   name("garbage collection (generation 1)"),
-                                   name("garbage collection (generation 2)")};
-  if (count != 2 || !PyUnicode_Check(arguments[0]) || !PyDict_Check(arguments[1])) Py_RETURN_NONE;
-  if (PyUnicode_CompareWithASCIIString(arguments[0], "start") != 0) {
-    tw_leave(&names);
-  } else if (PyObject* const generation = PyDict_GetItemString(arguments[1], "generation")) {
-    tw_enter(names[PyLong_AsSize_t(generation) % names.size()], &names);
-  }
   Py_RETURN_NONE;
 }
 
@@ -186,7 +169,7 @@ bool define_annotations(PyObject* module) {
       PyMethodDef{"instant", instant, METH_O},
       PyMethodDef{"counter", as_method(counter), METH_FASTCALL},
       PyMethodDef{"step", step, METH_NOARGS},
-      PyMethodDef{"on_collection", as_method(on_collection), METH_FASTCALL},
+      PyMethodDef{"on_collection", as_method(on_garbage_collection), METH_FASTCALL},
       PyMethodDef{},
   };
   const Reference type(PyType_FromSpec(&span));

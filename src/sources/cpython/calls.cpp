@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "recorder/notes.hpp"
+#include "recorder/sampling.hpp"
 #include "sources/cpython/greenlets.hpp"
 #include "sources/cpython/watches.hpp"
 
@@ -115,6 +116,7 @@ void adopt(std::vector<Reference> frames) {
 }
 
 void provide_stack() {
+  tw_set_interpreter_thread(PyThreadState_Get());
   std::vector<Reference> frames = frames_under(nullptr);
   if (innermost_is_starting && !frames.empty()) frames.erase(frames.begin());
   adopt(std::move(frames));

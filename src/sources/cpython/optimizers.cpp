@@ -10,11 +10,10 @@
 #include <utility>
 
 #include "recorder/api.h"
-#include "sources/cpython/device_memory.hpp"
 #include "sources/cpython/greenlets.hpp"
 #include "sources/cpython/objects.hpp"
+#include "sources/cpython/step_end.hpp"
 #include "sources/cpython/tensors.hpp"
-#include "sources/cpython/watched_values.hpp"
 
 namespace tracewick::cpython {
 namespace {
@@ -128,7 +127,10 @@ void note_new_optimizer() { ++generation_at(local_variable(PyEval_GetFrame(), "s
 
 void note_batch() { batches.add(); }
 
-void note_backward_pass() { backward_ticks = tw_ticks(); }
+void note_backward_pass() {
+  end_pass();
+  backward_ticks = tw_ticks();
+}
 
 void enter_optimizer(bool is_scaled) {
   OptimizerCall& optimizer_call = greenlet_locals().optimizer_call;
@@ -149,8 +151,7 @@ void leave_optimizer(bool raised) {
   OptimizerCall& optimizer_call = greenlet_locals().optimizer_call;
   if (optimizer_call.depth == 0 || --optimizer_call.depth != 0) return;
   if (raised || optimizer_call.optimizer == nullptr) return;
-  sample_at_step();
-  sample_device_memory();
+  before_step_end();
   PyObject* const optimizer = optimizer_call.optimizer;
   const std::uint64_t series = series_of(optimizer);
   tw_end_step(TW_STEP_OPTIMIZER, series, backward_ticks, kinship_of(optimizer, series));

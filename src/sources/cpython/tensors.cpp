@@ -1,5 +1,6 @@
 #include "sources/cpython/tensors.hpp"
 
+#include <algorithm>
 #include <string_view>
 
 #include "recorder/api.h"
@@ -57,17 +58,26 @@ std::string spelled(const Reference& value, reprfunc PyTypeObject::* speller) {
   return value ? utf8(checked((Py_TYPE(value.get())->*speller)(value.get())).get()) : "?";
 }
 
-std::string shape_of(const QuietTensor& tensor) {
-  if (tensor.is_traced() || tensor.property("is_nested").get() != Py_False) return "?";
-  const Reference sizes = tensor.property("shape");
-  if (!sizes || !PyTuple_Check(sizes.get())) return "?";
-  std::string text = "[";
-  for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(sizes.get()); ++at) {
-    PyObject* const size = PyTuple_GET_ITEM(sizes.get(), at);
-    if (at != 0) text += ", ";
-    text += PyLong_Check(size) ? std::to_string(PyLong_AsLongLong(size)) : "?";
+/// A symbolic size is negative.
+std::optional<std::vector<std::int64_t>> sizes_of(const QuietTensor& tensor) {
+  if (tensor.is_traced() || tensor.property("is_nested").get() != Py_False) return std::nullopt;
+  const Reference shape = tensor.property("shape");
+  if (!shape || !PyTuple_Check(shape.get())) return std::nullopt;
+  std::vector<std::int64_t> sizes;
+  for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(shape.get()); ++at) {
+    PyObject* const size = PyTuple_GET_ITEM(shape.get(), at);
+    sizes.push_back(PyLong_Check(size) ? PyLong_AsLongLong(size) : -1);
   }
-  return text + "]";
+  return sizes;
+}
+
+std::string shape_of(const QuietTensor& tensor) {
+  const auto sizes = sizes_of(tensor);
+  if (!sizes) return "?";
+  std::string text;
+  for (const std::int64_t size : *sizes)
+    text += (text.empty() ? "" : ", ") + (size < 0 ? "?" : std::to_string(size));
+  return "[" + text + "]";
 }
 
 bool is_zero(const Reference& count) { return count && PyObject_Not(count.get()) == 1; }
@@ -86,6 +96,13 @@ std::optional<std::string> describe_tensor(PyObject* object) {
 std::string describe_shape(PyObject* object) {
   const QuietTensor tensor(object);
   return tensor.can_be_asked() ? shape_of(tensor) : "?";
+}
+
+std::vector<std::int64_t> tensor_sizes(PyObject* object) {
+  const QuietTensor tensor(object);
+  const auto sizes = tensor.can_be_asked() ? sizes_of(tensor) : std::nullopt;
+  if (!sizes || std::ranges::count(*sizes, -1) != 0) return {};
+  return *sizes;
 }
 
 std::optional<double> tensor_value(PyObject* object) {

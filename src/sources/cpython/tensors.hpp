@@ -3,8 +3,10 @@
 // torch's tensors through its Python types, so that no adapter is needed. Neither a subclass nor
 // a mode of the job's sees these questions, and none of them waits for a device.
 
+#include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "sources/cpython/reference.hpp"
 
@@ -14,6 +16,8 @@ namespace tracewick::cpython {
 std::optional<std::string> describe_tensor(PyObject* object);
 /// `[2, 3]`, or `?`.
 std::string describe_shape(PyObject* object);
+/// Empty unless it is a tensor that has plain sizes.
+std::vector<std::int64_t> tensor_sizes(PyObject* object);
 /// Nothing unless it is a tensor of one element on the CPU.
 std::optional<double> tensor_value(PyObject* object);
 

@@ -4,8 +4,10 @@
 #include <new>
 #include <utility>
 
+#include "sources/cpython/batches.hpp"
 #include "sources/cpython/exclusive.hpp"
 #include "sources/cpython/greenlets.hpp"
+#include "sources/cpython/job_settings.hpp"
 #include "sources/cpython/optimizers.hpp"
 #include "sources/cpython/pausing.hpp"
 #include "sources/cpython/running_python.hpp"
@@ -37,7 +39,9 @@ void leave_import() {
 
 void note_loop_start() {
   static std::uint32_t noted_epoch = 0;
-  if (std::exchange(noted_epoch, tw_epoch()) != tw_epoch()) tw_note_loop_start();
+  if (std::exchange(noted_epoch, tw_epoch()) == tw_epoch()) return;
+  tw_note_loop_start();
+  look_at_settings();
 }
 
 void name_thread(PyFrameObject* frame) {
@@ -95,7 +99,12 @@ bool Watch::entered() noexcept try {
     resume_at = now() + pause;
     if (!call(on_enter, *this)) return false;
   }
-  if (role == Role::kDataWait || role == Role::kLoopSign) note_loop_start();
+  if (role == Role::kDataWait || is_loop_sign()) note_loop_start();
+  if (role == Role::kModuleCall) {
+    look_for_batch();
+    return true;
+  }
+  if (role == Role::kLoopSign) expect_batch();
   if (role == Role::kDataWait) tw_enter(label, this);
   if (role == Role::kOptimizerStep || role == Role::kScaledStep)
     enter_optimizer(role == Role::kScaledStep);
@@ -113,6 +122,7 @@ bool Watch::entered() noexcept try {
 
 bool Watch::left(bool raised) noexcept try {
   if (role == Role::kDataWait) tw_leave(this);
+  if (role == Role::kDataWait || role == Role::kBackward) expect_batch();
   if (role == Role::kDataWait && !raised && function == "__next__") note_batch();
   if (role == Role::kOptimizerStep || role == Role::kScaledStep) leave_optimizer(raised);
   if (role == Role::kImport) leave_import();

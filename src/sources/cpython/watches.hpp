@@ -21,6 +21,7 @@ enum class Role : std::uint8_t {
   kNewOptimizer,  ///< Constructs the optimiser `self`.
   kBackward,      ///< Runs a backward pass.
   kLoopSign,      ///< Its first call is the latest moment at which step 0 can have begun.
+  kModuleCall,    ///< The same, and it may have a pass's batch in `args`.
   kImport,        ///< Imports the module `name`.
   kThreadBody,    ///< `self._name` names the thread.
   kRangePush,     ///< Begins a range named `msg`.
@@ -43,8 +44,11 @@ struct Watch {
   // These return false with an exception set if one must reach the job, like KeyboardInterrupt.
   bool entered() noexcept;
   bool left(bool raised) noexcept;
-  /// After its first call, there is nothing more to learn from it.
-  [[nodiscard]] bool is_spent() const { return role == Role::kLoopSign && !on_enter && !on_return; }
+  /// After its first call, a filter or the budget may switch it off.
+  [[nodiscard]] bool is_spent() const { return is_loop_sign() && !on_enter && !on_return; }
+  [[nodiscard]] bool is_loop_sign() const {
+    return role == Role::kLoopSign || role == Role::kModuleCall;
+  }
   void adopted(PyFrameObject* frame) const;
 };
 

@@ -78,6 +78,10 @@ void correct(Process& process, const Correction& correction) {
     }
   }
   move_all(process.history.stretches);
+  if (std::optional<RunningLine>& line = process.history.samples.line) {
+    for (Nanos* const time : {&line->call_start, &line->since, &line->seen})
+      *time = correction(*time);
+  }
   move(process.history.in_steps);
   move(process.history.slowest_time);
   for (Interval& blocked : process.communication.blocked) move(blocked);

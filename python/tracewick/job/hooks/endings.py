@@ -20,6 +20,7 @@ UNKNOWN_STATUS = 0
 ONLY_REQUESTED = 256
 OF_A_THREAD = 512
 SENT_BY_PARENT = "sent"
+MESSAGE_FILE = "<message>"
 INTERRUPTED = -2  # Python ends itself with SIGINT.
 
 _noted_pid: int | None = None
@@ -50,11 +51,17 @@ def _status_of(code: object) -> int:
     return code & 0xFF if isinstance(code, int) else FAILURE
 
 
+def _note_with_message(error: BaseException, status: int) -> None:
+    message = tracebacks.message_of(error).replace("\0", " ")
+    entry = f"{message}\0{MESSAGE_FILE}\0\0" if message else ""
+    _recorder.note_ending(os.getpid(), status, tracebacks.of_exception(error) + entry)
+
+
 def _note(error: BaseException, status: int) -> None:
     global _noted_pid
     if _noted_pid != os.getpid():
         _noted_pid = os.getpid()
-        _recorder.note_ending(os.getpid(), status, tracebacks.of_exception(error))
+        _note_with_message(error, status)
         _recorder.snapshot(f"uncaught {type(error).__name__}")
 
 
@@ -72,8 +79,10 @@ def _on_exit_call(caller: FrameType | None, status: int) -> None:
     if handled is not None and _is_in(caller, "/torch/multiprocessing/spawn.py", "_wrap"):
         _note(handled, status)
     elif not _is_in(caller, "/multiprocessing/spawn.py", "spawn_main"):  # It only passes one on.
-        text = tracebacks.of_exit(caller) if handled is None else tracebacks.of_exception(handled)
-        _recorder.note_ending(os.getpid(), ONLY_REQUESTED + status, text)
+        if handled is None:
+            _recorder.note_ending(os.getpid(), ONLY_REQUESTED + status, tracebacks.of_exit(caller))
+        else:
+            _note_with_message(handled, ONLY_REQUESTED + status)
 
 
 def _on_printing(frame: FrameType) -> None:
@@ -85,7 +94,7 @@ def _on_printing(frame: FrameType) -> None:
 def _on_thread_failed(_: FrameType) -> None:
     error = sys.exc_info()[1]
     if error is not None and not isinstance(error, SystemExit):
-        _recorder.note_ending(os.getpid(), OF_A_THREAD, tracebacks.of_exception(error))
+        _note_with_message(error, OF_A_THREAD)
         _recorder.snapshot(f"uncaught {type(error).__name__} in a thread")
 
 

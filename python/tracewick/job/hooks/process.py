@@ -63,6 +63,13 @@ def _on_process_body(frame: FrameType) -> None:
     process = frame.f_locals["self"]
     target = getattr(getattr(process, "_target", None), "__name__", None)
     rename(f"{process.name} ({target})" if target else process.name)
+    _recorder.start_sampler()
+
+
+def _on_c_function(frame: FrameType) -> None:
+    """These fail in a process that has a second thread."""
+    if frame.f_locals.get("name_or_ordinal") in ("unshare", "setns"):
+        _recorder.stop_sampling()
 
 
 def install() -> None:
@@ -77,4 +84,5 @@ def install() -> None:
     _recorder.set_role("<frozen importlib._bootstrap>", "_find_and_load", "import")
     _recorder.set_role("/threading.py", "_bootstrap_inner", "thread body")
     _recorder.set_callbacks("/multiprocessing/process.py", "_bootstrap", on_enter=_on_process_body)
+    _recorder.set_callbacks("/ctypes/__init__.py", "__getitem__", on_enter=_on_c_function)
     _recorder.announce_exits(before_abrupt_exit, after_failed_exit)

@@ -40,7 +40,7 @@ def install(settings: Settings) -> None:
     _recorder.set_role(OPTIMIZER, "__init__", "new optimizer")
     _recorder.set_role("/torch/autograd/graph.py", "_engine_run_backward", "backward")
     _recorder.set_role(OPTIMIZER, "zero_grad", "loop sign")
-    _recorder.set_role(*MODULE_CALL, "loop sign")
+    _recorder.set_role(*MODULE_CALL, "module call")
     _recorder.set_callbacks("/torch/utils/data/_utils/worker.py", "_worker_loop", _name_worker)
     # A function must be declared before its first call, and the fallback may need these.
     for watch in (MANAGER_ENTERED, *BACKWARDS):

@@ -1,6 +1,6 @@
 """Spells the types and places of an exception for the trace, as docs/format.md describes.
 
-Never its message, which may hold secrets. The reader chooses which of the places to show.
+The reader chooses which of the places to show. Only `status` shows the message, which may hold secrets.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 # Two exceptions with so many files still fit in a record.
 MOST_FILES = 32
 LONGEST_CHAIN = 100
+LONGEST_MESSAGE = 300
 # Allocators that raise a plain RuntimeError are known only by their words.
 OUT_OF_MEMORY_WORDS = (
     "DefaultCPUAllocator: can't allocate memory",
@@ -102,6 +103,22 @@ def _spell(heading: str, places: Iterable[Place]) -> str:
 
 def _heading(error: BaseException) -> str:
     return type(error).__name__ + (" (out of memory)" if _is_out_of_memory(error) else "")
+
+
+def message_of(error: BaseException) -> str:
+    """From its arguments, since `str` would run the job's code."""
+    values = [*BaseException.args.__get__(error)[:4]]  # type: ignore[attr-defined]
+    if isinstance(error, OSError):
+        values.append(OSError.filename.__get__(error))
+    text = ", ".join(
+        str(value)
+        for value in values
+        if type(value) is str or (type(value) is int and value.bit_length() <= 64)
+    )
+    # torch's loader passes on a worker's whole traceback, which ends with the message.
+    if TRACEBACK_HEADING in text:
+        text = text.rstrip().rpartition("\n")[2]
+    return text if len(text) <= LONGEST_MESSAGE else f"{text[: LONGEST_MESSAGE - 3]}..."
 
 
 def of_exception(error: BaseException) -> str:

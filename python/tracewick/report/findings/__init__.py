@@ -2,18 +2,56 @@
 
 from __future__ import annotations
 
-from tracewick.report.findings import changes, compile_ranks, compiling, failures, gpu, host, ranks
+from tracewick.report.findings import (
+    changes,
+    collectives,
+    compile_ranks,
+    compiling,
+    cpu,
+    debugging,
+    failures,
+    functions,
+    garbage,
+    gil,
+    gpu,
+    loading,
+    memory,
+    pipeline,
+    ranks,
+    regular_work,
+    slow_steps,
+    turns,
+)
+from tracewick.report.findings.precedence import in_order, without_symptoms
+from tracewick.report.model.loops import loops_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tracewick.report.model.tables import Report
 
-FINDERS = (failures.find, changes.find, host.find, gpu.find, compiling.find, ranks.find)
+FINDERS = (failures.find, changes.find, gpu.find, compiling.find)
+LOOP_FINDERS = (
+    gil.find,
+    cpu.find,
+    debugging.find,
+    functions.find,
+    regular_work.find,
+    loading.find,
+    garbage.find,
+    memory.find,
+    collectives.find,
+    pipeline.find,
+    turns.find,
+)
 
 
 def with_findings(tables: Report) -> Report:
     """Fills `compile_differences`, and `findings`: failures first, then by the time at stake."""
     tables["compile_differences"] = compile_ranks.differences(tables)
+    loops = loops_of(tables)
     found = [row for finder in FINDERS for row in finder(tables)]
-    tables["findings"] = sorted(found, key=lambda row: (not row["failure"], -row["at_stake_ns"]))
+    found += (row for finder in LOOP_FINDERS for row in finder(tables, loops))
+    found += list(ranks.find(tables, found))
+    found += list(slow_steps.find(tables, loops, found))
+    tables["findings"] = in_order(without_symptoms(found), loops)
     return tables

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.report.findings.host import call_in_loading
+from tracewick.report.findings.loading import call_in_loading
 from tracewick.report.findings.stakes import finding
 from tracewick.report.model.parts import PARTS
 from tracewick.report.model.ranks import ranks_named

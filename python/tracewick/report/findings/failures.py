@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 # In a healthy job some rank is always waiting for a moment.
 LEAST_HANG_NS = 2_000_000_000
 HANG_IN_STEPS = 10
+CURE_FOR_SHORTAGE = "Give all ranks equally many, as DistributedSampler does, or let them differ under model.join()."
 
 
 def mismatch_sentence(row: MismatchRow) -> str:
@@ -104,6 +105,27 @@ def _gpu_hang(work: UnfinishedWorkRow, tables: Report) -> FindingRow:
     )
 
 
+def _shortage(row: MismatchRow, tables: Report) -> str:
+    """For a rank that left its loop well, while another went on into one more step."""
+    sides = [ranks_in(row[key]) for key in ("ranks", "other_ranks")]
+    calls = [row["call"], row["other_call"]]
+    if row["problem"] == "type" and (calls[0] or "").startswith("all_reduce"):
+        sides.reverse(), calls.reverse()
+    has_left = row["problem"] == "missing" or (
+        row["problem"] == "type" and (calls[0] or "").startswith("barrier")
+    )
+    if not has_left:
+        return ""
+    steps = {loop["rank"]: loop for loop in tables["loops"] if loop["trains"]}
+    short, long = (steps.get(ranks[0]) if ranks else None for ranks in sides)
+    if short is None or long is None or short["steps"] > long["steps"]:
+        return ""
+    # One that has left a DataLoader's loop did so for lack of batches, and not by a branch.
+    was_loading = any(one["role"] == "loader_wait" for one in tables["annotations"])
+    why = "ran out of batches" if was_loading else "left its loop, as when it runs out of batches,"
+    return f"Rank {short['rank']} {why} after {counted(short['steps'], 'step')}"
+
+
 def _mismatch(rows: list[MismatchRow], tables: Report, failure: bool) -> FindingRow:
     # A rank that is stuck in another collective is not the cause.
     stuck = {
@@ -113,10 +135,15 @@ def _mismatch(rows: list[MismatchRow], tables: Report, failure: bool) -> Finding
         rows,
         key=lambda row: (row["problem"] == "missing", stuck.issuperset(ranks_in(row["ranks"]))),
     )
+    text = (
+        f"{capitalized(mismatch_sentence(first))}. That can hang the job or corrupt its "
+        "results: look for a branch that only some ranks take."
+    )
+    if shortage := _shortage(first, tables):
+        text = f"{shortage}, so {mismatch_sentence(first)}. {CURE_FOR_SHORTAGE}"
     return finding(
         "collective_mismatch",
-        f"{capitalized(mismatch_sentence(first))}. That can hang the job or corrupt its "
-        "results: look for a branch that only some ranks take.",
+        text,
         f"the ranks disagree in {counted(len(rows), 'place')}",
         0,
         place_of_rank(tables, min(ranks_in(first["ranks"]), default=None)),

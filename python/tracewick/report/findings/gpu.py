@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     Found = tuple[Stake, str, str, str]  # With its kind, its text and more evidence.
 
 NOTABLE_SHARE = 0.2
+COMPILED_REGIONS = ("Torch-Compiled Region", "CompiledFunction", "triton_")
 # The share of a device's time from which each problem is reported.
 STARVED_SHARE = 0.15
 SYNC_SHARE = 0.05
@@ -64,13 +65,25 @@ def _culprit(sites: list[GpuIdleRow]) -> str:
     return f"{percent(sites[0]['total_ns'], whole)} of it is due to {host_code(sites[0])}"
 
 
-def _host_bound(stake: Stake, sites: list[GpuIdleRow]) -> Found:
+def _cure_for_host(tables: Report) -> str:
+    """Only what the job does not do already."""
+    is_compiled = tables["compilations"] or any(
+        row["name"].startswith(COMPILED_REGIONS)
+        for row in (*tables["operators"], *tables["annotations"])
+    )
+    cures = [] if is_compiled else ["torch.compile"]
+    if all(row["role"] != "graph_launch" for row in tables["annotations"]):
+        cures.append("CUDA graphs")
+    return f"Try {', '.join(cures)} or larger batches." if cures else "Try larger batches."
+
+
+def _host_bound(stake: Stake, sites: list[GpuIdleRow], tables: Report) -> Found:
     longest = max(sites, key=lambda row: row["longest_ns"], default=None)
     if longest and longest["longest_ns"] > stake.lost / 2:
         advice = "Most of it is one stall: if that is start-up, profile later steps."
         detail = f"one gap has {duration(longest['longest_ns'])} of {host_code(longest)}"
     else:
-        advice = "Try torch.compile, CUDA graphs or larger batches."
+        advice = _cure_for_host(tables)
         detail = _culprit(sites) or _kernel_sizes(stake)
     return (stake, "host_bound", f"The GPU waits for the host. {advice}", detail)
 
@@ -90,7 +103,7 @@ def _idle(tables: Report, devices: list[Sequence[GpuRow | GpuStepRow]]) -> Itera
         )
 
     if stake := worst(devices, starved, STARVED_SHARE):
-        yield _host_bound(stake, _sites(tables, "host"))
+        yield _host_bound(stake, _sites(tables, "host"), tables)
     if stake := worst(devices, lambda row: row["idle_sync_ns"], SYNC_SHARE):
         yield (
             stake,

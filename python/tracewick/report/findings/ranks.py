@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from tracewick.report.findings.stakes import finding, place_of
-from tracewick.report.model.rows import first_windows, grouped, steady
-from tracewick.wording import counted, duration
+from tracewick.report.model.loops import REGULAR_KINDS
+from tracewick.report.model.ranks import list_named
+from tracewick.report.model.rows import first_windows, grouped, median, steady
+from tracewick.wording import capitalized, counted, duration
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from tracewick.report.findings.stakes import Place
-    from tracewick.report.model.tables import FindingRow, Report, StragglerRow
+    from tracewick.report.model.tables import FindingRow, LoopCostRow, Report, StragglerRow
 
 SHARE_IT = "Share that work among the ranks, or take it out of the loop."
 ADVICE = {
@@ -23,8 +25,18 @@ ADVICE = {
     "kernel": "Compare its inputs, and its GPU's clock rate, with the other ranks'.",
     "unknown": "Record more steps, and check the load on its host.",
 }
-
-
+CAUSES_OF_LATENESS = (
+    "slow_function",
+    "data_wait",
+    "garbage_collection",
+    "gil",
+    "off_cpu",
+    "oversubscription",
+    "debugging_mode",
+)
+# A finding on the straggler is its cause if their times agree within this factor.
+SAME_TIME = 2
+LONGER_BATCHES = 1.2
 NEARLY_ALL = 0.95
 FEW_ROUNDS = 8
 
@@ -65,16 +77,108 @@ def over_all_windows(tables: Report) -> list[StragglerRow]:
     return merged
 
 
-def find(tables: Report) -> Iterator[FindingRow]:
-    if rows := over_all_windows(tables):
-        worst = max(rows, key=lambda row: row["total_ns"])
-        count = len({row["rank"] for row in rows})  # A rank may have several files.
-        others = f"; {counted(count, 'rank')} are stragglers" if count > 1 else ""
-        yield finding(
-            "straggler",
-            f"Rank {worst['rank']} holds up the others{period(worst)}. "
-            + ADVICE[worst["cause_kind"]],
-            f"{duration(worst['delay_ns'])} a {worst['per']}; {consistency(worst)}{others}",
-            worst["total_ns"],
-            _most_awaited_step(tables, worst),
+def _because(row: StragglerRow) -> str:
+    return (
+        f"; {row['cause']}" if row["cause_kind"] == "unknown" else f", which was in {row['cause']}"
+    )
+
+
+def _waiting(row: StragglerRow) -> str:
+    """`ranks 0 to 6 waited 38.0 ms a step for rank 7`"""
+    delay = f"{duration(row['delay_ns'])} a {row['per']}"
+    if 0 < 2 * row["late_rounds"] < row["rounds"]:  # A mean would make a rare delay look steady.
+        rounds = counted(row["rounds"], row["per"])
+        delay = f"{duration(row['total_ns'])} in {row['late_rounds']:,} of {rounds}"
+    delay += period(row)
+    if not row["waiting_ranks"]:
+        return f"the job lost {delay} to rank {row['rank']}"
+    waiting = list_named(row["waiting_ranks"]).replace("-", " to ")
+    return f"{waiting} waited {delay} for rank {row['rank']}"
+
+
+def _costs_of_cause(row: StragglerRow, tables: Report) -> list[LoopCostRow]:
+    return [
+        cost
+        for cost in tables["loop_costs"]
+        if (cost["process"], cost["name"], cost["file"])
+        == (row["process"], row["name"], row["file"])
+        and cost["kind"] != "model"
+    ]
+
+
+def with_running_line(row: StragglerRow, tables: Report) -> StragglerRow:
+    """Its `cause` with the line that was running, in place of that of the `def`."""
+    costs = _costs_of_cause(row, tables)
+    file = (row["file"] or "").rpartition("/")[2]
+    if costs:
+        row = row.copy()
+        row["cause"] = row["cause"].replace(
+            f"{file}:{row['line']})", f"{file}:{costs[0]['line']})", 1
         )
+    return row
+
+
+def _size_ratio(row: StragglerRow, tables: Report) -> float:
+    own = [one["mean_elements"] for one in tables["batches"] if one["process"] == row["process"]]
+    others = [
+        one["mean_elements"] for one in tables["batches"] if one["rank"] not in (None, row["rank"])
+    ]
+    return own[0] / median(others) if own and others and median(others) else 0
+
+
+def _is_regular_work(row: StragglerRow, tables: Report) -> bool:
+    """One rank's evaluation or checkpoint, which has its own rule."""
+    regular = (
+        cost["total_ns"]
+        for cost in tables["loop_costs"]
+        if cost["process"] == row["process"] and cost["kind"] in REGULAR_KINDS
+    )
+    costs = _costs_of_cause(row, tables)
+    is_named = any(cost["kind"] in REGULAR_KINDS for cost in costs)
+    return is_named and 2 * sum(regular) > row["total_ns"]
+
+
+def _cause_and_cure(row: StragglerRow, tables: Report, own: FindingRow | None) -> str:
+    ratio = _size_ratio(row, tables)
+    is_elsewhere = own and own["kind"] in ("gil", "off_cpu", "oversubscription", "debugging_mode")
+    if own and is_elsewhere:
+        return f". {own['text']}"
+    in_model = not _costs_of_cause(row, tables) and row["cause_kind"] not in (
+        "data",
+        "gc",
+        "compile",
+    )
+    if ratio >= LONGER_BATCHES and in_model:
+        return (
+            f": rank {row['rank']}'s batches are {ratio:.1f} times as long. Give all ranks like "
+            "sizes, as by batching by length."
+        )
+    cause = _because(with_running_line(row, tables))
+    return f"{cause}. {own['text'] if own else ADVICE[row['cause_kind']]}"
+
+
+def find(tables: Report, found: list[FindingRow]) -> Iterator[FindingRow]:
+    """It takes over the finding in `found` that is its cause."""
+    rows = [row for row in over_all_windows(tables) if not _is_regular_work(row, tables)]
+    if not rows or any(one["kind"] == "pipeline" for one in found):
+        return
+    worst = max(rows, key=lambda row: row["total_ns"])
+    causes = (
+        one
+        for one in found
+        if one["process"] == worst["process"]
+        and one["kind"] in CAUSES_OF_LATENESS
+        and 1 / SAME_TIME <= one["at_stake_ns"] / max(1, worst["total_ns"]) <= SAME_TIME
+    )
+    own = max(causes, key=lambda one: one["at_stake_ns"], default=None)
+    if own:
+        found.remove(own)
+    count = len({row["rank"] for row in rows})  # A rank may have several files.
+    others = f"; {counted(count, 'rank')} are stragglers" if count > 1 else ""
+    yield finding(
+        "straggler",
+        capitalized(_waiting(worst)) + _cause_and_cure(worst, tables, own),
+        f"{duration(worst['delay_ns'])} a {worst['per']}; {consistency(worst)}{others}",
+        worst["total_ns"],
+        _most_awaited_step(tables, worst),
+    )

@@ -56,6 +56,8 @@ class ProcessRow(TypedDict):
     function: str | None
     inside: str | None
     inside_ns: int | None
+    running_line: int | None
+    running_line_ns: int | None
     start_ns: int
     duration_ns: int
     step_source: str | None
@@ -170,6 +172,7 @@ class LoopRow(TypedDict):
     rank: int | None
     steps: int
     steady_steps: int
+    trains: bool
     median_ns: int
     mean_ns: int | None
     busy_median_ns: int
@@ -345,6 +348,96 @@ class CulpritRow(TypedDict):
     line: int
     duration_ns: int
     whole_ns: int
+
+
+@final
+class LoopStateRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    steps: int
+    samples: int
+    duration_ns: int
+    computing_ns: int
+    blocked_ns: int
+    gil_ns: int
+    other_processes_ns: int
+    own_threads_ns: int
+    throttled_ns: int
+    stopped_ns: int
+    page_fault_ns: int
+    unknown_ns: int
+    gil_holder: str | None
+    cores: int | None
+    torch_threads: int | None
+    quota_cores: float | None
+    debug_modes: str
+    hidden: str
+
+
+@final
+class BackgroundThreadRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    tid: int
+    thread: str
+    name: str
+    file: str
+    line: int
+    cpu_ns: int
+
+
+@final
+class LoopCostRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    kind: str
+    name: str | None
+    file: str | None
+    line: int | None
+    callee: str | None
+    total_ns: int
+    loop_ns: int
+    slow_excess_ns: int
+    runs: int | None
+    period_steps: int | None
+    python_ns: int
+    tiny_operator_ns: int
+    operator_ns: int
+    blocked_ns: int
+    gil_ns: int
+    off_cpu_ns: int
+    knows_state: bool
+    operator_calls: int | None
+    blocked_in: str | None
+    waits_for: str | None
+
+
+@final
+class BatchRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    smallest: str
+    median: str
+    largest: str
+    mean_elements: int
+    slow_steps: int
+    slow_excess_ns: int
+    slow_ratio: float | None
+
+
+@final
+class ImbalanceRow(TypedDict):
+    cause: str
+    steps: int
+    compared_steps: int
+    lost_ns: int
+    duration_ns: int
+    late_ranks: str
+    size_ratio: float | None
 
 
 @final
@@ -764,6 +857,11 @@ class Report(TypedDict):
     operators: list[OperatorRow]
     annotations: list[AnnotationRow]
     culprits: list[CulpritRow]
+    loop_states: list[LoopStateRow]
+    background_threads: list[BackgroundThreadRow]
+    loop_costs: list[LoopCostRow]
+    batches: list[BatchRow]
+    imbalance: list[ImbalanceRow]
     gpu: list[GpuRow]
     gpu_steps: list[GpuStepRow]
     gpu_idle: list[GpuIdleRow]
@@ -878,10 +976,13 @@ class StatusRow(TypedDict):
     function: str | None
     inside: str | None
     inside_ns: int | None
+    running_line: int | None
+    running_line_ns: int | None
     step: int | None
     step_ns: int | None
     silent_ns: int | None
     paused: bool
+    message: str | None
 
 
 @final
@@ -895,6 +996,7 @@ class FrameRow(TypedDict):
     line: int
     duration_ns: int
     runs_model: bool
+    running_line: int | None
 
 
 @final

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from tracewick.report.findings.claims import code_of
+from tracewick.report.model.loops import FUNCTION_KINDS
 from tracewick.report.model.parts import PARTS
-from tracewick.report.model.rows import median
+from tracewick.report.model.rows import are_dumps, median
 from tracewick.report.model.steps import (
     busiest_process,
     idles,
@@ -13,7 +15,7 @@ from tracewick.report.model.steps import (
     median_step,
 )
 from tracewick.report.text.layout import wrapped
-from tracewick.wording import duration, located, percent
+from tracewick.wording import duration, located, percent, printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,6 +39,26 @@ def _of_steps(tables: Report) -> list[str]:
     top = max(tables["operators"], key=lambda row: row["self_in_steps_ns"], default=None)
     if key == "operator_ns" and top and top["self_in_steps_ns"]:
         text += f", above all {top['name']}"
+    elif key == "python_ns" and (own := _costliest_function(tables)):
+        text += f", above all in {own}"
+    return [f"{text}."]
+
+
+def _costliest_function(tables: Report) -> str:
+    process = main_loops(tables)[0]["process"]
+    rows = [row for row in tables["loop_costs"] if row["process"] == process]
+    return code_of(rows[0]) if rows and rows[0]["kind"] in FUNCTION_KINDS else ""
+
+
+def _of_gpu(tables: Report) -> list[str]:
+    busy, span = (sum(row[key] for row in tables["gpu"]) for key in ("busy_ns", "span_ns"))
+    text = f"The GPU is busy for {percent(busy, span)} of the time"
+    if tables["loops"]:
+        text = f"A step takes {duration(median_step(main_loops(tables)))}, and t{text[1:]}"
+    if classes := tables["kernel_classes"]:
+        whole = sum(row["total_ns"] for row in classes)
+        share = percent(classes[0]["total_ns"], whole)
+        text += f"; the largest class of kernels is {classes[0]['class']}, with {share}"
     return [f"{text}."]
 
 
@@ -65,7 +87,18 @@ def _without_steps(tables: Report) -> list[str]:
 
 def answer(tables: Report) -> list[str]:
     """A finding is a better answer. The host's time is none if a device did the work."""
-    if tables["findings"] or tables["gpu"]:
+    if tables["findings"]:
         return []
-    sentences = _of_steps(tables) if tables["loops"] else _without_steps(tables)
-    return [*(line for text in sentences for line in wrapped(text)), ""] if sentences else []
+    if are_dumps(tables["processes"]):
+        sentences = ["No rank waits for another in these Flight Recorder dumps."]
+    elif tables["gpu"]:
+        sentences = _of_gpu(tables)
+    else:
+        sentences = _of_steps(tables) if tables["loops"] else _without_steps(tables)
+    if not sentences:
+        return []
+    return [
+        printable(sentences[0]),
+        *(line for text in sentences[1:] for line in wrapped(text)),
+        "",
+    ]

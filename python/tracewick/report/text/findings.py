@@ -1,4 +1,4 @@
-"""The section that opens the report."""
+"""The lines that open the report."""
 
 from __future__ import annotations
 
@@ -7,9 +7,11 @@ from tracewick.wording import counted, duration, printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tracewick.report.model.tables import Report
+    from tracewick.report.model.tables import FindingRow, Report
 
 SHOWN = 5
+SHOWN_IN_BRIEF = 2
+MOST_EVIDENCE_LINES = 3
 MARGIN = 9
 
 
@@ -18,18 +20,36 @@ def _wrapped(label: str, text: str) -> list[str]:
     return [f"{label:>{MARGIN - 1}}  {first}", *(f"{'':{MARGIN}} {line}" for line in rest)]
 
 
-def failure(tables: Report) -> list[str]:
+def _stake(row: FindingRow) -> str:
+    return duration(row["at_stake_ns"]) if row["at_stake_ns"] else "!"
+
+
+def first(tables: Report) -> list[str]:
     """One line, however long, for those who search the output."""
-    failures = [row for row in tables["findings"] if row["failure"]]
-    return [printable(failures[0]["text"]), ""] if failures else []
+    for row in tables["findings"][:1]:
+        stake = f"{duration(row['at_stake_ns'])} at stake. " if row["at_stake_ns"] else ""
+        evidence = wrapped(f"{stake}Evidence: {row['evidence']}.")[:MOST_EVIDENCE_LINES]
+        return [printable(row["text"]), *(f"  {line}" for line in evidence), ""]
+    return []
 
 
-def findings(tables: Report) -> list[str]:
-    rows = tables["findings"]
+def _others(tables: Report, most: int, with_evidence: bool) -> list[str]:
+    rows = tables["findings"][1:]
     lines = []
-    for row in rows[:SHOWN]:
-        lines += _wrapped(duration(row["at_stake_ns"]) if row["at_stake_ns"] else "!", row["text"])
-        lines += _wrapped("", f"Evidence: {row['evidence']}.")
-    if len(rows) > SHOWN:
-        lines.append(f"... and {counted(len(rows) - SHOWN, 'smaller finding')}; see --json")
-    return section("Findings, by time at stake", lines)
+    for row in rows[:most]:
+        lines += _wrapped(_stake(row), row["text"])[
+            : None if with_evidence else MOST_EVIDENCE_LINES
+        ]
+        if with_evidence:
+            lines += _wrapped("", f"Evidence: {row['evidence']}.")
+    if len(rows) > most:
+        lines.append(f"... and {counted(len(rows) - most, 'smaller finding')}; see --json")
+    return section("Other findings, by time at stake", lines)
+
+
+def others(tables: Report) -> list[str]:
+    return _others(tables, SHOWN, with_evidence=True)
+
+
+def others_in_brief(tables: Report) -> list[str]:
+    return _others(tables, SHOWN_IN_BRIEF, with_evidence=False)

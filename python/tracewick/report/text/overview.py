@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tracewick.report.model.rows import grouped, time_covered
 from tracewick.report.text.layout import TOP, columns, loss_line, section
+from tracewick.report.text.stragglers import verdict
 from tracewick.wording import counted, duration, located, percent
 
 TYPE_CHECKING = False
@@ -73,6 +74,7 @@ def headline(tables: Report) -> list[str]:
     return [
         process_sentence(tables) if tables["processes"] else "The trace holds no events.",
         *gpu_warnings(tables),
+        *verdict(tables),
         "",
     ]
 

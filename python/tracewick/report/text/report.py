@@ -1,4 +1,4 @@
-"""The order of the text report: the answer first, the caveats last."""
+"""The order of the whole text report: the answer first, the caveats last."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from tracewick.report.text import (
     gpu,
     history,
     kernels,
+    loop,
     omissions,
     overview,
     start_up,
@@ -25,17 +26,18 @@ if TYPE_CHECKING:
     from tracewick.report.model.tables import Report
 
 SECTIONS = (
-    findings.failure,
-    stragglers.verdict,
+    findings.first,
+    answer.answer,
+    findings.others,
     overview.headline,
     unreadable.unreadable,
     omissions.unanalysed,
-    findings.findings,
-    answer.answer,
     collectives.mismatches,
     stragglers.stragglers,
     steps.step_times,
     steps.time_split,
+    loop.own_code,
+    loop.background_threads,
     history.history,
     collectives.waits,
     collectives.collectives,

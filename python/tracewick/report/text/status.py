@@ -44,7 +44,7 @@ MISLEADING_LOSSES = ("filtered_deep", "filtered_names", "buffered_writes", "unre
 
 
 def _place(frame: FrameRow) -> str:
-    return located(frame["name"], frame["file"], frame["line"])
+    return located(frame["name"], frame["file"], frame["running_line"] or frame["line"])
 
 
 def _stack(frames: list[FrameRow]) -> list[str]:
@@ -77,6 +77,11 @@ def _group(
         which = f"step {steps[0]:,}" if len(steps) == 1 else f"steps {steps[0]:,} to {steps[-1]:,}"
         lengths = [time for process in processes if (time := process["step_ns"]) is not None]
         facts.append(f"in {which} for {times(lengths)}")
+    if is_telling and first["running_line_ns"] is not None:
+        lengths = [
+            time for process in processes if (time := process["running_line_ns"]) is not None
+        ]
+        facts.append(f"on line {first['running_line']} for {times(lengths)}")
     if call := calls.get(first["process"]):
         own = [calls[process["process"]] for process in processes]
         facts.append(f"in {call_named(call)}{waited(own, ' for ')}")
@@ -164,6 +169,12 @@ def render(tables: Status, figures: Sequence[str] = ()) -> str:
         headline = counted(len(tables["processes"]), "Flight Recorder dump")
         headline += "" if open_waits else ", in which no rank waits for another"
     answers = [failure_sentence(row, tables) for row in tables["first_failure"]]
+    failed = [row["process"] for row in tables["first_failure"]]
+    answers += (
+        f"Its message: {row['message']}"
+        for row in tables["processes"]
+        if row["message"] and row["process"] in failed
+    )
     answers += filter(None, [suspects_sentence(tables), stall_sentence(tables)])
     answers += (wait_sentence(calls, tables) for calls in open_waits[:MOST_WAITS])
     if len(open_waits) > MOST_WAITS:

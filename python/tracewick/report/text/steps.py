@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.report.findings.host import largest_excess
+from tracewick.report.findings.slow_steps import largest_excess
 from tracewick.report.model.parts import PARTS
 from tracewick.report.model.rows import by_process, first_windows, grouped, owner_of
 from tracewick.report.model.steps import (
@@ -15,6 +15,7 @@ from tracewick.report.model.steps import (
     mean_parts,
     median_step,
 )
+from tracewick.report.text import loop as loop_text
 from tracewick.report.text.alike import bands, owners_named
 from tracewick.report.text.layout import TOP, bars, columns, section
 from tracewick.wording import counted, duration
@@ -23,6 +24,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tracewick.report.model.tables import LoopRow, Report
 
+LEAST_SHARE_IN_BRIEF = 0.005
 SOURCES = {
     "optimizer": "found from the optimiser",
     "ProfilerStep": "from ProfilerStep",
@@ -110,20 +112,22 @@ def _left_out(tables: Report) -> list[str]:
     ]
 
 
-def step_times(tables: Report) -> list[str]:
+def step_times(tables: Report, is_brief: bool = False) -> list[str]:
     if not tables["loops"]:
         return []
     lines = [_step_sentence(tables)]
-    if all(row["kind"] != "slow_step" for row in tables["findings"]):
+    lines += (regular := loop_text.regular_work(tables))
+    kinds = [row["kind"] for row in tables["findings"]]
+    if not regular and "slow_step" not in kinds and not (is_brief and kinds):
         lines += _why_slowest(tables)
     lines += _left_out(tables)
-    if len(tables["loops"]) > 1:
+    if len(tables["loops"]) > 1 and not is_brief:
         lines += _process_rows(tables["loops"])
     source = next(row["step_source"] for row in tables["processes"] if row["step_source"])
     return section(f"Steps ({SOURCES[source]})", lines)
 
 
-def time_split(tables: Report) -> list[str]:
+def time_split(tables: Report, is_brief: bool = False) -> list[str]:
     rows = main_rows(tables)
     known, steps = (sum(row[key] for row in rows) for key in ("split_steps", "steps"))
     if known:
@@ -142,4 +146,7 @@ def time_split(tables: Report) -> list[str]:
         parts = {label: busiest[key] or 0 for key, label in PARTS.items()}
     else:
         return []
-    return section(title, bars({label: time for label, time in parts.items() if time}))
+    least = LEAST_SHARE_IN_BRIEF * sum(parts.values()) if is_brief else 0
+    lines = zip(parts.values(), bars(parts), strict=False)
+    shown = [line for time, line in lines if time > least]
+    return section(title, shown and shown + loop_text.states(tables))

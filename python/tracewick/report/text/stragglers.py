@@ -2,34 +2,15 @@
 
 from __future__ import annotations
 
-from tracewick.report.findings.ranks import consistency, over_all_windows, period
+from tracewick.report.findings.ranks import consistency, over_all_windows, period, with_running_line
 from tracewick.report.model.ranks import list_named, ranks_in, ranks_named
-from tracewick.report.model.rows import are_dumps, grouped, ranks_of
+from tracewick.report.model.rows import grouped, ranks_of
 from tracewick.report.text.layout import TOP, section, wrapped
-from tracewick.wording import capitalized, counted, duration, printable
+from tracewick.wording import duration
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tracewick.report.model.tables import Report, StragglerRow
-
-
-def _because(row: StragglerRow) -> str:
-    return (
-        f"; {row['cause']}" if row["cause_kind"] == "unknown" else f", which was in {row['cause']}"
-    )
-
-
-def sentence(row: StragglerRow) -> str:
-    """`ranks 0 to 6 waited 38.0 ms a step for rank 7, which was in decode_images (data.py:41)`"""
-    delay = f"{duration(row['delay_ns'])} a {row['per']}"
-    if 0 < 2 * row["late_rounds"] < row["rounds"]:  # A mean would make a rare delay look steady.
-        rounds = counted(row["rounds"], row["per"])
-        delay = f"{duration(row['total_ns'])} in {row['late_rounds']:,} of {rounds}"
-    delay += period(row)
-    if not row["waiting_ranks"]:
-        return f"the job lost {delay} to rank {row['rank']}{_because(row)}"
-    waiting = list_named(row["waiting_ranks"]).replace("-", " to ")
-    return f"{waiting} waited {delay} for rank {row['rank']}{_because(row)}"
+    from tracewick.report.model.tables import Report
 
 
 def _without_straggler(tables: Report) -> str:
@@ -45,23 +26,22 @@ def _without_straggler(tables: Report) -> str:
 
 
 def verdict(tables: Report) -> list[str]:
-    texts = [f"{sentence(row)}." for row in over_all_windows(tables)[:1]]
-    if are_dumps(tables["processes"]) and not tables["findings"]:
-        return ["No rank waits for another in these Flight Recorder dumps.", ""]
-    if not texts and any(row["failure"] for row in tables["findings"]):
-        return []
-    texts = texts or [_without_straggler(tables)]
-    if texts[0] and any(row["state"] == "running" for row in tables["processes"]):
+    """What there is to say where no straggler is named."""
+    if tables["stragglers"] or any(row["failure"] for row in tables["findings"]):
+        texts = []
+    else:
+        texts = [_without_straggler(tables)]
+    is_live = any(row["state"] == "running" for row in tables["processes"])
+    if is_live and (tables["stragglers"] or any(texts)):
         texts.append("That is so far: `tracewick status` says whether the job is stuck now.")
-    # One line each, however long, for those who search the output.
-    return [*(printable(capitalized(text)) for text in texts), ""] if texts[0] else []
+    return [text for text in texts if text]
 
 
 def stragglers(tables: Report) -> list[str]:
     alike = grouped(over_all_windows(tables), lambda row: row["cause"])
     lines = []
     for rows in alike[:TOP]:
-        first = rows[0]
+        first = with_running_line(rows[0], tables)
         late = f"{'up to ' * (len(rows) > 1)}{duration(first['delay_ns'])} a {first['per']}"
         cause = first["cause"] if first["cause_kind"] == "unknown" else f"in {first['cause']}"
         lines += wrapped(f"{ranks_named(ranks_of(rows))}: {late} late{period(first)}; {cause}")

@@ -1,0 +1,88 @@
+"""A part of a loop's time that a rule explains, and the words that such rules share."""
+
+from __future__ import annotations
+
+from tracewick.report.findings.stakes import LEAST_NS, finding, place_of
+from tracewick.report.model.rows import owner_of
+from tracewick.wording import counted, duration, located, percent, shorten
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from tracewick.report.model.loops import Loop
+    from tracewick.report.model.tables import FindingRow, LoopCostRow
+
+MOST_NAME = 80
+
+
+class Claim:
+    """The time that one loop loses, out of the `loops` of the job."""
+
+    def __init__(self, loop: Loop, lost: int, affected: int, loops: int) -> None:
+        self.loop, self.lost, self.affected, self.loops = loop, lost, affected, loops
+
+    def share(self) -> str:
+        return f"{self.lost / self.loop.time:.0%}"
+
+    def sentence(self) -> str:
+        """`12.0 ms of a 30.0 ms step (40.0%) on rank 3 (seen on 1 of 4 processes)`"""
+        loop, steps = self.loop, self.loop.steps or 1
+        whole = duration(loop.time / steps)
+        text = f"{duration(self.lost / steps)} of {f'a {whole} step' if loop.steps else whole}"
+        text += f" ({percent(self.lost, loop.time)})"
+        if self.loops > 1:
+            affected = f"{self.affected:,} of {counted(self.loops, 'process')}"
+            text += f" on {owner_of(loop.process)} (seen on {affected})"
+        return text
+
+    def finding(self, kind: str, text: str, *details: str | None) -> FindingRow:
+        evidence = "; ".join(filter(None, (self.sentence(), *details)))
+        rows = self.loop.history
+        slowest = max(rows, key=lambda row: row["duration_ns"] / (row["steps"] or 1), default=None)
+        place = place_of(slowest) if slowest else (self.loop.process, None, 0)
+        return finding(kind, text, evidence, self.lost, place)
+
+
+def largest(
+    loops: list[Loop],
+    lost_by: Callable[[Loop], float],
+    least_share: float,
+    least: int = LEAST_NS,
+    on_host: bool = True,
+) -> Claim | None:
+    """Of the loops that lose `least_share` of their time or more, the one that loses most.
+
+    Time `on_host` counts only as far as the GPU was idle.
+    """
+    losses = (
+        (loop.lost(lost_by(loop)) if on_host else min(round(lost_by(loop)), loop.time), loop)
+        for loop in loops
+    )
+    serious = [pair for pair in losses if pair[0] >= max(least, least_share * pair[1].time)]
+    if not serious:
+        return None
+    lost, loop = max(serious, key=lambda pair: pair[0])
+    return Claim(loop, lost, len(serious), len(loops))
+
+
+def code_of(row: LoopCostRow) -> str:
+    """`sample (data/replay.py:21)`, or nothing."""
+    if row["name"] is None:
+        return ""
+    return located(shorten(row["name"], MOST_NAME), row["file"] or "", row["line"] or 0)
+
+
+def own_time(row: LoopCostRow) -> int:
+    """Without the time in which the GIL or the CPU was denied it, which other rules claim."""
+    return row["total_ns"] - row["gil_ns"] - row["off_cpu_ns"]
+
+
+def period_of(row: LoopCostRow) -> str:
+    if row["period_steps"]:
+        return f"every {counted(row['period_steps'], 'step')}".replace(
+            "every 1 step", "in every step"
+        )
+    if row["runs"]:
+        return "once"
+    return "in some steps" if 2 * row["slow_excess_ns"] > row["total_ns"] else "in every step"

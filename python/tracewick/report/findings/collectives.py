@@ -1,0 +1,119 @@
+"""Findings on collectives that a step makes too often."""
+
+from __future__ import annotations
+
+from tracewick.report.findings.claims import largest
+from tracewick.report.model.rows import grouped, steady
+from tracewick.wording import byte_size, counted, located
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from tracewick.report.model.loops import Loop
+    from tracewick.report.model.tables import CollectiveRow, FindingRow, Report
+
+COMMUNICATION_SHARE = 0.15
+# Below this a collective takes as long as an empty one.
+TINY_BYTES = 64 * 1024
+MANY_CALLS_A_STEP = 16
+# Gradients are reduced in each pass if they are in this share of them.
+NEARLY_EACH_PASS = 0.8
+
+
+def waiting_of(loop: Loop, tables: Report) -> int:
+    """The time in which it stood still for collectives, on the host or on its GPU."""
+    if loop.gpu_idle is None:
+        return loop.part("collective_ns")
+    rows = steady([row for row in tables["gpu_steps"] if row["process"] == loop.process["process"]])
+    exposed = sum(row["exposed_comm_ns"] for row in rows)
+    return loop.time * exposed // (sum(row["span_ns"] for row in rows) or 1)
+
+
+def _time(rows: list[CollectiveRow]) -> int:
+    return sum(row["total_ns"] or 0 for row in rows)
+
+
+def _calls_a_step(rows: list[CollectiveRow], steps: int) -> float:
+    """Of one rank."""
+    groups = {row["group_ranks"] for row in rows}
+    return sum(row["calls"] for row in rows) / len(groups) / steps
+
+
+def _passes_a_step(tables: Report, steps_of_all: int) -> float:
+    """0 unless DistributedDataParallel runs them."""
+    rows = tables["functions"]
+    passes = sum(row["calls"] for row in rows if row["name"] == "_engine_run_backward")
+    uses_ddp = any(row["file"].endswith("nn/parallel/distributed.py") for row in rows)
+    return passes / steps_of_all if uses_ddp else 0
+
+
+def _reductions_a_step(tables: Report, steps: int) -> float:
+    """Of the bucket of gradients that is reduced least often. Start-up has buckets of its own."""
+    rows = [row for row in tables["collectives"] if row["kind"] == "all_reduce"]
+    largest_bytes = max((row["bytes"] or 0 for row in rows), default=0)
+    # The small ones are losses and metrics.
+    buckets = [row for row in rows if 1000 * (row["bytes"] or 0) > largest_bytes]
+    counts = (_calls_a_step(same, steps) for same in grouped(buckets, lambda row: row["bytes"]))
+    return min((count for count in counts if count >= NEARLY_EACH_PASS), default=0)
+
+
+def _caller(loop: Loop, kind: str) -> str:
+    rows = [row for row in loop.of_kind(kind) if row["name"]]
+    return (
+        f" in {located(rows[0]['name'] or '', rows[0]['file'] or '', rows[0]['line'] or 0)}"
+        if rows
+        else ""
+    )
+
+
+def _redundant(tables: Report, loops: list[Loop], steps: int) -> Iterator[FindingRow]:
+    passes = _passes_a_step(tables, sum(loop.row["steps"] for loop in loops if loop.row))
+    reductions = _reductions_a_step(tables, steps)
+    if round(passes) < 2 or reductions < NEARLY_EACH_PASS * passes:
+        return
+    # DDP's own operators copy the gradients into its buckets and back.
+    copying = sum(
+        row["total_ns"] for row in tables["operators"] if "distributed::reducer::" in row["name"]
+    ) / len(loops)
+
+    def lost(loop: Loop) -> float:
+        spent = waiting_of(loop, tables) + (copying if loop.gpu_idle is None else 0)
+        return spent * (1 - 1 / passes)
+
+    if claim := largest(loops, lost, COMMUNICATION_SHARE, on_host=False):
+        yield claim.finding(
+            "redundant_all_reduce",
+            f"DDP all-reduces the gradients after each of a step's {round(passes)} backward passes"
+            f"{_caller(claim.loop, 'model')}. Run all but the last under model.no_sync().",
+        )
+
+
+def _tiny(tables: Report, loops: list[Loop], steps: int) -> Iterator[FindingRow]:
+    rows = tables["collectives"]
+    tiny = [row for row in rows if (row["bytes"] or 0) < TINY_BYTES and row["kind"] != "send"]
+    calls = _calls_a_step(tiny, steps) if tiny else 0
+    if calls < MANY_CALLS_A_STEP or not _time(rows):
+        return
+
+    def lost(loop: Loop) -> float:
+        issuing = sum(row["total_ns"] for row in loop.of_kind("collective"))
+        return max(waiting_of(loop, tables), issuing) * _time(tiny) / _time(rows) * (1 - 1 / calls)
+
+    if claim := largest(loops, lost, COMMUNICATION_SHARE, on_host=False):
+        usual = max(tiny, key=lambda row: row["calls"])
+        size = f" of {byte_size(usual['bytes'])}" if usual["bytes"] else ""
+        yield claim.finding(
+            "tiny_collectives",
+            f"A step makes {counted(round(calls), 'tiny collective')}, mostly {usual['kind']}{size}"
+            f"{_caller(claim.loop, 'collective')}, and waits for each. Put those tensors into one "
+            "bucket, and make one call.",
+        )
+
+
+def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
+    ranks = [loop for loop in loops if loop.row and loop.process["rank"] is not None]
+    if not ranks or not tables["collectives"]:
+        return
+    steps = max(loop.row["steps"] for loop in ranks if loop.row)
+    yield from list(_redundant(tables, ranks, steps)) or _tiny(tables, ranks, steps)

@@ -1,0 +1,163 @@
+"""Findings on a loop that is kept off the CPU: by its own threads, or from outside."""
+
+from __future__ import annotations
+
+from tracewick.report.findings.claims import code_of, largest
+from tracewick.report.model.loops import (
+    OFF_CPU,
+    STATES,
+    loops_beside,
+    workers_at_once,
+    workers_of,
+)
+from tracewick.wording import counted, located, percent
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from tracewick.report.findings.claims import Claim
+    from tracewick.report.model.loops import Loop, State
+    from tracewick.report.model.tables import FindingRow, Report
+
+OVERSUBSCRIBED_SHARE = 0.15
+OFF_CPU_SHARE = 0.25
+# A shared machine takes a core away for a moment now and then.
+LEAST_OFF_CPU_NS = 200_000_000
+NOTABLE_SHARE = 0.02
+
+
+def _cores(loop: Loop) -> str:
+    cores = loop.usable_cores() or 0
+    is_quota = loop.state is not None and cores != loop.state["cores"]
+    return (
+        f"a CPU quota of {cores:g} {'core' if cores == 1 else 'cores'}"
+        if is_quota
+        else counted(int(cores), "core")
+    )
+
+
+def _off_cpu(loop: Loop) -> int:
+    return sum(loop.state[key] for key in OFF_CPU) if loop.state else 0
+
+
+def _lost_to_threads(loop: Loop, on_host: int) -> int:
+    threads, cores = loop.state and loop.state["torch_threads"], loop.usable_cores()
+    if (
+        not loop.state
+        or not threads
+        or not cores
+        or threads == 1
+        or threads * on_host <= max(cores, 1)
+    ):
+        return 0
+    lost = loop.state["own_threads_ns"] + loop.state["throttled_ns"]
+    if on_host > 1:
+        lost += loop.state["other_processes_ns"]
+    if loop.gpu_idle is None:  # It sleeps at each operator's barrier.
+        blocked = sum(row["blocked_ns"] for row in loop.of_kind("model", "collective"))
+        lost += max(0, blocked - loop.part("collective_ns"))
+    return lost
+
+
+def _oversubscription(claim: Claim, on_host: int) -> FindingRow:
+    loop = claim.loop
+    threads = loop.state and loop.state["torch_threads"]
+    fitting = max(1, int((loop.usable_cores() or 1) / on_host))
+    each = f" in each of {on_host:,} processes" if on_host > 1 else ""
+    return claim.finding(
+        "oversubscription",
+        f"torch uses {threads} threads{each} for {_cores(loop)}, so the loop spends {claim.share()} "
+        f"of its time waiting for them. Set OMP_NUM_THREADS={fitting}, or call "
+        f"torch.set_num_threads({fitting}).",
+    )
+
+
+def _rivals(loop: Loop, loops: list[Loop], tables: Report) -> str:
+    """Who took the cores, as far as the trace knows, and the cure."""
+    cores, on_host = loop.usable_cores() or 1, loops_beside(loop, loops)
+    workers = workers_at_once(workers_of(loop, tables))
+    if workers and (workers + 1) * on_host > cores:
+        fitting = max(1, int(cores / on_host) - 1)
+        cure = f"Set num_workers={fitting}" if fitting < workers else "Make samples cheaper"
+        return (
+            f": it shares {_cores(loop)} with {counted(workers * on_host, 'DataLoader worker')}. "
+            f"{cure}, or give the job more cores."
+        )
+    if on_host > cores:
+        return (
+            f": {on_host:,} of the job's loops share {_cores(loop)}. Run fewer on this host, or "
+            "give the job more cores."
+        )
+    busy = [
+        (row["computing_ns"], row["process"])
+        for row in tables["loop_states"]
+        if not row["steps"] and 4 * row["computing_ns"] > loop.time
+    ]
+    names = {row["process"]: row["name"] for row in tables["processes"]}
+    costs = [row for row in tables["loop_costs"] if busy and row["process"] == max(busy)[1]]
+    own = f", such as the job's own {names[max(busy)[1]]}" if busy else ""
+    if costs and costs[0]["name"]:
+        own += f" in {code_of(costs[0])}"
+    return (
+        f" by other processes that compete for its {_cores(loop)}{own}. Stop or renice them, or give "
+        "the job cores of its own."
+    )
+
+
+def _own_threads(loop: Loop, tables: Report) -> str:
+    rows = (
+        row for row in tables["background_threads"] if row["process"] == loop.process["process"]
+    )
+    if row := next(rows, None):
+        code = located(row["name"], row["file"], row["line"])
+        return (
+            f" by its own threads, above all {code} on thread {row['thread']}, on {_cores(loop)}. "
+            "Do less in them, or give the job more cores."
+        )
+    return (
+        f" by its own native threads, which are too many for {_cores(loop)}. Limit the libraries' "
+        "pools, as with OMP_NUM_THREADS and OPENBLAS_NUM_THREADS."
+    )
+
+
+def _cause(key: State, loop: Loop, loops: list[Loop], tables: Report) -> str:
+    if key == "throttled_ns":
+        return f": it is throttled by {_cores(loop)}. Raise the container's CPU limit."
+    if key == "stopped_ns":
+        return (
+            ": the whole process is stopped. Look for a CPU limit or quota, a scheduler that sends "
+            "SIGSTOP or freezes it, or a paused virtual machine."
+        )
+    if key == "page_fault_ns":
+        return (
+            ": it waits for page faults, so memory is being read from disk. Look for swapping, or a "
+            "mapped file that does not fit in memory."
+        )
+    return _own_threads(loop, tables) if key == "own_threads_ns" else _rivals(loop, loops, tables)
+
+
+def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
+    threaded = [loop for loop in loops if loop.state and (loop.state["torch_threads"] or 0) > 1]
+    hosts = {loop.process["host"]: loop for loop in threaded}
+    on_host = {host: loops_beside(loop, loops) for host, loop in hosts.items()}
+    if claim := largest(
+        loops,
+        lambda loop: _lost_to_threads(loop, on_host.get(loop.process["host"], 1)),
+        OVERSUBSCRIBED_SHARE,
+        LEAST_OFF_CPU_NS // 4,
+    ):
+        yield _oversubscription(claim, on_host[claim.loop.process["host"]])
+    elif (claim := largest(loops, _off_cpu, OFF_CPU_SHARE, LEAST_OFF_CPU_NS)) and claim.loop.state:
+        state = claim.loop.state
+        cause = _cause(max(OFF_CPU, key=state.__getitem__), claim.loop, loops, tables)
+        parts = (
+            f"{percent(state[key], state['duration_ns'])} {STATES[key]}"
+            for key in OFF_CPU
+            if state[key] >= NOTABLE_SHARE * state["duration_ns"]
+        )
+        yield claim.finding(
+            "off_cpu",
+            f"The loop is kept off the CPU for {claim.share()} of its time{cause}",
+            ", ".join(parts),
+        )

@@ -1,0 +1,137 @@
+"""The finding on a function of the user's that takes much of a step."""
+
+from __future__ import annotations
+
+from tracewick.report.findings.claims import code_of, largest, own_time, period_of
+from tracewick.report.model.loops import FEWEST_REGULAR_RUNS, FUNCTION_KINDS
+from tracewick.wording import shorten
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from tracewick.report.model.loops import Loop
+    from tracewick.report.model.tables import FindingRow, LoopCostRow, Report
+
+FUNCTION_SHARE = 0.25
+# A small model's own Python takes a good part of a healthy step, and so may a loss's operators.
+PYTHON_IN_MODEL_SHARE = 0.4
+LARGE_OPERATORS_SHARE = 0.5
+SWARM_CALLS_A_STEP = 50
+SWARM_OPERATOR_NS = 60_000
+MOST_FUNCTIONS = 2
+WAITS: dict[str | None, tuple[str, str]] = {
+    "sleep": ("in a sleep", "Remove or shorten the sleep."),
+    "waitpid": ("waiting for a child process", "Start it less often, or do not wait for it."),
+    "fsync": ("waiting for the disk in fsync", "Sync less often, or on another thread."),
+    "flock": ("waiting for a lock on a file", "Give each process a file of its own."),
+    "futex": ("on a lock or a queue", "Do that work ahead of the loop, or outside the lock."),
+}
+CURE_FOR_WAITING = "Do that less often, or on a thread that the loop does not wait for."
+
+
+def _swarm_calls(row: LoopCostRow, loop: Loop) -> int:
+    """Its operators in a step in which it runs, if they are many and small."""
+    calls = row["operator_calls"] or 0
+    in_operators = row["tiny_operator_ns"] + row["operator_ns"]
+    each = calls // (row["runs"] or loop.steps)
+    # Dispatching an operator from Python takes about as long as a tiny one runs.
+    is_much = 10 * in_operators > row["python_ns"]
+    is_swarm = each >= SWARM_CALLS_A_STEP and in_operators < SWARM_OPERATOR_NS * calls and is_much
+    return each if is_swarm else 0
+
+
+def _is_swarm(row: LoopCostRow, loop: Loop) -> bool:
+    return (
+        bool(_swarm_calls(row, loop))
+        or 2 * row["tiny_operator_ns"] > row["python_ns"] + row["operator_ns"]
+    )
+
+
+def cost_of(row: LoopCostRow, loop: Loop) -> int:
+    """0 if it is what any loop has."""
+    outside_operators = row["python_ns"] + row["tiny_operator_ns"] + row["blocked_ns"]
+    if row["kind"] == "function_in_model":
+        is_much = row["python_ns"] >= PYTHON_IN_MODEL_SHARE * loop.time
+        return own_time(row) if is_much else row["blocked_ns"]
+    # On a GPU, a long operator is a wait for it.
+    is_much = row["operator_ns"] >= LARGE_OPERATORS_SHARE * loop.time and loop.gpu_idle is None
+    has_forward = any(one["name"] != row["name"] for one in loop.of_kind("model"))
+    return (
+        own_time(row) if _swarm_calls(row, loop) or (is_much and has_forward) else outside_operators
+    )
+
+
+def doing(row: LoopCostRow, loop: Loop, is_compiled: bool) -> tuple[str, str]:
+    """What it does with its time, and the cure."""
+    callee = f", in {shorten(row['callee'], 80)}" if row["callee"] else ""
+    if 2 * row["blocked_ns"] > own_time(row):
+        how = f"waiting in {row['blocked_in']}" if row["blocked_in"] else "waiting"
+        how, cure = WAITS.get(row["blocked_in"], (how, CURE_FOR_WAITING))
+        meanwhile = f", while {row['waits_for']} runs" if row["waits_for"] else ""
+        return f"blocked {how}{callee}{meanwhile}", cure
+    if _is_swarm(row, loop):
+        calls = _swarm_calls(row, loop)
+        count = f"about {float(f'{calls:.2g}'):,.0f}" if calls else "many"
+        fuse = "" if is_compiled else ", or compile it"
+        return f"in {count} tiny operators", f"Vectorise it: work on whole tensors{fuse}."
+    if row["operator_ns"] > row["python_ns"]:
+        return f"in operators{callee}", "Run it less often, or on less data."
+    how = "computing in Python" if row["knows_state"] else "in Python"
+    if not callee:
+        how += " or a C function that it calls"
+    return how + callee, "Vectorise or cache that work, run it less often, or move it to a worker."
+
+
+def _candidates(loop: Loop, changed: set[tuple[int, str | None]]) -> list[LoopCostRow]:
+    """The costliest first. One that stalled a step or two, or that has grown, has another finding."""
+    if not loop.steps or not (loop.of_kind("model") or (loop.row and loop.row["trains"])):
+        return []
+    rows = [
+        row
+        for row in loop.of_kind(*FUNCTION_KINDS)
+        if row["name"]
+        and (row["process"], row["name"]) not in changed
+        and not 0 < (row["runs"] or 0) < FEWEST_REGULAR_RUNS
+    ]
+    return sorted(rows, key=lambda row: -cost_of(row, loop))
+
+
+def _idles(row: LoopCostRow, loop: Loop) -> bool:
+    """A server that waits for work has lost nothing."""
+    idle = sum(one["idle_ns"] or 0 for one in loop.history)
+    return 2 * idle > row["blocked_ns"] > own_time(row) / 2
+
+
+def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
+    changed = {
+        (row["process"], name)
+        for row in tables["changes"]
+        if row["after_ns"] > row["before_ns"] and not row["phase"]
+        for name in (row["name"], (row["inside"] or "").partition(" (")[0])
+    }
+    rows = {
+        id(loop): [row for row in _candidates(loop, changed) if not _idles(row, loop)]
+        for loop in loops
+    }
+    for _ in range(MOST_FUNCTIONS):
+        claim = largest(
+            loops,
+            lambda loop: cost_of(rows[id(loop)][0], loop) if rows[id(loop)] else 0,
+            FUNCTION_SHARE,
+        )
+        if claim is None:
+            return
+        row = rows[id(claim.loop)][0]
+        how, cure = doing(row, claim.loop, bool(tables["compilations"]))
+        where = "inside" if row["kind"] == "function_in_model" else "outside"
+        runs = f"it runs {period_of(row)}" if row["runs"] else ""
+        yield claim.finding(
+            "slow_function",
+            f"{code_of(row)} takes {claim.share()} of the loop {where} the model, {how}. {cure}",
+            runs,
+        )
+        for own in rows.values():
+            own[:] = (
+                one for one in own if (one["name"], one["file"]) != (row["name"], row["file"])
+            )

@@ -1,0 +1,44 @@
+"""The finding on Python's garbage collector."""
+
+from __future__ import annotations
+
+from tracewick.report.findings.claims import code_of, period_of
+from tracewick.report.findings.splits import cost_of, splits_of
+from tracewick.report.findings.stakes import finding_of, worst
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from tracewick.report.model.loops import Loop
+    from tracewick.report.model.tables import FindingRow, Report
+
+COLLECTING_SHARE = 0.05
+# Without steps the share includes start-up, and importing torch alone collects for 5 to 10%.
+COLLECTING_SHARE_WITHOUT_STEPS = 0.20
+
+
+def find(tables: Report, _: list[Loop]) -> Iterator[FindingRow]:
+    share = COLLECTING_SHARE if tables["loops"] else COLLECTING_SHARE_WITHOUT_STEPS
+    stake = worst(splits_of(tables), lambda row: cost_of(row, "gc_ns"), share)
+    if stake is None:
+        return
+    rows = [
+        row
+        for row in tables["loop_costs"]
+        if row["process"] == stake.worst["process"] and row["kind"] in ("gc", "explicit_gc")
+    ]
+    if rows and rows[0]["kind"] == "explicit_gc":
+        text = (
+            f"{code_of(rows[0]) or 'A library'} calls gc.collect() {period_of(rows[0])}, which stops "
+            "the loop. Remove that call, or make it rarely."
+        )
+    else:
+        where = (
+            f", mostly while {code_of(rows[0])} makes objects" if rows and rows[0]["name"] else ""
+        )
+        text = (
+            f"Garbage collection stops the loop{where}. Call gc.freeze() after set-up, or collect "
+            "rarely."
+        )
+    yield finding_of(stake, "garbage_collection", text)

@@ -1,0 +1,173 @@
+"""The finding on a loop that waits for its DataLoader, and why it does."""
+
+from __future__ import annotations
+
+import math
+
+from tracewick.report.findings.claims import code_of, own_time
+from tracewick.report.findings.splits import cost_of, splits_of
+from tracewick.report.findings.stakes import finding_of, worst
+from tracewick.report.model.loops import loops_beside, workers_at_once, workers_of
+from tracewick.report.model.rows import grouped, has_loss
+from tracewick.wording import counted, duration, located, percent
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from tracewick.report.model.loops import Loop
+    from tracewick.report.model.tables import FindingRow, Report
+
+LOADING_SHARE = 0.10
+FEWEST_RESTARTS = 2
+# Workers that get less of the time they ask for already lack cores.
+STARVED_SHARE = 0.3
+
+
+def call_in_loading(tables: Report) -> str:
+    rows = [row for row in tables["culprits"] if row["kind"] == "loading"]
+    if not rows:
+        return ""
+    time, place = max(
+        (
+            sum(row["duration_ns"] for row in same),
+            located(same[0]["name"], same[0]["file"], same[0]["line"]),
+        )
+        for same in grouped(rows, lambda row: (row["name"], row["file"], row["line"]))
+    )
+    return f"{percent(time, sum(row['whole_ns'] for row in rows))} of loading samples is in {place}"
+
+
+class Loader:
+    """What a loop's DataLoaders did, in its own process or in their workers."""
+
+    def __init__(self, loop: Loop, loops: list[Loop], tables: Report) -> None:
+        self.loop, self.tables = loop, tables
+        self.workers = workers_of(loop, tables)
+        self.count = workers_at_once(self.workers)
+        self.cores = (loop.usable_cores() or math.inf) / loops_beside(loop, loops)
+        loading = {row["process"] for row in self.workers} or {loop.process["process"]}
+        self.costs = [
+            row
+            for row in tables["loop_costs"]
+            if row["process"] in loading and row["kind"] == "data"
+        ]
+        self.fetching = sum(
+            row["whole_ns"]
+            for row in tables["culprits"]
+            if row["kind"] == "loading" and row["process"] in loading
+        )
+        slices = {row["role"]: row for row in tables["annotations"]}
+        self._starts, self._waits = slices.get("loader_start"), slices.get("loader_wait")
+        self._loops = len(loops)
+
+    def code(self) -> str:
+        named = grouped((row for row in self.costs if row["name"]), code_of)
+        rows = max(named, key=lambda rows: sum(row["total_ns"] for row in rows), default=None)
+        return f" in {code_of(rows[0])}" if rows else ""
+
+    def share_of_fetching(self, key: str) -> float:
+        known = [row for row in self.costs if row["knows_state"]]
+        part = sum(row["blocked_ns"] if key == "blocked" else row["off_cpu_ns"] for row in known)
+        return part / (sum(row["total_ns"] for row in known) or 1)
+
+    def restarts(self) -> int:
+        return self._starts["calls"] // self._loops - 1 if self._starts else 0
+
+    def restart_time(self, lost: int) -> int:
+        """Workers that stay would still have to load each pass's first batch."""
+        if not self._starts or not self._waits or self.restarts() < FEWEST_RESTARTS:
+            return 0
+        if not self.loop.costs:
+            return lost if self._starts["total_ns"] > self._waits["total_ns"] else 0
+        time = sum(row["total_ns"] for row in self.loop.of_kind("loader_restart"))
+        first_batches = self.restarts() * self.fetching * self._loops // self._waits["calls"]
+        is_in_process = not self.workers and self.fetching > 0
+        return 0 if is_in_process else min(lost, time - first_batches)
+
+    def only_hands_over(self, lost: int) -> bool:
+        is_whole = not any(
+            has_loss(self.tables, kind)
+            for kind in ("ring_overwritten", "processes_retired", "paused")
+        )
+        return bool(self.workers) and is_whole and 0 < 2 * self.fetching < lost
+
+    def workers_needed(self, lost: int) -> int:
+        return math.ceil(max(1, self.count) * self.loop.time / max(1, self.loop.time - lost))
+
+
+def _restarting(loader: Loader) -> str:
+    workers = f"its {counted(loader.count, 'worker')}" if loader.count else "its workers"
+    text = f", which starts {workers} again for each epoch. Set persistent_workers=True"
+    if loader.count > 2 * loader.cores:
+        return f"{text}, and use fewer: they are too many for {loader.cores:g} cores."
+    return f"{text}; more workers do not help."
+
+
+def _loading_itself(loader: Loader, lost: int) -> str:
+    if loader.share_of_fetching("blocked") > 0.5:
+        return (
+            f", which has no workers and waits for storage{loader.code()}. Set num_workers="
+            f"{loader.workers_needed(lost)} to overlap the waits, or keep the data on a local disk."
+        )
+    cure = "Make samples cheaper, or give it workers with num_workers."
+    if loader.cores < 2:
+        cure = "Make samples cheaper, or prepare them once; there is no core for a worker."
+    return f", which has no workers and loads each batch itself{loader.code()}. {cure}"
+
+
+def _cause(loader: Loader, lost: int) -> str:
+    if not loader.workers:
+        loads_itself = loader.fetching or any(row["name"] for row in loader.costs)
+        if loads_itself:
+            return _loading_itself(loader, lost)
+        return ". Give it more workers, or make samples cheaper."
+    workers, needed = counted(loader.count, "worker"), loader.workers_needed(lost)
+    verb = "s" if loader.count == 1 else ""
+    if loader.only_hands_over(lost):
+        return (
+            f". Its workers need only {duration(loader.fetching)} for all samples; the rest is "
+            "handing batches over. Try num_workers=0."
+        )
+    if loader.share_of_fetching("blocked") > 0.5:
+        return (
+            f", whose {workers} wait{verb} for storage{loader.code()}. Keep the data on a local "
+            f"disk or in memory, or overlap the waits with more workers: num_workers={needed}."
+        )
+    if loader.count >= loader.cores or loader.share_of_fetching("off_cpu") > STARVED_SHARE:
+        excess = ", too many" if loader.count > loader.cores else ""
+        return (
+            f", whose {workers} compute{verb}{loader.code()} on {loader.cores:g} cores{excess}. Make "
+            "samples cheaper, or give the job more cores; a higher num_workers will not help."
+        )
+    return (
+        f", whose {workers} cannot keep up{loader.code()}. Give it more workers "
+        f"(num_workers={min(needed, max(loader.count + 1, int(min(loader.cores, needed))))}), or make samples cheaper."
+    )
+
+
+def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
+    stake = worst(splits_of(tables), lambda row: cost_of(row, "data_ns"), LOADING_SHARE)
+    if stake is None:
+        return
+    text = "The loop waits for its DataLoader"
+    loop = next((one for one in loops if one.process["process"] == stake.worst["process"]), None)
+    if loop is None:
+        text += ". Give it more workers, or make samples cheaper."
+        yield finding_of(stake, "data_wait", text, call_in_loading(tables))
+        return
+    # An evaluation claims the batches that it loads.
+    if loop.of_kind("evaluation"):
+        own = sum(map(own_time, loop.of_kind("data", "loader_restart")))
+        if own < LOADING_SHARE * loop.time:
+            return
+        stake.lost = min(stake.lost, own)
+    loader = Loader(loop, loops, tables)
+    if 2 * (restarting := loader.restart_time(stake.lost)) > stake.lost:
+        stake.lost = restarting
+        restarts = f"it was started again {counted(loader.restarts(), 'time')}"
+        yield finding_of(stake, "data_wait", text + _restarting(loader), restarts)
+    else:
+        yield finding_of(
+            stake, "data_wait", text + _cause(loader, stake.lost), call_in_loading(tables)
+        )

@@ -1,0 +1,78 @@
+"""The finding on a pipeline's bubble, or on a stage that is heavier than the others."""
+
+from __future__ import annotations
+
+from tracewick.report.findings.claims import Claim
+from tracewick.report.findings.collectives import waiting_of
+from tracewick.report.model.rows import median
+from tracewick.wording import counted, duration
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from tracewick.report.model.loops import Loop
+    from tracewick.report.model.tables import FindingRow, Report
+
+PIPELINE_SHARE = 0.15
+HEAVY_STAGE = 1.4
+# Four micro-batches for each stage leave a bubble under a fifth.
+ENOUGH_FOR_A_STAGE = 4
+
+
+def _shape(tables: Report, steps: int, trains: bool) -> tuple[int, int] | None:
+    """Its stages and micro-batches, if messages are most of what the ranks wait for."""
+    rows = tables["collectives"]
+    sends = [row for row in rows if row["kind"] == "send" and row["calls"] >= steps]
+    times = [sum(row["total_ns"] or 0 for row in some) for some in (sends, rows)]
+    if not sends or 2 * times[0] < times[1]:
+        return None
+    stages = max(row["group_size"] for row in sends)
+    messages = sum(row["calls"] for row in sends) / len({row["group_ranks"] for row in sends})
+    # Each passes each border forwards, and its gradient backwards.
+    micro_batches = round(messages / steps / max(1, stages - 1) / (2 if trains else 1))
+    is_torchs = any("distributed/pipelining/" in row["file"] for row in tables["functions"])
+    return (
+        (stages, micro_batches) if micro_batches and stages > 1 and (trains or is_torchs) else None
+    )
+
+
+def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
+    ranks = [loop for loop in loops if loop.row and loop.process["rank"] is not None]
+    rows = [loop.row for loop in ranks if loop.row]
+    if len(ranks) < 2:
+        return
+    shape = _shape(tables, max(row["steps"] for row in rows), any(row["trains"] for row in rows))
+    if shape is None:
+        return
+    stages, micro_batches = shape
+    busy = [loop.time - waiting_of(loop, tables) for loop in ranks]
+    heaviest = ranks[busy.index(max(busy))]
+    others = median(sorted(busy)[:-1])
+    model = sum(row["total_ns"] for row in heaviest.of_kind("model")) - waiting_of(heaviest, tables)
+    if max(busy) >= HEAVY_STAGE * others:
+        # A stage that is held up by something else is a straggler with that cause.
+        if (
+            heaviest.costs
+            and 2 * (max(busy) - max(0, model)) > max(busy) - others
+            and heaviest.costs[0]["kind"] != "model"
+        ):
+            return
+        claim = Claim(heaviest, round(max(busy) - sum(busy) / len(busy)), 1, len(ranks))
+        text = (
+            f"Rank {heaviest.process['rank']}'s pipeline stage is the heaviest: it works for "
+            f"{duration(max(busy) / heaviest.steps)} a step and the others for "
+            f"{duration(others / heaviest.steps)}, so they wait. Rebalance the stages: move layers "
+            "off that one."
+        )
+    else:
+        bubble = (stages - 1) / (micro_batches + stages - 1)
+        lost = min(round(bubble * heaviest.time), heaviest.time - max(busy))
+        claim = Claim(heaviest, lost, len(ranks), len(ranks))
+        text = (
+            f"Each of the pipeline's {stages} stages idles for {claim.share()} of a step in its "
+            f"bubble, since a step has only {counted(micro_batches, 'micro-batch')}. Use "
+            f"{max(ENOUGH_FOR_A_STAGE * stages, 2 * micro_batches)} or more; no rank is at fault."
+        )
+    if claim.lost >= PIPELINE_SHARE * heaviest.time:
+        yield claim.finding("pipeline", text)

@@ -1,0 +1,60 @@
+"""Which findings only describe the effect of another, and the order of the rest."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tracewick.report.model.loops import Loop
+    from tracewick.report.model.tables import FindingRow
+
+ON_THE_HOST = (
+    "slow_function",
+    "checkpoint",
+    "gil",
+    "off_cpu",
+    "oversubscription",
+    "debugging_mode",
+)
+# For a kind of finding, the kinds that can be its cause.
+CAUSES = {
+    "host_bound": ON_THE_HOST,
+    "gpu_sync": ("debugging_mode",),
+    "exposed_communication": (
+        "straggler",
+        "redundant_all_reduce",
+        "tiny_collectives",
+        "pipeline",
+        "uneven_inputs",
+        "ranks_take_turns",
+    ),
+    "slow_function": ("debugging_mode",),
+    "slow_step": ("gil", "off_cpu", "oversubscription", "slowdown", "debugging_mode"),
+    "slowdown": ("gil", "off_cpu", "oversubscription"),
+    "garbage_collection": ("ranks_take_turns",),
+    "data_wait": ("gil",),
+    "tiny_collectives": ("debugging_mode",),
+}
+# A cause explains a finding whose time it has this much of.
+EXPLAINS = 0.5
+# Growing memory costs no time yet but ends the job, so it ranks with a loss of this much.
+WEIGHT_OF_GROWTH = 0.25
+
+
+def without_symptoms(found: list[FindingRow]) -> list[FindingRow]:
+    def is_symptom(row: FindingRow) -> bool:
+        causes = CAUSES.get(row["kind"], ())
+        explained = sum(one["at_stake_ns"] for one in found if one["kind"] in causes)
+        return explained > 0 and explained >= EXPLAINS * row["at_stake_ns"]
+
+    return [row for row in found if not is_symptom(row)]
+
+
+def in_order(found: list[FindingRow], loops: list[Loop]) -> list[FindingRow]:
+    growth = WEIGHT_OF_GROWTH * max((loop.time for loop in loops), default=0)
+    return sorted(
+        found,
+        key=lambda row: (
+            not row["failure"],
+            -(growth if row["kind"] == "memory_growth" else row["at_stake_ns"]),
+        ),
+    )

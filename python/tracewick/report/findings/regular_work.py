@@ -1,0 +1,43 @@
+"""The finding on evaluation or checkpoints that take too much of a loop."""
+
+from __future__ import annotations
+
+from tracewick.report.findings.claims import code_of, largest, own_time, period_of
+from tracewick.report.model.loops import REGULAR_KINDS
+from tracewick.wording import duration
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from tracewick.report.model.loops import Loop
+    from tracewick.report.model.tables import FindingRow, Report
+
+REGULAR_SHARE = 0.25
+WORDS = {
+    "evaluation": ("Evaluation", "Evaluate less often, or on fewer batches."),
+    "checkpoint": ("Saving checkpoints", "Save less often, or write them in the background."),
+}
+
+
+def _find(kind: str, loops: list[Loop]) -> Iterator[FindingRow]:
+    def lost(loop: Loop) -> int:
+        return sum(map(own_time, loop.of_kind(kind)))
+
+    # An evaluation keeps a GPU busy, and still holds up the training.
+    claim = largest(loops, lost, REGULAR_SHARE, on_host=kind != "evaluation")
+    if claim is None:
+        return
+    row = claim.loop.of_kind(kind)[0]
+    subject, cure = WORDS[kind]
+    code = f" in {code_of(row)}" if row["name"] else ""
+    yield claim.finding(
+        kind,
+        f"{subject}{code} takes {claim.share()} of the loop, and runs {period_of(row)}. {cure}",
+        f"each takes {duration(row['total_ns'] / row['runs'])}" if row["runs"] else "",
+    )
+
+
+def find(_: Report, loops: list[Loop]) -> Iterator[FindingRow]:
+    for kind in REGULAR_KINDS:
+        yield from _find(kind, [loop for loop in loops if loop.steps])

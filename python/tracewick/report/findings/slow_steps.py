@@ -1,0 +1,121 @@
+"""The finding on slow steps that no other rule explains."""
+
+from __future__ import annotations
+
+from tracewick.report.findings.claims import code_of
+from tracewick.report.findings.functions import doing
+from tracewick.report.findings.stakes import LEAST_NS, finding
+from tracewick.report.model.loops import FUNCTION_KINDS, OFF_CPU, is_regular
+from tracewick.report.model.parts import PARTS, PATH_PARTS
+from tracewick.report.model.rows import median, owner_of, steady
+from tracewick.wording import counted, duration, located
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from tracewick.report.model.loops import Loop
+    from tracewick.report.model.tables import FindingRow, LoopCostRow, LoopRow, Report
+
+SLOW_STEPS_SHARE = 0.10
+# A shared machine makes some steps slow in all their code, which says nothing about the job.
+SHARE_WITHOUT_CULPRIT = 0.25
+LEAST_NS_WITHOUT_CULPRIT = 250_000_000
+# More slow steps than both of these are one of the loop's usual kinds.
+RHYTHM_SHARE = 0.4
+FEW_STEPS = 8
+# The pieces of work that each kind of finding claims.
+CLAIMED = {"data_wait": ("data", "loader_restart"), "garbage_collection": ("gc", "explicit_gc")}
+WAITS_FOR_RANKS = ("straggler", "uneven_inputs", "ranks_take_turns", "pipeline")
+
+
+def largest_excess(loop: LoopRow, tables: Report) -> tuple[float, str] | None:
+    """The part in which the slowest step exceeds the median most: by how much, and its label."""
+    paths = steady([row for row in tables["critical_path"] if row["process"] == loop["process"]])
+    for path in paths:
+        if path["step"] == loop["slowest_step"]:
+            return max(
+                (path[key] - median(row[key] for row in paths), label)
+                for key, label in PATH_PARTS.items()
+            )
+    for key, label in PARTS.items():
+        if key == loop["slowest_part"]:
+            return loop["slowest_part_excess_ns"] or 0, label
+    return None
+
+
+def _culprit(loop: Loop, excess: int) -> LoopCostRow | None:
+    rows = (row for row in loop.of_kind(*FUNCTION_KINDS) if row["name"] and not is_regular(row))
+    row = max(rows, key=lambda row: row["slow_excess_ns"], default=None)
+    return row if row and 2 * row["slow_excess_ns"] > excess else None
+
+
+def _unexplained(loop: Loop, row: LoopRow, larger_inputs: int, kinds: set[str]) -> int:
+    """0 if it is too little, or the loop's rhythm."""
+    if row["slow_steps"] > max(FEW_STEPS, RHYTHM_SHARE * row["steady_steps"]):
+        return 0
+    claimed = [kind for found in kinds for kind in CLAIMED.get(found, ())]
+    excess = row["slow_excess_ns"] - larger_inputs
+    excess -= sum(
+        cost["slow_excess_ns"] for cost in loop.costs if is_regular(cost) or cost["kind"] in claimed
+    )
+    least = max(LEAST_NS, SLOW_STEPS_SHARE * loop.time)
+    if loop.state and not _culprit(loop, excess):
+        excess -= sum(loop.state[key] for key in (*OFF_CPU, "gil_ns", "unknown_ns"))
+        least = max(LEAST_NS_WITHOUT_CULPRIT, SHARE_WITHOUT_CULPRIT * loop.time)
+    return excess if excess >= least else 0
+
+
+def _evidence(loop: LoopRow, seen_on: str, tables: Report) -> str:
+    evidence = [
+        f"step {loop['slowest_step']} took {duration(loop['slowest_ns'])} against a median of "
+        f"{duration(loop['busy_median_ns'])}{seen_on}"
+    ]
+    if loop["slowest_ns"] != loop["slowest_duration_ns"]:
+        evidence[0] += ", waiting for work aside"
+    if excess := largest_excess(loop, tables):
+        evidence.append(f"{duration(excess[0])} more than usual went on {excess[1]}")
+    evidence += (
+        f"it spent {duration(row['duration_ns'])} in "
+        f"{located(row['name'], row['file'], row['line'])}"
+        for row in tables["culprits"]
+        if (row["process"], row["step"]) == (loop["process"], loop["slowest_step"])
+    )
+    return "; ".join(evidence)
+
+
+def find(tables: Report, loops: list[Loop], found: list[FindingRow]) -> Iterator[FindingRow]:
+    kinds = {row["kind"] for row in found}
+    if not kinds.isdisjoint(WAITS_FOR_RANKS):
+        return
+    inputs = {row["process"]: row["slow_excess_ns"] for row in tables["batches"]}
+    serious = [
+        (excess, loop, row)
+        for loop in loops
+        if (row := loop.row)
+        and (excess := _unexplained(loop, row, inputs.get(row["process"], 0), kinds))
+    ]
+    if not serious:
+        return
+    # A rank that only waited for another's slow step has no culprit.
+    excess, loop, row = max(serious, key=lambda one: (bool(_culprit(one[1], one[0])), one[0]))
+    count = row["slow_steps"]
+    text = (
+        f"{counted(count, 'step')} of {row['steady_steps']:,} {'is' if count == 1 else 'are'} "
+        "much slower than usual."
+    )
+    if culprit := _culprit(loop, excess):
+        how, cure = doing(culprit, loop, bool(tables["compilations"]))
+        text = f"{code_of(culprit)} stalls the loop for {duration(culprit['slow_excess_ns'])}, {how}. {cure}"
+    seen_on = ""
+    if len(loops) > 1:
+        seen_on = (
+            f" on {owner_of(row)} (seen on {len(serious):,} of {counted(len(loops), 'process')})"
+        )
+    yield finding(
+        "slow_step",
+        text,
+        _evidence(row, seen_on, tables),
+        excess,
+        (row, row["slowest_start_ns"], row["slowest_duration_ns"]),
+    )

@@ -1,0 +1,33 @@
+"""The rows of the time split in which the host's time costs a step something."""
+
+from __future__ import annotations
+
+from tracewick.report.model.rows import by_process, has_loss, steady
+from tracewick.report.model.steps import of_loops, with_split
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Literal
+
+    from tracewick.report.model.tables import CriticalPathRow, HistoryRow, Report, TimeSplitRow
+
+    SplitRow = HistoryRow | TimeSplitRow | CriticalPathRow
+
+
+def splits_of(tables: Report) -> list[Sequence[SplitRow]]:
+    """Each process's steps. With a GPU, only what lies on the critical path costs time."""
+    is_whole = not tables["loops"] or not has_loss(tables, "gpu_overwritten")
+    paths = tables["critical_path"] if is_whole else []
+    on_gpu = {row["process"] for row in paths}
+    splits: list[Sequence[SplitRow]] = [steady(rows) for rows in by_process(paths)]
+    splits += (with_split(rows) for rows in of_loops(tables) if rows[0]["process"] not in on_gpu)
+    return splits or [[row] for row in tables["time_split"]]
+
+
+def cost_of(row: SplitRow, part: Literal["data_ns", "gc_ns"]) -> int:
+    """Without a critical path, the host can have cost at most the time that the GPU was idle."""
+    time = row[part] or 0
+    if "gpu_idle_ns" in row and row["gpu_idle_ns"] is not None:
+        return min(time, row["gpu_idle_ns"])
+    return time

@@ -1,0 +1,135 @@
+"""All that the report's tables say of one loop, side by side."""
+
+from __future__ import annotations
+
+from tracewick.report.model.rows import by_process, steady
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Literal
+
+    from tracewick.report.model.tables import (
+        HistoryRow,
+        LoopCostRow,
+        LoopRow,
+        LoopStateRow,
+        ProcessRow,
+        Report,
+    )
+
+    State = Literal[
+        "computing_ns",
+        "blocked_ns",
+        "gil_ns",
+        "other_processes_ns",
+        "own_threads_ns",
+        "throttled_ns",
+        "stopped_ns",
+        "page_fault_ns",
+        "unknown_ns",
+    ]
+
+STATES: dict[State, str] = {
+    "computing_ns": "computing",
+    "blocked_ns": "blocked",
+    "gil_ns": "waiting for the GIL",
+    "other_processes_ns": "kept off the CPU by other processes",
+    "own_threads_ns": "kept off the CPU by its own threads",
+    "throttled_ns": "throttled by a CPU quota",
+    "stopped_ns": "stopped",
+    "page_fault_ns": "waiting for page faults",
+    "unknown_ns": "unaccounted for",
+}
+OFF_CPU: tuple[State, ...] = (
+    "other_processes_ns",
+    "own_threads_ns",
+    "throttled_ns",
+    "stopped_ns",
+    "page_fault_ns",
+)
+REGULAR_KINDS = ("evaluation", "checkpoint")
+FUNCTION_KINDS = ("function", "function_in_model")
+# Work that has made so many steps slow is part of the loop's rhythm.
+FEWEST_REGULAR_RUNS = 3
+
+
+class Loop:
+    """A process's steady steps. Without steps, it is the whole process."""
+
+    def __init__(
+        self,
+        process: ProcessRow,
+        row: LoopRow | None,
+        history: list[HistoryRow],
+        costs: list[LoopCostRow],
+        state: LoopStateRow | None,
+    ) -> None:
+        self.process, self.row, self.costs, self.state = process, row, costs, state
+        self.history = steady(history) if row else history
+        self.steps = (row["steady_steps"] or row["steps"]) if row else 0
+        self.time = sum(one["duration_ns"] for one in self.history)
+        if costs or state:
+            self.time = state["duration_ns"] if state else costs[0]["loop_ns"]
+        idle = [one["gpu_idle_ns"] for one in self.history if one["gpu_idle_ns"] is not None]
+        self.gpu_idle = sum(idle) if idle else None
+
+    def of_kind(self, *kinds: str) -> list[LoopCostRow]:
+        return [row for row in self.costs if row["kind"] in kinds]
+
+    def part(self, key: Literal["python_ns", "collective_ns", "data_ns"]) -> int:
+        """Of the time split, over the whole loop."""
+        known = sum(row["split_ns"] for row in self.history)
+        return self.time * sum(row[key] or 0 for row in self.history) // (known or 1)
+
+    def lost(self, host_time: float) -> int:
+        """The host's time costs no more than the GPU stood idle."""
+        return round(min(host_time, self.time if self.gpu_idle is None else self.gpu_idle))
+
+    def usable_cores(self) -> float | None:
+        cores = self.state and self.state["cores"]
+        return cores and min(cores, (self.state and self.state["quota_cores"]) or cores)
+
+
+def is_regular(row: LoopCostRow) -> bool:
+    recurs = row["kind"] in FUNCTION_KINDS and (row["runs"] or 0) >= FEWEST_REGULAR_RUNS
+    return recurs or row["kind"] in REGULAR_KINDS
+
+
+def loops_of(tables: Report) -> list[Loop]:
+    """If no process has steps, those that run operators stand in."""
+    rows = {row["process"]: row for row in tables["loops"]}
+    histories = {own[0]["process"]: own for own in by_process(tables["history"])}
+    costs = {own[0]["process"]: own for own in by_process(tables["loop_costs"])}
+    states = {row["process"]: row for row in tables["loop_states"]}
+    wanted = set(rows) or {row["process"] for row in tables["time_split"] if row["operator_ns"]}
+    return [
+        Loop(one, rows.get(key), histories.get(key, []), costs.get(key, []), states.get(key))
+        for one in tables["processes"]
+        if (key := one["process"]) in wanted and (key in rows or not one["loader_worker"])
+    ]
+
+
+def workers_of(loop: Loop, tables: Report) -> list[ProcessRow]:
+    own = loop.process
+    return [
+        row
+        for row in tables["processes"]
+        if row["loader_worker"]
+        and row["host"] == own["host"]
+        and row["rank"] in (own["rank"], None)
+    ]
+
+
+def workers_at_once(workers: list[ProcessRow]) -> int:
+    """Each has its number in its name."""
+    return len({row["name"] for row in workers})
+
+
+def loops_beside(loop: Loop, loops: list[Loop]) -> int:
+    """Those on its host that ran at the same time, itself included."""
+    own = loop.process
+    middle = own["start_ns"] + own["duration_ns"] // 2
+    return sum(
+        row["host"] == own["host"] and 0 <= middle - row["start_ns"] <= row["duration_ns"]
+        for row in (one.process for one in loops)
+    )

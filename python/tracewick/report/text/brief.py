@@ -1,0 +1,107 @@
+"""The default report: the answer on the first screen, and then what fits on two more."""
+
+from __future__ import annotations
+
+import re
+
+from tracewick.report.text import (
+    answer,
+    calls,
+    collectives,
+    compiling,
+    findings,
+    gpu,
+    history,
+    kernels,
+    loop,
+    omissions,
+    overview,
+    start_up,
+    steps,
+    stragglers,
+    unreadable,
+)
+from tracewick.report.text.layout import WIDTH
+from tracewick.wording import shorten
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from tracewick.report.model.tables import Report
+
+    Section = Callable[[Report], list[str]]
+
+MOST_LINES = 60
+FOOTER = "`tracewick report --all` has every section, and `--json` every row."
+
+
+def _heading_only(section: Section) -> Section:
+    return lambda tables: [*lines[:1], ""] if (lines := section(tables)) else []
+
+
+def _functions(tables: Report) -> list[str]:
+    """The user's own code says more, where there is a loop."""
+    return [] if tables["loops"] and loop.own_code(tables) else calls.functions(tables)
+
+
+def _operators(tables: Report) -> list[str]:
+    """Their times are not their own if the thread could not run."""
+    is_misleading = any(row["kind"] in ("gil", "off_cpu") for row in tables["findings"])
+    return [] if is_misleading or tables["gpu"] else calls.operators(tables)
+
+
+# In their order, each with the most lines under its title. One that does not fit is left out.
+DETAILS: tuple[tuple[Section, int], ...] = (
+    (collectives.mismatches, 4),
+    (stragglers.stragglers, 4),
+    (gpu.devices, 4),
+    (loop.own_code, 6),
+    (loop.background_threads, 4),
+    (compiling.unfinished, 4),
+    (gpu.idle, 6),
+    (kernels.kernels, 6),
+    (history.history, 11),
+    (collectives.waits, 4),
+    (_heading_only(compiling.total), 0),
+    (compiling.recompiles, 5),
+    (compiling.failures, 3),
+    (collectives.collectives, 4),
+    (_operators, 6),
+    (_functions, 7),
+    (overview.open_calls, 9),
+    (omissions.left_out, 3),
+    (start_up.phases, 6),
+    (_heading_only(start_up.start_up), 0),
+    (calls.other_slices, 4),
+)
+
+
+def _clipped(lines: list[str], most: int) -> list[str]:
+    if len(lines) <= most + 2:
+        return lines
+    title, ranked = re.subn(r"\(top \d+ of", f"(top {most - 1} of", lines[0])
+    return [title, *lines[1 : most + 1], ""] if ranked else [title, *lines[1:most], "  ...", ""]
+
+
+def _first_screen(tables: Report) -> list[str]:
+    return [
+        *findings.first(tables),
+        *answer.answer(tables),
+        *findings.others_in_brief(tables),
+        *overview.headline(tables),
+        *_clipped(unreadable.unreadable(tables), 6),
+        *omissions.unanalysed(tables),
+        *steps.step_times(tables, is_brief=True),
+        *steps.time_split(tables, is_brief=True),
+    ]
+
+
+def render(tables: Report) -> str:
+    lines = _first_screen(tables)
+    losses = [shorten(line, 2 * WIDTH) for line in _clipped(overview.losses(tables), 4)]
+    for section, most in DETAILS:
+        more = _clipped(section(tables), most)
+        if len(lines) + len(more) + len(losses) < MOST_LINES:
+            lines += more
+    return "\n".join([*lines, *losses, FOOTER])

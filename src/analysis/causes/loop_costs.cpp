@@ -1,0 +1,265 @@
+#include "analysis/causes/loop_costs.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "analysis/causes/loop_states.hpp"
+#include "analysis/causes/probes.hpp"
+#include "analysis/causes/tally.hpp"
+#include "analysis/loop.hpp"
+
+namespace tracewick::analysis {
+namespace {
+
+using trace::Context;
+using trace::Samples;
+
+constexpr std::size_t kMostCostRows = 12;
+constexpr Nanos kLeastCostOneIn = 200;
+/// Fewer say too little about one piece of work.
+constexpr std::int64_t kFewestSamplesForAState = 3;
+/// Longer inputs lengthen the backward pass too, and an evaluation does not.
+constexpr Nanos kTimesBackwardsExcess = 4;
+
+/// Gives the sites' names ids in `names`, and leaves out other threads.
+Samples in_common_names(Samples samples, const auto& name_at, trace::Names& names) {
+  std::erase_if(samples.sites, [](const trace::Site& site) {
+    return site.state == trace::ThreadState::kBackground;
+  });
+  for (trace::Site& site : samples.sites) {
+    for (trace::SiteFrame& frame : site.frames) frame.name = names.intern(name_at(frame.name));
+    if (site.callee) site.callee = names.intern(name_at(*site.callee));
+  }
+  return samples;
+}
+
+/// The sites of one piece of work: in the samples that give its time, and in the sampler's.
+struct Piece {
+  std::vector<const trace::Site*> timed;
+  std::vector<const trace::Site*> sampled;
+  double operator_calls = 0;
+  /// Only what its sites add to slow steps.
+  bool is_excess = false;
+};
+
+class CostRows {
+ public:
+  explicit CostRows(const Input& input) : input_(input), span_(sampled_span(input)) {
+    const Samples& own = input.process.history.samples;
+    const bool has_steps = !input.process.steps.list.empty();
+    if (own.of_steps == has_steps)
+      sampled_ = in_common_names(own, [&](std::uint32_t at) { return own.names[at]; }, names_);
+    if (has_steps) {
+      const Loop loop(input);
+      Probes::Result probed =
+          input.probes->result(loop.slow_positions(), loop.row().busy_median_ns);
+      probed_ = in_common_names(
+          std::move(probed.samples), [&](trace::NameId id) { return input.part.names[id]; },
+          names_);
+      operator_calls_ = std::move(probed.operator_calls);
+    }
+    for (const trace::Site& site : timed().sites) all_timed_ += site.time;
+  }
+
+  std::vector<LoopCostRow> rows() {
+    const CostOwners owner_of(timed(), names_);
+    std::map<CostOwner, Piece> pieces;
+    for (const trace::Site& site : timed().sites) {
+      Piece& piece = pieces[owner_of(site)];
+      piece.timed.push_back(&site);
+      if (!probed_.sites.empty())
+        piece.operator_calls += operator_calls_[&site - probed_.sites.data()];
+    }
+    for (const trace::Site& site : sampled_.sites) pieces[owner_of(site)].sampled.push_back(&site);
+    std::vector<LoopCostRow> all;
+    for (const auto& [owner, piece] : pieces) {
+      if (piece.timed.empty()) continue;
+      LoopCostRow row = row_of(owner, piece);
+      if (const auto evaluation =
+              owner.kind == CostKind::kModel ? split_off_evaluation(piece, row) : std::nullopt)
+        all.push_back(*evaluation);
+      all.push_back(std::move(row));
+    }
+    std::erase_if(
+        all, [this](const LoopCostRow& row) { return row.total_ns <= span_ / kLeastCostOneIn; });
+    all = ranked(std::move(all), &LoopCostRow::total_ns);
+    all.resize(std::min(all.size(), kMostCostRows));
+    for (LoopCostRow& row : all) row.loop_ns = span_;
+    return all;
+  }
+
+ private:
+  [[nodiscard]] const Samples& timed() const { return probed_.sites.empty() ? sampled_ : probed_; }
+  [[nodiscard]] Nanos scaled(Nanos time) const { return share_of(span_, time, all_timed_); }
+
+  /// Over what it takes in as many other steps. It may be negative.
+  [[nodiscard]] Nanos excess_of(const trace::Site& site) const {
+    return site.slow -
+           share_of(site.time - site.slow, timed().slow_steps, timed().steps - timed().slow_steps);
+  }
+
+  [[nodiscard]] LoopCostRow row_of(const CostOwner& owner, const Piece& piece) const {
+    LoopCostRow row{.owner = input_.owner(), .kind = owner.kind};
+    Nanos time = 0;
+    Nanos excess = 0;
+    Tally<trace::NameId> callees;
+    for (const trace::Site* const site : piece.timed) {
+      time += site->time;
+      excess += excess_of(*site);
+      if (site->callee) callees[*site->callee] += site->time;
+    }
+    row.total_ns = scaled(time);
+    row.slow_excess_ns = std::clamp<Nanos>(scaled(excess), 0, row.total_ns);
+    if (2 * excess > time) add_recurrence(piece.timed, row);
+    if (const auto callee = callees.largest(time / 2)) row.callee = brief(names_[*callee]);
+    if (piece.operator_calls > 0)
+      row.operator_calls = scaled(std::llround(std::min(piece.operator_calls, 0x1p50)));
+    add_place(owner, piece, row);
+    add_parts(piece, row);
+    return row;
+  }
+
+  static void add_recurrence(const std::vector<const trace::Site*>& sites, LoopCostRow& row) {
+    const trace::Recurrence& best = std::ranges::max(sites, {}, [](const trace::Site* site) {
+                                      return std::pair(site->recurrence.runs != 0, site->slow);
+                                    })->recurrence;
+    row.runs = unless_zero(best.runs);
+    if (best.runs > 1)
+      row.period_steps =
+          (best.last_step - best.first_step + ((best.runs - 1) / 2)) / (best.runs - 1);
+  }
+
+  void add_place(const CostOwner& owner, const Piece& piece, LoopCostRow& row) const {
+    Tally<trace::NameId> innermost;
+    for (const trace::Site* const site : piece.timed) {
+      if (!site->frames.empty()) innermost[site->frames.back().name] += site->time;
+    }
+    const std::optional<trace::NameId> function =
+        owner.function ? owner.function : innermost.largest();
+    if (!function) return;
+    Tally<std::uint32_t> lines;
+    for (const trace::Site* const site : piece.sampled) {
+      const auto frame = std::ranges::find(site->frames.rbegin(), site->frames.rend(), *function,
+                                           &trace::SiteFrame::name);
+      if (frame != site->frames.rend() && frame->line != 0)
+        lines[frame->line] += piece.is_excess ? excess_in_samples(*site) : site->time;
+    }
+    const trace::Name& name = names_[*function];
+    row.name = name.text;
+    row.file = name.file;
+    row.line = lines.largest().value_or(name.line);
+  }
+
+  [[nodiscard]] Nanos excess_in_samples(const trace::Site& site) const {
+    return site.slow - share_of(site.time - site.slow, sampled_.slow_steps,
+                                sampled_.steps - sampled_.slow_steps);
+  }
+
+  void add_parts(const Piece& piece, LoopCostRow& row) const {
+    std::int64_t samples = 0;
+    for (const trace::Site* const site : piece.sampled) samples += site->samples;
+    row.knows_state = samples >= kFewestSamplesForAState;
+    Tally<trace::ThreadState> states;
+    Tally<trace::WaitCall> calls;
+    Tally<std::pair<trace::SiteFrame, std::int64_t>> others;
+    Nanos all = 0;
+    for (const trace::Site* const site : row.knows_state ? piece.sampled : piece.timed) {
+      states[site->state] += site->time;
+      all += site->time;
+      if (site->state != trace::ThreadState::kBlocked) continue;
+      if (site->call != trace::WaitCall::kOther) calls[site->call] += site->time;
+      if (site->other) others[{*site->other, site->other_tid}] += site->time;
+    }
+    const Nanos blocked = states[trace::ThreadState::kBlocked];
+    if (const auto call = calls.largest(blocked / 2)) row.blocked_in = label_of(*call);
+    if (const auto other = others.largest(blocked / 10))
+      row.waits_for = other_threads_place(input_.process, other->first, other->second);
+
+    // Stops and the waits for a core are known only for the thread as a whole.
+    const trace::ThreadClocks& clocks = sampled_.clocks;
+    row.blocked_ns = share_of(row.total_ns, blocked, all);
+    row.gil_ns = share_of(row.total_ns, states[trace::ThreadState::kGil], all);
+    const Nanos faulting = share_of(row.total_ns, states[trace::ThreadState::kPageFault], all);
+    const Nanos running = std::max<Nanos>(0, row.total_ns - row.blocked_ns - row.gil_ns - faulting);
+    const Nanos kept_off = clocks.runnable + clocks.throttled + clocks.stopped;
+    const Nanos computing = running - share_of(running, kept_off, clocks.cpu + kept_off);
+    row.off_cpu_ns = row.total_ns - row.blocked_ns - row.gil_ns - computing;
+    add_work(piece, computing, row);
+  }
+
+  /// Splits what it computed. An operator that sleeps is rare outside the model, so blocked time
+  /// comes out of Python first.
+  static void add_work(const Piece& piece, Nanos computing, LoopCostRow& row) {
+    Tally<trace::Work> works;
+    Nanos all = 0;
+    for (const trace::Site* const site : piece.timed) {
+      works[site->work] += site->time;
+      all += site->time;
+    }
+    const Nanos awake = std::max<Nanos>(1, all - share_of(all, row.blocked_ns, row.total_ns));
+    const Nanos in_operators = std::min(works[trace::Work::kOperator], awake);
+    const Nanos in_tiny = std::min(works[trace::Work::kTinyOperator], awake - in_operators);
+    row.operator_ns = share_of(computing, in_operators, awake);
+    row.tiny_operator_ns =
+        std::min(share_of(computing, in_tiny, awake), computing - row.operator_ns);
+    row.python_ns = computing - row.operator_ns - row.tiny_operator_ns;
+  }
+
+  /// An evaluation that has no function of its own shows as forward passes without backward ones.
+  std::optional<LoopCostRow> split_off_evaluation(const Piece& model, LoopCostRow& of_model) const {
+    Piece forward{.is_excess = true};
+    Tally<Context> excesses;
+    Tally<Context> times;
+    for (const trace::Site* const site : model.timed) {
+      excesses[site->context] += excess_of(*site);
+      times[site->context] += site->time;
+      if (site->context == Context::kForward) forward.timed.push_back(site);
+    }
+    const Nanos excess = excesses[Context::kForward];
+    if (times[Context::kBackward] == 0 || excess <= 0 ||
+        excess < kTimesBackwardsExcess * excesses[Context::kBackward])
+      return std::nullopt;
+    std::ranges::copy_if(
+        model.sampled, std::back_inserter(forward.sampled),
+        [](const trace::Site* site) { return site->context == Context::kForward; });
+    LoopCostRow row{.owner = input_.owner(),
+                    .kind = CostKind::kEvaluation,
+                    .knows_state = of_model.knows_state};
+    add_recurrence(forward.timed, row);
+    // One slow forward pass is more likely a stall.
+    if (row.runs.value_or(0) < 2) return std::nullopt;
+    add_place({}, forward, row);
+    const Nanos moved = std::min(scaled(excess), of_model.total_ns);
+    for (const auto part :
+         {&LoopCostRow::python_ns, &LoopCostRow::tiny_operator_ns, &LoopCostRow::operator_ns,
+          &LoopCostRow::blocked_ns, &LoopCostRow::gil_ns, &LoopCostRow::off_cpu_ns}) {
+      row.*part = share_of(of_model.*part, moved, of_model.total_ns);
+      of_model.*part -= row.*part;
+      row.total_ns += row.*part;
+    }
+    row.slow_excess_ns = row.total_ns;
+    of_model.total_ns -= row.total_ns;
+    of_model.slow_excess_ns =
+        std::clamp<Nanos>(of_model.slow_excess_ns - row.total_ns, 0, of_model.total_ns);
+    of_model.runs = of_model.period_steps = std::nullopt;
+    return row;
+  }
+
+  const Input& input_;
+  Nanos span_;
+  trace::Names names_;
+  Samples sampled_;
+  Samples probed_;
+  std::vector<double> operator_calls_;  // By site of `probed_`.
+  Nanos all_timed_ = 0;
+};
+
+}  // namespace
+
+void LoopCosts::add(const Input& input) {
+  if (input.probes == nullptr || !input.host.runs_python) return;
+  std::ranges::move(CostRows(input).rows(), std::back_inserter(rows));
+}
+
+}  // namespace tracewick::analysis

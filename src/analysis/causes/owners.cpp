@@ -1,0 +1,147 @@
+#include "analysis/causes/owners.hpp"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+namespace tracewick::analysis {
+namespace {
+
+using trace::Context;
+using trace::NameId;
+
+/// The share of a function's time from which it is said to do a thing.
+constexpr double kRunsModel = 0.05;
+constexpr double kSaves = 0.25;
+/// A function hands its cost down to a callee that has this much of it.
+constexpr double kMostOfIt = 0.75;
+constexpr double kOnlyInSlowSteps = 0.9;
+constexpr double kHardlyLearns = 0.02;
+
+bool reaches(trace::Nanos part, double share, trace::Nanos whole) {
+  return part > 0 && static_cast<double>(part) >= share * static_cast<double>(whole);
+}
+
+CostKind kind_of_context(Context context) {
+  using enum Context;
+  switch (context) {
+    case kOwn:
+      return CostKind::kFunction;
+    case kOwnInModel:
+      return CostKind::kFunctionInModel;
+    case kAnomalyCheck:
+      return CostKind::kAnomalyCheck;
+    case kGpuWait:
+      return CostKind::kGpuWait;
+    case kCollective:
+      return CostKind::kCollective;
+    case kCheckpoint:
+      return CostKind::kCheckpoint;
+    case kData:
+      return CostKind::kData;
+    case kLoaderRestart:
+      return CostKind::kLoaderRestart;
+    case kGc:
+      return CostKind::kGc;
+    case kImport:
+    case kCompile:
+      return CostKind::kStartUp;
+    default:
+      return CostKind::kModel;
+  }
+}
+
+}  // namespace
+
+std::string_view label_of(CostKind kind) {
+  constexpr auto kCostKinds =
+      std::to_array<std::string_view>({"model", "function", "function_in_model", "evaluation",
+                                       "checkpoint", "data", "loader_restart", "gc", "explicit_gc",
+                                       "anomaly_check", "collective", "gpu_wait", "start_up"});
+  static_assert(kCostKinds.size() == static_cast<std::size_t>(CostKind::kStartUp) + 1);
+  return kCostKinds[static_cast<std::size_t>(kind)];
+}
+
+CostOwners::CostOwners(const trace::Samples& samples, const trace::Names& names) : names_(names) {
+  for (const trace::Site& site : samples.sites) {
+    const bool learns = site.context == Context::kBackward || site.context == Context::kOptimizer;
+    trains_ = trains_ || site.context == Context::kBackward;
+    std::set<NameId> counted;  // A recursive function counts once.
+    for (std::size_t at = 0; at < site.frames.size(); ++at) {
+      if (!counted.insert(site.frames[at].name).second) continue;
+      Function& function = functions_[site.frames[at].name];
+      function.total += site.time;
+      function.slow += site.slow;
+      if (site.context == Context::kForward) function.forward += site.time;
+      if (learns) function.learning += site.time;
+      if (site.context == Context::kCheckpoint) function.checkpoint += site.time;
+      if (site.context != Context::kOwn) continue;
+      function.own += site.time;
+      if (at + 1 < site.frames.size())
+        function.own_of_callees[site.frames[at + 1].name] += site.time;
+    }
+  }
+}
+
+const CostOwners::Function& CostOwners::of(NameId name) const {
+  static const Function kUnseen;
+  const auto found = functions_.find(name);
+  return found == functions_.end() ? kUnseen : found->second;
+}
+
+bool CostOwners::runs_model(NameId name) const {
+  const Function& function = of(name);
+  // However much else it does, a function that runs a backward pass is a loop.
+  return function.learning > 0 || reaches(function.forward, kRunsModel, function.total);
+}
+
+bool CostOwners::evaluates(NameId name) const {
+  const Function& function = of(name);
+  if (!trains_ || !runs_model(name) || reaches(function.learning, kHardlyLearns, function.total))
+    return false;
+  return trace::evaluates(names_[name]) || reaches(function.slow, kOnlyInSlowSteps, function.total);
+}
+
+bool CostOwners::saves(NameId name) const {
+  const Function& function = of(name);
+  return !runs_model(name) &&
+         (reaches(function.checkpoint, kSaves, function.total) || saves_checkpoint(names_[name]));
+}
+
+/// The outermost that leaves the model alone, or the callee that has most of its time. Where all
+/// run the model, the innermost answers for its own lines.
+std::optional<NameId> CostOwners::function_for(const trace::Site& site) const {
+  if (site.frames.empty()) return std::nullopt;
+  std::size_t at = site.frames.size();
+  while (at > 0 && !runs_model(site.frames[at - 1].name)) --at;
+  at = std::min(at, site.frames.size() - 1);
+  for (; at + 1 < site.frames.size(); ++at) {
+    const Function& function = of(site.frames[at].name);
+    const auto callee = function.own_of_callees.find(site.frames[at + 1].name);
+    if (callee == function.own_of_callees.end() ||
+        !reaches(callee->second, kMostOfIt, function.own))
+      break;
+  }
+  return site.frames[at].name;
+}
+
+CostOwner CostOwners::operator()(const trace::Site& site) const {
+  const CostKind kind = kind_of_context(site.context);
+  const std::optional<NameId> innermost =
+      site.frames.empty() ? std::nullopt : std::optional(site.frames.back().name);
+  if (kind == CostKind::kGc) {
+    const bool is_explicit = site.callee && names_[*site.callee].text == trace::kExplicitCollection;
+    return is_explicit ? CostOwner{CostKind::kExplicitGc, innermost} : CostOwner{kind};
+  }
+  if (kind != CostKind::kLoaderRestart && kind != CostKind::kStartUp) {
+    for (const trace::SiteFrame& frame : site.frames) {
+      if (evaluates(frame.name)) return {CostKind::kEvaluation, frame.name};
+      if (saves(frame.name)) return {CostKind::kCheckpoint, frame.name};
+    }
+  }
+  if (kind == CostKind::kFunction) return {kind, function_for(site)};
+  const bool is_one_functions = kind == CostKind::kFunctionInModel || kind == CostKind::kCheckpoint;
+  return {kind, is_one_functions ? innermost : std::nullopt};
+}
+
+}  // namespace tracewick::analysis

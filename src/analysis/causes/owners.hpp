@@ -1,0 +1,70 @@
+#pragma once
+
+// Decides which piece of work each site belongs to.
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string_view>
+
+#include "trace/samples.hpp"
+
+namespace tracewick::analysis {
+
+enum class CostKind : std::uint8_t {
+  kModel,
+  kFunction,         ///< The user's, outside the model, with what it calls.
+  kFunctionInModel,  ///< Only its Python.
+  kEvaluation,
+  kCheckpoint,
+  kData,
+  kLoaderRestart,
+  kGc,
+  kExplicitGc,
+  kAnomalyCheck,
+  kCollective,
+  kGpuWait,
+  kStartUp,  ///< Importing and compiling.
+};
+std::string_view label_of(CostKind kind);
+
+/// A piece of work, and the user's function that stands for it, if it is one's alone.
+struct CostOwner {
+  CostKind kind = CostKind::kModel;
+  std::optional<trace::NameId> function;
+  friend auto operator<=>(const CostOwner&, const CostOwner&) = default;
+};
+
+class CostOwners {
+ public:
+  /// The sites' names are ids of `names`.
+  CostOwners(const trace::Samples& samples, const trace::Names& names);
+
+  /// Also for a site of other samples with the same `names`.
+  [[nodiscard]] CostOwner operator()(const trace::Site& site) const;
+
+ private:
+  /// With all that it calls.
+  struct Function {
+    trace::Nanos total = 0;
+    trace::Nanos slow = 0;
+    trace::Nanos forward = 0;
+    trace::Nanos learning = 0;  ///< Backward passes and optimisers.
+    trace::Nanos checkpoint = 0;
+    trace::Nanos own = 0;
+    std::map<trace::NameId, trace::Nanos> own_of_callees;
+  };
+
+  [[nodiscard]] const Function& of(trace::NameId name) const;
+  [[nodiscard]] bool runs_model(trace::NameId name) const;
+  [[nodiscard]] bool evaluates(trace::NameId name) const;
+  [[nodiscard]] bool saves(trace::NameId name) const;
+  [[nodiscard]] std::optional<trace::NameId> function_for(const trace::Site& site) const;
+
+  const trace::Names& names_;
+  std::map<trace::NameId, Function> functions_;
+  bool trains_ = false;
+};
+
+}  // namespace tracewick::analysis

@@ -1,0 +1,147 @@
+#include "recorder/sampler.hpp"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <optional>
+#include <system_error>
+
+#include "posix/threads.hpp"
+#include "recorder/allowance.hpp"
+#include "recorder/recording.hpp"
+#include "recorder/stack_viewer.hpp"
+#include "recorder/thread_meter.hpp"
+
+namespace tracewick::recorder {
+namespace {
+
+using namespace std::chrono_literals;
+using SteadyClock = std::chrono::steady_clock;
+
+/// A short loop needs its samples soon, and a long one has enough.
+constexpr std::chrono::nanoseconds kShortestPeriod = 8ms;
+constexpr std::chrono::nanoseconds kLongestPeriod = 50ms;
+constexpr std::uint64_t kSamplesToSlowDown = 256;
+constexpr std::chrono::nanoseconds kAgeOfASettledFork = 50ms;
+/// A thread's stack and its arena of malloc, which count against `ulimit -v`.
+constexpr std::size_t kAddressSpaceOfAThread = std::size_t{72} << 20U;
+
+constexpr std::uint64_t kSamplesForOtherThreads = 4;
+constexpr std::uint64_t kSamplesForLimits = 64;
+
+}  // namespace
+
+Sampler::Sampler(Recording& recording) : recording_(recording), loop_tid_(getpid()) {}
+
+void Sampler::start() {
+  const std::scoped_lock lock(control_mutex_);
+  if (thread_.joinable() || suspensions_ != 0 || sampled_interpreter == nullptr) return;
+  was_started_ = true;
+  if (memory_allowed() < kAddressSpaceOfAThread) return;
+  is_stopping_ = false;
+  tid_ = 0;
+  try {
+    thread_ = posix::start_thread("tracewick-look", [this] { run(); });
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the report says so.
+  }
+}
+
+void Sampler::start_if_settled() {
+  if (!was_started_ && SteadyClock::now() - made_ >= kAgeOfASettledFork) start();
+}
+
+void Sampler::suspend() {
+  const std::scoped_lock lock(control_mutex_);
+  ++suspensions_;
+  if (!thread_.joinable()) return;
+  {
+    const std::scoped_lock sleeping(sleep_mutex_);
+    is_stopping_ = true;
+  }
+  wake_.notify_one();
+  thread_.join();
+  // The kernel goes on counting a thread for a moment after it has been joined.
+  const SteadyClock::time_point deadline = SteadyClock::now() + 100ms;
+  while (syscall(SYS_tgkill, getpid(), tid_.load(), 0) == 0 && SteadyClock::now() < deadline)
+    std::this_thread::yield();
+}
+
+void Sampler::resume() {
+  {
+    const std::scoped_lock lock(control_mutex_);
+    suspensions_ = std::max(0, suspensions_ - 1);
+  }
+  if (was_started_) start();
+}
+
+void Sampler::end_step(const StepCounter::Ended& step, std::uint32_t tid, bool is_steady) {
+  loop_tid_.store(tid, std::memory_order_relaxed);
+  steps_.store(step.number + 1, std::memory_order_relaxed);
+  table_.end_step(step, is_steady);
+  if (!step.is_first) return;
+  samples_ = 0;
+  wake_.notify_one();
+}
+
+void Sampler::note_settings(std::uint32_t torch_threads, std::uint32_t debug_modes) {
+  torch_threads_ = torch_threads;
+  debug_modes_ = debug_modes;
+}
+
+std::optional<std::chrono::nanoseconds> Sampler::sleep() {
+  const std::uint64_t taken = samples_++;
+  const std::chrono::nanoseconds period = std::min<std::chrono::nanoseconds>(
+      kLongestPeriod, kShortestPeriod * (1 + (taken / kSamplesToSlowDown)));
+  // From half of it to one and a half, so that it keeps time with no loop.
+  constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+  const std::uint64_t noise = (read_ticks() * kGoldenRatio) >> 32U;
+  const SteadyClock::time_point due =
+      SteadyClock::now() + (period / 2) + std::chrono::nanoseconds(noise % period.count());
+  std::unique_lock lock(sleep_mutex_);
+  wake_.wait_until(lock, due, [this] { return is_stopping_ || samples_ == 0; });
+  if (is_stopping_) return std::nullopt;
+  return SteadyClock::now() - due;
+}
+
+bool Sampler::has_table() {
+  if (table_.has_begun()) return true;
+  const auto [chunk, number] = recording_.chunks().take_for_history();
+  if (chunk == nullptr) return false;
+  table_.begin(*chunk);
+  recording_.file().header().samples_chunk = number;
+  return true;
+}
+
+void Sampler::run() noexcept try {
+  tid_ = static_cast<int>(syscall(SYS_gettid));
+  const bool has_own_descriptors = posix::use_own_descriptors();
+  std::optional<ThreadMeter> meter;
+  CpuQuota quota(has_own_descriptors);
+  StackViewer viewer(recording_.threads(), table_);
+  for (std::uint64_t turn = 0;; ++turn) {
+    if (!meter || meter->tid() != loop_tid_) meter.emplace(loop_tid_, has_own_descriptors);
+    const std::optional<std::chrono::nanoseconds> lateness = sleep();
+    const tw_interpreter* const interpreter = sampled_interpreter;
+    if (!lateness || interpreter == nullptr || !has_table()) return;
+    format::SampleFigures& figures = table_.figures();
+    if (turn % kSamplesForLimits == 0) quota.find();
+    const ThreadMeter::Reading reading = meter->read(*interpreter, quota, *lateness);
+    figures.hidden |= reading.hidden;
+    figures.torch_threads = torch_threads_;
+    figures.debug_modes = debug_modes_;
+    // Without its operators, a stack would look like Python.
+    const bool is_whole = recording_.governor().left_out() == 0;
+    viewer.sample_loop(*interpreter, meter->tid(), reading, steps_, is_whole);
+    if (turn % kSamplesForOtherThreads == 0) {
+      viewer.sample_other_threads(*interpreter, meter->tid());
+      figures.cores = std::max(meter->cores(), 1U);
+      figures.quota_millicores = quota.millicores();
+      if (steps_ != 0) recording_.sample_resident_memory();
+    }
+    table_.add(reading.clocks);
+  }
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it costs only the samples.
+}
+
+}  // namespace tracewick::recorder

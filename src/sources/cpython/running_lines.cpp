@@ -1,0 +1,150 @@
+#include "sources/cpython/running_lines.hpp"
+
+#include <Python.h>
+#include <frameobject.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "sources/cpython/line_table.hpp"
+
+namespace tracewick::cpython {
+namespace {
+
+using Address = std::uintptr_t;
+
+constexpr std::size_t kMostFramesWalked = 1024;
+constexpr Py_ssize_t kMostLineTableBytes = 1 << 18;
+/// Both a key and the interpreter use the low bits of a code object's address as flags.
+constexpr Address kTagBits = 3;
+
+/// Frames lie side by side, so it keeps the last blocks that it has read.
+class OwnMemory {
+ public:
+  bool copy(Address from, void* to, std::size_t size) {
+    const iovec local{to, size};
+    const iovec remote{reinterpret_cast<void*>(from), size};  // NOLINT(performance-no-int-to-ptr)
+    const ssize_t copied = process_vm_readv(pid_, &local, 1, &remote, 1, 0);
+    is_allowed_ = copied >= 0 || errno == EFAULT;
+    return copied == static_cast<ssize_t>(size);
+  }
+
+  /// 0 if it cannot be read. It must be aligned.
+  template <typename Value = Address>
+  Value at(Address address) {
+    Value value{};
+    const Address start = address - (address % kBlockBytes);
+    if (start == 0 || address % sizeof value != 0) return value;
+    auto block = std::ranges::find(blocks_, start, &Block::start);
+    if (block == blocks_.end()) {
+      block = blocks_.begin() + (next_++ % blocks_.size());
+      block->start = copy(start, block->bytes.data(), kBlockBytes) ? start : 0;
+    }
+    if (block->start != 0) std::memcpy(&value, &block->bytes[address - start], sizeof value);
+    return value;
+  }
+
+  [[nodiscard]] bool is_allowed() const { return is_allowed_; }
+
+ private:
+  static constexpr std::size_t kBlockBytes = 2048;
+  struct Block {
+    Address start = 0;
+    std::array<char, kBlockBytes> bytes;
+  };
+
+  pid_t pid_ = getpid();
+  std::array<Block, 6> blocks_;
+  std::size_t next_ = 0;
+  bool is_allowed_ = true;
+};
+
+/// Offsets in a frame. From 3.11 on its header is private and not valid C++ everywhere.
+struct FrameLayout {
+  std::size_t code;
+  std::size_t previous;
+  std::size_t instruction;
+};
+constexpr std::size_t kWord = sizeof(void*);
+#if PY_VERSION_HEX >= 0x030C0000
+constexpr FrameLayout kFrame{0, kWord, 7 * kWord};
+#elif PY_VERSION_HEX >= 0x030B0000
+constexpr FrameLayout kFrame{4 * kWord, 6 * kWord, 7 * kWord};
+#else
+constexpr FrameLayout kFrame{offsetof(PyFrameObject, f_code), offsetof(PyFrameObject, f_back),
+                             offsetof(PyFrameObject, f_lasti)};
+#endif
+
+Address innermost_frame_of(OwnMemory& memory, Address thread) {
+#if PY_VERSION_HEX >= 0x030D0000
+  return memory.at(thread + offsetof(PyThreadState, current_frame));
+#elif PY_VERSION_HEX >= 0x030B0000
+  return memory.at(memory.at(thread + offsetof(PyThreadState, cframe)) +
+                   offsetof(_PyCFrame, current_frame));
+#else
+  return memory.at(thread + offsetof(PyThreadState, frame));
+#endif
+}
+
+/// In bytes from the code's start. One that makes no sense lies beyond the line table.
+std::size_t instruction_of(OwnMemory& memory, Address frame, [[maybe_unused]] Address code) {
+#if PY_VERSION_HEX >= 0x030B0000
+  return memory.at(frame + kFrame.instruction) - (code + offsetof(PyCodeObject, co_code_adaptive));
+#else
+  return 2 * static_cast<std::size_t>(memory.at<int>(frame + kFrame.instruction));
+#endif
+}
+
+std::uint32_t line_in(OwnMemory& memory, Address frame, Address code) {
+  const Address table = memory.at(code + offsetof(PyCodeObject, co_linetable));
+  const auto size = memory.at<Py_ssize_t>(table + offsetof(PyVarObject, ob_size));
+  if (size <= 0 || size > kMostLineTableBytes) return 0;
+  std::vector<std::uint8_t> bytes(size);
+  if (!memory.copy(table + offsetof(PyBytesObject, ob_sval), bytes.data(), bytes.size())) return 0;
+  return line_at(bytes, memory.at<int>(code + offsetof(PyCodeObject, co_firstlineno)),
+                 instruction_of(memory, frame, code));
+}
+
+}  // namespace
+
+bool find_running_lines(const void* thread, const void* const* keys, std::uint32_t* lines,
+                        std::size_t count) {
+  std::fill_n(lines, count, 0);
+  if (thread == nullptr || count == 0) return true;
+  OwnMemory memory;
+  Address frame = innermost_frame_of(memory, reinterpret_cast<Address>(thread));
+  std::size_t next = 0;
+  for (std::size_t walked = 0; frame != 0 && next < count && walked < kMostFramesWalked; ++walked) {
+    const Address code = memory.at(frame + kFrame.code) & ~kTagBits;
+    // The innermost calls may have returned since the keys were taken.
+    for (std::size_t at = next; at < count; ++at) {
+      if ((reinterpret_cast<Address>(keys[at]) & ~kTagBits) != code) continue;
+      lines[at] = line_in(memory, frame, code);
+      next = at + 1;
+      break;
+    }
+    frame = memory.at(frame + kFrame.previous);
+  }
+  return memory.is_allowed();
+}
+
+bool holds_gil(const void* thread) {
+  if (thread == nullptr) return false;
+#if PY_VERSION_HEX >= 0x030C0000
+  decltype(PyThreadState::_status) status{};
+  return OwnMemory().copy(reinterpret_cast<Address>(thread) + offsetof(PyThreadState, _status),
+                          &status, sizeof status) &&
+         status.active != 0;
+#else
+  return _PyThreadState_UncheckedGet() == thread;
+#endif
+}
+
+}  // namespace tracewick::cpython

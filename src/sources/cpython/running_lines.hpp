@@ -1,0 +1,16 @@
+#pragma once
+
+// Reads another thread's frames while it runs. All memory is read through the kernel, so one that
+// has been freed meanwhile costs a sample and cannot crash the job.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace tracewick::cpython {
+
+/// These two are those of `tw_interpreter`.
+bool find_running_lines(const void* thread, const void* const* keys, std::uint32_t* lines,
+                        std::size_t count);
+bool holds_gil(const void* thread);
+
+}  // namespace tracewick::cpython

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "sources/cpython/batches.hpp"
+#include "sources/cpython/device_memory.hpp"
+#include "sources/cpython/job_settings.hpp"
+#include "sources/cpython/watched_values.hpp"
+
+namespace tracewick::cpython {
+
+/// All that is looked at just before a step ends.
+inline void before_step_end() {
+  sample_at_step();
+  sample_device_memory();
+  look_at_settings();
+  end_pass();
+  expect_batch();
+}
+
+}  // namespace tracewick::cpython

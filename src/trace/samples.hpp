@@ -1,0 +1,98 @@
+#pragma once
+
+// Samples of the loop's thread: where it was, on which line, and why it did not run.
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "trace/names.hpp"
+#include "trace/stack_summary.hpp"
+#include "trace/time.hpp"
+
+namespace tracewick::trace {
+
+std::string_view label_of(Context context);
+std::string_view label_of(Work work);
+std::string_view label_of(ThreadState state);
+std::string_view label_of(WaitCall call);
+
+FrameFacts facts_of(const Name& name, Meaning meaning);
+
+struct SiteFrame {
+  std::uint32_t name = 0;  ///< A position in `Samples::names`.
+  std::uint32_t line = 0;  ///< That was running, or 0.
+  friend auto operator<=>(const SiteFrame&, const SiteFrame&) = default;
+};
+
+/// The slow steps of which some work took a good part.
+struct Recurrence {
+  std::int64_t runs = 0;
+  std::int64_t first_step = 0;
+  std::int64_t last_step = 0;
+};
+
+/// All samples that found the thread in one place and state. `StackSummary` defines the fields.
+struct Site {
+  std::vector<SiteFrame> frames;
+  std::optional<std::uint32_t> callee;
+  /// Of the thread that held the GIL, or that worked while the loop waited.
+  std::optional<SiteFrame> other;
+  std::int64_t other_tid = 0;
+  Context context = Context::kOwn;
+  Work work = Work::kPython;
+  ThreadState state = ThreadState::kUnknown;
+  WaitCall call = WaitCall::kOther;
+  std::int64_t samples = 0;
+  Nanos time = 0;
+  Nanos slow = 0;  ///< In slow steps.
+  Recurrence recurrence;
+};
+
+/// From the kernel's clocks. The rest of `wall` is sleep.
+struct ThreadClocks {
+  Nanos wall = 0;
+  Nanos cpu = 0;
+  Nanos runnable = 0;   ///< Waiting for a core,
+  Nanos throttled = 0;  ///< or for the cgroup's quota.
+  Nanos stopped = 0;    ///< With the whole process.
+  Nanos other_threads_cpu = 0;
+};
+
+/// The line in the user's innermost function on the loop's thread, at the latest sample.
+struct RunningLine {
+  Nanos call_start = 0;
+  Nanos since = 0;
+  Nanos seen = 0;
+  std::uint32_t line = 0;
+  TRACEWICK_FIELDS(call_start, since, seen, line)
+};
+
+struct Samples {
+  std::vector<Name> names;
+  std::vector<Site> sites;
+  ThreadClocks clocks;
+  bool of_steps = false;  ///< They cover only the steady steps, and else the whole process.
+  std::int64_t steps = 0;
+  std::int64_t slow_steps = 0;
+  // Each of these is 0 if it is not known.
+  std::int64_t cores = 0;
+  std::int64_t quota_millicores = 0;
+  std::int64_t torch_threads = 0;
+  std::uint32_t debug_modes = 0;  ///< Both have the bits that docs/format.md lists.
+  std::uint32_t hidden = 0;
+  std::optional<RunningLine> line;
+
+  /// Makes what a file states keep the promises above.
+  void mend();
+};
+
+/// What the model was given in a step, and in the later ones up to the next entry.
+struct Batch {
+  std::int64_t step = 0;
+  std::vector<std::int64_t> sizes;  ///< Of its last pass.
+  std::int64_t elements = 0;        ///< The mean of its passes.
+};
+
+}  // namespace tracewick::trace

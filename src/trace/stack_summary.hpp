@@ -1,0 +1,227 @@
+#pragma once
+
+// What a thread is doing, from its stack. The recorder's sampler and the report's probes of the
+// events both ask here, so it uses nothing else of the reading half.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "trace/spellings.hpp"
+
+namespace tracewick::trace {
+
+// These four are stored in recordings, so add only at the end.
+
+/// A stack has the highest context of its frames.
+enum class Context : std::uint8_t {
+  kOwn,  ///< The user's code outside the model, and the libraries that it calls.
+  kImport,
+  kOptimizer,
+  kForward,
+  kBackward,
+  kOwnInModel,  ///< The user's Python under one of the three above.
+  kAnomalyCheck,
+  kGpuWait,
+  kCollective,
+  kCheckpoint,
+  kData,
+  kLoaderRestart,  ///< Starting and stopping workers, and waiting for their first batch.
+  kGc,
+  kCompile,
+};
+
+/// What runs under the user's innermost function.
+enum class Work : std::uint8_t { kPython, kTorchPython, kTinyOperator, kOperator };
+
+enum class ThreadState : std::uint8_t {
+  kUnknown,
+  kRunning,  ///< Or waiting for a core.
+  kBlocked,
+  kGil,
+  kPageFault,
+  kBackground,  ///< Not a state of the loop: the CPU time of another thread.
+};
+
+/// The system call in which a thread is blocked.
+enum class WaitCall : std::uint8_t {
+  kOther,
+  kSleep,
+  kSelect,
+  kPoll,
+  kRead,
+  kWrite,
+  kSync,
+  kOpen,
+  kConnect,
+  kSend,
+  kReceive,
+  kChild,
+  kFutex,
+  kFileLock,
+};
+
+constexpr bool is_model(Context context) {
+  return context >= Context::kOptimizer && context <= Context::kOwnInModel;
+}
+
+/// Whether work that took `time` in a slow step is a good part of what made it slow.
+constexpr bool makes_step_slow(std::int64_t time, std::int64_t usual_step) {
+  return 2 * time >= usual_step;
+}
+
+/// Shorter operators cost more to dispatch than to compute.
+inline constexpr std::int64_t kTinyOperatorNs = 20'000;
+/// Of the user's functions on a stack, the innermost are kept.
+inline constexpr std::size_t kMostSiteFrames = 5;
+inline constexpr std::string_view kExplicitCollection = "garbage collection (gc.collect)";
+
+/// What one name adds to a stack.
+struct FrameFacts {
+  Context context = Context::kOwn;
+  Origin origin = Origin::kNone;
+  bool is_operator = false;
+  bool is_wrapper = false;
+  bool waits = false;
+};
+
+namespace spellings {
+
+inline Context context_of_function(std::string_view text, std::string_view file) {
+  const std::string_view function = text.substr(text.rfind('.') + 1);
+  if (file.starts_with("<frozen importlib")) return Context::kImport;
+  if (is_file(file, "data/dataloader.py") &&
+      is_any(function, {"_get_iterator", "_shutdown_workers"}))
+    return Context::kLoaderRestart;
+  if (is_file(file, "torch/fx/traceback.py") && function == "format_stack")
+    return Context::kAnomalyCheck;
+  if (has_any(file, {"torch/distributed/checkpoint/"}) ||
+      is_any(function, {"state_dict", "save_pretrained", "save_file", "save_checkpoint"}) ||
+      (is_file(file, "torch/serialization.py") && function == "save"))
+    return Context::kCheckpoint;
+  if (has_any(file, {"torch/cuda/", "torch/accelerator/"}) && function == "synchronize")
+    return Context::kGpuWait;
+  if (is_file(file, "torch/autograd/__init__.py") ||
+      (function == "backward" && has_any(file, {"torch/"})))
+    return Context::kBackward;
+  if (has_any(file, {"torch/optim/", "torch/amp/grad_scaler.py", "torch/nn/utils/clip_grad.py"}) ||
+      function == "zero_grad")
+    return Context::kOptimizer;
+  if (is_file(file, "torch/nn/modules/module.py"))
+    return function.ends_with("call_impl") ? Context::kForward : Context::kOwn;
+  const bool computes = has_any(file, {"torch/nn/", "torch/_dynamo/eval_frame.py", "torch/jit/",
+                                       "torch/_functorch/", "torch/distributed/pipelining/"});
+  return computes ? Context::kForward : Context::kOwn;
+}
+
+inline Context context_of_role(Role role) {
+  switch (role) {
+    case Role::kModule:
+      return Context::kForward;
+    case Role::kBackward:
+    case Role::kRunsBackward:
+      return Context::kBackward;
+    case Role::kCollective:
+      return Context::kCollective;
+    case Role::kFetch:
+    case Role::kLoaderWait:
+      return Context::kData;
+    case Role::kLoaderStart:
+      return Context::kLoaderRestart;
+    default:
+      return waits_for_gpu(role) ? Context::kGpuWait : Context::kOwn;
+  }
+}
+
+inline FrameFacts facts_of_function(std::string_view text, std::string_view file, Meaning meaning) {
+  FrameFacts facts{.context = context_of_role(meaning.role),
+                   .origin = meaning.origin,
+                   .is_wrapper = has_any(text, {"<locals>"}) || is_file(file, "contextlib.py"),
+                   .waits = is_idle(meaning.role)};
+  if (facts.context == Context::kOwn && !meaning.is_users())
+    facts.context = context_of_function(text, file);
+  return facts;
+}
+
+inline FrameFacts facts_of_operator(Role role) {
+  return {.context = context_of_role(role), .is_operator = true};
+}
+
+}  // namespace spellings
+
+/// Takes the frames of one stack, outermost first. Its results are positions in that stack.
+class StackSummary {
+ public:
+  void clear() {
+    users_.clear();
+    outside_model_ = 0;
+    context_ = Context::kOwn;
+    enter_users_code();
+  }
+
+  /// `is_tiny` matters only for an operator.
+  void add(std::size_t position, FrameFacts frame, bool is_tiny) {
+    if (frame.origin == Origin::kUser) {
+      // A closure is the loop's own code, and so is a script that trains when it is imported.
+      if (context_ == Context::kOptimizer || context_ == Context::kImport) context_ = Context::kOwn;
+      users_.push_back(position);
+      if (!is_model(context_)) outside_model_ = users_.size();
+      return enter_users_code();
+    }
+    raise_to(frame.context);
+    if ((!callee_ && !frame.is_wrapper) || frame.context == Context::kGc) callee_ = position;
+    if (frame.is_operator && work_ < Work::kTinyOperator) {
+      work_ = is_tiny ? Work::kTinyOperator : Work::kOperator;
+    } else if (frame.origin == Origin::kTorch) {
+      work_ = std::max(work_, Work::kTorchPython);
+    }
+    waits_ = frame.waits;
+  }
+  /// For what no frame tells.
+  void raise_to(Context context) { context_ = std::max(context_, context); }
+
+  [[nodiscard]] Context context() const {
+    const bool is_own = work_ == Work::kPython && users_.size() > outside_model_;
+    return is_model(context_) && is_own ? Context::kOwnInModel : context_;
+  }
+  [[nodiscard]] Work work() const { return is_torchs() ? Work::kOperator : work_; }
+  /// Whether the innermost call is known to be a wait.
+  [[nodiscard]] bool waits() const { return waits_; }
+  [[nodiscard]] std::optional<std::size_t> innermost_user() const {
+    return users_.empty() ? std::nullopt : std::optional(users_.back());
+  }
+  /// The user's functions that answer for this moment, outermost first. For the model's work,
+  /// those are its callers.
+  [[nodiscard]] std::span<const std::size_t> users() const {
+    const auto all = std::span(users_).first(is_torchs() ? outside_model_ : users_.size());
+    return all.last(std::min(all.size(), kMostSiteFrames));
+  }
+  /// What the innermost of those calls.
+  [[nodiscard]] std::optional<std::size_t> callee() const {
+    return is_torchs() || work_ == Work::kTinyOperator ? std::nullopt : callee_;
+  }
+
+ private:
+  [[nodiscard]] bool is_torchs() const {
+    return is_model(context_) && context() != Context::kOwnInModel;
+  }
+  void enter_users_code() {
+    callee_.reset();
+    work_ = Work::kPython;
+    waits_ = false;
+  }
+
+  std::vector<std::size_t> users_;
+  std::size_t outside_model_ = 0;
+  std::optional<std::size_t> callee_;
+  Context context_ = Context::kOwn;
+  Work work_ = Work::kPython;
+  bool waits_ = false;
+};
+
+}  // namespace tracewick::trace
