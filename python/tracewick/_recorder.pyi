@@ -61,6 +61,10 @@ def set_role(
         "loop sign",
         "import",
         "thread body",
+        "module call",
+        "range push",
+        "range pop",
+        "none",
     ],
     label: str = "",
 ) -> None: ...

@@ -63,7 +63,8 @@ void Watchdog::mark(const std::string& line) {
 }
 
 std::string Watchdog::name(const Group& group, const Wait& wait) {
-  return std::string(wait.collective.name) + " #" + std::to_string(wait.collective.number) +
+  // From 0, as `status` and the report count.
+  return std::string(wait.collective.name) + " #" + std::to_string(wait.collective.number - 1) +
          " of " + group.label;
 }
 

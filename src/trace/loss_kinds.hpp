@@ -135,7 +135,7 @@ inline constexpr auto kLossKinds = std::to_array<LossKind>({
 
     // While reading other formats.
     {"duplicate_files", "files hold the same run as another file, and were left out"},
-    {"cut_off_files", "files end before their JSON does; the events up to there were read"},
+    {"cut_off_files", "files are cut off; the events up to there were read, but nothing of a dump"},
     {"damaged_events", "events were cut off, beyond repair or without a time, and were left out"},
     {"mended_events",
      "events had unescaped quotes, backslashes, control characters or invalid UTF-8, and were "

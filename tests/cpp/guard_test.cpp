@@ -26,9 +26,9 @@ TEST(Guard, AHangFailsOnTimeAndNamesWhoIsMissing) {
   job.run(1s);
   job[3].issue("pair");
   EXPECT_TRUE(within_a_second_of(4, job.seconds_to_failure(0)));
-  EXPECT_TRUE(has(job[0].error, "all_reduce #1 of all timed out"));
+  EXPECT_TRUE(has(job[0].error, "all_reduce #0 of all timed out"));
   EXPECT_TRUE(has(job[0].error,
-                  "Never arrived: rank 3 (waiting in all_reduce #1 of pair); ranks 2, 4 (neither"));
+                  "Never arrived: rank 3 (waiting in all_reduce #0 of pair); ranks 2, 4 (neither"));
   EXPECT_TRUE(has(job[0].error, "Nothing is known of rank 5"));
 }
 

@@ -86,6 +86,15 @@ def test_the_first_recording_of_a_stalled_gpu(tracewick, tmp_path):
         assert pick(rows, "name", "device", "stream") == [("hung", 1, 7)]
 
 
+def test_the_first_recording_with_samples(tracewick, tmp_path):
+    shutil.unpack_archive(FIXTURES / "format-1-samples.tar.gz", tmp_path, filter="data")
+    report = tracewick.json("report", "format-1-samples.wick")
+    assert pick(report["batches"], "median") == [("3x5",)]
+    assert pick(report["loop_costs"][:1], "name", "blocked_in") == [("sampled", "sleep")]
+    (process,) = tracewick.json("status", "format-1-samples.wick")["processes"]
+    assert process["message"] == "'a message'"
+
+
 def test_a_rank_killed_on_another_host_took_no_other_branch(tracewick, version_1):
     report = tracewick.json("report", version_1)
     assert [row["rank"] for row in report["processes"] if row["state"] == "died"] == [1]

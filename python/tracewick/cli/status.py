@@ -22,7 +22,7 @@ def main(arguments: list[str]) -> int:
         "status",
         "Say what each process of a live or dead job is doing, from its files alone.",
     )
-    parser.add_argument("trace", metavar="TRACE", help=reading.TRACE_HELP)
+    parser.add_argument("traces", nargs="+", metavar="TRACE", help=reading.TRACE_HELP)
     parser.add_argument("--json", action="store_true", help="print every process, whole, as JSON")
     parser.add_argument(
         "--watch",
@@ -35,7 +35,7 @@ def main(arguments: list[str]) -> int:
 
     before: JobProgress | None = None
     while True:
-        tables = reading.read("Reading", lambda progress: _core.status([options.trace], progress))
+        tables = reading.read("Reading", lambda progress: _core.status(options.traces, progress))
         if options.json:
             reading.print_json(documents.of_status(tables))
             return 0

@@ -34,7 +34,9 @@ std::string listed_bits(std::uint32_t bits, std::span<const std::string_view> la
 std::string name_of_thread(const trace::Process& process, std::int64_t tid) {
   for (const trace::Track& track : process.tracks) {
     if (track.kind == trace::TrackKind::kThread && track.tid == tid && !track.name.empty())
-      return track.name;
+      // Python names a thread `Thread-1 (drain)`, and the function is said beside it.
+      return track.name.substr(
+          0, track.name.starts_with("Thread-") ? track.name.find(" (") : std::string::npos);
   }
   return std::to_string(tid);
 }

@@ -280,9 +280,9 @@ class ChangeFinder {
                   : growth_between({unstalled(usual), names}, {unstalled(changed), names}, least);
     const Nanos side =
         std::min(sum_of(before, &Stretch::duration), sum_of(after, &Stretch::duration));
-    const bool may_be_machine =
-        growth.is_uniform &&
-        (!growth.is_in_one_function || as_real(slow) < kMostMachineSwing * as_real(fast));
+    const bool is_small = as_real(slow) < kMostMachineSwing * as_real(fast);
+    const bool may_be_machine = (growth.is_uniform && (!growth.is_in_one_function || is_small)) ||
+                                (growth.is_in_usual_operators && is_small);
     if (side < (may_be_machine ? kShortestSideIfUniform : kShortestSide)) return false;
     row.part = text_or_null(growth.part);
     row.is_new = growth.is_new;

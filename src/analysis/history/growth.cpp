@@ -181,8 +181,7 @@ Growth growth_between(const Period& usual, const Period& slow, trace::Nanos exce
       is_idle(meaning_of(*innermost->name).role))
     innermost = nullptr;
   const NameGrowth* function = is_on_gpu ? nullptr : guilty_function(all, least);
-  if (function != nullptr && innermost == nullptr && only_encloses(*function, slow, least))
-    function = nullptr;
+  if (function != nullptr && only_encloses(*function, slow, least)) function = nullptr;
   const NameGrowth* const code = function != nullptr ? function : innermost;
   if (code != nullptr) {
     growth.code = *code->name;
@@ -190,11 +189,13 @@ Growth growth_between(const Period& usual, const Period& slow, trace::Nanos exce
     growth.is_new = code == function && code->total[0] == 0 && !may_hide_users(usual);
     if (innermost != nullptr && innermost != code) growth.inside = *innermost->name;
   }
-  growth.is_uniform = !is_on_gpu && !growth.is_new && !grew_under_one_caller(innermost, function) &&
-                      is_uniform(all, static_cast<double>(excess), code);
   constexpr double kNearlyAll = 0.9;
   growth.is_in_one_function = innermost != nullptr && meaning_of(*innermost->name).is_users() &&
                               innermost->of_self() > kNearlyAll * static_cast<double>(excess);
+  if (is_on_gpu || growth.is_new || grew_under_one_caller(innermost, function)) return growth;
+  growth.is_uniform = is_uniform(all, static_cast<double>(excess), code);
+  growth.is_in_usual_operators =
+      growth.part == "operator_ns" && (code == nullptr || code->of_total() < code->total[0]);
   return growth;
 }
 

@@ -26,6 +26,9 @@ struct Growth {
   std::optional<trace::Name> inside;
   /// Nearly all code takes longer, as it does on a machine that has become slower.
   bool is_uniform = false;
+  /// Operators that ran before take up to twice as long. A neighbour on the same core does that to
+  /// arithmetic, and leaves Python nearly alone.
+  bool is_in_usual_operators = false;
   /// One Python function has nearly all of the excess. The tiny calls beside a longer sleep or read
   /// get slower too, so that is named even if the growth `is_uniform`.
   bool is_in_one_function = false;

@@ -106,13 +106,22 @@ class Script {
     });
     if (ran_in_background || came_before_work) return true;
     // The trace cannot tell whether side work made the script fail. `failed_command` names both.
-    return command_ != nullptr && (has_training || any_other([&](const Member& other) {
-                                     return !other.has_failed() &&
-                                            other.time.length() > failed.time.length();
-                                   }));
+    return command_ != nullptr &&
+           (has_training || fails_apart_from(failed) || any_other([&](const Member& other) {
+              return !other.has_failed() && other.time.length() > failed.time.length();
+            }));
   }
 
  private:
+  /// Whether the script failed much later than its last program, or with another status.
+  [[nodiscard]] bool fails_apart_from(const Member& failed) const {
+    const bool is_last = std::ranges::none_of(
+        programs_, [&](const Member* other) { return other->time.start > failed.time.start; });
+    if (command_->status <= 0 || !failed.failure || !is_last) return false;
+    return command_->time > std::max(failed.time.end, failed.failure->time) + 2 * kNoticing ||
+           (failed.failure->status > 0 && failed.failure->status != command_->status);
+  }
+
   const trace::Ending* command_;
   std::vector<const Member*> programs_;  // Those without a recorded parent.
   std::set<const Member*> training_;     // Those that train, and their ancestors.
@@ -142,6 +151,16 @@ std::vector<const Member*> failed_carriers(std::span<const Member> members) {
     if (trains(member) || (!member.has_parent && !script.does_without(member)))
       failed.push_back(&member);
   }
+  // If every attempt of a script failed, the last ended the job.
+  std::map<std::pair<std::string_view, std::string_view>, trace::Nanos> last_attempts;
+  for (const Member* member : failed) {
+    trace::Nanos& start = last_attempts[{member->clock, member->name}];
+    start = std::max(start, member->time.start);
+  }
+  std::erase_if(failed, [&](const Member* member) {
+    return !member->has_parent && !member->owner.rank &&
+           last_attempts.at({member->clock, member->name}) > member->time.end;
+  });
   return failed;
 }
 
@@ -255,6 +274,16 @@ void add_ending(Member& subject, const trace::Ending& ending, bool is_own) {
 
 bool job_failed(std::span<const Member> members) {
   return std::ranges::any_of(failed_carriers(members), ends_job) || failed_command(members);
+}
+
+std::int64_t other_failed_runs(const Member& first, std::span<const Member> members) {
+  if (first.owner.rank) return 0;
+  return std::ranges::count_if(members, [&](const Member& other) {
+    const bool is_alike = other.name == first.name || (trains(other) && trains(first));
+    return &other != &first && is_alike && !other.owner.rank && other.has_failed() &&
+           !was_told_to_stop(other) && other.has_parent == first.has_parent &&
+           other.owner.pid != first.parent_pid;
+  });
 }
 
 void assign_failures(std::span<Member> members) {

@@ -26,4 +26,7 @@ bool job_failed(std::span<const Member> members);
 /// What made the job fail; else the first failure that it survived, if that is worth a word.
 std::optional<FirstFailure> find_first_failure(std::span<const Member> members);
 
+/// The attempts of a script, or the trials of a sweep, that failed besides `first`.
+std::int64_t other_failed_runs(const Member& first, std::span<const Member> members);
+
 }  // namespace tracewick::analysis::status

@@ -1,12 +1,16 @@
 #include "analysis/status/job_state.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <chrono>
 #include <map>
 #include <set>
 #include <tuple>
 
 #include "analysis/status/failures.hpp"
 #include "analysis/status/waits.hpp"
+#include "trace/error.hpp"
 #include "trace/ranks/rank_list.hpp"
 
 namespace tracewick::analysis::status {
@@ -27,8 +31,9 @@ struct FirstFailureRow {
   /// A script that failed by itself. The process is then a late program of it.
   Text command;
   Number command_status;
+  std::int64_t other_runs = 0;  ///< Of a sweep or a script, which failed too.
   TRACEWICK_FIELDS(owner, host, certain, ends_job, brought_down, step, start_ns, duration_ns,
-                   command, command_status)
+                   command, command_status, other_runs)
 };
 
 /// A rank's call in a collective or message that has not come to its end.
@@ -186,9 +191,36 @@ void join_windows(std::span<Member> members) {
   }
 }
 
+/// torch writes each run's dumps to the same names, so a rank that wrote none leaves an old one.
+void require_dumps_of_one_job(std::span<const Member> members) {
+  constexpr Nanos kLongestHang = std::chrono::nanoseconds(std::chrono::hours(24)).count();
+  const auto refuse = [](const Member& one, const Member& other, const std::string& cause) {
+    throw trace::FileError(one.name, "this dump and " + other.name + " are of two jobs: " + cause,
+                           "Give the dumps of one job, and remove those of earlier runs");
+  };
+  const auto world_of = [](const Member& member) -> std::size_t {
+    const auto& groups = member.communication.groups;
+    const auto all = std::ranges::find(groups, "0", &trace::Group::name);
+    return all == groups.end() ? 0 : all->ranks.size();
+  };
+  const Member* sized = nullptr;
+  std::map<Nanos, const Member*> by_time;
+  for (const Member& member : members) {
+    if (!member.communication.is_dump) continue;
+    if (member.time.end > 0) by_time.emplace(member.time.end, &member);
+    if (world_of(member) == 0) continue;
+    if (sized == nullptr) sized = &member;
+    if (world_of(member) != world_of(*sized))
+      refuse(member, *sized, fmt::format("of {} and {} ranks", world_of(member), world_of(*sized)));
+  }
+  if (by_time.empty() || by_time.rbegin()->first - by_time.begin()->first <= kLongestHang) return;
+  refuse(*by_time.begin()->second, *by_time.rbegin()->second, "it is older by more than a day");
+}
+
 }  // namespace
 
 void relate(std::span<Member> members) {
+  require_dumps_of_one_job(members);
   assign_failures(members);
   choose_leaders(members);
   set_horizons(members);
@@ -248,7 +280,8 @@ void add_job_state(std::span<const Member> members, Tables& tables) {
                                                   first->brought_down->owner.process)),
                         .step = member.last_step ? Number(member.last_step->number + 1) : Number(),
                         .start_ns = start,
-                        .duration_ns = member.since(start)});
+                        .duration_ns = member.since(start),
+                        .other_runs = other_failed_runs(member, members)});
     if (first->command != nullptr) {
       failures.back().command = first->command->command;
       failures.back().command_status = first->command->status;
@@ -264,7 +297,7 @@ void add_job_state(std::span<const Member> members, Tables& tables) {
     const std::string unseen = trace::ranks::rank_list(wait.unseen);
     const std::string blocked = trace::ranks::rank_list(wait.blocked);
     const std::string finished = trace::ranks::rank_list(wait.finished);
-    for (const auto& [member, call, start] : wait.waiting) {
+    for (const auto& [member, call, start, is_seen] : wait.waiting) {
       const trace::Communication& own = member->communication;
       const std::optional<Nanos> end = call->end ? call->end : call->completed;
       const Nanos length = end ? std::max<Nanos>(0, *end - start) : member->since(start);

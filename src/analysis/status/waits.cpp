@@ -5,6 +5,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "analysis/status/host_waits.hpp"
 #include "analysis/status/queued_waits.hpp"
 
 namespace tracewick::analysis::status {
@@ -44,7 +45,13 @@ class Finder {
     if (call.failed) return true;
     if (member.state == ProcessState::kExited && !member.has_failed()) return false;
     // Gloo does not tell us that a receive has timed out.
-    return !call.end || (member.failure && call.kind == CollectiveKind::kReceive);
+    if (call.end) return member.failure && call.kind == CollectiveKind::kReceive;
+    return is_queued || host_wait(member, call);
+  }
+
+  static Wait::Waiter waiter_of(const Member* member, const Collective* call) {
+    const auto wait = call->on_device || call->end ? std::nullopt : host_wait(*member, *call);
+    return {member, call, wait ? wait->from : call->call.start, !wait || wait->is_seen};
   }
 
   void add_collective(const GroupCalls& calls) {
@@ -63,15 +70,23 @@ class Finder {
         const auto found = std::ranges::find_if(own, [&](const Collective* call) {
           return !is_point_to_point(call->kind) && may_wait(*member, *call) && fits(*call);
         });
-        if (found != own.end()) wait.waiting.push_back({member, *found, (*found)->call.start});
+        if (found != own.end()) wait.waiting.push_back(waiter_of(member, *found));
       };
       add_first(blocked, [&](const Collective& call) { return call.sequence > all_entered; });
       add_first(unfinished, [&](const Collective& call) {
         return !call.on_device || call.sequence == all_entered;
       });
     }
-    Wait& wait = blocked.waiting.empty() ? unfinished : blocked;
-    if (wait.waiting.empty()) return;
+    // Some ranks get past a gather that others are held in. A device's hosts only run ahead.
+    std::map<Number, Wait> by_sequence;
+    for (const Wait::Waiter& waiter : (blocked.waiting.empty() ? unfinished : blocked).waiting) {
+      const Number turn = waiter.call->on_device ? Number() : waiter.call->sequence;
+      by_sequence.try_emplace(turn, calls.group).first->second.waiting.push_back(waiter);
+    }
+    for (auto& [turn, wait] : by_sequence) add_wait(calls, ranks, std::move(wait));
+  }
+
+  void add_wait(const GroupCalls& calls, std::span<const std::int64_t> ranks, Wait wait) {
     const auto sequence = [](const Wait::Waiter& waiter) { return waiter.call->sequence; };
     const Collective& first = *std::ranges::min(wait.waiting, {}, sequence).call;
     for (const std::int64_t rank : ranks) {
@@ -104,7 +119,7 @@ class Finder {
     for (const Collective* call : own) {
       if (!is_point_to_point(call->kind) || !may_wait(*member, *call)) continue;
       if (reported.contains(call->peer) || is_answered(calls, rank, *call)) continue;
-      Wait wait{calls.group, {{member, call, call->call.start}}};
+      Wait wait{calls.group, {waiter_of(member, call)}};
       if (call->peer) (leaders_.contains(*call->peer) ? wait.missing : wait.unseen) = {*call->peer};
       if (wait.missing.empty() && (call->on_device || call->end)) continue;
       reported.insert(call->peer);
@@ -118,6 +133,21 @@ class Finder {
   trace::Nanos first_read_ = trace::kAllTime.end;
   std::vector<Wait> waits_;
 };
+
+/// A rank that others are seen to wait for is stuck, and not polling its own asynchronous calls.
+void drop_unawaited_calls(std::vector<Wait>& waits) {
+  std::set<Number> awaited;
+  for (const Wait& wait : waits) {
+    if (std::ranges::any_of(wait.waiting, &Wait::Waiter::is_seen))
+      awaited.insert(wait.missing.begin(), wait.missing.end());
+  }
+  for (Wait& wait : waits) {
+    std::erase_if(wait.waiting, [&](const Wait::Waiter& waiter) {
+      return !waiter.is_seen && awaited.contains(waiter.member->owner.rank);
+    });
+  }
+  std::erase_if(waits, [](const Wait& wait) { return wait.waiting.empty(); });
+}
 
 /// A rank that is dead or wedged writes no dump. If most are lacking, they were only not given.
 bool has_most_dumps(std::span<const Member> members) {
@@ -153,6 +183,9 @@ std::map<std::int64_t, std::string_view> ranks_at_root(std::span<const Wait> wai
     }
   }
   std::erase_if(reasons, [&](const auto& entry) { return waiting.contains(entry.first); });
+  // A rank without a dump may only be waiting for one that is known to be at fault.
+  const auto lacks_dump = [](const auto& entry) { return entry.second == "no_dump"; };
+  if (!std::ranges::all_of(reasons, lacks_dump)) std::erase_if(reasons, lacks_dump);
   return reasons;
 }
 
@@ -161,6 +194,7 @@ std::map<std::int64_t, std::string_view> ranks_at_root(std::span<const Wait> wai
 std::vector<Wait> find_waits(std::span<const Member> members) {
   const Roll roll(members);
   std::vector<Wait> waits = Finder(roll).find();
+  drop_unawaited_calls(waits);
   for (Wait& wait : waits) {
     std::ranges::copy_if(wait.missing, std::back_inserter(wait.blocked), [&](std::int64_t rank) {
       return roll.leaders.at(rank)->may_be_blocked_by_device();

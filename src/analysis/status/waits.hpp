@@ -12,7 +12,8 @@ struct Wait {
   struct Waiter {
     const Member* member;
     const trace::Collective* call;
-    Nanos from;  ///< When it issued the call, or completed those before it.
+    Nanos from;           ///< When it issued the call, or completed those before it.
+    bool is_seen = true;  ///< As in `HostWait`.
   };
   const trace::Group* group = nullptr;
   std::vector<Waiter> waiting;

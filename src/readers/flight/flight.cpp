@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -84,7 +85,8 @@ std::int64_t rank_of(const std::vector<trace::Group>& groups, std::string_view f
   if (named && (!possible || possible->empty() || std::ranges::binary_search(*possible, *named)))
     return *named;
   throw json::BadInput(
-      "a Flight Recorder dump does not hold its rank, and this one's name lacks it",
+      named ? fmt::format("the name of this dump gives rank {}, which is not in its groups", *named)
+            : "a Flight Recorder dump does not hold its rank, and this one's name lacks it",
       "End the name with the rank, as in nccl_trace_rank_3");
 }
 
@@ -99,6 +101,7 @@ class Converter {
       if (!entry.name.empty()) add_call(entry);
     }
     std::ranges::stable_sort(all_.collectives, {}, [](const auto& one) { return one.call.start; });
+    pass_over_open_messages();
     add_statuses();
     for (auto& [group, state] : states_) {
       state.group = group;
@@ -183,6 +186,20 @@ class Converter {
       states_[call.group].caller = trace::valid_utf8(entry.caller);
     ids_[entry.group_id] = entry.group;
     all_.collectives.push_back(call);
+  }
+
+  /// Gloo's host waits in its latest calls. An earlier message that it has gone on from, as from a
+  /// receive that was posted ahead, is open but holds nothing up.
+  void pass_over_open_messages() {
+    bool waits_later = false;
+    bool went_on = false;
+    for (Collective& call : std::views::reverse(all_.collectives)) {
+      if (all_.groups[call.group].backend != "gloo") continue;
+      if (went_on && call.is_pending() && is_point_to_point(call.kind))
+        call.completion = Completion::kDone;
+      waits_later = waits_later || call.is_pending();
+      went_on = went_on || (waits_later && !call.is_pending());
+    }
   }
 
   /// For groups without entries. A status has only the group's id, which rises with its name.

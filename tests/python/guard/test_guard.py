@@ -71,7 +71,7 @@ def test_the_same_jobs_fail_without_the_guard(jobs):
 
 
 def test_a_hang_fails_on_time_and_names_the_missing_rank(jobs):
-    assert_fails(jobs("hang"), "all_reduce #2 of the default group", "Never arrived: rank 2 (")
+    assert_fails(jobs("hang"), "all_reduce #1 of the default group", "Never arrived: rank 2 (")
     assert jobs("hang")["error"] in jobs.log("hang")
     assert jobs("hang", 1)["error"]
 

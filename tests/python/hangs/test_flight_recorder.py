@@ -205,3 +205,40 @@ def test_the_ranks_into_which_faults_were_put(tracewick, shared_traces, job, fau
     folder = shared_traces / "flight_recorder" / job
     assert tracewick.json("status", folder)["suspect_ranks"] == faulty
     assert tracewick("report", folder).stdout.startswith("Ranks {}, {} never".format(*faulty))
+
+
+def test_a_rank_without_a_dump_is_no_suspect_beside_a_known_one(suspects, tmp_path):
+    done = entry("0", "all_reduce", 1, "completed")
+    entries = [[done], [done, entry("1", "all_reduce", 1)], [done, entry("2", "all_reduce", 1)]]
+    write_dumps(tmp_path / "dumps", [dump(rank, GROUPS, own) for rank, own in enumerate(entries)])
+    assert suspects() == {0: "missing"}
+
+
+def test_dumps_are_given_one_by_one(tracewick, tmp_path):
+    write_dumps(tmp_path / "dumps", hung_job())
+    assert tracewick.json("status", *(tmp_path / "dumps").iterdir())["suspect_ranks"] == [3]
+
+
+@pytest.mark.parametrize("cause", ["of 8 and 4 ranks", "older by more than a day"])
+def test_dumps_of_two_jobs_are_refused(tracewick, tmp_path, cause):
+    dumps = hung_job()
+    if "ranks" in cause:
+        dumps[3] = dump(3, {"0": list(range(8))}, dumps[3]["entries"])
+    else:
+        for one in dumps[3]["entries"]:
+            one["time_created_ns"] -= 30 * 86_400 * 10**9
+    write_dumps(tmp_path / "dumps", dumps)
+    for command in ("status", "report"):
+        error = tracewick(command, "dumps", status=1).stderr
+        assert "trace_3" in error and "two jobs" in error and cause in error
+
+
+def test_gloo_does_not_wait_in_a_message_that_it_went_on_from(suspects):
+    def on_gloo(*arguments, **options):
+        one = entry(*arguments, **options)
+        return one | {"profiling_name": one["profiling_name"].replace("nccl", "gloo")}
+
+    done, stuck = on_gloo("0", "all_reduce", 1, "completed"), on_gloo("0", "all_reduce", 2)
+    entries = [[done, stuck], [on_gloo("0", "recv 1<-0", 0, message=1), done, stuck], [done]]
+    dumps = [dump(rank, {"0": [0, 1, 2]}, own) for rank, own in enumerate(entries)]
+    assert suspects(dumps) == {2: "missing"}

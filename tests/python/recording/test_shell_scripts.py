@@ -140,3 +140,15 @@ def test_checks_monitors_and_retries_are_not_the_job(run_script, text, status, c
 def test_a_script_that_ignores_the_failure_of_its_only_program(run_script, verdict):
     run_script("$1 notify.py\necho done", 0)
     assert verdict("job.wick").startswith("notify.py failed: raised ConnectionError")
+
+
+def test_the_last_of_several_failed_attempts_ended_the_job(run_script, write, verdict):
+    write(TRAINING + "raise {'a': KeyError, 'b': OSError}[sys.argv[1]]", "flaky.py")
+    run_script("$1 flaky.py a || $1 flaky.py a || $1 flaky.py b", 1)
+    line = verdict("job.wick")
+    assert line.startswith("flaky.py failed: raised OSError") and "2 other runs failed too" in line
+
+
+def test_a_script_that_fails_apart_from_its_only_program(run_script, verdict):
+    run_script("$1 notify.py || true; exit 7", 7)
+    assert verdict("job.wick").startswith("run.sh failed: exited with status 7. Before that,")

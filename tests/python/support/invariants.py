@@ -25,6 +25,10 @@ COMPILE_PARTS = _columns(
 IDLE_CAUSES = _columns("idle_host idle_sync idle_launch idle_queued idle_unknown")
 BUSY_PARTS = _columns("compute exposed_comm exposed_copy")
 PATH_PARTS = _columns("compute comm copy launch queued sync unknown python operator data gc")
+STATES = _columns(
+    "computing blocked gil other_processes own_threads throttled stopped page_fault unknown"
+)
+COST_PARTS = _columns("python tiny_operator operator blocked gil off_cpu")
 NAME_TABLES = ("functions", "operators", "kernels", "others")
 # Points in time and differences. Every other time is a length.
 MAY_BE_NEGATIVE = _columns(
@@ -65,6 +69,7 @@ def check_report(report):
     _history_covers_each_step_once(report)
     _waits_fit_in_their_steps(report)
     _findings_are_ranked_and_bounded(report)
+    _no_moment_of_a_loop_is_claimed_twice(report)
     return report
 
 
@@ -310,3 +315,12 @@ def _findings_are_ranked_and_bounded(report):
         assert row["at_stake_ns"] <= (lives[row["process"]] if is_own else max(lives.values())), row
     if any(row["ends_job"] for row in report["first_failure"]) and "findings" in report:
         assert findings[0]["failure"], findings
+
+
+def _no_moment_of_a_loop_is_claimed_twice(report):
+    for row in report["loop_states"]:
+        assert sum(row[key] for key in STATES) == row["duration_ns"], row
+    for rows in _by_process(report["loop_costs"]).values():
+        assert _total(rows, "total_ns") <= rows[0]["loop_ns"] + len(rows), rows
+        for row in rows:
+            assert sum(row[key] for key in COST_PARTS) == row["total_ns"], row

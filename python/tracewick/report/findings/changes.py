@@ -136,7 +136,12 @@ def distinct(tables: Report) -> list[ChangeRow]:
     return sorted(kept, key=lambda row: row["step"])
 
 
-def _cure(change: ChangeRow) -> str:
+def _keeps_its_shape(change: ChangeRow, tables: Report) -> bool:
+    rows = (row for row in tables["batches"] if row["process"] == change["process"])
+    return change["category"] == "cpu_op" and any(row["smallest"] == row["largest"] for row in rows)
+
+
+def _cure(change: ChangeRow, tables: Report) -> str:
     if change["is_uniform"] and change["part"] not in TELLING_PARTS:
         return "Look at the machine: other load, a CPU quota, or its clock rate."
     if change["is_new"]:
@@ -145,6 +150,11 @@ def _cure(change: ChangeRow) -> str:
         return CURES[change["part"]]
     if change["kind"] == "drift":
         return "Look for something that grows with each step, such as a list or a set of hooks."
+    if change["part"] == "operator_ns" and _keeps_its_shape(change, tables):
+        return (
+            "Its batches keep their size, so look at the machine's load and clock rate, or for "
+            "denormal values (torch.set_flush_denormal)."
+        )
     return "Look at what changed in its inputs."
 
 
@@ -185,7 +195,7 @@ def find(tables: Report) -> Iterator[FindingRow]:
         )
         yield finding(
             "slowdown",
-            f"{sentence(change, tables)} {_cure(change)}",
+            f"{sentence(change, tables)} {_cure(change, tables)}",
             "; ".join(filter(None, evidence)),
             stake_of(change),
             (change, change["start_ns"], change["duration_ns"]),

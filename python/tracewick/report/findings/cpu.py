@@ -150,7 +150,8 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         yield _oversubscription(claim, on_host[claim.loop.process["host"]])
     elif (claim := largest(loops, _off_cpu, OFF_CPU_SHARE, LEAST_OFF_CPU_NS)) and claim.loop.state:
         state = claim.loop.state
-        cause = _cause(max(OFF_CPU, key=state.__getitem__), claim.loop, loops, tables)
+        _, main_cause = max((state[key], key) for key in OFF_CPU)
+        cause = _cause(main_cause, claim.loop, loops, tables)
         parts = (
             f"{percent(state[key], state['duration_ns'])} {STATES[key]}"
             for key in OFF_CPU

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tracewick.report.findings.claims import largest, own_time
 
 TYPE_CHECKING = False
@@ -59,8 +61,10 @@ def _anomaly_cost(loop: Loop, loops: list[Loop], tables: Report) -> float:
     return stacks + sum(row["total_ns"] for row in checks) * (loop.steps or 1) / steps
 
 
-def _cost(mode: str, loop: Loop) -> float:
-    """Nothing measures these, so it is an estimate from the time that each slows."""
+def _cost(mode: str, loop: Loop, loops: list[Loop], tables: Report) -> float:
+    if mode == "anomaly_detection":
+        return _anomaly_cost(loop, loops, tables)
+    # Nothing measures the others, so this is an estimate from the time that each slows.
     if mode not in _modes(loop) or loop.steps < FEWEST_STEPS:
         return 0
     if mode == "launch_blocking":
@@ -69,17 +73,10 @@ def _cost(mode: str, loop: Loop) -> float:
 
 
 def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
-    claims = {
-        mode: largest(loops, lambda loop, mode=mode: _cost(mode, loop), DEBUGGING_SHARE)  # type: ignore[misc]
-        for mode in MODES
-    }
-    claims["anomaly_detection"] = largest(
-        loops, lambda loop: _anomaly_cost(loop, loops, tables), DEBUGGING_SHARE
-    )
-    for mode, claim in claims.items():
+    for mode, (problem, cure) in MODES.items():
+        claim = largest(loops, partial(_cost, mode, loops=loops, tables=tables), DEBUGGING_SHARE)
         if claim is None:
             continue
-        problem, cure = MODES[mode]
         is_measured = mode == "anomaly_detection"
         cost = f"{'' if is_measured else 'roughly '}{claim.share()} of the loop"
         yield claim.finding(

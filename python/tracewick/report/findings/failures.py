@@ -24,8 +24,6 @@ if TYPE_CHECKING:
         UnfinishedWorkRow,
     )
 
-# In a healthy job some rank is always waiting for a moment.
-LEAST_HANG_NS = 2_000_000_000
 HANG_IN_STEPS = 10
 CURE_FOR_SHORTAGE = "Give all ranks equally many, as DistributedSampler does, or let them differ under model.join()."
 
@@ -110,7 +108,8 @@ def _shortage(row: MismatchRow, tables: Report) -> str:
     sides = [ranks_in(row[key]) for key in ("ranks", "other_ranks")]
     calls = [row["call"], row["other_call"]]
     if row["problem"] == "type" and (calls[0] or "").startswith("all_reduce"):
-        sides.reverse(), calls.reverse()
+        sides.reverse()
+        calls.reverse()
     has_left = row["problem"] == "missing" or (
         row["problem"] == "type" and (calls[0] or "").startswith("barrier")
     )
@@ -153,7 +152,7 @@ def _mismatch(rows: list[MismatchRow], tables: Report, failure: bool) -> Finding
 
 def _least_hang(tables: Report) -> int:
     usual = max((loop["median_ns"] for loop in tables["loops"]), default=0)
-    return max(LEAST_HANG_NS, HANG_IN_STEPS * usual)
+    return max(job_state.LEAST_HANG_NS, HANG_IN_STEPS * usual)
 
 
 def _hung_work(tables: Report, first: FirstFailureRow | None) -> UnfinishedWorkRow | None:
@@ -185,7 +184,7 @@ def _stuck_waits(tables: Report, first: FirstFailureRow | None) -> list[list[Ope
         is_from_outside = (
             job_state.was_stopped(failed)
             or job_state.fate(failed) == "died"
-            or (failed["rank"] is None and not failed["exception"])
+            or failed["rank"] is None
         )
         # NCCL's watchdog aborts a rank whose call has timed out.
         is_abort = is_long and failed["exit_status"] == -SIGABRT and not failed["exception"]

@@ -37,8 +37,11 @@ CHARGES = {
     "missing": "never issued a call that others wait in: look at the host's code there",
     "not_started": "issued a call that the GPU never started: look at the kernels before it",
     "unfinished": "never completed a call that others did: look at the GPU and network there",
-    "no_dump": "wrote no dump, and others wait there: look at the log and the node",
+    "no_dump": "left no usable dump, and others wait there: look at the log and the node",
 }
+ROOTED = ("broadcast", "reduce", "gather", "scatter")
+# In a healthy job some rank is always waiting for a moment.
+LEAST_HANG_NS = 2_000_000_000
 SIZED = ("all_reduce", "broadcast", "reduce", "all_gather", "reduce_scatter")
 
 
@@ -140,7 +143,7 @@ def _missing(ranks: list[int], state: JobState) -> str:
         (leaders[rank] for rank in ranks),
         lambda row: (
             (fate(row), row["function"], row["inside"]),
-            (call := calls.get(row["process"])) and call["group"],
+            (call := calls.get(row["process"])) and (call["group"], call_named(call)),
         ),
     )
     named = [_absence(rows, calls.get(rows[0]["process"])) for rows in alike[:MOST_ABSENCES]]
@@ -149,11 +152,19 @@ def _missing(ranks: list[int], state: JobState) -> str:
     return " for " + "; and for ".join(named)
 
 
+def _root(call: OpenCollectiveRow) -> str:
+    has_root = call["kind"] in ROOTED and call["peer"] is not None
+    return f" with root {call['peer']}" if has_root else ""
+
+
 def versions(calls: list[OpenCollectiveRow]) -> list[list[OpenCollectiveRow]]:
-    """The earliest calls of a wait by type and size. More than one is a disagreement."""
+    """The earliest calls of a wait by type, size and root. More than one is a disagreement."""
     first = min(calls, key=lambda call: call["sequence"] or 0)
     same_turn = [call for call in calls if call["sequence"] == first["sequence"]]
-    return grouped(same_turn, lambda call: (call["kind"], first["kind"] in SIZED and call["bytes"]))
+    return grouped(
+        same_turn,
+        lambda call: (call["kind"], first["kind"] in SIZED and call["bytes"], _root(call)),
+    )
 
 
 def _call_in_group(call: OpenCollectiveRow) -> str:
@@ -184,6 +195,7 @@ def wait_sentence(calls: list[OpenCollectiveRow], state: JobState) -> str:
         parts = (
             f"{ranks_named(ranks_of(same))} called {same[0]['kind']}"
             + (f" on {byte_size(size)}" if (size := same[0]["bytes"]) else "")
+            + _root(same[0])
             for same in called[:MOST_VERSIONS]
         )
         text += f" They disagree: {', '.join(parts)}."
@@ -204,11 +216,37 @@ def _charge(rows: list[SuspectRow]) -> str:
     return f"{who} {CHARGES[rows[0]['reason']]}"
 
 
+def _deadlock(calls: list[OpenCollectiveRow]) -> str:
+    """On the ranks that are in a cycle of long waits."""
+    waits = [
+        (ranks_of(same), set(ranks_in(same[0]["missing_ranks"])))
+        for same in grouped(calls, lambda call: call["wait"])
+        if all((time := call["duration_ns"]) is None or time >= LEAST_HANG_NS for call in same)
+    ]
+    cycle = ranks_of(calls)
+    while True:
+        inside = [(waiting & cycle, missing & cycle) for waiting, missing in waits]
+        inside = [(waiting, missing) for waiting, missing in inside if waiting and missing]
+        rest = {rank for waiting, _ in inside for rank in waiting}
+        rest &= {rank for _, missing in inside for rank in missing}
+        if rest == cycle:
+            break
+        cycle = rest
+    if len(cycle) < 2:
+        return ""
+    return (
+        f"{ranks_named(cycle)} are deadlocked, since each waits for another of them: look for calls"
+        " that they make in different orders."
+    )
+
+
 def suspects_sentence(state: JobState) -> str:
     """Empty if the only wait says it all."""
     suspects, calls = state["suspects"], state["open_collectives"]
+    if not suspects:
+        return _deadlock(calls)
     is_plain = all(row["reason"] == "missing" for row in suspects)
-    if not suspects or (is_plain and len({call["wait"] for call in calls}) == 1):
+    if is_plain and len({call["wait"] for call in calls}) == 1:
         return ""
     kinds = grouped(suspects, lambda row: (row["reason"], row["kernel"]))
     text = "; and ".join(map(_charge, kinds[:MOST_ABSENCES])) + "."
@@ -247,7 +285,9 @@ def failure_sentence(first: FirstFailureRow, state: JobState) -> str:
         verdict = "was stopped"
     elif not first["certain"]:
         verdict = "was the first to fall silent"
-    elif first["brought_down"] is not None or len(ranks_of(state["processes"])) > 1:
+    elif first["brought_down"] is not None or (
+        process["rank"] is not None and len(ranks_of(state["processes"])) > 1
+    ):
         verdict = "failed first"
     else:
         verdict = "failed"
@@ -255,6 +295,8 @@ def failure_sentence(first: FirstFailureRow, state: JobState) -> str:
     # Its exit is not known, or went well.
     if process["exception"] and process["exit_status"] is None and verdict == "failed":
         text = f"{title([process])} {how}."
+    if others := first["other_runs"]:
+        text += f" {counted(others, 'other run')} failed too."
     if not first["ends_job"]:
         return f"{text} The job {'was restarted' if process['restarted'] else 'went on'}."
     for row in state["processes"]:

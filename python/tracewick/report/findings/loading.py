@@ -7,7 +7,12 @@ import math
 from tracewick.report.findings.claims import code_of, own_time
 from tracewick.report.findings.splits import cost_of, splits_of
 from tracewick.report.findings.stakes import finding_of, worst
-from tracewick.report.model.loops import loops_beside, workers_at_once, workers_of
+from tracewick.report.model.loops import (
+    FEWEST_REGULAR_RUNS,
+    loops_beside,
+    workers_at_once,
+    workers_of,
+)
 from tracewick.report.model.rows import grouped, has_loss
 from tracewick.wording import counted, duration, located, percent
 
@@ -22,6 +27,10 @@ LOADING_SHARE = 0.10
 FEWEST_RESTARTS = 2
 # Workers that get less of the time they ask for already lack cores.
 STARVED_SHARE = 0.3
+# Workers that load for less of their time keep up with the loop.
+BUSY_SHARE = 0.5
+# A stall or two may be a worker's first collection or a cold cache, which a longer run outgrows.
+RARE_STALLS_SHARE = 0.25
 
 
 def call_in_loading(tables: Report) -> str:
@@ -92,6 +101,30 @@ class Loader:
         )
         return bool(self.workers) and is_whole and 0 < 2 * self.fetching < lost
 
+    def keeps_up(self) -> bool:
+        if not self.workers or not self.costs:
+            return False
+        lives = {row["process"]: row["loop_ns"] for row in self.costs}
+        available = min(sum(lives.values()), self.count * self.loop.time)
+        return sum(row["total_ns"] for row in self.costs) < BUSY_SHARE * available
+
+    def stalls(self) -> tuple[int, int]:
+        """The waiting that made steps slow, and the number of those."""
+        rows = self.loop.of_kind("data")
+        return sum(row["slow_excess_ns"] for row in rows), sum(row["runs"] or 0 for row in rows)
+
+    def only_stalled_rarely(self, lost: int) -> bool:
+        stalled, count = self.stalls()
+        return (
+            0 < count < FEWEST_REGULAR_RUNS
+            and lost - stalled < LOADING_SHARE * self.loop.time
+            and lost < RARE_STALLS_SHARE * self.loop.time
+        )
+
+    def collecting(self) -> int:
+        workers = {row["process"] for row in self.workers}
+        return sum(row["gc_ns"] or 0 for row in self.tables["time_split"] if row["process"] in workers)
+
     def workers_needed(self, lost: int) -> int:
         return math.ceil(max(1, self.count) * self.loop.time / max(1, self.loop.time - lost))
 
@@ -116,6 +149,21 @@ def _loading_itself(loader: Loader, lost: int) -> str:
     return f", which has no workers and loads each batch itself{loader.code()}. {cure}"
 
 
+def _beside_idle_workers(loader: Loader, lost: int) -> str:
+    stalled, _ = loader.stalls()
+    if 2 * stalled < lost:
+        return (
+            ". Its workers keep up; the time goes on receiving their batches. Put a batch into "
+            "fewer tensors, or receive it on another thread with pin_memory=True."
+        )
+    if 2 * loader.collecting() > stalled:
+        return ", whose workers stop to collect garbage. Call gc.freeze() before they start."
+    return (
+        f" in some steps, although its workers keep up on average{loader.code()}. Even out what "
+        "samples cost, or raise prefetch_factor; an epoch's first batch is never loaded ahead."
+    )
+
+
 def _cause(loader: Loader, lost: int) -> str:
     if not loader.workers:
         loads_itself = loader.fetching or any(row["name"] for row in loader.costs)
@@ -129,6 +177,8 @@ def _cause(loader: Loader, lost: int) -> str:
             f". Its workers need only {duration(loader.fetching)} for all samples; the rest is "
             "handing batches over. Try num_workers=0."
         )
+    if loader.keeps_up():
+        return _beside_idle_workers(loader, lost)
     if loader.share_of_fetching("blocked") > 0.5:
         return (
             f", whose {workers} wait{verb} for storage{loader.code()}. Keep the data on a local "
@@ -140,9 +190,10 @@ def _cause(loader: Loader, lost: int) -> str:
             f", whose {workers} compute{verb}{loader.code()} on {loader.cores:g} cores{excess}. Make "
             "samples cheaper, or give the job more cores; a higher num_workers will not help."
         )
+    fitting = max(loader.count + 1, int(min(loader.cores, needed)))
     return (
         f", whose {workers} cannot keep up{loader.code()}. Give it more workers "
-        f"(num_workers={min(needed, max(loader.count + 1, int(min(loader.cores, needed))))}), or make samples cheaper."
+        f"(num_workers={fitting}), or make samples cheaper."
     )
 
 
@@ -167,7 +218,7 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         stake.lost = restarting
         restarts = f"it was started again {counted(loader.restarts(), 'time')}"
         yield finding_of(stake, "data_wait", text + _restarting(loader), restarts)
-    else:
+    elif not loader.only_stalled_rarely(stake.lost):
         yield finding_of(
             stake, "data_wait", text + _cause(loader, stake.lost), call_in_loading(tables)
         )

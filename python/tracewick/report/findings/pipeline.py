@@ -18,6 +18,7 @@ PIPELINE_SHARE = 0.15
 HEAVY_STAGE = 1.4
 # Four micro-batches for each stage leave a bubble under a fifth.
 ENOUGH_FOR_A_STAGE = 4
+OF_A_STAGE = ("model", "collective", "gpu_wait")
 
 
 def _shape(tables: Report, steps: int, trains: bool) -> tuple[int, int] | None:
@@ -49,14 +50,10 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
     busy = [loop.time - waiting_of(loop, tables) for loop in ranks]
     heaviest = ranks[busy.index(max(busy))]
     others = median(sorted(busy)[:-1])
-    model = sum(row["total_ns"] for row in heaviest.of_kind("model")) - waiting_of(heaviest, tables)
     if max(busy) >= HEAVY_STAGE * others:
-        # A stage that is held up by something else is a straggler with that cause.
-        if (
-            heaviest.costs
-            and 2 * (max(busy) - max(0, model)) > max(busy) - others
-            and heaviest.costs[0]["kind"] != "model"
-        ):
+        # A stage that is held up by something other than its layers is a straggler.
+        beside_model = (row for row in heaviest.costs if row["kind"] not in OF_A_STAGE)
+        if 2 * sum(row["total_ns"] for row in beside_model) > max(busy) - others:
             return
         claim = Claim(heaviest, round(max(busy) - sum(busy) / len(busy)), 1, len(ranks))
         text = (

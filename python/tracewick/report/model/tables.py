@@ -96,6 +96,7 @@ class FirstFailureRow(TypedDict):
     duration_ns: int
     command: str | None
     command_status: int | None
+    other_runs: int
 
 
 @final

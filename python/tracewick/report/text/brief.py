@@ -51,6 +51,11 @@ def _operators(tables: Report) -> list[str]:
     return [] if is_misleading or tables["gpu"] else calls.operators(tables)
 
 
+def _other_slices(tables: Report) -> list[str]:
+    """Beside a loop's own code they would repeat its steps and its loader."""
+    return [] if tables["loops"] and loop.own_code(tables) else calls.other_slices(tables)
+
+
 # In their order, each with the most lines under its title. One that does not fit is left out.
 DETAILS: tuple[tuple[Section, int], ...] = (
     (collectives.mismatches, 4),
@@ -73,7 +78,7 @@ DETAILS: tuple[tuple[Section, int], ...] = (
     (omissions.left_out, 3),
     (start_up.phases, 6),
     (_heading_only(start_up.start_up), 0),
-    (calls.other_slices, 4),
+    (_other_slices, 4),
 )
 
 

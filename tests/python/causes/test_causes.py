@@ -1,0 +1,135 @@
+"""Each planted cause is named, with the user's code and a cure. A busy machine may add `off_cpu`."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from invariants import report_of
+from rows import pick
+
+PROGRAM = Path(__file__).with_name("cause_jobs.py")
+
+
+@pytest.fixture(scope="module")
+def jobs(filled_once):
+    def run(folder):
+        subprocess.run([sys.executable, PROGRAM, folder], check=True, timeout=600)
+
+    pytest.importorskip("torch")
+    return filled_once("cause_jobs", run)
+
+
+def line_with(comment):
+    (number,) = (
+        at for at, line in enumerate(PROGRAM.read_text().splitlines(), 1) if line.endswith(comment)
+    )
+    return f"cause_jobs.py:{number})"
+
+
+def findings_of(trace):
+    return [row for row in report_of(trace)["findings"] if row["kind"] != "off_cpu"]
+
+
+@pytest.mark.parametrize(
+    ("job", "kind", "pattern"),
+    [
+        ("sleeps", "slow_function", r"^write_log .* blocked in a sleep"),
+        ("sleeps_wrapped", "slow_function", r"^write_log .* blocked in a sleep"),
+        ("computes", "slow_function", r"^spin .* computing in Python"),
+        ("profiled.json", "slow_function", r"^spin .* outside the model"),
+        ("swarm", "slow_function", r"update_each .* tiny operators\. Vectorise"),
+        ("full_queue", "slow_function", r"add_event .* on a lock or a queue.*upload .* uploader"),
+        ("gil", "gil", r"summarise .* on thread logger holds it"),
+        ("collects", "garbage_collection", r"tidy_up .* calls gc\.collect\(\) in every step"),
+        ("anomaly", "debugging_mode", r"anomaly detection is on"),
+        ("too_many_threads", "oversubscription", r"16 threads for 1 core.*OMP_NUM_THREADS=1"),
+        ("leaks", "memory_growth", r"grows by [34]\.\d MiB a step"),
+        ("saves_often", "checkpoint", r"save_checkpoint .* every 5 steps"),
+        ("evaluates", "evaluation", r"holdout_error .* every 5 steps"),
+        ("restarts", "data_wait", r"persistent_workers=True"),
+        ("storage", "data_wait", r"waits for storage in Samples\.__getitem__"),
+        ("longer_on_one_rank", "straggler", r"rank 1's batches are 3\.0 times as long"),
+        ("uneven_lengths", "uneven_inputs", r"6\.0 times the size"),
+        ("sleeping_straggler", "straggler", r"rank 1, which was in write_log .* shorten the sleep"),
+        ("without_no_sync", "redundant_all_reduce", r"4 backward passes.*no_sync"),
+        ("tiny_collectives", "tiny_collectives", r"40 tiny collectives.*share_metrics"),
+    ],
+)
+def test_the_cause_is_named(jobs, job, kind, pattern):
+    (found,) = (row for row in findings_of(jobs / job) if row["kind"] == kind)
+    assert re.search(pattern, found["text"])
+
+
+@pytest.mark.parametrize(
+    ("job", "comment"),
+    [
+        ("sleeps", "the sleeping line"),
+        ("sleeping_straggler", "the sleeping line"),
+        ("gil", "the holding line"),
+    ],
+)
+def test_a_finding_has_the_line_that_was_running(jobs, job, comment):
+    # The holder's loop has two lines.
+    lines = {
+        line_with(comment),
+        re.sub(r"\d+", lambda m: str(int(m[0]) - (job == "gil")), line_with(comment)),
+    }
+    assert any(line in findings_of(jobs / job)[0]["text"] for line in lines)
+
+
+def test_the_stake_is_what_the_function_s_own_clock_says(jobs):
+    own = sum(json.loads((jobs / "write_log.json").read_text())[1:])
+    assert findings_of(jobs / "sleeps")[0]["at_stake_ns"] == pytest.approx(own, rel=0.05)
+
+
+def test_no_operator_is_blamed_while_another_thread_has_the_gil(tracewick, jobs):
+    report = report_of(jobs / "gil")
+    assert pick(findings_of(jobs / "gil"), "kind") == [("gil",)]
+    assert pick(report["background_threads"], "thread") == [("logger",)]
+    text = tracewick("report", jobs / "gil").stdout
+    assert "Busy threads beside the loop" in text and "Backward" not in text
+
+
+def test_a_process_that_is_stopped(jobs):
+    report = report_of(jobs / "stopped")
+    assert report["findings"][0]["kind"] == "off_cpu"
+    assert "the whole process is stopped" in report["findings"][0]["text"]
+
+
+def test_idle_threads_are_not_listed(jobs):
+    report = report_of(jobs / "idle_threads")
+    assert report["background_threads"] == []
+    assert report["loop_states"][0]["gil_ns"] == 0
+
+
+def test_a_cache_that_levels_off_is_no_leak(jobs):
+    assert ("memory_growth",) not in pick(findings_of(jobs / "cache_levels_off"), "kind")
+
+
+def test_rare_checkpoints_are_regular_work_and_no_finding(tracewick, jobs):
+    assert not {"checkpoint", "slow_step"} & {
+        row["kind"] for row in findings_of(jobs / "saves_rarely")
+    }
+    text = " ".join(tracewick("report", jobs / "saves_rarely").stdout.split())
+    assert re.search(r"Regular work: checkpoints in \S*save_checkpoint .*, every 40 steps", text)
+
+
+def test_longer_batches_explain_slow_steps(tracewick, jobs):
+    report = report_of(jobs / "long_batches")
+    assert pick(report["batches"], "smallest", "median", "largest") == [
+        ("20x128", "20x128", "80x128")
+    ]
+    assert ("slow_step",) not in pick(report["findings"], "kind")
+    assert "are 4.0 times as long" in " ".join(
+        tracewick("report", jobs / "long_batches").stdout.split()
+    )
+
+
+def test_every_default_report_is_short_and_an_export_keeps_its_findings(tracewick, jobs):
+    for trace in (path for path in jobs.iterdir() if path.is_dir()):
+        assert len(tracewick("report", trace).stdout.splitlines()) <= 60, trace
+        tracewick("export", trace, "-o", "exported.json")
+        assert findings_of(tracewick.folder / "exported.json") == findings_of(trace), trace
