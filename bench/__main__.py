@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bench import (
     always_on,
+    causes,
     commands,
     compiling,
     dumps,
@@ -44,9 +45,12 @@ SUITES = {
     "history": history.history,
     "extras": extras.extras,
     "programs": always_on.programs,
+    "causes": causes.causes,
+    "healthy": causes.healthy,
+    "stakes": causes.stakes,
     "soak": always_on.soak,
 }
-ONLY_BY_NAME = ("soak",)
+ONLY_BY_NAME = ("healthy", "stakes", "soak")
 
 parser = argparse.ArgumentParser(prog="./dev bench")
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}")

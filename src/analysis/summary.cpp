@@ -41,6 +41,8 @@ void add_process(const trace::Part& part, trace::Process& process, trace::PartNu
   const auto probes = options.scans && !options.compares
                           ? std::make_unique<Probes>(part.names, process, probes_for(number))
                           : nullptr;
+  if (probes && process.history.batches.empty())
+    process.history.batches = batches_from_shapes(part, process);
   HostSweep host;
   Stretches history = Stretches::laid_out(process);
   const auto explain_gaps = [&gpu] {

@@ -119,14 +119,24 @@ void Sampler::run() noexcept try {
   std::optional<ThreadMeter> meter;
   CpuQuota quota(has_own_descriptors);
   StackViewer viewer(recording_.threads(), table_);
+  bool was_kept_off = false;
+  std::uint64_t last_search = 0;
   for (std::uint64_t turn = 0;; ++turn) {
     if (!meter || meter->tid() != loop_tid_) meter.emplace(loop_tid_, has_own_descriptors);
     const std::optional<std::chrono::nanoseconds> lateness = sleep();
     const tw_interpreter* const interpreter = sampled_interpreter;
     if (!lateness || interpreter == nullptr || !has_table()) return;
     format::SampleFigures& figures = table_.figures();
-    if (turn % kSamplesForLimits == 0) quota.find();
+    // A process may be moved to a cgroup, or its quota changed, at any time.
+    const bool suspects_quota = was_kept_off && quota.millicores() == 0;
+    if (turn - last_search >= (suspects_quota ? kSamplesForOtherThreads : kSamplesForLimits) ||
+        turn == 0) {
+      quota.find();
+      last_search = turn;
+    }
     const ThreadMeter::Reading reading = meter->read(*interpreter, quota, *lateness);
+    const format::ThreadClocks& clocks = reading.clocks;
+    was_kept_off = 2 * (clocks.stopped_ns + clocks.runnable_ns) > clocks.wall_ns;
     figures.hidden |= reading.hidden;
     figures.torch_threads = torch_threads_;
     figures.debug_modes = debug_modes_;
@@ -139,7 +149,7 @@ void Sampler::run() noexcept try {
       figures.quota_millicores = quota.millicores();
       if (steps_ != 0) recording_.sample_resident_memory();
     }
-    table_.add(reading.clocks);
+    table_.add(clocks);
   }
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it costs only the samples.
 }

@@ -128,8 +128,9 @@ ThreadMeter::Reading ThreadMeter::read(const tw_interpreter& interpreter, CpuQuo
   const std::int64_t stopped =
       late < kLeastStopNs ? 0 : std::max<std::int64_t>(0, off_cpu - queued);
   // Some kernels count a quota's time as waiting for a core, and others do not.
-  const std::int64_t throttled =
-      std::min(quota.take_throttled_ns(), queued + stopped + unexplained_);
+  const std::int64_t told = quota.take_throttled_ns();
+  const std::int64_t throttled = std::min(told + spare_throttled_, queued + stopped + unexplained_);
+  spare_throttled_ = std::min(told, told + spare_throttled_ - throttled);
   const std::int64_t of_queued = std::min(throttled, queued);
   clocks.throttled_ns = throttled;
   clocks.runnable_ns = queued - of_queued;

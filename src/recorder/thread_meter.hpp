@@ -52,6 +52,8 @@ class ThreadMeter {
   Totals last_ = totals();
   /// The kernel adds a wait for a core when it is over, and that of a quota when the period is.
   std::int64_t unexplained_ = 0;
+  /// The thread's waiting is counted only when it runs again, which may be a reading later.
+  std::int64_t spare_throttled_ = 0;
 };
 
 }  // namespace tracewick::recorder

@@ -121,6 +121,15 @@ bool may_block_on_gpu(const Name& name) {
          role == Role::kRunsBackward || has_any(name.file, {"/torch/cuda/", "/torch/accelerator/"});
 }
 
+std::optional<std::size_t> batch_input_of(const Name& name) {
+  if (name.category != Category::kOperator) return std::nullopt;
+  if (name.text == "aten::embedding") return 1;
+  const bool is_layer =
+      spellings::is_any(name.text, {"aten::linear", "aten::conv1d", "aten::conv2d", "aten::conv3d",
+                                    "aten::lstm", "aten::gru", "aten::layer_norm"});
+  return is_layer ? std::optional<std::size_t>(0) : std::nullopt;
+}
+
 bool evaluates(const Name& name) {
   return is_named_with(
       name, {"eval", "evaluate", "evaluation", "val", "valid", "validate", "validation", "test"});

@@ -87,6 +87,8 @@ bool is_wrapper(const Name& name);
 bool runs_model(const Name& name);
 /// Whether a thread that stays in it for long is probably waiting for a GPU or its full queue.
 bool may_block_on_gpu(const Name& name);
+/// For an operator with which a model often begins, the position of the input that is the batch.
+std::optional<std::size_t> batch_input_of(const Name& name);
 /// Whether it is a function of the user's that is named for validating or testing a model.
 bool evaluates(const Name& name);
 /// The same for writing a checkpoint.

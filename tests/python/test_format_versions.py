@@ -92,7 +92,7 @@ def test_the_first_recording_with_samples(tracewick, tmp_path):
     assert pick(report["batches"], "median") == [("3x5",)]
     assert pick(report["loop_costs"][:1], "name", "blocked_in") == [("sampled", "sleep")]
     (process,) = tracewick.json("status", "format-1-samples.wick")["processes"]
-    assert process["message"] == "'a message'"
+    assert process["message"] == "a message"
 
 
 def test_a_rank_killed_on_another_host_took_no_other_branch(tracewick, version_1):

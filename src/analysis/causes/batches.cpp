@@ -7,6 +7,7 @@
 
 #include "analysis/causes/tally.hpp"
 #include "analysis/loop.hpp"
+#include "trace/ranks/rank_list.hpp"
 
 namespace tracewick::analysis {
 namespace {
@@ -23,7 +24,51 @@ std::string shape_text(const trace::Batch& batch) {
   return text;
 }
 
+/// Of one input, in a list such as `[[8,4],[],[2,16]]`.
+std::vector<std::int64_t> sizes_of_input(std::string_view dims, std::size_t input) {
+  std::size_t start = 0;
+  for (std::size_t at = 0; at <= input && start != std::string_view::npos; ++at)
+    start = dims.find('[', start + 1);
+  if (start == std::string_view::npos) return {};
+  return trace::ranks::numbers_in(dims.substr(start, dims.find(']', start) - start));
+}
+
+bool has_shapes(const trace::Details& details) {
+  for (trace::DetailId id = 0; id < details.size(); ++id) {
+    if (details.text(id, trace::argument::kInputDims)) return true;
+  }
+  return false;
+}
+
 }  // namespace
+
+std::vector<trace::Batch> batches_from_shapes(const trace::Part& part,
+                                              const trace::Process& process) {
+  constexpr double kMostElements = 0x1p40;
+  const trace::Track* const loop = process.loop_thread();
+  const std::vector<trace::Step>& steps = process.steps.list;
+  std::vector<trace::Batch> batches;
+  if (loop == nullptr || steps.empty() || !has_shapes(part.details)) return batches;
+  auto step = steps.begin();
+  part.for_each_slice(*loop, [&](const trace::Slice& slice) {
+    while (step != steps.end() && step->host.end <= slice.start) ++step;
+    if (step == steps.end() || slice.start < step->host.start || slice.detail == trace::kNoDetail)
+      return;
+    const std::optional<std::size_t> input = batch_input_of(part.names[slice.name]);
+    const auto dims =
+        input ? part.details.text(slice.detail, trace::argument::kInputDims) : std::nullopt;
+    if (!dims) return;
+    trace::Batch batch{step->number, sizes_of_input(*dims, *input)};
+    double elements = 1;
+    for (const std::int64_t size : batch.sizes) elements *= static_cast<double>(size);
+    if (batch.sizes.empty() || !(elements <= kMostElements)) return;
+    batch.elements = std::llround(elements);
+    batches.push_back(std::move(batch));
+    ++step;
+  });
+  std::ranges::stable_sort(batches, {}, &trace::Batch::step);
+  return batches;
+}
 
 const trace::Batch* batch_of_step(const trace::Process& process, std::int64_t step) {
   const std::vector<trace::Batch>& all = process.history.batches;

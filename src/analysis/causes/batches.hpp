@@ -7,6 +7,11 @@
 
 namespace tracewick::analysis {
 
+/// For a trace that has operators' shapes and no batches of its own: what each step's first layer
+/// was given.
+std::vector<trace::Batch> batches_from_shapes(const trace::Part& part,
+                                              const trace::Process& process);
+
 /// Null if it is not known.
 const trace::Batch* batch_of_step(const trace::Process& process, std::int64_t step);
 

@@ -135,6 +135,8 @@ CostOwner CostOwners::operator()(const trace::Site& site) const {
   }
   if (kind != CostKind::kLoaderRestart && kind != CostKind::kStartUp) {
     for (const trace::SiteFrame& frame : site.frames) {
+      // What a lambda calls has the better name.
+      if (&frame != &site.frames.back() && names_[frame.name].text.ends_with("<lambda>")) continue;
       if (evaluates(frame.name)) return {CostKind::kEvaluation, frame.name};
       if (saves(frame.name)) return {CostKind::kCheckpoint, frame.name};
     }

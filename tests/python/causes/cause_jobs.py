@@ -254,6 +254,12 @@ def profiled():
     profiler.export_chrome_trace("profiled.json")
 
 
+def profiled_shapes():
+    with profile(record_shapes=True) as profiler:
+        long_batches()
+    profiler.export_chrome_trace("long_batches.json")
+
+
 def recorded(name, job, **options):
     with tracewick.trace(name, **options):
         job()
@@ -285,6 +291,7 @@ def main():
     run(partial(recorded, "saves_often", partial(saves, 5)))
     run(partial(recorded, "saves_rarely", partial(saves, 40)))
     run(profiled)
+    run(profiled_shapes)
     for job in (
         longer_on_one_rank,
         uneven_lengths,

@@ -1,4 +1,4 @@
-"""Each planted cause is named, with the user's code and a cure. A busy machine may add `off_cpu`."""
+"""Each planted cause is named, with its code and a cure. A busy machine may add `off_cpu`."""
 
 import json
 import re
@@ -117,15 +117,14 @@ def test_rare_checkpoints_are_regular_work_and_no_finding(tracewick, jobs):
     assert re.search(r"Regular work: checkpoints in \S*save_checkpoint .*, every 40 steps", text)
 
 
-def test_longer_batches_explain_slow_steps(tracewick, jobs):
-    report = report_of(jobs / "long_batches")
+@pytest.mark.parametrize("job", ["long_batches", "long_batches.json"])
+def test_longer_batches_explain_slow_steps(tracewick, jobs, job):
+    report = report_of(jobs / job)
     assert pick(report["batches"], "smallest", "median", "largest") == [
         ("20x128", "20x128", "80x128")
     ]
     assert ("slow_step",) not in pick(report["findings"], "kind")
-    assert "are 4.0 times as long" in " ".join(
-        tracewick("report", jobs / "long_batches").stdout.split()
-    )
+    assert "are 4.0 times as long" in " ".join(tracewick("report", jobs / job).stdout.split())
 
 
 def test_every_default_report_is_short_and_an_export_keeps_its_findings(tracewick, jobs):

@@ -58,7 +58,7 @@ def test_a_missing_empty_or_cut_dump_is_evidence(suspects, tracewick, tmp_path, 
     file = tmp_path / "dumps/trace_3"
     file.unlink() if left is None else file.write_bytes(file.read_bytes()[:left])
     assert suspects() == {3: "no_dump"}
-    assert tracewick("report", *sorted(file.parent.iterdir())).stdout.startswith("Rank 3 wrote no")
+    assert tracewick("report", *sorted(file.parent.iterdir())).stdout.startswith("Rank 3 left no")
 
 
 def test_one_dump_alone_blames_nobody(suspects):

@@ -380,4 +380,4 @@ def test_training_that_begins_or_ends_is_no_slowdown(tmp_path):
 
     report = report_on_calls(tmp_path, calls)
     assert pick(report["changes"], "step", "phase") == [(500, "training"), (1000, "evaluation")]
-    assert report["findings"] == []
+    assert ("slowdown",) not in pick(report["findings"], "kind")

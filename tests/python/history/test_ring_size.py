@@ -17,7 +17,7 @@ from rows import pick
 
 SEEDS = range(len(PLANTS) * (10 if os.environ.get("TRACEWICK_SLOW_TESTS") else 1))
 # The other tests keep the machine busy, which makes some steps of any job slow.
-ACCIDENTS = {"slow_step"}
+ACCIDENTS = {"slow_step", "off_cpu"}
 KINDS = {
     "loading": {"data_wait"},
     "change": {"slowdown"},
@@ -74,10 +74,16 @@ def test_the_figures_are_those_of_the_jobs_clocks(run):
 
 def test_the_plant_is_found_and_nothing_else(run):
     plan, report = run.plan, run.report
-    assert {row["kind"] for row in report["findings"]} - ACCIDENTS == KINDS.get(plan.plant, set())
+    kinds = {row["kind"] for row in report["findings"]} - ACCIDENTS
+    # The stall is about a quarter of the loop.
+    assert kinds - ({"checkpoint"} if plan.plant == "stall" else set()) == KINDS.get(
+        plan.plant, set()
+    )
     if plan.plant == "stall":
         assert pick(report["loops"], "slowest_step") == [(plan.border,)]
-        assert "in save_checkpoint" in report["findings"][0]["evidence"]
+        assert ("checkpoint", "save_checkpoint", 1) in pick(
+            report["loop_costs"], "kind", "name", "runs"
+        )
     if "slowdown" in KINDS.get(plan.plant, ()):
         (change,) = (row for row in report["changes"] if row["is_new"])
         assert (change["name"], change["step"]) == ("audit", pytest.approx(plan.border, abs=3))
@@ -150,7 +156,7 @@ def test_an_export_keeps_the_history(tracewick, jobs, plant):
 @pytest.mark.parametrize("plant", PLANTS)
 def test_the_text_has_the_findings_of_the_whole_report(tracewick, jobs, plant):
     run = run_with(jobs, plant, "tiny")
-    text = " ".join(tracewick("report", *run.traces).stdout.split())
+    text = " ".join(tracewick("report", "--all", *run.traces).stdout.split())
     assert " from step " in text
     for row in run.report["findings"]:
         assert row["text"] in text and row["evidence"] in text

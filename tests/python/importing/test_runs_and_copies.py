@@ -395,7 +395,7 @@ def test_the_installed_profilers_windows_and_runs(tracewick, tmp_path):
     run()
     report = tracewick.json("report", "logs")
     assert [row["step"] for row in report["steps"]] == [2, 3, 6, 7]
-    assert tracewick("report", "logs").stdout.startswith("2 windows of 1 process over ")
+    assert "\n2 windows of 1 process over " in tracewick("report", "logs").stdout
     assert "  4 steps: median" in tracewick("report", "logs").stdout
     assert tracewick.json("diff", "logs", "logs")["summary"]["before_steps"] == 4
     run()

@@ -44,7 +44,8 @@ def test_the_late_rank_is_named_with_its_function(tracewick, jobs):
     assert 50 * MS < late["delay_ns"] < 160 * MS and 0.5 < late["cause_share"] <= 1
     first = tracewick("report", jobs / "slow").stdout.splitlines()[0]
     assert first.startswith("Ranks 0 to 2 waited ")
-    assert first.endswith(f"a step for rank 3, which was in {late['cause']}.")
+    cause = f"decode_images (gloo_jobs.py:{line + 1}), blocked in a sleep."
+    assert f"a step for rank 3, which was in {cause}" in first
 
     assert len(report["rank_waits"]) == 4 * 12
     for table, key in (("rank_waits", "wait_ns"), ("steps", "collective_ns")):
@@ -67,7 +68,7 @@ def test_python_that_ends_with_a_collective_did_not_wait_for_it(tracewick, jobs)
 
 def test_a_balanced_job_has_no_straggler(tracewick, jobs):
     assert tracewick.json("report", jobs / "even")["stragglers"] == []
-    assert tracewick("report", jobs / "even").stdout.startswith("No straggler: ")
+    assert "\nNo straggler: " in tracewick("report", jobs / "even").stdout
 
 
 @pytest.mark.parametrize(
@@ -167,7 +168,7 @@ def test_another_hosts_clock_is_found_within_the_bound(tracewick, jobs, tmp_path
             max(abs(found[key] - time) for key, time in starts(truth).items()) <= there["error_ns"]
         )
     assert [row["rank"] for row in report["stragglers"]] == [3] * (scenario == "slow")
-    assert "node2 (ranks 2-3)" in tracewick("report", *files).stdout
+    assert "node2 (ranks 2-3)" in tracewick("report", "--all", *files).stdout
 
     events = json.loads((tmp_path / "out.json").read_text())["traceEvents"]
     assert len({event["pid"] for event in events}) == 4

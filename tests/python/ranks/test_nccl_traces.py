@@ -171,7 +171,7 @@ def test_what_cannot_be_measured_is_said(tracewick, report):
     assert tables["stragglers"] == tables["rank_waits"] == []
     assert pick(tables["collectives"], "calls", "wait_ns") == [(10, None)]
     text = tracewick("report", "job").stdout
-    assert text.startswith("No straggler can be named") and "10 calls had no kernel" in text
+    assert "No straggler can be named" in text and "10 calls had no kernel" in text
 
 
 def test_calls_of_unnamed_subgroups_are_not_guessed_at(report):

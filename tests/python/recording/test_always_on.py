@@ -120,7 +120,7 @@ def test_snapshots_outlive_the_ring(record, tracewick):
     assert trace.calls("<module>") >= 1 and not trace.open_calls()
     (slow,) = (row for row in trace.report["steps"] if row["step"] == 30)
     assert slow["python_ns"] >= 1.5e9
-    assert "step 30 was slow" in tracewick("report", trace.folder).stdout
+    assert "step 30 was slow" in tracewick("report", "--all", trace.folder).stdout
     tracewick("export", trace.folder, "-o", "out.folded")
     stacks = (tracewick.folder / "out.folded").read_text()
     held = "".join(line for line in stacks.splitlines() if ";(overwritten events);" not in line)

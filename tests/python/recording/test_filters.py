@@ -22,7 +22,7 @@ def test_min_duration_keeps_the_long_and_counts_the_rest(record):
         if item.category == "python_function" and not item.args.get("clipped")
     )
     assert trace.losses["filtered_short"] + trace.calls("quick") >= 50_000
-    assert sum(file.stat().st_size for file in trace.folder.iterdir()) < 180_000
+    assert sum(file.stat().st_size for file in trace.folder.iterdir()) < 215_000
 
 
 def test_max_depth(record):

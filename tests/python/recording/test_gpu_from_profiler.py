@@ -128,7 +128,8 @@ def test_no_window_is_open_while_a_graph_is_captured(record):
         torch.cuda.init()
         is_open = torch._C._autograd._profiler_enabled
         graph = {}
-        exec(compile("def capture_begin(): pass\\ndef capture_end(): pass", "/torch/cuda/graphs.py", "exec"), graph)
+        source = "def capture_begin(): pass\\ndef capture_end(): pass"
+        exec(compile(source, "/torch/cuda/graphs.py", "exec"), graph)
         assert is_open()
         graph["capture_begin"]()
         torch.nn.Identity()(1)

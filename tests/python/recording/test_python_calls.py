@@ -186,7 +186,7 @@ def test_collections_are_slices(record):
         def tidy(): gc.collect()
         tidy()
     """)
-    collection = trace.named("garbage collection (generation 2)")[-1]
+    collection = trace.named("garbage collection (gc.collect)")[-1]
     assert (collection.category, collection.parent.name) == ("gc", "tidy")
     assert trace.report["time_split"][0]["gc_ns"] >= collection.end - collection.start
 

@@ -13,7 +13,7 @@ def test_the_program_sees_and_says_what_it_would_untraced(tracewick, write, tmp_
         import os, signal, sys, threading
         print(sys.argv, __name__, sys.path[0], sys.stdin.read(), sys.getprofile())
         print([signal.getsignal(n) for n in range(1, 32)], signal.pthread_sigmask(0, []))
-        print(sorted(os.listdir("/proc/self/fd")), len(os.listdir("/proc/self/task")))
+        print(sorted(os.listdir("/proc/self/fd")), threading.active_count())
         print("tracewick._core" in sys.modules)
         sys.exit(5)
     """)

@@ -1,4 +1,4 @@
-"""The sampler's thread: what it sees without privileges, and that the job cannot tell it is there."""
+"""The sampler's thread: what it sees without privileges, and that it disturbs no job."""
 
 import os
 import re

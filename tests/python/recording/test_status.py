@@ -185,11 +185,11 @@ def test_buffered_writes(start, monkeypatch):
     assert status["processes"][0]["step"] == 3
 
 
-def test_an_uncaught_exception_is_named_without_its_message(record, tracewick):
+def test_an_uncaught_exception_is_named_apart_from_its_message(record, tracewick):
     trace = record("def load():\n    raise KeyError('secret')\nload()", status=1)
     (process,) = tracewick.json("status", trace.folder)["processes"]
     assert process["exception"] == "KeyError in load (program.py:2)"
-    assert not any(b"secret" in file.read_bytes() for file in trace.folder.iterdir())
+    assert process["message"] == "secret"
 
 
 def test_an_imported_trace(tracewick, write):

@@ -108,7 +108,7 @@ def test_start_up_and_named_phases(tracewick, write):
     phases = [(row["name"], row["depth"], row["compile_ns"] // MS) for row in report["phases"]]
     assert phases == [("fit", 0, 1300), ("warm up", 1, 1200)]
 
-    text = words(tracewick("report", "job.json"))
+    text = words(tracewick("report", "--all", "job.json"))
     assert "5 steps: median 10.0 ms, slowest 10.0 ms" in text
     assert "Start-up: 1.34 s until step 1" in text
     assert "Compiling: 1.30 s in 2 compilations; 1 cache hit saved 900 ms" in text
@@ -195,7 +195,7 @@ def test_the_limit_failures_and_many_breaks_are_findings(tracewick, write):
         ("compile_failure", 30),
         ("graph_breaks", 20),
     ]
-    assert "CppCompileError: \\x1b[2J no g++" in tracewick("report", "job.json").stdout
+    assert "CppCompileError: \\x1b[2J no g++" in tracewick("report", "--all", "job.json").stdout
 
 
 def test_ranks_that_differ_among_many_graphs(tracewick, write):
@@ -221,7 +221,7 @@ def test_ranks_that_differ_among_many_graphs(tracewick, write):
     ]
     found = finding_of(tracewick, job, "ranks_compile_differently")
     assert (found["rank"], found["at_stake_ns"]) == (5, 500 * MS)
-    text = tracewick("report", job).stdout
+    text = tracewick("report", "--all", job).stdout
     assert "ranks 0-4, 6-63: not compiled" in text
     assert len(text.splitlines()) < 100
 

@@ -23,7 +23,7 @@ def loop(usual, slow):
 
 
 def text_of(tracewick, trace):
-    return " ".join(tracewick("report", trace).stdout.split())
+    return " ".join(tracewick("report", "--all", trace).stdout.split())
 
 
 def record(tracewick, source):
@@ -38,10 +38,10 @@ def record(tracewick, source):
         (
             [
                 (f"{LIBRARY}(5): no_grad.<locals>.wrapper", 50, 460),
-                (f"{LIBRARY}(9): save_checkpoint", 51, 451),
+                (f"{LIBRARY}(9): upload_logs", 51, 451),
                 (f"{LIBRARY}(20): write", 52, 440),
             ],
-            "400 ms in save_checkpoint (site-packages/trainer.py:9)",
+            "400 ms in upload_logs (site-packages/trainer.py:9)",
         ),
         (
             [(f"{LIBRARY}(9): evaluate", 51, 451), ("main.py(3): score", 52, 352)],

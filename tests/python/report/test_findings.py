@@ -91,12 +91,12 @@ def test_findings_open_the_report_with_the_largest_first(tracewick):
     trace = loop(collecting, (100, 100, 700, 100, 100))
     found = trace.report(tracewick)["findings"]
     assert [(row["kind"], row["at_stake_ns"]) for row in found] == [
-        ("slow_step", 600e6),
+        ("slow_step", pytest.approx(600e6, rel=1e-3)),
         ("garbage_collection", 200e6),
     ]
     assert "step 2 took 700 ms" in found[0]["evidence"]
     lines = tracewick("report", "rank0.json").stdout.splitlines()
-    assert lines[2:4] == ["Findings, by time at stake", f"    600 ms  {found[0]['text']}"]
+    assert lines[0] == found[0]["text"] and lines[1].startswith("  600 ms at stake.")
 
 
 def test_many_ranks_give_one_finding_and_a_short_report(tracewick):

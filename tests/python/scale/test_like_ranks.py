@@ -12,7 +12,7 @@ def test_like_ranks_share_a_row(tracewick, tmp_path, derive):
     dead = bytearray(files[99].read_bytes())
     dead[12] = 0  # The header's mark of a clean end.
     files[99].write_bytes(dead)
-    text = tracewick("report", "job").stdout
+    text = tracewick("report", "--all", "job").stdout
     assert "for rank 85, which was in decode_images" in text.partition("\n")[0]
     rows = [line.split() for line in section(text, "Processes (128;")[1:]]
     assert sum(int(row[0]) for row in rows) == 128 and len(rows) <= 5

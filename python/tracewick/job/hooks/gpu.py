@@ -152,7 +152,7 @@ class Capture:
                 _recorder.count_loss("gpu_left_to_profiler")
             return
         if gpu_libraries.is_rocprofiler(library):
-            # The SDK hears only its own ROCTX, and torch calls roctracer's unless it links that one.
+            # The SDK hears only its own ROCTX. Unless torch links that, it calls roctracer's.
             follow_nvtx(self._mode != "native" or not _recorder.loaded_library(SDK_ROCTX))
         if tool := gpu_libraries.other_tool():
             loss, self.source = "gpu_other_profiler", f"the job runs under {tool}"

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 GRAPHS = "/torch/cuda/graphs.py"
 
-# Each is called with True before the first of some overlapping builds, and with False after the last.
+# Each gets True before the first of some overlapping builds, and False after the last.
 listeners: list[Callable[[bool], None]] = []
 _builds: list[int] = []  # By thread.
 

@@ -1,6 +1,7 @@
 """Spells the types and places of an exception for the trace, as docs/format.md describes.
 
-The reader chooses which of the places to show. Only `status` shows the message, which may hold secrets.
+The reader chooses which of the places to show.
+Only `status` shows the message, which may hold secrets.
 """
 
 from __future__ import annotations

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracewick.report.findings.claims import largest
-from tracewick.report.model.rows import grouped, steady
+from tracewick.report.model.rows import grouped
 from tracewick.wording import byte_size, counted, located
 
 TYPE_CHECKING = False
@@ -19,15 +19,6 @@ TINY_BYTES = 64 * 1024
 MANY_CALLS_A_STEP = 16
 # Gradients are reduced in each pass if they are in this share of them.
 NEARLY_EACH_PASS = 0.8
-
-
-def waiting_of(loop: Loop, tables: Report) -> int:
-    """The time in which it stood still for collectives, on the host or on its GPU."""
-    if loop.gpu_idle is None:
-        return loop.part("collective_ns")
-    rows = steady([row for row in tables["gpu_steps"] if row["process"] == loop.process["process"]])
-    exposed = sum(row["exposed_comm_ns"] for row in rows)
-    return loop.time * exposed // (sum(row["span_ns"] for row in rows) or 1)
 
 
 def _time(rows: list[CollectiveRow]) -> int:
@@ -78,7 +69,7 @@ def _redundant(tables: Report, loops: list[Loop], steps: int) -> Iterator[Findin
     ) / len(loops)
 
     def lost(loop: Loop) -> float:
-        spent = waiting_of(loop, tables) + (copying if loop.gpu_idle is None else 0)
+        spent = loop.waiting() + (copying if loop.gpu_idle is None else 0)
         return spent * (1 - 1 / passes)
 
     if claim := largest(loops, lost, COMMUNICATION_SHARE, on_host=False):
@@ -98,7 +89,7 @@ def _tiny(tables: Report, loops: list[Loop], steps: int) -> Iterator[FindingRow]
 
     def lost(loop: Loop) -> float:
         issuing = sum(row["total_ns"] for row in loop.of_kind("collective"))
-        return max(waiting_of(loop, tables), issuing) * _time(tiny) / _time(rows) * (1 - 1 / calls)
+        return max(loop.waiting(), issuing) * _time(tiny) / _time(rows) * (1 - 1 / calls)
 
     if claim := largest(loops, lost, COMMUNICATION_SHARE, on_host=False):
         usual = max(tiny, key=lambda row: row["calls"])

@@ -67,8 +67,8 @@ def _oversubscription(claim: Claim, on_host: int) -> FindingRow:
     each = f" in each of {on_host:,} processes" if on_host > 1 else ""
     return claim.finding(
         "oversubscription",
-        f"torch uses {threads} threads{each} for {_cores(loop)}, so the loop spends {claim.share()} "
-        f"of its time waiting for them. Set OMP_NUM_THREADS={fitting}, or call "
+        f"torch uses {threads} threads{each} for {_cores(loop)}, so the loop spends "
+        f"{claim.share()} of its time waiting for them. Set OMP_NUM_THREADS={fitting}, or call "
         f"torch.set_num_threads({fitting}).",
     )
 
@@ -100,8 +100,8 @@ def _rivals(loop: Loop, loops: list[Loop], tables: Report) -> str:
     if costs and costs[0]["name"]:
         own += f" in {code_of(costs[0])}"
     return (
-        f" by other processes that compete for its {_cores(loop)}{own}. Stop or renice them, or give "
-        "the job cores of its own."
+        f" by other processes that compete for its {_cores(loop)}{own}. Stop or renice them, or "
+        "give the job cores of its own."
     )
 
 
@@ -131,8 +131,8 @@ def _cause(key: State, loop: Loop, loops: list[Loop], tables: Report) -> str:
         )
     if key == "page_fault_ns":
         return (
-            ": it waits for page faults, so memory is being read from disk. Look for swapping, or a "
-            "mapped file that does not fit in memory."
+            ": it waits for page faults, so memory is being read from disk. Look for swapping, or "
+            "a mapped file that does not fit in memory."
         )
     return _own_threads(loop, tables) if key == "own_threads_ns" else _rivals(loop, loops, tables)
 

@@ -52,18 +52,15 @@ def _modes(loop: Loop) -> list[str]:
     return loop.state["debug_modes"].split(",") if loop.state else []
 
 
-def _anomaly_cost(loop: Loop, loops: list[Loop], tables: Report) -> float:
-    stacks = sum(map(own_time, loop.of_kind("anomaly_check")))
-    checks = [row for row in tables["operators"] if row["name"] in CHECKS]
-    if not (stacks or len(checks) == len(CHECKS) or "anomaly_detection" in _modes(loop)):
-        return 0
-    steps = sum(one.row["steps"] for one in loops if one.row) or 1
-    return stacks + sum(row["total_ns"] for row in checks) * (loop.steps or 1) / steps
+def _checks_a_step(loops: list[Loop], tables: Report) -> float:
+    rows = [row for row in tables["operators"] if row["name"] in CHECKS]
+    steps = sum(loop.row["steps"] for loop in loops if loop.row) or len(loops) or 1
+    return sum(row["total_ns"] for row in rows) / steps if len(rows) == len(CHECKS) else 0
 
 
-def _cost(mode: str, loop: Loop, loops: list[Loop], tables: Report) -> float:
+def _cost(mode: str, checks_a_step: float, loop: Loop) -> float:
     if mode == "anomaly_detection":
-        return _anomaly_cost(loop, loops, tables)
+        return sum(map(own_time, loop.of_kind("anomaly_check"))) + checks_a_step * (loop.steps or 1)
     # Nothing measures the others, so this is an estimate from the time that each slows.
     if mode not in _modes(loop) or loop.steps < FEWEST_STEPS:
         return 0
@@ -73,8 +70,9 @@ def _cost(mode: str, loop: Loop, loops: list[Loop], tables: Report) -> float:
 
 
 def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
+    checks = _checks_a_step(loops, tables)
     for mode, (problem, cure) in MODES.items():
-        claim = largest(loops, partial(_cost, mode, loops=loops, tables=tables), DEBUGGING_SHARE)
+        claim = largest(loops, partial(_cost, mode, checks), DEBUGGING_SHARE)
         if claim is None:
             continue
         is_measured = mode == "anomaly_detection"

@@ -25,7 +25,10 @@ if TYPE_CHECKING:
     )
 
 HANG_IN_STEPS = 10
-CURE_FOR_SHORTAGE = "Give all ranks equally many, as DistributedSampler does, or let them differ under model.join()."
+CURE_FOR_SHORTAGE = (
+    "Give all ranks equally many, as DistributedSampler does, or let them differ under "
+    "model.join()."
+)
 
 
 def mismatch_sentence(row: MismatchRow) -> str:

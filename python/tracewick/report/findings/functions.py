@@ -84,7 +84,7 @@ def doing(row: LoopCostRow, loop: Loop, is_compiled: bool) -> tuple[str, str]:
 
 
 def _candidates(loop: Loop, changed: set[tuple[int, str | None]]) -> list[LoopCostRow]:
-    """The costliest first. One that stalled a step or two, or that has grown, has another finding."""
+    """The costliest first. One that stalled once or twice, or has grown, has another finding."""
     if not loop.steps or not (loop.of_kind("model") or (loop.row and loop.row["trains"])):
         return []
     rows = [

@@ -30,8 +30,8 @@ def find(tables: Report, _: list[Loop]) -> Iterator[FindingRow]:
     ]
     if rows and rows[0]["kind"] == "explicit_gc":
         text = (
-            f"{code_of(rows[0]) or 'A library'} calls gc.collect() {period_of(rows[0])}, which stops "
-            "the loop. Remove that call, or make it rarely."
+            f"{code_of(rows[0]) or 'A library'} calls gc.collect() {period_of(rows[0])}, which "
+            "stops the loop. Remove that call, or make it rarely."
         )
     else:
         where = (

@@ -123,7 +123,9 @@ class Loader:
 
     def collecting(self) -> int:
         workers = {row["process"] for row in self.workers}
-        return sum(row["gc_ns"] or 0 for row in self.tables["time_split"] if row["process"] in workers)
+        return sum(
+            row["gc_ns"] or 0 for row in self.tables["time_split"] if row["process"] in workers
+        )
 
     def workers_needed(self, lost: int) -> int:
         return math.ceil(max(1, self.count) * self.loop.time / max(1, self.loop.time - lost))
@@ -187,8 +189,8 @@ def _cause(loader: Loader, lost: int) -> str:
     if loader.count >= loader.cores or loader.share_of_fetching("off_cpu") > STARVED_SHARE:
         excess = ", too many" if loader.count > loader.cores else ""
         return (
-            f", whose {workers} compute{verb}{loader.code()} on {loader.cores:g} cores{excess}. Make "
-            "samples cheaper, or give the job more cores; a higher num_workers will not help."
+            f", whose {workers} compute{verb}{loader.code()} on {loader.cores:g} cores{excess}. "
+            "Make samples cheaper, or give the job more cores; a higher num_workers will not help."
         )
     fitting = max(loader.count + 1, int(min(loader.cores, needed)))
     return (

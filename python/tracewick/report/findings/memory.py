@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 from tracewick.report.findings.stakes import finding, place_of
 from tracewick.report.model.rows import owner_of
 from tracewick.wording import byte_size, counted
@@ -46,7 +48,7 @@ def _growth(levels: list[tuple[int, int]]) -> int:
     if not levels:
         return 0
     growth = levels[-1][1] - levels[0][1]
-    rises = [later[1] - earlier[1] for earlier, later in zip(levels, levels[1:], strict=False)]
+    rises = [later[1] - earlier[1] for earlier, later in pairwise(levels)]
     is_steady = min(rises) >= LEAST_PACE * growth / len(rises)
     return growth if is_steady and growth >= max(LEAST_BYTES, LEAST_GROWTH * levels[0][1]) else 0
 
@@ -58,13 +60,14 @@ def find(_: Report, loops: list[Loop]) -> Iterator[FindingRow]:
             continue
         loop, levels = max(growing, key=lambda pair: _growth(pair[1]))
         (first_step, first), (last_step, last) = levels[0], levels[-1]
+        steps = last_step - first_step
         where = f" on {owner_of(loop.process)}" if len(loops) > 1 else ""
         yield finding(
             "memory_growth",
-            f"{subject} grows by {byte_size((last - first) / (last_step - first_step))} a step{where}, "
+            f"{subject} grows by {byte_size((last - first) / steps)} a step{where}, "
             "and does not level off. Look for a leak: a tensor that is kept or summed without "
             ".detach() or .item(), or a list or cache that only grows.",
-            f"from {byte_size(first)} to {byte_size(last)} in {counted(last_step - first_step, 'step')}",
+            f"from {byte_size(first)} to {byte_size(last)} in {counted(steps, 'step')}",
             0,
             place_of(loop.history[-1]),
         )

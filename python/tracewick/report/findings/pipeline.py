@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from tracewick.report.findings.claims import Claim
-from tracewick.report.findings.collectives import waiting_of
 from tracewick.report.model.rows import median
 from tracewick.wording import counted, duration
 
@@ -47,7 +46,7 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
     if shape is None:
         return
     stages, micro_batches = shape
-    busy = [loop.time - waiting_of(loop, tables) for loop in ranks]
+    busy = [loop.time - loop.waiting() for loop in ranks]
     heaviest = ranks[busy.index(max(busy))]
     others = median(sorted(busy)[:-1])
     if max(busy) >= HEAVY_STAGE * others:

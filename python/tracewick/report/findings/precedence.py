@@ -17,7 +17,7 @@ ON_THE_HOST = (
 )
 # For a kind of finding, the kinds that can be its cause.
 CAUSES = {
-    "host_bound": ON_THE_HOST,
+    "host_bound": (*ON_THE_HOST, "straggler"),
     "gpu_sync": ("debugging_mode",),
     "exposed_communication": (
         "straggler",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tracewick.report.findings.stakes import finding, place_of
 from tracewick.report.model.loops import REGULAR_KINDS
-from tracewick.report.model.ranks import list_named
+from tracewick.report.model.ranks import list_named, ranks_in, ranks_named
 from tracewick.report.model.rows import first_windows, grouped, median, steady
 from tracewick.wording import capitalized, counted, duration
 
@@ -143,18 +143,23 @@ def _cause_and_cure(row: StragglerRow, tables: Report, own: FindingRow | None) -
     is_elsewhere = own and own["kind"] in ("gil", "off_cpu", "oversubscription", "debugging_mode")
     if own and is_elsewhere:
         return f". {own['text']}"
-    in_model = not _costs_of_cause(row, tables) and row["cause_kind"] not in (
-        "data",
-        "gc",
-        "compile",
-    )
-    if ratio >= LONGER_BATCHES and in_model:
+    in_model = all(cost["kind"] == "function_in_model" for cost in _costs_of_cause(row, tables))
+    if ratio >= LONGER_BATCHES and in_model and row["cause_kind"] not in ("data", "gc", "compile"):
         return (
             f": rank {row['rank']}'s batches are {ratio:.1f} times as long. Give all ranks like "
             "sizes, as by batching by length."
         )
     cause = _because(with_running_line(row, tables))
+    if own and own["kind"] == "slow_function" and own["text"].startswith(f"{row['name']} ("):
+        return cause + own["text"].partition(" the model")[2]  # What it does there, and the cure.
     return f"{cause}. {own['text'] if own else ADVICE[row['cause_kind']]}"
+
+
+def _doubt(tables: Report) -> str:
+    absent = {rank for row in tables["groups"] for rank in ranks_in(row["absent_ranks"])}
+    return f" But it may have waited for {ranks_named(absent)}, which the trace lacks." * bool(
+        absent
+    )
 
 
 def find(tables: Report, found: list[FindingRow]) -> Iterator[FindingRow]:
@@ -177,7 +182,7 @@ def find(tables: Report, found: list[FindingRow]) -> Iterator[FindingRow]:
     others = f"; {counted(count, 'rank')} are stragglers" if count > 1 else ""
     yield finding(
         "straggler",
-        capitalized(_waiting(worst)) + _cause_and_cure(worst, tables, own),
+        capitalized(_waiting(worst)) + _cause_and_cure(worst, tables, own) + _doubt(tables),
         f"{duration(worst['delay_ns'])} a {worst['per']}; {consistency(worst)}{others}",
         worst["total_ns"],
         _most_awaited_step(tables, worst),

@@ -30,6 +30,8 @@ def _find(kind: str, loops: list[Loop]) -> Iterator[FindingRow]:
         return
     row = claim.loop.of_kind(kind)[0]
     subject, cure = WORDS[kind]
+    if row["runs"] == 1:
+        cure = f"If a long run does that as often: {cure[0].lower()}{cure[1:]}"
     code = f" in {code_of(row)}" if row["name"] else ""
     yield claim.finding(
         kind,

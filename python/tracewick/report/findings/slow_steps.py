@@ -106,7 +106,8 @@ def find(tables: Report, loops: list[Loop], found: list[FindingRow]) -> Iterator
     )
     if culprit := _culprit(loop, excess):
         how, cure = doing(culprit, loop, bool(tables["compilations"]))
-        text = f"{code_of(culprit)} stalls the loop for {duration(culprit['slow_excess_ns'])}, {how}. {cure}"
+        time = duration(culprit["slow_excess_ns"])
+        text = f"{code_of(culprit)} stalls the loop for {time}, {how}. {cure}"
     seen_on = ""
     if len(loops) > 1:
         seen_on = (

@@ -24,8 +24,8 @@ def _text(row: ImbalanceRow, tables: Report) -> tuple[str, str] | None:
         return (
             "uneven_inputs",
             f"The ranks get batches of uneven length, and wait for the longest for {share} of the "
-            f"loop: it is {row['size_ratio'] or 0:.1f} times the size of the others. Batch by length, "
-            "so that all ranks get like sizes in a step; no rank is at fault.",
+            f"loop: it is {row['size_ratio'] or 0:.1f} times the size of the others. Batch by "
+            "length, so that all ranks get like sizes in a step; no rank is at fault.",
         )
     if row["cause"] == "gc":
         calls = [

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from typing import Literal
 
     from tracewick.report.model.tables import (
+        GpuStepRow,
         HistoryRow,
         LoopCostRow,
         LoopRow,
@@ -63,8 +64,10 @@ class Loop:
         history: list[HistoryRow],
         costs: list[LoopCostRow],
         state: LoopStateRow | None,
+        gpu_steps: list[GpuStepRow],
     ) -> None:
         self.process, self.row, self.costs, self.state = process, row, costs, state
+        self._gpu_steps = gpu_steps
         self.history = steady(history) if row else history
         self.steps = (row["steady_steps"] or row["steps"]) if row else 0
         self.time = sum(one["duration_ns"] for one in self.history)
@@ -80,6 +83,14 @@ class Loop:
         """Of the time split, over the whole loop."""
         known = sum(row["split_ns"] for row in self.history)
         return self.time * sum(row[key] or 0 for row in self.history) // (known or 1)
+
+    def waiting(self) -> int:
+        """The time in which it stood still for collectives, on the host or on its GPU."""
+        if self.gpu_idle is None:
+            return self.part("collective_ns")
+        rows = steady(self._gpu_steps)
+        exposed = sum(row["exposed_comm_ns"] for row in rows)
+        return self.time * exposed // (sum(row["span_ns"] for row in rows) or 1)
 
     def lost(self, host_time: float) -> int:
         """The host's time costs no more than the GPU stood idle."""
@@ -101,9 +112,17 @@ def loops_of(tables: Report) -> list[Loop]:
     histories = {own[0]["process"]: own for own in by_process(tables["history"])}
     costs = {own[0]["process"]: own for own in by_process(tables["loop_costs"])}
     states = {row["process"]: row for row in tables["loop_states"]}
+    on_gpu = {own[0]["process"]: own for own in by_process(tables["gpu_steps"])}
     wanted = set(rows) or {row["process"] for row in tables["time_split"] if row["operator_ns"]}
     return [
-        Loop(one, rows.get(key), histories.get(key, []), costs.get(key, []), states.get(key))
+        Loop(
+            one,
+            rows.get(key),
+            histories.get(key, []),
+            costs.get(key, []),
+            states.get(key),
+            on_gpu.get(key, []),
+        )
         for one in tables["processes"]
         if (key := one["process"]) in wanted and (key in rows or not one["loader_worker"])
     ]

@@ -60,6 +60,7 @@ def _other_slices(tables: Report) -> list[str]:
 DETAILS: tuple[tuple[Section, int], ...] = (
     (collectives.mismatches, 4),
     (stragglers.stragglers, 4),
+    (collectives.caveats, 5),
     (gpu.devices, 4),
     (loop.own_code, 6),
     (loop.background_threads, 4),

@@ -128,11 +128,16 @@ def collectives(tables: Report) -> list[str]:
     timed, calls = (sum(row[key] for row in tables["collectives"]) for key in ("timed", "calls"))
     if timed < calls and has_loss(tables, "gpu_overwritten"):
         lines.append(f"The totals are of the {timed:,} calls whose kernels are still held.")
-    if are_dumps(tables["processes"]):
-        lines.append("A Flight Recorder dump has only the latest calls, and not their times.")
-    else:
-        lines += (line for gap in _gaps(tables["groups"]) for line in wrapped(gap))
     return section("Collectives (waiting and transfer are means for one call)", lines)
+
+
+def caveats(tables: Report) -> list[str]:
+    if not tables["collectives"]:
+        return []
+    if are_dumps(tables["processes"]):
+        return ["A Flight Recorder dump has only the latest calls, and not their times.", ""]
+    lines = [line for gap in _gaps(tables["groups"]) for line in wrapped(gap)]
+    return [*lines, ""] if lines else []
 
 
 def mismatches(tables: Report) -> list[str]:

@@ -58,7 +58,8 @@ def regular_work(tables: Report) -> list[str]:
     if loop is None or not loop.steps:
         return []
     lines = [
-        f"Regular work: {_label(row)}, {period_of(row)}, {percent(row['total_ns'], loop.time)} of the loop."
+        f"Regular work: {_label(row)}, {period_of(row)}, "
+        f"{percent(row['total_ns'], loop.time)} of the loop."
         for row in loop.costs
         if is_regular(row)
     ][:MOST_REGULAR]

@@ -41,6 +41,7 @@ SECTIONS = (
     history.history,
     collectives.waits,
     collectives.collectives,
+    collectives.caveats,
     compiling.unfinished,
     overview.open_calls,
     start_up.start_up,

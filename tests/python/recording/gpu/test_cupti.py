@@ -118,7 +118,8 @@ def test_launches_without_any_kernel_are_shouted(play, tracewick):
     trace = play("cupti13", "gpu.kernel(); gpu.kernel()", "no_kernels=1")
     warning = "WARNING: 1 process launched GPU kernels, but none was recorded. Most likely the dri"
     assert warning in trace.result.stderr
-    assert tracewick("report", trace.folder).stdout.splitlines()[1].startswith(warning)
+    first_lines = tracewick("report", trace.folder).stdout.splitlines()[:5]
+    assert any(line.startswith(warning) for line in first_lines)
     assert trace.losses == {"gpu_no_kernels": 1, "gpu_launches_without_work": 2}
 
 

@@ -1,0 +1,90 @@
+"""Scores the report's first finding on jobs with one planted cause, and on healthy ones.
+
+A job passes if that finding matches every pattern under `first` in expected.json; a healthy one, if
+it has no finding. Each job prints its loop's time, and `--fixed` shows what the cure really gains.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from bench import measure
+
+CASES = Path(__file__).resolve().parents[1] / "tests/cases"
+TORCHRUN = (sys.executable, "-m", "torch.distributed.run", "--standalone")
+VARIABLES = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+Case = dict[str, Any]
+
+
+def _cases() -> list[Case]:
+    cases: list[Case] = json.loads((CASES / "expected.json").read_text())
+    return cases
+
+
+def _run(case: Case, scratch: Path, *flags: str) -> tuple[list[dict[str, Any]], float]:
+    """Its findings, and the seconds of its loop."""
+    program, *arguments = case["run"].split()
+    launcher = [sys.executable]
+    if "ranks" in case:
+        launcher = [*TORCHRUN, "--local-addr", "127.0.0.1", "--nproc-per-node", str(case["ranks"])]
+    trace = scratch / "job.wick"
+    shutil.rmtree(trace, ignore_errors=True)
+    job = subprocess.run(
+        [
+            measure.TRACEWICK,
+            "run",
+            "-o",
+            trace,
+            "--",
+            *launcher,
+            CASES / program,
+            *arguments,
+            *flags,
+        ],
+        cwd=scratch,
+        env=os.environ | VARIABLES,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    report = json.loads(subprocess.check_output([measure.TRACEWICK, "report", trace, "--json"]))
+    times = re.findall(r"loop: ([\d.]+) s", job.stdout)
+    return report["findings"], max(map(float, times), default=0)
+
+
+def _passes(case: Case, scratch: Path) -> bool:
+    found, _ = _run(case, scratch)
+    said = f"{found[0]['text']} {found[0]['evidence']}" if found else ""
+    patterns = case["first"]
+    passed = all(re.search(one, said, re.IGNORECASE) for one in patterns) if patterns else not found
+    print(f"{'ok  ' if passed else 'MISS'} {case['run']}: {said or 'no finding'}", flush=True)
+    return passed
+
+
+def causes(scratch: Path, _: int) -> None:
+    results = [_passes(case, scratch) for case in _cases() if case["first"]]
+    measure.at_least("causes named first", sum(results), len(results))
+
+
+def healthy(scratch: Path, rounds: int) -> None:
+    results = [_passes(case, scratch) for case in _cases() * rounds if not case["first"]]
+    measure.at_least("healthy runs without a finding", sum(results), len(results))
+
+
+def stakes(scratch: Path, rounds: int) -> None:
+    for case in _cases():
+        if not case.get("cure_removes_cost"):
+            continue
+        pairs = [
+            (_run(case, scratch), _run(case, scratch, "--fixed")) for _ in range(min(rounds, 3))
+        ]
+        stake = median(found[0]["at_stake_ns"] / 1e9 if found else 0 for (found, _), _ in pairs)
+        gain = median(plain - fixed for (_, plain), (_, fixed) in pairs)
+        what = f"% between {stake:.2f} s at stake and {gain:.2f} s gained in {case['run']}"
+        measure.at_most(what, abs(stake / gain - 1) * 100, 25)
