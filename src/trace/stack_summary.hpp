@@ -114,8 +114,12 @@ inline Context context_of_function(std::string_view text, std::string_view file)
     return Context::kOptimizer;
   if (is_file(file, "torch/nn/modules/module.py"))
     return function.ends_with("call_impl") ? Context::kForward : Context::kOwn;
-  const bool computes = has_any(file, {"torch/nn/", "torch/_dynamo/eval_frame.py", "torch/jit/",
-                                       "torch/_functorch/", "torch/distributed/pipelining/"});
+  // Called directly, a module's `forward` is the model, and its other methods are not.
+  if (function == "forward" && has_any(file, {"torch/nn/"})) return Context::kForward;
+  const bool computes =
+      has_any(file, {"torch/nn/functional.py", "torch/nn/parallel/", "torch/nn/attention/",
+                     "torch/_dynamo/eval_frame.py", "torch/jit/", "torch/_functorch/",
+                     "torch/distributed/pipelining/"});
   return computes ? Context::kForward : Context::kOwn;
 }
 

@@ -86,6 +86,8 @@ class Script {
     }
   }
 
+  [[nodiscard]] bool is_training(const Member& member) const { return training_.contains(&member); }
+
   /// Whether the job could do without a failed program.
   [[nodiscard]] bool does_without(const Member& failed) const {
     if (training_.contains(&failed)) return false;
@@ -151,15 +153,19 @@ std::vector<const Member*> failed_carriers(std::span<const Member> members) {
     if (trains(member) || (!member.has_parent && !script.does_without(member)))
       failed.push_back(&member);
   }
-  // If every attempt of a script failed, the last ended the job.
-  std::map<std::pair<std::string_view, std::string_view>, trace::Nanos> last_attempts;
+  // A script went on from all but its last attempt, and from any check before that.
+  std::map<std::pair<std::string_view, std::string_view>, trace::Nanos> last_starts;
   for (const Member* member : failed) {
-    trace::Nanos& start = last_attempts[{member->clock, member->name}];
-    start = std::max(start, member->time.start);
+    for (const std::string_view name : {std::string_view(member->name), std::string_view()}) {
+      trace::Nanos& start = last_starts[{member->clock, name}];
+      if (!member->has_parent) start = std::max(start, member->time.start);
+    }
   }
   std::erase_if(failed, [&](const Member* member) {
+    const std::string_view name =
+        script.is_training(*member) ? std::string_view(member->name) : std::string_view();
     return !member->has_parent && !member->owner.rank &&
-           last_attempts.at({member->clock, member->name}) > member->time.end;
+           last_starts.at({member->clock, name}) > member->time.end;
   });
   return failed;
 }
@@ -235,8 +241,8 @@ std::optional<FirstFailure> first_survived(std::span<const Member> members) {
   return earliest_of(std::move(failed));
 }
 
-/// The failure of a script whose work did not fail. It goes with the last program that failed after
-/// that work, or else with the last program.
+/// The failure of a script whose work did not fail. It goes with the last program that failed in or
+/// after that work, or else with the last program.
 std::optional<FirstFailure> failed_command(std::span<const Member> members) {
   const trace::Ending* const command = end_of_command(members);
   if (command == nullptr || command->status == 0) return std::nullopt;
@@ -246,7 +252,7 @@ std::optional<FirstFailure> failed_command(std::span<const Member> members) {
   }
   const auto last = std::ranges::max_element(members, {}, [&](const Member& member) {
     const bool failed_after_work =
-        member.failure && member.has_failed() && member.time.start > work_end;
+        member.failure && member.has_failed() && (member.time.start > work_end || trains(member));
     return std::tuple(!member.has_parent, failed_after_work, member.time.end);
   });
   return FirstFailure{.member = &*last, .is_certain = true, .command = command};
@@ -276,14 +282,22 @@ bool job_failed(std::span<const Member> members) {
   return std::ranges::any_of(failed_carriers(members), ends_job) || failed_command(members);
 }
 
-std::int64_t other_failed_runs(const Member& first, std::span<const Member> members) {
-  if (first.owner.rank) return 0;
-  return std::ranges::count_if(members, [&](const Member& other) {
+std::vector<const Member*> other_failed_runs(const Member& first, std::span<const Member> members) {
+  std::vector<const Member*> others;
+  for (const Member& other : members) {
+    if (&other == &first || first.owner.rank || other.owner.rank || !other.has_failed()) continue;
+    if (was_told_to_stop(other) || other.has_parent != first.has_parent) continue;
     const bool is_alike = other.name == first.name || (trains(other) && trains(first));
-    return &other != &first && is_alike && !other.owner.rank && other.has_failed() &&
-           !was_told_to_stop(other) && other.has_parent == first.has_parent &&
-           other.owner.pid != first.parent_pid;
+    const bool is_loud_program = !other.has_parent && other.failure && !only_said_no(other);
+    if ((is_alike || is_loud_program) && other.owner.pid != first.parent_pid)
+      others.push_back(&other);
+  }
+  std::ranges::sort(others, std::greater{}, [&](const Member* other) {
+    const bool differs =
+        other->failure && first.failure && other->failure->exception != first.failure->exception;
+    return std::tuple(differs, trains(*other), other->time.start);
   });
+  return others;
 }
 
 void assign_failures(std::span<Member> members) {

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "analysis/status/member.hpp"
 
@@ -26,7 +27,8 @@ bool job_failed(std::span<const Member> members);
 /// What made the job fail; else the first failure that it survived, if that is worth a word.
 std::optional<FirstFailure> find_first_failure(std::span<const Member> members);
 
-/// The attempts of a script, or the trials of a sweep, that failed besides `first`.
-std::int64_t other_failed_runs(const Member& first, std::span<const Member> members);
+/// The programs of a script, or the trials of a sweep, that failed besides `first`. Those with
+/// another exception come first, and then those that made steps, and the latest.
+std::vector<const Member*> other_failed_runs(const Member& first, std::span<const Member> members);
 
 }  // namespace tracewick::analysis::status

@@ -10,6 +10,8 @@ namespace {
 
 using trace::Role;
 
+constexpr Nanos kShortestStandstill = 2'000'000'000;
+
 const OpenSlice* innermost_call(const Thread& thread) {
   for (const OpenSlice& slice : std::views::reverse(thread.slices)) {
     if (slice.name.category != trace::Category::kAnnotation) return &slice;
@@ -34,11 +36,14 @@ bool is_in_later_call(const Thread& thread, const Member& member, const trace::C
   });
 }
 
-bool went_on(const Member& member, const trace::Collective& call) {
-  return (member.last_step && member.last_step->host.end > call.call.end) ||
-         std::ranges::any_of(member.communication.collectives, [&](const auto& other) {
-           return other.call.start > call.call.end && other.end && !other.failed;
-         });
+/// When it last ended a step or a later call, if it has since `call`.
+std::optional<Nanos> last_progress(const Member& member, const trace::Collective& call) {
+  Nanos last = member.last_step ? member.last_step->host.end : trace::kAllTime.start;
+  for (const trace::Collective& other : member.communication.collectives) {
+    if (other.call.start > call.call.end && other.end && !other.failed)
+      last = std::max(last, *other.end);
+  }
+  return last > call.call.end ? std::optional(last) : std::nullopt;
 }
 
 }  // namespace
@@ -48,14 +53,21 @@ std::optional<HostWait> host_wait(const Member& member, const trace::Collective&
   // An exception has taken the process out of its calls.
   const bool has_raised = member.failure && !member.failure->exception.empty();
   if (has_raised || call.failed || member.threads.empty()) return HostWait{issued};
-  const bool has_gone_on = went_on(member, call);
-  bool is_elsewhere = has_gone_on;
+  const std::optional<Nanos> progress = last_progress(member, call);
+  bool is_elsewhere = progress.has_value();
   for (const Thread& thread : member.threads) {
     const OpenSlice* const innermost = innermost_call(thread);
     if (innermost == nullptr || !waits_for_ranks(innermost->name)) continue;
-    if (!is_in_later_call(thread, member, call))
-      return HostWait{has_gone_on ? std::max(issued, innermost->start) : issued};
-    is_elsewhere = true;
+    const bool runs_loop = &thread == member.threads.data();
+    if (!runs_loop && thread.tid != call.tid) continue;
+    if (is_in_later_call(thread, member, call)) {
+      is_elsewhere = true;
+    } else if (!progress) {
+      return HostWait{issued};
+    } else if (runs_loop || member.since(*progress) >= kShortestStandstill) {
+      // A thread that listens for messages holds nothing up while the loop goes on.
+      return HostWait{std::max(innermost->start, runs_loop ? issued : *progress)};
+    }
   }
   return is_elsewhere ? std::nullopt : std::optional(HostWait{issued, false});
 }

@@ -32,8 +32,9 @@ struct FirstFailureRow {
   Text command;
   Number command_status;
   std::int64_t other_runs = 0;  ///< Of a sweep or a script, which failed too.
+  Number other_run;             ///< The process of the most telling of them.
   TRACEWICK_FIELDS(owner, host, certain, ends_job, brought_down, step, start_ns, duration_ns,
-                   command, command_status, other_runs)
+                   command, command_status, other_runs, other_run)
 };
 
 /// A rank's call in a collective or message that has not come to its end.
@@ -47,9 +48,11 @@ struct OpenCollectiveRow {
   Moment start_ns;
   Number duration_ns;  ///< A dump does not say when it was taken.
   std::string missing_ranks, unseen_ranks, finished_ranks, blocked_ranks;
+  bool others_step = false;  ///< All missing ranks go on making steps, so it is no hang.
   Text caller;
   TRACEWICK_FIELDS(owner, wait, group, backend, kind, sequence, bytes, peer, failed, start_ns,
-                   duration_ns, missing_ranks, unseen_ranks, finished_ranks, blocked_ranks, caller)
+                   duration_ns, missing_ranks, unseen_ranks, finished_ranks, blocked_ranks,
+                   others_step, caller)
 };
 
 /// What a stalled GPU is running, or has queued next.
@@ -280,8 +283,11 @@ void add_job_state(std::span<const Member> members, Tables& tables) {
                                                   first->brought_down->owner.process)),
                         .step = member.last_step ? Number(member.last_step->number + 1) : Number(),
                         .start_ns = start,
-                        .duration_ns = member.since(start),
-                        .other_runs = other_failed_runs(member, members)});
+                        .duration_ns = member.since(start)});
+    if (const auto others = other_failed_runs(member, members); !others.empty()) {
+      failures.back().other_runs = std::ssize(others);
+      failures.back().other_run = static_cast<std::int64_t>(others.front()->owner.process);
+    }
     if (first->command != nullptr) {
       failures.back().command = first->command->command;
       failures.back().command_status = first->command->status;
@@ -317,6 +323,7 @@ void add_job_state(std::span<const Member> members, Tables& tables) {
                        .unseen_ranks = unseen,
                        .finished_ranks = finished,
                        .blocked_ranks = blocked,
+                       .others_step = wait.is_outrun(),
                        .caller = state == own.states.end() ? Text() : text_or_null(state->caller)});
     }
     ++number;

@@ -134,19 +134,37 @@ class Finder {
   std::vector<Wait> waits_;
 };
 
-/// A rank that others are seen to wait for is stuck, and not polling its own asynchronous calls.
+/// A call that no thread is seen to wait for may be polled. But if its rank is waited for, and
+/// those that it lacks are waiting too, then that rank is stuck elsewhere.
 void drop_unawaited_calls(std::vector<Wait>& waits) {
   std::set<Number> awaited;
+  std::set<Number> waiting;
   for (const Wait& wait : waits) {
+    for (const Wait::Waiter& waiter : wait.waiting) {
+      if (waiter.is_seen) waiting.insert(waiter.member->owner.rank);
+    }
     if (std::ranges::any_of(wait.waiting, &Wait::Waiter::is_seen))
       awaited.insert(wait.missing.begin(), wait.missing.end());
   }
   for (Wait& wait : waits) {
+    if (!std::ranges::all_of(wait.missing, [&](Number rank) { return waiting.contains(rank); }))
+      continue;
     std::erase_if(wait.waiting, [&](const Wait::Waiter& waiter) {
       return !waiter.is_seen && awaited.contains(waiter.member->owner.rank);
     });
   }
   std::erase_if(waits, [](const Wait& wait) { return wait.waiting.empty(); });
+}
+
+/// Whether it has made steps for a while during the wait, and has not stopped.
+bool steps_during(const Wait& wait, const Member& member) {
+  constexpr Nanos kWhile = 1'000'000'000;
+  constexpr Nanos kStepsToAStandstill = 10;
+  if (!member.last_step || wait.waiting.front().call->failed) return false;
+  const Interval step = member.last_step->host;
+  return step.start > wait.waiting.front().from + kWhile &&
+         wait.waiting.front().member->since(step.end) <
+             std::max(kWhile, kStepsToAStandstill * step.length());
 }
 
 /// A rank that is dead or wedged writes no dump. If most are lacking, they were only not given.
@@ -168,6 +186,7 @@ std::map<std::int64_t, std::string_view> ranks_at_root(std::span<const Wait> wai
   std::map<std::int64_t, std::string_view> reasons;
   std::set<std::int64_t> waiting;
   for (const Wait& wait : waits) {
+    if (wait.is_outrun()) continue;
     for (const std::int64_t rank : wait.missing) reasons.try_emplace(rank, "missing");
     waiting.insert(wait.blocked.begin(), wait.blocked.end());
     if (absence_tells && wait.missing.empty()) {
@@ -198,6 +217,9 @@ std::vector<Wait> find_waits(std::span<const Member> members) {
   for (Wait& wait : waits) {
     std::ranges::copy_if(wait.missing, std::back_inserter(wait.blocked), [&](std::int64_t rank) {
       return roll.leaders.at(rank)->may_be_blocked_by_device();
+    });
+    std::ranges::copy_if(wait.missing, std::back_inserter(wait.stepping), [&](std::int64_t rank) {
+      return steps_during(wait, *roll.leaders.at(rank));
     });
   }
   std::ranges::move(find_queued_waits(roll), std::back_inserter(waits));

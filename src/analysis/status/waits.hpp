@@ -23,6 +23,10 @@ struct Wait {
   std::vector<std::int64_t> finished;
   /// Those of `missing` whose host waits for a GPU, perhaps because of another rank's.
   std::vector<std::int64_t> blocked;
+  std::vector<std::int64_t> stepping;  ///< Those of `missing` that go on making steps.
+
+  /// As an evaluator waits for the ranks that train.
+  [[nodiscard]] bool is_outrun() const { return !missing.empty() && stepping == missing; }
 };
 
 /// At most one message of each pair of ranks.

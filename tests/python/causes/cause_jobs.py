@@ -5,11 +5,13 @@ usage: cause_jobs.py FOLDER   Each job leaves its trace in FOLDER, under its own
 The causes are large, and sleeps where they can be, so that they stand out on a busy machine.
 """
 
+import copy
 import gc
 import json
 import os
 import queue
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -22,7 +24,7 @@ import torch._dynamo  # The optimiser would import it in every job.
 import torch.distributed as dist
 from torch import nn
 from torch.profiler import profile
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, IterableDataset
 
 import tracewick
 
@@ -203,6 +205,71 @@ def long_batches():
     )
 
 
+def copies():
+    model = nn.Sequential(*(nn.Linear(8, 8) for _ in range(100)))
+
+    def update_average(_):
+        return copy.deepcopy(model)
+
+    train(update_average, 30)
+
+
+def prefetched():
+    batches = queue.Queue(2)
+
+    def produce():
+        while True:
+            time.sleep(0.04)
+            batches.put(torch.ones(30, 128))
+
+    threading.Thread(target=produce, daemon=True).start()
+    train(model=Slow(128, 128), batches=(batches.get() for _ in range(40)))
+
+
+def new_iterator_each_step():
+    loader = DataLoader(Samples(8, 0), 2, num_workers=1)
+    train(batches=(next(iter(loader)) for _ in range(8)))
+
+
+def streamed():
+    class Stream(IterableDataset):
+        def __iter__(self):
+            return iter(Samples(10**6, 0.02)[at] for at in range(40))
+
+    train(batches=(batch for batch in DataLoader(Stream(), 2)))
+
+
+def infers(extra=lambda: None, passes=lambda _: 1):
+    model = nn.Linear(512, 512)
+    for step in range(40):
+        for _ in range(passes(step)):
+            model(torch.ones(64, 512))
+        extra()
+        tracewick.step()
+
+
+def audited():
+    def audit():
+        subprocess.run(["sleep", "0.02"], check=True)
+
+    infers(audit)
+
+
+def generates():
+    infers(passes=lambda step: 120 if step % 4 == 2 else 10)
+
+
+def evaluation_on_one_rank(rank):
+    def save_checkpoint():
+        time.sleep(0.15)
+
+    def after(step):
+        if step % 5 == 4 and rank == 0:
+            save_checkpoint()
+
+    train(after, 40, with_ddp(nn.Linear(128, 128), rank, "one"))
+
+
 def with_ddp(model, rank, name):
     store = dist.FileStore(f"{name}.store", 2)
     dist.init_process_group("gloo", store=store, rank=rank, world_size=2)
@@ -282,6 +349,7 @@ def main():
     for job in (
         *(sleeps, computes, swarm, gil, full_queue, idle_threads, collects, anomaly, stopped),
         *(too_many_threads, leaks, cache_levels_off, evaluates, restarts, storage, long_batches),
+        *(copies, prefetched, new_iterator_each_step, streamed, audited, generates),
     ):
         run(partial(recorded, job.__name__, job))
     Path("write_log.json").write_text(
@@ -298,6 +366,7 @@ def main():
         sleeping_straggler,
         without_no_sync,
         tiny_collectives,
+        evaluation_on_one_rank,
     ):
         Path(job.__name__).mkdir()
         run(*(partial(recorded, f"{job.__name__}/{rank}", partial(job, rank)) for rank in (0, 1)))

@@ -49,6 +49,12 @@ def findings_of(trace):
         ("leaks", "memory_growth", r"grows by [34]\.\d MiB a step"),
         ("saves_often", "checkpoint", r"save_checkpoint .* every 5 steps"),
         ("evaluates", "evaluation", r"holdout_error .* every 5 steps"),
+        ("copies", "slow_function", r"update_average .* in deepcopy"),
+        ("prefetched", "slow_function", r"Queue\.get .*produce .* Make its producer faster"),
+        ("audited", "slow_function", r"audit .* blocked .*subprocess"),
+        ("new_iterator_each_step", "data_wait", r"in every step, in .* Make its iterator once"),
+        ("streamed", "data_wait", r"num_workers=.* split an IterableDataset"),
+        ("evaluation_on_one_rank", "checkpoint", r"save_checkpoint .* every 5 steps"),
         ("restarts", "data_wait", r"persistent_workers=True"),
         ("storage", "data_wait", r"waits for storage in Samples\.__getitem__"),
         ("longer_on_one_rank", "straggler", r"rank 1's batches are 3\.0 times as long"),
@@ -91,6 +97,22 @@ def test_no_operator_is_blamed_while_another_thread_has_the_gil(tracewick, jobs)
     assert pick(report["background_threads"], "thread") == [("logger",)]
     text = tracewick("report", jobs / "gil").stdout
     assert "Busy threads beside the loop" in text and "Backward" not in text
+
+
+@pytest.mark.parametrize("job", ["generates", "evaluation_on_one_rank"])
+def test_steps_with_more_to_do_are_no_symptom(jobs, job):
+    assert ("slow_step",) not in pick(findings_of(jobs / job), "kind")
+
+
+def test_copying_a_model_is_not_running_it(jobs):
+    report = report_of(jobs / "copies")
+    (calls,) = (row for row in report["functions"] if row["name"].endswith("update_average"))
+    (cost,) = (
+        row
+        for row in report["loop_costs"]
+        if row["kind"] == "function" and row["name"] == calls["name"]
+    )
+    assert cost["total_ns"] > 0.7 * calls["total_ns"]
 
 
 def test_a_process_that_is_stopped(jobs):

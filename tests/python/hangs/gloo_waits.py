@@ -6,8 +6,11 @@ usage: gloo_waits.py [JOB]   Without one, it lists them.
 import multiprocessing
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
+
+import tracewick
 
 
 def stuck():
@@ -45,9 +48,38 @@ def cycle(rank, _):
     dist.barrier()
 
 
+def polled_chain(rank, pair):
+    if rank == 0:
+        dist.recv(one(), 1)
+    elif rank == 1:
+        work = dist.all_reduce(one(), group=pair, async_op=True)
+        while not work.is_completed():
+            time.sleep(0.01)
+    stuck()
+
+
+def healthy(rank, pair):
+    """Rank 0 waits for the two that train, and one of those listens on a thread."""
+    if rank == 0:
+        dist.barrier()
+    if rank == 1:
+        threading.Thread(target=dist.recv, args=(one(), 2), daemon=True).start()
+    while True:
+        dist.all_reduce(one(), group=pair)
+        time.sleep(0.02)
+        tracewick.step()
+
+
 JOBS = {
     job.__name__: job
-    for job in (stuck_after_async_calls, receive_posted_ahead, past_a_gather, cycle)
+    for job in (
+        stuck_after_async_calls,
+        receive_posted_ahead,
+        past_a_gather,
+        cycle,
+        polled_chain,
+        healthy,
+    )
 }
 
 

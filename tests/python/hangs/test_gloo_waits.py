@@ -60,6 +60,19 @@ def test_a_cycle_is_called_a_deadlock(seen):
     assert "recv from rank 0" in text and "recv from rank 1" in text
 
 
-def test_a_hang_stays_the_answer_when_the_launcher_gives_up(jobs):
+def test_a_rank_that_polls_passes_the_blame_on(seen):
+    assert seen("polled_chain")[0]["suspect_ranks"] == [2]
+
+
+def test_waits_beside_a_loop_that_goes_on_are_no_hang(seen, jobs):
+    status, text = seen("healthy")
+    assert "recv" not in {call["kind"] for wait in status["waits"] for call in wait["waiting"]}
+    assert "That is no hang" in text
+    assert ("hang",) not in pick(report_of(jobs / "healthy/all.wick")["findings"], "kind")
+
+
+def test_a_hang_stays_the_answer_when_the_launcher_gives_up(tracewick, jobs):
+    status = tracewick("status", jobs / "past_a_gather/all.wick").stdout
+    assert status.splitlines()[2].startswith("rank 2 never issued")
     first = report_of(jobs / "past_a_gather/all.wick")["findings"][0]
     assert first["kind"] == "hang" and first["text"].startswith("Rank 2 never issued")

@@ -152,3 +152,19 @@ def test_the_last_of_several_failed_attempts_ended_the_job(run_script, write, ve
 def test_a_script_that_fails_apart_from_its_only_program(run_script, verdict):
     run_script("$1 notify.py || true; exit 7", 7)
     assert verdict("job.wick").startswith("run.sh failed: exited with status 7. Before that,")
+
+
+@pytest.mark.parametrize(
+    ("text", "start"),
+    [
+        ("$1 notify.py || true; $1 early.py", "early.py failed: raised KeyError"),
+        ("$1 -c 'import time; time.sleep(1)'; $1 early.py; $1 notify.py; false", "run.sh failed"),
+        ("$1 train.py crash; $1 early.py; $1 train.py; false", "run.sh failed"),
+    ],
+)
+def test_no_program_hides_the_exception_of_another(run_script, write, verdict, text, start):
+    write("raise KeyError", "early.py")
+    run_script(text, 1)
+    line = verdict("job.wick")
+    other = "AssertionError" if "crash" in text else "ConnectionError"
+    assert line.startswith(start) and "KeyError" in line and other in line

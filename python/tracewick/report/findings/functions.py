@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tracewick.report.findings.claims import code_of, largest, own_time, period_of
+from tracewick.report.findings.loading import LOADING_SHARE
 from tracewick.report.model.loops import FEWEST_REGULAR_RUNS, FUNCTION_KINDS
 from tracewick.wording import shorten
 
@@ -27,7 +28,18 @@ WAITS: dict[str | None, tuple[str, str]] = {
     "flock": ("waiting for a lock on a file", "Give each process a file of its own."),
     "futex": ("on a lock or a queue", "Do that work ahead of the loop, or outside the lock."),
 }
+# By the start of the callee.
+QUEUES = {
+    "Queue.get ": "Make its producer faster, or run more of them.",
+    "Queue.put ": "Make its consumer faster, as by handling many items at once.",
+}
+# A loop that waits in these asked for the work itself, and is no server that waits for a request.
+OWN_ERRANDS = ("subprocess.py", "Future.result", "urllib", "requests/", "http/client.py")
 CURE_FOR_WAITING = "Do that less often, or on a thread that the loop does not wait for."
+
+
+def _queue_call(row: LoopCostRow) -> str:
+    return next((call for call in QUEUES if (row["callee"] or "").startswith(call)), "")
 
 
 def _swarm_calls(row: LoopCostRow, loop: Loop) -> int:
@@ -57,9 +69,9 @@ def cost_of(row: LoopCostRow, loop: Loop) -> int:
     # On a GPU, a long operator is a wait for it.
     is_much = row["operator_ns"] >= LARGE_OPERATORS_SHARE * loop.time and loop.gpu_idle is None
     has_forward = any(one["name"] != row["name"] for one in loop.of_kind("model"))
-    return (
-        own_time(row) if _swarm_calls(row, loop) or (is_much and has_forward) else outside_operators
-    )
+    has_few_operators = outside_operators > 2 * row["operator_ns"]
+    counts_whole = has_few_operators or _swarm_calls(row, loop) or (is_much and has_forward)
+    return own_time(row) if counts_whole else outside_operators
 
 
 def doing(row: LoopCostRow, loop: Loop, is_compiled: bool) -> tuple[str, str]:
@@ -68,19 +80,28 @@ def doing(row: LoopCostRow, loop: Loop, is_compiled: bool) -> tuple[str, str]:
     if 2 * row["blocked_ns"] > own_time(row):
         how = f"waiting in {row['blocked_in']}" if row["blocked_in"] else "waiting"
         how, cure = WAITS.get(row["blocked_in"], (how, CURE_FOR_WAITING))
+        cure = QUEUES.get(_queue_call(row), cure)
         meanwhile = f", while {row['waits_for']} runs" if row["waits_for"] else ""
         return f"blocked {how}{callee}{meanwhile}", cure
-    if _is_swarm(row, loop):
+    if _is_swarm(row, loop) and not callee:
         calls = _swarm_calls(row, loop)
         count = f"about {float(f'{calls:.2g}'):,.0f}" if calls else "many"
         fuse = "" if is_compiled else ", or compile it"
         return f"in {count} tiny operators", f"Vectorise it: work on whole tensors{fuse}."
     if row["operator_ns"] > row["python_ns"]:
         return f"in operators{callee}", "Run it less often, or on less data."
-    how = "computing in Python" if row["knows_state"] else "in Python"
+    if not row["knows_state"]:
+        how = f"computing or waiting in Python{callee}"
+        return how, "Make it cheaper, run it less often, or move it out of the loop."
+    how = "computing in Python"
     if not callee:
         how += " or a C function that it calls"
     return how + callee, "Vectorise or cache that work, run it less often, or move it to a worker."
+
+
+def _least_share(row: LoopCostRow) -> float:
+    """A queue that feeds the loop is a loader."""
+    return LOADING_SHARE if _queue_call(row) == "Queue.get " else FUNCTION_SHARE
 
 
 def _candidates(loop: Loop, changed: set[tuple[int, str | None]]) -> list[LoopCostRow]:
@@ -91,6 +112,7 @@ def _candidates(loop: Loop, changed: set[tuple[int, str | None]]) -> list[LoopCo
         row
         for row in loop.of_kind(*FUNCTION_KINDS)
         if row["name"]
+        and loop.lost(cost_of(row, loop)) >= _least_share(row) * loop.time
         and (row["process"], row["name"]) not in changed
         and not 0 < (row["runs"] or 0) < FEWEST_REGULAR_RUNS
     ]
@@ -99,6 +121,8 @@ def _candidates(loop: Loop, changed: set[tuple[int, str | None]]) -> list[LoopCo
 
 def _idles(row: LoopCostRow, loop: Loop) -> bool:
     """A server that waits for work has lost nothing."""
+    if any(errand in (row["callee"] or "") for errand in OWN_ERRANDS):
+        return False
     idle = sum(one["idle_ns"] or 0 for one in loop.history)
     return 2 * idle > row["blocked_ns"] > own_time(row) / 2
 
@@ -114,12 +138,12 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         id(loop): [row for row in _candidates(loop, changed) if not _idles(row, loop)]
         for loop in loops
     }
+
+    def lost_by(loop: Loop) -> int:
+        return cost_of(rows[id(loop)][0], loop) if rows[id(loop)] else 0
+
     for _ in range(MOST_FUNCTIONS):
-        claim = largest(
-            loops,
-            lambda loop: cost_of(rows[id(loop)][0], loop) if rows[id(loop)] else 0,
-            FUNCTION_SHARE,
-        )
+        claim = largest(loops, lost_by, LOADING_SHARE)
         if claim is None:
             return
         row = rows[id(claim.loop)][0]

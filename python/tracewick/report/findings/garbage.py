@@ -29,9 +29,10 @@ def find(tables: Report, _: list[Loop]) -> Iterator[FindingRow]:
         if row["process"] == stake.worst["process"] and row["kind"] in ("gc", "explicit_gc")
     ]
     if rows and rows[0]["kind"] == "explicit_gc":
+        period = f" {period_of(rows[0])}" if tables["loops"] else ""
         text = (
-            f"{code_of(rows[0]) or 'A library'} calls gc.collect() {period_of(rows[0])}, which "
-            "stops the loop. Remove that call, or make it rarely."
+            f"{code_of(rows[0]) or 'A library'} calls gc.collect(){period}, which stops the loop. "
+            "Remove that call, or make it rarely."
         )
     else:
         where = (

@@ -201,6 +201,8 @@ def wait_sentence(calls: list[OpenCollectiveRow], state: JobState) -> str:
         text += f" They disagree: {', '.join(parts)}."
     if first["unseen_ranks"]:
         text += f" This trace has no collectives of {list_named(first['unseen_ranks'])}."
+    if first["others_step"]:
+        text += " That is no hang: the missing ranks go on making steps."
     if first["blocked_ranks"]:
         text += (
             f" But on {list_named(first['blocked_ranks'])} the host only waits for its GPU, so any"
@@ -274,10 +276,20 @@ def _script_sentence(script: str, status: int, program: Process) -> str:
     return f"{text} Before that, {program['name']} {was}{fate(program)}."
 
 
+def _other_runs(first: FirstFailureRow, state: JobState) -> str:
+    for row in state["processes"]:
+        if row["process"] == first["other_run"]:
+            was = "was " if fate(row).startswith("killed") else ""
+            count = first["other_runs"]
+            lead = "Also," if count == 1 else f"{count:,} other runs failed too:"
+            return f" {lead} {title([row])} {was}{fate(row)}."
+    return ""
+
+
 def failure_sentence(first: FirstFailureRow, state: JobState) -> str:
     process = failed_process(first, state)
     if status := first["command_status"]:
-        return _script_sentence(first["command"] or "", status, process)
+        return _script_sentence(first["command"] or "", status, process) + _other_runs(first, state)
     how = "" if fate(process) == "died" else fate(process)
     if not process["exception"]:
         how = f"{how} {activity(process)}".strip()
@@ -295,8 +307,9 @@ def failure_sentence(first: FirstFailureRow, state: JobState) -> str:
     # Its exit is not known, or went well.
     if process["exception"] and process["exit_status"] is None and verdict == "failed":
         text = f"{title([process])} {how}."
-    if others := first["other_runs"]:
-        text += f" {counted(others, 'other run')} failed too."
+    if fate(process) == "died" and verdict == "failed":
+        text = f"{title([process])} died{f' {how}' if how else ''}."
+    text += _other_runs(first, state)
     if not first["ends_job"]:
         return f"{text} The job {'was restarted' if process['restarted'] else 'went on'}."
     for row in state["processes"]:

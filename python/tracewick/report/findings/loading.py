@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 
 LOADING_SHARE = 0.10
 FEWEST_RESTARTS = 2
+NEARLY_EACH_STEP = 0.8
+# Handing a batch over from a worker takes a few milliseconds.
+LEAST_NS_FOR_A_WORKER = 8_000_000
 # Workers that get less of the time they ask for already lack cores.
 STARVED_SHARE = 0.3
 # Workers that load for less of their time keep up with the loop.
@@ -83,6 +86,15 @@ class Loader:
     def restarts(self) -> int:
         return self._starts["calls"] // self._loops - 1 if self._starts else 0
 
+    def restarts_each_step(self) -> bool:
+        return 0 < NEARLY_EACH_STEP * self.loop.steps <= self.restarts()
+
+    def sharding(self) -> str:
+        """What more workers need."""
+        names = (row["name"] for row in self.tables["functions"])
+        is_iterable = "_IterableDatasetFetcher.fetch" in names
+        return " Workers must split an IterableDataset by get_worker_info()." * is_iterable
+
     def restart_time(self, lost: int) -> int:
         """Workers that stay would still have to load each pass's first batch."""
         if not self._starts or not self._waits or self.restarts() < FEWEST_RESTARTS:
@@ -92,7 +104,10 @@ class Loader:
         time = sum(row["total_ns"] for row in self.loop.of_kind("loader_restart"))
         first_batches = self.restarts() * self.fetching * self._loops // self._waits["calls"]
         is_in_process = not self.workers and self.fetching > 0
-        return 0 if is_in_process else min(lost, time - first_batches)
+        if is_in_process:
+            return 0
+        # Stopping the workers is no wait for a batch, so this may exceed `lost`.
+        return self.loop.lost(time if self.restarts_each_step() else time - first_batches)
 
     def only_hands_over(self, lost: int) -> bool:
         is_whole = not any(
@@ -133,6 +148,13 @@ class Loader:
 
 def _restarting(loader: Loader) -> str:
     workers = f"its {counted(loader.count, 'worker')}" if loader.count else "its workers"
+    if loader.restarts_each_step():
+        rows = [row for row in loader.loop.of_kind("loader_restart") if row["name"]]
+        where = f", in {code_of(rows[0])}" if rows else ""
+        return (
+            f", which starts {workers} again in every step{where}. Make its iterator once, or for "
+            "such short epochs set persistent_workers=True."
+        )
     text = f", which starts {workers} again for each epoch. Set persistent_workers=True"
     if loader.count > 2 * loader.cores:
         return f"{text}, and use fewer: they are too many for {loader.cores:g} cores."
@@ -144,9 +166,15 @@ def _loading_itself(loader: Loader, lost: int) -> str:
         return (
             f", which has no workers and waits for storage{loader.code()}. Set num_workers="
             f"{loader.workers_needed(lost)} to overlap the waits, or keep the data on a local disk."
+            + loader.sharding()
         )
-    cure = "Make samples cheaper, or give it workers with num_workers."
-    if loader.cores < 2:
+    cure = "Make samples cheaper, or give it workers with num_workers." + loader.sharding()
+    if lost < LEAST_NS_FOR_A_WORKER * loader.loop.steps:
+        cure = (
+            "Fetch a batch in one go, with __getitems__ or by indexing the tensors; it is too "
+            "cheap for workers to help."
+        )
+    elif loader.cores < 2:
         cure = "Make samples cheaper, or prepare them once; there is no core for a worker."
     return f", which has no workers and loads each batch itself{loader.code()}. {cure}"
 
@@ -185,6 +213,7 @@ def _cause(loader: Loader, lost: int) -> str:
         return (
             f", whose {workers} wait{verb} for storage{loader.code()}. Keep the data on a local "
             f"disk or in memory, or overlap the waits with more workers: num_workers={needed}."
+            + loader.sharding()
         )
     if loader.count >= loader.cores or loader.share_of_fetching("off_cpu") > STARVED_SHARE:
         excess = ", too many" if loader.count > loader.cores else ""
@@ -195,7 +224,7 @@ def _cause(loader: Loader, lost: int) -> str:
     fitting = max(loader.count + 1, int(min(loader.cores, needed)))
     return (
         f", whose {workers} cannot keep up{loader.code()}. Give it more workers "
-        f"(num_workers={fitting}), or make samples cheaper."
+        f"(num_workers={fitting}), or make samples cheaper.{loader.sharding()}"
     )
 
 
@@ -221,6 +250,5 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         restarts = f"it was started again {counted(loader.restarts(), 'time')}"
         yield finding_of(stake, "data_wait", text + _restarting(loader), restarts)
     elif not loader.only_stalled_rarely(stake.lost):
-        yield finding_of(
-            stake, "data_wait", text + _cause(loader, stake.lost), call_in_loading(tables)
-        )
+        text += _cause(loader, stake.lost)
+        yield finding_of(stake, "data_wait", text, call_in_loading(tables))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracewick.report.findings.claims import code_of
 from tracewick.report.findings.functions import doing
 from tracewick.report.findings.stakes import LEAST_NS, finding
-from tracewick.report.model.loops import FUNCTION_KINDS, OFF_CPU, is_regular
+from tracewick.report.model.loops import FEWEST_REGULAR_RUNS, FUNCTION_KINDS, OFF_CPU, is_regular
 from tracewick.report.model.parts import PARTS, PATH_PARTS
 from tracewick.report.model.rows import median, owner_of, steady
 from tracewick.wording import counted, duration, located
@@ -50,15 +50,20 @@ def _culprit(loop: Loop, excess: int) -> LoopCostRow | None:
     return row if row and 2 * row["slow_excess_ns"] > excess else None
 
 
-def _unexplained(loop: Loop, row: LoopRow, larger_inputs: int, kinds: set[str]) -> int:
+def _regular_excess(loop: Loop) -> int:
+    return sum(cost["slow_excess_ns"] for cost in loop.costs if is_regular(cost))
+
+
+def _unexplained(loop: Loop, row: LoopRow, explained: int, kinds: set[str]) -> int:
     """0 if it is too little, or the loop's rhythm."""
     if row["slow_steps"] > max(FEW_STEPS, RHYTHM_SHARE * row["steady_steps"]):
         return 0
     claimed = [kind for found in kinds for kind in CLAIMED.get(found, ())]
-    excess = row["slow_excess_ns"] - larger_inputs
-    excess -= sum(
-        cost["slow_excess_ns"] for cost in loop.costs if is_regular(cost) or cost["kind"] in claimed
-    )
+    # Without training, a step is a request, and some need many more passes than others.
+    if not row["trains"] and row["slow_steps"] >= FEWEST_REGULAR_RUNS:
+        claimed.append("model")
+    excess = row["slow_excess_ns"] - explained
+    excess -= sum(cost["slow_excess_ns"] for cost in loop.of_kind(*claimed))
     least = max(LEAST_NS, SLOW_STEPS_SHARE * loop.time)
     if loop.state and not _culprit(loop, excess):
         excess -= sum(loop.state[key] for key in (*OFF_CPU, "gil_ns", "unknown_ns"))
@@ -89,11 +94,19 @@ def find(tables: Report, loops: list[Loop], found: list[FindingRow]) -> Iterator
     if not kinds.isdisjoint(WAITS_FOR_RANKS):
         return
     inputs = {row["process"]: row["slow_excess_ns"] for row in tables["batches"]}
+    # All ranks wait for one's evaluation or checkpoint.
+    of_ranks = max(
+        (_regular_excess(one) for one in loops if one.process["rank"] is not None), default=0
+    )
+
+    def explained(loop: Loop) -> int:
+        regular = _regular_excess(loop) if loop.process["rank"] is None else of_ranks
+        return regular + inputs.get(loop.process["process"], 0)
+
     serious = [
         (excess, loop, row)
         for loop in loops
-        if (row := loop.row)
-        and (excess := _unexplained(loop, row, inputs.get(row["process"], 0), kinds))
+        if (row := loop.row) and (excess := _unexplained(loop, row, explained(loop), kinds))
     ]
     if not serious:
         return

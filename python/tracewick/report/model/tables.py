@@ -97,6 +97,7 @@ class FirstFailureRow(TypedDict):
     command: str | None
     command_status: int | None
     other_runs: int
+    other_run: int | None
 
 
 @final
@@ -118,6 +119,7 @@ class OpenCollectiveRow(TypedDict):
     unseen_ranks: str
     finished_ranks: str
     blocked_ranks: str
+    others_step: bool
     caller: str | None
 
 

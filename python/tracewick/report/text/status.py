@@ -7,6 +7,7 @@ from collections import Counter
 
 from tracewick.report.findings.gpu_stalls import stall_sentence
 from tracewick.report.findings.job_state import (
+    LEAST_HANG_NS,
     call_named,
     failure_sentence,
     fate,
@@ -76,7 +77,8 @@ def _group(
     if is_telling and steps:
         which = f"step {steps[0]:,}" if len(steps) == 1 else f"steps {steps[0]:,} to {steps[-1]:,}"
         lengths = [time for process in processes if (time := process["step_ns"]) is not None]
-        facts.append(f"in {which} for {times(lengths)}")
+        # Without a witness, the time of a death is not known.
+        facts.append(f"in {which}" + (f" for {times(lengths)}" if fate(first) != "died" else ""))
     if is_telling and first["running_line_ns"] is not None:
         lengths = [
             time for process in processes if (time := process["running_line_ns"]) is not None
@@ -158,6 +160,14 @@ def _paragraphs(sentences: list[str]) -> list[str]:
     ]
 
 
+def _launcher_gave_up(tables: Status) -> bool:
+    """Its failure is then only the end of the hang."""
+    return any(row["rank"] is None for row in tables["first_failure"]) and any(
+        (call["duration_ns"] or 0) >= LEAST_HANG_NS and not call["others_step"]
+        for call in tables["open_collectives"]
+    )
+
+
 def render(tables: Status, figures: Sequence[str] = ()) -> str:
     """The lines of `figures` go between the answer and the stacks."""
     states = Counter(process["state"] for process in tables["processes"])
@@ -168,17 +178,18 @@ def render(tables: Status, figures: Sequence[str] = ()) -> str:
     if are_dumps(tables["processes"]):
         headline = counted(len(tables["processes"]), "Flight Recorder dump")
         headline += "" if open_waits else ", in which no rank waits for another"
-    answers = [failure_sentence(row, tables) for row in tables["first_failure"]]
+    endings = [failure_sentence(row, tables) for row in tables["first_failure"]]
     failed = [row["process"] for row in tables["first_failure"]]
-    answers += (
+    endings += (
         f"Its message: {row['message']}"
         for row in tables["processes"]
         if row["message"] and row["process"] in failed
     )
-    answers += filter(None, [suspects_sentence(tables), stall_sentence(tables)])
+    answers = list(filter(None, [suspects_sentence(tables), stall_sentence(tables)]))
     answers += (wait_sentence(calls, tables) for calls in open_waits[:MOST_WAITS])
     if len(open_waits) > MOST_WAITS:
         answers.append(f"... and {counted(len(open_waits) - MOST_WAITS, 'more wait')}; see --json.")
+    answers = answers + endings if _launcher_gave_up(tables) else endings + answers
     lines = [headline, "", *_paragraphs(answers), *figures, *_groups(tables)]
     lines += _paragraphs(_caveats(tables))
     return "\n".join(lines).rstrip()
