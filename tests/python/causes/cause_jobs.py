@@ -135,7 +135,7 @@ def stopped():
             os.kill(job, signal.SIGCONT)
             time.sleep(0.03)
         os._exit(0)
-    train(lambda _: spin(0.001), 60)
+    train(lambda _: spin(0.001), 150)
     return child
 
 

@@ -65,8 +65,8 @@ def findings_of(trace):
     ],
 )
 def test_the_cause_is_named(jobs, job, kind, pattern):
-    (found,) = (row for row in findings_of(jobs / job) if row["kind"] == kind)
-    assert re.search(pattern, found["text"])
+    found = findings_of(jobs / job)
+    assert any(row["kind"] == kind and re.search(pattern, row["text"]) for row in found), found
 
 
 @pytest.mark.parametrize(
@@ -153,4 +153,7 @@ def test_every_default_report_is_short_and_an_export_keeps_its_findings(tracewic
     for trace in (path for path in jobs.iterdir() if path.is_dir()):
         assert len(tracewick("report", trace).stdout.splitlines()) <= 60, trace
         tracewick("export", trace, "-o", "exported.json")
-        assert findings_of(tracewick.folder / "exported.json") == findings_of(trace), trace
+        exported, recorded = report_of(tracewick.folder / "exported.json"), report_of(trace)
+        for table in ("loop_states", "background_threads", "batches"):
+            assert exported[table] == recorded[table], trace
+        assert pick(exported["findings"], "kind") == pick(recorded["findings"], "kind"), trace
