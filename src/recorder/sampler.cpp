@@ -20,9 +20,9 @@ using namespace std::chrono_literals;
 using SteadyClock = std::chrono::steady_clock;
 
 /// A short loop needs its samples soon, and a long one has enough.
-constexpr std::chrono::nanoseconds kShortestPeriod = 8ms;
+constexpr std::chrono::nanoseconds kShortestPeriod = 10ms;
 constexpr std::chrono::nanoseconds kLongestPeriod = 50ms;
-constexpr std::uint64_t kSamplesToSlowDown = 256;
+constexpr std::uint64_t kSamplesToSlowDown = 48;
 constexpr std::chrono::nanoseconds kAgeOfASettledFork = 50ms;
 /// A thread's stack and its arena of malloc, which count against `ulimit -v`.
 constexpr std::size_t kAddressSpaceOfAThread = std::size_t{72} << 20U;

@@ -33,7 +33,8 @@ STARVED_SHARE = 0.3
 # Workers that load for less of their time keep up with the loop.
 BUSY_SHARE = 0.5
 # A stall or two may be a worker's first collection or a cold cache, which a longer run outgrows.
-RARE_STALLS_SHARE = 0.25
+# And every loader with workers takes some time to hand its batches over.
+TOLERABLE_SHARE = 0.25
 
 
 def call_in_loading(tables: Report) -> str:
@@ -128,13 +129,15 @@ class Loader:
         rows = self.loop.of_kind("data")
         return sum(row["slow_excess_ns"] for row in rows), sum(row["runs"] or 0 for row in rows)
 
-    def only_stalled_rarely(self, lost: int) -> bool:
+    def is_tolerable(self, lost: int) -> bool:
         stalled, count = self.stalls()
-        return (
-            0 < count < FEWEST_REGULAR_RUNS
-            and lost - stalled < LOADING_SHARE * self.loop.time
-            and lost < RARE_STALLS_SHARE * self.loop.time
+        is_rare = (
+            0 < count < FEWEST_REGULAR_RUNS and lost - stalled < LOADING_SHARE * self.loop.time
         )
+        is_receiving = (
+            self.keeps_up() and not self.only_hands_over(lost) and count < FEWEST_REGULAR_RUNS
+        )
+        return (is_rare or is_receiving) and lost < TOLERABLE_SHARE * self.loop.time
 
     def collecting(self) -> int:
         workers = {row["process"] for row in self.workers}
@@ -249,6 +252,6 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         stake.lost = restarting
         restarts = f"it was started again {counted(loader.restarts(), 'time')}"
         yield finding_of(stake, "data_wait", text + _restarting(loader), restarts)
-    elif not loader.only_stalled_rarely(stake.lost):
+    elif not loader.is_tolerable(stake.lost):
         text += _cause(loader, stake.lost)
         yield finding_of(stake, "data_wait", text, call_in_loading(tables))
