@@ -45,7 +45,7 @@ void CpuQuota::find() {
   // A container may see its own cgroup as the root, under the host's path.
   while (true) {
     const std::int64_t quota = millicores_of(mount + path);
-    if (quota != 0 && (millicores_ == 0 || quota < millicores_)) {
+    if (quota != 0 && (millicores_ == 0 || std::cmp_less(quota, millicores_))) {
       millicores_ = static_cast<std::uint32_t>(quota);
       tightest = mount + path;
     }

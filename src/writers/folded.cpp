@@ -23,7 +23,7 @@ using Id = std::uint32_t;
 constexpr std::string_view kFirstLine = "tracewick;self time in nanoseconds 0\n";
 
 /// Each line repeats its callers, so the deep stacks of `import torch` alone would take 600 MiB.
-constexpr std::size_t kMostBytes = std::size_t{16} << 20U;
+constexpr std::size_t kMostFoldedBytes = std::size_t{16} << 20U;
 /// A frame with more than one part in this many of all time always stays.
 constexpr Nanos kNarrowestFrame = 10'000;
 constexpr std::string_view kSmallerCalls = "(smaller calls)";
@@ -115,7 +115,7 @@ class Stacks {
     std::size_t bytes = 0;
     for (const Id id : by_time) {
       bytes += line_bytes[id];
-      if (bytes > kMostBytes) return std::min(totals[id], totals[kRoot] / kNarrowestFrame);
+      if (bytes > kMostFoldedBytes) return std::min(totals[id], totals[kRoot] / kNarrowestFrame);
     }
     return 0;
   }

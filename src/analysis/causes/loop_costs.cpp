@@ -29,7 +29,7 @@ Samples in_common_names(Samples samples, const auto& name_at, trace::Names& name
   });
   for (trace::Site& site : samples.sites) {
     for (trace::SiteFrame& frame : site.frames) frame.name = names.intern(name_at(frame.name));
-    if (site.callee) site.callee = names.intern(name_at(*site.callee));
+    if (const auto callee = site.callee) site.callee = names.intern(name_at(callee.value()));
   }
   return samples;
 }

@@ -120,7 +120,7 @@ class Script {
     const bool is_last = std::ranges::none_of(
         programs_, [&](const Member* other) { return other->time.start > failed.time.start; });
     if (command_->status <= 0 || !failed.failure || !is_last) return false;
-    return command_->time > std::max(failed.time.end, failed.failure->time) + 2 * kNoticing ||
+    return command_->time > std::max(failed.time.end, failed.failure->time) + (2 * kNoticing) ||
            (failed.failure->status > 0 && failed.failure->status != command_->status);
   }
 

@@ -89,6 +89,34 @@ std::vector<UnfinishedWorkRow> unfinished_work_rows(std::span<const Member> memb
   return rows;
 }
 
+std::vector<FirstFailureRow> first_failure_rows(std::span<const Member> members) {
+  std::vector<FirstFailureRow> failures;
+  if (const auto first = find_first_failure(members)) {
+    const Member& member = *first->member;
+    const Nanos start = member.last_step ? member.last_step->host.end : member.time.start;
+    failures.push_back({.owner = member.owner,
+                        .host = member.host,
+                        .certain = first->is_certain,
+                        .ends_job = job_failed(members),
+                        .brought_down = first->brought_down == nullptr
+                                            ? Number()
+                                            : Number(static_cast<std::int64_t>(
+                                                  first->brought_down->owner.process)),
+                        .step = member.last_step ? Number(member.last_step->number + 1) : Number(),
+                        .start_ns = start,
+                        .duration_ns = member.since(start)});
+    if (const auto others = other_failed_runs(member, members); !others.empty()) {
+      failures.back().other_runs = std::ssize(others);
+      failures.back().other_run = static_cast<std::int64_t>(others.front()->owner.process);
+    }
+    if (first->command != nullptr) {
+      failures.back().command = first->command->command;
+      failures.back().command_status = first->command->status;
+    }
+  }
+  return failures;
+}
+
 bool carries_work(const Member& member) {
   return member.last_step || !member.communication.groups.empty();
 }
@@ -269,31 +297,7 @@ Fate fate_of(const Member& member) {
 }
 
 void add_job_state(std::span<const Member> members, Tables& tables) {
-  std::vector<FirstFailureRow> failures;
-  if (const auto first = find_first_failure(members)) {
-    const Member& member = *first->member;
-    const Nanos start = member.last_step ? member.last_step->host.end : member.time.start;
-    failures.push_back({.owner = member.owner,
-                        .host = member.host,
-                        .certain = first->is_certain,
-                        .ends_job = job_failed(members),
-                        .brought_down = first->brought_down == nullptr
-                                            ? Number()
-                                            : Number(static_cast<std::int64_t>(
-                                                  first->brought_down->owner.process)),
-                        .step = member.last_step ? Number(member.last_step->number + 1) : Number(),
-                        .start_ns = start,
-                        .duration_ns = member.since(start)});
-    if (const auto others = other_failed_runs(member, members); !others.empty()) {
-      failures.back().other_runs = std::ssize(others);
-      failures.back().other_run = static_cast<std::int64_t>(others.front()->owner.process);
-    }
-    if (first->command != nullptr) {
-      failures.back().command = first->command->command;
-      failures.back().command_status = first->command->status;
-    }
-  }
-  tables.emplace_back("first_failure", std::move(failures));
+  tables.emplace_back("first_failure", first_failure_rows(members));
 
   std::vector<OpenCollectiveRow> calls;
   std::size_t number = 0;

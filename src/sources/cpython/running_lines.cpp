@@ -11,6 +11,7 @@
 #include <cstring>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "sources/cpython/line_table.hpp"
@@ -33,7 +34,7 @@ class OwnMemory {
     const iovec remote{reinterpret_cast<void*>(from), size};  // NOLINT(performance-no-int-to-ptr)
     const ssize_t copied = process_vm_readv(pid_, &local, 1, &remote, 1, 0);
     is_allowed_ = copied >= 0 || errno == EFAULT;
-    return copied == static_cast<ssize_t>(size);
+    return std::cmp_equal(copied, size);
   }
 
   /// 0 if it cannot be read. It must be aligned.
@@ -42,7 +43,7 @@ class OwnMemory {
     Value value{};
     const Address start = address - (address % kBlockBytes);
     if (start == 0 || address % sizeof value != 0) return value;
-    auto block = std::ranges::find(blocks_, start, &Block::start);
+    auto* block = std::ranges::find(blocks_, start, &Block::start);
     if (block == blocks_.end()) {
       block = blocks_.begin() + (next_++ % blocks_.size());
       block->start = copy(start, block->bytes.data(), kBlockBytes) ? start : 0;

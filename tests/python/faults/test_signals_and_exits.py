@@ -117,7 +117,8 @@ def test_a_native_handler_may_exit_or_fork_in_the_middle_of_an_event(unharmed, c
         }
         void arm(void) { signal(SIGUSR1, on_signal); alarm(60); armed = 1; }
         int clock_gettime(clockid_t clock, struct timespec* time) {
-          if (armed && clock == CLOCK_REALTIME) { armed = 0; raise(SIGUSR1); }
+          int is_main = gettid() == getpid();
+          if (armed && is_main && clock == CLOCK_REALTIME) { armed = 0; raise(SIGUSR1); }
           return ((typeof(&clock_gettime))dlsym(RTLD_NEXT, "clock_gettime"))(clock, time);
         }
     """)

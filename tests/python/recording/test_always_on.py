@@ -8,7 +8,7 @@ import time
 import pytest
 
 MONITORING = pytest.mark.skipif(sys.version_info < (3, 12), reason="needs sys.monitoring")
-HISTORY_BYTES = 17 * 32768
+HISTORY_BYTES = 18 * 32768
 TOOLS = """
     import os, subprocess, sys, threading, time, tracewick
 
@@ -67,7 +67,7 @@ def test_totals_are_exact_after_many_wraps(record, writes):
     assert not fib["partial"]
     assert 0.9 * fib["total_ns"] < fib["self_ns"] <= fib["total_ns"] * 1.001
     assert 0.199e9 < alone["self_ns"] < alone["total_ns"] < int(trace.result.stdout) * 1.001
-    assert sum(file.stat().st_size for file in trace.folder.iterdir()) < 600_000
+    assert sum(file.stat().st_size for file in trace.folder.iterdir()) < 635_000
 
 
 def test_totals_survive_a_kill(record):

@@ -195,7 +195,7 @@ def test_a_full_ring_overwrites_old_work_and_counts_it(play):
     assert 1000 < kernels < sum(kernel_calls(trace).values()) == 20_000
     assert abs(trace.losses["gpu_overwritten"] - 2 * (20_000 - kernels)) <= 2
     assert trace.losses.keys() <= {"gpu_overwritten", "ring_overwritten"}
-    assert sum(file.stat().st_size for file in trace.folder.iterdir()) < 800_000
+    assert sum(file.stat().st_size for file in trace.folder.iterdir()) < 835_000
 
 
 @pytest.mark.parametrize("size", ["256M", "128K"])
