@@ -29,8 +29,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tracewick.report.model.tables import Report
 
-FINDERS = (failures.find, changes.find, gpu.find, compiling.find)
+FINDERS = (failures.find, gpu.find, compiling.find)
 LOOP_FINDERS = (
+    changes.find,
     gil.find,
     cpu.find,
     debugging.find,

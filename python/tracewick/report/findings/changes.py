@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tracewick.report.findings import memory
 from tracewick.report.findings.loading import call_in_loading
 from tracewick.report.findings.stakes import finding
 from tracewick.report.model.parts import PARTS
@@ -14,6 +15,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
+    from tracewick.report.model.loops import Loop
     from tracewick.report.model.tables import ChangeRow, FindingRow, Report
 
 PART_LABELS: dict[str | None, str] = {
@@ -180,9 +182,12 @@ def _comparison(change: ChangeRow) -> str:
     return f"`tracewick diff --before-steps {ranges[0]} --after-steps {ranges[1]}` has the rest"
 
 
-def find(tables: Report) -> Iterator[FindingRow]:
+def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
+    # Operators that write to fresh pages are slower, and the leak has its own finding.
+    leaking = {loop.process["process"] for loop in loops if memory.grows(loop)}
     for change in distinct(tables):
-        if stake_of(change) <= 0:
+        in_operators = change["part"] == "operator_ns" and change["file"] is None
+        if stake_of(change) <= 0 or (in_operators and change["process"] in leaking):
             continue
         evidence = (
             f"{change['after_ns'] / change['before_ns'] - 1:.0%} slower"

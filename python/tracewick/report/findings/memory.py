@@ -53,6 +53,10 @@ def _growth(levels: list[tuple[int, int]]) -> int:
     return growth if is_steady and growth >= max(LEAST_BYTES, LEAST_GROWTH * levels[0][1]) else 0
 
 
+def grows(loop: Loop) -> bool:
+    return bool(_growth(_levels(loop, "resident_bytes")))
+
+
 def find(_: Report, loops: list[Loop]) -> Iterator[FindingRow]:
     for gauge, subject in GAUGES.items():
         growing = [(loop, levels) for loop in loops if _growth(levels := _levels(loop, gauge))]
