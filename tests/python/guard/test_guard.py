@@ -203,7 +203,7 @@ def test_extensions_outlive_the_ring_and_reach_report_and_export(jobs, tracewick
         event["name"] for event in json.loads((tmp_path / "out.json").read_text())["traceEvents"]
     }
     assert set(logged) <= exported
-    assert "a cache hit saved 1.0 s" in tracewick("report", trace).stdout
+    assert "a cache hit saved 1.0 s" in tracewick("report", "--all", trace).stdout
 
 
 @pytest.mark.skipif("TRACEWICK_SLOW_TESTS" not in os.environ, reason="set TRACEWICK_SLOW_TESTS=1")

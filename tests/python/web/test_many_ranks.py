@@ -16,7 +16,7 @@ def test_a_late_rank_stands_out_among_many_on_hosts_with_other_clocks(tab, trace
     tab.goto(view(job.write(tracewick.folder / "job", ahead)).url)
     expect(on_screen(tab)).to_have_text("25.5 ms")
 
-    details(tab).get_by_role("button", name=f"Rank {LATE} holds up the others").click()
+    details(tab).get_by_role("button", name=f"for rank {LATE}, which was in").click()
     settle(tab)
     expect(tab.get_by_label("Go to a process")).to_have_value(f"Rank {LATE} · pid 100")
     tab.locator(".lanes canvas").click(position={"x": 800, "y": 40})
