@@ -33,7 +33,7 @@ def test_every_step_counts_after_its_mark_is_overwritten(tracewick, run):
             tracewick.step()
     """)
     assert "600,000 steps" in result.stderr and "milestones_overwritten" in result.stderr
-    text = tracewick("report", trace).stdout
+    text = tracewick("report", "--all", trace).stdout
     assert "600,000 steps: median" in text and "(step 1234)" in text and "in checkpoint" in text
     query = "select count(*) n, sum(steps) steps, max(max_ns) most from history"
     (row,) = tracewick.json("query", trace, query)
