@@ -267,22 +267,25 @@ def was_stopped(process: Process) -> bool:
     return process["exit_status"] in STOPPING_SIGNALS
 
 
+def _fate_as_verb(process: Process) -> str:
+    text = fate(process)
+    return f"was {text}" if text.startswith("killed") else text
+
+
 def _script_sentence(script: str, status: int, program: Process) -> str:
     verdict = "was stopped" if status in STOPPING_SIGNALS else "failed"
     text = f"{script} {verdict}: {_ending(status)}."
     if last := {"exited": "ended well", "running": "is still running"}.get(fate(program)):
         return f"{text} Its last Python program, {program['name']}, {last}."
-    was = "was " if fate(program).startswith("killed") else ""
-    return f"{text} Before that, {program['name']} {was}{fate(program)}."
+    return f"{text} Before that, {program['name']} {_fate_as_verb(program)}."
 
 
 def _other_runs(first: FirstFailureRow, state: JobState) -> str:
     for row in state["processes"]:
         if row["process"] == first["other_run"]:
-            was = "was " if fate(row).startswith("killed") else ""
             count = first["other_runs"]
             lead = "Also," if count == 1 else f"{count:,} other runs failed too:"
-            return f" {lead} {title([row])} {was}{fate(row)}."
+            return f" {lead} {title([row])} {_fate_as_verb(row)}."
     return ""
 
 

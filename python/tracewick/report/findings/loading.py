@@ -19,6 +19,7 @@ from tracewick.wording import counted, duration, located, percent
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+    from typing import Literal
 
     from tracewick.report.model.loops import Loop
     from tracewick.report.model.tables import FindingRow, Report
@@ -79,9 +80,9 @@ class Loader:
         rows = max(named, key=lambda rows: sum(row["total_ns"] for row in rows), default=None)
         return f" in {code_of(rows[0])}" if rows else ""
 
-    def share_of_fetching(self, key: str) -> float:
+    def share_of_fetching(self, key: Literal["blocked_ns", "off_cpu_ns"]) -> float:
         known = [row for row in self.costs if row["knows_state"]]
-        part = sum(row["blocked_ns"] if key == "blocked" else row["off_cpu_ns"] for row in known)
+        part = sum(row[key] for row in known)
         return part / (sum(row["total_ns"] for row in known) or 1)
 
     def restarts(self) -> int:
@@ -165,7 +166,7 @@ def _restarting(loader: Loader) -> str:
 
 
 def _loading_itself(loader: Loader, lost: int) -> str:
-    if loader.share_of_fetching("blocked") > 0.5:
+    if loader.share_of_fetching("blocked_ns") > 0.5:
         return (
             f", which has no workers and waits for storage{loader.code()}. Set num_workers="
             f"{loader.workers_needed(lost)} to overlap the waits, or keep the data on a local disk."
@@ -212,13 +213,13 @@ def _cause(loader: Loader, lost: int) -> str:
         )
     if loader.keeps_up():
         return _beside_idle_workers(loader, lost)
-    if loader.share_of_fetching("blocked") > 0.5:
+    if loader.share_of_fetching("blocked_ns") > 0.5:
         return (
             f", whose {workers} wait{verb} for storage{loader.code()}. Keep the data on a local "
             f"disk or in memory, or overlap the waits with more workers: num_workers={needed}."
             + loader.sharding()
         )
-    if loader.count >= loader.cores or loader.share_of_fetching("off_cpu") > STARVED_SHARE:
+    if loader.count >= loader.cores or loader.share_of_fetching("off_cpu_ns") > STARVED_SHARE:
         excess = ", too many" if loader.count > loader.cores else ""
         return (
             f", whose {workers} compute{verb}{loader.code()} on {loader.cores:g} cores{excess}. "
