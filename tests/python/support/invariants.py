@@ -307,7 +307,9 @@ def _waits_fit_in_their_steps(report):
 
 def _findings_are_ranked_and_bounded(report):
     findings, lives = report.get("findings", ()), _lives(report)
-    order = [(not row["failure"], -row["at_stake_ns"]) for row in findings]
+    # Growing memory has no time at stake, and a place of its own in the order.
+    timed = (row for row in findings if row["kind"] != "memory_growth")
+    order = [(not row["failure"], -row["at_stake_ns"]) for row in timed]
     assert order == sorted(order), findings
     for row in findings:
         # What a straggler costs is time of the ranks that wait for it.
