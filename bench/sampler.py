@@ -1,20 +1,21 @@
 """What the sampler costs a loop."""
 
 import importlib
-import multiprocessing
+import os
 import statistics
 import time
 from collections.abc import Callable
 from functools import partial
-from multiprocessing.connection import Connection
 from pathlib import Path
 
 import tracewick
 from bench.measure import at_most
 from tracewick import _recorder
 
-# Each with the steps of one measurement, and its target in percent.
-WORKLOADS = {"tiny_ops": (None, 1), "decode": (8, 0.5)}
+# Each with the steps of one turn, and its target in percent.
+WORKLOADS = {"tiny_ops": (10, 1), "decode": (2, 0.5)}
+PAIRS_A_ROUND = 30
+SECONDS_TO_SLOW_DOWN = 7
 
 
 def _sampler_seconds() -> float:
@@ -23,39 +24,48 @@ def _sampler_seconds() -> float:
     return sum(int((one / "schedstat").read_text().split()[0]) for one in ours) / 1e9
 
 
-def _measure(work: Callable[[], object], samples: bool, output: Path, pipe: Connection) -> None:
-    with tracewick.trace(output):
-        if not samples:
-            _recorder.stop_sampling()
+def _share_of_a_core(work: Callable[[], object], seconds: float) -> float:
+    start, used = time.perf_counter(), _sampler_seconds()
+    while time.perf_counter() < start + seconds:
         work()
-        start, used = time.perf_counter(), _sampler_seconds()
-        work()
-        pipe.send((time.perf_counter() - start, _sampler_seconds() - used))
+    return (_sampler_seconds() - used) / (time.perf_counter() - start)
 
 
-def _in_child(work: Callable[[], object], samples: bool, output: Path) -> tuple[float, float]:
-    """The seconds of the work, and of the sampler's thread."""
-    forking = multiprocessing.get_context("fork")
-    ours, theirs = forking.Pipe()
-    child = forking.Process(target=_measure, args=(work, samples, output, theirs))
-    child.start()
-    seconds, used = ours.recv()
-    child.join()
-    return seconds, used
+def _turn(work: Callable[[], object], samples: bool) -> float:
+    if samples:
+        _recorder.resume_sampler()
+    time.sleep(0.002)  # For its thread to start.
+    start = time.perf_counter()
+    work()
+    seconds = time.perf_counter() - start
+    if samples:
+        _recorder.suspend_sampler()
+    return seconds
+
+
+def _added(work: Callable[[], object], pairs: int) -> tuple[float, float]:
+    """In percent, with its standard error. Short turns in one process cancel the host's load."""
+    _recorder.suspend_sampler()
+    ratios = []
+    for at in range(pairs):
+        times = {samples: _turn(work, samples) for samples in (at % 2 == 0, at % 2 == 1)}
+        ratios.append(100 * (times[True] / times[False] - 1))
+    _recorder.resume_sampler()
+    lower, _, upper = statistics.quantiles(ratios)
+    # For a median, a normal spread gives this multiple of the quartiles' distance.
+    return statistics.median(ratios), 0.93 * (upper - lower) / pairs**0.5
 
 
 def sampler(scratch: Path, rounds: int) -> None:
-    """In a job's first seconds, when it samples most often. The runs take turns."""
+    """On one core, so that the loop pays for all of the sampler's work."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])
     for name, (steps, target) in WORKLOADS.items():
-        work = importlib.import_module(f"bench.workloads.{name}").work
-        work = partial(work, steps) if steps else work
-        ratios, shares = [], []
-        for at in range(6 * rounds):
-            order = (True, False) if at % 2 else (False, True)
-            runs = {one: _in_child(work, one, scratch / f"{name}{at}{one}") for one in order}
-            ratios.append(runs[True][0] / runs[False][0])
-            shares.append(runs[True][1] / runs[True][0])
-        error = 100 * statistics.stdev(ratios) / len(ratios) ** 0.5
-        added = 100 * (statistics.median(ratios) - 1)
-        at_most(f"% added to {name}, to within {error:.1f}", added, target)
-        print(f"its thread uses {statistics.median(shares):.2%} of a core")
+        work = partial(importlib.import_module(f"bench.workloads.{name}").work, steps)
+        with tracewick.trace(scratch / f"{name}.wick"):
+            early = _share_of_a_core(work, SECONDS_TO_SLOW_DOWN)
+            later = _share_of_a_core(work, SECONDS_TO_SLOW_DOWN)
+            added, error = _added(work, PAIRS_A_ROUND * rounds)
+        at_most(f"% added to {name}, to within {error:.2f}", added, target)
+        print(f"its thread uses {later:.2%} of a core, and in the first seconds {early:.2%}")
+    os.sched_setaffinity(0, cores)

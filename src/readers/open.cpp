@@ -137,11 +137,14 @@ class Finder {
     std::error_code absent;
     const bool is_trace_folder = std::ranges::count(contents, Content::kRecording) != 0 ||
                                  fs::exists(folder / format::kMarkerFile, absent);
+    const bool has_dumps = std::ranges::count(contents, Content::kDump) != 0;
     const std::uint64_t job = wick::job_of(folder);
     bool has_any = false;
     for (std::size_t at = 0; at < contents.size(); ++at) {
       const fs::path& file = entries->files[at];
-      const std::optional<Kind> kind = kind_in_folder(file, contents[at], is_trace_folder);
+      std::optional<Kind> kind = kind_in_folder(file, contents[at], is_trace_folder);
+      // It gets an error if it is named like them, so that its rank is not blamed in silence.
+      if (!kind && has_dumps) kind = Kind::kDoubtful;
       if (kind) keep(file, *kind, contents[at], job);
       has_any = has_any || (kind && kind != Kind::kDoubtful);
     }
@@ -209,12 +212,24 @@ void add_origins(std::vector<FoundFile>& files) {
   });
 }
 
+bool holds_only_empty_files(const fs::path& folder) {
+  const std::optional<Entries> entries = entries_of(folder);
+  std::error_code vanished;
+  return entries && entries->folders.empty() && !entries->files.empty() &&
+         std::ranges::all_of(entries->files,
+                             [&](const fs::path& file) { return fs::is_empty(file, vanished); });
+}
+
 void require_traces(std::span<const fs::path> paths, const std::vector<Survey>& sites) {
   for (std::size_t at = 0; at < paths.size(); ++at) {
     auto best = Survey::Yield::kNoSuchPath;
     for (const Survey& site : sites) best = std::max(best, site.yields.at(at));
     if (best == Survey::Yield::kNoSuchPath) {
       throw trace::FileError(paths[at], "No such file or directory", "Check the path");
+    }
+    if (best == Survey::Yield::kNoTrace && holds_only_empty_files(paths[at])) {
+      throw trace::FileError(paths[at], "the files in this folder are all empty",
+                             "Whatever wrote them was ended too soon, or its disk was full");
     }
     if (best == Survey::Yield::kNoTrace) {
       throw trace::FileError(paths[at], "no trace found in this folder",

@@ -17,21 +17,24 @@ void keep_within(std::int64_t& value, std::int64_t most) {
 
 std::string_view label_of(Context context) {
   constexpr auto kContexts = std::to_array<std::string_view>(
-      {"own", "import", "optimizer", "forward", "backward", "own_in_model", "anomaly_check",
-       "gpu_wait", "collective", "checkpoint", "data", "loader_restart", "gc", "compile"});
+      {"own", "import", "functional", "optimizer", "forward", "backward", "own_in_model",
+       "anomaly_check", "gpu_wait", "collective", "checkpoint", "data", "loader_restart", "gc",
+       "compile"});
   static_assert(kContexts.size() == static_cast<std::size_t>(Context::kCompile) + 1);
   return kContexts[static_cast<std::size_t>(context)];
 }
 
 std::string_view label_of(Work work) {
-  constexpr auto kWorks =
-      std::to_array<std::string_view>({"python", "torch_python", "tiny_operator", "operator"});
+  constexpr auto kWorks = std::to_array<std::string_view>(
+      {"python", "torch_python", "tiny_operator", "operator", "open_wait"});
+  static_assert(kWorks.size() == static_cast<std::size_t>(Work::kOpenWait) + 1);
   return kWorks[static_cast<std::size_t>(work)];
 }
 
 std::string_view label_of(ThreadState state) {
   constexpr auto kStates = std::to_array<std::string_view>(
       {"unknown", "running", "blocked", "gil", "page_fault", "background"});
+  static_assert(kStates.size() == static_cast<std::size_t>(ThreadState::kBackground) + 1);
   return kStates[static_cast<std::size_t>(state)];
 }
 

@@ -22,6 +22,7 @@ namespace tracewick::trace {
 enum class Context : std::uint8_t {
   kOwn,  ///< The user's code outside the model, and the libraries that it calls.
   kImport,
+  kFunctional,  ///< `torch.nn.functional` outside any module, which may or may not be the model.
   kOptimizer,
   kForward,
   kBackward,
@@ -37,7 +38,13 @@ enum class Context : std::uint8_t {
 };
 
 /// What runs under the user's innermost function.
-enum class Work : std::uint8_t { kPython, kTorchPython, kTinyOperator, kOperator };
+enum class Work : std::uint8_t {
+  kPython,
+  kTorchPython,
+  kTinyOperator,
+  kOperator,
+  kOpenWait,  ///< For a queue, lock or socket, and not for an answer to a request of its own.
+};
 
 enum class ThreadState : std::uint8_t {
   kUnknown,
@@ -88,6 +95,7 @@ struct FrameFacts {
   bool is_operator = false;
   bool is_wrapper = false;
   bool waits = false;
+  bool is_request = false;  ///< What it waits for, it has asked for; or it only sleeps.
 };
 
 namespace spellings {
@@ -116,10 +124,10 @@ inline Context context_of_function(std::string_view text, std::string_view file)
     return function.ends_with("call_impl") ? Context::kForward : Context::kOwn;
   // Called directly, a module's `forward` is the model, and its other methods are not.
   if (function == "forward" && has_any(file, {"torch/nn/"})) return Context::kForward;
+  if (is_file(file, "torch/nn/functional.py")) return Context::kFunctional;
   const bool computes =
-      has_any(file, {"torch/nn/functional.py", "torch/nn/parallel/", "torch/nn/attention/",
-                     "torch/_dynamo/eval_frame.py", "torch/jit/", "torch/_functorch/",
-                     "torch/distributed/pipelining/"});
+      has_any(file, {"torch/nn/parallel/", "torch/nn/attention/", "torch/_dynamo/eval_frame.py",
+                     "torch/jit/", "torch/_functorch/", "torch/distributed/pipelining/"});
   return computes ? Context::kForward : Context::kOwn;
 }
 
@@ -142,11 +150,17 @@ inline Context context_of_role(Role role) {
   }
 }
 
+inline bool makes_request(std::string_view text, std::string_view file) {
+  return has_any(file, {"subprocess.py", "urllib", "requests/", "http/client.py"}) ||
+         (is_file(file, "concurrent/futures/_base.py") && text.ends_with("result"));
+}
+
 inline FrameFacts facts_of_function(std::string_view text, std::string_view file, Meaning meaning) {
   FrameFacts facts{.context = context_of_role(meaning.role),
                    .origin = meaning.origin,
                    .is_wrapper = has_any(text, {"<locals>"}) || is_file(file, "contextlib.py"),
-                   .waits = is_idle(meaning.role)};
+                   .waits = is_idle(meaning.role),
+                   .is_request = meaning.role == Role::kSleep || makes_request(text, file)};
   if (facts.context == Context::kOwn && !meaning.is_users())
     facts.context = context_of_function(text, file);
   return facts;
@@ -172,7 +186,7 @@ class StackSummary {
   void add(std::size_t position, FrameFacts frame, bool is_tiny) {
     if (frame.origin == Origin::kUser) {
       // A closure is the loop's own code, and so is a script that trains when it is imported.
-      if (context_ == Context::kOptimizer || context_ == Context::kImport) context_ = Context::kOwn;
+      if (context_ <= Context::kOptimizer) context_ = Context::kOwn;
       users_.push_back(position);
       if (!is_model(context_)) outside_model_ = users_.size();
       return enter_users_code();
@@ -185,6 +199,7 @@ class StackSummary {
       work_ = std::max(work_, Work::kTorchPython);
     }
     waits_ = frame.waits;
+    is_request_ = is_request_ || frame.is_request;
   }
   /// For what no frame tells.
   void raise_to(Context context) { context_ = std::max(context_, context); }
@@ -193,7 +208,10 @@ class StackSummary {
     const bool is_own = work_ == Work::kPython && users_.size() > outside_model_;
     return is_model(context_) && is_own ? Context::kOwnInModel : context_;
   }
-  [[nodiscard]] Work work() const { return is_torchs() ? Work::kOperator : work_; }
+  [[nodiscard]] Work work() const {
+    if (is_torchs()) return Work::kOperator;
+    return waits_ && !is_request_ && work_ == Work::kPython ? Work::kOpenWait : work_;
+  }
   /// Whether the innermost call is known to be a wait.
   [[nodiscard]] bool waits() const { return waits_; }
   [[nodiscard]] std::optional<std::size_t> innermost_user() const {
@@ -217,7 +235,7 @@ class StackSummary {
   void enter_users_code() {
     callee_.reset();
     work_ = Work::kPython;
-    waits_ = false;
+    waits_ = is_request_ = false;
   }
 
   std::vector<std::size_t> users_;
@@ -226,6 +244,7 @@ class StackSummary {
   Context context_ = Context::kOwn;
   Work work_ = Work::kPython;
   bool waits_ = false;
+  bool is_request_ = false;
 };
 
 }  // namespace tracewick::trace

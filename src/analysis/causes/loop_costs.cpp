@@ -34,6 +34,18 @@ Samples in_common_names(Samples samples, const auto& name_at, trace::Names& name
   return samples;
 }
 
+/// In a job with modules, small calls of `torch.nn.functional` outside them are their caller's own
+/// work. Large ones, such as a loss, are the model's.
+void settle_functional_calls(Samples& samples, bool has_modules) {
+  for (trace::Site& site : samples.sites) {
+    if (site.context != Context::kFunctional) continue;
+    site.callee.reset();
+    const bool is_own = has_modules && site.work != trace::Work::kOperator;
+    site.context = is_own ? Context::kOwn : Context::kForward;
+    if (!is_own) site.work = trace::Work::kOperator;
+  }
+}
+
 /// The sites of one piece of work: in the samples that give its time, and in the sampler's.
 struct Piece {
   std::vector<const trace::Site*> timed;
@@ -59,11 +71,16 @@ class CostRows {
           names_);
       operator_calls_ = std::move(probed.operator_calls);
     }
+    const bool has_modules =
+        std::ranges::count(timed().sites, Context::kForward, &trace::Site::context) != 0;
+    for (Samples* const samples : {&sampled_, &probed_})
+      settle_functional_calls(*samples, has_modules);
     for (const trace::Site& site : timed().sites) all_timed_ += site.time;
+    stopped_ = state_times(sampled_).stopped_ns;
   }
 
   std::vector<LoopCostRow> rows() {
-    const CostOwners owner_of(timed(), names_);
+    const CostOwners owner_of(timed(), names_, !input_.process.steps.trains);
     std::map<CostOwner, Piece> pieces;
     for (const trace::Site& site : timed().sites) {
       Piece& piece = pieces[owner_of(site)];
@@ -182,7 +199,7 @@ class CostRows {
     row.gil_ns = share_of(row.total_ns, states[trace::ThreadState::kGil], all);
     const Nanos faulting = share_of(row.total_ns, states[trace::ThreadState::kPageFault], all);
     const Nanos running = std::max<Nanos>(0, row.total_ns - row.blocked_ns - row.gil_ns - faulting);
-    const Nanos kept_off = clocks.runnable + clocks.throttled + clocks.stopped;
+    const Nanos kept_off = clocks.runnable + clocks.throttled + stopped_;
     const Nanos computing = running - share_of(running, kept_off, clocks.cpu + kept_off);
     row.off_cpu_ns = row.total_ns - row.blocked_ns - row.gil_ns - computing;
     add_work(piece, computing, row);
@@ -253,6 +270,7 @@ class CostRows {
   Samples probed_;
   std::vector<double> operator_calls_;  // By site of `probed_`.
   Nanos all_timed_ = 0;
+  Nanos stopped_ = 0;
 };
 
 }  // namespace

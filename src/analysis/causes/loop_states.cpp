@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "analysis/causes/tally.hpp"
 
@@ -15,6 +16,7 @@ using trace::ThreadState;
 
 constexpr std::size_t kMostBackgroundRows = 4;
 constexpr Nanos kBackgroundOneIn = 100;
+constexpr Nanos kUnseenStopsForEachSeen = 10;
 
 /// By bit.
 constexpr auto kDebugModes =
@@ -92,6 +94,9 @@ StateTimes state_times(const trace::Samples& samples) {
                    .page_fault_ns = share_of(asleep, sampled[ThreadState::kPageFault], seen_asleep),
                    .unknown_ns = rest - asleep};
   times.blocked_ns = std::max<Nanos>(0, asleep - times.gil_ns - times.page_fault_ns);
+  // A short stop shows only if the sampler was due during it, so those seen stand for the rest.
+  if (kUnseenStopsForEachSeen * times.stopped_ns >= times.unknown_ns)
+    times.stopped_ns += std::exchange(times.unknown_ns, 0);
   return times;
 }
 

@@ -54,16 +54,18 @@ CostKind kind_of_context(Context context) {
 }  // namespace
 
 std::string_view label_of(CostKind kind) {
-  constexpr auto kCostKinds =
-      std::to_array<std::string_view>({"model", "function", "function_in_model", "evaluation",
-                                       "checkpoint", "data", "loader_restart", "gc", "explicit_gc",
-                                       "anomaly_check", "collective", "gpu_wait", "start_up"});
+  constexpr auto kCostKinds = std::to_array<std::string_view>(
+      {"model", "function", "function_in_model", "evaluation", "checkpoint", "data",
+       "loader_restart", "gc", "explicit_gc", "anomaly_check", "collective", "gpu_wait", "idle",
+       "start_up"});
   static_assert(kCostKinds.size() == static_cast<std::size_t>(CostKind::kStartUp) + 1);
   return kCostKinds[static_cast<std::size_t>(kind)];
 }
 
-CostOwners::CostOwners(const trace::Samples& samples, const trace::Names& names) : names_(names) {
+CostOwners::CostOwners(const trace::Samples& samples, const trace::Names& names, bool serves)
+    : names_(names), serves_(serves) {
   for (const trace::Site& site : samples.sites) {
+    if (idles(site)) continue;
     const bool learns = site.context == Context::kBackward || site.context == Context::kOptimizer;
     trains_ = trains_ || site.context == Context::kBackward;
     std::set<NameId> counted;  // A recursive function counts once.
@@ -87,6 +89,10 @@ const CostOwners::Function& CostOwners::of(NameId name) const {
   static const Function kUnseen;
   const auto found = functions_.find(name);
   return found == functions_.end() ? kUnseen : found->second;
+}
+
+bool CostOwners::idles(const trace::Site& site) const {
+  return serves_ && site.context == Context::kOwn && site.work == trace::Work::kOpenWait;
 }
 
 bool CostOwners::runs_model(NameId name) const {
@@ -129,6 +135,7 @@ CostOwner CostOwners::operator()(const trace::Site& site) const {
   const CostKind kind = kind_of_context(site.context);
   const std::optional<NameId> innermost =
       site.frames.empty() ? std::nullopt : std::optional(site.frames.back().name);
+  if (idles(site)) return {CostKind::kIdle};
   if (kind == CostKind::kGc) {
     const bool is_explicit = site.callee && names_[*site.callee].text == trace::kExplicitCollection;
     return is_explicit ? CostOwner{CostKind::kExplicitGc, innermost} : CostOwner{kind};

@@ -25,6 +25,7 @@ enum class CostKind : std::uint8_t {
   kAnomalyCheck,
   kCollective,
   kGpuWait,
+  kIdle,     ///< A loop that does not train waits for work.
   kStartUp,  ///< Importing and compiling.
 };
 std::string_view label_of(CostKind kind);
@@ -38,8 +39,8 @@ struct CostOwner {
 
 class CostOwners {
  public:
-  /// The sites' names are ids of `names`.
-  CostOwners(const trace::Samples& samples, const trace::Names& names);
+  /// The sites' names are ids of `names`. A loop that `serves` has no optimiser.
+  CostOwners(const trace::Samples& samples, const trace::Names& names, bool serves);
 
   /// Also for a site of other samples with the same `names`.
   [[nodiscard]] CostOwner operator()(const trace::Site& site) const;
@@ -57,6 +58,7 @@ class CostOwners {
   };
 
   [[nodiscard]] const Function& of(trace::NameId name) const;
+  [[nodiscard]] bool idles(const trace::Site& site) const;
   [[nodiscard]] bool runs_model(trace::NameId name) const;
   [[nodiscard]] bool evaluates(trace::NameId name) const;
   [[nodiscard]] bool saves(trace::NameId name) const;
@@ -64,6 +66,7 @@ class CostOwners {
 
   const trace::Names& names_;
   std::map<trace::NameId, Function> functions_;
+  bool serves_;
   bool trains_ = false;
 };
 

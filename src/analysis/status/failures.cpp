@@ -56,17 +56,6 @@ trace::Nanos failed_at(const Member& member) {
   return member.failure ? std::min(member.time.end, member.failure->time) : member.time.end;
 }
 
-/// Of several launchers' commands, one that failed. Null if none was noted.
-const trace::Ending* end_of_command(std::span<const Member> members) {
-  const trace::Ending* found = nullptr;
-  for (const Member& member : members) {
-    for (const trace::Ending& ending : member.endings) {
-      if (!ending.command.empty() && (found == nullptr || found->status == 0)) found = &ending;
-    }
-  }
-  return found;
-}
-
 bool trains(const Member& member) { return member.leads_rank || member.last_step; }
 
 /// Tells which of a shell script's Python programs are its work, and which only checks and
@@ -277,6 +266,16 @@ void add_ending(Member& subject, const trace::Ending& ending, bool is_own) {
 }
 
 }  // namespace
+
+const trace::Ending* end_of_command(std::span<const Member> members) {
+  const trace::Ending* found = nullptr;
+  for (const Member& member : members) {
+    for (const trace::Ending& ending : member.endings) {
+      if (!ending.command.empty() && (found == nullptr || found->status == 0)) found = &ending;
+    }
+  }
+  return found;
+}
 
 bool job_failed(std::span<const Member> members) {
   return std::ranges::any_of(failed_carriers(members), ends_job) || failed_command(members);

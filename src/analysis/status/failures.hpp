@@ -21,6 +21,9 @@ struct FirstFailure {
   const trace::Ending* command = nullptr;
 };
 
+/// How the job's command ended, if it is no Python program; of several, one that failed.
+const trace::Ending* end_of_command(std::span<const Member> members);
+
 /// Whether the job as a whole failed, and not just a child that it did without.
 bool job_failed(std::span<const Member> members);
 

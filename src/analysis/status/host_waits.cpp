@@ -1,7 +1,6 @@
 #include "analysis/status/host_waits.hpp"
 
 #include <algorithm>
-#include <ranges>
 
 #include "trace/spellings.hpp"
 
@@ -11,13 +10,6 @@ namespace {
 using trace::Role;
 
 constexpr Nanos kShortestStandstill = 2'000'000'000;
-
-const OpenSlice* innermost_call(const Thread& thread) {
-  for (const OpenSlice& slice : std::views::reverse(thread.slices)) {
-    if (slice.name.category != trace::Category::kAnnotation) return &slice;
-  }
-  return nullptr;
-}
 
 bool waits_for_ranks(const trace::Name& name) {
   const Role role = meaning_of(name).role;
@@ -56,7 +48,7 @@ std::optional<HostWait> host_wait(const Member& member, const trace::Collective&
   const std::optional<Nanos> progress = last_progress(member, call);
   bool is_elsewhere = progress.has_value();
   for (const Thread& thread : member.threads) {
-    const OpenSlice* const innermost = innermost_call(thread);
+    const OpenSlice* const innermost = thread.innermost_call();
     if (innermost == nullptr || !waits_for_ranks(innermost->name)) continue;
     const bool runs_loop = &thread == member.threads.data();
     if (!runs_loop && thread.tid != call.tid) continue;

@@ -31,10 +31,13 @@ struct FirstFailureRow {
   /// A script that failed by itself. The process is then a late program of it.
   Text command;
   Number command_status;
+  /// The command around the process, if it ended well, or alone can tell how the process died.
+  Text wrapper;
+  Number wrapper_status;
   std::int64_t other_runs = 0;  ///< Of a sweep or a script, which failed too.
   Number other_run;             ///< The process of the most telling of them.
   TRACEWICK_FIELDS(owner, host, certain, ends_job, brought_down, step, start_ns, duration_ns,
-                   command, command_status, other_runs, other_run)
+                   command, command_status, wrapper, wrapper_status, other_runs, other_run)
 };
 
 /// A rank's call in a collective or message that has not come to its end.
@@ -49,10 +52,11 @@ struct OpenCollectiveRow {
   Number duration_ns;  ///< A dump does not say when it was taken.
   std::string missing_ranks, unseen_ranks, finished_ranks, blocked_ranks;
   bool others_step = false;  ///< All missing ranks go on making steps, so it is no hang.
+  bool passed_over = false;  ///< As in `Wait`.
   Text caller;
   TRACEWICK_FIELDS(owner, wait, group, backend, kind, sequence, bytes, peer, failed, start_ns,
                    duration_ns, missing_ranks, unseen_ranks, finished_ranks, blocked_ranks,
-                   others_step, caller)
+                   others_step, passed_over, caller)
 };
 
 /// What a stalled GPU is running, or has queued next.
@@ -112,6 +116,10 @@ std::vector<FirstFailureRow> first_failure_rows(std::span<const Member> members)
     if (first->command != nullptr) {
       failures.back().command = first->command->command;
       failures.back().command_status = first->command->status;
+    } else if (const trace::Ending* const wrapper = end_of_command(members);
+               wrapper != nullptr && (wrapper->status == 0 || !member.failure)) {
+      failures.back().wrapper = wrapper->command;
+      failures.back().wrapper_status = wrapper->status;
     }
   }
   return failures;
@@ -328,6 +336,7 @@ void add_job_state(std::span<const Member> members, Tables& tables) {
                        .finished_ranks = finished,
                        .blocked_ranks = blocked,
                        .others_step = wait.is_outrun(),
+                       .passed_over = wait.is_passed_over,
                        .caller = state == own.states.end() ? Text() : text_or_null(state->caller)});
     }
     ++number;

@@ -101,6 +101,13 @@ std::vector<trace::Collective> present_of(const trace::Process& process) {
 
 }  // namespace
 
+const OpenSlice* Thread::innermost_call() const {
+  for (const OpenSlice& slice : std::views::reverse(slices)) {
+    if (slice.name.category != trace::Category::kAnnotation) return &slice;
+  }
+  return nullptr;
+}
+
 Member::Member(const trace::Part& part, const trace::Process& process)
     : owner(trace::owner_of(process)),
       name(process.name),
@@ -159,10 +166,8 @@ bool Member::may_be_blocked_by_device() const {
   if (!has_unknown_calls || threads.empty() || stuck_kernel()) return false;
   // An exception's process has left its calls.
   if (failure && !failure->exception.empty()) return false;
-  for (const OpenSlice& slice : std::views::reverse(threads.front().slices)) {
-    if (slice.name.category != trace::Category::kAnnotation) return may_block_on_gpu(slice.name);
-  }
-  return false;
+  const OpenSlice* const call = threads.front().innermost_call();
+  return call != nullptr && may_block_on_gpu(call->name);
 }
 
 void Member::add_open_slice(const trace::Track& track, OpenSlice slice, bool runs_loop) {

@@ -19,6 +19,9 @@ struct Thread {
   std::string name;
   std::vector<OpenSlice> slices;  ///< Outermost first.
   TRACEWICK_FIELDS(tid, name, slices)
+
+  /// Its innermost slice that is no annotation, or null.
+  [[nodiscard]] const OpenSlice* innermost_call() const;
 };
 
 /// One process of the job, as it is now or as it ended.

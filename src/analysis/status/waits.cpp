@@ -167,6 +167,20 @@ bool steps_during(const Wait& wait, const Member& member) {
              std::max(kWhile, kStepsToAStandstill * step.length());
 }
 
+bool is_passed_over(const Wait& wait, std::span<const Wait> all) {
+  const Wait::Waiter& waiter = wait.waiting.front();
+  const trace::Communication& own = waiter.member->communication;
+  if (!own.is_dump || wait.group->backend != "gloo" || !is_point_to_point(waiter.call->kind))
+    return false;
+  const bool went_on = std::ranges::any_of(own.collectives, [&](const Collective& call) {
+    return call.completion == trace::Completion::kDone && call.call.start > waiter.call->call.start;
+  });
+  return went_on && std::ranges::none_of(all, [&](const Wait& other) {
+           return !is_point_to_point(other.waiting.front().call->kind) &&
+                  std::ranges::count(other.missing, waiter.member->owner.rank) != 0;
+         });
+}
+
 /// A rank that is dead or wedged writes no dump. If most are lacking, they were only not given.
 bool has_most_dumps(std::span<const Member> members) {
   std::size_t dumps = 0;
@@ -186,7 +200,7 @@ std::map<std::int64_t, std::string_view> ranks_at_root(std::span<const Wait> wai
   std::map<std::int64_t, std::string_view> reasons;
   std::set<std::int64_t> waiting;
   for (const Wait& wait : waits) {
-    if (wait.is_outrun()) continue;
+    if (wait.is_outrun() || wait.is_passed_over) continue;
     for (const std::int64_t rank : wait.missing) reasons.try_emplace(rank, "missing");
     waiting.insert(wait.blocked.begin(), wait.blocked.end());
     if (absence_tells && wait.missing.empty()) {
@@ -223,6 +237,7 @@ std::vector<Wait> find_waits(std::span<const Member> members) {
     });
   }
   std::ranges::move(find_queued_waits(roll), std::back_inserter(waits));
+  for (Wait& wait : waits) wait.is_passed_over = is_passed_over(wait, waits);
   return waits;
 }
 

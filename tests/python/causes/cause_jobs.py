@@ -15,13 +15,13 @@ import subprocess
 import sys
 import threading
 import time
-import traceback
 from functools import partial
 from pathlib import Path
 
 import torch
 import torch._dynamo  # The optimiser would import it in every job.
 import torch.distributed as dist
+from forked_jobs import recorded, run
 from torch import nn
 from torch.profiler import profile
 from torch.utils.data import DataLoader, IterableDataset
@@ -81,6 +81,18 @@ def swarm():
     train(update_each, 30)
 
 
+def functional_swarm():
+    def normalise_each(_):
+        start = time.perf_counter_ns()
+        for row in torch.ones(600, 8):
+            nn.functional.normalize(row, dim=0)
+        times.append(time.perf_counter_ns() - start)
+
+    times = []
+    train(normalise_each, 30)
+    Path("normalise_each.json").write_text(json.dumps(times))
+
+
 def gil():
     def summarise():
         while True:
@@ -126,16 +138,16 @@ def anomaly():
         train(steps=100)
 
 
-def stopped():
+def stopped(stop=0.15, run=0.03, steps=150):
     job = os.getpid()
     if (child := os.fork()) == 0:
         while os.getppid() == job:
             os.kill(job, signal.SIGSTOP)
-            time.sleep(0.15)
+            time.sleep(stop)
             os.kill(job, signal.SIGCONT)
-            time.sleep(0.03)
+            time.sleep(run)
         os._exit(0)
-    train(lambda _: spin(0.001), 150)
+    train(lambda _: spin(0.001), steps)
     return child
 
 
@@ -327,29 +339,19 @@ def profiled_shapes():
     profiler.export_chrome_trace("long_batches.json")
 
 
-def recorded(name, job, **options):
-    with tracewick.trace(name, **options):
-        job()
-
-
-def run(*jobs):
-    """Side by side."""
-    for job in jobs:
-        if os.fork() == 0:
-            try:
-                job()
-            except BaseException:
-                traceback.print_exc()
-                os._exit(1)
-            os._exit(0)
-    assert [os.wait()[1] for _ in jobs] == [0] * len(jobs), jobs
-
-
 def main():
     for job in (
         *(sleeps, computes, swarm, gil, full_queue, idle_threads, collects, anomaly, stopped),
         *(too_many_threads, leaks, cache_levels_off, evaluates, restarts, storage, long_batches),
-        *(copies, prefetched, new_iterator_each_step, streamed, audited, generates),
+        *(
+            copies,
+            prefetched,
+            new_iterator_each_step,
+            streamed,
+            audited,
+            generates,
+            functional_swarm,
+        ),
     ):
         run(partial(recorded, job.__name__, job))
     Path("write_log.json").write_text(
@@ -358,6 +360,7 @@ def main():
     run(partial(recorded, "sleeps_wrapped", partial(train, write_log, 100), max_size="64K"))
     run(partial(recorded, "saves_often", partial(saves, 5)))
     run(partial(recorded, "saves_rarely", partial(saves, 40)))
+    run(partial(recorded, "stopped_briefly", partial(stopped, 0.016, 0.008, 400)))
     run(profiled)
     run(profiled_shapes)
     for job in (

@@ -2,11 +2,11 @@
 
 import json
 import re
-import subprocess
-import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
+from forked_jobs import run_program
 from invariants import report_of
 from rows import pick
 
@@ -15,11 +15,8 @@ PROGRAM = Path(__file__).with_name("cause_jobs.py")
 
 @pytest.fixture(scope="module")
 def jobs(filled_once):
-    def run(folder):
-        subprocess.run([sys.executable, PROGRAM, folder], check=True, timeout=600)
-
     pytest.importorskip("torch")
-    return filled_once("cause_jobs", run)
+    return filled_once("cause_jobs", partial(run_program, PROGRAM))
 
 
 def line_with(comment):
@@ -91,6 +88,14 @@ def test_the_stake_is_what_the_function_s_own_clock_says(jobs):
     assert findings_of(jobs / "sleeps")[0]["at_stake_ns"] == pytest.approx(own, rel=0.05)
 
 
+def test_torch_s_functions_outside_the_model_count_for_their_caller(jobs):
+    own = sum(json.loads((jobs / "normalise_each.json").read_text())[1:])
+    costs = report_of(jobs / "functional_swarm")["loop_costs"]
+    assert costs[0]["name"].endswith("normalise_each")
+    # On a busy machine, an operator that was interrupted is not tiny.
+    assert 0.4 * own < costs[0]["total_ns"] < 1.05 * own
+
+
 def test_no_operator_is_blamed_while_another_thread_has_the_gil(tracewick, jobs):
     report = report_of(jobs / "gil")
     assert pick(findings_of(jobs / "gil"), "kind") == [("gil",)]
@@ -115,8 +120,9 @@ def test_copying_a_model_is_not_running_it(jobs):
     assert cost["total_ns"] > 0.7 * calls["total_ns"]
 
 
-def test_a_process_that_is_stopped(jobs):
-    report = report_of(jobs / "stopped")
+@pytest.mark.parametrize("job", ["stopped", "stopped_briefly"])
+def test_a_process_that_is_stopped(jobs, job):
+    report = report_of(jobs / job)
     assert report["findings"][0]["kind"] == "off_cpu"
     assert "the whole process is stopped" in report["findings"][0]["text"]
 
@@ -151,7 +157,12 @@ def test_longer_batches_explain_slow_steps(tracewick, jobs, job):
 
 def test_every_default_report_is_short_and_an_export_keeps_its_findings(tracewick, jobs):
     for trace in (path for path in jobs.iterdir() if path.is_dir()):
-        assert len(tracewick("report", trace).stdout.splitlines()) <= 60, trace
+        lines = tracewick("report", trace).stdout.splitlines()
+        assert len(lines) <= 60, trace
+        first_screen = " ".join(" ".join(lines[:25]).split())
+        for row in report_of(trace)["findings"][:1]:
+            assert row["text"] in first_screen, trace
+        assert "Steps (" in first_screen and "Where a step's host time goes" in first_screen, trace
         tracewick("export", trace, "-o", "exported.json")
         exported, recorded = report_of(tracewick.folder / "exported.json"), report_of(trace)
         for table in ("loop_states", "background_threads", "batches"):

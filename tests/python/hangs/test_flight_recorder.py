@@ -233,12 +233,40 @@ def test_dumps_of_two_jobs_are_refused(tracewick, tmp_path, cause):
         assert "trace_3" in error and "two jobs" in error and cause in error
 
 
-def test_gloo_does_not_wait_in_a_message_that_it_went_on_from(suspects):
-    def on_gloo(*arguments, **options):
-        one = entry(*arguments, **options)
-        return one | {"profiling_name": one["profiling_name"].replace("nccl", "gloo")}
+def on_gloo(*arguments, **options):
+    one = entry(*arguments, **options)
+    return one | {"profiling_name": one["profiling_name"].replace("nccl", "gloo")}
 
-    done, stuck = on_gloo("0", "all_reduce", 1, "completed"), on_gloo("0", "all_reduce", 2)
-    entries = [[done, stuck], [on_gloo("0", "recv 1<-0", 0, message=1), done, stuck], [done]]
+
+DONE, STUCK = on_gloo("0", "all_reduce", 1, "completed"), on_gloo("0", "all_reduce", 2)
+RECEIVE = on_gloo("0", "recv 1<-0", 0, message=1)
+
+
+@pytest.mark.parametrize(
+    ("entries", "expected"),
+    [
+        ([[DONE, STUCK], [RECEIVE, DONE, STUCK], [DONE]], {2: "missing"}),
+        ([[DONE], [RECEIVE, DONE], [DONE]], {}),
+        ([[DONE], [DONE, RECEIVE], [DONE]], {0: "missing"}),
+        ([[DONE], [RECEIVE, DONE], [DONE, STUCK]], {0: "missing"}),
+    ],
+    ids=["stuck_elsewhere", "healthy", "stuck_in_it", "holds_another_up"],
+)
+def test_an_open_receive_of_gloo(suspects, tmp_path, entries, expected):
     dumps = [dump(rank, {"0": [0, 1, 2]}, own) for rank, own in enumerate(entries)]
-    assert suspects(dumps) == {2: "missing"}
+    assert suspects(dumps) == expected
+    assert pick(report_of(tmp_path / "dumps")["findings"], "kind") == [("hang",)] * len(expected)
+
+
+@pytest.mark.parametrize("content", [pickle.dumps(Command(), 0), bytes(100)])
+def test_a_file_that_is_named_like_the_dumps_is_not_passed_over(tracewick, tmp_path, content):
+    write_dumps(tmp_path / "dumps", hung_job())
+    (tmp_path / "dumps/trace_3").write_bytes(content)
+    (tmp_path / "dumps/notes.txt").write_text("It hung at night.")
+    (row,) = tracewick.json("report", "dumps")["unreadable"]
+    assert row["file"].endswith("trace_3") and not (tmp_path / "ran").exists()
+
+
+def test_dumps_that_are_all_empty(tracewick, tmp_path):
+    write_dumps(tmp_path / "dumps", hung_job(), save=lambda _: b"")
+    assert "are all empty" in tracewick("status", "dumps", status=1).stderr

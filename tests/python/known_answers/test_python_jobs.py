@@ -144,6 +144,10 @@ def test_a_server_that_waits_for_requests_is_not_slow(tracewick, record):
     waited = sum(time for step, time in idle.items() if step)
     in_loop = sum(row["duration_ns"] for row in report["steps"][1:])
     assert 400 * MS < finding["at_stake_ns"] < in_loop - waited
+    costs = {(row["kind"], row["name"]): row["total_ns"] for row in report["loop_costs"]}
+    assert costs["idle", "<module>"] == pytest.approx(waited, rel=0.1)
+    assert costs["function", "forward"] == pytest.approx(in_loop - waited, rel=0.1)
+    assert "Regular work: <module>" not in tracewick("report", trace).stdout
 
 
 def test_a_program_that_replaces_itself_three_times(tracewick, record, tmp_path):

@@ -1,12 +1,12 @@
 """Real torch jobs. A sleep lasts at least as long as asked, and on a busy machine far longer."""
 
 import json
-import subprocess
-import sys
+from functools import partial
 from pathlib import Path
 from statistics import mean, median
 
 import pytest
+from forked_jobs import run_program
 from invariants import diff_of, report_of
 from rows import pick
 
@@ -32,11 +32,8 @@ LOOPS = (
 
 @pytest.fixture(scope="module")
 def jobs(filled_once):
-    def run(folder):
-        program = Path(__file__).with_name("torch_jobs.py")
-        subprocess.run([sys.executable, program, folder], check=True, timeout=600)
-
-    return filled_once("known_torch_jobs", run)
+    program = Path(__file__).with_name("torch_jobs.py")
+    return filled_once("known_torch_jobs", partial(run_program, program))
 
 
 def own_steps(report):

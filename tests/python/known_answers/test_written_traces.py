@@ -168,3 +168,14 @@ def test_a_rank_that_wakes_for_each_bucket_waits_all_along(tmp_path):
         trace.host("cpu_op", "aten::copy_", done + 100, done + 1_000)
     (step,) = report_of(trace.write(tmp_path))["steps"]
     assert step["collective_ns"] == pytest.approx(60_000 * US, rel=0.05)
+
+
+def test_an_operator_of_symmetric_memory_is_a_collective(tmp_path):
+    trace = GpuTrace()
+    for step in range(6):
+        at = 10_000 * step
+        trace.step(step, at, at + 10_000)
+        trace.host("python_function", "train.py(9): exchange", at, at + 9_000)
+        trace.host("cpu_op", "symm_mem::one_shot_all_reduce", at + 10, at + 8_000)
+    costs = report_of(trace.write(tmp_path))["loop_costs"]
+    assert pick(costs[:1], "kind", "name") == [("collective", "exchange")]

@@ -9,7 +9,6 @@ import json
 import os
 import sys
 import time
-import traceback
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -17,6 +16,7 @@ from pathlib import Path
 import torch
 import torch._dynamo  # The optimiser would import it in every job.
 import torch.distributed as dist
+from forked_jobs import recorded, run
 from torch import nn
 from torch.profiler import profile, schedule
 from torch.utils.data import DataLoader
@@ -160,11 +160,6 @@ def wgan():
             update(*generator)
 
 
-def recorded(name, job, **options):
-    with tracewick.trace(name, **options):
-        job()
-
-
 # With torch.profiler.
 
 
@@ -283,19 +278,6 @@ def staggered(rank):
             tracewick.step()
     Path(f"arrivals{rank}.json").write_text(json.dumps(arrivals))
     dist.barrier()
-
-
-def run(*jobs):
-    """Side by side."""
-    for job in jobs:
-        if os.fork() == 0:
-            try:
-                job()
-            except BaseException:
-                traceback.print_exc()
-                os._exit(1)
-            os._exit(0)
-    assert [os.wait()[1] for _ in jobs] == [0] * len(jobs), jobs
 
 
 def main():

@@ -139,7 +139,18 @@ def test_checks_monitors_and_retries_are_not_the_job(run_script, text, status, c
 
 def test_a_script_that_ignores_the_failure_of_its_only_program(run_script, verdict):
     run_script("$1 notify.py\necho done", 0)
-    assert verdict("job.wick").startswith("notify.py failed: raised ConnectionError")
+    line = verdict("job.wick")
+    assert line.startswith("notify.py failed: raised ConnectionError")
+    assert line.endswith("run.sh went on, and exited with status 0.")
+
+
+def test_a_program_that_ran_out_of_time(tracewick, write, verdict, run_script):
+    run_script("timeout 2 $1 train.py hang", 124)
+    assert verdict("job.wick").endswith("Then run.sh exited with status 124.")
+    command = ["timeout", "2", sys.executable, "train.py", "hang"]
+    tracewick("run", "-o", "direct.wick", "--", *command, status=124)
+    line = verdict("direct.wick")
+    assert line.startswith("train.py died in") and line.endswith("since its time was up.")
 
 
 def test_the_last_of_several_failed_attempts_ended_the_job(run_script, write, verdict):

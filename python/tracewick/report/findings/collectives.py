@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from tracewick.report.findings.claims import largest
+from tracewick.report.findings.claims import code_of, largest
 from tracewick.report.model.rows import grouped
-from tracewick.wording import byte_size, counted, located
+from tracewick.wording import byte_size, counted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,11 +51,7 @@ def _reductions_a_step(tables: Report, steps: int) -> float:
 
 def _caller(loop: Loop, kind: str) -> str:
     rows = [row for row in loop.of_kind(kind) if row["name"]]
-    return (
-        f" in {located(rows[0]['name'] or '', rows[0]['file'] or '', rows[0]['line'] or 0)}"
-        if rows
-        else ""
-    )
+    return f" in {code_of(rows[0])}" if rows else ""
 
 
 def _redundant(tables: Report, loops: list[Loop], steps: int) -> Iterator[FindingRow]:
@@ -69,7 +65,9 @@ def _redundant(tables: Report, loops: list[Loop], steps: int) -> Iterator[Findin
     ) / len(loops)
 
     def lost(loop: Loop) -> float:
-        spent = loop.waiting() + (copying if loop.gpu_idle is None else 0)
+        # Gloo's threads also take the core from the loop.
+        on_host = copying + (loop.state["own_threads_ns"] if loop.state else 0)
+        spent = loop.waiting() + (on_host if loop.gpu_idle is None else 0)
         return spent * (1 - 1 / passes)
 
     if claim := largest(loops, lost, COMMUNICATION_SHARE, on_host=False):

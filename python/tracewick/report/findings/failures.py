@@ -55,7 +55,7 @@ def _failure(first: FirstFailureRow, tables: Report) -> FindingRow:
     if first["command"]:
         evidence = "only Python is recorded, so look at the script's own output"
         return finding("failure", text, evidence, 0, place, failure=True)
-    if job_state.fate(process) == "died" and not first["other_runs"]:
+    if job_state.fate(process) == "died" and not first["other_runs"] and not first["wrapper"]:
         text += " It did not exit: a signal or a crash ended it."
     when = "before the end of any step" if first["step"] is None else f"in step {first['step']:,}"
     evidence = f"it ended {when}; `tracewick status` has the stacks"
@@ -178,7 +178,7 @@ def _stuck_waits(tables: Report, first: FirstFailureRow | None) -> list[list[Ope
     failed = first and job_state.failed_process(first, tables)
 
     def is_stuck(calls: list[OpenCollectiveRow]) -> bool:
-        if calls[0]["others_step"]:
+        if calls[0]["others_step"] or calls[0]["passed_over"]:
             return False
         # A dump has no times, but is taken because of a time-out.
         is_long = any((time := call["duration_ns"]) is None or time >= least for call in calls)

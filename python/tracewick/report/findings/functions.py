@@ -33,8 +33,6 @@ QUEUES = {
     "Queue.get ": "Make its producer faster, or run more of them.",
     "Queue.put ": "Make its consumer faster, as by handling many items at once.",
 }
-# A loop that waits in these asked for the work itself, and is no server that waits for a request.
-OWN_ERRANDS = ("subprocess.py", "Future.result", "urllib", "requests/", "http/client.py")
 CURE_FOR_WAITING = "Do that less often, or on a thread that the loop does not wait for."
 
 
@@ -119,14 +117,6 @@ def _candidates(loop: Loop, changed: set[tuple[int, str | None]]) -> list[LoopCo
     return sorted(rows, key=lambda row: -cost_of(row, loop))
 
 
-def _idles(row: LoopCostRow, loop: Loop) -> bool:
-    """A server that waits for work has lost nothing."""
-    if any(errand in (row["callee"] or "") for errand in OWN_ERRANDS):
-        return False
-    idle = sum(one["idle_ns"] or 0 for one in loop.history)
-    return 2 * idle > row["blocked_ns"] > own_time(row) / 2
-
-
 def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
     changed = {
         (row["process"], name)
@@ -134,10 +124,7 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         if row["after_ns"] > row["before_ns"] and not row["phase"]
         for name in (row["name"], (row["inside"] or "").partition(" (")[0])
     }
-    rows = {
-        id(loop): [row for row in _candidates(loop, changed) if not _idles(row, loop)]
-        for loop in loops
-    }
+    rows = {id(loop): _candidates(loop, changed) for loop in loops}
 
     def lost_by(loop: Loop) -> int:
         return cost_of(rows[id(loop)][0], loop) if rows[id(loop)] else 0

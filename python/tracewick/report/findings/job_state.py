@@ -33,6 +33,7 @@ MOST_NAME = 90
 EXIT = "SystemExit "
 STOPPING_SIGNALS = (-signal.SIGTERM, -signal.SIGINT, -signal.SIGHUP)
 STOPPING_EXCEPTIONS = ("KeyboardInterrupt", "SignalException")
+TIMED_OUT = ("timeout", 124)
 CHARGES = {
     "missing": "never issued a call that others wait in: look at the host's code there",
     "not_started": "issued a call that the GPU never started: look at the kernels before it",
@@ -203,6 +204,8 @@ def wait_sentence(calls: list[OpenCollectiveRow], state: JobState) -> str:
         text += f" This trace has no collectives of {list_named(first['unseen_ranks'])}."
     if first["others_step"]:
         text += " That is no hang: the missing ranks go on making steps."
+    if first["passed_over"]:
+        text += " That need be no hang: later calls have completed there, and nobody waits for it."
     if first["blocked_ranks"]:
         text += (
             f" But on {list_named(first['blocked_ranks'])} the host only waits for its GPU, so any"
@@ -224,6 +227,7 @@ def _deadlock(calls: list[OpenCollectiveRow]) -> str:
         (ranks_of(same), set(ranks_in(same[0]["missing_ranks"])))
         for same in grouped(calls, lambda call: call["wait"])
         if all((time := call["duration_ns"]) is None or time >= LEAST_HANG_NS for call in same)
+        and not same[0]["passed_over"]
     ]
     cycle = ranks_of(calls)
     while True:
@@ -280,6 +284,17 @@ def _script_sentence(script: str, status: int, program: Process) -> str:
     return f"{text} Before that, {program['name']} {_fate_as_verb(program)}."
 
 
+def _wrapper_sentence(first: FirstFailureRow) -> str:
+    name, status = first["wrapper"], first["wrapper_status"]
+    if status is None:
+        return ""
+    if status == 0:
+        return f" {name} went on, and exited with status 0."
+    if (name, status) == TIMED_OUT:
+        return " timeout ended it, since its time was up."
+    return f" Then {name} {'was ' * (status < 0)}{_ending(status)}."
+
+
 def _other_runs(first: FirstFailureRow, state: JobState) -> str:
     for row in state["processes"]:
         if row["process"] == first["other_run"]:
@@ -318,4 +333,4 @@ def failure_sentence(first: FirstFailureRow, state: JobState) -> str:
     for row in state["processes"]:
         if row["process"] == first["brought_down"]:
             text += f" Then {title([row])} {fate(row)}."
-    return text
+    return text + _wrapper_sentence(first)

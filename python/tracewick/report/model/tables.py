@@ -96,6 +96,8 @@ class FirstFailureRow(TypedDict):
     duration_ns: int
     command: str | None
     command_status: int | None
+    wrapper: str | None
+    wrapper_status: int | None
     other_runs: int
     other_run: int | None
 
@@ -120,6 +122,7 @@ class OpenCollectiveRow(TypedDict):
     finished_ranks: str
     blocked_ranks: str
     others_step: bool
+    passed_over: bool
     caller: str | None
 
 

@@ -46,7 +46,9 @@ def _of_steps(tables: Report) -> list[str]:
 
 def _costliest_function(tables: Report) -> str:
     process = main_loops(tables)[0]["process"]
-    rows = [row for row in tables["loop_costs"] if row["process"] == process]
+    rows = [
+        row for row in tables["loop_costs"] if row["process"] == process and row["kind"] != "idle"
+    ]
     return code_of(rows[0]) if rows and rows[0]["kind"] in FUNCTION_KINDS else ""
 
 

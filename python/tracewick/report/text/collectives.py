@@ -98,8 +98,8 @@ def _gaps(groups: list[GroupRow]) -> Iterator[str]:
         )
     if count := sum(row["calls"] for row in groups if row["matched_by"] is None):
         yield (
-            f"{counted(count, 'call')} could not be matched, for lack of a group, rank or launch, "
-            "or because the ranks' traces share no calls whose times agree."
+            f"{counted(count, 'call')} could not be matched, for lack of a group, a rank, a "
+            "launch, or calls of other ranks whose times agree."
         )
     shared = [row for row in groups if row["matched_by"] and len(ranks_in(row["ranks"])) > 1]
     if count := sum(row["unmatched"] for row in shared):

@@ -29,6 +29,7 @@ KINDS = {
     "anomaly_check": "anomaly detection in",
     "collective": "collectives in",
     "gpu_wait": "waiting for the GPU in",
+    "idle": "waiting for work in",
     "start_up": "importing and compiling in",
 }
 HIDDEN = {
