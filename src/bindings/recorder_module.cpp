@@ -138,8 +138,6 @@ void define_control(nb::module_& module) {
   module.def("is_recording", [] { return tw_epoch() != 0; });
   module.def("stop", stop);
   module.def("start_sampler", [] { tw_start_sampler(); });
-  module.def("suspend_sampler", [] { tw_suspend_sampler(); });
-  module.def("resume_sampler", [] { tw_resume_sampler(); });
   module.def("stop_sampling", cpython::stop_sampling);
   module.def("follow_greenlets",
              [](nb::handle greenlet) { check(cpython::follow_greenlets(greenlet.ptr())); });

@@ -21,7 +21,7 @@ using SteadyClock = std::chrono::steady_clock;
 
 /// A short loop needs its samples soon, and a long one has enough.
 constexpr std::chrono::nanoseconds kShortestPeriod = 10ms;
-constexpr std::chrono::nanoseconds kLongestPeriod = 50ms;
+constexpr std::chrono::nanoseconds kLongestPeriod = 100ms;
 constexpr std::uint64_t kSamplesToSlowDown = 48;
 constexpr std::chrono::nanoseconds kAgeOfASettledFork = 50ms;
 /// A thread's stack and its arena of malloc, which count against `ulimit -v`.
