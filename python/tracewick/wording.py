@@ -61,7 +61,7 @@ def short_path(file: str) -> str:
 
 def located(name: str, file: str, line: int) -> str:
     """`forward (modules/linear.py:124)`"""
-    return f"{name} ({short_path(file)}:{line})" if file else name
+    return f"{name} ({short_path(file)}{f':{line}' if line else ''})" if file else name
 
 
 def first_line(text: str, width: int = 106) -> str:

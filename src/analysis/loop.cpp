@@ -29,6 +29,7 @@ std::vector<Nanos> busy_parts(const trace::SplitTimes& split) {
 
 Loop::Loop(const Input& input) : input_(input), row_{input.owner()} {
   row_.trains = input.process.steps.trains;
+  row_.changes_thread = input.process.steps.change_threads;
   Nanos time = 0;
   std::int64_t count = 0;
   for (const trace::Stretch& row : input.history.rows) {

@@ -11,7 +11,8 @@ namespace tracewick::analysis {
 struct LoopRow {
   Owner owner;
   std::int64_t steps = 0, steady_steps = 0;
-  bool trains = false;  ///< An optimiser stepped.
+  bool trains = false;          ///< An optimiser stepped.
+  bool changes_thread = false;  ///< No thread runs it, so its idle time and its split are unknown.
   Nanos median_ns = 0;
   /// Of the whole loop: every step after the warm-up. Null if there is none.
   Number mean_ns;
@@ -26,9 +27,9 @@ struct LoopRow {
   /// The part of the split in which a slow slowest step exceeds the usual most, and by how much.
   Text slowest_part;
   Number slowest_part_excess_ns;
-  TRACEWICK_FIELDS(owner, steps, steady_steps, trains, median_ns, mean_ns, busy_median_ns,
-                   slow_steps, slow_excess_ns, slowest_ns, slowest_step, slowest_start_ns,
-                   slowest_duration_ns, slowest_part, slowest_part_excess_ns)
+  TRACEWICK_FIELDS(owner, steps, steady_steps, trains, changes_thread, median_ns, mean_ns,
+                   busy_median_ns, slow_steps, slow_excess_ns, slowest_ns, slowest_step,
+                   slowest_start_ns, slowest_duration_ns, slowest_part, slowest_part_excess_ns)
 };
 
 /// Works out a `LoopRow` from the steps, or from the recorder's sums if some steps are not known.

@@ -56,7 +56,8 @@ Tables tables_of(Summary joined, const ranks::Ask& ask) {
 
 Summary with_something_read(Summary joined) {
   if (joined.parts != 0 && joined.unreadable.size() == joined.parts) {
-    refuse_unreadable(joined, joined.parts > 1 ? "; no other file can be read either" : "");
+    refuse_unreadable(joined.unreadable.front(),
+                      joined.parts > 1 ? "; no other file can be read either" : "");
   }
   return joined;
 }

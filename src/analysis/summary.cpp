@@ -102,10 +102,7 @@ Summary summarize(const trace::PartSource& source, unsigned threads, trace::Prog
                            "it has no header: its process had no room or was killed as it began, "
                            "or the file is damaged. Copy the trace again, or record a new one.");
   } catch (const trace::FileError& error) {
-    const std::string message = error.what();
-    const std::string file = trace::valid_utf8(source.path.string()) + ": ";
-    return summary_without(source.path,
-                           message.substr(message.starts_with(file) ? file.size() : 0));
+    return summary_without(source.path, unreadable_row(source.path, error).error);
   }
 }
 
@@ -116,13 +113,6 @@ Summary summarize(const trace::Trace& trace, trace::Progress& progress,
       [&](const trace::PartSource& source, unsigned threads, trace::PartNumber number) {
         return summarize(source, threads, progress, number, options);
       });
-}
-
-void refuse_unreadable(const Summary& summary, const std::string& remark) {
-  const auto& [file, error] = summary.unreadable.front();
-  const std::size_t fix = error.rfind(". ") + 2;
-  throw trace::FileError(file, error.substr(0, fix - 2) + remark,
-                         error.substr(fix, error.size() - fix - 1));
 }
 
 }  // namespace tracewick::analysis

@@ -23,6 +23,7 @@
 #include "analysis/peak_memory.hpp"
 #include "analysis/ranks/summary.hpp"
 #include "analysis/steps.hpp"
+#include "analysis/unreadable.hpp"
 
 namespace tracewick::analysis {
 
@@ -33,12 +34,6 @@ using Analyses = std::tuple<Overview, StepTimes, History, compile::Summary, Call
                             LoopStates, LoopCosts, BatchSizes, Imbalance, gpu::DeviceFigures,
                             gpu::IdleSites, gpu::CriticalPaths, gpu::KernelTimes, gpu::Attribution,
                             PeakMemory, Omissions, StepCosts, ranks::Summary>;
-
-struct UnreadableRow {
-  std::string file;
-  std::string error;  ///< The cause and the fix.
-  TRACEWICK_FIELDS(file, error)
-};
 
 /// All that is kept of some parts once they are closed. It refers to nothing in them.
 struct Summary {
@@ -75,8 +70,5 @@ Summary summary_without(const std::filesystem::path& file, const std::string& er
 /// Of all parts, side by side. It advances `progress` as `expect_fold` expects.
 Summary summarize(const trace::Trace& trace, trace::Progress& progress,
                   const SummaryOptions& options = {});
-
-/// Throws the `FileError` of the first unreadable file, with `remark` after its cause.
-[[noreturn]] void refuse_unreadable(const Summary& summary, const std::string& remark = "");
 
 }  // namespace tracewick::analysis

@@ -131,6 +131,7 @@ void list_keys(MaybeConst<Steps> auto& value, const auto& key) {
   key("source", value.source);
   key("tid", value.tid);
   key("trains", value.trains);
+  key("change_threads", value.change_threads);
   key("list", value.list);
 }
 

@@ -31,6 +31,13 @@ struct Recurrence {
   std::int64_t runs = 0;
   std::int64_t first_step = 0;
   std::int64_t last_step = 0;
+
+  /// Steps come in order, and one may repeat.
+  void add(std::int64_t step) {
+    if (runs != 0 && step == last_step) return;
+    last_step = step;
+    if (runs++ == 0) first_step = step;
+  }
 };
 
 /// All samples that found the thread in one place and state. `StackSummary` defines the fields.

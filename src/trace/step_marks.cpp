@@ -148,13 +148,24 @@ std::vector<Step> between_marks(const Marks& marks, std::optional<Nanos> loop_st
     lost = std::max(lost, mark.number - std::exchange(before, mark.number) - 1);
     ++updates;
     if (!turns.ends_step(at)) continue;
-    if (reached && lost == 0)
-      steps.emplace_back(number, Interval{*reached, mark.time.end}).updates = updates;
+    if (reached && lost == 0) {
+      Step& step = steps.emplace_back(number, Interval{*reached, mark.time.end});
+      step.updates = updates;
+      step.has_new_optimizer = mark.source == StepSource::kOptimizer && mark.number == 0;
+    }
     updates = 0;
     reached = mark.time.end;
     number += 1 + std::exchange(lost, 0);
   }
   return steps;
+}
+
+bool change_threads(const Marks& marks) {
+  constexpr std::size_t kFewestChanges = 3;
+  std::size_t changes = 0;
+  for (std::size_t at = 1; at < marks.size(); ++at)
+    changes += marks[at].tid != marks[at - 1].tid ? 1 : 0;
+  return changes >= kFewestChanges;
 }
 
 /// `profiler.step()` opens one more range, which the end of the loop closes at once.
@@ -180,6 +191,8 @@ Steps find_steps(std::vector<StepMark> marks, std::optional<Nanos> loop_start) {
   std::erase_if(marks, [&](const StepMark& mark) { return mark.source != steps.source; });
   std::ranges::stable_sort(marks, {}, [](const StepMark& mark) { return mark.time.end; });
   steps.tid = marks.front().tid;
+  steps.change_threads =
+      steps.source == StepSource::kMarked && !steps.trains && change_threads(marks);
   if (steps.source != StepSource::kProfilerStep) {
     steps.list = between_marks(marks, loop_start);
     return steps;

@@ -44,7 +44,8 @@ struct Step {
   StepEvents events = StepEvents::kWhole;
   /// Its optimisers' updates. A WGAN has one more in each step in which its generator learns.
   std::uint32_t updates = 1;
-  TRACEWICK_FIELDS(number, time, host, kind, events, updates)
+  bool has_new_optimizer = false;  ///< It ends with that one's first update.
+  TRACEWICK_FIELDS(number, time, host, kind, events, updates, has_new_optimizer)
 
   [[nodiscard]] bool is_steady() const { return kind == StepKind::kSteady; }
   friend bool operator==(const Step&, const Step&) = default;
@@ -60,7 +61,10 @@ struct Steps {
   std::vector<Step> list;   ///< In time order, without overlaps.
   bool trains = false;      ///< An optimiser stepped, whatever the source.
   bool follow_gpu = false;  ///< Their `time` has been extended to the end of their GPU work.
-  TRACEWICK_FIELDS(source, tid, list, trains, follow_gpu)
+  /// The marks come from one thread after another, as in a server with a thread for each request.
+  /// A step is then only the time between two of them.
+  bool change_threads = false;
+  TRACEWICK_FIELDS(source, tid, list, trains, follow_gpu, change_threads)
 
   [[nodiscard]] std::vector<Step> steady() const;
   /// The position in `list` of the step that the host was in at `time`.

@@ -28,7 +28,8 @@ void append_json(std::string& out, const Value& value) {
     out += json_string(trace::ranks::rank_list(value));
   } else if constexpr (std::is_same_v<Value, trace::Step>) {
     out += fmt::format("[{},{},{}", value.number, value.host.start, value.host.end);
-    out += value.updates == 1 ? "]" : fmt::format(",{}]", value.updates);
+    if (value.updates != 1 || value.has_new_optimizer) out += fmt::format(",{}", value.updates);
+    out += value.has_new_optimizer ? ",1]" : "]";
   } else if constexpr (trace::kIs<Value, trace::OpenStart>) {
     out += value.time == trace::kAllTime.start ? "null" : fmt::to_string(value.time);
   } else if constexpr (trace::kIs<Value, std::optional>) {

@@ -94,5 +94,6 @@ def of_status(tables: Status) -> Document:
         "waits": list(map(_wait, grouped(tables["open_collectives"], lambda call: call["wait"]))),
         "first_failure": failures[0] if failures else None,
         "progress": job_progress(tables),
+        "unreadable": tables["unreadable"],
         "losses": tables["losses"],
     }

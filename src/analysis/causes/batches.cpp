@@ -12,9 +12,7 @@
 namespace tracewick::analysis {
 namespace {
 
-/// Attention takes the square of a length, so this much can make a step slow.
-constexpr double kLargerBatch = 1.2;
-/// And nothing takes more than the cube.
+/// No work grows faster than the cube of a length.
 constexpr double kHighestPower = 3;
 
 std::string shape_text(const trace::Batch& batch) {

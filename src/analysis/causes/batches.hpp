@@ -7,6 +7,9 @@
 
 namespace tracewick::analysis {
 
+/// Attention takes the square of a length, so this much can make a step slow.
+inline constexpr double kLargerBatch = 1.2;
+
 /// For a trace that has operators' shapes and no batches of its own: what each step's first layer
 /// was given.
 std::vector<trace::Batch> batches_from_shapes(const trace::Part& part,

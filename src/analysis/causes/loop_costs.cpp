@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <ranges>
 
 #include "analysis/causes/loop_states.hpp"
 #include "analysis/causes/probes.hpp"
@@ -70,6 +71,7 @@ class CostRows {
           std::move(probed.samples), [&](trace::NameId id) { return input.part.names[id]; },
           names_);
       operator_calls_ = std::move(probed.operator_calls);
+      presence_ = std::move(probed.presence);
     }
     const bool has_modules =
         std::ranges::count(timed().sites, Context::kForward, &trace::Site::context) != 0;
@@ -128,7 +130,11 @@ class CostRows {
     }
     row.total_ns = scaled(time);
     row.slow_excess_ns = std::clamp<Nanos>(scaled(excess), 0, row.total_ns);
-    if (2 * excess > time) add_recurrence(piece.timed, row);
+    if (2 * excess > time) {
+      add_recurrence(piece.timed, row);
+    } else if (owner.function && !probed_.sites.empty()) {
+      add_presence(piece, row);
+    }
     if (const auto callee = callees.largest(time / 2)) row.callee = brief(names_[*callee]);
     if (piece.operator_calls > 0)
       row.operator_calls = scaled(std::llround(std::min(piece.operator_calls, 0x1p50)));
@@ -137,14 +143,54 @@ class CostRows {
     return row;
   }
 
-  static void add_recurrence(const std::vector<const trace::Site*>& sites, LoopCostRow& row) {
-    const trace::Recurrence& best = std::ranges::max(sites, {}, [](const trace::Site* site) {
-                                      return std::pair(site->recurrence.runs != 0, site->slow);
-                                    })->recurrence;
-    row.runs = unless_zero(best.runs);
-    if (best.runs > 1)
+  static void set_period(const trace::Recurrence& steps, LoopCostRow& row) {
+    row.runs = unless_zero(steps.runs);
+    if (steps.runs > 1)
       row.period_steps =
-          (best.last_step - best.first_step + ((best.runs - 1) / 2)) / (best.runs - 1);
+          (steps.last_step - steps.first_step + ((steps.runs - 1) / 2)) / (steps.runs - 1);
+  }
+
+  static void add_recurrence(const std::vector<const trace::Site*>& sites, LoopCostRow& row) {
+    const auto weight = [](const trace::Site* site) {
+      return std::pair(site->recurrence.runs != 0, site->slow);
+    };
+    trace::Recurrence steps = std::ranges::max(sites, {}, weight)->recurrence;
+    // Python collects wherever the loop happens to be.
+    if (row.kind == CostKind::kGc) {
+      steps.runs = 0;
+      for (const trace::Site* const site : sites) steps.runs += site->recurrence.runs;
+      row.runs = unless_zero(steps.runs);
+      return;
+    }
+    set_period(steps, row);
+  }
+
+  /// Work in every other step makes none slow, since the median has it too.
+  void add_presence(const Piece& piece, LoopCostRow& row) const {
+    constexpr std::int64_t kProbesThatCannotMiss = 8;
+    trace::Recurrence most;
+    std::int64_t probes = 0;
+    for (const trace::Site* const site : piece.timed) {
+      const trace::Recurrence& own = presence_[site - probed_.sites.data()];
+      if (own.runs > most.runs) std::tie(most, probes) = std::pair(own, site->samples);
+    }
+    const bool skips_steps = 3 * most.runs < 2 * (most.last_step - most.first_step);
+    if (skips_steps && probes >= kProbesThatCannotMiss * most.runs) set_period(most, row);
+  }
+
+  /// The innermost function under which most of the model's work ran.
+  static std::optional<trace::NameId> caller_of_model(const Piece& piece) {
+    Nanos all = 0;
+    Tally<trace::NameId> times;
+    for (const trace::Site* const site : piece.timed) {
+      all += site->time;
+      for (const trace::SiteFrame& frame : site->frames) times[frame.name] += site->time;
+    }
+    const auto& frames = std::ranges::max(piece.timed, {}, &trace::Site::time)->frames;
+    for (const trace::SiteFrame& frame : std::views::reverse(frames)) {
+      if (4 * times[frame.name] >= 3 * all) return frame.name;
+    }
+    return std::nullopt;
   }
 
   void add_place(const CostOwner& owner, const Piece& piece, LoopCostRow& row) const {
@@ -152,8 +198,9 @@ class CostRows {
     for (const trace::Site* const site : piece.timed) {
       if (!site->frames.empty()) innermost[site->frames.back().name] += site->time;
     }
-    const std::optional<trace::NameId> function =
-        owner.function ? owner.function : innermost.largest();
+    std::optional<trace::NameId> function = owner.function;
+    if (owner.kind == CostKind::kModel) function = caller_of_model(piece);
+    if (!function) function = innermost.largest();
     if (!function) return;
     Tally<std::uint32_t> lines;
     for (const trace::Site* const site : piece.sampled) {
@@ -165,7 +212,8 @@ class CostRows {
     const trace::Name& name = names_[*function];
     row.name = name.text;
     row.file = name.file;
-    row.line = lines.largest().value_or(name.line);
+    // A module has no line of its own.
+    row.line = lines.largest().value_or(name.text == "<module>" ? 0 : name.line);
   }
 
   [[nodiscard]] Nanos excess_in_samples(const trace::Site& site) const {
@@ -244,9 +292,10 @@ class CostRows {
                     .kind = CostKind::kEvaluation,
                     .knows_state = of_model.knows_state};
     add_recurrence(forward.timed, row);
-    // One slow forward pass is more likely a stall.
-    if (row.runs.value_or(0) < 2) return std::nullopt;
-    add_place({}, forward, row);
+    // One slow forward pass is more likely a stall, and so are two small ones.
+    constexpr Nanos kLargeOneIn = 20;
+    if (row.runs.value_or(0) < (kLargeOneIn * scaled(excess) > span_ ? 2 : 3)) return std::nullopt;
+    add_place({CostKind::kEvaluation}, forward, row);
     const Nanos moved = std::min(scaled(excess), of_model.total_ns);
     for (const auto part :
          {&LoopCostRow::python_ns, &LoopCostRow::tiny_operator_ns, &LoopCostRow::operator_ns,
@@ -268,7 +317,8 @@ class CostRows {
   trace::Names names_;
   Samples sampled_;
   Samples probed_;
-  std::vector<double> operator_calls_;  // By site of `probed_`.
+  std::vector<double> operator_calls_;  // These two by site of `probed_`.
+  std::vector<trace::Recurrence> presence_;
   Nanos all_timed_ = 0;
   Nanos stopped_ = 0;
 };
@@ -276,7 +326,8 @@ class CostRows {
 }  // namespace
 
 void LoopCosts::add(const Input& input) {
-  if (input.probes == nullptr || !input.host.runs_python) return;
+  if (input.probes == nullptr || !input.host.runs_python || input.process.steps.change_threads)
+    return;
   std::ranges::move(CostRows(input).rows(), std::back_inserter(rows));
 }
 

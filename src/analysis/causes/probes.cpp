@@ -85,16 +85,17 @@ Probes::Result Probes::result(std::span<const std::size_t> slow, Nanos usual_ste
   result.samples.slow_steps =
       std::ranges::count_if(probed_steps_, [&](std::size_t at) { return is_slow[at]; });
   std::map<std::pair<std::size_t, std::size_t>, Nanos> by_step_and_site;
+  result.presence.resize(result.samples.sites.size());
   for (std::size_t at = 0; at < sites_of_times_.size(); ++at) {
+    result.presence[sites_of_times_[at]].add(steps_.list[steps_of_times_[at]].number);
     if (is_slow[steps_of_times_[at]])
       by_step_and_site[{steps_of_times_[at], sites_of_times_[at]}] += weight_;
   }
   for (const auto& [place, time] : by_step_and_site) {
     trace::Site& site = result.samples.sites[place.second];
     site.slow += time;
-    if (!trace::makes_step_slow(time, usual_step)) continue;
-    site.recurrence.last_step = steps_.list[place.first].number;
-    if (site.recurrence.runs++ == 0) site.recurrence.first_step = site.recurrence.last_step;
+    if (trace::makes_step_slow(time, usual_step))
+      site.recurrence.add(steps_.list[place.first].number);
   }
   return result;
 }

@@ -31,8 +31,9 @@ class Probes {
             trace::Context at_least);
 
   struct Result {
-    trace::Samples samples;              ///< Their names are the part's, and not listed.
-    std::vector<double> operator_calls;  ///< Estimated, by site.
+    trace::Samples samples;                   ///< Their names are the part's, and not listed.
+    std::vector<double> operator_calls;       ///< Estimated, by site.
+    std::vector<trace::Recurrence> presence;  ///< By site: the steps in which it was met at all.
   };
   /// `slow` are positions in the list of steps.
   [[nodiscard]] Result result(std::span<const std::size_t> slow, trace::Nanos usual_step) const;

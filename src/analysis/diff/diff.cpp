@@ -253,7 +253,7 @@ struct Run {
       : summary(related(summarize(side.trace, progress, {.compares = true, .steps = side.steps}))),
         loops(summary) {
     // A gate must not pass for lack of the slow rank's file.
-    if (!summary.unreadable.empty()) refuse_unreadable(summary);
+    if (!summary.unreadable.empty()) refuse_unreadable(summary.unreadable.front());
     if (side.steps && loops.count == 0 && !side.trace.empty()) {
       throw trace::FileError(side.trace.front().path,
                              fmt::format("it has no step from {} to {} beyond the warm-up, or only "

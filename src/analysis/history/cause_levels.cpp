@@ -3,6 +3,31 @@
 #include "analysis/history/growth.hpp"
 
 namespace tracewick::analysis {
+namespace {
+
+/// On top of a usual step, since a line through work that starts from nothing may begin below zero.
+std::optional<Drift> drift_above(double usual, std::span<const Level> of_cause) {
+  std::vector<Level> raised(of_cause.begin(), of_cause.end());
+  for (Level& level : raised) level.value = std::log(usual + std::exp(level.value));
+  return find_drift(raised);
+}
+
+/// As if the machine had kept one pace, which the rest of each step tells.
+std::vector<Level> at_one_pace(Rows rows, std::span<const Level> of_cause) {
+  std::vector<double> rests;
+  rests.reserve(rows.size());
+  for (std::size_t at = 0; at < rows.size(); ++at) {
+    const double step = as_real(rows[at].duration) / as_real(rows[at].steps);
+    rests.push_back(std::max(1.0, step - std::exp(of_cause[at].value)));
+  }
+  const double usual = trace::median_of(std::vector(rests));
+  std::vector<Level> levels(of_cause.begin(), of_cause.end());
+  for (std::size_t at = 0; at < levels.size(); ++at)
+    levels[at].value += std::log(usual / rests[at]);
+  return levels;
+}
+
+}  // namespace
 
 std::vector<Level> levels_of_cause(Rows rows, std::span<const trace::Name> names) {
   const std::size_t ends = rows.size() / kEndsCompared;
@@ -34,9 +59,12 @@ std::vector<Level> levels_of_cause(Rows rows, std::span<const trace::Name> names
 }
 
 std::optional<Drift> drift_of_one_name(Rows rows, std::span<const Level> of_cause) {
-  const std::optional<Drift> own = find_drift(of_cause);
-  if (!own) return std::nullopt;
+  if (of_cause.empty()) return std::nullopt;
   const std::size_t ends = rows.size() / kEndsCompared;
+  const double usual = level_of(rows.first(ends), 1);
+  std::optional<Drift> own = drift_above(usual, of_cause);
+  if (!own) own = drift_above(usual, at_one_pace(rows, of_cause));
+  if (!own) return std::nullopt;
   const Rows start = rows.first(std::max(own->from, (ends / 2) + 1));
   const double growth = std::exp(own->last) - std::exp(own->first);
   // Without a flat start, those rows have some of the growth already.

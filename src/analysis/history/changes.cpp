@@ -6,6 +6,7 @@
 #include <limits>
 #include <utility>
 
+#include "analysis/causes/batches.hpp"
 #include "analysis/history/cause_levels.hpp"
 #include "analysis/history/first_step.hpp"
 #include "analysis/history/growth.hpp"
@@ -31,6 +32,22 @@ constexpr std::size_t kFewestMeansOnASide = 8;
 void end_at(const ChangeRow& next, ChangeRow& change) {
   change.steps = next.step - change.step;
   change.duration_ns = next.start_ns.ns - change.start_ns.ns;
+}
+
+/// How many times as large the batches are in `after`, if that is a change of note.
+std::optional<double> batch_ratio(const trace::Process& process, Rows before, Rows after) {
+  const auto usual_size = [&process](Rows rows) {
+    std::vector<double> sizes{0};
+    for (const Stretch& row : rows) {
+      if (const trace::Batch* const batch = batch_of_step(process, row.first_step))
+        sizes.push_back(as_real(batch->elements));
+    }
+    return trace::median_of(std::move(sizes));
+  };
+  const double first = usual_size(before);
+  const double last = usual_size(after);
+  const auto [low, high] = std::minmax(first, last);
+  return low > 0 && high >= kLargerBatch * low ? std::optional(last / first) : std::nullopt;
 }
 
 class ChangeFinder {
@@ -271,6 +288,10 @@ class ChangeFinder {
     }
     const std::span<const trace::Name> names = history_.names;
     row.phase = text_or_null(phase_begun({usual, names}, {changed, names}));
+    if (!row.phase && row.kind == "jump" &&
+        begins_new_model(process_.steps, row.step, after.front().steps))
+      row.phase = "optimizer";
+    row.batch_ratio = batch_ratio(process_, usual, changed);
     if (!is_slower) std::swap(usual, changed);
     const Nanos excess =
         row.kind == "drift" ? std::llround(level_of(changed, 1) - level_of(usual, 1)) : slow - fast;
@@ -311,6 +332,7 @@ class ChangeFinder {
 
 std::vector<ChangeRow> find_changes(const trace::Process& process, const Stretches& history) {
   constexpr std::int64_t kNoEnd = std::numeric_limits<std::int64_t>::max();
+  if (process.steps.change_threads) return {};  // Its steps follow its requests.
   std::vector<ChangeRow> found = ChangeFinder(process, history, 0, kNoEnd).run();
   const auto begins_phase = [](const ChangeRow& change) { return change.phase.has_value(); };
   if (std::ranges::none_of(found, begins_phase)) return found;

@@ -63,6 +63,16 @@ bool only_first_evaluates(const Period& one, const Period& other) {
 
 }  // namespace
 
+bool begins_new_model(const trace::Steps& steps, std::int64_t step, std::int64_t reach) {
+  constexpr std::int64_t kFewestStepsOfAModel = 16;
+  const auto count = std::ranges::count_if(steps.list, &trace::Step::has_new_optimizer);
+  return count * kFewestStepsOfAModel <= std::ssize(steps.list) &&
+         std::ranges::any_of(steps.list, [=](const trace::Step& one) {
+           return one.has_new_optimizer &&
+                  std::abs(one.number - step) <= std::max<std::int64_t>(2, reach);
+         });
+}
+
 std::string_view phase_begun(const Period& before, const Period& after) {
   if (only_first_trains(before, after)) return "evaluation";
   if (only_first_trains(after, before)) return "training";

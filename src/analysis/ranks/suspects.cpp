@@ -60,7 +60,7 @@ class Record {
       }
     }
     if (!by_step && !net.empty()) time = span.length();
-    total = std::reduce(net.begin(), net.end(), Nanos{0});
+    total = without_stalls_of_others();
   }
 
   /// Start-up does not count, nor does a step in which the typical rank compiled too.
@@ -91,6 +91,17 @@ class Record {
   std::map<std::pair<std::uint32_t, std::uint32_t>, Nanos> waits;  ///< By origin and awaited.
 
  private:
+  /// The sum of `net`. If it is late in nearly every round, the few in which another rank stalled
+  /// do not make up for that.
+  [[nodiscard]] Nanos without_stalls_of_others() const {
+    constexpr std::int64_t kRoundsForEachStall = 10;
+    const auto early = std::ranges::count_if(net, [](Nanos one) { return one < 0; });
+    const bool is_steadily_late = kRoundsForEachStall * early <= std::ssize(net);
+    Nanos sum = 0;
+    for (const Nanos one : net) sum += is_steadily_late ? std::max<Nanos>(0, one) : one;
+    return sum;
+  }
+
   [[nodiscard]] bool in_a_round(const Call& call) const {
     if (call.step == kNone) return false;
     const trace::Step& step = job_.participants[id_].steps.list[call.step];

@@ -28,6 +28,11 @@ bool is_in_later_call(const Thread& thread, const Member& member, const trace::C
   });
 }
 
+bool loop_waits_for_a_thread(const Member& member) {
+  const OpenSlice* const call = member.threads.front().innermost_call();
+  return call != nullptr && meaning_of(call->name).role == Role::kIdle;
+}
+
 /// When it last ended a step or a later call, if it has since `call`.
 std::optional<Nanos> last_progress(const Member& member, const trace::Collective& call) {
   Nanos last = member.last_step ? member.last_step->host.end : trace::kAllTime.start;
@@ -56,8 +61,9 @@ std::optional<HostWait> host_wait(const Member& member, const trace::Collective&
       is_elsewhere = true;
     } else if (!progress) {
       return HostWait{issued};
-    } else if (runs_loop || member.since(*progress) >= kShortestStandstill) {
-      // A thread that listens for messages holds nothing up while the loop goes on.
+    } else if (runs_loop || (member.since(*progress) >= kShortestStandstill &&
+                             loop_waits_for_a_thread(member))) {
+      // A thread that listens for messages holds nothing up, unless the loop waits for it.
       return HostWait{std::max(innermost->start, runs_loop ? issued : *progress)};
     }
   }

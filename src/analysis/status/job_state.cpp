@@ -19,6 +19,8 @@ namespace {
 
 using trace::ProcessState;
 
+constexpr int kTimedOut = 124;  // The exit status of `timeout`.
+
 struct FirstFailureRow {
   Owner owner;
   std::string host;
@@ -117,7 +119,8 @@ std::vector<FirstFailureRow> first_failure_rows(std::span<const Member> members)
       failures.back().command = first->command->command;
       failures.back().command_status = first->command->status;
     } else if (const trace::Ending* const wrapper = end_of_command(members);
-               wrapper != nullptr && (wrapper->status == 0 || !member.failure)) {
+               wrapper != nullptr &&
+               (wrapper->status == 0 || wrapper->status == kTimedOut || !member.failure)) {
       failures.back().wrapper = wrapper->command;
       failures.back().wrapper_status = wrapper->status;
     }

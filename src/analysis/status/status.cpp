@@ -4,6 +4,7 @@
 #include "analysis/status/job_state.hpp"
 #include "analysis/status/pace.hpp"
 #include "analysis/time_parts.hpp"
+#include "analysis/unreadable.hpp"
 #include "trace/fold.hpp"
 #include "trace/ranks/rank_list.hpp"
 
@@ -60,7 +61,8 @@ struct Present {
   std::vector<ProgressRow> progress;
   std::vector<GroupProgressRow> groups;
   trace::Losses losses;
-  TRACEWICK_FIELDS(members, paces, progress, groups, losses)
+  std::vector<UnreadableRow> unreadable;
+  TRACEWICK_FIELDS(members, paces, progress, groups, losses, unreadable)
 };
 
 void add_progress(const trace::Process& process, Present& present) {
@@ -108,8 +110,17 @@ Present present_in(const trace::Part& part) {
 
 Tables status(const trace::Trace& trace, trace::Progress& progress) {
   trace::expect_fold(trace, progress);
-  auto [members, paces, progress_rows, groups, losses] =
-      trace::fold_parts(trace, progress, present_in);
+  auto [members, paces, progress_rows, groups, losses, unreadable] = trace::fold_sources(
+      trace, progress, [&](const trace::PartSource& source, unsigned threads, auto number) {
+        try {
+          return present_in(*trace::open_part(source, threads, progress, number));
+        } catch (const trace::FileError& error) {
+          return Present{.unreadable = {unreadable_row(source.path, error)}};
+        }
+      });
+  if (!unreadable.empty() && unreadable.size() == trace.size())
+    refuse_unreadable(unreadable.front());
+  for (UnreadableRow& row : unreadable) row.file = trace::valid_utf8(row.file);
   relate(members);
   std::vector<StatusRow> processes;
   std::vector<FrameRow> frames;
@@ -141,6 +152,7 @@ Tables status(const trace::Trace& trace, trace::Progress& progress) {
     }
   }
   Tables tables{losses_table(losses),
+                {"unreadable", std::move(unreadable)},
                 {"processes", std::move(processes)},
                 {"frames", std::move(frames)},
                 pace_table(members, paces),

@@ -167,17 +167,13 @@ bool steps_during(const Wait& wait, const Member& member) {
              std::max(kWhile, kStepsToAStandstill * step.length());
 }
 
-bool is_passed_over(const Wait& wait, std::span<const Wait> all) {
-  const Wait::Waiter& waiter = wait.waiting.front();
+bool has_gone_on(const Wait::Waiter& waiter) {
+  const Collective& open = *waiter.call;
   const trace::Communication& own = waiter.member->communication;
-  if (!own.is_dump || wait.group->backend != "gloo" || !is_point_to_point(waiter.call->kind))
-    return false;
-  const bool went_on = std::ranges::any_of(own.collectives, [&](const Collective& call) {
-    return call.completion == trace::Completion::kDone && call.call.start > waiter.call->call.start;
-  });
-  return went_on && std::ranges::none_of(all, [&](const Wait& other) {
-           return !is_point_to_point(other.waiting.front().call->kind) &&
-                  std::ranges::count(other.missing, waiter.member->owner.rank) != 0;
+  return own.is_dump && std::ranges::any_of(own.collectives, [&](const Collective& call) {
+           return call.completion == trace::Completion::kDone &&
+                  call.call.start > open.call.start &&
+                  (is_point_to_point(open.kind) || call.tid != open.tid);
          });
 }
 
@@ -237,7 +233,10 @@ std::vector<Wait> find_waits(std::span<const Member> members) {
     });
   }
   std::ranges::move(find_queued_waits(roll), std::back_inserter(waits));
-  for (Wait& wait : waits) wait.is_passed_over = is_passed_over(wait, waits);
+  for (Wait& wait : waits) {
+    wait.is_passed_over =
+        wait.group->backend == "gloo" && std::ranges::all_of(wait.waiting, has_gone_on);
+  }
   return waits;
 }
 
@@ -250,7 +249,11 @@ std::vector<SuspectRow> find_suspects(std::span<const Member> members,
     if (reason != "missing") continue;
     const Member* const member = roll.leaders.at(rank);
     row.kernel = member->stuck_kernel();
-    if (row.kernel || stands_still(*member)) row.reason = "not_started";
+    const bool has_gone_on = std::ranges::any_of(waits, [member](const Wait& wait) {
+      return wait.is_passed_over &&
+             std::ranges::count(wait.waiting, member, &Wait::Waiter::member) != 0;
+    });
+    if (row.kernel || (stands_still(*member) && !has_gone_on)) row.reason = "not_started";
   }
   return suspects;
 }

@@ -24,8 +24,8 @@ struct Wait {
   /// Those of `missing` whose host waits for a GPU, perhaps because of another rank's.
   std::vector<std::int64_t> blocked;
   std::vector<std::int64_t> stepping;  ///< Those of `missing` that go on making steps.
-  /// A message in a dump of Gloo, whose rank has completed later calls and holds nobody up. It may
-  /// have been posted ahead, or by a thread that listens.
+  /// In dumps of Gloo: its ranks have completed later calls, and it is a message that may have been
+  /// posted ahead, or another thread's call.
   bool is_passed_over = false;
 
   /// As an evaluator waits for the ranks that train.

@@ -68,6 +68,7 @@ void read_json(std::string_view raw, Field& value) {
     numbers.resize(std::max<std::size_t>(numbers.size(), 3));
     value = {numbers[0], {in_range(numbers[1]), in_range(numbers[2])}};
     if (numbers.size() > 3) value.updates = static_cast<std::uint32_t>(numbers[3]);
+    value.has_new_optimizer = numbers.size() > 4 && numbers[4] != 0;
   } else if constexpr (trace::kIs<Field, std::vector>) {
     const Value list(raw);
     for (const auto& [key, item] : list.children()) read_json(item, value.emplace_back());

@@ -18,8 +18,9 @@ namespace tracewick::readers::flight {
 
 struct Entry {
   std::string group;
-  std::string name;   ///< Such as `nccl:all_reduce`, or `nccl:send 0->3` with places in the group.
-  std::string state;  ///< `scheduled`, `started` or `completed`.
+  std::string name;    ///< Such as `nccl:all_reduce`, or `nccl:send 0->3` with places in the group.
+  std::string state;   ///< `scheduled`, `started` or `completed`.
+  std::string thread;  ///< That issued it. Older dumps do not say.
   std::int64_t group_id = -1;
   std::int64_t collective_sequence = 0;
   std::int64_t message_sequence = 0;
@@ -142,6 +143,7 @@ class DumpWalk {
         Entry{.group = first_text(node["process_group"]),
               .name = text_of(node["profiling_name"]),
               .state = text_of(node["state"]),
+              .thread = text_of(node["thread_id"]),
               .group_id = node["pg_id"].integer().value_or(-1),
               .collective_sequence = node["collective_seq_id"].integer().value_or(-1),
               .message_sequence = node["p2p_seq_id"].integer().value_or(-1),

@@ -101,7 +101,7 @@ class Converter {
       if (!entry.name.empty()) add_call(entry);
     }
     std::ranges::stable_sort(all_.collectives, {}, [](const auto& one) { return one.call.start; });
-    pass_over_open_messages();
+    pass_over_open_calls();
     add_statuses();
     for (auto& [group, state] : states_) {
       state.group = group;
@@ -161,6 +161,7 @@ class Converter {
     // Its times are when a watchdog looked, which is too coarse for waits. So it has none.
     Collective call{.kind = trace::ranks::kind_named(entry.name),
                     .group = group_named(entry.group),
+                    .tid = threads_.try_emplace(entry.thread, threads_.size()).first->second,
                     .call = {issued, issued},
                     .on_device = true,
                     .completion = Completion::kPending};
@@ -188,17 +189,20 @@ class Converter {
     all_.collectives.push_back(call);
   }
 
-  /// Gloo's host waits in its latest calls. An earlier message that it has gone on from, as from a
-  /// receive that was posted ahead, is open but holds nothing up.
-  void pass_over_open_messages() {
-    bool waits_later = false;
+  /// Gloo's host waits in its latest calls. An earlier one that it has gone on from, such as a
+  /// receive that was posted ahead or a listening thread's call, is open but holds nothing up.
+  void pass_over_open_calls() {
+    const Collective* latest_pending = nullptr;
     bool went_on = false;
     for (Collective& call : std::views::reverse(all_.collectives)) {
       if (all_.groups[call.group].backend != "gloo") continue;
-      if (went_on && call.is_pending() && is_point_to_point(call.kind))
+      if (!call.is_pending()) {
+        went_on = went_on || latest_pending != nullptr;
+      } else if (latest_pending == nullptr) {
+        latest_pending = &call;
+      } else if (went_on && (is_point_to_point(call.kind) || call.tid != latest_pending->tid)) {
         call.completion = Completion::kDone;
-      waits_later = waits_later || call.is_pending();
-      went_on = went_on || (waits_later && !call.is_pending());
+      }
     }
   }
 
@@ -229,6 +233,7 @@ class Converter {
   Dump dump_;
   trace::Communication& all_;
   std::map<std::string, std::uint32_t> positions_;
+  std::map<std::string, std::int64_t> threads_;  // Numbered, since a dump has only their handles.
   std::map<std::int64_t, std::string> ids_;
   std::set<std::uint32_t> with_pending_;
   std::map<std::uint32_t, trace::GroupState> states_;

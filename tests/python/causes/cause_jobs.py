@@ -172,7 +172,7 @@ def saves(period):
         time.sleep(0.15)
 
     train(
-        lambda step: step % period == 3 and save_checkpoint(),
+        lambda step: step % period == min(3, period - 1) and save_checkpoint(),
         batches=[torch.ones(20, 128)] * 60,
         model=Slow(128, 128),
     )
@@ -271,6 +271,56 @@ def generates():
     infers(passes=lambda step: 120 if step % 4 == 2 else 10)
 
 
+def unmarked_inference():
+    def ban_repeats():
+        spin(0.03)
+
+    model = nn.Linear(512, 512)
+    for _ in range(50):
+        model(torch.ones(64, 512))
+        ban_repeats()
+
+
+def starved_inference():
+    batches, model = queue.Queue(2), Slow(128, 128)
+
+    def read_batch():
+        while True:
+            time.sleep(0.04)
+            batches.put(torch.ones(10, 128))
+
+    threading.Thread(target=read_batch, daemon=True).start()
+    for _ in range(30):
+        model(batches.get())
+
+
+def collects_once():
+    class Cycle:
+        def __init__(self):
+            self.itself = self
+
+        def __del__(self):
+            time.sleep(0.12)
+
+    def overflow(step):
+        if step == 30:
+            Cycle()
+        return [[] for _ in range(3 * gc.get_threshold()[0] * (step == 30))]
+
+    train(overflow, model=Slow(128, 128), batches=[torch.ones(15, 128)] * 60)
+
+
+def sweep():
+    for length in 10, 30:
+        model = Slow(128, 128)
+        model.register_forward_hook(lambda *_, length=length: time.sleep(length / 1000))
+        train(model=model, batches=[torch.ones(1, 128)] * 40)
+
+
+def growing_batches():
+    train(model=Slow(128, 128), batches=[torch.ones(length, 128) for length in range(5, 65)])
+
+
 def evaluation_on_one_rank(rank):
     def save_checkpoint():
         time.sleep(0.15)
@@ -343,15 +393,9 @@ def main():
     for job in (
         *(sleeps, computes, swarm, gil, full_queue, idle_threads, collects, anomaly, stopped),
         *(too_many_threads, leaks, cache_levels_off, evaluates, restarts, storage, long_batches),
-        *(
-            copies,
-            prefetched,
-            new_iterator_each_step,
-            streamed,
-            audited,
-            generates,
-            functional_swarm,
-        ),
+        *(copies, prefetched, new_iterator_each_step, streamed, audited, generates),
+        *(functional_swarm, unmarked_inference, starved_inference, collects_once, sweep),
+        growing_batches,
     ):
         run(partial(recorded, job.__name__, job))
     Path("write_log.json").write_text(
@@ -359,6 +403,7 @@ def main():
     )
     run(partial(recorded, "sleeps_wrapped", partial(train, write_log, 100), max_size="64K"))
     run(partial(recorded, "saves_often", partial(saves, 5)))
+    run(partial(recorded, "saves_every_other", partial(saves, 2)))
     run(partial(recorded, "saves_rarely", partial(saves, 40)))
     run(partial(recorded, "stopped_briefly", partial(stopped, 0.016, 0.008, 400)))
     run(profiled)

@@ -45,6 +45,9 @@ def findings_of(trace):
         ("too_many_threads", "oversubscription", r"16 threads for 1 core.*OMP_NUM_THREADS=1"),
         ("leaks", "memory_growth", r"grows by [34]\.\d MiB a step"),
         ("saves_often", "checkpoint", r"save_checkpoint .* every 5 steps"),
+        ("saves_every_other", "checkpoint", r"save_checkpoint .* every 2 steps"),
+        ("unmarked_inference", "slow_function", r"^spin .* of the time after start-up"),
+        ("growing_batches", "slowdown", r"its batches are \d\.\d times as long"),
         ("evaluates", "evaluation", r"holdout_error .* every 5 steps"),
         ("copies", "slow_function", r"update_average .* in deepcopy"),
         ("prefetched", "slow_function", r"Queue\.get .*produce .* Make its producer faster"),
@@ -109,6 +112,23 @@ def test_steps_with_more_to_do_are_no_symptom(jobs, job):
     assert ("slow_step",) not in pick(findings_of(jobs / job), "kind")
 
 
+def test_inference_that_waits_for_its_reader(tracewick, jobs):
+    answer = "".join(tracewick("report", jobs / "starved_inference").stdout.splitlines()[:1])
+    assert re.match(r"The loop waits for work .* while \S*read_batch", answer)
+
+
+def test_one_collection_is_no_finding(jobs):
+    report = report_of(jobs / "collects_once")
+    assert [row["runs"] for row in report["loop_costs"] if row["kind"] == "gc"] == [1]
+    assert ("garbage_collection",) not in pick(report["findings"], "kind")
+
+
+def test_the_next_model_of_a_sweep_is_no_slowdown(jobs):
+    report = report_of(jobs / "sweep")
+    assert pick(report["changes"], "step", "phase") == [(pytest.approx(40, abs=2), "optimizer")]
+    assert ("slowdown",) not in pick(report["findings"], "kind")
+
+
 def test_copying_a_model_is_not_running_it(jobs):
     report = report_of(jobs / "copies")
     (calls,) = (row for row in report["functions"] if row["name"].endswith("update_average"))
@@ -162,7 +182,7 @@ def test_every_default_report_is_short_and_an_export_keeps_its_findings(tracewic
         first_screen = " ".join(" ".join(lines[:25]).split())
         for row in report_of(trace)["findings"][:1]:
             assert row["text"] in first_screen, trace
-        assert "Steps (" in first_screen and "Where a step's host time goes" in first_screen, trace
+        assert re.search("Where (a step's host|the) time goes", first_screen), trace
         tracewick("export", trace, "-o", "exported.json")
         exported, recorded = report_of(tracewick.folder / "exported.json"), report_of(trace)
         for table in ("loop_states", "background_threads", "batches"):

@@ -70,6 +70,24 @@ def healthy(rank, pair):
         tracewick.step()
 
 
+def listens_and_trains(rank):
+    if rank:
+        threading.Thread(target=dist.recv, args=(one(), 0), daemon=True).start()
+    for _ in range(5):
+        time.sleep(0.05)
+        dist.all_reduce(one())
+
+
+def stuck_beside_a_listener(rank, _):
+    listens_and_trains(rank)
+    stuck() if rank == 2 else dist.barrier()
+
+
+def pause_beside_listeners(rank, _):
+    listens_and_trains(rank)
+    time.sleep(600)
+
+
 JOBS = {
     job.__name__: job
     for job in (
@@ -79,6 +97,8 @@ JOBS = {
         cycle,
         polled_chain,
         healthy,
+        stuck_beside_a_listener,
+        pause_beside_listeners,
     )
 }
 

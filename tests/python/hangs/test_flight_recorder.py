@@ -240,6 +240,7 @@ def on_gloo(*arguments, **options):
 
 DONE, STUCK = on_gloo("0", "all_reduce", 1, "completed"), on_gloo("0", "all_reduce", 2)
 RECEIVE = on_gloo("0", "recv 1<-0", 0, message=1)
+LISTENING = on_gloo("1", "broadcast", 1) | {"thread_id": "77"}
 
 
 @pytest.mark.parametrize(
@@ -248,13 +249,22 @@ RECEIVE = on_gloo("0", "recv 1<-0", 0, message=1)
         ([[DONE, STUCK], [RECEIVE, DONE, STUCK], [DONE]], {2: "missing"}),
         ([[DONE], [RECEIVE, DONE], [DONE]], {}),
         ([[DONE], [DONE, RECEIVE], [DONE]], {0: "missing"}),
-        ([[DONE], [RECEIVE, DONE], [DONE, STUCK]], {0: "missing"}),
+        ([[DONE, STUCK], [RECEIVE, DONE], [DONE, STUCK]], {1: "missing"}),
+        ([[DONE], [LISTENING, DONE], [LISTENING, DONE]], {}),
+        ([[DONE, STUCK], [LISTENING, DONE, STUCK], [LISTENING, DONE]], {2: "missing"}),
     ],
-    ids=["stuck_elsewhere", "healthy", "stuck_in_it", "holds_another_up"],
+    ids=[
+        "stuck_elsewhere",
+        "healthy",
+        "stuck_in_it",
+        "holds_others_up",
+        "listeners",
+        "listeners_and_a_hang",
+    ],
 )
 def test_an_open_receive_of_gloo(suspects, tmp_path, entries, expected):
-    dumps = [dump(rank, {"0": [0, 1, 2]}, own) for rank, own in enumerate(entries)]
-    assert suspects(dumps) == expected
+    groups = {"0": [0, 1, 2], "1": [0, 1, 2]}
+    assert suspects([dump(rank, groups, own) for rank, own in enumerate(entries)]) == expected
     assert pick(report_of(tmp_path / "dumps")["findings"], "kind") == [("hang",)] * len(expected)
 
 
@@ -263,8 +273,12 @@ def test_a_file_that_is_named_like_the_dumps_is_not_passed_over(tracewick, tmp_p
     write_dumps(tmp_path / "dumps", hung_job())
     (tmp_path / "dumps/trace_3").write_bytes(content)
     (tmp_path / "dumps/notes.txt").write_text("It hung at night.")
-    (row,) = tracewick.json("report", "dumps")["unreadable"]
-    assert row["file"].endswith("trace_3") and not (tmp_path / "ran").exists()
+    for command in "report", "status":
+        (row,) = tracewick.json(command, "dumps")["unreadable"]
+        assert row["file"].endswith("trace_3")
+    text = tracewick("status", "dumps").stdout
+    assert "rank 3 left no usable dump" in text and "Left out:" in text
+    assert not (tmp_path / "ran").exists()
 
 
 def test_dumps_that_are_all_empty(tracewick, tmp_path):

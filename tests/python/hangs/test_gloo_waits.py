@@ -76,3 +76,11 @@ def test_a_hang_stays_the_answer_when_the_launcher_gives_up(tracewick, jobs):
     assert status.splitlines()[2].startswith("rank 2 never issued")
     first = report_of(jobs / "past_a_gather/all.wick")["findings"][0]
     assert first["kind"] == "hang" and first["text"].startswith("Rank 2 never issued")
+
+
+@pytest.mark.parametrize(
+    ("job", "suspects"), [("stuck_beside_a_listener", [2]), ("pause_beside_listeners", [])]
+)
+def test_a_listening_thread_neither_excuses_nor_accuses(seen, job, suspects):
+    status, text = seen(job)
+    assert status["suspect_ranks"] == suspects and "deadlocked" not in text

@@ -259,6 +259,19 @@ def test_a_jump_does_not_hide_a_drift_nor_take_its_blame(tmp_path):
     assert jump["step"] == 1050 and jump["before_ns"] == pytest.approx(20_000_000, rel=0.05)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_work_that_grows_from_nothing_is_a_drift_whatever_the_machine_s_pace(tmp_path, seed):
+    luck = random.Random(seed)
+    paces = [luck.choice([1, 1, 1.5]) for _ in range(12)]
+
+    def calls(step):
+        pace = paces[step // 200]
+        return {"compute": round(10_000 * pace), "log": round((1 + 12 * step) * pace)}
+
+    changes = report_on_calls(tmp_path, calls)["changes"]
+    assert pick(changes, "kind", "name") == [("drift", "log")]
+
+
 def test_a_jump_is_measured_from_the_level_just_before_it(tmp_path):
     def calls(step):
         cold = {"cold_read": 10_000} if step < 600 else {}

@@ -115,6 +115,26 @@ def test_gevents_hub_is_not_the_hot_spot(tracewick, record):
     assert [row["name"] for row in report["culprits"] if row["kind"] == "hot_spot"] == ["parse"]
 
 
+def test_a_thread_for_each_request(tracewick, record):
+    trace = record("""
+    import threading, time, tracewick
+    def predict():
+        total = 0
+        for number in range(300_000): total += number
+    def serve():
+        predict()
+        tracewick.step()
+    for request in range(24):
+        threading.Event().wait(0.5 if request % 8 == 4 else 0.02)
+        (thread := threading.Thread(target=serve)).start()
+        thread.join()
+    """)
+    report = tracewick.json("report", trace)
+    assert pick(report["loops"], "steps", "changes_thread") == [(24, True)]
+    assert report["findings"] == [] and {row["python_ns"] for row in report["steps"]} == {None}
+    assert "the most time goes on predict" in tracewick("report", trace).stdout.splitlines()[0]
+
+
 def test_a_server_that_waits_for_requests_is_not_slow(tracewick, record):
     """A request makes nine steps. The third comes after a long pause, and the fourth is slow."""
     trace = record("""

@@ -11,7 +11,15 @@ from gpu_trace import US
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from invariants import report_of
-from played_jobs import GLOO_THREADS, Ddp, Player, gloo_all_reduce, nccl_all_reduce, write_ranks
+from played_jobs import (
+    GLOO_THREADS,
+    RUN_BACKWARD,
+    Ddp,
+    Player,
+    gloo_all_reduce,
+    nccl_all_reduce,
+    write_ranks,
+)
 from rows import pick
 from seeded import seeded
 
@@ -227,3 +235,19 @@ def test_staggered_traces_are_matched_rightly_or_not_at_all(tmp_path, skipped, o
         if clock["offset_ns"] is not None:
             ahead = offsets.get(int(clock["ranks"][0]), 0) - offsets.get(0, 0)
             assert clock["offset_ns"] == pytest.approx(ahead * US, abs=error)
+
+
+def test_one_stall_of_the_others_does_not_cancel_a_steady_delay(tmp_path):
+    players = [Player(pid=100 + rank) for rank in range(2)]
+    for step in range(40):
+        start = players[0].now
+        players[0].python("load", 300_000 if step == 20 else 1_000)
+        players[1].python("log", 21_000)
+        gloo_all_reduce(players, 100)
+        for player in players:
+            player.spend("python_function", RUN_BACKWARD, player.free[GLOO_THREADS[0]] - player.now)
+            player.end_step(step, start)
+    (row,) = (
+        row for row in report_of(*write_ranks(tmp_path, players))["stragglers"] if row["rank"] == 1
+    )
+    assert row["delay_ns"] == pytest.approx(20 * MS, rel=0.05)

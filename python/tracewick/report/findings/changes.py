@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from tracewick.report.findings import memory
 from tracewick.report.findings.loading import call_in_loading
 from tracewick.report.findings.stakes import finding
@@ -37,6 +39,7 @@ CURES: dict[str | None, str] = {
 PHASES: dict[str | None, str] = {
     "training": "the steps before did not train",
     "evaluation": "these steps no longer train",
+    "optimizer": "a new optimiser begins there",
 }
 # Ranks that wait for each other change within this share of the run of each other.
 SAME_CHANGE = 0.03
@@ -50,11 +53,22 @@ def _when(change: ChangeRow, tables: Report) -> str:
     return f"step {change['step']:,} ({moment or 'after ' + duration(change['start_ns'] - start)})"
 
 
+def _batch_ratio(change: ChangeRow) -> float | None:
+    """If the batches' sizes explain it. Attention takes the square of a length."""
+    ratio = change["batch_ratio"]
+    if not ratio or change["is_new"] or change["part"] in ("gc_ns", "compile_ns"):
+        return None
+    power = math.log(change["after_ns"] / change["before_ns"]) / math.log(ratio)
+    return ratio if 0 < power <= 2 else None
+
+
 def _cause(change: ChangeRow) -> str:
     if change["phase"]:
         return PHASES[change["phase"]]
     is_slower = change["after_ns"] > change["before_ns"]
     more, longer = ("more", "longer") if is_slower else ("less", "less time")
+    if ratio := _batch_ratio(change):
+        return f"its batches are {ratio:.1f} times as long"
     if change["is_uniform"] and change["part"] not in TELLING_PARTS:
         return f"nearly all code takes {longer}"
     part = PART_LABELS.get(change["part"])
@@ -97,6 +111,14 @@ def _owners(change: ChangeRow, tables: Report) -> str:
     return ranks_named(ranks_of([change, *alike])) if alike else owner_of(change)
 
 
+def _with_running_line(change: ChangeRow, tables: Report) -> ChangeRow:
+    code = change["process"], change["name"], change["file"]
+    for row in tables["loop_costs"]:
+        if (row["process"], row["name"], row["file"]) == code and row["kind"] != "model":
+            return {**change, "line": row["line"]}
+    return change
+
+
 def sentence(change: ChangeRow, tables: Report) -> str:
     """From step 1,000 (14:02), a step takes 12.1 ms instead of 8.1 ms; `f` (a.py:14) is new."""
     before, after = duration(change["before_ns"]), duration(change["after_ns"])
@@ -105,7 +127,7 @@ def sentence(change: ChangeRow, tables: Report) -> str:
         what = f"a step {verb} steadily from {before} to {after}"
     else:
         what = f"a step takes {after} instead of {before}"
-    cause = _cause(change)
+    cause = _cause(_with_running_line(change, tables))
     if cause and len(tables["loops"]) > 1 and change["part"] not in WAITS_FOR_RANKS:
         cause = f"on {_owners(change, tables)}, {cause}"
     return f"From {_when(change, tables)}, {'; '.join(filter(None, (what, cause)))}."
@@ -143,7 +165,20 @@ def _keeps_its_shape(change: ChangeRow, tables: Report) -> bool:
     return change["category"] == "cpu_op" and any(row["smallest"] == row["largest"] for row in rows)
 
 
+def _loading_computes(change: ChangeRow, tables: Report) -> bool:
+    rows = [
+        row
+        for row in tables["loop_costs"]
+        if (row["process"], row["kind"]) == (change["process"], "data") and row["knows_state"]
+    ]
+    return bool(rows) and 10 * rows[0]["blocked_ns"] < rows[0]["total_ns"]
+
+
 def _cure(change: ChangeRow, tables: Report) -> str:
+    if _batch_ratio(change):
+        return "Unless that is meant, look at what makes them grow, or cap their length."
+    if change["part"] == "data_ns" and not change["is_new"] and _loading_computes(change, tables):
+        return "Look at the samples from there on, and at the machine's load."
     if change["is_uniform"] and change["part"] not in TELLING_PARTS:
         return "Look at the machine: other load, a CPU quota, or its clock rate."
     if change["is_new"]:

@@ -75,6 +75,8 @@ def _recompiles(tables: Report) -> Iterator[FindingRow]:
     if time_of(own) < max(LEAST_NS, SHARE_OF_ONE_RECOMPILE * run if len(in_process) == 1 else 0):
         return
     cause, advice, explained = _usual_cause(own)
+    if len(in_process) == 1 and cause == "because grad_mode changed":
+        return  # Any job that evaluates has that one.
     times = "once" if len(own) == 1 else f"{len(own):,} times"
     if len(explained) < len(own):
         times += f", {len(explained):,} of them"

@@ -10,6 +10,7 @@ from tracewick.report.model.loops import (
     workers_at_once,
     workers_of,
 )
+from tracewick.report.model.rows import has_loss
 from tracewick.wording import counted, located, percent
 
 TYPE_CHECKING = False
@@ -25,6 +26,7 @@ OFF_CPU_SHARE = 0.25
 # A shared machine takes a core away for a moment now and then.
 LEAST_OFF_CPU_NS = 200_000_000
 NOTABLE_SHARE = 0.02
+WORKERS_SHARE = 0.7
 
 
 def _cores(loop: Loop) -> str:
@@ -56,7 +58,9 @@ def _lost_to_threads(loop: Loop, on_host: int) -> int:
         lost += loop.state["other_processes_ns"]
     if loop.gpu_idle is None:  # It sleeps at each operator's barrier.
         blocked = sum(row["blocked_ns"] for row in loop.of_kind("model", "collective"))
-        lost += max(0, blocked - loop.part("collective_ns"))
+        waiting = min(blocked, loop.part("collective_ns"))
+        # The ranks that it waits for are held up in the same way.
+        lost += blocked - waiting + (min(waiting, lost) if on_host > 1 else 0)
     return lost
 
 
@@ -68,16 +72,26 @@ def _oversubscription(claim: Claim, on_host: int) -> FindingRow:
     return claim.finding(
         "oversubscription",
         f"torch uses {threads} threads{each} for {_cores(loop)}, so the loop spends "
-        f"{claim.share()} of its time waiting for them. Set OMP_NUM_THREADS={fitting}, or call "
-        f"torch.set_num_threads({fitting}).",
+        f"{claim.share()} of its time waiting for them. Set OMP_NUM_THREADS={fitting}, and lower "
+        f"any torch.set_num_threads() in the job to {fitting}.",
     )
+
+
+def _workers_explain(loop: Loop, tables: Report) -> bool:
+    """Workers cannot take more of a core than they compute. Short-lived ones have no samples."""
+    states = {row["process"]: row for row in tables["loop_states"]}
+    workers = workers_of(loop, tables)
+    known = [states[row["process"]]["computing_ns"] for row in workers if row["process"] in states]
+    if loop.state is None or 2 * len(known) < len(workers) or has_loss(tables, "processes_retired"):
+        return True
+    return sum(known) >= WORKERS_SHARE * loop.state["other_processes_ns"]
 
 
 def _rivals(loop: Loop, loops: list[Loop], tables: Report) -> str:
     """Who took the cores, as far as the trace knows, and the cure."""
     cores, on_host = loop.usable_cores() or 1, loops_beside(loop, loops)
     workers = workers_at_once(workers_of(loop, tables))
-    if workers and (workers + 1) * on_host > cores:
+    if workers and (workers + 1) * on_host > cores and _workers_explain(loop, tables):
         fitting = max(1, int(cores / on_host) - 1)
         cure = f"Set num_workers={fitting}" if fitting < workers else "Make samples cheaper"
         return (
@@ -99,6 +113,12 @@ def _rivals(loop: Loop, loops: list[Loop], tables: Report) -> str:
     own = f", such as the job's own {names[max(busy)[1]]}" if busy else ""
     if costs and costs[0]["name"]:
         own += f" in {code_of(costs[0])}"
+    if on_host > 1 and on_host + 1 > cores and not own:
+        return (
+            f" by other processes. The job's {on_host:,} loops fill its {_cores(loop)}, so its workers, "
+            "its communication and anything else on the host compete with them. Give the job more "
+            "cores, or stop what else runs there."
+        )
     return (
         f" by other processes that compete for its {_cores(loop)}{own}. Stop or renice them, or "
         "give the job cores of its own."

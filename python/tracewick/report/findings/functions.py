@@ -21,6 +21,8 @@ LARGE_OPERATORS_SHARE = 0.5
 SWARM_CALLS_A_STEP = 50
 SWARM_OPERATOR_NS = 60_000
 MOST_FUNCTIONS = 2
+FEWEST_CALLS_WITHOUT_STEPS = 10
+LEAST_NS_WITHOUT_STEPS = 1_000_000_000
 WAITS: dict[str | None, tuple[str, str]] = {
     "sleep": ("in a sleep", "Remove or shorten the sleep."),
     "waitpid": ("waiting for a child process", "Start it less often, or do not wait for it."),
@@ -44,7 +46,7 @@ def _swarm_calls(row: LoopCostRow, loop: Loop) -> int:
     """Its operators in a step in which it runs, if they are many and small."""
     calls = row["operator_calls"] or 0
     in_operators = row["tiny_operator_ns"] + row["operator_ns"]
-    each = calls // (row["runs"] or loop.steps)
+    each = calls // (row["runs"] or loop.steps or 1)
     # Dispatching an operator from Python takes about as long as a tiny one runs.
     is_much = 10 * in_operators > row["python_ns"]
     is_swarm = each >= SWARM_CALLS_A_STEP and in_operators < SWARM_OPERATOR_NS * calls and is_much
@@ -102,9 +104,23 @@ def _least_share(row: LoopCostRow) -> float:
     return LOADING_SHARE if _queue_call(row) == "Queue.get " else FUNCTION_SHARE
 
 
-def _candidates(loop: Loop, changed: set[tuple[int, str | None]]) -> list[LoopCostRow]:
-    """The costliest first. One that stalled once or twice, or has grown, has another finding."""
-    if not loop.steps or not (loop.of_kind("model") or (loop.row and loop.row["trains"])):
+def _is_judged(row: LoopCostRow, loop: Loop, tables: Report) -> bool:
+    """One that stalled once or twice has another finding. Without steps, a few calls are set-up."""
+    if loop.steps:
+        return not 0 < (row["runs"] or 0) < FEWEST_REGULAR_RUNS
+    code = row["name"], row["file"]
+    return any(
+        (one["name"], one["file"]) == code and one["calls"] >= FEWEST_CALLS_WITHOUT_STEPS
+        for one in tables["functions"]
+    )
+
+
+def _candidates(
+    loop: Loop, changed: set[tuple[int, str | None]], tables: Report
+) -> list[LoopCostRow]:
+    """The costliest first. One that has grown has another finding."""
+    runs_model = loop.of_kind("model") or (loop.row and loop.row["trains"])
+    if not runs_model or (not loop.steps and loop.time < LEAST_NS_WITHOUT_STEPS):
         return []
     rows = [
         row
@@ -112,7 +128,7 @@ def _candidates(loop: Loop, changed: set[tuple[int, str | None]]) -> list[LoopCo
         if row["name"]
         and loop.lost(cost_of(row, loop)) >= _least_share(row) * loop.time
         and (row["process"], row["name"]) not in changed
-        and not 0 < (row["runs"] or 0) < FEWEST_REGULAR_RUNS
+        and _is_judged(row, loop, tables)
     ]
     return sorted(rows, key=lambda row: -cost_of(row, loop))
 
@@ -124,7 +140,8 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         if row["after_ns"] > row["before_ns"] and not row["phase"]
         for name in (row["name"], (row["inside"] or "").partition(" (")[0])
     }
-    rows = {id(loop): _candidates(loop, changed) for loop in loops}
+    loops = [loop.after_start_up() for loop in loops]
+    rows = {id(loop): _candidates(loop, changed, tables) for loop in loops}
 
     def lost_by(loop: Loop) -> int:
         return cost_of(rows[id(loop)][0], loop) if rows[id(loop)] else 0
@@ -136,10 +153,11 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         row = rows[id(claim.loop)][0]
         how, cure = doing(row, claim.loop, bool(tables["compilations"]))
         where = "inside" if row["kind"] == "function_in_model" else "outside"
+        whole = "the loop" if claim.loop.steps else "the time after start-up,"
         runs = f"it runs {period_of(row)}" if row["runs"] else ""
         yield claim.finding(
             "slow_function",
-            f"{code_of(row)} takes {claim.share()} of the loop {where} the model, {how}. {cure}",
+            f"{code_of(row)} takes {claim.share()} of {whole} {where} the model, {how}. {cure}",
             runs,
         )
         for own in rows.values():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from tracewick.report.findings.claims import code_of, period_of
 from tracewick.report.findings.splits import cost_of, splits_of
 from tracewick.report.findings.stakes import finding_of, worst
+from tracewick.report.model.loops import FEWEST_REGULAR_RUNS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 COLLECTING_SHARE = 0.05
 # Without steps the share includes start-up, and importing torch alone collects for 5 to 10%.
 COLLECTING_SHARE_WITHOUT_STEPS = 0.20
+# Most jobs have one full collection early on, which a longer run outgrows.
+RARE_COLLECTING_SHARE = 0.25
 
 
 def find(tables: Report, _: list[Loop]) -> Iterator[FindingRow]:
@@ -35,7 +38,12 @@ def find(tables: Report, _: list[Loop]) -> Iterator[FindingRow]:
             "Remove that call, or make it rarely."
         )
     else:
-        where = (
+        runs = (rows[0]["runs"] or 0) if rows else 0
+        is_rare = 0 < runs < FEWEST_REGULAR_RUNS
+        if is_rare and stake.lost < RARE_COLLECTING_SHARE * stake.whole:
+            return
+        times = f" {'once' if runs == 1 else 'twice'}" if is_rare else ""
+        where = times + (
             f", mostly while {code_of(rows[0])} makes objects" if rows and rows[0]["name"] else ""
         )
         text = (

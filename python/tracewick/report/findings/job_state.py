@@ -97,7 +97,7 @@ def call_named(call: OpenCollectiveRow) -> str:
 def longest_calls(state: JobState) -> dict[int, OpenCollectiveRow]:
     """For each process that is in a collective."""
     calls = sorted(state["open_collectives"], key=lambda call: call["duration_ns"] or 0)
-    return {call["process"]: call for call in calls}
+    return {call["process"]: call for call in calls if not call["passed_over"]}
 
 
 def waits(state: JobState) -> list[list[OpenCollectiveRow]]:
@@ -106,6 +106,7 @@ def waits(state: JobState) -> list[list[OpenCollectiveRow]]:
     return sorted(
         grouped(state["open_collectives"], lambda call: call["wait"]),
         key=lambda calls: (
+            calls[0]["passed_over"],
             not calls[0]["finished_ranks"],
             suspects.isdisjoint(ranks_in(calls[0]["missing_ranks"] or calls[0]["unseen_ranks"])),
             len(versions(calls)) == 1,
@@ -205,7 +206,7 @@ def wait_sentence(calls: list[OpenCollectiveRow], state: JobState) -> str:
     if first["others_step"]:
         text += " That is no hang: the missing ranks go on making steps."
     if first["passed_over"]:
-        text += " That need be no hang: later calls have completed there, and nobody waits for it."
+        text += " That need be no hang: later calls have completed there."
     if first["blocked_ranks"]:
         text += (
             f" But on {list_named(first['blocked_ranks'])} the host only waits for its GPU, so any"
@@ -252,7 +253,7 @@ def suspects_sentence(state: JobState) -> str:
     if not suspects:
         return _deadlock(calls)
     is_plain = all(row["reason"] == "missing" for row in suspects)
-    if is_plain and len({call["wait"] for call in calls}) == 1:
+    if is_plain and len({call["wait"] for call in calls if not call["passed_over"]}) == 1:
         return ""
     kinds = grouped(suspects, lambda row: (row["reason"], row["kernel"]))
     text = "; and ".join(map(_charge, kinds[:MOST_ABSENCES])) + "."
@@ -279,6 +280,8 @@ def _fate_as_verb(process: Process) -> str:
 def _script_sentence(script: str, status: int, program: Process) -> str:
     verdict = "was stopped" if status in STOPPING_SIGNALS else "failed"
     text = f"{script} {verdict}: {_ending(status)}."
+    if (script, status) == TIMED_OUT:
+        text = "timeout ended the job, since its time was up."
     if last := {"exited": "ended well", "running": "is still running"}.get(fate(program)):
         return f"{text} Its last Python program, {program['name']}, {last}."
     return f"{text} Before that, {program['name']} {_fate_as_verb(program)}."

@@ -252,7 +252,9 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
     if 2 * (restarting := loader.restart_time(stake.lost)) > stake.lost:
         stake.lost = restarting
         restarts = f"it was started again {counted(loader.restarts(), 'time')}"
-        yield finding_of(stake, "data_wait", text + _restarting(loader), restarts)
+        yield finding_of(
+            stake, "data_wait", text + _restarting(loader), restarts, call_in_loading(tables)
+        )
     elif not loader.is_tolerable(stake.lost):
         text += _cause(loader, stake.lost)
         yield finding_of(stake, "data_wait", text, call_in_loading(tables))

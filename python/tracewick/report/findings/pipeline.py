@@ -54,7 +54,10 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         beside_model = (row for row in heaviest.costs if row["kind"] not in OF_A_STAGE)
         if 2 * sum(row["total_ns"] for row in beside_model) > max(busy) - others:
             return
-        claim = Claim(heaviest, round(max(busy) - sum(busy) / len(busy)), 1, len(ranks))
+        mean = sum(busy) / len(busy)
+        balanced = mean * (micro_batches + stages - 1) / micro_batches  # It keeps its bubble.
+        lost = round(min(max(busy) - mean, heaviest.time - balanced))
+        claim = Claim(heaviest, lost, 1, len(ranks))
         text = (
             f"Rank {heaviest.process['rank']}'s pipeline stage is the heaviest: it works for "
             f"{duration(max(busy) / heaviest.steps)} a step and the others for "

@@ -32,7 +32,7 @@ CAUSES = {
     "slowdown": ("gil", "off_cpu", "oversubscription"),
     "garbage_collection": ("ranks_take_turns",),
     "data_wait": ("gil",),
-    "tiny_collectives": ("debugging_mode",),
+    "tiny_collectives": ("debugging_mode", "straggler"),
 }
 # A cause explains a finding whose time it has this much of.
 EXPLAINS = 0.5

@@ -36,6 +36,7 @@ CAUSES_OF_LATENESS = (
 )
 # A finding on the straggler is its cause if their times agree within this factor.
 SAME_TIME = 2
+TIMES_A_SIDE_EFFECT = 3
 LONGER_BATCHES = 1.2
 NEARLY_ALL = 0.95
 FEW_ROUNDS = 8
@@ -110,11 +111,11 @@ def with_running_line(row: StragglerRow, tables: Report) -> StragglerRow:
     """Its `cause` with the line that was running, in place of that of the `def`."""
     costs = _costs_of_cause(row, tables)
     file = (row["file"] or "").rpartition("/")[2]
-    if costs:
-        row = row.copy()
-        row["cause"] = row["cause"].replace(
-            f"{file}:{row['line']})", f"{file}:{costs[0]['line']})", 1
-        )
+    line = "" if row["name"] == "<module>" else f":{row['line']}"
+    if costs and costs[0]["line"] and SAME_TIME * costs[0]["total_ns"] >= row["total_ns"]:
+        line = f":{costs[0]['line']}"
+    row = row.copy()
+    row["cause"] = row["cause"].replace(f"{file}:{row['line']})", f"{file}{line})", 1)
     return row
 
 
@@ -168,6 +169,10 @@ def find(tables: Report, found: list[FindingRow]) -> Iterator[FindingRow]:
     if not rows or any(one["kind"] == "pipeline" for one in found):
         return
     worst = max(rows, key=lambda row: row["total_ns"])
+    # Among many small calls, one rank is always a little behind.
+    tiny = sum(one["at_stake_ns"] for one in found if one["kind"] == "tiny_collectives")
+    if TIMES_A_SIDE_EFFECT * worst["total_ns"] < tiny:
+        return
     causes = (
         one
         for one in found

@@ -55,7 +55,7 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         if row["lost_ns"] < TURNS_SHARE * row["duration_ns"]:
             continue
         evidence = [
-            f"{percent(row['lost_ns'], row['duration_ns'])} of the mean rank's time",
+            f"{percent(row['lost_ns'], row['duration_ns'])} of the mean rank's time is waiting",
             f"in {row['steps']:,} of {counted(row['compared_steps'], 'step')}",
         ]
         stake = row["lost_ns"]
@@ -67,4 +67,5 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
                 (cost["total_ns"] for loop in loops for cost in loop.of_kind("gc", "explicit_gc")),
                 default=0,
             )
+            evidence.append("the rest at stake is its own collections")
         yield finding(*words, "; ".join(evidence), min(stake, row["duration_ns"]), None)

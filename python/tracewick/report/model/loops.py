@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from copy import copy
+
 from tracewick.report.model.rows import by_process, steady
 
 TYPE_CHECKING = False
@@ -76,6 +78,14 @@ class Loop:
         idle = [one["gpu_idle_ns"] for one in self.history if one["gpu_idle_ns"] is not None]
         self.gpu_idle = sum(idle) if idle else None
 
+    def after_start_up(self) -> Loop:
+        """Without steps, its time has the imports in it, and their collections."""
+        if self.steps:
+            return self
+        rest = copy(self)
+        rest.time -= sum(row["total_ns"] for row in self.of_kind("start_up", "gc"))
+        return rest
+
     def of_kind(self, *kinds: str) -> list[LoopCostRow]:
         return [row for row in self.costs if row["kind"] in kinds]
 
@@ -114,6 +124,7 @@ def loops_of(tables: Report) -> list[Loop]:
     states = {row["process"]: row for row in tables["loop_states"]}
     on_gpu = {own[0]["process"]: own for own in by_process(tables["gpu_steps"])}
     wanted = set(rows) or {row["process"] for row in tables["time_split"] if row["operator_ns"]}
+    wanted -= {key for key, row in rows.items() if row["changes_thread"]}
     return [
         Loop(
             one,

@@ -54,6 +54,11 @@ def idles(tables: Report) -> bool:
     return any(row["idle_ns"] for rows in of_loops(tables) for row in rows)
 
 
+def changes_thread(tables: Report) -> bool:
+    """Whether no thread runs the main loop, as in a server with a thread for each request."""
+    return bool(tables["loops"]) and main_loops(tables)[0]["changes_thread"]
+
+
 def mean_parts(rows: Sequence[HistoryRow]) -> dict[Part, float]:
     """Of a step, without its wait for work. Compiling counts only if no step is steady."""
     steps = sum(row["split_steps"] for row in rows) or 1

@@ -179,6 +179,7 @@ class LoopRow(TypedDict):
     steps: int
     steady_steps: int
     trains: bool
+    changes_thread: bool
     median_ns: int
     mean_ns: int | None
     busy_median_ns: int
@@ -724,6 +725,7 @@ class ChangeRow(TypedDict):
     inside: str | None
     is_uniform: bool
     phase: str | None
+    batch_ratio: float | None
 
 
 @final
@@ -1054,6 +1056,7 @@ class GroupProgressRow(TypedDict):
 @final
 class Status(TypedDict):
     losses: list[LossRow]
+    unreadable: list[UnreadableRow]
     processes: list[StatusRow]
     frames: list[FrameRow]
     pace: list[PaceRow]

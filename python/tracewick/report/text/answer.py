@@ -8,6 +8,7 @@ from tracewick.report.model.parts import PARTS
 from tracewick.report.model.rows import are_dumps, median
 from tracewick.report.model.steps import (
     busiest_process,
+    changes_thread,
     idles,
     main_loops,
     main_rows,
@@ -15,6 +16,7 @@ from tracewick.report.model.steps import (
     median_step,
 )
 from tracewick.report.text.layout import wrapped
+from tracewick.report.text.loop import main_loop
 from tracewick.wording import duration, located, percent, printable
 
 TYPE_CHECKING = False
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 
 NOTABLE_IMPORTS = 0.2
+NOTABLE_WAITING = 0.25
 
 
 def _of_steps(tables: Report) -> list[str]:
@@ -50,6 +53,37 @@ def _costliest_function(tables: Report) -> str:
         row for row in tables["loop_costs"] if row["process"] == process and row["kind"] != "idle"
     ]
     return code_of(rows[0]) if rows and rows[0]["kind"] in FUNCTION_KINDS else ""
+
+
+def _of_many_threads(tables: Report) -> list[str]:
+    busy = (row for row in tables["functions"] if not row["idle"])
+    top = max(busy, key=lambda row: row["self_ns"], default=None)
+    top_operator = max(tables["operators"], key=lambda row: row["self_ns"], default=None)
+    name = top and located(top["name"], top["file"], top["line"])
+    if top_operator and (not top or top_operator["self_ns"] > top["self_ns"]):
+        name = top_operator["name"]
+    lines = [f"Idle threads and event loops aside, the most time goes on {name}."] if name else []
+    return [
+        *lines,
+        "Steps are marked on one thread after another, so a step is only the time between two "
+        "marks, with any waiting for work in it.",
+    ]
+
+
+def _starving(tables: Report) -> list[str]:
+    """The trace cannot tell a thread that feeds the loop from one that stands for its clients."""
+    loop = main_loop(tables)
+    rows = loop.of_kind("idle") if loop and loop.of_kind("model") else []
+    if loop is None or not rows or not rows[0]["waits_for"]:
+        return []
+    whole = loop.after_start_up().time
+    if rows[0]["total_ns"] < NOTABLE_WAITING * whole:
+        return []
+    return [
+        f"The loop waits for work for {rows[0]['total_ns'] / whole:.0%} of its time, in "
+        f"{code_of(rows[0])}, while {rows[0]['waits_for']} runs. If that prepares its inputs, make "
+        "it faster or run more of them."
+    ]
 
 
 def _of_gpu(tables: Report) -> list[str]:
@@ -95,8 +129,11 @@ def answer(tables: Report) -> list[str]:
         sentences = ["No rank waits for another in these Flight Recorder dumps."]
     elif tables["gpu"]:
         sentences = _of_gpu(tables)
+    elif changes_thread(tables):
+        sentences = _of_many_threads(tables)
     else:
-        sentences = _of_steps(tables) if tables["loops"] else _without_steps(tables)
+        sentences = _starving(tables)
+        sentences += _of_steps(tables) if tables["loops"] else _without_steps(tables)
     if not sentences:
         return []
     return [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tracewick.report.model.rows import has_loss
+from tracewick.report.model.steps import changes_thread
 from tracewick.report.text.alike import FEW_PROCESSES
 from tracewick.report.text.layout import TOP, columns, section, top_of
 from tracewick.wording import duration, located
@@ -60,7 +61,7 @@ def _gpu(rows: Sequence[OperatorRow | AnnotationRow]) -> dict[str, list[int]]:
 def _times(rows: Sequence[FunctionRow | OperatorRow], tables: Report) -> dict[str, list[int]]:
     """Time in steps is known only for the events still held, the rest for the whole run."""
     times = {"self": [row["self_ns"] for row in rows], **_total(rows)}
-    if has_loss(tables, "ring_overwritten"):
+    if has_loss(tables, "ring_overwritten") or changes_thread(tables):
         return times
     return {"self in steps": [row["self_in_steps_ns"] for row in rows], **times}
 

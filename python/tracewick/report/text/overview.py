@@ -34,7 +34,21 @@ CAUSES_OF_NO_KERNELS = {
 USUAL_CAUSE = "the driver is too old for the tracing library, or this GPU may not be traced"
 
 
-def notable_states(processes: list[ProcessRow]) -> list[str]:
+def _telling_processes(tables: Report) -> list[ProcessRow]:
+    """A job that ends well ends its daemons and workers with a signal."""
+    loops = {row["process"] for row in tables["loops"]}
+    has_ended_well = not tables["first_failure"] and any(
+        row["state"] == "exited" for row in tables["processes"]
+    )
+    return [
+        row
+        for row in tables["processes"]
+        if not (has_ended_well and row["state"] == "died") or row["process"] in loops
+    ]
+
+
+def notable_states(tables: Report) -> list[str]:
+    processes = _telling_processes(tables)
     return [
         f"{count:,} {words}"
         for state, words in (("died", "died"), ("running", "still running"))
@@ -50,7 +64,7 @@ def process_sentence(tables: Report) -> str:
     whole = f"{windows}{counted(count, 'process')} over {duration(time_covered(rows))}"
     pruned = sum(row["count"] for row in tables["losses"] if row["kind"] in PRUNED)
     more = [f"and {pruned:,} more whose files were pruned"] if pruned else []
-    return ", ".join([whole, *notable_states(rows), *more])
+    return ", ".join([whole, *notable_states(tables), *more])
 
 
 def gpu_warnings(tables: Report) -> list[str]:
@@ -86,7 +100,9 @@ def _title_of(process: ProcessRow) -> str:
 
 def open_calls(tables: Report) -> list[str]:
     """Only for processes that did not exit, where they say what was going on."""
-    unfinished = {row["process"]: row for row in tables["processes"] if row["state"] != "exited"}
+    unfinished = {
+        row["process"]: row for row in _telling_processes(tables) if row["state"] != "exited"
+    }
     stacks = grouped(
         (call for call in tables["open_calls"] if call["process"] in unfinished),
         lambda call: (call["process"], call["tid"]),

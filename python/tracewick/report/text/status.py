@@ -26,6 +26,7 @@ from tracewick.report.model.stacks import (
     ranges_among,
     threads_by_process,
 )
+from tracewick.report.text import unreadable
 from tracewick.report.text.layout import WIDTH, loss_line, section
 from tracewick.wording import counted, duration, located, printable, shorten
 
@@ -132,7 +133,7 @@ def _groups(tables: Status) -> list[str]:
 
 
 def _caveats(tables: Status) -> list[str]:
-    lines = []
+    lines = [f"Left out: {line}" for line in unreadable.lines(tables["unreadable"])]
     unknown = [
         row for row in tables["processes"] if row["state"] == "unknown" and not row["is_dump"]
     ]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from tracewick.report.findings.slow_steps import largest_excess
 from tracewick.report.model.parts import PARTS
-from tracewick.report.model.rows import by_process, first_windows, grouped, owner_of
+from tracewick.report.model.rows import by_process, first_windows, grouped, median, owner_of
 from tracewick.report.model.steps import (
     busiest_process,
+    changes_thread,
     idles,
     keep_pace,
     main_loops,
@@ -46,8 +47,9 @@ def _step_sentence(tables: Report) -> str:
     if not keep_pace(loops):
         medians = [loop["median_ns"] for loop in loops]
         usual = f"{duration(min(medians))} to {duration(max(medians))}"
-    if idles(tables):
-        where += ", waiting for work aside"
+    if idles(tables) and not changes_thread(tables):
+        busy = duration(median(loop["busy_median_ns"] for loop in loops))
+        usual += f"; waiting for work aside, median {busy}"
     return f"{count}: median {usual}, slowest {duration(slowest['slowest_ns'])} ({where})"
 
 
@@ -128,6 +130,8 @@ def step_times(tables: Report, is_brief: bool = False) -> list[str]:
 
 
 def time_split(tables: Report, is_brief: bool = False) -> list[str]:
+    if changes_thread(tables):
+        return []
     rows = main_rows(tables)
     known, steps = (sum(row[key] for row in rows) for key in ("split_steps", "steps"))
     if known:

@@ -9,7 +9,7 @@ from tracewick.wording import counted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tracewick.report.model.tables import Report
+    from tracewick.report.model.tables import Report, UnreadableRow
 
 MOST_RANKS = 1 << 20
 
@@ -29,11 +29,11 @@ def headline(tables: Report) -> str:
     return f"{text}, and the report lacks {ranks_named(absent)}" if absent else text
 
 
-def lines(tables: Report) -> list[str]:
+def lines(rows: list[UnreadableRow]) -> list[str]:
     """Files with one cause share a line."""
-    alike = grouped(tables["unreadable"], lambda row: row["error"])
-    if len(tables["unreadable"]) <= TOP:
-        alike = [[row] for row in tables["unreadable"]]
+    alike = grouped(rows, lambda row: row["error"])
+    if len(rows) <= TOP:
+        alike = [[row] for row in rows]
     shown = []
     for first, *rest in alike[:TOP]:
         more = f" and {len(rest):,} more" if rest else ""
@@ -44,4 +44,4 @@ def lines(tables: Report) -> list[str]:
 
 
 def unreadable(tables: Report) -> list[str]:
-    return section(headline(tables), lines(tables)) if tables["unreadable"] else []
+    return section(headline(tables), lines(tables["unreadable"])) if tables["unreadable"] else []

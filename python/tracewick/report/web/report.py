@@ -77,7 +77,7 @@ def _tiles(tables: Report, whole: WholeRow) -> list[Document]:
     who = [counted(len(processes), "process")]
     if len(ranks := ranks_of(processes)) > 1:
         who.append(counted(len(ranks), "rank"))
-    who += notable_states(processes)
+    who += notable_states(tables)
     tiles = [_tile("Recorded", duration(whole["length"]), ", ".join(who))]
     tiles += _step_tiles(tables, whole["origin"])
     if devices := tables["gpu"]:
