@@ -228,7 +228,7 @@ void require_traces(std::span<const fs::path> paths, const std::vector<Survey>& 
       throw trace::FileError(paths[at], "No such file or directory", "Check the path");
     }
     if (best == Survey::Yield::kNoTrace && holds_only_empty_files(paths[at])) {
-      throw trace::FileError(paths[at], "the files in this folder are all empty",
+      throw trace::FileError(paths[at], "no trace found: the files in this folder are all empty",
                              "Whatever wrote them was ended too soon, or its disk was full");
     }
     if (best == Survey::Yield::kNoTrace) {

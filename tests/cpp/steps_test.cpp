@@ -23,13 +23,16 @@ TEST(Steps, TheOptimiserThatComesLastEndsTheIteration) {
                                  5);
   List expected{{0, {5, 15}}, {1, {15, 35}}};
   for (Step& step : expected) step.updates = 2;
+  expected[0].has_new_optimizer = true;
   EXPECT_EQ(steps.list, expected);
 }
 
 TEST(Steps, LoopsThatFollowEachOtherAllCount) {
   const Steps steps = find_steps(
       {ends(kOptimizer, 1, 0, 10), ends(kOptimizer, 1, 1, 20), ends(kOptimizer, 2, 0, 30)}, 0);
-  EXPECT_EQ(steps.list, (List{{0, {0, 10}}, {1, {10, 20}}, {2, {20, 30}}}));
+  List expected{{0, {0, 10}}, {1, {10, 20}}, {2, {20, 30}}};
+  expected[0].has_new_optimizer = expected[2].has_new_optimizer = true;
+  EXPECT_EQ(steps.list, expected);
 }
 
 TEST(Steps, MarksOutrankTheOptimiser) {

@@ -9,6 +9,8 @@
 #include <optional>
 #include <utility>
 
+#include "trace/median.hpp"
+
 namespace tracewick::analysis::ranks {
 namespace {
 
@@ -91,15 +93,18 @@ class Record {
   std::map<std::pair<std::uint32_t, std::uint32_t>, Nanos> waits;  ///< By origin and awaited.
 
  private:
-  /// The sum of `net`. If it is late in nearly every round, the few in which another rank stalled
-  /// do not make up for that.
+  /// The sum of `net`, but no less than its steady part if it is late in nearly every round. So a
+  /// stall of another rank cancels only a stall of its own.
   [[nodiscard]] Nanos without_stalls_of_others() const {
     constexpr std::int64_t kRoundsForEachStall = 10;
+    constexpr Nanos kTimesTheMedian = 10;
+    const Nanos sum = std::reduce(net.begin(), net.end(), Nanos{0});
     const auto early = std::ranges::count_if(net, [](Nanos one) { return one < 0; });
-    const bool is_steadily_late = kRoundsForEachStall * early <= std::ssize(net);
-    Nanos sum = 0;
-    for (const Nanos one : net) sum += is_steadily_late ? std::max<Nanos>(0, one) : one;
-    return sum;
+    if (early == 0 || kRoundsForEachStall * early > std::ssize(net)) return sum;
+    const Nanos usual = trace::median_of(std::vector(net));
+    Nanos steady = 0;
+    for (const Nanos one : net) steady += std::abs(one) > kTimesTheMedian * usual ? usual : one;
+    return std::max(sum, steady);
   }
 
   [[nodiscard]] bool in_a_round(const Call& call) const {

@@ -194,7 +194,8 @@ TEST(Dialects, TheOutermostOptimizerEndsAStep) {
 {"ph":"X","cat":"user_annotation","name":"Optimizer.step#Zero.step","pid":1,"ts":4,"dur":5},
 {"ph":"X","cat":"user_annotation","name":"Optimizer.step#Zero.step","pid":1,"ts":14,"dur":5},
 {"ph":"X","cat":"gpu_user_annotation","name":"ProfilerStep#1","pid":0,"ts":2,"dur":9}])x");
-  const std::vector<trace::Step> expected{{0, {2000, 9000}}, {1, {9000, 19000}}};
+  std::vector<trace::Step> expected{{0, {2000, 9000}}, {1, {9000, 19000}}};
+  expected[0].has_new_optimizer = true;
   EXPECT_EQ(part->processes.at(0).steps.list, expected);
 }
 

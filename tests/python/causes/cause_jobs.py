@@ -287,7 +287,7 @@ def starved_inference():
     def read_batch():
         while True:
             time.sleep(0.04)
-            batches.put(torch.ones(10, 128))
+            batches.put(torch.ones(2, 128))
 
     threading.Thread(target=read_batch, daemon=True).start()
     for _ in range(30):

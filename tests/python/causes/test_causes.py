@@ -10,6 +10,8 @@ from forked_jobs import run_program
 from invariants import report_of
 from rows import pick
 
+from tracewick.report.findings import with_findings
+
 PROGRAM = Path(__file__).with_name("cause_jobs.py")
 
 
@@ -188,3 +190,13 @@ def test_every_default_report_is_short_and_an_export_keeps_its_findings(tracewic
         for table in ("loop_states", "background_threads", "batches"):
             assert exported[table] == recorded[table], trace
         assert pick(exported["findings"], "kind") == pick(recorded["findings"], "kind"), trace
+
+
+@pytest.mark.parametrize(("computed", "are_blamed"), [(0.01, False), (0.9, True)])
+def test_workers_are_blamed_for_no_more_of_a_core_than_they_used(jobs, computed, are_blamed):
+    report = report_of(jobs / "storage")
+    loop, worker = report["loop_states"]
+    loop |= {"cores": 1, "other_processes_ns": loop["duration_ns"] // 2}
+    worker["computing_ns"] = round(computed * loop["duration_ns"])
+    (text,) = (row["text"] for row in with_findings(report)["findings"] if row["kind"] == "off_cpu")
+    assert ("DataLoader worker." in text) == are_blamed

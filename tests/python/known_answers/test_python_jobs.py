@@ -115,6 +115,16 @@ def test_gevents_hub_is_not_the_hot_spot(tracewick, record):
     assert [row["name"] for row in report["culprits"] if row["kind"] == "hot_spot"] == ["parse"]
 
 
+def test_a_daemon_that_ends_with_its_parent_has_not_died(tracewick, record):
+    trace = record("""
+    import multiprocessing, time
+    multiprocessing.get_context("fork").Process(target=time.sleep, args=(60,), daemon=True).start()
+    time.sleep(0.5)
+    """)
+    text = tracewick("report", trace).stdout
+    assert "2 processes over" in text and "died" not in text
+
+
 def test_a_thread_for_each_request(tracewick, record):
     trace = record("""
     import threading, time, tracewick

@@ -138,11 +138,17 @@ def _rows_belong_to_processes(report):
 
 
 def _parts_sum_to_their_whole(report):
+    threadless = {row["process"] for row in report["loops"] if row["changes_thread"]}
     for row in report["steps"]:
-        assert {row[part] is None for part in STEP_PARTS} == {row["events"] == "gone"}, row
+        is_unknown = row["events"] == "gone" or row["process"] in threadless
+        assert {row[part] is None for part in STEP_PARTS} == {is_unknown}, row
     devices = report["gpu"] + report["gpu_steps"]
     for rows, parts, whole in (
-        ([row for row in report["steps"] if row["events"] != "gone"], STEP_PARTS, "duration_ns"),
+        (
+            [row for row in report["steps"] if row["python_ns"] is not None],
+            STEP_PARTS,
+            "duration_ns",
+        ),
         (report["time_split"], STEP_PARTS, "duration_ns"),
         ([row for row in report["history"] if row["split_ns"]], STEP_PARTS, "split_ns"),
         (report["start_up"], START_UP_PARTS, "duration_ns"),

@@ -115,9 +115,9 @@ def _rivals(loop: Loop, loops: list[Loop], tables: Report) -> str:
         own += f" in {code_of(costs[0])}"
     if on_host > 1 and on_host + 1 > cores and not own:
         return (
-            f" by other processes. The job's {on_host:,} loops fill its {_cores(loop)}, so its workers, "
-            "its communication and anything else on the host compete with them. Give the job more "
-            "cores, or stop what else runs there."
+            f" by other processes. The job's {on_host:,} loops fill its {_cores(loop)}, so its "
+            "workers, its communication and anything else on the host compete with them. Give the "
+            "job more cores, or stop what else runs there."
         )
     return (
         f" by other processes that compete for its {_cores(loop)}{own}. Stop or renice them, or "

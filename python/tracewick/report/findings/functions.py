@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tracewick.report.findings.claims import code_of, largest, own_time, period_of
 from tracewick.report.findings.loading import LOADING_SHARE
-from tracewick.report.model.loops import FEWEST_REGULAR_RUNS, FUNCTION_KINDS
+from tracewick.report.model.loops import FEWEST_REGULAR_RUNS, FUNCTION_KINDS, runs_model
 from tracewick.wording import shorten
 
 TYPE_CHECKING = False
@@ -119,8 +119,7 @@ def _candidates(
     loop: Loop, changed: set[tuple[int, str | None]], tables: Report
 ) -> list[LoopCostRow]:
     """The costliest first. One that has grown has another finding."""
-    runs_model = loop.of_kind("model") or (loop.row and loop.row["trains"])
-    if not runs_model or (not loop.steps and loop.time < LEAST_NS_WITHOUT_STEPS):
+    if not runs_model(loop, tables) or (not loop.steps and loop.time < LEAST_NS_WITHOUT_STEPS):
         return []
     rows = [
         row

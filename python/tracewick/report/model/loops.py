@@ -139,6 +139,15 @@ def loops_of(tables: Report) -> list[Loop]:
     ]
 
 
+def runs_model(loop: Loop, tables: Report) -> bool:
+    if loop.of_kind("model") or (loop.row and loop.row["trains"]):
+        return True
+    if loop.steps:
+        return bool(loop.of_kind("function_in_model"))
+    # Without steps its costs are samples, which may all miss a small model.
+    return any(row["name"].endswith("_call_impl") for row in tables["functions"])
+
+
 def workers_of(loop: Loop, tables: Report) -> list[ProcessRow]:
     own = loop.process
     return [

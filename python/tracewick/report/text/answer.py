@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracewick.report.findings.claims import code_of
-from tracewick.report.model.loops import FUNCTION_KINDS
+from tracewick.report.model.loops import FUNCTION_KINDS, runs_model
 from tracewick.report.model.parts import PARTS
 from tracewick.report.model.rows import are_dumps, median
 from tracewick.report.model.steps import (
@@ -73,7 +73,7 @@ def _of_many_threads(tables: Report) -> list[str]:
 def _starving(tables: Report) -> list[str]:
     """The trace cannot tell a thread that feeds the loop from one that stands for its clients."""
     loop = main_loop(tables)
-    rows = loop.of_kind("idle") if loop and loop.of_kind("model") else []
+    rows = loop.of_kind("idle") if loop and runs_model(loop, tables) else []
     if loop is None or not rows or not rows[0]["waits_for"]:
         return []
     whole = loop.after_start_up().time
