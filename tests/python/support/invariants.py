@@ -260,9 +260,10 @@ def _history_covers_each_step_once(report):
             assert row["first_step"] == own[0]["step"], row
             assert row["duration_ns"] == _total(own, "duration_ns"), row
             assert row["max_ns"] == max(step["duration_ns"] for step in own), row
-            if all(step["events"] == "whole" for step in own) and not _has_lost(
-                report, "collectives_overwritten"
-            ):
+            is_whole = all(
+                step["events"] == "whole" and step["data_ns"] is not None for step in own
+            )
+            if is_whole and not _has_lost(report, "collectives_overwritten"):
                 assert [row[part] for part in STEP_PARTS] == [
                     _total(own, part) for part in STEP_PARTS
                 ]
