@@ -144,14 +144,14 @@ std::vector<Step> between_marks(const Marks& marks, std::optional<Nanos> loop_st
   std::uint32_t updates = 0;
   for (std::size_t at = 0; at < marks.size(); ++at) {
     const StepMark& mark = marks[at];
-    std::int64_t& before = numbers.try_emplace(mark.series, mark.number).first->second;
-    lost = std::max(lost, mark.number - std::exchange(before, mark.number) - 1);
+    const auto [before, is_new] = numbers.try_emplace(mark.series, mark.number);
+    lost = std::max(lost, mark.number - std::exchange(before->second, mark.number) - 1);
     ++updates;
     if (!turns.ends_step(at)) continue;
     if (reached && lost == 0) {
       Step& step = steps.emplace_back(number, Interval{*reached, mark.time.end});
       step.updates = updates;
-      step.has_new_optimizer = mark.source == StepSource::kOptimizer && mark.number == 0;
+      step.has_new_optimizer = mark.source == StepSource::kOptimizer && is_new && mark.number == 0;
     }
     updates = 0;
     reached = mark.time.end;
