@@ -98,8 +98,15 @@ def gil():
         while True:
             pass  # the holding line
 
+    def batches():
+        """On a busy machine, a few steps can pass while the holder has no core."""
+        end = time.monotonic() + 2
+        yield from [torch.ones(64, 128)] * 12
+        while time.monotonic() < end:
+            yield torch.ones(64, 128)
+
     threading.Thread(target=summarise, name="logger", daemon=True).start()
-    train(steps=12)
+    train(batches=batches())
 
 
 def full_queue():
