@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from tracewick.report.findings.claims import Claim
     from tracewick.report.model.loops import Loop, State
-    from tracewick.report.model.tables import FindingRow, Report
+    from tracewick.report.model.tables import FindingRow, ProcessRow, Report
 
 OVERSUBSCRIBED_SHARE = 0.15
 OFF_CPU_SHARE = 0.25
@@ -77,10 +77,9 @@ def _oversubscription(claim: Claim, on_host: int) -> FindingRow:
     )
 
 
-def _workers_explain(loop: Loop, tables: Report) -> bool:
+def _workers_explain(workers: list[ProcessRow], loop: Loop, tables: Report) -> bool:
     """Workers cannot take more of a core than they compute. Short-lived ones have no samples."""
     states = {row["process"]: row for row in tables["loop_states"]}
-    workers = workers_of(loop, tables)
     known = [states[row["process"]]["computing_ns"] for row in workers if row["process"] in states]
     if loop.state is None or 2 * len(known) < len(workers) or has_loss(tables, "processes_retired"):
         return True
@@ -90,8 +89,9 @@ def _workers_explain(loop: Loop, tables: Report) -> bool:
 def _rivals(loop: Loop, loops: list[Loop], tables: Report) -> str:
     """Who took the cores, as far as the trace knows, and the cure."""
     cores, on_host = loop.usable_cores() or 1, loops_beside(loop, loops)
-    workers = workers_at_once(workers_of(loop, tables))
-    if workers and (workers + 1) * on_host > cores and _workers_explain(loop, tables):
+    processes = workers_of(loop, tables)
+    workers = workers_at_once(processes)
+    if workers and (workers + 1) * on_host > cores and _workers_explain(processes, loop, tables):
         fitting = max(1, int(cores / on_host) - 1)
         cure = f"Set num_workers={fitting}" if fitting < workers else "Make samples cheaper"
         return (

@@ -55,6 +55,10 @@ def _costliest_function(tables: Report) -> str:
     return code_of(rows[0]) if rows and rows[0]["kind"] in FUNCTION_KINDS else ""
 
 
+def _hot_spot(name: str) -> str:
+    return f"Idle threads and event loops aside, the most time goes on {name}."
+
+
 def _of_many_threads(tables: Report) -> list[str]:
     busy = (row for row in tables["functions"] if not row["idle"])
     top = max(busy, key=lambda row: row["self_ns"], default=None)
@@ -62,7 +66,7 @@ def _of_many_threads(tables: Report) -> list[str]:
     name = top and located(top["name"], top["file"], top["line"])
     if top_operator and (not top or top_operator["self_ns"] > top["self_ns"]):
         name = top_operator["name"]
-    lines = [f"Idle threads and event loops aside, the most time goes on {name}."] if name else []
+    lines = [_hot_spot(name)] if name else []
     return [
         *lines,
         "Steps are marked on one thread after another, so a step is only the time between two "
@@ -112,7 +116,7 @@ def _without_steps(tables: Report) -> list[str]:
         )
     elif row := culprits.get("hot_spot"):
         name = located(row["name"], row["file"], row["line"])
-        lines.append(f"Idle threads and event loops aside, the most time goes on {name}.")
+        lines.append(_hot_spot(name))
     if tables["operators"] and any(row["kind"] == "imports" for row in tables["culprits"]):
         lines.append(
             "No optimiser stepped. To set a loop apart from start-up, call tracewick.step() "
