@@ -38,9 +38,9 @@ typedef enum {
 typedef enum { TW_STEP_OPTIMIZER, TW_STEP_PROFILER, TW_STEP_MARKED } tw_step_source;
 /// How an optimiser compares with the one that stepped before it.
 typedef enum {
-  TW_KIN_UNKNOWN,  ///< Or it is the same one, or only its shapes differ.
+  TW_KIN_UNKNOWN,  ///< Or it is the same one.
   TW_KIN_ALIKE,    ///< The same lines step it, and it has the same shapes or a batch of its own.
-  TW_KIN_PARTNER   ///< Other lines step it, or it learns from the same batch.
+  TW_KIN_PARTNER   ///< Other lines step it, or it has the same batch or other shapes.
 } tw_kinship;
 
 typedef enum { TW_SPAN_STAGE, TW_SPAN_IMPORT, TW_SPAN_PHASE } tw_span_kind;

@@ -20,7 +20,7 @@ struct StepMark {
   /// The update before was another optimiser's, from the same code. They have the same shapes, or
   /// each had a batch of its own.
   bool is_like_previous = false;
-  bool is_partner = false;  ///< Of that update: it is from other code, or for the same batch.
+  bool is_partner = false;  ///< Of that update: from other code, for the same batch, or unlike.
 };
 
 /// `loop_start` is the best guess of when step 0 began. There is none if marks were overwritten.

@@ -116,9 +116,11 @@ tw_kinship kinship_of(PyObject* optimizer, std::uint64_t series) {
   if (previous_series.exchange(series) == series) return TW_KIN_UNKNOWN;
   const std::size_t lines = lines_running();
   const std::size_t shapes = shapes_of(optimizer);
-  const bool has_same_shapes = previous_shapes.exchange(shapes) == shapes && shapes != 0;
+  const std::size_t shapes_before = previous_shapes.exchange(shapes);
   if (previous_lines.exchange(lines) != lines || batch == Batch::kShared) return TW_KIN_PARTNER;
-  return has_same_shapes || batch == Batch::kOwn ? TW_KIN_ALIKE : TW_KIN_UNKNOWN;
+  if (batch == Batch::kOwn) return TW_KIN_ALIKE;
+  if (shapes == 0 || shapes_before == 0) return TW_KIN_UNKNOWN;
+  return shapes == shapes_before ? TW_KIN_ALIKE : TW_KIN_PARTNER;
 }
 
 }  // namespace

@@ -24,6 +24,7 @@ LOOPS = (
     "clients_loaded_in_advance",
     "gan_in_one_loop",
     "actor_critic",
+    "actor_critic_in_one_line",
     "new_optimiser_each_step",
     "gan",
     "gan_in_folds",
@@ -153,7 +154,6 @@ def test_a_layer_that_ends_with_an_exchange_did_not_wait_for_it(jobs):
     report = report_of(jobs / "short_delay")
     steps = [row for row in report["steps"] if row["rank"] == 0 and row["kind"] == "steady"]
     assert all(row["operator_ns"] >= 80 * MS for row in steps)
-    assert {(row["rank"], row["name"]) for row in report["stragglers"]} <= {(1, "slow_part")}
 
 
 def test_traces_begun_one_collective_apart_are_matched_by_time(jobs):

@@ -97,6 +97,16 @@ def actor_critic():
         update(*temperature)
 
 
+def actor_critic_in_one_line():
+    """Two critics of one shape, an actor and a temperature."""
+    models = [nn.Linear(4, width) for width in (4, 4, 2, 1)]
+    parts = [(model, torch.optim.Adam(model.parameters())) for model in models]
+    for step in range(60):
+        planted(step)
+        for part in parts:
+            update(*part)
+
+
 def ensemble(count):
     """Equal models that one line steps, all on the same batch."""
     members = [learner() for _ in range(count)]
@@ -145,6 +155,7 @@ LOOPS = {
     "clients_loaded_in_advance": partial(clients_with_loaders, [2, 2], loads_in_advance=True),
     "gan_in_one_loop": gan_in_one_loop,
     "actor_critic": actor_critic,
+    "actor_critic_in_one_line": actor_critic_in_one_line,
     "new_optimiser_each_step": new_optimiser_each_step,
     "gan": partial(gans, 1),
     "gan_in_folds": partial(gans, 3),
