@@ -15,7 +15,7 @@ using format::Ticks;
 template <bool kWatchesForCuts>
 class ChunkFold::Walker {
  public:
-  explicit Walker(ChunkFold& fold) : fold_(&fold) { make_room_for(0); }
+  explicit Walker(ChunkFold& fold) : fold_(&fold), by_name_(fold.by_name_) { make_room_for(0); }
 
   void advance(Ticks delta) {
     time_ += delta;
@@ -44,10 +44,11 @@ class ChunkFold::Walker {
   }
 
   Sum& sum_of(NameId name) {
-    if (name >= fold_->by_name_.size() || fold_->by_name_[name] == nullptr) [[unlikely]] {
-      return fold_->touch(name);
-    }
-    return *fold_->by_name_[name];
+    if (name < by_name_.size() && by_name_[name] != nullptr) [[likely]]
+      return *by_name_[name];
+    Sum& sum = fold_->touch(name);
+    by_name_ = fold_->by_name_;
+    return sum;
   }
 
  private:
@@ -130,6 +131,7 @@ class ChunkFold::Walker {
   }
 
   ChunkFold* fold_;
+  std::span<Sum* const> by_name_;  ///< The fold's, which only `touch` moves.
   Frame* bottom_ = nullptr;
   Frame* top_ = nullptr;
   Ticks time_ = 0;
