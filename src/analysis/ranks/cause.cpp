@@ -62,6 +62,17 @@ Differences guilty_stack(Differences all, Nanos excess) {
   return all;
 }
 
+/// Where noise makes up half of the excess, only the function that runs the loop holds that much.
+/// One that the peer never ran then says more.
+void add_exclusive_function(Differences& stack, const Differences& all, Nanos excess) {
+  if (!stack.empty() && (stack.back().peers == 0 || !is_users(*stack.back().name))) return;
+  const auto found = std::ranges::find_if(all, [&](const BothTimes& one) {
+    return one.peers == 0 && is_users(*one.name) && one.excess() > excess / 4 &&
+           (stack.empty() || one.depth > stack.back().depth);
+  });
+  if (found != all.end()) stack.push_back(*found);
+}
+
 /// Prefers the user's function that the peer never ran, then the user's innermost.
 Cause code_in(const Differences& stack, Nanos excess) {
   const auto is_own = [](const BothTimes& one) { return is_users(*one.name); };
@@ -134,6 +145,7 @@ Cause find_cause(const Profile& straggler, const Profile& peer, Nanos excess) {
     return {"gc", "garbage collection", {}, collecting_on_peer < collecting / 100};
   }
   Differences stack = guilty_stack(all, excess);
+  add_exclusive_function(stack, all, excess);
   Nanos in_calls = 0;  // At most, since calls nest.
   for (const BothTimes& one : all) in_calls += one.excess();
   if (all.empty() || all.front().excess() < excess / 100 || in_calls < excess / 4) {

@@ -147,6 +147,17 @@ def test_one_long_delay_is_not_why_a_rank_is_late_in_every_step(tmp_path):
     assert found == [(1, "augment", pytest.approx(1, abs=0.03))]
 
 
+def test_a_function_that_only_the_straggler_runs_is_named_amid_noise(tmp_path):
+    def work(player, rank, _):
+        if rank == 1:
+            player.python("augment", 4000)
+        for name in ("aten::mm", "aten::add", "aten::mul"):
+            player.operator(name, 10_000 + 2000 * rank)
+
+    found = pick(stragglers_of(tmp_path, work), "name", "cause_share")
+    assert found == [("augment", pytest.approx(0.4, abs=0.03))]
+
+
 def test_the_cause_is_found_when_an_earlier_bucket_ends_between_the_ranks_calls(tmp_path):
     players = [Player(), Player()]
     for step in range(40):
