@@ -2,6 +2,7 @@
 
 // The calls in which a process talked to other ranks, as that process alone saw them.
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -123,6 +124,15 @@ struct Communication {
   bool is_dump = false;
   std::vector<GroupState> states;
   TRACEWICK_FIELDS(groups, collectives, complete_from, blocked, is_dump, states)
+
+  /// Whether a later call has completed beside an open one, such as a receive that was posted
+  /// ahead or a listening thread's call.
+  [[nodiscard]] bool has_gone_on_from(const Collective& open) const {
+    return std::ranges::any_of(collectives, [&](const Collective& call) {
+      return call.completion == Completion::kDone && call.call.start > open.call.start &&
+             (is_point_to_point(open.kind) || call.tid != open.tid);
+    });
+  }
 };
 
 }  // namespace tracewick::trace

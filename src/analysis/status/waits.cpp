@@ -168,13 +168,8 @@ bool steps_during(const Wait& wait, const Member& member) {
 }
 
 bool has_gone_on(const Wait::Waiter& waiter) {
-  const Collective& open = *waiter.call;
   const trace::Communication& own = waiter.member->communication;
-  return own.is_dump && std::ranges::any_of(own.collectives, [&](const Collective& call) {
-           return call.completion == trace::Completion::kDone &&
-                  call.call.start > open.call.start &&
-                  (is_point_to_point(open.kind) || call.tid != open.tid);
-         });
+  return own.is_dump && own.has_gone_on_from(*waiter.call);
 }
 
 /// A rank that is dead or wedged writes no dump. If most are lacking, they were only not given.

@@ -189,21 +189,17 @@ class Converter {
     all_.collectives.push_back(call);
   }
 
-  /// Gloo's host waits in its latest calls. An earlier one that it has gone on from, such as a
-  /// receive that was posted ahead or a listening thread's call, is open but holds nothing up.
+  /// Gloo's host waits in its latest calls. An earlier one that it has gone on from is open, but
+  /// holds nothing up.
   void pass_over_open_calls() {
-    const Collective* latest_pending = nullptr;
-    bool went_on = false;
+    std::vector<Collective*> passed_over;
+    bool is_latest = true;
     for (Collective& call : std::views::reverse(all_.collectives)) {
-      if (all_.groups[call.group].backend != "gloo") continue;
-      if (!call.is_pending()) {
-        went_on = went_on || latest_pending != nullptr;
-      } else if (latest_pending == nullptr) {
-        latest_pending = &call;
-      } else if (went_on && (is_point_to_point(call.kind) || call.tid != latest_pending->tid)) {
-        call.completion = Completion::kDone;
-      }
+      if (all_.groups[call.group].backend != "gloo" || !call.is_pending()) continue;
+      if (!std::exchange(is_latest, false) && all_.has_gone_on_from(call))
+        passed_over.push_back(&call);
     }
+    for (Collective* const call : passed_over) call->completion = Completion::kDone;
   }
 
   /// For groups without entries. A status has only the group's id, which rises with its name.

@@ -207,6 +207,16 @@ def test_the_ranks_into_which_faults_were_put(tracewick, shared_traces, job, fau
     assert tracewick("report", folder).stdout.startswith("Ranks {}, {} never".format(*faulty))
 
 
+def test_who_waits_alone_for_a_rank_without_a_dump_may_be_at_fault(tracewick, shared_traces):
+    """Only the dumps of ranks 13 and 15 show that they completed what 12 and 14 are stuck in."""
+    dumps = (shared_traces / "flight_recorder/gpu_error").iterdir()
+    text = tracewick(
+        "report", *(one for one in dumps if one.name[-3:] not in ("_13", "_15"))
+    ).stdout
+    assert text.startswith("Ranks 13, 15 left no usable dump")
+    assert "look at the GPU of ranks 12, 14" in text.splitlines()[0]
+
+
 def test_a_rank_without_a_dump_is_no_suspect_beside_a_known_one(suspects, tmp_path):
     done = entry("0", "all_reduce", 1, "completed")
     entries = [[done], [done, entry("1", "all_reduce", 1)], [done, entry("2", "all_reduce", 1)]]

@@ -247,6 +247,17 @@ def _deadlock(calls: list[OpenCollectiveRow]) -> str:
     )
 
 
+def _lone_waiters(state: JobState) -> set[int]:
+    """A rank whose own GPU is stuck looks just like one that waits alone for a dead rank."""
+    absent = {row["rank"] for row in state["suspects"] if row["reason"] == "no_dump"}
+    return ranks_of(
+        call
+        for call, *others in waits(state)
+        if not (others or call["missing_ranks"] or call["kind"] in ("send", "recv"))
+        and absent & set(ranks_in(call["unseen_ranks"]))
+    )
+
+
 def suspects_sentence(state: JobState) -> str:
     """Empty if the only wait says it all."""
     suspects, calls = state["suspects"], state["open_collectives"]
@@ -257,7 +268,12 @@ def suspects_sentence(state: JobState) -> str:
         return ""
     kinds = grouped(suspects, lambda row: (row["reason"], row["kernel"]))
     text = "; and ".join(map(_charge, kinds[:MOST_ABSENCES])) + "."
-    if others := len(ranks_of(calls) - {row["rank"] for row in suspects}):
+    if alone := _lone_waiters(state):
+        text += (
+            f" If all is well there, look at the GPU of {ranks_named(alone)}: the dumps cannot tell"
+            " a call that hangs on it from one that waits for the absent."
+        )
+    elif others := len(ranks_of(calls) - {row["rank"] for row in suspects}):
         text += f" That holds up {counted(others, 'other rank')}."
     return text
 
