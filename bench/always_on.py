@@ -112,11 +112,14 @@ def soak(scratch: Path, _: int) -> None:
         while time.monotonic() < deadline:
             time.sleep(0.7)
             samples.append(_usage(job.pid, trace))
-        memory, descriptors, folder, files = peak = tuple(map(max, zip(*samples, strict=True)))
-        peaks.append(peak)
+        memories, descriptor_counts, sizes, file_counts = zip(*samples, strict=True)
+        # The loader itself has up to 15 open in an epoch, so a leak shows between epochs.
+        memory, descriptors = max(memories), min(descriptor_counts)
+        folder, files = max(sizes), max(file_counts)
+        peaks.append((memory, descriptors, folder))
         minute = tenth * SOAK_MINUTES / 10
         print(f"{minute:8.1f}{memory:11.1f}{descriptors:12}{folder:11.1f}{files:7}", flush=True)
     assert job.wait() == 0
-    for at, what in enumerate(("memory", "open files", "the folder's size")):
+    for at, what in enumerate(("memory", "open files between epochs", "the folder's size")):
         early, late = (max(peak[at] for peak in half) for half in (peaks[:5], peaks[5:]))
         measure.at_most(f"peak of {what}, second half over first", late / early, 1.1)
