@@ -92,26 +92,29 @@ bool is_work(trace::Category category, trace::Role role) {
          !is_idle(role);
 }
 
-/// The code with most self time that is not a wait. Other threads count only if the main one has
-/// next to nothing to do, since nothing tells their own sleeping from work.
-std::optional<Culprit> hot_spot(const trace::Names& names, const HostSweep& host) {
-  const auto costliest = [&names](const auto& self_of) {
-    Culprit found;
-    for (trace::NameId id = 0; id < names.size(); ++id) {
-      if (!is_work(names.category(id), names.role(id))) continue;
-      found.whole += self_of(id);
-      if (self_of(id) > found.time) found = {names[id], self_of(id), found.whole};
-    }
-    return found;
-  };
-  if (host.self_on_loop.empty()) return std::nullopt;
-  const Culprit on_loop = costliest([&host](trace::NameId id) { return host.self_on_loop[id]; });
-  const Nanos all = std::reduce(host.self_on_loop.begin(), host.self_on_loop.end());
-  const Culprit found =
-      kWorkingOneIn * on_loop.whole > all
-          ? on_loop
-          : costliest([&host](trace::NameId id) { return host.by_name[id].self; });
+/// The code with most self time that is not a wait.
+std::optional<Culprit> costliest(const trace::Names& names, const auto& self_of) {
+  Culprit found;
+  for (trace::NameId id = 0; id < names.size(); ++id) {
+    if (!is_work(names.category(id), names.role(id))) continue;
+    found.whole += self_of(id);
+    if (self_of(id) > found.time) found = {names[id], self_of(id), found.whole};
+  }
   return found.time > 0 ? std::optional(found) : std::nullopt;
+}
+
+std::optional<Culprit> hot_spot_of_all(const trace::Names& names, const HostSweep& host) {
+  if (host.by_name.empty()) return std::nullopt;
+  return costliest(names, [&host](trace::NameId id) { return host.by_name[id].self; });
+}
+
+/// Other threads count only if the main one has next to nothing to do, since nothing tells their
+/// own sleeping from work.
+std::optional<Culprit> hot_spot(const trace::Names& names, const HostSweep& host) {
+  if (host.self_on_loop.empty()) return std::nullopt;
+  auto on_loop = costliest(names, [&host](trace::NameId id) { return host.self_on_loop[id]; });
+  const Nanos all = std::reduce(host.self_on_loop.begin(), host.self_on_loop.end());
+  return on_loop && kWorkingOneIn * on_loop->whole > all ? on_loop : hot_spot_of_all(names, host);
 }
 
 /// The same from the history, which has the main thread's costliest names over the whole run.
@@ -183,6 +186,7 @@ void Culprits::add(const Input& input) {
   add_row("slowest_step", slowest);
   add_row("loading", of_loading(names, input.host));
   add_row("imports", of_imports(input.process));
+  if (input.process.steps.change_threads) add_row("hot_spot", hot_spot_of_all(names, input.host));
   if (has_steps) return;
   const std::optional<Culprit> over_whole_run =
       has_lost ? hot_spot_in(input.history) : std::nullopt;

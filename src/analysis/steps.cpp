@@ -30,8 +30,7 @@ void StepTimes::add(const Input& input) {
   for (std::size_t at = 0; at < list.size(); ++at) {
     const trace::Step& step = list[at];
     // A step outlives its events, or may never have had them. Its split is then unknown, not zero.
-    const bool is_known = step.events != trace::StepEvents::kGone && at < host.by_step.size() &&
-                          !input.process.steps.change_threads;
+    const bool is_known = has_split(input.process.steps, at, host);
     steps.push_back(
         {.owner = input.owner(),
          .step = step.number,

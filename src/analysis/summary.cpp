@@ -38,7 +38,7 @@ void add_process(const trace::Part& part, trace::Process& process, trace::PartNu
                        : nullptr;
   const auto tally =
       options.compares ? std::make_unique<StepTally>(part, process, *options.loops) : nullptr;
-  const auto probes = options.scans && !options.compares
+  const auto probes = options.scans && !options.compares && !process.steps.change_threads
                           ? std::make_unique<Probes>(part.names, process, probes_for(number))
                           : nullptr;
   if (probes && process.history.batches.empty())

@@ -326,8 +326,7 @@ class CostRows {
 }  // namespace
 
 void LoopCosts::add(const Input& input) {
-  if (input.probes == nullptr || !input.host.runs_python || input.process.steps.change_threads)
-    return;
+  if (input.probes == nullptr || !input.host.runs_python) return;
   std::ranges::move(CostRows(input).rows(), std::back_inserter(rows));
 }
 

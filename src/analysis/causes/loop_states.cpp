@@ -127,7 +127,7 @@ void LoopStates::add(const Input& input) {
   const trace::Samples& samples = process.history.samples;
   const Nanos wall = samples.clocks.wall;
   const Nanos span = sampled_span(input);
-  if (input.probes == nullptr || wall == 0 || span == 0 || process.steps.change_threads ||
+  if (input.probes == nullptr || wall == 0 || span == 0 ||
       samples.of_steps == process.steps.list.empty())
     return;
   LoopStateRow& row =

@@ -336,12 +336,15 @@ trace::SplitTimes split_of(const Shares& shares, Nanos duration) {
   return split;
 }
 
+bool has_split(const trace::Steps& steps, std::size_t position, const HostSweep& host) {
+  return steps.list[position].events != trace::StepEvents::kGone && !steps.change_threads &&
+         position < host.by_step.size();
+}
+
 trace::SplitTimes split_of_step(const trace::Steps& steps, std::size_t position,
                                 const HostSweep& host) {
+  if (!has_split(steps, position, host)) return {};
   const trace::Step& step = steps.list[position];
-  if (step.events == trace::StepEvents::kGone || steps.change_threads ||
-      position >= host.by_step.size())
-    return {};
   trace::SplitTimes split = split_of(host.by_step[position], step.time.length());
   // Once the host has left its last step, that step only waits for its GPU work.
   split.sync +=

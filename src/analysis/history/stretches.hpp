@@ -33,7 +33,9 @@ struct Stretches {
 };
 
 trace::SplitTimes split_of(const Shares& shares, trace::Nanos duration);
-/// Of the listed step at `position`. Its `time` is 0 if the step's events are gone.
+/// Whether the events tell where the time of the listed step at `position` went.
+bool has_split(const trace::Steps& steps, std::size_t position, const HostSweep& host);
+/// Its `time` is 0 if they do not.
 trace::SplitTimes split_of_step(const trace::Steps& steps, std::size_t position,
                                 const HostSweep& host);
 

@@ -217,6 +217,19 @@ def storage():
     train(batches=DataLoader(Samples(80, 0.02), 2, num_workers=1))
 
 
+def storage_slows_down():
+    class Uncached(Samples):
+        def __getitem__(self, index):
+            self.seconds = 0.04 * (index >= 60)
+            return super().__getitem__(index)
+
+    train(model=Slow(128, 128), batches=DataLoader(Uncached(120, 0), None, collate_fn=stacked))
+
+
+def stacked(sample):
+    return sample.expand(30, -1)
+
+
 def long_batches():
     train(
         model=Slow(128, 128),
@@ -402,7 +415,7 @@ def main():
         *(too_many_threads, leaks, cache_levels_off, evaluates, restarts, storage, long_batches),
         *(copies, prefetched, new_iterator_each_step, streamed, audited, generates),
         *(functional_swarm, unmarked_inference, starved_inference, collects_once, sweep),
-        growing_batches,
+        *(growing_batches, storage_slows_down),
     ):
         run(partial(recorded, job.__name__, job))
     Path("write_log.json").write_text(

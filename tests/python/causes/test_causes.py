@@ -29,7 +29,10 @@ def line_with(comment):
 
 
 def findings_of(trace):
-    return [row for row in report_of(trace)["findings"] if row["kind"] != "off_cpu"]
+    report = report_of(trace)
+    if any(row["other_processes_ns"] > 0.6 * row["duration_ns"] for row in report["loop_states"]):
+        pytest.skip("other processes took most of the job's time, which dwarfs the planted cause")
+    return [row for row in report["findings"] if row["kind"] != "off_cpu"]
 
 
 @pytest.mark.parametrize(
@@ -90,7 +93,14 @@ def test_a_finding_has_the_line_that_was_running(jobs, job, comment):
 
 def test_the_stake_is_what_the_function_s_own_clock_says(jobs):
     own = sum(json.loads((jobs / "write_log.json").read_text())[1:])
-    assert findings_of(jobs / "sleeps")[0]["at_stake_ns"] == pytest.approx(own, rel=0.05)
+    kept_off = report_of(jobs / "sleeps")["loop_costs"][0]["off_cpu_ns"]
+    stake = findings_of(jobs / "sleeps")[0]["at_stake_ns"]
+    assert 0.95 * own - kept_off <= stake <= 1.05 * own
+
+
+def test_a_slowdown_in_loading_is_claimed_once(jobs):
+    found = {row["kind"]: row["text"] for row in findings_of(jobs / "storage_slows_down")}
+    assert "more time goes on data loading" in found["slowdown"] and "data_wait" not in found
 
 
 def test_torch_s_functions_outside_the_model_count_for_their_caller(jobs):

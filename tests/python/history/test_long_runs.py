@@ -137,7 +137,7 @@ def test_a_servers_idling_is_known_after_its_events_are_gone(tracewick, run):
     report = tracewick.json("report", trace)
     assert pick(report["loops"], "slowest_step") == [(40,)]
     assert not report["steps"][20]["slow"] and report["history"][20]["idle_ns"] >= 490 * MS
-    assert "in prefill" in report["findings"][0]["evidence"]
+    assert pick(report["culprits"], "kind", "name") == [("slowest_step", "prefill")]
 
 
 RANKS = """

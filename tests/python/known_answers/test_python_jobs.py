@@ -65,6 +65,8 @@ def test_recordings_of_two_containers_with_one_pid_stay_apart(tracewick, record)
     assert short["pid"] == long["pid"] and short["process"] != long["process"]
     assert (short["steps"], long["steps"]) == (4, 9)
     assert short["median_ns"] >= 20 * MS and long["median_ns"] >= 45 * MS
+    text = tracewick("report", "--all", *traces).stdout
+    assert all(f"pid {row['pid']} [process {row['process']}]" in text for row in (short, long))
 
 
 IDLE_LOOP = """

@@ -388,6 +388,31 @@ def test_modules_memory_and_tensors(record):
     assert samples(trace, "memory allocated (cpu)")[-1] < 100_000
 
 
+def test_a_fork_may_allocate_while_another_thread_of_its_parent_does(record):
+    pytest.importorskip("torch")
+    trace = record(
+        """
+        import os, signal, threading, torch
+        torch.set_num_threads(1)
+        rows, done = torch.ones(20_000, 1), threading.Event()
+        def allocate():  # Each copy is allocated without the GIL.
+            while not done.is_set(): torch.unbind_copy(rows)
+        thread = threading.Thread(target=allocate)
+        thread.start()
+        for _ in range(150):
+            if os.fork() == 0:
+                signal.alarm(20)
+                torch.ones(8)
+                os._exit(0)
+            if status := os.wait()[1]: break
+        done.set()
+        print(status)
+        """,
+        *("--extras", "memory", "--annotations-only", "--max-size", "1M"),
+    )
+    assert trace.result.stdout == "0\n"
+
+
 def test_annotations_only(record):
     pytest.importorskip("torch")
     trace = record(TRAINING, "--annotations-only")

@@ -6,7 +6,7 @@ import math
 
 from tracewick.report.findings import memory
 from tracewick.report.findings.loading import call_in_loading
-from tracewick.report.findings.stakes import finding
+from tracewick.report.findings.stakes import finding, stake_of_change
 from tracewick.report.model.parts import PARTS
 from tracewick.report.model.ranks import ranks_named
 from tracewick.report.model.rows import owner_of, ranks_of
@@ -108,7 +108,7 @@ def _owners(change: ChangeRow, tables: Report) -> str:
         for row in tables["changes"]
         if (row["part"], row["name"]) == cause and _are_together(change, row, reach)
     ]
-    return ranks_named(ranks_of([change, *alike])) if alike else owner_of(change)
+    return ranks_named(ranks_of([change, *alike])) if alike else owner_of(change, tables)
 
 
 def _with_running_line(change: ChangeRow, tables: Report) -> ChangeRow:
@@ -131,14 +131,6 @@ def sentence(change: ChangeRow, tables: Report) -> str:
     if cause and len(tables["loops"]) > 1 and change["part"] not in WAITS_FOR_RANKS:
         cause = f"on {_owners(change, tables)}, {cause}"
     return f"From {_when(change, tables)}, {'; '.join(filter(None, (what, cause)))}."
-
-
-def stake_of(change: ChangeRow) -> int:
-    """Negative for a gain. Steps that do another job have lost nothing."""
-    if change["phase"]:
-        return 0
-    lost = (change["after_ns"] - change["before_ns"]) * change["steps"]
-    return min(lost // 2 if change["kind"] == "drift" else lost, change["duration_ns"])
 
 
 def distinct(tables: Report) -> list[ChangeRow]:
@@ -222,7 +214,7 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
     leaking = {loop.process["process"] for loop in loops if memory.grows(loop)}
     for change in distinct(tables):
         in_operators = change["part"] == "operator_ns" and change["file"] is None
-        if stake_of(change) <= 0 or (in_operators and change["process"] in leaking):
+        if stake_of_change(change) <= 0 or (in_operators and change["process"] in leaking):
             continue
         evidence = (
             f"{change['after_ns'] / change['before_ns'] - 1:.0%} slower"
@@ -237,6 +229,6 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
             "slowdown",
             f"{sentence(change, tables)} {_cure(change, tables)}",
             "; ".join(filter(None, evidence)),
-            stake_of(change),
+            stake_of_change(change),
             (change, change["start_ns"], change["duration_ns"]),
         )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from tracewick.report.findings.stakes import LEAST_NS, finding, place_of
-from tracewick.report.model.rows import owner_of
 from tracewick.wording import counted, duration, located, percent, shorten
 
 TYPE_CHECKING = False
@@ -33,7 +32,7 @@ class Claim:
         text += f" ({percent(self.lost, loop.time)})"
         if self.loops > 1:
             affected = f"{self.affected:,} of {counted(self.loops, 'process')}"
-            text += f" on {owner_of(loop.process)} (seen on {affected})"
+            text += f" on {loop.owner} (seen on {affected})"
         return text
 
     def finding(self, kind: str, text: str, *details: str | None) -> FindingRow:

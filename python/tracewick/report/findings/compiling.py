@@ -44,7 +44,7 @@ def _where(own: Sequence[Owned], everywhere: Sequence[Owned], tables: Report) ->
     if (count := len(tables["compile_totals"])) == 1:
         return ""
     seen = len(by_process(everywhere))
-    return f" on {owner_of(own[0])} (seen on {seen:,} of {count:,} processes)"
+    return f" on {owner_of(own[0], tables)} (seen on {seen:,} of {count:,} processes)"
 
 
 def _is_recompile(row: CompilationRow) -> bool:

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 DEBUGGING_SHARE = 0.10
 # A profiler around a shorter loop is there on purpose.
 FEWEST_STEPS = 20
+# Of Python's time. With tracemalloc, pyperformance's programs take 3.2 times as long in the median.
+SHARE_OF_TRACEMALLOC = 0.7
+SHARE_OF_OTHER_MODES = 0.5
 # The operators with which anomaly detection checks each gradient.
 CHECKS = ("aten::isnan", "aten::_is_any_true")
 MODES = {
@@ -66,7 +69,8 @@ def _cost(mode: str, checks_a_step: float, loop: Loop) -> float:
         return 0
     if mode == "launch_blocking":
         return loop.gpu_idle or 0
-    return loop.part("collective_ns" if mode == "distributed_debug" else "python_ns") / 2
+    share = SHARE_OF_TRACEMALLOC if mode == "tracemalloc" else SHARE_OF_OTHER_MODES
+    return share * loop.part("collective_ns" if mode == "distributed_debug" else "python_ns")
 
 
 def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:

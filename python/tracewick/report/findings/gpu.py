@@ -102,9 +102,9 @@ def _idle(tables: Report, devices: list[Sequence[GpuRow | GpuStepRow]]) -> Itera
             - explained.get((row["process"], step_of(row)), 0)
         )
 
-    if stake := worst(devices, starved, STARVED_SHARE):
+    if stake := worst(devices, starved, STARVED_SHARE, tables):
         yield _host_bound(stake, _sites(tables, "host"), tables)
-    if stake := worst(devices, lambda row: row["idle_sync_ns"], SYNC_SHARE):
+    if stake := worst(devices, lambda row: row["idle_sync_ns"], SYNC_SHARE, tables):
         yield (
             stake,
             "gpu_sync",
@@ -112,7 +112,7 @@ def _idle(tables: Report, devices: list[Sequence[GpuRow | GpuStepRow]]) -> Itera
             "the loop.",
             _culprit(_sites(tables, "sync")),
         )
-    if stake := worst(devices, lambda row: row["idle_queued_ns"], GAPS_SHARE):
+    if stake := worst(devices, lambda row: row["idle_queued_ns"], GAPS_SHARE, tables):
         yield (
             stake,
             "kernel_gaps",
@@ -130,7 +130,7 @@ def _largest_copy(tables: Report) -> str:
 def _problems(tables: Report) -> Iterator[Found]:
     devices = _devices(tables)
     yield from _idle(tables, devices)
-    if stake := worst(devices, lambda row: row["exposed_comm_ns"], EXPOSED_SHARE):
+    if stake := worst(devices, lambda row: row["exposed_comm_ns"], EXPOSED_SHARE, tables):
         communicating = sum(row["comm_ns"] for row in stake.rows if "comm_ns" in row)
         yield (
             stake,
@@ -138,7 +138,7 @@ def _problems(tables: Report) -> Iterator[Found]:
             "Communication runs while nothing is computed. Overlap it, or look for a late rank.",
             f"{percent(stake.lost, communicating)} of all communication is exposed",
         )
-    if stake := worst(devices, lambda row: row["exposed_copy_ns"], EXPOSED_SHARE):
+    if stake := worst(devices, lambda row: row["exposed_copy_ns"], EXPOSED_SHARE, tables):
         pageable = tables["gpu_copies"][0]["pageable"]
         advice = "Pin the host's memory" if pageable else "Copy less, or on a second stream"
         yield (

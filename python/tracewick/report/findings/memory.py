@@ -5,7 +5,6 @@ from __future__ import annotations
 from itertools import pairwise
 
 from tracewick.report.findings.stakes import finding, place_of
-from tracewick.report.model.rows import owner_of
 from tracewick.wording import byte_size, counted
 
 TYPE_CHECKING = False
@@ -65,7 +64,7 @@ def find(_: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         loop, levels = max(growing, key=lambda pair: _growth(pair[1]))
         (first_step, first), (last_step, last) = levels[0], levels[-1]
         steps = last_step - first_step
-        where = f" on {owner_of(loop.process)}" if len(loops) > 1 else ""
+        where = f" on {loop.owner}" if len(loops) > 1 else ""
         yield finding(
             "memory_growth",
             f"{subject} grows by {byte_size((last - first) / steps)} a step{where}, "

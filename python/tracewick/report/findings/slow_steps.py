@@ -123,9 +123,7 @@ def find(tables: Report, loops: list[Loop], found: list[FindingRow]) -> Iterator
         text = f"{code_of(culprit)} stalls the loop for {time}, {how}. {cure}"
     seen_on = ""
     if len(loops) > 1:
-        seen_on = (
-            f" on {owner_of(row)} (seen on {len(serious):,} of {counted(len(loops), 'process')})"
-        )
+        seen_on = f" on {owner_of(row, tables)} (seen on {len(serious):,} of {counted(len(loops), 'process')})"
     yield finding(
         "slow_step",
         text,

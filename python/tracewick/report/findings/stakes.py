@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from typing import TypeVar
 
     from tracewick.report.model.rows import Owned, Timed
-    from tracewick.report.model.tables import FindingRow, Report
+    from tracewick.report.model.tables import ChangeRow, FindingRow, Report
 
     TimedRow = TypeVar("TimedRow", bound=Timed)
     Place = tuple[Owned, int | None, int]  # A process, a start if it is known, and a length.
@@ -47,7 +47,10 @@ class Stake:
 
 
 def worst(
-    groups: Sequence[Sequence[TimedRow]], lost_in: Callable[[TimedRow], float], least_share: float
+    groups: Sequence[Sequence[TimedRow]],
+    lost_in: Callable[[TimedRow], float],
+    least_share: float,
+    tables: Report,
 ) -> Stake | None:
     """Of the groups that lose `least_share` of their time or more, the one that loses most."""
     stakes = (Stake(rows, list(map(lost_in, rows))) for rows in groups if rows)
@@ -58,8 +61,16 @@ def worst(
     if len(groups) > 1:
         noun = "GPU" if "device" in stake.worst else "process"
         affected = f"{len(serious):,} of {counted(len(groups), noun)}"
-        stake.where = f" on {owner_of(stake.worst)} (seen on {affected})"
+        stake.where = f" on {owner_of(stake.worst, tables)} (seen on {affected})"
     return stake
+
+
+def stake_of_change(change: ChangeRow) -> int:
+    """Negative for a gain. Steps that do another job have lost nothing."""
+    if change["phase"]:
+        return 0
+    lost = (change["after_ns"] - change["before_ns"]) * change["steps"]
+    return min(lost // 2 if change["kind"] == "drift" else lost, change["duration_ns"])
 
 
 def place_of(row: Timed) -> Place:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from copy import copy
 
-from tracewick.report.model.rows import by_process, steady
+from tracewick.report.model.rows import by_process, owner_of, steady
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -67,7 +67,9 @@ class Loop:
         costs: list[LoopCostRow],
         state: LoopStateRow | None,
         gpu_steps: list[GpuStepRow],
+        owner: str,
     ) -> None:
+        self.owner = owner
         self.process, self.row, self.costs, self.state = process, row, costs, state
         self._gpu_steps = gpu_steps
         self.history = steady(history) if row else history
@@ -133,6 +135,7 @@ def loops_of(tables: Report) -> list[Loop]:
             costs.get(key, []),
             states.get(key),
             on_gpu.get(key, []),
+            owner_of(one, tables),
         )
         for one in tables["processes"]
         if (key := one["process"]) in wanted and (key in rows or not one["loader_worker"])

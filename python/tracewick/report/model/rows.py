@@ -58,8 +58,18 @@ def ranks_of(rows: Iterable[Owned]) -> set[int]:
     return {rank for row in rows if (rank := row["rank"]) is not None}
 
 
-def owner_of(row: Owned) -> str:
-    return f"pid {row['pid']}" if row["rank"] is None else f"rank {row['rank']}"
+def pid_of(row: Owned, tables: Report) -> str:
+    """Containers, and the programs that one process executes in turn, have the same pid."""
+    hosts = {one["process"]: one["host"] for one in tables["processes"] if one["pid"] == row["pid"]}
+    text, host = f"pid {row['pid']}", hosts.pop(row["process"], "")
+    if not hosts:
+        return text
+    is_told_by_host = host and host not in hosts.values()
+    return f"{text} on {host}" if is_told_by_host else f"{text} [process {row['process']}]"
+
+
+def owner_of(row: Owned, tables: Report) -> str:
+    return pid_of(row, tables) if row["rank"] is None else f"rank {row['rank']}"
 
 
 def are_dumps(processes: Sequence[ProcessRow | StatusRow]) -> bool:

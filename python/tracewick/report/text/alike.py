@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracewick.report.model.ranks import ranks_named
-from tracewick.report.model.rows import grouped, median, ranks_of
+from tracewick.report.model.rows import grouped, median, pid_of, ranks_of
 from tracewick.report.text import overview
 from tracewick.report.text.layout import TOP, columns, section
 from tracewick.wording import counted, duration
@@ -61,10 +61,10 @@ def clusters(
     return found
 
 
-def owners_named(rows: Sequence[Owned]) -> str:
+def owners_named(rows: Sequence[Owned], tables: Report) -> str:
     if all(row["rank"] is not None for row in rows):
         return ranks_named(ranks_of(rows))
-    return f"pid {rows[0]['pid']}" + (f" and {len(rows) - 1:,} more" if len(rows) > 1 else "")
+    return pid_of(rows[0], tables) + (f" and {len(rows) - 1:,} more" if len(rows) > 1 else "")
 
 
 def processes(tables: Report) -> list[str]:
@@ -90,7 +90,7 @@ def processes(tables: Report) -> list[str]:
                     filter(
                         None,
                         (
-                            owners_named(band),
+                            owners_named(band, tables),
                             "DataLoader workers" if band[0]["loader_worker"] else band[0]["name"],
                         ),
                     )

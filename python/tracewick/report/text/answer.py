@@ -21,7 +21,7 @@ from tracewick.wording import duration, located, percent, printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tracewick.report.model.tables import Report
+    from tracewick.report.model.tables import CulpritRow, Report
 
 
 NOTABLE_IMPORTS = 0.2
@@ -55,20 +55,16 @@ def _costliest_function(tables: Report) -> str:
     return code_of(rows[0]) if rows and rows[0]["kind"] in FUNCTION_KINDS else ""
 
 
-def _hot_spot(name: str) -> str:
+def _hot_spot(row: CulpritRow) -> str:
+    name = located(row["name"], row["file"], row["line"])
     return f"Idle threads and event loops aside, the most time goes on {name}."
 
 
 def _of_many_threads(tables: Report) -> list[str]:
-    busy = (row for row in tables["functions"] if not row["idle"])
-    top = max(busy, key=lambda row: row["self_ns"], default=None)
-    top_operator = max(tables["operators"], key=lambda row: row["self_ns"], default=None)
-    name = top and located(top["name"], top["file"], top["line"])
-    if top_operator and (not top or top_operator["self_ns"] > top["self_ns"]):
-        name = top_operator["name"]
-    lines = [_hot_spot(name)] if name else []
+    process = main_loops(tables)[0]["process"]
+    rows = (row for row in tables["culprits"] if row["process"] == process)
     return [
-        *lines,
+        *(_hot_spot(row) for row in rows if row["kind"] == "hot_spot"),
         "Steps are marked on one thread after another, so a step is only the time between two "
         "marks, with any waiting for work in it.",
     ]
@@ -115,8 +111,7 @@ def _without_steps(tables: Report) -> list[str]:
             f"above all {row['name']} ({duration(row['duration_ns'])})."
         )
     elif row := culprits.get("hot_spot"):
-        name = located(row["name"], row["file"], row["line"])
-        lines.append(_hot_spot(name))
+        lines.append(_hot_spot(row))
     if tables["operators"] and any(row["kind"] == "imports" for row in tables["culprits"]):
         lines.append(
             "No optimiser stepped. To set a loop apart from start-up, call tracewick.step() "

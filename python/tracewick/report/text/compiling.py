@@ -34,7 +34,7 @@ def total_sentence(tables: Report) -> str:
     rows = costliest_process(tables["compilations"])
     sentence = f"{duration(time_of(rows))} in {counted(len(rows), 'compilation')}"
     if len(totals) > 1:
-        sentence += f" on {owner_of(rows[0])}, the most of {len(totals):,} processes"
+        sentence += f" on {owner_of(rows[0], tables)}, the most of {len(totals):,} processes"
     if hits := [row for row in rows if row["cache"] == "hit"]:
         sentence += f"; {counted(len(hits), 'cache hit')}"
         if saved := sum(row["saved_ns"] for row in hits):
@@ -138,7 +138,7 @@ def _where(rows: Sequence[Owned], tables: Report) -> str:
     if ranks := ranks_of(rows):
         return f" on {ranks_named(ranks)}"
     count = len(by_process(rows))
-    return f" on {owner_of(rows[0])}" if count == 1 else f" in {count:,} processes"
+    return f" on {owner_of(rows[0], tables)}" if count == 1 else f" in {count:,} processes"
 
 
 def _graph_heading(row: CompilationRow) -> str:

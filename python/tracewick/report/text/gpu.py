@@ -33,8 +33,8 @@ SHARES: dict[Share, str] = {
 }
 
 
-def _device_name(row: GpuRow | MemoryRow) -> str:
-    return f"{owner_of(row)}, device {row['device']}"
+def _device_name(row: GpuRow | MemoryRow, tables: Report) -> str:
+    return f"{owner_of(row, tables)}, device {row['device']}"
 
 
 def _share_table(
@@ -107,7 +107,9 @@ def devices(tables: Report) -> list[str]:
             rows, lambda row: [row["span_ns"], *(row[key] for key in SHARES)], gap, MOST_DEVICES
         )
         heading = f"means of like GPUs, {len(rows):,} in all"
-    names = [owners_named(own) if len(own) > 1 else _device_name(own[0]) for own in alike]
+    names = [
+        owners_named(own, tables) if len(own) > 1 else _device_name(own[0], tables) for own in alike
+    ]
     table = _share_table(alike, names, heading)
     lines = [*table, *_queue_line(rows), *_oddities(rows)]
     return section("GPU time (from first to last work)", lines)
@@ -191,7 +193,7 @@ def memory(tables: Report) -> list[str]:
     cells = (
         (
             byte_size(row["peak_bytes"]),
-            _device_name(row) + ", beyond what was held at the start" * row["relative"],
+            _device_name(row, tables) + ", beyond what was held at the start" * row["relative"],
         )
         for row in rows[:MOST_DEVICES]
     )

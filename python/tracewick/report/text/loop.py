@@ -83,7 +83,7 @@ def states(tables: Report) -> list[str]:
         for key, label in STATES.items()
         if row[key] >= LEAST_SHARE * loop.time
     )
-    whose = f"{capitalized(owner_of(row))}'s" if len(tables["loops"]) > 1 else "The loop's"
+    whose = f"{capitalized(owner_of(row, tables))}'s" if len(tables["loops"]) > 1 else "The loop's"
     lines = wrapped(f"{whose} thread: {parts}.")
     if hidden := [HIDDEN[word] for word in row["hidden"].split(",") if word]:
         lines += wrapped(f"This system hides {'; '.join(hidden)}.")
@@ -105,7 +105,7 @@ def own_code(tables: Report) -> list[str]:
         for row in loop.costs
         if row["total_ns"] >= LEAST_SHARE * loop.time
     ]
-    whose = f" of {owner_of(loop.process)}" if len(tables["loops"]) > 1 else ""
+    whose = f" of {loop.owner}" if len(tables["loops"]) > 1 else ""
     header = ("a step" if loop.steps else "time", "share", "blocked", "")
     return section(
         f"Your code in the loop{whose}" if loop.steps else "Your code", columns(header, cells)
@@ -119,7 +119,7 @@ def background_threads(tables: Report) -> list[str]:
         (
             percent(row["cpu_ns"], loops[row["process"]].time),
             f"{located(row['name'], row['file'], row['line'])} on thread {row['thread']}"
-            + (f" of {owner_of(row)}" if len(loops) > 1 else ""),
+            + (f" of {owner_of(row, tables)}" if len(loops) > 1 else ""),
         )
         for row in rows[:MOST_THREADS]
     ]

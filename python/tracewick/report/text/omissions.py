@@ -67,7 +67,7 @@ def snapshots(tables: Report) -> list[str]:
             duration(row["start_ns"] - origin),
             duration(row["duration_ns"]),
             percent(row["held_ns"], row["duration_ns"]),
-            owner_of(row),
+            owner_of(row, tables),
             row["reason"],
         )
         for row in sorted(longest, key=lambda row: row["start_ns"])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.report.model.rows import grouped, time_covered
+from tracewick.report.model.rows import grouped, pid_of, time_covered
 from tracewick.report.text.layout import TOP, columns, loss_line, section
 from tracewick.report.text.stragglers import verdict
 from tracewick.wording import counted, duration, located, percent
@@ -93,9 +93,10 @@ def headline(tables: Report) -> list[str]:
     ]
 
 
-def _title_of(process: ProcessRow) -> str:
-    rank = "" if process["rank"] is None else f", rank {process['rank']}"
-    return f"{process['name']} (pid {process['pid']}{rank})".lstrip()
+def _title_of(process: ProcessRow, tables: Report) -> str:
+    rank = process["rank"]
+    who = pid_of(process, tables) if rank is None else f"pid {process['pid']}, rank {rank}"
+    return f"{process['name']} ({who})".lstrip()
 
 
 def open_calls(tables: Report) -> list[str]:
@@ -110,7 +111,7 @@ def open_calls(tables: Report) -> list[str]:
     lines = []
     for calls in stacks[:TOP]:
         owner = unfinished[calls[0]["process"]]
-        lines.append(f"{_title_of(owner)}, {owner['state']}, thread {calls[0]['tid']}:")
+        lines.append(f"{_title_of(owner, tables)}, {owner['state']}, thread {calls[0]['tid']}:")
         if len(calls) > INNERMOST_CALLS:
             lines.append(f"  ... {counted(len(calls) - INNERMOST_CALLS, 'outer call')}")
         lines += (
@@ -152,5 +153,5 @@ def tracing_cost(tables: Report) -> list[str]:
         return []
     most = max(rows, key=lambda row: row["tracing_cost_ns"] or 0)
     cost = most["tracing_cost_ns"] or 0
-    line = f"roughly {duration(cost)}, or {percent(cost, most['duration_ns'])} of {_title_of(most)}"
+    line = f"roughly {duration(cost)}, or {percent(cost, most['duration_ns'])} of {_title_of(most, tables)}"
     return section("Estimated cost of tracing", [line])

@@ -22,7 +22,7 @@ def start_up(tables: Report) -> list[str]:
     until = "the last compilation ended" if step is None else f"step {step}, the first steady one"
     title = f"Start-up: {duration(slowest['duration_ns'])} until {until}"
     if len(rows) > 1:
-        title += f" ({owner_of(slowest)}, the slowest of {len(rows):,})"
+        title += f" ({owner_of(slowest, tables)}, the slowest of {len(rows):,})"
     return section(title, bars({label: slowest[key] for key, label in START_UP_PARTS.items()}))
 
 
@@ -39,13 +39,15 @@ def _by_path(phases: list[PhaseRow]) -> dict[tuple[str, ...], dict[int, list[Pha
     return {path: found[path] for path in order}
 
 
-def _phase_cells(path: tuple[str, ...], processes: list[list[PhaseRow]]) -> tuple[str, ...]:
+def _phase_cells(
+    path: tuple[str, ...], processes: list[list[PhaseRow]], tables: Report
+) -> tuple[str, ...]:
     rows = max(processes, key=lambda rows: sum(row["duration_ns"] for row in rows))
     notes = []
     if len(rows) > 1:
         notes.append(f"{len(rows):,} times")
     if len(processes) > 1:
-        notes.append(f"{owner_of(rows[0])}, the slowest of {len(processes):,}")
+        notes.append(f"{owner_of(rows[0], tables)}, the slowest of {len(processes):,}")
     if any(row["open"] for rows in processes for row in rows):
         notes.append("unfinished")
     return (
@@ -57,7 +59,7 @@ def _phase_cells(path: tuple[str, ...], processes: list[list[PhaseRow]]) -> tupl
 
 def phases(tables: Report) -> list[str]:
     cells = [
-        _phase_cells(path, list(processes.values()))
+        _phase_cells(path, list(processes.values()), tables)
         for path, processes in _by_path(tables["phases"]).items()
     ]
     if not cells:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tracewick.report.findings.slow_steps import largest_excess
 from tracewick.report.model.parts import PARTS
-from tracewick.report.model.rows import by_process, first_windows, grouped, median, owner_of
+from tracewick.report.model.rows import by_process, first_windows, grouped, median, owner_of, pid_of
 from tracewick.report.model.steps import (
     busiest_process,
     changes_thread,
@@ -43,7 +43,7 @@ def _step_sentence(tables: Report) -> str:
     where = f"step {slowest['slowest_step']}"
     if len(processes) > 1:
         count += f" in {len(processes):,} processes"
-        where += f", {owner_of(slowest)}"
+        where += f", {owner_of(slowest, tables)}"
     if not keep_pace(loops):
         medians = [loop["median_ns"] for loop in loops]
         usual = f"{duration(min(medians))} to {duration(max(medians))}"
@@ -60,11 +60,16 @@ def _why_slowest(tables: Report) -> list[str]:
     return []
 
 
-def _process_name(loop: LoopRow) -> str:
-    return owner_of(loop) if loop["rank"] is None else f"{owner_of(loop)} (pid {loop['pid']})"
+def _process_name(loop: LoopRow, tables: Report) -> str:
+    return (
+        owner_of(loop, tables)
+        if loop["rank"] is None
+        else f"{owner_of(loop, tables)} (pid {loop['pid']})"
+    )
 
 
-def _process_rows(loops: list[LoopRow]) -> list[str]:
+def _process_rows(tables: Report) -> list[str]:
+    loops = tables["loops"]
     ordered = sorted(loops, key=lambda loop: (loop["rank"] is not None, loop["rank"] or 0))
     alike, title = [[loop] for loop in ordered], "process"
     if len(loops) > TOP:
@@ -79,7 +84,7 @@ def _process_rows(loops: list[LoopRow]) -> list[str]:
                 f"{max(loop['steps'] for loop in band):,}",
                 duration(median_step(band)),
                 duration(max(loop["slowest_ns"] for loop in band)),
-                owners_named(band) if len(band) > 1 else _process_name(band[0]),
+                owners_named(band, tables) if len(band) > 1 else _process_name(band[0], tables),
             )
             for band in alike[:TOP]
         ),
@@ -124,7 +129,7 @@ def step_times(tables: Report, is_brief: bool = False) -> list[str]:
         lines += _why_slowest(tables)
     lines += _left_out(tables)
     if len(tables["loops"]) > 1 and not is_brief:
-        lines += _process_rows(tables["loops"])
+        lines += _process_rows(tables)
     source = next(row["step_source"] for row in tables["processes"] if row["step_source"])
     return section(f"Steps ({SOURCES[source]})", lines)
 
@@ -139,14 +144,14 @@ def time_split(tables: Report, is_brief: bool = False) -> list[str]:
         over = f" of {len(loops):,} processes" if len(loops) > 1 else ""
         title = f"Where a step's host time goes (mean{over})"
         if len(loops) < len(tables["loops"]):
-            title += f", in {owners_named(loops)}"
+            title += f", in {owners_named(loops, tables)}"
         if known < steps:
             title += f", in the {counted(known, 'step')} whose events are all held"
         parts = {PARTS[key]: time for key, time in mean_parts(rows).items()}
         parts["waiting for work"] = mean_idle_time(rows)
     elif tables["time_split"]:
         busiest = busiest_process(tables)
-        title = f"Where the time goes (main thread of pid {busiest['pid']})"
+        title = f"Where the time goes (main thread of {pid_of(busiest, tables)})"
         parts = {label: busiest[key] or 0 for key, label in PARTS.items()}
     else:
         return []

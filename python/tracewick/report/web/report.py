@@ -54,7 +54,7 @@ def _step_tiles(tables: Report, origin: int) -> list[Document]:
     loop = max(tables["loops"], key=lambda loop: loop["slowest_ns"])
     where = f"step {loop['slowest_step']}"
     if len(tables["loops"]) > 1:
-        where += f", {owner_of(loop)}"
+        where += f", {owner_of(loop, tables)}"
     steady_steps = max(one["steady_steps"] for one in main_loops(tables))
     return [
         _tile(

@@ -108,6 +108,7 @@ def _by_owner(
     groups: Sequence[Sequence[Split]],
     parts: Mapping[Key, str],
     value: Callable[[Split, Key], int | None],
+    tables: Report,
     origin: int,
     about: str = "",
 ) -> list[Document]:
@@ -115,7 +116,7 @@ def _by_owner(
     groups = sorted(
         filter(None, groups), key=lambda own: (own[0]["rank"] is None, own[0]["rank"] or 0)
     )
-    owners_repeat = len({owner_of(own[0]) for own in groups}) < len(groups)
+    owners_repeat = len({owner_of(own[0], tables) for own in groups}) < len(groups)
     bars = []
     for own in groups:
         usual: Timed | StartUpRow = sorted(
@@ -124,7 +125,7 @@ def _by_owner(
         detail, count = _detail(usual), sum(map(_count, own))
         bars.append(
             {
-                "label": owner_of(usual),
+                "label": owner_of(usual, tables),
                 "detail": detail if owners_repeat else "",
                 "rank": usual["rank"],
                 "values": [sum(value(row, key) or 0 for row in own) // count for key in parts],
@@ -153,14 +154,15 @@ def by_rank(tables: Report, origin: int) -> list[Document]:
     paths = list(map(steady, by_process(tables["critical_path"])))
     started = [[row] for row in tables["start_up"] if row["first_steady_step"] is not None]
     return [
-        *_by_owner("Host time", host, PARTS, lambda row, key: row[key], origin),
-        *_by_owner("GPU time", devices, GPU_PARTS, lambda row, key: row[key], origin),
-        *_by_owner("Critical path", paths, PATH_PARTS, lambda row, key: row[key], origin),
+        *_by_owner("Host time", host, PARTS, lambda row, key: row[key], tables, origin),
+        *_by_owner("GPU time", devices, GPU_PARTS, lambda row, key: row[key], tables, origin),
+        *_by_owner("Critical path", paths, PATH_PARTS, lambda row, key: row[key], tables, origin),
         *_by_owner(
             "Start-up",
             started,
             START_UP_PARTS,
             lambda row, key: row[key],
+            tables,
             origin,
             "Until the first steady step",
         ),

@@ -74,7 +74,7 @@ def step_times(tables: Report, origin: int) -> Document | None:
                 else {
                     "step": slowest["max_step"],
                     "time": slowest["max_ns"],
-                    "owner": owner_of(slowest) if several else None,
+                    "owner": owner_of(slowest, tables) if several else None,
                 },
                 "warmUp": all(row["warm_up"] for row in rows),
                 "values": [sum(row[key] or 0 for row in rows) // max(1, known) for key in PARTS],
