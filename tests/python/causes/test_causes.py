@@ -100,7 +100,8 @@ def test_the_stake_is_what_the_function_s_own_clock_says(jobs):
 
 def test_a_slowdown_in_loading_is_claimed_once(jobs):
     found = {row["kind"]: row["text"] for row in findings_of(jobs / "storage_slows_down")}
-    assert "more time goes on data loading" in found["slowdown"] and "data_wait" not in found
+    assert re.search(r"^From step .* waits for storage in .*__getitem__", found["data_wait"])
+    assert not any("data loading" in text for text in found.values())
 
 
 def test_torch_s_functions_outside_the_model_count_for_their_caller(jobs):

@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 
 FINDERS = (failures.find, gpu.find, compiling.find)
 LOOP_FINDERS = (
-    changes.find,
     gil.find,
     cpu.find,
     debugging.find,
@@ -52,6 +51,7 @@ def with_findings(tables: Report) -> Report:
     loops = loops_of(tables)
     found = [row for finder in FINDERS for row in finder(tables)]
     found += (row for finder in LOOP_FINDERS for row in finder(tables, loops))
+    found += list(changes.find(tables, loops, found))
     found += list(ranks.find(tables, found))
     found += list(slow_steps.find(tables, loops, found))
     tables["findings"] = in_order(without_symptoms(found), loops)

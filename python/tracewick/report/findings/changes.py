@@ -6,7 +6,7 @@ import math
 
 from tracewick.report.findings import memory
 from tracewick.report.findings.loading import call_in_loading
-from tracewick.report.findings.stakes import finding, stake_of_change
+from tracewick.report.findings.stakes import finding
 from tracewick.report.model.parts import PARTS
 from tracewick.report.model.ranks import ranks_named
 from tracewick.report.model.rows import owner_of, ranks_of
@@ -119,18 +119,28 @@ def _with_running_line(change: ChangeRow, tables: Report) -> ChangeRow:
     return change
 
 
-def sentence(change: ChangeRow, tables: Report) -> str:
-    """From step 1,000 (14:02), a step takes 12.1 ms instead of 8.1 ms; `f` (a.py:14) is new."""
+def _what(change: ChangeRow, tables: Report) -> str:
     before, after = duration(change["before_ns"]), duration(change["after_ns"])
     if change["kind"] == "drift":
         verb = "grows" if change["after_ns"] > change["before_ns"] else "shrinks"
-        what = f"a step {verb} steadily from {before} to {after}"
-    else:
-        what = f"a step takes {after} instead of {before}"
+        return f"From {_when(change, tables)}, a step {verb} steadily from {before} to {after}"
+    return f"From {_when(change, tables)}, a step takes {after} instead of {before}"
+
+
+def sentence(change: ChangeRow, tables: Report) -> str:
+    """From step 1,000 (14:02), a step takes 12.1 ms instead of 8.1 ms; `f` (a.py:14) is new."""
     cause = _cause(_with_running_line(change, tables))
     if cause and len(tables["loops"]) > 1 and change["part"] not in WAITS_FOR_RANKS:
         cause = f"on {_owners(change, tables)}, {cause}"
-    return f"From {_when(change, tables)}, {'; '.join(filter(None, (what, cause)))}."
+    return "; ".join(filter(None, (_what(change, tables), cause))) + "."
+
+
+def stake_of(change: ChangeRow) -> int:
+    """Negative for a gain. Steps that do another job have lost nothing."""
+    if change["phase"]:
+        return 0
+    lost = (change["after_ns"] - change["before_ns"]) * change["steps"]
+    return min(lost // 2 if change["kind"] == "drift" else lost, change["duration_ns"])
 
 
 def distinct(tables: Report) -> list[ChangeRow]:
@@ -209,12 +219,27 @@ def _comparison(change: ChangeRow) -> str:
     return f"`tracewick diff --before-steps {ranges[0]} --after-steps {ranges[1]}` has the rest"
 
 
-def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
+def _join_loading(change: ChangeRow, tables: Report, found: list[FindingRow]) -> bool:
+    """A finding on the DataLoader has claimed that time already, and knows the cure."""
+    waits = [row for row in found if row["kind"] == "data_wait"]
+    if change["part"] != "data_ns" or not waits or 2 * waits[0]["at_stake_ns"] < stake_of(change):
+        return False
+    if waits[0]["text"].startswith("From step"):
+        waits[0]["evidence"] += f"; it changes again at step {change['step']:,}"
+    else:
+        waits[0]["text"] = f"{_what(change, tables)}. {waits[0]['text']}"
+        waits[0]["evidence"] += f"; {_comparison(change)}"
+    return True
+
+
+def find(tables: Report, loops: list[Loop], found: list[FindingRow]) -> Iterator[FindingRow]:
     # Operators that write to fresh pages are slower, and the leak has its own finding.
     leaking = {loop.process["process"] for loop in loops if memory.grows(loop)}
     for change in distinct(tables):
         in_operators = change["part"] == "operator_ns" and change["file"] is None
-        if stake_of_change(change) <= 0 or (in_operators and change["process"] in leaking):
+        if stake_of(change) <= 0 or (in_operators and change["process"] in leaking):
+            continue
+        if _join_loading(change, tables, found):
             continue
         evidence = (
             f"{change['after_ns'] / change['before_ns'] - 1:.0%} slower"
@@ -229,6 +254,6 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
             "slowdown",
             f"{sentence(change, tables)} {_cure(change, tables)}",
             "; ".join(filter(None, evidence)),
-            stake_of_change(change),
+            stake_of(change),
             (change, change["start_ns"], change["duration_ns"]),
         )

@@ -6,7 +6,7 @@ import math
 
 from tracewick.report.findings.claims import code_of, own_time
 from tracewick.report.findings.splits import cost_of, splits_of
-from tracewick.report.findings.stakes import finding_of, stake_of_change, worst
+from tracewick.report.findings.stakes import finding_of, worst
 from tracewick.report.model.loops import (
     FEWEST_REGULAR_RUNS,
     loops_beside,
@@ -232,14 +232,6 @@ def _cause(loader: Loader, lost: int) -> str:
     )
 
 
-def _lost_by_slowdowns(loop: Loop, tables: Report) -> int:
-    return sum(
-        max(0, stake_of_change(row))
-        for row in tables["changes"]
-        if (row["process"], row["part"]) == (loop.process["process"], "data_ns")
-    )
-
-
 def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
     stake = worst(splits_of(tables), lambda row: cost_of(row, "data_ns"), LOADING_SHARE, tables)
     if stake is None:
@@ -256,11 +248,6 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         if own < LOADING_SHARE * loop.time:
             return
         stake.lost = min(stake.lost, own)
-    # So does a slowdown of the loading.
-    if slowed := _lost_by_slowdowns(loop, tables):
-        stake.lost -= slowed
-        if stake.lost < LOADING_SHARE * (loop.time - slowed):
-            return
     loader = Loader(loop, loops, tables)
     if 2 * (restarting := loader.restart_time(stake.lost)) > stake.lost:
         stake.lost = restarting

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from typing import TypeVar
 
     from tracewick.report.model.rows import Owned, Timed
-    from tracewick.report.model.tables import ChangeRow, FindingRow, Report
+    from tracewick.report.model.tables import FindingRow, Report
 
     TimedRow = TypeVar("TimedRow", bound=Timed)
     Place = tuple[Owned, int | None, int]  # A process, a start if it is known, and a length.
@@ -63,14 +63,6 @@ def worst(
         affected = f"{len(serious):,} of {counted(len(groups), noun)}"
         stake.where = f" on {owner_of(stake.worst, tables)} (seen on {affected})"
     return stake
-
-
-def stake_of_change(change: ChangeRow) -> int:
-    """Negative for a gain. Steps that do another job have lost nothing."""
-    if change["phase"]:
-        return 0
-    lost = (change["after_ns"] - change["before_ns"]) * change["steps"]
-    return min(lost // 2 if change["kind"] == "drift" else lost, change["duration_ns"])
 
 
 def place_of(row: Timed) -> Place:

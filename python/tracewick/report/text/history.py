@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from tracewick.report.findings import changes
-from tracewick.report.findings.stakes import stake_of_change
 from tracewick.report.model.parts import PARTS
 from tracewick.report.model.rows import owner_of, steady
 from tracewick.report.model.steps import busiest_process, main_loops, run_time
@@ -76,7 +75,7 @@ def history(tables: Report) -> list[str]:
     )
     # Those for the worse are findings.
     for change in distinct:
-        if stake_of_change(change) <= 0:
+        if changes.stake_of(change) <= 0:
             lines += wrapped(changes.sentence(change, tables))
     several = len({row["process"] for row in tables["history"]}) > 1
     return section(f"History of {owner_of(rows[0], tables)}" if several else "History", lines)
