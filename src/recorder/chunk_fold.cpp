@@ -74,7 +74,8 @@ class ChunkFold::Walker {
          origin != Origin::kResumed);
   }
   void pop(bool has_ended) {
-    const Frame frame = *top_--;
+    // A copy would be one wide load, which stalls behind the narrow stores of `push`.
+    const Frame& frame = *top_--;
     frame.sum->totals.self += std::exchange(self_, frame.callers_self);
     leave(*frame.sum, has_ended && frame.counts);
   }
