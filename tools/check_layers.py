@@ -17,6 +17,7 @@ MAY_USE: dict[str, tuple[str, ...]] = {
     "src/recorder": (
         "format/",
         "posix/",
+        "trace/allocation_site.hpp",
         "trace/spellings.hpp",
         "trace/stack_summary.hpp",
         "trace/stretch_layout.hpp",

@@ -23,7 +23,10 @@ def adapter_flags() -> list[str]:
     torch = importlib.util.find_spec("torch")
     assert torch and torch.origin, "linting the adapter needs torch's headers"
     headers = Path(torch.origin).parent / "include"
-    return ["--", "-std=c++20", "-DNDEBUG", f"-I{ROOT / 'src'}", f"-isystem{headers}"]
+    vendors = sorted(headers.parent.parent.glob("nvidia/*/include"))
+    vendors.append(headers.parent.parent / "triton/backends/nvidia/include")
+    includes = (f"-isystem{folder}" for folder in (headers, *vendors))
+    return ["--", "-std=c++20", "-DNDEBUG", f"-I{ROOT / 'src'}", *includes]
 
 
 def complaints(build: Path, file: Path) -> str:

@@ -18,9 +18,9 @@
 #include "analysis/gpu/device_figures.hpp"
 #include "analysis/gpu/kernel_times.hpp"
 #include "analysis/history/history.hpp"
+#include "analysis/memory/memory.hpp"
 #include "analysis/omissions.hpp"
 #include "analysis/overview.hpp"
-#include "analysis/peak_memory.hpp"
 #include "analysis/ranks/summary.hpp"
 #include "analysis/steps.hpp"
 #include "analysis/unreadable.hpp"
@@ -33,7 +33,7 @@ namespace tracewick::analysis {
 using Analyses = std::tuple<Overview, StepTimes, History, compile::Summary, CallTimes, Culprits,
                             LoopStates, LoopCosts, BatchSizes, Imbalance, gpu::DeviceFigures,
                             gpu::IdleSites, gpu::CriticalPaths, gpu::KernelTimes, gpu::Attribution,
-                            PeakMemory, Omissions, StepCosts, ranks::Summary>;
+                            Memory, Omissions, StepCosts, ranks::Summary>;
 
 /// All that is kept of some parts once they are closed. It refers to nothing in them.
 struct Summary {

@@ -73,7 +73,8 @@ void define_export(nb::module_& module) {
 }
 
 void define(nb::module_& module) {
-  readers::flight::unpickle = unpickle_dump;
+  readers::flight::unpickle = unpickle<readers::flight::DumpWalk>;
+  readers::memory::unpickle = unpickle<readers::memory::SnapshotWalk>;
   const nb::exception<trace::FileError> file_error(module, "FileError");
   nb::class_<trace::Progress>(module, "Progress")
       .def(nb::init<>())

@@ -26,6 +26,7 @@
 #include "sources/cpython/annotations.hpp"
 #include "sources/cpython/call_cost.hpp"
 #include "sources/cpython/calls.hpp"
+#include "sources/cpython/census.hpp"
 #include "sources/cpython/device_memory.hpp"
 #include "sources/cpython/extras.hpp"
 #include "sources/cpython/folding.hpp"
@@ -78,7 +79,7 @@ void set_extras(const std::vector<std::string>& names, std::vector<std::string> 
                                   .exceptions = has("exceptions"),
                                   .tasks = has("tasks"),
                                   .logging = has("logging"),
-                                  .modules = has("modules"),
+                                  .modules = has("modules") || has("memory"),
                                   .annotations_only = annotations_only,
                                   .source_folder = has("source") ? path_from(source_folder) : "",
                                   .watched = std::move(watched)}));
@@ -160,9 +161,12 @@ void define_extras(nb::module_& module) {
   module.def("finish_watching", cpython::finish_watching);
   module.def("record_prints", cpython::record_prints);
   module.def("sample_resources", native::sample_resources);
-  module.def("sample_device_memory", [](nb::handle statistics, int devices) {
-    cpython::set_device_memory(statistics.ptr(), devices);
-  });
+  module.def("sample_device_memory",
+             [](nb::handle statistics, const std::vector<std::int64_t>& capacities) {
+               cpython::set_device_memory(statistics.ptr(), capacities);
+             });
+  module.def("follow_all_allocations", tw_follow_all_allocations);
+  module.def("take_census", cpython::take_census);
   module.def("ignore", [](nb::handle code) {
     if (!PyCode_Check(code.ptr())) throw nb::type_error("ignore takes a code object");
     cpython::ignore(reinterpret_cast<PyCodeObject*>(code.ptr()));

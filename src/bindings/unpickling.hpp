@@ -1,6 +1,7 @@
 #pragma once
 
-// Flight Recorder dumps are pickles of plain data, which Python's own unpickler reads.
+// Flight Recorder dumps and memory snapshots are pickles of plain data, which Python's own
+// unpickler reads.
 
 #include <nanobind/nanobind.h>
 
@@ -10,6 +11,7 @@
 #include <unordered_map>
 
 #include "readers/flight/flight.hpp"
+#include "readers/memory/snapshot.hpp"
 
 namespace tracewick::bindings {
 
@@ -42,6 +44,7 @@ class PickledNode {
     return overflow == 0 ? std::optional(number) : std::nullopt;
   }
 
+  [[nodiscard]] const void* identity() const { return object_; }
   [[nodiscard]] bool is_true() const { return object_ == Py_True; }
 
   void each(const auto& visit) const {
@@ -62,19 +65,22 @@ class PickledNode {
   PyObject* object_;
 };
 
-inline readers::flight::Dump unpickle_dump(std::string_view bytes) {
+/// Without a GIL, this is all that guards `PickledNode`'s keys.
+inline nanobind::ft_mutex one_pickle_at_a_time;
+
+template <template <typename> typename Walk>
+auto unpickle(std::string_view bytes) {
   namespace nb = nanobind;
-  // Without a GIL, this is all that guards `PickledNode`'s keys.
-  static nb::ft_mutex one_at_a_time;
   const nb::gil_scoped_acquire held;
-  const nb::ft_lock_guard lock(one_at_a_time);
+  const nb::ft_lock_guard lock(one_pickle_at_a_time);
   try {
     const nb::object root = nb::module_::import_("tracewick.report.pickles")
                                 .attr("plain_data")(nb::bytes(bytes.data(), bytes.size()));
-    return readers::flight::DumpWalk<PickledNode>(bytes.size()).run(PickledNode(root.ptr()));
+    return Walk<PickledNode>(bytes.size()).run(PickledNode(root.ptr()));
   } catch (const nb::python_error& error) {
-    throw readers::json::BadInput(nb::str(error.value()).c_str(),
-                                  "Give only Flight Recorder dumps, which are plain data");
+    throw readers::json::BadInput(
+        nb::str(error.value()).c_str(),
+        "Give only Flight Recorder dumps and memory snapshots, which are plain data");
   }
 }
 

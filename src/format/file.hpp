@@ -117,8 +117,12 @@ struct FileHeader {
   CommandEnding command;
   /// The index plus one of the chunk that holds the record `Samples`, or 0.
   std::uint64_t samples_chunk;
+  /// One more than the kernel's count of kills for lack of memory at the latest sample, or 0.
+  std::uint64_t oom_kills;
+  /// 1 if it ended by SIGKILL, and that count had risen by then.
+  std::uint64_t was_oom_killed;
 };
-static_assert(sizeof(FileHeader) == 3688 && offsetof(FileHeader, losses) == 488);
+static_assert(sizeof(FileHeader) == 3704 && offsetof(FileHeader, losses) == 488);
 
 enum class Stream : std::uint8_t {
   kUnused = 0,

@@ -47,6 +47,25 @@ struct NameCost {
   float total;
 };
 
+/// Of torch's allocator on one GPU. Each is the highest sample, and all are 0 without any.
+struct GpuMemory {
+  std::int64_t allocated_bytes;
+  std::int64_t reserved_bytes;
+  std::int64_t peak_bytes;  ///< These two count from the job's start, or its own last reset.
+  std::int64_t retries;
+  std::int64_t capacity_bytes;
+};
+
+/// Each is 0 if it is not known.
+struct MemoryFigures {
+  std::int64_t limit_bytes;  ///< The cgroup's.
+  std::int64_t free_bytes;   ///< The lowest sample of what that limit and the machine left.
+  /// The highest sample of the anonymous memory of the process and its descendants, with each
+  /// shared page counted once.
+  std::int64_t with_workers_bytes;
+  std::array<GpuMemory, 8> gpus;
+};
+
 /// Some consecutive steps, or in a process without steps some seconds.
 struct StretchFigures {
   std::int64_t first;  ///< Counts steps, or seconds, from 0.
@@ -71,6 +90,7 @@ struct StretchFigures {
   std::array<NameCost, 20> by_self_time;
   std::array<NameCost, 12> users_by_total_time;
   std::array<NameCost, 8> kernels;
+  MemoryFigures memory;
 };
 
 /// Counts durations in bins that are at most 3.1% wide.
@@ -146,6 +166,6 @@ struct Stretch {
   std::uint32_t edition;  ///< It counts only if this is that of `Progress`. Stored last.
 };
 
-static_assert(sizeof(StretchFigures) == 984 && sizeof(ProgressFigures) == 18928);
+static_assert(sizeof(StretchFigures) == 1328 && sizeof(ProgressFigures) == 18928);
 
 }  // namespace tracewick::format

@@ -218,6 +218,8 @@ struct Ending {
   static constexpr std::int32_t kOfAThread = 512;
   /// The same for a thread that has ended a step.
   static constexpr std::int32_t kOfALoop = 513;
+  /// The text for a child that the kernel killed for lack of memory.
+  static constexpr std::string_view kOomKilled = "oom";
   Ticks time;
   std::uint32_t pid;
   std::int32_t status;  ///< Negative for a signal.

@@ -40,7 +40,7 @@ struct SampledSite {
   std::uint32_t runs;
   std::uint32_t first_run;
   std::uint32_t last_run;
-  std::uint32_t reserved;
+  std::uint32_t least_gap;  ///< Between two of them, in steps.
 };
 
 /// From the kernel's clocks. The rest of `wall_ns` is sleep.

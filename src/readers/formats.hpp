@@ -27,6 +27,7 @@ enum class Content : std::uint8_t {
   kCompileLog,  ///< Compilations without a timeline.
   kExport,      ///< Our own, as Chrome JSON.
   kDump,        ///< One rank's latest collectives, from torch's Flight Recorder.
+  kSnapshot,    ///< Of the memory that torch's allocator holds.
   kPickle,      ///< Any other.
 };
 

@@ -1,5 +1,7 @@
 #include "recorder/api.h"
 
+#include <bit>
+#include <csignal>
 #include <type_traits>
 
 #include "posix/warning.hpp"
@@ -174,8 +176,52 @@ void tw_end_step(tw_step_source source, uint64_t series, uint64_t backward_ticks
   });
 }
 
-void tw_note_allocated(int64_t bytes) noexcept {
-  with_log([=](ThreadLog& log) { log.recording().history().note_allocated(bytes); });
+void tw_note_gpu_memory(const tw_gpu_memory* gpus, size_t count) noexcept {
+  with_log([=](ThreadLog& log) {
+    std::int64_t fullest = 0;
+    log.recording().history().note_memory([&](format::MemoryFigures& latest) {
+      for (std::size_t at = 0; at < count; ++at) {
+        fullest = std::max(fullest, gpus[at].allocated_bytes);
+        if (at < latest.gpus.size()) latest.gpus[at] = std::bit_cast<format::GpuMemory>(gpus[at]);
+      }
+    });
+    log.recording().history().note_allocated(fullest);
+  });
+}
+
+void tw_set_allocation_switch(bool of_gpus, tw_allocation_switch function) noexcept {
+  recorder::allocation_switches[of_gpus ? 1 : 0] = function;
+  if (function != nullptr && recorder::follows_all_allocations) function(true);
+}
+
+bool tw_follow_all_allocations(bool on, bool from_the_start) noexcept {
+  recorder::epoch_with_every_tensor = from_the_start ? tw_epoch() : 0;
+  recorder::follows_all_allocations = on;
+  const tw_allocation_switch turn = recorder::allocation_switches[0];
+  return turn != nullptr && turn(on);
+}
+
+bool tw_note_allocation(const tw_allocation* block) noexcept {
+  return with_log(
+      [=](ThreadLog& log) { return log.recording().allocations().allocate(log, *block); });
+}
+
+void tw_note_release(const tw_allocation* block) noexcept {
+  with_log([=](ThreadLog& log) { log.recording().allocations().release(log, *block); });
+}
+
+void tw_note_earlier_allocations(int32_t gpu, int64_t bytes) noexcept {
+  with_log([=](ThreadLog& log) { log.recording().allocations().add_earlier(gpu, bytes); });
+}
+
+int64_t tw_followed_steps() noexcept {
+  return with_log(
+             [](ThreadLog& log) { return log.recording().allocations().followed_steps() + 1; }) -
+         1;
+}
+
+void tw_classify_blocks(const tw_block_use* uses, size_t count) noexcept {
+  with_log([=](ThreadLog& log) { log.recording().allocations().classify({uses, count}); });
 }
 
 void tw_profiler_step(int64_t number, uint64_t start_ticks) noexcept {
@@ -247,9 +293,11 @@ void tw_note_ending(uint32_t pid, int32_t status, tw_text exception) noexcept {
   with_log([=](ThreadLog& log) {
     log.recording().sample_clocks_if_due(read_ticks());
     const bool ends_loop = status == format::Ending::kOfAThread && log.has_stepped;
+    const bool lacked_memory = status == -SIGKILL && exception.size == 0 &&
+                               log.recording().memory_meter().has_just_seen_oom_kill();
     log.recording().add_milestone(
         format::Ending{read_ticks(), pid, ends_loop ? format::Ending::kOfALoop : status},
-        view(exception));
+        lacked_memory ? format::Ending::kOomKilled : view(exception));
   });
 }
 

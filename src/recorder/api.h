@@ -112,11 +112,60 @@ void tw_counter(tw_name* name, double value) TW_NOEXCEPT;
 /// backward pass began, or 0.
 void tw_end_step(tw_step_source source, uint64_t series, uint64_t backward_ticks,
                  tw_kinship kinship) TW_NOEXCEPT;
-/// A sample for the history: the bytes that tensors hold on the fullest device.
-void tw_note_allocated(int64_t bytes) TW_NOEXCEPT;
 void tw_profiler_step(int64_t number, uint64_t start_ticks) TW_NOEXCEPT;
 /// A sign that the training loop has begun. Only the first counts.
 void tw_note_loop_start(void) TW_NOEXCEPT;
+
+// The memory of tensors.
+
+typedef struct {
+  int64_t allocated_bytes;
+  int64_t reserved_bytes;
+  int64_t peak_bytes;
+  int64_t retries;
+  int64_t capacity_bytes;
+} tw_gpu_memory;
+
+/// A sample for the history, of torch's allocator on each GPU.
+void tw_note_gpu_memory(const tw_gpu_memory* gpus, size_t count) TW_NOEXCEPT;
+
+typedef struct {
+  uint64_t address;
+  int64_t bytes;         ///< A release on the CPU need not know it.
+  uint64_t graph_nodes;  ///< How many this thread has added to autograd's graphs so far.
+  int32_t gpu;           ///< -1 for the CPU.
+  bool has_gradients_on;
+  bool is_in_backward;
+} tw_allocation;
+
+/// Called when a source should start or stop telling of new blocks; says whether it could. It goes
+/// on telling of their releases. Null removes it.
+typedef bool (*tw_allocation_switch)(bool on);
+void tw_set_allocation_switch(bool of_gpus, tw_allocation_switch function) TW_NOEXCEPT;
+/// Otherwise they are followed only for a while, when memory grows. `from_the_start` if no tensor
+/// exists yet. Says whether the CPU's source could be switched.
+bool tw_follow_all_allocations(bool on, bool from_the_start) TW_NOEXCEPT;
+/// Says whether the block is followed.
+bool tw_note_allocation(const tw_allocation* block) TW_NOEXCEPT;
+void tw_note_release(const tw_allocation* block) TW_NOEXCEPT;
+/// What a GPU held when its source began to tell of its blocks.
+void tw_note_earlier_allocations(int32_t gpu, int64_t bytes) TW_NOEXCEPT;
+
+typedef enum {
+  TW_USE_OTHER,
+  TW_USE_ACTIVATION,
+  TW_USE_PARAMETER,
+  TW_USE_GRADIENT,
+  TW_USE_OPTIMIZER
+} tw_use;
+typedef struct {
+  uint64_t address;
+  tw_use use;
+} tw_block_use;
+
+/// The number of steps whose allocations were followed, or -1 while none are.
+int64_t tw_followed_steps(void) TW_NOEXCEPT;
+void tw_classify_blocks(const tw_block_use* uses, size_t count) TW_NOEXCEPT;
 
 // Spans of preparation are few, and outlive the ring of events.
 

@@ -4,25 +4,10 @@
 #include <string_view>
 #include <utility>
 
+#include "recorder/cgroups.hpp"
+
 namespace tracewick::recorder {
 namespace {
-
-/// Where the hierarchy that has the CPU controller is mounted, and the process's path in it.
-std::pair<std::string, std::string> own_cgroup() {
-  KernelFile file("/proc/self/cgroup");
-  std::pair<std::string, std::string> found("/sys/fs/cgroup", "");
-  for (std::string_view rest = file.read(); !rest.empty();) {
-    const std::string_view line = rest.substr(0, rest.find('\n'));
-    rest.remove_prefix(std::min(rest.size(), line.size() + 1));
-    const std::string_view named = line.substr(line.find(':') + 1);
-    const std::string controllers(named.substr(0, named.find(':')));
-    const std::string path(named.substr(named.find(':') + 1));
-    if (("," + controllers + ",").find(",cpu,") != std::string::npos)
-      return {"/sys/fs/cgroup/cpu", path};
-    if (controllers.empty()) found.second = path;
-  }
-  return found;
-}
 
 /// 0 if it has none.
 std::int64_t millicores_of(const std::string& folder) {
@@ -39,19 +24,14 @@ std::int64_t millicores_of(const std::string& folder) {
 }  // namespace
 
 void CpuQuota::find() {
-  auto [mount, path] = own_cgroup();
   std::string tightest;
   millicores_ = 0;
-  // A container may see its own cgroup as the root, under the host's path.
-  while (true) {
-    const std::int64_t quota = millicores_of(mount + path);
+  for (const std::string& folder : own_cgroups("cpu")) {
+    const std::int64_t quota = millicores_of(folder);
     if (quota != 0 && (millicores_ == 0 || std::cmp_less(quota, millicores_))) {
       millicores_ = static_cast<std::uint32_t>(quota);
-      tightest = mount + path;
+      tightest = folder;
     }
-    const std::size_t slash = path.rfind('/');
-    if (slash == std::string::npos) break;
-    path.resize(slash);
   }
   if (std::exchange(folder_, tightest) == tightest) return;
   statistics_.reset();

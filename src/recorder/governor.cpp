@@ -65,11 +65,11 @@ void Governor::spend(std::span<const format::NameId> begun, std::chrono::nanosec
   apply();
 }
 
-void Governor::count_step(format::Step& mark, const SplitReading& reading) {
+std::optional<std::int64_t> Governor::count_step(format::Step& mark, const SplitReading& reading) {
   const std::scoped_lock lock(mutex_);
   const std::chrono::nanoseconds end = now();
   const std::optional<StepCounter::Ended> step = steps_.count(mark, end);
-  if (!step) return;
+  if (!step) return std::nullopt;
   const std::optional<Ticks> busy = recording_.history().add_steps(*step, mark, reading, end);
   recording_.sampler().end_step(*step, reading.tid, busy.has_value());
   if (step->is_first) {
@@ -93,6 +93,7 @@ void Governor::count_step(format::Step& mark, const SplitReading& reading) {
     if (has_just_ended(range->second)) control_.set_paused(true);
   }
   apply(mark.end);
+  return step->number;
 }
 
 void Governor::watch_for_change(const StepCounter::Ended& step, Ticks busy,

@@ -41,7 +41,8 @@ class Governor {
   /// Takes the slices that one thread has begun since `since`.
   void spend(std::span<const format::NameId> begun, std::chrono::nanoseconds since);
   /// Fills in the mark's number.
-  void count_step(format::Step& mark, const SplitReading& reading);
+  /// Returns the number of the step that the mark ends, if it ends one.
+  std::optional<std::int64_t> count_step(format::Step& mark, const SplitReading& reading);
   /// Looks for commands, and lets the budget recover.
   void poll();
   void set_paused(bool paused);

@@ -126,6 +126,7 @@ void History::extend(StretchFigures& row, const SplitReading& reading,
   for (format::GroupTime& group : later_groups_) add(row.groups, std::exchange(group, {}));
   row.resident_bytes = std::max(row.resident_bytes, resident_.take_highest());
   row.allocated_bytes = std::max(row.allocated_bytes, allocated_.take_highest());
+  if (row.end == row.start) row.memory = latest_memory_;
   row.end = std::max(row.end, reading.own.time);
   row.end_ns = now.count();
   progress_->steps_in_a_stretch = rows_.stride();

@@ -36,6 +36,16 @@ class History {
   void note_compilation() { has_compiled_.store(true, std::memory_order_relaxed); }
   void note_resident(std::int64_t bytes) { resident_.add(bytes); }
   void note_allocated(std::int64_t bytes) { allocated_.add(bytes); }
+  /// Lets `change` update the latest samples.
+  void note_memory(const auto& change) {
+    const std::scoped_lock lock(mutex_);
+    change(latest_memory_);
+    if (!rows_.all().empty()) add(rows_.all().back()->memory, latest_memory_);
+  }
+  /// The latest resident memory, with what tensors hold on the fullest GPU.
+  [[nodiscard]] std::int64_t memory_in_use() const {
+    return resident_.latest() + allocated_.latest();
+  }
   void note_loop_start(const SplitReading& reading);
 
   /// Returns the time of a step without its idling, or nothing if it was not steady.
@@ -123,6 +133,7 @@ class History {
   std::atomic<bool> has_compiled_ = false;
   Gauge resident_;
   Gauge allocated_;
+  format::MemoryFigures latest_memory_{};
 
   SplitReading in_progress_;  // As far as `progress_` has come,
   SplitReading in_rows_;      // and the rows.

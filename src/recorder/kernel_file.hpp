@@ -41,7 +41,7 @@ class KernelFile {
   std::string path_;
   bool stays_open_ = false;
   int descriptor_ = -1;
-  std::array<char, 2048> text_{};
+  std::array<char, 4096> text_{};
 };
 
 /// The word at `position`, in decimal or after `0x`.

@@ -173,7 +173,8 @@ void Recording::take_sample() {
 
 void Recording::add_step(format::Step step, const SplitReading& reading) {
   sample_clocks_if_due(step.end);
-  governor_->count_step(step, reading);
+  if (const auto number = governor_->count_step(step, reading))
+    allocations_.end_step(*number, history_.memory_in_use());
   add_milestone(step);
   give_history_room();
 }
@@ -222,6 +223,7 @@ bool Recording::has_loop_started() const {
 void Recording::note_loop_start(const SplitReading& reading) {
   __atomic_store_n(&file_.header().loop_start, reading.own.time, __ATOMIC_RELAXED);
   history_.note_loop_start(reading);
+  allocations_.note_loop_start();
 }
 
 format::ProcessFacts Recording::facts() {

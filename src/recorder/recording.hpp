@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "recorder/allocation_log.hpp"
 #include "recorder/busy_devices.hpp"
 #include "recorder/chunk_pool.hpp"
 #include "recorder/clock.hpp"
@@ -20,6 +21,7 @@
 #include "recorder/flusher.hpp"
 #include "recorder/governor.hpp"
 #include "recorder/loss_counters.hpp"
+#include "recorder/memory_meter.hpp"
 #include "recorder/names.hpp"
 #include "recorder/sampler.hpp"
 #include "recorder/stalls.hpp"
@@ -52,6 +54,8 @@ class Recording {
   [[nodiscard]] Ticks min_duration() const { return min_duration_; }
   ChunkPool& chunks() { return chunks_; }
   CollectiveLog& collectives() { return collectives_; }
+  AllocationLog& allocations() { return allocations_; }
+  MemoryMeter& memory_meter() { return memory_meter_; }
   Governor& governor() { return *governor_; }
   History& history() { return history_; }
   Sampler& sampler() { return sampler_; }
@@ -127,6 +131,8 @@ class Recording {
   Totals totals_{history_, names_};
   ChunkPool chunks_;
   CollectiveLog collectives_{chunks_, losses_, history_};
+  AllocationLog allocations_{chunks_, losses_};
+  MemoryMeter memory_meter_{history_, file_.header()};
   Ticks min_duration_ = 0;
   std::atomic<Ticks> next_sample_ = 0;
   std::atomic<Ticks> next_chore_ = 0;

@@ -149,6 +149,7 @@ void Sampler::run() noexcept try {
       figures.quota_millicores = quota.millicores();
       if (steps_ != 0) recording_.sample_resident_memory();
     }
+    recording_.memory_meter().sample_if_due(steps_ != 0 ? meter->tid() : 0);
     table_.add(clocks);
   }
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it costs only the samples.

@@ -14,6 +14,8 @@ struct tw_interpreter {
   bool (*find_lines)(const void* thread, const void* const* keys, std::uint32_t* lines,
                      std::size_t count);
   bool (*holds_gil)(const void* thread);
+  /// A hash of where each of the calling thread's own calls has come to.
+  std::uint64_t (*own_position)();
   /// A thread that sleeps on a futex between these two waits for the GIL.
   std::uintptr_t gil_start;
   std::uintptr_t gil_end;

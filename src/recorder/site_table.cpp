@@ -105,7 +105,9 @@ void SiteTable::store_pending(const StepCounter::Ended* slow_step) {
     if (slow_step == nullptr) continue;
     site.slow_ns += more.time_ns;
     if (!trace::makes_step_slow(more.time_ns, slow_step->usual.count())) continue;
-    site.last_run = static_cast<std::uint32_t>(slow_step->number);
+    const std::uint32_t gap = static_cast<std::uint32_t>(slow_step->number) - site.last_run;
+    if (site.runs != 0) site.least_gap = site.runs == 1 ? gap : std::min(gap, site.least_gap);
+    site.last_run += gap;
     if (site.runs++ == 0) site.first_run = site.last_run;
   }
 }

@@ -13,7 +13,9 @@ using trace::Context;
 constexpr std::size_t kMostOtherThreads = 16;
 constexpr std::chrono::microseconds kLeastBackgroundTime{200};
 
-trace::FrameFacts work_out_facts(tw_name& name) {
+}  // namespace
+
+trace::FrameFacts facts_of_name(tw_name& name) {
   using enum format::Category;
   switch (name.category) {
     case kPythonCall:
@@ -32,11 +34,9 @@ trace::FrameFacts work_out_facts(tw_name& name) {
   }
 }
 
-}  // namespace
-
 const trace::FrameFacts& StackViewer::facts_of(tw_name& name) {
   const auto known = facts_.find(&name);
-  return known != facts_.end() ? known->second : facts_[&name] = work_out_facts(name);
+  return known != facts_.end() ? known->second : facts_[&name] = facts_of_name(name);
 }
 
 bool StackViewer::look_at(std::uint32_t tid) {

@@ -14,6 +14,8 @@
 
 namespace tracewick::recorder {
 
+trace::FrameFacts facts_of_name(tw_name& name);
+
 /// Turns the stacks of running threads into sites, from the sampler's thread.
 class StackViewer {
  public:

@@ -48,6 +48,7 @@ StretchFigures merged(StretchFigures row, const StretchFigures& next) {
   add(row.device, next.device);
   row.resident_bytes = std::max(row.resident_bytes, next.resident_bytes);
   row.allocated_bytes = std::max(row.allocated_bytes, next.allocated_bytes);
+  add(row.memory, next.memory);
   for (const format::GroupTime& group : next.groups) add(row.groups, group);
   merge_costs(row.by_self_time, next.by_self_time, &NameCost::self);
   merge_costs(row.users_by_total_time, next.users_by_total_time, &NameCost::total);
@@ -72,6 +73,21 @@ void add(format::DeviceTimes& sum, const format::DeviceTimes& more) {
   sum.communication_ns += more.communication_ns;
   sum.wait_in_operators_ns += more.wait_in_operators_ns;
   sum.wait_in_python_ns += more.wait_in_python_ns;
+}
+
+void add(format::MemoryFigures& extremes, const format::MemoryFigures& more) {
+  using format::GpuMemory;
+  if (more.limit_bytes != 0) extremes.limit_bytes = more.limit_bytes;
+  if (more.free_bytes != 0 && (extremes.free_bytes == 0 || more.free_bytes < extremes.free_bytes))
+    extremes.free_bytes = more.free_bytes;
+  extremes.with_workers_bytes = std::max(extremes.with_workers_bytes, more.with_workers_bytes);
+  for (std::size_t at = 0; at < more.gpus.size(); ++at) {
+    if (more.gpus[at].peak_bytes == 0) continue;
+    for (const auto figure :
+         {&GpuMemory::allocated_bytes, &GpuMemory::reserved_bytes, &GpuMemory::peak_bytes,
+          &GpuMemory::retries, &GpuMemory::capacity_bytes})
+      extremes.gpus[at].*figure = std::max(extremes.gpus[at].*figure, more.gpus[at].*figure);
+  }
 }
 
 void add(std::span<format::GroupTime> sums, const format::GroupTime& more) {

@@ -10,6 +10,7 @@ namespace tracewick::recorder {
 
 void add(format::Split& sum, const format::Split& more);
 void add(format::DeviceTimes& sum, const format::DeviceTimes& more);
+void add(format::MemoryFigures& extremes, const format::MemoryFigures& more);
 /// The last entry takes the groups that find no other.
 void add(std::span<format::GroupTime> sums, const format::GroupTime& more);
 /// Puts `cost` in place of its name's entry, or else of the cheapest, if that is cheaper by `key`.

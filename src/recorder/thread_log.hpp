@@ -100,6 +100,9 @@ class ThreadLog : public FastPath {
   [[nodiscard]] Recording& recording() const { return *recording_; }
   [[nodiscard]] std::uint32_t tid() const { return tid_; }
 
+  /// Outermost first.
+  [[nodiscard]] std::span<const StackEntry> stack() const { return {stack_.data() + 1, depth()}; }
+
   /// For another thread, which holds the lock of the recording's `ThreadList`.
   void copy_to(ThreadView& view, bool with_stack) const;
 

@@ -10,6 +10,7 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <csignal>
 #include <cstdlib>
 #include <memory>
 #include <system_error>
@@ -19,6 +20,7 @@
 #include "posix/clock.hpp"
 #include "posix/threads.hpp"
 #include "recorder/allowance.hpp"
+#include "recorder/memory_meter.hpp"
 
 #ifdef __SANITIZE_THREAD__
 extern "C" void AnnotateIgnoreReadsBegin(const char* file, int line);
@@ -144,10 +146,23 @@ std::string_view reason_to_buffer(const std::string& folder) {
   }
 }
 
+namespace {
+
+void note_if_oom_killed(int file) {
+  std::uint64_t before = 0;
+  std::ignore = pread(file, &before, sizeof before, offsetof(format::FileHeader, oom_kills));
+  const std::uint64_t verdict = before != 0 && count_oom_kills() > before ? 1 : 0;
+  std::ignore =
+      pwrite(file, &verdict, sizeof verdict, offsetof(format::FileHeader, was_oom_killed));
+}
+
+}  // namespace
+
 void write_exit_status(const std::string& path, int status) noexcept {
   if (file_size_allowed() < format::kHeaderBytes) return;
-  const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+  const int file = open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
   if (file < 0) return;
+  if (status == -SIGKILL) note_if_oom_killed(file);
   const format::ExitStatus exit{posix::read_clock(CLOCK_MONOTONIC).count(), status};
   std::ignore = pwrite(file, &exit, sizeof exit, offsetof(format::FileHeader, exit));
   close(file);

@@ -143,6 +143,9 @@ void list_keys(MaybeConst<Ending> auto& value, const auto& key) {
   key("sent_by_parent", value.sent_by_parent);
   key("was_caught", value.was_caught);
   key("command", value.command);
+  key("was_oom_killed", value.was_oom_killed);
+  key("requested_bytes", value.requested_bytes);
+  key("unused_bytes", value.unused_bytes);
 }
 
 void list_keys(MaybeConst<Name> auto& value, const auto& key) {
@@ -259,6 +262,15 @@ void list_keys(MaybeConst<NameCost> auto& value, const auto& key) {
   key("total_ns", value.total);
 }
 
+void list_keys(MaybeConst<GpuMemory> auto& value, const auto& key) {
+  key("device", value.device);
+  key("allocated_bytes", value.allocated);
+  key("reserved_bytes", value.reserved);
+  key("peak_bytes", value.peak);
+  key("retries", value.retries);
+  key("capacity_bytes", value.capacity);
+}
+
 void list_keys(MaybeConst<Stretch> auto& value, const auto& key) {
   key("first_step", value.first_step);
   key("steps", value.steps);
@@ -276,6 +288,10 @@ void list_keys(MaybeConst<Stretch> auto& value, const auto& key) {
   key("gpu_comm_ns", value.gpu_communication);
   key("resident_bytes", value.resident_bytes);
   key("allocated_bytes", value.allocated_bytes);
+  key("limit_bytes", value.memory.limit);
+  key("free_bytes", value.memory.free);
+  key("with_workers_bytes", value.memory.with_workers);
+  key("gpus", value.memory.gpus);
   key("groups", value.groups);
   key("names", value.names);
 }
@@ -320,6 +336,7 @@ void list_keys(MaybeConst<Site> auto& value, const auto& key) {
   key("runs", value.recurrence.runs);
   key("first_run", value.recurrence.first_step);
   key("last_run", value.recurrence.last_step);
+  key("least_gap", value.recurrence.least_gap);
 }
 
 void list_keys(MaybeConst<RunningLine> auto& value, const auto& key) {
@@ -355,6 +372,50 @@ void list_keys(MaybeConst<Batch> auto& value, const auto& key) {
   key("elements", value.elements);
 }
 
+void list_keys(MaybeConst<Held> auto& value, const auto& key) {
+  key("bytes", value.bytes);
+  key("blocks", value.blocks);
+  key("birth_steps", value.birth_steps);
+  key("first_step", value.first_step);
+  key("last_step", value.last_step);
+}
+
+void list_keys(MaybeConst<Holder> auto& value, const auto& key) {
+  key("frames", value.frames);
+  key("module", value.module);
+  key("operator", value.operation);
+  key("category", value.category);
+  key("phase", value.phase);
+  key("is_earlier", value.is_earlier);
+  key("at_peak", value.at_peak);
+  key("at_end", value.at_end);
+}
+
+void list_keys(MaybeConst<MemoryLevel> auto& value, const auto& key) {
+  key("time_ns", value.time);
+  key("bytes", value.bytes);
+}
+
+void list_keys(MaybeConst<MemoryAccount> auto& value, const auto& key) {
+  key("device", value.device);
+  key("is_relative", value.is_relative);
+  key("sampled_steps", value.sampled_steps);
+  key("peak_bytes", value.peak);
+  key("peak_ns", value.peak_time);
+  key("peak_step", value.peak_step);
+  key("peak_phase", value.peak_phase);
+  key("reserved_bytes", value.most_reserved);
+  key("refused_bytes", value.refused);
+  key("unused_bytes", value.unused);
+  key("holders", value.holders);
+  key("levels", value.levels);
+}
+
+void list_keys(MaybeConst<Memory> auto& value, const auto& key) {
+  key("names", value.names);
+  key("accounts", value.accounts);
+}
+
 void list_keys(MaybeConst<ExportedHistory> auto& value, const auto& key) {
   auto& history = value.history;
   key("process", value.process);
@@ -375,6 +436,7 @@ void list_keys(MaybeConst<ExportedHistory> auto& value, const auto& key) {
   key("blocked", value.blocked);
   key("samples", history.samples);
   key("batches", history.batches);
+  key("memory", history.memory);
 }
 
 void list_keys(MaybeConst<ExportedTotals> auto& value, const auto& key) {

@@ -44,6 +44,7 @@ void mend_stretch(Stretch& row, std::size_t name_count, std::size_t group_count)
   limit(row.gpu_communication, row.duration);
   limit(row.resident_bytes);
   limit(row.allocated_bytes);
+  row.memory.mend();
   mend_groups(row.groups, group_count, row.duration);
   std::erase_if(row.names, [name_count](const NameCost& cost) { return cost.name >= name_count; });
   row.names.resize(std::min(row.names.size(), kMostEntriesInARow));
@@ -117,6 +118,7 @@ void History::mend(std::size_t group_count) {
   limit(slowest_busy, slowest_time.length());
   split.fit();
   samples.mend();
+  memory.mend();
   std::ranges::stable_sort(batches, {}, &Batch::step);
   for (Batch& batch : batches) limit(batch.elements);
   mend_groups(groups, group_count, kLongestHistory);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "trace/collectives.hpp"
+#include "trace/memory.hpp"
 #include "trace/names.hpp"
 #include "trace/samples.hpp"
 #include "trace/time.hpp"
@@ -74,9 +75,10 @@ struct Stretch {
   /// The costliest of the loop's thread by their own time, of the user's functions by their total,
   /// and of the kernels.
   std::vector<NameCost> names;
+  MemoryFigures memory;
   TRACEWICK_FIELDS(first_step, steps, steady_steps, time, duration, shortest, longest, deviation,
                    typical, longest_step, split_steps, split, gpu_busy, gpu_communication,
-                   resident_bytes, allocated_bytes, groups, names)
+                   resident_bytes, allocated_bytes, groups, names, memory)
 };
 
 /// The steps whose times lie in one narrow range.
@@ -129,6 +131,7 @@ struct History {
   std::int64_t allocated_bytes = 0;
   Samples samples;
   std::vector<Batch> batches;  ///< By step.
+  Memory memory;               ///< Other tools' traces may have this one too.
 
   /// Makes what a file states keep the promises above, for a process with that many groups.
   void mend(std::size_t group_count);

@@ -87,7 +87,11 @@ struct Ending {
   std::string command;
   /// The exception's. It may quote a secret, so no export or report has it.
   std::string message;
-  TRACEWICK_FIELDS(pid, time, status, exception, sent_by_parent, was_caught, command, message)
+  bool was_oom_killed = false;
+  /// What an allocator that failed was asked for, and what it had reserved without using it.
+  std::optional<std::int64_t> requested_bytes, unused_bytes;
+  TRACEWICK_FIELDS(pid, time, status, exception, sent_by_parent, was_caught, command, message,
+                   was_oom_killed, requested_bytes, unused_bytes)
 };
 
 /// A kernel, copy or memset that had not ended when its GPU was found to stand still.

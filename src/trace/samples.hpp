@@ -2,6 +2,7 @@
 
 // Samples of the loop's thread: where it was, on which line, and why it did not run.
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -31,10 +32,12 @@ struct Recurrence {
   std::int64_t runs = 0;
   std::int64_t first_step = 0;
   std::int64_t last_step = 0;
+  std::int64_t least_gap = 0;  ///< Between two of them, or 0.
 
   /// Steps come in order, and one may repeat.
   void add(std::int64_t step) {
     if (runs != 0 && step == last_step) return;
+    if (runs != 0) least_gap = runs == 1 ? step - last_step : std::min(least_gap, step - last_step);
     last_step = step;
     if (runs++ == 0) first_step = step;
   }

@@ -100,7 +100,7 @@ void write_histories(const Selection& selection, BlockStream& stream) {
   bool any = false;
   for (std::size_t at = 0; at < selection.excerpts().size(); ++at) {
     const trace::Process& process = selection.excerpts()[at].process;
-    if (process.history.stretches.empty()) continue;
+    if (process.history.stretches.empty() && process.history.memory.accounts.empty()) continue;
     stream.buffer() += std::exchange(any, true) ? ",\n" : "\"tracewickHistory\":[\n";
     append_json(stream.buffer(),
                 trace::ExportedHistory{static_cast<std::int64_t>(at), process.history,

@@ -152,15 +152,30 @@ def check_memory() -> None:
     recorded = Recorded("eager", "--warm-up-seconds", "2", TRACEWICK_EXTRAS="memory")
     peaks = {row["device"]: row["peak_bytes"] for row in recorded.report["memory"]}
     if not HAS_GPU:
-        return verdict("memory, on the CPU", bool(peaks.get("cpu")), peaks)
+        on_cpu = (row for row in recorded.report["memory_holders"] if row["when"] == "peak")
+        return verdict(
+            "memory, on the CPU", sum(row["bytes"] for row in on_cpu) == peaks.get("cpu"), peaks
+        )
     true = recorded.printed["peak_bytes"]
-    # Our counter is read after each operator, and so misses what one frees again within itself.
-    verdict(
-        "memory, the peak", 0.9 * true <= peaks.get("cuda:0", 0) <= true, f"{peaks} against {true}"
+    verdict("memory, the peak", peaks.get("cuda:0") == true, f"{peaks} against {true}")
+    held: Counter[str] = Counter()
+    for row in recorded.report["memory_holders"]:
+        if (row["device"], row["when"]) == ("cuda:0", "peak"):
+            held[row["category"]] += row["bytes"]
+    # The allocator rounds each block up, and holders have the sizes that were asked for.
+    is_whole = 0.9 * true <= held.total() <= true
+    has_kinds = all(held[kind] for kind in ("parameter", "activation"))
+    verdict("memory, its holders", is_whole and has_kinds, f"{dict(held)} against {true}")
+    rows = Recorded("eager", "--warm-up-seconds", "2").report["gpu_memory"]
+    last = rows[-1] if rows else None
+    is_ordered = last is not None and (
+        0
+        < last["allocated_bytes"]
+        <= last["peak_bytes"]
+        <= last["reserved_bytes"]
+        <= (last["capacity_bytes"] or 0)
     )
-    history = Recorded("eager", "--warm-up-seconds", "2").report["history"]
-    sampled = max(row["allocated_bytes"] or 0 for row in history)
-    return verdict("memory, in the history", 0 < sampled <= true, sampled)
+    return verdict("memory, in the history", is_ordered, last)
 
 
 def check_launch_cost() -> None:

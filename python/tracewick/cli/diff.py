@@ -8,8 +8,9 @@ import sys
 from tracewick import _core
 from tracewick.cli import parser_for, reading
 from tracewick.report import documents
-from tracewick.report.findings.comparison import fails_gate
-from tracewick.report.text.diff import gate_sentence, render
+from tracewick.report.findings.comparison import fails_gate, fails_peak_gate
+from tracewick.report.text import memory_diff
+from tracewick.report.text.diff import are_snapshots, gate_sentence, render
 from tracewick.settings.units import parse_numbers, parse_percentage
 
 TYPE_CHECKING = False
@@ -57,6 +58,12 @@ def main(arguments: list[str]) -> int:
         metavar="PERCENT",
         help="exit with 1 if the loop got slower by more than this, such as 5%%, and the noise",
     )
+    parser.add_argument(
+        "--fail-above-peak",
+        type=reading.argument_type(parse_percentage),
+        metavar="PERCENT",
+        help="exit with 1 if the peak of memory grew by more than this",
+    )
     options = parser.parse_intermixed_args(arguments)
     ranges = options.before_steps, options.after_steps
     if options.after is None and None in ranges:
@@ -77,18 +84,23 @@ def main(arguments: list[str]) -> int:
         (options.after, summary["after_ns"]),
     ):
         # Otherwise a job that recorded nothing would pass the gate.
-        if not time:
+        if not time and (options.fail_above is not None or not are_snapshots(tables)):
             sys.exit(f"tracewick: {path!r} covers no time. Compare traces that hold events.")
     limit: float | None = options.fail_above
 
     if options.html is not None:
         _write_page(options, tables)
     if options.json:
-        reading.print_json(documents.of_diff(tables, limit))
+        reading.print_json(documents.of_diff(tables, limit, options.fail_above_peak))
         reading.warn_of_losses(tables["losses"])
     else:
         reading.print_text(render(tables))
+    sys.stdout.flush()
+    failed = False
     if limit is not None:
-        sys.stdout.flush()
         print(f"tracewick: {gate_sentence(tables, limit)}", file=sys.stderr)
-    return int(limit is not None and fails_gate(summary, limit))
+        failed = fails_gate(summary, limit)
+    if (limit := options.fail_above_peak) is not None:
+        print(f"tracewick: {memory_diff.gate_sentence(tables, limit)}", file=sys.stderr)
+        failed |= fails_peak_gate(tables, limit)
+    return int(failed)

@@ -3,7 +3,7 @@
 import torch
 
 from tracewick.job.guard import groups
-from tracewick.job.hooks import adapters
+from tracewick.job.hooks import adapters, memory
 
 DISTRIBUTED = ("collectives", "guard")
 
@@ -14,6 +14,8 @@ def _obstacle_to(name: str) -> str:
     try:
         if name == "guard":
             groups.load()
+        elif name == "gpu_allocations":
+            memory.load_gpu_adapter(torch)
         else:
             adapters.load(name)
     except adapters.Unavailable as reason:
@@ -24,4 +26,6 @@ def _obstacle_to(name: str) -> str:
 def build_all() -> dict[str, str]:
     """For each adapter, why it is not built, or an empty text. Earlier failures are tried again."""
     adapters.forget_failures()
-    return {name: _obstacle_to(name) for name in adapters.names()}
+    has_gpus = bool(torch.version.cuda or torch.version.hip)
+    wanted = (name for name in adapters.names() if has_gpus or name != "gpu_allocations")
+    return {name: _obstacle_to(name) for name in wanted}

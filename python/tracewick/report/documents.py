@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.report.findings.comparison import fails_gate, payoff_of
+from tracewick.report.findings.comparison import fails_gate, fails_peak_gate, payoff_of
 from tracewick.report.findings.job_state import longest_calls
 from tracewick.report.findings.progress import job_progress
 from tracewick.report.model.ranks import ranks_in
@@ -28,10 +28,15 @@ def of_report(tables: Report) -> Document:
     return {**tables, "compile_total_ns": most}
 
 
-def of_diff(tables: Diff, limit: float | None) -> Document:
+def of_diff(tables: Diff, limit: float | None, peak_limit: float | None = None) -> Document:
     (summary,) = tables["summary"]
-    gate = None if limit is None else {"limit": limit, "failed": fails_gate(summary, limit)}
-    return {**tables, "summary": summary, "payoff": payoff_of(summary), "gate": gate}
+    gates = {
+        "gate": None if limit is None else {"limit": limit, "failed": fails_gate(summary, limit)},
+        "peak_gate": None
+        if peak_limit is None
+        else {"limit": peak_limit, "failed": fails_peak_gate(tables, peak_limit)},
+    }
+    return {**tables, "summary": summary, "payoff": payoff_of(summary), **gates}
 
 
 def _thread(frames: list[FrameRow]) -> Document:

@@ -145,9 +145,15 @@ class CostRows {
 
   static void set_period(const trace::Recurrence& steps, LoopCostRow& row) {
     row.runs = unless_zero(steps.runs);
-    if (steps.runs > 1)
-      row.period_steps =
-          (steps.last_step - steps.first_step + ((steps.runs - 1) / 2)) / (steps.runs - 1);
+    if (steps.runs <= 1) return;
+    const std::int64_t span = steps.last_step - steps.first_step;
+    row.period_steps = (span + ((steps.runs - 1) / 2)) / (steps.runs - 1);
+    // Samples miss a run now and then, which leaves the others in their rhythm.
+    if (steps.least_gap > 1 && span % steps.least_gap == 0 &&
+        2 * steps.least_gap > row.period_steps) {
+      row.period_steps = steps.least_gap;
+      row.runs = (span / steps.least_gap) + 1;
+    }
   }
 
   static void add_recurrence(const std::vector<const trace::Site*>& sites, LoopCostRow& row) {

@@ -34,6 +34,10 @@ void end_at(const ChangeRow& next, ChangeRow& change) {
   change.duration_ns = next.start_ns.ns - change.start_ns.ns;
 }
 
+bool is_for_the_worse(const ChangeRow& change) {
+  return change.after_ns > change.before_ns || change.phase;
+}
+
 /// How many times as large the batches are in `after`, if that is a change of note.
 std::optional<double> batch_ratio(const trace::Process& process, Rows before, Rows after) {
   const auto usual_size = [&process](Rows rows) {
@@ -79,7 +83,13 @@ class ChangeFinder {
     if (steady && found_.empty()) add_drift(rows_, *steady, 1);
     if (found_.empty()) add_drifts_between(add_jumps(all_jumps(typical, of_cause), 1), typical);
     in_means_ = true;
-    if (found_.empty() && work) add_new_work(*work);
+    if (work &&
+        (found_.empty() || (work->is_sudden && std::ranges::none_of(found_, is_for_the_worse)))) {
+      // A busy spell after the new work began makes the end of that spell look like a gain.
+      std::vector<ChangeRow> gains = std::exchange(found_, {});
+      add_new_work(*work);
+      if (found_.empty()) found_ = std::move(gains);
+    }
     if (!found_.empty() || rows_.empty()) return std::move(found_);
 
     const std::size_t size = std::max<std::size_t>(

@@ -20,10 +20,11 @@ struct HistoryRow {
   TimeParts parts;
   Number idle_ns, wait_ns, transfer_ns, late_ns;
   Number gpu_busy_ns, gpu_idle_ns, gpu_comm_ns, resident_bytes, allocated_bytes;
+  Number with_workers_bytes, limit_bytes, free_bytes;
   TRACEWICK_FIELDS(owner, first_step, steps, steady_steps, warm_up, start_ns, duration_ns, min_ns,
                    max_ns, max_step, deviation_ns, typical_ns, split_steps, split_ns, parts,
                    idle_ns, wait_ns, transfer_ns, late_ns, gpu_busy_ns, gpu_idle_ns, gpu_comm_ns,
-                   resident_bytes, allocated_bytes)
+                   resident_bytes, allocated_bytes, with_workers_bytes, limit_bytes, free_bytes)
 };
 
 struct HistoryNameRow {
@@ -51,7 +52,10 @@ HistoryRow history_row(const Owner& owner, const trace::Stretch& stretch,
                  .split_ns = stretch.split.time,
                  .gpu_busy_ns = stretch.gpu_busy,
                  .resident_bytes = unless_zero(stretch.resident_bytes),
-                 .allocated_bytes = unless_zero(stretch.allocated_bytes)};
+                 .allocated_bytes = unless_zero(stretch.allocated_bytes),
+                 .with_workers_bytes = unless_zero(stretch.memory.with_workers),
+                 .limit_bytes = unless_zero(stretch.memory.limit),
+                 .free_bytes = unless_zero(stretch.memory.free)};
   if (stretch.steps != 0) row.first_step = stretch.first_step;
   if (stretch.steps != 0 && (stretch.longest != 0 || stretch.duration == 0)) {
     row.min_ns = stretch.shortest;

@@ -109,6 +109,7 @@ Stretch stored_within(std::span<const Stretch> stored, Interval time) {
     sum.gpu_communication += part(row->gpu_communication);
     sum.resident_bytes = std::max(sum.resident_bytes, row->resident_bytes);
     sum.allocated_bytes = std::max(sum.allocated_bytes, row->allocated_bytes);
+    sum.memory.cover(row->memory);
     for (const trace::GroupTime& group : row->groups) {
       entry_for(sum, group.group).calls += part(group.calls);
       entry_for(sum, group.group).blocked += part(group.blocked);
@@ -217,6 +218,7 @@ class Filler {
     row.gpu_communication = std::min(stored.gpu_communication, row.duration);
     row.resident_bytes = stored.resident_bytes;
     row.allocated_bytes = stored.allocated_bytes;
+    row.memory = std::move(stored.memory);
     row.groups = std::move(stored.groups);
     row.names = std::move(stored.names);
     if (stored.split.time == 0 ||

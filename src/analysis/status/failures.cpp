@@ -255,10 +255,13 @@ void add_ending(Member& subject, const trace::Ending& ending, bool is_own) {
     subject.failure->time = ending.time;
     subject.failure->exception = ending.exception;
     subject.failure->message = ending.message;
+    subject.failure->requested_bytes = ending.requested_bytes;
+    subject.failure->unused_bytes = ending.unused_bytes;
   } else {
     subject.failure->status = ending.status;
     subject.failure->sent_by_parent = ending.sent_by_parent;
   }
+  subject.failure->was_oom_killed = subject.failure->was_oom_killed || ending.was_oom_killed;
   // That also settles the state of a process on another host.
   if (subject.state == trace::ProcessState::kUnknown) {
     subject.state = trace::ProcessState::kDied;

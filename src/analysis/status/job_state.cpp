@@ -38,8 +38,11 @@ struct FirstFailureRow {
   Number wrapper_status;
   std::int64_t other_runs = 0;  ///< Of a sweep or a script, which failed too.
   Number other_run;             ///< The process of the most telling of them.
+  bool oom_killed = false;
+  Number requested_bytes, unused_bytes;  ///< As an allocator's error gave them.
   TRACEWICK_FIELDS(owner, host, certain, ends_job, brought_down, step, start_ns, duration_ns,
-                   command, command_status, wrapper, wrapper_status, other_runs, other_run)
+                   command, command_status, wrapper, wrapper_status, other_runs, other_run,
+                   oom_killed, requested_bytes, unused_bytes)
 };
 
 /// A rank's call in a collective or message that has not come to its end.
@@ -95,6 +98,31 @@ std::vector<UnfinishedWorkRow> unfinished_work_rows(std::span<const Member> memb
   return rows;
 }
 
+/// A member of the dumps' groups that has left no usable one.
+struct AbsentDumpRow {
+  std::int64_t rank = 0;
+  TRACEWICK_FIELDS(rank)
+};
+
+std::vector<AbsentDumpRow> absent_dump_rows(std::span<const Member> members) {
+  std::map<std::string_view, const trace::Group*> groups;
+  for (const Member& member : members) {
+    if (!member.communication.is_dump) continue;
+    for (const trace::Group& group : member.communication.groups) {
+      if (!group.ranks.empty()) groups.try_emplace(group.name, &group);
+    }
+  }
+  std::set<std::int64_t> ranks;
+  for (const auto& [name, group] : groups)
+    std::ranges::copy(group->ranks.listed(), std::inserter(ranks, ranks.end()));
+  for (const Member& member : members) {
+    if (member.sees_collectives) ranks.erase(member.owner.rank.value_or(-1));
+  }
+  std::vector<AbsentDumpRow> rows;
+  for (const std::int64_t rank : ranks) rows.push_back({rank});
+  return rows;
+}
+
 std::vector<FirstFailureRow> first_failure_rows(std::span<const Member> members) {
   std::vector<FirstFailureRow> failures;
   if (const auto first = find_first_failure(members)) {
@@ -111,6 +139,11 @@ std::vector<FirstFailureRow> first_failure_rows(std::span<const Member> members)
                         .step = member.last_step ? Number(member.last_step->number + 1) : Number(),
                         .start_ns = start,
                         .duration_ns = member.since(start)});
+    if (const auto& failure = member.failure) {
+      failures.back().oom_killed = failure->was_oom_killed;
+      failures.back().requested_bytes = failure->requested_bytes;
+      failures.back().unused_bytes = failure->unused_bytes;
+    }
     if (const auto others = other_failed_runs(member, members); !others.empty()) {
       failures.back().other_runs = std::ssize(others);
       failures.back().other_run = static_cast<std::int64_t>(others.front()->owner.process);
@@ -346,6 +379,7 @@ void add_job_state(std::span<const Member> members, Tables& tables) {
   }
   tables.emplace_back("open_collectives", std::move(calls));
   tables.emplace_back("suspects", find_suspects(members, waits));
+  tables.emplace_back("absent_dumps", absent_dump_rows(members));
   tables.emplace_back("unfinished_gpu_work", unfinished_work_rows(members));
 }
 

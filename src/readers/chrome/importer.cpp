@@ -130,12 +130,22 @@ bool Importer::add_memory(const Event& event) {
   if (!type || (!total && !change)) return false;
   const std::string device = device_label(*type, args.integer("Device Id").value_or(0));
   const LaneId lane = lane_for(thread_for(event), kHost);
+  // Traces of 2021 do not say what was allocated before they began.
+  const trace::NameId counter =
+      counter_named((total ? "memory allocated (" : "memory growth (") + device + ")");
   if (total) {
-    add_sample(lane, event.start, counter_named("memory allocated (" + device + ")"),
-               static_cast<double>(*total));
+    add_sample(lane, event.start, counter, static_cast<double>(*total));
   } else {
-    // Traces of 2021 do not say what was allocated before they began.
-    spans_.change(lane, event.start, counter_named("memory growth (" + device + ")"), *change);
+    spans_.change(lane, event.start, counter, *change);
+  }
+  if (const std::optional<std::int64_t> address = args.integer("Addr"); address && change) {
+    draft_.lanes[lane].allocations.push_back(
+        {.time = event.start,
+         .address = static_cast<std::uint64_t>(*address),
+         .bytes = *change,
+         .allocated = total.value_or(-1),
+         .reserved = args.integer("Total Reserved").value_or(-1),
+         .counter = counter});
   }
   return true;
 }

@@ -25,7 +25,9 @@ constexpr auto last_of(trace::CollectiveKind /*type*/) { return trace::Collectiv
 constexpr auto last_of(trace::Completion /*type*/) { return trace::Completion::kDone; }
 constexpr auto last_of(trace::Category /*type*/) { return trace::Category::kOther; }
 constexpr auto last_of(trace::Context /*type*/) { return trace::Context::kCompile; }
-constexpr auto last_of(trace::Work /*type*/) { return trace::Work::kOperator; }
+constexpr auto last_of(trace::Work /*type*/) { return trace::Work::kOpenWait; }
+constexpr auto last_of(trace::HolderCategory /*type*/) { return trace::HolderCategory::kOptimizer; }
+constexpr auto last_of(trace::Phase /*type*/) { return trace::Phase::kCheckpoint; }
 constexpr auto last_of(trace::ThreadState /*type*/) { return trace::ThreadState::kBackground; }
 constexpr auto last_of(trace::WaitCall /*type*/) { return trace::WaitCall::kFileLock; }
 

@@ -50,16 +50,8 @@ class JsonNode {
 /// Null if it is cut off, as when its rank was killed while writing it.
 std::optional<Dump> parse(json::Stream& stream) {
   const bool is_pickled = is_pickle(stream);
-  std::string bytes;
-  for (std::size_t size = 0, piece = 1U << 16U; size == bytes.size(); piece *= 2) {
-    if (size > kMostDumpBytes) {
-      throw json::BadInput(fmt::format("a dump exceeds the limit of {} MiB", kMostDumpBytes >> 20U),
-                           "Lower TORCH_FR_BUFFER_SIZE");
-    }
-    bytes.resize(size += piece);
-    bytes.resize(size - piece + stream.read(&bytes[size - piece], piece));
-    if (bytes.size() != size) break;
-  }
+  const std::string bytes =
+      read_whole(stream, kMostDumpBytes, "a dump", "Lower TORCH_FR_BUFFER_SIZE");
   if (is_pickled) {
     if (!is_whole_pickle(bytes)) return std::nullopt;
     if (unpickle == nullptr) throw json::BadInput("it is a pickle", "Read it through Python");
@@ -236,6 +228,20 @@ class Converter {
 };
 
 }  // namespace
+
+std::string read_whole(json::Stream& stream, std::size_t most_bytes, const char* what,
+                       const char* fix) {
+  std::string bytes;
+  for (std::size_t size = 0, piece = 1U << 16U; size == bytes.size(); piece = size) {
+    if (size > most_bytes)
+      throw json::BadInput(fmt::format("{} exceeds the limit of {} MiB", what, most_bytes >> 20U),
+                           fix);
+    piece = std::min(piece, most_bytes + 1 - size);
+    bytes.resize(size += piece);
+    bytes.resize(size - piece + stream.read(&bytes[size - piece], piece));
+  }
+  return bytes;
+}
 
 bool is_pickle(json::Stream& stream) {
   const std::string_view head = stream.ahead(2);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "readers/imported/row_store.hpp"
+#include "readers/memory/profiled.hpp"
 #include "trace/part.hpp"
 #include "trace/step_marks.hpp"
 
@@ -44,6 +45,7 @@ struct Lane {
   std::int64_t rank = 0;
   std::uint64_t rank_votes = 0;
   std::vector<trace::StepMark> step_marks;
+  std::vector<memory::ProfiledChange> allocations;
 };
 
 /// What a file says about one pid, which may be a host process or a device.

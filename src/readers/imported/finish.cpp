@@ -121,6 +121,21 @@ void add_stated_processes(Draft& draft, ImportedPart& part) {
   }
 }
 
+void find_holders(Draft& draft, const ImportedPart& part, trace::Process& process) {
+  std::vector<memory::ProfiledChange> changes;
+  for (const trace::Track& track : process.tracks) {
+    for (const LaneId id : part.lanes_of_track[track.id]) {
+      for (memory::ProfiledChange& change : std::exchange(draft.lanes[id].allocations, {})) {
+        change.time += draft.base_time;
+        change.track = track.id;
+        changes.push_back(change);
+      }
+    }
+  }
+  if (!changes.empty())
+    process.history.memory = memory::holders_of(part, process, std::move(changes));
+}
+
 /// Each time was within the limit by itself, and so was the base.
 void require_times_in_range(const Draft& draft) {
   for (const Lane& lane : draft.lanes) {
@@ -155,6 +170,7 @@ std::unique_ptr<trace::Part> finish(Draft draft) {
   part->details = std::move(draft.details);
   part->losses = std::move(draft.losses);
   find_collectives(*part, std::span(part->processes).subspan(stated), draft.groups);
+  for (trace::Process& process : part->processes) find_holders(draft, *part, process);
   return part;
 }
 

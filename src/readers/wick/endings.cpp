@@ -23,13 +23,22 @@ std::string_view take_field(std::string_view& text) {
 
 constexpr std::string_view kFileOfAMessage = "<message>";
 
-std::string message_in(std::string_view stored) {
+constexpr std::string_view kFileOfARequest = "<requested>";
+constexpr std::string_view kFileOfUnusedBytes = "<unused>";
+
+std::string_view entry_with(std::string_view stored, std::string_view file) {
   while (!stored.empty()) {
     const std::string_view text = take_field(stored);
-    if (take_field(stored) == kFileOfAMessage) return trace::valid_utf8(text);
+    if (take_field(stored) == file) return text;
     take_field(stored);
   }
   return {};
+}
+
+std::optional<std::int64_t> bytes_in(std::string_view text) {
+  std::int64_t bytes = -1;
+  std::from_chars(std::to_address(text.begin()), std::to_address(text.end()), bytes);
+  return bytes < 0 ? std::nullopt : std::optional(bytes);
 }
 
 /// `RuntimeError in forward (linear.py:125), called from train (job.py:12)`
@@ -43,7 +52,9 @@ std::string describe_exception(std::string_view stored) {
     entry.file = take_field(stored);
     const std::string_view line = take_field(stored);
     std::from_chars(std::to_address(line.begin()), std::to_address(line.end()), entry.line);
-    if (entry.file == kFileOfAMessage) continue;
+    if (entry.file == kFileOfAMessage || entry.file == kFileOfARequest ||
+        entry.file == kFileOfUnusedBytes)
+      continue;
     if (entry.file.empty()) {
       text += (text.empty() ? "" : ", ") + entry.text;
       is_innermost = true;
@@ -107,32 +118,33 @@ std::vector<trace::Ending> resolve_endings(std::span<const StoredEnding> stored,
     endings.push_back({.pid = record.pid,
                        .time = clock(record.time),
                        .status = record.status,
-                       .sent_by_parent = !text.empty()});
+                       .sent_by_parent = !text.empty() && text != format::Ending::kOomKilled,
+                       .was_oom_killed = text == format::Ending::kOomKilled});
   }
+  const auto add_own = [&](const StoredEnding& own, std::int64_t status, bool was_caught) {
+    endings.push_back({.pid = pid,
+                       .time = clock(own.record.time),
+                       .status = status,
+                       .exception = describe_exception(own.text),
+                       .was_caught = was_caught,
+                       .message = trace::valid_utf8(entry_with(own.text, kFileOfAMessage)),
+                       .requested_bytes = bytes_in(entry_with(own.text, kFileOfARequest)),
+                       .unused_bytes = bytes_in(entry_with(own.text, kFileOfUnusedBytes))});
+  };
   const auto [raised, requested, of_thread, of_loop] = OwnEndings(stored, header, last_step);
   if (of_loop != nullptr) {
     // It is the cause, however the other threads ended afterwards.
-    endings.push_back({.pid = pid,
-                       .time = clock(of_loop->record.time),
-                       .status = has_status ? header.exit.status : 0,
-                       .exception = describe_exception(of_loop->text),
-                       .message = message_in(of_loop->text)});
+    add_own(*of_loop, has_status ? header.exit.status : 0, false);
   } else if (const StoredEnding* const own = raised != nullptr ? raised : requested) {
     const bool went_on = header.exit.monotonic_ns != 0 && header.exit.status == 0;
-    endings.push_back({.pid = pid,
-                       .time = clock(own->record.time),
-                       .status = has_status || went_on ? header.exit.status : own->record.status,
-                       .exception = describe_exception(own->text),
-                       .was_caught = went_on,
-                       .message = message_in(own->text)});
+    add_own(*own, has_status || went_on ? header.exit.status : own->record.status, went_on);
   } else if (has_status) {
-    endings.push_back({.pid = pid, .time = time_of(header.exit), .status = header.exit.status});
-  } else if (of_thread != nullptr && header.ended != 0) {
     endings.push_back({.pid = pid,
-                       .time = clock(of_thread->record.time),
-                       .exception = describe_exception(of_thread->text),
-                       .was_caught = true,
-                       .message = message_in(of_thread->text)});
+                       .time = time_of(header.exit),
+                       .status = header.exit.status,
+                       .was_oom_killed = header.was_oom_killed != 0});
+  } else if (of_thread != nullptr && header.ended != 0) {
+    add_own(*of_thread, 0, true);
   }
   if (const auto& [exit, name] = header.command;
       !name.view().empty() && is_plausible(exit.status)) {

@@ -84,6 +84,16 @@ std::vector<trace::NameCost> names_from(const StretchFigures& row, const Rate& n
   return names;
 }
 
+trace::MemoryFigures memory_from(const format::MemoryFigures& stored) {
+  trace::MemoryFigures memory{stored.limit_bytes, stored.free_bytes, stored.with_workers_bytes};
+  std::int64_t device = 0;
+  for (const auto& [allocated, reserved, peak, retries, capacity] : stored.gpus) {
+    if (peak != 0) memory.gpus.push_back({device, allocated, reserved, peak, retries, capacity});
+    ++device;
+  }
+  return memory;
+}
+
 trace::Stretch stretch_from(const StretchFigures& row, const format::ProgressFigures& progress,
                             const ClockMap& clock, const GroupPositions& groups) {
   const Rate nanos(clock, row.start, row.end);
@@ -93,7 +103,8 @@ trace::Stretch stretch_from(const StretchFigures& row, const format::ProgressFig
                          .resident_bytes = row.resident_bytes,
                          .allocated_bytes = row.allocated_bytes,
                          .groups = groups_from(row.groups, groups, nanos),
-                         .names = names_from(row, nanos)};
+                         .names = names_from(row, nanos),
+                         .memory = memory_from(row.memory)};
   stretch.duration = stretch.time.length();
   if (row.split.time >= row.end - row.start)
     stretch.split = stretch.split.scaled_to(stretch.duration);

@@ -66,6 +66,8 @@ class RecordedPart : public trace::Part {
     if (whole) {
       milestones.sampled.add_sites(ids_, names, process.history.samples);
       process.history.batches = milestones.sampled.batches(clock_, process.steps);
+      process.history.memory = milestones.allocations.resolve(
+          std::cref(clock_), [this](format::NameId id) { return names[ids_[id]]; });
     }
     process.history.mend(process.communication.groups.size());
     add_tracks();

@@ -76,16 +76,16 @@ void SampleRecords::add_sites(const NameMap& ids, const trace::Names& names,
   for (const format::SampledSite& stored : figures_->sites) {
     if (stored.samples == 0) continue;
     const format::SiteKey& key = stored.key;
-    trace::Site& site = samples.sites.emplace_back(
-        trace::Site{.other_tid = stored.other_tid,
-                    .context = enumerator(key.context, trace::Context::kCompile),
-                    .work = enumerator(key.work, trace::Work::kOpenWait),
-                    .state = enumerator(key.state, trace::ThreadState::kBackground),
-                    .call = enumerator(key.call, trace::WaitCall::kFileLock),
-                    .samples = stored.samples,
-                    .time = stored.time_ns,
-                    .slow = stored.slow_ns,
-                    .recurrence = {stored.runs, stored.first_run, stored.last_run}});
+    trace::Site& site = samples.sites.emplace_back(trace::Site{
+        .other_tid = stored.other_tid,
+        .context = enumerator(key.context, trace::Context::kCompile),
+        .work = enumerator(key.work, trace::Work::kOpenWait),
+        .state = enumerator(key.state, trace::ThreadState::kBackground),
+        .call = enumerator(key.call, trace::WaitCall::kFileLock),
+        .samples = stored.samples,
+        .time = stored.time_ns,
+        .slow = stored.slow_ns,
+        .recurrence = {stored.runs, stored.first_run, stored.last_run, stored.least_gap}});
     for (const auto& [name, line] : key.frames) {
       if (name != 0) site.frames.push_back({position_of(name), line});
     }

@@ -90,7 +90,7 @@ bool Milestones::add(unsigned type, std::string_view payload) {
   } else {
     return collectives.add(type, payload) || preparation.add(type, payload) ||
            omissions.add(type, payload) || history.add(type, payload) || stall.add(type, payload) ||
-           sampled.add(type, payload);
+           sampled.add(type, payload) || allocations.add(type, payload);
   }
   return true;
 }

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "readers/wick/allocations.hpp"
 #include "readers/wick/collectives.hpp"
 #include "readers/wick/endings.hpp"
 #include "readers/wick/history.hpp"
@@ -36,6 +37,7 @@ struct Milestones {
   HistoryRecords history;
   StallRecord stall;
   SampleRecords sampled;
+  AllocationRecords allocations;
 };
 
 /// Translates a file's name ids. One that the file does not define is `(unnamed)`.

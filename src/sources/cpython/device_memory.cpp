@@ -1,6 +1,7 @@
 #include "sources/cpython/device_memory.hpp"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -12,28 +13,43 @@
 namespace tracewick::cpython {
 namespace {
 
+constexpr std::size_t kMostDevices = 64;
+
 struct DeviceMemory {
+  std::array<std::atomic<std::int64_t>, kMostDevices> capacities{};
   std::atomic<PyObject*> statistics = nullptr;  ///< Never released: another thread may be in it.
   std::atomic<int> devices = 0;
   std::atomic<std::uint32_t> epoch = 0;  ///< A forked child has another, and must not ask.
   std::atomic<std::int64_t> last_second = 0;
 } device_memory;
 
-std::int64_t allocated_on(int device) {
-  Reference value = run_python(PyObject_CallFunction, device_memory.statistics.load(), "i", device);
-  for (const char* const key : {"allocated_bytes", "all", "current"})
-    value = value ? item(value.get(), key) : nullptr;
-  const std::int64_t bytes = value ? PyLong_AsLongLong(value.get()) : 0;
+std::int64_t number_at(PyObject* root, std::initializer_list<const char*> keys) {
+  Reference value = share(root);
+  for (const char* const key : keys) value = value ? item(value.get(), key) : nullptr;
+  const std::int64_t number = value ? PyLong_AsLongLong(value.get()) : 0;
   PyErr_Clear();
-  return bytes;
+  return std::max<std::int64_t>(0, number);
+}
+
+tw_gpu_memory memory_of(int device) {
+  const Reference all =
+      run_python(PyObject_CallFunction, device_memory.statistics.load(), "i", device);
+  PyErr_Clear();
+  return {.allocated_bytes = number_at(all.get(), {"allocated_bytes", "all", "current"}),
+          .reserved_bytes = number_at(all.get(), {"reserved_bytes", "all", "current"}),
+          .peak_bytes = number_at(all.get(), {"allocated_bytes", "all", "peak"}),
+          .retries = number_at(all.get(), {"num_alloc_retries"}),
+          .capacity_bytes = device_memory.capacities[device]};
 }
 
 }  // namespace
 
-void set_device_memory(PyObject* statistics, int devices) {
+void set_device_memory(PyObject* statistics, std::span<const std::int64_t> capacities) {
+  const std::size_t devices = std::min(capacities.size(), kMostDevices);
+  std::ranges::copy(capacities.first(devices), device_memory.capacities.begin());
   device_memory.statistics = Py_NewRef(statistics);
   device_memory.epoch = tw_epoch();
-  device_memory.devices = devices;
+  device_memory.devices = static_cast<int>(devices);
 }
 
 void sample_device_memory() noexcept {
@@ -41,10 +57,10 @@ void sample_device_memory() noexcept {
   const std::int64_t second =
       std::chrono::steady_clock::now().time_since_epoch() / std::chrono::seconds(1);
   if (device_memory.last_second.exchange(second) == second) return;
-  std::int64_t fullest = 0;
-  for (int device = 0; device < device_memory.devices; ++device)
-    fullest = std::max(fullest, allocated_on(device));
-  tw_note_allocated(fullest);
+  std::array<tw_gpu_memory, kMostDevices> gpus{};
+  const int count = device_memory.devices;
+  for (int device = 0; device < count; ++device) gpus[device] = memory_of(device);
+  tw_note_gpu_memory(gpus.data(), count);
 }
 
 }  // namespace tracewick::cpython

@@ -5,10 +5,13 @@
 
 #include <Python.h>
 
+#include <cstdint>
+#include <span>
+
 namespace tracewick::cpython {
 
 /// `statistics(device)` is `torch._C._cuda_memoryStats`. It holds for this recording.
-void set_device_memory(PyObject* statistics, int devices);
+void set_device_memory(PyObject* statistics, std::span<const std::int64_t> capacities);
 /// For the end of a step. Takes at most one sample in each second.
 void sample_device_memory() noexcept;
 

@@ -7,10 +7,12 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <cstring>
 #include <optional>
 #include <span>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -83,7 +85,15 @@ constexpr FrameLayout kFrame{offsetof(PyFrameObject, f_code), offsetof(PyFrameOb
                              offsetof(PyFrameObject, f_lasti)};
 #endif
 
-Address innermost_frame_of(OwnMemory& memory, Address thread) {
+/// A thread's own frames stay as they are while it is in a call, with or without the GIL.
+struct OwnFrames {
+  template <typename Value = Address>
+  static Value at(Address address) {
+    return *reinterpret_cast<const Value*>(address);  // NOLINT(performance-no-int-to-ptr)
+  }
+};
+
+Address innermost_frame_of(auto&& memory, Address thread) {
 #if PY_VERSION_HEX >= 0x030D0000
   return memory.at(thread + offsetof(PyThreadState, current_frame));
 #elif PY_VERSION_HEX >= 0x030B0000
@@ -134,6 +144,17 @@ bool find_running_lines(const void* thread, const void* const* keys, std::uint32
     frame = memory.at(frame + kFrame.previous);
   }
   return memory.is_allowed();
+}
+
+std::uint64_t own_position() {
+  using Instruction = std::conditional_t<(PY_VERSION_HEX >= 0x030B0000), Address, std::uint32_t>;
+  const auto thread = reinterpret_cast<Address>(PyGILState_GetThisThreadState());
+  std::uint64_t hash = 0;
+  for (Address frame = thread == 0 ? 0 : innermost_frame_of(OwnFrames(), thread); frame != 0;
+       frame = OwnFrames::at(frame + kFrame.previous)) {
+    hash = std::rotl(hash, 11) + OwnFrames::at<Instruction>(frame + kFrame.instruction);
+  }
+  return hash;
 }
 
 bool holds_gil(const void* thread) {

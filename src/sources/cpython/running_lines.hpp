@@ -8,9 +8,10 @@
 
 namespace tracewick::cpython {
 
-/// These two are those of `tw_interpreter`.
+/// These three are those of `tw_interpreter`.
 bool find_running_lines(const void* thread, const void* const* keys, std::uint32_t* lines,
                         std::size_t count);
 bool holds_gil(const void* thread);
+std::uint64_t own_position();
 
 }  // namespace tracewick::cpython

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sources/cpython/batches.hpp"
+#include "sources/cpython/census.hpp"
 #include "sources/cpython/device_memory.hpp"
 #include "sources/cpython/job_settings.hpp"
 #include "sources/cpython/watched_values.hpp"
@@ -11,6 +12,7 @@ namespace tracewick::cpython {
 inline void before_step_end() {
   sample_at_step();
   sample_device_memory();
+  take_census_if_due();
   look_at_settings();
   end_pass();
   expect_batch();

@@ -105,6 +105,27 @@ std::vector<std::int64_t> tensor_sizes(PyObject* object) {
   return *sizes;
 }
 
+TensorMemory tensor_memory(PyObject* object) {
+  const QuietTensor tensor(object);
+  if (!tensor.can_be_asked()) {
+    const Reference shard = stored_attribute(object, "_local_tensor");
+    return shard && !Py_IS_TYPE(shard.get(), Py_TYPE(object)) ? tensor_memory(shard.get())
+                                                              : TensorMemory();
+  }
+  if (tensor.is_traced()) return {};
+  const auto number = [&tensor](const char* method) -> std::uint64_t {
+    const Reference value = tensor.call(method);
+    return value && PyLong_Check(value.get()) ? PyLong_AsUnsignedLongLongMask(value.get()) : 0;
+  };
+  TensorMemory memory{.address = number("data_ptr"),
+                      .requires_gradient = tensor.property("requires_grad").get() == Py_True,
+                      .is_shared = number("_use_count") > 1};
+  if (memory.address != 0) memory.address -= number("storage_offset") * number("element_size");
+  if (memory.requires_gradient && tensor.property("is_leaf").get() == Py_True)
+    memory.gradient = tensor.property("grad");
+  return memory;
+}
+
 std::optional<double> tensor_value(PyObject* object) {
   const QuietTensor tensor(object);
   if (!tensor.can_be_asked() || tensor.property("is_cpu").get() != Py_True || tensor.is_traced() ||

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "sources/cpython/batches.hpp"
+#include "sources/cpython/census.hpp"
 #include "sources/cpython/exclusive.hpp"
 #include "sources/cpython/greenlets.hpp"
 #include "sources/cpython/job_settings.hpp"
@@ -40,6 +41,7 @@ void leave_import() {
 void note_loop_start() {
   static std::uint32_t noted_epoch = 0;
   if (std::exchange(noted_epoch, tw_epoch()) == tw_epoch()) return;
+  take_census();
   tw_note_loop_start();
   look_at_settings();
 }

@@ -217,6 +217,23 @@ def test_who_waits_alone_for_a_rank_without_a_dump_may_be_at_fault(tracewick, sh
     assert "look at the GPU of ranks 12, 14" in text.splitlines()[0]
 
 
+@pytest.mark.parametrize(
+    ("absent", "words"), [(12, "Also look at rank 12"), (13, "GPU of rank 12")]
+)
+def test_one_absent_dump_hides_no_faulty_rank(tracewick, shared_traces, absent, words):
+    dumps = (shared_traces / "flight_recorder/gpu_error").iterdir()
+    text = tracewick(
+        "report", *(one for one in dumps if not one.name.endswith(f"_{absent}"))
+    ).stdout
+    assert text.startswith("Rank 14 never completed") and words in text.splitlines()[0]
+
+
+def test_a_few_dumps_give_no_all_clear(tracewick, tmp_path):
+    write_dumps(tmp_path / "dumps", hung_job())
+    assert "those of ranks 0-2 are absent" in tracewick("report", "dumps/trace_3").stdout
+    assert "none of ranks 0-2" in tracewick("status", "dumps/trace_3").stdout
+
+
 def test_a_rank_without_a_dump_is_no_suspect_beside_a_known_one(suspects, tmp_path):
     done = entry("0", "all_reduce", 1, "completed")
     entries = [[done], [done, entry("1", "all_reduce", 1)], [done, entry("2", "all_reduce", 1)]]

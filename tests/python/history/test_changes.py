@@ -298,6 +298,17 @@ def test_rare_work_that_begins_late_is_placed_at_its_first_call(tmp_path):
     assert pick(report_on_calls(tmp_path, calls)["changes"], "step", "name") == [(1250, "save")]
 
 
+def test_new_work_is_found_although_a_busy_spell_follows_it(tmp_path):
+    luck = random.Random(0)
+
+    def calls(step):
+        pace = luck.choice([1600, 2100, 2700]) if 637 <= step < 924 else luck.choice([1500, 1750])
+        return {"forward": pace, **({"histogram": 570} if step >= 637 else {})}
+
+    changes = report_on_calls(tmp_path, calls, 1500)["changes"]
+    assert (pytest.approx(637, abs=4), "histogram") in pick(changes, "step", "name")
+
+
 def test_a_slowness_near_the_start_gives_no_change_at_a_wrong_step(tmp_path):
     changes = report_on(tmp_path, [1] * 100 + [2.6] * 300 + [1] * 1600, seed=0)["changes"]
     assert {row["step"] for row in changes} <= {100, 400}

@@ -239,7 +239,7 @@ def test_a_build_is_no_part_of_the_import_that_it_delays(record, write, with_emp
 
 def test_after_doctor_no_job_builds_anything(tracewick, record, with_empty_cache, tmp_path):
     tracewick("doctor", env=with_empty_cache)
-    expected = ["collectives", "guard", "memory", "operators"]
+    expected = ["collectives", "gpu_allocations", "guard", "memory", "operators"]
     assert (tmp_path / "builds").read_text().split() == expected
     trace = record(
         """

@@ -247,6 +247,12 @@ def test_recompiling_does_not_pay_off_for_a_quicker_median(tracewick, write):
     assert diff["summary"]["median_changed"] and diff["payoff"] is None
 
 
+def test_a_gain_is_not_credited_to_compilations_that_both_runs_made(tracewick, write):
+    slow = write(process(graph(100, 600), ends=range(630, 1230, 30)), name="slow.json")
+    fixed = write(process(graph(100, 620), ends=range(630, 830, 10)))
+    assert tracewick.json("diff", slow, fixed)["payoff"] is None
+
+
 def test_an_export_reads_back_and_a_cut_clips_compilations(tracewick, write):
     job = write(training())
     tracewick("export", job, "-o", "whole.json")

@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import re
 
 import pytest
@@ -169,3 +170,22 @@ def test_compilations_are_shown_by_shape_and_phase(tab, tracewick):
     settle(tab)
     tab.locator(".lanes canvas").click(position={"x": 800, "y": 66})
     expect(details(tab)).to_contain_text("Duration500 ms")
+
+
+def test_memory_is_drawn_over_time_and_at_its_peak(tab, tracewick):
+    def allocation(address, size, function):
+        frames = [
+            {"name": name, "filename": "/job/train.py", "line": 7} for name in (function, "main")
+        ]
+        return {"action": "alloc", "addr": address, "size": size, "frames": frames}
+
+    actions = [allocation(1, 3 * 2**20, "embed"), allocation(2, 2**20, MARKUP)]
+    (tracewick.folder / "memory.pickle").write_bytes(pickle.dumps({"device_traces": [actions]}))
+    open_page(tab, tracewick, "report", "memory.pickle")
+    tab.get_by_role("application", name="Memory over time").focus()
+    tab.keyboard.press("ArrowRight")
+    expect(tab.get_by_text("4.0 MiB at")).to_be_visible()
+    graph = tab.get_by_role("region", name="What held the memory at its peak")
+    expect(graph.get_by_role("button", name=MARKUP)).to_contain_text("1.0 MiB (25.0%)")
+    graph.get_by_role("button", name="embed (job/train.py:7): 3.0 MiB").click()
+    expect(graph.get_by_role("button")).to_have_count(4)

@@ -42,7 +42,7 @@ def forget_failures() -> None:
 
 
 def load(name: str, links: Sequence[str] = ()) -> ctypes.PyDLL:
-    """`links` are further libraries of ours that it calls."""
+    """`links` are further libraries that it calls, with the flags that they need."""
     try:
         path = _cache_folder() / f"{name}-torch-{torch.__version__}-{_build_key(name)}.so"
         if not path.exists():

@@ -54,6 +54,7 @@ def _status_of(code: object) -> int:
 def _note_with_message(error: BaseException, status: int) -> None:
     message = tracebacks.message_of(error).replace("\0", " ")
     entry = f"{message}\0{MESSAGE_FILE}\0\0" if message else ""
+    entry += tracebacks.of_failed_request(error)
     _recorder.note_ending(os.getpid(), status, tracebacks.of_exception(error) + entry)
 
 

@@ -6,7 +6,7 @@ import os
 import sys
 
 from tracewick import _recorder
-from tracewick.job.hooks import collectives, device_memory, extras, gpu, process
+from tracewick.job.hooks import collectives, gpu, memory, process
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,6 +66,7 @@ def install(settings: Settings) -> None:
 
 def remove() -> None:
     global _is_attached, _detach, _fallback
+    memory.remove()
     gpu.remove()
     collectives.remove()
     detach, fallback = _detach, _fallback
@@ -115,9 +116,8 @@ def _attach(settings: Settings, is_fresh: bool) -> None:
     from tracewick.job.hooks import operators
 
     _detach = operators.attach(settings)
-    if "memory" in settings.extras:
-        extras.attach_memory(is_fresh)
-    elif settings.gpu != "off":
-        device_memory.attach(sys.modules["torch"])
+    memory.attach(
+        sys.modules["torch"], "memory" in settings.extras, settings.gpu != "off", is_fresh
+    )
     if capture := gpu.current():
         capture.after_torch(sys.modules["torch"])

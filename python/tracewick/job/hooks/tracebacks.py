@@ -26,6 +26,13 @@ OUT_OF_MEMORY_WORDS = (
     "CUDA out of memory",
     "HIP out of memory",
 )
+SIZE = r"(\d+(?:\.\d*)?) (bytes|[KMGTPE]iB)"
+UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
+# In the words of torch's allocators and NumPy's.
+SIZES_OF_A_FAILED_REQUEST = {
+    "<requested>": rf"(?:[Tt]ried|Unable) to allocate {SIZE}",
+    "<unused>": rf"{SIZE} is reserved by PyTorch but unallocated",
+}
 TRACEBACK_HEADING = "Traceback (most recent call last):\n"
 PRINTED_FRAME = r'  File "([^\0]+)", line (\d{1,9}), in ([\w<>.]+)'
 
@@ -120,6 +127,23 @@ def message_of(error: BaseException) -> str:
     if TRACEBACK_HEADING in text:
         text = text.rstrip().rpartition("\n")[2]
     return text if len(text) <= LONGEST_MESSAGE else f"{text[: LONGEST_MESSAGE - 3]}..."
+
+
+def of_failed_request(error: BaseException) -> str:
+    """The bytes that an allocator says it was asked for, and had reserved without using."""
+    failed = next(filter(_is_out_of_memory, [error, *(one for _, one in origins(error))]), None)
+    if failed is None:
+        return ""
+    import re
+
+    words = [text for text in BaseException.args.__get__(failed) if type(text) is str]  # type: ignore[attr-defined]
+    if type(failed).__module__.startswith("numpy."):
+        words = [str(failed)]
+    entries = ""
+    for file, pattern in SIZES_OF_A_FAILED_REQUEST.items():
+        if found := re.search(pattern, " ".join(words)):
+            entries += f"{round(float(found[1]) * 1024 ** UNITS.index(found[2]))}\0{file}\0\0"
+    return entries
 
 
 def of_exception(error: BaseException) -> str:

@@ -16,6 +16,7 @@ from tracewick.report.findings import (
     gpu,
     loading,
     memory,
+    out_of_memory,
     pipeline,
     ranks,
     regular_work,
@@ -29,7 +30,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tracewick.report.model.tables import Report
 
-FINDERS = (failures.find, gpu.find, compiling.find)
+FINDERS = (failures.find, out_of_memory.find, gpu.find, compiling.find)
 LOOP_FINDERS = (
     gil.find,
     cpu.find,

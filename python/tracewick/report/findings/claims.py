@@ -69,7 +69,8 @@ def code_of(row: LoopCostRow) -> str:
     """`sample (data/replay.py:21)`, or nothing."""
     if row["name"] is None:
         return ""
-    return located(shorten(row["name"], MOST_NAME), row["file"] or "", row["line"] or 0)
+    name = row["name"].removesuffix(".<locals>.<genexpr>")
+    return located(shorten(name, MOST_NAME), row["file"] or "", row["line"] or 0)
 
 
 def own_time(row: LoopCostRow) -> int:

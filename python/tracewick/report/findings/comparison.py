@@ -6,13 +6,17 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import TypedDict
 
-    from tracewick.report.model.tables import DiffSummaryRow
+    from tracewick.report.model.tables import Diff, DiffSummaryRow, PeakChangeRow
 
     class Payoff(TypedDict):
         run: str
         extra_compile_ns: int
         saved_per_step_ns: int
         steps: int | None
+
+
+# The same compilations take this much longer in one run than in another.
+COMPILE_NOISE = 0.5
 
 
 def newly_failed(summary: DiffSummaryRow) -> bool:
@@ -27,6 +31,22 @@ def fails_gate(summary: DiffSummaryRow, limit: float) -> bool:
     return beyond_noise and summary["change_ns"] > limit * summary["before_ns"]
 
 
+def gated_peak(tables: Diff) -> PeakChangeRow | None:
+    """The tensors' peak that grew most, and without any the resident memory's."""
+    rows = [row for row in tables["memory"] if row["before_bytes"]]
+    on_gpus = [row for row in rows if row["device"] not in ("cpu", "resident")]
+    rows = on_gpus or [row for row in rows if row["device"] == "cpu"] or rows
+    return max(rows, key=lambda row: row["after_bytes"] / row["before_bytes"], default=None)
+
+
+def fails_peak_gate(tables: Diff, limit: float) -> bool:
+    """A gate must not pass for lack of a figure, nor because the run died before its peak."""
+    peak = gated_peak(tables)
+    if peak is None or newly_failed(tables["summary"][0]):
+        return True
+    return peak["change_bytes"] > limit * peak["before_bytes"]
+
+
 def payoff_of(summary: DiffSummaryRow) -> Payoff | None:
     """When the run that compiled more has earned that time back."""
     before, after = summary["before_compile_ns"], summary["after_compile_ns"]
@@ -37,9 +57,9 @@ def payoff_of(summary: DiffSummaryRow) -> Payoff | None:
     faster = summary["median_changed"] and saved > 0
     # Two runs that both compile always differ in that; it is an investment only if steps gain.
     gains = (summary["change_ns"] < 0) == (after > before)
-    if before and after and not (faster and gains):
-        return None
     extra = abs(after - before)
+    if before and after and not (faster and gains and extra > COMPILE_NOISE * min(before, after)):
+        return None
     return {
         "run": "after" if after > before else "before",
         "extra_compile_ns": extra,

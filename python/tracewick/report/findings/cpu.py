@@ -86,6 +86,21 @@ def _workers_explain(workers: list[ProcessRow], loop: Loop, tables: Report) -> b
     return sum(known) >= WORKERS_SHARE * loop.state["other_processes_ns"]
 
 
+def _busy_helper(loop: Loop, tables: Report) -> str:
+    """A launcher's imports were over before the loop began, and so do not count."""
+    helpers = {row["process"] for row in tables["loop_states"] if not row["steps"]}
+    busy = [
+        (row["total_ns"] - row["blocked_ns"] - row["off_cpu_ns"], row)
+        for row in tables["loop_costs"]
+        if row["process"] in helpers and row["kind"] not in ("start_up", "idle", "gc")
+    ]
+    time, row = max(busy, key=lambda pair: pair[0], default=(0, None))
+    if row is None or 4 * time <= loop.time:
+        return ""
+    name = next(one["name"] for one in tables["processes"] if one["process"] == row["process"])
+    return f", such as the job's own {name}" + (f" in {code_of(row)}" if row["name"] else "")
+
+
 def _rivals(loop: Loop, loops: list[Loop], tables: Report) -> str:
     """Who took the cores, as far as the trace knows, and the cure."""
     cores, on_host = loop.usable_cores() or 1, loops_beside(loop, loops)
@@ -103,16 +118,7 @@ def _rivals(loop: Loop, loops: list[Loop], tables: Report) -> str:
             f": {on_host:,} of the job's loops share {_cores(loop)}. Run fewer on this host, or "
             "give the job more cores."
         )
-    busy = [
-        (row["computing_ns"], row["process"])
-        for row in tables["loop_states"]
-        if not row["steps"] and 4 * row["computing_ns"] > loop.time
-    ]
-    names = {row["process"]: row["name"] for row in tables["processes"]}
-    costs = [row for row in tables["loop_costs"] if busy and row["process"] == max(busy)[1]]
-    own = f", such as the job's own {names[max(busy)[1]]}" if busy else ""
-    if costs and costs[0]["name"]:
-        own += f" in {code_of(costs[0])}"
+    own = _busy_helper(loop, tables)
     if on_host > 1 and on_host + 1 > cores and not own:
         return (
             f" by other processes. The job's {on_host:,} loops fill its {_cores(loop)}, so its "

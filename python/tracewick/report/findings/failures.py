@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from signal import SIGABRT, SIGKILL
+from signal import SIGABRT
 
-from tracewick.report.findings import job_state
+from tracewick.report.findings import job_state, out_of_memory
 from tracewick.report.findings.gpu_stalls import stall_sentence, stalled_work
 from tracewick.report.findings.stakes import finding, place_of_rank
 from tracewick.report.model.ranks import list_named, ranks_in
@@ -49,13 +49,12 @@ def _failure(first: FirstFailureRow, tables: Report) -> FindingRow:
     process = job_state.failed_process(first, tables)
     text = job_state.failure_sentence(first, tables)
     place = first, first["start_ns"], first["duration_ns"]
-    was_killed = process["exit_status"] == -SIGKILL and not process["exception"]
-    if was_killed:
-        text += " SIGKILL is how the kernel ends a process when memory runs out; `dmesg` tells."
+    lack = out_of_memory.explanation(first, tables)
+    text = f"{text} {lack}".rstrip()
     if first["command"]:
         evidence = "only Python is recorded, so look at the script's own output"
         return finding("failure", text, evidence, 0, place, failure=True)
-    if job_state.fate(process) == "died" and not first["other_runs"] and not first["wrapper"]:
+    if job_state.fate(process) == "died" and not (first["other_runs"] or first["wrapper"] or lack):
         text += " It did not exit: a signal or a crash ended it."
     when = "before the end of any step" if first["step"] is None else f"in step {first['step']:,}"
     evidence = f"it ended {when}; `tracewick status` has the stacks"

@@ -247,15 +247,35 @@ def _deadlock(calls: list[OpenCollectiveRow]) -> str:
     )
 
 
-def _lone_waiters(state: JobState) -> set[int]:
-    """A rank whose own GPU is stuck looks just like one that waits alone for a dead rank."""
-    absent = {row["rank"] for row in state["suspects"] if row["reason"] == "no_dump"}
-    return ranks_of(
+def absent_dumps(state: JobState) -> set[int]:
+    return {row["rank"] for row in state["absent_dumps"]}
+
+
+def _doubts(state: JobState) -> str:
+    """What the lack of some dumps may hide."""
+    suspects = {row["rank"] for row in state["suspects"]}
+    ends = [calls for calls in waits(state) if not calls[0]["missing_ranks"]]
+    awaited = {rank for calls in ends for rank in ranks_in(calls[0]["unseen_ranks"])}
+    awaited &= absent_dumps(state)
+    text = ""
+    if others := awaited - suspects:
+        text = (
+            f" Also look at {ranks_named(others)}, for which others wait: no usable dump tells why."
+        )
+    # A rank whose own GPU is stuck looks just like one that waits alone for a dead rank.
+    alone = ranks_of(
         call
-        for call, *others in waits(state)
-        if not (others or call["missing_ranks"] or call["kind"] in ("send", "recv"))
-        and absent & set(ranks_in(call["unseen_ranks"]))
+        for call, *rest in ends
+        if not rest
+        and call["kind"] not in ("send", "recv")
+        and awaited & set(ranks_in(call["unseen_ranks"]))
     )
+    if alone := alone - suspects:
+        text += (
+            f" If all is well there, look at the GPU of {ranks_named(alone)}: the dumps cannot tell"
+            " a call that hangs on it from one that waits for the absent."
+        )
+    return text
 
 
 def suspects_sentence(state: JobState) -> str:
@@ -263,19 +283,24 @@ def suspects_sentence(state: JobState) -> str:
     suspects, calls = state["suspects"], state["open_collectives"]
     if not suspects:
         return _deadlock(calls)
-    is_plain = all(row["reason"] == "missing" for row in suspects)
+    doubts = _doubts(state)
+    is_plain = all(row["reason"] == "missing" for row in suspects) and not doubts
     if is_plain and len({call["wait"] for call in calls if not call["passed_over"]}) == 1:
         return ""
     kinds = grouped(suspects, lambda row: (row["reason"], row["kernel"]))
     text = "; and ".join(map(_charge, kinds[:MOST_ABSENCES])) + "."
-    if alone := _lone_waiters(state):
-        text += (
-            f" If all is well there, look at the GPU of {ranks_named(alone)}: the dumps cannot tell"
-            " a call that hangs on it from one that waits for the absent."
+    others = len(ranks_of(calls) - {row["rank"] for row in suspects})
+    return text + (doubts or f" That holds up {counted(others, 'other rank')}." * bool(others))
+
+
+def all_clear_of_dumps(state: JobState) -> str:
+    """For dumps in which no rank waits."""
+    if absent := absent_dumps(state):
+        return (
+            f"These Flight Recorder dumps cannot tell what hung: those of {ranks_named(absent)} are"
+            " absent, and the others wait for nothing."
         )
-    elif others := len(ranks_of(calls) - {row["rank"] for row in suspects}):
-        text += f" That holds up {counted(others, 'other rank')}."
-    return text
+    return "No rank waits for another in these Flight Recorder dumps."
 
 
 def failed_process(first: FirstFailureRow, state: JobState) -> Process:
@@ -323,11 +348,18 @@ def _other_runs(first: FirstFailureRow, state: JobState) -> str:
     return ""
 
 
+def request_sentence(requested: int, unused: int | None) -> str:
+    reserve = "" if unused is None else f", while {byte_size(unused)} was reserved but unused"
+    return f"It asked for {byte_size(requested)}{reserve}."
+
+
 def failure_sentence(first: FirstFailureRow, state: JobState) -> str:
     process = failed_process(first, state)
     if status := first["command_status"]:
         return _script_sentence(first["command"] or "", status, process) + _other_runs(first, state)
     how = "" if fate(process) == "died" else fate(process)
+    if first["oom_killed"]:
+        how = "out of memory, killed by the OOM killer (SIGKILL)"
     if not process["exception"]:
         how = f"{how} {activity(process)}".strip()
     if was_stopped(process):
@@ -344,6 +376,8 @@ def failure_sentence(first: FirstFailureRow, state: JobState) -> str:
     # Its exit is not known, or went well.
     if process["exception"] and process["exit_status"] is None and verdict == "failed":
         text = f"{title([process])} {how}."
+    if first["requested_bytes"] is not None:
+        text += f" {request_sentence(first['requested_bytes'], first['unused_bytes'])}"
     if fate(process) == "died" and verdict == "failed":
         text = f"{title([process])} died{f' {how}' if how else ''}."
     text += _other_runs(first, state)

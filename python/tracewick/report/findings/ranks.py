@@ -141,7 +141,7 @@ def _is_regular_work(row: StragglerRow, tables: Report) -> bool:
 
 def _cause_and_cure(row: StragglerRow, tables: Report, own: FindingRow | None) -> str:
     ratio = _size_ratio(row, tables)
-    is_elsewhere = own and own["kind"] in ("gil", "off_cpu", "oversubscription", "debugging_mode")
+    is_elsewhere = own and own["kind"] in ("gil", "off_cpu", "debugging_mode")
     if own and is_elsewhere:
         return f". {own['text']}"
     in_model = all(cost["kind"] == "function_in_model" for cost in _costs_of_cause(row, tables))
@@ -152,7 +152,8 @@ def _cause_and_cure(row: StragglerRow, tables: Report, own: FindingRow | None) -
         )
     cause = _because(with_running_line(row, tables))
     if own and own["kind"] == "slow_function" and own["text"].startswith(f"{row['name']} ("):
-        return cause + own["text"].partition(" the model")[2]  # What it does there, and the cure.
+        # What it does there, and the cure.
+        return cause.partition(", mostly in ")[0] + own["text"].partition(" the model")[2]
     return f"{cause}. {own['text'] if own else ADVICE[row['cause_kind']]}"
 
 
@@ -181,6 +182,8 @@ def find(tables: Report, found: list[FindingRow]) -> Iterator[FindingRow]:
         and 1 / SAME_TIME <= one["at_stake_ns"] / max(1, worst["total_ns"]) <= SAME_TIME
     )
     own = max(causes, key=lambda one: one["at_stake_ns"], default=None)
+    if own and own["kind"] == "oversubscription":  # Which rank suffers most from it is chance.
+        return
     if own:
         found.remove(own)
     count = len({row["rank"] for row in rows})  # A rank may have several files.

@@ -7,7 +7,7 @@ from tracewick.report.findings.functions import doing
 from tracewick.report.findings.stakes import LEAST_NS, finding
 from tracewick.report.model.loops import FEWEST_REGULAR_RUNS, FUNCTION_KINDS, OFF_CPU, is_regular
 from tracewick.report.model.parts import PARTS, PATH_PARTS
-from tracewick.report.model.rows import median, owner_of, steady
+from tracewick.report.model.rows import median, steady
 from tracewick.wording import counted, duration, located
 
 TYPE_CHECKING = False
@@ -123,7 +123,8 @@ def find(tables: Report, loops: list[Loop], found: list[FindingRow]) -> Iterator
         text = f"{code_of(culprit)} stalls the loop for {time}, {how}. {cure}"
     seen_on = ""
     if len(loops) > 1:
-        seen_on = f" on {owner_of(row, tables)} (seen on {len(serious):,} of {counted(len(loops), 'process')})"
+        affected = f"{len(serious):,} of {counted(len(loops), 'process')}"
+        seen_on = f" on {loop.owner} (seen on {affected})"
     yield finding(
         "slow_step",
         text,

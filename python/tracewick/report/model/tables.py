@@ -100,6 +100,9 @@ class FirstFailureRow(TypedDict):
     wrapper_status: int | None
     other_runs: int
     other_run: int | None
+    oom_killed: bool
+    requested_bytes: int | None
+    unused_bytes: int | None
 
 
 @final
@@ -131,6 +134,11 @@ class SuspectRow(TypedDict):
     rank: int
     reason: str
     kernel: str | None
+
+
+@final
+class AbsentDumpRow(TypedDict):
+    rank: int
 
 
 @final
@@ -616,6 +624,90 @@ class MemoryRow(TypedDict):
     peak_bytes: int
     peak_at_ns: int
     relative: bool
+    peak_step: int | None
+    peak_phase: str | None
+    reserved_bytes: int | None
+    refused_bytes: int | None
+    unused_bytes: int | None
+
+
+@final
+class MemoryHolderRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    device: str
+    when: str
+    category: str
+    name: str | None
+    file: str | None
+    line: int | None
+    module: str | None
+    operator: str | None
+    bytes: int
+    blocks: int | None
+    first_step: int | None
+    last_step: int | None
+    phase: str
+    earlier: bool
+    callers: str
+
+
+@final
+class MemorySurvivorRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    device: str
+    category: str
+    name: str | None
+    file: str | None
+    line: int | None
+    module: str | None
+    operator: str | None
+    bytes: int
+    bytes_per_step: int
+    steps: int
+    sampled: bool
+
+
+@final
+class MemoryWatchRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    device: str
+    sampled_steps: int | None
+
+
+@final
+class MemoryLevelRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    device: str
+    start_ns: int
+    parameter_bytes: int
+    gradient_bytes: int
+    optimizer_bytes: int
+    activation_bytes: int
+    other_bytes: int
+
+
+@final
+class GpuMemoryRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    device: str
+    first_step: int | None
+    steps: int
+    start_ns: int
+    allocated_bytes: int
+    reserved_bytes: int
+    peak_bytes: int
+    retries: int
+    capacity_bytes: int | None
 
 
 @final
@@ -684,6 +776,9 @@ class HistoryRow(TypedDict):
     gpu_comm_ns: int | None
     resident_bytes: int | None
     allocated_bytes: int | None
+    with_workers_bytes: int | None
+    limit_bytes: int | None
+    free_bytes: int | None
 
 
 @final
@@ -850,6 +945,7 @@ class Report(TypedDict):
     first_failure: list[FirstFailureRow]
     open_collectives: list[OpenCollectiveRow]
     suspects: list[SuspectRow]
+    absent_dumps: list[AbsentDumpRow]
     unfinished_gpu_work: list[UnfinishedWorkRow]
     steps: list[StepRow]
     loops: list[LoopRow]
@@ -881,6 +977,11 @@ class Report(TypedDict):
     gpu_shapes: list[GpuShapeRow]
     gpu_modules: list[GpuModuleRow]
     memory: list[MemoryRow]
+    memory_holders: list[MemoryHolderRow]
+    memory_survivors: list[MemorySurvivorRow]
+    memory_watches: list[MemoryWatchRow]
+    memory_levels: list[MemoryLevelRow]
+    gpu_memory: list[GpuMemoryRow]
     gaps: list[GapRow]
     snapshots: list[SnapshotRow]
     unanalysed_tracks: list[ForeignTrackRow]
@@ -957,6 +1058,26 @@ class PartChangeRow(TypedDict):
 
 
 @final
+class PeakChangeRow(TypedDict):
+    device: str
+    before_bytes: int
+    after_bytes: int
+    change_bytes: int
+
+
+@final
+class HolderChangeRow(TypedDict):
+    device: str
+    category: str
+    name: str | None
+    file: str | None
+    line: int | None
+    before_bytes: int
+    after_bytes: int
+    change_bytes: int
+
+
+@final
 class Diff(TypedDict):
     summary: list[DiffSummaryRow]
     not_compared: list[NotComparedRow]
@@ -966,6 +1087,8 @@ class Diff(TypedDict):
     kernels: list[NameChangeRow]
     others: list[NameChangeRow]
     parts: list[PartChangeRow]
+    memory: list[PeakChangeRow]
+    memory_holders: list[HolderChangeRow]
 
 
 @final
@@ -1065,6 +1188,7 @@ class Status(TypedDict):
     first_failure: list[FirstFailureRow]
     open_collectives: list[OpenCollectiveRow]
     suspects: list[SuspectRow]
+    absent_dumps: list[AbsentDumpRow]
     unfinished_gpu_work: list[UnfinishedWorkRow]
 
 

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from tracewick.report.findings.claims import code_of
+from tracewick.report.findings.holders import peak_sentence
+from tracewick.report.findings.job_state import all_clear_of_dumps
 from tracewick.report.model.loops import FUNCTION_KINDS, runs_model
+from tracewick.report.model.memory import fullest
 from tracewick.report.model.parts import PARTS
 from tracewick.report.model.rows import are_dumps, median
 from tracewick.report.model.steps import (
@@ -125,7 +128,9 @@ def answer(tables: Report) -> list[str]:
     if tables["findings"]:
         return []
     if are_dumps(tables["processes"]):
-        sentences = ["No rank waits for another in these Flight Recorder dumps."]
+        sentences = [all_clear_of_dumps(tables)]
+    elif not tables["time_split"] and not tables["gpu"] and (peak := fullest(tables)):
+        sentences = [peak_sentence(peak, tables)]
     elif tables["gpu"]:
         sentences = _of_gpu(tables)
     elif changes_thread(tables):

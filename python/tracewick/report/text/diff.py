@@ -6,6 +6,7 @@ from tracewick.report.findings.comparison import fails_gate, newly_failed, payof
 from tracewick.report.model.parts import PARTS, PATH_PARTS
 from tracewick.report.model.rows import has_loss
 from tracewick.report.text.layout import TOP, columns, loss_line, section, top_of
+from tracewick.report.text.memory_diff import holder_changes, peak_sentences
 from tracewick.wording import capitalized, counted, duration, located
 
 TYPE_CHECKING = False
@@ -191,12 +192,22 @@ def caveats(tables: Diff) -> list[str]:
     return notes
 
 
+def are_snapshots(tables: Diff) -> bool:
+    """Their times are only those that the allocator's history happened to cover."""
+    has_steps = tables["summary"][0]["basis"] == "step"
+    has_tensors = any(row["device"] != "resident" for row in tables["memory"])
+    return has_tensors and not (has_steps or all_names(tables) or tables["not_compared"])
+
+
 def render(tables: Diff) -> str:
     (summary,) = tables["summary"]
     rows = all_names(tables)
     title, in_loop = shown_changes(tables)
     background = [row for row in rows if row["changed"] and row["background"]]
-    lines = [*verdict(tables), *part_sentence(tables), *compile_sentences(summary), ""]
+    peaks, holders = peak_sentences(tables), holder_changes(tables)
+    if are_snapshots(tables):
+        return "\n".join([*peaks, "", *holders]).rstrip()
+    lines = [*verdict(tables), *part_sentence(tables), *compile_sentences(summary), *peaks, ""]
     lines += _changes(title, in_loop, 2 * TOP)
     if in_loop or summary["changed"]:
         lines += [remainder(tables, in_loop[: 2 * TOP]), ""]
@@ -204,6 +215,7 @@ def render(tables: Diff) -> str:
     if not in_loop and not background:
         compared = f"No change among {counted(len(rows), 'name')} compared."
         lines += [compared if rows else "No names are known for these steps.", ""]
+    lines += holders
     lines += section("Notes", caveats(tables))
     lines += section("Losses", (f"{row['run']}: {loss_line(row)}" for row in tables["losses"]))
     return "\n".join(lines).rstrip()

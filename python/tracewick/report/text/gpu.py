@@ -7,15 +7,15 @@ from tracewick.report.model.parts import IDLE_CAUSES, PATH_PARTS
 from tracewick.report.model.rows import grouped, median, owner_of, steady
 from tracewick.report.text.alike import TOLERANCE, clusters, owners_named
 from tracewick.report.text.kernels import kernel_name
-from tracewick.report.text.layout import columns, section, top_of
-from tracewick.wording import byte_size, counted, duration, percent
+from tracewick.report.text.layout import columns, section
+from tracewick.wording import counted, duration, percent
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Literal
 
-    from tracewick.report.model.tables import GpuRow, GpuStepRow, MemoryRow, Report
+    from tracewick.report.model.tables import GpuRow, GpuStepRow, Report
 
     Share = Literal["busy_ns", "idle_ns", "compute_ns", "comm_ns", "exposed_comm_ns", "copy_ns"]
 
@@ -33,7 +33,7 @@ SHARES: dict[Share, str] = {
 }
 
 
-def _device_name(row: GpuRow | MemoryRow, tables: Report) -> str:
+def _device_name(row: GpuRow, tables: Report) -> str:
     return f"{owner_of(row, tables)}, device {row['device']}"
 
 
@@ -186,16 +186,3 @@ def critical_path(tables: Report) -> list[str]:
     what = "the run" if rows[0]["step"] is None else "a step"
     title = f"Critical path of {what} ({'mean, ' * (len(rows) > 1)}{duration(whole / len(rows))})"
     return section(title, columns(("time", "share", f"{'part':23}its largest member"), cells))
-
-
-def memory(tables: Report) -> list[str]:
-    rows = sorted(tables["memory"], key=lambda row: -row["peak_bytes"])
-    cells = (
-        (
-            byte_size(row["peak_bytes"]),
-            _device_name(row, tables) + ", beyond what was held at the start" * row["relative"],
-        )
-        for row in rows[:MOST_DEVICES]
-    )
-    title = top_of("Peak memory allocated", MOST_DEVICES, len(rows))
-    return section(title, columns(("peak", "where"), cells) if rows else [])

@@ -61,7 +61,9 @@ def process_sentence(tables: Report) -> str:
     firsts = [row["first_window"] for row in rows if not row["pruned"]]
     count = len(set(firsts))
     windows = f"{len(firsts):,} windows of " if count < len(firsts) else ""
-    whole = f"{windows}{counted(count, 'process')} over {duration(time_covered(rows))}"
+    whole = f"{windows}{counted(count, 'process')}"
+    if time := time_covered(rows):
+        whole += f" over {duration(time)}"
     pruned = sum(row["count"] for row in tables["losses"] if row["kind"] in PRUNED)
     more = [f"and {pruned:,} more whose files were pruned"] if pruned else []
     return ", ".join([whole, *notable_states(tables), *more])
@@ -153,5 +155,6 @@ def tracing_cost(tables: Report) -> list[str]:
         return []
     most = max(rows, key=lambda row: row["tracing_cost_ns"] or 0)
     cost = most["tracing_cost_ns"] or 0
-    line = f"roughly {duration(cost)}, or {percent(cost, most['duration_ns'])} of {_title_of(most, tables)}"
+    share = percent(cost, most["duration_ns"])
+    line = f"roughly {duration(cost)}, or {share} of {_title_of(most, tables)}"
     return section("Estimated cost of tracing", [line])

@@ -8,7 +8,9 @@ from collections import Counter
 from tracewick.report.findings.gpu_stalls import stall_sentence
 from tracewick.report.findings.job_state import (
     LEAST_HANG_NS,
+    absent_dumps,
     call_named,
+    failed_process,
     failure_sentence,
     fate,
     longest_calls,
@@ -18,7 +20,9 @@ from tracewick.report.findings.job_state import (
     wait_sentence,
     waited,
     waits,
+    was_stopped,
 )
+from tracewick.report.model.ranks import ranks_named
 from tracewick.report.model.rows import are_dumps, grouped
 from tracewick.report.model.stacks import (
     calls_among,
@@ -161,9 +165,12 @@ def _paragraphs(sentences: list[str]) -> list[str]:
     ]
 
 
-def _launcher_gave_up(tables: Status) -> bool:
-    """Its failure is then only the end of the hang."""
-    return any(row["rank"] is None for row in tables["first_failure"]) and any(
+def _was_ended_for_hanging(tables: Status) -> bool:
+    """By its launcher or from outside. The failure is then only the end of the hang."""
+    failures = tables["first_failure"]
+    return any(
+        row["rank"] is None or was_stopped(failed_process(row, tables)) for row in failures
+    ) and any(
         (call["duration_ns"] or 0) >= LEAST_HANG_NS and not call["others_step"]
         for call in tables["open_collectives"]
     )
@@ -179,6 +186,8 @@ def render(tables: Status, figures: Sequence[str] = ()) -> str:
     if are_dumps(tables["processes"]):
         headline = counted(len(tables["processes"]), "Flight Recorder dump")
         headline += "" if open_waits else ", in which no rank waits for another"
+        if absent := absent_dumps(tables):
+            headline += f"; none of {ranks_named(absent)}"
     endings = [failure_sentence(row, tables) for row in tables["first_failure"]]
     failed = [row["process"] for row in tables["first_failure"]]
     endings += (
@@ -190,7 +199,7 @@ def render(tables: Status, figures: Sequence[str] = ()) -> str:
     answers += (wait_sentence(calls, tables) for calls in open_waits[:MOST_WAITS])
     if len(open_waits) > MOST_WAITS:
         answers.append(f"... and {counted(len(open_waits) - MOST_WAITS, 'more wait')}; see --json.")
-    answers = answers + endings if _launcher_gave_up(tables) else endings + answers
+    answers = answers + endings if _was_ended_for_hanging(tables) else endings + answers
     lines = [headline, "", *_paragraphs(answers), *figures, *_groups(tables)]
     lines += _paragraphs(_caveats(tables))
     return "\n".join(lines).rstrip()

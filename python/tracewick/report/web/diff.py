@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.report.text import diff
+from tracewick.report.text import diff, memory_diff
 from tracewick.report.text.kernels import kernel_name
 from tracewick.report.web.tables import fitted, notes_on
 from tracewick.wording import capitalized, located, shorten
@@ -46,7 +46,8 @@ def document(tables: Diff, limit: float | None, titles: tuple[str, str]) -> Docu
     charts = _chart(title, in_loop, MOST_CHANGES, diff.remainder(tables, in_loop[:MOST_CHANGES]))
     background = [row for row in rows if row["changed"] and row["background"]]
     charts += _chart(diff.BACKGROUND, background, MOST_CHANGES)
-    verdict, *sentences = diff.verdict(tables)
+    peaks = memory_diff.peak_sentences(tables)
+    verdict, *sentences = peaks if diff.are_snapshots(tables) else diff.verdict(tables) + peaks
     sentences = [f"{capitalized(part.strip())}." for part in verdict.split(";")[1:]] + sentences
     sentences += diff.part_sentence(tables) + diff.compile_sentences(summary)
     if limit is not None:

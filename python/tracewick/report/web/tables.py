@@ -18,7 +18,16 @@ MOST_ROWS = 50_000
 MOST_ITEMS = 64
 SAMPLED_ROWS = 100
 # A table that is cut keeps the rows that are largest in the first of these that it has.
-WEIGHTS = ("change_ns", "self_ns", "total_ns", "delay_ns", "wait_ns", "duration_ns", "span_ns")
+WEIGHTS = (
+    "change_ns",
+    "self_ns",
+    "total_ns",
+    "delay_ns",
+    "wait_ns",
+    "duration_ns",
+    "span_ns",
+    "bytes",
+)
 
 
 def _is_moment(column: str) -> bool:

@@ -1,11 +1,7 @@
-// Records the bytes that tensors hold, as counters. Installed as source, like operators.cpp. Keep
-// it C++17.
-//
-// c10's own reports go to a slot that is one thread's and belongs to torch.profiler, so this
-// wraps the CPU's allocator, and reads the devices' statistics after each operator.
+// Records the bytes that tensors hold on each accelerator, as counters. It reads the allocator's
+// statistics after each operator. Installed as source, like operators.cpp. Keep it C++17.
 
 #include <ATen/record_function.h>
-#include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <pthread.h>
 #include <torch/csrc/api/include/torch/version.h>
@@ -13,10 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <mutex>
 #include <string>
-#include <unordered_map>
-#include <utility>
 
 #include "recorder/api.h"
 
@@ -30,82 +23,6 @@ namespace {
 tw_name* counter_named(const std::string& text) {
   return tw_intern(TW_COUNTER, tracewick::as_text(text), {}, 0);
 }
-
-class CountingAllocator final : public c10::Allocator {
- public:
-  /// Never destroyed: tensors keep its address.
-  static CountingAllocator& instance() {
-    static CountingAllocator& allocator = *new CountingAllocator;
-    return allocator;
-  }
-
-  bool attach(bool from_the_start) {
-    if (real_deleter_ == nullptr || c10::GetCPUAllocator() != real_) return false;
-    {
-      const std::scoped_lock lock(mutex_);
-      sizes_.clear();
-      total_ = 0;
-    }
-    counter_ = counter_named(from_the_start ? "memory allocated (cpu)" : "memory growth (cpu)");
-    c10::SetCPUAllocator(this);
-    return c10::GetCPUAllocator() == this;
-  }
-
-  void detach() {
-    counter_ = nullptr;
-    if (c10::GetCPUAllocator() == this) c10::SetCPUAllocator(real_);
-  }
-
-  c10::DataPtr allocate(std::size_t bytes) override {
-    c10::DataPtr block = real_->allocate(bytes);
-    tw_name* const counter = counter_;
-    if (counter != nullptr && bytes != 0 &&
-        block.compare_exchange_deleter(real_deleter_, release)) {
-      tw_counter(counter, add(block.get_context(), bytes));
-    }
-    return block;
-  }
-
-  [[nodiscard]] c10::DeleterFnPtr raw_deleter() const override { return release; }
-  void copy_data(void* to, const void* from, std::size_t bytes) const override {
-    real_->copy_data(to, from, bytes);
-  }
-
- private:
-  CountingAllocator() {
-    const auto unlock = [] { instance().mutex_.unlock(); };
-    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
-  }
-
-  static void release(void* block) {
-    CountingAllocator& self = instance();
-    if (tw_name* const counter = self.counter_) {
-      if (const double total = self.remove(block); total >= 0) tw_counter(counter, total);
-    }
-    self.real_deleter_(block);
-  }
-
-  // These two return the new total; `remove` -1 for a block from before the recording.
-
-  double add(void* block, std::size_t bytes) {
-    const std::scoped_lock lock(mutex_);
-    total_ += bytes - std::exchange(sizes_[block], bytes);
-    return static_cast<double>(total_);
-  }
-
-  double remove(void* block) {
-    const std::scoped_lock lock(mutex_);
-    const auto entry = sizes_.extract(block);
-    return entry ? static_cast<double>(total_ -= entry.mapped()) : -1;
-  }
-
-  c10::Allocator* real_ = c10::GetCPUAllocator();
-  c10::DeleterFnPtr real_deleter_ = real_->raw_deleter();
-  std::atomic<tw_name*> counter_ = nullptr;
-  std::mutex mutex_;
-  std::unordered_map<void*, std::size_t> sizes_;
-  std::size_t total_ = 0;
-};
 
 #ifdef HAS_DEVICE_ALLOCATOR
 
@@ -215,16 +132,9 @@ void detach_devices() {}
 
 }  // namespace
 
-/// `from_the_start` if no tensor exists yet. These two say whether they could attach.
-extern "C" [[gnu::visibility("default")]] int tracewick_attach_cpu(bool from_the_start) {
-  return CountingAllocator::instance().attach(from_the_start) ? 1 : 0;
-}
-
+/// Says whether it could.
 extern "C" [[gnu::visibility("default")]] int tracewick_attach_devices() {
   return attach_devices() ? 1 : 0;
 }
 
-extern "C" [[gnu::visibility("default")]] void tracewick_detach() {
-  CountingAllocator::instance().detach();
-  detach_devices();
-}
+extern "C" [[gnu::visibility("default")]] void tracewick_detach() { detach_devices(); }

@@ -1,5 +1,6 @@
-// Records torch's operators, and their shapes if asked. Not part of our build: it is installed as
-// source, and hooks/adapters.py compiles it against the user's torch. Keep it C++17.
+// Records torch's operators, and if asked their shapes and the CPU's allocations. Not part of our
+// build: it is installed as source, and hooks/adapters.py compiles it against the user's torch.
+// Keep it C++17.
 
 #include <ATen/record_function.h>
 #include <c10/core/ScalarType.h>
@@ -9,6 +10,7 @@
 #include <chrono>
 
 #include "recorder/api.h"
+#include "sources/torch/adapters/cpu_allocator.hpp"
 #include "sources/torch/adapters/operator_callbacks.hpp"
 
 namespace {
@@ -87,6 +89,7 @@ at::CallbackHandle attach_ranges() {
 
 extern "C" [[gnu::visibility("default")]] void tracewick_attach_ranges() {
   handles = {0, attach_ranges()};
+  tw_set_allocation_switch(false, tracewick::FollowedAllocator::turn);
 }
 
 extern "C" [[gnu::visibility("default")]] void tracewick_attach(bool shapes) {
@@ -104,10 +107,13 @@ extern "C" [[gnu::visibility("default")]] void tracewick_attach(bool shapes) {
   };
   if (!observed_by_others) tw_rehearse(measure_cost, nullptr);
   tw_set_operator_switch(switch_operators);
+  tw_set_allocation_switch(false, tracewick::FollowedAllocator::turn);
 }
 
 extern "C" [[gnu::visibility("default")]] void tracewick_detach() {
   tw_set_operator_switch(nullptr);
+  tw_set_allocation_switch(false, nullptr);
+  tracewick::FollowedAllocator::turn(false);
   for (const at::CallbackHandle handle : handles) {
     if (handle != 0) at::removeCallback(handle);
   }

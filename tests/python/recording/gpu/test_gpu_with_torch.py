@@ -127,7 +127,11 @@ def test_the_history_has_the_fullest_gpus_memory_by_default(record):
         held, asked = [7, 1000], []
         def statistics(device):
             asked.append(device)
-            return {"allocated_bytes": {"all": {"current": held[device], "peak": 10**9}}}
+            return {
+                "allocated_bytes": {"all": {"current": held[device], "peak": 10**9}},
+                "reserved_bytes": {"all": {"current": 2 * 10**9}},
+                "num_alloc_retries": device,
+            }
         assert callable(torch._C._cuda_memoryStats)
         torch._C._cuda_memoryStats = statistics
         torch._C._cuda_init = lambda: None
@@ -142,6 +146,12 @@ def test_the_history_has_the_fullest_gpus_memory_by_default(record):
         """
     )
     assert [row["allocated_bytes"] for row in trace.report["history"]] == [None, 1000, 5000]
+    columns = "device", "first_step", "allocated_bytes", "reserved_bytes", "peak_bytes", "retries"
+    assert [tuple(row[key] for key in columns) for row in trace.report["gpu_memory"][-2:]] == [
+        ("cuda:0", 2, 7, 2 * 10**9, 10**9, 0),
+        ("cuda:1", 2, 5000, 2 * 10**9, 10**9, 1),
+    ]
+    assert [row["peak_bytes"] for row in trace.report["memory"]] == [10**9] * 2
 
 
 def test_auto_falls_back_to_torch_profiler(play, fakes):

@@ -3,6 +3,7 @@
 import { button, card, cssShare, el, styled } from "./dom.js";
 import { duration, kernelName, number, shortPath } from "./format.js";
 import { heatMap } from "./heat_map.js";
+import { memoryChart, peakGraph } from "./memory.js";
 import { queryFor } from "./names.js";
 import { splitChart } from "./split_chart.js";
 import { stepChart } from "./step_chart.js";
@@ -158,6 +159,8 @@ export function overview(report, actions) {
     unfinishedCard(report.tables),
     report.steps && stepChart(report.steps, actions),
     el("div", "pair", ...report.splits.map((split) => splitChart(split, actions))),
+    report.memory && memoryChart(report.memory, actions),
+    report.memory && peakGraph(report.memory),
     report.waits && heatMap(report.waits, actions),
     ...report.compilations.map((split) => splitChart(split, actions)),
     el(

@@ -50,12 +50,12 @@ export function canvasColors() {
 
 /** One thing has one colour in every chart. */
 const PART_COLORS = {
-  amber: ["data", "autotune", "idle_sync"],
-  blue: ["python", "dynamo", "idle_host"],
-  green: ["operator", "inductor", "warm_up"],
+  amber: ["data", "autotune", "idle_sync", "optimizer_bytes"],
+  blue: ["python", "dynamo", "idle_host", "parameter_bytes"],
+  green: ["operator", "inductor", "warm_up", "activation_bytes"],
   orange: ["sync", "build"],
   red: ["gc"],
-  pink: ["comm", "collective", "exposed_comm", "backward"],
+  pink: ["comm", "collective", "exposed_comm", "backward", "gradient_bytes"],
   purple: ["compile", "aot_autograd"],
   indigo: ["compute", "cuda_graph"],
   cyan: ["copy", "exposed_copy", "guards", "import"],

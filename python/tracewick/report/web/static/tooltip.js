@@ -25,12 +25,12 @@ export function swatch(color) {
 }
 
 /** @param {Parts} parts @param {number[]} values */
-export function partsTable(parts, values) {
+export function partsTable(parts, values, spell = duration) {
   const cells = parts.flatMap(([key, label], at) =>
     values[at]
       ? [
           el("span", {}, swatch(partColor(key)), label),
-          el("span", "figure", duration(values[at])),
+          el("span", "figure", spell(values[at])),
           el("span", "figure muted", percent(values[at], sum(values))),
         ]
       : [],

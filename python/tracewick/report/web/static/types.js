@@ -58,6 +58,13 @@
  * @property {NameList} names
  * @property {string} note
  *
+ * @typedef {{label: string, bytes: number, part: string, inner: HeldFrame[]}} HeldFrame
+ * @typedef {object} Memory
+ * @property {string} about
+ * @property {Parts} parts
+ * @property {{time: number, values: number[], place: Place}[]} levels
+ * @property {HeldFrame} peak
+ *
  * @typedef {object} Summary
  * @property {Tile[]} tiles
  * @property {Finding[]} findings
@@ -65,6 +72,7 @@
  * @property {Waits | null} waits
  * @property {Split[]} splits
  * @property {Split[]} compilations
+ * @property {Memory | null} memory
  * @property {Flame} flame
  * @property {Table[]} tables
  * @property {string[]} notes

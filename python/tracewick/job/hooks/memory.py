@@ -1,0 +1,113 @@
+"""Has the recorder follow tensors' memory: a GPU's totals always, and each block on request."""
+
+from __future__ import annotations
+
+import os
+
+from tracewick import _recorder
+from tracewick.job.hooks import gpu
+from tracewick.notice import notice
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from ctypes import PyDLL
+    from typing import Any
+
+_undo: list[Callable[[], object]] = []
+
+
+def _give_up(message: str) -> None:
+    notice(message)
+    _recorder.count_loss("source_failed")
+
+
+def load_gpu_adapter(torch: Any) -> PyDLL:
+    """Raises `adapters.Unavailable`."""
+    from pathlib import Path
+
+    from tracewick.job.hooks import adapters
+
+    if torch.version.hip:
+        folders = [Path(os.environ.get("ROCM_PATH", "/opt/rocm")) / "include"]
+        flags = ["-DUSE_ROCM", "-D__HIP_PLATFORM_AMD__", "-lc10_hip"]
+    else:
+        packages = Path(torch.__file__).parent.parent
+        folders = sorted(packages.glob("nvidia/*/include"))
+        # Before CUDA 13, only Triton's package has the headers that the run-time's include.
+        folders += [packages / "triton/backends/nvidia/include"]
+        folders += [Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "include"]
+        flags = ["-lc10_cuda"]
+    return adapters.load("gpu_allocations", [*(f"-isystem{one}" for one in folders), *flags])
+
+
+def _follow_gpus(torch: Any, wants_all: bool) -> None:
+    from tracewick.job.hooks import adapters
+
+    # Other back ends ask the driver, which a graph's capture may not allow.
+    if torch._C._cuda_getAllocatorBackend() != "native":
+        if wants_all:
+            _give_up("allocations on GPUs are not recorded: that needs torch's native allocator")
+        return
+    devices = range(torch._C._cuda_getDeviceCount())
+    describe = getattr(torch.cuda, "_get_device_properties", None)
+    capacities = [describe(device).total_memory if describe else 0 for device in devices]
+    _recorder.sample_device_memory(torch._C._cuda_memoryStats, capacities)
+    try:
+        library = load_gpu_adapter(torch)
+    except adapters.Unavailable as reason:
+        if wants_all:
+            _give_up(f"allocations on GPUs are not recorded: {reason}")
+        return
+    library.tracewick_attach(len(devices))
+    _undo.append(library.tracewick_detach)
+
+
+def _count_devices(torch: Any) -> None:
+    from tracewick.job.hooks import adapters
+
+    try:
+        library = adapters.load("memory")
+    except adapters.Unavailable as reason:
+        _give_up(f"tensor memory is not recorded: {reason}")
+        return
+    sees_devices = library.tracewick_attach_devices()
+
+    def detach() -> None:
+        library.tracewick_detach()
+        # Only now is it known whether the job used one.
+        if not sees_devices and torch.cuda.is_initialized():
+            _give_up("the counters of GPUs' memory were not recorded: they need torch 2.9 or later")
+
+    _undo.append(detach)
+
+
+def attach(torch: Any, wants_all: bool, wants_gpus: bool, is_fresh: bool) -> None:
+    """After the operators. `is_fresh` if no tensor can exist yet, so that all memory is counted."""
+    is_on = True
+
+    def stop() -> None:
+        nonlocal is_on
+        is_on = False
+        _recorder.take_census()
+        _recorder.follow_all_allocations(False, False)
+
+    def follow_gpus() -> None:
+        try:
+            if is_on:
+                _follow_gpus(torch, wants_all)
+        except Exception as error:  # torch would hand it to the job.
+            _give_up(f"the memory of GPUs is not recorded: {error!r}")
+
+    _undo.append(stop)
+    if wants_all:
+        if not _recorder.follow_all_allocations(True, is_fresh):
+            _give_up("tensor memory on the CPU is not recorded: its allocator cannot be wrapped")
+        _count_devices(torch)
+    if (wants_all or wants_gpus) and hasattr(torch._C, "_cuda_memoryStats"):
+        gpu.once_initialised(torch.cuda, follow_gpus)
+
+
+def remove() -> None:
+    while _undo:
+        _undo.pop()()

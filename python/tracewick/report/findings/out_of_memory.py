@@ -1,0 +1,93 @@
+"""What to add to a failure for lack of memory, and the finding on a snapshot of one."""
+
+from __future__ import annotations
+
+from signal import SIGKILL
+
+from tracewick.report.findings import job_state
+from tracewick.report.findings.holders import leak_sentence, peak_sentence, survivors_of
+from tracewick.report.findings.stakes import finding
+from tracewick.report.model.memory import fullest
+from tracewick.wording import byte_size
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from tracewick.report.model.tables import FindingRow, FirstFailureRow, HistoryRow, Report
+
+# A process that died with less of its limit left was most likely killed for memory.
+NEARLY_FULL = 0.05
+# A leak explains the end if it has come to this share of the memory.
+LARGE_LEAK = 0.2
+
+
+def _last_row(first: FirstFailureRow, tables: Report) -> HistoryRow | None:
+    return next(
+        (row for row in reversed(tables["history"]) if row["process"] == first["process"]), None
+    )
+
+
+def _fragmentation(requested: int | None, unused: int | None) -> str:
+    if requested and unused and unused >= requested:
+        return (
+            "That would be enough, so the memory is fragmented: set "
+            "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
+        )
+    return ""
+
+
+def _holder(first: FirstFailureRow, tables: Report) -> str:
+    process, last = first["process"], _last_row(first, tables)
+    on_gpu = first["unused_bytes"] is not None
+    size = (last and last["allocated_bytes" if on_gpu else "resident_bytes"]) or 0
+    survivors = survivors_of(process, on_gpu, tables)
+    leaked = sum(row["bytes_per_step"] for row in survivors) * (first["step"] or 0)
+    if survivors and leaked >= LARGE_LEAK * size and leaked >= (first["requested_bytes"] or 0):
+        return leak_sentence(survivors)
+    peak = fullest(tables, process)
+    if (first["requested_bytes"] or 0) > max(size, peak["peak_bytes"] if peak else 0) > 0:
+        return "That is more than all that the job held, so make that one tensor smaller."
+    if peak:
+        return peak_sentence(peak, tables, with_cure=True)
+    return "Record with --extras memory to see what holds it."
+
+
+def explanation(first: FirstFailureRow, tables: Report) -> str:
+    """Empty unless the process may have run out of memory."""
+    process, last = job_state.failed_process(first, tables), _last_row(first, tables)
+    limit, free = (last["limit_bytes"], last["free_bytes"]) if last else (None, None)
+    if first["oom_killed"]:
+        text = f"The cgroup's limit is {byte_size(limit)}." if limit else ""
+    elif "(out of memory)" in (process["exception"] or ""):
+        text = _fragmentation(first["requested_bytes"], first["unused_bytes"])
+    elif process["exception"] or (
+        process["exit_status"] != -SIGKILL and job_state.fate(process) != "died"
+    ):
+        return ""
+    elif limit and free and free < NEARLY_FULL * limit:
+        text = (
+            f"It most likely ran out of memory: only {byte_size(free)} of the cgroup's limit of "
+            f"{byte_size(limit)} was left."
+        )
+    elif process["exit_status"] == -SIGKILL:
+        return "SIGKILL is how the kernel ends a process when memory runs out; `dmesg` tells."
+    else:
+        return ""
+    return f"{text} {_holder(first, tables)}".strip()
+
+
+def find(tables: Report) -> Iterator[FindingRow]:
+    refusals = [row for row in tables["memory"] if row["refused_bytes"]]
+    for row in refusals[:1]:
+        requested, unused = row["refused_bytes"] or 0, row["unused_bytes"]
+        sentences = (
+            f"{row['device']} ran out of memory.",
+            job_state.request_sentence(requested, unused),
+            _fragmentation(requested, unused),
+            peak_sentence(row, tables, with_cure=True) if row["peak_phase"] else "",
+        )
+        evidence = "the allocator's history holds the refusal"
+        yield finding(
+            "failure", " ".join(filter(None, sentences)), evidence, 0, (row, None, 0), failure=True
+        )

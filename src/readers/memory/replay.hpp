@@ -1,0 +1,61 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "format/ledger.hpp"
+#include "readers/wick/allocations.hpp"
+#include "trace/allocation_site.hpp"
+
+namespace tracewick::readers::memory {
+
+/// Runs another tool's allocations through the recorder's own ledger.
+class Replay final : format::Ledger::Store {
+ public:
+  /// No size of a damaged file may overflow a sum.
+  static constexpr std::int64_t kLargestBlock = std::int64_t{1} << 40U;
+
+  /// For a site whose positions lie in `stack`, whose ids are those of `resolve`'s names.
+  static format::HolderKey key_of(const trace::AllocationSite& site,
+                                  std::span<const trace::SiteFrame> stack) {
+    const auto id_at = [stack](std::optional<std::size_t> at) {
+      return at ? stack[*at].name + 1 : 0;
+    };
+    format::HolderKey key{
+        .module = id_at(site.module()),
+        .operation = id_at(site.operation()),
+        .category = static_cast<format::HolderCategory>(first_category(site.phase(), false)),
+        .phase = static_cast<std::uint8_t>(site.phase())};
+    std::ranges::transform(site.users(), key.frames.begin(), [&](std::size_t at) {
+      return format::SiteFrame{id_at(at), stack[at].line};
+    });
+    return key;
+  }
+
+  /// The ledger takes 0 for no time.
+  static format::Ticks ticks_of(trace::Nanos time) {
+    return static_cast<format::Ticks>(time) ^ kSign;
+  }
+
+  [[nodiscard]] trace::Memory resolve(const trace::Names& names) const {
+    return records_.resolve(
+        [](format::Ticks time) { return static_cast<trace::Nanos>(time ^ kSign); },
+        [&names](format::NameId id) { return names[id - 1]; });
+  }
+
+  format::Ledger ledger{*this};
+
+ private:
+  static constexpr format::Ticks kSign = format::Ticks{1} << 63U;
+
+  format::AccountFigures* new_account(std::uint32_t number) override {
+    format::AccountFigures& figures = records_.accounts[number];
+    figures.peak_time = kSign;
+    return &figures;
+  }
+  format::HolderFigures* new_holder() override { return &records_.holders.emplace_back(); }
+
+  wick::AllocationRecords records_;
+};
+
+}  // namespace tracewick::readers::memory

@@ -1,0 +1,214 @@
+#include "recorder/allocation_log.hpp"
+
+#include <bit>
+#include <string>
+#include <utility>
+
+#include "recorder/stack_viewer.hpp"
+#include "recorder/thread_log.hpp"
+#include "trace/allocation_site.hpp"
+
+namespace tracewick::recorder {
+namespace {
+
+using format::Ledger;
+
+static_assert(TW_USE_OPTIMIZER == static_cast<int>(format::HolderCategory::kOptimizer) &&
+              TW_USE_OPTIMIZER == static_cast<int>(trace::HolderCategory::kOptimizer));
+
+constexpr std::size_t kKnownSites = 1U << 15U;
+/// Sampling stops taking new blocks here, which bounds its memory to a few megabytes.
+constexpr std::size_t kMostSampledBlocks = 100'000;
+
+/// Whether the thread's outermost operator has added to autograd's graph.
+bool is_in_graph(const tw_allocation& block, Ticks operator_start) {
+  constinit thread_local std::uint64_t nodes_before = 0;
+  constinit thread_local Ticks start_of_latest = 0;
+  if (std::exchange(nodes_before, block.graph_nodes) != block.graph_nodes)
+    start_of_latest = operator_start;
+  return operator_start != 0 && operator_start == start_of_latest &&
+         (block.has_gradients_on || !block.is_in_backward);
+}
+
+std::uint64_t mixed(std::uint64_t hash, std::uint64_t value) {
+  const auto product = static_cast<__uint128_t>(hash ^ value) * 0x9E3779B97F4A7C15;
+  return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64U);
+}
+
+}  // namespace
+
+template <typename Figures, typename Record>
+Figures* AllocationLog::new_record(const Record& record) {
+  constexpr std::size_t kUnits = format::units_for<Record>(sizeof(Figures));
+  if (room_.size() < kUnits) {
+    format::Chunk* const chunk = chunks_.take_for_history().first;
+    if (chunk == nullptr) return nullptr;
+    room_ = chunk->units;
+  }
+  format::Unit* const start = std::exchange(room_, room_.subspan(kUnits)).data();
+  format::write_typed(start, record, format::bytes_of(Figures{}));
+  return reinterpret_cast<Figures*>(start + format::units_for<Record>());
+}
+
+format::AccountFigures* AllocationLog::new_account(std::uint32_t number) {
+  auto* const figures = new_record<format::AccountFigures>(format::Account{number});
+  if (figures == nullptr) return nullptr;
+  figures->is_sampled = follows_all_allocations ? 0 : 1;
+  return figures;
+}
+
+format::HolderFigures* AllocationLog::new_holder() {
+  return new_record<format::HolderFigures>(format::Holder{});
+}
+
+Ledger::Book* AllocationLog::book_of(std::int32_t gpu) {
+  Ledger::Book* const book = ledger_.book_of(gpu < 0 ? "cpu" : "cuda:" + std::to_string(gpu));
+  // A GPU's source tells what was there before.
+  if (book != nullptr)
+    book->figures->is_relative = gpu < 0 && epoch_with_every_tensor != tw_epoch() ? 1 : 0;
+  return book;
+}
+
+Ledger::Entry* AllocationLog::find_entry(ThreadLog& log, const tw_allocation& block,
+                                         bool joins_graph) {
+  const Ledger::Book* const book = book_of(block.gpu);
+  if (book == nullptr) return nullptr;
+  const std::span<const StackEntry> stack = log.stack();
+  trace::AllocationSite site;
+  for (std::size_t at = 0; at < stack.size(); ++at) {
+    tw_name* const name = stack[at].name;
+    if (name != nullptr && stack[at].origin != format::Origin::kInherited)
+      site.add(at, facts_of_name(*name), meaning_of(*name).role);
+  }
+  if (joins_graph) site.enter(trace::Context::kFunctional);
+  if (block.is_in_backward) site.enter(trace::Context::kBackward);
+  const trace::Phase phase = site.phase(block.has_gradients_on);
+  const auto id_at = [&stack](std::optional<std::size_t> at) {
+    return at ? stack[*at].name->id.load() : format::kUnnamed;
+  };
+  format::HolderKey key{
+      .module = id_at(site.module()),
+      .operation = id_at(site.operation()),
+      .account = book->number,
+      .category = static_cast<format::HolderCategory>(first_category(phase, joins_graph)),
+      .phase = static_cast<std::uint8_t>(phase)};
+
+  const std::span<const std::size_t> users = site.users();
+  std::array<const void*, trace::kMostSiteFrames> keys{};
+  std::array<std::uint32_t, trace::kMostSiteFrames> lines{};
+  for (std::size_t at = 0; at < users.size(); ++at)
+    keys[users.size() - 1 - at] = stack[users[at]].key;
+  if (const tw_interpreter* const interpreter = sampled_interpreter)
+    interpreter->find_lines(log.interpreter_thread, keys.data(), lines.data(), users.size());
+  for (std::size_t at = 0; at < users.size(); ++at)
+    key.frames[at] = {id_at(users[at]), lines[users.size() - 1 - at]};
+  return ledger_.entry_for(key);
+}
+
+bool AllocationLog::allocate(ThreadLog& log, const tw_allocation& block) {
+  const bool follows_all = follows_all_allocations.load(std::memory_order_relaxed);
+  if (!follows_all && !is_sampling_.load(std::memory_order_relaxed)) return false;
+  std::uint64_t hash = 0;
+  Ticks operator_start = 0;
+  bool is_in_python = false;
+  for (const StackEntry& entry : log.stack()) {
+    if (entry.name == nullptr) continue;
+    hash = std::rotl(hash, 7) + reinterpret_cast<std::uintptr_t>(entry.name);
+    is_in_python = is_in_python || entry.name->category == format::Category::kPythonCall;
+    if (operator_start == 0 && entry.name->category == format::Category::kOperator)
+      operator_start = entry.start;
+  }
+  const bool joins_graph = is_in_graph(block, operator_start);
+  const tw_interpreter* const interpreter = sampled_interpreter;
+  hash = mixed(mixed(hash, 0),
+               is_in_python && interpreter != nullptr ? interpreter->own_position() : 0);
+  hash = mixed(hash, (static_cast<std::uint64_t>(block.gpu) << 3U) | (joins_graph ? 4U : 0U) |
+                         (block.has_gradients_on ? 2U : 0U) | (block.is_in_backward ? 1U : 0U));
+
+  std::unique_lock lock(mutex_);
+  if (!follows_all && ledger_.blocks() >= kMostSampledBlocks) return false;
+  if (sites_.empty()) sites_.resize(kKnownSites);
+  KnownSite* site = &sites_[hash % kKnownSites];
+  if (site->entry != nullptr && site->hash != hash) site = &sites_[(hash >> 32U) % kKnownSites];
+  if (site->entry == nullptr || site->hash != hash)
+    *site = {hash, find_entry(log, block, joins_graph)};
+  if (site->entry == nullptr) {
+    losses_.of("no_space").add();
+    return false;
+  }
+  ++allocations_;
+  ledger_.allocate(*site->entry, block.address, block.bytes, log.time);
+  const std::int64_t bytes = site->entry->book->bytes;
+  lock.unlock();
+  if (follows_all && block.gpu < 0) write_counter(log, bytes);
+  return true;
+}
+
+void AllocationLog::release(ThreadLog& log, const tw_allocation& block) {
+  const bool follows_all = follows_all_allocations.load(std::memory_order_relaxed);
+  std::unique_lock lock(mutex_);
+  const Ledger::Book* const book = ledger_.release(block.address, block.is_in_backward);
+  if (!follows_all) return;
+  if (book != nullptr && block.gpu < 0) {
+    const std::int64_t bytes = book->bytes;
+    lock.unlock();
+    write_counter(log, bytes);
+  } else if (Ledger::Book* const own =
+                 book == nullptr && block.gpu >= 0 ? book_of(block.gpu) : nullptr) {
+    ledger_.release_earlier(*own, block.bytes);
+  }
+}
+
+void AllocationLog::write_counter(ThreadLog& log, std::int64_t bytes) {
+  if (counter_.load(std::memory_order_acquire) == nullptr) {
+    const std::string_view text =
+        epoch_with_every_tensor == tw_epoch() ? "memory allocated (cpu)" : "memory growth (cpu)";
+    counter_ = tw_intern(TW_COUNTER, as_text(text), {}, 0);
+  }
+  log.counter(*counter_.load(std::memory_order_acquire), static_cast<double>(bytes));
+}
+
+void AllocationLog::add_earlier(std::int32_t gpu, std::int64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  Ledger::Book* const book = follows_all_allocations ? book_of(gpu) : nullptr;
+  if (book != nullptr) ledger_.add_earlier(*book, bytes, read_ticks());
+}
+
+void AllocationLog::note_loop_start() {
+  const std::scoped_lock lock(mutex_);
+  ledger_.set_step(std::max<std::int64_t>(0, ledger_.step()));
+}
+
+void AllocationLog::end_step(std::int64_t number, std::int64_t bytes_in_use) {
+  std::unique_lock lock(mutex_);
+  ledger_.set_step(number + 1);
+  if (followed_steps() >= 0) {
+    ++followed_steps_;
+    for (const Ledger::Book& book : ledger_.books()) book.figures->followed_steps = followed_steps_;
+  }
+  if (follows_all_allocations) return;
+  const bool samples =
+      ledger_.blocks() < kMostSampledBlocks &&
+      growth_.wants_next_step(bytes_in_use, allocations_, read_clock(CLOCK_MONOTONIC));
+  lock.unlock();
+  if (is_sampling_.load(std::memory_order_relaxed) == samples) return;
+  is_sampling_ = samples;
+  for (const auto& source : allocation_switches) {
+    if (const tw_allocation_switch turn = source) turn(samples);
+  }
+}
+
+std::int64_t AllocationLog::followed_steps() const {
+  return follows_all_allocations || is_sampling_ ? followed_steps_.load() : -1;
+}
+
+void AllocationLog::classify(std::span<const tw_block_use> uses) {
+  std::vector<Ledger::Use> all;
+  all.reserve(uses.size());
+  for (const tw_block_use& one : uses)
+    all.push_back({one.address, static_cast<format::HolderCategory>(one.use)});
+  const std::scoped_lock lock(mutex_);
+  ledger_.classify(all);
+}
+
+}  // namespace tracewick::recorder

@@ -1,0 +1,133 @@
+#include "recorder/memory_meter.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "recorder/cgroups.hpp"
+#include "recorder/clock.hpp"
+#include "recorder/kernel_file.hpp"
+
+namespace tracewick::recorder {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::int64_t kBytesInKiB = 1024;
+/// A short job needs its samples soon.
+constexpr std::chrono::nanoseconds kPeriodGrowth = 25ms;
+constexpr std::chrono::nanoseconds kLongestMemoryPeriod = 1s;
+/// Adding up a process's pages takes milliseconds a gigabyte, so it gets this share of the time.
+constexpr int kWorkersTimeOneIn = 500;
+/// And this one while the free memory falls to a new low by `kNotableFall`.
+constexpr int kWorkersTimeOneInIfFalling = 25;
+constexpr std::int64_t kNotableFall = std::int64_t{16} << 20U;
+constexpr std::int64_t kSamplesForLimit = 32;
+/// Version 1 spells "no limit" as a huge number.
+constexpr std::int64_t kNoLimit = std::int64_t{1} << 60U;
+
+/// The number on the line that begins with `key`.
+std::optional<std::int64_t> value_of(std::string_view text, const std::string& key) {
+  const std::size_t at = text.starts_with(key) ? 0 : text.find("\n" + key);
+  if (at == std::string_view::npos) return std::nullopt;
+  return number_in(text.substr(std::min(text.size(), text.find_first_of("0123456789", at))));
+}
+
+std::vector<std::string> children_of(const std::string& pid, const std::string& tid) {
+  KernelFile file("/proc/" + pid + "/task/" + tid + "/children");
+  const std::string_view text = file.read();
+  std::vector<std::string> children;
+  while (const auto child = number_in(text, children.size()))
+    children.push_back(std::to_string(*child));
+  return children;
+}
+
+/// 0 if the loop has started no process, or the kernel does not tell.
+std::int64_t bytes_with_workers(std::uint32_t loop_tid) {
+  std::vector<std::string> processes = children_of("self", std::to_string(loop_tid));
+  if (processes.empty()) return 0;
+  // A fork server stands between the loop and its workers.
+  for (const std::string& child : std::vector(processes))
+    std::ranges::move(children_of(child, child), std::back_inserter(processes));
+  processes.emplace_back("self");
+  std::int64_t bytes = 0;
+  for (const std::string& pid : processes) {
+    KernelFile sums("/proc/" + pid + "/smaps_rollup");
+    bytes += kBytesInKiB * value_of(sums.read(), "Pss_Anon:").value_or(0);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+std::uint64_t count_oom_kills() {
+  return value_of(KernelFile("/proc/vmstat").read(), "oom_kill ").value_or(-1) + 1;
+}
+
+void MemoryMeter::note_oom_kills() {
+  const std::uint64_t count = count_oom_kills();
+  const std::uint64_t before = __atomic_exchange_n(&header_.oom_kills, count, __ATOMIC_RELAXED);
+  if (before != 0 && count > before) last_oom_kill_ = Clock::now();
+}
+
+bool MemoryMeter::has_just_seen_oom_kill() {
+  note_oom_kills();
+  return last_oom_kill_.load() != Clock::time_point() && Clock::now() - last_oom_kill_.load() < 10s;
+}
+
+void MemoryMeter::find_limit() {
+  limit_ = 0;
+  for (const std::string& folder : own_cgroups("memory")) {
+    for (const char* const name : {"/memory.max", "/memory.limit_in_bytes"}) {
+      const std::int64_t limit = number_in(KernelFile(folder + name).read()).value_or(kNoLimit);
+      if (limit >= (limit_ == 0 ? kNoLimit : limit_)) continue;
+      limit_ = limit;
+      limited_cgroup_ = folder;
+    }
+  }
+}
+
+std::int64_t MemoryMeter::free_bytes() const {
+  const auto available = value_of(KernelFile("/proc/meminfo").read(), "MemAvailable:");
+  std::int64_t bytes = available ? *available * kBytesInKiB : kNoLimit;
+  if (limit_ != 0) {
+    // The page cache is charged too, but gives way.
+    KernelFile file(limited_cgroup_ + "/memory.stat");
+    const std::string_view text = file.read();
+    const auto either = [text](const char* one, const char* other) {
+      return value_of(text, one).value_or(value_of(text, other).value_or(0));
+    };
+    bytes =
+        std::min(bytes, limit_ - either("total_rss ", "anon ") - either("total_shmem ", "shmem "));
+  }
+  return bytes == kNoLimit ? 0 : std::max<std::int64_t>(1, bytes);
+}
+
+void MemoryMeter::sample_if_due(std::uint32_t loop_tid) {
+  const Clock::time_point start = Clock::now();
+  if (start < next_sample_) return;
+  if (samples_++ % kSamplesForLimit == 0) find_limit();
+  next_sample_ = start + std::min(kLongestMemoryPeriod, samples_ * kPeriodGrowth);
+  note_oom_kills();
+  const std::int64_t free = free_bytes();
+  std::optional<std::int64_t> with_workers;
+  const bool is_falling = free < least_free_ - kNotableFall;
+  const int one_in = is_falling ? kWorkersTimeOneInIfFalling : kWorkersTimeOneIn;
+  if (loop_tid != 0 && start >= last_look_at_workers_ + (one_in * time_of_that_look_)) {
+    const std::chrono::nanoseconds before = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    with_workers = bytes_with_workers(loop_tid);
+    time_of_that_look_ = read_clock(CLOCK_THREAD_CPUTIME_ID) - before;
+    last_look_at_workers_ = start;
+    least_free_ = least_free_ == 0 ? free : std::min(least_free_, free);
+  }
+  history_.note_memory([&](format::MemoryFigures& latest) {
+    latest.limit_bytes = limit_;
+    latest.free_bytes = free;
+    latest.with_workers_bytes = with_workers.value_or(latest.with_workers_bytes);
+  });
+}
+
+}  // namespace tracewick::recorder

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <string>
+
+#include "format/file.hpp"
+#include "recorder/history.hpp"
+
+namespace tracewick::recorder {
+
+/// One more than the number of processes that the kernel has killed for memory, or 0.
+std::uint64_t count_oom_kills();
+
+/// Reads how much memory the kernel leaves the job, and how much its workers take.
+class MemoryMeter {
+ public:
+  MemoryMeter(History& history, format::FileHeader& header) : history_(history), header_(header) {}
+
+  /// For the sampler's thread. `loop_tid` is 0 for a process without steps.
+  void sample_if_due(std::uint32_t loop_tid);
+  /// For any thread: whether the kernel has killed some process within the last seconds.
+  bool has_just_seen_oom_kill();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void note_oom_kills();
+  void find_limit();
+  [[nodiscard]] std::int64_t free_bytes() const;
+
+  History& history_;
+  format::FileHeader& header_;
+  std::atomic<Clock::time_point> last_oom_kill_{};
+  Clock::time_point next_sample_;
+  Clock::time_point last_look_at_workers_;
+  std::chrono::nanoseconds time_of_that_look_{0};
+  std::int64_t least_free_ = 0;  // At any such look.
+  std::int64_t samples_ = 0;
+  std::int64_t limit_ = 0;
+  std::string limited_cgroup_;
+};
+
+}  // namespace tracewick::recorder

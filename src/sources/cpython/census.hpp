@@ -1,0 +1,12 @@
+#pragma once
+
+// Looks through the job's Python objects for its tensors, to tell the recorder what each block of
+// memory is for. It keeps no reference, and does nothing unless allocations are being followed.
+
+namespace tracewick::cpython {
+
+void take_census() noexcept;
+/// For a step's end. It takes one after the first few steps, and then within 0.5% of the time.
+void take_census_if_due() noexcept;
+
+}  // namespace tracewick::cpython
