@@ -30,19 +30,17 @@ void change_bytes(Ledger::Entry& entry, std::int64_t bytes) {
   entry.book->by_category[static_cast<std::size_t>(figures.key.category)] += bytes;
 }
 
-auto position_of(Ledger::Entry& entry, std::int64_t step) {
-  auto& steps = entry.blocks_by_step;
-  if (steps.empty() || steps.back().first < step) return steps.end();
-  if (steps.back().first == step) return steps.end() - 1;
+using StepCounts = Ledger::StepCounts;
+
+auto position_of(StepCounts& steps, std::int64_t step) {
+  if (steps.back().first <= step) return steps.end() - (steps.back().first == step ? 1 : 0);
   return std::ranges::lower_bound(steps, std::pair(step, 0U));
 }
 
-void store_steps(Ledger::Entry& entry) {
-  Held& held = entry.figures->now;
-  held.birth_steps = static_cast<std::uint32_t>(entry.blocks_by_step.size());
-  if (held.birth_steps == 0) return;
-  held.first_step = entry.blocks_by_step.front().first;
-  held.last_step = entry.blocks_by_step.back().first;
+void store_steps(const StepCounts& steps, Held& held) {
+  held.birth_steps = static_cast<std::uint32_t>(steps.size());
+  held.first_step = steps.front().first;
+  held.last_step = steps.back().first;
 }
 
 std::int64_t total_of(const MemoryLevel& level) {
@@ -85,27 +83,30 @@ Ledger::Entry* Ledger::entry_for(HolderKey key) {
 
 void Ledger::add(Entry& entry, const Block& block) {
   change_bytes(entry, block.bytes);
-  ++entry.figures->now.blocks;
-  auto& steps = entry.blocks_by_step;
-  const auto at = position_of(entry, block.step);
-  if (at != steps.end() && at->first == block.step) {
-    ++at->second;
-    return;
+  Held& held = entry.figures->now;
+  if (held.blocks++ == 0) {
+    held.birth_steps = 1;
+    held.first_step = held.last_step = block.step;
   }
-  // Inserting into an empty deque would go to its front, and allocate each time.
-  at == steps.end() ? void(steps.emplace_back(block.step, 1))
-                    : void(steps.emplace(at, block.step, 1));
-  store_steps(entry);
+  if (held.birth_steps == 1 && held.first_step == block.step) return;
+  if (!entry.blocks_by_step) entry.blocks_by_step = std::make_unique<StepCounts>();
+  StepCounts& steps = *entry.blocks_by_step;
+  if (held.birth_steps == 1) steps.assign(1, {held.first_step, held.blocks - 1});
+  const auto at = position_of(steps, block.step);
+  at != steps.end() && at->first == block.step ? void(++at->second)
+                                               : void(steps.emplace(at, block.step, 1));
+  store_steps(steps, held);
 }
 
 void Ledger::remove(Entry& entry, const Block& block) {
   change_bytes(entry, -block.bytes);
-  --entry.figures->now.blocks;
-  auto& steps = entry.blocks_by_step;
-  const auto at = position_of(entry, block.step);
-  if (--at->second != 0) return;
-  at + 1 == steps.end() ? steps.pop_back() : void(steps.erase(at));
-  store_steps(entry);
+  Held& held = entry.figures->now;
+  if (--held.blocks == 0) held.birth_steps = 0;
+  if (held.birth_steps <= 1) return;
+  StepCounts& steps = *entry.blocks_by_step;
+  const auto at = position_of(steps, block.step);
+  if (--at->second == 0) steps.erase(at);
+  store_steps(steps, held);
 }
 
 void Ledger::note_rise(Book& book, std::uint8_t phase, Ticks time) const {
@@ -209,8 +210,8 @@ void Ledger::classify(std::span<const Use> uses) {
       detached.emplace(from, block.entry);
   }
   for (const auto& [from, to] : detached) {
-    const auto& left = from->blocks_by_step;
-    if (from != to && (left.empty() || left.front().first >= step_ - 1)) from->successor = to;
+    const Held& left = from->figures->now;
+    if (from != to && (left.blocks == 0 || left.first_step >= step_ - 1)) from->successor = to;
   }
 }
 

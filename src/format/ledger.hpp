@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <memory>
 #include <memory_resource>
 #include <span>
 #include <string_view>
@@ -28,6 +29,7 @@ class Ledger {
     virtual HolderFigures* new_holder() = 0;
   };
 
+  using StepCounts = std::deque<std::pair<std::int64_t, std::uint32_t>>;
   struct Entry;
   struct Book {
     std::uint32_t number = 0;
@@ -42,7 +44,7 @@ class Ledger {
   struct Entry {
     HolderFigures* figures = nullptr;
     Book* book = nullptr;
-    std::deque<std::pair<std::int64_t, std::uint32_t>> blocks_by_step;
+    std::unique_ptr<StepCounts> blocks_by_step;  ///< Current only while it has those of several.
     /// Takes its new blocks, once those that outlive their step have proved to be plain tensors.
     Entry* successor = nullptr;
   };

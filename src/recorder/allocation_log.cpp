@@ -109,19 +109,12 @@ bool AllocationLog::allocate(ThreadLog& log, const tw_allocation& block) {
   const bool follows_all = follows_all_allocations.load(std::memory_order_relaxed);
   if (!follows_all && !is_sampling_.load(std::memory_order_relaxed)) return false;
   std::uint64_t hash = 0;
-  Ticks operator_start = 0;
-  bool is_in_python = false;
-  for (const StackEntry& entry : log.stack()) {
-    if (entry.name == nullptr) continue;
+  for (const StackEntry& entry : log.stack())
     hash = std::rotl(hash, 7) + reinterpret_cast<std::uintptr_t>(entry.name);
-    is_in_python = is_in_python || entry.name->category == format::Category::kPythonCall;
-    if (operator_start == 0 && entry.name->category == format::Category::kOperator)
-      operator_start = entry.start;
-  }
-  const bool joins_graph = is_in_graph(block, operator_start);
+  const bool joins_graph = is_in_graph(block, log.operator_start());
   const tw_interpreter* const interpreter = sampled_interpreter;
   hash = mixed(mixed(hash, 0),
-               is_in_python && interpreter != nullptr ? interpreter->own_position() : 0);
+               !log.stack().empty() && interpreter != nullptr ? interpreter->own_position() : 0);
   hash = mixed(hash, (static_cast<std::uint64_t>(block.gpu) << 3U) | (joins_graph ? 4U : 0U) |
                          (block.has_gradients_on ? 2U : 0U) | (block.is_in_backward ? 1U : 0U));
 

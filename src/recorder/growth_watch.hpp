@@ -37,8 +37,8 @@ class GrowthWatch {
   static constexpr std::int64_t kFewestSteps = 8;
   /// Enough to meet a leak in an evaluation every few hundred steps.
   static constexpr std::int64_t kMostSteps = 1024;
-  /// Following one costs some 150 ns, so this keeps to 0.5% of the time.
-  static constexpr std::chrono::microseconds kTimeForAnAllocation{30};
+  /// Following one costs some 300 ns, so this keeps to 0.5% of the time.
+  static constexpr std::chrono::microseconds kTimeForAnAllocation{60};
   static constexpr std::int64_t kAllocationsOnCredit = 30'000;
 
   bool goes_on(std::uint64_t allocations, std::chrono::nanoseconds now) {

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -21,10 +22,7 @@ constexpr std::int64_t kBytesInKiB = 1024;
 constexpr std::chrono::nanoseconds kPeriodGrowth = 25ms;
 constexpr std::chrono::nanoseconds kLongestMemoryPeriod = 1s;
 /// Adding up a process's pages takes milliseconds a gigabyte, so it gets this share of the time.
-constexpr int kWorkersTimeOneIn = 500;
-/// And this one while the free memory falls to a new low by `kNotableFall`.
-constexpr int kWorkersTimeOneInIfFalling = 25;
-constexpr std::int64_t kNotableFall = std::int64_t{16} << 20U;
+constexpr int kWorkersTimeOneIn = 200;
 constexpr std::int64_t kSamplesForLimit = 32;
 /// Version 1 spells "no limit" as a huge number.
 constexpr std::int64_t kNoLimit = std::int64_t{1} << 60U;
@@ -45,20 +43,35 @@ std::vector<std::string> children_of(const std::string& pid, const std::string& 
   return children;
 }
 
-/// 0 if the loop has started no process, or the kernel does not tell.
-std::int64_t bytes_with_workers(std::uint32_t loop_tid) {
+/// With the process itself, if its loop has started any.
+std::vector<std::string> family_of(std::uint32_t loop_tid) {
   std::vector<std::string> processes = children_of("self", std::to_string(loop_tid));
-  if (processes.empty()) return 0;
+  if (processes.empty()) return {};
   // A fork server stands between the loop and its workers.
   for (const std::string& child : std::vector(processes))
     std::ranges::move(children_of(child, child), std::back_inserter(processes));
   processes.emplace_back("self");
-  std::int64_t bytes = 0;
-  for (const std::string& pid : processes) {
-    KernelFile sums("/proc/" + pid + "/smaps_rollup");
-    bytes += kBytesInKiB * value_of(sums.read(), "Pss_Anon:").value_or(0);
-  }
-  return bytes;
+  return processes;
+}
+
+/// Each process's share of its anonymous pages.
+std::int64_t proportional_bytes(const std::string& pid) {
+  return kBytesInKiB *
+         value_of(KernelFile("/proc/" + pid + "/smaps_rollup").read(), "Pss_Anon:").value_or(0);
+}
+
+/// Quick to read, but it has every shared page too.
+std::int64_t anonymous_bytes(const std::string& pid) {
+  KernelFile file("/proc/" + pid + "/statm");
+  const std::string_view pages = file.read();
+  return sysconf(_SC_PAGESIZE) *
+         (number_in(pages, 1).value_or(0) - number_in(pages, 2).value_or(0));
+}
+
+std::int64_t sum_over(const std::vector<std::string>& processes,
+                      std::int64_t (*bytes_of)(const std::string&)) {
+  return std::transform_reduce(processes.begin(), processes.end(), std::int64_t{0}, std::plus(),
+                               bytes_of);
 }
 
 }  // namespace
@@ -106,6 +119,22 @@ std::int64_t MemoryMeter::free_bytes() const {
   return bytes == kNoLimit ? 0 : std::max<std::int64_t>(1, bytes);
 }
 
+std::optional<std::int64_t> MemoryMeter::bytes_with_workers(std::uint32_t loop_tid,
+                                                            Clock::time_point now) {
+  std::vector<std::string> family = family_of(loop_tid);
+  if (family.empty()) return std::nullopt;
+  const std::int64_t anonymous = sum_over(family, anonymous_bytes);
+  if (now >= next_count_of_pages_) {
+    const std::chrono::nanoseconds before = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    const std::int64_t proportional = sum_over(family, proportional_bytes);
+    next_count_of_pages_ =
+        now + (kWorkersTimeOneIn * (read_clock(CLOCK_THREAD_CPUTIME_ID) - before));
+    counted_twice_ = anonymous - proportional;
+    counted_family_ = proportional == 0 ? std::vector<std::string>() : family;
+  }
+  return family == counted_family_ ? std::optional(anonymous - counted_twice_) : std::nullopt;
+}
+
 void MemoryMeter::sample_if_due(std::uint32_t loop_tid) {
   const Clock::time_point start = Clock::now();
   if (start < next_sample_) return;
@@ -113,16 +142,8 @@ void MemoryMeter::sample_if_due(std::uint32_t loop_tid) {
   next_sample_ = start + std::min(kLongestMemoryPeriod, samples_ * kPeriodGrowth);
   note_oom_kills();
   const std::int64_t free = free_bytes();
-  std::optional<std::int64_t> with_workers;
-  const bool is_falling = free < least_free_ - kNotableFall;
-  const int one_in = is_falling ? kWorkersTimeOneInIfFalling : kWorkersTimeOneIn;
-  if (loop_tid != 0 && start >= last_look_at_workers_ + (one_in * time_of_that_look_)) {
-    const std::chrono::nanoseconds before = read_clock(CLOCK_THREAD_CPUTIME_ID);
-    with_workers = bytes_with_workers(loop_tid);
-    time_of_that_look_ = read_clock(CLOCK_THREAD_CPUTIME_ID) - before;
-    last_look_at_workers_ = start;
-    least_free_ = least_free_ == 0 ? free : std::min(least_free_, free);
-  }
+  const std::optional<std::int64_t> with_workers =
+      loop_tid == 0 ? std::nullopt : bytes_with_workers(loop_tid, start);
   history_.note_memory([&](format::MemoryFigures& latest) {
     latest.limit_bytes = limit_;
     latest.free_bytes = free;

@@ -3,7 +3,9 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "format/file.hpp"
 #include "recorder/history.hpp"
@@ -29,14 +31,15 @@ class MemoryMeter {
   void note_oom_kills();
   void find_limit();
   [[nodiscard]] std::int64_t free_bytes() const;
+  std::optional<std::int64_t> bytes_with_workers(std::uint32_t loop_tid, Clock::time_point now);
 
   History& history_;
   format::FileHeader& header_;
   std::atomic<Clock::time_point> last_oom_kill_{};
   Clock::time_point next_sample_;
-  Clock::time_point last_look_at_workers_;
-  std::chrono::nanoseconds time_of_that_look_{0};
-  std::int64_t least_free_ = 0;  // At any such look.
+  Clock::time_point next_count_of_pages_;
+  std::vector<std::string> counted_family_;
+  std::int64_t counted_twice_ = 0;  // The bytes by which their shared pages swelled the sum then.
   std::int64_t samples_ = 0;
   std::int64_t limit_ = 0;
   std::string limited_cgroup_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -102,6 +103,17 @@ class ThreadLog : public FastPath {
 
   /// Outermost first.
   [[nodiscard]] std::span<const StackEntry> stack() const { return {stack_.data() + 1, depth()}; }
+
+  /// Of the outermost operator on the stack, or 0.
+  [[nodiscard]] Ticks operator_start() const {
+    const auto is_operator = [](const StackEntry& entry) {
+      return entry.name != nullptr && entry.name->category == format::Category::kOperator;
+    };
+    // Mostly the operator has set the thread's part of the split, which spares a search.
+    if (part_owner != nullptr && is_operator(*part_owner)) return part_owner->start;
+    const auto found = std::ranges::find_if(stack(), is_operator);
+    return found == stack().end() ? 0 : found->start;
+  }
 
   /// For another thread, which holds the lock of the recording's `ThreadList`.
   void copy_to(ThreadView& view, bool with_stack) const;

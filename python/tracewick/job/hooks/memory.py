@@ -63,23 +63,15 @@ def _follow_gpus(torch: Any, wants_all: bool) -> None:
     _undo.append(library.tracewick_detach)
 
 
-def _count_devices(torch: Any) -> None:
+def _count_devices() -> None:
     from tracewick.job.hooks import adapters
 
-    try:
-        library = adapters.load("memory")
-    except adapters.Unavailable as reason:
-        _give_up(f"tensor memory is not recorded: {reason}")
-        return
-    sees_devices = library.tracewick_attach_devices()
-
-    def detach() -> None:
-        library.tracewick_detach()
-        # Only now is it known whether the job used one.
-        if not sees_devices and torch.cuda.is_initialized():
-            _give_up("the counters of GPUs' memory were not recorded: they need torch 2.9 or later")
-
-    _undo.append(detach)
+    library = adapters.load("memory")
+    library.tracewick_detach()  # The job may use two kinds of device.
+    if library.tracewick_attach_devices():
+        _undo.append(library.tracewick_detach)
+    else:
+        _give_up("the counters of GPUs' memory are not recorded: they need torch 2.9 or later")
 
 
 def attach(torch: Any, wants_all: bool, wants_gpus: bool, is_fresh: bool) -> None:
@@ -92,20 +84,24 @@ def attach(torch: Any, wants_all: bool, wants_gpus: bool, is_fresh: bool) -> Non
         _recorder.take_census()
         _recorder.follow_all_allocations(False, False)
 
-    def follow_gpus() -> None:
-        try:
-            if is_on:
-                _follow_gpus(torch, wants_all)
-        except Exception as error:  # torch would hand it to the job.
-            _give_up(f"the memory of GPUs is not recorded: {error!r}")
+    def on_first_use(kind: str, begin: Callable[[], None]) -> None:
+        def begin_safely() -> None:
+            try:
+                if is_on:
+                    begin()
+            except Exception as error:  # torch would hand it to the job.
+                _give_up(f"the memory of GPUs is not recorded: {error!r}")
+
+        gpu.once_initialised(getattr(torch, kind, None), begin_safely)
 
     _undo.append(stop)
     if wants_all:
         if not _recorder.follow_all_allocations(True, is_fresh):
             _give_up("tensor memory on the CPU is not recorded: its allocator cannot be wrapped")
-        _count_devices(torch)
+        for kind in ("cuda", "xpu"):
+            on_first_use(kind, _count_devices)
     if (wants_all or wants_gpus) and hasattr(torch._C, "_cuda_memoryStats"):
-        gpu.once_initialised(torch.cuda, follow_gpus)
+        on_first_use("cuda", lambda: _follow_gpus(torch, wants_all))
 
 
 def remove() -> None:
