@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <string>
+#include <thread>
 #include <utility>
 
 #include "recorder/stack_viewer.hpp"
@@ -21,12 +22,11 @@ constexpr std::size_t kKnownSites = 1U << 15U;
 constexpr std::size_t kMostSampledBlocks = 100'000;
 
 /// Whether the thread's outermost operator has added to autograd's graph.
-bool is_in_graph(const tw_allocation& block, Ticks operator_start) {
-  constinit thread_local std::uint64_t nodes_before = 0;
-  constinit thread_local Ticks start_of_latest = 0;
-  if (std::exchange(nodes_before, block.graph_nodes) != block.graph_nodes)
-    start_of_latest = operator_start;
-  return operator_start != 0 && operator_start == start_of_latest &&
+bool is_in_graph(const tw_allocation& block, ThreadLog& log) {
+  const Ticks start = log.operator_start();
+  if (std::exchange(log.graph_nodes, block.graph_nodes) != block.graph_nodes)
+    log.graph_operator_start = start;
+  return start != 0 && start == log.graph_operator_start &&
          (block.has_gradients_on || !block.is_in_backward);
 }
 
@@ -36,6 +36,14 @@ std::uint64_t mixed(std::uint64_t hash, std::uint64_t value) {
 }
 
 }  // namespace
+
+void AllocationLog::BriefLock::wait() const {
+  constexpr int kLooksBeforeSleeping = 2000;
+  for (int look = 0; look < kLooksBeforeSleeping; ++look) {
+    if (!is_held_.load(std::memory_order_relaxed)) return;
+  }
+  std::this_thread::sleep_for(std::chrono::microseconds(20));  // Its holder may need this core.
+}
 
 template <typename Figures, typename Record>
 Figures* AllocationLog::new_record(const Record& record) {
@@ -111,7 +119,7 @@ bool AllocationLog::allocate(ThreadLog& log, const tw_allocation& block) {
   std::uint64_t hash = 0;
   for (const StackEntry& entry : log.stack())
     hash = std::rotl(hash, 7) + reinterpret_cast<std::uintptr_t>(entry.name);
-  const bool joins_graph = is_in_graph(block, log.operator_start());
+  const bool joins_graph = is_in_graph(block, log);
   const tw_interpreter* const interpreter = sampled_interpreter;
   hash = mixed(mixed(hash, 0),
                !log.stack().empty() && interpreter != nullptr ? interpreter->own_position() : 0);

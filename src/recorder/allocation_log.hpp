@@ -41,6 +41,19 @@ class AllocationLog final : format::Ledger::Store {
   void classify(std::span<const tw_block_use> uses);
 
  private:
+  /// Held for some tens of nanoseconds, which a mutex would double.
+  class BriefLock {
+   public:
+    void lock() {
+      while (is_held_.exchange(true, std::memory_order_acquire)) wait();
+    }
+    void unlock() { is_held_.store(false, std::memory_order_release); }
+
+   private:
+    void wait() const;
+    std::atomic<bool> is_held_ = false;
+  };
+
   struct KnownSite {
     std::uint64_t hash = 0;
     format::Ledger::Entry* entry = nullptr;
@@ -61,7 +74,7 @@ class AllocationLog final : format::Ledger::Store {
   std::atomic<std::int64_t> followed_steps_ = 0;
   std::atomic<tw_name*> counter_ = nullptr;
 
-  std::mutex mutex_;
+  BriefLock mutex_;
   format::Ledger ledger_{*this};
   std::span<format::Unit> room_;
   std::vector<KnownSite> sites_;  // By a hash of all that their key follows from.

@@ -170,6 +170,9 @@ class ThreadLog : public FastPath {
 
   bool has_stepped = false;
   const void* interpreter_thread = nullptr;
+  /// Autograd's count at the latest allocation, and the operator in which that last rose.
+  std::uint64_t graph_nodes = 0;
+  Ticks graph_operator_start = 0;
 
  private:
   /// Says that the entry at `depth` is a turn of an asyncio task, if it still has this start.
