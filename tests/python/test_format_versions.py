@@ -95,6 +95,16 @@ def test_the_first_recording_with_samples(tracewick, tmp_path):
     assert process["message"] == "a message"
 
 
+def test_the_first_recording_with_allocations(tracewick, tmp_path):
+    shutil.unpack_archive(FIXTURES / "format-1-memory.tar.gz", tmp_path, filter="data")
+    holders = tracewick.json("report", "format-1-memory.wick")["memory_holders"]
+    assert pick(holders, "when", "name", "operator", "bytes") == [
+        ("peak", "allocating", "aten::ones", 2000),
+        ("peak", "allocating", "aten::ones", 1000),
+        ("end", "allocating", "aten::ones", 1000),
+    ]
+
+
 def test_a_rank_killed_on_another_host_took_no_other_branch(tracewick, version_1):
     report = tracewick.json("report", version_1)
     assert [row["rank"] for row in report["processes"] if row["state"] == "died"] == [1]

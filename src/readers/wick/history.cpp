@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
+#include <cstring>
 #include <span>
 #include <unordered_map>
 
@@ -186,8 +188,11 @@ bool HistoryRecords::add(unsigned type, std::string_view payload) {
   } else if (type == format::Stretch::kType) {
     const std::uint32_t edition =
         take<format::Stretch>(payload).value_or(format::Stretch{}).edition;
-    const auto figures = take<StretchFigures>(payload);
-    if (figures && edition != 0) rows_.emplace_back(edition, *figures);
+    // Older rows end before their figures of memory.
+    if (edition != 0 && payload.size() >= offsetof(StretchFigures, memory)) {
+      std::memcpy(&rows_.emplace_back(edition, StretchFigures{}).second, payload.data(),
+                  std::min(payload.size(), sizeof(StretchFigures)));
+    }
   } else {
     return false;
   }

@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from statistics import mean, median
 
 import pytest
 from invariants import diff_of, report_of
@@ -75,6 +76,12 @@ def test_the_figures_are_those_of_the_jobs_clocks(run):
 def test_the_plant_is_found_and_nothing_else(run):
     plan, report = run.plan, run.report
     kinds = {row["kind"] for row in report["findings"]} - ACCIDENTS
+    if "slowdown" in kinds - KINDS.get(plan.plant, set()):
+        # The machine became busier in mid-run, which the job's own clocks must then show.
+        times = [step[0] for step in run.clocks(0)]
+        slower = (row["step"] for row in report["changes"] if row["after_ns"] > row["before_ns"])
+        assert any(mean(times[step:]) > 1.05 * median(times[: step + 1]) for step in slower)
+        kinds.remove("slowdown")
     # The stall is about a quarter of the loop.
     assert kinds - ({"checkpoint"} if plan.plant == "stall" else set()) == KINDS.get(
         plan.plant, set()

@@ -131,7 +131,7 @@ def test_running_out_of_memory_in_torch(torch, record, verdict, tracewick):
     trace = record(source, status=1)
     line = verdict(trace.folder)
     assert "raised RuntimeError (out of memory) in pad (functional.py:" in line
-    assert line.endswith("called from train (program.py:3).")
+    assert "called from train (program.py:3). It asked for 134,217,728.0 GiB." in line
     tracewick("report", trace.folder, "--html", "page.html")
     # The page shows its green tick only if it has no findings.
     assert re.search(

@@ -97,7 +97,10 @@ def attach(torch: Any, wants_all: bool, wants_gpus: bool, is_fresh: bool) -> Non
     _undo.append(stop)
     if wants_all:
         if not _recorder.follow_all_allocations(True, is_fresh):
-            _give_up("tensor memory on the CPU is not recorded: its allocator cannot be wrapped")
+            _give_up(
+                "tensor memory on the CPU is not recorded: that needs a C++ compiler for the "
+                "operators adapter, and torch's own allocator"
+            )
         for kind in ("cuda", "xpu"):
             on_first_use(kind, _count_devices)
     if (wants_all or wants_gpus) and hasattr(torch._C, "_cuda_memoryStats"):

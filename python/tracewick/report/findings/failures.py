@@ -58,6 +58,7 @@ def _failure(first: FirstFailureRow, tables: Report) -> FindingRow:
         text += " It did not exit: a signal or a crash ended it."
     when = "before the end of any step" if first["step"] is None else f"in step {first['step']:,}"
     evidence = f"it ended {when}; `tracewick status` has the stacks"
+    evidence += out_of_memory.hint(first, tables)
     text = capitalized(text) if process["leads_rank"] else text  # A program's name keeps its case.
     if not first["ends_job"]:
         return finding("survived_failure", text, evidence, 0, place)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from tracewick.report.model.tables import FindingRow, FirstFailureRow, HistoryRow, Report
 
+OUT_OF_MEMORY = "(out of memory)"
 # A process that died with less of its limit left was most likely killed for memory.
 NEARLY_FULL = 0.05
 # A leak explains the end if it has come to this share of the memory.
@@ -48,9 +49,14 @@ def _holder(first: FirstFailureRow, tables: Report) -> str:
     peak = fullest(tables, process)
     if (first["requested_bytes"] or 0) > max(size, peak["peak_bytes"] if peak else 0) > 0:
         return "That is more than all that the job held, so make that one tensor smaller."
-    if peak:
-        return peak_sentence(peak, tables, with_cure=True)
-    return "Record with --extras memory to see what holds it."
+    return peak_sentence(peak, tables, with_cure=True) if peak else ""
+
+
+def hint(first: FirstFailureRow, tables: Report) -> str:
+    """For the evidence of a failure."""
+    exception = job_state.failed_process(first, tables)["exception"] or ""
+    lacks_holders = (first["oom_killed"] or OUT_OF_MEMORY in exception) and not fullest(tables)
+    return "; a run with --extras memory shows what holds the memory" * lacks_holders
 
 
 def explanation(first: FirstFailureRow, tables: Report) -> str:
@@ -59,7 +65,7 @@ def explanation(first: FirstFailureRow, tables: Report) -> str:
     limit, free = (last["limit_bytes"], last["free_bytes"]) if last else (None, None)
     if first["oom_killed"]:
         text = f"The cgroup's limit is {byte_size(limit)}." if limit else ""
-    elif "(out of memory)" in (process["exception"] or ""):
+    elif OUT_OF_MEMORY in (process["exception"] or ""):
         text = _fragmentation(first["requested_bytes"], first["unused_bytes"])
     elif process["exception"] or (
         process["exit_status"] != -SIGKILL and job_state.fate(process) != "died"
