@@ -28,7 +28,8 @@ def _tool(name: str, output: Path) -> AbstractContextManager[Any]:
     if name == "untraced":
         return nullcontext()
     if name.startswith("profile"):
-        return profile(profile_memory=True, with_stack=True)
+        profiler: AbstractContextManager[Any] = profile(profile_memory=True, with_stack=True)
+        return profiler
     return tracewick.trace(output, extras=["memory"] if "memory" in name else [])
 
 
@@ -76,7 +77,7 @@ def _write_snapshot(path: Path) -> None:
     ]
     stacks = [luck.sample(frames, 30) for _ in range(3000)]
     events: list[dict[str, object]] = []
-    living: list[dict[str, object]] = []
+    living: list[dict[str, int]] = []
     while len(events) < SNAPSHOT_EVENTS:
         made = {"addr": 512 * len(events), "size": luck.randrange(1, 2**22), "stream": 0}
         living.append(made)

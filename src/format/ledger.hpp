@@ -67,7 +67,7 @@ class Ledger {
 
   /// For memory that was allocated before, in blocks that are not known.
   void add_earlier(Book& book, std::int64_t bytes, Ticks time);
-  void release_earlier(Book& book, std::int64_t bytes);
+  static void release_earlier(Book& book, std::int64_t bytes);
   void allocate(Entry& site, std::uint64_t address, std::int64_t bytes, Ticks time);
   /// Returns the block's book, or null if it is not known. Where a block ends tells what it was.
   Book* release(std::uint64_t address, bool is_in_backward);

@@ -156,7 +156,7 @@ void AllocationLog::release(ThreadLog& log, const tw_allocation& block) {
     write_counter(log, bytes);
   } else if (Ledger::Book* const own =
                  book == nullptr && block.gpu >= 0 ? book_of(block.gpu) : nullptr) {
-    ledger_.release_earlier(*own, block.bytes);
+    Ledger::release_earlier(*own, block.bytes);
   }
 }
 

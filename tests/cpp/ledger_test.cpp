@@ -66,7 +66,8 @@ TEST(Ledger, AgreesWithACopyOfAllBlocksAtThePeakAndTheEnd) {
                              static_cast<std::int64_t>(1 + (luck() % 1000)), ledger.step()};
       ledger.allocate(*ledger.entry_for({.frames = {{{function, block.line}}}}), address,
                       block.bytes, turn);
-      if ((bytes += block.bytes) > peak) std::tie(peak, at_peak) = std::pair(bytes, living);
+      bytes += block.bytes;
+      if (bytes > peak) std::tie(peak, at_peak) = std::pair(bytes, living);
     }
     const trace::MemoryAccount account = replay.resolve(names).accounts.at(0);
     EXPECT_EQ(account.peak, peak);

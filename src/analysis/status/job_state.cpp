@@ -119,6 +119,7 @@ std::vector<AbsentDumpRow> absent_dump_rows(std::span<const Member> members) {
     if (member.sees_collectives) ranks.erase(member.owner.rank.value_or(-1));
   }
   std::vector<AbsentDumpRow> rows;
+  rows.reserve(ranks.size());
   for (const std::int64_t rank : ranks) rows.push_back({rank});
   return rows;
 }

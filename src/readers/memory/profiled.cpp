@@ -127,7 +127,7 @@ trace::Memory holders_of(const trace::Part& part, const trace::Process& process,
     if (bytes > 0) {
       ledger.allocate(*ledger.entry_for(key), change.address, bytes, time);
     } else if (ledger.release(change.address, is_in_backward) == nullptr) {
-      ledger.release_earlier(*book, -bytes);
+      format::Ledger::release_earlier(*book, -bytes);
     }
   }
   trace::Memory memory = replay.resolve(part.names);

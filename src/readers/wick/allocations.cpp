@@ -16,6 +16,23 @@ trace::Held held_from(const format::Held& stored) {
   return {stored.bytes, stored.blocks, stored.birth_steps, stored.first_step, stored.last_step};
 }
 
+trace::MemoryAccount account_from(const format::AccountFigures& stored,
+                                  const std::function<trace::Nanos(format::Ticks)>& time_of) {
+  trace::MemoryAccount account{
+      .device = trace::valid_utf8(stored.device.view()),
+      .is_relative = stored.is_relative != 0,
+      .sampled_steps =
+          stored.is_sampled != 0 ? std::max<std::int64_t>(1, stored.followed_steps) : 0,
+      .peak = stored.peak_bytes,
+      .peak_time = time_of(stored.peak_time),
+      .peak_step = stored.peak_step,
+      .peak_phase = phase_from(stored.peak_phase)};
+  for (const auto& [time, bytes] : stored.levels) {
+    if (time != 0) account.levels.push_back({time_of(time), {bytes.begin(), bytes.end()}});
+  }
+  return account;
+}
+
 }  // namespace
 
 bool AllocationRecords::add(unsigned type, std::string_view payload) {
@@ -47,18 +64,7 @@ trace::Memory AllocationRecords::resolve(
   std::map<std::uint32_t, std::size_t> places;
   for (const auto& [number, stored] : accounts) {
     places[number] = memory.accounts.size();
-    trace::MemoryAccount& account = memory.accounts.emplace_back(trace::MemoryAccount{
-        .device = trace::valid_utf8(stored.device.view()),
-        .is_relative = stored.is_relative != 0,
-        .sampled_steps =
-            stored.is_sampled != 0 ? std::max<std::int64_t>(1, stored.followed_steps) : 0,
-        .peak = stored.peak_bytes,
-        .peak_time = time_of(stored.peak_time),
-        .peak_step = stored.peak_step,
-        .peak_phase = phase_from(stored.peak_phase)});
-    for (const auto& [time, bytes] : stored.levels) {
-      if (time != 0) account.levels.push_back({time_of(time), {bytes.begin(), bytes.end()}});
-    }
+    memory.accounts.push_back(account_from(stored, time_of));
   }
   for (const auto& [key, peak_serial, now, at_peak] : holders) {
     if (!places.contains(key.account)) continue;

@@ -23,7 +23,8 @@ constexpr std::int64_t kStepOfSecondCensus = 5;
 /// An optimiser's state may hold lists or dictionaries of tensors.
 constexpr int kDeepestState = 4;
 
-std::atomic<Clock::time_point> next_census;
+constinit std::atomic<Clock::time_point>
+    next_census;  // NOLINT(bugprone-throwing-static-initialization)
 
 Reference class_in(const char* module, const char* name) {
   const Reference loaded = loaded_module(module);
