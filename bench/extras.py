@@ -102,5 +102,5 @@ def extras(scratch: Path, rounds: int) -> None:
 
     from bench.workloads import tiny_ops
 
-    on_operators = _each("args", "modules", "memory")
+    on_operators = _each("args", "modules")
     _compare("tiny_ops.py", tiny_ops.work, {**on_operators, **least}, scratch, rounds)

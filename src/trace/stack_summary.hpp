@@ -192,6 +192,7 @@ class StackSummary {
       return enter_users_code();
     }
     raise_to(frame.context);
+    imports_ = imports_ || frame.context == Context::kImport;
     if ((!callee_ && !frame.is_wrapper) || frame.context == Context::kGc) callee_ = position;
     if (frame.is_operator && work_ < Work::kTinyOperator) {
       work_ = is_tiny ? Work::kTinyOperator : Work::kOperator;
@@ -205,6 +206,8 @@ class StackSummary {
   void raise_to(Context context) { context_ = std::max(context_, context); }
 
   [[nodiscard]] Context context() const {
+    // The first optimiser that is made imports much of torch.
+    if (imports_ && is_model(context_)) return Context::kImport;
     const bool is_own = work_ == Work::kPython && users_.size() > outside_model_;
     return is_model(context_) && is_own ? Context::kOwnInModel : context_;
   }
@@ -230,12 +233,12 @@ class StackSummary {
 
  private:
   [[nodiscard]] bool is_torchs() const {
-    return is_model(context_) && context() != Context::kOwnInModel;
+    return is_model(context()) && context() != Context::kOwnInModel;
   }
   void enter_users_code() {
     callee_.reset();
     work_ = Work::kPython;
-    waits_ = is_request_ = false;
+    waits_ = is_request_ = imports_ = false;
   }
 
   std::vector<std::size_t> users_;
@@ -245,6 +248,7 @@ class StackSummary {
   Work work_ = Work::kPython;
   bool waits_ = false;
   bool is_request_ = false;
+  bool imports_ = false;
 };
 
 }  // namespace tracewick::trace

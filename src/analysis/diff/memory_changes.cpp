@@ -45,12 +45,17 @@ std::int64_t most_resident(const Summary& run) {
   return most;
 }
 
-/// An edit moves lines, so holders are matched by their function.
-using HolderId = std::tuple<trace::HolderCategory, Text, std::string>;
+/// An edit moves lines, so holders are matched by their function. Other tools omit its class.
+using HolderId = std::tuple<trace::HolderCategory, std::string, std::string>;
 
-/// False if it has none. Each row gets the line that holds most.
+struct HolderSum {
+  HolderChangeRow row;
+  std::int64_t largest = 0;  ///< Of the holder whose line the row has.
+};
+
+/// False if it has none.
 bool add_side(const Summary& run, const MemoryRow& peak, std::int64_t HolderChangeRow::* side,
-              std::map<HolderId, HolderChangeRow>& rows) {
+              std::map<HolderId, HolderSum>& sums) {
   bool has_any = false;
   for (const MemoryHolderRow& holder : run.get<Memory>().holders) {
     if (holder.owner.process != peak.owner.process || holder.device != peak.device ||
@@ -58,12 +63,14 @@ bool add_side(const Summary& run, const MemoryRow& peak, std::int64_t HolderChan
       continue;
     has_any = true;
     const HolderPlace& place = holder.place;
-    HolderChangeRow& row =
-        rows[{place.category, place.name, std::string(trace::file_name(place.file.value_or("")))}];
-    if (row.*side == 0)
-      std::tie(row.category, row.name, row.file, row.line) =
-          std::tie(place.category, place.name, place.file, place.line);
+    const std::string name = place.name.value_or("");
+    auto& [row, largest] = sums[{place.category, name.substr(name.rfind('.') + 1),
+                                 std::string(trace::file_name(place.file.value_or("")))}];
     row.*side += holder.bytes;
+    if (holder.bytes < largest) continue;
+    largest = holder.bytes;
+    std::tie(row.category, row.name, row.file, row.line) =
+        std::tie(place.category, place.name, place.file, place.line);
   }
   return has_any;
 }
@@ -79,11 +86,12 @@ void add_memory_changes(const Summary& before, const Summary& after, Tables& tab
     if (old == old_peaks.end() || old->second->relative != peak->relative) continue;
     peaks.push_back({device, old->second->peak_bytes, peak->peak_bytes,
                      peak->peak_bytes - old->second->peak_bytes});
-    std::map<HolderId, HolderChangeRow> rows;
+    std::map<HolderId, HolderSum> rows;
     if (!add_side(before, *old->second, &HolderChangeRow::before_bytes, rows) ||
         !add_side(after, *peak, &HolderChangeRow::after_bytes, rows))
       continue;
-    for (auto& [id, row] : rows) {
+    for (auto& [id, sum] : rows) {
+      HolderChangeRow& row = sum.row;
       row.device = device;
       row.change_bytes = row.after_bytes - row.before_bytes;
       if (row.change_bytes != 0) holders.push_back(std::move(row));

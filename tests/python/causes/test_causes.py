@@ -98,6 +98,17 @@ def test_the_stake_is_what_the_function_s_own_clock_says(jobs):
     assert 0.95 * own - kept_off <= stake <= 1.05 * own
 
 
+def test_an_optimisers_imports_are_not_the_model_and_a_job_is_not_its_own_rival(tracewick):
+    (tracewick.folder / "job.py").write_text(
+        "import torch\nmodel = torch.nn.Linear(4, 4)\ntorch.optim.AdamW(model.parameters())\n"
+    )
+    tracewick("run", "-o", "job.wick", "job.py")
+    report = report_of(tracewick.folder / "job.wick")
+    in_model = sum(row["total_ns"] for row in report["loop_costs"] if row["kind"] == "model")
+    assert in_model < report["processes"][0]["duration_ns"] / 10
+    assert not any("the job's own" in row["text"] for row in report["findings"])
+
+
 def test_a_slowdown_in_loading_is_claimed_once(jobs):
     found = {row["kind"]: row["text"] for row in findings_of(jobs / "storage_slows_down")}
     assert re.search(r"^From step .* waits for storage in .*__getitem__", found["data_wait"])

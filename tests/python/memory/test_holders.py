@@ -159,6 +159,13 @@ def test_the_report_says_what_sets_the_peak(tracewick, jobs):
     assert f"activations from Net.forward (memory/memory_jobs.py:{line})" in text
 
 
+def test_a_diff_matches_a_method_with_torch_profilers_plain_name(tracewick, jobs):
+    rows = tracewick.json("diff", jobs / "profiled.json", jobs / "plain")["memory_holders"]
+    assert all(
+        abs(row["change_bytes"]) < HIDDEN_BYTES for row in rows if "forward" in (row["name"] or "")
+    )
+
+
 def test_a_diff_names_what_shrank_and_gates_on_the_peak(tracewick, jobs):
     pair = jobs / "plain", jobs / "recomputed"
     diff = tracewick.json("diff", *pair, "--fail-above-peak", "5%")

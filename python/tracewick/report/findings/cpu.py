@@ -89,6 +89,7 @@ def _workers_explain(workers: list[ProcessRow], loop: Loop, tables: Report) -> b
 def _busy_helper(loop: Loop, tables: Report) -> str:
     """A launcher's imports were over before the loop began, and so do not count."""
     helpers = {row["process"] for row in tables["loop_states"] if not row["steps"]}
+    helpers.discard(loop.process["process"])
     busy = [
         (row["total_ns"] - row["blocked_ns"] - row["off_cpu_ns"], row)
         for row in tables["loop_costs"]

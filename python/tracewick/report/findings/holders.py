@@ -67,8 +67,10 @@ def leak_sentence(survivors: list[MemorySurvivorRow]) -> str:
             f"kept with {rate} of activations a step. Call .detach() or .item() on the result that "
             "you keep or add up, or compute it under torch.no_grad()."
         )
+    operator = survivors[0]["name"] and survivors[0]["operator"]
     return (
-        f"The leak is the tensors that {place_of(survivors[0]) or 'a library'} makes: "
+        f"The leak is the tensors that {place_of(survivors[0]) or 'a library'} makes"
+        f"{f' with {operator}' if operator else ''}: "
         f"{byte_size(survivors[0]['bytes_per_step'])} of them a step are kept themselves, not by "
         "a graph. Keep fewer, or reduce them to numbers first."
     )

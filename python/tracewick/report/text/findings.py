@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 SHOWN = 5
 SHOWN_IN_BRIEF = 2
 MOST_EVIDENCE_LINES = 3
+MOST_LINES_IN_BRIEF = 4
 MARGIN = 9
 
 
@@ -37,9 +38,10 @@ def _others(tables: Report, most: int, with_evidence: bool) -> list[str]:
     rows = tables["findings"][1:]
     lines = []
     for row in rows[:most]:
-        lines += _wrapped(_stake(row), row["text"])[
-            : None if with_evidence else MOST_EVIDENCE_LINES
-        ]
+        own = _wrapped(_stake(row), row["text"])
+        if not with_evidence and len(own) > MOST_LINES_IN_BRIEF:
+            own[MOST_LINES_IN_BRIEF - 1 :] = [f"{own[MOST_LINES_IN_BRIEF - 1]} ..."]
+        lines += own
         if with_evidence:
             lines += _wrapped("", f"Evidence: {row['evidence']}.")
     if len(rows) > most:
