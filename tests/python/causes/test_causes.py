@@ -222,3 +222,21 @@ def test_workers_are_blamed_for_no_more_of_a_core_than_they_used(jobs, computed,
     worker["computing_ns"] = round(computed * loop["duration_ns"])
     (text,) = (row["text"] for row in with_findings(report)["findings"] if row["kind"] == "off_cpu")
     assert ("DataLoader worker." in text) == are_blamed
+
+
+def test_a_run_that_the_samples_missed_does_not_lengthen_the_period(tracewick, jobs):
+    tracewick("export", jobs / "sleeps_wrapped", "-o", "exported.json")
+    path = tracewick.folder / "exported.json"
+    document = json.loads(path.read_text())
+    samples = document["tracewickHistory"][0]["samples"]
+    site = max(samples["sites"], key=lambda site: site["time_ns"])
+    site |= {
+        "slow_ns": site["time_ns"],
+        "runs": 6,
+        "first_run": 10,
+        "last_run": 70,
+        "least_gap": 10,
+    }
+    samples |= {"sites": [site], "slow_steps": 6}
+    path.write_text(json.dumps(document))
+    assert pick(report_of(path)["loop_costs"][:1], "runs", "period_steps") == [(7, 10)]

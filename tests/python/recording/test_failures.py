@@ -358,6 +358,8 @@ def test_a_live_hang_and_the_end_of_its_launcher(torch, launch, write, tracewick
     launcher.send_signal(ending)
     launcher.wait(STARTING_SECONDS)
     assert re.match(r"Rank 0 .* for rank 1.* in check_batch", verdict("job.wick", "hang"))
+    _, lead, *_ = tracewick("status", "job.wick").stdout.split("\n\n")
+    assert re.match(r"[Rr]ank 0 .* for rank 1.* in check_batch", one_line(lead))
 
 
 def test_a_restart_that_succeeded_is_mentioned(ranks, tracewick):
