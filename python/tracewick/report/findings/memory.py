@@ -82,12 +82,11 @@ def grows(loop: Loop) -> bool:
 
 
 def _cause(growth: Growth, on_gpu: bool, tables: Report) -> str:
-    survivors = survivors_of(growth.loop.process["process"], on_gpu, tables)
+    process = growth.loop.process["process"]
+    survivors = survivors_of(process, on_gpu, tables)
     if sum(row["bytes_per_step"] for row in survivors) >= EXPLAINED * growth.rate():
         return leak_sentence(survivors)
-    was_watched = any(
-        row["process"] == growth.loop.process["process"] for row in tables["memory_watches"]
-    )
+    was_watched = any(row["process"] == process for row in tables["memory_watches"])
     return NOT_TENSORS if was_watched and not on_gpu else LOOK_FOR_IT
 
 

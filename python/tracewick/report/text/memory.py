@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tracewick.report.model.tables import MemoryRow, Report
 
 MOST_DEVICES = 8
+LEAST_SHARE = 0.005
 
 
 def _remarks(row: MemoryRow, tables: Report) -> str:
@@ -50,8 +51,9 @@ def _holders(peak: MemoryRow, tables: Report, when: str, title: str) -> list[str
         return []
     if len({row["process"] for row in tables["memory"]}) > 1:
         title += f", {owner_of(peak, tables)}"
+    least = LEAST_SHARE * whole
     shares = ", ".join(
-        f"{label} {size / whole:.0%}" for size, label in by_category(holders) if 200 * size >= whole
+        f"{label} {size / whole:.0%}" for size, label in by_category(holders) if size >= least
     )
     cells = (
         (
@@ -60,7 +62,7 @@ def _holders(peak: MemoryRow, tables: Report, when: str, title: str) -> list[str
             label_of(row) + (f" from {place}" if (place := place_of(row)) else ""),
         )
         for size, row in by_line(holders)[:TOP]
-        if 200 * size >= whole
+        if size >= least
     )
     return section(f"{title}: {byte_size(whole)}", [shares, *columns(("size", "share", ""), cells)])
 

@@ -61,11 +61,8 @@ def _why_slowest(tables: Report) -> list[str]:
 
 
 def _process_name(loop: LoopRow, tables: Report) -> str:
-    return (
-        owner_of(loop, tables)
-        if loop["rank"] is None
-        else f"{owner_of(loop, tables)} (pid {loop['pid']})"
-    )
+    owner = owner_of(loop, tables)
+    return owner if loop["rank"] is None else f"{owner} (pid {loop['pid']})"
 
 
 def _process_rows(tables: Report) -> list[str]:
