@@ -24,6 +24,7 @@ MAY_USE: dict[str, tuple[str, ...]] = {
     ),
     "src/sources/cpython": (
         RECORDER_API,
+        "recorder/heap.hpp",
         "recorder/notes.hpp",
         "recorder/sampling.hpp",
         "sources/gpu/ranges.hpp",

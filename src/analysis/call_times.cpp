@@ -19,8 +19,9 @@ struct FunctionRow {
   Nanos total_ns = 0, self_ns = 0, self_in_steps_ns = 0;
   bool partial = false, muted = false, idle = false;
   Text module;
+  trace::Role role{};
   TRACEWICK_FIELDS(name, file, line, calls, total_ns, self_ns, self_in_steps_ns, partial, muted,
-                   idle, module)
+                   idle, module, role)
 };
 
 struct OperatorRow {
@@ -28,7 +29,8 @@ struct OperatorRow {
   std::uint64_t calls = 0;
   Nanos total_ns = 0, self_ns = 0, self_in_steps_ns = 0, gpu_ns = 0;
   bool partial = false;
-  TRACEWICK_FIELDS(name, calls, total_ns, self_ns, self_in_steps_ns, gpu_ns, partial)
+  trace::Role role{};
+  TRACEWICK_FIELDS(name, calls, total_ns, self_ns, self_in_steps_ns, gpu_ns, partial, role)
 };
 
 struct AnnotationRow {
@@ -124,7 +126,8 @@ void CallTimes::finish(Tables& tables) {
            .partial = partial,
            .muted = muted,
            .idle = is_idle(role),
-           .module = role == trace::Role::kModule ? Text(module_name(name)) : Text()});
+           .module = role == trace::Role::kModule ? Text(module_name(name)) : Text(),
+           .role = role});
     } else if (name.category == Category::kOperator) {
       operators.push_back({.name = name.text,
                            .calls = host.calls,
@@ -132,7 +135,8 @@ void CallTimes::finish(Tables& tables) {
                            .self_ns = host.self,
                            .self_in_steps_ns = host.self_in_steps,
                            .gpu_ns = gpu,
-                           .partial = partial});
+                           .partial = partial,
+                           .role = role});
     } else {
       annotations.push_back({.name = name.text,
                              .category = std::string(name.category_label()),

@@ -26,11 +26,11 @@ struct FindingRow {
 };
 
 struct CompileDifferenceRow {
-  std::string function, file;
+  std::string function, label, file;
   std::uint32_t line = 0;
   std::string kind, variant, ranks;
   Nanos total_ns = 0;
-  TRACEWICK_FIELDS(function, file, line, kind, variant, ranks, total_ns)
+  TRACEWICK_FIELDS(function, label, file, line, kind, variant, ranks, total_ns)
 };
 
 Tables tables_of(Summary joined, const ranks::Ask& ask) {

@@ -18,6 +18,7 @@
 #include "analysis/gpu/device_figures.hpp"
 #include "analysis/gpu/kernel_times.hpp"
 #include "analysis/history/history.hpp"
+#include "analysis/memory/leaks.hpp"
 #include "analysis/memory/memory.hpp"
 #include "analysis/omissions.hpp"
 #include "analysis/overview.hpp"
@@ -33,7 +34,7 @@ namespace tracewick::analysis {
 using Analyses = std::tuple<Overview, StepTimes, History, compile::Summary, CallTimes, Culprits,
                             LoopStates, LoopCosts, BatchSizes, Imbalance, gpu::DeviceFigures,
                             gpu::IdleSites, gpu::CriticalPaths, gpu::KernelTimes, gpu::Attribution,
-                            Memory, Omissions, StepCosts, ranks::Summary>;
+                            Memory, Leaks, Omissions, StepCosts, ranks::Summary>;
 
 /// All that is kept of some parts once they are closed. It refers to nothing in them.
 struct Summary {

@@ -32,6 +32,7 @@
 #include "sources/cpython/folding.hpp"
 #include "sources/cpython/garbage_collection.hpp"
 #include "sources/cpython/greenlets.hpp"
+#include "sources/cpython/heap_sampling.hpp"
 #include "sources/cpython/hooks.hpp"
 #include "sources/cpython/launches.hpp"
 #include "sources/cpython/messages.hpp"
@@ -96,11 +97,13 @@ void hook_calls(const nb::str& own_folder, bool c_calls) {
   if (extras.need_hooks()) check(cpython::remove_hooks() && cpython::install_hooks(c_calls, true));
   cpython::name_explicit_collections();
   cpython::start_sampling();
+  cpython::offer_heap_sampling();
 }
 
 void stop() {
   const bool removed = cpython::remove_hooks();
   tw_set_interpreter(nullptr);
+  cpython::withdraw_heap_sampling();
   recorder::stop();
   check(removed);
 }
@@ -212,6 +215,7 @@ void define_pausing(nb::module_& module) {
   // The child has a recording of its own, which must not lack what the parent had switched off.
   module.def("restart_after_fork", [] {
     if (cpython::is_paused()) cpython::follow_pause();
+    cpython::unhook_heap();
     if (has_budget && tw_epoch() != 0) cpython::restart_hooks();
   });
   module.def("snapshot",

@@ -1,8 +1,10 @@
 #pragma once
 
-// What holds the memory of tensors. These records have fixed places, and are updated there.
+// What holds the memory of tensors, Python's objects and NumPy's arrays. These records have fixed
+// places, and are updated there.
 
 #include <array>
+#include <chrono>
 #include <compare>
 #include <cstddef>
 #include <cstdint>
@@ -35,13 +37,24 @@ struct Held {
   std::int64_t last_step;
 };
 
+/// Of blocks that are replaced by larger ones again and again, as `torch.cat` in a loop does.
+struct Swelling {
+  std::int64_t bytes;
+  std::int64_t bytes_per_step;
+};
+
 struct HolderFigures {
   HolderKey key;
   /// `at_peak` counts if this is its account's. Otherwise `now` has not changed since the peak.
   std::uint64_t peak_serial;
   Held now;
   Held at_peak;
+  Swelling swelling;
+  /// If not 0, `key.operation` names a variable that holds autograd's graphs of so many steps.
+  std::int64_t graph_steps;
 };
+
+inline constexpr std::chrono::milliseconds kSampledTimeStep{200};
 
 /// The fullest moment among some consecutive allocations.
 struct MemoryLevel {
@@ -49,12 +62,14 @@ struct MemoryLevel {
   std::array<std::int64_t, kHolderCategories> bytes;
 };
 
-/// All tensors of one device.
+/// All tensors of one device, or with the device `python` or `numpy` a sample of those heaps.
 struct AccountFigures {
   FixedText<16> device;
   std::uint8_t is_relative;  ///< It lacks what was allocated before.
-  std::uint8_t is_sampled;   ///< It has only what was allocated in `followed_steps` steps.
+  std::uint8_t is_sampled;   ///< It has only the blocks of `followed_steps` steps, numbered from 0.
   std::uint8_t peak_phase;
+  std::uint8_t
+      counts_time;  ///< The process has no steps, so each `kSampledTimeStep` counts as one.
   std::int64_t followed_steps;
   std::int64_t peak_bytes;
   std::uint64_t peak_serial;  ///< The number of the allocation that made the peak.
@@ -75,6 +90,6 @@ struct Holder {
   std::uint32_t reserved;
 };
 
-static_assert(sizeof(HolderFigures) == 128 && sizeof(AccountFigures) == 12352);
+static_assert(sizeof(HolderFigures) == 152 && sizeof(AccountFigures) == 12352);
 
 }  // namespace tracewick::format

@@ -76,6 +76,15 @@ std::optional<Value> take(std::string_view& bytes) {
   return value;
 }
 
+/// For a structure that has grown: what lies beyond the end of an older one is zero.
+template <typename Value>
+std::optional<Value> take_at_least(std::string_view& bytes, std::size_t least) {
+  if (bytes.size() < least) return std::nullopt;
+  Value value{};
+  bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(&value), sizeof value));
+  return value;
+}
+
 /// Calls `begin(delta, name)`, `end(delta)`, `advance(delta)` and `typed(type, payload, offset)`.
 /// Stops at a zero tag or a record that does not fit, and returns the units walked.
 template <typename Visitor>

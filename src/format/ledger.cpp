@@ -10,7 +10,8 @@ namespace {
 
 /// About 2 MiB of records.
 constexpr std::size_t kMostPlacedEntries = 16384;
-constexpr std::size_t kMostBooks = 64;
+/// Sizes that vary at random come in rising order so often once in 720 times.
+constexpr std::int64_t kSizesOfASwelling = 6;
 
 /// Before an entry changes, it saves what it has held since the peak.
 HolderFigures& ready_to_change(Ledger::Entry& entry) {
@@ -60,8 +61,8 @@ Ledger::Book* Ledger::book_of(std::string_view device) {
   for (Book& book : books_) {
     if (book.figures->device.view() == device) return &book;
   }
-  const auto number = static_cast<std::uint32_t>(books_.size());
-  AccountFigures* const figures = number < kMostBooks ? store_.new_account(number) : nullptr;
+  const auto number = first_account_ + static_cast<std::uint32_t>(books_.size());
+  AccountFigures* const figures = books_.size() < kMostBooks ? store_.new_account(number) : nullptr;
   if (figures == nullptr) return nullptr;
   figures->device.assign(device);
   return &books_.emplace_back(Book{.number = number, .figures = figures});
@@ -78,7 +79,44 @@ Ledger::Entry* Ledger::entry_for(HolderKey key) {
   HolderFigures* const figures = store_.new_holder();
   if (figures == nullptr) return nullptr;
   figures->key = key;
-  return &(entries_[key] = {.figures = figures, .book = &books_[key.account]});
+  return &(entries_[key] = {.figures = figures, .book = &books_[key.account - first_account_]});
+}
+
+void Ledger::end_step(std::int64_t next_step, std::int64_t followed_steps) {
+  for (auto& [key, entry] : entries_) follow_trend(entry);
+  for (const Book& book : books_) book.figures->followed_steps = followed_steps;
+  step_ = next_step;
+}
+
+void Ledger::follow_trend(Entry& entry) const {
+  const Held& held = entry.figures->now;
+  Trend& trend = entry.trend;
+  const std::int64_t bytes = held.blocks == 0 ? trend.bytes : held.bytes / held.blocks;
+  if (bytes == trend.bytes) return;
+  if (bytes < trend.bytes) entry.figures->swelling = {};
+  if (bytes < trend.bytes || trend.sizes == 0) trend = {step_, bytes};
+  trend.bytes = bytes;
+  if (++trend.sizes < kSizesOfASwelling || step_ <= trend.first_step) return;
+  entry.figures->swelling = {bytes, (bytes - trend.first_bytes) / (step_ - trend.first_step)};
+}
+
+void Ledger::resume() {
+  step_ = std::max<std::int64_t>(0, step_);
+  for (auto& [key, entry] : entries_) entry.trend.sizes = 0;
+}
+
+void Ledger::forget() {
+  for (const auto& [address, block] : blocks_) remove(*block.entry, block);
+  blocks_.clear();
+  for (auto& [key, entry] : entries_) {
+    entry.trend = {};
+    entry.figures->swelling = {};
+  }
+  for (Book& book : books_) {
+    book.figures->peak_serial = ++book.allocations;
+    book.figures->peak_bytes = book.figures->followed_steps = 0;
+  }
+  step_ = 0;
 }
 
 void Ledger::add(Entry& entry, const Block& block) {
@@ -119,7 +157,7 @@ void Ledger::note_rise(Book& book, std::uint8_t phase, Ticks time) const {
     figures.peak_step = step_;
     figures.peak_phase = phase;
   }
-  if (position >> book.level_shift == figures.levels.size()) {
+  if (position >> book.level_shift >= figures.levels.size()) {
     merge_levels(figures.levels);
     ++book.level_shift;
   }

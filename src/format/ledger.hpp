@@ -41,29 +41,45 @@ class Ledger {
     std::int64_t level_bytes = 0;
     Entry* earlier = nullptr;
   };
+  /// The rise of the size of an entry's blocks, for as long as that has not fallen.
+  struct Trend {
+    std::int64_t first_step = 0;
+    std::int64_t first_bytes = 0;
+    std::int64_t bytes = 0;
+    std::int64_t sizes = 0;
+  };
   struct Entry {
     HolderFigures* figures = nullptr;
     Book* book = nullptr;
     std::unique_ptr<StepCounts> blocks_by_step;  ///< Current only while it has those of several.
     /// Takes its new blocks, once those that outlive their step have proved to be plain tensors.
     Entry* successor = nullptr;
+    Trend trend;
   };
+
+  static constexpr std::uint32_t kMostBooks = 64;
 
   struct Use {
     std::uint64_t address;
     HolderCategory category;
   };
 
-  explicit Ledger(Store& store) : store_(store) {}
+  explicit Ledger(Store& store, std::uint32_t first_account = 0)
+      : store_(store), first_account_(first_account) {}
 
   /// These two are null if the store is full. With very many entries, new ones lose their place.
   Book* book_of(std::string_view device);
   Entry* entry_for(HolderKey key);
 
   void set_step(std::int64_t step) { step_ = step; }
+  /// Goes on to `next_step`, once `followed_steps` have been followed in all.
+  void end_step(std::int64_t next_step, std::int64_t followed_steps);
+  /// Some steps were not followed, so a block's size now says nothing of its pace.
+  void resume();
+  /// Takes all blocks for released, and begins again at step 0.
+  void forget();
   [[nodiscard]] std::int64_t step() const { return step_; }
   [[nodiscard]] std::size_t blocks() const { return blocks_.size(); }
-  [[nodiscard]] std::deque<Book>& books() { return books_; }
 
   /// For memory that was allocated before, in blocks that are not known.
   void add_earlier(Book& book, std::int64_t bytes, Ticks time);
@@ -89,7 +105,10 @@ class Ledger {
   void move(Block& block, HolderCategory category, bool all_along);
   void note_rise(Book& book, std::uint8_t phase, Ticks time) const;
 
+  void follow_trend(Entry& entry) const;
+
   Store& store_;
+  std::uint32_t first_account_;
   std::int64_t step_ = -1;
   std::deque<Book> books_;
   std::map<HolderKey, Entry> entries_;

@@ -25,9 +25,7 @@ enum class Fullness : std::uint8_t { kRecording, kImport, kExport, kUnusable };
 Fullness fullness_of(const FoundFile& file) {
   if (file.listing.usable) return Fullness::kRecording;
   if (file.content == Content::kExport) return Fullness::kExport;
-  const bool is_usable = is_import(file.content) || file.content == Content::kDump ||
-                         file.content == Content::kSnapshot;
-  return is_usable ? Fullness::kImport : Fullness::kUnusable;
+  return can_be_imported(file.content) ? Fullness::kImport : Fullness::kUnusable;
 }
 
 /// Among copies: the finished, the quicker to read, and then the longest.

@@ -11,6 +11,7 @@
 #include "readers/json/limits.hpp"
 #include "readers/json/scalars.hpp"
 #include "readers/memory/snapshot.hpp"
+#include "readers/pickles.hpp"
 #include "readers/rocprof/rocprof.hpp"
 #include "readers/torch_trace/torch_trace.hpp"
 #include "trace/error.hpp"
@@ -148,7 +149,7 @@ constexpr auto kFormats = std::to_array<Format>({
     {"Flight Recorder", Content::kDump, flight::is_dump, read_dump},
     {"memory snapshot", Content::kSnapshot, memory::is_snapshot,
      [](auto& in, auto& options) { return memory::read_snapshot(in, options.file_name); }},
-    {"pickle", Content::kPickle, flight::is_pickle, read_dump},
+    {"pickle", Content::kPickle, is_pickle, read_dump},
     {"rocprofv3", Content::kTimeline, [](auto& in) { return opens_with_keys(in, {kRocprofKey}); },
      read_rocprof},
     {"tracewick export", Content::kExport,

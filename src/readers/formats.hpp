@@ -31,9 +31,14 @@ enum class Content : std::uint8_t {
   kPickle,      ///< Any other.
 };
 
+/// A file of events or of a compiler's log, which tells of its origin at its start.
 constexpr bool is_import(Content content) {
   return content == Content::kTimeline || content == Content::kCompileLog ||
          content == Content::kExport;
+}
+
+constexpr bool can_be_imported(Content content) {
+  return is_import(content) || content == Content::kDump || content == Content::kSnapshot;
 }
 
 /// What a file is meant to be, be it usable or not. It uses up a pipe.

@@ -80,8 +80,7 @@ bool is_named_as_recording(const fs::path& file) {
 
 std::optional<Kind> kind_in_folder(const fs::path& file, Content content, bool is_trace_folder) {
   if (content == Content::kRecording) return Kind::kRecording;
-  if (is_import(content) || content == Content::kDump || content == Content::kSnapshot)
-    return Kind::kImport;
+  if (can_be_imported(content)) return Kind::kImport;
   // One that is named like a dump gets its refusal. Checkpoints and data sets are passed over.
   if (content == Content::kPickle) {
     const std::string name = unpacked_name(file).filename();

@@ -1,8 +1,8 @@
 #include "recorder/allocation_log.hpp"
 
 #include <bit>
+#include <mutex>
 #include <string>
-#include <thread>
 #include <utility>
 
 #include "recorder/stack_viewer.hpp"
@@ -37,40 +37,8 @@ std::uint64_t mixed(std::uint64_t hash, std::uint64_t value) {
 
 }  // namespace
 
-void AllocationLog::BriefLock::wait() const {
-  constexpr int kLooksBeforeSleeping = 2000;
-  for (int look = 0; look < kLooksBeforeSleeping; ++look) {
-    if (!is_held_.load(std::memory_order_relaxed)) return;
-  }
-  std::this_thread::sleep_for(std::chrono::microseconds(20));  // Its holder may need this core.
-}
-
-template <typename Figures, typename Record>
-Figures* AllocationLog::new_record(const Record& record) {
-  constexpr std::size_t kUnits = format::units_for<Record>(sizeof(Figures));
-  if (room_.size() < kUnits) {
-    format::Chunk* const chunk = chunks_.take_for_history().first;
-    if (chunk == nullptr) return nullptr;
-    room_ = chunk->units;
-  }
-  format::Unit* const start = std::exchange(room_, room_.subspan(kUnits)).data();
-  format::write_typed(start, record, format::bytes_of(Figures{}));
-  return reinterpret_cast<Figures*>(start + format::units_for<Record>());
-}
-
-format::AccountFigures* AllocationLog::new_account(std::uint32_t number) {
-  auto* const figures = new_record<format::AccountFigures>(format::Account{number});
-  if (figures == nullptr) return nullptr;
-  figures->is_sampled = follows_all_allocations ? 0 : 1;
-  return figures;
-}
-
-format::HolderFigures* AllocationLog::new_holder() {
-  return new_record<format::HolderFigures>(format::Holder{});
-}
-
 Ledger::Book* AllocationLog::book_of(std::int32_t gpu) {
-  Ledger::Book* const book = ledger_.book_of(gpu < 0 ? "cpu" : "cuda:" + std::to_string(gpu));
+  Ledger::Book* const book = ledger_->book_of(gpu < 0 ? "cpu" : "cuda:" + std::to_string(gpu));
   // A GPU's source tells what was there before.
   if (book != nullptr)
     book->figures->is_relative = gpu < 0 && epoch_with_every_tensor != tw_epoch() ? 1 : 0;
@@ -110,7 +78,7 @@ Ledger::Entry* AllocationLog::find_entry(ThreadLog& log, const tw_allocation& bl
     interpreter->find_lines(log.interpreter_thread, keys.data(), lines.data(), users.size());
   for (std::size_t at = 0; at < users.size(); ++at)
     key.frames[at] = {id_at(users[at]), lines[users.size() - 1 - at]};
-  return ledger_.entry_for(key);
+  return ledger_->entry_for(key);
 }
 
 bool AllocationLog::allocate(ThreadLog& log, const tw_allocation& block) {
@@ -126,8 +94,8 @@ bool AllocationLog::allocate(ThreadLog& log, const tw_allocation& block) {
   hash = mixed(hash, (static_cast<std::uint64_t>(block.gpu) << 3U) | (joins_graph ? 4U : 0U) |
                          (block.has_gradients_on ? 2U : 0U) | (block.is_in_backward ? 1U : 0U));
 
-  std::unique_lock lock(mutex_);
-  if (!follows_all && ledger_.blocks() >= kMostSampledBlocks) return false;
+  std::unique_lock lock(ledger_);
+  if (!follows_all && ledger_->blocks() >= kMostSampledBlocks) return false;
   if (sites_.empty()) sites_.resize(kKnownSites);
   KnownSite* site = &sites_[hash % kKnownSites];
   if (site->entry != nullptr && site->hash != hash) site = &sites_[(hash >> 32U) % kKnownSites];
@@ -137,8 +105,8 @@ bool AllocationLog::allocate(ThreadLog& log, const tw_allocation& block) {
     losses_.of("no_space").add();
     return false;
   }
-  ++allocations_;
-  ledger_.allocate(*site->entry, block.address, block.bytes, log.time);
+  if (!follows_all) ++allocations_;
+  ledger_->allocate(*site->entry, block.address, block.bytes, log.time);
   const std::int64_t bytes = site->entry->book->bytes;
   lock.unlock();
   if (follows_all && block.gpu < 0) write_counter(log, bytes);
@@ -147,8 +115,8 @@ bool AllocationLog::allocate(ThreadLog& log, const tw_allocation& block) {
 
 void AllocationLog::release(ThreadLog& log, const tw_allocation& block) {
   const bool follows_all = follows_all_allocations.load(std::memory_order_relaxed);
-  std::unique_lock lock(mutex_);
-  const Ledger::Book* const book = ledger_.release(block.address, block.is_in_backward);
+  std::unique_lock lock(ledger_);
+  const Ledger::Book* const book = ledger_->release(block.address, block.is_in_backward);
   if (!follows_all) return;
   if (book != nullptr && block.gpu < 0) {
     const std::int64_t bytes = book->bytes;
@@ -170,37 +138,33 @@ void AllocationLog::write_counter(ThreadLog& log, std::int64_t bytes) {
 }
 
 void AllocationLog::add_earlier(std::int32_t gpu, std::int64_t bytes) {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(ledger_);
   Ledger::Book* const book = follows_all_allocations ? book_of(gpu) : nullptr;
-  if (book != nullptr) ledger_.add_earlier(*book, bytes, read_ticks());
+  if (book != nullptr) ledger_->add_earlier(*book, bytes, read_ticks());
 }
 
 void AllocationLog::note_loop_start() {
-  const std::scoped_lock lock(mutex_);
-  ledger_.set_step(std::max<std::int64_t>(0, ledger_.step()));
+  const std::scoped_lock lock(ledger_);
+  ledger_->set_step(std::max<std::int64_t>(0, ledger_->step()));
 }
 
-void AllocationLog::end_step(std::int64_t number, std::int64_t bytes_in_use) {
-  std::unique_lock lock(mutex_);
-  ledger_.set_step(number + 1);
-  if (followed_steps() >= 0) {
-    ++followed_steps_;
-    for (const Ledger::Book& book : ledger_.books()) book.figures->followed_steps = followed_steps_;
-  }
-  if (follows_all_allocations) return;
-  const bool samples =
-      ledger_.blocks() < kMostSampledBlocks &&
-      growth_.wants_next_step(bytes_in_use, allocations_, read_clock(CLOCK_MONOTONIC));
-  lock.unlock();
-  if (is_sampling_.load(std::memory_order_relaxed) == samples) return;
-  is_sampling_ = samples;
+void AllocationLog::end_step(std::int64_t number) {
+  const std::scoped_lock lock(ledger_);
+  ledger_->end_step(number + 1, ++whole_steps_);
+}
+
+void AllocationLog::set_sampling(bool on) {
+  if (is_sampling_.exchange(on) == on) return;
   for (const auto& source : allocation_switches) {
-    if (const tw_allocation_switch turn = source) turn(samples);
+    if (const tw_allocation_switch turn = source) turn(on);
   }
 }
 
-std::int64_t AllocationLog::followed_steps() const {
-  return follows_all_allocations || is_sampling_ ? followed_steps_.load() : -1;
+std::int64_t AllocationLog::followed_steps() {
+  if (follows_all_allocations) return whole_steps_;
+  if (!is_sampling_) return -1;
+  const std::scoped_lock lock(ledger_);
+  return ledger_->step();
 }
 
 void AllocationLog::classify(std::span<const tw_block_use> uses) {
@@ -208,8 +172,8 @@ void AllocationLog::classify(std::span<const tw_block_use> uses) {
   all.reserve(uses.size());
   for (const tw_block_use& one : uses)
     all.push_back({one.address, static_cast<format::HolderCategory>(one.use)});
-  const std::scoped_lock lock(mutex_);
-  ledger_.classify(all);
+  const std::scoped_lock lock(ledger_);
+  ledger_->classify(all);
 }
 
 }  // namespace tracewick::recorder

@@ -3,14 +3,11 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 #include <span>
 #include <vector>
 
-#include "format/ledger.hpp"
 #include "recorder/api.h"
-#include "recorder/chunk_pool.hpp"
-#include "recorder/growth_watch.hpp"
+#include "recorder/stored_ledger.hpp"
 
 namespace tracewick::recorder {
 
@@ -23,9 +20,9 @@ inline std::atomic<bool> follows_all_allocations = false;
 inline std::atomic<std::uint32_t> epoch_with_every_tensor = 0;
 
 /// Keeps in the file what holds the memory of tensors. docs/memory.md describes the result.
-class AllocationLog final : format::Ledger::Store {
+class AllocationLog {
  public:
-  AllocationLog(ChunkPool& chunks, LossCounters& losses) : chunks_(chunks), losses_(losses) {}
+  AllocationLog(ChunkPool& chunks, LossCounters& losses) : losses_(losses), ledger_(chunks, 0) {}
 
   /// Returns whether it wants to hear of the block's release.
   bool allocate(ThreadLog& log, const tw_allocation& block);
@@ -33,53 +30,37 @@ class AllocationLog final : format::Ledger::Store {
   void add_earlier(std::int32_t gpu, std::int64_t bytes);
 
   void note_loop_start();
-  /// Call it with no lock held: it may turn the sources of allocations on or off.
-  void end_step(std::int64_t number, std::int64_t bytes_in_use);
+  /// While all allocations are followed.
+  void end_step(std::int64_t number);
+
+  // Otherwise `LeakSearch` chooses some steps. Turn the sources with no lock of the recorder held.
+
+  void set_sampling(bool on);
+  StoredLedger& ledger() { return ledger_; }
+  [[nodiscard]] std::uint64_t allocations() const { return allocations_; }
 
   /// The number of steps for which it has followed allocations, or -1 if it follows none now.
-  [[nodiscard]] std::int64_t followed_steps() const;
+  [[nodiscard]] std::int64_t followed_steps();
   void classify(std::span<const tw_block_use> uses);
 
  private:
-  /// Held for some tens of nanoseconds, which a mutex would double.
-  class BriefLock {
-   public:
-    void lock() {
-      while (is_held_.exchange(true, std::memory_order_acquire)) wait();
-    }
-    void unlock() { is_held_.store(false, std::memory_order_release); }
-
-   private:
-    void wait() const;
-    std::atomic<bool> is_held_ = false;
-  };
-
   struct KnownSite {
     std::uint64_t hash = 0;
     format::Ledger::Entry* entry = nullptr;
   };
 
-  format::AccountFigures* new_account(std::uint32_t number) override;
-  format::HolderFigures* new_holder() override;
-  template <typename Figures, typename Record>
-  Figures* new_record(const Record& record);
-
   format::Ledger::Book* book_of(std::int32_t gpu);
   format::Ledger::Entry* find_entry(ThreadLog& log, const tw_allocation& block, bool joins_graph);
   void write_counter(ThreadLog& log, std::int64_t bytes);
 
-  ChunkPool& chunks_;
   LossCounters& losses_;
   std::atomic<bool> is_sampling_ = false;
-  std::atomic<std::int64_t> followed_steps_ = 0;
+  std::atomic<std::int64_t> whole_steps_ = 0;
+  std::atomic<std::uint64_t> allocations_ = 0;  // Of the sampled steps.
   std::atomic<tw_name*> counter_ = nullptr;
 
-  BriefLock mutex_;
-  format::Ledger ledger_{*this};
-  std::span<format::Unit> room_;
+  StoredLedger ledger_;
   std::vector<KnownSite> sites_;  // By a hash of all that their key follows from.
-  GrowthWatch growth_;
-  std::uint64_t allocations_ = 0;
 };
 
 }  // namespace tracewick::recorder

@@ -388,3 +388,28 @@ void tw_note_batch(const int64_t* sizes, size_t count) noexcept {
                                    std::min(count, format::kMostBatchDimensions) * sizeof *sizes});
   });
 }
+
+tw_heap_interest tw_interest_in_heap() noexcept {
+  return with_log([](ThreadLog& log) { return log.recording().heap().interest(); });
+}
+
+void tw_set_heap_switch(tw_heap_switch function) noexcept { recorder::heap_switch = function; }
+
+bool tw_note_heap_block(tw_heap heap, const void* address, int64_t bytes, uint64_t calls) noexcept {
+  return with_log([=](ThreadLog& log) {
+    return log.recording().heap().allocate(log, heap, address, bytes, calls);
+  });
+}
+
+bool tw_note_heap_release(const void* address) noexcept {
+  return with_log([=](ThreadLog& log) { return log.recording().heap().release(address); });
+}
+
+void tw_note_kept_graph(tw_name* function, tw_text variable, int64_t steps) noexcept {
+  tw_name* const name = tw_intern(TW_TEXT, variable, {}, 0);
+  with_log([=](ThreadLog& log) {
+    recorder::Recording& recording = log.recording();
+    recording.id_of(*name);
+    recording.heap().note_kept_graph(function->id, name->id, steps);
+  });
+}

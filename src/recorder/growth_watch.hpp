@@ -29,6 +29,9 @@ class GrowthWatch {
     return true;
   }
 
+  /// Ends its window, if one is open, and counts growth from here on.
+  void start_over() { steps_in_window_ = rises_ = base_ = 0; }
+
  private:
   static constexpr std::int64_t kWarmUpSteps = 2;
   static constexpr std::int64_t kLeastRise = std::int64_t{1} << 20U;

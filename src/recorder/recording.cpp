@@ -174,7 +174,7 @@ void Recording::take_sample() {
 void Recording::add_step(format::Step step, const SplitReading& reading) {
   sample_clocks_if_due(step.end);
   if (const auto number = governor_->count_step(step, reading))
-    allocations_.end_step(*number, history_.memory_in_use());
+    leak_search_.end_step(*number, history_.memory_in_use());
   add_milestone(step);
   give_history_room();
 }

@@ -12,7 +12,6 @@
 #include <utility>
 #include <vector>
 
-#include "recorder/allocation_log.hpp"
 #include "recorder/busy_devices.hpp"
 #include "recorder/chunk_pool.hpp"
 #include "recorder/clock.hpp"
@@ -20,6 +19,7 @@
 #include "recorder/device_pauses.hpp"
 #include "recorder/flusher.hpp"
 #include "recorder/governor.hpp"
+#include "recorder/leak_search.hpp"
 #include "recorder/loss_counters.hpp"
 #include "recorder/memory_meter.hpp"
 #include "recorder/names.hpp"
@@ -55,6 +55,7 @@ class Recording {
   ChunkPool& chunks() { return chunks_; }
   CollectiveLog& collectives() { return collectives_; }
   AllocationLog& allocations() { return allocations_; }
+  HeapLog& heap() { return heap_; }
   MemoryMeter& memory_meter() { return memory_meter_; }
   Governor& governor() { return *governor_; }
   History& history() { return history_; }
@@ -82,6 +83,10 @@ class Recording {
   void add_step(format::Step step, const SplitReading& reading);
   /// Brings the history up to date. Returns when the thread should do so again.
   Ticks pass_time(const SplitReading& reading);
+  /// The main thread calls this as often.
+  void look_for_leak(bool is_starting_up) {
+    leak_search_.pass_time(history_.memory_in_use(), is_starting_up);
+  }
   template <typename Payload>
   void add_milestone(const Payload& payload, std::string_view text = {});
   /// For `SpanBegin`, `SpanEnd` and `Fact`.
@@ -132,6 +137,8 @@ class Recording {
   ChunkPool chunks_;
   CollectiveLog collectives_{chunks_, losses_, history_};
   AllocationLog allocations_{chunks_, losses_};
+  HeapLog heap_{chunks_};
+  LeakSearch leak_search_{allocations_, heap_};
   MemoryMeter memory_meter_{history_, file_.header()};
   Ticks min_duration_ = 0;
   std::atomic<Ticks> next_sample_ = 0;

@@ -200,6 +200,7 @@ class ThreadLog : public FastPath {
   void raise_part(Ticks now);
   /// The thread has had no event for a while, and may have been waiting.
   void note_gap(Ticks now);
+  void pass_time(Ticks now);
   void drop_stacks(Ticks now);
   SuspendedStack suspend(Ticks now);
   void resume(const SuspendedStack& stack, Ticks now);

@@ -57,11 +57,6 @@ inline std::string operator_of_native_frame(std::string_view function) {
   return "aten::" + std::string(function.substr(0, function.find(':')));
 }
 
-/// A module is built, or moved to a device.
-inline bool makes_parameters(std::string_view function, std::string_view file) {
-  return has_any(file, {"torch/nn/modules/"}) && is_any(function, {"__init__", "_apply"});
-}
-
 }  // namespace spellings
 
 /// Takes the frames of one stack, outermost first. Its results are positions in that stack.
@@ -70,6 +65,7 @@ class AllocationSite {
   void add(std::size_t position, FrameFacts frame, Role role) {
     if (frame.origin == Origin::kUser) users_.push_back(position);
     if (role == Role::kModule) module_ = position;
+    makes_parameters_ = makes_parameters_ || role == Role::kModuleSetUp;
     if (frame.origin != Origin::kNone) {
       is_python_in_operator_ = is_python_in_operator_ || operation_.has_value();
       operation_.reset();
@@ -83,6 +79,8 @@ class AllocationSite {
   void enter(Context context) {
     const bool may_be_forward =
         phase_ == Phase::kOther || (phase_ == Phase::kOptimizer && context == Context::kForward);
+    if (context == Context::kForward || context == Context::kBackward)
+      recomputes_ = context == Context::kForward && phase_ == Phase::kBackward;
     if (context == Context::kForward || context == Context::kFunctional) {
       if (may_be_forward) phase_ = Phase::kForward;
     } else if (context == Context::kBackward) {
@@ -101,6 +99,11 @@ class AllocationSite {
     const bool evaluates = !has_gradients_on && !is_python_in_operator_;
     return phase_ == Phase::kForward && evaluates ? Phase::kEvaluation : phase_;
   }
+  /// As far as a stack alone tells.
+  [[nodiscard]] HolderCategory category() const {
+    if (makes_parameters_ && phase_ == Phase::kOther) return HolderCategory::kParameter;
+    return first_category(phase_, recomputes_);
+  }
   /// The user's innermost functions, outermost first.
   [[nodiscard]] std::span<const std::size_t> users() const {
     return std::span(users_).last(std::min(users_.size(), kMostSiteFrames));
@@ -115,6 +118,8 @@ class AllocationSite {
   std::optional<std::size_t> operation_;
   Phase phase_ = Phase::kOther;
   bool is_python_in_operator_ = false;
+  bool recomputes_ = false;
+  bool makes_parameters_ = false;
 };
 
 }  // namespace tracewick::trace

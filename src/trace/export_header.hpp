@@ -389,6 +389,9 @@ void list_keys(MaybeConst<Holder> auto& value, const auto& key) {
   key("is_earlier", value.is_earlier);
   key("at_peak", value.at_peak);
   key("at_end", value.at_end);
+  key("swollen_bytes", value.swollen);
+  key("swelling_per_step", value.swelling_per_step);
+  key("graph_steps", value.graph_steps);
 }
 
 void list_keys(MaybeConst<MemoryLevel> auto& value, const auto& key) {
@@ -400,6 +403,7 @@ void list_keys(MaybeConst<MemoryAccount> auto& value, const auto& key) {
   key("device", value.device);
   key("is_relative", value.is_relative);
   key("sampled_steps", value.sampled_steps);
+  key("step_ns", value.step_time);
   key("peak_bytes", value.peak);
   key("peak_ns", value.peak_time);
   key("peak_step", value.peak_step);

@@ -20,6 +20,7 @@ using namespace spellings;
 Role role_of_range(std::string_view text) {
   if (profiler_step_number(text)) return Role::kStep;
   if (text.starts_with("Optimizer.step#")) return Role::kOptimizerStep;
+  if (is_compiled_region(text)) return Role::kCompiledRegion;
   return text.starts_with("enumerate(DataLoader)") ? Role::kLoaderWait : Role::kNone;
 }
 
@@ -62,12 +63,14 @@ bool is_named_with(const Name& name, Words words) {
 
 std::string_view label_of(Role role) {
   constexpr auto kRoles = std::to_array<std::string_view>(
-      {"none",          "step",          "optimizer_step", "loader_start",     "loader_wait",
-       "fetch",         "module",        "backward",       "runs_backward",    "collective",
-       "idle",          "sleep",         "gpu_wait",       "blocking_copy",    "stream_wait",
-       "event_record",  "kernel_launch", "graph_launch",   "begin_capture",    "end_capture",
-       "communication", "pageable_copy", "copy_to_host",   "memory_allocated", "memory_growth"});
-  static_assert(kRoles.size() == static_cast<std::size_t>(Role::kMemoryGrowth) + 1);
+      {"none",          "step",           "optimizer_step", "loader_start",     "loader_wait",
+       "fetch",         "module",         "backward",       "runs_backward",    "collective",
+       "idle",          "sleep",          "gpu_wait",       "blocking_copy",    "stream_wait",
+       "event_record",  "kernel_launch",  "graph_launch",   "begin_capture",    "end_capture",
+       "communication", "pageable_copy",  "copy_to_host",   "memory_allocated", "memory_growth",
+       "module_call",   "module_set_up",  "data_parallel",  "bucket_copy",      "pipeline",
+       "nan_check",     "compiled_region"});
+  static_assert(kRoles.size() == static_cast<std::size_t>(Role::kCompiledRegion) + 1);
   return kRoles[static_cast<std::size_t>(role)];
 }
 
@@ -179,6 +182,14 @@ std::string located(const Name& name, int path_parts) {
 std::string brief(const Name& name) {
   constexpr std::string_view kAutograd = "autograd::engine::evaluate_function: ";
   return name.text.starts_with(kAutograd) ? name.text.substr(kAutograd.size()) : located(name, 2);
+}
+
+std::string graph_label(std::string_view function) {
+  constexpr std::string_view kResumed = "torch_dynamo_resume_in_";
+  if (!function.starts_with(kResumed))
+    return std::string(function.empty() ? "unnamed graph" : function);
+  function.remove_prefix(kResumed.size());
+  return fmt::format("{} after a break", function.substr(0, function.rfind("_at_")));
 }
 
 std::string_view path_tail(std::string_view path, int parts) {

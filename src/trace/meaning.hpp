@@ -43,6 +43,14 @@ enum class Role : std::uint8_t {
   // Counters of an allocator.
   kMemoryAllocated,
   kMemoryGrowth,  ///< Since the trace began.
+  // Signs that a job uses a part of torch.
+  kModuleCall,
+  kModuleSetUp,   ///< A module is built, or moved to a device.
+  kDataParallel,  ///< A function of DistributedDataParallel,
+  kBucketCopy,    ///< and its operators that copy gradients into its buckets and back.
+  kPipeline,
+  kNanCheck,  ///< The two operators with which anomaly detection checks each gradient.
+  kCompiledRegion,
 };
 
 std::string_view label_of(Role role);
@@ -116,6 +124,8 @@ inline constexpr int kWholePath = 1 << 30;
 std::string located(const Name& name, int path_parts = 1);
 /// For a line of a table: with two parts of the path, and an operator without autograd's prefix.
 std::string brief(const Name& name);
+/// For a compiled function: `forward`, `forward after a break` or `unnamed graph`.
+std::string graph_label(std::string_view function);
 /// The last `parts` of a path.
 std::string_view path_tail(std::string_view path, int parts);
 

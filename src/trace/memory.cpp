@@ -19,6 +19,7 @@ void mend_holder(Holder& holder, std::size_t names) {
   holder.frames.resize(std::min(holder.frames.size(), kMostSiteFrames));
   if (holder.module >= names) holder.module.reset();
   if (holder.operation >= names) holder.operation.reset();
+  keep_plausible({&holder.swollen, &holder.swelling_per_step, &holder.graph_steps});
   for (Held* const held : {&holder.at_peak, &holder.at_end}) {
     keep_plausible({&held->bytes, &held->blocks, &held->birth_steps});
     keep_plausible({&held->first_step, &held->last_step}, -1);
@@ -64,8 +65,8 @@ void MemoryFigures::mend() {
 
 void Memory::mend() {
   for (MemoryAccount& account : accounts) {
-    keep_plausible({&account.sampled_steps, &account.peak, &account.most_reserved, &account.refused,
-                    &account.unused});
+    keep_plausible({&account.sampled_steps, &account.step_time, &account.peak,
+                    &account.most_reserved, &account.refused, &account.unused});
     keep_plausible({&account.peak_step}, -1);
     for (Holder& holder : account.holders) mend_holder(holder, names.size());
     std::ranges::stable_sort(account.levels, {}, &MemoryLevel::time);

@@ -62,6 +62,11 @@ struct Holder {
   bool is_earlier = false;  ///< It is all that was allocated before the trace began.
   Held at_peak;
   Held at_end;
+  /// The last size of a block that was replaced by a larger one again and again, or 0.
+  std::int64_t swollen = 0;
+  std::int64_t swelling_per_step = 0;
+  /// If not 0, `operation` is a variable that holds autograd's graphs of so many steps.
+  std::int64_t graph_steps = 0;
 };
 
 /// The fullest moment among some consecutive allocations.
@@ -70,12 +75,13 @@ struct MemoryLevel {
   std::vector<std::int64_t> bytes;  ///< By category.
 };
 
-/// All tensors of one device.
+/// All tensors of one device, or with the device `python` or `numpy` a sample of those heaps.
 struct MemoryAccount {
   std::string device;
   bool is_relative = false;  ///< It lacks what was allocated before.
   /// Not 0 if it has only what was allocated in so many steps, while memory grew.
   std::int64_t sampled_steps = 0;
+  Nanos step_time = 0;  ///< Not 0 if the process has no steps, and so much time counts as one.
   std::int64_t peak = 0;
   Nanos peak_time = 0;
   std::int64_t peak_step = -1;

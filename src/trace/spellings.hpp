@@ -69,6 +69,8 @@ inline bool blocks(std::string_view text, std::string_view file) {
   });
 }
 
+inline bool imports(std::string_view file) { return file.starts_with("<frozen importlib"); }
+
 inline Origin origin_of(std::string_view file) {
   if (file.empty()) return Origin::kNone;
   const bool is_installed =
@@ -109,6 +111,13 @@ inline Meaning meaning_of_function(std::string_view text, std::string_view file)
     return {Role::kEndCapture, origin};
   if (file.ends_with("distributed_c10d.py")) return {Role::kCollective, origin};
   if (text.ends_with("fetch") && is_file(file, "_utils/fetch.py")) return {Role::kFetch, origin};
+  if (text.ends_with("_call_impl") && is_file(file, "modules/module.py"))
+    return {Role::kModuleCall, origin};
+  if (has_any(file, {"torch/nn/modules/"}) &&
+      is_any(text.substr(text.rfind('.') + 1), {"__init__", "_apply"}))
+    return {Role::kModuleSetUp, origin};
+  if (is_file(file, "nn/parallel/distributed.py")) return {Role::kDataParallel, origin};
+  if (has_any(file, {"distributed/pipelining/"})) return {Role::kPipeline, origin};
   return {origin != Origin::kUser && blocks(text, file) ? Role::kIdle : Role::kNone, origin};
 }
 
@@ -118,10 +127,17 @@ inline bool may_wait_for_ranks(std::string_view file) {
   return has_any(file, {"torch/distributed/", "torch/nn/parallel/"});
 }
 
+inline bool is_compiled_region(std::string_view text) {
+  return starts_with_any(text, {"Torch-Compiled Region", "CompiledFunction", "triton_"});
+}
+
 inline Role role_of_operator(std::string_view text) {
   if (has_any(text, {"c10d", "symm_mem::"})) return Role::kCollective;
   // Before torch 1.10 the engine had no range of its own around a node.
-  return has_any(text, {"autograd::", "Backward"}) ? Role::kBackward : Role::kNone;
+  if (has_any(text, {"autograd::", "Backward"})) return Role::kBackward;
+  if (has_any(text, {"distributed::reducer::"})) return Role::kBucketCopy;
+  if (is_any(text, {"aten::isnan", "aten::_is_any_true"})) return Role::kNanCheck;
+  return is_compiled_region(text) ? Role::kCompiledRegion : Role::kNone;
 }
 
 inline Role role_of_data_wait(std::string_view text) {

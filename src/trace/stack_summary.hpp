@@ -102,7 +102,7 @@ namespace spellings {
 
 inline Context context_of_function(std::string_view text, std::string_view file) {
   const std::string_view function = text.substr(text.rfind('.') + 1);
-  if (file.starts_with("<frozen importlib")) return Context::kImport;
+  if (imports(file)) return Context::kImport;
   if (is_file(file, "data/dataloader.py") &&
       is_any(function, {"_get_iterator", "_shutdown_workers"}))
     return Context::kLoaderRestart;

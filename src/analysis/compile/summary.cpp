@@ -65,6 +65,7 @@ void Summary::add_compilations(const trace::Process& process) {
     compilations.push_back({.owner = owner,
                             .id = text_or_null(one.id),
                             .function = one.function,
+                            .label = trace::graph_label(one.function),
                             .file = one.file,
                             .line = one.line,
                             .shape = one.shape,
@@ -85,6 +86,7 @@ void Summary::add_compilations(const trace::Process& process) {
       breaks.push_back({.owner = owner,
                         .id = text_or_null(one.id),
                         .function = one.function,
+                        .label = trace::graph_label(one.function),
                         .file = broken.file,
                         .line = broken.line,
                         .reason = broken.reason});

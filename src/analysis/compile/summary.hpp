@@ -12,7 +12,7 @@ namespace tracewick::analysis::compile {
 struct CompilationRow {
   Owner owner;
   Text id;
-  std::string function;
+  std::string function, label;
   std::string file;
   std::uint32_t line = 0;
   std::string shape;
@@ -28,7 +28,7 @@ struct CompilationRow {
   Text open_stage;
   Nanos total_ns = 0;
   trace::TimesBy<kPhaseLabels> phases;
-  TRACEWICK_FIELDS(owner, id, function, file, line, shape, symbolic, start_ns, step, cache,
+  TRACEWICK_FIELDS(owner, id, function, label, file, line, shape, symbolic, start_ns, step, cache,
                    saved_ns, recompile_reason, failure, hit_recompile_limit, open, open_stage,
                    total_ns, phases)
 };
@@ -43,11 +43,11 @@ struct CompileTotalRow {
 struct GraphBreakRow {
   Owner owner;
   Text id;
-  std::string function;
+  std::string function, label;
   std::string file;
   std::uint32_t line = 0;
   std::string reason;
-  TRACEWICK_FIELDS(owner, id, function, file, line, reason)
+  TRACEWICK_FIELDS(owner, id, function, label, file, line, reason)
 };
 
 struct PhaseRow {

@@ -14,25 +14,7 @@ using trace::Held;
 using trace::Holder;
 using trace::MemoryAccount;
 
-/// A loop keeps the last step's loss while it makes the next, and a loader loads ahead.
-constexpr std::int64_t kFewestStepsToSurvive = 4;
-constexpr std::size_t kMostSurvivors = 32;
-
 Number step_or_null(std::int64_t step) { return step < 0 ? Number() : step; }
-
-HolderPlace place_of(const Holder& holder, std::span<const trace::Name> names) {
-  HolderPlace place{.category = holder.category};
-  if (!holder.frames.empty()) {
-    const auto [name, line] = holder.frames.back();
-    place.name = names[name].text;
-    place.file = names[name].file;
-    place.line = line != 0 ? line : names[name].line;
-  }
-  if (holder.module && meaning_of(names[*holder.module]).role == trace::Role::kModule)
-    place.module = module_name(names[*holder.module]);
-  if (holder.operation) place.operator_ = names[*holder.operation].text;
-  return place;
-}
 
 MemoryHolderRow holder_row(const Holder& holder, const Held& held,
                            std::span<const trace::Name> names) {
@@ -86,44 +68,6 @@ void add_holders(const Input& input, const MemoryAccount& account,
   }
 }
 
-void add_survivors(const Input& input, const MemoryAccount& account,
-                   std::vector<MemorySurvivorRow>& all) {
-  std::vector<MemorySurvivorRow> rows;
-  for (const Holder& holder : account.holders) {
-    // A function that returns frees its leak, and the peak is then the last that is known of it.
-    const Held& held =
-        holder.at_end.birth_steps >= kFewestStepsToSurvive ? holder.at_end : holder.at_peak;
-    if (held.birth_steps < kFewestStepsToSurvive) continue;
-    const std::int64_t span = held.last_step - held.first_step;
-    const std::int64_t steps = span + std::max<std::int64_t>(1, span / (held.birth_steps - 1));
-    const bool is_sampled = account.sampled_steps != 0;
-    rows.push_back({.owner = input.owner(),
-                    .device = account.device,
-                    .place = place_of(holder, input.process.history.memory.names),
-                    .bytes = held.bytes,
-                    .bytes_per_step =
-                        held.bytes / (is_sampled ? std::min(steps, std::max(account.sampled_steps,
-                                                                            held.birth_steps))
-                                                 : steps),
-                    .steps = held.birth_steps,
-                    .sampled = is_sampled});
-  }
-  // The layers of one model leak alike, and only together are they large.
-  std::map<HolderPlace, MemorySurvivorRow> sums;
-  for (MemorySurvivorRow& row : ranked(std::move(rows), &MemorySurvivorRow::bytes)) {
-    const HolderPlace line{row.place.category, row.place.name, row.place.file, row.place.line};
-    const auto [sum, is_new] = sums.try_emplace(line, row);
-    if (is_new) continue;
-    sum->second.bytes += row.bytes;
-    sum->second.bytes_per_step += row.bytes_per_step;
-  }
-  rows = {};
-  for (auto& [line, row] : sums) rows.push_back(std::move(row));
-  rows = ranked(std::move(rows), &MemorySurvivorRow::bytes);
-  rows.resize(std::min(rows.size(), kMostSurvivors));
-  std::ranges::move(rows, std::back_inserter(all));
-}
-
 MemoryRow peak_row(const Input& input, const MemoryAccount& account) {
   return {.owner = input.owner(),
           .device = account.device,
@@ -151,10 +95,6 @@ void raise_peak(std::map<std::string, MemoryRow>& peaks, const MemoryRow& seen) 
 void Memory::add(const Input& input) {
   std::map<std::string, MemoryRow> by_device;
   for (const MemoryAccount& account : input.process.history.memory.accounts) {
-    // Too short a sample says nothing of what survives.
-    if (account.sampled_steps != 0 && account.sampled_steps <= kFewestStepsToSurvive) continue;
-    watches.push_back({input.owner(), account.device, unless_zero(account.sampled_steps)});
-    add_survivors(input, account, survivors);
     if (account.sampled_steps != 0 || account.peak == 0) continue;
     by_device[account.device] = peak_row(input, account);
     add_holders(input, account, holders);
@@ -196,8 +136,6 @@ void Memory::add(const Input& input) {
 void Memory::finish(Tables& tables) {
   tables.emplace_back("memory", std::move(peaks));
   tables.emplace_back("memory_holders", std::move(holders));
-  tables.emplace_back("memory_survivors", std::move(survivors));
-  tables.emplace_back("memory_watches", std::move(watches));
   tables.emplace_back("memory_levels", std::move(levels));
   tables.emplace_back("gpu_memory", std::move(gpus));
 }

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/input.hpp"
+#include "analysis/memory/holder_place.hpp"
 
 namespace tracewick::analysis {
 
@@ -21,16 +21,6 @@ struct MemoryRow {
                    reserved_bytes, refused_bytes, unused_bytes)
 };
 
-/// Where some blocks were allocated, and what they are for.
-struct HolderPlace {
-  trace::HolderCategory category{};
-  Text name, file;
-  Number line;
-  Text module, operator_;
-  friend auto operator<=>(const HolderPlace&, const HolderPlace&) = default;
-  TRACEWICK_FIELDS(category, name, file, line, module, operator_)
-};
-
 struct MemoryHolderRow {
   Owner owner;
   std::string device, when;
@@ -42,24 +32,6 @@ struct MemoryHolderRow {
   std::string callers;  ///< Of `name`, outermost first, one on each line.
   TRACEWICK_FIELDS(owner, device, when, place, bytes, blocks, first_step, last_step, phase, earlier,
                    callers)
-};
-
-/// A place whose blocks from several steps were all still alive.
-struct MemorySurvivorRow {
-  Owner owner;
-  std::string device;
-  HolderPlace place;
-  std::int64_t bytes = 0, bytes_per_step = 0, steps = 0;
-  bool sampled = false;
-  TRACEWICK_FIELDS(owner, device, place, bytes, bytes_per_step, steps, sampled)
-};
-
-/// A device whose allocations were followed: all of them, or those of some steps.
-struct MemoryWatchRow {
-  Owner owner;
-  std::string device;
-  Number sampled_steps;
-  TRACEWICK_FIELDS(owner, device, sampled_steps)
 };
 
 struct MemoryLevelRow {
@@ -89,11 +61,9 @@ struct GpuMemoryRow {
 struct Memory {
   std::vector<MemoryRow> peaks;
   std::vector<MemoryHolderRow> holders;
-  std::vector<MemorySurvivorRow> survivors;
-  std::vector<MemoryWatchRow> watches;
   std::vector<MemoryLevelRow> levels;
   std::vector<GpuMemoryRow> gpus;
-  TRACEWICK_FIELDS(peaks, holders, survivors, watches, levels, gpus)
+  TRACEWICK_FIELDS(peaks, holders, levels, gpus)
 
   void add(const Input& input);
   void finish(Tables& tables);

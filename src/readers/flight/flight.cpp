@@ -10,6 +10,7 @@
 #include "readers/flight/file_names.hpp"
 #include "readers/flight/opcodes.hpp"
 #include "readers/json/value.hpp"
+#include "readers/pickles.hpp"
 #include "trace/ranks/rank_list.hpp"
 #include "trace/text.hpp"
 
@@ -228,25 +229,6 @@ class Converter {
 };
 
 }  // namespace
-
-std::string read_whole(json::Stream& stream, std::size_t most_bytes, const char* what,
-                       const char* fix) {
-  std::string bytes;
-  for (std::size_t size = 0, piece = 1U << 16U; size == bytes.size(); piece = size) {
-    if (size > most_bytes)
-      throw json::BadInput(fmt::format("{} exceeds the limit of {} MiB", what, most_bytes >> 20U),
-                           fix);
-    piece = std::min(piece, most_bytes + 1 - size);
-    bytes.resize(size += piece);
-    bytes.resize(size - piece + stream.read(&bytes[size - piece], piece));
-  }
-  return bytes;
-}
-
-bool is_pickle(json::Stream& stream) {
-  const std::string_view head = stream.ahead(2);
-  return head.size() == 2 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5;
-}
 
 bool is_dump(json::Stream& stream) {
   const std::string_view head = stream.ahead(4096);

@@ -14,10 +14,6 @@ namespace tracewick::readers::flight {
 /// Python's own unpickler, with every global refused. The bindings set it. Throws `BadInput`.
 inline Dump (*unpickle)(std::string_view bytes) = nullptr;
 
-/// Throws `BadInput`, with `what` it is and the `fix`, if it has more than `most_bytes`.
-std::string read_whole(json::Stream& stream, std::size_t most_bytes, const char* what,
-                       const char* fix);
-bool is_pickle(json::Stream& stream);
 /// In either spelling.
 bool is_dump(json::Stream& stream);
 

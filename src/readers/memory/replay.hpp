@@ -21,11 +21,10 @@ class Replay final : format::Ledger::Store {
     const auto id_at = [stack](std::optional<std::size_t> at) {
       return at ? stack[*at].name + 1 : 0;
     };
-    format::HolderKey key{
-        .module = id_at(site.module()),
-        .operation = id_at(site.operation()),
-        .category = static_cast<format::HolderCategory>(first_category(site.phase(), false)),
-        .phase = static_cast<std::uint8_t>(site.phase())};
+    format::HolderKey key{.module = id_at(site.module()),
+                          .operation = id_at(site.operation()),
+                          .category = static_cast<format::HolderCategory>(site.category()),
+                          .phase = static_cast<std::uint8_t>(site.phase())};
     std::ranges::transform(site.users(), key.frames.begin(), [&](std::size_t at) {
       return format::SiteFrame{id_at(at), stack[at].line};
     });

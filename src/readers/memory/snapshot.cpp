@@ -7,11 +7,11 @@
 #include <utility>
 
 #include "readers/flight/file_names.hpp"
-#include "readers/flight/flight.hpp"
 #include "readers/flight/opcodes.hpp"
 #include "readers/json/limits.hpp"
 #include "readers/json/scalars.hpp"
 #include "readers/memory/replay.hpp"
+#include "readers/pickles.hpp"
 #include "trace/text.hpp"
 
 namespace tracewick::readers::memory {
@@ -41,23 +41,18 @@ class Sites {
   format::HolderKey key_of(std::uint32_t stack, bool is_in_history) {
     trace::AllocationSite site;
     std::vector<trace::SiteFrame> places;
-    bool makes_parameters = false;
     for (const std::uint32_t position : std::views::reverse(snapshot_.stacks[stack])) {
       const Frame& frame = frame_at(position);
       if (frame.is_native && !frame.facts.is_operator) {
         site.enter(frame.facts.context);
         continue;
       }
-      site.add(places.size(), frame.facts, trace::Role::kNone);
+      site.add(places.size(), frame.facts, names_.role(frame.name));
       places.push_back({frame.name, snapshot_.frames[position].line});
-      makes_parameters = makes_parameters || frame.makes_parameters;
     }
     if (is_in_history && has_stacks_ && snapshot_.stacks[stack].empty())
       site.enter(trace::Context::kBackward);
-    format::HolderKey key = Replay::key_of(site, places);
-    if (makes_parameters && site.phase() == trace::Phase::kOther)
-      key.category = format::HolderCategory::kParameter;
-    return key;
+    return Replay::key_of(site, places);
   }
 
  private:
@@ -65,7 +60,6 @@ class Sites {
     trace::NameId name = 0;
     trace::FrameFacts facts;
     bool is_native = false;
-    bool makes_parameters = false;
   };
 
   const Frame& frame_at(std::uint32_t position) {
@@ -76,8 +70,7 @@ class Sites {
     std::ranges::replace(name.file, '\\', '/');
     if (trace::spellings::is_python_file(name.file)) {
       const trace::NameId id = names_.intern(name);
-      return known.emplace(id, facts_of(names_[id], names_.meaning(id)), false,
-                           trace::spellings::makes_parameters(name.text, name.file));
+      return known.emplace(id, facts_of(names_[id], names_.meaning(id)), false);
     }
     const std::string operation = trace::spellings::operator_of_native_frame(name.text);
     const trace::FrameFacts facts{.context = trace::spellings::context_of_native_frame(name.text),
@@ -216,13 +209,12 @@ bool is_snapshot(json::Stream& stream) {
   const auto has = [head](std::string_view text) {
     return head.find(text) != std::string_view::npos;
   };
-  return flight::is_pickle(stream) &&
-         (has("device_traces") || (has("segments") && has("total_size")));
+  return is_pickle(stream) && (has("device_traces") || (has("segments") && has("total_size")));
 }
 
 std::unique_ptr<trace::Part> read_snapshot(json::Stream& stream, std::string_view file_name) {
-  const std::string bytes = flight::read_whole(stream, kMostSnapshotBytes, "a memory snapshot",
-                                               "Give _record_memory_history a lower max_entries");
+  const std::string bytes = read_whole(stream, kMostSnapshotBytes, "a memory snapshot",
+                                       "Give _record_memory_history a lower max_entries");
   if (!flight::is_whole_pickle(bytes))
     throw json::BadInput("the memory snapshot is cut off", "Copy or dump it again");
   if (unpickle == nullptr) throw json::BadInput("it is a pickle", "Read it through Python");

@@ -23,6 +23,8 @@ trace::MemoryAccount account_from(const format::AccountFigures& stored,
       .is_relative = stored.is_relative != 0,
       .sampled_steps =
           stored.is_sampled != 0 ? std::max<std::int64_t>(1, stored.followed_steps) : 0,
+      .step_time =
+          stored.counts_time != 0 ? std::chrono::nanoseconds(format::kSampledTimeStep).count() : 0,
       .peak = stored.peak_bytes,
       .peak_time = time_of(stored.peak_time),
       .peak_step = stored.peak_step,
@@ -43,7 +45,10 @@ bool AllocationRecords::add(unsigned type, std::string_view payload) {
     if (record && figures) accounts[record->number] = *figures;
   } else if (type == format::Holder::kType) {
     take<format::Holder>(payload);
-    if (const auto figures = take<format::HolderFigures>(payload)) holders.push_back(*figures);
+    using format::HolderFigures;
+    if (const auto figures =
+            format::take_at_least<HolderFigures>(payload, offsetof(HolderFigures, swelling)))
+      holders.push_back(*figures);
   } else {
     return false;
   }
@@ -66,10 +71,10 @@ trace::Memory AllocationRecords::resolve(
     places[number] = memory.accounts.size();
     memory.accounts.push_back(account_from(stored, time_of));
   }
-  for (const auto& [key, peak_serial, now, at_peak] : holders) {
+  for (const auto& [key, peak_serial, now, at_peak, swelling, graph_steps] : holders) {
     if (!places.contains(key.account)) continue;
     const format::Held& then = peak_serial == accounts.at(key.account).peak_serial ? at_peak : now;
-    if (then.bytes == 0 && now.bytes == 0) continue;
+    if (then.bytes == 0 && now.bytes == 0 && swelling.bytes == 0 && graph_steps == 0) continue;
     const bool is_known = key.category <= format::HolderCategory::kOptimizer;
     trace::Holder& holder = memory.accounts[places[key.account]].holders.emplace_back(
         trace::Holder{.module = position_of(key.module),
@@ -79,12 +84,14 @@ trace::Memory AllocationRecords::resolve(
                       .phase = phase_from(key.phase),
                       .is_earlier = key.is_earlier != 0,
                       .at_peak = held_from(then),
-                      .at_end = held_from(now)});
+                      .at_end = held_from(now),
+                      .swollen = swelling.bytes,
+                      .swelling_per_step = swelling.bytes_per_step,
+                      .graph_steps = graph_steps});
     for (const auto& [name, line] : key.frames) {
       if (const auto position = position_of(name)) holder.frames.push_back({*position, line});
     }
   }
-  memory.mend();
   return memory;
 }
 

@@ -188,11 +188,9 @@ bool HistoryRecords::add(unsigned type, std::string_view payload) {
   } else if (type == format::Stretch::kType) {
     const std::uint32_t edition =
         take<format::Stretch>(payload).value_or(format::Stretch{}).edition;
-    // Older rows end before their figures of memory.
-    if (edition != 0 && payload.size() >= offsetof(StretchFigures, memory)) {
-      std::memcpy(&rows_.emplace_back(edition, StretchFigures{}).second, payload.data(),
-                  std::min(payload.size(), sizeof(StretchFigures)));
-    }
+    const auto row =
+        format::take_at_least<StretchFigures>(payload, offsetof(StretchFigures, memory));
+    if (edition != 0 && row) rows_.emplace_back(edition, *row);
   } else {
     return false;
   }

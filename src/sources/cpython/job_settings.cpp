@@ -48,13 +48,15 @@ std::uint32_t debug_modes() {
   if (is_set_to("CUDA_LAUNCH_BLOCKING", "1") || is_set_to("HIP_LAUNCH_BLOCKING", "1"))
     modes |= TW_LAUNCH_BLOCKING;
   if (is_set_to("TORCH_DISTRIBUTED_DEBUG", "DETAIL")) modes |= TW_DISTRIBUTED_DEBUG;
-  if (ask_built_in("_tracemalloc", "is_tracing").get() == Py_True) modes |= TW_TRACEMALLOC;
+  if (is_tracemalloc_on()) modes |= TW_TRACEMALLOC;
   if (has_python_tracer()) modes |= TW_PYTHON_TRACER;
   if (is_profiling.get() == Py_True) modes |= TW_TORCH_PROFILER;
   return modes;
 }
 
 }  // namespace
+
+bool is_tracemalloc_on() { return ask_built_in("_tracemalloc", "is_tracing").get() == Py_True; }
 
 void look_at_settings() {
   static std::atomic<std::uint32_t> epoch = 0;

@@ -3,7 +3,9 @@
 #include "sources/cpython/batches.hpp"
 #include "sources/cpython/census.hpp"
 #include "sources/cpython/device_memory.hpp"
+#include "sources/cpython/heap_sampling.hpp"
 #include "sources/cpython/job_settings.hpp"
+#include "sources/cpython/kept_graphs.hpp"
 #include "sources/cpython/watched_values.hpp"
 
 namespace tracewick::cpython {
@@ -13,6 +15,8 @@ inline void before_step_end() {
   sample_at_step();
   sample_device_memory();
   take_census_if_due();
+  follow_heap_interest();
+  look_for_kept_graphs();
   look_at_settings();
   end_pass();
   expect_batch();

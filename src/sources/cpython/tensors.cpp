@@ -126,6 +126,14 @@ TensorMemory tensor_memory(PyObject* object) {
   return memory;
 }
 
+Reference graph_of(PyObject* object) {
+  const QuietTensor tensor(object);
+  // A view's node may be made only as it is asked for.
+  if (!tensor.can_be_asked() || tensor.call("_is_view").get() != Py_False) return nullptr;
+  Reference node = tensor.property("grad_fn");
+  return node.get() == Py_None ? nullptr : std::move(node);
+}
+
 std::optional<double> tensor_value(PyObject* object) {
   const QuietTensor tensor(object);
   if (!tensor.can_be_asked() || tensor.property("is_cpu").get() != Py_True || tensor.is_traced() ||

@@ -28,6 +28,9 @@ struct TensorMemory {
 /// For a `DTensor`, that of its local shard.
 TensorMemory tensor_memory(PyObject* object);
 
+/// Its `grad_fn`, or null.
+Reference graph_of(PyObject* object);
+
 /// Nothing unless it is a tensor of one element on the CPU.
 std::optional<double> tensor_value(PyObject* object);
 

@@ -13,6 +13,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 import torch._dynamo  # The optimiser would import it in every job.
 from forked_jobs import recorded, run
@@ -73,10 +74,10 @@ def killed():
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def profiled():
+def profiled(name="profiled", recomputes=False):
     with profile(profile_memory=True, with_stack=True) as profiler:
-        trains("profiled")
-    profiler.export_chrome_trace("profiled.json")
+        trains(name, recomputes=recomputes)
+    profiler.export_chrome_trace(f"{name}.json")
 
 
 def leaks(keep, steps=80):
@@ -106,7 +107,54 @@ def a_spent_output(model):
 
 
 def some_bytes(_):
-    return b"x" * 4 * 2**20
+    return b"x" * 4 * 2**20  # the bytes' line
+
+
+def small_objects(_):
+    thrown_away = [str(number) for number in range(30_000)]
+    return [{"id": text} for text in thrown_away[:10_000]]  # the objects' line
+
+
+def an_array(_):
+    thrown_away = np.ones(2**21)
+    return thrown_away[: 2**19].copy()  # the array's line
+
+
+def a_swelling_tensor(_):
+    alive[:] = [torch.cat([*alive, torch.ones(2**19)])]  # the concatenation's line
+
+
+def a_c_library(_):
+    library = ctypes.CDLL(None)
+    library.malloc.restype = ctypes.c_void_p
+    ctypes.memset(library.malloc(4 * 2**20), 1, 4 * 2**20)
+
+
+def sums_its_losses():
+    weight = torch.ones(1, requires_grad=True)
+    optimizer = torch.optim.SGD([weight], 0.0)
+    total = 0
+    for _ in range(100):
+        loss = weight
+        for _ in range(3000):
+            loss = loss.sin()
+        loss.backward()
+        optimizer.step()
+        total += loss
+
+
+def without_steps(load_seconds, leak_seconds):
+    model = nn.Linear(8, 2**15)
+    for _ in range(50 * load_seconds):
+        alive.append(torch.ones(2**17))
+        time.sleep(0.02)
+    for _ in range(50 * leak_seconds):
+        with torch.no_grad():
+            alive.append(model(torch.ones(2, 8)))  # the answer's line
+        time.sleep(0.02)
+    for _ in range(0 if leak_seconds else 75):
+        model(torch.ones(2, 8))
+        time.sleep(0.02)
 
 
 class Caching:
@@ -117,7 +165,7 @@ class Caching:
         return 120
 
     def __getitem__(self, _):
-        self.cache.append(b"x" * 4 * 2**20)
+        self.cache.append(b"x" * 4 * 2**20)  # the cache's line
         return torch.ones(8)
 
 
@@ -161,13 +209,28 @@ def main():
     run(partial(with_memory, "recomputed", partial(trains, "recomputed", recomputes=True)))
     run(partial(with_memory, "on_a_gpu", on_a_gpu))
     run(profiled)
+    run(partial(profiled, "profiled_recomputed", True))
     for count in (100, 20_000):
         run(partial(with_memory, f"steps_{count}", partial(many_steps, count)))
-    for keep in (a_graph, a_tensor, a_spent_output, some_bytes):
+    for keep in (
+        a_graph,
+        a_tensor,
+        a_spent_output,
+        some_bytes,
+        small_objects,
+        an_array,
+        a_swelling_tensor,
+        a_c_library,
+    ):
         run(partial(recorded, keep.__name__, partial(leaks, keep)))
     for keep in (a_graph, a_tensor):
         run(partial(with_memory, f"{keep.__name__}_whole", partial(leaks, keep, 40)))
-    run(partial(recorded, "workers_leak", workers_leak))
+    run(partial(recorded, "sums_its_losses", sums_its_losses))
+    run(
+        partial(recorded, "workers_leak", workers_leak),
+        partial(recorded, "leaks_without_steps", partial(without_steps, 2, 10)),
+        partial(recorded, "loads_without_steps", partial(without_steps, 11, 0)),
+    )
     if os.fork() == 0:
         with_memory("killed", killed)
     os.wait()

@@ -141,8 +141,51 @@ def test_a_sample_is_not_passed_off_as_all_memory(jobs):
     assert report["memory_holders"] == report["memory"] == []
 
 
-def test_a_leak_outside_tensors_is_not_blamed_on_them(jobs):
-    assert "The leak is not in tensors" in growth_of(jobs / "some_bytes")
+@pytest.mark.parametrize(
+    ("job", "words", "comment"),
+    [
+        ("some_bytes", "the Python objects that some_bytes", "the bytes' line"),
+        ("small_objects", "the Python objects that small_objects", "the objects' line"),
+        ("an_array", "the NumPy arrays that an_array", "the array's line"),
+        ("a_swelling_tensor", "a tensor that a_swelling_tensor", "the concatenation's line"),
+        ("workers_leak", "the Python objects that Caching.__getitem__", "the cache's line"),
+        ("leaks_without_steps", "the tensors that without_steps", "the answer's line"),
+    ],
+)
+def test_other_leaks_get_their_line_too(jobs, job, words, comment):
+    pattern = rf"The leak is {words}\S* \(memory/memory_jobs.py:{line_with(comment)}\)"
+    assert re.search(pattern, growth_of(jobs / job))
+
+
+@pytest.mark.parametrize(
+    ("job", "size"),
+    [("some_bytes", 4 * MIB), ("an_array", 4 * MIB), ("a_swelling_tensor", 2 * MIB)],
+)
+def test_a_leaks_pace_is_its_true_one(jobs, job, size):
+    paces = (row["bytes_per_step"] for row in report_of(jobs / job)["memory_survivors"])
+    assert max(paces) == pytest.approx(size, rel=0.05)
+
+
+def test_a_sum_of_losses_is_named_by_its_variable(jobs):
+    assert "graph: `total` in sums_its_losses" in growth_of(jobs / "sums_its_losses")
+
+
+def test_a_leak_in_a_c_library_is_not_blamed_on_python(jobs):
+    assert "so a C library holds it" in growth_of(jobs / "a_c_library")
+
+
+def test_a_long_start_up_is_no_leak(jobs):
+    assert ("memory_growth",) not in pick(
+        report_of(jobs / "loads_without_steps")["findings"], "kind"
+    )
+
+
+def test_a_profile_tells_parameters_and_recomputed_activations(jobs):
+    ours, theirs = (
+        held(jobs / name, "peak", "category") for name in ("recomputed", "profiled_recomputed.json")
+    )
+    for category in ("parameter", "activation"):
+        assert theirs[category] == pytest.approx(ours[category], rel=0.1)
 
 
 def test_workers_count_with_their_shared_pages_once(jobs):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.report.findings.stakes import LEAST_NS, finding, place_of
+from tracewick.report.findings.stakes import LEAST_NS, finding, place_of, seen_on
 from tracewick.wording import counted, duration, located, percent, shorten
 
 TYPE_CHECKING = False
@@ -29,11 +29,8 @@ class Claim:
         loop, steps = self.loop, self.loop.steps or 1
         whole = duration(loop.time / steps)
         text = f"{duration(self.lost / steps)} of {f'a {whole} step' if loop.steps else whole}"
-        text += f" ({percent(self.lost, loop.time)})"
-        if self.loops > 1:
-            affected = f"{self.affected:,} of {counted(self.loops, 'process')}"
-            text += f" on {loop.owner} (seen on {affected})"
-        return text
+        where = seen_on(loop.owner, self.affected, self.loops)
+        return f"{text} ({percent(self.lost, loop.time)}){where}"
 
     def finding(self, kind: str, text: str, *details: str | None) -> FindingRow:
         evidence = "; ".join(filter(None, (self.sentence(), *details)))

@@ -34,8 +34,8 @@ def _calls_a_step(rows: list[CollectiveRow], steps: int) -> float:
 def _passes_a_step(tables: Report, steps_of_all: int) -> float:
     """0 unless DistributedDataParallel runs them."""
     rows = tables["functions"]
-    passes = sum(row["calls"] for row in rows if row["name"] == "_engine_run_backward")
-    uses_ddp = any(row["file"].endswith("nn/parallel/distributed.py") for row in rows)
+    passes = sum(row["calls"] for row in rows if row["role"] == "runs_backward" and row["file"])
+    uses_ddp = any(row["role"] == "data_parallel" for row in rows)
     return passes / steps_of_all if uses_ddp else 0
 
 
@@ -61,7 +61,7 @@ def _redundant(tables: Report, loops: list[Loop], steps: int) -> Iterator[Findin
         return
     # DDP's own operators copy the gradients into its buckets and back.
     copying = sum(
-        row["total_ns"] for row in tables["operators"] if "distributed::reducer::" in row["name"]
+        row["total_ns"] for row in tables["operators"] if row["role"] == "bucket_copy"
     ) / len(loops)
 
     def lost(loop: Loop) -> float:

@@ -11,19 +11,9 @@ if TYPE_CHECKING:
 
     Compiled = CompilationRow | GraphBreakRow | CompileDifferenceRow
 
-RESUMED = "torch_dynamo_resume_in_"
-
-
-def function_of(row: Compiled) -> str:
-    """Dynamo names what follows a graph break `torch_dynamo_resume_in_forward_at_12`."""
-    name = row["function"] or "unnamed graph"
-    if name.startswith(RESUMED):
-        return f"{name.removeprefix(RESUMED).rsplit('_at_', 1)[0]} after a break"
-    return name
-
 
 def name_of(row: Compiled) -> str:
-    return located(function_of(row), row["file"], row["line"])
+    return located(row["label"], row["file"], row["line"])
 
 
 def function_key(row: Compiled) -> tuple[str, str, int]:
@@ -57,4 +47,4 @@ def costliest_process(rows: list[CompilationRow]) -> list[CompilationRow]:
 def break_place(row: GraphBreakRow) -> str:
     """The line may be in a callee, so the function is not given as its owner."""
     place = f"{short_path(row['file'])}:{row['line']}" if row["file"] else "somewhere"
-    return f"{place}, compiling {function_of(row)}"
+    return f"{place}, compiling {row['label']}"

@@ -46,6 +46,7 @@ def _variants(rows: list[CompilationRow], ranks: list[int]) -> Iterator[CompileD
             for variant, alike in sorted(variants.items(), key=lambda item: -len(item[1])):
                 yield {
                     "function": rows[0]["function"],
+                    "label": rows[0]["label"],
                     "file": rows[0]["file"],
                     "line": rows[0]["line"],
                     "kind": kind,

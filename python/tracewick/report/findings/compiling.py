@@ -7,12 +7,11 @@ from tracewick.report.findings.compilations import (
     break_place,
     costliest_process,
     function_key,
-    function_of,
     longest_of,
     name_of,
     time_of,
 )
-from tracewick.report.findings.stakes import LEAST_NS, finding, place_of_rank
+from tracewick.report.findings.stakes import LEAST_NS, finding, place_of_rank, seen_on
 from tracewick.report.model.ranks import list_named, ranks_in
 from tracewick.report.model.rows import by_process, grouped, owner_of
 from tracewick.wording import counted, duration, first_line
@@ -41,10 +40,8 @@ def _place(rows: list[CompilationRow]) -> Place:
 
 
 def _where(own: Sequence[Owned], everywhere: Sequence[Owned], tables: Report) -> str:
-    if (count := len(tables["compile_totals"])) == 1:
-        return ""
-    seen = len(by_process(everywhere))
-    return f" on {owner_of(own[0], tables)} (seen on {seen:,} of {count:,} processes)"
+    affected = len(by_process(everywhere))
+    return seen_on(owner_of(own[0], tables), affected, len(tables["compile_totals"]))
 
 
 def _is_recompile(row: CompilationRow) -> bool:
@@ -88,7 +85,7 @@ def _recompiles(tables: Report) -> Iterator[FindingRow]:
         evidence.append(f"recompiling {counted(others, 'other function')} took {extra}")
     yield finding(
         "recompiles",
-        f"{function_of(own[0])} recompiled {times} {cause}: {duration(time_of(own))}; {advice}.",
+        f"{own[0]['label']} recompiled {times} {cause}: {duration(time_of(own))}; {advice}.",
         "; ".join(evidence),
         time_of(in_process),
         _place(own),
@@ -105,7 +102,7 @@ def _limit(tables: Report) -> Iterator[FindingRow]:
     cause, _, _ = _usual_cause([row for row in own if row["recompile_reason"]] or own)
     yield finding(
         "recompile_limit",
-        f"{function_of(own[0])} hit the recompile limit, so it runs uncompiled for new inputs. "
+        f"{own[0]['label']} hit the recompile limit, so it runs uncompiled for new inputs. "
         "Remove the cause, or raise torch._dynamo.config.cache_size_limit.",
         f"{name_of(own[0])} compiled {counted(len(compiled), 'time')} in {duration(time_of(own))}"
         f"{_where(own, hits, tables)}, mostly {cause}",

@@ -19,8 +19,6 @@ FEWEST_STEPS = 20
 # Of Python's time. With tracemalloc, pyperformance's programs take 3.2 times as long in the median.
 SHARE_OF_TRACEMALLOC = 0.7
 SHARE_OF_OTHER_MODES = 0.5
-# The operators with which anomaly detection checks each gradient.
-CHECKS = ("aten::isnan", "aten::_is_any_true")
 MODES = {
     "anomaly_detection": (
         "Autograd's anomaly detection is on: each operator saves a stack, and each gradient is "
@@ -56,9 +54,10 @@ def _modes(loop: Loop) -> list[str]:
 
 
 def _checks_a_step(loops: list[Loop], tables: Report) -> float:
-    rows = [row for row in tables["operators"] if row["name"] in CHECKS]
+    rows = [row for row in tables["operators"] if row["role"] == "nan_check"]
     steps = sum(loop.row["steps"] for loop in loops if loop.row) or len(loops) or 1
-    return sum(row["total_ns"] for row in rows) / steps if len(rows) == len(CHECKS) else 0
+    # A job may call one of the two by itself.
+    return sum(row["total_ns"] for row in rows) / steps if len(rows) > 1 else 0
 
 
 def _cost(mode: str, checks_a_step: float, loop: Loop) -> float:

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     Found = tuple[Stake, str, str, str]  # With its kind, its text and more evidence.
 
 NOTABLE_SHARE = 0.2
-COMPILED_REGIONS = ("Torch-Compiled Region", "CompiledFunction", "triton_")
 # The share of a device's time from which each problem is reported.
 STARVED_SHARE = 0.15
 SYNC_SHARE = 0.05
@@ -68,8 +67,7 @@ def _culprit(sites: list[GpuIdleRow]) -> str:
 def _cure_for_host(tables: Report) -> str:
     """Only what the job does not do already."""
     is_compiled = tables["compilations"] or any(
-        row["name"].startswith(COMPILED_REGIONS)
-        for row in (*tables["operators"], *tables["annotations"])
+        row["role"] == "compiled_region" for row in (*tables["operators"], *tables["annotations"])
     )
     cures = [] if is_compiled else ["torch.compile"]
     if all(row["role"] != "graph_launch" for row in tables["annotations"]):

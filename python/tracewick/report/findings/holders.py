@@ -10,7 +10,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tracewick.report.model.tables import MemoryHolderRow, MemoryRow, MemorySurvivorRow, Report
 
-GRAPHS_SHARE = 0.25
 CURES = {
     "activations": "Use a smaller batch with gradient accumulation, or activation checkpointing.",
     "parameters": "Use a lower precision, or shard the model with FSDP.",
@@ -45,32 +44,3 @@ def peak_sentence(peak: MemoryRow, tables: Report, with_cure: bool = False) -> s
     if place := place_of(row):
         text += f", above all from {place}, with {byte_size(size)}"
     return f"{text}. {CURES.get(label, '') if with_cure else ''}".rstrip()
-
-
-def survivors_of(process: int, on_gpu: bool, tables: Report) -> list[MemorySurvivorRow]:
-    """The largest first."""
-    rows = (
-        row
-        for row in tables["memory_survivors"]
-        if row["process"] == process and (row["device"] != "cpu") == on_gpu
-    )
-    return sorted(rows, key=lambda row: -row["bytes_per_step"])
-
-
-def leak_sentence(survivors: list[MemorySurvivorRow]) -> str:
-    """The largest comes first. A graph keeps what fed it too, so it is the cause of both."""
-    in_graph = [row for row in survivors if row["category"] == "activation"]
-    if sum(row["bytes"] for row in in_graph) >= GRAPHS_SHARE * survivors[0]["bytes"]:
-        rate = byte_size(sum(row["bytes_per_step"] for row in in_graph))
-        return (
-            f"The leak is autograd's graph of {place_of(in_graph[0]) or 'the model'}, which is "
-            f"kept with {rate} of activations a step. Call .detach() or .item() on the result that "
-            "you keep or add up, or compute it under torch.no_grad()."
-        )
-    operator = survivors[0]["name"] and survivors[0]["operator"]
-    return (
-        f"The leak is the tensors that {place_of(survivors[0]) or 'a library'} makes"
-        f"{f' with {operator}' if operator else ''}: "
-        f"{byte_size(survivors[0]['bytes_per_step'])} of them a step are kept themselves, not by "
-        "a graph. Keep fewer, or reduce them to numbers first."
-    )

@@ -1,18 +1,20 @@
-"""The finding on memory that grows with every step."""
+"""The finding on memory that grows with every step, or without steps all the time."""
 
 from __future__ import annotations
 
 from itertools import pairwise
 
-from tracewick.report.findings.holders import leak_sentence, survivors_of
+from tracewick.report.findings.holders import peak_sentence
+from tracewick.report.findings.leaks import LOOK_FOR_IT, Survivors
 from tracewick.report.findings.stakes import finding, place_of
-from tracewick.report.model.loops import loops_beside, workers_of
-from tracewick.report.model.rows import grouped
-from tracewick.wording import byte_size, counted
+from tracewick.report.model.loops import loops_beside, runs_model, workers_of
+from tracewick.report.model.memory import fullest
+from tracewick.report.model.rows import by_process, grouped
+from tracewick.wording import byte_size, counted, duration
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Collection, Iterable, Iterator
     from typing import Literal
 
     from tracewick.report.model.loops import Loop
@@ -26,38 +28,32 @@ LEAST_GROWTH = 0.08
 # A cache levels off, so each fifth of the run but the first must add this much of an even share.
 PARTS = 5
 LEAST_PACE = 0.4
-# The line that is named must account for this much of the growth.
-EXPLAINED = 0.25
-LOOK_FOR_IT = (
-    "Look for a leak: a tensor that is kept or summed without .detach() or .item(), or a list or "
-    "cache that only grows."
-)
-NOT_TENSORS = (
-    "The leak is not in tensors from the loop, so look for a list, dictionary or cache of Python "
-    "objects or arrays that only grows."
-)
-IN_WORKERS = (
-    "Look for a cache or leak in the dataset. A worker also copies each page of Python objects "
-    "that it reads, so keep large lists in arrays or tensors."
+SECOND = 10**9
+COPIED_PAGES = (
+    "No worker allocates more, so they are copying the pages of the parent's Python objects as "
+    "they read them. Keep the dataset's large lists in NumPy arrays or tensors."
 )
 
 
 class Growth:
-    """How one figure rose, by the highest size until the end of each part of the run."""
+    """How one figure rose, by the highest size until the end of each part of the run.
 
-    def __init__(
-        self, loop: Loop, sizes: Iterable[tuple[HistoryRow | GpuMemoryRow, int | None]]
-    ) -> None:
-        self.loop, self.first, self.last, self.steps = loop, 0, 0, 0
+    It counts in steps, or in a process without any in seconds.
+    """
+
+    def __init__(self, loop: Loop, sizes: Iterable[tuple[float, int | None]]) -> None:
+        """Each size comes with the step or second that it was known by."""
+        self.loop, self.first, self.last, self.span = loop, 0, 0, 0.0
+        self.unit = "step" if loop.steps else "second"
         self.is_steady = False
-        known = [((row["first_step"] or 0) + row["steps"], size) for row, size in sizes if size]
-        if loop.steps < FEWEST_STEPS or len(known) < 2 * PARTS:
+        known = [(end, size) for end, size in sizes if size]
+        if 0 < loop.steps < FEWEST_STEPS or len(known) < 2 * PARTS:
             return
         ends = [len(known) * part // PARTS for part in range(1, PARTS + 1)]
         levels = [max(size for _, size in known[:end]) for end in ends]
         self.first, self.last = levels[0], levels[-1]
-        self.last_step = known[-1][0]
-        self.steps = self.last_step - known[ends[0] - 1][0]
+        self.end = known[-1][0]
+        self.span = self.end - known[ends[0] - 1][0]
         rises = [later - earlier for earlier, later in pairwise(levels)]
         self.is_steady = min(rises) >= LEAST_PACE * sum(rises) / len(rises) and sum(rises) >= max(
             LEAST_BYTES, LEAST_GROWTH * self.first
@@ -65,16 +61,37 @@ class Growth:
 
     @classmethod
     def of(cls, loop: Loop, gauge: Gauge) -> Growth:
-        return cls(loop, ((row, row[gauge]) for row in loop.history))
+        if loop.steps:
+            return cls(loop, ((_end_step(row), row[gauge]) for row in loop.history))
+        start = loop.process["start_ns"]
+        ends = ((row["start_ns"] + row["duration_ns"] - start) / SECOND for row in loop.history)
+        return cls(loop, zip(ends, (row[gauge] for row in loop.history), strict=True))
 
     def rate(self) -> float:
-        return (self.last - self.first) / max(1, self.steps)
+        return (self.last - self.first) / max(1, self.span)
 
     def outlook(self, limit: str, room: float | None) -> str:
         if room is None:
             return "does not level off"
-        step = self.last_step + int(max(0, room) / self.rate())
-        return f"at this pace reaches {limit} at step {step:,}"
+        end = self.end + max(0, room) / self.rate()
+        when = (
+            f"at step {int(end):,}"
+            if self.loop.steps
+            else f"{duration(end * SECOND)} after its start"
+        )
+        return f"at this pace reaches {limit} {when}"
+
+    def evidence(self) -> str:
+        span = counted(int(self.span), "step") if self.loop.steps else duration(self.span * SECOND)
+        return f"from {byte_size(self.first)} to {byte_size(self.last)} in {span}"
+
+    def survivors(self, processes: Collection[int], on_gpu: bool, tables: Report) -> Survivors:
+        step = self.loop.time / self.loop.steps if self.loop.steps else SECOND
+        return Survivors(processes, on_gpu, step, tables)
+
+
+def _end_step(row: HistoryRow | GpuMemoryRow) -> int:
+    return (row["first_step"] or 0) + row["steps"]
 
 
 def grows(loop: Loop) -> bool:
@@ -82,19 +99,34 @@ def grows(loop: Loop) -> bool:
 
 
 def _cause(growth: Growth, on_gpu: bool, tables: Report) -> str:
-    process = growth.loop.process["process"]
-    survivors = survivors_of(process, on_gpu, tables)
-    if sum(row["bytes_per_step"] for row in survivors) >= EXPLAINED * growth.rate():
-        return leak_sentence(survivors)
-    was_watched = any(row["process"] == process for row in tables["memory_watches"])
-    return NOT_TENSORS if was_watched and not on_gpu else LOOK_FOR_IT
+    """Without steps, growth may be a long start-up, so it needs a line that never stops."""
+    loop, process = growth.loop, growth.loop.process["process"]
+    survivors = growth.survivors([process], on_gpu, tables)
+    if leak := survivors.leak(growth.rate(), growth.unit, must_go_on=not loop.steps):
+        return leak
+    if loop.steps:
+        return LOOK_FOR_IT if on_gpu else survivors.clue()
+    peak = fullest(tables, process)
+    if peak and peak["peak_bytes"] >= growth.last - growth.first:
+        return peak_sentence(peak, tables)
+    return "" if survivors.leak(growth.rate(), growth.unit) else survivors.clue()
+
+
+def _cause_in_workers(growth: Growth, tables: Report) -> str:
+    workers = {row["process"] for row in workers_of(growth.loop, tables)}
+    survivors = growth.survivors(workers, False, tables)
+    if leak := survivors.leak(growth.rate(), growth.unit):
+        return leak
+    own = by_process(row for row in tables["history"] if row["process"] in workers)
+    rise = sum((rows[-1]["resident_bytes"] or 0) - (rows[0]["resident_bytes"] or 0) for rows in own)
+    return COPIED_PAGES if 2 * rise < growth.last - growth.first else survivors.clue()
 
 
 def _on_gpu(loop: Loop, tables: Report) -> tuple[Growth, str, str, str] | None:
     """The growth, its subject, its outlook and its cause."""
     own = (row for row in tables["gpu_memory"] if row["process"] == loop.process["process"])
     for rows in grouped(own, lambda row: row["device"]):
-        growth = Growth(loop, ((row, row["allocated_bytes"]) for row in rows))
+        growth = Growth(loop, ((_end_step(row), row["allocated_bytes"]) for row in rows))
         if growth.is_steady:
             capacity = rows[-1]["capacity_bytes"]
             room = capacity and capacity - rows[-1]["peak_bytes"]
@@ -122,14 +154,19 @@ def _on_host(loop: Loop, loops: list[Loop], tables: Report) -> tuple[Growth, str
         # The host's other ranks run the same code.
         room = free and free / loops_beside(loop, loops)
         end = f"the limit of {byte_size(limit)}" if limit else "the machine's memory"
-        cause = IN_WORKERS if gauge == "with_workers_bytes" else _cause(growth, False, tables)
-        return growth, subject, growth.outlook(end, room), cause
+        in_workers = gauge == "with_workers_bytes"
+        cause = _cause_in_workers(growth, tables) if in_workers else _cause(growth, False, tables)
+        if cause:
+            return growth, subject, growth.outlook(end, room), cause
     return None
 
 
 def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
     growing = [
-        one for loop in loops if (one := _on_gpu(loop, tables) or _on_host(loop, loops, tables))
+        one
+        for loop in loops
+        if (loop.steps or runs_model(loop, tables))
+        and (one := _on_gpu(loop, tables) or _on_host(loop, loops, tables))
     ]
     if not growing:
         return
@@ -137,9 +174,9 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
     where = f" on {growth.loop.owner}" if len(loops) > 1 else ""
     yield finding(
         "memory_growth",
-        f"{subject} grows by {byte_size(growth.rate())} a step{where}, and {outlook}. {cause}",
-        f"from {byte_size(growth.first)} to {byte_size(growth.last)} "
-        f"in {counted(growth.steps, 'step')}",
+        f"{subject} grows by {byte_size(growth.rate())} a {growth.unit}{where}, and {outlook}. "
+        f"{cause}",
+        growth.evidence(),
         0,
         place_of(growth.loop.history[-1]),
     )

@@ -5,7 +5,8 @@ from __future__ import annotations
 from signal import SIGKILL
 
 from tracewick.report.findings import job_state
-from tracewick.report.findings.holders import leak_sentence, peak_sentence, survivors_of
+from tracewick.report.findings.holders import peak_sentence
+from tracewick.report.findings.leaks import EXPLAINED, Survivors
 from tracewick.report.findings.stakes import finding
 from tracewick.report.model.memory import fullest
 from tracewick.wording import byte_size
@@ -42,13 +43,14 @@ def _holder(first: FirstFailureRow, tables: Report) -> str:
     process, last = first["process"], _last_row(first, tables)
     on_gpu = first["unused_bytes"] is not None
     size = (last and last["allocated_bytes" if on_gpu else "resident_bytes"]) or 0
-    survivors = survivors_of(process, on_gpu, tables)
-    leaked = sum(row["bytes_per_step"] for row in survivors) * (first["step"] or 0)
-    if survivors and leaked >= LARGE_LEAK * size and leaked >= (first["requested_bytes"] or 0):
-        return leak_sentence(survivors)
     peak = fullest(tables, process)
     if (first["requested_bytes"] or 0) > max(size, peak["peak_bytes"] if peak else 0) > 0:
         return "That is more than all that the job held, so make that one tensor smaller."
+    age = next(row["duration_ns"] for row in tables["processes"] if row["process"] == process)
+    unit, span = ("step", first["step"]) if first["step"] else ("second", age / 1e9 or 1)
+    least = max(LARGE_LEAK * size, first["requested_bytes"] or 0) / EXPLAINED
+    if leak := Survivors([process], on_gpu, age / span, tables).leak(least / span, unit):
+        return leak
     return peak_sentence(peak, tables, with_cure=True) if peak else ""
 
 

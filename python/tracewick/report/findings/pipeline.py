@@ -20,6 +20,10 @@ ENOUGH_FOR_A_STAGE = 4
 OF_A_STAGE = ("model", "collective", "gpu_wait")
 
 
+def _bubble(stages: int, micro_batches: int) -> float:
+    return (stages - 1) / (micro_batches + stages - 1)
+
+
 def _shape(tables: Report, steps: int, trains: bool) -> tuple[int, int] | None:
     """Its stages and micro-batches, if messages are most of what the ranks wait for."""
     rows = tables["collectives"]
@@ -31,7 +35,7 @@ def _shape(tables: Report, steps: int, trains: bool) -> tuple[int, int] | None:
     messages = sum(row["calls"] for row in sends) / len({row["group_ranks"] for row in sends})
     # Each passes each border forwards, and its gradient backwards.
     micro_batches = round(messages / steps / max(1, stages - 1) / (2 if trains else 1))
-    is_torchs = any("distributed/pipelining/" in row["file"] for row in tables["functions"])
+    is_torchs = any(row["role"] == "pipeline" for row in tables["functions"])
     return (
         (stages, micro_batches) if micro_batches and stages > 1 and (trains or is_torchs) else None
     )
@@ -55,7 +59,7 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         if 2 * sum(row["total_ns"] for row in beside_model) > max(busy) - others:
             return
         mean = sum(busy) / len(busy)
-        balanced = mean * (micro_batches + stages - 1) / micro_batches  # It keeps its bubble.
+        balanced = mean / (1 - _bubble(stages, micro_batches))  # It keeps its bubble.
         lost = round(min(max(busy) - mean, heaviest.time - balanced))
         claim = Claim(heaviest, lost, 1, len(ranks))
         text = (
@@ -65,13 +69,15 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
             "off that one."
         )
     else:
-        bubble = (stages - 1) / (micro_batches + stages - 1)
-        lost = min(round(bubble * heaviest.time), heaviest.time - max(busy))
-        claim = Claim(heaviest, lost, len(ranks), len(ranks))
+        advised = max(ENOUGH_FOR_A_STAGE * stages, 2 * micro_batches)
+        idle = min(_bubble(stages, micro_batches), 1 - max(busy) / heaviest.time)
+        # A smaller bubble remains.
+        left = (1 - idle) / (1 - _bubble(stages, advised))
+        claim = Claim(heaviest, round(heaviest.time * (1 - left)), len(ranks), len(ranks))
         text = (
-            f"Each of the pipeline's {stages} stages idles for {claim.share()} of a step in its "
+            f"Each of the pipeline's {stages} stages idles for {idle:.0%} of a step in its "
             f"bubble, since a step has only {counted(micro_batches, 'micro-batch')}. Use "
-            f"{max(ENOUGH_FOR_A_STAGE * stages, 2 * micro_batches)} or more; no rank is at fault."
+            f"{advised} or more; no rank is at fault."
         )
     if claim.lost >= PIPELINE_SHARE * heaviest.time:
         yield claim.finding("pipeline", text)

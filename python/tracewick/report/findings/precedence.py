@@ -51,6 +51,8 @@ def without_symptoms(found: list[FindingRow]) -> list[FindingRow]:
 
 def in_order(found: list[FindingRow], loops: list[Loop]) -> list[FindingRow]:
     growth = WEIGHT_OF_GROWTH * max((loop.time for loop in loops), default=0)
+    # A leak is the job's own, and a busy host may be gone by the next run.
+    growth = max([growth, *(row["at_stake_ns"] + 1 for row in found if row["kind"] == "off_cpu")])
     return sorted(
         found,
         key=lambda row: (

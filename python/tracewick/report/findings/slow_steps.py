@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tracewick.report.findings.claims import code_of
 from tracewick.report.findings.functions import doing
-from tracewick.report.findings.stakes import LEAST_NS, finding
+from tracewick.report.findings.stakes import LEAST_NS, finding, seen_on
 from tracewick.report.model.loops import FEWEST_REGULAR_RUNS, FUNCTION_KINDS, OFF_CPU, is_regular
 from tracewick.report.model.parts import PARTS, PATH_PARTS
 from tracewick.report.model.rows import median, steady
@@ -71,10 +71,10 @@ def _unexplained(loop: Loop, row: LoopRow, explained: int, kinds: set[str]) -> i
     return excess if excess >= least else 0
 
 
-def _evidence(loop: LoopRow, seen_on: str, tables: Report) -> str:
+def _evidence(loop: LoopRow, where: str, tables: Report) -> str:
     evidence = [
         f"step {loop['slowest_step']} took {duration(loop['slowest_ns'])} against a median of "
-        f"{duration(loop['busy_median_ns'])}{seen_on}"
+        f"{duration(loop['busy_median_ns'])}{where}"
     ]
     if loop["slowest_ns"] != loop["slowest_duration_ns"]:
         evidence[0] += ", waiting for work aside"
@@ -121,14 +121,10 @@ def find(tables: Report, loops: list[Loop], found: list[FindingRow]) -> Iterator
         how, cure = doing(culprit, loop, bool(tables["compilations"]))
         time = duration(culprit["slow_excess_ns"])
         text = f"{code_of(culprit)} stalls the loop for {time}, {how}. {cure}"
-    seen_on = ""
-    if len(loops) > 1:
-        affected = f"{len(serious):,} of {counted(len(loops), 'process')}"
-        seen_on = f" on {loop.owner} (seen on {affected})"
     yield finding(
         "slow_step",
         text,
-        _evidence(row, seen_on, tables),
+        _evidence(row, seen_on(loop.owner, len(serious), len(loops)), tables),
         excess,
         (row, row["slowest_start_ns"], row["slowest_duration_ns"]),
     )

@@ -46,6 +46,11 @@ class Stake:
         return f"{lost} of a {whole} step ({share}){self.where}"
 
 
+def seen_on(owner: str, affected: int, among: int, noun: str = "process") -> str:
+    """` on rank 3 (seen on 1 of 4 processes)`, or nothing if there is only one."""
+    return f" on {owner} (seen on {affected:,} of {counted(among, noun)})" if among > 1 else ""
+
+
 def worst(
     groups: Sequence[Sequence[TimedRow]],
     lost_in: Callable[[TimedRow], float],
@@ -58,10 +63,8 @@ def worst(
     if not serious:
         return None
     stake = max(serious, key=lambda stake: stake.lost)
-    if len(groups) > 1:
-        noun = "GPU" if "device" in stake.worst else "process"
-        affected = f"{len(serious):,} of {counted(len(groups), noun)}"
-        stake.where = f" on {owner_of(stake.worst, tables)} (seen on {affected})"
+    noun = "GPU" if "device" in stake.worst else "process"
+    stake.where = seen_on(owner_of(stake.worst, tables), len(serious), len(groups), noun)
     return stake
 
 

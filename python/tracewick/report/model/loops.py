@@ -148,7 +148,7 @@ def runs_model(loop: Loop, tables: Report) -> bool:
     if loop.steps:
         return bool(loop.of_kind("function_in_model"))
     # Without steps its costs are samples, which may all miss a small model.
-    return any(row["name"].endswith("_call_impl") for row in tables["functions"])
+    return any(row["role"] == "module_call" for row in tables["functions"])
 
 
 def workers_of(loop: Loop, tables: Report) -> list[ProcessRow]:

@@ -19,6 +19,7 @@ class FindingRow(TypedDict):
 @final
 class CompileDifferenceRow(TypedDict):
     function: str
+    label: str
     file: str
     line: int
     kind: str
@@ -232,6 +233,7 @@ class CompilationRow(TypedDict):
     rank: int | None
     id: str | None
     function: str
+    label: str
     file: str
     line: int
     shape: str
@@ -273,6 +275,7 @@ class GraphBreakRow(TypedDict):
     rank: int | None
     id: str | None
     function: str
+    label: str
     file: str
     line: int
     reason: str
@@ -327,6 +330,7 @@ class FunctionRow(TypedDict):
     muted: bool
     idle: bool
     module: str | None
+    role: str
 
 
 @final
@@ -338,6 +342,7 @@ class OperatorRow(TypedDict):
     self_in_steps_ns: int
     gpu_ns: int
     partial: bool
+    role: str
 
 
 @final
@@ -654,33 +659,6 @@ class MemoryHolderRow(TypedDict):
 
 
 @final
-class MemorySurvivorRow(TypedDict):
-    process: int
-    pid: int
-    rank: int | None
-    device: str
-    category: str
-    name: str | None
-    file: str | None
-    line: int | None
-    module: str | None
-    operator: str | None
-    bytes: int
-    bytes_per_step: int
-    steps: int
-    sampled: bool
-
-
-@final
-class MemoryWatchRow(TypedDict):
-    process: int
-    pid: int
-    rank: int | None
-    device: str
-    sampled_steps: int | None
-
-
-@final
 class MemoryLevelRow(TypedDict):
     process: int
     pid: int
@@ -708,6 +686,47 @@ class GpuMemoryRow(TypedDict):
     peak_bytes: int
     retries: int
     capacity_bytes: int | None
+
+
+@final
+class MemorySurvivorRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    device: str
+    category: str
+    name: str | None
+    file: str | None
+    line: int | None
+    module: str | None
+    operator: str | None
+    bytes: int
+    bytes_per_step: int | None
+    bytes_per_second: int | None
+    steps: int | None
+    sampled: bool
+    swelling: bool
+    ongoing: bool
+
+
+@final
+class KeptGraphRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    variable: str
+    name: str
+    file: str
+    line: int
+
+
+@final
+class MemoryWatchRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    device: str
+    sampled_steps: int | None
 
 
 @final
@@ -978,10 +997,11 @@ class Report(TypedDict):
     gpu_modules: list[GpuModuleRow]
     memory: list[MemoryRow]
     memory_holders: list[MemoryHolderRow]
-    memory_survivors: list[MemorySurvivorRow]
-    memory_watches: list[MemoryWatchRow]
     memory_levels: list[MemoryLevelRow]
     gpu_memory: list[GpuMemoryRow]
+    memory_survivors: list[MemorySurvivorRow]
+    kept_graphs: list[KeptGraphRow]
+    memory_watches: list[MemoryWatchRow]
     gaps: list[GapRow]
     snapshots: list[SnapshotRow]
     unanalysed_tracks: list[ForeignTrackRow]

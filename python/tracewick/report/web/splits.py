@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from tracewick.report.findings.compilations import (
     costliest_process,
-    function_of,
     graph_key,
     longest_of,
     shape_key,
@@ -180,7 +179,7 @@ def _compile_chart(
     for own in shown:
         row = longest_of(own)
         shape = shorten(row["shape"] or "shape unknown", MOST_LABEL)
-        graph = shorten(f"{function_of(row)} {row['id'] or ''}", MOST_LABEL)
+        graph = shorten(f"{row['label']} {row['id'] or ''}", MOST_LABEL)
         remarks = ["symbolic"] * row["symbolic"]
         if by_graph:
             remarks += ["failed"] * bool(row["failure"]) + ["unfinished"] * row["open"]

@@ -1,0 +1,132 @@
+"""Sentences on the line that leaks."""
+
+from __future__ import annotations
+
+from tracewick.report.findings.claims import MOST_NAME
+from tracewick.report.findings.holders import place_of
+from tracewick.report.model.rows import grouped
+from tracewick.wording import byte_size, located, shorten
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Collection
+
+    from tracewick.report.model.tables import MemorySurvivorRow, Report
+
+# The lines that are named must account for this much of the growth.
+EXPLAINED = 0.25
+GRAPHS_SHARE = 0.25
+HEAPS = {"python": "Python objects", "numpy": "NumPy arrays"}
+ON_HOST = ("cpu", *HEAPS)
+DETACH = "Call .detach() or .item() on the result that you keep or add up"
+LOOK_FOR_IT = (
+    "Look for a leak: a tensor that is kept or summed without .detach() or .item(), or a list or "
+    "cache that only grows."
+)
+
+
+class Survivors:
+    """What some processes keep from step to step, on the host or on their GPUs."""
+
+    def __init__(
+        self, processes: Collection[int], on_gpu: bool, step_ns: float, tables: Report
+    ) -> None:
+        """Without steps, `step_ns` is a second."""
+        self._step_seconds = step_ns / 1e9
+        self._rows = [
+            row
+            for row in tables["memory_survivors"]
+            if row["process"] in processes and (row["device"] not in ON_HOST) == on_gpu
+        ]
+        self._graphs = [row for row in tables["kept_graphs"] if row["process"] in processes]
+        self.watched = {
+            row["device"] for row in tables["memory_watches"] if row["process"] in processes
+        }
+
+    def _rate(self, rows: list[MemorySurvivorRow]) -> float:
+        return sum(
+            row["bytes_per_step"] or (row["bytes_per_second"] or 0) * self._step_seconds
+            for row in rows
+        )
+
+    def _lines(self, rows: list[MemorySurvivorRow]) -> list[list[MemorySurvivorRow]]:
+        """Each with the rows of all processes. The fastest to grow comes first."""
+        lines = grouped(
+            rows, lambda row: (row["device"], row["category"], row["file"], row["line"])
+        )
+        return sorted(lines, key=self._rate, reverse=True)
+
+    def _variable(self) -> str:
+        row = self._graphs[0]
+        function = located(shorten(row["name"], MOST_NAME), row["file"], 0)
+        return f"`{shorten(row['variable'], MOST_NAME)}` in {function}"
+
+    def leak(self, rate: float, unit: str, must_go_on: bool = False) -> str:
+        """The line that accounts for a growth of `rate` bytes in a `unit`, or nothing."""
+        kept = [row for row in self._rows if not row["swelling"]]
+        ongoing = [row for row in kept if row["ongoing"]]
+        swelling = [row for row in self._rows if row["swelling"]]
+        for rows in (ongoing, swelling, [] if must_go_on else kept):
+            if rows and self._rate(rows) >= EXPLAINED * rate:
+                return self._sentence(rows, unit)
+        if self._graphs:
+            return (
+                f"The leak is autograd's graph: {self._variable()} holds that of every step. "
+                f"{DETACH} there."
+            )
+        return ""
+
+    def _sentence(self, rows: list[MemorySurvivorRow], unit: str) -> str:
+        line = self._lines(rows)[0]
+        first, pace = line[0], f"{byte_size(self._rate(line))} a {unit}"
+        place = place_of(first) or "a library"
+        if first["swelling"]:
+            what = {"python": "an object", "numpy": "an array"}.get(first["device"], "a tensor")
+            return (
+                f"The leak is {what} that {place} makes ever larger, by {pace}. Keep a running "
+                "result instead of all the data, or clear it regularly."
+            )
+        # A graph keeps what fed it too, so it is the cause of both.
+        in_graph = [row for row in rows if row["category"] == "activation"]
+        if self._rate(in_graph) >= GRAPHS_SHARE * self._rate(line):
+            keeper = f"{self._variable()} keeps" if self._graphs else "is kept"
+            return (
+                "The leak is autograd's graph of "
+                f"{place_of(self._lines(in_graph)[0][0]) or 'the model'}, which {keeper} with "
+                f"{byte_size(self._rate(in_graph))} of activations a {unit}. {DETACH}, or compute "
+                "it under torch.no_grad()."
+            )
+        if first["device"] in HEAPS:
+            return (
+                f"The leak is the {HEAPS[first['device']]} that {place} makes: about {pace} "
+                "stay alive. Bound the list, dictionary or cache that keeps them."
+            )
+        operator = first["name"] and first["operator"]
+        return (
+            f"The leak is the tensors that {place} "
+            f"makes{f' with {operator}' if operator else ''}: {pace} are kept themselves, not by "
+            "a graph. Keep fewer, or reduce them to numbers first."
+        )
+
+    def clue(self) -> str:
+        """For growth on the host that no line accounts for."""
+        if "python" not in self.watched:
+            return LOOK_FOR_IT
+        kinds = "tensors, " * ("cpu" in self.watched) + "Python objects or NumPy arrays"
+        ongoing = [
+            row for row in self._rows if row["ongoing"] and row["name"] and not row["swelling"]
+        ]
+        if tensors := [row for row in ongoing if row["device"] == "cpu"]:
+            return (
+                "The likeliest leak is the small tensors that "
+                f"{place_of(self._lines(tensors)[0][0])} makes. They are kept, and hold "
+                "autograd's nodes, or freed memory around them. Keep their .item() or .tolist() "
+                "instead."
+            )
+        text = f"It is not in {kinds}, so a C library holds it"
+        if not ongoing:
+            return f"{text}. Look for its handles, images or files that are never closed."
+        return (
+            f"{text}, most likely for the objects that {place_of(self._lines(ongoing)[0][0])} "
+            "makes, since those stay alive. Keep fewer of them, or close them."
+        )

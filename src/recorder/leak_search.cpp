@@ -1,0 +1,53 @@
+#include "recorder/leak_search.hpp"
+
+#include <utility>
+
+#include "recorder/clock.hpp"
+
+namespace tracewick::recorder {
+
+void LeakSearch::end_step(std::int64_t number, std::int64_t bytes_in_use) {
+  const std::scoped_lock lock(mutex_);
+  if (!std::exchange(has_steps_, true)) {
+    set_sampling(false);
+    tensors_.ledger().forget_sample();
+    heap_.ledger().forget_sample();
+    growth_ = {};
+  }
+  if (follows_all_allocations) tensors_.end_step(number);
+  advance(1, bytes_in_use);
+}
+
+void LeakSearch::pass_time(std::int64_t bytes_in_use, bool is_starting_up) {
+  // This thread may hold an allocator's lock, for which the one that holds ours may wait.
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock || has_steps_) return;
+  const std::int64_t now = read_clock(CLOCK_MONOTONIC) / format::kSampledTimeStep;
+  const std::int64_t steps = now - std::exchange(time_step_, now);
+  if (is_starting_up) {
+    growth_.start_over();
+    set_sampling(false);
+  } else if (steps > 0) {
+    advance(steps, bytes_in_use);
+  }
+}
+
+void LeakSearch::advance(std::int64_t steps, std::int64_t bytes_in_use) {
+  if (is_sampling_) {
+    if (!follows_all_allocations) tensors_.ledger().end_sampled_steps(steps);
+    heap_.ledger().end_sampled_steps(steps);
+  }
+  set_sampling(growth_.wants_next_step(bytes_in_use, tensors_.allocations() + heap_.cost(),
+                                       read_clock(CLOCK_MONOTONIC)));
+}
+
+void LeakSearch::set_sampling(bool on) {
+  const bool begins = !std::exchange(is_sampling_, on) && on;
+  if (begins) heap_.ledger().begin_sample(!has_steps_);
+  heap_.set_sampling(on);
+  if (follows_all_allocations) return;
+  if (begins) tensors_.ledger().begin_sample(!has_steps_);
+  tensors_.set_sampling(on);
+}
+
+}  // namespace tracewick::recorder

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <mutex>
+
+#include "recorder/allocation_log.hpp"
+#include "recorder/growth_watch.hpp"
+#include "recorder/heap_log.hpp"
+
+namespace tracewick::recorder {
+
+/// Has allocations followed for a while, each time that memory has grown. Call it with no other
+/// lock held, since it turns their sources on and off.
+class LeakSearch {
+ public:
+  LeakSearch(AllocationLog& tensors, HeapLog& heap) : tensors_(tensors), heap_(heap) {}
+
+  void end_step(std::int64_t number, std::int64_t bytes_in_use);
+  /// Until there are steps, time stands in for them. What a start-up takes is no leak.
+  void pass_time(std::int64_t bytes_in_use, bool is_starting_up);
+
+ private:
+  void advance(std::int64_t steps, std::int64_t bytes_in_use);
+  void set_sampling(bool on);
+
+  AllocationLog& tensors_;
+  HeapLog& heap_;
+  std::mutex mutex_;
+  GrowthWatch growth_;
+  bool has_steps_ = false;
+  bool is_sampling_ = false;
+  std::int64_t time_step_ = 0;
+};
+
+}  // namespace tracewick::recorder

@@ -1,0 +1,116 @@
+// The records of a `ThreadLog` that do not change its stack: notes, ranges, instants and counters.
+
+#include <algorithm>
+
+#include "format/notes.hpp"
+#include "recorder/thread_log.hpp"
+
+namespace tracewick::recorder {
+namespace {
+
+using format::units_for;
+
+constexpr std::size_t kMaxThreadNameBytes = 200;
+/// Ranges that another thread ended are weeded out when this many more have gathered.
+constexpr std::size_t kRangesBetweenWeeding = 64;
+/// Bounds the cost of ranges that never end. Later ones are only not repeated in each segment.
+constexpr std::size_t kMostTrackedRanges = 1024;
+
+}  // namespace
+
+template <typename Payload>
+void ThreadLog::write(const Payload& payload, std::string_view tail) {
+  const Ticks now = read_ticks();
+  if (!make_room(units_for<Payload>(tail.size()))) return;
+  move_time(now, false);
+  lease.cursor = format::write_typed(lease.cursor, payload, tail);
+  kept_depth_ = depth();
+}
+
+void ThreadLog::describe_inputs(std::span<const tw_input> inputs) {
+  std::string bytes;
+  for (const tw_input& input : inputs) {
+    bytes +=
+        format::bytes_of(format::Input{recording_->id_of(*input.type), input.rank, input.members});
+    bytes.append(reinterpret_cast<const char*>(input.sizes), input.rank * sizeof *input.sizes);
+  }
+  if (bytes.size() > format::kMaxTextBytes) return recording_->losses().of("text_truncated").add();
+  if (make_room(units_for<format::Inputs>(bytes.size()))) {
+    lease.cursor = format::write_typed(lease.cursor, format::Inputs{}, bytes);
+  }
+}
+
+bool ThreadLog::is_innermost(const void* key) const { return key_of(*top) == key && !top->hidden; }
+
+void ThreadLog::note_slice(std::string_view notes) {
+  notes = notes.substr(0, format::kMaxTextBytes);
+  if (make_room(units_for<format::SliceNotes>(notes.size()))) {
+    lease.cursor = format::write_typed(lease.cursor, format::SliceNotes{}, notes);
+  }
+}
+
+void ThreadLog::note_task(std::uint64_t task, std::string_view name) {
+  name = name.substr(0, format::kMaxTextBytes);
+  while (!tasks_.empty() && tasks_.back().depth >= depth()) tasks_.pop_back();
+  tasks_.push_back({depth(), top->start, task, std::string(name)});
+  if (make_room(units_for<format::TaskTurn>(name.size()))) {
+    lease.cursor = format::write_typed(lease.cursor, format::TaskTurn{task}, name);
+  }
+}
+
+std::uint64_t ThreadLog::begin_range(tw_name& name) {
+  if (operators_hidden_ || is_paused()) return 0;
+  const format::OpenRange range{(std::uint64_t{index_} << 32U) | ++ranges_begun_,
+                                recording_->id_of(name)};
+  write(format::RangeBegin{range.token, range.name});
+  ++lease.events;
+  if (open_ranges_.size() % kRangesBetweenWeeding == kRangesBetweenWeeding - 1) weed_ranges();
+  if (open_ranges_.size() < kMostTrackedRanges) open_ranges_.push_back(range);
+  return range.token;
+}
+
+void ThreadLog::end_range(std::uint64_t token) {
+  write(format::RangeEnd{token});
+  if (token >> 32U != index_) return recording_->note_foreign_end(token);
+  // NOLINTNEXTLINE(modernize-use-ranges): a projection cannot refer to a packed field.
+  const auto found = std::find_if(open_ranges_.rbegin(), open_ranges_.rend(),
+                                  [token](const auto& range) { return range.token == token; });
+  if (found != open_ranges_.rend()) open_ranges_.erase(std::next(found).base());
+}
+
+void ThreadLog::weed_ranges() {
+  std::erase_if(open_ranges_,
+                [this](const auto& range) { return recording_->take_foreign_end(range.token); });
+}
+
+void ThreadLog::instant(tw_name& name) {
+  if (is_paused()) return;
+  write(format::Instant{recording_->id_of(name)});
+  ++lease.events;
+}
+
+void ThreadLog::noted_instant(tw_name& name, std::string_view notes) {
+  notes = notes.substr(0, format::kMaxTextBytes);
+  // Room for both at once keeps them in one chunk.
+  if (is_paused() || !make_room(units_for<format::SetTime>() + units_for<format::Instant>() +
+                                units_for<format::InstantNotes>(notes.size()))) {
+    return;
+  }
+  instant(name);
+  lease.cursor = format::write_typed(lease.cursor, format::InstantNotes{}, notes);
+}
+
+void ThreadLog::counter(tw_name& name, double value) {
+  if (is_paused()) return;
+  write(format::Counter{value, recording_->id_of(name)});
+  if (meaning_of(name).role == trace::Role::kMemoryAllocated && value >= 0 && value < 0x1p62)
+    recording_->history().note_allocated(static_cast<std::int64_t>(value));
+  ++lease.events;
+}
+
+void ThreadLog::rename(std::string_view name) {
+  name_ = name.substr(0, kMaxThreadNameBytes);
+  write(format::ThreadName{}, name_);
+}
+
+}  // namespace tracewick::recorder
