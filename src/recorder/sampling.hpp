@@ -39,6 +39,7 @@ enum tw_debug_mode : std::uint8_t {
   TW_TRACEMALLOC = 8,
   TW_PYTHON_TRACER = 16,
   TW_TORCH_PROFILER = 32,
+  TW_TRACEMALLOC_STACKS = 64,  ///< It keeps more than one frame of each.
 };
 void tw_note_settings(std::uint32_t torch_threads, std::uint32_t debug_modes) noexcept;
 void tw_note_batch(const std::int64_t* sizes, std::size_t count) noexcept;

@@ -19,9 +19,9 @@ constexpr Nanos kBackgroundOneIn = 100;
 constexpr Nanos kUnseenStopsForEachSeen = 10;
 
 /// By bit.
-constexpr auto kDebugModes =
-    std::to_array<std::string_view>({"anomaly_detection", "launch_blocking", "distributed_debug",
-                                     "tracemalloc", "python_tracer", "torch_profiler"});
+constexpr auto kDebugModes = std::to_array<std::string_view>(
+    {"anomaly_detection", "launch_blocking", "distributed_debug", "tracemalloc", "python_tracer",
+     "torch_profiler", "tracemalloc_stacks"});
 constexpr auto kHiddenThings =
     std::to_array<std::string_view>({"run_queue", "system_calls", "lines"});
 

@@ -48,7 +48,11 @@ std::uint32_t debug_modes() {
   if (is_set_to("CUDA_LAUNCH_BLOCKING", "1") || is_set_to("HIP_LAUNCH_BLOCKING", "1"))
     modes |= TW_LAUNCH_BLOCKING;
   if (is_set_to("TORCH_DISTRIBUTED_DEBUG", "DETAIL")) modes |= TW_DISTRIBUTED_DEBUG;
-  if (is_tracemalloc_on()) modes |= TW_TRACEMALLOC;
+  if (is_tracemalloc_on()) {
+    const Reference frames = ask_built_in("_tracemalloc", "get_traceback_limit");
+    modes |=
+        TW_TRACEMALLOC | (frames && PyLong_AsLong(frames.get()) > 1 ? TW_TRACEMALLOC_STACKS : 0);
+  }
   if (has_python_tracer()) modes |= TW_PYTHON_TRACER;
   if (is_profiling.get() == Py_True) modes |= TW_TORCH_PROFILER;
   return modes;

@@ -232,6 +232,18 @@ def _join_loading(change: ChangeRow, tables: Report, found: list[FindingRow]) ->
     return True
 
 
+def _join_leak(change: ChangeRow, found: list[FindingRow]) -> bool:
+    """A function that leaks gets slower, since it copies ever more or writes to fresh pages."""
+    for row in found:
+        if row["kind"] == "memory_growth" and f" {change['name']} (" in row["text"]:
+            row["at_stake_ns"] = max(row["at_stake_ns"], stake_of(change))
+            row["evidence"] += (
+                f"; it also made a step {change['after_ns'] / change['before_ns'] - 1:.0%} slower"
+            )
+            return True
+    return False
+
+
 def find(tables: Report, loops: list[Loop], found: list[FindingRow]) -> Iterator[FindingRow]:
     # Operators that write to fresh pages are slower, and the leak has its own finding.
     leaking = {loop.process["process"] for loop in loops if memory.grows(loop)}
@@ -239,7 +251,7 @@ def find(tables: Report, loops: list[Loop], found: list[FindingRow]) -> Iterator
         in_operators = change["part"] == "operator_ns" and change["file"] is None
         if stake_of(change) <= 0 or (in_operators and change["process"] in leaking):
             continue
-        if _join_loading(change, tables, found):
+        if _join_loading(change, tables, found) or _join_leak(change, found):
             continue
         evidence = (
             f"{change['after_ns'] / change['before_ns'] - 1:.0%} slower"

@@ -16,9 +16,15 @@ if TYPE_CHECKING:
 DEBUGGING_SHARE = 0.10
 # A profiler around a shorter loop is there on purpose.
 FEWEST_STEPS = 20
-# Of Python's time. With tracemalloc, pyperformance's programs take 3.2 times as long in the median.
-SHARE_OF_TRACEMALLOC = 0.7
-SHARE_OF_OTHER_MODES = 0.5
+# Shares of Python's time, and what a profiler adds to an operator. They were measured on a
+# transformer, an MLP and a loop of plain Python, with each mode on and off in turns.
+SHARE_OF_TRACEMALLOC = 0.68
+SHARE_OF_TRACEMALLOC_STACKS = 0.86
+SHARE_OF_A_TRACER = 0.3
+SHARE_OF_PROFILERS_STACKS = 0.5
+PROFILED_OPERATOR_NS = 1000
+# A barrier and a check come before each collective.
+SHARE_OF_DISTRIBUTED_DEBUG = 0.5
 MODES = {
     "anomaly_detection": (
         "Autograd's anomaly detection is on: each operator saves a stack, and each gradient is "
@@ -53,32 +59,53 @@ def _modes(loop: Loop) -> list[str]:
     return loop.state["debug_modes"].split(",") if loop.state else []
 
 
+def _a_step(total: int, loops: list[Loop]) -> float:
+    return total / (sum(loop.row["steps"] for loop in loops if loop.row) or len(loops) or 1)
+
+
 def _checks_a_step(loops: list[Loop], tables: Report) -> float:
     rows = [row for row in tables["operators"] if row["role"] == "nan_check"]
-    steps = sum(loop.row["steps"] for loop in loops if loop.row) or len(loops) or 1
     # A job may call one of the two by itself.
-    return sum(row["total_ns"] for row in rows) / steps if len(rows) > 1 else 0
+    return _a_step(sum(row["total_ns"] for row in rows), loops) if len(rows) > 1 else 0
 
 
-def _cost(mode: str, checks_a_step: float, loop: Loop) -> float:
-    if mode == "anomaly_detection":
-        return sum(map(own_time, loop.of_kind("anomaly_check"))) + checks_a_step * (loop.steps or 1)
-    # Nothing measures the others, so this is an estimate from the time that each slows.
-    if mode not in _modes(loop) or loop.steps < FEWEST_STEPS:
+def _estimate(mode: str, operators_a_step: float, loop: Loop) -> float:
+    """From the time that the mode slows, since the trace has no step without it."""
+    modes, python = _modes(loop), loop.part("python_ns")
+    if mode not in modes or loop.steps < FEWEST_STEPS:
         return 0
     if mode == "launch_blocking":
         return loop.gpu_idle or 0
-    share = SHARE_OF_TRACEMALLOC if mode == "tracemalloc" else SHARE_OF_OTHER_MODES
-    return share * loop.part("collective_ns" if mode == "distributed_debug" else "python_ns")
+    if mode == "distributed_debug":
+        return SHARE_OF_DISTRIBUTED_DEBUG * loop.part("collective_ns")
+    if mode == "tracemalloc":
+        keeps_stacks = "tracemalloc_stacks" in modes
+        return python * (SHARE_OF_TRACEMALLOC_STACKS if keeps_stacks else SHARE_OF_TRACEMALLOC)
+    # With with_stack=True, torch.profiler is the tracer.
+    if mode == "python_tracer":
+        return 0 if is_profiled(loop) else SHARE_OF_A_TRACER * python
+    in_stacks = SHARE_OF_PROFILERS_STACKS * python if "python_tracer" in modes else 0
+    return in_stacks + PROFILED_OPERATOR_NS * operators_a_step * loop.steps
+
+
+def _anomaly_cost(checks_a_step: float, loop: Loop) -> float:
+    return sum(map(own_time, loop.of_kind("anomaly_check"))) + checks_a_step * (loop.steps or 1)
+
+
+def is_profiled(loop: Loop) -> bool:
+    return "torch_profiler" in _modes(loop)
 
 
 def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
     checks = _checks_a_step(loops, tables)
+    operators = _a_step(sum(row["calls"] for row in tables["operators"]), loops)
     for mode, (problem, cure) in MODES.items():
-        claim = largest(loops, partial(_cost, mode, checks), DEBUGGING_SHARE)
-        if claim is None:
-            continue
         is_measured = mode == "anomaly_detection"
+        lost_by = (
+            partial(_anomaly_cost, checks) if is_measured else partial(_estimate, mode, operators)
+        )
+        if (claim := largest(loops, lost_by, DEBUGGING_SHARE)) is None:
+            continue
         cost = f"{'' if is_measured else 'roughly '}{claim.share()} of the loop"
         yield claim.finding(
             "debugging_mode",

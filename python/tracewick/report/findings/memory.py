@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from itertools import pairwise
 
+from tracewick.report.findings.debugging import is_profiled
 from tracewick.report.findings.holders import peak_sentence
 from tracewick.report.findings.leaks import LOOK_FOR_IT, Survivors
 from tracewick.report.findings.stakes import finding, place_of
@@ -29,6 +30,7 @@ LEAST_GROWTH = 0.08
 PARTS = 5
 LEAST_PACE = 0.4
 SECOND = 10**9
+KEPT_EVENTS = "torch.profiler is on, and keeps every event. Remove it, or give it a schedule."
 COPIED_PAGES = (
     "No worker allocates more, so they are copying the pages of the parent's Python objects as "
     "they read them. Keep the dataset's large lists in NumPy arrays or tensors."
@@ -104,6 +106,8 @@ def _cause(growth: Growth, on_gpu: bool, tables: Report) -> str:
     survivors = growth.survivors([process], on_gpu, tables)
     if leak := survivors.leak(growth.rate(), growth.unit, must_go_on=not loop.steps):
         return leak
+    if is_profiled(loop) and not on_gpu:
+        return KEPT_EVENTS
     if loop.steps:
         return LOOK_FOR_IT if on_gpu else survivors.clue()
     peak = fullest(tables, process)

@@ -57,6 +57,6 @@ def in_order(found: list[FindingRow], loops: list[Loop]) -> list[FindingRow]:
         found,
         key=lambda row: (
             not row["failure"],
-            -(growth if row["kind"] == "memory_growth" else row["at_stake_ns"]),
+            -max(row["at_stake_ns"], growth if row["kind"] == "memory_growth" else 0),
         ),
     )
