@@ -46,6 +46,12 @@ def byte_size(count: float) -> str:
     return f"{count:.0f} B"
 
 
+def quantity(count: float, unit: str = "") -> str:
+    """`1.23 TFLOP/s`, in powers of 1,000."""
+    power = sum(count >= 999.5 * 1000**at for at in range(5))
+    return f"{count / 1000**power:.3g} {' kMGTP'[power].strip()}{unit}".rstrip()
+
+
 def percent(part: float, whole: float) -> str:
     return f"{part / whole:.1%}" if whole else "-"
 

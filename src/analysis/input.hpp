@@ -10,6 +10,9 @@ namespace tracewick::analysis {
 namespace gpu {
 struct Explanation;
 }
+namespace model {
+struct Scans;
+}
 class StepTally;
 
 /// What each analysis is given of one process. The scans that they share are done already.
@@ -23,8 +26,9 @@ struct Input {
   std::span<const ChangeRow> changes;
   const gpu::Explanation* gpu = nullptr;  ///< Null without device work.
   const StepTally* tally = nullptr;       ///< Only for a comparison.
-  const Probes* probes = nullptr;         ///< Only for a whole report.
+  const Probes* probes = nullptr;         ///< Null for an outline.
   bool is_brief = false;                  ///< See `SummaryOptions`.
+  const model::Scans* model = nullptr;    ///< Null if torch did not run.
 
   [[nodiscard]] Owner owner() const { return trace::owner_of(process); }
 };

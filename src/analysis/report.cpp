@@ -42,6 +42,9 @@ Tables tables_of(Summary joined, const ranks::Ask& ask) {
                 {"compile_differences", std::vector<CompileDifferenceRow>()},
                 {"unreadable", std::move(joined.unreadable)},
                 losses_table(joined.losses)};
+  auto& all = joined.analyses;
+  std::get<model::Graphs>(all).credit_replays(
+      std::get<CallTimes>(all), std::get<gpu::Attribution>(all), std::get<model::Efficiency>(all));
   const auto finish = [&](auto& analysis) {
     auto& history = std::get<History>(joined.analyses);
     if constexpr (requires { analysis.finish(tables, history, ask); }) {

@@ -5,6 +5,7 @@
 
 #include "analysis/causes/probes.hpp"
 #include "analysis/gpu/explanation.hpp"
+#include "analysis/model/scans.hpp"
 #include "trace/each_process.hpp"
 #include "trace/error.hpp"
 #include "trace/parallel.hpp"
@@ -38,7 +39,7 @@ void add_process(const trace::Part& part, trace::Process& process, trace::PartNu
                        : nullptr;
   const auto tally =
       options.compares ? std::make_unique<StepTally>(part, process, *options.loops) : nullptr;
-  const auto probes = options.scans && !options.compares && !process.steps.change_threads
+  const auto probes = options.scans && !process.steps.change_threads
                           ? std::make_unique<Probes>(part.names, process, probes_for(number))
                           : nullptr;
   if (probes && process.history.batches.empty())
@@ -57,10 +58,13 @@ void add_process(const trace::Part& part, trace::Process& process, trace::PartNu
   trace::side_by_side(wanted, explain_gaps, add_up);
   history.fill(part, process, host, activity.get());
   const std::vector<ChangeRow> changes = find_changes(process, history);
-  add_to_all(analyses,
-             {part, process, number, position, host, history, changes, gpu.get(), tally.get(),
-              probes.get(), options.is_brief},
-             wanted);
+  Input input{part,      process,     number,       position,        host, history, changes,
+              gpu.get(), tally.get(), probes.get(), options.is_brief};
+  const auto model = options.scans && model::Scans::have_torch(input)
+                         ? std::make_unique<model::Scans>(input)
+                         : nullptr;
+  input.model = model.get();
+  add_to_all(analyses, input, wanted);
 }
 
 Summary summarize_part(trace::Part& whole, unsigned threads, trace::PartNumber number,

@@ -20,6 +20,10 @@
 #include "analysis/history/history.hpp"
 #include "analysis/memory/leaks.hpp"
 #include "analysis/memory/memory.hpp"
+#include "analysis/model/efficiency.hpp"
+#include "analysis/model/graphs.hpp"
+#include "analysis/model/modules.hpp"
+#include "analysis/model/phases.hpp"
 #include "analysis/omissions.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/ranks/summary.hpp"
@@ -34,6 +38,7 @@ namespace tracewick::analysis {
 using Analyses = std::tuple<Overview, StepTimes, History, compile::Summary, CallTimes, Culprits,
                             LoopStates, LoopCosts, BatchSizes, Imbalance, gpu::DeviceFigures,
                             gpu::IdleSites, gpu::CriticalPaths, gpu::KernelTimes, gpu::Attribution,
+                            model::StepPhases, model::Modules, model::Efficiency, model::Graphs,
                             Memory, Leaks, Omissions, StepCosts, ranks::Summary>;
 
 /// All that is kept of some parts once they are closed. It refers to nothing in them.

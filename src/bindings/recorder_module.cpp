@@ -169,6 +169,7 @@ void define_extras(nb::module_& module) {
                cpython::set_device_memory(statistics.ptr(), capacities);
              });
   module.def("follow_all_allocations", tw_follow_all_allocations);
+  module.def("insist_on_shapes", tw_insist_on_shapes);
   module.def("take_census", cpython::take_census);
   module.def("ignore", [](nb::handle code) {
     if (!PyCode_Check(code.ptr())) throw nb::type_error("ignore takes a code object");

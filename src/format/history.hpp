@@ -64,6 +64,7 @@ struct MemoryFigures {
   /// shared page counted once.
   std::int64_t with_workers_bytes;
   std::array<GpuMemory, 8> gpus;
+  std::int64_t mapped_bytes;  ///< The highest sample of its private mappings, touched or not.
 };
 
 /// Some consecutive steps, or in a process without steps some seconds.
@@ -166,6 +167,6 @@ struct Stretch {
   std::uint32_t edition;  ///< It counts only if this is that of `Progress`. Stored last.
 };
 
-static_assert(sizeof(StretchFigures) == 1328 && sizeof(ProgressFigures) == 18928);
+static_assert(sizeof(StretchFigures) == 1336 && sizeof(ProgressFigures) == 18928);
 
 }  // namespace tracewick::format

@@ -153,6 +153,24 @@ struct Inputs {
   static constexpr unsigned kType = 10;
 };
 
+/// As `Inputs`, but an input with `kValues` members has no shape: its sizes are its own numbers.
+struct InputsWithValues {
+  static constexpr unsigned kType = 55;
+  static constexpr std::uint16_t kValues = 0xFFFF;
+};
+
+/// Autograd's number for the operator begun last: that of its node, or of the next to be made.
+struct Sequence {
+  static constexpr unsigned kType = 56;
+  std::uint32_t number;
+};
+
+/// The slice begun last is a call of this module.
+struct ModuleCall {
+  static constexpr unsigned kType = 57;
+  NameId path;
+};
+
 /// A slice reported after it ended, for any thread. Only older traces have these.
 struct PastSlice {
   static constexpr unsigned kType = 11;

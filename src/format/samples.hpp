@@ -17,12 +17,13 @@ struct SiteFrame {
   friend auto operator<=>(const SiteFrame&, const SiteFrame&) = default;
 };
 
-/// Its last four are the enumerators of trace/stack_summary.hpp.
+/// Its last five are the enumerators of trace/stack_summary.hpp.
 struct SiteKey {
   std::array<SiteFrame, 5> frames;  ///< The user's, outermost first. Unused ones are zeros.
   NameId callee;
   SiteFrame other;  ///< Of the thread that held the GIL, or that worked while the loop waited.
-  std::uint8_t context;
+  std::uint8_t context : 4;
+  std::uint8_t within : 4;
   std::uint8_t work;
   std::uint8_t state;
   std::uint8_t call;

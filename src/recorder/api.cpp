@@ -24,6 +24,9 @@ static_assert(TW_STEP_MARKED == static_cast<int>(format::StepSource::kMarked));
 
 std::atomic<tw_stack_provider> stack_provider = nullptr;
 
+/// The operators up to the next change of module need no sequence number of their own.
+constinit thread_local bool has_changed_module = false;
+
 std::uint64_t base() { return recorder::current_base.load(std::memory_order_relaxed); }
 std::string_view view(tw_text text) { return {text.bytes, text.size}; }
 
@@ -130,8 +133,32 @@ void tw_switch_stack(const void* from, const void* to) noexcept {
 
 void tw_set_thread_setup(tw_thread_setup setup) noexcept { recorder::thread_setup = setup; }
 
-void tw_describe_inputs(const tw_input* inputs, size_t count) noexcept {
-  with_log([=](ThreadLog& log) { log.describe_inputs({inputs, count}); });
+bool tw_enter_with_inputs(tw_name* name, const void* key, const tw_input* inputs,
+                          size_t count) noexcept {
+  return with_log([=](ThreadLog& log) {
+    log.recording().governor().count_shapes();
+    return log.enter_with_inputs(*name, key, {inputs, count});
+  });
+}
+
+bool tw_enter_module(tw_name* name, const void* key, tw_name* path) noexcept {
+  has_changed_module = true;
+  return with_log([=](ThreadLog& log) { return log.enter_module(*name, key, path); });
+}
+
+void tw_leave_module() noexcept { has_changed_module = true; }
+
+void tw_note_sequence(int64_t number, bool is_backward) noexcept {
+  if (!is_backward && !has_changed_module) return;
+  with_log([=](ThreadLog& log) {
+    log.note_sequence(number);
+    // A filter may take this operator back.
+    if (!is_backward) has_changed_module = log.is_filtered();
+  });
+}
+
+void tw_insist_on_shapes(bool on) noexcept {
+  with_log([=](ThreadLog& log) { log.recording().governor().insist_on_shapes(on); });
 }
 
 bool tw_is_innermost(const void* key) noexcept {

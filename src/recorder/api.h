@@ -97,10 +97,17 @@ typedef struct {
   const int64_t* sizes;
   uint16_t rank;
   uint16_t members;  ///< How many of the following inputs make up this one, a list.
+  bool has_values;   ///< Its sizes are its own numbers, such as a convolution's strides.
 } tw_input;
 
-/// Describes the slice just entered.
-void tw_describe_inputs(const tw_input* inputs, size_t count) TW_NOEXCEPT;
+/// `tw_enter` for an operator with these inputs.
+bool tw_enter_with_inputs(tw_name* name, const void* key, const tw_input* inputs,
+                          size_t count) TW_NOEXCEPT;
+/// `tw_enter` for a call of the module with this path. Null if its slice of its own will follow.
+bool tw_enter_module(tw_name* name, const void* key, tw_name* path) TW_NOEXCEPT;
+void tw_leave_module(void) TW_NOEXCEPT;
+/// Autograd's sequence number of the operator just entered.
+void tw_note_sequence(int64_t number, bool is_backward) TW_NOEXCEPT;
 
 /// A range need not nest, and any thread may end it. The token is 0 if nothing is recorded.
 uint64_t tw_begin_range(tw_name* name) TW_NOEXCEPT;
@@ -264,9 +271,13 @@ void tw_set_paused(bool paused) TW_NOEXCEPT;
 void tw_poll(void) TW_NOEXCEPT;
 /// Saves the events around this moment from being overwritten.
 void tw_snapshot(tw_text reason) TW_NOEXCEPT;
-/// Called, on any thread, when operators should stop or start coming. Null removes it.
-typedef void (*tw_operator_switch)(bool on);
+/// Called, on any thread, when operators or their shapes should stop or start coming. Null removes
+/// it.
+typedef void (*tw_operator_switch)(bool on, bool with_shapes);
 void tw_set_operator_switch(tw_operator_switch function) TW_NOEXCEPT;
+
+/// Otherwise shapes come only in a few steps.
+void tw_insist_on_shapes(bool on) TW_NOEXCEPT;
 
 void tw_name_thread(tw_text name) TW_NOEXCEPT;
 /// `kind` is declared in trace/loss_kinds.hpp.

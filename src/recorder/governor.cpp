@@ -25,10 +25,13 @@ constexpr Budget::Prices kUsualPrices{.call = 30, .operation = 200};
 std::atomic<tw_operator_switch> operator_switch = nullptr;
 /// Outlives recordings, as the state of torch's callbacks outlives a fork.
 std::atomic<bool> operators_are_on = true;
+std::atomic<bool> shapes_are_on = false;
 
-void switch_operators(bool on) {
+void switch_operators(bool on, bool with_shapes) {
   const tw_operator_switch function = operator_switch;
-  if (operators_are_on.exchange(on) != on && function != nullptr) function(on);
+  const bool shapes_change = shapes_are_on.exchange(with_shapes) != with_shapes;
+  if ((operators_are_on.exchange(on) != on || shapes_change) && function != nullptr)
+    function(on, with_shapes);
 }
 
 std::chrono::nanoseconds now() { return read_clock(CLOCK_MONOTONIC); }
@@ -37,7 +40,7 @@ std::chrono::nanoseconds now() { return read_clock(CLOCK_MONOTONIC); }
 
 void set_operator_switch(tw_operator_switch function) {
   operator_switch = function;
-  if (function != nullptr && !operators_are_on) function(false);
+  if (function != nullptr) function(operators_are_on, shapes_are_on);
 }
 
 Governor::Governor(Recording& recording, const format::ProcessIdentity& identity)
@@ -76,7 +79,11 @@ std::optional<std::int64_t> Governor::count_step(format::Step& mark, const Split
     recording_.chunks().share(std::nullopt);  // It is no helper.
     changes_of_pace_ = {};
     recording_.chunks().decide(0);
+    counts_passes_ = false;
+    shapes_ = {};
+    shaped_operators_ = 0;
   }
+  samples_shapes_ = shapes_.wants_next(shaped_operators_.exchange(0), end);
   if (busy && !is_paused()) watch_for_change(*step, *busy, end);
   if (budget_) budget_->end_step(end);
   if (step->is_slow && !is_paused()) {
@@ -111,6 +118,28 @@ void Governor::watch_for_change(const StepCounter::Ended& step, Ticks busy,
   recording_.chunks().decide(worth + 1);
   keep(changes_of_pace_.before(), worth + 1, "before" + change);
   keep(time, worth, "after" + change);
+}
+
+void Governor::begin_pass() {
+  // A job that trains will soon have steps, and its first passes are not typical.
+  constexpr unsigned kPassesOfAFirstStep = 16;
+  const std::scoped_lock lock(mutex_);
+  if (!counts_passes_ || ++passes_ <= (uses_autograd_ ? kPassesOfAFirstStep : 1)) return;
+  samples_shapes_ = shapes_.wants_next(shaped_operators_.exchange(0), now());
+  apply();
+}
+
+void Governor::count_shapes() {
+  if (++shaped_operators_ != ShapeSampler::kMostOperators) return;
+  const std::scoped_lock lock(mutex_);
+  samples_shapes_ = false;
+  apply();
+}
+
+void Governor::insist_on_shapes(bool on) {
+  const std::scoped_lock lock(mutex_);
+  insists_on_shapes_ = on;
+  apply();
 }
 
 void Governor::poll() {
@@ -149,7 +178,7 @@ void Governor::keep(Stretch stretch, double worth, std::string_view reason) {
 void Governor::apply(Ticks time) {
   const bool paused = control_.is_paused();
   const bool operators = !paused && (!budget_ || budget_->wants_operators());
-  switch_operators(operators);
+  switch_operators(operators, samples_shapes_ || insists_on_shapes_);
   const std::uint8_t left_out =
       paused ? format::kPaused : (operators ? 0 : format::kOperatorsLeftOut);
   if (left_out_.exchange(left_out) == left_out) return;

@@ -14,6 +14,7 @@
 #include "recorder/clock.hpp"
 #include "recorder/control.hpp"
 #include "recorder/names.hpp"
+#include "recorder/shape_sampler.hpp"
 #include "recorder/step_counter.hpp"
 #include "recorder/thread_split.hpp"
 
@@ -45,6 +46,17 @@ class Governor {
   std::optional<std::int64_t> count_step(format::Step& mark, const SplitReading& reading);
   /// Looks for commands, and lets the budget recover.
   void poll();
+
+  // Until there are steps, the outermost calls of modules pace the sampling of shapes.
+  [[nodiscard]] bool counts_passes() const {
+    return counts_passes_.load(std::memory_order_relaxed);
+  }
+  void begin_pass();
+  void note_autograd() { uses_autograd_.store(true, std::memory_order_relaxed); }
+  /// For each operator that came with its shapes.
+  void count_shapes();
+  void insist_on_shapes(bool on);
+
   void set_paused(bool paused);
   /// Keeps the last few seconds.
   void snapshot(std::string_view reason);
@@ -59,6 +71,13 @@ class Governor {
   std::mutex mutex_;
   Control control_;
   StepCounter steps_;
+  ShapeSampler shapes_;
+  bool samples_shapes_ = false;
+  bool insists_on_shapes_ = false;
+  std::uint64_t passes_ = 0;
+  std::atomic<bool> counts_passes_ = true;
+  std::atomic<bool> uses_autograd_ = false;
+  std::atomic<std::uint64_t> shaped_operators_ = 0;
   ChangeWatch changes_of_pace_;
   unsigned changes_kept_ = 0;
   std::optional<Budget> budget_;

@@ -144,7 +144,12 @@ void MemoryMeter::sample_if_due(std::uint32_t loop_tid) {
   const std::int64_t free = free_bytes();
   const std::optional<std::int64_t> with_workers =
       loop_tid == 0 ? std::nullopt : bytes_with_workers(loop_tid, start);
+  constexpr std::size_t kDataField = 5;
+  const std::int64_t mapped =
+      sysconf(_SC_PAGESIZE) *
+      number_in(KernelFile("/proc/self/statm").read(), kDataField).value_or(0);
   history_.note_memory([&](format::MemoryFigures& latest) {
+    latest.mapped_bytes = mapped;
     latest.limit_bytes = limit_;
     latest.free_bytes = free;
     latest.with_workers_bytes = with_workers.value_or(latest.with_workers_bytes);

@@ -23,7 +23,8 @@ SiteKey coarse_enough(SiteKey key, std::size_t used) {
       if (key.frames[at].name != 0) key.frames[at - 1].line = 0;
     }
   }
-  if (used >= kSites * 7 / 8) key = {.context = key.context, .state = key.state};
+  if (used >= kSites * 7 / 8)
+    key = {.context = key.context, .within = key.within, .state = key.state};
   return used >= kSites - 1 ? SiteKey{} : key;
 }
 

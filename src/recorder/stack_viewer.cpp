@@ -136,6 +136,7 @@ void StackViewer::sample_loop(const tw_interpreter& interpreter, std::uint32_t t
   if (!is_whole) return;
 
   format::SiteKey key{.context = static_cast<std::uint8_t>(summary_.context()),
+                      .within = static_cast<std::uint8_t>(summary_.within()),
                       .work = static_cast<std::uint8_t>(summary_.work()),
                       .state = static_cast<std::uint8_t>(reading.state),
                       .call = static_cast<std::uint8_t>(reading.call)};

@@ -80,6 +80,7 @@ void add(format::MemoryFigures& extremes, const format::MemoryFigures& more) {
   if (more.limit_bytes != 0) extremes.limit_bytes = more.limit_bytes;
   if (more.free_bytes != 0 && (extremes.free_bytes == 0 || more.free_bytes < extremes.free_bytes))
     extremes.free_bytes = more.free_bytes;
+  extremes.mapped_bytes = std::max(extremes.mapped_bytes, more.mapped_bytes);
   extremes.with_workers_bytes = std::max(extremes.with_workers_bytes, more.with_workers_bytes);
   for (std::size_t at = 0; at < more.gpus.size(); ++at) {
     if (more.gpus[at].peak_bytes == 0) continue;

@@ -128,6 +128,7 @@ class ThreadLog : public FastPath {
     }
   }
   [[nodiscard]] bool is_paused() const { return turns_seen_ % 2 != 0; }
+  [[nodiscard]] bool is_filtered() const;
   /// `now`, unless setting the thread up or catching up has moved its time past that.
   [[nodiscard]] Ticks later(Ticks now) const { return time > now ? read_ticks() : now; }
   /// Tells the budget, if there is one, of the slices begun since the last time.
@@ -152,7 +153,9 @@ class ThreadLog : public FastPath {
   bool enter(tw_name& name, const void* key, Ticks now);
   bool leave_innermost(const void* key, Ticks now);
   void leave(const void* key, Ticks now);
-  void describe_inputs(std::span<const tw_input> inputs);
+  bool enter_with_inputs(tw_name& name, const void* key, std::span<const tw_input> inputs);
+  bool enter_module(tw_name& name, const void* key, tw_name* path);
+  void note_sequence(std::int64_t number);
   [[nodiscard]] bool is_innermost(const void* key) const;
   void note_slice(std::string_view notes);
   void note_task(std::uint64_t task, std::string_view name);
@@ -207,7 +210,6 @@ class ThreadLog : public FastPath {
   void take_in_changes();
   void end_muted_calls(Ticks now);
   [[nodiscard]] bool is_muted(const StackEntry& entry) const;
-  [[nodiscard]] bool is_filtered() const;
   void open_or_close_fast_path();
   void erase_from(format::Unit* position, Ticks time_there);
   void weed_ranges();
@@ -219,6 +221,10 @@ class ThreadLog : public FastPath {
   Ticks move_time(Ticks now, bool record_holds_delta);
   template <typename Payload>
   void write(const Payload& payload, std::string_view tail = {});
+  /// Both records lie in one chunk, or the reader could not join them.
+  template <typename Payload>
+  bool enter_and_describe(tw_name& name, const void* key, const Payload& payload,
+                          std::string_view tail = {});
 
   std::shared_ptr<Recording> recording_;
   const std::uint32_t index_;
@@ -246,6 +252,7 @@ class ThreadLog : public FastPath {
   const format::Unit* reported_to_ = nullptr;
   std::chrono::nanoseconds reported_at_ = read_clock(CLOCK_MONOTONIC);
 
+  std::string inputs_;
   ThreadSplit split_;
   Ticks gaps_noted_until_ = 0;
   Ticks next_reading_ = 0;

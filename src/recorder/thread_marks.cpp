@@ -1,4 +1,5 @@
-// The records of a `ThreadLog` that do not change its stack: notes, ranges, instants and counters.
+// The records of a `ThreadLog` beside its calls: what describes them, ranges, instants and
+// counters.
 
 #include <algorithm>
 
@@ -27,17 +28,54 @@ void ThreadLog::write(const Payload& payload, std::string_view tail) {
   kept_depth_ = depth();
 }
 
-void ThreadLog::describe_inputs(std::span<const tw_input> inputs) {
-  std::string bytes;
+template <typename Payload>
+bool ThreadLog::enter_and_describe(tw_name& name, const void* key, const Payload& payload,
+                                   std::string_view tail) {
+  const std::size_t units = units_for<Payload>(tail.size());
+  const bool has_room = !is_paused() && make_room(units_for<format::WideBegin>() +
+                                                  units_for<format::SetTime>() + units);
+  if (!enter(name, key, read_ticks())) return false;
+  if (has_room && !top->hidden && lease.room() >= units)
+    lease.cursor = format::write_typed(lease.cursor, payload, tail);
+  return true;
+}
+
+bool ThreadLog::enter_with_inputs(tw_name& name, const void* key,
+                                  std::span<const tw_input> inputs) {
+  using format::InputsWithValues;
+  inputs_.clear();
   for (const tw_input& input : inputs) {
-    bytes +=
-        format::bytes_of(format::Input{recording_->id_of(*input.type), input.rank, input.members});
-    bytes.append(reinterpret_cast<const char*>(input.sizes), input.rank * sizeof *input.sizes);
+    inputs_ += format::bytes_of(
+        format::Input{recording_->id_of(*input.type), input.rank,
+                      input.has_values ? InputsWithValues::kValues : input.members});
+    inputs_.append(reinterpret_cast<const char*>(input.sizes), input.rank * sizeof *input.sizes);
   }
-  if (bytes.size() > format::kMaxTextBytes) return recording_->losses().of("text_truncated").add();
-  if (make_room(units_for<format::Inputs>(bytes.size()))) {
-    lease.cursor = format::write_typed(lease.cursor, format::Inputs{}, bytes);
+  if (inputs_.size() > format::kMaxTextBytes) {
+    recording_->losses().of("text_truncated").add();
+    return enter(name, key, read_ticks());
   }
+  return std::ranges::any_of(inputs, &tw_input::has_values)
+             ? enter_and_describe(name, key, InputsWithValues{}, inputs_)
+             : enter_and_describe(name, key, format::Inputs{}, inputs_);
+}
+
+bool ThreadLog::enter_module(tw_name& name, const void* key, tw_name* path) {
+  const auto calls_module = [](const StackEntry& entry) {
+    return entry.name != nullptr && meaning_of(*entry.name).role == trace::Role::kModuleCall;
+  };
+  Governor& governor = recording_->governor();
+  if (governor.counts_passes() && std::ranges::none_of(stack(), calls_module))
+    governor.begin_pass();
+  if (path == nullptr) return enter(name, key, read_ticks());
+  return enter_and_describe(name, key, format::ModuleCall{recording_->id_of(*path)});
+}
+
+void ThreadLog::note_sequence(std::int64_t number) {
+  recording_->governor().note_autograd();
+  if (lease.room() >= units_for<format::Sequence>() && top->name != nullptr &&
+      top->name->category == format::Category::kOperator)
+    lease.cursor =
+        format::write_typed(lease.cursor, format::Sequence{static_cast<std::uint32_t>(number)});
 }
 
 bool ThreadLog::is_innermost(const void* key) const { return key_of(*top) == key && !top->hidden; }

@@ -14,7 +14,12 @@ namespace tracewick::trace {
 namespace argument {
 inline constexpr std::string_view kInputDims = "Input Dims";   // A list: [[2,16],[]]
 inline constexpr std::string_view kInputTypes = "Input type";  // A list: ["float","Scalar"]
-inline constexpr std::string_view kBytes = "bytes";            // Of a copy or memset.
+inline constexpr std::string_view kInputValues =
+    "Concrete Inputs";  // A list: ["","[2, 2]","False"]
+inline constexpr std::string_view kSequence = "Sequence number";
+inline constexpr std::string_view kKernel = "kernel";  // That a call of HIP launches.
+inline constexpr std::string_view kModule = "module";  // Ours: the path of the one being called.
+inline constexpr std::string_view kBytes = "bytes";    // Of a copy or memset.
 }  // namespace argument
 
 struct Argument {

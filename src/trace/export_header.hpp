@@ -216,6 +216,7 @@ void list_keys(MaybeConst<ExportedProcess> auto& value, const auto& key) {
   key("snapshots", process.omissions.snapshots);
   key("endings", process.endings);
   key("gpu_stall", process.stall);
+  key("gpu_name", process.gpu_name);
 }
 
 void list_keys(MaybeConst<ExportedCollective> auto& value, const auto& key) {
@@ -291,6 +292,7 @@ void list_keys(MaybeConst<Stretch> auto& value, const auto& key) {
   key("limit_bytes", value.memory.limit);
   key("free_bytes", value.memory.free);
   key("with_workers_bytes", value.memory.with_workers);
+  key("mapped_bytes", value.memory.mapped);
   key("gpus", value.memory.gpus);
   key("groups", value.groups);
   key("names", value.names);
@@ -327,6 +329,7 @@ void list_keys(MaybeConst<Site> auto& value, const auto& key) {
   key("other", value.other);
   key("other_tid", value.other_tid);
   key("context", value.context);
+  key("within", value.within);
   key("work", value.work);
   key("state", value.state);
   key("call", value.call);

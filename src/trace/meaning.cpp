@@ -17,6 +17,8 @@ namespace {
 
 using namespace spellings;
 
+constexpr std::string_view kAutograd = "autograd::engine::evaluate_function: ";
+
 Role role_of_range(std::string_view text) {
   if (profiler_step_number(text)) return Role::kStep;
   if (text.starts_with("Optimizer.step#")) return Role::kOptimizerStep;
@@ -126,7 +128,7 @@ bool may_block_on_gpu(const Name& name) {
 
 std::optional<std::size_t> batch_input_of(const Name& name) {
   if (name.category != Category::kOperator) return std::nullopt;
-  if (name.text == "aten::embedding") return 1;
+  if (embeds_tokens(name)) return 1;
   const bool is_layer =
       spellings::is_any(name.text, {"aten::linear", "aten::conv1d", "aten::conv2d", "aten::conv3d",
                                     "aten::lstm", "aten::gru", "aten::layer_norm"});
@@ -137,6 +139,33 @@ bool evaluates(const Name& name) {
   return is_named_with(
       name, {"eval", "evaluate", "evaluation", "val", "valid", "validate", "validation", "test"});
 }
+
+bool is_frameworks_evaluation(const Name& name) {
+  const std::string_view function = std::string_view(name.text).substr(name.text.rfind('.') + 1);
+  return (is_file(name.file, "transformers/trainer.py") && function == "evaluate") ||
+         (is_file(name.file, "loops/evaluation_loop.py") && function == "run");
+}
+
+bool computes_forward(const Name& name) {
+  return is_named_with(name, {"forward", "loss", "criterion"}) &&
+         !is_named_with(name, {"log", "plot", "print", "report", "backward"});
+}
+
+bool is_closure(const Name& name) {
+  return name.category == Category::kFunction && name.text.ends_with("closure");
+}
+
+bool evaluates_node(const Name& name) { return name.text.starts_with(kAutograd); }
+
+bool adds_to_graph(const Name& name) {
+  return is_api_call(name.category) &&
+         (role_of_api_call(name.text) == Role::kKernelLaunch ||
+          (has_any(name.text, {"Memcpy", "Memset"}) && has_any(name.text, {"Async"})));
+}
+
+bool uses_tf32(const Name& name) { return has_any(name.text, {"tf32", "tensorop_s1688", "xf32"}); }
+
+bool embeds_tokens(const Name& name) { return name.text == "aten::embedding"; }
 
 bool saves_checkpoint(const Name& name) {
   return is_named_with(name, {"checkpoint", "ckpt"}) && !is_named_with(name, {"load", "wait"});
@@ -180,7 +209,6 @@ std::string located(const Name& name, int path_parts) {
 }
 
 std::string brief(const Name& name) {
-  constexpr std::string_view kAutograd = "autograd::engine::evaluate_function: ";
   return name.text.starts_with(kAutograd) ? name.text.substr(kAutograd.size()) : located(name, 2);
 }
 

@@ -99,7 +99,21 @@ bool may_block_on_gpu(const Name& name);
 std::optional<std::size_t> batch_input_of(const Name& name);
 /// Whether it is a function of the user's that is named for validating or testing a model.
 bool evaluates(const Name& name);
-/// The same for writing a checkpoint.
+/// Whether it is the function in which a training framework evaluates.
+bool is_frameworks_evaluation(const Name& name);
+/// Whether it is a function of the user's that is named for a forward pass or a loss.
+bool computes_forward(const Name& name);
+/// Whether it is a function that an optimiser calls to compute the loss.
+bool is_closure(const Name& name);
+/// Whether it is the range that autograd's engine puts around a node.
+bool evaluates_node(const Name& name);
+/// Whether it is a call of a GPU's API that adds work to a graph, if one is being captured.
+bool adds_to_graph(const Name& name);
+/// Whether it is a kernel that multiplies fp32 matrices on tensor cores.
+bool uses_tf32(const Name& name);
+/// Whether it is the operator that looks tokens up. They are its input at `batch_input_of`.
+bool embeds_tokens(const Name& name);
+/// Whether it is a function of the user's that is named for writing a checkpoint.
 bool saves_checkpoint(const Name& name);
 /// Whether it is a function in which a server waits for its requests.
 bool serves(const Name& name);

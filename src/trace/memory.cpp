@@ -45,6 +45,7 @@ std::string_view label_of(Phase phase) {
 void MemoryFigures::cover(const MemoryFigures& more) {
   if (more.limit != 0) limit = more.limit;
   if (more.free != 0 && (free == 0 || more.free < free)) free = more.free;
+  mapped = std::max(mapped, more.mapped);
   with_workers = std::max(with_workers, more.with_workers);
   for (const GpuMemory& other : more.gpus) {
     auto own = std::ranges::find(gpus, other.device, &GpuMemory::device);
@@ -56,7 +57,7 @@ void MemoryFigures::cover(const MemoryFigures& more) {
 }
 
 void MemoryFigures::mend() {
-  keep_plausible({&limit, &free, &with_workers});
+  keep_plausible({&limit, &free, &with_workers, &mapped});
   gpus.resize(std::min(gpus.size(), kMostGpus));
   for (GpuMemory& gpu : gpus)
     keep_plausible(

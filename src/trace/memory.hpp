@@ -35,8 +35,9 @@ struct MemoryFigures {
   std::int64_t free = 0;   ///< The least that this limit and the machine left.
   /// The most anonymous memory of the process and its descendants, each shared page counted once.
   std::int64_t with_workers = 0;
+  std::int64_t mapped = 0;  ///< The most private memory that it had mapped, touched or not.
   std::vector<GpuMemory> gpus;
-  TRACEWICK_FIELDS(limit, free, with_workers, gpus)
+  TRACEWICK_FIELDS(limit, free, with_workers, mapped, gpus)
 
   /// Keeps the extremes of both.
   void cover(const MemoryFigures& more);

@@ -142,6 +142,7 @@ struct Process {
   /// When a recording was read.
   std::optional<Nanos> read_at;
   History history;
+  std::string gpu_name;  ///< Of its first, or empty.
 
   /// Whether any of its rings has wrapped.
   [[nodiscard]] bool has_lost_events() const {

@@ -51,6 +51,7 @@ struct Site {
   std::optional<SiteFrame> other;
   std::int64_t other_tid = 0;
   Context context = Context::kOwn;
+  Context within = Context::kOwn;
   Work work = Work::kPython;
   ThreadState state = ThreadState::kUnknown;
   WaitCall call = WaitCall::kOther;

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "trace/details.hpp"
@@ -26,6 +27,14 @@ inline constexpr std::uint8_t kInstant = 1U << 3U;
 inline constexpr std::uint8_t kContinued = 1U << 4U;
 }  // namespace flag
 
+/// An operator's link is autograd's sequence number, if it has one.
+inline constexpr unsigned kSequenceBits = 48;
+inline constexpr std::uint64_t kSequenceMark = 0x4000;
+constexpr std::uint64_t link_of_sequence(std::uint64_t number) {
+  return (kSequenceMark << kSequenceBits) | (number & ((std::uint64_t{1} << kSequenceBits) - 1));
+}
+constexpr bool is_sequence(std::uint64_t link) { return link >> kSequenceBits == kSequenceMark; }
+
 /// One row of a batch. `end` is never before `start`.
 struct Slice {
   Nanos start = 0;
@@ -40,6 +49,10 @@ struct Slice {
   [[nodiscard]] Interval interval() const { return {start, end}; }
   [[nodiscard]] bool has(std::uint8_t wanted) const { return (flags & wanted) != 0; }
   [[nodiscard]] double counter_value() const { return std::bit_cast<double>(link); }
+  [[nodiscard]] std::optional<std::int64_t> sequence() const {
+    if (!is_sequence(link) || has(flag::kInstant)) return std::nullopt;
+    return static_cast<std::int64_t>(link - link_of_sequence(0));
+  }
   friend bool operator==(const Slice&, const Slice&) = default;
 };
 

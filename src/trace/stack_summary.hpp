@@ -178,7 +178,7 @@ class StackSummary {
   void clear() {
     users_.clear();
     outside_model_ = 0;
-    context_ = Context::kOwn;
+    context_ = within_ = Context::kOwn;
     enter_users_code();
   }
 
@@ -192,6 +192,7 @@ class StackSummary {
       return enter_users_code();
     }
     raise_to(frame.context);
+    if (is_model(frame.context)) within_ = std::max(within_, frame.context);
     imports_ = imports_ || frame.context == Context::kImport;
     if ((!callee_ && !frame.is_wrapper) || frame.context == Context::kGc) callee_ = position;
     if (frame.is_operator && work_ < Work::kTinyOperator) {
@@ -210,6 +211,11 @@ class StackSummary {
     if (imports_ && is_model(context_)) return Context::kImport;
     const bool is_own = work_ == Work::kPython && users_.size() > outside_model_;
     return is_model(context_) && is_own ? Context::kOwnInModel : context_;
+  }
+  /// For the user's code: the optimiser, forward pass or backward pass that it runs in, or `kOwn`.
+  [[nodiscard]] Context within() const {
+    return context() == Context::kOwn || context() == Context::kOwnInModel ? within_
+                                                                           : Context::kOwn;
   }
   [[nodiscard]] Work work() const {
     if (is_torchs()) return Work::kOperator;
@@ -245,6 +251,7 @@ class StackSummary {
   std::size_t outside_model_ = 0;
   std::optional<std::size_t> callee_;
   Context context_ = Context::kOwn;
+  Context within_ = Context::kOwn;
   Work work_ = Work::kPython;
   bool waits_ = false;
   bool is_request_ = false;

@@ -180,8 +180,11 @@ class ChromeTimeline final : public Timeline {
     out_ += of_lane.home;
     out_ += detail.arguments;
     if (!lane.is_stream()) out_ += detail.off_stream;
-    out_ += slice.link == 0 ? detail.unlinked
-                            : fmt::format(R"("correlation":{},)", correlation_of(slice.link));
+    const std::optional<std::int64_t> sequence = slice.sequence();
+    if (sequence) out_ += fmt::format(R"("{}":{},)", trace::argument::kSequence, *sequence);
+    out_ += slice.link == 0 || sequence
+                ? detail.unlinked
+                : fmt::format(R"("correlation":{},)", correlation_of(slice.link));
     for (const auto& [flag, key] : kShownFlags) {
       if (slice.has(flag)) out_ += fmt::format(R"("{}":true,)", key);
     }

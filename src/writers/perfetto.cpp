@@ -233,8 +233,11 @@ class PerfettoTimeline final : public Timeline {
     const auto add = [this](std::string_view key, Field type, std::uint64_t value) {
       event_.message(field::event::kAnnotation, annotation_named(key).number(type, value));
     };
-    if (slice.link != 0)
+    if (const std::optional<std::int64_t> sequence = slice.sequence()) {
+      add(trace::argument::kSequence, field::annotation::kInteger, *sequence);
+    } else if (slice.link != 0) {
       add("correlation", field::annotation::kInteger, correlation_of(slice.link));
+    }
     for (const auto& [flag, key] : kShownFlags) {
       if (slice.has(flag)) add(key, field::annotation::kBool, 1);
     }

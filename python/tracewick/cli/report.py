@@ -8,6 +8,7 @@ from tracewick import _core
 from tracewick.cli import parser_for, reading
 from tracewick.report import documents
 from tracewick.report.findings import with_findings
+from tracewick.report.model.layers import set_peak
 from tracewick.report.text import brief, unreadable
 from tracewick.report.text.report import render
 
@@ -16,13 +17,19 @@ if TYPE_CHECKING:
     from tracewick.report.model.tables import Report
 
 
-def _read_into_page(traces: list[str], output: str) -> Report:
+def teraflops(text: str) -> float:
+    if not 0 < float(text) < 1e9:
+        raise ValueError(text)
+    return float(text) * 1e12
+
+
+def _read_into_page(traces: list[str], output: str, peak: float | None) -> Report:
     from tracewick.cli.output import PAGE, check_output, write_page
     from tracewick.report.web import page, report
 
     check_output(output, PAGE, traces)
     viewer = reading.read("Opening", lambda _: _core.Viewer(traces))
-    tables = with_findings(reading.read("Reading", viewer.read))
+    tables = set_peak(with_findings(reading.read("Reading", viewer.read)), peak)
     title = page.title_of(traces)
     document = report.standalone(viewer, tables, title)
     write_page(output, page.page(title, document, render(tables)))
@@ -35,6 +42,13 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--all", action="store_true", help="print every section of the text")
     parser.add_argument("--json", action="store_true", help="print every table, whole, as JSON")
     parser.add_argument("--html", metavar="FILE", help=reading.HTML_HELP)
+    parser.add_argument(
+        "--peak-tflops",
+        type=teraflops,
+        metavar="N",
+        dest="peak",
+        help="one device's peak, for the model's FLOPs utilisation; known GPUs need none",
+    )
     parser.add_argument(
         "--ray",
         nargs="?",
@@ -61,7 +75,8 @@ def main(arguments: list[str]) -> int:
             reading.read("Reading", lambda progress: analyse(options.traces, progress))
         )
     else:
-        tables = _read_into_page(options.traces, options.html)
+        tables = _read_into_page(options.traces, options.html, options.peak)
+    set_peak(tables, options.peak)
     if options.json:
         reading.print_json(documents.of_report(tables))
         reading.warn_of_losses(tables["losses"])

@@ -7,7 +7,7 @@
 
 #include "analysis/causes/tally.hpp"
 #include "analysis/loop.hpp"
-#include "trace/ranks/rank_list.hpp"
+#include "trace/operator_inputs.hpp"
 
 namespace tracewick::analysis {
 namespace {
@@ -20,22 +20,6 @@ std::string shape_text(const trace::Batch& batch) {
   for (const std::int64_t size : batch.sizes)
     text += fmt::format("{}{}", text.empty() ? "" : "x", size);
   return text;
-}
-
-/// Of one input, in a list such as `[[8,4],[],[2,16]]`.
-std::vector<std::int64_t> sizes_of_input(std::string_view dims, std::size_t input) {
-  std::size_t start = 0;
-  for (std::size_t at = 0; at <= input && start != std::string_view::npos; ++at)
-    start = dims.find('[', start + 1);
-  if (start == std::string_view::npos) return {};
-  return trace::ranks::numbers_in(dims.substr(start, dims.find(']', start) - start));
-}
-
-bool has_shapes(const trace::Details& details) {
-  for (trace::DetailId id = 0; id < details.size(); ++id) {
-    if (details.text(id, trace::argument::kInputDims)) return true;
-  }
-  return false;
 }
 
 }  // namespace
@@ -53,10 +37,10 @@ std::vector<trace::Batch> batches_from_shapes(const trace::Part& part,
     if (step == steps.end() || slice.start < step->host.start || slice.detail == trace::kNoDetail)
       return;
     const std::optional<std::size_t> input = batch_input_of(part.names[slice.name]);
-    const auto dims =
-        input ? part.details.text(slice.detail, trace::argument::kInputDims) : std::nullopt;
-    if (!dims) return;
-    trace::Batch batch{step->number, sizes_of_input(*dims, *input)};
+    std::vector<trace::OperatorInput> inputs =
+        input ? inputs_of(part.details, slice.detail) : std::vector<trace::OperatorInput>();
+    if (!input || *input >= inputs.size()) return;
+    trace::Batch batch{step->number, std::move(inputs[*input].sizes)};
     double elements = 1;
     for (const std::int64_t size : batch.sizes) elements *= static_cast<double>(size);
     if (batch.sizes.empty() || !(elements <= kMostElements)) return;

@@ -5,16 +5,14 @@
 #include <map>
 #include <ranges>
 
+#include "analysis/causes/loop_samples.hpp"
 #include "analysis/causes/loop_states.hpp"
-#include "analysis/causes/probes.hpp"
 #include "analysis/causes/tally.hpp"
-#include "analysis/loop.hpp"
 
 namespace tracewick::analysis {
 namespace {
 
 using trace::Context;
-using trace::Samples;
 
 constexpr std::size_t kMostCostRows = 12;
 constexpr Nanos kLeastCostOneIn = 200;
@@ -22,30 +20,6 @@ constexpr Nanos kLeastCostOneIn = 200;
 constexpr std::int64_t kFewestSamplesForAState = 3;
 /// Longer inputs lengthen the backward pass too, and an evaluation does not.
 constexpr Nanos kTimesBackwardsExcess = 4;
-
-/// Gives the sites' names ids in `names`, and leaves out other threads.
-Samples in_common_names(Samples samples, const auto& name_at, trace::Names& names) {
-  std::erase_if(samples.sites, [](const trace::Site& site) {
-    return site.state == trace::ThreadState::kBackground;
-  });
-  for (trace::Site& site : samples.sites) {
-    for (trace::SiteFrame& frame : site.frames) frame.name = names.intern(name_at(frame.name));
-    if (const auto callee = site.callee) site.callee = names.intern(name_at(callee.value()));
-  }
-  return samples;
-}
-
-/// In a job with modules, small calls of `torch.nn.functional` outside them are their caller's own
-/// work. Large ones, such as a loss, are the model's.
-void settle_functional_calls(Samples& samples, bool has_modules) {
-  for (trace::Site& site : samples.sites) {
-    if (site.context != Context::kFunctional) continue;
-    site.callee.reset();
-    const bool is_own = has_modules && site.work != trace::Work::kOperator;
-    site.context = is_own ? Context::kOwn : Context::kForward;
-    if (!is_own) site.work = trace::Work::kOperator;
-  }
-}
 
 /// The sites of one piece of work: in the samples that give its time, and in the sampler's.
 struct Piece {
@@ -56,41 +30,24 @@ struct Piece {
   bool is_excess = false;
 };
 
-class CostRows {
+class CostRows : LoopSamples {
  public:
-  explicit CostRows(const Input& input) : input_(input), span_(sampled_span(input)) {
-    const Samples& own = input.process.history.samples;
-    const bool has_steps = !input.process.steps.list.empty();
-    if (own.of_steps == has_steps)
-      sampled_ = in_common_names(own, [&](std::uint32_t at) { return own.names[at]; }, names_);
-    if (has_steps) {
-      const Loop loop(input);
-      Probes::Result probed =
-          input.probes->result(loop.slow_positions(), loop.row().busy_median_ns);
-      probed_ = in_common_names(
-          std::move(probed.samples), [&](trace::NameId id) { return input.part.names[id]; },
-          names_);
-      operator_calls_ = std::move(probed.operator_calls);
-      presence_ = std::move(probed.presence);
-    }
-    const bool has_modules =
-        std::ranges::count(timed().sites, Context::kForward, &trace::Site::context) != 0;
-    for (Samples* const samples : {&sampled_, &probed_})
-      settle_functional_calls(*samples, has_modules);
+  explicit CostRows(const Input& input)
+      : LoopSamples(input), input_(input), span_(sampled_span(input)) {
     for (const trace::Site& site : timed().sites) all_timed_ += site.time;
-    stopped_ = state_times(sampled_).stopped_ns;
+    stopped_ = state_times(sampled).stopped_ns;
   }
 
   std::vector<LoopCostRow> rows() {
-    const CostOwners owner_of(timed(), names_, !input_.process.steps.trains);
+    const CostOwners owner_of(timed(), names, !input_.process.steps.trains);
     std::map<CostOwner, Piece> pieces;
     for (const trace::Site& site : timed().sites) {
       Piece& piece = pieces[owner_of(site)];
       piece.timed.push_back(&site);
-      if (!probed_.sites.empty())
-        piece.operator_calls += operator_calls_[&site - probed_.sites.data()];
+      if (!probed.sites.empty())
+        piece.operator_calls += operator_calls[&site - probed.sites.data()];
     }
-    for (const trace::Site& site : sampled_.sites) pieces[owner_of(site)].sampled.push_back(&site);
+    for (const trace::Site& site : sampled.sites) pieces[owner_of(site)].sampled.push_back(&site);
     std::vector<LoopCostRow> all;
     for (const auto& [owner, piece] : pieces) {
       if (piece.timed.empty()) continue;
@@ -109,7 +66,6 @@ class CostRows {
   }
 
  private:
-  [[nodiscard]] const Samples& timed() const { return probed_.sites.empty() ? sampled_ : probed_; }
   [[nodiscard]] Nanos scaled(Nanos time) const { return share_of(span_, time, all_timed_); }
 
   /// Over what it takes in as many other steps. It may be negative.
@@ -132,10 +88,10 @@ class CostRows {
     row.slow_excess_ns = std::clamp<Nanos>(scaled(excess), 0, row.total_ns);
     if (2 * excess > time) {
       add_recurrence(piece.timed, row);
-    } else if (owner.function && !probed_.sites.empty()) {
+    } else if (owner.function && !probed.sites.empty()) {
       add_presence(piece, row);
     }
-    if (const auto callee = callees.largest(time / 2)) row.callee = brief(names_[*callee]);
+    if (const auto callee = callees.largest(time / 2)) row.callee = brief(names[*callee]);
     if (piece.operator_calls > 0)
       row.operator_calls = scaled(std::llround(std::min(piece.operator_calls, 0x1p50)));
     add_place(owner, piece, row);
@@ -177,7 +133,7 @@ class CostRows {
     trace::Recurrence most;
     std::int64_t probes = 0;
     for (const trace::Site* const site : piece.timed) {
-      const trace::Recurrence& own = presence_[site - probed_.sites.data()];
+      const trace::Recurrence& own = presence[site - probed.sites.data()];
       if (own.runs > most.runs) std::tie(most, probes) = std::pair(own, site->samples);
     }
     const bool skips_steps = 3 * most.runs < 2 * (most.last_step - most.first_step);
@@ -215,7 +171,7 @@ class CostRows {
       if (frame != site->frames.rend() && frame->line != 0)
         lines[frame->line] += piece.is_excess ? excess_in_samples(*site) : site->time;
     }
-    const trace::Name& name = names_[*function];
+    const trace::Name& name = names[*function];
     row.name = name.text;
     row.file = name.file;
     // A module has no line of its own.
@@ -223,8 +179,8 @@ class CostRows {
   }
 
   [[nodiscard]] Nanos excess_in_samples(const trace::Site& site) const {
-    return site.slow - share_of(site.time - site.slow, sampled_.slow_steps,
-                                sampled_.steps - sampled_.slow_steps);
+    return site.slow -
+           share_of(site.time - site.slow, sampled.slow_steps, sampled.steps - sampled.slow_steps);
   }
 
   void add_parts(const Piece& piece, LoopCostRow& row) const {
@@ -248,7 +204,7 @@ class CostRows {
       row.waits_for = other_threads_place(input_.process, other->first, other->second);
 
     // Stops and the waits for a core are known only for the thread as a whole.
-    const trace::ThreadClocks& clocks = sampled_.clocks;
+    const trace::ThreadClocks& clocks = sampled.clocks;
     row.blocked_ns = share_of(row.total_ns, blocked, all);
     row.gil_ns = share_of(row.total_ns, states[trace::ThreadState::kGil], all);
     const Nanos faulting = share_of(row.total_ns, states[trace::ThreadState::kPageFault], all);
@@ -320,11 +276,6 @@ class CostRows {
 
   const Input& input_;
   Nanos span_;
-  trace::Names names_;
-  Samples sampled_;
-  Samples probed_;
-  std::vector<double> operator_calls_;  // These two by site of `probed_`.
-  std::vector<trace::Recurrence> presence_;
   Nanos all_timed_ = 0;
   Nanos stopped_ = 0;
 };

@@ -44,6 +44,8 @@ class CostOwners {
 
   /// Also for a site of other samples with the same `names`.
   [[nodiscard]] CostOwner operator()(const trace::Site& site) const;
+  [[nodiscard]] bool evaluates(trace::NameId name) const;
+  [[nodiscard]] bool saves(trace::NameId name) const;
 
  private:
   /// With all that it calls.
@@ -60,8 +62,6 @@ class CostOwners {
   [[nodiscard]] const Function& of(trace::NameId name) const;
   [[nodiscard]] bool idles(const trace::Site& site) const;
   [[nodiscard]] bool runs_model(trace::NameId name) const;
-  [[nodiscard]] bool evaluates(trace::NameId name) const;
-  [[nodiscard]] bool saves(trace::NameId name) const;
   [[nodiscard]] std::optional<trace::NameId> function_for(const trace::Site& site) const;
 
   const trace::Names& names_;

@@ -20,11 +20,12 @@ struct HistoryRow {
   TimeParts parts;
   Number idle_ns, wait_ns, transfer_ns, late_ns;
   Number gpu_busy_ns, gpu_idle_ns, gpu_comm_ns, resident_bytes, allocated_bytes;
-  Number with_workers_bytes, limit_bytes, free_bytes;
+  Number with_workers_bytes, mapped_bytes, limit_bytes, free_bytes;
   TRACEWICK_FIELDS(owner, first_step, steps, steady_steps, warm_up, start_ns, duration_ns, min_ns,
                    max_ns, max_step, deviation_ns, typical_ns, split_steps, split_ns, parts,
                    idle_ns, wait_ns, transfer_ns, late_ns, gpu_busy_ns, gpu_idle_ns, gpu_comm_ns,
-                   resident_bytes, allocated_bytes, with_workers_bytes, limit_bytes, free_bytes)
+                   resident_bytes, allocated_bytes, with_workers_bytes, mapped_bytes, limit_bytes,
+                   free_bytes)
 };
 
 struct HistoryNameRow {
@@ -54,6 +55,7 @@ HistoryRow history_row(const Owner& owner, const trace::Stretch& stretch,
                  .resident_bytes = unless_zero(stretch.resident_bytes),
                  .allocated_bytes = unless_zero(stretch.allocated_bytes),
                  .with_workers_bytes = unless_zero(stretch.memory.with_workers),
+                 .mapped_bytes = unless_zero(stretch.memory.mapped),
                  .limit_bytes = unless_zero(stretch.memory.limit),
                  .free_bytes = unless_zero(stretch.memory.free)};
   if (stretch.steps != 0) row.first_step = stretch.first_step;

@@ -147,9 +147,12 @@ class Index::PartIndexer {
         ++name.use.count;
         name.use.longest = std::max(name.use.longest, batch.ends[at] - batch.starts[at]);
         const auto renamed = [&] {
-          return trace::Slice{batch.starts[at], batch.ends[at],
-                              name.id,          details_[batch.details[at]],
-                              batch.links[at],  batch.flags[at]};
+          return trace::Slice{batch.starts[at],
+                              batch.ends[at],
+                              name.id,
+                              details_[batch.details[at]],
+                              name.category == Category::kOperator ? 0 : batch.links[at],
+                              batch.flags[at]};
         };
         const bool apart = is_range(name.category) && track.kind != TrackKind::kLoose;
         if (name.category == Category::kCounter) [[unlikely]] {

@@ -70,6 +70,12 @@ void Reader::read_member(const std::string& key) {
     draft_.base_time = *base;
   } else if (key == "distributedInfo") {
     read_distributed_info(json::Value(stream_.value()), draft_);
+  } else if (key == "deviceProperties") {
+    const std::string text(stream_.value());
+    const json::Value devices(text);
+    for (const auto& [position, device] : devices.children()) {
+      if (draft_.gpu_name.empty()) draft_.gpu_name = json::Value(device).text("name");
+    }
   } else if (key == "host_name") {
     draft_.host = json::to_text(stream_.value());
   } else if (key == "tracewick") {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "readers/json/scalars.hpp"
+#include "trace/symbols.hpp"
 #include "trace/text.hpp"
 
 namespace tracewick::readers::chrome {
@@ -99,6 +100,8 @@ trace::Name name_of(const std::string& category, std::string text) {
   } else if (name.category == Category::kFunction) {
     if (!split_kineto_frame(name)) split_viztracer_frame(name);
     strip_address(name.text);
+  } else if (name.category == Category::kKernel) {
+    name.text = trace::demangled(std::move(name.text));
   }
   return name;
 }

@@ -58,6 +58,10 @@ using json::operator""_key;
         return;
       }
     }
+    if (key == "Sequence number"_key && event.link == 0) {
+      if (const std::int64_t number = json::to_integer(value).value_or(-1); number >= 0)
+        event.link = trace::link_of_sequence(number);
+    }
     if (!is_bookkeeping(key, value)) kept = hash_of(value, (kept * 3) + key);
   });
   event.args_hash = kept;

@@ -97,6 +97,7 @@ class Draft {
   /// For the processes that have none of their own.
   std::optional<std::int64_t> rank;
   std::string host;
+  std::string gpu_name;
   std::vector<trace::Group> groups;
 
  private:

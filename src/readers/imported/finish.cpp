@@ -72,7 +72,8 @@ trace::Process make_process(Draft& draft, const std::vector<Owner>& owners,
                          .rank = first.rank,
                          .name = trace::valid_utf8(notes.name),
                          .host = trace::valid_utf8(notes.host.empty() ? draft.host : notes.host),
-                         .time = kNoTime};
+                         .time = kNoTime,
+                         .gpu_name = trace::valid_utf8(draft.gpu_name)};
   using TrackKey = std::tuple<trace::TrackKind, std::int64_t, std::int64_t, std::string>;
   std::map<TrackKey, std::vector<LaneId>> tracks;
   std::vector<StepMark> marks;

@@ -131,7 +131,12 @@ void Indexer::typed(unsigned type, std::string_view payload, std::size_t offset)
         if (own_ranges_.erase(token) == 0) index_.range_ends[token] = time_;
       }
       break;
+    case format::ModuleCall::kType:
+      if (const auto call = take<format::ModuleCall>(payload))
+        index_.modules[format::NameId{call->path}];
+      break;
     case format::Inputs::kType:
+    case format::InputsWithValues::kType:
       if (!index_.inputs.contains(payload)) index_.inputs.emplace(payload, trace::kNoDetail);
       break;
     case format::PastSlice::kType:
@@ -145,6 +150,7 @@ void Indexer::typed(unsigned type, std::string_view payload, std::size_t offset)
       if (thread_ != nullptr) thread_->has_notes = true;
       break;
     case format::OpenRange::kType:
+    case format::Sequence::kType:
     case format::Instant::kType:
     case format::Counter::kType:
       break;

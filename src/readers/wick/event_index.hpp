@@ -57,6 +57,7 @@ struct EventIndex {
   std::unordered_map<std::uint64_t, Ticks> range_ends;
   /// Each distinct payload of an `Inputs` record. The ids are filled in once names are known.
   std::map<std::string, trace::DetailId, std::less<>> inputs;
+  std::unordered_map<format::NameId, trace::DetailId> modules;  ///< Likewise.
   Ticks last_event = 0;
 };
 

@@ -87,7 +87,8 @@ std::vector<trace::NameCost> names_from(const StretchFigures& row, const Rate& n
 }
 
 trace::MemoryFigures memory_from(const format::MemoryFigures& stored) {
-  trace::MemoryFigures memory{stored.limit_bytes, stored.free_bytes, stored.with_workers_bytes};
+  trace::MemoryFigures memory{stored.limit_bytes, stored.free_bytes, stored.with_workers_bytes,
+                              stored.mapped_bytes};
   std::int64_t device = 0;
   for (const auto& [allocated, reserved, peak, retries, capacity] : stored.gpus) {
     if (peak != 0) memory.gpus.push_back({device, allocated, reserved, peak, retries, capacity});

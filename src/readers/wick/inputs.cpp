@@ -52,14 +52,24 @@ trace::Arguments decode_inputs(std::string_view payload, const NameMap& ids,
                                const trace::Names& names) {
   std::vector<std::string> shapes;
   std::vector<std::string> types;
+  std::vector<std::string> values;
+  bool has_values = false;
   while (const auto input = take<format::Input>(payload)) {
-    shapes.push_back(input->members == 0 ? take_sizes(*input, payload)
-                                         : take_members(*input, payload));
+    const bool is_value = input->members == format::InputsWithValues::kValues;
+    const std::string numbers = is_value || input->members == 0 ? take_sizes(*input, payload)
+                                                                : take_members(*input, payload);
+    shapes.push_back(is_value ? "[]" : numbers);
+    values.push_back('"' + (is_value ? numbers : "") + '"');
     types.push_back(quoted_type(names[ids[input->type]].text));
+    has_values = has_values || is_value;
   }
   constexpr auto kLiteral = trace::Argument::Type::kLiteral;
-  return {{std::string(trace::argument::kInputDims), as_list(shapes), kLiteral},
-          {std::string(trace::argument::kInputTypes), as_list(types), kLiteral}};
+  trace::Arguments arguments = {
+      {std::string(trace::argument::kInputDims), as_list(shapes), kLiteral},
+      {std::string(trace::argument::kInputTypes), as_list(types), kLiteral}};
+  if (has_values)
+    arguments.push_back({std::string(trace::argument::kInputValues), as_list(values), kLiteral});
+  return arguments;
 }
 
 }  // namespace tracewick::readers::wick

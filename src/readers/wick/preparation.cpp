@@ -85,6 +85,11 @@ bool PreparationRecords::add(unsigned type, std::string_view payload) {
   return true;
 }
 
+std::string PreparationRecords::gpu_name() const {
+  const auto of_process = facts_.find(0);
+  return of_process == facts_.end() ? "" : FactReader(of_process->second).text("gpu");
+}
+
 trace::Preparation PreparationRecords::resolve(const ClockMap& clock,
                                                format::Ticks process_end) const {
   std::multimap<format::Ticks, const Span*> by_start;

@@ -25,6 +25,8 @@ class PreparationRecords {
 
   using Facts = std::map<std::string, std::string, std::less<>>;
 
+  [[nodiscard]] std::string gpu_name() const;
+
  private:
   struct Span {
     format::SpanBegin begin;

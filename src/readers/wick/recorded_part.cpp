@@ -52,6 +52,11 @@ class RecordedPart : public trace::Part {
     end_ = std::max({index_.last_event, clock_.last_sample(), milestones.last_time()});
     for (auto& [payload, id] : index_.inputs)
       id = details.intern(decode_inputs(payload, ids_, names));
+    for (auto& [module, id] : index_.modules) {
+      if (names.role(ids_[module]) == trace::Role::kModule)
+        id = details.intern({{std::string(trace::argument::kModule),
+                              std::string(module_name(names[ids_[module]]))}});
+    }
 
     if (file.is_cut_short()) losses.add("damaged_chunks");
     // Read again, since a live job has lost more meanwhile.
@@ -182,6 +187,7 @@ trace::Process describe_process(const format::FileHeader& header, const Placemen
                                  milestones.last_step_end()),
       .history = milestones.history.resolve(clock, end, milestones.collectives.positions()),
   };
+  process.gpu_name = milestones.preparation.gpu_name();
   process.history.samples = milestones.sampled.resolve(clock);
   const trace::Steps& steps = process.steps;
   process.communication =

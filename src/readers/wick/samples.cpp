@@ -79,6 +79,7 @@ void SampleRecords::add_sites(const NameMap& ids, const trace::Names& names,
     trace::Site& site = samples.sites.emplace_back(trace::Site{
         .other_tid = stored.other_tid,
         .context = enumerator(key.context, trace::Context::kCompile),
+        .within = enumerator(key.within, trace::Context::kBackward),
         .work = enumerator(key.work, trace::Work::kOpenWait),
         .state = enumerator(key.state, trace::ThreadState::kBackground),
         .call = enumerator(key.call, trace::WaitCall::kFileLock),

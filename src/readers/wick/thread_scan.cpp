@@ -178,7 +178,19 @@ void ThreadScan::typed(unsigned type, std::string_view payload, std::size_t /*of
             std::bit_cast<std::uint64_t>(double{counter->value});
       }
       break;
+    case format::Sequence::kType:
+      if (const auto record = take<format::Sequence>(payload); record && !open_frames_.empty())
+        batch_.links[open_frames_.back().row] = trace::link_of_sequence(record->number);
+      break;
+    case format::ModuleCall::kType:
+      if (const auto found = context_.index.modules.find(format::NameId{
+              take<format::ModuleCall>(payload).value_or(format::ModuleCall{}).path});
+          found != context_.index.modules.end() && !open_frames_.empty()) {
+        batch_.details[open_frames_.back().row] = found->second;
+      }
+      break;
     case format::Inputs::kType:
+    case format::InputsWithValues::kType:
       if (const auto found = context_.index.inputs.find(payload);
           found != context_.index.inputs.end() && !open_frames_.empty()) {
         batch_.details[open_frames_.back().row] = found->second;

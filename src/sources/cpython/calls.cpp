@@ -13,6 +13,7 @@
 #include "recorder/notes.hpp"
 #include "recorder/sampling.hpp"
 #include "sources/cpython/greenlets.hpp"
+#include "sources/cpython/module_names.hpp"
 #include "sources/cpython/watches.hpp"
 
 namespace tracewick::cpython {
@@ -158,7 +159,8 @@ Outcome detail::enter_unusual(PyCodeObject* code) noexcept {
   }
   tw_find_callers();
   if (!meaning.watch->entered()) return Outcome::kRaised;
-  const bool is_recorded = tw_enter(meaning.name, key_of(code, meaning));
+  const auto enter = meaning.watch->role == Role::kModuleCall ? enter_module_call : tw_enter;
+  const bool is_recorded = enter(meaning.name, key_of(code, meaning));
   return is_recorded || !meaning.watch->is_spent() ? Outcome::kDone : Outcome::kUnwanted;
 }
 

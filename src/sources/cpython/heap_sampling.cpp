@@ -116,7 +116,10 @@ template <PyMemAllocatorDomain kDomain>
 void hook_domain(tw_heap_interest interest) {
   using Hooks = AllocatorHooks<TW_PYTHON_OBJECTS, kDomain>;
   // As it stops, tracemalloc puts back what it found, and ours would miss releases.
-  if (!Hooks::is_in_chain && is_tracemalloc_on()) return;
+  if (!Hooks::is_in_chain && is_tracemalloc_on()) {
+    is_change_due = interest == TW_NEW_BLOCKS;  // It may be off by the next step.
+    return;
+  }
   PyMemAllocatorEx table{};
   PyMem_GetAllocator(kDomain, &table);
   table = std::bit_cast<PyMemAllocatorEx>(

@@ -1,5 +1,9 @@
 #include "sources/cpython/module_names.hpp"
 
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <new>
 #include <string>
 #include <string_view>
 #include <unordered_set>
@@ -7,6 +11,7 @@
 #include <vector>
 
 #include "recorder/api.h"
+#include "sources/cpython/extras.hpp"
 #include "sources/cpython/objects.hpp"
 #include "sources/cpython/value_text.hpp"
 
@@ -16,6 +21,9 @@ namespace {
 /// As torch.profiler spells it, which is how the analyses know a module.
 constexpr std::string_view kPrefix = "nn.Module: ";
 constexpr int kMostNumberedRoots = 64;
+
+/// torch.compile wraps a module in one that has it under this name. Both go by the inner one's.
+constexpr const char* kCompiledModule = "_orig_mod";
 
 /// By a module's address, its name; and by the name of a root, None. Each is paired with a weak
 /// reference that removes it when the module dies.
@@ -65,15 +73,18 @@ void name_tree(PyObject* root, const std::string& root_name, bool renames) {
         table && PyDict_Check(table.get()) ? checked(PyDict_Items(table.get())) : nullptr;
     for (Py_ssize_t at = children ? PyList_GET_SIZE(children.get()) : 0; at-- > 0;) {
       PyObject* const child = PyList_GET_ITEM(children.get(), at);
+      const std::string key = utf8(PyTuple_GET_ITEM(child, 0));
       waiting.emplace_back(share(PyTuple_GET_ITEM(child, 1)),
-                           path + "." + utf8(PyTuple_GET_ITEM(child, 0)));
+                           key == kCompiledModule ? path : path + "." + key);
     }
   }
 }
 
 /// Its class, numbered if another living root has that too.
 std::string claim_root_name(PyObject* module) {
-  const std::string plain = std::string(kPrefix).append(class_name(module));
+  const Reference compiled = item(stored_attribute(module, "_modules").get(), kCompiledModule);
+  const std::string plain =
+      std::string(kPrefix).append(class_name(compiled ? compiled.get() : module));
   std::string name = plain;
   for (int number = 2; item(known(), name.c_str()); ++number) {
     if (number > kMostNumberedRoots) return plain + "#others";
@@ -92,14 +103,24 @@ Reference calling_module(PyFrameObject* frame) {
   return nullptr;
 }
 
+/// Some models make a loss's module in each pass, and their tree should not be searched each time.
+std::atomic<const void*>& last_stray_under(const tw_name* parent) {
+  static std::array<std::atomic<const void*>, 251> classes;
+  return classes[reinterpret_cast<std::uintptr_t>(parent) % classes.size()];
+}
+
 tw_name* name_of(PyObject* module, PyFrameObject* frame) {
   if (tw_name* const name = known_name(module)) return name;
   // It may have been added to its parent since that was named.
   const Reference parent = calling_module(frame);
-  if (const tw_name* const parent_name = parent ? known_name(parent.get()) : nullptr) {
+  // A compiler's graph is the work of the module that it was made from.
+  if (parent && class_name(module) == "GraphModule") return nullptr;
+  const tw_name* const parent_name = parent ? known_name(parent.get()) : nullptr;
+  if (parent_name != nullptr && last_stray_under(parent_name) != Py_TYPE(module)) {
     const tw_text text = tw_name_text(parent_name);
     name_tree(parent.get(), {text.bytes, text.size}, false);
     if (tw_name* const name = known_name(module)) return name;
+    last_stray_under(parent_name) = Py_TYPE(module);
   }
   // Its parts may have been called by themselves before, as roots.
   name_tree(module, claim_root_name(module), !parent);
@@ -117,6 +138,16 @@ bool is_module_call(PyCodeObject* code) {
 void enter_module(PyFrameObject* frame) {
   const Reference module = frame == nullptr ? nullptr : variable_at(frame, 0);
   if (tw_name* const name = module ? name_of(module.get(), frame) : nullptr) tw_enter(name, frame);
+}
+
+bool enter_module_call(tw_name* function, const void* key) noexcept try {
+  // With the extra, its own slice names it.
+  PyFrameObject* const frame =
+      extras().modules || tw_is_muted(function) ? nullptr : PyEval_GetFrame();
+  const Reference module = frame == nullptr ? nullptr : variable_at(frame, 0);
+  return tw_enter_module(function, key, module ? name_of(module.get(), frame) : nullptr);
+} catch (const std::bad_alloc&) {
+  return tw_enter(function, key);
 }
 
 void leave_module(const PyFrameObject* frame) {

@@ -1,14 +1,17 @@
 #pragma once
 
-// A slice for each call of an `nn.Module`, named by its place in the model. No hook is put on the
+// Names each call of an `nn.Module` by its place in the model. No hook is put on the
 // module, so torch.compile sees it as it was.
 
+#include "recorder/api.h"
 #include "sources/cpython/frames.hpp"
 
 namespace tracewick::cpython {
 
 bool is_module_call(PyCodeObject* code);
-/// `frame` runs such code, and may be null.
+/// `tw_enter` for the current frame, which runs such code.
+bool enter_module_call(tw_name* function, const void* key) noexcept;
+/// The extra's slice. `frame` runs such code, and may be null.
 void enter_module(PyFrameObject* frame);
 void leave_module(const PyFrameObject* frame);
 

@@ -123,6 +123,7 @@ bool Watch::entered() noexcept try {
 }
 
 bool Watch::left(bool raised) noexcept try {
+  if (role == Role::kModuleCall) tw_leave_module();
   if (role == Role::kDataWait) tw_leave(this);
   if (role == Role::kDataWait || role == Role::kBackward) expect_batch();
   if (role == Role::kDataWait && !raised && function == "__next__") note_batch();

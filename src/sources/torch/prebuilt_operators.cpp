@@ -88,7 +88,7 @@ CallbackHandle add_callback(RecordFunctionCallback callback,
   return libtorch.add_callback(callback);
 }
 
-void switch_operators(bool on) {
+void switch_operators(bool on, bool /*with_shapes*/) {
   (on ? libtorch.reenable_callback : libtorch.disable_callback)(operator_handle);
 }
 

@@ -153,7 +153,8 @@ class SliceRows {
     column("stream", on_stream(track.tid));
     column("launch_id", &Row::launch_id);
     column("correlation", [](const Row& row) {
-      return row.slice.link == 0 ? Number() : correlation_of(row.slice.link);
+      return row.slice.link == 0 || row.slice.sequence() ? Number()
+                                                         : correlation_of(row.slice.link);
     });
     column("args", [self](const Row& row) { return self->arguments_of(row.slice); });
     column("instant", has(trace::flag::kInstant));
@@ -197,7 +198,8 @@ class SliceRows {
       for (Row& row : run) {
         const Slice& slice = row.slice;
         row.step = step_at(process, slice.start);
-        if (has_streams_ && slice.link != 0) launches_.push_back({slice.link, row.id, slice.start});
+        if (has_streams_ && slice.link != 0 && !slice.sequence())
+          launches_.push_back({slice.link, row.id, slice.start});
       }
       write(process, track, run);
     };

@@ -130,6 +130,13 @@ def a_c_library(_):
     ctypes.memset(library.malloc(4 * 2**20), 1, 4 * 2**20)
 
 
+def a_reserved_buffer(_):
+    if not alive:
+        alive.extend(np.zeros((80, 2**19)))
+    alive.append(alive.pop(0))
+    alive[-1].fill(1)
+
+
 def sums_its_losses():
     weight = torch.ones(1, requires_grad=True)
     optimizer = torch.optim.SGD([weight], 0.0)
@@ -221,6 +228,7 @@ def main():
         an_array,
         a_swelling_tensor,
         a_c_library,
+        a_reserved_buffer,
     ):
         run(partial(recorded, keep.__name__, partial(leaks, keep)))
     for keep in (a_graph, a_tensor):

@@ -174,10 +174,9 @@ def test_a_leak_in_a_c_library_is_not_blamed_on_python(jobs):
     assert "so a C library holds it" in growth_of(jobs / "a_c_library")
 
 
-def test_a_long_start_up_is_no_leak(jobs):
-    assert ("memory_growth",) not in pick(
-        report_of(jobs / "loads_without_steps")["findings"], "kind"
-    )
+@pytest.mark.parametrize("job", ["loads_without_steps", "a_reserved_buffer"])
+def test_bounded_growth_is_no_leak(jobs, job):
+    assert ("memory_growth",) not in pick(report_of(jobs / job)["findings"], "kind")
 
 
 def test_a_profile_tells_parameters_and_recomputed_activations(jobs):

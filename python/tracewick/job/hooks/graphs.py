@@ -25,6 +25,7 @@ def is_building() -> bool:
 def _begin(_: FrameType) -> None:
     _builds.append(threading.get_ident())
     if len(_builds) == 1:
+        _recorder.insist_on_shapes(True)  # Each replay stands for these operators.
         for listener in listeners:
             listener(True)
 
@@ -34,6 +35,7 @@ def _end(_: FrameType) -> None:
         return  # It began before the recording.
     _builds.remove(threading.get_ident())
     if not _builds:
+        _recorder.insist_on_shapes(False)
         for listener in listeners:
             listener(False)
 

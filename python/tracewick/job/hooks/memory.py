@@ -44,13 +44,15 @@ def load_gpu_adapter(torch: Any) -> PyDLL:
 def _follow_gpus(torch: Any, wants_all: bool) -> None:
     from tracewick.job.hooks import adapters
 
+    devices = range(torch._C._cuda_getDeviceCount())
+    describe = getattr(torch.cuda, "_get_device_properties", None)
+    if describe and devices:
+        _recorder.note_fact(0, "gpu", describe(0).name)
     # Other back ends ask the driver, which a graph's capture may not allow.
     if torch._C._cuda_getAllocatorBackend() != "native":
         if wants_all:
             _give_up("allocations on GPUs are not recorded: that needs torch's native allocator")
         return
-    devices = range(torch._C._cuda_getDeviceCount())
-    describe = getattr(torch.cuda, "_get_device_properties", None)
     capacities = [describe(device).total_memory if describe else 0 for device in devices]
     _recorder.sample_device_memory(torch._C._cuda_memoryStats, capacities)
     try:

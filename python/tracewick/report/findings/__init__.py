@@ -9,6 +9,7 @@ from tracewick.report.findings import (
     compiling,
     cpu,
     debugging,
+    efficiency,
     failures,
     functions,
     garbage,
@@ -43,6 +44,7 @@ LOOP_FINDERS = (
     collectives.find,
     pipeline.find,
     turns.find,
+    efficiency.find,
 )
 
 

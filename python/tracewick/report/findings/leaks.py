@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracewick.report.findings.claims import MOST_NAME
 from tracewick.report.findings.holders import place_of
 from tracewick.report.model.rows import grouped
-from tracewick.wording import byte_size, located, shorten
+from tracewick.wording import byte_size, capitalized, located, shorten
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 # The lines that are named must account for this much of the growth.
 EXPLAINED = 0.25
 GRAPHS_SHARE = 0.25
+SECOND_LEAK = 0.3
+# The interpreter's own caches keep a few objects of any line.
+FEWEST_STEPS_FOR_A_CLUE = 12
 HEAPS = {"python": "Python objects", "numpy": "NumPy arrays"}
 ON_HOST = ("cpu", *HEAPS)
 DETACH = "Call .detach() or .item() on the result that you keep or add up"
@@ -68,13 +71,39 @@ class Survivors:
         swelling = [row for row in self._rows if row["swelling"]]
         for rows in (ongoing, swelling, [] if must_go_on else kept):
             if rows and self._rate(rows) >= EXPLAINED * rate:
-                return self._sentence(rows, unit)
+                return self._sentence(rows, unit) + self._second_leak(rows, unit)
         if self._graphs:
             return (
                 f"The leak is autograd's graph: {self._variable()} holds that of every step. "
                 f"{DETACH} there."
             )
         return ""
+
+    def _second_leak(self, rows: list[MemorySurvivorRow], unit: str) -> str:
+        first, *others = self._lines(rows)
+        if first[0]["category"] == "activation" or first[0]["swelling"]:
+            return ""
+        others = [one for one in others if one[0]["name"] and one[0]["category"] != "activation"]
+        if not others or self._rate(others[0]) < SECOND_LEAK * self._rate(first):
+            return ""
+        return (
+            f" {capitalized(place_of(others[0][0]))} leaks too, by "
+            f"{byte_size(self._rate(others[0]))} a {unit}."
+        )
+
+    def _kept_objects(self) -> list[list[MemorySurvivorRow]]:
+        """The lines whose Python objects stay alive, however small they are."""
+        return self._lines(
+            [
+                row
+                for row in self._rows
+                if row["device"] == "python"
+                and row["ongoing"]
+                and row["name"]
+                and not row["swelling"]
+                and (row["steps"] or FEWEST_STEPS_FOR_A_CLUE) >= FEWEST_STEPS_FOR_A_CLUE
+            ]
+        )
 
     def _sentence(self, rows: list[MemorySurvivorRow], unit: str) -> str:
         line = self._lines(rows)[0]
@@ -83,8 +112,9 @@ class Survivors:
         if first["swelling"]:
             what = {"python": "an object", "numpy": "an array"}.get(first["device"], "a tensor")
             return (
-                f"The leak is {what} that {place} makes ever larger, by {pace}. Keep a running "
-                "result instead of all the data, or clear it regularly."
+                f"The leak is {what} that {place} makes ever larger, by {pace}; it counts twice "
+                "while it is copied. Keep a running result instead of all the data, or clear it "
+                "regularly."
             )
         # A graph keeps what fed it too, so it is the cause of both.
         in_graph = [row for row in rows if row["category"] == "activation"]
@@ -101,11 +131,15 @@ class Survivors:
                 f"The leak is the {HEAPS[first['device']]} that {place} makes: about {pace} "
                 "stay alive. Bound the list, dictionary or cache that keeps them."
             )
-        operator = first["name"] and first["operator"]
+        operator = f" with {first['operator']}" if first["name"] and first["operator"] else ""
+        # A hook or a callee wraps them in objects of its own as it stores them.
+        keepers = [
+            place_of(one[0]) for one in self._kept_objects()[:1] if place_of(one[0]) != place
+        ]
+        keeper = f", most likely by {keepers[0]}" if keepers else ""
         return (
-            f"The leak is the tensors that {place} "
-            f"makes{f' with {operator}' if operator else ''}: {pace} are kept themselves, not by "
-            "a graph. Keep fewer, or reduce them to numbers first."
+            f"The leak is the tensors that {place} makes{operator}: {pace} are kept themselves, "
+            f"not by a graph{keeper}. Keep fewer, or reduce them to numbers first."
         )
 
     def clue(self) -> str:
@@ -124,9 +158,9 @@ class Survivors:
                 "instead."
             )
         text = f"It is not in {kinds}, so a C library holds it"
-        if not ongoing:
+        if not (objects := self._kept_objects()):
             return f"{text}. Look for its handles, images or files that are never closed."
         return (
-            f"{text}, most likely for the objects that {place_of(self._lines(ongoing)[0][0])} "
+            f"{text}, most likely for the objects that {place_of(objects[0][0])} "
             "makes, since those stay alive. Keep fewer of them, or close them."
         )

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from tracewick.report.findings.debugging import is_profiled
 from tracewick.report.findings.holders import peak_sentence
-from tracewick.report.findings.leaks import LOOK_FOR_IT, Survivors
+from tracewick.report.findings.leaks import EXPLAINED, LOOK_FOR_IT, Survivors
 from tracewick.report.findings.stakes import finding, place_of
 from tracewick.report.model.loops import loops_beside, runs_model, workers_of
 from tracewick.report.model.memory import fullest
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from tracewick.report.model.loops import Loop
     from tracewick.report.model.tables import FindingRow, GpuMemoryRow, HistoryRow, Report
 
-    Gauge = Literal["resident_bytes", "allocated_bytes", "with_workers_bytes"]
+    Gauge = Literal["resident_bytes", "allocated_bytes", "with_workers_bytes", "mapped_bytes"]
 
 FEWEST_STEPS = 20
 LEAST_BYTES = 48 * 2**20
@@ -30,6 +30,11 @@ LEAST_GROWTH = 0.08
 PARTS = 5
 LEAST_PACE = 0.4
 SECOND = 10**9
+GROWING_BATCHES = 2
+FILLS_A_BUFFER = (
+    "Nothing new is allocated: the job fills an array or tensor that it made earlier, and that "
+    "is too large for its memory. Make that buffer smaller."
+)
 KEPT_EVENTS = "torch.profiler is on, and keeps every event. Remove it, or give it a schedule."
 COPIED_PAGES = (
     "No worker allocates more, so they are copying the pages of the parent's Python objects as "
@@ -100,14 +105,31 @@ def grows(loop: Loop) -> bool:
     return Growth.of(loop, "resident_bytes").is_steady
 
 
+def _has_growing_batches(loop: Loop, tables: Report) -> bool:
+    return any(
+        row["process"] == loop.process["process"] and (row["batch_ratio"] or 0) >= GROWING_BATCHES
+        for row in tables["changes"]
+    )
+
+
 def _cause(growth: Growth, on_gpu: bool, tables: Report) -> str:
-    """Without steps, growth may be a long start-up, so it needs a line that never stops."""
+    """Nothing if it is no leak. Without steps it may be a start-up, so its line must never stop."""
     loop, process = growth.loop, growth.loop.process["process"]
     survivors = growth.survivors([process], on_gpu, tables)
+    if _has_growing_batches(loop, tables):
+        return ""
     if leak := survivors.leak(growth.rate(), growth.unit, must_go_on=not loop.steps):
         return leak
     if is_profiled(loop) and not on_gpu:
         return KEPT_EVENTS
+    mapped = Growth.of(loop, "mapped_bytes")
+    if (
+        not on_gpu
+        and mapped.last
+        and mapped.last - mapped.first < EXPLAINED * (growth.last - growth.first)
+    ):
+        untouched = mapped.last - growth.last
+        return FILLS_A_BUFFER if untouched > (loop.history[-1]["free_bytes"] or untouched) else ""
     if loop.steps:
         return LOOK_FOR_IT if on_gpu else survivors.clue()
     peak = fullest(tables, process)
@@ -131,7 +153,7 @@ def _on_gpu(loop: Loop, tables: Report) -> tuple[Growth, str, str, str] | None:
     own = (row for row in tables["gpu_memory"] if row["process"] == loop.process["process"])
     for rows in grouped(own, lambda row: row["device"]):
         growth = Growth(loop, ((_end_step(row), row["allocated_bytes"]) for row in rows))
-        if growth.is_steady:
+        if growth.is_steady and (cause := _cause(growth, True, tables)):
             capacity = rows[-1]["capacity_bytes"]
             room = capacity and capacity - rows[-1]["peak_bytes"]
             outlook = growth.outlook(f"the GPU's {byte_size(capacity or 0)}", room)
@@ -139,7 +161,7 @@ def _on_gpu(loop: Loop, tables: Report) -> tuple[Growth, str, str, str] | None:
                 growth,
                 f"Tensors' memory on {rows[0]['device']}",
                 outlook,
-                _cause(growth, True, tables),
+                cause,
             )
     return None
 

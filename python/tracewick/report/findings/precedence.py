@@ -40,13 +40,27 @@ EXPLAINS = 0.5
 WEIGHT_OF_GROWTH = 0.25
 
 
+def _without_leaking_lines(found: list[FindingRow]) -> list[FindingRow]:
+    """A line that is slow and leaks needs the leak's cure. That finding takes over its stake."""
+    leak = next((row for row in found if row["kind"] == "memory_growth"), None)
+    kept = []
+    for row in found:
+        code = row["text"].partition(" takes ")[0]
+        if leak and row["kind"] == "slow_function" and f" {code} makes" in leak["text"]:
+            leak["at_stake_ns"] = max(leak["at_stake_ns"], row["at_stake_ns"])
+            leak["evidence"] += f"; that function takes {row['evidence']}"
+        else:
+            kept.append(row)
+    return kept
+
+
 def without_symptoms(found: list[FindingRow]) -> list[FindingRow]:
     def is_symptom(row: FindingRow) -> bool:
         causes = CAUSES.get(row["kind"], ())
         explained = sum(one["at_stake_ns"] for one in found if one["kind"] in causes)
         return explained > 0 and explained >= EXPLAINS * row["at_stake_ns"]
 
-    return [row for row in found if not is_symptom(row)]
+    return _without_leaking_lines([row for row in found if not is_symptom(row)])
 
 
 def in_order(found: list[FindingRow], loops: list[Loop]) -> list[FindingRow]:

@@ -621,6 +621,91 @@ class GpuModuleRow(TypedDict):
 
 
 @final
+class StepPhaseRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    phase: str
+    total_ns: int
+    step_ns: int
+    gpu_ns: int | None
+    step_gpu_ns: int | None
+    estimated: bool
+
+
+@final
+class ThroughputRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    samples_per_second: float
+    tokens_per_second: float | None
+    batches_per_step: float
+    counted: str
+
+
+@final
+class ModuleRow(TypedDict):
+    name: str
+    block: str
+    calls: int
+    forward_ns: int
+    backward_ns: int | None
+    forward_gpu_ns: int
+    backward_gpu_ns: int | None
+    evaluation_ns: int
+    recomputation_ns: int
+    evaluation_gpu_ns: int
+    recomputation_gpu_ns: int
+    step_ns: int
+    partial: bool
+
+
+@final
+class EfficiencyRow(TypedDict):
+    operator: str
+    input_dims: str
+    kind: str
+    precision: str | None
+    device: str
+    calls: int
+    flops: int
+    bytes: int
+    time_ns: int
+    flops_per_second: float
+    bytes_per_second: float
+    flops_per_byte: float
+    peak_flops_per_second: float | None
+    peak_bytes_per_second: float | None
+    odd_size: int | None
+
+
+@final
+class ModelFlopsRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    device: str
+    precision: str
+    steps: int
+    flops_per_step: int | None
+    recomputed_flops_per_step: int | None
+    flops_per_second: float
+    peak_flops_per_second: float | None
+    utilization: float | None
+    operator_ns: int
+    share_without_formula: float
+
+
+@final
+class GraphReplayRow(TypedDict):
+    replays: int
+    kernels: int
+    gpu_ns: int
+    has_capture: bool
+
+
+@final
 class MemoryRow(TypedDict):
     process: int
     pid: int
@@ -796,6 +881,7 @@ class HistoryRow(TypedDict):
     resident_bytes: int | None
     allocated_bytes: int | None
     with_workers_bytes: int | None
+    mapped_bytes: int | None
     limit_bytes: int | None
     free_bytes: int | None
 
@@ -995,6 +1081,12 @@ class Report(TypedDict):
     gpu_copies: list[GpuCopyRow]
     gpu_shapes: list[GpuShapeRow]
     gpu_modules: list[GpuModuleRow]
+    step_phases: list[StepPhaseRow]
+    throughput: list[ThroughputRow]
+    modules: list[ModuleRow]
+    efficiency: list[EfficiencyRow]
+    model_flops: list[ModelFlopsRow]
+    graph_replays: list[GraphReplayRow]
     memory: list[MemoryRow]
     memory_holders: list[MemoryHolderRow]
     memory_levels: list[MemoryLevelRow]
@@ -1098,6 +1190,24 @@ class HolderChangeRow(TypedDict):
 
 
 @final
+class StepPartChangeRow(TypedDict):
+    name: str
+    before_ns: int
+    after_ns: int
+    change_ns: int
+
+
+@final
+class RateChangeRow(TypedDict):
+    operator: str
+    input_dims: str
+    before_call_ns: int
+    after_call_ns: int
+    before_flops_per_second: float
+    after_flops_per_second: float
+
+
+@final
 class Diff(TypedDict):
     summary: list[DiffSummaryRow]
     not_compared: list[NotComparedRow]
@@ -1109,6 +1219,9 @@ class Diff(TypedDict):
     parts: list[PartChangeRow]
     memory: list[PeakChangeRow]
     memory_holders: list[HolderChangeRow]
+    step_phases: list[StepPartChangeRow]
+    modules: list[StepPartChangeRow]
+    efficiency: list[RateChangeRow]
 
 
 @final

@@ -7,6 +7,7 @@ from tracewick.report.model.parts import PARTS, PATH_PARTS
 from tracewick.report.model.rows import has_loss
 from tracewick.report.text.layout import TOP, columns, loss_line, section, top_of
 from tracewick.report.text.memory_diff import holder_changes, peak_sentences
+from tracewick.report.text.model_diff import module_changes, phase_sentences
 from tracewick.wording import capitalized, counted, duration, located
 
 TYPE_CHECKING = False
@@ -207,7 +208,14 @@ def render(tables: Diff) -> str:
     peaks, holders = peak_sentences(tables), holder_changes(tables)
     if are_snapshots(tables):
         return "\n".join([*peaks, "", *holders]).rstrip()
-    lines = [*verdict(tables), *part_sentence(tables), *compile_sentences(summary), *peaks, ""]
+    lines = [
+        *verdict(tables),
+        *part_sentence(tables),
+        *phase_sentences(tables),
+        *compile_sentences(summary),
+        *peaks,
+        "",
+    ]
     lines += _changes(title, in_loop, 2 * TOP)
     if in_loop or summary["changed"]:
         lines += [remainder(tables, in_loop[: 2 * TOP]), ""]
@@ -215,7 +223,7 @@ def render(tables: Diff) -> str:
     if not in_loop and not background:
         compared = f"No change among {counted(len(rows), 'name')} compared."
         lines += [compared if rows else "No names are known for these steps.", ""]
-    lines += holders
+    lines += [*module_changes(tables), *holders]
     lines += section("Notes", caveats(tables))
     lines += section("Losses", (f"{row['run']}: {loss_line(row)}" for row in tables["losses"]))
     return "\n".join(lines).rstrip()

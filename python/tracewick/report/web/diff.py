@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.report.text import diff, memory_diff
+from tracewick.report.text import diff, memory_diff, model_diff
 from tracewick.report.text.kernels import kernel_name
 from tracewick.report.web.tables import fitted, notes_on
 from tracewick.wording import capitalized, located, shorten
@@ -49,7 +49,11 @@ def document(tables: Diff, limit: float | None, titles: tuple[str, str]) -> Docu
     peaks = memory_diff.peak_sentences(tables)
     verdict, *sentences = peaks if diff.are_snapshots(tables) else diff.verdict(tables) + peaks
     sentences = [f"{capitalized(part.strip())}." for part in verdict.split(";")[1:]] + sentences
-    sentences += diff.part_sentence(tables) + diff.compile_sentences(summary)
+    sentences += (
+        diff.part_sentence(tables)
+        + model_diff.phase_sentences(tables)
+        + diff.compile_sentences(summary)
+    )
     if limit is not None:
         sentences.append(f"The {diff.gate_sentence(tables, limit)}.")
     names = {key: tables[key] for key in ("functions", "operators", "kernels", "others")}

@@ -9,7 +9,7 @@ from tracewick.report.model.rows import has_loss, owner_of, ranks_of, steady, ti
 from tracewick.report.model.steps import main_loops, main_rows, median_step
 from tracewick.report.text.overview import notable_states
 from tracewick.report.text.unreadable import unreadable
-from tracewick.report.web import memory, splits, steps, timeline
+from tracewick.report.web import memory, model, splits, steps, timeline
 from tracewick.report.web.page import first_that_fits, halving
 from tracewick.report.web.places import place_at, place_of, place_of_compilation, place_of_finding
 from tracewick.report.web.tables import fitted, notes_on
@@ -130,7 +130,8 @@ def summary(viewer: _core.Viewer, tables: Report, served: bool) -> Document:
         ],
         "steps": steps.step_times(tables, origin),
         "waits": steps.waits(tables, origin),
-        "splits": splits.by_rank(tables, origin),
+        "splits": [*splits.by_rank(tables, origin), *model.splits(tables)],
+        "roofline": model.roofline(tables),
         "compilations": splits.compilations(tables, origin),
         "memory": memory.charts(tables, origin),
         "flame": flame,

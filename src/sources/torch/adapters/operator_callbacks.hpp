@@ -107,12 +107,12 @@ class Callbacks {
     if (range->step_start != 0) tw_profiler_step(range->step, range->step_start);
   }
 
-  static void describe_nothing(const Call& /*call*/) {}
+  static bool enter_plainly(tw_name* name, const Call& call) { return tw_enter(name, &call); }
 
-  template <void (*kDescribe)(const Call&) = describe_nothing>
+  template <bool (*kEnter)(tw_name*, const Call&) = enter_plainly>
   static std::unique_ptr<Context> begin_operator(const Call& call) {
     if (call.isAsync()) return begin_range(call);
-    if (tw_enter(operator_names[call.name()], &call)) kDescribe(call);
+    kEnter(operator_names[call.name()], call);
     return nullptr;
   }
 

@@ -1,4 +1,4 @@
-// Records torch's operators, and if asked their shapes and the CPU's allocations. Not part of our
+// Records torch's operators, and when asked their shapes and the CPU's allocations. Not part of our
 // build: it is installed as source, and hooks/adapters.py compiles it against the user's torch.
 // Keep it C++17.
 
@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <string_view>
+#include <utility>
 
 #include "recorder/api.h"
 #include "sources/torch/adapters/cpu_allocator.hpp"
@@ -18,7 +20,11 @@ namespace {
 using Callbacks = tracewick::operators::Callbacks<at::RecordFunction, at::ObserverContext>;
 
 tracewick::operators::NameCache type_names(TW_TEXT);
-std::array<at::CallbackHandle, 2> handles{};
+// At most one of the two for operators is enabled, since only one has torch box their inputs.
+at::CallbackHandle plain_handle = 0;
+at::CallbackHandle shapes_handle = 0;
+at::CallbackHandle range_handle = 0;
+bool always_has_shapes = false;
 
 /// Spelled as torch.profiler spells them, so that traces of both can be compared.
 tw_input describe(const at::Tensor& tensor) {
@@ -34,8 +40,42 @@ tw_input describe(const at::Tensor& tensor) {
   return input;
 }
 
-void describe_inputs(const at::RecordFunction& call) {
+bool note_sequence(bool is_entered, const at::RecordFunction& call) {
+  if (!is_entered || call.seqNr() < 0) return is_entered;
+  const bool is_backward = call.scope() == at::RecordScope::BACKWARD_FUNCTION;
+  // A custom function has a number even without gradients.
+  if (is_backward || c10::GradMode::is_enabled()) tw_note_sequence(call.seqNr(), is_backward);
+  return is_entered;
+}
+
+bool enter(tw_name* name, const at::RecordFunction& call) {
+  return note_sequence(tw_enter(name, &call), call);
+}
+
+using Values = std::array<std::int64_t, 4>;
+
+/// A convolution's work follows from its strides and the like. No other operator's values are kept.
+void add_values(const c10::IValue& value, Values& values, tw_input& input) {
+  const auto add = [&](const c10::IValue& one) {
+    if (input.rank < values.size() && (one.isInt() || one.isBool()))
+      values[input.rank++] = one.isInt() ? one.toInt() : static_cast<std::int64_t>(one.toBool());
+  };
+  if (value.isList()) {
+    for (const c10::IValue& member : value.toListRef()) add(member);
+  } else {
+    add(value);
+  }
+  input.sizes = values.data();
+  input.has_values = input.rank != 0;
+}
+
+bool enter_with_inputs(tw_name* name, const at::RecordFunction& call) {
   constexpr std::size_t kMostMembers = 30;  // torch.profiler's limit too.
+  constexpr std::string_view kConvolution = "aten::convolution";
+  const tw_text text = tw_name_text(name);
+  const bool keeps_values =
+      std::string_view(text.bytes, text.size).substr(0, kConvolution.size()) == kConvolution;
+  std::array<Values, 16> values;
   c10::SmallVector<tw_input, 16> inputs;
   for (const c10::IValue& value : call.inputs()) {
     if (value.isTensor()) {
@@ -51,9 +91,12 @@ void describe_inputs(const at::RecordFunction& call) {
     } else {
       const bool numbers = value.isIntList() || value.isDoubleList() || value.isBoolList();
       inputs.push_back({type_names[value.isScalar() ? "Scalar" : (numbers ? "ScalarList" : "")]});
+      if (keeps_values && inputs.size() <= values.size())
+        add_values(value, values[inputs.size() - 1], inputs.back());
     }
   }
-  if (!inputs.empty()) tw_describe_inputs(inputs.data(), inputs.size());
+  if (inputs.empty()) return enter(name, call);
+  return note_sequence(tw_enter_with_inputs(name, &call, inputs.data(), inputs.size()), call);
 }
 
 /// Times RecordFunction and our callbacks together, since the first runs only for the second.
@@ -71,12 +114,21 @@ void measure_cost(void* /*unused*/) {
   tw_note_cost(TW_OPERATOR, best.count() / kCalls);
 }
 
-void switch_operators(bool on) {
-  if (on) {
-    at::reenableCallback(handles[0]);
-  } else {
-    at::disableCallback(handles[0]);
-  }
+void switch_operators(bool on, bool with_shapes) {
+  with_shapes = with_shapes || always_has_shapes;
+  at::disableCallback(with_shapes ? plain_handle : shapes_handle);
+  (on ? at::reenableCallback : at::disableCallback)(with_shapes ? shapes_handle : plain_handle);
+}
+
+at::CallbackHandle attach_operators(bool with_shapes) {
+  using at::RecordScope;
+  // Not decided by `call.needsInputs()`, which is also true when another observer wants them.
+  const auto begin =
+      with_shapes ? Callbacks::begin_operator<enter_with_inputs> : Callbacks::begin_operator<enter>;
+  return at::addGlobalCallback(at::RecordFunctionCallback(begin, Callbacks::end_operator)
+                                   .needsInputs(with_shapes)
+                                   .scopes({RecordScope::FUNCTION, RecordScope::BACKWARD_FUNCTION,
+                                            RecordScope::TORCHSCRIPT_FUNCTION}));
 }
 
 at::CallbackHandle attach_ranges() {
@@ -88,23 +140,18 @@ at::CallbackHandle attach_ranges() {
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] void tracewick_attach_ranges() {
-  handles = {0, attach_ranges()};
+  range_handle = attach_ranges();
   tw_set_allocation_switch(false, tracewick::FollowedAllocator::turn);
 }
 
 extern "C" [[gnu::visibility("default")]] void tracewick_attach(bool shapes) {
-  using at::RecordScope;
   const bool observed_by_others = at::hasCallbacks();
-  // Not decided by `call.needsInputs()`, which is also true when another observer wants them.
-  const auto begin =
-      shapes ? Callbacks::begin_operator<describe_inputs> : Callbacks::begin_operator<>;
-  handles = {
-      at::addGlobalCallback(at::RecordFunctionCallback(begin, Callbacks::end_operator)
-                                .needsInputs(shapes)
-                                .scopes({RecordScope::FUNCTION, RecordScope::BACKWARD_FUNCTION,
-                                         RecordScope::TORCHSCRIPT_FUNCTION})),
-      attach_ranges(),
-  };
+  always_has_shapes = shapes;
+  shapes_handle = attach_operators(true);
+  at::disableCallback(shapes_handle);
+  plain_handle = attach_operators(false);
+  range_handle = attach_ranges();
+  switch_operators(true, false);
   if (!observed_by_others) tw_rehearse(measure_cost, nullptr);
   tw_set_operator_switch(switch_operators);
   tw_set_allocation_switch(false, tracewick::FollowedAllocator::turn);
@@ -114,7 +161,7 @@ extern "C" [[gnu::visibility("default")]] void tracewick_detach() {
   tw_set_operator_switch(nullptr);
   tw_set_allocation_switch(false, nullptr);
   tracewick::FollowedAllocator::turn(false);
-  for (const at::CallbackHandle handle : handles) {
-    if (handle != 0) at::removeCallback(handle);
+  for (at::CallbackHandle* const handle : {&plain_handle, &shapes_handle, &range_handle}) {
+    if (*handle != 0) at::removeCallback(std::exchange(*handle, 0));
   }
 }

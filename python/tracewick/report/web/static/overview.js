@@ -5,6 +5,7 @@ import { duration, kernelName, number, shortPath } from "./format.js";
 import { heatMap } from "./heat_map.js";
 import { memoryChart, peakGraph } from "./memory.js";
 import { queryFor } from "./names.js";
+import { rooflineChart } from "./roofline.js";
 import { splitChart } from "./split_chart.js";
 import { stepChart } from "./step_chart.js";
 import { records } from "./tables.js";
@@ -159,6 +160,7 @@ export function overview(report, actions) {
     unfinishedCard(report.tables),
     report.steps && stepChart(report.steps, actions),
     el("div", "pair", ...report.splits.map((split) => splitChart(split, actions))),
+    report.roofline && rooflineChart(report.roofline),
     report.memory && memoryChart(report.memory, actions),
     report.memory && peakGraph(report.memory),
     report.waits && heatMap(report.waits, actions),

@@ -51,16 +51,16 @@ export function canvasColors() {
 /** One thing has one colour in every chart. */
 const PART_COLORS = {
   amber: ["data", "autotune", "idle_sync", "optimizer_bytes"],
-  blue: ["python", "dynamo", "idle_host", "parameter_bytes"],
-  green: ["operator", "inductor", "warm_up", "activation_bytes"],
+  blue: ["python", "dynamo", "idle_host", "parameter_bytes", "optimizer", "matmul"],
+  green: ["operator", "inductor", "warm_up", "activation_bytes", "forward", "convolution"],
   orange: ["sync", "build"],
   red: ["gc"],
   pink: ["comm", "collective", "exposed_comm", "backward", "gradient_bytes"],
-  purple: ["compile", "aot_autograd"],
+  purple: ["compile", "aot_autograd", "recomputation", "attention"],
   indigo: ["compute", "cuda_graph"],
-  cyan: ["copy", "exposed_copy", "guards", "import"],
+  cyan: ["copy", "exposed_copy", "guards", "import", "evaluation"],
   lime: ["launch", "idle_launch", "cache_load"],
-  brown: ["queued", "idle_queued"],
+  brown: ["queued", "idle_queued", "checkpoint"],
 };
 
 /** @param {string} key Such as `data_ns`. */

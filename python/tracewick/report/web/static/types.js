@@ -65,6 +65,12 @@
  * @property {{time: number, values: number[], place: Place}[]} levels
  * @property {HeldFrame} peak
  *
+ * @typedef {object} Roofline
+ * @property {string} about
+ * @property {number | null} peak In FLOP/s.
+ * @property {number | null} bandwidth In bytes a second.
+ * @property {{label: string, detail: string, kind: string, intensity: number, rate: number, weight: number}[]} points
+ *
  * @typedef {object} Summary
  * @property {Tile[]} tiles
  * @property {Finding[]} findings
@@ -72,6 +78,7 @@
  * @property {Waits | null} waits
  * @property {Split[]} splits
  * @property {Split[]} compilations
+ * @property {Roofline | null} roofline
  * @property {Memory | null} memory
  * @property {Flame} flame
  * @property {Table[]} tables

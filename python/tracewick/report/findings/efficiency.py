@@ -1,0 +1,164 @@
+"""Findings on operators that do their work in a slow way."""
+
+from __future__ import annotations
+
+import re
+
+from tracewick.report.findings.stakes import LEAST_NS, finding
+from tracewick.report.model.rows import steady
+from tracewick.wording import duration, quantity
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
+    from tracewick.report.model.loops import Loop
+    from tracewick.report.model.tables import EfficiencyRow, FindingRow, GpuRow, GpuStepRow, Report
+
+    Found = tuple[str, str, list[EfficiencyRow], float]  # With the time of those rows that is lost.
+
+GPU_SHARE = 0.10
+CPU_SHARE = 0.25
+# Faster kernels gain nothing while the GPU waits for the host.
+LEAST_BUSY = 0.6
+# Tensor cores are about three times as fast in TF32, once memory and rounding have had their part.
+GAIN_OF_TF32 = 2 / 3
+# What aligned products of some size reach, where the trace has none to compare with.
+USUAL_SHARE_OF_PEAK = 0.5
+# Below this, a product is bound by memory, and tensor cores do not help it.
+LEAST_FLOPS_A_BYTE = 30
+SHORTEST_ATTENTION = {False: 256, True: 64}
+LAST_TWO_SIZES = re.compile(r"^\[\[(?:\d+,)+(\d+,(\d+))\]")
+
+
+def _time(rows: list[EfficiencyRow]) -> int:
+    return sum(row["time_ns"] for row in rows)
+
+
+def _products(tables: Report) -> list[EfficiencyRow]:
+    return [
+        row
+        for row in tables["efficiency"]
+        if row["kind"] == "matmul" and row["flops_per_byte"] >= LEAST_FLOPS_A_BYTE
+    ]
+
+
+def _fp32(tables: Report) -> Iterator[Found]:
+    # The table of peaks has only GPUs with tensor cores for bf16.
+    rows = [
+        row
+        for row in _products(tables)
+        if row["precision"] == "fp32" and row["peak_flops_per_second"]
+    ]
+    if rows:
+        cure = (
+            "Run under torch.autocast with bfloat16, or allow TF32 with "
+            "torch.set_float32_matmul_precision('high')."
+        )
+        text = (
+            f"Matrix products run in fp32, without the tensor cores of the {rows[0]['device']}. "
+            f"{cure}"
+        )
+        yield "fp32_matmul", text, rows, GAIN_OF_TF32 * _time(rows)
+
+
+def _odd_sizes(tables: Report) -> Iterator[Found]:
+    products = _products(tables)
+
+    def lost_in(row: EfficiencyRow) -> float:
+        aligned = (
+            one["flops_per_second"]
+            for one in products
+            if not one["odd_size"] and one["precision"] == row["precision"]
+        )
+        reached = max(aligned, default=USUAL_SHARE_OF_PEAK * (row["peak_flops_per_second"] or 0))
+        return row["time_ns"] * (
+            1 - row["flops_per_second"] / max(reached, row["flops_per_second"], 1)
+        )
+
+    if rows := sorted(
+        (row for row in products if row["odd_size"] and row["time_ns"]), key=lost_in, reverse=True
+    ):
+        size = rows[0]["odd_size"] or 0
+        text = (
+            f"Matrix products with a size of {size:,} miss the fast tensor-core kernels, which "
+            "need rows that are multiples of 16 bytes. Pad that dimension, such as a vocabulary "
+            f"or a length, to {size + -size % 64:,}."
+        )
+        yield "unaligned_matmul", text, rows, sum(map(lost_in, rows))
+
+
+def _unfused_attention(tables: Report, on_gpu: bool) -> Iterator[Found]:
+    """A softmax over a batch of matrices, which a batched product then takes, is attention."""
+    rows = tables["efficiency"]
+    batched = (LAST_TWO_SIZES.match(row["input_dims"]) for row in rows if row["kind"] == "matmul")
+    multiplied = {match[1] for match in batched if match}
+    softmaxes = (
+        LAST_TWO_SIZES.match(row["input_dims"]) for row in rows if row["kind"] == "softmax"
+    )
+    scores = [
+        match[1]
+        for match in softmaxes
+        if match and match[1] in multiplied and int(match[2]) >= SHORTEST_ATTENTION[on_gpu]
+    ]
+    on_scores = [
+        row
+        for row in rows
+        if not row["flops"] and any(f",{sizes}]" in row["input_dims"] for sizes in scores)
+    ]
+    if not on_scores:
+        return
+    obstacles = (
+        "fp32 inputs, a mask that needs gradients and need_weights=True"
+        if on_gpu
+        else "dropout and need_weights=True"
+    )
+    text = (
+        f"Attention runs unfused: its {scores[0].replace(',', ' x ')} scores are written to "
+        "memory, and passed over again and again. Use F.scaled_dot_product_attention; if you do, "
+        f"{obstacles} can keep it from a fused kernel."
+    )
+    yield "unfused_attention", text, on_scores, _time(on_scores)
+
+
+def _busy_and_whole(loop: Loop, on_gpu: bool, tables: Report) -> tuple[float, float]:
+    """The time of its kernels, or of its operators, in the whole loop."""
+    if not on_gpu:
+        known = sum(row["split_ns"] for row in loop.history) or 1
+        return loop.time * sum(row["operator_ns"] or 0 for row in loop.history) / known, loop.time
+    own = loop.process["process"]
+    rows: Sequence[GpuRow | GpuStepRow] = steady(
+        [row for row in tables["gpu_steps"] if row["process"] == own]
+    )
+    rows = rows or [row for row in tables["gpu"] if row["process"] == own]
+    busy, span = (sum(row[key] for row in rows) for key in ("busy_ns", "span_ns"))
+    computing = sum(row["compute_ns"] for row in rows)
+    whole = loop.time if loop.steps else span
+    return whole * computing / span if span and busy >= LEAST_BUSY * span else 0, whole
+
+
+def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
+    models = {row["process"]: row for row in tables["model_flops"]}
+    loop = next((one for one in loops if one.process["process"] in models), None)
+    if loop is None:
+        return
+    on_gpu = models[loop.process["process"]]["device"] != "cpu"
+    busy, whole = _busy_and_whole(loop, on_gpu, tables)
+    sampled = sum(row["operator_ns"] for row in models.values())
+    found = [
+        *_unfused_attention(tables, on_gpu),
+        *((*_fp32(tables), *_odd_sizes(tables)) if on_gpu else ()),
+    ]
+    for kind, text, rows, lost in found:
+        stake = round(busy * min(1, lost / sampled))
+        if stake < max(LEAST_NS, (GPU_SHARE if on_gpu else CPU_SHARE) * whole):
+            continue
+        first = rows[0]
+        rate = f" at {quantity(first['flops_per_second'], 'FLOP/s')}" if first["flops"] else ""
+        evidence = (
+            f"they take {min(1, _time(rows) / sampled):.0%} of the "
+            f"{'kernels' if on_gpu else 'operators'}' time, of which about "
+            f"{duration(stake / (loop.steps or 1))}{' a step' * bool(loop.steps)} could be saved; "
+            f"the costliest is {first['operator']} {first['input_dims'].replace(',[]', '')}{rate}"
+        )
+        yield finding(kind, text, evidence, stake, (loop.process, None, 0))

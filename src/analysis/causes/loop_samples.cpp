@@ -1,0 +1,58 @@
+#include "analysis/causes/loop_samples.hpp"
+
+#include <algorithm>
+
+#include "analysis/causes/probes.hpp"
+#include "analysis/loop.hpp"
+
+namespace tracewick::analysis {
+namespace {
+
+using trace::Context;
+using trace::Samples;
+
+/// Gives the sites' names ids in `names`, and leaves out other threads.
+Samples in_common_names(Samples samples, const auto& name_at, trace::Names& names) {
+  std::erase_if(samples.sites, [](const trace::Site& site) {
+    return site.state == trace::ThreadState::kBackground;
+  });
+  for (trace::Site& site : samples.sites) {
+    for (trace::SiteFrame& frame : site.frames) frame.name = names.intern(name_at(frame.name));
+    if (const auto callee = site.callee) site.callee = names.intern(name_at(callee.value()));
+  }
+  return samples;
+}
+
+/// In a job with modules, small calls of `torch.nn.functional` outside them are their caller's own
+/// work. Large ones, such as a loss, are the model's.
+void settle_functional_calls(Samples& samples, bool has_modules) {
+  for (trace::Site& site : samples.sites) {
+    if (site.context != Context::kFunctional) continue;
+    site.callee.reset();
+    const bool is_own = has_modules && site.work != trace::Work::kOperator;
+    site.context = is_own ? Context::kOwn : Context::kForward;
+    if (!is_own) site.work = trace::Work::kOperator;
+  }
+}
+
+}  // namespace
+
+LoopSamples::LoopSamples(const Input& input) {
+  const Samples& own = input.process.history.samples;
+  const bool has_steps = !input.process.steps.list.empty();
+  if (own.of_steps == has_steps)
+    sampled = in_common_names(own, [&](std::uint32_t at) { return own.names[at]; }, names);
+  if (has_steps) {
+    const Loop loop(input);
+    Probes::Result result = input.probes->result(loop.slow_positions(), loop.row().busy_median_ns);
+    probed = in_common_names(
+        std::move(result.samples), [&](trace::NameId id) { return input.part.names[id]; }, names);
+    operator_calls = std::move(result.operator_calls);
+    presence = std::move(result.presence);
+  }
+  const bool has_modules =
+      std::ranges::count(timed().sites, Context::kForward, &trace::Site::context) != 0;
+  for (Samples* const samples : {&sampled, &probed}) settle_functional_calls(*samples, has_modules);
+}
+
+}  // namespace tracewick::analysis

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+
+namespace tracewick::recorder {
+
+/// Chooses the steps whose operators get their shapes, so that those cost 0.25% of the time. In a
+/// process without steps, a pass of the model stands for one.
+class ShapeSampler {
+ public:
+  /// It gives up on a step beyond this, which may well be what follows the loop.
+  static constexpr std::uint64_t kMostOperators = 250'000;
+
+  /// Between two of them. `operators` are those with shapes in the one that has ended.
+  bool wants_next(std::uint64_t operators, std::chrono::nanoseconds now) {
+    if (operators != 0) {
+      not_before_ = now + (static_cast<std::int64_t>(operators) * kTimeForAnOperator);
+      steps_left_ = gap_ = std::min(kLongestGap, (2 * gap_) + 3);
+    }
+    return steps_left_-- <= 0 && now >= not_before_;
+  }
+
+ private:
+  /// An operator's shapes cost it about 0.4 us.
+  static constexpr std::chrono::microseconds kTimeForAnOperator{160};
+  static constexpr std::int64_t kLongestGap = 63;
+
+  std::int64_t gap_ = 0;
+  std::int64_t steps_left_ = 0;
+  std::chrono::nanoseconds not_before_{0};
+};
+
+}  // namespace tracewick::recorder
