@@ -111,7 +111,7 @@ inline Meaning meaning_of_function(std::string_view text, std::string_view file)
     return {Role::kEndCapture, origin};
   if (file.ends_with("distributed_c10d.py")) return {Role::kCollective, origin};
   if (text.ends_with("fetch") && is_file(file, "_utils/fetch.py")) return {Role::kFetch, origin};
-  if (text.ends_with("_call_impl") && is_file(file, "modules/module.py"))
+  if (text.substr(text.rfind('.') + 1) == "_call_impl" && is_file(file, "modules/module.py"))
     return {Role::kModuleCall, origin};
   if (has_any(file, {"torch/nn/modules/"}) &&
       is_any(text.substr(text.rfind('.') + 1), {"__init__", "_apply"}))

@@ -6,10 +6,10 @@
 
 namespace tracewick::analysis::model {
 
-/// The device work that one call launched.
+/// The device work that one call launched, communication aside.
 struct Launched {
   Nanos time = 0;
-  Nanos computing = 0;  ///< Without communication, copies and memsets.
+  Nanos computing = 0;  ///< Without copies and memsets.
   bool uses_tf32 = false;
 };
 

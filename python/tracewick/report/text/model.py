@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 LEAST_SHARE = 0.005
 # A module that only passes its call on says nothing more than the one inside it.
 ONLY_WRAPS = 0.97
+LONG_NAME = 50
 
 
 def _shares(times: dict[str, float]) -> str:
@@ -79,6 +80,16 @@ def phases(tables: Report) -> list[str]:
     return section("Phases of a step" + " (from samples of the whole run)" * is_estimated, lines)
 
 
+def _short(name: str, blocks: list[Block]) -> str:
+    """A long one goes without the wrappers around the model."""
+    wrappers = [
+        one.name
+        for one in blocks[:TOP]
+        if one.time >= ONLY_WRAPS * blocks[0].time and name.startswith(f"{one.name}.")
+    ]
+    return name.removeprefix(max(wrappers, key=len, default="")) if len(name) > LONG_NAME else name
+
+
 def outlier_sentence(blocks: list[Block]) -> str:
     block = outlier_among(blocks)
     if block is None:
@@ -86,8 +97,8 @@ def outlier_sentence(blocks: list[Block]) -> str:
     slowest = block.rows[0]
     usual = duration(slowest["step_ns"] - block.excess())
     return (
-        f"{slowest['name']} stands out: {duration(slowest['step_ns'])}, against {usual} for the "
-        "others"
+        f"{_short(slowest['name'], blocks)} stands out: {duration(slowest['step_ns'])}, "
+        f"against {usual} for the others"
     )
 
 
@@ -109,7 +120,7 @@ def layers(tables: Report) -> list[str]:
     cells = (
         (
             *(duration(time) if time else "-" for time in block.parts()[: len(header)]),
-            block.name + f" ({len(block.rows):,})" * (len(block.rows) > 1),
+            _short(block.name, blocks) + f" ({len(block.rows):,})" * (len(block.rows) > 1),
         )
         for block in shown_blocks(blocks, TOP)
     )
