@@ -1,4 +1,4 @@
-"""Spans, instants, counters, steps and phases that a program marks itself."""
+"""Spans, requests, instants, counters, steps and phases that a program marks itself."""
 
 from __future__ import annotations
 
@@ -32,12 +32,34 @@ class _Span(_recorder.Span):
     __slots__ = ()
 
     def __call__(self, function: Function) -> Function:
-        return _decorate(function, self._name)
+        return _decorate(function, self._name, self._attributes)
 
 
-def span(name: str) -> _Span:
-    """A named range: `with span("load"):`, or `@span("load")` on a function."""
-    return _nothing() if _compiling() else _Span(name)
+class _NoRequest:
+    """Stands for a request in code that Dynamo compiles."""
+
+    def __enter__(self) -> _NoRequest:
+        return self
+
+    def __exit__(self, *details: object) -> None: ...
+    def start(self) -> None: ...
+    def token(self, count: int = 1, /) -> None: ...
+    def finish(self) -> None: ...
+
+
+def span(name: str, **attributes: object) -> _Span:
+    """A named range: `with span("load", shard=3):`, or `@span("load")` on a function."""
+    return _nothing() if _compiling() else _Span(name, attributes)
+
+
+def request(
+    name: str = "request", *, input_tokens: int | None = None
+) -> _recorder.Request | _NoRequest:
+    """A request that arrives now, and ends with its `with` block or its `finish()`.
+
+    `start()` ends its time in the queue, and `token()` counts its output.
+    """
+    return _NoRequest() if _compiling() else _recorder.Request(name, input_tokens)
 
 
 def phase(name: str) -> AbstractContextManager[None]:
@@ -97,20 +119,20 @@ def ignore(function: Function) -> Function:
     return function
 
 
-def _decorate(function: Function, name: str) -> Function:
+def _decorate(function: Function, name: str, attributes: dict[str, object]) -> Function:
     import functools
     import inspect
 
     def plain(*args: Any, **kwargs: Any) -> Any:
-        with span(name):
+        with span(name, **attributes):
             return function(*args, **kwargs)
 
     def generator(*args: Any, **kwargs: Any) -> Any:
-        with span(name):
+        with span(name, **attributes):
             return (yield from function(*args, **kwargs))
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
-        with span(name):
+        with span(name, **attributes):
             return await function(*args, **kwargs)
 
     if inspect.isasyncgenfunction(function):

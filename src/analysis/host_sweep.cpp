@@ -252,6 +252,8 @@ class ThreadSweep {
     if (takes_time) sweep_.advance_to(slice.start);
     if (!inherited) count(slice, state);
     if (slice.has(trace::flag::kOpen)) result_.open_calls.push_back({&track_, slice});
+    if (!on_stack && slice.flags == 0 && state.role == Role::kNone)
+      result_.spans[slice.name].add(slice.end - slice.start);
     if (!takes_time) return;
     if (!on_stack) {
       loading_until_ = std::max(loading_until_, slice.end);

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "analysis/gpu/distribution.hpp"
 #include "trace/coverage.hpp"
 #include "trace/gpu/launches.hpp"
 #include "trace/held_time.hpp"
@@ -77,6 +78,7 @@ struct HostSweep {
   std::vector<const trace::Track*> foreign_threads;  ///< With no event of a kind that we know.
   std::vector<OpenCall> open_calls;                  ///< By thread, outermost first.
   std::map<trace::NameId, trace::Slice> peaks;       ///< Each counter's highest sample.
+  std::map<trace::NameId, gpu::Distribution> spans;  ///< The durations of the whole ranges.
 };
 
 /// Sees what a sweep sums up, one thread after another and each in time order.

@@ -23,6 +23,9 @@
 #include "analysis/omissions.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/ranks/summary.hpp"
+#include "analysis/serving/engine_steps.hpp"
+#include "analysis/serving/requests.hpp"
+#include "analysis/serving/spans.hpp"
 #include "analysis/steps.hpp"
 #include "analysis/unreadable.hpp"
 
@@ -34,7 +37,7 @@ namespace tracewick::analysis {
 using Analyses = std::tuple<Overview, StepTimes, History, compile::Summary, CallTimes, Culprits,
                             LoopStates, LoopCosts, BatchSizes, Imbalance, gpu::DeviceFigures,
                             gpu::IdleSites, gpu::CriticalPaths, gpu::KernelTimes, gpu::Attribution,
-                            Memory, Leaks, Omissions, StepCosts, ranks::Summary>;
+                            Memory, Leaks, Omissions, serving::Requests, serving::EngineSteps, serving::Spans, StepCosts, ranks::Summary>;
 
 /// All that is kept of some parts once they are closed. It refers to nothing in them.
 struct Summary {

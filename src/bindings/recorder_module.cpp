@@ -24,6 +24,7 @@
 #include "recorder/sampling.hpp"
 #include "recorder/session.hpp"
 #include "sources/cpython/annotations.hpp"
+#include "sources/cpython/requests.hpp"
 #include "sources/cpython/call_cost.hpp"
 #include "sources/cpython/calls.hpp"
 #include "sources/cpython/census.hpp"
@@ -282,6 +283,7 @@ NB_MODULE(_recorder, module) {
   using namespace tracewick;
   nanobind::set_leak_warnings(false);  // They would appear in the job's output.
   bindings::check(cpython::define_annotations(module.ptr()));
+  bindings::check(cpython::define_requests(module.ptr()));
   bindings::define_control(module);
   bindings::define_extras(module);
   bindings::define_preparation(module);

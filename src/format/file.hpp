@@ -134,6 +134,8 @@ enum class Stream : std::uint8_t {
   kDevice = 6,       ///< GPU activity. It shares the ring of events.
   kTotals = 7,       ///< Sums of the events that were overwritten.
   kHistory = 8,      ///< Stretches of the whole run, updated in place.
+  kRequests = 9,     ///< A ring of requests to a server.
+  kEngineSteps = 10, ///< A ring of the steps of its engine.
 };
 
 struct ChunkHeader {

@@ -8,6 +8,9 @@
 
 namespace tracewick::format {
 
+/// Begins a value that is a number, `true` or `false`, and not text.
+inline constexpr char kLiteralNote = '\x01';
+
 #pragma pack(push, 1)
 
 /// About the innermost slice. Followed by keys and values, each ended by a zero byte.
@@ -15,7 +18,7 @@ struct SliceNotes {
   static constexpr unsigned kType = 44;
 };
 
-/// The same about the instant that it directly follows.
+/// The same about the instant, or the beginning of a range, that it directly follows.
 struct InstantNotes {
   static constexpr unsigned kType = 45;
 };

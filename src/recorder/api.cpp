@@ -7,6 +7,7 @@
 #include "posix/warning.hpp"
 #include "recorder/notes.hpp"
 #include "recorder/sampling.hpp"
+#include "recorder/serving.hpp"
 #include "recorder/session.hpp"
 
 namespace {
@@ -154,6 +155,10 @@ uint64_t tw_begin_range(tw_name* name) noexcept {
   return with_log([=](ThreadLog& log) { return log.begin_range(*name); });
 }
 
+uint64_t tw_begin_noted_range(tw_name* name, tw_text notes) noexcept {
+  return with_log([=](ThreadLog& log) { return log.begin_noted_range(*name, view(notes)); });
+}
+
 void tw_end_range(uint64_t token) noexcept {
   if (token != 0) with_log([=](ThreadLog& log) { log.end_range(token); });
 }
@@ -286,6 +291,20 @@ uint64_t tw_issue_collective(tw_collective* call) noexcept {
 void tw_note_collective(uint64_t id, tw_collective_event event) noexcept {
   with_log([=](ThreadLog& log) {
     log.recording().collectives().note(id, static_cast<format::CollectiveEvent>(event));
+  });
+}
+
+void tw_note_request(const format::Request& request, tw_text name) noexcept {
+  with_log([&](ThreadLog& log) {
+    log.recording().sample_clocks_if_due(read_ticks());
+    log.recording().serving().add(request, view(name), log.recording().sampler());
+  });
+}
+
+void tw_note_engine_step(const format::EngineStep& step) noexcept {
+  with_log([&](ThreadLog& log) {
+    log.recording().sample_clocks_if_due(step.end);
+    log.recording().serving().add(step);
   });
 }
 

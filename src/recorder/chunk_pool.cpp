@@ -27,6 +27,10 @@ const char* loss_for(Stream stream) {
       return "compilations_overwritten";
     case Stream::kCollectives:
       return "collectives_overwritten";
+    case Stream::kRequests:
+      return "requests_overwritten";
+    case Stream::kEngineSteps:
+      return "engine_steps_overwritten";
     case Stream::kDevice:
       return "gpu_overwritten";
     default:
@@ -54,6 +58,8 @@ ChunkPool::ChunkPool(TraceFile& file, LossCounters& losses, Totals& totals, std:
       std::clamp(event_bytes / 8, kMilestoneBytes / 16, kMilestoneBytes) / sizeof(Chunk);
   ring(Stream::kPreparation).limit = kMilestoneBytes / sizeof(Chunk);
   ring(Stream::kCollectives).limit = kMilestoneBytes / sizeof(Chunk);
+  ring(Stream::kRequests).limit = ring(Stream::kMilestones).limit;
+  ring(Stream::kEngineSteps).limit = ring(Stream::kMilestones).limit / 2;
   ring(Stream::kDefinitions).limit = kDefinitionBytes / sizeof(Chunk);
   file_.header().open_chunks.state = format::OpenChunks::State::kComplete;
 }
@@ -181,7 +187,10 @@ void ChunkPool::share(std::optional<Room> room) {
 
 void ChunkPool::grant(Wish& wish, Sealed& sealed) {
   if (!overlap(sealed.time, wish.stretch)) return;
-  if (&ring(sealed.chunk->header.stream) == &ring(Stream::kEvents)) {
+  // These rings must have no gaps: a request whose end was lost would seem unfinished.
+  const Stream stream = sealed.chunk->header.stream;
+  if (stream == Stream::kRequests || stream == Stream::kEngineSteps) return;
+  if (&ring(stream) == &ring(Stream::kEvents)) {
     sealed.was_wanted = true;
     // The chunk that was open at the end of the stretch may hold what the snapshot is about.
     if (wish.chunks_left == 0 && sealed.time.end < wish.stretch.end) return;

@@ -102,7 +102,7 @@ class ChunkPool {
   LossCounters& losses_;
   Totals& totals_;
   std::mutex mutex_;
-  std::array<Ring, 9> rings_;
+  std::array<Ring, 11> rings_;
   std::vector<Lease> partly_used_;
   std::unordered_map<const format::Chunk*, std::uint32_t> numbers_;  ///< Indices plus one.
   std::deque<Wish> wishes_;

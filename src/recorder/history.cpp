@@ -71,6 +71,13 @@ void History::note_loop_start(const SplitReading& reading) {
   if (!loop_start_) loop_start_ = reading;
 }
 
+bool History::follow_thread(std::uint32_t tid) {
+  const std::scoped_lock lock(mutex_);
+  if (progress_ == nullptr || progress_->steps != 0) return false;
+  progress_->tid = tid;
+  return true;
+}
+
 format::Split History::split_between(const SplitReading& from, const SplitReading& to) const {
   if (from.tid != to.tid || to.own.time <= from.own.time ||
       omitted_until_.load(std::memory_order_relaxed) > from.own.time) {

@@ -46,6 +46,8 @@ class History {
   [[nodiscard]] std::int64_t memory_in_use() const {
     return resident_.latest() + allocated_.latest();
   }
+  /// From now on the rows are of this thread. False if there are steps, whose thread they keep.
+  bool follow_thread(std::uint32_t tid);
   void note_loop_start(const SplitReading& reading);
 
   /// Returns the time of a step without its idling, or nothing if it was not steady.

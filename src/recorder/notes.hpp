@@ -13,3 +13,5 @@ bool tw_is_innermost(const void* key) noexcept;
 void tw_note_slice(tw_text notes) noexcept;
 void tw_note_task(std::uint64_t task, tw_text name) noexcept;
 void tw_noted_instant(tw_name* name, tw_text notes) noexcept;
+/// As `tw_begin_range`.
+std::uint64_t tw_begin_noted_range(tw_name* name, tw_text notes) noexcept;

@@ -24,6 +24,7 @@
 #include "recorder/memory_meter.hpp"
 #include "recorder/names.hpp"
 #include "recorder/sampler.hpp"
+#include "recorder/serving_log.hpp"
 #include "recorder/stalls.hpp"
 #include "recorder/thread_list.hpp"
 #include "recorder/trace_file.hpp"
@@ -54,6 +55,7 @@ class Recording {
   [[nodiscard]] Ticks min_duration() const { return min_duration_; }
   ChunkPool& chunks() { return chunks_; }
   CollectiveLog& collectives() { return collectives_; }
+  ServingLog& serving() { return serving_; }
   AllocationLog& allocations() { return allocations_; }
   HeapLog& heap() { return heap_; }
   MemoryMeter& memory_meter() { return memory_meter_; }
@@ -136,6 +138,7 @@ class Recording {
   Totals totals_{history_, names_};
   ChunkPool chunks_;
   CollectiveLog collectives_{chunks_, losses_, history_};
+  ServingLog serving_{chunks_, losses_, history_};
   AllocationLog allocations_{chunks_, losses_};
   HeapLog heap_{chunks_};
   LeakSearch leak_search_{allocations_, heap_};

@@ -34,6 +34,7 @@ class Sampler {
   void resume();
 
   void end_step(const StepCounter::Ended& step, std::uint32_t tid, bool is_steady);
+  void follow_thread(std::uint32_t tid) { loop_tid_.store(tid, std::memory_order_relaxed); }
   void note_settings(std::uint32_t torch_threads, std::uint32_t debug_modes);
 
  private:

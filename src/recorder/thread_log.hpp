@@ -158,6 +158,7 @@ class ThreadLog : public FastPath {
   void note_task(std::uint64_t task, std::string_view name);
 
   std::uint64_t begin_range(tw_name& name);
+  std::uint64_t begin_noted_range(tw_name& name, std::string_view notes);
   void end_range(std::uint64_t token);
   void instant(tw_name& name);
   void noted_instant(tw_name& name, std::string_view notes);

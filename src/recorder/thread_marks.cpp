@@ -69,6 +69,20 @@ std::uint64_t ThreadLog::begin_range(tw_name& name) {
   return range.token;
 }
 
+std::uint64_t ThreadLog::begin_noted_range(tw_name& name, std::string_view notes) {
+  notes = notes.substr(0, format::kMaxTextBytes);
+  const std::size_t units = units_for<format::InstantNotes>(notes.size());
+  // Room for both at once keeps them in one chunk.
+  if (operators_hidden_ || is_paused() ||
+      !make_room(units_for<format::SetTime>() + units_for<format::RangeBegin>() + units)) {
+    return 0;
+  }
+  const std::uint64_t token = begin_range(name);
+  if (lease.room() >= units)
+    lease.cursor = format::write_typed(lease.cursor, format::InstantNotes{}, notes);
+  return token;
+}
+
 void ThreadLog::end_range(std::uint64_t token) {
   write(format::RangeEnd{token});
   if (token >> 32U != index_) return recording_->note_foreign_end(token);

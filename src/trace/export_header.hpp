@@ -216,6 +216,9 @@ void list_keys(MaybeConst<ExportedProcess> auto& value, const auto& key) {
   key("snapshots", process.omissions.snapshots);
   key("endings", process.endings);
   key("gpu_stall", process.stall);
+  key("worker_tid", process.serving.worker_tid);
+  key("overwritten_requests", process.serving.overwritten_requests);
+  key("overwritten_engine_steps", process.serving.overwritten_steps);
 }
 
 void list_keys(MaybeConst<ExportedCollective> auto& value, const auto& key) {

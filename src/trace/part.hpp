@@ -18,6 +18,7 @@
 #include "trace/names.hpp"
 #include "trace/omissions.hpp"
 #include "trace/progress.hpp"
+#include "trace/serving.hpp"
 #include "trace/slices.hpp"
 #include "trace/steps.hpp"
 #include "trace/time.hpp"
@@ -142,6 +143,7 @@ struct Process {
   /// When a recording was read.
   std::optional<Nanos> read_at;
   History history;
+  Serving serving;
 
   /// Whether any of its rings has wrapped.
   [[nodiscard]] bool has_lost_events() const {
@@ -150,9 +152,11 @@ struct Process {
                tracks, [](const Track& track) { return track.complete_from != kAllTime.start; });
   }
 
-  /// The thread that makes the steps, else the main thread, else the first. It may have none.
+  /// The thread that makes the steps, else the one that serves, else the main thread, else the
+  /// first. It may have none.
   [[nodiscard]] const Track* loop_thread() const {
-    const std::int64_t tid = steps.list.empty() ? pid : steps.tid;
+    const std::int64_t without_steps = serving.worker_tid != 0 ? serving.worker_tid : pid;
+    const std::int64_t tid = steps.list.empty() ? without_steps : steps.tid;
     const Track* first = nullptr;
     for (const Track& track : tracks) {
       if (track.kind != TrackKind::kThread) continue;

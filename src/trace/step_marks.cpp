@@ -19,6 +19,7 @@ using Marks = std::vector<StepMark>;
 constexpr std::size_t kMostTurnsInAStep = 3;
 
 /// Marks outrank all. `ProfilerStep` outranks the optimiser, unless it covers only a window.
+/// Where nothing trains, an engine's annotations outrank fewer `ProfilerStep`s.
 StepSource best_source(const Marks& marks) {
   Coverage profiled;
   std::size_t updates = 0;
@@ -27,7 +28,10 @@ StepSource best_source(const Marks& marks) {
     if (mark.source == StepSource::kProfilerStep) profiled.add(mark.time);
     if (mark.source == StepSource::kOptimizer) ++updates;
   }
-  if (updates == marks.size()) return StepSource::kOptimizer;
+  const auto profiler_steps = std::ranges::count(marks, StepSource::kProfilerStep, &StepMark::source);
+  const auto engine_steps = std::ranges::count(marks, StepSource::kEngine, &StepMark::source);
+  if (updates == 0 && engine_steps > profiler_steps) return StepSource::kEngine;
+  if (profiler_steps == 0) return StepSource::kOptimizer;
   const auto missed = std::ranges::count_if(marks, [&](const StepMark& mark) {
     return mark.source == StepSource::kOptimizer &&
            profiled.within({mark.time.end - 1, mark.time.end}) == 0;
@@ -193,7 +197,7 @@ Steps find_steps(std::vector<StepMark> marks, std::optional<Nanos> loop_start) {
   steps.tid = marks.front().tid;
   steps.change_threads =
       steps.source == StepSource::kMarked && !steps.trains && change_threads(marks);
-  if (steps.source != StepSource::kProfilerStep) {
+  if (!steps.are_ranges()) {
     steps.list = between_marks(marks, loop_start);
     return steps;
   }

@@ -12,7 +12,7 @@ namespace tracewick::trace {
 struct StepMark {
   StepSource source = StepSource::kNone;
   std::int64_t tid = 0;
-  std::uint64_t series = 0;  ///< Tells one optimiser from another.
+  std::uint64_t series = 0;  ///< Tells one optimiser from another; an engine step's name.
   std::int64_t number = 0;   ///< Counts up within a series.
   /// A `ProfilerStep` is the whole step. The other sources give its end; optimisers that apply the
   /// gradients of one backward pass have the same start, which is the end if no pass was seen.

@@ -24,7 +24,7 @@ std::string_view label_of(StepEvents events) {
 
 std::string_view label_of(StepSource source) {
   constexpr auto kSources =
-      std::to_array<std::string_view>({"none", "optimizer", "ProfilerStep", "tracewick.step"});
+      std::to_array<std::string_view>({"none", "optimizer", "ProfilerStep", "tracewick.step", "engine"});
   return kSources[static_cast<std::size_t>(source)];
 }
 
@@ -47,7 +47,7 @@ void classify_steps(Process& process) {
   const Coverage compiling = compile_coverage(process.preparation);
   const Track* const loop = process.loop_thread();
   const HeldTime held = loop == nullptr ? HeldTime() : HeldTime(process, *loop);
-  const bool starts_are_known = steps.source == StepSource::kProfilerStep;
+  const bool starts_are_known = steps.are_ranges();
   const std::int64_t first = starts_are_known ? steps.list.front().number : 0;
   bool warming_up = true;
   for (Step& step : steps.list) {
@@ -80,6 +80,8 @@ SlowSteps slow_steps(const Steps& steps, const std::vector<Nanos>& idle) {
   }
   if (times.size() < kFewestStepsForSlow) return {};
   slow.median = median_of(std::move(times));
+  // An engine's steps take as long as their batches need.
+  if (steps.source == StepSource::kEngine) return {slow.median};
   std::map<std::uint32_t, Nanos> medians;
   for (auto& [updates, alike] : by_updates) {
     if (alike.size() >= kFewestStepsForSlow) medians[updates] = median_of(std::move(alike));

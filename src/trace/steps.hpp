@@ -51,7 +51,7 @@ struct Step {
   friend bool operator==(const Step&, const Step&) = default;
 };
 
-enum class StepSource : std::uint8_t { kNone, kOptimizer, kProfilerStep, kMarked };
+enum class StepSource : std::uint8_t { kNone, kOptimizer, kProfilerStep, kMarked, kEngine };
 
 std::string_view label_of(StepSource source);
 
@@ -66,6 +66,10 @@ struct Steps {
   bool change_threads = false;
   TRACEWICK_FIELDS(source, tid, list, trains, follow_gpu, change_threads)
 
+  /// Whether each step is a range, and not only the time since the step before.
+  [[nodiscard]] bool are_ranges() const {
+    return source == StepSource::kProfilerStep || source == StepSource::kEngine;
+  }
   [[nodiscard]] std::vector<Step> steady() const;
   /// The position in `list` of the step that the host was in at `time`.
   [[nodiscard]] std::optional<std::size_t> index_at(Nanos time) const;

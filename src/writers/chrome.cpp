@@ -235,6 +235,7 @@ void write_chrome(Selection& selection, BlockStream& stream) {
   stream.buffer() += "{" + chrome_header(selection, addresses);
   write_collectives(selection, stream);
   write_histories(selection, stream);
+  write_serving(selection, stream);
   stream.buffer() += R"("traceEvents":[)";
   ChromeTimeline timeline(stream, selection.start());
   draw(selection, addresses, timeline);

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "trace/export_header.hpp"
+#include "trace/export_serving.hpp"
 #include "trace/ranks/rank_list.hpp"
 #include "writers/json_text.hpp"
 
@@ -106,6 +107,22 @@ void write_histories(const Selection& selection, BlockStream& stream) {
                 trace::ExportedHistory{static_cast<std::int64_t>(at), process.history,
                                        process.communication.blocked});
     stream.end_record();
+  }
+  if (any) stream.buffer() += "],\n";
+}
+
+void write_serving(const Selection& selection, BlockStream& stream) {
+  bool any = false;
+  const auto write = [&](std::size_t at, trace::Serving one) {
+    stream.buffer() += std::exchange(any, true) ? ",\n" : "\"tracewickServing\":[\n";
+    append_json(stream.buffer(),
+                trace::ExportedServing{static_cast<std::int64_t>(at), std::move(one)});
+    stream.end_record();
+  };
+  for (std::size_t at = 0; at < selection.excerpts().size(); ++at) {
+    const trace::Serving& serving = selection.excerpts()[at].process.serving;
+    for (const trace::Request& request : serving.requests) write(at, {.requests = {request}});
+    for (const trace::EngineStep& step : serving.steps) write(at, {.steps = {step}});
   }
   if (any) stream.buffer() += "],\n";
 }

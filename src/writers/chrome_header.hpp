@@ -17,6 +17,7 @@ std::string chrome_header(const Selection& selection, std::span<const Addresses>
 void write_collectives(const Selection& selection, BlockStream& stream);
 /// The same for the histories that the recorder kept.
 void write_histories(const Selection& selection, BlockStream& stream);
+void write_serving(const Selection& selection, BlockStream& stream);
 /// Adds the entries of `tracewickTotals` for one process, each after a comma. They must come from
 /// the same reading of a live file as its events, so that member follows `traceEvents`.
 void append_totals(std::string& out, std::size_t position, const trace::Names& names,

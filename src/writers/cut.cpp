@@ -120,6 +120,11 @@ bool narrow_to_window(Excerpt& excerpt) {
     process.omissions.earlier = process.omissions.earlier_in_steps = {};
     process.omissions.earlier_work = {};
   }
+  const auto reaches_outside = [window](const auto& one) {
+    return overlap(one.time, window) != one.time;
+  };
+  std::erase_if(process.serving.requests, reaches_outside);
+  std::erase_if(process.serving.steps, reaches_outside);
   std::erase_if(process.communication.collectives, [window](const trace::Collective& one) {
     return !window.contains(one.call.start);
   });

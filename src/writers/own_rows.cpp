@@ -104,19 +104,37 @@ OwnRow history_row(const trace::Process& process) {
   return row;
 }
 
+void add_serving_rows(const trace::Serving& serving, std::vector<OwnRow>& rows) {
+  OwnRow requests{"Requests"};
+  for (const trace::Request& one : serving.requests) {
+    requests.spans.push_back({"request", one.name, one.time,
+                              one.state == trace::RequestState::kUnfinished, arguments_of(one)});
+  }
+  OwnRow steps{"Engine steps"};
+  for (const trace::EngineStep& one : serving.steps) {
+    steps.spans.push_back(
+        {"engine_step", std::string(label_of(one.kind())), one.time, false, arguments_of(one)});
+  }
+  for (OwnRow* const row : {&requests, &steps}) {
+    std::ranges::stable_sort(row->spans, trace::encloses_or_precedes, &Span::time);
+    if (!row->spans.empty()) rows.push_back(std::move(*row));
+  }
+}
+
 }  // namespace
 
 std::vector<OwnRow> own_rows(const Excerpt& excerpt) {
   const trace::Process& process = excerpt.process;
   std::vector<OwnRow> rows;
   if (OwnRow row = history_row(process); !row.spans.empty()) rows.push_back(std::move(row));
-  const bool drawn_already = process.steps.source == trace::StepSource::kProfilerStep;
+  const bool drawn_already = process.steps.are_ranges();
   if (!drawn_already && !excerpt.drawn_steps.empty()) {
     OwnRow& row = rows.emplace_back(OwnRow{"Steps"});
     for (const trace::Step& step : excerpt.drawn_steps) {
       row.spans.push_back({"step", fmt::format("Step {}", step.number), step.time});
     }
   }
+  add_serving_rows(process.serving, rows);
   const trace::Preparation& preparation = process.preparation;
   add_rows("Phases", by_thread("phase", preparation.phases), process.pid, rows);
   add_rows("Imports", by_thread("import", preparation.imports), process.pid, rows);

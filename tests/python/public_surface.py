@@ -56,6 +56,7 @@ def python_names(trace):
             yield signature(name, value)
     yield from (f"trace({name}=)" for name in sorted(options.RECORDING))
     yield from members("trace()", tracewick.trace())
+    yield from (f"request().{name}" for name in dir(tracewick.request()) if name[0] != "_")
     tables = tracewick.load(trace)
     yield from members("load()", tables)
     yield from members("load().slices", tables.slices)

@@ -105,6 +105,16 @@ def test_the_first_recording_with_allocations(tracewick, tmp_path):
     ]
 
 
+def test_the_first_recording_with_requests(tracewick, tmp_path):
+    shutil.unpack_archive(FIXTURES / "format-1-serving.tar.gz", tmp_path, filter="data")
+    report = tracewick.json("report", "format-1-serving.wick")
+    requests = pick(report["requests"], "name", "input_tokens", "output_tokens")
+    assert requests == [("generate", 5, 3), ("chat", 7, None)]
+    assert [row["kind"] for row in report["engine_steps"]] == ["prefill", "decode", "decode"]
+    tracewick("export", "format-1-serving.wick", "-o", "out.json")
+    assert '"port":80' in (tmp_path / "out.json").read_text()
+
+
 def test_a_rank_killed_on_another_host_took_no_other_branch(tracewick, version_1):
     report = tracewick.json("report", version_1)
     assert [row["rank"] for row in report["processes"] if row["state"] == "died"] == [1]

@@ -12,6 +12,7 @@
 #include "analysis/diff/judge.hpp"
 #include "analysis/diff/matching.hpp"
 #include "analysis/diff/memory_changes.hpp"
+#include "analysis/serving/latency_changes.hpp"
 #include "analysis/status/failures.hpp"
 #include "analysis/status/job_state.hpp"
 #include "analysis/summary.hpp"
@@ -445,6 +446,7 @@ Tables diff(const Side& first, const Side& second, trace::Progress& progress) {
       summary.change.change_ns - add_names(std::move(matches), of_names, drift, tables);
   tables.emplace_back("parts", std::move(parts));
   add_memory_changes(before.summary, after.summary, tables);
+  tables.push_back(serving::latency_changes(before.summary, after.summary));
   tables.emplace(tables.begin(), "summary", std::vector{summary});
   return tables;
 }

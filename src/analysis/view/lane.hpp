@@ -15,6 +15,8 @@ namespace tracewick::analysis::view {
 /// In the order in which a process's lanes are drawn.
 enum class LaneKind : std::uint8_t {
   kSteps,
+  kRequests,
+  kEngineSteps,
   kPhases,
   kImports,
   kCompilations,
@@ -27,7 +29,7 @@ enum class LaneKind : std::uint8_t {
 
 constexpr std::string_view label_of(LaneKind kind) {
   constexpr auto kLabels =
-      std::to_array<std::string_view>({"steps", "phases", "imports", "compilations", "collectives",
+      std::to_array<std::string_view>({"steps", "requests", "engine_steps", "phases", "imports", "compilations", "collectives",
                                        "stream", "thread", "loose", "counter"});
   return kLabels[static_cast<std::size_t>(kind)];
 }

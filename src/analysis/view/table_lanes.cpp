@@ -67,6 +67,13 @@ Span span_of(const trace::Collective& collective, const trace::Process& process)
   return span;
 }
 
+Span span_of(const trace::Request& request) {
+  Span span{named("request", request.name), request.time,
+            request.state == trace::RequestState::kUnfinished};
+  span.arguments = trace::arguments_of(request);
+  return span;
+}
+
 }  // namespace
 
 std::vector<TableLane> table_lanes(const trace::Process& process) {
@@ -79,6 +86,13 @@ std::vector<TableLane> table_lanes(const trace::Process& process) {
     steps.push_back({.name = named("step", step.is_steady() ? "Step" : "Warm-up step"),
                      .time = step.time,
                      .number = static_cast<std::uint64_t>(step.number) + 1});
+  }
+  std::vector<Span>& requests = add_lane(LaneKind::kRequests, "Requests");
+  for (const trace::Request& one : process.serving.requests) requests.push_back(span_of(one));
+  std::vector<Span>& engine_steps = add_lane(LaneKind::kEngineSteps, "Engine steps");
+  for (const trace::EngineStep& step : process.serving.steps) {
+    engine_steps.push_back({named("engine_step", label_of(step.kind())), step.time});
+    engine_steps.back().arguments = trace::arguments_of(step);
   }
   add_timed("phase", process.preparation.phases, add_lane(LaneKind::kPhases, "Phases"));
   add_timed("import", process.preparation.imports, add_lane(LaneKind::kImports, "Imports"));

@@ -78,6 +78,8 @@ void Reader::read_member(const std::string& key) {
     stream_.elements([this] { read_own_collective(json::Value(stream_.value()), draft_); });
   } else if (key == "tracewickHistory") {
     stream_.elements([this] { read_own_history(json::Value(stream_.value()), draft_); });
+  } else if (key == "tracewickServing") {
+    stream_.elements([this] { read_own_serving(json::Value(stream_.value()), draft_); });
   } else if (key == "tracewickTotals") {
     stream_.elements([this] { read_own_totals(json::Value(stream_.value()), draft_); });
   } else if (skip_broken_string(stream_)) {

@@ -9,6 +9,8 @@
 
 #include "readers/json/limits.hpp"
 #include "trace/export_header.hpp"
+#include "trace/export_serving.hpp"
+#include "trace/join.hpp"
 #include "trace/ranks/rank_list.hpp"
 #include "trace/text.hpp"
 
@@ -17,7 +19,9 @@ namespace {
 
 using json::Value;
 
-constexpr auto last_of(trace::StepSource /*type*/) { return trace::StepSource::kMarked; }
+constexpr auto last_of(trace::StepSource /*type*/) { return trace::StepSource::kEngine; }
+constexpr auto last_of(trace::RequestSource /*type*/) { return trace::RequestSource::kVllm; }
+constexpr auto last_of(trace::RequestState /*type*/) { return trace::RequestState::kFailed; }
 constexpr auto last_of(trace::CacheResult /*type*/) { return trace::CacheResult::kHit; }
 constexpr auto last_of(trace::TrackKind /*type*/) { return trace::TrackKind::kLoose; }
 constexpr auto last_of(trace::ProcessState /*type*/) { return trace::ProcessState::kDied; }
@@ -182,6 +186,16 @@ void read_own_history(const Value& entry, imported::Draft& draft) {
   keep_apart(read.blocked, std::identity());
   process.history = std::move(read.history);
   process.communication.blocked = std::move(read.blocked);
+}
+
+void read_own_serving(const Value& entry, imported::Draft& draft) {
+  trace::ExportedServing read;
+  read_keys(entry, read);
+  const auto position = static_cast<std::size_t>(read.process);
+  if (position >= draft.stated.size()) return draft.losses.add("damaged_events");
+  trace::Serving& serving = draft.stated[position].process.serving;
+  trace::join(serving.requests, read.serving.requests);
+  trace::join(serving.steps, read.serving.steps);
 }
 
 void read_own_totals(const Value& entry, imported::Draft& draft) {

@@ -11,5 +11,7 @@ void read_own_header(const json::Value& header, imported::Draft& draft);
 void read_own_collective(const json::Value& entry, imported::Draft& draft);
 void read_own_history(const json::Value& entry, imported::Draft& draft);
 void read_own_totals(const json::Value& entry, imported::Draft& draft);
+/// Reads one entry of `tracewickServing`.
+void read_own_serving(const json::Value& entry, imported::Draft& draft);
 
 }  // namespace tracewick::readers::chrome

@@ -24,11 +24,19 @@ trace::NameId Draft::intern(trace::Name name) {
   if (is_api_call(category)) role = Role::kApiCall;
   if (names.role(id) == trace::Role::kStep || names.role(id) == trace::Role::kOptimizerStep)
     role = Role::kStep;
+  if (category == Category::kAnnotation && trace::annotated_engine_step(names[id].text))
+    role = Role::kStep;
   roles_.push_back(role);
   return id;
 }
 
 void Draft::mark_step(Lane& lane, const trace::Slice& slice) const {
+  if (names.role(slice.name) == trace::Role::kNone) {
+    return lane.step_marks.push_back({.source = trace::StepSource::kEngine,
+                                      .tid = lane.key.tid,
+                                      .series = slice.name,
+                                      .time = slice.interval()});
+  }
   const std::optional<std::int64_t> number = trace::profiler_step_number(names[slice.name].text);
   lane.step_marks.push_back(
       {.source = number ? trace::StepSource::kProfilerStep : trace::StepSource::kOptimizer,

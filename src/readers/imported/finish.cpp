@@ -54,6 +54,22 @@ std::vector<StepMark> outermost(std::vector<StepMark> marks) {
   return kept;
 }
 
+/// Numbers the marks of an engine's annotations, and returns the steps that their names describe.
+std::vector<trace::EngineStep> number_engine_steps(std::vector<StepMark>& marks,
+                                                   const trace::Names& names) {
+  std::ranges::stable_sort(marks, {}, [](const StepMark& mark) { return mark.time.end; });
+  std::vector<trace::EngineStep> steps;
+  for (StepMark& mark : marks) {
+    if (mark.source != trace::StepSource::kEngine) continue;
+    const std::string& text = names[static_cast<trace::NameId>(mark.series)].text;
+    trace::EngineStep step = trace::annotated_engine_step(text).value_or(trace::EngineStep{});
+    step.number = mark.number = std::ssize(steps);
+    step.time = mark.time;
+    steps.push_back(step);
+  }
+  return steps;
+}
+
 std::string track_name(Draft& draft, const LaneKey& key, trace::TrackKind kind) {
   if (!key.title.empty()) return key.title;
   PidNotes& notes = draft.pids[key.pid];
@@ -95,7 +111,10 @@ trace::Process make_process(Draft& draft, const std::vector<Owner>& owners,
                               .name = trace::valid_utf8(track_name(draft, lane, owner.kind))});
     part.lanes_of_track.push_back(std::move(members));
   }
-  process.steps = trace::find_steps(outermost(std::move(marks)), process.time.start);
+  marks = outermost(std::move(marks));
+  process.serving.steps = number_engine_steps(marks, draft.names);
+  process.serving.mend();
+  process.steps = trace::find_steps(std::move(marks), process.time.start);
   return process;
 }
 
@@ -117,6 +136,7 @@ void add_stated_processes(Draft& draft, ImportedPart& part) {
     }
     std::ranges::stable_sort(process.communication.collectives, {},
                              [](const trace::Collective& one) { return one.call.start; });
+    process.serving.mend();
     part.processes.push_back(std::move(process));
   }
 }

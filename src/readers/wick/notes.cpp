@@ -1,6 +1,10 @@
 #include "readers/wick/notes.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 #include <memory>
 #include <ranges>
 #include <string>
@@ -88,6 +92,8 @@ class Gatherer {
       begin(0, take<format::WideBegin>(payload).value_or(format::WideBegin{}).name);
     } else if (type == format::Instant::kType) {
       last_instant_ = take<format::Instant>(payload).value_or(format::Instant{}).name;
+    } else if (type == format::RangeBegin::kType) {
+      last_instant_ = take<format::RangeBegin>(payload).value_or(format::RangeBegin{}).name;
     } else if (type == format::InstantNotes::kType) {
       add_entry(time_, last_instant_, true, std::string(payload));
     } else if (type == format::SliceNotes::kType && !stack_.empty()) {
@@ -145,6 +151,26 @@ std::string take_text(std::string_view& notes) {
   return std::string(text);
 }
 
+template <typename Number>
+bool read_whole(std::string_view text, Number& number) {
+  const char* const end = std::to_address(text.end());
+  const auto result = std::from_chars(std::to_address(text.begin()), end, number);
+  return result.ec == std::errc{} && result.ptr == end;
+}
+
+/// A literal is spelled anew, since writers copy it into JSON as it is.
+trace::Argument with_type(trace::Argument note) {
+  if (!note.value.starts_with(format::kLiteralNote)) return note;
+  constexpr auto kLiteral = trace::Argument::Type::kLiteral;
+  const std::string text = note.value.substr(1);
+  if (text == "true" || text == "false") return {note.key, text, kLiteral};
+  if (std::int64_t integer = 0; read_whole(text, integer))
+    return {note.key, std::to_string(integer), kLiteral};
+  if (double real = 0; read_whole(text, real) && std::isfinite(real))
+    return {note.key, fmt::to_string(real), kLiteral};
+  return note;
+}
+
 trace::DetailId detail_for(Text& text, std::ptrdiff_t& bytes_left, trace::Part& part) {
   if (text.second != trace::kNoDetail) return text.second;
   if (bytes_left <= 0) {
@@ -153,7 +179,7 @@ trace::DetailId detail_for(Text& text, std::ptrdiff_t& bytes_left, trace::Part& 
   }
   trace::Arguments arguments;
   for (std::string_view notes = text.first; !notes.empty();) {
-    arguments.push_back({take_text(notes), take_text(notes)});
+    arguments.push_back(with_type({take_text(notes), take_text(notes)}));
   }
   bytes_left -= static_cast<std::ptrdiff_t>(text.first.size() +
                                             ((arguments.size() + 1) * sizeof(trace::Argument)));

@@ -183,6 +183,7 @@ trace::Process describe_process(const format::FileHeader& header, const Placemen
       .history = milestones.history.resolve(clock, end, milestones.collectives.positions()),
   };
   process.history.samples = milestones.sampled.resolve(clock);
+  process.serving = milestones.serving.resolve(clock, end);
   const trace::Steps& steps = process.steps;
   process.communication =
       milestones.collectives.resolve(clock, end, steps.list.empty() ? process.pid : steps.tid,

@@ -12,6 +12,7 @@
 #include "readers/wick/preparation.hpp"
 #include "readers/wick/process_file.hpp"
 #include "readers/wick/samples.hpp"
+#include "readers/wick/serving.hpp"
 #include "readers/wick/stall.hpp"
 #include "trace/part.hpp"
 
@@ -38,6 +39,7 @@ struct Milestones {
   StallRecord stall;
   SampleRecords sampled;
   AllocationRecords allocations;
+  ServingRecords serving;
 };
 
 /// Translates a file's name ids. One that the file does not define is `(unnamed)`.

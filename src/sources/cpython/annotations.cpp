@@ -7,6 +7,8 @@
 #include <utility>
 
 #include "recorder/api.h"
+#include "recorder/notes.hpp"
+#include "sources/cpython/attributes.hpp"
 #include "sources/cpython/calls.hpp"
 #include "sources/cpython/garbage_collection.hpp"
 #include "sources/cpython/pausing.hpp"
@@ -62,6 +64,7 @@ bool is_name(PyObject* name) {
 struct Span {
   PyObject base;
   PyObject* name;
+  PyObject* attributes;  ///< A dictionary.
   std::uint64_t token;
   std::uint32_t depth;  ///< An object that is entered again while open makes one range.
 };
@@ -70,17 +73,30 @@ Span& as_span(PyObject* object) { return *reinterpret_cast<Span*>(object); }
 
 PyObject* new_span(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/) {
   PyObject* name = nullptr;
-  if (PyArg_UnpackTuple(arguments, "span", 1, 1, &name) == 0 || !is_name(name)) return nullptr;
+  PyObject* attributes = nullptr;
+  if (PyArg_UnpackTuple(arguments, "span", 2, 2, &name, &attributes) == 0 || !is_name(name))
+    return nullptr;
+  if (!PyDict_Check(attributes)) return PyErr_Format(PyExc_TypeError, "attributes must be a dict");
   PyObject* const span = type->tp_alloc(type, 0);
-  if (span != nullptr) as_span(span).name = Py_NewRef(name);
+  if (span == nullptr) return nullptr;
+  as_span(span).name = Py_NewRef(name);
+  as_span(span).attributes = Py_NewRef(attributes);
   return span;
 }
 
 void free_span(PyObject* span) {
   PyTypeObject* const type = Py_TYPE(span);
   Py_DECREF(as_span(span).name);
+  Py_DECREF(as_span(span).attributes);
   type->tp_free(span);
   Py_DECREF(type);
+}
+
+std::uint64_t begin_span_range(tw_name* name, PyObject* attributes) noexcept try {
+  if (PyDict_GET_SIZE(attributes) == 0) return tw_begin_range(name);
+  return tw_begin_noted_range(name, as_text(attribute_notes(attributes)));
+} catch (const std::bad_alloc&) {
+  return tw_begin_range(name);
 }
 
 PyObject* enter_span(PyObject* self, PyObject* /*unused*/) {
@@ -89,7 +105,7 @@ PyObject* enter_span(PyObject* self, PyObject* /*unused*/) {
     tw_name* const name = annotation_names[span.name];
     if (name == nullptr) return nullptr;
     adopt_running_frames();
-    span.token = tw_begin_range(name);
+    span.token = begin_span_range(name, span.attributes);
   }
   Py_RETURN_NONE;
 }
@@ -101,6 +117,10 @@ PyObject* exit_span(PyObject* self, PyObject* const* /*arguments*/, Py_ssize_t /
 }
 
 PyObject* name_of_span(PyObject* self, void* /*unused*/) { return Py_NewRef(as_span(self).name); }
+
+PyObject* attributes_of_span(PyObject* self, void* /*unused*/) {
+  return Py_NewRef(as_span(self).attributes);
+}
 
 PyObject* instant(PyObject* /*module*/, PyObject* text) {
   if (!is_name(text)) return nullptr;
@@ -155,7 +175,7 @@ bool define_annotations(PyObject* module) {
       PyMethodDef{"__exit__", as_method(exit_span), METH_FASTCALL},
       PyMethodDef{},
   };
-  static std::array span_properties = {PyGetSetDef{"_name", name_of_span}, PyGetSetDef{}};
+  static std::array span_properties = {PyGetSetDef{"_name", name_of_span}, PyGetSetDef{"_attributes", attributes_of_span}, PyGetSetDef{}};
   static std::array slots = {
       PyType_Slot{Py_tp_new, reinterpret_cast<void*>(new_span)},
       PyType_Slot{Py_tp_dealloc, reinterpret_cast<void*>(free_span)},

@@ -7,6 +7,8 @@
 
 #include <cstdint>
 
+#include "sources/cpython/transformers.hpp"
+
 namespace tracewick::cpython {
 
 /// Takes the module `greenlet._greenlet`. False, with an exception set, on failure.
@@ -35,6 +37,7 @@ struct OptimizerCall {
 struct GreenletLocals {
   ImportCall import_call;
   OptimizerCall optimizer_call;
+  GenerateCall generate_call;
 };
 
 GreenletLocals& greenlet_locals();

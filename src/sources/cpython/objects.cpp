@@ -52,6 +52,11 @@ Reference variable_names(PyCodeObject* code) {
 #endif
 }
 
+Reference variable(PyFrameObject* frame, const char* name) {
+  const Reference key = checked(PyUnicode_FromString(name));
+  return frame != nullptr && key ? variable(frame, key.get()) : nullptr;
+}
+
 #if PY_VERSION_HEX >= 0x030C0000
 
 Reference variable(PyFrameObject* frame, PyObject* name) {

@@ -30,6 +30,7 @@ PyTypeObject* base_named(PyObject* object, std::string_view name);
 Reference variable_names(PyCodeObject* code);
 /// Unlike `local_variable`, it leaves no copy of the locals that would keep them alive.
 Reference variable(PyFrameObject* frame, PyObject* name);
+Reference variable(PyFrameObject* frame, const char* name);
 Reference variable_at(PyFrameObject* frame, Py_ssize_t position);
 
 #if PY_VERSION_HEX < 0x030C0000

@@ -97,6 +97,7 @@ void end_import_span(PyFrameObject* frame) {
 }
 
 bool Watch::entered() noexcept try {
+  if (native.enter != nullptr) native.enter();
   if (on_enter && now() >= resume_at) {
     resume_at = now() + pause;
     if (!call(on_enter, *this)) return false;
@@ -123,6 +124,7 @@ bool Watch::entered() noexcept try {
 }
 
 bool Watch::left(bool raised) noexcept try {
+  if (native.leave != nullptr) native.leave(raised);
   if (role == Role::kDataWait) tw_leave(this);
   if (role == Role::kDataWait || role == Role::kBackward) expect_batch();
   if (role == Role::kDataWait && !raised && function == "__next__") note_batch();

@@ -28,6 +28,12 @@ enum class Role : std::uint8_t {
   kRangePop,
 };
 
+/// For a source that reads a library's calls in a file of its own. Neither may run Python code.
+struct NativeCallbacks {
+  void (*enter)() = nullptr;
+  void (*leave)(bool raised) = nullptr;
+};
+
 struct Watch {
   std::string file_ending;
   std::string function;
@@ -37,6 +43,7 @@ struct Watch {
   Reference on_enter;
   Reference on_return;
   Reference on_raise;
+  NativeCallbacks native;
   /// `on_enter` is called at most this often.
   std::chrono::nanoseconds pause{0};
   std::chrono::nanoseconds resume_at{0};

@@ -87,6 +87,12 @@ void correct(Process& process, const Correction& correction) {
   for (Interval& blocked : process.communication.blocked) move(blocked);
   if (Nanos& from = process.communication.complete_from; from != kAllTime.start)
     from = correction(from);
+  move_all(process.serving.steps);
+  move_all(process.serving.requests);
+  for (Request& request : process.serving.requests) {
+    for (auto* const time : {&request.scheduled, &request.first_token, &request.last_token})
+      move_if_known(*time);
+  }
   move_all(process.omissions.gaps);
   move_all(process.omissions.snapshots);
   move_all(process.preparation.imports);

@@ -234,3 +234,25 @@ def test_a_release_with_other_internals_runs_on_and_is_named(tracewick, tmp_path
     assert result.stderr.count("going on without vLLM's piecewise graphs") == 1
     losses = tracewick.json("report", "job.wick")["losses"]
     assert "compile_hooks_missing" in [row["kind"] for row in losses]
+
+
+@needs_vllm
+def test_requests_and_steps_agree_with_vllms_own_clocks(cold):
+    rows = cold.report["requests"]
+    tokens = [(row["input_tokens"], row["output_tokens"]) for row in rows]
+    assert tokens == [(3, 20), (8, 30), (20, 25)]
+    for row, own in zip(rows, json.loads(re.search(r"clocks: (.*)", cold.log)[1]), strict=True):
+        assert (row["source"], row["state"]) == ("vllm", "finished")
+        prefill, decode = row["first_token_ns"] - row["queue_ns"], row["per_token_ns"]
+        decode *= row["output_tokens"] - 1
+        assert prefill / 1e9 == close_to(own["first_token_ts"] - own["scheduled_ts"])
+        assert decode / 1e9 == close_to(own["last_token_ts"] - own["first_token_ts"])
+        # vLLM's queue leaves out the way to its scheduler, and its latency adds the way back.
+        assert row["queue_ns"] / 1e9 > own["scheduled_ts"] - own["queued_ts"] - 0.1
+        assert row["first_token_ns"] / 1e9 < own["first_token_latency"] + 0.001
+    # A batch holds two, so the third waits for the first to end, and then joins the second.
+    assert rows[2]["start_ns"] + rows[2]["queue_ns"] > rows[0]["start_ns"] + rows[0]["duration_ns"]
+    steps = cold.report["engine_steps"]
+    assert sum(row["prefill_tokens"] for row in steps) == 3 + 8 + 20
+    assert sum(row["batch_size"] for row in steps) == 20 + 30 + 25
+    assert ("mixed", 2, 21) in [(row["kind"], row["batch_size"], row["tokens"]) for row in steps]

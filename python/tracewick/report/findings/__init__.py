@@ -25,6 +25,7 @@ from tracewick.report.findings import (
 )
 from tracewick.report.findings.precedence import in_order, without_symptoms
 from tracewick.report.model.loops import loops_of
+from tracewick.report.model.serving import has_engine_steps
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,5 +56,10 @@ def with_findings(tables: Report) -> Report:
     found += list(changes.find(tables, loops, found))
     found += list(ranks.find(tables, found))
     found += list(slow_steps.find(tables, loops, found))
+    found = [
+        row
+        for row in found
+        if row["kind"] != "slowdown" or not has_engine_steps(row["process"], tables)
+    ]
     tables["findings"] = in_order(without_symptoms(found), loops)
     return tables

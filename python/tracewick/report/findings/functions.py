@@ -5,6 +5,7 @@ from __future__ import annotations
 from tracewick.report.findings.claims import code_of, largest, own_time, period_of
 from tracewick.report.findings.loading import LOADING_SHARE
 from tracewick.report.model.loops import FEWEST_REGULAR_RUNS, FUNCTION_KINDS, runs_model
+from tracewick.report.model.serving import serves
 from tracewick.wording import shorten
 
 TYPE_CHECKING = False
@@ -106,6 +107,8 @@ def _least_share(row: LoopCostRow) -> float:
 
 def _is_judged(row: LoopCostRow, loop: Loop, tables: Report) -> bool:
     """One that stalled once or twice has another finding. Without steps, a few calls are set-up."""
+    if 2 * row["blocked_ns"] > own_time(row) and serves(row["process"], tables):
+        return False  # A server may wait for work in any call, a sleep included.
     if loop.steps:
         return not 0 < (row["runs"] or 0) < FEWEST_REGULAR_RUNS
     code = row["name"], row["file"]

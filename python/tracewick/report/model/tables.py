@@ -762,6 +762,122 @@ class ForeignTrackRow(TypedDict):
 
 
 @final
+class RequestRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    name: str
+    source: str
+    state: str
+    tid: int | None
+    start_ns: int
+    duration_ns: int
+    queue_ns: int | None
+    first_token_ns: int | None
+    per_token_ns: int | None
+    input_tokens: int | None
+    output_tokens: int | None
+    sequences: int
+
+
+@final
+class RequestLatencyRow(TypedDict):
+    name: str
+    metric: str
+    count: int
+    total_ns: int
+    p50_ns: int
+    p90_ns: int
+    p99_ns: int
+    max_ns: int
+
+
+@final
+class SlowestRequestRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    name: str
+    source: str
+    state: str
+    tid: int | None
+    start_ns: int
+    duration_ns: int
+    queue_ns: int | None
+    first_token_ns: int | None
+    per_token_ns: int | None
+    input_tokens: int | None
+    output_tokens: int | None
+    sequences: int
+    behind_requests: int
+    behind_ns: int
+    behind_prefill_ns: int
+    behind_prefills: int
+    behind_prefill_tokens: int | None
+    beside_prefill_ns: int
+    beside_prefills: int
+    beside_prefill_tokens: int | None
+    compile_ns: int
+
+
+@final
+class ServerRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    worker_tid: int | None
+    finished: int
+    failed: int
+    unfinished: int
+    overwritten: int
+    start_ns: int
+    duration_ns: int
+    busy_ns: int
+    output_tokens: int | None
+
+
+@final
+class EngineStepRow(TypedDict):
+    process: int
+    pid: int
+    rank: int | None
+    engine_step: int
+    kind: str
+    start_ns: int
+    duration_ns: int
+    batch_size: int
+    tokens: int | None
+    prefill_tokens: int | None
+
+
+@final
+class EngineStepKindRow(TypedDict):
+    kind: str
+    count: int
+    total_ns: int
+    p50_ns: int
+    p90_ns: int
+    p99_ns: int
+    max_ns: int
+    mean_batch_size: float
+    max_batch_size: int
+    tokens: int | None
+    partial: bool
+
+
+@final
+class SpanRow(TypedDict):
+    name: str
+    count: int
+    total_ns: int
+    p50_ns: int
+    p90_ns: int
+    p99_ns: int
+    max_ns: int
+    partial: bool
+
+
+@final
 class HistoryRow(TypedDict):
     process: int
     pid: int
@@ -1005,6 +1121,13 @@ class Report(TypedDict):
     gaps: list[GapRow]
     snapshots: list[SnapshotRow]
     unanalysed_tracks: list[ForeignTrackRow]
+    requests: list[RequestRow]
+    request_latencies: list[RequestLatencyRow]
+    slowest_requests: list[SlowestRequestRow]
+    servers: list[ServerRow]
+    engine_steps: list[EngineStepRow]
+    engine_step_kinds: list[EngineStepKindRow]
+    spans: list[SpanRow]
     history: list[HistoryRow]
     history_names: list[HistoryNameRow]
     changes: list[ChangeRow]
@@ -1098,6 +1221,21 @@ class HolderChangeRow(TypedDict):
 
 
 @final
+class LatencyChangeRow(TypedDict):
+    subject: str
+    name: str
+    metric: str
+    before_count: int
+    after_count: int
+    before_ns: int
+    after_ns: int
+    change_ns: int
+    changed: bool | None
+    before_p99_ns: int
+    after_p99_ns: int
+
+
+@final
 class Diff(TypedDict):
     summary: list[DiffSummaryRow]
     not_compared: list[NotComparedRow]
@@ -1109,6 +1247,7 @@ class Diff(TypedDict):
     parts: list[PartChangeRow]
     memory: list[PeakChangeRow]
     memory_holders: list[HolderChangeRow]
+    latencies: list[LatencyChangeRow]
 
 
 @final

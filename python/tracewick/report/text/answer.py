@@ -18,6 +18,7 @@ from tracewick.report.model.steps import (
     mean_parts,
     median_step,
 )
+from tracewick.report.text import serving
 from tracewick.report.text.layout import wrapped
 from tracewick.report.text.loop import main_loop
 from tracewick.wording import duration, located, percent, printable
@@ -129,6 +130,8 @@ def answer(tables: Report) -> list[str]:
         return []
     if are_dumps(tables["processes"]):
         sentences = [all_clear_of_dumps(tables)]
+    elif serving.leads(tables):
+        sentences = serving.usual_sentence(tables) + serving.slowest_sentence(tables)
     elif not tables["time_split"] and not tables["gpu"] and (peak := fullest(tables)):
         sentences = [peak_sentence(peak, tables)]
     elif tables["gpu"]:

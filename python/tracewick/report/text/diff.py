@@ -7,6 +7,7 @@ from tracewick.report.model.parts import PARTS, PATH_PARTS
 from tracewick.report.model.rows import has_loss
 from tracewick.report.text.layout import TOP, columns, loss_line, section, top_of
 from tracewick.report.text.memory_diff import holder_changes, peak_sentences
+from tracewick.report.text.serving_diff import latency_changes, request_sentence
 from tracewick.wording import capitalized, counted, duration, located
 
 TYPE_CHECKING = False
@@ -61,7 +62,7 @@ def verdict(tables: Diff) -> list[str]:
     else:
         within = "" if summary["noise_ns"] is None else " beyond noise"
         first = f"{subject} did not change{within}: {times} ({share:+.1%})"
-    lines = [*_failures(summary), first]
+    lines = [*_failures(summary), *request_sentence(tables), first]
     before, after = summary["before_median_ns"], summary["after_median_ns"]
     if before and after:
         medians = f"{duration(before)} -> {duration(after)} ({after / before - 1:+.1%})"
@@ -208,6 +209,7 @@ def render(tables: Diff) -> str:
     if are_snapshots(tables):
         return "\n".join([*peaks, "", *holders]).rstrip()
     lines = [*verdict(tables), *part_sentence(tables), *compile_sentences(summary), *peaks, ""]
+    lines += latency_changes(tables)
     lines += _changes(title, in_loop, 2 * TOP)
     if in_loop or summary["changed"]:
         lines += [remainder(tables, in_loop[: 2 * TOP]), ""]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from tracewick.report.findings.slow_steps import largest_excess
 from tracewick.report.model.parts import PARTS
 from tracewick.report.model.rows import by_process, first_windows, grouped, median, owner_of, pid_of
+from tracewick.report.model.serving import is_server
 from tracewick.report.model.steps import (
     busiest_process,
     changes_thread,
@@ -30,6 +31,7 @@ SOURCES = {
     "optimizer": "found from the optimiser",
     "ProfilerStep": "from ProfilerStep",
     "tracewick.step": "marked by tracewick.step()",
+    "engine": "from the engine's annotations",
 }
 
 
@@ -132,7 +134,8 @@ def step_times(tables: Report, is_brief: bool = False) -> list[str]:
 
 
 def time_split(tables: Report, is_brief: bool = False) -> list[str]:
-    if changes_thread(tables):
+    # Without steps, a server's split would count its wait for work as Python.
+    if changes_thread(tables) or (is_server(tables) and not tables["loops"]):
         return []
     rows = main_rows(tables)
     known, steps = (sum(row[key] for row in rows) for key in ("split_steps", "steps"))

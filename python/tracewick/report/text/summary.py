@@ -29,6 +29,10 @@ def summary(outline: Report, path: str, size: int) -> list[str]:
         lines.append(
             f"{count}: median {'up to ' if len(loops) > 1 else ''}{median}, slowest {slowest}"
         )
+    if outline["request_latencies"]:
+        from tracewick.report.text.serving import usual_sentence
+
+        lines += (sentence.rstrip(".") for sentence in usual_sentence(outline))
     if outline["compilations"]:
         from tracewick.report.text.compiling import total_sentence
 

@@ -6,8 +6,10 @@ from tracewick import _core
 from tracewick.report.findings.compilations import costliest_process, longest_of, time_of
 from tracewick.report.model.ranks import ranks_named
 from tracewick.report.model.rows import has_loss, owner_of, ranks_of, steady, time_covered
+from tracewick.report.model.serving import latencies_by_name
 from tracewick.report.model.steps import main_loops, main_rows, median_step
 from tracewick.report.text.overview import notable_states
+from tracewick.report.text.serving import slowest_sentence
 from tracewick.report.text.unreadable import unreadable
 from tracewick.report.web import memory, splits, steps, timeline
 from tracewick.report.web.page import first_that_fits, halving
@@ -72,6 +74,21 @@ def _step_tiles(tables: Report, origin: int) -> list[Document]:
     ]
 
 
+def _request_tiles(tables: Report, origin: int) -> list[Document]:
+    if not tables["slowest_requests"]:
+        return []
+    usual, slowest = latencies_by_name(tables)[0], tables["slowest_requests"][0]
+    labels = {"duration": "Median request", "first_token": "First token", "per_token": "Per token"}
+    tiles = [
+        _tile(label, duration(usual[key]["p50_ns"]), f"p99 {duration(usual[key]['p99_ns'])}")
+        for key, label in labels.items()
+        if key in usual
+    ]
+    why = slowest_sentence(tables)[0].partition(": ")[2].partition(";")[0].rstrip(".")
+    place = place_at(slowest, slowest["start_ns"], slowest["duration_ns"], origin)
+    return [*tiles, _tile("Slowest request", duration(slowest["duration_ns"]), why, place)]
+
+
 def _tiles(tables: Report, whole: WholeRow) -> list[Document]:
     processes = tables["processes"]
     who = [counted(len(processes), "process")]
@@ -80,6 +97,7 @@ def _tiles(tables: Report, whole: WholeRow) -> list[Document]:
     who += notable_states(tables)
     tiles = [_tile("Recorded", duration(whole["length"]), ", ".join(who))]
     tiles += _step_tiles(tables, whole["origin"])
+    tiles += _request_tiles(tables, whole["origin"])
     if devices := tables["gpu"]:
         busy, span = (sum(row[key] for row in devices) for key in ("busy_ns", "span_ns"))
         if has_loss(tables, "gpu_overwritten"):

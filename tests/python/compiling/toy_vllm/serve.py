@@ -1,5 +1,6 @@
 """usage: serve.py MODEL_FOLDER EXECUTOR WORKERS. Starts vLLM's engine and prints its answers."""
 
+import json
 import sys
 
 if __name__ == "__main__":
@@ -16,6 +17,7 @@ if __name__ == "__main__":
         max_num_batched_tokens=64,
         max_num_seqs=2,
         async_scheduling=False,
+        disable_log_stats=False,
         distributed_executor_backend=executor,
         tensor_parallel_size=int(workers),
         compilation_config={
@@ -27,5 +29,9 @@ if __name__ == "__main__":
         },
     )
     prompts = [{"prompt_token_ids": list(range(length))} for length in (3, 8, 20)]
-    answers = engine.generate(prompts, SamplingParams(max_tokens=1), use_tqdm=False)
+    lengths = [SamplingParams(max_tokens=count, ignore_eos=True) for count in (20, 30, 25)]
+    answers = engine.generate(prompts, lengths, use_tqdm=False)
     print("answers:", [answer.outputs[0].token_ids[0] for answer in answers])
+    keys = ("queued_ts", "scheduled_ts", "first_token_ts", "last_token_ts", "first_token_latency")
+    clocks = [{key: getattr(answer.metrics, key) for key in keys} for answer in answers]
+    print("clocks:", json.dumps(clocks))

@@ -86,6 +86,7 @@ class ToyWorker(WorkerBase):
         )
         ensure_model_parallel_initialized(ranks, 1)
         self.model_runner = ToyRunner(self.vllm_config)
+        self.prompts = {}
 
     def load_model(self):
         with set_current_vllm_config(self.vllm_config):
@@ -113,11 +114,13 @@ class ToyWorker(WorkerBase):
         return ("generate",)
 
     def execute_model(self, scheduler_output):
-        """Answers each new request with one token."""
-        requests = scheduler_output.scheduled_new_reqs
-        outputs = [self.model_runner.run(request.prompt_token_ids) for request in requests]
+        """Answers each request with one token, which follows from its prompt alone."""
+        for request in scheduler_output.scheduled_new_reqs:
+            self.prompts[request.req_id] = request.prompt_token_ids
+        requests = list(scheduler_output.num_scheduled_tokens)
+        outputs = [self.model_runner.run(self.prompts[request]) for request in requests]
         self.sampled = ModelRunnerOutput(
-            req_ids=[request.req_id for request in requests],
+            req_ids=requests,
             sampled_token_ids=[[int(output[-1].argmax())] for output in outputs],
         )
         return None if requests else self.sampled

@@ -31,6 +31,8 @@ const LOOKS = {
   gpu_memset: ["Memset", 188, 0, 40],
   import: ["Import", 188, 14, 48],
   phase: ["Phase", 95, 24, 42],
+  request: ["Request", 20, 24, 60],
+  engine_step: ["Engine step", 170, 60, 45],
   step: ["Step", 220, 0, 10],
 };
 const LIBRARY = /-packages\/|\/lib\/python|^<|^torch\/|^[^/]*$|^nn\./;

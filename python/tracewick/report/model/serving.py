@@ -1,0 +1,31 @@
+"""What the report's rows on requests say together."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tracewick.report.model.tables import Report, RequestLatencyRow
+
+
+def is_server(tables: Report) -> bool:
+    """Whether the job is about its requests. One that trains only samples or evaluates in them."""
+    return bool(tables["servers"]) and not any(loop["trains"] for loop in tables["loops"])
+
+
+def serves(process: int, tables: Report) -> bool:
+    return is_server(tables) and any(row["process"] == process for row in tables["servers"])
+
+
+def latencies_by_name(tables: Report) -> list[dict[str, RequestLatencyRow]]:
+    """For each name of requests its rows by metric, the name with the most time first."""
+    by_name: dict[str, dict[str, RequestLatencyRow]] = {}
+    for row in tables["request_latencies"]:
+        by_name.setdefault(row["name"], {})[row["metric"]] = row
+    return sorted(by_name.values(), key=lambda rows: -rows["duration"]["total_ns"])
+
+
+def has_engine_steps(process: int | None, tables: Report) -> bool:
+    """Such steps take as long as their batches need, so a longer one is no fault."""
+    return any(
+        row["process"] == process and row["step_source"] == "engine" for row in tables["processes"]
+    )

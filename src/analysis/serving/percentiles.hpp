@@ -1,0 +1,22 @@
+#pragma once
+
+#include "analysis/gpu/distribution.hpp"
+#include "analysis/table_types.hpp"
+
+namespace tracewick::analysis::serving {
+
+using gpu::Distribution;
+
+/// The columns for a distribution of times that has at least one.
+struct Percentiles {
+  std::int64_t count = 0;
+  Nanos total_ns = 0, p50_ns = 0, p90_ns = 0, p99_ns = 0, max_ns = 0;
+  TRACEWICK_FIELDS(count, total_ns, p50_ns, p90_ns, p99_ns, max_ns)
+
+  static Percentiles of(const Distribution& times) {
+    const auto at = [&times](int percent) { return times.percentile(percent).value_or(0); };
+    return {times.count(), times.total(), at(50), at(90), at(99), at(100)};
+  }
+};
+
+}  // namespace tracewick::analysis::serving

@@ -1,0 +1,39 @@
+#include "sources/cpython/attributes.hpp"
+
+#include <cmath>
+
+#include "format/notes.hpp"
+#include "sources/cpython/objects.hpp"
+#include "sources/cpython/value_text.hpp"
+
+namespace tracewick::cpython {
+namespace {
+
+constexpr Py_ssize_t kMostAttributes = 32;
+constexpr Py_ssize_t kMostAttributeCharacters = 200;
+
+std::string attribute_text(PyObject* value) {
+  if (PyUnicode_Check(value)) return clipped(value, kMostAttributeCharacters);
+  const std::string literal(1, format::kLiteralNote);
+  if (PyBool_Check(value)) return literal + (value == Py_True ? "true" : "false");
+  const std::string text = describe_value(value);
+  const bool is_number = PyFloat_Check(value) ? std::isfinite(PyFloat_AS_DOUBLE(value))
+                                              : PyLong_CheckExact(value) && !text.starts_with('<');
+  return is_number || base_named(value, "numpy.integer") != nullptr ? literal + text : text;
+}
+
+}  // namespace
+
+std::string attribute_notes(PyObject* attributes) {
+  NoteList notes;
+  PyObject* key = nullptr;
+  PyObject* value = nullptr;
+  Py_ssize_t position = 0;
+  for (Py_ssize_t count = 0;
+       count < kMostAttributes && PyDict_Next(attributes, &position, &key, &value) != 0; ++count) {
+    notes.add(clipped(key, kMostAttributeCharacters), attribute_text(value));
+  }
+  return notes.bytes();
+}
+
+}  // namespace tracewick::cpython
