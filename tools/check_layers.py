@@ -26,6 +26,7 @@ MAY_USE: dict[str, tuple[str, ...]] = {
         RECORDER_API,
         "recorder/heap.hpp",
         "recorder/notes.hpp",
+        "recorder/serving.hpp",
         "recorder/sampling.hpp",
         "sources/gpu/ranges.hpp",
         "trace/stack_summary.hpp",

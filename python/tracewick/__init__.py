@@ -8,7 +8,18 @@ import os as _os
 from tracewick.job.compiling import log_compile
 from tracewick.job.guard import guard_timeouts
 from tracewick.job.recording import trace
-from tracewick.marks import counter, ignore, instant, pause, phase, request, resume, snapshot, span, step
+from tracewick.marks import (
+    counter,
+    ignore,
+    instant,
+    pause,
+    phase,
+    request,
+    resume,
+    snapshot,
+    span,
+    step,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -43,11 +43,14 @@ Loop::Loop(const Input& input) : input_(input), row_{input.owner()} {
   if (count != 0) row_.mean_ns = time / count;
 
   if (!input.process.steps.list.empty()) add_listed_steps();
-  const bool is_outline = input.host.by_name.empty() && !row_.trains;
+  // An outline has no sweep, so only the recorder knows that its longest step was a wait for work.
+  const trace::History& stored = input.process.history;
+  const bool is_misled = input.host.by_name.empty() && stored.split.idle != 0 &&
+                         stored.slowest_busy != 0 && exceeds(row_.slowest_ns, stored.slowest_busy);
   const bool lacks_idle_times =
-      (input.process.has_lost_events() || is_outline) && !input.process.history.busy_times.empty() &&
+      input.process.has_lost_events() && !input.process.history.busy_times.empty() &&
       std::ranges::any_of(input.history.rows, [](const auto& row) { return row.split.idle != 0; });
-  if (!input.history.first_listed_step || lacks_idle_times) add_stored_steps();
+  if (!input.history.first_listed_step || lacks_idle_times || is_misled) add_stored_steps();
   if (row_.slow_steps != 0) find_slowest_part();
 }
 

@@ -34,10 +34,11 @@ namespace tracewick::analysis {
 /// Every analysis, in the order of the report's tables. Each has `add(const Input&)` for one
 /// process, `finish(Tables&)` for its tables, and `TRACEWICK_FIELDS`, by which it is joined with
 /// that of other parts and packed for Ray.
-using Analyses = std::tuple<Overview, StepTimes, History, compile::Summary, CallTimes, Culprits,
-                            LoopStates, LoopCosts, BatchSizes, Imbalance, gpu::DeviceFigures,
-                            gpu::IdleSites, gpu::CriticalPaths, gpu::KernelTimes, gpu::Attribution,
-                            Memory, Leaks, Omissions, serving::Requests, serving::EngineSteps, serving::Spans, StepCosts, ranks::Summary>;
+using Analyses =
+    std::tuple<Overview, StepTimes, History, compile::Summary, CallTimes, Culprits, LoopStates,
+               LoopCosts, BatchSizes, Imbalance, gpu::DeviceFigures, gpu::IdleSites,
+               gpu::CriticalPaths, gpu::KernelTimes, gpu::Attribution, Memory, Leaks, Omissions,
+               serving::Requests, serving::EngineSteps, serving::Spans, StepCosts, ranks::Summary>;
 
 /// All that is kept of some parts once they are closed. It refers to nothing in them.
 struct Summary {

@@ -126,16 +126,16 @@ static_assert(sizeof(FileHeader) == 3704 && offsetof(FileHeader, losses) == 488)
 
 enum class Stream : std::uint8_t {
   kUnused = 0,
-  kEvents = 1,       ///< A ring of dense events.
-  kMilestones = 2,   ///< A separate ring of steps and clock samples.
-  kDefinitions = 3,  ///< Names. Never overwritten.
-  kPreparation = 4,  ///< A ring of compilations, imports and named phases.
-  kCollectives = 5,  ///< A ring of calls to other ranks.
-  kDevice = 6,       ///< GPU activity. It shares the ring of events.
-  kTotals = 7,       ///< Sums of the events that were overwritten.
-  kHistory = 8,      ///< Stretches of the whole run, updated in place.
-  kRequests = 9,     ///< A ring of requests to a server.
-  kEngineSteps = 10, ///< A ring of the steps of its engine.
+  kEvents = 1,        ///< A ring of dense events.
+  kMilestones = 2,    ///< A separate ring of steps and clock samples.
+  kDefinitions = 3,   ///< Names. Never overwritten.
+  kPreparation = 4,   ///< A ring of compilations, imports and named phases.
+  kCollectives = 5,   ///< A ring of calls to other ranks.
+  kDevice = 6,        ///< GPU activity. It shares the ring of events.
+  kTotals = 7,        ///< Sums of the events that were overwritten.
+  kHistory = 8,       ///< Stretches of the whole run, updated in place.
+  kRequests = 9,      ///< A ring of requests to a server.
+  kEngineSteps = 10,  ///< A ring of the steps of its engine.
 };
 
 struct ChunkHeader {

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <type_traits>
 
+#include "format/notes.hpp"
 #include "posix/warning.hpp"
 #include "recorder/notes.hpp"
 #include "recorder/sampling.hpp"
@@ -20,6 +21,7 @@ using recorder::ThreadLog;
 static_assert(TW_DEVICE_SYNC == static_cast<int>(format::Category::kDeviceSync));
 static_assert(TW_SPAN_PHASE == static_cast<int>(format::SpanKind::kPhase));
 static_assert(TW_COLLECTIVE_ABANDONED == static_cast<int>(format::CollectiveEvent::kAbandoned));
+static_assert(tw_literal_note() == format::kLiteralNote);
 static_assert(TW_KIN_PARTNER == static_cast<int>(format::Kinship::kPartner));
 static_assert(TW_STEP_MARKED == static_cast<int>(format::StepSource::kMarked));
 
@@ -294,14 +296,14 @@ void tw_note_collective(uint64_t id, tw_collective_event event) noexcept {
   });
 }
 
-void tw_note_request(const format::Request& request, tw_text name) noexcept {
+void tw_note_request(const tw_request& request, tw_text name) noexcept {
   with_log([&](ThreadLog& log) {
     log.recording().sample_clocks_if_due(read_ticks());
     log.recording().serving().add(request, view(name), log.recording().sampler());
   });
 }
 
-void tw_note_engine_step(const format::EngineStep& step) noexcept {
+void tw_note_engine_step(const tw_engine_step& step) noexcept {
   with_log([&](ThreadLog& log) {
     log.recording().sample_clocks_if_due(step.end);
     log.recording().serving().add(step);

@@ -15,3 +15,5 @@ void tw_note_task(std::uint64_t task, tw_text name) noexcept;
 void tw_noted_instant(tw_name* name, tw_text notes) noexcept;
 /// As `tw_begin_range`.
 std::uint64_t tw_begin_noted_range(tw_name* name, tw_text notes) noexcept;
+/// Begins a value that is a number, `true` or `false`, and not text.
+constexpr char tw_literal_note() { return '\x01'; }

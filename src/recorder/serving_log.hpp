@@ -9,6 +9,7 @@
 #include "recorder/history.hpp"
 #include "recorder/loss_counters.hpp"
 #include "recorder/sampler.hpp"
+#include "recorder/serving.hpp"
 
 namespace tracewick::recorder {
 
@@ -18,8 +19,8 @@ class ServingLog {
   ServingLog(ChunkPool& chunks, LossCounters& losses, History& history)
       : chunks_(chunks), losses_(losses), history_(history) {}
 
-  void add(format::Request request, std::string_view name, Sampler& sampler);
-  void add(format::EngineStep step);
+  void add(const tw_request& request, std::string_view name, Sampler& sampler);
+  void add(const tw_engine_step& step);
 
  private:
   /// False if there was no room.

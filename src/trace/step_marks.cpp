@@ -28,7 +28,8 @@ StepSource best_source(const Marks& marks) {
     if (mark.source == StepSource::kProfilerStep) profiled.add(mark.time);
     if (mark.source == StepSource::kOptimizer) ++updates;
   }
-  const auto profiler_steps = std::ranges::count(marks, StepSource::kProfilerStep, &StepMark::source);
+  const auto profiler_steps =
+      std::ranges::count(marks, StepSource::kProfilerStep, &StepMark::source);
   const auto engine_steps = std::ranges::count(marks, StepSource::kEngine, &StepMark::source);
   if (updates == 0 && engine_steps > profiler_steps) return StepSource::kEngine;
   if (profiler_steps == 0) return StepSource::kOptimizer;

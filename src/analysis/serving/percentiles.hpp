@@ -1,5 +1,7 @@
 #pragma once
 
+#include <numeric>
+
 #include "analysis/gpu/distribution.hpp"
 #include "analysis/table_types.hpp"
 
@@ -15,7 +17,10 @@ struct Percentiles {
 
   static Percentiles of(const Distribution& times) {
     const auto at = [&times](int percent) { return times.percentile(percent).value_or(0); };
-    return {times.count(), times.total(), at(50), at(90), at(99), at(100)};
+    // Among up to 100 values, the next percentile is the next value.
+    const bool has_two_middles = times.count() % 2 == 0 && times.count() <= 100;
+    const Nanos median = has_two_middles ? std::midpoint(at(50), at(51)) : at(50);
+    return {times.count(), times.total(), median, at(90), at(99), at(100)};
   }
 };
 

@@ -111,6 +111,7 @@ SlowestRequestRow explained(const Input& input, const Request& own) {
           .behind_prefill_ns = prefills_ahead.time,
           .behind_prefills = prefills_ahead.requests,
           .behind_prefill_tokens = prefills_ahead.input_tokens,
+          .beside_requests = overlap_of_others(all, own, work_of(own), work_of).requests,
           .beside_prefill_ns = prefills_beside.time,
           .beside_prefills = prefills_beside.requests,
           .beside_prefill_tokens = prefills_beside.input_tokens,

@@ -47,14 +47,15 @@ struct SlowestRequestRow {
   Nanos behind_prefill_ns = 0;
   std::int64_t behind_prefills = 0;
   Number behind_prefill_tokens;
-  /// The same while it was decoded.
+  std::int64_t beside_requests = 0;  ///< The others that were worked on while it was.
+  /// Their prefills while it was decoded.
   Nanos beside_prefill_ns = 0;
   std::int64_t beside_prefills = 0;
   Number beside_prefill_tokens;
   Nanos compile_ns = 0;
   TRACEWICK_FIELDS(request, behind_requests, behind_ns, behind_prefill_ns, behind_prefills,
-                   behind_prefill_tokens, beside_prefill_ns, beside_prefills, beside_prefill_tokens,
-                   compile_ns)
+                   behind_prefill_tokens, beside_requests, beside_prefill_ns, beside_prefills,
+                   beside_prefill_tokens, compile_ns)
 };
 
 struct Requests {

@@ -28,9 +28,9 @@ enum class LaneKind : std::uint8_t {
 };
 
 constexpr std::string_view label_of(LaneKind kind) {
-  constexpr auto kLabels =
-      std::to_array<std::string_view>({"steps", "requests", "engine_steps", "phases", "imports", "compilations", "collectives",
-                                       "stream", "thread", "loose", "counter"});
+  constexpr auto kLabels = std::to_array<std::string_view>(
+      {"steps", "requests", "engine_steps", "phases", "imports", "compilations", "collectives",
+       "stream", "thread", "loose", "counter"});
   return kLabels[static_cast<std::size_t>(kind)];
 }
 

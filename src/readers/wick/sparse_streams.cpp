@@ -90,7 +90,8 @@ bool Milestones::add(unsigned type, std::string_view payload) {
   } else {
     return collectives.add(type, payload) || preparation.add(type, payload) ||
            omissions.add(type, payload) || history.add(type, payload) || stall.add(type, payload) ||
-           sampled.add(type, payload) || allocations.add(type, payload) || serving.add(type, payload);
+           sampled.add(type, payload) || allocations.add(type, payload) ||
+           serving.add(type, payload);
   }
   return true;
 }
@@ -107,7 +108,8 @@ format::Ticks Milestones::last_step_end() const {
 }
 
 format::Ticks Milestones::last_time() const {
-  return std::max({preparation.last_time(), collectives.last_time(), serving.last_time(), last_step_end()});
+  return std::max(
+      {preparation.last_time(), collectives.last_time(), serving.last_time(), last_step_end()});
 }
 
 trace::Steps Milestones::find_steps(const format::FileHeader& header, const ClockMap& clock) const {

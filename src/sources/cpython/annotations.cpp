@@ -175,7 +175,9 @@ bool define_annotations(PyObject* module) {
       PyMethodDef{"__exit__", as_method(exit_span), METH_FASTCALL},
       PyMethodDef{},
   };
-  static std::array span_properties = {PyGetSetDef{"_name", name_of_span}, PyGetSetDef{"_attributes", attributes_of_span}, PyGetSetDef{}};
+  static std::array span_properties = {PyGetSetDef{"_name", name_of_span},
+                                       PyGetSetDef{"_attributes", attributes_of_span},
+                                       PyGetSetDef{}};
   static std::array slots = {
       PyType_Slot{Py_tp_new, reinterpret_cast<void*>(new_span)},
       PyType_Slot{Py_tp_dealloc, reinterpret_cast<void*>(free_span)},

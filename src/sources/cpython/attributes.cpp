@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "format/notes.hpp"
+#include "recorder/notes.hpp"
 #include "sources/cpython/objects.hpp"
 #include "sources/cpython/value_text.hpp"
 
@@ -14,7 +14,7 @@ constexpr Py_ssize_t kMostAttributeCharacters = 200;
 
 std::string attribute_text(PyObject* value) {
   if (PyUnicode_Check(value)) return clipped(value, kMostAttributeCharacters);
-  const std::string literal(1, format::kLiteralNote);
+  const std::string literal(1, tw_literal_note());
   if (PyBool_Check(value)) return literal + (value == Py_True ? "true" : "false");
   const std::string text = describe_value(value);
   const bool is_number = PyFloat_Check(value) ? std::isfinite(PyFloat_AS_DOUBLE(value))

@@ -49,7 +49,7 @@ int read_count(PyObject* number, void* count) {
 
 PyObject* new_request(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/) {
   PyObject* text = nullptr;
-  std::int64_t input_tokens = format::kUnknownCount;
+  std::int64_t input_tokens = TW_UNKNOWN_COUNT;
   if (PyArg_ParseTuple(arguments, "UO&:request", &text, read_count, &input_tokens) == 0)
     return nullptr;
   Reference name(PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace"));
@@ -59,7 +59,7 @@ PyObject* new_request(PyTypeObject* type, PyObject* arguments, PyObject* /*keywo
   marked.name = name.release();
   new (&marked.request) OpenRequest;
   marked.request.record.input_tokens = input_tokens;
-  marked.request.begin(format::RequestSource::kMarked, name_of(marked));
+  marked.request.begin(TW_MARKED_REQUEST, name_of(marked));
   return self;
 }
 
@@ -118,8 +118,7 @@ PyObject* finish_request(PyObject* self, PyObject* /*unused*/) {
 
 }  // namespace
 
-void OpenRequest::begin(format::RequestSource source, std::string_view name,
-                        std::int64_t earlier_ns) {
+void OpenRequest::begin(tw_request_source source, std::string_view name, std::int64_t earlier_ns) {
   static std::atomic<std::uint64_t> last_id = 0;
   epoch_ = tw_epoch();
   if (epoch_ == 0) return;
@@ -132,7 +131,7 @@ void OpenRequest::begin(format::RequestSource source, std::string_view name,
 
 bool OpenRequest::is_open() const { return epoch_ != 0 && epoch_ == tw_epoch(); }
 
-void OpenRequest::schedule(format::Ticks now) {
+void OpenRequest::schedule(std::uint64_t now) {
   if (record.scheduled != 0) return;
   record.scheduled = now;
   work_here();
@@ -140,18 +139,18 @@ void OpenRequest::schedule(format::Ticks now) {
 
 void OpenRequest::work_here() { record.tid = static_cast<std::uint32_t>(syscall(SYS_gettid)); }
 
-void OpenRequest::add_tokens(std::int64_t count, format::Ticks now) {
+void OpenRequest::add_tokens(std::int64_t count, std::uint64_t now) {
   constexpr std::int64_t kMostTokens = std::int64_t{1} << 40U;
   if (record.first_token == 0) record.first_token = now;
   if (record.tid == 0) work_here();
   record.last_token = now;
-  const std::int64_t before = std::max<std::int64_t>(0, std::int64_t{record.output_tokens});
+  const std::int64_t before = std::max<std::int64_t>(0, record.output_tokens);
   record.output_tokens = before + std::min(count, kMostTokens - before);
 }
 
 void OpenRequest::forget_tokens() {
   record.first_token = record.last_token = 0;
-  record.output_tokens = format::kUnknownCount;
+  record.output_tokens = TW_UNKNOWN_COUNT;
   record.sequences = 1;
 }
 
@@ -159,7 +158,7 @@ void OpenRequest::end(std::string_view name, bool failed) {
   if (!is_open()) return;
   epoch_ = 0;
   record.end = tw_ticks();
-  record.state = failed ? format::RequestState::kFailed : format::RequestState::kFinished;
+  record.state = failed ? TW_FAILED : TW_FINISHED;
   tw_note_request(record, as_text(name));
 }
 

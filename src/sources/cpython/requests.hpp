@@ -8,7 +8,7 @@
 #include <optional>
 #include <string_view>
 
-#include "format/serving.hpp"
+#include "recorder/serving.hpp"
 
 namespace tracewick::cpython {
 
@@ -16,17 +16,17 @@ namespace tracewick::cpython {
 class OpenRequest {
  public:
   /// It arrived `earlier_ns` ago.
-  void begin(format::RequestSource source, std::string_view name, std::int64_t earlier_ns = 0);
+  void begin(tw_request_source source, std::string_view name, std::int64_t earlier_ns = 0);
   [[nodiscard]] bool is_open() const;
   /// This thread begins to work on it. Only the first call ends its time in the queue.
-  void schedule(format::Ticks now);
+  void schedule(std::uint64_t now);
   /// The same, where the time in a queue is unknown.
   void work_here();
-  void add_tokens(std::int64_t count, format::Ticks now);
+  void add_tokens(std::int64_t count, std::uint64_t now);
   void forget_tokens();
   void end(std::string_view name, bool failed);
 
-  format::Request record;
+  tw_request record;
   bool has_marked_tokens = false;  ///< The job counts them itself.
 
  private:

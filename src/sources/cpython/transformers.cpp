@@ -41,7 +41,7 @@ void enter_generate() {
   call = {.epoch = tw_epoch(), .depth = 1, .step_start = tw_ticks()};
   if (OpenRequest* const marked = marked_request()) return marked->schedule(call.step_start);
   call.own.work_here();
-  call.own.begin(format::RequestSource::kTransformers, kGenerateName);
+  call.own.begin(TW_GENERATE_REQUEST, kGenerateName);
 }
 
 /// `generate` has prepared its inputs when it asks for its stopping criteria.
@@ -83,10 +83,10 @@ void read_sequence_length() {
 void end_generate_step(bool /*raised*/) {
   GenerateCall* const call = outermost_generate();
   if (call == nullptr || call->length < 0 || call->checked_length <= call->length) return;
-  const format::Ticks now = tw_ticks();
+  const std::uint64_t now = tw_ticks();
   const std::int64_t tokens =
       call->sequences * (call->checked_length - std::exchange(call->length, call->checked_length));
-  format::EngineStep step{.start = std::exchange(call->step_start, now), .end = now};
+  tw_engine_step step{.start = std::exchange(call->step_start, now), .end = now};
   if (std::exchange(call->has_prefilled, true)) {
     step.decode_sequences = call->sequences;
     step.decode_tokens = static_cast<std::int32_t>(tokens);

@@ -13,11 +13,11 @@ struct GenerateCall {
   std::uint32_t depth = 0;  ///< An assistant model generates inside the outermost call.
   OpenRequest own;          ///< Not open inside a request that the job has marked.
   std::uint32_t sequences = 1;
-  std::int64_t input_tokens = format::kUnknownCount;
+  std::int64_t input_tokens = TW_UNKNOWN_COUNT;
   /// Of the sequences: at the end of the last step, and at the latest check for a stop.
-  std::int64_t length = format::kUnknownCount;
+  std::int64_t length = TW_UNKNOWN_COUNT;
   std::int64_t checked_length = 0;
-  format::Ticks step_start = 0;
+  std::uint64_t step_start = 0;
   bool has_prefilled = false;
 };
 

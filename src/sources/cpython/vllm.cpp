@@ -27,9 +27,9 @@ struct Engine {
   /// By the hash of their ids, which may hold a client's text.
   std::unordered_map<Py_hash_t, OpenRequest> requests;
   /// By the address of their `SchedulerOutput`. Asynchronous scheduling has several at once.
-  std::deque<std::pair<const PyObject*, format::EngineStep>> in_flight;
-  format::Ticks schedule_start = 0;
-  format::Ticks last_step_end = 0;
+  std::deque<std::pair<const PyObject*, tw_engine_step>> in_flight;
+  std::uint64_t schedule_start = 0;
+  std::uint64_t last_step_end = 0;
 
   OpenRequest* find(Py_hash_t key) {
     const auto found = requests.find(key);
@@ -55,7 +55,7 @@ Py_hash_t key_of_request(const Reference& request) {
 }
 
 std::int64_t count_in(const Reference& request, const char* name) {
-  return as_count(stored_attribute(request.get(), name).get()).value_or(format::kUnknownCount);
+  return as_count(stored_attribute(request.get(), name).get()).value_or(TW_UNKNOWN_COUNT);
 }
 
 /// The front end notes the arrival by the wall clock. The scheduler hears of a request only
@@ -80,7 +80,7 @@ void add_engine_request() {
   const auto [entry, is_new] = engine().requests.try_emplace(key);
   if (!is_new) return;
   entry->second.record.input_tokens = input_tokens;
-  entry->second.begin(format::RequestSource::kVllm, kVllmName, earlier_ns);
+  entry->second.begin(TW_VLLM_REQUEST, kVllmName, earlier_ns);
 }
 
 void begin_schedule() {
@@ -96,7 +96,7 @@ void read_schedule() {
   if (!scheduled || !PyDict_Check(scheduled.get()) || PyDict_GET_SIZE(scheduled.get()) == 0) return;
   const Exclusive exclusive;
   Engine& own = engine();
-  format::EngineStep step{.start = own.schedule_start != 0 ? own.schedule_start : tw_ticks()};
+  tw_engine_step step{.start = own.schedule_start != 0 ? own.schedule_start : tw_ticks()};
   PyObject* id = nullptr;
   PyObject* count = nullptr;
   for (Py_ssize_t position = 0; PyDict_Next(scheduled.get(), &position, &id, &count) != 0;) {
@@ -124,7 +124,7 @@ void count_new_tokens(bool /*raised*/) {
   const Exclusive exclusive;
   OpenRequest* const open = engine().find(key);
   if (open == nullptr) return;
-  const std::int64_t counted = std::max<std::int64_t>(0, std::int64_t{open->record.output_tokens});
+  const std::int64_t counted = std::max<std::int64_t>(0, open->record.output_tokens);
   if (const std::int64_t more = PyList_GET_SIZE(tokens.get()) - counted; more > 0)
     open->add_tokens(more, tw_ticks());
 }
@@ -148,10 +148,10 @@ void end_engine_step(bool /*raised*/) {
   const auto found = std::ranges::find_if(
       own.in_flight, [&output](const auto& entry) { return entry.first == output.get(); });
   if (found == own.in_flight.end()) return;
-  format::EngineStep step = found->second;
+  tw_engine_step step = found->second;
   own.in_flight.erase(found);
   // A batch that was scheduled ahead runs once the one before it has ended.
-  step.start = std::max(format::Ticks{step.start}, own.last_step_end);
+  step.start = std::max(step.start, own.last_step_end);
   step.end = own.last_step_end = tw_ticks();
   tw_note_engine_step(step);
 }

@@ -238,6 +238,9 @@ def test_a_release_with_other_internals_runs_on_and_is_named(tracewick, tmp_path
 
 @needs_vllm
 def test_requests_and_steps_agree_with_vllms_own_clocks(cold):
+    def within(seconds):
+        return pytest.approx(seconds, rel=0.02, abs=0.02)
+
     rows = cold.report["requests"]
     tokens = [(row["input_tokens"], row["output_tokens"]) for row in rows]
     assert tokens == [(3, 20), (8, 30), (20, 25)]
@@ -245,8 +248,8 @@ def test_requests_and_steps_agree_with_vllms_own_clocks(cold):
         assert (row["source"], row["state"]) == ("vllm", "finished")
         prefill, decode = row["first_token_ns"] - row["queue_ns"], row["per_token_ns"]
         decode *= row["output_tokens"] - 1
-        assert prefill / 1e9 == close_to(own["first_token_ts"] - own["scheduled_ts"])
-        assert decode / 1e9 == close_to(own["last_token_ts"] - own["first_token_ts"])
+        assert prefill / 1e9 == within(own["first_token_ts"] - own["scheduled_ts"])
+        assert decode / 1e9 == within(own["last_token_ts"] - own["first_token_ts"])
         # vLLM's queue leaves out the way to its scheduler, and its latency adds the way back.
         assert row["queue_ns"] / 1e9 > own["scheduled_ts"] - own["queued_ts"] - 0.1
         assert row["first_token_ns"] / 1e9 < own["first_token_latency"] + 0.001

@@ -15,7 +15,7 @@ from transformers import AutoModelForCausalLM, GPT2Config, GPT2LMHeadModel
 
 import tracewick
 
-# Each request's pause before it, and its input and output tokens. The fourth arrives with the third.
+# Each request's pause before it, and its input and output tokens. Two arrive together.
 REQUESTS = [(0, 12, 6), (0.4, 20, 8), (1.0, 400, 1), (0, 10, 1), (0.5, 16, 5)]
 
 

@@ -69,7 +69,9 @@ def test_each_call_is_a_request_that_agrees_with_the_servers_clocks(served):
         errors.append(abs(row["duration_ns"] / (own["end"] - start) - 1))
         errors.append(abs(row["first_token_ns"] / (tokens[0] - start) - 1))
         if len(tokens) > 1:
-            errors.append(abs(row["per_token_ns"] * (len(tokens) - 1) / (tokens[-1] - tokens[0]) - 1))
+            errors.append(
+                abs(row["per_token_ns"] * (len(tokens) - 1) / (tokens[-1] - tokens[0]) - 1)
+            )
         else:
             assert row["per_token_ns"] is None
         assert (row["queue_ns"] is None) == (mode == "plain")

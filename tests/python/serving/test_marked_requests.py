@@ -52,7 +52,11 @@ def test_requests_survive_an_export_and_a_cut_keeps_the_whole_ones(tracewick):
     assert [again[name] for name in SERVING_TABLES] == [report[name] for name in SERVING_TABLES]
     assert len(again["processes"]) == 1 and again["annotations"] == report["annotations"]
     events = json.loads((tracewick.folder / "out.json").read_text())["traceEvents"]
-    assert [one["args"]["input_tokens"] for one in events if one["name"] == "request"] == [5, 400, 7]
+    assert [one["args"]["input_tokens"] for one in events if one["name"] == "request"] == [
+        5,
+        400,
+        7,
+    ]
 
     middle = report["requests"][1]["start_ns"] - report["processes"][0]["start_ns"] + 100_000_000
     tracewick("export", "job.wick", "-o", "cut.json", "--to", f"{middle // 1000}us")
@@ -157,8 +161,8 @@ def test_overlapping_spans_keep_their_durations_and_attributes(tracewick):
     events = json.loads((tracewick.folder / "out.json").read_text())["traceEvents"]
     arguments = [one["args"] for one in events if one["name"] in ("main", "handle")]
     assert arguments[0] == {"thing": "<Hostile>"}
-    assert sorted(arguments[1:], key=lambda one: one["number"]) == [
-        {"number": number, "user": 'a"b', "warm": True, "rate": 0.5} for number in range(4)
+    assert sorted(pick(arguments[1:], "number", "user", "warm", "rate")) == [
+        (number, 'a"b', True, 0.5) for number in range(4)
     ]
 
 

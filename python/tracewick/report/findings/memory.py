@@ -11,6 +11,7 @@ from tracewick.report.findings.stakes import finding, place_of
 from tracewick.report.model.loops import loops_beside, runs_model, workers_of
 from tracewick.report.model.memory import fullest
 from tracewick.report.model.rows import by_process, grouped
+from tracewick.report.model.serving import while_serving
 from tracewick.wording import byte_size, counted, duration
 
 TYPE_CHECKING = False
@@ -170,7 +171,7 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         one
         for loop in loops
         if (loop.steps or runs_model(loop, tables))
-        and (one := _on_gpu(loop, tables) or _on_host(loop, loops, tables))
+        and (one := _on_gpu(loop, tables) or _on_host(while_serving(loop, tables), loops, tables))
     ]
     if not growing:
         return

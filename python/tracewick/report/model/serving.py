@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from copy import copy
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from tracewick.report.model.loops import Loop
     from tracewick.report.model.tables import Report, RequestLatencyRow
 
 
@@ -14,6 +17,16 @@ def is_server(tables: Report) -> bool:
 
 def serves(process: int, tables: Report) -> bool:
     return is_server(tables) and any(row["process"] == process for row in tables["servers"])
+
+
+def while_serving(loop: Loop, tables: Report) -> Loop:
+    """Leaves out the history of a server without steps before its first request."""
+    own = [row for row in tables["servers"] if row["process"] == loop.process["process"]]
+    if loop.steps or not own:
+        return loop
+    rest = copy(loop)
+    rest.history = [row for row in loop.history if row["start_ns"] >= own[0]["start_ns"]]
+    return rest
 
 
 def latencies_by_name(tables: Report) -> list[dict[str, RequestLatencyRow]]:

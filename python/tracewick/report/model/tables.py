@@ -814,6 +814,7 @@ class SlowestRequestRow(TypedDict):
     behind_prefill_ns: int
     behind_prefills: int
     behind_prefill_tokens: int | None
+    beside_requests: int
     beside_prefill_ns: int
     beside_prefills: int
     beside_prefill_tokens: int | None

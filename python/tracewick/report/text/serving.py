@@ -36,7 +36,9 @@ def _times(row: RequestLatencyRow | EngineStepKindRow | SpanRow) -> list[str]:
 def _prefills(count: int, tokens: int | None) -> str:
     if count == 1:
         return f"a prefill of {counted(tokens, 'token')}" if tokens else "a prefill"
-    return f"{count:,} prefills" + (f", the longest of {counted(tokens, 'token')}" if tokens else "")
+    return f"{count:,} prefills" + (
+        f", the longest of {counted(tokens, 'token')}" if tokens else ""
+    )
 
 
 def _queued(row: SlowestRequestRow, queue: int) -> str:
@@ -81,6 +83,8 @@ def slowest_sentence(tables: Report) -> list[str]:
     where = f" (on {owner_of(row, tables)})" if len(tables["servers"]) > 1 else ""
     text = f"The slowest request{where} took {duration(whole)}"
     text += f": {'; '.join(causes)}." if causes else "."
+    if row["beside_requests"] and 2 * queue < whole:
+        text += f" It ran beside {counted(row['beside_requests'], 'other request')}."
     if row["compile_ns"] > NOTABLE_SHARE * whole:
         text += f" The process compiled for {duration(row['compile_ns'])} of that."
     return [text]

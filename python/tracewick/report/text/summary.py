@@ -24,7 +24,7 @@ def summary(outline: Report, path: str, size: int) -> list[str]:
     lines = [f"recorded {process_sentence(outline)} ({byte_size(size)})"]
     if loops := outline["loops"]:
         count = counted(max(loop["steps"] for loop in loops), "step")
-        median = duration(max(loop["median_ns"] for loop in loops))
+        median = duration(max(loop["busy_median_ns"] for loop in loops))
         slowest = duration(max(loop["slowest_ns"] for loop in loops))
         lines.append(
             f"{count}: median {'up to ' if len(loops) > 1 else ''}{median}, slowest {slowest}"
