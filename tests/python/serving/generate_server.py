@@ -53,6 +53,7 @@ def serve(model, inbox):
             end = time.monotonic_ns()
         clocks = {"arrival": arrival, "start": start, "tokens": streamer.times[1:], "end": end}
         print(json.dumps({**clocks, "output": output[0, -tokens:].tolist()}))
+        inbox.task_done()
 
 
 def main():
@@ -65,6 +66,7 @@ def main():
     worker.start()
     for (pause, _, tokens), prompt in zip(REQUESTS, prompts, strict=True):
         if pause:
+            inbox.join()
             time.sleep(pause)
         inbox.put((time.monotonic_ns(), mark(), prompt, tokens))
     inbox.put(None)
