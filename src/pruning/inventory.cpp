@@ -86,8 +86,8 @@ void Inventory::update(Entry& entry) const try {
   if (!process.communication.groups.empty()) return;
   entry.state =
       process.steps.source == trace::StepSource::kNone ? State::kEndedHelper : State::kEndedLoop;
-  entry.file.goes_last =
-      process.state == trace::ProcessState::kDied || !process.omissions.snapshots.empty();
+  entry.file.goes_last = process.state == trace::ProcessState::kDied ||
+                         !process.omissions.snapshots.empty() || !process.serving.requests.empty();
   entry.file.end = process.time.end;
 } catch (const trace::FileError&) {
   entry.state = State::kForeign;  // It is another user's, or from a newer release.

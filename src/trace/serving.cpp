@@ -65,18 +65,18 @@ void add_if_known(Arguments& arguments, const char* key, Count count) {
 }  // namespace
 
 std::string_view label_of(RequestSource source) {
-  constexpr auto kLabels = std::to_array<std::string_view>({"marked", "transformers", "vllm"});
-  return kLabels[static_cast<std::size_t>(source)];
+  constexpr auto kSources = std::to_array<std::string_view>({"marked", "transformers", "vllm"});
+  return kSources[static_cast<std::size_t>(source)];
 }
 
 std::string_view label_of(RequestState state) {
-  constexpr auto kLabels = std::to_array<std::string_view>({"unfinished", "finished", "failed"});
-  return kLabels[static_cast<std::size_t>(state)];
+  constexpr auto kStates = std::to_array<std::string_view>({"unfinished", "finished", "failed"});
+  return kStates[static_cast<std::size_t>(state)];
 }
 
 std::string_view label_of(EngineStepKind kind) {
-  constexpr auto kLabels = std::to_array<std::string_view>({"prefill", "decode", "mixed"});
-  return kLabels[static_cast<std::size_t>(kind)];
+  constexpr auto kKinds = std::to_array<std::string_view>({"prefill", "decode", "mixed"});
+  return kKinds[static_cast<std::size_t>(kind)];
 }
 
 void Serving::mend() {

@@ -185,6 +185,7 @@ class PresentPart : public trace::Part {
     }
     read(file, newest_chunks(file, open, Stream::kCollectives, kCollectiveChunks), sparse);
     read(file, newest_chunks(file, open, Stream::kMilestones, kMilestoneChunks), sparse);
+    read(file, newest_chunks(file, open, Stream::kRequests, 1), sparse);
     for (const std::uint64_t number : {header->history_chunk, header->samples_chunk}) {
       if (number != 0 && number <= file.chunk_count())
         read(file, {{file.chunk_header(number - 1).sequence, number - 1}}, sparse);

@@ -51,7 +51,13 @@ def latency_changes(tables: Diff) -> list[str]:
     rows = [row for row in tables["latencies"] if row["subject"] != "span" or row["changed"]]
     if not rows:
         return []
-    rows.sort(key=lambda row: SUBJECTS.index(row["subject"]))
+    rows.sort(
+        key=lambda row: (
+            SUBJECTS.index(row["subject"]),
+            row["name"],
+            [*METRICS].index(row["metric"]),
+        )
+    )
     cells = (
         (
             _share(row),
