@@ -84,6 +84,13 @@ void Sampler::end_step(const StepCounter::Ended& step, std::uint32_t tid, bool i
   wake_.notify_one();
 }
 
+void Sampler::follow_thread(std::uint32_t tid) {
+  loop_tid_.store(tid, std::memory_order_relaxed);
+  table_.start_anew();
+  samples_ = 0;
+  wake_.notify_one();
+}
+
 void Sampler::note_settings(std::uint32_t torch_threads, std::uint32_t debug_modes) {
   torch_threads_ = torch_threads;
   debug_modes_ = debug_modes;

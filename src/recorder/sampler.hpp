@@ -34,7 +34,8 @@ class Sampler {
   void resume();
 
   void end_step(const StepCounter::Ended& step, std::uint32_t tid, bool is_steady);
-  void follow_thread(std::uint32_t tid) { loop_tid_.store(tid, std::memory_order_relaxed); }
+  /// For a process without steps. The samples start anew, on this thread.
+  void follow_thread(std::uint32_t tid);
   void note_settings(std::uint32_t torch_threads, std::uint32_t debug_modes);
 
  private:

@@ -69,9 +69,7 @@ void SiteTable::end_step(const StepCounter::Ended& step, bool is_steady) {
   if (step.is_first) {
     all.of_steps = 1;
     all.steps = all.slow_steps = 0;
-    all.clocks = {};
-    all.sites = {};
-    stored_.clear();
+    clear_sums();
   }
   if (!is_steady || step.is_first) {
     pending_.clear();
@@ -83,6 +81,17 @@ void SiteTable::end_step(const StepCounter::Ended& step, bool is_steady) {
   all.steps += step.count;
   all.slow_steps += is_slow ? step.count : 0;
   if (pending_clocks_.wall_ns != 0) store_pending(is_slow ? &step : nullptr);
+}
+
+void SiteTable::start_anew() {
+  const std::scoped_lock lock(mutex_);
+  if (has_begun()) clear_sums();
+}
+
+void SiteTable::clear_sums() {
+  figures().clocks = {};
+  figures().sites = {};
+  stored_.clear();
 }
 
 SampledSite& SiteTable::site_for(SiteKey key) {

@@ -24,8 +24,10 @@ class SiteTable {
   void add(const format::SiteKey& key, std::uint32_t other_tid, std::int64_t time_ns);
   void add(const format::ThreadClocks& clocks);
   void end_step(const StepCounter::Ended& step, bool is_steady);
+  void start_anew();
 
  private:
+  void clear_sums();
   format::SampledSite& site_for(format::SiteKey key);
   void store_pending(const StepCounter::Ended* slow_step);
 

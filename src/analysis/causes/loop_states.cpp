@@ -102,6 +102,9 @@ StateTimes state_times(const trace::Samples& samples) {
 
 Nanos sampled_span(const Input& input) {
   const trace::Process& process = input.process;
+  // The samples began anew when the recorder found the thread that serves.
+  if (process.steps.list.empty() && process.serving.worker_tid != 0)
+    return std::min(process.time.length(), process.history.samples.clocks.wall);
   if (process.steps.list.empty()) return process.time.length();
   Nanos time = 0;
   if (input.history.first_listed_step == 0) {
