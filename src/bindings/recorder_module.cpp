@@ -37,6 +37,7 @@
 #include "sources/cpython/launches.hpp"
 #include "sources/cpython/messages.hpp"
 #include "sources/cpython/pausing.hpp"
+#include "sources/cpython/requests.hpp"
 #include "sources/cpython/sampling.hpp"
 #include "sources/cpython/watched_values.hpp"
 #include "sources/cpython/watches.hpp"
@@ -283,6 +284,7 @@ NB_MODULE(_recorder, module) {
   using namespace tracewick;
   nanobind::set_leak_warnings(false);  // They would appear in the job's output.
   bindings::check(cpython::define_annotations(module.ptr()));
+  bindings::check(cpython::define_requests(module.ptr()));
   bindings::define_control(module);
   bindings::define_extras(module);
   bindings::define_preparation(module);

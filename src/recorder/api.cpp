@@ -4,9 +4,11 @@
 #include <csignal>
 #include <type_traits>
 
+#include "format/notes.hpp"
 #include "posix/warning.hpp"
 #include "recorder/notes.hpp"
 #include "recorder/sampling.hpp"
+#include "recorder/serving.hpp"
 #include "recorder/session.hpp"
 
 namespace {
@@ -19,6 +21,7 @@ using recorder::ThreadLog;
 static_assert(TW_DEVICE_SYNC == static_cast<int>(format::Category::kDeviceSync));
 static_assert(TW_SPAN_PHASE == static_cast<int>(format::SpanKind::kPhase));
 static_assert(TW_COLLECTIVE_ABANDONED == static_cast<int>(format::CollectiveEvent::kAbandoned));
+static_assert(tw_literal_note() == format::kLiteralNote);
 static_assert(TW_KIN_PARTNER == static_cast<int>(format::Kinship::kPartner));
 static_assert(TW_STEP_MARKED == static_cast<int>(format::StepSource::kMarked));
 
@@ -181,6 +184,10 @@ uint64_t tw_begin_range(tw_name* name) noexcept {
   return with_log([=](ThreadLog& log) { return log.begin_range(*name); });
 }
 
+uint64_t tw_begin_noted_range(tw_name* name, tw_text notes) noexcept {
+  return with_log([=](ThreadLog& log) { return log.begin_noted_range(*name, view(notes)); });
+}
+
 void tw_end_range(uint64_t token) noexcept {
   if (token != 0) with_log([=](ThreadLog& log) { log.end_range(token); });
 }
@@ -313,6 +320,20 @@ uint64_t tw_issue_collective(tw_collective* call) noexcept {
 void tw_note_collective(uint64_t id, tw_collective_event event) noexcept {
   with_log([=](ThreadLog& log) {
     log.recording().collectives().note(id, static_cast<format::CollectiveEvent>(event));
+  });
+}
+
+void tw_note_request(const tw_request& request, tw_text name) noexcept {
+  with_log([&](ThreadLog& log) {
+    log.recording().sample_clocks_if_due(read_ticks());
+    log.recording().serving().add(request, view(name), log.recording().sampler());
+  });
+}
+
+void tw_note_engine_step(const tw_engine_step& step) noexcept {
+  with_log([&](ThreadLog& log) {
+    log.recording().sample_clocks_if_due(step.end);
+    log.recording().serving().add(step);
   });
 }
 

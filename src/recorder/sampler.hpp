@@ -34,6 +34,8 @@ class Sampler {
   void resume();
 
   void end_step(const StepCounter::Ended& step, std::uint32_t tid, bool is_steady);
+  /// For a process without steps. The samples start anew, on this thread.
+  void follow_thread(std::uint32_t tid);
   void note_settings(std::uint32_t torch_threads, std::uint32_t debug_modes);
 
  private:

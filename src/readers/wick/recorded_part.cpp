@@ -189,6 +189,7 @@ trace::Process describe_process(const format::FileHeader& header, const Placemen
   };
   process.gpu_name = milestones.preparation.gpu_name();
   process.history.samples = milestones.sampled.resolve(clock);
+  process.serving = milestones.serving.resolve(clock, end);
   const trace::Steps& steps = process.steps;
   process.communication =
       milestones.collectives.resolve(clock, end, steps.list.empty() ? process.pid : steps.tid,
