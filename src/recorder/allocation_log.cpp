@@ -129,12 +129,13 @@ void AllocationLog::release(ThreadLog& log, const tw_allocation& block) {
 }
 
 void AllocationLog::write_counter(ThreadLog& log, std::int64_t bytes) {
+  const bool is_whole = epoch_with_every_tensor == log.recording().epoch();
   if (counter_.load(std::memory_order_acquire) == nullptr) {
-    const std::string_view text =
-        epoch_with_every_tensor == tw_epoch() ? "memory allocated (cpu)" : "memory growth (cpu)";
+    const std::string_view text = is_whole ? "memory allocated (cpu)" : "memory growth (cpu)";
     counter_ = tw_intern(TW_COUNTER, as_text(text), {}, 0);
   }
-  log.counter(*counter_.load(std::memory_order_acquire), static_cast<double>(bytes));
+  log.count_memory(*counter_.load(std::memory_order_acquire), bytes);
+  if (is_whole) log.recording().history().note_allocated(bytes);
 }
 
 void AllocationLog::add_earlier(std::int32_t gpu, std::int64_t bytes) {

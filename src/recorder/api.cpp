@@ -27,9 +27,6 @@ static_assert(TW_STEP_MARKED == static_cast<int>(format::StepSource::kMarked));
 
 std::atomic<tw_stack_provider> stack_provider = nullptr;
 
-/// The operators up to the next change of module need no sequence number of their own.
-constinit thread_local bool has_changed_module = false;
-
 std::uint64_t base() { return recorder::current_base.load(std::memory_order_relaxed); }
 std::string_view view(tw_text text) { return {text.bytes, text.size}; }
 
@@ -145,19 +142,20 @@ bool tw_enter_with_inputs(tw_name* name, const void* key, const tw_input* inputs
 }
 
 bool tw_enter_module(tw_name* name, const void* key, tw_name* path) noexcept {
-  has_changed_module = true;
   return with_log([=](ThreadLog& log) { return log.enter_module(*name, key, path); });
 }
 
-void tw_leave_module() noexcept { has_changed_module = true; }
+void tw_leave_module() noexcept {
+  recorder::FastPath& path = fast_path();
+  if (path.base == base()) path.has_changed_module = true;
+}
+
+bool tw_wants_sequence() noexcept { return fast_path().has_changed_module; }
 
 void tw_note_sequence(int64_t number, bool is_backward) noexcept {
-  if (!is_backward && !has_changed_module) return;
-  with_log([=](ThreadLog& log) {
-    log.note_sequence(number);
-    // A filter may take this operator back.
-    if (!is_backward) has_changed_module = log.is_filtered();
-  });
+  recorder::FastPath& path = fast_path();
+  if (is_backward && path.base == base()) return path.write_sequence(number);
+  with_log([=](ThreadLog& log) { log.note_sequence(number); });
 }
 
 void tw_insist_on_shapes(bool on) noexcept {

@@ -106,7 +106,9 @@ bool tw_enter_with_inputs(tw_name* name, const void* key, const tw_input* inputs
 /// `tw_enter` for a call of the module with this path. Null if its slice of its own will follow.
 bool tw_enter_module(tw_name* name, const void* key, tw_name* path) TW_NOEXCEPT;
 void tw_leave_module(void) TW_NOEXCEPT;
-/// Autograd's sequence number of the operator just entered.
+/// Autograd's sequence number of the operator just entered. A forward operator needs it only if
+/// the recorder wants it.
+bool tw_wants_sequence(void) TW_NOEXCEPT;
 void tw_note_sequence(int64_t number, bool is_backward) TW_NOEXCEPT;
 
 /// A range need not nest, and any thread may end it. The token is 0 if nothing is recorded.

@@ -39,6 +39,8 @@ struct FastPath {
   Lease lease;
   /// The entry that set the thread's part of the split. Its end must be reported.
   const StackEntry* part_owner = nullptr;
+  /// The operators up to the next change of module need no sequence number of their own.
+  bool has_changed_module = false;
 
   static constexpr std::uint64_t kClosed = 1;
 
@@ -67,6 +69,12 @@ struct FastPath {
     time = now;
     --top;
     return true;
+  }
+
+  void write_sequence(std::int64_t number) {
+    if (lease.room() >= format::units_for<format::Sequence>())
+      lease.cursor =
+          format::write_typed(lease.cursor, format::Sequence{static_cast<std::uint32_t>(number)});
   }
 
  private:
@@ -166,6 +174,8 @@ class ThreadLog : public FastPath {
   void instant(tw_name& name);
   void noted_instant(tw_name& name, std::string_view notes);
   void counter(tw_name& name, double value);
+  /// A counter's sample at the time of the latest event, which spares reading the clock.
+  void count_memory(tw_name& name, std::int64_t bytes);
   void rename(std::string_view name);
 
   void rehearse(void (*work)(void*), void* context);

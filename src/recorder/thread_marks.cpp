@@ -63,6 +63,7 @@ bool ThreadLog::enter_module(tw_name& name, const void* key, tw_name* path) {
   const auto calls_module = [](const StackEntry& entry) {
     return entry.name != nullptr && meaning_of(*entry.name).role == trace::Role::kModuleCall;
   };
+  has_changed_module = true;
   Governor& governor = recording_->governor();
   if (governor.counts_passes() && std::ranges::none_of(stack(), calls_module))
     governor.begin_pass();
@@ -72,10 +73,9 @@ bool ThreadLog::enter_module(tw_name& name, const void* key, tw_name* path) {
 
 void ThreadLog::note_sequence(std::int64_t number) {
   recording_->governor().note_autograd();
-  if (lease.room() >= units_for<format::Sequence>() && top->name != nullptr &&
-      top->name->category == format::Category::kOperator)
-    lease.cursor =
-        format::write_typed(lease.cursor, format::Sequence{static_cast<std::uint32_t>(number)});
+  has_changed_module = is_filtered();  // A filter may take this operator back.
+  if (top->name != nullptr && top->name->category == format::Category::kOperator)
+    write_sequence(number);
 }
 
 bool ThreadLog::is_innermost(const void* key) const { return key_of(*top) == key && !top->hidden; }
@@ -157,6 +157,14 @@ void ThreadLog::counter(tw_name& name, double value) {
   write(format::Counter{value, recording_->id_of(name)});
   if (meaning_of(name).role == trace::Role::kMemoryAllocated && value >= 0 && value < 0x1p62)
     recording_->history().note_allocated(static_cast<std::int64_t>(value));
+  ++lease.events;
+}
+
+void ThreadLog::count_memory(tw_name& name, std::int64_t bytes) {
+  if (is_paused() || !make_room(units_for<format::Counter>())) return;
+  lease.cursor = format::write_typed(
+      lease.cursor, format::Counter{static_cast<double>(bytes), recording_->id_of(name)});
+  kept_depth_ = depth();
   ++lease.events;
 }
 

@@ -115,6 +115,14 @@ def test_the_first_recording_with_requests(tracewick, tmp_path):
     assert '"port":80' in (tmp_path / "out.json").read_text()
 
 
+def test_the_first_recording_with_layers(tracewick, tmp_path):
+    shutil.unpack_archive(FIXTURES / "format-1-model.tar.gz", tmp_path, filter="data")
+    report = tracewick.json("report", "format-1-model.wick")
+    assert pick(report["modules"], "name", "calls") == [("Sequential", 3), ("Sequential.0", 3)]
+    assert all(row["backward_ns"] for row in report["modules"])
+    assert pick(report["model_flops"], "flops_per_step") == [(2 * 2 * 12 * 4,)]
+
+
 def test_a_rank_killed_on_another_host_took_no_other_branch(tracewick, version_1):
     report = tracewick.json("report", version_1)
     assert [row["rank"] for row in report["processes"] if row["state"] == "died"] == [1]

@@ -13,6 +13,7 @@
 #include "recorder/api.h"
 #include "sources/cpython/extras.hpp"
 #include "sources/cpython/objects.hpp"
+#include "sources/cpython/running_lines.hpp"
 #include "sources/cpython/value_text.hpp"
 
 namespace tracewick::cpython {
@@ -32,13 +33,30 @@ PyObject* known() {
   return dictionary;
 }
 
+/// In front of `known`, for the modules that were called lately. It needs a GIL.
+struct RecentModule {
+  const void* module = nullptr;
+  tw_name* name = nullptr;
+};
+RecentModule& recent_at(const void* module) {
+#ifdef Py_GIL_DISABLED
+  thread_local RecentModule none;
+  return none = {};
+#else
+  static std::array<RecentModule, 1021> recent;
+  return recent[reinterpret_cast<std::uintptr_t>(module) % recent.size()];
+#endif
+}
+
 PyObject* forget(PyObject* key, PyObject* /*reference*/) {
+  if (PyLong_Check(key)) recent_at(PyLong_AsVoidPtr(key)) = {};
   if (PyDict_DelItem(known(), key) != 0) PyErr_Clear();
   Py_RETURN_NONE;
 }
 
 void remember(const Reference& key, PyObject* module, const Reference& value) {
   static PyMethodDef definition{"forget", forget, METH_O};
+  recent_at(module) = {};
   if (known() == nullptr || !key || !value) return;
   const Reference callback = checked(PyCFunction_New(&definition, key.get()));
   const Reference weak = callback ? checked(PyWeakref_NewRef(module, callback.get())) : nullptr;
@@ -49,9 +67,12 @@ void remember(const Reference& key, PyObject* module, const Reference& value) {
 Reference address_of(void* pointer) { return checked(PyLong_FromVoidPtr(pointer)); }
 
 tw_name* known_name(PyObject* module) {
+  RecentModule& recent = recent_at(module);
+  if (recent.module == module) return recent.name;
   const Reference entry = item(known(), address_of(module).get());
-  return entry ? static_cast<tw_name*>(PyLong_AsVoidPtr(PyTuple_GET_ITEM(entry.get(), 0)))
-               : nullptr;
+  if (!entry) return nullptr;
+  recent = {module, static_cast<tw_name*>(PyLong_AsVoidPtr(PyTuple_GET_ITEM(entry.get(), 0)))};
+  return recent.name;
 }
 
 /// A module that the tree holds twice keeps its first path, as in `named_modules`.
@@ -94,8 +115,9 @@ std::string claim_root_name(PyObject* module) {
   return name;
 }
 
-Reference calling_module(PyFrameObject* frame) {
-  for (Reference caller = own(PyFrame_GetBack(frame)); caller;) {
+Reference calling_module() {
+  PyFrameObject* const frame = PyEval_GetFrame();
+  for (Reference caller = frame == nullptr ? nullptr : own(PyFrame_GetBack(frame)); caller;) {
     auto* const current = reinterpret_cast<PyFrameObject*>(caller.get());
     if (is_module_call(code_of(current))) return variable_at(current, 0);
     caller = own(PyFrame_GetBack(current));
@@ -109,10 +131,10 @@ std::atomic<const void*>& last_stray_under(const tw_name* parent) {
   return classes[reinterpret_cast<std::uintptr_t>(parent) % classes.size()];
 }
 
-tw_name* name_of(PyObject* module, PyFrameObject* frame) {
+tw_name* name_of(PyObject* module) {
   if (tw_name* const name = known_name(module)) return name;
   // It may have been added to its parent since that was named.
-  const Reference parent = calling_module(frame);
+  const Reference parent = calling_module();
   // A compiler's graph is the work of the module that it was made from.
   if (parent && class_name(module) == "GraphModule") return nullptr;
   const tw_name* const parent_name = parent ? known_name(parent.get()) : nullptr;
@@ -136,16 +158,14 @@ bool is_module_call(PyCodeObject* code) {
 }
 
 void enter_module(PyFrameObject* frame) {
-  const Reference module = frame == nullptr ? nullptr : variable_at(frame, 0);
-  if (tw_name* const name = module ? name_of(module.get(), frame) : nullptr) tw_enter(name, frame);
+  const Reference module = frame == nullptr ? nullptr : first_argument();
+  if (tw_name* const name = module ? name_of(module.get()) : nullptr) tw_enter(name, frame);
 }
 
 bool enter_module_call(tw_name* function, const void* key) noexcept try {
   // With the extra, its own slice names it.
-  PyFrameObject* const frame =
-      extras().modules || tw_is_muted(function) ? nullptr : PyEval_GetFrame();
-  const Reference module = frame == nullptr ? nullptr : variable_at(frame, 0);
-  return tw_enter_module(function, key, module ? name_of(module.get(), frame) : nullptr);
+  const Reference module = extras().modules ? nullptr : first_argument();
+  return tw_enter_module(function, key, module ? name_of(module.get()) : nullptr);
 } catch (const std::bad_alloc&) {
   return tw_enter(function, key);
 }

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "sources/cpython/line_table.hpp"
+#include "sources/cpython/objects.hpp"
 
 namespace tracewick::cpython {
 namespace {
@@ -155,6 +156,20 @@ std::uint64_t own_position() {
     hash = std::rotl(hash, 11) + OwnFrames::at<Instruction>(frame + kFrame.instruction);
   }
   return hash;
+}
+
+Reference first_argument() {
+#if PY_VERSION_HEX >= 0x030C0000 && PY_VERSION_HEX < 0x030E0000
+  // Asking for the frame's object would make one.
+  constexpr std::size_t kVariables = 9 * kWord;
+  const Address frame =
+      innermost_frame_of(OwnFrames(), reinterpret_cast<Address>(PyThreadState_Get()));
+  auto* const value = frame == 0 ? nullptr : OwnFrames::at<PyObject*>(frame + kVariables);
+  return share(value != nullptr && PyCell_Check(value) ? PyCell_GET(value) : value);
+#else
+  PyFrameObject* const frame = PyEval_GetFrame();
+  return frame == nullptr ? nullptr : variable_at(frame, 0);
+#endif
 }
 
 bool holds_gil(const void* thread) {

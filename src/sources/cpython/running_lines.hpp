@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "sources/cpython/reference.hpp"
+
 namespace tracewick::cpython {
 
 /// These three are those of `tw_interpreter`.
@@ -13,5 +15,8 @@ bool find_running_lines(const void* thread, const void* const* keys, std::uint32
                         std::size_t count);
 bool holds_gil(const void* thread);
 std::uint64_t own_position();
+
+/// Of the calling thread's innermost call, which has one and has just begun.
+Reference first_argument();
 
 }  // namespace tracewick::cpython

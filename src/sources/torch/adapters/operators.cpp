@@ -44,7 +44,8 @@ bool note_sequence(bool is_entered, const at::RecordFunction& call) {
   if (!is_entered || call.seqNr() < 0) return is_entered;
   const bool is_backward = call.scope() == at::RecordScope::BACKWARD_FUNCTION;
   // A custom function has a number even without gradients.
-  if (is_backward || c10::GradMode::is_enabled()) tw_note_sequence(call.seqNr(), is_backward);
+  if (is_backward || (tw_wants_sequence() && c10::GradMode::is_enabled()))
+    tw_note_sequence(call.seqNr(), is_backward);
   return is_entered;
 }
 
