@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from bench import (
+    against,
     always_on,
     causes,
     commands,
@@ -53,8 +54,9 @@ SUITES = {
     "healthy": causes.healthy,
     "stakes": causes.stakes,
     "soak": always_on.soak,
+    "against": against.against,
 }
-ONLY_BY_NAME = ("healthy", "stakes", "soak")
+ONLY_BY_NAME = ("healthy", "stakes", "soak", "against")
 
 parser = argparse.ArgumentParser(prog="./dev bench")
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}")

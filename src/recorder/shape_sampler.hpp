@@ -17,7 +17,7 @@ class ShapeSampler {
   bool wants_next(std::uint64_t operators, std::chrono::nanoseconds now) {
     if (operators != 0) {
       not_before_ = now + (static_cast<std::int64_t>(operators) * kTimeForAnOperator);
-      steps_left_ = gap_ = std::min(kLongestGap, (2 * gap_) + 3);
+      steps_left_ = gap_ = std::min(kLongestGap, (2 * gap_) + 2);
     }
     return steps_left_-- <= 0 && now >= not_before_;
   }
@@ -25,9 +25,10 @@ class ShapeSampler {
  private:
   /// An operator's shapes cost it about 0.4 us.
   static constexpr std::chrono::microseconds kTimeForAnOperator{160};
-  static constexpr std::int64_t kLongestGap = 63;
+  /// The steps lie a prime number apart, so that they keep time with no loop.
+  static constexpr std::int64_t kLongestGap = 66;
 
-  std::int64_t gap_ = 0;
+  std::int64_t gap_ = 1;
   std::int64_t steps_left_ = 0;
   std::chrono::nanoseconds not_before_{0};
 };

@@ -376,6 +376,8 @@ void list_keys(MaybeConst<Batch> auto& value, const auto& key) {
   key("step", value.step);
   key("sizes", value.sizes);
   key("elements", value.elements);
+  key("rows", value.rows);
+  key("passes", value.passes);
 }
 
 void list_keys(MaybeConst<Held> auto& value, const auto& key) {

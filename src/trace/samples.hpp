@@ -104,6 +104,8 @@ struct Batch {
   std::int64_t step = 0;
   std::vector<std::int64_t> sizes;  ///< Of its last pass.
   std::int64_t elements = 0;        ///< The mean of its passes.
+  std::int64_t rows = 0;  ///< The sum of the first sizes of so many `passes`. Both may be 0.
+  std::int64_t passes = 0;
 };
 
 }  // namespace tracewick::trace

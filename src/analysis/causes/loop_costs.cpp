@@ -18,8 +18,6 @@ constexpr std::size_t kMostCostRows = 12;
 constexpr Nanos kLeastCostOneIn = 200;
 /// Fewer say too little about one piece of work.
 constexpr std::int64_t kFewestSamplesForAState = 3;
-/// Longer inputs lengthen the backward pass too, and an evaluation does not.
-constexpr Nanos kTimesBackwardsExcess = 4;
 
 /// The sites of one piece of work: in the samples that give its time, and in the sampler's.
 struct Piece {
@@ -68,12 +66,6 @@ class CostRows : LoopSamples {
  private:
   [[nodiscard]] Nanos scaled(Nanos time) const { return share_of(span_, time, all_timed_); }
 
-  /// Over what it takes in as many other steps. It may be negative.
-  [[nodiscard]] Nanos excess_of(const trace::Site& site) const {
-    return site.slow -
-           share_of(site.time - site.slow, timed().slow_steps, timed().steps - timed().slow_steps);
-  }
-
   [[nodiscard]] LoopCostRow row_of(const CostOwner& owner, const Piece& piece) const {
     LoopCostRow row{.owner = input_.owner(), .kind = owner.kind};
     Nanos time = 0;
@@ -81,7 +73,7 @@ class CostRows : LoopSamples {
     Tally<trace::NameId> callees;
     for (const trace::Site* const site : piece.timed) {
       time += site->time;
-      excess += excess_of(*site);
+      excess += slow_excess_of(*site, timed());
       if (site->callee) callees[*site->callee] += site->time;
     }
     row.total_ns = scaled(time);
@@ -116,7 +108,8 @@ class CostRows : LoopSamples {
     const auto weight = [](const trace::Site* site) {
       return std::pair(site->recurrence.runs != 0, site->slow);
     };
-    trace::Recurrence steps = std::ranges::max(sites, {}, weight)->recurrence;
+    const trace::Site& main = *std::ranges::max(sites, {}, weight);
+    trace::Recurrence steps = main.recurrence;
     // Python collects wherever the loop happens to be.
     if (row.kind == CostKind::kGc) {
       steps.runs = 0;
@@ -125,6 +118,9 @@ class CostRows : LoopSamples {
       return;
     }
     set_period(steps, row);
+    // Work that no two samples meet in one run is missed in most.
+    if (main.samples <= steps.runs && row.runs == steps.runs && steps.least_gap != row.period_steps)
+      row.period_steps.reset();
   }
 
   /// Work in every other step makes none slow, since the median has it too.
@@ -169,18 +165,13 @@ class CostRows : LoopSamples {
       const auto frame = std::ranges::find(site->frames.rbegin(), site->frames.rend(), *function,
                                            &trace::SiteFrame::name);
       if (frame != site->frames.rend() && frame->line != 0)
-        lines[frame->line] += piece.is_excess ? excess_in_samples(*site) : site->time;
+        lines[frame->line] += piece.is_excess ? slow_excess_of(*site, sampled) : site->time;
     }
     const trace::Name& name = names[*function];
     row.name = name.text;
     row.file = name.file;
     // A module has no line of its own.
     row.line = lines.largest().value_or(name.text == "<module>" ? 0 : name.line);
-  }
-
-  [[nodiscard]] Nanos excess_in_samples(const trace::Site& site) const {
-    return site.slow -
-           share_of(site.time - site.slow, sampled.slow_steps, sampled.steps - sampled.slow_steps);
   }
 
   void add_parts(const Piece& piece, LoopCostRow& row) const {
@@ -239,7 +230,7 @@ class CostRows : LoopSamples {
     Tally<Context> excesses;
     Tally<Context> times;
     for (const trace::Site* const site : model.timed) {
-      excesses[site->context] += excess_of(*site);
+      excesses[site->context] += slow_excess_of(*site, timed());
       times[site->context] += site->time;
       if (site->context == Context::kForward) forward.timed.push_back(site);
     }

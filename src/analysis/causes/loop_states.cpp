@@ -151,6 +151,8 @@ void LoopStates::add(const Input& input) {
     row.gil_holder = other_threads_place(process, holders[0].frame, holders[0].tid);
 
   std::vector<OtherFunction> busy = other_functions(samples, ThreadState::kBackground);
+  std::erase_if(busy,
+                [&](const OtherFunction& one) { return one.tid == process.serving.worker_tid; });
   busy.resize(std::min(busy.size(), kMostBackgroundRows));
   for (const auto& [frame, tid, time] : busy) {
     if (time < wall / kBackgroundOneIn) break;

@@ -21,6 +21,7 @@ struct PathNode {
   std::map<std::string_view, PathNode, ByNumber> parts;
   std::vector<std::size_t> positions;
   std::size_t structure = 0;  ///< Equal for modules whose parts are alike all the way down.
+  bool is_compiled = false;
 };
 
 std::string_view without_number(std::string_view name) {
@@ -47,12 +48,23 @@ void name_parts(const PathNode& node, const std::string& path, bool is_in_block,
                 std::vector<std::string>& names) {
   for (const std::size_t at : node.positions) names[at] = path;
   std::map<std::pair<std::string_view, std::size_t>, std::size_t> alike;
-  for (const auto& [name, part] : node.parts) ++alike[{without_number(name), part.structure}];
+  std::map<std::string_view, std::size_t> compiled, with_parts;
+  for (const auto& [name, part] : node.parts) {
+    if (part.parts.empty()) {
+      compiled[without_number(name)] += part.is_compiled ? 1 : 0;
+    } else {
+      ++alike[{without_number(name), part.structure}];
+      ++with_parts[without_number(name)];
+    }
+  }
   std::map<std::string_view, std::size_t> counts;
   for (const auto& [name, part] : node.parts) {
     const std::string_view stem = without_number(name);
     const bool is_numbered = stem != name && (stem.empty() || stem.ends_with('_'));
-    const bool is_block = is_numbered && !part.parts.empty() && alike[{stem, part.structure}] > 1;
+    const bool is_repeated = part.parts.empty()
+                                 ? part.is_compiled && compiled[stem] + with_parts[stem] > 1
+                                 : alike[{stem, part.structure}] + compiled[stem] > 1;
+    const bool is_block = is_numbered && is_repeated;
     std::string own(name);
     if (is_numbered && is_in_block && !stem.empty())
       own = std::string(stem) + std::to_string(counts[stem]++);
@@ -63,15 +75,19 @@ void name_parts(const PathNode& node, const std::string& path, bool is_in_block,
 
 }  // namespace
 
-std::vector<std::string> folded_paths(const std::vector<std::string_view>& paths) {
-  std::vector<std::string> names(paths.begin(), paths.end());
+std::vector<std::string> folded_paths(const std::vector<ModulePath>& paths) {
+  std::vector<std::string> names;
+  names.reserve(paths.size());
   PathNode root;
   for (std::size_t at = 0; at < paths.size(); ++at) {
-    if (std::cmp_greater(std::ranges::count(paths[at], '.'), kDeepestFolded)) continue;
+    const auto& [path, is_compiled] = paths[at];
+    names.emplace_back(path);
+    if (std::cmp_greater(std::ranges::count(path, '.'), kDeepestFolded)) continue;
     PathNode* node = &root;
-    for (const auto part : std::views::split(paths[at], '.'))
+    for (const auto part : std::views::split(path, '.'))
       node = &node->parts[std::string_view(part.begin(), part.end())];
     node->positions.push_back(at);
+    node->is_compiled = is_compiled;
   }
   std::map<std::vector<std::pair<std::string_view, std::size_t>>, std::size_t> structures;
   number_structures(root, structures);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
+#include "analysis/causes/loop_states.hpp"
 #include "analysis/gpu/explanation.hpp"
 #include "analysis/model/efficiency_scan.hpp"
 #include "analysis/model/peaks.hpp"
@@ -42,20 +44,30 @@ std::string main_precision(const ProcessWork& work) {
       std::ranges::max_element(flops, {}, &decltype(flops)::value_type::second)->first);
 }
 
-/// Taking shapes slows a step. So if all steps do the same work, the usual one's time stands for
-/// it.
-Nanos time_for(const trace::Process& process, const std::vector<const trace::Step*>& counted) {
+/// As far as its batches and the FLOPs of its sampled steps tell.
+bool has_like_steps(const trace::Process& process, const std::vector<double>& flops) {
   const std::vector<trace::Batch>& batches = process.history.batches;
-  const bool is_even =
-      !batches.empty() && std::ranges::all_of(batches, [&](const trace::Batch& one) {
-        return one.elements == batches[0].elements;
-      });
-  const std::vector<trace::Step> steady = process.steps.steady();
-  if (is_even && 2 * counted.size() < steady.size())
-    return trace::slow_steps(process.steps).median * std::ssize(counted);
-  Nanos time = 0;
-  for (const trace::Step* const step : counted) time += step->time.length();
-  return time;
+  return std::ranges::all_of(
+             batches,
+             [&](const trace::Batch& one) { return one.elements == batches[0].elements; }) &&
+         std::ranges::count(flops, flops[0]) == std::ssize(flops);
+}
+
+/// Like steps have the FLOPs of the sampled ones. Others have their FLOP/s, which shapes lower a
+/// little.
+void add_rates(const Input& input, const std::vector<double>& flops, double recomputed, Nanos time,
+               ModelFlopsRow& row) {
+  std::int64_t steady_steps = 0;
+  for (const trace::Stretch& stretch : input.history.rows) steady_steps += stretch.steady_steps;
+  const Nanos mean_step = sampled_span(input) / std::max<std::int64_t>(1, steady_steps);
+  const double all = std::reduce(flops.begin(), flops.end());
+  const bool is_exact = row.steps >= steady_steps || has_like_steps(input.process, flops);
+  const double share =
+      is_exact ? 1 / static_cast<double>(row.steps)
+               : static_cast<double>(mean_step) / static_cast<double>(std::max<Nanos>(1, time));
+  row.flops_per_step = whole_number(all * share);
+  row.recomputed_flops_per_step = whole_number(recomputed * share);
+  row.flops_per_second = per_second(all * share, mean_step);
 }
 
 std::optional<ModelFlopsRow> model_row(const Input& input, const ProcessWork& work) {
@@ -64,8 +76,8 @@ std::optional<ModelFlopsRow> model_row(const Input& input, const ProcessWork& wo
   ModelFlopsRow row{.owner = input.owner(),
                     .device = device_of(input.process, on_gpu),
                     .precision = main_precision(work)};
-  std::vector<const trace::Step*> counted;
-  double flops = 0;
+  std::vector<double> flops;
+  Nanos time = 0;
   double recomputed = 0;
   double all_flops = 0;
   Nanos with_formula = 0;
@@ -78,22 +90,20 @@ std::optional<ModelFlopsRow> model_row(const Input& input, const ProcessWork& wo
     if (at == steps.size() || step.lacks_shapes || !steps[at].is_steady() ||
         steps[at].events == trace::StepEvents::kGone)
       continue;
-    counted.push_back(&steps[at]);
-    flops += step.flops;
+    flops.push_back(step.flops);
+    time += steps[at].time.length();
     recomputed += step.recomputed_flops;
   }
   if (all_flops == 0 || row.operator_ns <= 0) return std::nullopt;
   row.share_without_formula = std::clamp(
       1 - (static_cast<double>(with_formula) / static_cast<double>(row.operator_ns)), 0.0, 1.0);
   row.peak_flops_per_second = peak_flops(row.device, row.precision);
-  row.steps = std::ssize(counted);
-  if (counted.empty()) {
+  row.steps = std::ssize(flops);
+  if (flops.empty()) {
     row.flops_per_second = per_second(all_flops, row.operator_ns);
     return row;
   }
-  row.flops_per_step = whole_number(flops / static_cast<double>(row.steps));
-  row.recomputed_flops_per_step = whole_number(recomputed / static_cast<double>(row.steps));
-  row.flops_per_second = per_second(flops, time_for(input.process, counted));
+  add_rates(input, flops, recomputed, time, row);
   const auto devices = static_cast<double>(on_gpu ? input.gpu->timeline.work.devices.size() : 1);
   if (const std::optional<double> peak = row.peak_flops_per_second)
     row.utilization = row.flops_per_second / (devices * *peak);

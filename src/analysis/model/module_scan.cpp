@@ -40,7 +40,9 @@ class ModuleScan {
     for (trace::NameId id = 0; id < names.size(); ++id) {
       const trace::Category category = names.category(id);
       if (may_call_module(names.role(id))) kinds_[id] = Kind::kModule;
-      if (category == trace::Category::kCompile) kinds_[id] = Kind::kCompile;
+      if (category == trace::Category::kCompile || category == trace::Category::kGarbageCollection)
+        kinds_[id] = Kind::kInterruption;
+      if (names.role(id) == trace::Role::kCompiledRegion) kinds_[id] = Kind::kCompiled;
       if (is_api_call(category)) kinds_[id] = Kind::kLaunch;
       if (names.role(id) == trace::Role::kBackward)
         kinds_[id] = evaluates_node(names[id]) ? Kind::kNode : Kind::kInNode;
@@ -70,7 +72,15 @@ class ModuleScan {
   }
 
  private:
-  enum class Kind : std::uint8_t { kOther, kModule, kNode, kInNode, kCompile, kLaunch };
+  enum class Kind : std::uint8_t {
+    kOther,
+    kModule,
+    kNode,
+    kInNode,
+    kInterruption,
+    kLaunch,
+    kCompiled
+  };
   using Figure = Nanos ModuleTimes::*;
 
   /// A module, as called from the chain `outer`.
@@ -81,7 +91,8 @@ class ModuleScan {
     bool is_repeated;  ///< The chain has this module further out too.
   };
 
-  /// A module's call, a node of a backward pass, or a compilation.
+  /// A module's call, a node of a backward pass, or a compilation or garbage collection, which is
+  /// no module's.
   struct Frame {
     Interval time;
     Kind kind;
@@ -100,9 +111,11 @@ class ModuleScan {
     leave_before(slice.start);
     const Kind kind = kinds_[slice.name];
     const Kind outer = stack_.empty() ? Kind::kOther : stack_.back().kind;
-    if (outer == Kind::kCompile || stack_.size() >= kDeepestScope) return;
+    if (outer == Kind::kInterruption || stack_.size() >= kDeepestScope) return;
     if (kind == Kind::kModule) return enter_module(slice);
-    if (kind == Kind::kCompile) return stack_.push_back({slice.interval(), kind});
+    if (kind == Kind::kInterruption) return stack_.push_back({slice.interval(), kind});
+    if (kind == Kind::kCompiled && outer == Kind::kModule)
+      scopes_[stack_.back().scope].totals->is_compiled = true;
     if (kind == Kind::kLaunch && !stack_.empty())
       stack_.back().gpu += input_.model->launched_by(slice).time;
     if (kind == Kind::kNode || (kind == Kind::kInNode && stack_.empty())) enter_node(slice);

@@ -28,13 +28,13 @@ void Modules::add(const Input& input) {
 }
 
 void Modules::finish(Tables& tables) const {
-  std::vector<std::string_view> paths;
+  std::vector<ModulePath> paths;
   paths.reserve(by_path.size());
-  for (const auto& [path, totals] : by_path) paths.emplace_back(path);
+  for (const auto& [path, totals] : by_path) paths.push_back({path, totals.is_compiled});
   std::vector<std::string> blocks = folded_paths(paths);
   std::vector<ModuleRow> rows;
   for (const auto& [path, totals] : by_path) {
-    const auto& [calls, host, gpu] = totals;
+    const auto& [calls, host, gpu, is_compiled] = totals;
     rows.push_back({.name = path,
                     .block = std::move(blocks[rows.size()]),
                     .calls = calls,

@@ -17,7 +17,8 @@ struct ModuleTimes {
 struct ModuleTotals {
   std::int64_t calls = 0;
   ModuleTimes host, gpu;
-  TRACEWICK_FIELDS(calls, host, gpu)
+  bool is_compiled = false;
+  TRACEWICK_FIELDS(calls, host, gpu, is_compiled)
 };
 
 /// The forward and backward time of each module, summed over processes.

@@ -219,6 +219,30 @@ Phase phase_of(const trace::Site& site, CostKind kind) {
   return phase_of(claim_of(site.within != Context::kOwn ? site.within : site.context));
 }
 
+/// An evaluation without a function of its own is what slow steps have more of, if their backward
+/// passes are no longer.
+PhaseTimes phases_of(const trace::Samples& samples, const CostOwners& owners) {
+  using enum Phase;
+  constexpr Nanos kLeastExcessOneIn = 10;
+  PhaseTimes times{};
+  PhaseTimes excesses{};
+  for (const trace::Site& site : samples.sites) {
+    const std::size_t at = index_of(phase_of(site, owners(site).kind));
+    times[at] += site.time;
+    if (site.context != Context::kLoaderRestart) excesses[at] += slow_excess_of(site, samples);
+  }
+  const Nanos forward = excesses[index_of(kForward)];
+  if (times[index_of(kBackward)] == 0 || kLeastExcessOneIn * forward < times[index_of(kForward)] ||
+      forward < kTimesBackwardsExcess * excesses[index_of(kBackward)])
+    return times;
+  for (const Phase phase : {kForward, kData}) {
+    const Nanos moved = std::clamp<Nanos>(excesses[index_of(phase)], 0, times[index_of(phase)]);
+    times[index_of(phase)] -= moved;
+    times[index_of(kEvaluation)] += moved;
+  }
+  return times;
+}
+
 }  // namespace
 
 PhaseTimeline::PhaseTimeline(const Input& input) {
@@ -227,10 +251,7 @@ PhaseTimeline::PhaseTimeline(const Input& input) {
     return;
   const LoopSamples samples(input);
   const CostOwners owners(samples.timed(), samples.names, !input.process.steps.trains);
-  if (samples.probed.sites.empty()) {
-    for (const trace::Site& site : samples.sampled.sites)
-      sampled_[index_of(phase_of(site, owners(site).kind))] += site.time;
-  }
+  if (samples.probed.sites.empty()) sampled_ = phases_of(samples.sampled, owners);
   std::map<trace::Name, Claim> judged;
   for (trace::NameId id = 0; id < samples.names.size(); ++id) {
     if (!samples.names.meaning(id).is_users()) continue;

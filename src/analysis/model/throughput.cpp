@@ -60,7 +60,9 @@ std::optional<ThroughputRow> throughput_of(const Input& input, std::int64_t stea
         step.is_steady() ? batch_of_step(input.process, step.number) : nullptr;
     if (batch == nullptr || batch->sizes.empty()) continue;
     ++steps;
-    samples += static_cast<double>(batch->sizes[0]);
+    samples += batch->passes > 0
+                   ? static_cast<double>(batch->rows) / static_cast<double>(batch->passes)
+                   : static_cast<double>(batch->sizes[0]);
     elements += static_cast<double>(batch->elements);
   }
   const Nanos span = sampled_span(input);

@@ -112,6 +112,9 @@ std::vector<trace::Batch> SampleRecords::batches(const ClockMap& clock,
     double elements = 1;
     for (const std::int64_t size : sizes) elements *= static_cast<double>(size);
     sum += std::clamp(elements, 0.0, 0x1p50);
+    found.back().rows +=
+        sizes.empty() ? 0 : std::clamp<std::int64_t>(sizes[0], 0, std::int64_t{1} << 40U);
+    ++found.back().passes;
     found.back().sizes.assign(sizes.begin(), sizes.end());
     found.back().elements = std::llround(sum / ++count);
   }

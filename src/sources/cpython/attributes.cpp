@@ -1,7 +1,5 @@
 #include "sources/cpython/attributes.hpp"
 
-#include <cmath>
-
 #include "recorder/notes.hpp"
 #include "sources/cpython/objects.hpp"
 #include "sources/cpython/value_text.hpp"
@@ -17,9 +15,12 @@ std::string attribute_text(PyObject* value) {
   const std::string literal(1, tw_literal_note());
   if (PyBool_Check(value)) return literal + (value == Py_True ? "true" : "false");
   const std::string text = describe_value(value);
-  const bool is_number = PyFloat_Check(value) ? std::isfinite(PyFloat_AS_DOUBLE(value))
-                                              : PyLong_CheckExact(value) && !text.starts_with('<');
-  return is_number || base_named(value, "numpy.integer") != nullptr ? literal + text : text;
+  const bool is_real = PyFloat_Check(value) || PyLong_CheckExact(value) ||
+                       base_named(value, "numpy.integer") != nullptr ||
+                       base_named(value, "numpy.floating") != nullptr;
+  // JSON has no infinity and no NaN, and a huge integer is only described.
+  return is_real && text.find_first_not_of("0123456789.e+-") == std::string::npos ? literal + text
+                                                                                  : text;
 }
 
 }  // namespace

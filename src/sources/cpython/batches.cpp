@@ -1,5 +1,6 @@
 #include "sources/cpython/batches.hpp"
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <utility>
@@ -7,6 +8,7 @@
 
 #include "recorder/sampling.hpp"
 #include "sources/cpython/objects.hpp"
+#include "sources/cpython/running_python.hpp"
 #include "sources/cpython/tensors.hpp"
 
 namespace tracewick::cpython {
@@ -22,6 +24,20 @@ constexpr std::uint64_t kPassesBetweenRepeats = 1024;
 constexpr std::chrono::milliseconds kShortestGapBetweenLooks{1};
 
 constinit thread_local bool expects_batch = true;
+
+/// On any thread. Activation checkpointing calls modules in them, and runs one inside another.
+std::atomic<int> running_backward_passes = 0;
+std::atomic<std::uint32_t> epoch_of_training = 0;
+
+/// A job that trains has its batches in the passes with gradients.
+bool only_evaluates() {
+  if (epoch_of_training.load(std::memory_order_relaxed) != tw_epoch()) return false;
+  static PyObject* const kAsk =
+      stored_attribute(loaded_module("torch._C").get(), "is_grad_enabled").release();
+  return running_backward_passes != 0 ||
+         (kAsk != nullptr &&
+          checked(run_python(PyObject_CallNoArgs, kAsk).release()).get() == Py_False);
+}
 
 struct Passes {
   std::uint32_t epoch = 0;
@@ -60,7 +76,8 @@ Sizes first_sizes_in(PyObject* object, int depth) {
 void expect_batch() { expects_batch = true; }
 
 void look_for_batch() {
-  if (!std::exchange(expects_batch, false)) return;
+  if (!expects_batch || only_evaluates()) return;
+  expects_batch = false;
   Passes& own = passes();
   const auto now = std::chrono::steady_clock::now();
   if (own.since_change > kPassesAfterAChange && now - own.last_look < kShortestGapBetweenLooks)
@@ -72,6 +89,15 @@ void look_for_batch() {
   // `self`, `*args` and `**kwargs`.
   own.running = first_sizes_in(variable_at(frame, 1).get(), kDeepest);
   if (own.running.empty()) own.running = first_sizes_in(variable_at(frame, 2).get(), kDeepest);
+}
+
+void enter_backward_pass() {
+  if (epoch_of_training.exchange(tw_epoch()) != tw_epoch()) running_backward_passes = 0;
+  if (running_backward_passes++ == 0) end_pass();
+}
+
+void leave_backward_pass() {
+  if (running_backward_passes > 0 && --running_backward_passes == 0) expect_batch();
 }
 
 void end_pass() {

@@ -10,5 +10,7 @@ void expect_batch();
 void look_for_batch();
 /// At a backward pass and at a step's end.
 void end_pass();
+void enter_backward_pass();
+void leave_backward_pass();
 
 }  // namespace tracewick::cpython

@@ -115,14 +115,26 @@ std::string claim_root_name(PyObject* module) {
   return name;
 }
 
+bool is_forward(PyFrameObject* frame) {
+  const PyCodeObject* const code = code_of(frame);
+  return code->co_argcount != 0 &&
+         PyUnicode_CompareWithASCIIString(code->co_name, "forward") == 0 &&
+         stored_attribute(variable_at(frame, 0).get(), "_modules");
+}
+
+/// Or else the outermost whose `forward` the job has called directly.
 Reference calling_module() {
   PyFrameObject* const frame = PyEval_GetFrame();
+  Reference called_directly;
   for (Reference caller = frame == nullptr ? nullptr : own(PyFrame_GetBack(frame)); caller;) {
     auto* const current = reinterpret_cast<PyFrameObject*>(caller.get());
     if (is_module_call(code_of(current))) return variable_at(current, 0);
+    if (is_forward(current)) called_directly = variable_at(current, 0);
     caller = own(PyFrame_GetBack(current));
   }
-  return nullptr;
+  if (called_directly && known_name(called_directly.get()) == nullptr)
+    name_tree(called_directly.get(), claim_root_name(called_directly.get()), true);
+  return called_directly;
 }
 
 /// Some models make a loss's module in each pass, and their tree should not be searched each time.

@@ -130,7 +130,7 @@ void note_new_optimizer() { ++generation_at(local_variable(PyEval_GetFrame(), "s
 void note_batch() { batches.add(); }
 
 void note_backward_pass() {
-  end_pass();
+  enter_backward_pass();
   backward_ticks = tw_ticks();
 }
 

@@ -127,7 +127,8 @@ bool Watch::left(bool raised) noexcept try {
   if (role == Role::kModuleCall) tw_leave_module();
   if (native.leave != nullptr) native.leave(raised);
   if (role == Role::kDataWait) tw_leave(this);
-  if (role == Role::kDataWait || role == Role::kBackward) expect_batch();
+  if (role == Role::kDataWait) expect_batch();
+  if (role == Role::kBackward) leave_backward_pass();
   if (role == Role::kDataWait && !raised && function == "__next__") note_batch();
   if (role == Role::kOptimizerStep || role == Role::kScaledStep) leave_optimizer(raised);
   if (role == Role::kImport) leave_import();

@@ -210,6 +210,17 @@ def counts_flops(name, make, tracer=None):
     (tracer or recorded)(name, loop)
 
 
+def uneven():
+    model = nn.Sequential(nn.Linear(8, 8), nn.Linear(8, 1))
+    optimizer = torch.optim.SGD(model.parameters(), 0.0)
+    for _ in range(5):
+        with torch.no_grad():
+            model(torch.ones(1000, 8))
+        for rows in (32, 16, 2):
+            model.forward(torch.ones(rows, 8)).sum().backward()
+        optimizer.step()
+
+
 def only_infers():
     model = nn.Linear(32, 16)
     with torch.no_grad():
@@ -222,6 +233,15 @@ def compiled():
     whole = torch.compile(nn.Bilinear(8, 8, 2), backend="aot_eager")
     for _ in range(3):
         whole(*[model(torch.ones(2, 8))] * 2).sum().backward()
+
+
+def compiled_blocks():
+    blocks = [nn.Sequential(nn.Linear(8, 8), nn.ReLU()) for _ in range(4)]
+    blocks[0] = torch.compile(blocks[0], backend="aot_eager")
+    blocks[1] = torch.compile(blocks[1], backend="aot_eager")
+    model = nn.Sequential(*blocks, nn.Linear(8, 1))
+    for _ in range(3):
+        model(torch.ones(2, 8, requires_grad=True)).sum().backward()
 
 
 def with_figures(name, job):
@@ -239,10 +259,14 @@ def main():
         "reentrant": lambda: trains(model=Net(True)),
         "only_infers": only_infers,
         "compiled": compiled,
+        "compiled_blocks": compiled_blocks,
+        "uneven": uneven,
     }
     jobs = {name: partial(recorded, name, job) for name, job in jobs.items()}
     jobs["named"] = partial(recorded, "named", trains, extras=["modules"])
     jobs["wrapped"] = partial(recorded, "wrapped", partial(trains, 60), max_size="64K")
+    long = partial(trains, 40, evaluation="inline")
+    jobs["wrapped_inline"] = partial(recorded, "wrapped_inline", long, max_size="64K")
     jobs["stacks"] = partial(profiled, "stacks", trains, with_stack=True)
     jobs["no_stacks"] = partial(profiled, "no_stacks", trains)
     waiting = [partial(with_figures, *pair) for pair in jobs.items()]

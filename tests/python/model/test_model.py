@@ -53,8 +53,9 @@ def test_phases_equal_the_jobs_own_clocks(jobs, name):
         )
 
 
-def test_phases_cover_the_steps_that_were_overwritten(jobs):
-    report, clocks = read(jobs, "wrapped")
+@pytest.mark.parametrize("name", ["wrapped", "wrapped_inline"])
+def test_phases_cover_the_steps_that_were_overwritten(jobs, name):
+    report, clocks = read(jobs, name)
     rows = {row["phase"]: row for row in report["step_phases"]}
     assert rows["forward"]["estimated"] and all(row["partial"] for row in report["modules"])
     whole = sum(row["total_ns"] for row in rows.values())
@@ -62,7 +63,9 @@ def test_phases_cover_the_steps_that_were_overwritten(jobs):
         assert rows[phase]["total_ns"] == pytest.approx(clocks.get(phase, 0), abs=0.12 * whole)
 
 
-@pytest.mark.parametrize(("name", "passes"), [("plain", 1), ("accumulating", 2)])
+@pytest.mark.parametrize(
+    ("name", "passes"), [("plain", 1), ("accumulating", 2), ("reentrant", 1), ("evaluating", 1)]
+)
 def test_samples_and_tokens_a_second(jobs, name, passes):
     report, _ = read(jobs, name)
     (row,), steps = report["throughput"], report["steps"][1:]
@@ -70,6 +73,13 @@ def test_samples_and_tokens_a_second(jobs, name, passes):
     assert (row["samples_per_second"], row["tokens_per_second"]) == pytest.approx(
         (expected, 16 * expected)
     )
+
+
+def test_micro_batches_of_several_sizes_count_and_a_pass_without_gradients_does_not(jobs):
+    report, _ = read(jobs, "uneven")
+    steps = report["steps"][1:]
+    expected = 50 * len(steps) / sum(step["duration_ns"] for step in steps) * 1e9
+    assert report["throughput"][0]["samples_per_second"] == pytest.approx(expected)
 
 
 def test_images_are_no_tokens(jobs):
@@ -119,6 +129,12 @@ def test_a_compiled_module_keeps_its_name(jobs):
     assert (
         modules["Bilinear"]["forward_ns"] < read(jobs, "compiled")[0]["compilations"][0]["total_ns"]
     )
+
+
+def test_compiled_blocks_are_folded_with_the_others(jobs):
+    modules = modules_of(read(jobs, "compiled_blocks")[0])
+    blocks = [modules[f"Sequential.{number}"]["block"] for number in range(5)]
+    assert blocks == [*["Sequential.*"] * 4, "Sequential.4"]
 
 
 @pytest.mark.parametrize(

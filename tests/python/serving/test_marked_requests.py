@@ -136,7 +136,7 @@ def test_diff_compares_the_median_request(tracewick):
 
 def test_overlapping_spans_keep_their_durations_and_attributes(tracewick):
     code = """
-        import asyncio, time, tracewick
+        import asyncio, time, numpy, tracewick
         class Hostile:
             def __repr__(self): raise SystemExit(3)
         async def handle(number):
@@ -144,7 +144,7 @@ def test_overlapping_spans_keep_their_durations_and_attributes(tracewick):
                 start = time.monotonic_ns()
                 await asyncio.sleep(0.05 * (number + 1))
                 print(time.monotonic_ns() - start)
-        @tracewick.span("main", thing=Hostile())
+        @tracewick.span("main", thing=Hostile(), low=numpy.float32(0.25), bad=float("nan"))
         async def main():
             await asyncio.gather(*map(handle, range(4)))
         asyncio.run(main())
@@ -160,7 +160,7 @@ def test_overlapping_spans_keep_their_durations_and_attributes(tracewick):
     assert "Spans" in tracewick("report", "job.wick").stdout
     events = json.loads((tracewick.folder / "out.json").read_text())["traceEvents"]
     arguments = [one["args"] for one in events if one["name"] in ("main", "handle")]
-    assert arguments[0] == {"thing": "<Hostile>"}
+    assert arguments[0] == {"thing": "<Hostile>", "low": 0.25, "bad": "nan"}
     assert sorted(pick(arguments[1:], "number", "user", "warm", "rate")) == [
         (number, 'a"b', True, 0.5) for number in range(4)
     ]

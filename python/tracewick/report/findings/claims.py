@@ -81,5 +81,5 @@ def period_of(row: LoopCostRow) -> str:
             "every 1 step", "in every step"
         )
     if row["runs"]:
-        return "once"
+        return "once" if row["runs"] == 1 else "in some steps"
     return "in some steps" if 2 * row["slow_excess_ns"] > row["total_ns"] else "in every step"

@@ -10,6 +10,7 @@ from tracewick.report.model.layers import (
     mean_phases,
     outlier_among,
 )
+from tracewick.report.model.rows import owner_of
 from tracewick.report.text.layout import TOP, columns, section, top_of
 from tracewick.wording import counted, duration, percent, quantity
 
@@ -55,10 +56,12 @@ def flops_sentence(tables: Report) -> str:
     if row is None:
         return ""
     text = quantity(row["flops_per_second"], "FLOP/s")
+    if len(tables["model_flops"]) > 1:
+        text += f" on {owner_of(row, tables)}"
     if row["flops_per_step"] is None:
         text += " inside operators"
     else:
-        text += f", at {quantity(row['flops_per_step'], 'FLOP')} a step"
+        text += f", at {quantity(row['flops_per_step'], 'FLOP')} a step ({row['steps']:,} sampled)"
     if row["utilization"] is not None:
         text += (
             f": MFU {row['utilization']:.1%} of "
