@@ -248,20 +248,10 @@ class ThreadSweep {
     }
     const bool inherited = slice.has(trace::flag::kInherited);
     const bool on_stack = state.category != Category::kAnnotation;
-    const bool takes_time = on_stack || state.role == Role::kLoaderWait;
-    if (takes_time) sweep_.advance_to(slice.start);
+    if (on_stack || state.role == Role::kLoaderWait) sweep_.advance_to(slice.start);
     if (!inherited) count(slice, state);
     if (slice.has(trace::flag::kOpen)) result_.open_calls.push_back({&track_, slice});
-    if (!on_stack && slice.flags == 0 && state.role == Role::kNone)
-      result_.spans[slice.name].add(slice.end - slice.start);
-    if (!takes_time) return;
-    if (!on_stack) {
-      loading_until_ = std::max(loading_until_, slice.end);
-      loading_range_ = slice.name;
-      if (listener_ != nullptr) listener_->called(slice, runs_loop_);
-      plain_ = {};
-      return;
-    }
+    if (!on_stack) return add_range(slice, state.role);
     Activity activity = inherited ? Activity::kPython : state.activity;
     if (slice.link != 0 && std::ranges::binary_search(blocking_copies_, slice.link))
       activity = Activity::kSync;
@@ -279,6 +269,16 @@ class ThreadSweep {
         {slice.end, slice.name, activity, inherited, state.role == Role::kIdle && counts_idle_});
     if (listener_ != nullptr && !slice.has(trace::flag::kInherited | trace::flag::kContinued))
       listener_->called(slice, in_loop(activity));
+  }
+
+  void add_range(const trace::Slice& slice, Role role) {
+    if (slice.flags == 0 && role == Role::kNone)
+      result_.spans[slice.name].add(slice.end - slice.start);
+    if (role != Role::kLoaderWait) return;
+    loading_until_ = std::max(loading_until_, slice.end);
+    loading_range_ = slice.name;
+    if (listener_ != nullptr) listener_->called(slice, runs_loop_);
+    plain_ = {};
   }
 
   [[nodiscard]] bool in_loop(Activity activity) const {

@@ -231,6 +231,12 @@ Ledger::Book* Ledger::release(std::uint64_t address, bool is_in_backward) {
   return book;
 }
 
+bool Ledger::has_blocks_of_steps(std::int64_t steps) const {
+  return std::ranges::any_of(entries_, [steps](const auto& pair) {
+    return pair.second.figures->now.birth_steps >= steps;
+  });
+}
+
 void Ledger::classify(std::span<const Use> uses) {
   using enum HolderCategory;
   std::set<std::pair<Entry*, Entry*>> detached;

@@ -79,6 +79,8 @@ class Ledger {
   /// Takes all blocks for released, and begins again at step 0.
   void forget();
   [[nodiscard]] std::int64_t step() const { return step_; }
+  /// Whether one entry holds blocks from so many steps.
+  [[nodiscard]] bool has_blocks_of_steps(std::int64_t steps) const;
   [[nodiscard]] std::size_t blocks() const { return blocks_.size(); }
 
   /// For memory that was allocated before, in blocks that are not known.

@@ -20,6 +20,7 @@ static_assert(TW_USE_OPTIMIZER == static_cast<int>(format::HolderCategory::kOpti
 constexpr std::size_t kKnownSites = 1U << 15U;
 /// Sampling stops taking new blocks here, which bounds its memory to a few megabytes.
 constexpr std::size_t kMostSampledBlocks = 100'000;
+constexpr std::int64_t kStepsInAPile = 5;
 
 /// Whether the thread's outermost operator has added to autograd's graph.
 bool is_in_graph(const tw_allocation& block, ThreadLog& log) {
@@ -165,7 +166,7 @@ std::int64_t AllocationLog::followed_steps() {
   if (follows_all_allocations) return whole_steps_;
   if (!is_sampling_) return -1;
   const std::scoped_lock lock(ledger_);
-  return ledger_->step();
+  return ledger_->has_blocks_of_steps(kStepsInAPile) ? ledger_->step() : -1;
 }
 
 void AllocationLog::classify(std::span<const tw_block_use> uses) {

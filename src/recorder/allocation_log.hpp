@@ -39,7 +39,9 @@ class AllocationLog {
   StoredLedger& ledger() { return ledger_; }
   [[nodiscard]] std::uint64_t allocations() const { return allocations_; }
 
-  /// The number of steps for which it has followed allocations, or -1 if it follows none now.
+  /// The number of steps for which it has followed allocations, or -1 if it follows none now. A
+  /// sample counts only if tensors pile up in it, since the job stands still while they are
+  /// classified.
   [[nodiscard]] std::int64_t followed_steps();
   void classify(std::span<const tw_block_use> uses);
 

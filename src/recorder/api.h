@@ -172,7 +172,7 @@ typedef struct {
   tw_use use;
 } tw_block_use;
 
-/// The number of steps whose allocations were followed, or -1 while none are.
+/// The number of steps whose allocations were followed, or -1 while none need classifying.
 int64_t tw_followed_steps(void) TW_NOEXCEPT;
 void tw_classify_blocks(const tw_block_use* uses, size_t count) TW_NOEXCEPT;
 

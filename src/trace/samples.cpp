@@ -19,8 +19,8 @@ std::string_view label_of(Context context) {
   constexpr auto kContexts = std::to_array<std::string_view>(
       {"own", "import", "functional", "optimizer", "forward", "backward", "own_in_model",
        "anomaly_check", "gpu_wait", "collective", "checkpoint", "data", "loader_restart", "gc",
-       "compile"});
-  static_assert(kContexts.size() == static_cast<std::size_t>(Context::kCompile) + 1);
+       "compile", "profiler"});
+  static_assert(kContexts.size() == static_cast<std::size_t>(Context::kProfiler) + 1);
   return kContexts[static_cast<std::size_t>(context)];
 }
 

@@ -35,6 +35,7 @@ enum class Context : std::uint8_t {
   kLoaderRestart,  ///< Starting and stopping workers, and waiting for their first batch.
   kGc,
   kCompile,
+  kProfiler,  ///< We hold up the job.
 };
 
 /// What runs under the user's innermost function.
@@ -86,6 +87,8 @@ constexpr bool makes_step_slow(std::int64_t time, std::int64_t usual_step) {
 inline constexpr std::int64_t kTinyOperatorNs = 20'000;
 /// Of the user's functions on a stack, the innermost are kept.
 inline constexpr std::size_t kMostSiteFrames = 5;
+/// Begins the name of a call that stands for work of ours.
+inline constexpr std::string_view kProfilersWork = "tracewick: ";
 inline constexpr std::string_view kExplicitCollection = "garbage collection (gc.collect)";
 
 /// What one name adds to a stack.
@@ -103,6 +106,7 @@ namespace spellings {
 inline Context context_of_function(std::string_view text, std::string_view file) {
   const std::string_view function = text.substr(text.rfind('.') + 1);
   if (imports(file)) return Context::kImport;
+  if (file.empty() && text.starts_with(kProfilersWork)) return Context::kProfiler;
   if (is_file(file, "data/dataloader.py") &&
       is_any(function, {"_get_iterator", "_shutdown_workers"}))
     return Context::kLoaderRestart;

@@ -121,6 +121,8 @@ class CostRows : LoopSamples {
     // Work that no two samples meet in one run is missed in most.
     if (main.samples <= steps.runs && row.runs == steps.runs && steps.least_gap != row.period_steps)
       row.period_steps.reset();
+    const bool is_uneven = 3 * steps.least_gap < 2 * row.period_steps.value_or(0);
+    if (row.kind == CostKind::kFunction && is_uneven) row.period_steps.reset();
   }
 
   /// Work in every other step makes none slow, since the median has it too.
@@ -235,8 +237,8 @@ class CostRows : LoopSamples {
       if (site->context == Context::kForward) forward.timed.push_back(site);
     }
     const Nanos excess = excesses[Context::kForward];
-    if (times[Context::kBackward] == 0 || excess <= 0 ||
-        excess < kTimesBackwardsExcess * excesses[Context::kBackward])
+    if (!has_evaluation({times[Context::kForward], excess},
+                        {times[Context::kBackward], excesses[Context::kBackward]}))
       return std::nullopt;
     std::ranges::copy_if(
         model.sampled, std::back_inserter(forward.sampled),

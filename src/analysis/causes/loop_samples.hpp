@@ -7,8 +7,21 @@
 
 namespace tracewick::analysis {
 
-/// Longer inputs lengthen the backward pass too, and an evaluation does not.
-inline constexpr Nanos kTimesBackwardsExcess = 4;
+/// The time of some passes, and how much of it slow steps have over the others.
+struct Passes {
+  Nanos time = 0;
+  Nanos excess = 0;
+};
+
+/// Longer inputs lengthen the backward pass as much as the forward one, and an evaluation does not.
+inline bool has_evaluation(Passes forward, Passes backward) {
+  constexpr Nanos kTimesBackwardsGrowth = 4;
+  const Nanos usual_backward = backward.time - backward.excess;
+  return usual_backward > 0 && forward.excess > 0 &&
+         forward.excess >= kTimesBackwardsGrowth * share_of(forward.time - forward.excess,
+                                                            std::max<Nanos>(0, backward.excess),
+                                                            usual_backward);
+}
 
 /// Its time in slow steps, over what it takes in as many others. It may be negative.
 inline Nanos slow_excess_of(const trace::Site& site, const trace::Samples& all) {

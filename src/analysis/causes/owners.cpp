@@ -46,6 +46,8 @@ CostKind kind_of_context(Context context) {
     case kImport:
     case kCompile:
       return CostKind::kStartUp;
+    case kProfiler:
+      return CostKind::kProfiler;
     default:
       return CostKind::kModel;
   }
@@ -57,8 +59,8 @@ std::string_view label_of(CostKind kind) {
   constexpr auto kCostKinds = std::to_array<std::string_view>(
       {"model", "function", "function_in_model", "evaluation", "checkpoint", "data",
        "loader_restart", "gc", "explicit_gc", "anomaly_check", "collective", "gpu_wait", "idle",
-       "start_up"});
-  static_assert(kCostKinds.size() == static_cast<std::size_t>(CostKind::kStartUp) + 1);
+       "start_up", "profiler"});
+  static_assert(kCostKinds.size() == static_cast<std::size_t>(CostKind::kProfiler) + 1);
   return kCostKinds[static_cast<std::size_t>(kind)];
 }
 
@@ -136,6 +138,7 @@ CostOwner CostOwners::operator()(const trace::Site& site) const {
   const std::optional<NameId> innermost =
       site.frames.empty() ? std::nullopt : std::optional(site.frames.back().name);
   if (idles(site)) return {CostKind::kIdle};
+  if (kind == CostKind::kProfiler) return {kind};
   if (kind == CostKind::kGc) {
     const bool is_explicit = site.callee && names_[*site.callee].text == trace::kExplicitCollection;
     return is_explicit ? CostOwner{CostKind::kExplicitGc, innermost} : CostOwner{kind};

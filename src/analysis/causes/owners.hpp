@@ -27,6 +27,7 @@ enum class CostKind : std::uint8_t {
   kGpuWait,
   kIdle,     ///< A loop that does not train waits for work.
   kStartUp,  ///< Importing and compiling.
+  kProfiler,
 };
 std::string_view label_of(CostKind kind);
 

@@ -48,7 +48,8 @@ void name_parts(const PathNode& node, const std::string& path, bool is_in_block,
                 std::vector<std::string>& names) {
   for (const std::size_t at : node.positions) names[at] = path;
   std::map<std::pair<std::string_view, std::size_t>, std::size_t> alike;
-  std::map<std::string_view, std::size_t> compiled, with_parts;
+  std::map<std::string_view, std::size_t> compiled;
+  std::map<std::string_view, std::size_t> with_parts;
   for (const auto& [name, part] : node.parts) {
     if (part.parts.empty()) {
       compiled[without_number(name)] += part.is_compiled ? 1 : 0;
@@ -69,7 +70,8 @@ void name_parts(const PathNode& node, const std::string& path, bool is_in_block,
     if (is_numbered && is_in_block && !stem.empty())
       own = std::string(stem) + std::to_string(counts[stem]++);
     if (is_block) own = std::string(stem) + '*';
-    name_parts(part, path.empty() ? own : path + '.' + own, is_in_block || is_block, names);
+    if (!path.empty()) own.insert(0, path + '.');
+    name_parts(part, own, is_in_block || is_block, names);
   }
 }
 

@@ -231,9 +231,9 @@ PhaseTimes phases_of(const trace::Samples& samples, const CostOwners& owners) {
     times[at] += site.time;
     if (site.context != Context::kLoaderRestart) excesses[at] += slow_excess_of(site, samples);
   }
-  const Nanos forward = excesses[index_of(kForward)];
-  if (times[index_of(kBackward)] == 0 || kLeastExcessOneIn * forward < times[index_of(kForward)] ||
-      forward < kTimesBackwardsExcess * excesses[index_of(kBackward)])
+  const Passes forward{times[index_of(kForward)], excesses[index_of(kForward)]};
+  if (kLeastExcessOneIn * forward.excess < forward.time ||
+      !has_evaluation(forward, {times[index_of(kBackward)], excesses[index_of(kBackward)]}))
     return times;
   for (const Phase phase : {kForward, kData}) {
     const Nanos moved = std::clamp<Nanos>(excesses[index_of(phase)], 0, times[index_of(phase)]);

@@ -28,7 +28,7 @@ constexpr auto last_of(trace::ProcessState /*type*/) { return trace::ProcessStat
 constexpr auto last_of(trace::CollectiveKind /*type*/) { return trace::CollectiveKind::kReceive; }
 constexpr auto last_of(trace::Completion /*type*/) { return trace::Completion::kDone; }
 constexpr auto last_of(trace::Category /*type*/) { return trace::Category::kOther; }
-constexpr auto last_of(trace::Context /*type*/) { return trace::Context::kCompile; }
+constexpr auto last_of(trace::Context /*type*/) { return trace::Context::kProfiler; }
 constexpr auto last_of(trace::Work /*type*/) { return trace::Work::kOpenWait; }
 constexpr auto last_of(trace::HolderCategory /*type*/) { return trace::HolderCategory::kOptimizer; }
 constexpr auto last_of(trace::Phase /*type*/) { return trace::Phase::kCheckpoint; }

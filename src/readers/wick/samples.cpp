@@ -78,7 +78,7 @@ void SampleRecords::add_sites(const NameMap& ids, const trace::Names& names,
     const format::SiteKey& key = stored.key;
     trace::Site& site = samples.sites.emplace_back(trace::Site{
         .other_tid = stored.other_tid,
-        .context = enumerator(key.context, trace::Context::kCompile),
+        .context = enumerator(key.context, trace::Context::kProfiler),
         .within = enumerator(key.within, trace::Context::kBackward),
         .work = enumerator(key.work, trace::Work::kOpenWait),
         .state = enumerator(key.state, trace::ThreadState::kBackground),

@@ -114,6 +114,7 @@ class ThreadScan {
     return segment + 1 < segments_.size() || segments_[segment].kept;
   }
 
+  void describe(std::size_t row, unsigned type, std::string_view payload);
   void open_segment(const format::Segment& segment, std::string_view frames);
   void close_ranges();
   [[gnu::noinline]] void close_from_later_segments();
@@ -178,26 +179,24 @@ void ThreadScan::typed(unsigned type, std::string_view payload, std::size_t /*of
             std::bit_cast<std::uint64_t>(double{counter->value});
       }
       break;
-    case format::Sequence::kType:
-      if (const auto record = take<format::Sequence>(payload); record && !open_frames_.empty())
-        batch_.links[open_frames_.back().row] = trace::link_of_sequence(record->number);
-      break;
-    case format::ModuleCall::kType:
-      if (const auto found = context_.index.modules.find(format::NameId{
-              take<format::ModuleCall>(payload).value_or(format::ModuleCall{}).path});
-          found != context_.index.modules.end() && !open_frames_.empty()) {
-        batch_.details[open_frames_.back().row] = found->second;
-      }
-      break;
-    case format::Inputs::kType:
-    case format::InputsWithValues::kType:
-      if (const auto found = context_.index.inputs.find(payload);
-          found != context_.index.inputs.end() && !open_frames_.empty()) {
-        batch_.details[open_frames_.back().row] = found->second;
-      }
-      break;
     default:
-      break;
+      if (!open_frames_.empty()) describe(open_frames_.back().row, type, payload);
+  }
+}
+
+void ThreadScan::describe(std::size_t row, unsigned type, std::string_view payload) {
+  const auto& index = context_.index;
+  if (type == format::Sequence::kType) {
+    if (const auto record = take<format::Sequence>(payload))
+      batch_.links[row] = trace::link_of_sequence(record->number);
+  } else if (type == format::ModuleCall::kType) {
+    const format::NameId path =
+        take<format::ModuleCall>(payload).value_or(format::ModuleCall{}).path;
+    if (const auto found = index.modules.find(path); found != index.modules.end())
+      batch_.details[row] = found->second;
+  } else if (type == format::Inputs::kType || type == format::InputsWithValues::kType) {
+    if (const auto found = index.inputs.find(payload); found != index.inputs.end())
+      batch_.details[row] = found->second;
   }
 }
 

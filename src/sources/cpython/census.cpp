@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "recorder/api.h"
+#include "sources/cpython/extras.hpp"
 #include "sources/cpython/objects.hpp"
 #include "sources/cpython/running_python.hpp"
 #include "sources/cpython/tensors.hpp"
@@ -105,7 +106,10 @@ void take_census() noexcept try {
   if (tw_followed_steps() < 0 || !collector || PyErr_Occurred() != nullptr) return;
   const Clock::time_point start = Clock::now();
   const HooksSuspended suspended;
+  static tw_name* const kName =
+      tw_intern(TW_C_CALL, as_text(std::string_view("tracewick: looking for kept tensors")), {}, 0);
   Census census;
+  if (!extras().annotations_only) tw_enter(kName, &census);
   // Another thread's release may be put off until this list is gone, but none of this thread's.
   if (const Reference objects = call_method(collector.get(), "get_objects", nullptr);
       objects && PyList_CheckExact(objects.get())) {
@@ -113,6 +117,7 @@ void take_census() noexcept try {
     const std::vector<tw_block_use> uses = census.uses();
     tw_classify_blocks(uses.data(), uses.size());
   }
+  tw_leave(&census);
   next_census = start + (kCensusTimeOneIn * (Clock::now() - start));
 } catch (const std::bad_alloc&) {
   tw_count_loss("no_space", 1);

@@ -44,6 +44,7 @@ class FollowedBlocks {
 };
 
 constinit FollowedBlocks followed;
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): it is constant.
 constinit std::array<BlockPicker, 2> pickers;
 /// The recording that the hooks serve. A forked child has another.
 std::atomic<std::uint32_t> served_epoch = 0;

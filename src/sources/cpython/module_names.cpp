@@ -96,7 +96,7 @@ void name_tree(PyObject* root, const std::string& root_name, bool renames) {
       PyObject* const child = PyList_GET_ITEM(children.get(), at);
       const std::string key = utf8(PyTuple_GET_ITEM(child, 0));
       waiting.emplace_back(share(PyTuple_GET_ITEM(child, 1)),
-                           key == kCompiledModule ? path : path + "." + key);
+                           key == kCompiledModule ? path : (path + ".").append(key));
     }
   }
 }

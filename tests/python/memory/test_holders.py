@@ -166,6 +166,14 @@ def test_a_leaks_pace_is_its_true_one(jobs, job, size):
     assert max(paces) == pytest.approx(size, rel=0.05)
 
 
+@pytest.mark.parametrize(("job", "looks"), [("a_tensor", True), ("some_bytes", False)])
+def test_the_job_is_held_up_only_where_tensors_pile_up_and_is_not_blamed(jobs, job, looks):
+    report = report_of(jobs / job)
+    names = {row["name"] for row in report["functions"]}
+    assert ("tracewick: looking for kept tensors" in names) == looks
+    assert any(row["kind"] == "profiler" for row in report["loop_costs"]) == looks
+
+
 def test_a_sum_of_losses_is_named_by_its_variable(jobs):
     assert "graph: `total` in sums_its_losses" in growth_of(jobs / "sums_its_losses")
 

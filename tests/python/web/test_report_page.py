@@ -189,3 +189,22 @@ def test_memory_is_drawn_over_time_and_at_its_peak(tab, tracewick):
     expect(graph.get_by_role("button", name=MARKUP)).to_contain_text("1.0 MiB (25.0%)")
     graph.get_by_role("button", name="embed (job/train.py:7): 3.0 MiB").click()
     expect(graph.get_by_role("button")).to_have_count(4)
+
+
+def test_phases_layers_and_the_roofline_are_drawn(tab, tracewick):
+    (tracewick.folder / "job.py").write_text(
+        "import torch\n"
+        "model = torch.nn.Sequential(torch.nn.Linear(64, 32), torch.nn.Linear(32, 1))\n"
+        "optimizer = torch.optim.SGD(model.parameters(), 0.0)\n"
+        "for _ in range(4):\n"
+        "    model(torch.ones(16, 64)).sum().backward()\n"
+        "    optimizer.step()\n"
+    )
+    tracewick("run", "-o", "job.wick", "job.py")
+    open_page(tab, tracewick, "report", "job.wick")
+    expect(tab.get_by_role("region", name="Phases")).to_contain_text("backward")
+    expect(tab.get_by_role("application", name="Layers")).to_contain_text("Sequential.1")
+    expect(tab.get_by_role("region", name="Roofline")).to_contain_text("134 kFLOP a step")
+    tab.get_by_role("application", name="Roofline").focus()
+    tab.keyboard.press("ArrowRight")
+    expect(tab.locator(".tooltip")).to_contain_text("FLOP a byte")

@@ -93,7 +93,7 @@ def _busy_helper(loop: Loop, tables: Report) -> str:
     busy = [
         (row["total_ns"] - row["blocked_ns"] - row["off_cpu_ns"], row)
         for row in tables["loop_costs"]
-        if row["process"] in helpers and row["kind"] not in ("start_up", "idle", "gc")
+        if row["process"] in helpers and row["kind"] not in ("start_up", "profiler", "idle", "gc")
     ]
     time, row = max(busy, key=lambda pair: pair[0], default=(0, None))
     if row is None or 4 * time <= loop.time:

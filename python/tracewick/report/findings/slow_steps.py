@@ -58,7 +58,7 @@ def _unexplained(loop: Loop, row: LoopRow, explained: int, kinds: set[str]) -> i
     """0 if it is too little, or the loop's rhythm."""
     if row["slow_steps"] > max(FEW_STEPS, RHYTHM_SHARE * row["steady_steps"]):
         return 0
-    claimed = [kind for found in kinds for kind in CLAIMED.get(found, ())]
+    claimed = ["profiler", *(kind for found in kinds for kind in CLAIMED.get(found, ()))]
     # Without training, a step is a request, and some need many more passes than others.
     if not row["trains"] and row["slow_steps"] >= FEWEST_REGULAR_RUNS:
         claimed.append("model")

@@ -85,7 +85,7 @@ class Loop:
         if self.steps:
             return self
         rest = copy(self)
-        rest.time -= sum(row["total_ns"] for row in self.of_kind("start_up", "gc"))
+        rest.time -= sum(row["total_ns"] for row in self.of_kind("start_up", "profiler", "gc"))
         return rest
 
     def of_kind(self, *kinds: str) -> list[LoopCostRow]:

@@ -39,11 +39,17 @@ def _phases(tables: Report) -> list[Document]:
     return [chart] if bars else []
 
 
+def _without_root(name: str) -> str:
+    """A number alone would say nothing."""
+    rest = name.partition(".")[2]
+    return rest if rest[:1].isalpha() else name
+
+
 def _layers(tables: Report) -> list[Document]:
     blocks = blocks_of(tables)
     bars = [
         _bar(
-            shorten(block.name.partition(".")[2] or block.name, 40),
+            shorten(_without_root(block.name), 40),
             counted(len(block.rows), "module") * (len(block.rows) > 1),
             block.parts(),
         )

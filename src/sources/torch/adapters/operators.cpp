@@ -75,7 +75,7 @@ bool enter_with_inputs(tw_name* name, const at::RecordFunction& call) {
   constexpr std::string_view kConvolution = "aten::convolution";
   const tw_text text = tw_name_text(name);
   const bool keeps_values =
-      std::string_view(text.bytes, text.size).substr(0, kConvolution.size()) == kConvolution;
+      std::string_view(text.bytes, std::min(text.size, kConvolution.size())) == kConvolution;
   std::array<Values, 16> values;
   c10::SmallVector<tw_input, 16> inputs;
   for (const c10::IValue& value : call.inputs()) {
