@@ -45,8 +45,12 @@ Loop::Loop(const Input& input) : input_(input), row_{input.owner()} {
   if (!input.process.steps.list.empty()) add_listed_steps();
   // An outline has no sweep, so only the recorder knows that its longest step was a wait for work.
   const trace::History& stored = input.process.history;
+  const auto has_idled = [&stored](const trace::Step& step) {
+    return step.is_steady() && exceeds(step.host.length(), stored.slowest_busy);
+  };
   const bool is_misled = input.host.by_name.empty() && stored.split.idle != 0 &&
-                         stored.slowest_busy != 0 && exceeds(row_.slowest_ns, stored.slowest_busy);
+                         stored.slowest_busy != 0 &&
+                         std::ranges::any_of(input.process.steps.list, has_idled);
   const bool lacks_idle_times =
       input.process.has_lost_events() && !input.process.history.busy_times.empty() &&
       std::ranges::any_of(input.history.rows, [](const auto& row) { return row.split.idle != 0; });
