@@ -36,7 +36,7 @@ def beside_hta(scratch: Path, rounds: int) -> None:
     ours, theirs = map(measure.typical, zip(*turns, strict=True))
     for name, usage in (("tracewick", ours), ("HTA", theirs)):
         print(f"{name:10}{usage.seconds * 1e3:8.0f} ms{usage.peak_mb:6.0f} MB")
-    measure.at_least("times faster than HTA", theirs.seconds / ours.seconds, 20)
+    measure.at_least("times faster than HTA", theirs.seconds / ours.seconds, 30)
 
 
 def _on_one_core_and_two(command: measure.Command, rounds: int) -> list[measure.Usage]:

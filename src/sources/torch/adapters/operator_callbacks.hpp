@@ -26,13 +26,16 @@ class NameCache {
 
   tw_name* operator[](std::string_view text) {
     const std::uint64_t wanted = hash(text);
-    Line& line = lines_[wanted % lines_.size()];
-    for (Slot& slot : line.slots) {
-      tw_name* const name = slot.name.load(std::memory_order_acquire);
-      if (name == nullptr) return remember(text, wanted, slot);
-      if (slot.seal.load(std::memory_order_relaxed) == seal_of(wanted, name)) return name;
-    }
-    return remember(text, wanted, line.slots[(wanted >> 32U) % line.slots.size()]);
+    tw_name* const name = find(wanted);
+    return name != nullptr ? name : remember(text, wanted);
+  }
+
+  /// Spares reading a text that never moves. `is_lasting` is asked whether this is one.
+  template <typename IsLasting>
+  tw_name* at_address(const char* text, IsLasting is_lasting) {
+    const std::uint64_t wanted = mixed(0, reinterpret_cast<std::uintptr_t>(text));
+    if (tw_name* const name = find(wanted)) return name;
+    return is_lasting() ? remember(text, wanted) : (*this)[text];
   }
 
  private:
@@ -49,31 +52,45 @@ class NameCache {
     return hash ^ reinterpret_cast<std::uintptr_t>(name);
   }
 
+  static std::uint64_t mixed(std::uint64_t hash, std::uint64_t word) {
+    const auto product = static_cast<__uint128_t>(hash ^ word) * 0x9E3779B97F4A7C15;
+    return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64U);
+  }
+
   static std::uint64_t hash(std::string_view text) {
-    std::uint64_t mixed = text.size() * 0x243F6A8885A308D3;
+    std::uint64_t sum = text.size() * 0x243F6A8885A308D3;
     std::uint64_t word = 0;
-    const auto mix = [&] {
-      const auto product = static_cast<__uint128_t>(mixed ^ word) * 0x9E3779B97F4A7C15;
-      mixed = static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64U);
-    };
     if (text.size() < sizeof word) {
       text.copy(reinterpret_cast<char*>(&word), sizeof word);
     } else {
       const std::size_t last = text.size() - sizeof word;
       for (std::size_t at = 0; at < last; at += sizeof word) {
         std::memcpy(&word, text.data() + at, sizeof word);
-        mix();
+        sum = mixed(sum, word);
       }
       std::memcpy(&word, text.data() + last, sizeof word);
     }
-    mix();
-    return mixed;
+    return mixed(sum, word);
   }
 
-  [[gnu::noinline]] tw_name* remember(std::string_view text, std::uint64_t hash, Slot& slot) {
+  [[nodiscard]] tw_name* find(std::uint64_t hash) const {
+    for (const Slot& slot : lines_[hash % lines_.size()].slots) {
+      tw_name* const name = slot.name.load(std::memory_order_acquire);
+      if (name == nullptr || slot.seal.load(std::memory_order_relaxed) == seal_of(hash, name))
+        return name;
+    }
+    return nullptr;
+  }
+
+  [[gnu::noinline]] tw_name* remember(std::string_view text, std::uint64_t hash) {
+    auto& slots = lines_[hash % lines_.size()].slots;
+    Slot* slot = &slots[(hash >> 32U) % slots.size()];
+    for (auto other = slots.rbegin(); other != slots.rend(); ++other) {
+      if (other->name.load(std::memory_order_relaxed) == nullptr) slot = &*other;
+    }
     tw_name* const name = tw_intern(category_, tracewick::as_text(text), {}, 0);
-    slot.seal.store(seal_of(hash, name), std::memory_order_relaxed);
-    slot.name.store(name, std::memory_order_release);
+    slot->seal.store(seal_of(hash, name), std::memory_order_relaxed);
+    slot->name.store(name, std::memory_order_release);
     return name;
   }
 
@@ -107,12 +124,14 @@ class Callbacks {
     if (range->step_start != 0) tw_profiler_step(range->step, range->step_start);
   }
 
-  static bool enter_plainly(tw_name* name, const Call& call) { return tw_enter(name, &call); }
+  static bool enter_plainly(const Call& call) {
+    return tw_enter(operator_names[call.name()], &call);
+  }
 
-  template <bool (*kEnter)(tw_name*, const Call&) = enter_plainly>
+  template <bool (*kEnter)(const Call&) = enter_plainly>
   static std::unique_ptr<Context> begin_operator(const Call& call) {
     if (call.isAsync()) return begin_range(call);
-    kEnter(operator_names[call.name()], call);
+    kEnter(call);
     return nullptr;
   }
 

@@ -7,7 +7,9 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <chrono>
+#include <cstring>
 #include <string_view>
 #include <utility>
 
@@ -20,9 +22,7 @@ namespace {
 using Callbacks = tracewick::operators::Callbacks<at::RecordFunction, at::ObserverContext>;
 
 tracewick::operators::NameCache type_names(TW_TEXT);
-// At most one of the two for operators is enabled, since only one has torch box their inputs.
-at::CallbackHandle plain_handle = 0;
-at::CallbackHandle shapes_handle = 0;
+std::atomic<at::CallbackHandle> operator_handle = 0;
 at::CallbackHandle range_handle = 0;
 bool always_has_shapes = false;
 
@@ -49,8 +49,17 @@ bool note_sequence(bool is_entered, const at::RecordFunction& call) {
   return is_entered;
 }
 
-bool enter(tw_name* name, const at::RecordFunction& call) {
-  return note_sequence(tw_enter(name, &call), call);
+/// The dispatcher keeps the names of torch's own operators for good.
+tw_name* name_of(const at::RecordFunction& call) {
+  constexpr std::string_view kOwn = "aten::";
+  const char* const text = call.name();
+  return tracewick::operators::operator_names.at_address(text, [&] {
+    return std::strncmp(text, kOwn.data(), kOwn.size()) == 0 && call.operator_name().has_value();
+  });
+}
+
+bool enter(const at::RecordFunction& call) {
+  return note_sequence(tw_enter(name_of(call), &call), call);
 }
 
 using Values = std::array<std::int64_t, 4>;
@@ -70,7 +79,8 @@ void add_values(const c10::IValue& value, Values& values, tw_input& input) {
   input.has_values = input.rank != 0;
 }
 
-bool enter_with_inputs(tw_name* name, const at::RecordFunction& call) {
+bool enter_with_inputs(const at::RecordFunction& call) {
+  tw_name* const name = name_of(call);
   constexpr std::size_t kMostMembers = 30;  // torch.profiler's limit too.
   constexpr std::string_view kConvolution = "aten::convolution";
   const tw_text text = tw_name_text(name);
@@ -96,7 +106,7 @@ bool enter_with_inputs(tw_name* name, const at::RecordFunction& call) {
         add_values(value, values[inputs.size() - 1], inputs.back());
     }
   }
-  if (inputs.empty()) return enter(name, call);
+  if (inputs.empty()) return enter(call);
   return note_sequence(tw_enter_with_inputs(name, &call, inputs.data(), inputs.size()), call);
 }
 
@@ -115,12 +125,6 @@ void measure_cost(void* /*unused*/) {
   tw_note_cost(TW_OPERATOR, best.count() / kCalls);
 }
 
-void switch_operators(bool on, bool with_shapes) {
-  with_shapes = with_shapes || always_has_shapes;
-  at::disableCallback(with_shapes ? plain_handle : shapes_handle);
-  (on ? at::reenableCallback : at::disableCallback)(with_shapes ? shapes_handle : plain_handle);
-}
-
 at::CallbackHandle attach_operators(bool with_shapes) {
   using at::RecordScope;
   // Not decided by `call.needsInputs()`, which is also true when another observer wants them.
@@ -130,6 +134,15 @@ at::CallbackHandle attach_operators(bool with_shapes) {
                                    .needsInputs(with_shapes)
                                    .scopes({RecordScope::FUNCTION, RecordScope::BACKWARD_FUNCTION,
                                             RecordScope::TORCHSCRIPT_FUNCTION}));
+}
+
+/// A callback that is only disabled would still cost each node of a backward pass.
+void switch_operators(bool on, bool with_shapes) {
+  const auto remove = [](at::CallbackHandle handle) {
+    if (handle != 0) at::removeCallback(handle);
+  };
+  remove(operator_handle.exchange(0));
+  if (on) remove(operator_handle.exchange(attach_operators(with_shapes || always_has_shapes)));
 }
 
 at::CallbackHandle attach_ranges() {
@@ -148,9 +161,6 @@ extern "C" [[gnu::visibility("default")]] void tracewick_attach_ranges() {
 extern "C" [[gnu::visibility("default")]] void tracewick_attach(bool shapes) {
   const bool observed_by_others = at::hasCallbacks();
   always_has_shapes = shapes;
-  shapes_handle = attach_operators(true);
-  at::disableCallback(shapes_handle);
-  plain_handle = attach_operators(false);
   range_handle = attach_ranges();
   switch_operators(true, false);
   if (!observed_by_others) tw_rehearse(measure_cost, nullptr);
@@ -162,7 +172,6 @@ extern "C" [[gnu::visibility("default")]] void tracewick_detach() {
   tw_set_operator_switch(nullptr);
   tw_set_allocation_switch(false, nullptr);
   tracewick::FollowedAllocator::turn(false);
-  for (at::CallbackHandle* const handle : {&plain_handle, &shapes_handle, &range_handle}) {
-    if (*handle != 0) at::removeCallback(std::exchange(*handle, 0));
-  }
+  switch_operators(false, false);
+  if (range_handle != 0) at::removeCallback(std::exchange(range_handle, 0));
 }
