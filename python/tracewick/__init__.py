@@ -7,7 +7,6 @@ import os as _os
 
 from tracewick.job.compiling import log_compile
 from tracewick.job.guard import guard_timeouts
-from tracewick.job.recording import trace
 from tracewick.marks import (
     counter,
     ignore,
@@ -23,7 +22,22 @@ from tracewick.marks import (
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from tracewick.job.recording import trace
     from tracewick.report.data.trace import Trace
+else:
+
+    def __getattr__(name: str) -> object:
+        """The commands that only read are spared importing the hooks."""
+        if name != "trace":
+            raise AttributeError(f"module 'tracewick' has no attribute {name!r}")
+        from tracewick.job.recording import trace
+
+        return trace
+
+    def __dir__() -> list[str]:
+        return [*globals(), "trace"]
+
+
 del TYPE_CHECKING
 
 __all__ = [

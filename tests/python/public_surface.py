@@ -51,7 +51,7 @@ def members(name, value):
 
 
 def python_names(trace):
-    for name, value in sorted(vars(tracewick).items()):
+    for name, value in inspect.getmembers(tracewick):
         if not name.startswith("_") and not inspect.ismodule(value):
             yield signature(name, value)
     yield from (f"trace({name}=)" for name in sorted(options.RECORDING))

@@ -15,5 +15,7 @@ def test_a_flag_has_one_spelling(tracewick):
 
 
 def test_all_lists_every_function():
-    functions = {name for name, value in vars(package).items() if callable(value)}
+    functions = {
+        name for name in dir(package) if callable(getattr(package, name)) and name[0] != "_"
+    }
     assert set(package.__all__) == functions - {"load_ipython_extension"}

@@ -5,12 +5,14 @@ Start-up time is part of the product's cost, so a subcommand imports only what i
 
 from __future__ import annotations
 
+import gc
 import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import ArgumentParser
 
+HELP_WIDTH = 78
 COMMANDS = {
     "run": "record a program and all its child processes",
     "report": "say where the time went",
@@ -39,11 +41,16 @@ def usage() -> str:
 
 
 def parser_for(command: str, description: str, epilog: str | None = None) -> ArgumentParser:
-    from argparse import ArgumentParser
+    from argparse import ArgumentParser, HelpFormatter
 
     # A script that abbreviates a flag would break when a later release adds a similar one.
     return ArgumentParser(
-        f"tracewick {command}", description=description, epilog=epilog, allow_abbrev=False
+        f"tracewick {command}",
+        description=description,
+        epilog=epilog,
+        allow_abbrev=False,
+        # Asking for the terminal's width would import shutil, and with it every compressor.
+        formatter_class=lambda prog: HelpFormatter(prog, width=HELP_WIDTH),
     )
 
 
@@ -53,6 +60,8 @@ def main() -> int:
         from tracewick.cli import control
 
         return control.main(command, sys.argv[2:])
+    if command == "report":
+        gc.disable()  # Its tables hold no cycles, and its life is short.
     if command in COMMANDS:
         module = __import__(f"tracewick.cli.{command}", fromlist=["main"])
         status: int = module.main(sys.argv[2:])

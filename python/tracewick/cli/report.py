@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 
 from tracewick import _core
 from tracewick.cli import parser_for, reading
-from tracewick.report import documents
 from tracewick.report.findings import with_findings
 from tracewick.report.model.layers import set_peak
 from tracewick.report.text import brief, unreadable
@@ -66,6 +66,7 @@ def main(arguments: list[str]) -> int:
     if options.ray is not None:
         from tracewick.cli.on_ray import read
 
+        gc.enable()
         tables = read(
             options.traces, options.ray, options.html, not options.json and options.html is None
         )
@@ -78,10 +79,13 @@ def main(arguments: list[str]) -> int:
         tables = _read_into_page(options.traces, options.html, options.peak)
     set_peak(tables, options.peak)
     if options.json:
+        from tracewick.report import documents
+
         reading.print_json(documents.of_report(tables))
         reading.warn_of_losses(tables["losses"])
         for line in filter(None, unreadable.unreadable(tables)):
             print(f"tracewick: {line}", file=sys.stderr)
     else:
         reading.print_text(render(tables) if options.all else brief.render(tables))
+    gc.freeze()  # Python would look through everything once more as it exits.
     return 0
