@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "analysis/causes/tally.hpp"
 #include "analysis/gpu/explanation.hpp"
 
 namespace tracewick::analysis {
@@ -11,26 +12,40 @@ namespace {
 
 using trace::Category;
 
+/// Without the cost of recording, but for the raw ones.
+struct NetTimes {
+  Nanos total_ns = 0, self_ns = 0, self_in_steps_ns = 0, raw_total_ns = 0, raw_self_ns = 0;
+  TRACEWICK_FIELDS(total_ns, self_ns, self_in_steps_ns, raw_total_ns, raw_self_ns)
+};
+
+NetTimes net_times(const CallTotals& totals) {
+  const Nanos self = totals.self - totals.self_cost;
+  const Nanos in_steps = totals.self_cost == 0
+                             ? totals.self_in_steps
+                             : std::min(self, share_of(totals.self_in_steps, self, totals.self));
+  return {totals.total - totals.total_cost, self, in_steps, totals.total, totals.self};
+}
+
 struct FunctionRow {
   std::string name;
   std::string file;
   std::uint32_t line = 0;
   std::uint64_t calls = 0;
-  Nanos total_ns = 0, self_ns = 0, self_in_steps_ns = 0;
+  NetTimes times;
   bool partial = false, muted = false, idle = false;
   Text module;
   trace::Role role{};
-  TRACEWICK_FIELDS(name, file, line, calls, total_ns, self_ns, self_in_steps_ns, partial, muted,
-                   idle, module, role)
+  TRACEWICK_FIELDS(name, file, line, calls, times, partial, muted, idle, module, role)
 };
 
 struct OperatorRow {
   std::string name;
   std::uint64_t calls = 0;
-  Nanos total_ns = 0, self_ns = 0, self_in_steps_ns = 0, gpu_ns = 0;
+  NetTimes times;
+  Nanos gpu_ns = 0;
   bool partial = false;
   trace::Role role{};
-  TRACEWICK_FIELDS(name, calls, total_ns, self_ns, self_in_steps_ns, gpu_ns, partial, role)
+  TRACEWICK_FIELDS(name, calls, times, gpu_ns, partial, role)
 };
 
 struct AnnotationRow {
@@ -75,15 +90,8 @@ class Shortfall {
 void CallTimes::add(const Input& input) {
   const trace::Names& names = input.part.names;
   const trace::Omissions& omissions = input.process.omissions;
-  std::vector<CallTotals> all = input.host.by_name;
-  if (all.empty()) return;  // An outline has no sweep.
-  for (const trace::EarlierTotals& earlier : omissions.earlier) {
-    all[earlier.name] += {earlier.calls, earlier.total, earlier.self};
-  }
-  for (const trace::EarlierTotals& earlier : omissions.earlier_in_steps) {
-    CallTotals& totals = all[earlier.name];
-    totals.self_in_steps = std::min(totals.self, totals.self_in_steps + earlier.self);
-  }
+  const std::vector<CallTotals> all = whole_run_totals(input.process, input.host);
+  if (all.empty()) return;
   const Shortfall shortfall(input.part.all_losses(), input.process);
   for (trace::NameId id = 0; id < all.size(); ++id) {
     if (all[id].calls == 0 && all[id].self == 0) continue;
@@ -103,8 +111,10 @@ void CallTimes::finish(Tables& tables) {
   order.reserve(by_name.size());
   for (const auto& entry : by_name) order.push_back(&entry);
   std::ranges::sort(order, [](const auto* left, const auto* right) {
-    return std::tie(right->second.host.self, right->second.host.total, left->first) <
-           std::tie(left->second.host.self, left->second.host.total, right->first);
+    const CallTotals& one = left->second.host;
+    const CallTotals& other = right->second.host;
+    return std::forward_as_tuple(other.self - other.self_cost, other.total, left->first) <
+           std::forward_as_tuple(one.self - one.self_cost, one.total, right->first);
   });
 
   std::vector<FunctionRow> functions;
@@ -120,9 +130,7 @@ void CallTimes::finish(Tables& tables) {
            .file = name.file,
            .line = name.line,
            .calls = host.calls,
-           .total_ns = host.total,
-           .self_ns = host.self,
-           .self_in_steps_ns = host.self_in_steps,
+           .times = net_times(host),
            .partial = partial,
            .muted = muted,
            .idle = is_idle(role),
@@ -131,9 +139,7 @@ void CallTimes::finish(Tables& tables) {
     } else if (name.category == Category::kOperator) {
       operators.push_back({.name = name.text,
                            .calls = host.calls,
-                           .total_ns = host.total,
-                           .self_ns = host.self,
-                           .self_in_steps_ns = host.self_in_steps,
+                           .times = net_times(host),
                            .gpu_ns = gpu,
                            .partial = partial,
                            .role = role});

@@ -6,6 +6,7 @@
 #include "analysis/causes/probes.hpp"
 #include "analysis/collective_waits.hpp"
 #include "analysis/stretch_names.hpp"
+#include "analysis/tracing_costs.hpp"
 #include "trace/stack_sweep.hpp"
 
 namespace tracewick::analysis {
@@ -48,12 +49,20 @@ Activity activity_of(Category category, Role role) {
   }
 }
 
+StepTracingCosts::Part part_of(Activity activity) {
+  using enum StepTracingCosts::Part;
+  static constexpr std::array kByActivity{kPython, kOperators, kElsewhere, kOperators, kElsewhere,
+                                          kData,   kElsewhere, kElsewhere, kElsewhere};
+  return kByActivity[static_cast<std::size_t>(activity)];
+}
+
 struct Frame {
   Nanos end;
   trace::NameId name;
   Activity activity;
   bool inherited;
   bool idles;
+  bool has_total_cost;  ///< It is the outermost of its name.
 };
 
 /// What the sweep needs of a name, side by side for the cache.
@@ -64,15 +73,18 @@ struct NameState {
   CollectiveWaits::Place place = CollectiveWaits::Place::kWorking;
   Category category = Category::kOther;
   Role role = Role::kNone;
+  NameCosts costs;
 };
 
-std::vector<NameState> initial_states(const trace::Names& names, const CollectiveWaits& waits) {
+std::vector<NameState> initial_states(const trace::Names& names, const CollectiveWaits& waits,
+                                      const trace::Process& process) {
   std::vector<NameState> states(names.size());
   for (trace::NameId id = 0; id < names.size(); ++id) {
     states[id] = {.activity = activity_of(names.category(id), names.role(id)),
                   .place = waits.place_of(id),
                   .category = names.category(id),
-                  .role = names.role(id)};
+                  .role = names.role(id),
+                  .costs = NameCosts::of(price_of(names, id, process))};
   }
   return states;
 }
@@ -113,10 +125,12 @@ class ThreadSweep {
                        shared.states, result) {}
 
   void run(const trace::Part& part, Interval life) {
+    life_start_ = life.start;
     sweep_.advance_to(life.start);
-    sweep_.push({life.end, kNoName, Activity::kPython, false, false});
+    sweep_.push({life.end, kNoName, Activity::kPython, false, false, false});
     part.scan(track_, [this](const trace::SliceBatch& batch) { add_all(batch); });
     sweep_.finish();
+    step_costs_.move_to(trace::kAllTime.end);
     stretch_names_.pass_ends(trace::kAllTime.end, kNoName);
     if (has_foreign_events_ && !has_known_events_) result_.foreign_threads.push_back(&track_);
   }
@@ -144,6 +158,10 @@ class ThreadSweep {
     if (frame.inherited) totals.total += time.length();
     if (time.end >= stretch_names_.next_end()) [[unlikely]]
       stretch_names_.pass_ends(time.end, frame.name);
+  }
+
+  void left(const Frame& frame) {
+    if (frame.has_total_cost) states_[frame.name].costs.total += cost_;
   }
 
  private:
@@ -249,7 +267,7 @@ class ThreadSweep {
     const bool inherited = slice.has(trace::flag::kInherited);
     const bool on_stack = state.category != Category::kAnnotation;
     if (on_stack || state.role == Role::kLoaderWait) sweep_.advance_to(slice.start);
-    if (!inherited) count(slice, state);
+    const bool is_outermost = !inherited && count(slice, state);
     if (slice.has(trace::flag::kOpen)) result_.open_calls.push_back({&track_, slice});
     if (!on_stack) return add_range(slice, state.role);
     Activity activity = inherited ? Activity::kPython : state.activity;
@@ -265,10 +283,26 @@ class ThreadSweep {
       if (activity == Activity::kData) note_loading(slice, state.role);
     }
     activity = std::max(activity, of_caller);
-    sweep_.push(
-        {slice.end, slice.name, activity, inherited, state.role == Role::kIdle && counts_idle_});
+    const std::int64_t half_price = began_here(slice) ? state.costs.half_price : 0;
+    if (half_price != 0) {
+      if (!stack.empty() && stack.back().name != kNoName)
+        states_[stack.back().name].costs.self += half_price;
+      state.costs.self += half_price;
+      step_costs_.add(slice.start, part_of(of_caller), part_of(activity), half_price);
+    }
+    if (is_outermost) state.costs.total -= cost_ + half_price;
+    cost_ += 2 * half_price;
+    sweep_.push({slice.end, slice.name, activity, inherited,
+                 state.role == Role::kIdle && counts_idle_, is_outermost});
     if (listener_ != nullptr && !slice.has(trace::flag::kInherited | trace::flag::kContinued))
       listener_->called(slice, in_loop(activity));
+  }
+
+  /// False if recording its start cost another process, or a time that the trace does not hold.
+  [[nodiscard]] bool began_here(const trace::Slice& slice) const {
+    if (slice.flags == 0) return true;
+    return !slice.has(trace::flag::kInherited | trace::flag::kContinued) &&
+           !(slice.has(trace::flag::kClipped) && slice.start <= life_start_);
   }
 
   void add_range(const trace::Slice& slice, Role role) {
@@ -290,18 +324,20 @@ class ThreadSweep {
     if (sample.counter_value() > peak.counter_value()) peak = sample;
   }
 
-  void count(const trace::Slice& slice, NameState& state) {
+  /// False if it lies within another call of its name.
+  bool count(const trace::Slice& slice, NameState& state) {
     CallTotals& totals = result_.by_name[slice.name];
     if (!slice.has(trace::flag::kContinued)) ++totals.calls;
     if (state.track != track_.id) [[unlikely]]
       meet(slice.name, state);
-    if (slice.end <= state.counted_until) return;
+    if (slice.end <= state.counted_until) return false;
     const Nanos time = slice.end - std::max(slice.start, state.counted_until);
     totals.total += time;
     state.counted_until = slice.end;
     if (state.role == Role::kFetch) fetching_until_ = slice.end;
     if (slice.end <= fetching_until_) totals.total_in_loading += time;
     if (time > result_.slowest.excess / 3) add_long_call(slice);
+    return true;
   }
 
   /// A name's first slice on this track.
@@ -379,6 +415,7 @@ class ThreadSweep {
   Nanos loading_until_ = trace::kAllTime.start;
   trace::NameId loading_range_ = 0;
   Nanos no_collective_until_ = runs_loop_ ? trace::kAllTime.start : trace::kAllTime.end;
+  Nanos life_start_ = 0;
   Nanos operator_start_ = 0;  // Of the outermost one on the stack.
   bool counts_idle_ = runs_loop_ && !result_.idle.empty();
   bool has_known_events_ = false;
@@ -386,6 +423,8 @@ class ThreadSweep {
   Nanos fetching_until_ = trace::kAllTime.start;
   std::size_t step_ = 0;
   Plain plain_;
+  std::int64_t cost_ = 0;  // Of all slices so far.
+  StepTracingCosts step_costs_{steps_.list, runs_loop_, result_};
 };
 
 std::vector<std::uint64_t> blocking_copies(const trace::gpu::Activity* gpu) {
@@ -411,6 +450,30 @@ HostSweep empty_sweep(const trace::Part& part, const trace::Process& process,
 
 }  // namespace
 
+std::vector<CallTotals> whole_run_totals(const trace::Process& process, const HostSweep& host) {
+  std::vector<CallTotals> all = host.by_name;
+  if (all.empty()) return all;  // An outline has no sweep.
+  for (const trace::EarlierTotals& earlier : process.omissions.earlier) {
+    all[earlier.name] += {.calls = earlier.calls,
+                          .total = earlier.total,
+                          .self = earlier.self,
+                          .total_cost = earlier.total_cost,
+                          .self_cost = earlier.self_cost};
+  }
+  for (const trace::EarlierTotals& earlier : process.omissions.earlier_in_steps) {
+    CallTotals& totals = all[earlier.name];
+    totals.self_in_steps = std::min(totals.self, totals.self_in_steps + earlier.self);
+  }
+  // The prices are means, and may be more than a name's own.
+  for (CallTotals& totals : all) {
+    totals.self_cost = std::clamp<Nanos>(totals.self_cost, 0, std::max<Nanos>(0, totals.self));
+    const Nanos most = std::max(totals.self_cost, totals.total - (totals.self - totals.self_cost));
+    totals.total_cost =
+        totals.total < totals.self ? 0 : std::clamp(totals.total_cost, totals.self_cost, most);
+  }
+  return all;
+}
+
 HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
                      const trace::gpu::Activity* gpu, SweepListener* listener,
                      std::span<const trace::Stretch> stretches, Probes* probes) {
@@ -423,9 +486,14 @@ HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
   const trace::Track* const loop = process.loop_thread();
   if (loop == nullptr) return result;
   const CollectiveWaits waits(part.names, process);
-  Shared shared{
-      part.names, steps,     waits, blocking_copies(gpu), initial_states(part.names, waits),
-      listener,   stretches, probes};
+  Shared shared{part.names,
+                steps,
+                waits,
+                blocking_copies(gpu),
+                initial_states(part.names, waits, process),
+                listener,
+                stretches,
+                probes};
   result.slow = trace::slow_steps(process.steps);
   result.slowest = slowest_of(process.steps, result);
   ThreadSweep(shared, *loop, true, result).run(part, process.time);
@@ -434,6 +502,10 @@ HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
   for (const trace::Track& track : process.tracks) {
     if (track.kind == trace::TrackKind::kThread && &track != loop)
       ThreadSweep(shared, track, false, result).run(part, process.time);
+  }
+  for (trace::NameId id = 0; id < result.by_name.size(); ++id) {
+    result.by_name[id].total_cost = shared.states[id].costs.total / NameCosts::kScale;
+    result.by_name[id].self_cost = shared.states[id].costs.self / NameCosts::kScale;
   }
 
   // Only now is it known how much of each step was idle, and so which was really the slowest.
@@ -444,7 +516,7 @@ HostSweep sweep_host(const trace::Part& part, const trace::Process& process,
   if (slowest.excess != result.slowest.excess) {
     HostSweep again = empty_sweep(part, process, steps);
     again.slowest = slowest;
-    shared.states = initial_states(part.names, waits);
+    shared.states = initial_states(part.names, waits, process);
     shared.listener = nullptr;
     shared.stretches = {};
     shared.probes = nullptr;

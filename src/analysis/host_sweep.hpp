@@ -21,8 +21,11 @@ struct CallTotals {
   trace::Nanos self = 0;
   trace::Nanos self_in_steps = 0;     ///< On the loop's threads, warm-up left out.
   trace::Nanos total_in_loading = 0;  ///< While a DataLoader fetches samples, here or in a worker.
+  // How much of `total` and `self` was the cost of recording.
+  trace::Nanos total_cost = 0;
+  trace::Nanos self_cost = 0;
 
-  TRACEWICK_FIELDS(calls, total, self, self_in_steps, total_in_loading)
+  TRACEWICK_FIELDS(calls, total, self, self_in_steps, total_in_loading, total_cost, self_cost)
 
   CallTotals& operator+=(const CallTotals& other) {
     calls += other.calls;
@@ -30,6 +33,8 @@ struct CallTotals {
     self += other.self;
     self_in_steps += other.self_in_steps;
     total_in_loading += other.total_in_loading;
+    total_cost += other.total_cost;
+    self_cost += other.self_cost;
     return *this;
   }
 };
@@ -45,6 +50,7 @@ struct Shares {
   /// Both on autograd's threads, while the loop's thread waits.
   trace::Nanos backward_elsewhere = 0;
   trace::Nanos compile_elsewhere = 0;
+  trace::SplitCosts tracing;
 };
 
 struct OpenCall {
@@ -80,6 +86,9 @@ struct HostSweep {
   std::map<trace::NameId, trace::Slice> peaks;       ///< Each counter's highest sample.
   std::map<trace::NameId, gpu::Distribution> spans;  ///< The durations of the whole ranges.
 };
+
+/// By name, with the events that were overwritten.
+std::vector<CallTotals> whole_run_totals(const trace::Process& process, const HostSweep& host);
 
 /// Sees what a sweep sums up, one thread after another and each in time order.
 class SweepListener {

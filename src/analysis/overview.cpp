@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "analysis/status/job_state.hpp"
+#include "analysis/tracing_costs.hpp"
 
 namespace tracewick::analysis {
 namespace {
@@ -32,20 +33,18 @@ struct OpenCallRow {
   TRACEWICK_FIELDS(owner, host, tid, category, name, file, line, start_ns, duration_ns)
 };
 
-/// Events that were filtered or overwritten cost time too. Their kind is unknown, so they are
-/// priced as calls.
+/// Slices that a filter took back cost time too. Their kind is unknown, so they are priced as
+/// calls.
 std::optional<trace::Nanos> tracing_cost(const trace::Part& part, const trace::Process& process,
                                          const HostSweep& host) {
   if (!process.costs) return std::nullopt;
-  std::uint64_t calls = part.losses.count("ring_overwritten") +
-                        part.losses.count("filtered_short") + part.losses.count("filtered_deep");
-  std::uint64_t operators = 0;
-  for (trace::NameId id = 0; id < host.by_name.size(); ++id) {
-    (part.names.category(id) == trace::Category::kOperator ? operators : calls) +=
-        host.by_name[id].calls;
-  }
-  return std::llround((static_cast<double>(calls) * process.costs->call_ns) +
-                      (static_cast<double>(operators) * process.costs->operator_ns));
+  const std::uint64_t filtered =
+      part.losses.count("filtered_short") + part.losses.count("filtered_deep");
+  double cost = static_cast<double>(filtered) * process.costs->call_ns;
+  const std::vector<CallTotals> all = whole_run_totals(process, host);
+  for (trace::NameId id = 0; id < all.size(); ++id)
+    cost += static_cast<double>(all[id].calls) * price_of(part.names, id, process);
+  return std::llround(std::min(cost, 0x1p60));
 }
 
 }  // namespace

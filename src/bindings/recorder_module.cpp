@@ -91,11 +91,10 @@ void hook_calls(const nb::str& own_folder, bool c_calls) {
   const cpython::Extras& extras = cpython::extras();
   check_slot(cpython::prepare_calls(cpython::utf8(own_folder.ptr()), !extras.annotations_only));
   if (extras.annotations_only) return check(cpython::install_hooks(false, true));
-  cpython::CallCost cost;
   cpython::adopt_running_frames();
-  check(cpython::install_hooks(c_calls, false));
-  cost.measure_recorded();
-  if (extras.need_hooks()) check(cpython::remove_hooks() && cpython::install_hooks(c_calls, true));
+  check(cpython::install_hooks(c_calls, extras.need_hooks()));
+  cpython::measure_first_calls();
+  check(PyErr_Occurred() == nullptr);
   cpython::name_explicit_collections();
   cpython::start_sampling();
   cpython::offer_heap_sampling();

@@ -23,6 +23,13 @@ struct Split {
   Ticks idle;  ///< The part of Python that was a wait for a queue, lock, socket or child.
 };
 
+/// How much of these parts of a `Split` was the cost of recording.
+struct SplitCosts {
+  Ticks python;
+  Ticks operators;
+  Ticks data;
+};
+
 /// Its times are in nanoseconds, as the device's records are.
 struct DeviceTimes {
   std::int64_t busy_ns;  ///< In which any of the process's GPUs had work.
@@ -92,6 +99,7 @@ struct StretchFigures {
   std::array<NameCost, 12> users_by_total_time;
   std::array<NameCost, 8> kernels;
   MemoryFigures memory;
+  SplitCosts costs;
 };
 
 /// Counts durations in bins that are at most 3.1% wide.
@@ -153,6 +161,7 @@ struct ProgressFigures {
   std::array<TrafficTotals, 160> traffic;
   GapTotals pauses;
   GapTotals without_operators;
+  SplitCosts costs;  ///< Of `split`.
 };
 
 /// Followed by `ProgressFigures`.
@@ -167,6 +176,6 @@ struct Stretch {
   std::uint32_t edition;  ///< It counts only if this is that of `Progress`. Stored last.
 };
 
-static_assert(sizeof(StretchFigures) == 1336 && sizeof(ProgressFigures) == 18928);
+static_assert(sizeof(StretchFigures) == 1360 && sizeof(ProgressFigures) == 18952);
 
 }  // namespace tracewick::format

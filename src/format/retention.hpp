@@ -44,6 +44,12 @@ struct DeviceTotals {
   NameId first;
 };
 
+/// What recording itself added to `Totals`, at the prices of the moment. `calls` is 0.
+struct CostTotals {
+  static constexpr unsigned kType = 62;
+  NameId first;
+};
+
 /// The budget has stopped recording this name.
 struct Muted {
   static constexpr unsigned kType = 41;

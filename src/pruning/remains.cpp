@@ -24,14 +24,10 @@ Remains read_totals(const std::filesystem::path& path) {
   const std::unique_ptr<trace::Part> part = open_recording(path, readers::wick::Depth::kWhole);
   Remains remains;
   for (const trace::Process& process : part->processes) {
-    const analysis::HostSweep host = analysis::sweep_host(*part, process);
-    for (trace::NameId id = 0; id < host.by_name.size(); ++id) {
-      const analysis::CallTotals& totals = host.by_name[id];
-      if (totals.calls != 0 || totals.total != 0) remains.names[part->names[id]].totals += totals;
-    }
-    for (const trace::EarlierTotals& earlier : process.omissions.earlier) {
-      remains.names[part->names[earlier.name]].totals +=
-          {earlier.calls, earlier.total, earlier.self};
+    const auto all = analysis::whole_run_totals(process, analysis::sweep_host(*part, process));
+    for (trace::NameId id = 0; id < all.size(); ++id) {
+      if (all[id].calls != 0 || all[id].total != 0)
+        remains.names[part->names[id]].totals += all[id];
     }
     for (const trace::NameId id : process.omissions.muted) {
       remains.names[part->names[id]].was_muted = true;

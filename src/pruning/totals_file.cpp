@@ -81,10 +81,17 @@ void write_totals_file(const std::filesystem::path& path, const Remains& remains
                        const format::FileHeader& like) {
   Chunks chunks;
   format::TotalsInChunk* totals = nullptr;
+  format::TotalsInChunk* costs = nullptr;
   format::NameId id = format::kUnnamed;
   for (const auto& [name, of_name] : remains.names) {
     const std::size_t position = id++ % format::kTotalsInChunk;
-    if (position == 0) totals = &format::begin_totals(chunks.add(format::Stream::kTotals), id);
+    if (position == 0) {
+      totals = &format::begin_totals(chunks.add(format::Stream::kTotals), id);
+      costs =
+          &format::begin_totals(chunks.add(format::Stream::kTotals), id, format::CostTotals::kType);
+    }
+    (*costs)[position] = {0, static_cast<format::Ticks>(of_name.totals.total_cost),
+                          static_cast<format::Ticks>(of_name.totals.self_cost)};
     (*totals)[position] = {of_name.totals.calls, static_cast<format::Ticks>(of_name.totals.total),
                            static_cast<format::Ticks>(of_name.totals.self)};
     const std::string text = name.text.substr(0, format::kMaxTextBytes);

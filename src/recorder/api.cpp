@@ -392,13 +392,33 @@ void tw_source_failed(const char* what, const char* cause) noexcept {
   tw_count_loss("source_failed", 1);
 }
 
-void tw_rehearse(void (*work)(void*), void* context) noexcept {
-  with_log([=](ThreadLog& log) { log.rehearse(work, context); });
+void tw_rehearse(void (*work)(void*), void* context, size_t most_slices) noexcept {
+  with_log([=](ThreadLog& log) { log.rehearse(work, context, most_slices); });
 }
 
-void tw_note_cost(tw_category category, double nanoseconds) noexcept {
-  recorder::update_facts([&](format::ProcessFacts& facts) {
-    (category == TW_OPERATOR ? facts.operator_cost_ns : facts.call_cost_ns) = nanoseconds;
+bool tw_wants_rehearsal(tw_category category) noexcept {
+  using recorder::CostMeter;
+  std::atomic<bool>& wanted =
+      category == TW_OPERATOR ? CostMeter::wants_operators : CostMeter::wants_calls;
+  return wanted.load(std::memory_order_relaxed) && wanted.exchange(false);
+}
+
+void tw_note_rehearsed_call(double ticks) noexcept {
+  with_log([=](ThreadLog& log) { log.recording().costs().add_rehearsed_call(ticks); });
+}
+
+uint64_t tw_time_callback(void (*callback)(const void*), const void* call) noexcept {
+  const recorder::Ticks start = recorder::read_ticks_in_order();
+  callback(call);
+  const recorder::Ticks ticks = recorder::read_ticks_in_order() - start;
+  recorder::FastPath& path = fast_path();
+  if (path.base == base()) static_cast<ThreadLog&>(path).note_callback_time(ticks);
+  return ticks;
+}
+
+void tw_note_rehearsed_operator(double ticks, double callback_ticks) noexcept {
+  with_log([=](ThreadLog& log) {
+    log.recording().costs().add_rehearsed_operator(ticks, callback_ticks);
   });
 }
 

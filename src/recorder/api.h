@@ -287,11 +287,18 @@ void tw_count_loss(const char* kind, uint64_t count) TW_NOEXCEPT;
 /// Counts the failure, and warns of the first.
 void tw_source_failed(const char* what, const char* cause) TW_NOEXCEPT;
 
-/// Runs `work`, which may make a few hundred events, and then erases them. It lets a source
+// What recording costs.
+
+/// Runs `work`, which may begin so many slices, up to 250, and then erases them. It lets a source
 /// time its real path.
-void tw_rehearse(void (*work)(void*), void* context) TW_NOEXCEPT;
-/// For `TW_PYTHON_CALL` and `TW_OPERATOR`.
-void tw_note_cost(tw_category category, double nanoseconds) TW_NOEXCEPT;
+void tw_rehearse(void (*work)(void*), void* context, size_t most_slices) TW_NOEXCEPT;
+/// True once, each time that a rehearsal is due: of `TW_PYTHON_CALL` or of `TW_OPERATOR`.
+bool tw_wants_rehearsal(tw_category category) TW_NOEXCEPT;
+void tw_note_rehearsed_call(double ticks) TW_NOEXCEPT;
+/// Calls an operator's callback, and returns its ticks. They show how cold the caches are.
+uint64_t tw_time_callback(void (*callback)(const void*), const void* call) TW_NOEXCEPT;
+/// The whole price of an operator, and the ticks of its callback.
+void tw_note_rehearsed_operator(double ticks, double callback_ticks) TW_NOEXCEPT;
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

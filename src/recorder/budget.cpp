@@ -9,8 +9,8 @@ using namespace std::chrono_literals;
 using format::Category;
 using format::NameId;
 
-/// Prices are measured in a tight loop, and are higher in a real program, whose caches are colder.
-constexpr double kRealPriceFactor = 1.5;
+/// Covers the error of the prices, and what is recorded whatever the budget.
+constexpr double kPriceMargin = 1.25;
 /// The part of the budget that operators get in a process that has any.
 constexpr double kOperatorsPart = 0.6;
 constexpr Budget::Time kShortestHorizon = 50ms;
@@ -30,21 +30,21 @@ std::vector<NameId> Budget::spend(std::span<const NameId> begun, Time since, Tim
   const Time window = std::max(now - window_start_, std::min(horizon(), now - start_));
   // A quiet thread reports rarely, and only a part of its calls fell into this window.
   const double part = now - since > window ? as_number(window) / as_number(now - since) : 1;
-  const double call_price = kRealPriceFactor * prices.call * part;
+  const double call_price = kPriceMargin * prices.call * part;
   std::size_t operations = 0;
   for (const NameId id : begun) {
     Name& name = names_[id];
-    if (name.category == Category::kOperator) ++operations;
+    if (name.category == Category::kOperator) operations += name.weight;
     const bool is_call =
         name.category == Category::kPythonCall || name.category == Category::kCCall;
     if (!is_call || name.muted || call_price == 0) continue;
     if (name.cost == 0) in_window_.push_back(id);
-    name.cost += call_price;
-    window_cost_ += call_price;
+    name.cost += name.weight * call_price;
+    window_cost_ += name.weight * call_price;
   }
   has_operators_ = has_operators_ || operations != 0;
   // Charged before earning, so that the time in which they ran pays for them.
-  operator_credit_ -= kRealPriceFactor * prices.operation * static_cast<double>(operations);
+  operator_credit_ -= kPriceMargin * prices.operation * static_cast<double>(operations);
   pass_time(now);
 
   const double allowed = share_ * (has_operators_ ? 1 - kOperatorsPart : 1) * as_number(window);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "format/records.hpp"
+#include "recorder/cost_meter.hpp"
 
 namespace tracewick::recorder {
 
@@ -15,18 +16,15 @@ class Budget {
  public:
   using Time = std::chrono::nanoseconds;
 
-  /// What recording one event costs, in nanoseconds.
-  struct Prices {
-    double call = 0;
-    double operation = 0;
-  };
-
   Budget(double share, Time now) : share_(share), start_(now), window_start_(now), paid_to_(now) {}
 
   /// Ids come in order, from 1.
-  void define(format::Category category) { names_.push_back({.category = category}); }
+  void define(format::Category category, int weight = 1) {
+    names_.push_back({.weight = weight, .category = category});
+  }
 
-  /// Takes the slices that one thread began between `since` and `now`. Returns those to mute.
+  /// Takes the slices that one thread began between `since` and `now`, and their prices in
+  /// nanoseconds. Returns those to mute.
   std::vector<format::NameId> spend(std::span<const format::NameId> begun, Time since, Time now,
                                     Prices prices);
   /// Operators are switched between steps, so that a step has all or none.
@@ -39,6 +37,7 @@ class Budget {
  private:
   struct Name {
     double cost = 0;  ///< In the current window.
+    int weight = 1;   ///< Times the price of its category.
     format::Category category = format::Category::kText;
     bool muted = false;
   };

@@ -26,7 +26,11 @@ class ChunkFold::Walker {
   }
   void begin(Ticks delta, NameId name) {
     advance(delta);
-    push(sum_of(name));
+    Sum& sum = sum_of(name);
+    top_->sum->cost_of_callees += sum.half_price;
+    cost_ += sum.half_price;
+    push(sum);
+    cost_ += sum.half_price;
   }
   void end(Ticks delta) {
     advance(delta);
@@ -57,12 +61,19 @@ class ChunkFold::Walker {
     std::vector<Frame>& frames = fold_->frames_;
     frames.resize(std::max(frames.size(), 1 + depth + (format::kChunkUnits / 2)));
     top_ = bottom_ = frames.data();
+    top_->sum = &fold_->outside_;
   }
 
-  void enter(Sum& sum) const { sum.totals.total -= sum.depth++ == 0 ? time_ : 0; }
+  void enter(Sum& sum) const {
+    if (sum.depth++ != 0) return;
+    sum.totals.total -= time_;
+    sum.total_cost -= cost_;
+  }
   void leave(Sum& sum, bool has_ended) const {
     sum.totals.calls += has_ended ? 1 : 0;
-    sum.totals.total += --sum.depth == 0 ? time_ : 0;
+    if (--sum.depth != 0) return;
+    sum.totals.total += time_;
+    sum.total_cost += cost_;
   }
 
   void push(Sum& sum, bool counts = true) {
@@ -119,7 +130,8 @@ class ChunkFold::Walker {
       walker.advance(std::max(time, walker.time_) - walker.time_);
     } else if (type == format::WideBegin::kType) {
       const auto record = take<format::WideBegin>(payload).value_or(format::WideBegin{});
-      walker.push(record.name, record.origin);
+      record.origin == Origin::kSeen ? walker.begin(0, record.name)
+                                     : walker.push(record.name, record.origin);
     } else if (type == format::RangeBegin::kType || type == format::OpenRange::kType) {
       const auto range = take<format::RangeBegin>(payload).value_or(format::RangeBegin{});
       Sum& sum = walker.sum_of(range.name);
@@ -136,6 +148,7 @@ class ChunkFold::Walker {
   Frame* bottom_ = nullptr;
   Frame* top_ = nullptr;
   Ticks time_ = 0;
+  Ticks cost_ = 0;
   Ticks self_ = 0;  ///< Of the innermost frame, so far.
 };
 
@@ -143,8 +156,15 @@ class ChunkFold::Walker {
   if (name >= by_name_.size()) by_name_.resize(std::size_t{name} + 1);
   if (touched_.size() == sums_.size()) sums_.emplace_back();
   Sum& sum = sums_[touched_.size()] = {};
+  sum.half_price = static_cast<std::uint32_t>(pieces_->price_of(name) * kCostScale / 2);
   touched_.push_back(name);
   return *(by_name_[name] = &sum);
+}
+
+format::NameTotals ChunkFold::cost_of(NameId id) const {
+  const Sum& sum = *by_name_[id];
+  return {0, sum.total_cost / kCostScale,
+          (sum.cost_of_callees + (sum.totals.calls * sum.half_price)) / kCostScale};
 }
 
 [[gnu::noinline]] Ticks ChunkFold::end_piece(Ticks time) {

@@ -28,6 +28,8 @@ class ChunkFold {
     Pieces& operator=(const Pieces&) = delete;
     virtual ~Pieces() = default;
 
+    /// What recording one of its slices costs.
+    virtual double price_of(format::NameId name) = 0;
     virtual format::Ticks cut_after(format::Ticks time) = 0;
     virtual void take(std::uint32_t tid, format::Ticks start, std::span<const Share> shares) = 0;
   };
@@ -39,12 +41,20 @@ class ChunkFold {
   [[nodiscard]] const format::NameTotals& of(format::NameId id) const {
     return by_name_[id]->totals;
   }
+  /// How much of those was the cost of recording.
+  [[nodiscard]] format::NameTotals cost_of(format::NameId id) const;
 
  private:
+  /// Costs count in these fractions of a tick.
+  static constexpr format::Ticks kCostScale = 256;
+
   struct Sum {
     /// While the name has an open call, `total` is short by the time at which the first began.
     format::NameTotals totals{};
     std::uint32_t depth = 0;
+    std::uint32_t half_price = 0;  ///< One half lies within a slice, and one in its caller.
+    format::Ticks total_cost = 0;
+    format::Ticks cost_of_callees = 0;
     format::NameTotals in_pieces{};
   };
   struct Frame {
@@ -66,6 +76,7 @@ class ChunkFold {
   std::vector<Sum*> by_name_;  ///< Null for a name that is not touched.
   /// Of the calls that a forked child found running.
   std::unordered_map<format::NameId, Sum> inherited_;
+  Sum outside_;                ///< Of the sentinel.
   std::vector<Frame> frames_;  ///< The first is a sentinel.
   std::unordered_map<std::uint64_t, Sum*> ranges_;
   Pieces* pieces_ = nullptr;

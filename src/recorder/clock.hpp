@@ -30,6 +30,21 @@ inline Ticks read_ticks() {
   return read_clock(CLOCK_MONOTONIC).count();
 }
 
+/// After all that comes before it, and before all that comes after it.
+inline Ticks read_ticks_in_order() {
+  const auto fence = [] {
+#ifdef __x86_64__
+    __builtin_ia32_lfence();
+#elif defined(__aarch64__)
+    asm volatile("isb");
+#endif
+  };
+  fence();
+  const Ticks ticks = read_ticks();
+  fence();
+  return ticks;
+}
+
 format::ClockSample sample_clocks();
 
 /// `duration` at the rate seen between two samples.

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "recorder/recording.hpp"
+#include "trace/stack_summary.hpp"
 
 namespace tracewick::recorder {
 namespace {
@@ -20,7 +21,7 @@ constexpr double kWorthOfAChange = 1000;
 constexpr double kWorthOfALaterChange = 2;
 constexpr unsigned kFirstChanges = 8;
 /// For sources that could not measure themselves.
-constexpr Budget::Prices kUsualPrices{.call = 30, .operation = 200};
+constexpr Prices kUsualPrices{.call = 30, .operation = 200};
 
 std::atomic<tw_operator_switch> operator_switch = nullptr;
 /// Outlives recordings, as the state of torch's callbacks outlives a fork.
@@ -54,12 +55,11 @@ void Governor::spend(std::span<const format::NameId> begun, std::chrono::nanosec
   if (!budget_) return;
   for (tw_name* const name : recording_.take_new_names()) {
     names_.push_back(name);
-    budget_->define(name->category);
+    budget_->define(name->category, trace::weight_of(meaning_of(*name).role));
   }
-  const format::ProcessFacts facts = recording_.facts();
-  Budget::Prices prices = kUsualPrices;
-  if (facts.call_cost_ns > 0) prices.call = facts.call_cost_ns;
-  if (facts.operator_cost_ns > 0) prices.operation = facts.operator_cost_ns;
+  Prices prices = recording_.costs().in_nanoseconds();
+  if (prices.call == 0) prices.call = kUsualPrices.call;
+  if (prices.operation == 0) prices.operation = kUsualPrices.operation;
   if (!recording_.settings().may_mute) prices.call = 0;
 
   const std::vector<format::NameId> mutings = budget_->spend(begun, since, now(), prices);

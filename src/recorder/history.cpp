@@ -20,6 +20,10 @@ std::int64_t end_of(const StretchFigures& row, History::Clock clock) {
   return clock == History::Clock::kTicks ? static_cast<std::int64_t>(row.end) : row.end_ns;
 }
 
+Ticks python_in(const format::Split& split) {
+  return split.time - split.operators - split.collectives - split.data - split.gc - split.compile;
+}
+
 }  // namespace
 
 void History::begin(format::Chunk& chunk, std::uint32_t main_tid,
@@ -102,22 +106,49 @@ format::Split History::split_between(const SplitReading& from, const SplitReadin
   return split;
 }
 
+format::SplitCosts History::costs_between(const SplitReading& from, const SplitReading& to,
+                                          const format::Split& split) const {
+  const Prices prices = costs_.in_ticks();
+  const auto between = [&](SliceCounts SplitReading::* part) {
+    const auto more = [](std::uint64_t earlier, std::uint64_t later) {
+      return static_cast<double>(std::max(earlier, later) - earlier);
+    };
+    const double operators = more((from.*part).operators, (to.*part).operators);
+    const double calls = std::max(0.0, more((from.*part).all, (to.*part).all) - operators);
+    return Prices{calls * prices.call, operators * prices.operation};
+  };
+  const Prices python = between(&SplitReading::in_python);
+  const Prices operators = between(&SplitReading::in_operators);
+  const Prices data = between(&SplitReading::in_data);
+  // Half of a slice's cost lies within it.
+  return {
+      std::min(static_cast<Ticks>(python.call + (python.operation / 2)),
+               python_in(split) - split.idle),
+      std::min(static_cast<Ticks>(operators.call + operators.operation + (python.operation / 2)),
+               split.operators),
+      std::min(static_cast<Ticks>(data.call + data.operation), split.data)};
+}
+
 void History::update_progress(const SplitReading& reading, std::chrono::nanoseconds now) {
   using format::DeviceTimes;
   using format::Split;
   nanos_per_tick_ =
       static_cast<double>(std::max<std::int64_t>(0, now.count() - start_.monotonic_ns)) /
       static_cast<double>(std::max<Ticks>(1, reading.own.time - start_.ticks));
-  Split more = split_between(std::exchange(in_progress_, reading), reading);
+  Split more = split_between(in_progress_, reading);
+  format::SplitCosts costs = costs_between(std::exchange(in_progress_, reading), reading, more);
+  for (Ticks* const cost : {&costs.python, &costs.operators, &costs.data})
+    *cost = static_cast<Ticks>(static_cast<double>(*cost) * nanos_per_tick_);
   for (const auto part : {&Split::time, &Split::operators, &Split::collectives, &Split::data,
                           &Split::gc, &Split::compile, &Split::idle}) {
     more.*part = static_cast<Ticks>(static_cast<double>(more.*part) * nanos_per_tick_);
   }
   add(progress_->split, more);
-  const Ticks python =
-      more.time - more.operators - more.collectives - more.data - more.gc - more.compile;
-  for (const auto& [wait, room] : {std::pair(&DeviceTimes::wait_in_operators_ns, more.operators),
-                                   std::pair(&DeviceTimes::wait_in_python_ns, python)}) {
+  add(progress_->costs, costs);
+  const Ticks python = python_in(more) - std::min(python_in(more), costs.python);
+  for (const auto& [wait, room] :
+       {std::pair(&DeviceTimes::wait_in_operators_ns, more.operators - costs.operators),
+        std::pair(&DeviceTimes::wait_in_python_ns, python)}) {
     const std::int64_t settled = std::min(unsettled_waits_.*wait, static_cast<std::int64_t>(room));
     unsettled_waits_.*wait -= settled;
     progress_->device.*wait += settled;
@@ -128,7 +159,9 @@ void History::update_progress(const SplitReading& reading, std::chrono::nanoseco
 
 void History::extend(StretchFigures& row, const SplitReading& reading,
                      std::chrono::nanoseconds now) {
-  add(row.split, split_between(std::exchange(in_rows_, reading), reading));
+  const format::Split split = split_between(in_rows_, reading);
+  add(row.split, split);
+  add(row.costs, costs_between(std::exchange(in_rows_, reading), reading, split));
   add(row.device, std::exchange(later_device_, {}));
   for (format::GroupTime& group : later_groups_) add(row.groups, std::exchange(group, {}));
   row.resident_bytes = std::max(row.resident_bytes, resident_.take_highest());

@@ -13,6 +13,7 @@
 #include "format/collectives.hpp"
 #include "format/retention.hpp"
 #include "recorder/control.hpp"
+#include "recorder/cost_meter.hpp"
 #include "recorder/step_counter.hpp"
 #include "recorder/stretch_rows.hpp"
 #include "recorder/thread_split.hpp"
@@ -25,6 +26,8 @@ using format::Ticks;
 /// It takes no other lock than its own.
 class History {
  public:
+  explicit History(const CostMeter& costs) : costs_(costs) {}
+
   /// Does nothing until it has this chunk.
   void begin(format::Chunk& chunk, std::uint32_t main_tid, const format::ClockSample& start);
   [[nodiscard]] bool needs_room() const { return needs_room_.load(std::memory_order_relaxed); }
@@ -118,9 +121,12 @@ class History {
   /// Adds all that has happened since the last row was extended.
   void extend(format::StretchFigures& row, const SplitReading& reading,
               std::chrono::nanoseconds now);
+  [[nodiscard]] format::SplitCosts costs_between(const SplitReading& from, const SplitReading& to,
+                                                 const format::Split& split) const;
   void add_group_time(const format::GroupTime& time);
   [[nodiscard]] format::StretchFigures* row_at(std::int64_t time, Clock clock) const;
 
+  const CostMeter& costs_;
   mutable std::mutex mutex_;
   format::ProgressFigures* progress_ = nullptr;
   std::uint32_t edition_ = 0;

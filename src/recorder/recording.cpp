@@ -52,7 +52,6 @@ Recording::Recording(Settings settings, std::uint32_t epoch, const format::Proce
   format::FileHeader& header = file_.header();
   header.version = format::kVersion;
   header.process = identity;
-  header.facts = facts;
   header.folder_made_ns = time_of_marker(settings_.folder);
   // Taken now, so that even the first chunks of events leave room for these on a full disk.
   chunks_.renew(definitions_, Stream::kDefinitions, 0);
@@ -70,6 +69,7 @@ Recording::Recording(Settings settings, std::uint32_t epoch, const format::Proce
     second = sample_clocks();
   }
   header.first_samples = {first, second};
+  set_facts(facts);
   header.min_duration = min_duration_ = to_ticks(settings_.min_duration, first, second);
   __atomic_thread_fence(__ATOMIC_RELEASE);
   header.magic = format::kMagic;
@@ -224,16 +224,6 @@ void Recording::note_loop_start(const SplitReading& reading) {
   __atomic_store_n(&file_.header().loop_start, reading.own.time, __ATOMIC_RELAXED);
   history_.note_loop_start(reading);
   allocations_.note_loop_start();
-}
-
-format::ProcessFacts Recording::facts() {
-  const std::scoped_lock lock(mutex_);
-  return file_.header().facts;
-}
-
-void Recording::set_facts(const format::ProcessFacts& facts) {
-  const std::scoped_lock lock(mutex_);
-  file_.header().facts = facts;
 }
 
 void Recording::note_foreign_end(std::uint64_t token) {

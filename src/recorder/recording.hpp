@@ -16,6 +16,7 @@
 #include "recorder/chunk_pool.hpp"
 #include "recorder/clock.hpp"
 #include "recorder/collective_log.hpp"
+#include "recorder/cost_meter.hpp"
 #include "recorder/device_pauses.hpp"
 #include "recorder/flusher.hpp"
 #include "recorder/governor.hpp"
@@ -63,7 +64,7 @@ class Recording {
   History& history() { return history_; }
   Sampler& sampler() { return sampler_; }
   ThreadList& threads() { return threads_; }
-  format::ProcessFacts facts();
+  CostMeter& costs() { return costs_; }
   LossCounters& losses() { return losses_; }
 
   /// Defines the name in this file on its first use. May be `kMuted`.
@@ -100,7 +101,7 @@ class Recording {
   void note_pause(bool paused);
   [[nodiscard]] bool has_loop_started() const;
   void note_loop_start(const SplitReading& reading);
-  void set_facts(const format::ProcessFacts& facts);
+  void set_facts(const format::ProcessFacts& facts) { costs_.set_facts(facts); }
 
   /// Tells the thread that began a range that it need not list it as open any more.
   void note_foreign_end(std::uint64_t token);
@@ -134,8 +135,9 @@ class Recording {
   LossCounters losses_;
   LossCounters::Counter unrecorded_forks_ = losses_.of("forks_unrecorded");
   DefinedNames names_;
-  History history_;
-  Totals totals_{history_, names_};
+  CostMeter costs_{file_.header()};
+  History history_{costs_};
+  Totals totals_{history_, names_, costs_};
   ChunkPool chunks_;
   CollectiveLog collectives_{chunks_, losses_, history_};
   ServingLog serving_{chunks_, losses_, history_};

@@ -45,6 +45,7 @@ StretchFigures merged(StretchFigures row, const StretchFigures& next) {
   row.sum_of_logarithms += next.sum_of_logarithms;
   row.split_steps += next.split_steps;
   add(row.split, next.split);
+  add(row.costs, next.costs);
   add(row.device, next.device);
   row.resident_bytes = std::max(row.resident_bytes, next.resident_bytes);
   row.allocated_bytes = std::max(row.allocated_bytes, next.allocated_bytes);
@@ -66,6 +67,12 @@ void add(format::Split& sum, const format::Split& more) {
   sum.compile += more.compile;
   sum.idle += more.idle;
   sum.time += more.time;
+}
+
+void add(format::SplitCosts& sum, const format::SplitCosts& more) {
+  sum.python += more.python;
+  sum.operators += more.operators;
+  sum.data += more.data;
 }
 
 void add(format::DeviceTimes& sum, const format::DeviceTimes& more) {

@@ -9,6 +9,7 @@
 namespace tracewick::recorder {
 
 void add(format::Split& sum, const format::Split& more);
+void add(format::SplitCosts& sum, const format::SplitCosts& more);
 void add(format::DeviceTimes& sum, const format::DeviceTimes& more);
 void add(format::MemoryFigures& extremes, const format::MemoryFigures& more);
 /// The last entry takes the groups that find no other.

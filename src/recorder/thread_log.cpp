@@ -19,7 +19,10 @@ using format::Origin;
 using format::units_for;
 
 constexpr std::size_t kFirstStackEntries = 64;
-constexpr std::size_t kRehearsalUnits = 4096;
+constexpr std::size_t kUnitsForARehearsedSlice = 32;
+// Beyond these, the thread lost its core or took a slow path.
+constexpr Ticks kLongestCallback = 2000;
+constexpr Ticks kLongestUpkeep = 10'000'000;
 
 /// Where a filter keeps slices out of the chunk, the budget hears of them in batches of this many.
 constexpr std::size_t kMostUnreported = 4096;
@@ -274,12 +277,12 @@ void ThreadLog::push(StackEntry entry, format::NameId id) {
 }
 
 void ThreadLog::raise_part(Ticks now) {
-  split_.raise(*top->name, depth(), now);
+  split_.raise(*top->name, depth(), now, slices());
   part_owner = top;
 }
 
 void ThreadLog::lower_part(Ticks now) {
-  split_.lower(now, recording_->history().backward());
+  split_.lower(now, slices(), recording_->history().backward());
   part_owner = split_.depth() == 0 ? nullptr : &stack_[split_.depth()];
 }
 
@@ -301,7 +304,7 @@ void ThreadLog::note_gap(Ticks now) {
 
 SplitReading ThreadLog::read_split(Ticks now) {
   note_gap(now);
-  return split_.read(tid_, now, recording_->history().backward());
+  return split_.read(tid_, now, slices(), recording_->history().backward());
 }
 
 void ThreadLog::note_loop_start() {
@@ -356,22 +359,44 @@ void ThreadLog::erase_from(format::Unit* position, Ticks time_there) {
   time = time_there;
 }
 
-void ThreadLog::rehearse(void (*work)(void*), void* context) {
-  if (is_paused() || !make_room(kRehearsalUnits)) return;
+void ThreadLog::rehearse(void (*work)(void*), void* context, std::size_t most_slices) {
+  const Ticks start = read_ticks();
+  if (is_paused() || rehearsing_ || !make_room(most_slices * kUnitsForARehearsedSlice)) return;
   const FastPath before = *this;
+  const ThreadSplit split_before = split_;
+  const std::uint64_t operators_before = work_.operators;
   const std::size_t depth_before = depth();
   const std::uint32_t ordinal_before = ordinal_;
   rehearsing_ = true;
   work(context);
   rehearsing_ = false;
-  if (ordinal_ != ordinal_before || depth() != depth_before) return;
+  // A signal handler may have run in it.
+  if (ordinal_ != ordinal_before || depth() != depth_before ||
+      lease.events > before.lease.events + most_slices)
+    return;
   erase_from(before.lease.cursor, before.time);
   lease.events = before.lease.events;
+  split_ = split_before;
+  work_.operators = operators_before;
+  work_.upkeep += std::min(read_ticks() - start, kLongestUpkeep);
+}
+
+void ThreadLog::note_callback_time(Ticks ticks) {
+  if (rehearsing_ || ticks > kLongestCallback) return;
+  ++work_.timed_operators;
+  work_.callback_time += ticks;
+}
+
+void ThreadLog::report_work() {
+  const std::uint64_t others = std::exchange(slices_reported_, slices()) + work_.operators;
+  work_.calls = std::max(slices(), others) - others;  // A filter takes slices back.
+  recording_->costs().add(std::exchange(work_, {}));
 }
 
 void ThreadLog::finish() {
   forget_stack();
   recording_->pass_time(read_split(read_ticks()));
+  report_work();
   report_spending();
   recording_->chunks().give_back(lease);
 }
@@ -411,7 +436,11 @@ bool ThreadLog::make_room(std::size_t units) {
 }
 
 bool ThreadLog::open_segment(std::size_t units) {
-  if (lease.chunk != nullptr) report_spending();
+  const Ticks start = read_ticks();
+  if (lease.chunk != nullptr) {
+    report_work();
+    report_spending();
+  }
   std::vector<format::ListedFrame> frames;
   for (const StackEntry& entry : std::span(stack_).subspan(1, depth())) {
     if (!entry.hidden) frames.push_back({entry.start, entry.name->id, entry.origin});
@@ -424,7 +453,10 @@ bool ThreadLog::open_segment(std::size_t units) {
            units_for<format::ThreadName>(name_.size()) +
            (ranges.size() * units_for<format::OpenRange>());
 
+  earlier_slices_ += lease.events;
   recording_->chunks().renew(lease, format::Stream::kEvents, units);
+  earlier_slices_ -= lease.events;
+  work_.upkeep += std::min(read_ticks() - start, kLongestUpkeep);
   kept_depth_ = depth();
   const format::Segment segment{time, index_, tid_, ordinal_++,
                                 static_cast<std::uint32_t>(frames.size())};

@@ -12,6 +12,7 @@
 #include "format/codec.hpp"
 #include "recorder/api.h"
 #include "recorder/recording.hpp"
+#include "trace/stack_summary.hpp"
 
 namespace tracewick::recorder {
 
@@ -144,6 +145,10 @@ class ThreadLog : public FastPath {
 
   /// After the fast path has entered a slice that is not a call.
   void note_entered(Ticks now) {
+    if (top->name->category == format::Category::kOperator) {
+      split_.count_operator(trace::weight_of(meaning_of(*top->name).role));
+      ++work_.operators;
+    }
     if (ThreadSplit::part_of(top->name->category) > split_.part()) raise_part(now);
   }
   /// After `part_owner` has been left.
@@ -178,7 +183,8 @@ class ThreadLog : public FastPath {
   void count_memory(tw_name& name, std::int64_t bytes);
   void rename(std::string_view name);
 
-  void rehearse(void (*work)(void*), void* context);
+  void rehearse(void (*work)(void*), void* context, std::size_t most_slices);
+  void note_callback_time(Ticks ticks);
   /// The thread is ending.
   void finish();
 
@@ -204,6 +210,8 @@ class ThreadLog : public FastPath {
   };
 
   [[nodiscard]] std::size_t depth() const { return top - stack_.data(); }
+  [[nodiscard]] std::uint64_t slices() const { return earlier_slices_ + lease.events; }
+  void report_work();
   [[nodiscard]] bool needs_setup() const {
     return setup_done_ != thread_setup.load(std::memory_order_relaxed);
   }
@@ -262,6 +270,10 @@ class ThreadLog : public FastPath {
   std::vector<format::NameId> unreported_;
   const format::Unit* reported_to_ = nullptr;
   std::chrono::nanoseconds reported_at_ = read_clock(CLOCK_MONOTONIC);
+
+  std::uint64_t earlier_slices_ = 0;
+  std::uint64_t slices_reported_ = 0;
+  CostMeter::Work work_;
 
   std::string inputs_;
   ThreadSplit split_;

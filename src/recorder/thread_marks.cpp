@@ -64,6 +64,7 @@ bool ThreadLog::enter_module(tw_name& name, const void* key, tw_name* path) {
     return entry.name != nullptr && meaning_of(*entry.name).role == trace::Role::kModuleCall;
   };
   has_changed_module = true;
+  split_.count_heavy_slice(trace::weight_of(trace::Role::kModuleCall));
   Governor& governor = recording_->governor();
   if (governor.counts_passes() && std::ranges::none_of(stack(), calls_module))
     governor.begin_pass();

@@ -19,12 +19,22 @@ struct BackwardTime {
   std::atomic<format::Ticks> compiling = 0;
 };
 
+/// By their weights.
+struct SliceCounts {
+  std::uint64_t all = 0;
+  std::uint64_t operators = 0;
+};
+
 /// A thread's sums at one moment, which is `own.time`.
 struct SplitReading {
   std::uint32_t tid = 0;
   format::Split own{};
   format::Ticks backward_elsewhere = 0;
   format::Ticks compile_elsewhere = 0;
+  // The slices that began while the thread was in each of these parts.
+  SliceCounts in_python;
+  SliceCounts in_operators;
+  SliceCounts in_data;
 };
 
 /// Keeps the report's time split of one thread while it runs. It hears only of slices that are not
@@ -59,8 +69,17 @@ class ThreadSplit {
   /// Of the slice that set the part, or 0.
   [[nodiscard]] std::size_t depth() const { return levels_[index(part_)].depth; }
 
+  /// Before `raise`, for an operator that has begun.
+  void count_operator(int weight) {
+    counts_[index(part_)].operators += weight;
+    count_heavy_slice(weight);
+  }
+  void count_heavy_slice(int weight) { counts_[index(part_)].all += weight - 1; }
+
+  // `slices` is the number that the thread has begun so far.
+
   /// For a slice whose part is higher than the thread's.
-  void raise(tw_name& name, std::size_t depth, Ticks now) {
+  void raise(tw_name& name, std::size_t depth, Ticks now, std::uint64_t slices) {
     const Part part = part_of(name.category);
     if (part == Part::kOperator) in_backward_ = meaning_of(name).role == trace::Role::kBackward;
     if (part == Part::kData) {
@@ -68,11 +87,11 @@ class ThreadSplit {
       is_first_batch_ = std::exchange(has_started_loader_, starts) && !starts;
     }
     levels_[index(part)] = {depth, part_};
-    switch_to(part, now);
+    switch_to(part, now, slices);
   }
 
   /// That slice has ended.
-  void lower(Ticks now, BackwardTime& all) {
+  void lower(Ticks now, std::uint64_t slices, BackwardTime& all) {
     const Part ended = part_;
     if (in_backward_ && (ended == Part::kOperator || ended == Part::kCompile)) {
       const Ticks time = std::max(now, since_) - since_;
@@ -81,7 +100,7 @@ class ThreadSplit {
           .fetch_add(time, std::memory_order_relaxed);
     }
     if (ended == Part::kOperator) in_backward_ = false;
-    switch_to(levels_[index(ended)].before, now);
+    switch_to(levels_[index(ended)].before, now, slices);
   }
 
   /// Of the time that the present part has gathered.
@@ -91,7 +110,13 @@ class ThreadSplit {
   }
   void was_idle(Ticks time) { idle_ += time; }
 
-  [[nodiscard]] SplitReading read(std::uint32_t tid, Ticks now, const BackwardTime& all) const {
+  [[nodiscard]] SplitReading read(std::uint32_t tid, Ticks now, std::uint64_t slices,
+                                  const BackwardTime& all) const {
+    const auto counts_in = [&](Part part) {
+      SliceCounts counts = counts_[index(part)];
+      counts.all += part == part_ ? slices - slices_before_ : 0;
+      return counts;
+    };
     const auto of = [&](Part part) {
       return spent_[index(part)] + (part == part_ ? std::max(now, since_) - since_ : 0);
     };
@@ -99,7 +124,10 @@ class ThreadSplit {
             {now, of(Part::kOperator), of(Part::kCollective), of(Part::kData), of(Part::kGc),
              of(Part::kCompile), idle_},
             all.running.load(std::memory_order_relaxed) - own_backward_,
-            all.compiling.load(std::memory_order_relaxed) - own_compiling_};
+            all.compiling.load(std::memory_order_relaxed) - own_compiling_,
+            counts_in(Part::kPython),
+            counts_in(Part::kOperator),
+            counts_in(Part::kData)};
   }
 
  private:
@@ -111,7 +139,8 @@ class ThreadSplit {
     Part before = Part::kPython;
   };
 
-  void switch_to(Part part, Ticks now) {
+  void switch_to(Part part, Ticks now, std::uint64_t slices) {
+    counts_[index(part_)].all += slices - std::exchange(slices_before_, slices);
     now = std::max(now, since_);
     spent_[index(part_)] += now - since_;
     since_ = now;
@@ -123,7 +152,9 @@ class ThreadSplit {
   bool has_started_loader_ = false;
   bool is_first_batch_ = false;
   Ticks since_ = 0;
+  std::uint64_t slices_before_ = 0;
   std::array<Ticks, kParts> spent_{};
+  std::array<SliceCounts, kParts> counts_{};
   std::array<Level, kParts> levels_{};
   Ticks idle_ = 0;
   Ticks own_backward_ = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "format/device_records.hpp"
+#include "trace/stack_summary.hpp"
 
 namespace tracewick::recorder {
 namespace {
@@ -13,9 +14,9 @@ using format::NameTotals;
 using Share = ChunkFold::Share;
 using PlaceKind = History::Place::Kind;
 
-enum Table : std::uint8_t { kAllEvents, kInSteps, kOnDevice };
+enum Table : std::uint8_t { kAllEvents, kInSteps, kOnDevice, kCosts };
 constexpr std::array kTableTypes = {format::Totals::kType, format::StepTotals::kType,
-                                    format::DeviceTotals::kType};
+                                    format::DeviceTotals::kType, format::CostTotals::kType};
 
 NameCost cost_of(NameId id, const NameTotals& totals) {
   return {id, static_cast<float>(totals.calls), static_cast<float>(totals.self),
@@ -73,6 +74,14 @@ void Totals::read(const format::Chunk& chunk, Ticks sealed_at) {
   has_folded_ = chunk.header.stream == format::Stream::kEvents;
   finish_step();
   has_folded_ ? fold_.fold(chunk, sealed_at, *this) : read_device(chunk);
+}
+
+double Totals::price_of(NameId name) {
+  using enum format::Category;
+  const int weight = trace::weight_of(meaning(name).role);
+  const format::Category category = known_[name] == nullptr ? kText : known_[name]->category;
+  if (category == kOperator) return weight * costs_.in_ticks().operation;
+  return category == kPythonCall || category == kCCall ? weight * costs_.in_ticks().call : 0;
 }
 
 Ticks Totals::cut_after(Ticks time) {
@@ -208,6 +217,10 @@ std::uint64_t Totals::store(const NewChunk& new_chunk) {
     for (const NameId id : fold_.names()) store_in(kAllEvents, id, fold_.of(id), false);
   }
   for (const NameId id : in_steps_.names()) store_in(kInSteps, id, in_steps_[id], false);
+  for (const NameId id : has_folded_ ? fold_.names() : std::span<const NameId>()) {
+    if (const NameTotals cost = fold_.cost_of(id); cost.total != 0)
+      store_in(kCosts, id, cost, false);
+  }
   for (const NameId id : on_device_.names()) {
     const format::Category category = known_[id]->category;
     store_in(kOnDevice, id, on_device_[id],

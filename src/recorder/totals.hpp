@@ -19,7 +19,8 @@ class Totals final : ChunkFold::Pieces {
   /// Gives a new chunk of the stream of totals, or null. The argument is how many there are.
   using NewChunk = std::function<format::Chunk*(std::size_t)>;
 
-  Totals(History& history, const DefinedNames& names) : history_(history), names_(names) {}
+  Totals(History& history, const DefinedNames& names, const CostMeter& costs)
+      : history_(history), names_(names), costs_(costs) {}
 
   /// The slow half, which leaves the totals as they are.
   void read(const format::Chunk& chunk, Ticks sealed_at);
@@ -47,6 +48,7 @@ class Totals final : ChunkFold::Pieces {
     Sums sums;
   };
 
+  double price_of(format::NameId name) override;
   Ticks cut_after(Ticks time) override;
   void take(std::uint32_t tid, Ticks start, std::span<const ChunkFold::Share> shares) override;
   void take_in_row(std::int64_t time, std::span<const ChunkFold::Share> shares);
@@ -58,6 +60,7 @@ class Totals final : ChunkFold::Pieces {
 
   History& history_;
   const DefinedNames& names_;
+  const CostMeter& costs_;
   std::vector<tw_name*> known_;  // By id. It spares the lock of `names_`.
   ChunkFold fold_;
   bool has_folded_ = false;
@@ -72,7 +75,7 @@ class Totals final : ChunkFold::Pieces {
   Sums unfinished_elsewhere_;
   Ticks unfinished_from_ = 0;
 
-  std::array<std::vector<format::TotalsInChunk*>, 3> tables_;
+  std::array<std::vector<format::TotalsInChunk*>, 4> tables_;
   std::size_t chunks_ = 0;
 };
 

@@ -50,6 +50,8 @@ struct ExportedTotals {
   std::int64_t calls = 0;
   Nanos total = 0;
   std::int64_t own = 0;  ///< The self time; on a device, a kernel's longest time or a copy's bytes.
+  Nanos total_cost = 0;
+  Nanos self_cost = 0;
 };
 
 /// A time that is null when it is the start of all time.
@@ -250,6 +252,7 @@ void list_keys(MaybeConst<SplitTimes> auto& value, const auto& key) {
   key("collective_ns", value.collectives);
   key("gc_ns", value.gc);
   key("compile_ns", value.compile);
+  key("tracing_ns", value.tracing);
   key("idle_ns", value.idle);
 }
 
@@ -458,6 +461,8 @@ void list_keys(MaybeConst<ExportedTotals> auto& value, const auto& key) {
   key("calls", value.calls);
   key("total_ns", value.total);
   key("own", value.own);
+  key("total_tracing_ns", value.total_cost);
+  key("self_tracing_ns", value.self_cost);
 }
 
 }  // namespace tracewick::trace

@@ -14,7 +14,8 @@ constexpr Nanos kLongestHistory = 10 * kYear;
 constexpr std::size_t kMostEntriesInARow = 64;
 
 constexpr auto kSplitParts = {&SplitTimes::compile,     &SplitTimes::gc,   &SplitTimes::data,
-                              &SplitTimes::collectives, &SplitTimes::sync, &SplitTimes::operators};
+                              &SplitTimes::collectives, &SplitTimes::sync, &SplitTimes::operators,
+                              &SplitTimes::tracing};
 
 void limit(std::int64_t& value, std::int64_t most = kMostInHistory) {
   value = std::clamp<std::int64_t>(value, 0, most);
@@ -56,6 +57,15 @@ void mend_stretch(Stretch& row, std::size_t name_count, std::size_t group_count)
 }
 
 }  // namespace
+
+void SplitTimes::take_out_tracing(SplitCosts costs) {
+  limit(costs.python, std::max<Nanos>(0, python() - idle));
+  limit(costs.operators, std::max<Nanos>(0, operators));
+  limit(costs.data, std::max<Nanos>(0, data));
+  operators -= costs.operators;
+  data -= costs.data;
+  tracing += costs.python + costs.operators + costs.data;
+}
 
 void SplitTimes::fit() {
   limit(time, kLongestHistory);

@@ -14,6 +14,13 @@
 
 namespace tracewick::trace {
 
+/// How much of these parts of a split was the cost of recording.
+struct SplitCosts {
+  Nanos python = 0;
+  Nanos operators = 0;
+  Nanos data = 0;
+};
+
 /// Where some time of the loop's thread went. The rest of `time` is Python.
 struct SplitTimes {
   Nanos time = 0;
@@ -23,12 +30,14 @@ struct SplitTimes {
   Nanos collectives = 0;
   Nanos gc = 0;
   Nanos compile = 0;
+  Nanos tracing = 0;
   Nanos idle = 0;  ///< The part of Python that was a wait for work.
-  TRACEWICK_FIELDS(time, data, operators, sync, collectives, gc, compile, idle)
+  TRACEWICK_FIELDS(time, data, operators, sync, collectives, gc, compile, tracing, idle)
 
   [[nodiscard]] Nanos python() const {
-    return time - data - operators - sync - collectives - gc - compile;
+    return time - data - operators - sync - collectives - gc - compile - tracing;
   }
+  void take_out_tracing(SplitCosts costs);
   /// Cuts the parts down until they fit in `time`.
   void fit();
   /// The same shares of another time.

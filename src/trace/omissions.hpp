@@ -17,6 +17,9 @@ struct EarlierTotals {
   std::uint64_t calls = 0;
   Nanos total = 0;
   Nanos self = 0;
+  // How much of those two was the cost of recording.
+  Nanos total_cost = 0;
+  Nanos self_cost = 0;
 };
 
 /// The same of a kernel, a copy or a memset.

@@ -83,6 +83,13 @@ constexpr bool makes_step_slow(std::int64_t time, std::int64_t usual_step) {
   return 2 * time >= usual_step;
 }
 
+/// What recording such a slice costs, in usual slices of its category. For each node of a backward
+/// pass torch formats a name and rebuilds its lists of callbacks, and a module must be looked up.
+constexpr int weight_of(Role role) {
+  if (role == Role::kBackward) return 4;
+  return role == Role::kModuleCall ? 8 : 1;
+}
+
 /// Shorter operators cost more to dispatch than to compute.
 inline constexpr std::int64_t kTinyOperatorNs = 20'000;
 /// Of the user's functions on a stack, the innermost are kept.

@@ -14,7 +14,8 @@ namespace tracewick::trace {
 /// (Kineto's Python frames and operators have them) count no time twice.
 ///
 /// `Frame` has a member `end`. `Observer::spent(std::span<Frame> stack, Interval time)` is told,
-/// in time order, of each stretch in which `stack.back()` ran by itself.
+/// in time order, of each stretch in which `stack.back()` ran by itself. `left(frame)`, if it has
+/// that, is told of each frame that closes.
 template <typename Frame, typename Observer>
 class StackSweep {
  public:
@@ -30,6 +31,7 @@ class StackSweep {
         reached_ = until;
       }
       if (end > time) break;
+      if constexpr (requires { observer_.left(stack_.back()); }) observer_.left(stack_.back());
       stack_.pop_back();
     }
     reached_ = time;

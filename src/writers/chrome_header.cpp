@@ -130,16 +130,21 @@ void write_serving(const Selection& selection, BlockStream& stream) {
 void append_totals(std::string& out, std::size_t position, const trace::Names& names,
                    const trace::Omissions& omissions) {
   using trace::ExportedTotals;
+  const auto process = static_cast<std::int64_t>(position);
   const auto append_all = [&](std::string_view of, const auto& entries) {
-    for (const auto& [name, calls, total, own] : entries) {
-      append_json(out += ",\n",
-                  ExportedTotals{static_cast<std::int64_t>(position), names[name], std::string(of),
-                                 static_cast<std::int64_t>(calls), total, own});
+    for (const auto& [name, calls, total, self, total_cost, self_cost] : entries) {
+      append_json(out += ",\n", ExportedTotals{process, names[name], std::string(of),
+                                               static_cast<std::int64_t>(calls), total, self,
+                                               total_cost, self_cost});
     }
   };
   append_all(ExportedTotals::kOfHost, omissions.earlier);
   append_all(ExportedTotals::kOfSteps, omissions.earlier_in_steps);
-  append_all(ExportedTotals::kOfDevice, omissions.earlier_work);
+  for (const auto& [name, calls, total, own] : omissions.earlier_work) {
+    append_json(out += ",\n",
+                ExportedTotals{process, names[name], std::string(ExportedTotals::kOfDevice), calls,
+                               total, own});
+  }
 }
 
 }  // namespace tracewick::writers

@@ -19,7 +19,7 @@ using format::Category;
 using format::NameId;
 using Time = Budget::Time;
 
-constexpr Budget::Prices kPrices{.call = 25, .operation = 200};
+constexpr Prices kPrices{.call = 25, .operation = 200};
 constexpr double kShare = 0.02;
 
 /// A loop of equal steps, which reports what it spent after each.

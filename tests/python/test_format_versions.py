@@ -165,3 +165,11 @@ def test_a_cut_file_and_an_empty_one_cost_only_themselves(tracewick, version_1):
     report = tracewick.json("report", version_1)
     assert len(report["processes"]) == 8
     assert {"damaged_chunks", "unreadable_files"} < {row["kind"] for row in report["losses"]}
+
+
+def test_the_cost_of_overwritten_events_is_kept(tracewick, tmp_path):
+    shutil.unpack_archive(FIXTURES / "format-1-costs.tar.gz", tmp_path, filter="data")
+    report = tracewick.json("report", "format-1-costs.wick")
+    costs = sum(row["raw_self_ns"] - row["self_ns"] for row in report["functions"])
+    assert ("ring_overwritten",) in pick(report["losses"], "kind")
+    assert costs == pytest.approx(report["processes"][0]["tracing_cost_ns"], rel=0.3)

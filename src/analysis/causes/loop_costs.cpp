@@ -8,6 +8,7 @@
 #include "analysis/causes/loop_samples.hpp"
 #include "analysis/causes/loop_states.hpp"
 #include "analysis/causes/tally.hpp"
+#include "analysis/causes/tracing_shares.hpp"
 
 namespace tracewick::analysis {
 namespace {
@@ -34,6 +35,7 @@ class CostRows : LoopSamples {
       : LoopSamples(input), input_(input), span_(sampled_span(input)) {
     for (const trace::Site& site : timed().sites) all_timed_ += site.time;
     stopped_ = state_times(sampled).stopped_ns;
+    take_out_tracing(probed.sites.empty() ? sampled : probed);
   }
 
   std::vector<LoopCostRow> rows() {
@@ -64,6 +66,22 @@ class CostRows : LoopSamples {
   }
 
  private:
+  void take_out_tracing(trace::Samples& samples) {
+    const TracingShares shares(input_, names);
+    trace::Site own{.context = Context::kProfiler};
+    for (trace::Site& site : samples.sites) {
+      for (const auto figure : {&trace::Site::time, &trace::Site::slow}) {
+        const Nanos cost = std::llround(shares.of(site) * static_cast<double>(site.*figure));
+        site.*figure -= cost;
+        own.*figure += cost;
+      }
+    }
+    if (own.time == 0) return;
+    samples.sites.push_back(own);
+    operator_calls.resize(probed.sites.size());
+    presence.resize(probed.sites.size());
+  }
+
   [[nodiscard]] Nanos scaled(Nanos time) const { return share_of(span_, time, all_timed_); }
 
   [[nodiscard]] LoopCostRow row_of(const CostOwner& owner, const Piece& piece) const {

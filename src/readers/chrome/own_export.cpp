@@ -213,7 +213,8 @@ void read_own_totals(const Value& entry, imported::Draft& draft) {
   if (is_on_device)
     return omissions.earlier_work.push_back({name, read.calls, read.total, read.own});
   (read.of == ExportedTotals::kOfSteps ? omissions.earlier_in_steps : omissions.earlier)
-      .push_back({name, static_cast<std::uint64_t>(read.calls), read.total, in_range(read.own)});
+      .push_back({name, static_cast<std::uint64_t>(read.calls), read.total, in_range(read.own),
+                  in_range(read.total_cost), in_range(read.self_cost)});
 }
 
 }  // namespace tracewick::readers::chrome

@@ -39,8 +39,8 @@ class Rate {
   double nanos_per_tick_ = 1;
 };
 
-trace::SplitTimes split_from(const format::Split& stored, const format::DeviceTimes& device,
-                             const Rate& nanos, bool trains) {
+trace::SplitTimes split_from(const format::Split& stored, const format::SplitCosts& costs,
+                             const format::DeviceTimes& device, const Rate& nanos, bool trains) {
   trace::SplitTimes split{.time = nanos(stored.time),
                           .data = nanos(stored.data),
                           .operators = nanos(stored.operators),
@@ -49,6 +49,7 @@ trace::SplitTimes split_from(const format::Split& stored, const format::DeviceTi
                           .compile = nanos(stored.compile),
                           .idle = trains ? 0 : nanos(stored.idle)};
   split.fit();
+  split.take_out_tracing({nanos(costs.python), nanos(costs.operators), nanos(costs.data)});
   const Nanos in_python = std::clamp<Nanos>(device.wait_in_python_ns, 0, split.python());
   const Nanos in_operators = std::clamp<Nanos>(device.wait_in_operators_ns, 0, split.operators);
   split.operators -= in_operators;
@@ -100,14 +101,15 @@ trace::MemoryFigures memory_from(const format::MemoryFigures& stored) {
 trace::Stretch stretch_from(const StretchFigures& row, const format::ProgressFigures& progress,
                             const ClockMap& clock, const GroupPositions& groups) {
   const Rate nanos(clock, row.start, row.end);
-  trace::Stretch stretch{.time = {clock(row.start), clock(row.end)},
-                         .split = split_from(row.split, row.device, nanos, progress.trains != 0),
-                         .gpu_communication = row.device.communication_ns,
-                         .resident_bytes = row.resident_bytes,
-                         .allocated_bytes = row.allocated_bytes,
-                         .groups = groups_from(row.groups, groups, nanos),
-                         .names = names_from(row, nanos),
-                         .memory = memory_from(row.memory)};
+  trace::Stretch stretch{
+      .time = {clock(row.start), clock(row.end)},
+      .split = split_from(row.split, row.costs, row.device, nanos, progress.trains != 0),
+      .gpu_communication = row.device.communication_ns,
+      .resident_bytes = row.resident_bytes,
+      .allocated_bytes = row.allocated_bytes,
+      .groups = groups_from(row.groups, groups, nanos),
+      .names = names_from(row, nanos),
+      .memory = memory_from(row.memory)};
   stretch.duration = stretch.time.length();
   if (row.split.time >= row.end - row.start)
     stretch.split = stretch.split.scaled_to(stretch.duration);
@@ -184,7 +186,8 @@ bool HistoryRecords::add(unsigned type, std::string_view payload) {
   using format::take;
   if (type == format::Progress::kType) {
     edition_ = take<format::Progress>(payload).value_or(format::Progress{}).edition;
-    if (const auto figures = take<format::ProgressFigures>(payload))
+    if (const auto figures = format::take_at_least<format::ProgressFigures>(
+            payload, offsetof(format::ProgressFigures, costs)))
       progress_ = std::make_unique<format::ProgressFigures>(*figures);
   } else if (type == format::Stretch::kType) {
     const std::uint32_t edition =
@@ -236,7 +239,8 @@ trace::History HistoryRecords::resolve(const ClockMap& clock, Ticks process_end,
       .slowest_step = progress.first_step + progress.slowest_step,
       .slowest_time = {clock(progress.slowest_start), clock(progress.slowest_end)},
       .slowest_busy = nanos(progress.slowest),
-      .split = split_from(progress.split, progress.device, unchanged, progress.trains != 0),
+      .split = split_from(progress.split, progress.costs, progress.device, unchanged,
+                          progress.trains != 0),
       .gpu_busy = progress.device.busy_ns,
       .groups = groups_from(progress.groups, groups, unchanged),
       .traffic = traffic_from(progress, groups, nanos),

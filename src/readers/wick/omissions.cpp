@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_map>
 
 #include "readers/wick/sparse_streams.hpp"
 #include "trace/text.hpp"
@@ -16,15 +17,26 @@ constexpr std::int64_t kMost = std::int64_t{1} << 58U;
 
 }  // namespace
 
+OmissionRecords::TotalsByName* OmissionRecords::table_for(unsigned type) {
+  switch (type) {
+    case format::Totals::kType:
+      return &totals_;
+    case format::StepTotals::kType:
+      return &in_steps_;
+    case format::DeviceTotals::kType:
+      return &on_device_;
+    case format::CostTotals::kType:
+      return &costs_;
+    default:
+      return nullptr;
+  }
+}
+
 bool OmissionRecords::add(unsigned type, std::string_view payload) {
-  if (type == format::Totals::kType || type == format::StepTotals::kType ||
-      type == format::DeviceTotals::kType) {
-    TotalsByName& table = type == format::Totals::kType       ? totals_
-                          : type == format::StepTotals::kType ? in_steps_
-                                                              : on_device_;
+  if (TotalsByName* const table = table_for(type)) {
     format::NameId id = take<format::Totals>(payload).value_or(format::Totals{}).first;
     for (; const auto totals = take<format::NameTotals>(payload); ++id) {
-      if (totals->calls != 0 || totals->total != 0) table.emplace_back(id, *totals);
+      if (totals->calls != 0 || totals->total != 0) table->emplace_back(id, *totals);
     }
   } else if (type == format::Muted::kType) {
     if (const auto muted = take<format::Muted>(payload)) muted_.push_back(muted->name);
@@ -67,8 +79,10 @@ void OmissionRecords::resolve_names(const NameMap& ids, const trace::Names& name
   const auto nanos = [=](format::Ticks ticks) {
     return std::llround(std::clamp<long double>(ticks * nanos_per_tick, 0, kMost));
   };
+  std::unordered_map<format::NameId, format::NameTotals> costs(costs_.begin(), costs_.end());
   for (const auto& [id, totals] : totals_) {
-    into.earlier.push_back({ids[id], totals.calls, nanos(totals.total), nanos(totals.self)});
+    into.earlier.push_back({ids[id], totals.calls, nanos(totals.total), nanos(totals.self),
+                            nanos(costs[id].total), nanos(costs[id].self)});
   }
   for (const auto& [id, totals] : in_steps_) {
     into.earlier_in_steps.push_back(

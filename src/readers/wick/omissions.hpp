@@ -28,7 +28,10 @@ class OmissionRecords {
 
  private:
   using TotalsByName = std::vector<std::pair<format::NameId, format::NameTotals>>;
+  TotalsByName* table_for(unsigned type);
+
   TotalsByName totals_;
+  TotalsByName costs_;
   TotalsByName in_steps_;
   TotalsByName on_device_;
   std::vector<format::NameId> muted_;

@@ -1,57 +1,142 @@
 #include "sources/cpython/call_cost.hpp"
 
-#include <algorithm>
-#include <chrono>
+#include <array>
+#include <string>
 
-#include "recorder/api.h"
-#include "sources/cpython/calls.hpp"
+#include "sources/cpython/hooks.hpp"
+#include "sources/cpython/objects.hpp"
 #include "sources/cpython/running_python.hpp"
 
 namespace tracewick::cpython {
 namespace {
 
-constexpr int kCalls = 100;
-constexpr int kRounds = 12;
-constexpr const char* kProgram = R"(
-def nothing(): pass
-def loop(calls):
-    for _ in range(calls): nothing()
-)";
+constexpr int kWarmUpCalls = 16;
+constexpr int kTimedCalls = 96;
+constexpr int kFirstRehearsals = 8;
+constexpr const char* kRehearsalFile = "<tracewick measures its cost>";
+
+/// A hook is told how far into its code a call has come, and beyond this that number is a new
+/// object.
+constexpr Py_ssize_t kMostBytesOfShortCode = 256;
+constexpr int kLinesOfLongCode = 40;
+
+/// Two copies of a loop of calls.
+struct Twins {
+  PyObject* recorded = nullptr;
+  PyObject* plain = nullptr;
+};
+std::array<Twins, 2> twins_by_length;
+
+PyObject* make_loop(int unused_lines, bool is_recorded) {
+  std::string program =
+      "def loop(calls):\n for number in range(calls): rehearsal(number)\n"
+      "def rehearsal(number):\n";
+  if (unused_lines != 0) program += " if number < 0:\n";
+  for (int line = 0; line < unused_lines; ++line) program += "  number = number + number\n";
+  program += " return number + 1\n";
+  // The copies differ in their first lines, by which code is ignored.
+  if (is_recorded) program.insert(0, 1, '\n');
+  const HooksSuspended suspended;
+  const Reference names = checked(PyDict_New());
+  const Reference code = checked(Py_CompileString(program.c_str(), kRehearsalFile, Py_file_input));
+  if (!names || !code ||
+      PyDict_SetItemString(names.get(), "__builtins__", PyEval_GetBuiltins()) != 0 ||
+      !checked(PyEval_EvalCode(code.get(), names.get(), names.get())))
+    return nullptr;
+  for (const char* const name : {"rehearsal", "loop"}) {
+    PyObject* const function = PyDict_GetItemString(names.get(), name);
+    (is_recorded ? always_record
+                 : ignore)(reinterpret_cast<PyCodeObject*>(PyFunction_GET_CODE(function)));
+  }
+  return Py_NewRef(PyDict_GetItemString(names.get(), "loop"));
+}
+
+/// For one call. It leaves any exception set.
+double ticks_in(PyObject* loop) {
+  if (PyErr_Occurred() != nullptr || !run_python(PyObject_CallFunction, loop, "i", kWarmUpCalls))
+    return 0;
+  const std::uint64_t start = tw_ticks();
+  run_python(PyObject_CallFunction, loop, "i", kTimedCalls);
+  return static_cast<double>(tw_ticks() - start) / (kTimedCalls + 1);
+}
+
+/// What recording adds to a call, in ticks. The thread's hooks are on.
+double rehearse(const Twins& twins) {
+  struct Rehearsal {
+    const Twins& twins;
+    double added = 0;
+  } rehearsal{twins};
+  const auto run = [](void* context) {
+    Rehearsal& own = *static_cast<Rehearsal*>(context);
+    own.added = ticks_in(own.twins.recorded);
+#if PY_VERSION_HEX < 0x030C0000
+    const HooksSuspended suspended;  // Later Pythons stop reporting the code that we ignore.
+#endif
+    own.added -= ticks_in(own.twins.plain);
+  };
+  if (twins.recorded != nullptr && twins.plain != nullptr)
+    tw_rehearse(run, &rehearsal, kWarmUpCalls + kTimedCalls + 2);
+  return PyErr_Occurred() == nullptr ? rehearsal.added : 0;
+}
+
+/// Another profiler or a debugger would see the rehearsal, and Dynamo would compile it.
+bool is_unobserved() {
+  return !has_other_hooks() &&
+         _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Get()) == _PyEval_EvalFrameDefault;
+}
+
+bool is_long([[maybe_unused]] const PyCodeObject* code) {
+#if PY_VERSION_HEX >= 0x030C0000
+  return 2 * code->ob_base.ob_size > kMostBytesOfShortCode;
+#else
+  return false;
+#endif
+}
+
+/// A signal handler has raised it, and should seem to have interrupted the job.
+void remove_rehearsal_from_traceback() {
+  PyObject* type = nullptr;
+  PyObject* error = nullptr;
+  PyObject* traceback = nullptr;
+  PyErr_Fetch(&type, &error, &traceback);
+  PyErr_NormalizeException(&type, &error, &traceback);
+  while (traceback != nullptr) {
+    auto* const entry = reinterpret_cast<PyTracebackObject*>(traceback);
+    if (PyUnicode_CompareWithASCIIString(code_of(entry->tb_frame)->co_filename, kRehearsalFile) !=
+        0)
+      break;
+    Py_SETREF(traceback, Py_XNewRef(reinterpret_cast<PyObject*>(entry->tb_next)));
+  }
+  PyException_SetTraceback(error, traceback == nullptr ? Py_None : traceback);
+  PyErr_Restore(type, error, traceback);
+}
 
 }  // namespace
 
-CallCost::CallCost() {
-  const Reference names(PyDict_New());
-  if (names && PyDict_SetItemString(names.get(), "__builtins__", PyEval_GetBuiltins()) == 0 &&
-      own(PyRun_String(kProgram, Py_file_input, names.get(), names.get()))) {
-    for (const char* const name : {"nothing", "loop"}) {
-      PyObject* const code = PyFunction_GET_CODE(PyDict_GetItemString(names.get(), name));
-      always_record(reinterpret_cast<PyCodeObject*>(code));
-    }
-    loop_.reset(Py_NewRef(PyDict_GetItemString(names.get(), "loop")));
-    plain_ns_ = time_per_call();
+void measure_first_calls() {
+  if (!is_unobserved()) return;
+  if (twins_by_length[0].plain == nullptr) {
+    twins_by_length = {
+        Twins{make_loop(0, true), make_loop(0, false)},
+        Twins{make_loop(kLinesOfLongCode, true), make_loop(kLinesOfLongCode, false)}};
+  }
+  rehearse(twins_by_length[1]);
+  for (int count = 0; count < kFirstRehearsals; ++count)
+    tw_note_rehearsed_call(rehearse(twins_by_length[0]));
+  if (PyErr_Occurred() != nullptr && !is_for_the_job()) PyErr_Clear();
+}
+
+Outcome rehearse_calls(const PyCodeObject* code) noexcept {
+  if (PyErr_Occurred() != nullptr || !is_unobserved()) return Outcome::kDone;
+  const HooksResumed resumed;
+  tw_note_rehearsed_call(rehearse(twins_by_length[is_long(code) ? 1 : 0]));
+  if (PyErr_Occurred() == nullptr) return Outcome::kDone;
+  if (is_for_the_job()) {
+    remove_rehearsal_from_traceback();
+    return Outcome::kRaised;
   }
   PyErr_Clear();
-}
-
-void CallCost::measure_recorded() {
-  if (!loop_) return;
-  const auto measure = [](void* self) {
-    CallCost& cost = *static_cast<CallCost*>(self);
-    tw_note_cost(TW_PYTHON_CALL, std::max(0.0, cost.time_per_call() - cost.plain_ns_));
-  };
-  tw_rehearse(measure, this);
-}
-
-double CallCost::time_per_call() {
-  using Clock = std::chrono::steady_clock;
-  std::chrono::duration<double, std::nano> best = std::chrono::seconds(1);
-  for (int round = 0; round < kRounds; ++round) {
-    const Clock::time_point start = Clock::now();
-    if (!run_python(PyObject_CallFunction, loop_.get(), "i", kCalls)) PyErr_Clear();
-    best = std::min<decltype(best)>(best, Clock::now() - start);
-  }
-  return best.count() / kCalls;
+  return Outcome::kDone;
 }
 
 }  // namespace tracewick::cpython

@@ -1,22 +1,20 @@
 #pragma once
 
-#include "sources/cpython/reference.hpp"
+// Measures what recording adds to a Python call, the interpreter's share included.
+
+#include "sources/cpython/calls.hpp"
 
 namespace tracewick::cpython {
 
-/// Measures what recording adds to a Python call in this process, in about 0.1 ms.
-class CallCost {
- public:
-  /// Before the hooks are installed.
-  CallCost();
-  /// After. Tells the recorder the difference.
-  void measure_recorded();
+/// After the hooks are installed. It takes about 0.1 ms.
+void measure_first_calls();
 
- private:
-  double time_per_call();
+/// From a hook, after the start of a call of `code`, which the rehearsal is to be like.
+[[gnu::noinline]] Outcome rehearse_calls(const PyCodeObject* code) noexcept;
 
-  Reference loop_;
-  double plain_ns_ = 0;
-};
+inline Outcome rehearse_if_wanted(Outcome outcome, const PyCodeObject* code) {
+  return outcome == Outcome::kDone && tw_wants_rehearsal(TW_PYTHON_CALL) ? rehearse_calls(code)
+                                                                         : outcome;
+}
 
 }  // namespace tracewick::cpython

@@ -9,6 +9,8 @@ bool install_hooks(bool c_calls, bool with_extras);
 bool remove_hooks();
 /// False while the calling thread's calls would go unseen.
 bool is_thread_hooked();
+/// Whether a debugger or another profiler sees the calling thread's calls.
+bool has_other_hooks();
 /// Switches on again the events of code that was not wanted.
 void restart_hooks();
 /// Makes the calling thread's hooks as cheap as they can be while it is folded, and restores them.

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "sources/cpython/c_calls.hpp"
+#include "sources/cpython/call_cost.hpp"
 #include "sources/cpython/calls.hpp"
 #include "sources/cpython/extras.hpp"
 #include "sources/cpython/hooks.hpp"
@@ -40,7 +41,7 @@ PyObject* answer(Outcome outcome) {
 
 template <bool kByException>
 [[gnu::noinline, gnu::flatten]] PyObject* on_any_enter(PyCodeObject* code) {
-  return answer<!kByException>(enter_frame(code));
+  return answer<!kByException>(rehearse_if_wanted(enter_frame(code), code));
 }
 
 template <bool kByException>
@@ -70,7 +71,8 @@ template <bool kByException>
 template <Beginning kHow, bool kByException = false>
 PyObject* on_enter_with_extras(PyObject* /*self*/, PyObject* const* arguments,
                                std::size_t /*count*/, PyObject* /*keywords*/) {
-  return answer<!kByException>(enter_with_extras(code_in(arguments), kHow));
+  PyCodeObject* const code = code_in(arguments);
+  return answer<!kByException>(rehearse_if_wanted(enter_with_extras(code, kHow), code));
 }
 
 template <Ending kHow>
@@ -197,6 +199,17 @@ void set_thread_folded(bool folded) {
 }
 
 bool is_thread_hooked() { return tool_id >= 0; }
+
+bool has_other_hooks() {
+  constexpr int kTools = 6;
+  const PyThreadState* const thread = PyThreadState_Get();
+  if (thread->c_profilefunc != nullptr || thread->c_tracefunc != nullptr) return true;
+  for (int id = 0; id < kTools; ++id) {
+    if (id != tool_id && checked(call_monitoring("get_tool", "i", id).release()).get() != Py_None)
+      return true;
+  }
+  return false;
+}
 
 void restart_hooks() {
   if (tool_id >= 0 && !call_monitoring("restart_events", nullptr)) PyErr_Clear();

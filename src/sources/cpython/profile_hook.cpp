@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "sources/cpython/c_calls.hpp"
+#include "sources/cpython/call_cost.hpp"
 #include "sources/cpython/calls.hpp"
 #include "sources/cpython/extras.hpp"
 #include "sources/cpython/hooks.hpp"
@@ -72,7 +73,9 @@ int answer(Outcome outcome) {
 int on_event(PyObject* /*self*/, PyFrameObject* frame, int event, PyObject* argument) {
   switch (event) {
     case PyTrace_CALL:
-      return is_passed_over(frame) ? 0 : answer(enter_frame(code_of(frame)));
+      return is_passed_over(frame)
+                 ? 0
+                 : answer(rehearse_if_wanted(enter_frame(code_of(frame)), code_of(frame)));
     case PyTrace_RETURN:
       return is_passed_over(frame) ? 0 : answer(leave_frame(code_of(frame), argument == nullptr));
     case PyTrace_C_CALL:
@@ -97,7 +100,7 @@ int on_event_with_extras(PyObject* self, PyFrameObject* frame, int event, PyObje
   if (is_passed_over(frame)) return 0;
   if (event == PyTrace_CALL) {
     const Beginning how = is_resuming(frame) ? Beginning::kResumption : Beginning::kCall;
-    return answer(enter_with_extras(code_of(frame), how));
+    return answer(rehearse_if_wanted(enter_with_extras(code_of(frame), how), code_of(frame)));
   }
   const Ending how = is_yielding(frame) ? Ending::kYield : Ending::kReturn;
   return answer(
@@ -173,6 +176,11 @@ void set_thread_folded(bool folded) {
 }
 
 bool is_thread_hooked() { return PyThreadState_Get()->c_profilefunc == our_hook; }
+
+bool has_other_hooks() {
+  const Py_tracefunc tracer = PyThreadState_Get()->c_tracefunc;
+  return !is_thread_hooked() || (tracer != nullptr && tracer != on_trace);
+}
 
 void restart_hooks() {}
 

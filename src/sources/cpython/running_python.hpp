@@ -40,11 +40,40 @@ class HooksSuspended {
   HooksSuspended() { PyThreadState_EnterTracing(thread_); }
   ~HooksSuspended() { PyThreadState_LeaveTracing(thread_); }
 #else
-  HooksSuspended() { ++thread_->tracing; }
-  ~HooksSuspended() { --thread_->tracing; }
+  HooksSuspended() {
+    ++thread_->tracing;
+    thread_->cframe->use_tracing = 0;
+  }
+  ~HooksSuspended() {
+    const bool has_hook = thread_->c_profilefunc != nullptr || thread_->c_tracefunc != nullptr;
+    thread_->cframe->use_tracing = --thread_->tracing == 0 && has_hook;
+  }
 #endif
   HooksSuspended(const HooksSuspended&) = delete;
   HooksSuspended& operator=(const HooksSuspended&) = delete;
+
+ private:
+  PyThreadState* thread_ = PyThreadState_Get();
+};
+
+/// The opposite, within a hook.
+class HooksResumed {
+ public:
+#if PY_VERSION_HEX >= 0x030B0000
+  HooksResumed() { PyThreadState_LeaveTracing(thread_); }
+  ~HooksResumed() { PyThreadState_EnterTracing(thread_); }
+#else
+  HooksResumed() {
+    --thread_->tracing;
+    thread_->cframe->use_tracing = 1;
+  }
+  ~HooksResumed() {
+    ++thread_->tracing;
+    thread_->cframe->use_tracing = 0;
+  }
+#endif
+  HooksResumed(const HooksResumed&) = delete;
+  HooksResumed& operator=(const HooksResumed&) = delete;
 
  private:
   PyThreadState* thread_ = PyThreadState_Get();

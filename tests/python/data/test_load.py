@@ -38,7 +38,8 @@ def check_against_report(tracewick, path):
         ("functions", "file, line,", "python_function"),
         ("operators", "", "cpu_op"),
     ]:
-        expected = trace.query(f"SELECT name, {key} calls, self_ns FROM {table} ORDER BY ALL")
+        columns = f"name, {key} calls, raw_self_ns AS self_ns"
+        expected = trace.query(f"SELECT {columns} FROM {table} ORDER BY ALL")
         assert rows(trace.query(summed.format(key, category))) == rows(expected)
 
 

@@ -64,7 +64,7 @@ def test_folded_stacks_agree_with_the_report(tracewick, record, tmp_path):
     tracewick("export", record("run"), "-o", "out.folded")
     stacks = [line.rsplit(" ", 1) for line in (tmp_path / "out.folded").read_text().splitlines()]
     (load,) = (row for row in tracewick.json("report", "run")["functions"] if row["name"] == "load")
-    assert sum(int(time) for stack, time in stacks if ";load (" in stack) == load["self_ns"]
+    assert sum(int(time) for stack, time in stacks if ";load (" in stack) == load["raw_self_ns"]
 
 
 def test_diff_names_the_slower_function_across_formats(tracewick, record):

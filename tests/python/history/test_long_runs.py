@@ -309,5 +309,5 @@ def test_ranges_and_folded_stacks_of_overwritten_steps(tracewick, run):
     ends = [line.rpartition(";")[2] for line in lines]
     folded = sum(int(end.split()[-1]) for end in ends if end.startswith("augment "))
     assert (folded, "augment") in pick(
-        tracewick.json("report", trace)["functions"], "self_ns", "name"
+        tracewick.json("report", trace)["functions"], "raw_self_ns", "name"
     )

@@ -66,7 +66,7 @@ def test_records_behind_a_damaged_tag_are_counted(run):
 def test_ticks_that_would_wrap_around_cost_their_segment(run):
     call = wick.begin(1) + wick.end(5)
     report = run(recording(wick.segment(0), call, wick.segment(2**64 - 2, thread=1), call))
-    assert (report["functions"][0]["total_ns"], losses(report)) == (5, {"damaged_chunks": 1})
+    assert (report["functions"][0]["raw_total_ns"], losses(report)) == (5, {"damaged_chunks": 1})
 
 
 def test_a_damaged_first_clock_sample_gives_no_negative_duration(run):
@@ -79,7 +79,7 @@ def test_frames_left_open_by_many_segments(run):
     rising = [wick.segment(0, at, depth=at) + wick.begin(1) for at in range(count)]
     falling = [wick.segment(9, count + at, depth=count - at) + wick.end() for at in range(count)]
     (function,) = run(recording(*rising, *falling))["functions"]
-    assert (function["calls"], function["total_ns"]) == (count, 9)
+    assert (function["calls"], function["raw_total_ns"]) == (count, 9)
 
 
 def test_a_group_of_a_million_ranks_takes_no_room(run):

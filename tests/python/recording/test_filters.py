@@ -65,8 +65,8 @@ def test_a_wrapped_ring_keeps_the_end_and_still_nests(record):
         """,
         *("--max-size", "256K", "--snapshot-size", "0", "--include", "program.py"),
     )
-    # The history of 300 steps takes 410 kB.
-    assert sum(file.stat().st_size for file in trace.folder.iterdir()) < 905_000
+    # The history of 300 steps takes 430 kB.
+    assert sum(file.stat().st_size for file in trace.folder.iterdir()) < 935_000
     assert {tuple(item.callers) for item in trace.named("leaf")} == {("<module>", "outer", "inner")}
     assert trace.only("outer").args["clipped"] and trace.only("whole").args["clipped"]
     assert trace.calls("last") == 1

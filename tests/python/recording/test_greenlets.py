@@ -42,7 +42,7 @@ def test_a_suspended_greenlet_takes_no_time_and_calls_nothing(record, options):
     trace = record(program("import greenlet", TWO_GREENLETS, "both()"), *options)
     assert_apart(trace)
     (idle,) = (row for row in trace.report["functions"] if row["name"] == "idle")
-    assert idle["total_ns"] == sum(item.end - item.start for item in trace.named("idle"))
+    assert idle["raw_total_ns"] == sum(item.end - item.start for item in trace.named("idle"))
 
 
 def test_a_thread_that_starts_later(record):

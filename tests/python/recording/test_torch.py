@@ -48,8 +48,8 @@ def test_a_training_loop(record, variables):
     assert len(steps) == 6  # Two optimisers, one loop.
     assert sum(step["data_ns"] for step in steps) > 40_000_000
     for step in steps:
-        parts = (step[key] for key in ("data_ns", "operator_ns", "gc_ns", "python_ns"))
-        assert sum(parts) == step["duration_ns"]
+        parts = ("data_ns", "operator_ns", "gc_ns", "python_ns", "tracing_ns")
+        assert sum(step[part] for part in parts) == step["duration_ns"]
     assert trace.calls("DataLoader wait") == 7
     processes = [(row["name"], row["state"]) for row in trace.report["processes"]]
     assert processes == [("program.py", "exited"), ("DataLoader worker 0", "exited")]

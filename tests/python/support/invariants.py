@@ -17,7 +17,7 @@ def _columns(names):
     return tuple(f"{name}_ns" for name in names.split())
 
 
-STEP_PARTS = _columns("data operator sync collective gc compile python")
+STEP_PARTS = _columns("data operator sync collective gc compile python tracing")
 START_UP_PARTS = _columns("import compile warm_up other")
 COMPILE_PARTS = _columns(
     "dynamo guards aot_autograd inductor build autotune cache_load backward cuda_graph"

@@ -20,17 +20,19 @@ class Claim:
 
     def __init__(self, loop: Loop, lost: int, affected: int, loops: int) -> None:
         self.loop, self.lost, self.affected, self.loops = loop, lost, affected, loops
+        self.whole = max(lost, loop.without_tracing())
 
     def share(self) -> str:
-        return f"{self.lost / self.loop.time:.0%}"
+        return f"{self.lost / self.whole:.0%}"
 
     def sentence(self) -> str:
         """`12.0 ms of a 30.0 ms step (40.0%) on rank 3 (seen on 1 of 4 processes)`"""
         loop, steps = self.loop, self.loop.steps or 1
-        whole = duration(loop.time / steps)
+        whole = duration(self.whole / steps)
         text = f"{duration(self.lost / steps)} of {f'a {whole} step' if loop.steps else whole}"
+        text += " without tracing" * (self.whole < loop.time)
         where = seen_on(loop.owner, self.affected, self.loops)
-        return f"{text} ({percent(self.lost, loop.time)}){where}"
+        return f"{text} ({percent(self.lost, self.whole)}){where}"
 
     def finding(self, kind: str, text: str, *details: str | None) -> FindingRow:
         evidence = "; ".join(filter(None, (self.sentence(), *details)))
@@ -55,7 +57,9 @@ def largest(
         (loop.lost(lost_by(loop)) if on_host else min(round(lost_by(loop)), loop.time), loop)
         for loop in loops
     )
-    serious = [pair for pair in losses if pair[0] >= max(least, least_share * pair[1].time)]
+    serious = [
+        pair for pair in losses if pair[0] >= max(least, least_share * pair[1].without_tracing())
+    ]
     if not serious:
         return None
     lost, loop = max(serious, key=lambda pair: pair[0])

@@ -54,6 +54,7 @@ REGULAR_KINDS = ("evaluation", "checkpoint")
 FUNCTION_KINDS = ("function", "function_in_model")
 # Work that has made so many steps slow is part of the loop's rhythm.
 FEWEST_REGULAR_RUNS = 3
+NOTABLE_TRACING = 0.02
 
 
 class Loop:
@@ -85,8 +86,13 @@ class Loop:
         if self.steps:
             return self
         rest = copy(self)
-        rest.time -= sum(row["total_ns"] for row in self.of_kind("start_up", "profiler", "gc"))
+        rest.time -= sum(row["total_ns"] for row in self.of_kind("start_up", "gc"))
         return rest
+
+    def without_tracing(self) -> int:
+        """Its `time`, less tracewick's own work if that is worth a mention."""
+        cost = sum(row["total_ns"] for row in self.of_kind("profiler"))
+        return self.time - cost if NOTABLE_TRACING * self.time <= cost < self.time else self.time
 
     def of_kind(self, *kinds: str) -> list[LoopCostRow]:
         return [row for row in self.costs if row["kind"] in kinds]

@@ -7,7 +7,14 @@ if TYPE_CHECKING:
     from typing import Literal
 
     Part = Literal[
-        "data_ns", "python_ns", "operator_ns", "sync_ns", "collective_ns", "gc_ns", "compile_ns"
+        "data_ns",
+        "python_ns",
+        "operator_ns",
+        "sync_ns",
+        "collective_ns",
+        "gc_ns",
+        "compile_ns",
+        "tracing_ns",
     ]
     PathPart = Literal[
         "compute_ns",
@@ -43,6 +50,7 @@ PARTS: dict[Part, str] = {
     "collective_ns": "waiting for collectives",
     "gc_ns": "garbage collection",
     "compile_ns": "compilation",
+    "tracing_ns": "tracing",
 }
 PATH_PARTS: dict[PathPart, str] = {
     "compute_ns": "GPU compute",

@@ -178,6 +178,7 @@ class StepRow(TypedDict):
     gc_ns: int | None
     compile_ns: int | None
     python_ns: int | None
+    tracing_ns: int | None
 
 
 @final
@@ -215,6 +216,7 @@ class TimeSplitRow(TypedDict):
     gc_ns: int | None
     compile_ns: int | None
     python_ns: int | None
+    tracing_ns: int | None
 
 
 @final
@@ -326,6 +328,8 @@ class FunctionRow(TypedDict):
     total_ns: int
     self_ns: int
     self_in_steps_ns: int
+    raw_total_ns: int
+    raw_self_ns: int
     partial: bool
     muted: bool
     idle: bool
@@ -340,6 +344,8 @@ class OperatorRow(TypedDict):
     total_ns: int
     self_ns: int
     self_in_steps_ns: int
+    raw_total_ns: int
+    raw_self_ns: int
     gpu_ns: int
     partial: bool
     role: str
@@ -988,6 +994,7 @@ class HistoryRow(TypedDict):
     gc_ns: int | None
     compile_ns: int | None
     python_ns: int | None
+    tracing_ns: int | None
     idle_ns: int | None
     wait_ns: int | None
     transfer_ns: int | None
@@ -1432,6 +1439,7 @@ class ProgressRow(TypedDict):
     gc_ns: int | None
     compile_ns: int | None
     python_ns: int | None
+    tracing_ns: int | None
     idle_ns: int
     gpu_busy_ns: int | None
     resident_bytes: int | None

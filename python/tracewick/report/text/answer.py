@@ -34,6 +34,7 @@ NOTABLE_WAITING = 0.25
 
 def _of_steps(tables: Report) -> list[str]:
     parts = mean_parts(main_rows(tables))
+    parts.pop("tracing_ns", None)
     if not (whole := sum(parts.values())):
         return []
     key = max(parts, key=parts.__getitem__)
@@ -54,7 +55,9 @@ def _of_steps(tables: Report) -> list[str]:
 def _costliest_function(tables: Report) -> str:
     process = main_loops(tables)[0]["process"]
     rows = [
-        row for row in tables["loop_costs"] if row["process"] == process and row["kind"] != "idle"
+        row
+        for row in tables["loop_costs"]
+        if row["process"] == process and row["kind"] not in ("idle", "profiler")
     ]
     return code_of(rows[0]) if rows and rows[0]["kind"] in FUNCTION_KINDS else ""
 

@@ -25,6 +25,7 @@ HEADINGS: dict[Part, str] = {
     "collective_ns": "collectives",
     "gc_ns": "gc",
     "compile_ns": "compile",
+    "tracing_ns": "tracing",
 }
 
 

@@ -31,7 +31,7 @@ KINDS = {
     "gpu_wait": "waiting for the GPU in",
     "idle": "waiting for work in",
     "start_up": "importing and compiling in",
-    "profiler": "tracewick's own work, in",
+    "profiler": "tracing in",
 }
 HIDDEN = {
     "run_queue": "waits for a core",

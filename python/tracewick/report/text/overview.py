@@ -157,4 +157,5 @@ def tracing_cost(tables: Report) -> list[str]:
     cost = most["tracing_cost_ns"] or 0
     share = percent(cost, most["duration_ns"])
     line = f"roughly {duration(cost)}, or {share} of {_title_of(most, tables)}"
+    line += "; calls are shown without it"
     return section("Estimated cost of tracing", [line])

@@ -24,6 +24,7 @@ HEADINGS: dict[Part, str] = {
     "collective_ns": "coll. wait",
     "gc_ns": "GC",
     "compile_ns": "compile",
+    "tracing_ns": "tracing",
 }
 
 

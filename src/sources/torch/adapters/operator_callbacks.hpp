@@ -101,6 +101,24 @@ class NameCache {
 inline NameCache operator_names(TW_OPERATOR);
 inline NameCache range_names(TW_ANNOTATION);
 
+/// A prime, so that it keeps time with no loop.
+inline constexpr unsigned kOperatorsForOneTimed = 127;
+inline std::atomic<std::uint64_t> last_callback_ticks = 0;
+
+/// Threads mostly get counters of their own, without the price of thread-local storage.
+inline bool is_turn_to_time() {
+  struct alignas(64) Counter {
+    std::atomic<unsigned> left;
+  };
+  static std::array<Counter, 16> counters{};
+  const std::uint64_t mixed =
+      reinterpret_cast<std::uintptr_t>(__builtin_thread_pointer()) * 0x9E3779B97F4A7C15;
+  std::atomic<unsigned>& left = counters[mixed >> 60U].left;
+  const unsigned before = left.load(std::memory_order_relaxed);
+  left.store((before == 0 ? kOperatorsForOneTimed : before) - 1, std::memory_order_relaxed);
+  return before == 0;
+}
+
 template <typename Call, typename Context>
 class Callbacks {
  public:
@@ -124,14 +142,20 @@ class Callbacks {
     if (range->step_start != 0) tw_profiler_step(range->step, range->step_start);
   }
 
+  static void rehearse_nothing() {}
   static bool enter_plainly(const Call& call) {
     return tw_enter(operator_names[call.name()], &call);
   }
 
-  template <bool (*kEnter)(const Call&) = enter_plainly>
+  template <bool (*kEnter)(const Call&) = enter_plainly, void (*kRehearse)() = rehearse_nothing>
   static std::unique_ptr<Context> begin_operator(const Call& call) {
     if (call.isAsync()) return begin_range(call);
-    kEnter(call);
+    if (is_turn_to_time()) {
+      last_callback_ticks.store(tw_time_callback(enter<kEnter>, &call), std::memory_order_relaxed);
+      if (tw_wants_rehearsal(TW_OPERATOR)) kRehearse();
+    } else {
+      enter<kEnter>(&call);
+    }
     return nullptr;
   }
 
@@ -141,6 +165,12 @@ class Callbacks {
   }
 
  private:
+  /// Timed or not, it must be the same code.
+  template <bool (*kEnter)(const Call&)>
+  [[gnu::noinline]] static void enter(const void* call) {
+    kEnter(*static_cast<const Call*>(call));
+  }
+
   struct Range final : Context {
     std::uint64_t token = 0;
     std::uint64_t step_start = 0;  ///< Non-zero for a ProfilerStep.

@@ -2,14 +2,15 @@
 // build: it is installed as source, and hooks/adapters.py compiles it against the user's torch.
 // Keep it C++17.
 
+#include <ATen/core/function_schema.h>
 #include <ATen/record_function.h>
 #include <c10/core/ScalarType.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <chrono>
 #include <cstring>
+#include <functional>
 #include <string_view>
 #include <utility>
 
@@ -111,25 +112,31 @@ bool enter_with_inputs(const at::RecordFunction& call) {
 }
 
 /// Times RecordFunction and our callbacks together, since the first runs only for the second.
-void measure_cost(void* /*unused*/) {
-  using Clock = std::chrono::steady_clock;
-  constexpr int kCalls = 100;
-  std::chrono::duration<double, std::nano> best = std::chrono::seconds(1);
-  for (int round = 0; round < 4; ++round) {
-    const Clock::time_point start = Clock::now();
-    for (int count = 0; count < kCalls; ++count) {
-      RECORD_FUNCTION("tracewick::rehearsal", c10::ArrayRef<const c10::IValue>());
+void rehearse() {
+  using tracewick::operators::kOperatorsForOneTimed;
+  constexpr unsigned kWarmUp = 15;
+  const auto callbacks = at::getStepCallbacksUnlessEmpty(at::RecordScope::FUNCTION);
+  if (!callbacks || callbacks->callbacks_.size() != 1) return;  // Another observer would see it.
+  const auto run = [](void* ticks) {
+    static const auto& schema = *new c10::FunctionSchema("aten::rehearsal", "", {}, {});
+    std::uint64_t start = 0;
+    for (unsigned count = 0; count < kOperatorsForOneTimed; ++count) {
+      if (count == kWarmUp) start = tw_ticks();
+      RECORD_FUNCTION(std::cref(schema), c10::ArrayRef<const c10::IValue>());
     }
-    best = std::min<decltype(best)>(best, Clock::now() - start);
-  }
-  tw_note_cost(TW_OPERATOR, best.count() / kCalls);
+    *static_cast<double*>(ticks) =
+        static_cast<double>(tw_ticks() - start) / (kOperatorsForOneTimed - kWarmUp);
+  };
+  double ticks = 0;
+  tw_rehearse(run, &ticks, kOperatorsForOneTimed);
+  tw_note_rehearsed_operator(ticks, static_cast<double>(tracewick::operators::last_callback_ticks));
 }
 
 at::CallbackHandle attach_operators(bool with_shapes) {
   using at::RecordScope;
   // Not decided by `call.needsInputs()`, which is also true when another observer wants them.
-  const auto begin =
-      with_shapes ? Callbacks::begin_operator<enter_with_inputs> : Callbacks::begin_operator<enter>;
+  const auto begin = with_shapes ? Callbacks::begin_operator<enter_with_inputs>
+                                 : Callbacks::begin_operator<enter, rehearse>;
   return at::addGlobalCallback(at::RecordFunctionCallback(begin, Callbacks::end_operator)
                                    .needsInputs(with_shapes)
                                    .scopes({RecordScope::FUNCTION, RecordScope::BACKWARD_FUNCTION,
@@ -159,11 +166,11 @@ extern "C" [[gnu::visibility("default")]] void tracewick_attach_ranges() {
 }
 
 extern "C" [[gnu::visibility("default")]] void tracewick_attach(bool shapes) {
-  const bool observed_by_others = at::hasCallbacks();
   always_has_shapes = shapes;
   range_handle = attach_ranges();
   switch_operators(true, false);
-  if (!observed_by_others) tw_rehearse(measure_cost, nullptr);
+  constexpr int kFirstRehearsals = 8;
+  for (int count = 0; count < kFirstRehearsals; ++count) rehearse();
   tw_set_operator_switch(switch_operators);
   tw_set_allocation_switch(false, tracewick::FollowedAllocator::turn);
 }

@@ -60,7 +60,7 @@ const PART_COLORS = {
   indigo: ["compute", "cuda_graph"],
   cyan: ["copy", "exposed_copy", "guards", "import", "evaluation"],
   lime: ["launch", "idle_launch", "cache_load"],
-  brown: ["queued", "idle_queued", "checkpoint"],
+  brown: ["queued", "idle_queued", "checkpoint", "tracing"],
 };
 
 /** @param {string} key Such as `data_ns`. */

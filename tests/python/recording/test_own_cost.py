@@ -1,0 +1,115 @@
+"""The cost of recording is measured in the job, unseen by it, and taken out of its times."""
+
+import textwrap
+
+import pytest
+
+TINY_CALLS = """
+    import time, tracewick
+    def leaf(number): return number + 1
+    def chatty():
+        for number in range(50_000): leaf(number)
+    def quiet():
+        total = 0
+        for number in range(50_000): total += number * number % 7
+    for _ in range(12):
+        chatty()
+        quiet()
+        tracewick.step()
+"""
+CALLS = 12 * 50_000
+
+
+def run(tracewick, code, *options):
+    (tracewick.folder / "job.py").write_text(textwrap.dedent(code))
+    result = tracewick("run", "-o", "job.wick", *options, "job.py")
+    return result, tracewick.json("report", "job.wick")
+
+
+def costs_in(report):
+    return {
+        row["name"]: (row["raw_total_ns"] - row["total_ns"], row["raw_self_ns"] - row["self_ns"])
+        for row in report["functions"]
+    }
+
+
+@pytest.mark.parametrize("ring", ["256M", "64K"])
+def test_the_cost_comes_out_of_the_functions_that_caused_it(tracewick, ring):
+    _, report = run(tracewick, TINY_CALLS, "--max-size", ring)
+    costs, stated = costs_in(report), report["processes"][0]["tracing_cost_ns"]
+    # Overwritten events were priced as they went, and the price has moved since.
+    about = pytest.approx(stated, rel=0.02 if ring == "256M" else 0.6)
+    assert stated > 5 * CALLS and costs["chatty"][0] == about
+    assert costs["chatty"][1] + costs["leaf"][1] == pytest.approx(costs["chatty"][0], rel=0.01)
+    assert costs["quiet"][0] < stated / 1000
+    assert sum(row["tracing_ns"] for row in report["history"]) == about
+    assert report["time_split"][0]["tracing_ns"] == about
+    assert any(row["kind"] == "profiler" for row in report["loop_costs"])
+    assert {row["name"]: row["calls"] for row in report["functions"]}["leaf"] == CALLS
+
+    tracewick("export", "job.wick", "-o", "job.json")
+    exported = costs_in(tracewick.json("report", "job.json"))
+    assert exported["chatty"] == pytest.approx(costs["chatty"], rel=1e-3)
+
+
+def test_a_finding_gives_the_share_without_tracing(tracewick):
+    pytest.importorskip("torch")
+    code = """
+        import torch
+        def leaf(number): return number + 1
+        def prepare():
+            for number in range(400_000): leaf(number)
+        model = torch.nn.Linear(4, 1)
+        optimizer = torch.optim.SGD(model.parameters(), 0.0)
+        for _ in range(30):
+            prepare()
+            model(torch.ones(4)).backward()
+            optimizer.step()
+    """
+    _, report = run(tracewick, code)
+    first = report["findings"][0]
+    (row,) = (row for row in report["functions"] if row["name"] == "prepare")
+    assert "prepare" in first["text"] and "step without tracing" in first["evidence"]
+    assert first["at_stake_ns"] == pytest.approx(row["total_ns"] * 29 / 30, rel=0.15)
+    assert not [row for row in report["operators"] if "rehearsal" in row["name"]]
+
+
+def test_another_profiler_sees_no_rehearsal(tracewick):
+    pytest.importorskip("torch")
+    code = """
+        import sys, torch
+        def leaf(): pass
+        seen = set()
+        sys.settrace(lambda frame, *_: seen.add(frame.f_code.co_name))
+        for _ in range(100_000): leaf()
+        sys.settrace(None)
+        vector = torch.ones(2)
+        with torch.profiler.profile() as profile:
+            for _ in range(12_000): vector.neg()
+        print(*sorted(seen), *{event.name for event in profile.events()})
+    """
+    assert run(tracewick, code)[0].stdout == "leaf aten::neg\n"
+
+
+def test_a_signals_exception_gets_through_a_rehearsal(tracewick):
+    code = """
+        import signal, time, traceback
+        class Alarm(Exception): pass
+        def ring(number, frame): raise Alarm
+        def leaf(): pass
+        def spin():
+            signal.setitimer(signal.ITIMER_REAL, 0.0002)
+            deadline = time.monotonic() + 20
+            while time.monotonic() < deadline: leaf()
+            raise SystemExit("an alarm was lost")
+        signal.signal(signal.SIGALRM, ring)
+        files = set()
+        for _ in range(3000):
+            try:
+                spin()
+            except Alarm as alarm:
+                for frame, _ in traceback.walk_tb(alarm.__traceback__):
+                    files.add(frame.f_code.co_filename)
+        print(files == {__file__})
+    """
+    assert run(tracewick, code)[0].stdout == "True\n"
