@@ -246,6 +246,8 @@ void ThreadLog::push(tw_name& name, format::NameId id, const void* key, Ticks no
   entry.adds_depth = max_depth != 0 && origin == Origin::kSeen && is_call(name);
   entry.hidden = entry.adds_depth && call_depth_ >= max_depth;
   if (entry.hidden && !rehearsing_) too_deep_.add();
+  if (rehearsing_ && name.category != Category::kText && name.category != Category::kOperator)
+    rehearsal_interrupted_ = true;
   push(entry, id);
 }
 
@@ -370,9 +372,9 @@ void ThreadLog::rehearse(void (*work)(void*), void* context, std::size_t most_sl
   rehearsing_ = true;
   work(context);
   rehearsing_ = false;
-  // A signal handler may have run in it.
-  if (ordinal_ != ordinal_before || depth() != depth_before ||
-      lease.events > before.lease.events + most_slices)
+  // A signal handler may have run in it. The count shows that, unless a filter has changed it.
+  if (std::exchange(rehearsal_interrupted_, false) || ordinal_ != ordinal_before ||
+      depth() != depth_before || lease.events > before.lease.events + most_slices)
     return;
   erase_from(before.lease.cursor, before.time);
   lease.events = before.lease.events;

@@ -261,6 +261,7 @@ class ThreadLog : public FastPath {
   std::uint32_t call_depth_ = 0;
   std::size_t kept_depth_ = 0;  ///< Entries up to here have something after them that must stay.
   bool rehearsing_ = false;
+  bool rehearsal_interrupted_ = false;
   bool operators_hidden_ = false;
   LossCounters::Counter too_short_;
   LossCounters::Counter too_deep_;

@@ -17,6 +17,11 @@ using Words = std::initializer_list<std::string_view>;
 
 inline constexpr std::string_view kModulePrefix = "nn.Module: ";
 
+/// The slices with which the recorder measures its own cost. It erases them, unless a kill or a
+/// signal handler comes in between.
+inline constexpr std::string_view kRehearsedCall = "(tracewick measures its cost)";
+inline constexpr std::string_view kRehearsedOperator = "aten::rehearsal";
+
 inline bool has_any(std::string_view text, Words words) {
   return std::ranges::any_of(
       words, [text](auto word) { return text.find(word) != std::string_view::npos; });

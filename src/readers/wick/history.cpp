@@ -264,6 +264,8 @@ trace::History HistoryRecords::resolve(const ClockMap& clock, Ticks process_end,
 void resolve_names(trace::History& history, const NameMap& ids, const trace::Names& names) {
   std::unordered_map<trace::NameId, std::uint32_t> positions;
   for (trace::Stretch& stretch : history.stretches) {
+    std::erase_if(stretch.names,
+                  [&](const auto& cost) { return ids[cost.name] == ids.rehearsal(); });
     for (trace::NameCost& cost : stretch.names) {
       const auto [position, is_new] = positions.try_emplace(ids[cost.name], history.names.size());
       if (is_new) history.names.push_back(names[position->first]);

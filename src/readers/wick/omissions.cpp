@@ -81,10 +81,12 @@ void OmissionRecords::resolve_names(const NameMap& ids, const trace::Names& name
   };
   std::unordered_map<format::NameId, format::NameTotals> costs(costs_.begin(), costs_.end());
   for (const auto& [id, totals] : totals_) {
+    if (ids[id] == ids.rehearsal()) continue;
     into.earlier.push_back({ids[id], totals.calls, nanos(totals.total), nanos(totals.self),
                             nanos(costs[id].total), nanos(costs[id].self)});
   }
   for (const auto& [id, totals] : in_steps_) {
+    if (ids[id] == ids.rehearsal()) continue;
     into.earlier_in_steps.push_back(
         {ids[id], totals.calls, nanos(totals.total), nanos(totals.self)});
   }

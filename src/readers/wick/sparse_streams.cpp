@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include "trace/spellings.hpp"
 #include "trace/step_marks.hpp"
 
 namespace tracewick::readers::wick {
@@ -152,7 +153,13 @@ NameMap::NameMap(trace::Names& names)
 void NameMap::define(const format::Name& record, std::string_view tail) {
   if (record.id >= kMostNames || record.text_bytes > tail.size()) return;
   if (record.id >= ids_.size()) ids_.resize(record.id + 1, unnamed_);
-  ids_[record.id] = names_.intern(decode_name(record, tail));
+  const std::string_view text = tail.substr(0, record.text_bytes);
+  if (text == trace::spellings::kRehearsedCall || text == trace::spellings::kRehearsedOperator) {
+    ids_[record.id] = rehearsal_ =
+        names_.intern({trace::Category::kFunction, std::string(trace::spellings::kRehearsedCall)});
+  } else {
+    ids_[record.id] = names_.intern(decode_name(record, tail));
+  }
 }
 
 Milestones read_sparse_streams(const ProcessFile& file, NameMap* names, trace::Losses& losses) {

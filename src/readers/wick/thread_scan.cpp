@@ -90,7 +90,7 @@ class ThreadScan {
       const bool filtered =
           category == trace::Category::kFunction || category == trace::Category::kOperator;
       const bool is_whole = (batch_.flags[frame.row] & flag::kClipped) == 0;
-      if (filtered && is_whole) too_short_.push_back(frame.row);
+      if (filtered && is_whole) left_out_.push_back(frame.row);
     }
   }
 
@@ -135,7 +135,7 @@ class ThreadScan {
   std::size_t delivered_depth_ = SIZE_MAX;  ///< Less after a segment overwritten while we read.
   std::vector<OpenFrame> open_frames_;
   std::unordered_map<std::uint64_t, std::size_t> open_ranges_;
-  std::vector<std::size_t> too_short_;
+  std::vector<std::size_t> left_out_;
 };
 
 void ThreadScan::typed(unsigned type, std::string_view payload, std::size_t /*offset*/) {
@@ -256,14 +256,21 @@ void ThreadScan::close_ranges() {
 }
 
 void ThreadScan::deliver() {
-  if (!too_short_.empty()) {
-    std::ranges::sort(too_short_);
+  const std::span names = std::span(batch_.names).first(rows_);
+  if (const trace::NameId rehearsal = context_.ids.rehearsal();
+      std::ranges::count(names, rehearsal) != 0) [[unlikely]] {
+    for (std::size_t row = 0; row < rows_; ++row) {
+      if (names[row] == rehearsal) left_out_.push_back(row);
+    }
+  }
+  if (!left_out_.empty()) {
+    std::ranges::sort(left_out_);
     std::size_t kept = 0;
     for (std::size_t row = 0; row < rows_; ++row) {
-      if (!std::ranges::binary_search(too_short_, row)) batch_.set(kept++, batch_[row]);
+      if (!std::ranges::binary_search(left_out_, row)) batch_.set(kept++, batch_[row]);
     }
     rows_ = kept;
-    too_short_.clear();
+    left_out_.clear();
   }
   if (rows_ == 0) return;
   if (!past_.empty()) return deliver_with_past_slices(batch_.starts[rows_ - 1]);

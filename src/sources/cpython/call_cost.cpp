@@ -1,6 +1,8 @@
 #include "sources/cpython/call_cost.hpp"
 
+#include <algorithm>
 #include <array>
+#include <optional>
 #include <string>
 
 #include "sources/cpython/hooks.hpp"
@@ -27,6 +29,10 @@ struct Twins {
 };
 std::array<Twins, 2> twins_by_length;
 
+constexpr bool kHooksSkipIgnoredCode = PY_VERSION_HEX >= 0x030C0000;
+/// A plain call's time over a recorded one's, in the median of the first rehearsals.
+double first_plain_share = 0;
+
 PyObject* make_loop(int unused_lines, bool is_recorded) {
   std::string program =
       "def loop(calls):\n for number in range(calls): rehearsal(number)\n"
@@ -45,7 +51,7 @@ PyObject* make_loop(int unused_lines, bool is_recorded) {
     return nullptr;
   for (const char* const name : {"rehearsal", "loop"}) {
     PyObject* const function = PyDict_GetItemString(names.get(), name);
-    (is_recorded ? always_record
+    (is_recorded ? record_as_rehearsal
                  : ignore)(reinterpret_cast<PyCodeObject*>(PyFunction_GET_CODE(function)));
   }
   return Py_NewRef(PyDict_GetItemString(names.get(), "loop"));
@@ -60,23 +66,38 @@ double ticks_in(PyObject* loop) {
   return static_cast<double>(tw_ticks() - start) / (kTimedCalls + 1);
 }
 
-/// What recording adds to a call, in ticks. The thread's hooks are on.
-double rehearse(const Twins& twins) {
+/// The ticks of a call in each of the twins.
+struct Timings {
+  double recorded = 0;
+  double plain = 0;
+};
+
+/// The thread's hooks are on. Zeros if there was no rehearsal.
+Timings rehearse(const Twins& twins, bool with_plain) {
   struct Rehearsal {
     const Twins& twins;
-    double added = 0;
-  } rehearsal{twins};
+    bool with_plain;
+    Timings timings{};
+  } rehearsal{twins, with_plain};
   const auto run = [](void* context) {
     Rehearsal& own = *static_cast<Rehearsal*>(context);
-    own.added = ticks_in(own.twins.recorded);
-#if PY_VERSION_HEX < 0x030C0000
-    const HooksSuspended suspended;  // Later Pythons stop reporting the code that we ignore.
-#endif
-    own.added -= ticks_in(own.twins.plain);
+    own.timings.recorded = ticks_in(own.twins.recorded);
+    if (!own.with_plain) return;
+    std::optional<HooksSuspended> suspended;
+    if (!kHooksSkipIgnoredCode) suspended.emplace();
+    own.timings.plain = ticks_in(own.twins.plain);
   };
   if (twins.recorded != nullptr && twins.plain != nullptr)
     tw_rehearse(run, &rehearsal, kWarmUpCalls + kTimedCalls + 2);
-  return PyErr_Occurred() == nullptr ? rehearsal.added : 0;
+  return PyErr_Occurred() == nullptr ? rehearsal.timings : Timings{};
+}
+
+/// What recording adds to a call, in ticks, once the job runs. Suspended hooks would miss its
+/// signal handlers, so where the plain twin needs that, its share is taken from the start.
+double added_ticks(const Twins& twins) {
+  const Timings timings = rehearse(twins, kHooksSkipIgnoredCode);
+  return timings.recorded -
+         (kHooksSkipIgnoredCode ? timings.plain : first_plain_share * timings.recorded);
 }
 
 /// Another profiler or a debugger would see the rehearsal, and Dynamo would compile it.
@@ -120,16 +141,22 @@ void measure_first_calls() {
         Twins{make_loop(0, true), make_loop(0, false)},
         Twins{make_loop(kLinesOfLongCode, true), make_loop(kLinesOfLongCode, false)}};
   }
-  rehearse(twins_by_length[1]);
-  for (int count = 0; count < kFirstRehearsals; ++count)
-    tw_note_rehearsed_call(rehearse(twins_by_length[0]));
+  rehearse(twins_by_length[1], true);
+  std::array<double, kFirstRehearsals> shares{};
+  for (double& share : shares) {
+    const Timings timings = rehearse(twins_by_length[0], true);
+    tw_note_rehearsed_call(timings.recorded - timings.plain);
+    share = timings.recorded > 0 ? timings.plain / timings.recorded : first_plain_share;
+  }
+  std::ranges::sort(shares);
+  first_plain_share = shares[kFirstRehearsals / 2];
   if (PyErr_Occurred() != nullptr && !is_for_the_job()) PyErr_Clear();
 }
 
 Outcome rehearse_calls(const PyCodeObject* code) noexcept {
   if (PyErr_Occurred() != nullptr || !is_unobserved()) return Outcome::kDone;
   const HooksResumed resumed;
-  tw_note_rehearsed_call(rehearse(twins_by_length[is_long(code) ? 1 : 0]));
+  tw_note_rehearsed_call(added_ticks(twins_by_length[is_long(code) ? 1 : 0]));
   if (PyErr_Occurred() == nullptr) return Outcome::kDone;
   if (is_for_the_job()) {
     remove_rehearsal_from_traceback();

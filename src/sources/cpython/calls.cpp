@@ -15,6 +15,7 @@
 #include "sources/cpython/greenlets.hpp"
 #include "sources/cpython/module_names.hpp"
 #include "sources/cpython/watches.hpp"
+#include "trace/spellings.hpp"
 
 namespace tracewick::cpython {
 
@@ -251,8 +252,8 @@ bool is_recorded(PyCodeObject* code) noexcept {
   return name != nullptr && !tw_is_muted(name);
 }
 
-void always_record(PyCodeObject* code) {
-  set_slot(code, tw_intern(TW_TEXT, as_text(utf8(code->co_name)), {}, 0));
+void record_as_rehearsal(PyCodeObject* code) {
+  set_slot(code, tw_intern(TW_TEXT, as_text(trace::spellings::kRehearsedCall), {}, 0));
 }
 
 }  // namespace tracewick::cpython

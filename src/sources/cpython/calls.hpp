@@ -112,7 +112,7 @@ std::optional<OpenCall> interrupt_frame(PyFrameObject* frame);
 /// Innermost first, up to but without `caller`, which may be null.
 std::vector<Reference> frames_under(const PyFrameObject* caller);
 bool is_recorded(PyCodeObject* code) noexcept;
-/// Records `code` whatever the filters say.
-void always_record(PyCodeObject* code);
+/// Whatever the filters say.
+void record_as_rehearsal(PyCodeObject* code);
 
 }  // namespace tracewick::cpython

@@ -65,8 +65,9 @@ def test_totals_are_exact_after_many_wraps(record, writes):
     assert counts == {"fib": 15 * 57_313, "tiny": 400_000, "churn": 16, "work": 3, "round": 15}
     fib, alone = function(trace, "fib"), function(trace, "alone")
     assert not fib["partial"]
-    assert 0.9 * fib["total_ns"] < fib["self_ns"] <= fib["total_ns"] * 1.001
-    assert 0.199e9 < alone["self_ns"] < alone["total_ns"] < int(trace.result.stdout) * 1.001
+    assert 0.9 * fib["raw_total_ns"] < fib["raw_self_ns"] <= fib["raw_total_ns"] * 1.001
+    assert alone["raw_self_ns"] < alone["raw_total_ns"] < int(trace.result.stdout) * 1.001
+    assert 0.199e9 < alone["self_ns"] <= alone["total_ns"] < alone["raw_total_ns"]
     assert sum(file.stat().st_size for file in trace.folder.iterdir()) < 635_000
 
 

@@ -39,13 +39,17 @@ def test_the_cost_comes_out_of_the_functions_that_caused_it(tracewick, ring):
     costs, stated = costs_in(report), report["processes"][0]["tracing_cost_ns"]
     # Overwritten events were priced as they went, and the price has moved since.
     about = pytest.approx(stated, rel=0.02 if ring == "256M" else 0.6)
-    assert stated > 5 * CALLS and costs["chatty"][0] == about
+    assert stated > 5 * CALLS
+    (leaf,) = (row for row in report["functions"] if row["name"] == "leaf")
+    # Each of the two bears half, but no time goes below zero.
+    assert stated / 2 - costs["leaf"][1] + costs["chatty"][0] == about
+    assert leaf["self_ns"] == 0 or 2 * costs["leaf"][1] == about
     assert costs["chatty"][1] + costs["leaf"][1] == pytest.approx(costs["chatty"][0], rel=0.01)
     assert costs["quiet"][0] < stated / 1000
     assert sum(row["tracing_ns"] for row in report["history"]) == about
     assert report["time_split"][0]["tracing_ns"] == about
     assert any(row["kind"] == "profiler" for row in report["loop_costs"])
-    assert {row["name"]: row["calls"] for row in report["functions"]}["leaf"] == CALLS
+    assert leaf["calls"] == CALLS
 
     tracewick("export", "job.wick", "-o", "job.json")
     exported = costs_in(tracewick.json("report", "job.json"))
@@ -89,6 +93,31 @@ def test_another_profiler_sees_no_rehearsal(tracewick):
         print(*sorted(seen), *{event.name for event in profile.events()})
     """
     assert run(tracewick, code)[0].stdout == "leaf aten::neg\n"
+
+
+@pytest.mark.parametrize("options", [(), ("--max-size", "64K"), ("--min-duration", "20us")])
+def test_a_signal_handler_in_a_rehearsal_is_recorded_without_it(tracewick, options):
+    code = """
+        import signal, time
+        def leaf(): pass
+        def ring(number, frame):
+            global alarms
+            alarms += 1
+            deadline = time.perf_counter() + 30e-6
+            while time.perf_counter() < deadline: pass
+        alarms = 0
+        signal.signal(signal.SIGALRM, ring)
+        while alarms < 8000:
+            before = alarms
+            signal.setitimer(signal.ITIMER_REAL, 1e-4)
+            while alarms == before: leaf()
+        print(alarms)
+    """
+    result, report = run(tracewick, code, *options)
+    assert {row["name"]: row["calls"] for row in report["functions"]}["ring"] == int(result.stdout)
+    assert "measures its cost" not in str(report)
+    tracewick("export", "job.wick", "-o", "job.folded")
+    assert "measures its cost" not in (tracewick.folder / "job.folded").read_text()
 
 
 def test_a_signals_exception_gets_through_a_rehearsal(tracewick):
