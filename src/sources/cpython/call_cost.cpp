@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "sources/cpython/hooks.hpp"
@@ -30,8 +31,6 @@ struct Twins {
 std::array<Twins, 2> twins_by_length;
 
 constexpr bool kHooksSkipIgnoredCode = PY_VERSION_HEX >= 0x030C0000;
-/// A plain call's time over a recorded one's, in the median of the first rehearsals.
-double first_plain_share = 0;
 
 PyObject* make_loop(int unused_lines, bool is_recorded) {
   std::string program =
@@ -92,12 +91,24 @@ Timings rehearse(const Twins& twins, bool with_plain) {
   return PyErr_Occurred() == nullptr ? rehearsal.timings : Timings{};
 }
 
-/// What recording adds to a call, in ticks, once the job runs. Suspended hooks would miss its
-/// signal handlers, so where the plain twin needs that, its share is taken from the start.
+/// What recording adds to a call, in ticks. Suspended hooks would miss the job's signal handlers,
+/// so where the plain twin needs that, it runs only in the first rehearsals.
 double added_ticks(const Twins& twins) {
-  const Timings timings = rehearse(twins, kHooksSkipIgnoredCode);
-  return timings.recorded -
-         (kHooksSkipIgnoredCode ? timings.plain : first_plain_share * timings.recorded);
+  if (kHooksSkipIgnoredCode) {
+    const Timings timings = rehearse(twins, true);
+    return timings.recorded - timings.plain;
+  }
+  // A plain call's time over a recorded one's, in ascending order. The GIL guards them.
+  static std::array<double, kFirstRehearsals> shares{};
+  static std::size_t known = 0;
+  if (known == shares.size())
+    return rehearse(twins, false).recorded * (1 - shares[shares.size() / 2]);
+  const Timings timings = rehearse(twins, true);
+  if (timings.recorded > 0 && known < shares.size()) {
+    shares[known++] = timings.plain / timings.recorded;
+    std::ranges::sort(std::span(shares).first(known));
+  }
+  return timings.recorded - timings.plain;
 }
 
 /// Another profiler or a debugger would see the rehearsal, and Dynamo would compile it.
@@ -142,14 +153,8 @@ void measure_first_calls() {
         Twins{make_loop(kLinesOfLongCode, true), make_loop(kLinesOfLongCode, false)}};
   }
   rehearse(twins_by_length[1], true);
-  std::array<double, kFirstRehearsals> shares{};
-  for (double& share : shares) {
-    const Timings timings = rehearse(twins_by_length[0], true);
-    tw_note_rehearsed_call(timings.recorded - timings.plain);
-    share = timings.recorded > 0 ? timings.plain / timings.recorded : first_plain_share;
-  }
-  std::ranges::sort(shares);
-  first_plain_share = shares[kFirstRehearsals / 2];
+  for (int count = 0; count < kFirstRehearsals; ++count)
+    tw_note_rehearsed_call(added_ticks(twins_by_length[0]));
   if (PyErr_Occurred() != nullptr && !is_for_the_job()) PyErr_Clear();
 }
 
