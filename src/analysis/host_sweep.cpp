@@ -466,6 +466,10 @@ std::vector<CallTotals> whole_run_totals(const trace::Process& process, const Ho
   }
   // The prices are means, and may be more than a name's own.
   for (CallTotals& totals : all) {
+    // What its callees were too short to bear lay in itself, up to the whole of their price.
+    const Nanos unborne = (totals.total_cost - totals.self_cost) - (totals.total - totals.self);
+    if (totals.total >= totals.self)
+      totals.self_cost += std::max<Nanos>(0, std::min(unborne, totals.self_cost));
     totals.self_cost = std::clamp<Nanos>(totals.self_cost, 0, std::max<Nanos>(0, totals.self));
     const Nanos most = std::max(totals.self_cost, totals.total - (totals.self - totals.self_cost));
     totals.total_cost =

@@ -39,17 +39,13 @@ def test_the_cost_comes_out_of_the_functions_that_caused_it(tracewick, ring):
     costs, stated = costs_in(report), report["processes"][0]["tracing_cost_ns"]
     # Overwritten events were priced as they went, and the price has moved since.
     about = pytest.approx(stated, rel=0.02 if ring == "256M" else 0.6)
-    assert stated > 5 * CALLS
-    (leaf,) = (row for row in report["functions"] if row["name"] == "leaf")
-    # Each of the two bears half, but no time goes below zero.
-    assert stated / 2 - costs["leaf"][1] + costs["chatty"][0] == about
-    assert leaf["self_ns"] == 0 or 2 * costs["leaf"][1] == about
+    assert stated > 5 * CALLS and costs["chatty"][0] == about
     assert costs["chatty"][1] + costs["leaf"][1] == pytest.approx(costs["chatty"][0], rel=0.01)
     assert costs["quiet"][0] < stated / 1000
     assert sum(row["tracing_ns"] for row in report["history"]) == about
     assert report["time_split"][0]["tracing_ns"] == about
     assert any(row["kind"] == "profiler" for row in report["loop_costs"])
-    assert leaf["calls"] == CALLS
+    assert {row["name"]: row["calls"] for row in report["functions"]}["leaf"] == CALLS
 
     tracewick("export", "job.wick", "-o", "job.json")
     exported = costs_in(tracewick.json("report", "job.json"))
