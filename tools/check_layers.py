@@ -29,6 +29,7 @@ MAY_USE: dict[str, tuple[str, ...]] = {
         "recorder/serving.hpp",
         "recorder/sampling.hpp",
         "sources/gpu/ranges.hpp",
+        "trace/spellings.hpp",
         "trace/stack_summary.hpp",
     ),
     "src/sources/native": (RECORDER_API, PUBLIC_HEADERS, "posix/"),

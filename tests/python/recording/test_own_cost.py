@@ -52,6 +52,12 @@ def test_the_cost_comes_out_of_the_functions_that_caused_it(tracewick, ring):
     assert exported["chatty"] == pytest.approx(costs["chatty"], rel=1e-3)
 
 
+def test_the_first_line_says_what_share_is_tracing(tracewick):
+    run(tracewick, TINY_CALLS)
+    first = " ".join(tracewick("report", "job.wick").stdout.partition("\n\n")[0].split())
+    assert "of which tracing is" in first and "of the rest goes on Python" in first
+
+
 def test_a_finding_gives_the_share_without_tracing(tracewick):
     pytest.importorskip("torch")
     code = """

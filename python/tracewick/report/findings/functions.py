@@ -65,10 +65,13 @@ def cost_of(row: LoopCostRow, loop: Loop) -> int:
     """0 if it is what any loop has."""
     outside_operators = row["python_ns"] + row["tiny_operator_ns"] + row["blocked_ns"]
     if row["kind"] == "function_in_model":
-        is_much = row["python_ns"] >= PYTHON_IN_MODEL_SHARE * loop.time
+        is_much = row["python_ns"] >= PYTHON_IN_MODEL_SHARE * loop.without_tracing()
         return own_time(row) if is_much else row["blocked_ns"]
     # On a GPU, a long operator is a wait for it.
-    is_much = row["operator_ns"] >= LARGE_OPERATORS_SHARE * loop.time and loop.gpu_idle is None
+    is_much = (
+        row["operator_ns"] >= LARGE_OPERATORS_SHARE * loop.without_tracing()
+        and loop.gpu_idle is None
+    )
     has_forward = any(one["name"] != row["name"] for one in loop.of_kind("model"))
     has_few_operators = outside_operators > 2 * row["operator_ns"]
     counts_whole = has_few_operators or _swarm_calls(row, loop) or (is_much and has_forward)
@@ -128,7 +131,7 @@ def _candidates(
         row
         for row in loop.of_kind(*FUNCTION_KINDS)
         if row["name"]
-        and loop.lost(cost_of(row, loop)) >= _least_share(row) * loop.time
+        and loop.lost(cost_of(row, loop)) >= _least_share(row) * loop.without_tracing()
         and (row["process"], row["name"]) not in changed
         and _is_judged(row, loop, tables)
     ]

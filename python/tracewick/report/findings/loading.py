@@ -133,12 +133,13 @@ class Loader:
     def is_tolerable(self, lost: int) -> bool:
         stalled, count = self.stalls()
         is_rare = (
-            0 < count < FEWEST_REGULAR_RUNS and lost - stalled < LOADING_SHARE * self.loop.time
+            0 < count < FEWEST_REGULAR_RUNS
+            and lost - stalled < LOADING_SHARE * self.loop.without_tracing()
         )
         is_receiving = (
             self.keeps_up() and not self.only_hands_over(lost) and count < FEWEST_REGULAR_RUNS
         )
-        return (is_rare or is_receiving) and lost < TOLERABLE_SHARE * self.loop.time
+        return (is_rare or is_receiving) and lost < TOLERABLE_SHARE * self.loop.without_tracing()
 
     def collecting(self) -> int:
         workers = {row["process"] for row in self.workers}
@@ -245,7 +246,7 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
     # An evaluation claims the batches that it loads.
     if loop.of_kind("evaluation"):
         own = sum(map(own_time, loop.of_kind("data", "loader_restart")))
-        if own < LOADING_SHARE * loop.time:
+        if own < LOADING_SHARE * loop.without_tracing():
             return
         stake.lost = min(stake.lost, own)
     loader = Loader(loop, loops, tables)

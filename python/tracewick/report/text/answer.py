@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracewick.report.findings.claims import code_of
 from tracewick.report.findings.holders import peak_sentence
 from tracewick.report.findings.job_state import all_clear_of_dumps
-from tracewick.report.model.loops import FUNCTION_KINDS, runs_model
+from tracewick.report.model.loops import FUNCTION_KINDS, NOTABLE_TRACING, runs_model
 from tracewick.report.model.memory import fullest
 from tracewick.report.model.parts import PARTS
 from tracewick.report.model.rows import are_dumps, median
@@ -34,7 +34,7 @@ NOTABLE_WAITING = 0.25
 
 def _of_steps(tables: Report) -> list[str]:
     parts = mean_parts(main_rows(tables))
-    parts.pop("tracing_ns", None)
+    tracing = parts.pop("tracing_ns", 0)
     if not (whole := sum(parts.values())):
         return []
     key = max(parts, key=parts.__getitem__)
@@ -43,7 +43,11 @@ def _of_steps(tables: Report) -> list[str]:
         text = f"Waiting for work aside, a step takes {duration(usual)}"
     else:
         text = f"A step takes {duration(median_step(main_loops(tables)))}"
-    text += f", and {percent(parts[key], whole)} of that goes on {PARTS[key]}"
+    if tracing >= NOTABLE_TRACING * (whole + tracing):
+        text += f", of which tracing is {percent(tracing, whole + tracing)}"
+        text += f", and {percent(parts[key], whole)} of the rest goes on {PARTS[key]}"
+    else:
+        text += f", and {percent(parts[key], whole)} of that goes on {PARTS[key]}"
     top = max(tables["operators"], key=lambda row: row["self_in_steps_ns"], default=None)
     if key == "operator_ns" and top and top["self_in_steps_ns"]:
         text += f", above all {top['name']}"
