@@ -283,6 +283,17 @@ class ThreadSweep {
       if (activity == Activity::kData) note_loading(slice, state.role);
     }
     activity = std::max(activity, of_caller);
+    charge_price(slice, state, of_caller, activity, is_outermost);
+    sweep_.push({slice.end, slice.name, activity, inherited,
+                 state.role == Role::kIdle && counts_idle_, is_outermost});
+    if (listener_ != nullptr && !slice.has(trace::flag::kInherited | trace::flag::kContinued))
+      listener_->called(slice, in_loop(activity));
+  }
+
+  /// Before the slice is on the stack.
+  void charge_price(const trace::Slice& slice, NameState& state, Activity of_caller,
+                    Activity activity, bool is_outermost) {
+    const std::span<const Frame> stack = sweep_.stack();
     const std::int64_t half_price = began_here(slice) ? state.costs.half_price : 0;
     if (half_price != 0) {
       if (!stack.empty() && stack.back().name != kNoName)
@@ -292,17 +303,13 @@ class ThreadSweep {
     }
     if (is_outermost) state.costs.total -= cost_ + half_price;
     cost_ += 2 * half_price;
-    sweep_.push({slice.end, slice.name, activity, inherited,
-                 state.role == Role::kIdle && counts_idle_, is_outermost});
-    if (listener_ != nullptr && !slice.has(trace::flag::kInherited | trace::flag::kContinued))
-      listener_->called(slice, in_loop(activity));
   }
 
   /// False if recording its start cost another process, or a time that the trace does not hold.
   [[nodiscard]] bool began_here(const trace::Slice& slice) const {
     if (slice.flags == 0) return true;
     return !slice.has(trace::flag::kInherited | trace::flag::kContinued) &&
-           !(slice.has(trace::flag::kClipped) && slice.start <= life_start_);
+           (!slice.has(trace::flag::kClipped) || slice.start > life_start_);
   }
 
   void add_range(const trace::Slice& slice, Role role) {

@@ -85,8 +85,10 @@ class NameCache {
   [[gnu::noinline]] tw_name* remember(std::string_view text, std::uint64_t hash) {
     auto& slots = lines_[hash % lines_.size()].slots;
     Slot* slot = &slots[(hash >> 32U) % slots.size()];
-    for (auto other = slots.rbegin(); other != slots.rend(); ++other) {
-      if (other->name.load(std::memory_order_relaxed) == nullptr) slot = &*other;
+    for (Slot& other : slots) {
+      if (other.name.load(std::memory_order_relaxed) != nullptr) continue;
+      slot = &other;
+      break;
     }
     tw_name* const name = tw_intern(category_, tracewick::as_text(text), {}, 0);
     slot->seal.store(seal_of(hash, name), std::memory_order_relaxed);
