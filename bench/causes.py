@@ -27,39 +27,33 @@ def _cases() -> list[Case]:
     return cases
 
 
-def _run(case: Case, scratch: Path, *flags: str) -> tuple[list[dict[str, Any]], float]:
-    """Its findings, and the seconds of its loop."""
+def _loop_seconds(case: Case, scratch: Path, tracer: list[str], *flags: str) -> float:
     program, *arguments = case["run"].split()
     launcher = [sys.executable]
     if "ranks" in case:
         launcher = [*TORCHRUN, "--local-addr", "127.0.0.1", "--nproc-per-node", str(case["ranks"])]
-    trace = scratch / "job.wick"
-    shutil.rmtree(trace, ignore_errors=True)
     job = subprocess.run(
-        [
-            measure.TRACEWICK,
-            "run",
-            "-o",
-            trace,
-            "--",
-            *launcher,
-            CASES / program,
-            *arguments,
-            *flags,
-        ],
+        [*tracer, *launcher, CASES / program, *arguments, *flags],
         cwd=scratch,
         env=os.environ | VARIABLES,
         capture_output=True,
         text=True,
         check=False,
     )
-    report = json.loads(subprocess.check_output([measure.TRACEWICK, "report", trace, "--json"]))
-    times = re.findall(r"loop: ([\d.]+) s", job.stdout)
-    return report["findings"], max(map(float, times), default=0)
+    return max(map(float, re.findall(r"loop: ([\d.]+) s", job.stdout)), default=0)
+
+
+def _findings(case: Case, scratch: Path) -> list[dict[str, Any]]:
+    trace = scratch / "job.wick"
+    shutil.rmtree(trace, ignore_errors=True)
+    _loop_seconds(case, scratch, [str(measure.TRACEWICK), "run", "-o", str(trace), "--"])
+    report = subprocess.check_output([measure.TRACEWICK, "report", trace, "--json"])
+    found: list[dict[str, Any]] = json.loads(report)["findings"]
+    return found
 
 
 def _passes(case: Case, scratch: Path) -> bool:
-    found, _ = _run(case, scratch)
+    found = _findings(case, scratch)
     said = f"{found[0]['text']} {found[0]['evidence']}" if found else ""
     patterns = case["first"]
     passed = all(re.search(one, said, re.IGNORECASE) for one in patterns) if patterns else not found
@@ -78,13 +72,16 @@ def healthy(scratch: Path, rounds: int) -> None:
 
 
 def stakes(scratch: Path, rounds: int) -> None:
+    """A stake leaves out the cost of recording, so the gain is that of untraced runs."""
     for case in _cases():
         if not case.get("cure_removes_cost"):
             continue
-        pairs = [
-            (_run(case, scratch), _run(case, scratch, "--fixed")) for _ in range(min(rounds, 3))
-        ]
-        stake = median(found[0]["at_stake_ns"] / 1e9 if found else 0 for (found, _), _ in pairs)
-        gain = median(plain - fixed for (_, plain), (_, fixed) in pairs)
+        at_stake, gains = [], []
+        for _ in range(min(rounds, 3)):
+            found = _findings(case, scratch)
+            at_stake.append(found[0]["at_stake_ns"] / 1e9 if found else 0)
+            plain = _loop_seconds(case, scratch, [])
+            gains.append(plain - _loop_seconds(case, scratch, [], "--fixed"))
+        stake, gain = median(at_stake), median(gains)
         what = f"% between {stake:.2f} s at stake and {gain:.2f} s gained in {case['run']}"
         measure.at_most(what, abs(stake / gain - 1) * 100, 25)

@@ -31,6 +31,13 @@ struct GpuShapeRow {
   TRACEWICK_FIELDS(operator_, input_dims, input_types, gpu_ns)
 };
 
+struct GpuCallerRow {
+  std::string operator_;
+  std::string function;
+  Nanos gpu_ns = 0;
+  TRACEWICK_FIELDS(operator_, function, gpu_ns)
+};
+
 struct GpuModuleRow {
   std::string name;
   Nanos gpu_ns = 0;
@@ -43,7 +50,7 @@ struct GpuModuleRow {
 LaunchedTime launched_time(const Timeline& timeline) {
   const std::vector<Scope>& scopes = timeline.launches.scopes;
   LaunchedTime launched{.by_scope = std::vector<Nanos>(scopes.size())};
-  auto& [by_name, by_scope, by_operator_and_detail] = launched;
+  auto& [by_name, by_scope, by_operator_and_detail, by_operator_and_function] = launched;
   for (const Stream& stream : timeline.work.streams) {
     for (const Work& item : stream.work) {
       const Launch* const launch = timeline.launches.of(item);
@@ -52,8 +59,9 @@ LaunchedTime launched_time(const Timeline& timeline) {
       if (launch->modules != kNone) by_scope[launch->modules] += time;
       if (launch->annotations != kNone) by_scope[launch->annotations] += time;
       if (launch->innermost_operator == kNone) continue;
-      by_operator_and_detail[(std::uint64_t{launch->innermost_operator} << 32U) |
-                             launch->operator_detail] += time;
+      const std::uint64_t operation = std::uint64_t{launch->innermost_operator} << 32U;
+      by_operator_and_detail[operation | launch->operator_detail] += time;
+      if (launch->function != kNone) by_operator_and_function[operation | launch->function] += time;
     }
   }
 
@@ -75,6 +83,10 @@ void Attribution::add(const Input& input) {
           time;
     }
   }
+  for (const auto& [key, time] : launched.by_operator_and_function) {
+    callers[{names[static_cast<trace::NameId>(key >> 32U)].text,
+             located(names[static_cast<trace::NameId>(key)], 2)}] += time;
+  }
   const auto credit = [&](trace::NameId id, Nanos ModuleTime::* figure, Nanos time) {
     if (time == 0 || names.role(id) != trace::Role::kModule) return;
     modules[std::string(module_name(names[id]))].*figure += time;
@@ -91,10 +103,14 @@ void Attribution::finish(Tables& tables) const {
   by_shape.reserve(shapes.size());
   for (const auto& [key, time] : shapes)
     by_shape.push_back({key[0], key[1], text_or_null(key[2]), time});
+  std::vector<GpuCallerRow> by_caller;
+  by_caller.reserve(callers.size());
+  for (const auto& [key, time] : callers) by_caller.push_back({key[0], key[1], time});
   std::vector<GpuModuleRow> by_module;
   by_module.reserve(modules.size());
   for (const auto& [name, time] : modules) by_module.push_back({name, time.total, time.self});
   tables.emplace_back("gpu_shapes", ranked(std::move(by_shape), &GpuShapeRow::gpu_ns));
+  tables.emplace_back("gpu_callers", ranked(std::move(by_caller), &GpuCallerRow::gpu_ns));
   tables.emplace_back("gpu_modules", ranked(std::move(by_module), &GpuModuleRow::gpu_ns));
 }
 

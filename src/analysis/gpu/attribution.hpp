@@ -17,11 +17,12 @@ struct LaunchedTime {
   std::vector<Nanos> by_name;
   std::vector<Nanos> by_scope;  ///< For the innermost only.
   std::unordered_map<std::uint64_t, Nanos> by_operator_and_detail;
+  std::unordered_map<std::uint64_t, Nanos> by_operator_and_function;
 };
 
 LaunchedTime launched_time(const Timeline& timeline);
 
-/// Device time by shape and by module, summed over devices.
+/// Device time by shape, by caller and by module, summed over devices.
 struct Attribution {
   struct ModuleTime {
     Nanos total = 0;
@@ -29,9 +30,10 @@ struct Attribution {
     TRACEWICK_FIELDS(total, self)
   };
 
-  std::map<std::array<std::string, 3>, Nanos> shapes;  ///< By operator, dimensions and types.
+  std::map<std::array<std::string, 3>, Nanos> shapes;   ///< By operator, dimensions and types.
+  std::map<std::array<std::string, 2>, Nanos> callers;  ///< By operator and function.
   std::map<std::string, ModuleTime> modules;
-  TRACEWICK_FIELDS(shapes, modules)
+  TRACEWICK_FIELDS(shapes, callers, modules)
 
   void add(const Input& input);
   void finish(Tables& tables) const;

@@ -97,6 +97,7 @@ class LaunchScan {
   struct Thread {
     Lane lane = 0;
     OpenRanges operators;
+    OpenRanges functions;  ///< The user's.
     OpenScopes modules;
     OpenScopes annotations;
     Nanos backward_until = kAllTime.start;
@@ -109,6 +110,10 @@ class LaunchScan {
     const Category category = part_.names.category(slice.name);
     if (role == Role::kModule) return thread_.modules.open(slice);
     if (category == Category::kOperator) return add_operator(slice, role);
+    if (category == Category::kFunction && part_.names.meaning(slice.name).is_users()) {
+      thread_.functions.close_until(slice.start);
+      return thread_.functions.open(slice);
+    }
     const bool is_range = category == Category::kAnnotation || category == Category::kDataWait;
     if (!is_range && !is_api_call(category)) return;
     if (thread_.lane == result_.loop) lend_annotations_before(slice.start);
@@ -144,6 +149,9 @@ class LaunchScan {
       launch.innermost_operator = open.back().name;
       launch.operator_detail = open.back().detail;
     }
+    thread_.functions.close_until(slice.start);
+    if (const auto open = thread_.functions.list(); !open.empty())
+      launch.function = open.back().name;
     launch.modules = thread_.modules.at(slice.start, scopes_);
     launch.annotations = thread_.annotations.at(slice.start, scopes_);
     if (for_loop) borrowers_.push_back(static_cast<std::uint32_t>(result_.list.size()));

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "trace/gpu/launch_scan.hpp"
+#include "trace/gpu/step_ends.hpp"
 #include "trace/merge_runs.hpp"
 
 namespace tracewick::trace::gpu {
@@ -13,7 +14,6 @@ namespace {
 constexpr auto kLinkAndStart = [](const Launch& launch) {
   return std::pair(launch.link, launch.time.start);
 };
-Nanos first_issue(const Stream& stream) { return stream.work.front().issued; }
 auto lane_and_start(const WaitCall& call) { return std::pair(call.lane, call.time.start); }
 
 /// Where ids are reused, as in traces joined end to end, the last launch before the work counts.
@@ -125,14 +125,7 @@ std::unique_ptr<Activity> read_activity(const Part& part, Process& process) {
   if (work.streams.empty()) return nullptr;
   activity->launches = find_launches(part, process, work);
   if (!std::exchange(process.steps.follow_gpu, true)) {
-    // A step whose work is gone keeps the host's times, and the host's lead lies in no step.
-    Nanos held_from = kAllTime.start;
-    if (work.complete_from != kAllTime.start)
-      held_from = std::ranges::min(work.streams | std::views::transform(first_issue));
-    for (Step& step : process.steps.list) {
-      if (step.host.start < held_from) continue;
-      step.time = {work.caught_up(step.host.start).first, work.caught_up(step.host.end).first};
-    }
+    extend_steps(process.steps, work);
     classify_steps(process);
   }
   return activity;

@@ -29,6 +29,7 @@ struct Launch {
   Lane lane = 0;
   NameId innermost_operator = kNone;
   DetailId operator_detail = kNoDetail;
+  NameId function = kNone;        ///< The innermost of the user's, on the same thread.
   std::uint32_t modules = kNone;  ///< The innermost `Scope`.
   std::uint32_t annotations = kNone;
   bool met_full_queue = false;  ///< So it waited for the device.

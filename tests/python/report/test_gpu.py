@@ -215,3 +215,15 @@ def test_without_a_gpu_the_tables_are_empty_and_the_text_is_silent(tracewick, tr
     for table in ("gpu", "gpu_steps", "gpu_idle", "critical_path", "kernels", "memory", "findings"):
         assert report[table] == []
     assert "GPU" not in tracewick("report", trace.write(tracewick.folder)).stdout
+
+
+def test_steps_whose_work_never_ran_are_left_out(tracewick, trace):
+    """The host has issued eight steps when a kernel of the sixth asserts."""
+    for step in range(8):
+        trace.host("user_annotation", "Optimizer.step#SGD.step", 10 * step + 8, 10 * step + 10)
+        if step <= 5:
+            end = 100 * step + (110 if step < 5 else 11)
+            trace.kernel("gemm", 10 * step + 1, 100 * step + 10, end)
+    report = trace.report(tracewick)
+    assert [row["step"] for row in report["steps"]] == [0, 1, 2, 3, 4]
+    assert report["loops"][0]["mean_ns"] == 100 * US

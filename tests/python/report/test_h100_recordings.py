@@ -3,6 +3,7 @@
 Their rings are small, so the GPU records of most steps were overwritten, as in any long job.
 """
 
+import re
 import shutil
 from pathlib import Path
 
@@ -28,7 +29,7 @@ def unpacked(tmp_path):
         ("groups", "slow_optimizer", "it updates 150 groups of parameters"),
         ("empty-cache", "gpu_allocator", "end_step (job/train_radiance_field.py:50) calls torch"),
         ("pageable", "exposed_copies", "Copies in to_device (job/train_nowcast.py:47)"),
-        ("indexing", "slow_kernel", "Use F.embedding"),
+        ("indexing", "slow_kernel", "with a tensor in NextItem.embed (job/train_next_item.py:61)"),
         ("one-at-a-time", "host_bound", "the model that rerank (job/rerank_passages.py:53) calls"),
     ],
 )
@@ -50,6 +51,25 @@ def test_a_healthy_job_agrees_with_its_clocks(tracewick, unpacked, name, steps, 
     assert loop["mean_ns"] == pytest.approx(clocked_ms * MS, rel=0.05)
     assert pick(report["gpu"], "missing_launches") == [(0,)]
     assert "the GPU is busy for 9" in tracewick("report", trace).stdout.splitlines()[0]
+
+
+def test_a_wait_for_earlier_steps_work_is_not_a_steps_own_time(tracewick, unpacked):
+    """One job logs its loss now and then. The other's clocks give a validation 32 ms."""
+    [loop] = tracewick.json("report", unpacked("accumulation"))["loops"]
+    assert loop["slowest_ns"] < 1.1 * loop["median_ns"]
+    text = tracewick("report", unpacked("validation")).stdout
+    assert 3.5 < float(re.findall(r"every 30 steps, ([\d.]+)% of the loop", text)[0]) < 5.5
+
+
+def test_emptying_the_cache_costs_the_hosts_lead_too(tracewick, unpacked):
+    """Without the call, the job's steps took 9.9 ms less."""
+    [found] = tracewick.json("report", unpacked("empty-cache"))["findings"]
+    assert found["at_stake_ns"] == pytest.approx(95 * 9.9 * MS, rel=0.25)
+
+
+def test_a_shapes_share_is_of_the_calls_that_have_shapes(tracewick, unpacked):
+    text = tracewick("report", "--all", unpacked("indexing")).stdout
+    assert "aten::gelu_backward, 100.0% for [512,200,1024],[512,200,1024]" in text
 
 
 def test_a_launch_into_a_full_queue_waits_for_the_gpu(tracewick, unpacked):

@@ -55,6 +55,11 @@ def _time(sites: list[GpuIdleRow]) -> int:
     return sum(row["total_ns"] for row in sites)
 
 
+def _late(row: GpuRow | GpuStepRow) -> int:
+    """The idle time that the host has caused."""
+    return row["idle_sync_ns"] + row["idle_host_ns"] + row["idle_launch_ns"]
+
+
 def _kernel_sizes(stake: Stake) -> str:
     rows = [row for row in stake.rows if "kernels" in row]
     kernels = sum(row["kernels"] for row in rows)
@@ -191,8 +196,7 @@ class IdleTime:
         share = self.share_of("sync", sites)
 
         def drained(row: GpuRow | GpuStepRow) -> float:
-            late = row["idle_sync_ns"] + row["idle_host_ns"] + row["idle_launch_ns"]
-            return min(share * row["idle_sync_ns"], late - self.tracing[row["process"]])
+            return min(share * row["idle_sync_ns"], _late(row) - self.tracing[row["process"]])
 
         if stake := worst(self.devices, drained, SYNC_SHARE, self.tables):
             code = host_code(sites[0], self.tables)
@@ -203,9 +207,16 @@ class IdleTime:
     def allocator(self) -> Iterator[Found]:
         of_host, of_sync = self.of("host", "allocator"), self.of("sync", "allocator")
         late, drained = self.share_of("host", of_host), self.share_of("sync", of_sync)
+        names = {row["name"] for row in (*of_host, *of_sync)}
+        in_calls = sum(r["total_ns"] for r in self.tables["annotations"] if r["name"] in names)
+        in_calls //= sum(row["steps"] for row in self.tables["loops"]) or len(self.devices) or 1
 
         def allocating(row: GpuRow | GpuStepRow) -> float:
-            return late * row["idle_host_ns"] + drained * row["idle_sync_ns"]
+            direct = late * row["idle_host_ns"] + drained * row["idle_sync_ns"]
+            # Freeing waits for the queue, so the host also loses the lead that hid its own work.
+            # While the queue still had work, it hid tracing as well.
+            tracing = self.tracing[row["process"]] * _late(row) / (row["span_ns"] or 1)
+            return max(direct, drained * min(in_calls, _late(row) - tracing))
 
         if stake := worst(self.devices, allocating, ALLOCATOR_SHARE, self.tables):
             sites = sorted([*of_host, *of_sync], key=lambda row: -row["total_ns"])

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 
+from tracewick.report.findings.claims import MOST_NAME
 from tracewick.report.findings.stakes import LEAST_NS, finding
 from tracewick.report.model.gpu import busy_time
 from tracewick.wording import duration, shorten
@@ -15,27 +17,42 @@ if TYPE_CHECKING:
     from tracewick.report.model.loops import Loop
     from tracewick.report.model.tables import FindingRow, Report
 
-# A pattern for their names, the share of the loop from which they are reported, and the words.
+# Patterns for their names and for the forward operators behind them, the share of the loop from
+# which they are reported, and the words.
 SLOW_KERNELS = (
     (
         r"indexing_backward_kernel",
+        r"aten::index",
         0.25,
-        "The backward pass of indexing with a tensor, as in table[ids], takes {share} of the GPU's "
-        "time: it adds up repeated indices one by one. Use F.embedding or index_select there.",
+        "The backward pass of indexing with a tensor{where}, as in table[ids], takes {share} of "
+        "the GPU's time: it adds up repeated indices one by one. Use F.embedding or index_select "
+        "there.",
     ),
     (
         r"nchwToNhwc|nhwcToNchw",
+        r"aten::cudnn_convolution.*",
         0.10,
-        "Convolutions convert their tensors' layout at each call, for {share} of the GPU's time. "
-        "Give the model and its inputs memory_format=torch.channels_last.",
+        "Convolutions{where} convert their tensors' layout at each call, for {share} of the GPU's "
+        "time. Give the model and its inputs memory_format=torch.channels_last.",
     ),
     (
         r"dgemm|_f64f64_|tensorop_d\d+gemm",
+        r"aten::(add|badd)?b?mm",
         0.25,
-        "Matrix products in float64 take {share} of the GPU's time. Unless you need that "
+        "Matrix products in float64{where} take {share} of the GPU's time. Unless you need that "
         "precision, convert to float32: NumPy's arrays are float64 by default.",
     ),
 )
+
+
+def _where(operators: str, tables: Report) -> str:
+    """The user's function that launches most of their work, if one does."""
+    callers: Counter[str] = Counter()
+    for row in tables["gpu_callers"]:
+        if re.fullmatch(operators, row["operator"]):
+            callers[row["function"]] += row["gpu_ns"]
+    most = (name for name, time in callers.items() if 2 * time > callers.total())
+    return next((f" in {shorten(name, MOST_NAME)}" for name in most), "")
 
 
 def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
@@ -44,12 +61,12 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
     if loop is None or not all_kernels:
         return
     busy, whole = busy_time(loop, tables)
-    for pattern, least_share, words in SLOW_KERNELS:
+    for pattern, operators, least_share, words in SLOW_KERNELS:
         rows = [row for row in tables["kernels"] if re.search(pattern, row["name"])]
         share = sum(row["total_ns"] for row in rows) / all_kernels
         if (stake := round(share * busy)) >= max(LEAST_NS, least_share * whole):
             name = re.findall(rf"\w*(?:{pattern})\w*", rows[0]["name"])[0]
             time = duration(stake / (loop.steps or 1)) + " a step" * bool(loop.steps)
             evidence = f"{time}, above all in {shorten(name, 70)}"
-            text = words.format(share=f"{share:.0%}")
+            text = words.format(share=f"{share:.0%}", where=_where(operators, tables))
             yield finding("slow_kernel", text, evidence, stake, (loop.process, None, 0))

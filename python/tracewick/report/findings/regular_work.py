@@ -22,7 +22,7 @@ WORDS = {
 
 def _find(kind: str, loops: list[Loop]) -> Iterator[FindingRow]:
     def lost(loop: Loop) -> int:
-        return sum(map(own_time, loop.of_kind(kind)))
+        return sum(min(own_time(row), loop.without_lead(row)) for row in loop.of_kind(kind))
 
     # An evaluation keeps a GPU busy, and still holds up the training.
     claim = largest(loops, lost, REGULAR_SHARE, on_host=kind != "evaluation")
@@ -36,7 +36,7 @@ def _find(kind: str, loops: list[Loop]) -> Iterator[FindingRow]:
     yield claim.finding(
         kind,
         f"{subject}{code} takes {claim.share()} of the loop, and runs {period_of(row)}. {cure}",
-        f"each takes {duration(row['total_ns'] / row['runs'])}" if row["runs"] else "",
+        f"each takes {duration(claim.loop.without_lead(row) / row['runs'])}" if row["runs"] else "",
     )
 
 

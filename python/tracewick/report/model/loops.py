@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from copy import copy
 
-from tracewick.report.model.rows import by_process, owner_of, steady
+from tracewick.report.model.rows import by_process, median, owner_of, steady
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -122,6 +122,12 @@ class Loop:
         if self.gpu_idle is None:
             return round(min(host_time, self.time))
         return round(min(host_time, max(0, self.gpu_idle - self.part("tracing_ns"))))
+
+    def without_lead(self, row: LoopCostRow) -> int:
+        """Regular work's time, less its wait for what earlier steps have queued on the GPU."""
+        lead = median([one["launch_delay_p95_ns"] or 0 for one in self._gpu_steps] or [0])
+        least = min(row["total_ns"], self.row["slow_excess_ns"] if self.row else 0)
+        return max(least, row["total_ns"] - round(lead) * (row["runs"] or 0))
 
     def usable_cores(self) -> float | None:
         cores = self.state and self.state["cores"]

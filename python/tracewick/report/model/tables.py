@@ -621,6 +621,13 @@ class GpuShapeRow(TypedDict):
 
 
 @final
+class GpuCallerRow(TypedDict):
+    operator: str
+    function: str
+    gpu_ns: int
+
+
+@final
 class GpuModuleRow(TypedDict):
     name: str
     gpu_ns: int
@@ -1205,6 +1212,7 @@ class Report(TypedDict):
     kernel_classes: list[KernelClassRow]
     gpu_copies: list[GpuCopyRow]
     gpu_shapes: list[GpuShapeRow]
+    gpu_callers: list[GpuCallerRow]
     gpu_modules: list[GpuModuleRow]
     step_phases: list[StepPhaseRow]
     throughput: list[ThroughputRow]

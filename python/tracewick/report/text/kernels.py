@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from tracewick.report.text.layout import TOP, columns, section, top_of
 from tracewick.wording import byte_size, duration, percent
 
@@ -66,17 +68,19 @@ def copies(tables: Report) -> list[str]:
 
 
 def operators(tables: Report) -> list[str]:
-    """Each with the shape that took most of its time."""
+    """Each with the shape that took most of its time, among the calls that have shapes."""
     rows = sorted((r for r in tables["operators"] if r["gpu_ns"]), key=lambda row: -row["gpu_ns"])
     shapes: dict[str, GpuShapeRow] = {}
+    sampled: Counter[str] = Counter()
     for shape in tables["gpu_shapes"]:
+        sampled[shape["operator"]] += shape["gpu_ns"]
         shapes.setdefault(shape["operator"], shape)
     cells = []
     for row in rows[:FEW]:
         name = row["name"]
         if (top := shapes.get(name)) and top["input_dims"].strip("[],"):
             dims = top["input_dims"][1:-1].replace(",[]", "").removeprefix("[],")
-            name += f", {percent(top['gpu_ns'], row['gpu_ns'])} for {dims}"
+            name += f", {percent(top['gpu_ns'], sampled[name])} for {dims}"
         cells.append((duration(row["gpu_ns"]), f"{row['calls']:,}", name))
     heading = "operator, and its costliest shape" if shapes else "operator"
     table = columns(("GPU", "calls", heading), cells)

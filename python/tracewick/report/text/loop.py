@@ -61,7 +61,7 @@ def regular_work(tables: Report) -> list[str]:
         return []
     lines = [
         f"Regular work: {_label(row)}, {period_of(row)}, "
-        f"{percent(row['total_ns'], loop.time)} of the loop."
+        f"{percent(loop.without_lead(row), loop.time)} of the loop."
         for row in loop.costs
         if is_regular(row)
     ][:MOST_REGULAR]
