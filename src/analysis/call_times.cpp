@@ -32,10 +32,10 @@ struct FunctionRow {
   std::uint32_t line = 0;
   std::uint64_t calls = 0;
   NetTimes times;
-  bool partial = false, muted = false, idle = false;
+  bool partial = false, muted = false, estimated = false, idle = false;
   Text module;
   trace::Role role{};
-  TRACEWICK_FIELDS(name, file, line, calls, times, partial, muted, idle, module, role)
+  TRACEWICK_FIELDS(name, file, line, calls, times, partial, muted, estimated, idle, module, role)
 };
 
 struct OperatorRow {
@@ -72,7 +72,8 @@ class Shortfall {
            losses.count("totals_incomplete") != 0 || losses.count("damaged_chunks") != 0;
     const bool short_ones = losses.count("filtered_short") != 0;
     const bool lacks_mutings = losses.count("functions_muted") != 0 && omissions.muted.empty();
-    functions_ = short_ones || lacks_mutings || losses.count("filtered_deep") != 0;
+    functions_ = short_ones || lacks_mutings || losses.count("calls_sampled") != 0 ||
+                 losses.count("filtered_deep") != 0;
     operators_ = short_ones || losses.count("operators_sampled") != 0;
   }
 
@@ -94,7 +95,7 @@ void CallTimes::add(const Input& input) {
   if (all.empty()) return;
   const Shortfall shortfall(input.part.all_losses(), input.process);
   for (trace::NameId id = 0; id < all.size(); ++id) {
-    if (all[id].calls == 0 && all[id].self == 0) continue;
+    if (all[id].calls == 0 && all[id].self == 0 && all[id].estimated == 0) continue;
     Totals& totals = by_name[names[id]];
     totals.host += all[id];
     totals.partial |= shortfall.affects(names.category(id));
@@ -133,6 +134,7 @@ void CallTimes::finish(Tables& tables) {
            .times = net_times(host),
            .partial = partial,
            .muted = muted,
+           .estimated = host.estimated != 0,
            .idle = is_idle(role),
            .module = role == trace::Role::kModule ? Text(module_name(name)) : Text(),
            .role = role});

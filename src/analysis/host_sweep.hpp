@@ -24,8 +24,10 @@ struct CallTotals {
   // How much of `total` and `self` was the cost of recording.
   trace::Nanos total_cost = 0;
   trace::Nanos self_cost = 0;
+  trace::Nanos estimated = 0;  ///< By how much samples have changed `total` or `self`.
 
-  TRACEWICK_FIELDS(calls, total, self, self_in_steps, total_in_loading, total_cost, self_cost)
+  TRACEWICK_FIELDS(calls, total, self, self_in_steps, total_in_loading, total_cost, self_cost,
+                   estimated)
 
   CallTotals& operator+=(const CallTotals& other) {
     calls += other.calls;
@@ -35,6 +37,7 @@ struct CallTotals {
     total_in_loading += other.total_in_loading;
     total_cost += other.total_cost;
     self_cost += other.self_cost;
+    estimated += other.estimated;
     return *this;
   }
 };
@@ -88,7 +91,7 @@ struct HostSweep {
   std::map<trace::NameId, gpu::Distribution> spans;  ///< The durations of the whole ranges.
 };
 
-/// By name, with the events that were overwritten.
+/// By name, with the events that were overwritten and the estimates for those left out.
 std::vector<CallTotals> whole_run_totals(const trace::Process& process, const HostSweep& host);
 
 /// Sees what a sweep sums up, one thread after another and each in time order.

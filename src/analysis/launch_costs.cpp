@@ -12,7 +12,7 @@ LaunchCosts launch_costs_of_a_step(const trace::Process& process,
                                    const trace::gpu::Launches& launches) {
   const trace::Steps& steps = process.steps;
   const auto is_held = [&work](const trace::Step& step) {
-    return step.is_steady() && step.host.start >= work.complete_from;
+    return step.is_steady() && work.holds(step.host);
   };
   const auto is_in_held_step = [&](const auto& call) {
     const auto at = steps.index_at(call.time.start);

@@ -69,6 +69,7 @@ void Overview::add(const Input& input) {
     const Nanos start = began_earlier ? earlier[depth++].start : slice.start;
     member.add_open_slice(*track, {input.part.names[slice.name], start}, track == loop);
   }
+  member.add_sampled_stacks(process);
   const bool has_steps = process.steps.source != trace::StepSource::kNone;
   facts.push_back({.step_source = has_steps ? std::optional(process.steps.source) : std::nullopt,
                    .tracing_cost_ns = tracing_cost(input.part, process, input.host),

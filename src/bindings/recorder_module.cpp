@@ -84,6 +84,7 @@ void set_extras(const std::vector<std::string>& names, std::vector<std::string> 
                                   .logging = has("logging"),
                                   .modules = has("modules") || has("memory"),
                                   .annotations_only = annotations_only,
+                                  .has_budget = has_budget,
                                   .source_folder = has("source") ? path_from(source_folder) : "",
                                   .watched = std::move(watched)}));
 }
@@ -210,6 +211,7 @@ void define_pausing(nb::module_& module) {
     cpython::follow_pause();
     return cpython::is_paused();
   });
+  module.def("pace_hooks", cpython::pace_hooks);
   module.def("set_paused", [](bool paused) {
     tw_set_paused(paused);
     cpython::follow_pause();

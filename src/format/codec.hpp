@@ -61,6 +61,15 @@ Unit* write_typed(Unit* at, const Payload& payload, std::string_view tail = {}) 
   return at + units_for<Payload>(tail.size());
 }
 
+/// Makes an empty chunk hold one record with a `Body` of zeros, to be updated in place.
+template <typename Payload, typename Body>
+Body& begin_in_place(Chunk& chunk) {
+  Unit* const record = chunk.units.data();
+  record[1] = sizeof(Payload) + sizeof(Body);
+  publish(record, make_tag(Form::kTyped, Payload::kType));
+  return *reinterpret_cast<Body*>(record + units_for<Payload>());
+}
+
 template <typename Value>
 std::string_view bytes_of(const Value& value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};

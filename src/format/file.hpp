@@ -121,8 +121,12 @@ struct FileHeader {
   std::uint64_t oom_kills;
   /// 1 if it ended by SIGKILL, and that count had risen by then.
   std::uint64_t was_oom_killed;
+  /// The index plus one of the chunk that holds the record `Stacks`, or 0.
+  std::uint64_t stacks_chunk;
+  /// The most by which its resident shared memory has grown since its first step.
+  std::int64_t shared_growth_bytes;
 };
-static_assert(sizeof(FileHeader) == 3704 && offsetof(FileHeader, losses) == 488);
+static_assert(sizeof(FileHeader) == 3720 && offsetof(FileHeader, losses) == 488);
 
 enum class Stream : std::uint8_t {
   kUnused = 0,

@@ -22,6 +22,8 @@ inline constexpr std::size_t kTotalsInChunk = 1364;
 /// Bits of `Mode::left_out`.
 inline constexpr std::uint8_t kOperatorsLeftOut = 1;
 inline constexpr std::uint8_t kPaused = 2;
+inline constexpr std::uint8_t kCallsLeftOut = 4;
+inline constexpr std::uint8_t kDevicesLeftOut = 8;
 
 #pragma pack(push, 1)
 

@@ -31,6 +31,22 @@ bool is_in_graph(const tw_allocation& block, ThreadLog& log) {
          (block.has_gradients_on || !block.is_in_backward);
 }
 
+/// Gives a budget the time for which it lives, and as much again for the source's part.
+class Charge {
+ public:
+  explicit Charge(ThreadLog& log)
+      : log_(log), start_(log.recording().settings().budget > 0 ? read_ticks() : 0) {}
+  Charge(const Charge&) = delete;
+  Charge& operator=(const Charge&) = delete;
+  ~Charge() {
+    if (start_ != 0) log_.charge_detail(2 * (read_ticks() - start_));
+  }
+
+ private:
+  ThreadLog& log_;
+  Ticks start_;
+};
+
 std::uint64_t mixed(std::uint64_t hash, std::uint64_t value) {
   const auto product = static_cast<__uint128_t>(hash ^ value) * 0x9E3779B97F4A7C15;
   return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64U);
@@ -84,7 +100,10 @@ Ledger::Entry* AllocationLog::find_entry(ThreadLog& log, const tw_allocation& bl
 
 bool AllocationLog::allocate(ThreadLog& log, const tw_allocation& block) {
   const bool follows_all = follows_all_allocations.load(std::memory_order_relaxed);
-  if (!follows_all && !is_sampling_.load(std::memory_order_relaxed)) return false;
+  if (follows_all ? is_closed_.load(std::memory_order_relaxed)
+                  : !is_sampling_.load(std::memory_order_relaxed))
+    return false;
+  const Charge charge(log);
   std::uint64_t hash = 0;
   for (const StackEntry& entry : log.stack())
     hash = std::rotl(hash, 7) + reinterpret_cast<std::uintptr_t>(entry.name);
@@ -116,6 +135,8 @@ bool AllocationLog::allocate(ThreadLog& log, const tw_allocation& block) {
 
 void AllocationLog::release(ThreadLog& log, const tw_allocation& block) {
   const bool follows_all = follows_all_allocations.load(std::memory_order_relaxed);
+  if (is_closed_.load(std::memory_order_relaxed)) return;
+  const Charge charge(log);
   std::unique_lock lock(ledger_);
   const Ledger::Book* const book = ledger_->release(block.address, block.is_in_backward);
   if (!follows_all) return;
@@ -155,6 +176,14 @@ void AllocationLog::end_step(std::int64_t number) {
   ledger_->end_step(number + 1, ++whole_steps_);
 }
 
+void AllocationLog::close() {
+  is_closed_ = true;
+  losses_.of("memory_cut_short").add();
+  for (const auto& source : allocation_switches) {
+    if (const tw_allocation_switch turn = source) turn(false);
+  }
+}
+
 void AllocationLog::set_sampling(bool on) {
   if (is_sampling_.exchange(on) == on) return;
   for (const auto& source : allocation_switches) {
@@ -163,7 +192,7 @@ void AllocationLog::set_sampling(bool on) {
 }
 
 std::int64_t AllocationLog::followed_steps() {
-  if (follows_all_allocations) return whole_steps_;
+  if (follows_all_allocations) return is_closed_ ? -1 : whole_steps_.load();
   if (!is_sampling_) return -1;
   const std::scoped_lock lock(ledger_);
   return ledger_->has_blocks_of_steps(kStepsInAPile) ? ledger_->step() : -1;

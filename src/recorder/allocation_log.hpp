@@ -32,6 +32,9 @@ class AllocationLog {
   void note_loop_start();
   /// While all allocations are followed.
   void end_step(std::int64_t number);
+  /// Leaves the ledger as it is for the rest of the recording.
+  void close();
+  [[nodiscard]] bool follows_all() const { return follows_all_allocations && !is_closed_; }
 
   // Otherwise `LeakSearch` chooses some steps. Turn the sources with no lock of the recorder held.
 
@@ -57,6 +60,7 @@ class AllocationLog {
 
   LossCounters& losses_;
   std::atomic<bool> is_sampling_ = false;
+  std::atomic<bool> is_closed_ = false;
   std::atomic<std::int64_t> whole_steps_ = 0;
   std::atomic<std::uint64_t> allocations_ = 0;  // Of the sampled steps.
   std::atomic<tw_name*> counter_ = nullptr;

@@ -6,6 +6,7 @@
 
 #include "format/notes.hpp"
 #include "posix/warning.hpp"
+#include "recorder/budgeting.hpp"
 #include "recorder/notes.hpp"
 #include "recorder/sampling.hpp"
 #include "recorder/serving.hpp"
@@ -229,6 +230,7 @@ void tw_set_allocation_switch(bool of_gpus, tw_allocation_switch function) noexc
 bool tw_follow_all_allocations(bool on, bool from_the_start) noexcept {
   recorder::epoch_with_every_tensor = from_the_start ? tw_epoch() : 0;
   recorder::follows_all_allocations = on;
+  with_log([=](ThreadLog& log) { log.recording().governor().insist_on_detail(on); });
   const tw_allocation_switch turn = recorder::allocation_switches[0];
   return turn != nullptr && turn(on);
 }
@@ -376,6 +378,49 @@ void tw_snapshot(tw_text reason) noexcept {
 
 void tw_set_operator_switch(tw_operator_switch function) noexcept {
   recorder::set_operator_switch(function);
+}
+
+bool tw_has_budget() noexcept {
+  return with_log([](ThreadLog& log) { return log.recording().settings().budget > 0; });
+}
+
+void tw_report_spending() noexcept {
+  with_log([](ThreadLog& log) { log.report_spending(); });
+}
+
+void tw_charge_function(tw_name* name, std::uint64_t ticks) noexcept {
+  with_log([=](ThreadLog& log) { log.charge_function(*name, ticks); });
+}
+
+bool tw_is_over_budget(const tw_name* name) noexcept {
+  const std::uint32_t epoch = name->muted_in.load(std::memory_order_relaxed);
+  return epoch != 0 && epoch == tw_epoch();
+}
+
+bool tw_may_add_message() noexcept {
+  return with_log([](ThreadLog& log) {
+    const bool may = log.recording().governor().may_add_message();
+    if (!may) log.recording().losses().of("messages_left_out").add();
+    return may;
+  });
+}
+
+void tw_charge_message(std::uint64_t ticks) noexcept {
+  with_log([=](ThreadLog& log) { log.recording().governor().spend_on_message(ticks); });
+}
+
+void tw_set_device_switch(tw_device_switch function) noexcept {
+  recorder::set_device_switch(function);
+}
+
+bool tw_wants_calls() noexcept { return recorder::wants_calls.load(std::memory_order_relaxed); }
+
+void tw_leave_calls_out(bool (*stays)(const void* key)) noexcept {
+  with_log([=](ThreadLog& log) { log.leave_calls_out(stays); });
+}
+
+void tw_take_calls_in() noexcept {
+  with_log([](ThreadLog& log) { log.take_calls_in(); });
 }
 
 void tw_name_thread(tw_text name) noexcept {

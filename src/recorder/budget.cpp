@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "trace/stack_summary.hpp"
+
 namespace tracewick::recorder {
 namespace {
 
@@ -11,53 +13,81 @@ using format::NameId;
 
 /// Covers the error of the prices, and what is recorded whatever the budget.
 constexpr double kPriceMargin = 1.25;
-/// The part of the budget that operators get in a process that has any.
-constexpr double kOperatorsPart = 0.6;
-constexpr Budget::Time kShortestHorizon = 50ms;
-constexpr Budget::Time kLongestHorizon = 10s;
-
-double as_number(Budget::Time time) { return static_cast<double>(time.count()); }
+/// The part of the budget that the detail gets, in a process that has any and can mute its calls.
+constexpr double kDetailsPart = 0.55;
+constexpr double kMessagesPart = 0.2;
+/// A job may say this much of its part at once.
+constexpr Budget::Time kBurstOfMessages = 1s;
+/// A profile hook can make Python five times as slow.
+constexpr double kMostShareOfAHook = 0.8;
 
 }  // namespace
 
-/// The stretch over which the budget holds. A step that is busy and then waits is judged whole.
-Budget::Time Budget::horizon() const {
-  return std::clamp(2 * last_step_, kShortestHorizon, kLongestHorizon);
-}
+Budget::Budget(double share, bool may_mute, Time now)
+    : share_(share),
+      may_mute_(may_mute),
+      start_(now),
+      window_start_(now),
+      detail_(share * (may_mute ? kDetailsPart : 1 - kSamplersPart), now) {}
 
-std::vector<NameId> Budget::spend(std::span<const NameId> begun, Time since, Time now,
-                                  Prices prices) {
-  const Time window = std::max(now - window_start_, std::min(horizon(), now - start_));
+std::vector<NameId> Budget::spend(const Spending& spent, Time now, Prices prices) {
+  const Time window = std::max(now - window_start_, std::min(detail_.horizon(), now - start_));
   // A quiet thread reports rarely, and only a part of its calls fell into this window.
-  const double part = now - since > window ? as_number(window) / as_number(now - since) : 1;
-  const double call_price = kPriceMargin * prices.call * part;
+  const double part =
+      now - spent.since > window ? as_number(window) / as_number(now - spent.since) : 1;
   std::size_t operations = 0;
-  for (const NameId id : begun) {
-    Name& name = names_[id];
+  double on_calls = 0;
+  const auto add_call = [&](NameId id, double cost) {
+    on_calls += cost;
+    if (may_mute_) add_to_window(id, cost * part);
+  };
+  for (const NameId id : spent.begun) {
+    const Name& name = names_[id];
     if (name.category == Category::kOperator) operations += name.weight;
-    const bool is_call =
-        name.category == Category::kPythonCall || name.category == Category::kCCall;
-    if (!is_call || name.muted || call_price == 0) continue;
-    if (name.cost == 0) in_window_.push_back(id);
-    name.cost += name.weight * call_price;
-    window_cost_ += name.weight * call_price;
+    if (name.category == Category::kPythonCall || name.category == Category::kCCall)
+      add_call(id, name.weight * kPriceMargin * prices.call);
   }
-  has_operators_ = has_operators_ || operations != 0;
+  for (const auto& [id, cost] : spent.on_extras) add_call(id, kPriceMargin * cost);
+  has_detail_ = has_detail_ || operations != 0;
   // Charged before earning, so that the time in which they ran pays for them.
-  operator_credit_ -= kPriceMargin * prices.operation * static_cast<double>(operations);
-  pass_time(now);
+  detail_.charge(kPriceMargin *
+                 (spent.on_detail + (prices.operation * static_cast<double>(operations))));
+  if (!may_mute_) detail_.charge(std::max(on_calls, kMostShareOfAHook * spent.hooked_time));
+  detail_.pass_time(now);
 
-  const double allowed = share_ * (has_operators_ ? 1 - kOperatorsPart : 1) * as_number(window);
+  const double allowed =
+      share_ * (1 - kSamplersPart - (has_detail_ ? kDetailsPart : 0)) * as_number(window);
   // Going well below the limit saves coming back for one function after another.
   std::vector<NameId> mutings =
       window_cost_ > allowed ? choose_mutings(allowed / 2) : std::vector<NameId>{};
-  if (now - window_start_ >= horizon()) {
+  if (now - window_start_ >= detail_.horizon()) {
     for (const NameId id : in_window_) names_[id].cost = 0;
     in_window_.clear();
     window_cost_ = 0;
     window_start_ = now;
   }
   return mutings;
+}
+
+void Budget::spend_on_devices(std::size_t calls, Prices prices) {
+  has_detail_ = true;
+  detail_.charge_late(kPriceMargin * trace::kOperatorsInAnApiCall * prices.operation *
+                      static_cast<double>(calls));
+}
+
+bool Budget::may_add_message(Time now) {
+  const double rate = share_ * kMessagesPart;
+  const double earned = rate * as_number(now - std::exchange(messages_paid_to_, now));
+  message_credit_ = std::min(message_credit_ + earned, rate * as_number(kBurstOfMessages));
+  return message_credit_ >= 0;
+}
+
+void Budget::add_to_window(NameId id, double cost) {
+  Name& name = names_[id];
+  if (name.muted || cost <= 0 || id == format::kUnnamed) return;
+  if (name.cost == 0) in_window_.push_back(id);
+  name.cost += cost;
+  window_cost_ += cost;
 }
 
 std::vector<NameId> Budget::choose_mutings(double allowed) {
@@ -69,26 +99,6 @@ std::vector<NameId> Budget::choose_mutings(double allowed) {
     window_cost_ -= name.cost;
   }
   return mutings;
-}
-
-void Budget::earn(Time now) {
-  const double rate = share_ * kOperatorsPart;
-  operator_credit_ = std::min(operator_credit_ + (rate * as_number(std::max(0ns, now - paid_to_))),
-                              rate * as_number(horizon()));
-  paid_to_ = std::max(paid_to_, now);
-}
-
-void Budget::end_step(Time now) {
-  if (last_step_end_ != 0ns) last_step_ = now - last_step_end_;
-  last_step_end_ = now;
-  earn(now);
-  wants_operators_ = operator_credit_ >= 0;
-}
-
-void Budget::pass_time(Time now) {
-  earn(now);
-  const bool is_stepping = last_step_end_ != 0ns && now - last_step_end_ < 2 * horizon();
-  if (!is_stepping) wants_operators_ = operator_credit_ >= 0;
 }
 
 }  // namespace tracewick::recorder

@@ -3,36 +3,52 @@
 #include <chrono>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "format/records.hpp"
 #include "recorder/cost_meter.hpp"
+#include "recorder/detail_credit.hpp"
 
 namespace tracewick::recorder {
 
-/// Decides which functions to mute and when to record operators, so that recording costs no more
-/// than a share of the time. It reads no clock and takes no lock.
+/// The part of a budget that the sampler may spend.
+inline constexpr double kSamplersPart = 0.2;
+
+/// What one thread has cost since its last report. Times are in nanoseconds.
+struct Spending {
+  std::span<const format::NameId> begun;
+  /// What the extras have added to the calls of these names.
+  std::span<const std::pair<format::NameId, double>> on_extras;
+  /// The CPU time in which it ran Python under a hook that slows all bytecode.
+  double hooked_time = 0;
+  double on_detail = 0;  ///< Any other cost that ends when the detail is switched off.
+  std::chrono::nanoseconds since{0};
+};
+
+/// Decides which functions to mute and when to record the detail, so that recording costs no more
+/// than a share of the time. The detail is the operators and the GPU's activity, and without
+/// `may_mute` the calls too. It reads no clock and takes no lock.
 class Budget {
  public:
   using Time = std::chrono::nanoseconds;
 
-  Budget(double share, Time now) : share_(share), start_(now), window_start_(now), paid_to_(now) {}
+  Budget(double share, bool may_mute, Time now);
 
   /// Ids come in order, from 1.
   void define(format::Category category, int weight = 1) {
     names_.push_back({.weight = weight, .category = category});
   }
 
-  /// Takes the slices that one thread began between `since` and `now`, and their prices in
-  /// nanoseconds. Returns those to mute.
-  std::vector<format::NameId> spend(std::span<const format::NameId> begun, Time since, Time now,
-                                    Prices prices);
-  /// Operators are switched between steps, so that a step has all or none.
-  void end_step(Time now);
-  /// Without steps, or within a very long one, they are switched at any moment.
-  void pass_time(Time now);
+  /// Returns the names to mute. Prices are in nanoseconds.
+  std::vector<format::NameId> spend(const Spending& spent, Time now, Prices prices);
+  /// For calls of a GPU's API, which are heard of some time after they were made.
+  void spend_on_devices(std::size_t calls, Prices prices);
+  /// For a print, a log record or an exception. These have a small part of their own.
+  [[nodiscard]] bool may_add_message(Time now);
+  void spend_on_message(double cost) { message_credit_ -= cost; }
 
-  [[nodiscard]] bool wants_operators() const { return wants_operators_; }
+  DetailCredit& detail() { return detail_; }
 
  private:
   struct Name {
@@ -42,11 +58,11 @@ class Budget {
     bool muted = false;
   };
 
-  [[nodiscard]] Time horizon() const;
-  void earn(Time now);
+  void add_to_window(format::NameId id, double cost);
   std::vector<format::NameId> choose_mutings(double allowed);
 
   double share_;
+  bool may_mute_;
   Time start_;
   std::vector<Name> names_{1};
 
@@ -54,12 +70,11 @@ class Budget {
   std::vector<format::NameId> in_window_;
   double window_cost_ = 0;
 
-  Time paid_to_;
-  double operator_credit_ = 0;
-  bool has_operators_ = false;
-  bool wants_operators_ = true;
-  Time last_step_end_{0};
-  Time last_step_{0};
+  DetailCredit detail_;
+  bool has_detail_ = false;
+
+  Time messages_paid_to_{0};
+  double message_credit_ = 0;
 };
 
 }  // namespace tracewick::recorder

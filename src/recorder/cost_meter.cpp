@@ -95,6 +95,11 @@ Prices CostMeter::in_nanoseconds() const {
   return {call_ticks_ * nanos_per_tick_, operator_ticks_ * nanos_per_tick_};
 }
 
+double CostMeter::in_nanoseconds(format::Ticks time) const {
+  const std::scoped_lock lock(mutex_);
+  return static_cast<double>(time) * nanos_per_tick_;
+}
+
 void CostMeter::update() {
   const format::ClockSample& first = header_.first_samples[0];
   const format::ClockSample now = sample_clocks();

@@ -74,6 +74,7 @@ class CostMeter {
             operator_ticks_.load(std::memory_order_relaxed)};
   }
   [[nodiscard]] Prices in_nanoseconds() const;
+  [[nodiscard]] double in_nanoseconds(format::Ticks time) const;
 
  private:
   void update();

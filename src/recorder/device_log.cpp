@@ -1,5 +1,6 @@
 // The part of `Recording` that stores GPU activity.
 
+#include <algorithm>
 #include <set>
 
 #include "format/device_records.hpp"
@@ -15,6 +16,11 @@ void Recording::note_pause(bool paused) {
 void Recording::add_activities(std::span<const tw_activity> activities) {
   using format::Category;
   sample_clocks_if_due(read_ticks());
+  const auto is_call = [](const tw_activity& one) {
+    return one.name->category == Category::kRuntimeCall ||
+           one.name->category == Category::kDriverCall;
+  };
+  if (settings_.budget > 0) governor_->spend_on_devices(std::ranges::count_if(activities, is_call));
   const std::scoped_lock lock(device_mutex_);
   const auto write = [this]<typename Payload>(const Payload& payload) {
     constexpr std::size_t kUnits = format::units_for<Payload>();
@@ -29,13 +35,12 @@ void Recording::add_activities(std::span<const tw_activity> activities) {
   std::vector<History::DeviceStretch> times;
   for (const tw_activity& given : activities) {
     const Category category = given.name->category;
-    const bool is_call = category == Category::kRuntimeCall || category == Category::kDriverCall;
-    if (device_pauses_.drops(is_call, given.start_ns, given.link)) continue;
+    if (device_pauses_.drops(is_call(given), given.start_ns, given.link)) continue;
     const format::Activity activity{given.start_ns, given.end_ns, given.link, id_of(*given.name)};
     const Stretch time{std::chrono::nanoseconds(given.start_ns),
                        std::chrono::nanoseconds(std::max(given.start_ns, given.end_ns))};
     const trace::Role role = meaning_of(*given.name).role;
-    if (!is_call && category != Category::kDeviceSync) work.push_back(time);
+    if (!is_call(given) && category != Category::kDeviceSync) work.push_back(time);
     if (role == trace::Role::kCommunication)
       times.push_back({time, &DeviceTimes::communication_ns});
     if (waits_for_gpu(role) && given.tid != 0) {
@@ -45,7 +50,7 @@ void Recording::add_activities(std::span<const tw_activity> activities) {
            is_in_python ? &DeviceTimes::wait_in_python_ns : &DeviceTimes::wait_in_operators_ns,
            given.tid});
     }
-    if (is_call) {
+    if (is_call(given)) {
       write(format::DeviceCall{activity, given.tid, static_cast<std::uint8_t>(given.failed)});
     } else if (category == Category::kKernel && given.grid[0] != 0) {
       const auto threads = [&](int axis) { return static_cast<std::uint16_t>(given.block[axis]); };

@@ -35,6 +35,14 @@ void switch_operators(bool on, bool with_shapes) {
     function(on, with_shapes);
 }
 
+std::atomic<tw_device_switch> device_switch = nullptr;
+std::atomic<bool> devices_are_on = true;
+
+void switch_devices(bool on) {
+  const tw_device_switch function = device_switch;
+  if (devices_are_on.exchange(on) != on && function != nullptr) function(on);
+}
+
 std::chrono::nanoseconds now() { return read_clock(CLOCK_MONOTONIC); }
 
 }  // namespace
@@ -44,28 +52,69 @@ void set_operator_switch(tw_operator_switch function) {
   if (function != nullptr) function(operators_are_on, shapes_are_on);
 }
 
+bool has_operators() { return operator_switch != nullptr; }
+
+void set_device_switch(tw_device_switch function) {
+  device_switch = function;
+  if (function != nullptr) function(devices_are_on);
+}
+
 Governor::Governor(Recording& recording, const format::ProcessIdentity& identity)
     : recording_(recording), control_(recording.settings().folder, identity) {
-  if (const double share = recording.settings().budget; share > 0) budget_.emplace(share, now());
+  const Settings& settings = recording.settings();
+  if (settings.budget > 0) budget_.emplace(settings.budget, settings.may_mute, now());
   apply();
 }
 
-void Governor::spend(std::span<const format::NameId> begun, std::chrono::nanoseconds since) {
+Prices Governor::prices() const {
+  Prices prices = recording_.costs().in_nanoseconds();
+  if (prices.call == 0) prices.call = kUsualPrices.call;
+  if (prices.operation == 0) prices.operation = kUsualPrices.operation;
+  return prices;
+}
+
+void Governor::spend(const Spending& spent) {
   const std::scoped_lock lock(mutex_);
   if (!budget_) return;
   for (tw_name* const name : recording_.take_new_names()) {
     names_.push_back(name);
     budget_->define(name->category, trace::weight_of(meaning_of(*name).role));
   }
-  Prices prices = recording_.costs().in_nanoseconds();
-  if (prices.call == 0) prices.call = kUsualPrices.call;
-  if (prices.operation == 0) prices.operation = kUsualPrices.operation;
-  if (!recording_.settings().may_mute) prices.call = 0;
-
-  const std::vector<format::NameId> mutings = budget_->spend(begun, since, now(), prices);
+  const std::vector<format::NameId> mutings = budget_->spend(spent, now(), prices());
   for (const format::NameId id : mutings) recording_.mute(*names_[id]);
   if (!mutings.empty()) ++changes_;
   apply();
+}
+
+void Governor::spend_on_devices(std::size_t calls) {
+  const std::scoped_lock lock(mutex_);
+  if (budget_) budget_->spend_on_devices(calls, prices());
+}
+
+bool Governor::may_add_message() {
+  const std::scoped_lock lock(mutex_);
+  return !budget_ || budget_->may_add_message(now());
+}
+
+void Governor::spend_on_message(Ticks time) {
+  const std::scoped_lock lock(mutex_);
+  if (budget_) budget_->spend_on_message(recording_.costs().in_nanoseconds(time));
+}
+
+void Governor::insist_on_detail(bool on) {
+  const std::scoped_lock lock(mutex_);
+  if (budget_) budget_->detail().insist(on);
+  apply();
+}
+
+void Governor::forgive_debt() {
+  const std::scoped_lock lock(mutex_);
+  if (budget_) budget_->detail().forgive();
+}
+
+bool Governor::is_over_budget() {
+  const std::scoped_lock lock(mutex_);
+  return budget_ && budget_->detail().is_in_debt();
 }
 
 std::optional<std::int64_t> Governor::count_step(format::Step& mark, const SplitReading& reading) {
@@ -85,7 +134,7 @@ std::optional<std::int64_t> Governor::count_step(format::Step& mark, const Split
   }
   samples_shapes_ = shapes_.wants_next(shaped_operators_.exchange(0), end);
   if (busy && !is_paused()) watch_for_change(*step, *busy, end);
-  if (budget_) budget_->end_step(end);
+  if (budget_) budget_->detail().end_step(end);
   if (step->is_slow && !is_paused()) {
     const Stretch stretch{end - step->length - step->usual, end + step->usual};
     const auto ratio = std::chrono::duration<double>(step->length) / step->usual;
@@ -148,7 +197,7 @@ void Governor::poll() {
     keep(stretch, from_parent ? kWorthOfAParentsRequest : kWorthOfARequest,
          from_parent ? "a snapshot in its parent" : "tracewick snapshot");
   }
-  if (budget_) budget_->pass_time(now());
+  if (budget_) budget_->detail().pass_time(now());
   apply();
 }
 
@@ -177,17 +226,29 @@ void Governor::keep(Stretch stretch, double worth, std::string_view reason) {
 
 void Governor::apply(Ticks time) {
   const bool paused = control_.is_paused();
-  const bool operators = !paused && (!budget_ || budget_->wants_operators());
-  switch_operators(operators, samples_shapes_ || insists_on_shapes_);
-  const std::uint8_t left_out =
-      paused ? format::kPaused : (operators ? 0 : format::kOperatorsLeftOut);
-  if (left_out_.exchange(left_out) == left_out) return;
+  const bool has_detail = !paused && (!budget_ || budget_->detail().is_on());
+  const bool lacks_calls = !has_detail && budget_ && !recording_.settings().may_mute;
+  switch_operators(has_detail, samples_shapes_ || insists_on_shapes_);
+  switch_devices(has_detail || !budget_);
+  wants_calls.store(!lacks_calls, std::memory_order_relaxed);
+  std::uint8_t left_out = paused ? format::kPaused : 0;
+  if (!has_detail && !paused) {
+    left_out = format::kOperatorsLeftOut | (lacks_calls ? format::kCallsLeftOut : 0) |
+               (device_switch != nullptr ? format::kDevicesLeftOut : 0);
+  }
+  const std::uint8_t before = left_out_.exchange(left_out);
+  if (before == left_out) return;
   recording_.add_milestone(format::Mode{time, left_out});
   recording_.history().note_mode({time, left_out});
-  if (left_out != 0) recording_.losses().of(paused ? "paused" : "operators_sampled").add();
+  LossCounters& losses = recording_.losses();
+  if (paused) losses.of("paused").add();
+  if ((left_out & format::kCallsLeftOut) != 0) losses.of("calls_sampled").add();
+  if ((left_out & format::kDevicesLeftOut) != 0) losses.of("gpu_sampled").add();
+  if ((left_out & format::kOperatorsLeftOut) != 0 && (!lacks_calls || has_operators()))
+    losses.of("operators_sampled").add();
+  if ((before == 0) != (left_out == 0)) recording_.note_pause(left_out != 0);
   if (paused == is_paused()) return;
   if (paused) last_pause_ = time;
-  recording_.note_pause(paused);
   ++turns_;
   ++changes_;
 }

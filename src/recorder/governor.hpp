@@ -10,6 +10,7 @@
 
 #include "format/retention.hpp"
 #include "recorder/budget.hpp"
+#include "recorder/budgeting.hpp"
 #include "recorder/change_watch.hpp"
 #include "recorder/clock.hpp"
 #include "recorder/control.hpp"
@@ -22,8 +23,14 @@ namespace tracewick::recorder {
 
 class Recording;
 
+/// See `tw_wants_calls`.
+inline std::atomic<bool> wants_calls = true;
+
 /// Registers the function that switches the source of operators, or null.
 void set_operator_switch(tw_operator_switch function);
+bool has_operators();
+/// The same for the capture of GPU activity.
+void set_device_switch(tw_device_switch function);
 
 /// Decides what a recording takes in and what it saves: the budget, pauses and snapshots. Its lock
 /// is taken before the recording's.
@@ -39,8 +46,15 @@ class Governor {
   [[nodiscard]] Ticks last_pause() const { return last_pause_; }
   [[nodiscard]] std::uint8_t left_out() const { return left_out_; }
 
-  /// Takes the slices that one thread has begun since `since`.
-  void spend(std::span<const format::NameId> begun, std::chrono::nanoseconds since);
+  void spend(const Spending& spent);
+  void spend_on_devices(std::size_t calls);
+  [[nodiscard]] bool may_add_message();
+  void spend_on_message(Ticks time);
+  /// While allocations are followed, since they need the operators and calls around them.
+  void insist_on_detail(bool on);
+  [[nodiscard]] bool is_over_budget();
+  void forgive_debt();
+
   /// Fills in the mark's number.
   /// Returns the number of the step that the mark ends, if it ends one.
   std::optional<std::int64_t> count_step(format::Step& mark, const SplitReading& reading);
@@ -66,6 +80,7 @@ class Governor {
   void keep(Stretch stretch, double worth, std::string_view reason);
   void watch_for_change(const StepCounter::Ended& step, Ticks busy, std::chrono::nanoseconds end);
   void apply(Ticks time = read_ticks());
+  [[nodiscard]] Prices prices() const;
 
   Recording& recording_;
   std::mutex mutex_;

@@ -12,16 +12,18 @@ class GrowthWatch {
  public:
   /// At each step's end. `allocations` counts all that were followed so far. Returns whether to
   /// follow those of the next step.
-  bool wants_next_step(std::int64_t bytes, std::uint64_t allocations,
-                       std::chrono::nanoseconds now) {
+  bool wants_next_step(std::int64_t bytes, std::uint64_t allocations, std::chrono::nanoseconds now,
+                       bool is_over_budget = false) {
     ++steps_;
-    if (steps_in_window_ != 0) return goes_on(allocations, now);
+    if (steps_in_window_ != 0) return goes_on(allocations, now, is_over_budget);
     if (steps_ <= kWarmUpSteps || base_ == 0) base_ = mark_ = bytes;
     if (bytes >= mark_ + kLeastRise) {
       mark_ = bytes;
       ++rises_;
     }
-    if (rises_ < kFewestRises || mark_ - base_ < kLeastGrowth || now < not_before_) return false;
+    if (rises_ < kFewestRises || mark_ - base_ < kLeastGrowth || now < not_before_ ||
+        is_over_budget)
+      return false;
     rises_ = base_ = 0;
     steps_in_window_ = 1;
     opened_ = now;
@@ -44,10 +46,10 @@ class GrowthWatch {
   static constexpr std::chrono::microseconds kTimeForAnAllocation{60};
   static constexpr std::int64_t kAllocationsOnCredit = 30'000;
 
-  bool goes_on(std::uint64_t allocations, std::chrono::nanoseconds now) {
+  bool goes_on(std::uint64_t allocations, std::chrono::nanoseconds now, bool is_over_budget) {
     const auto count = static_cast<std::int64_t>(allocations - allocations_before_);
     const bool is_affordable =
-        (count - kAllocationsOnCredit) * kTimeForAnAllocation < now - opened_;
+        !is_over_budget && (count - kAllocationsOnCredit) * kTimeForAnAllocation < now - opened_;
     if (++steps_in_window_ <= kFewestSteps || (is_affordable && steps_in_window_ <= kMostSteps))
       return true;
     steps_in_window_ = 0;

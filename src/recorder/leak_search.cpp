@@ -14,7 +14,9 @@ void LeakSearch::end_step(std::int64_t number, std::int64_t bytes_in_use) {
     heap_.ledger().forget_sample();
     growth_ = {};
   }
-  if (follows_all_allocations) tensors_.end_step(number);
+  constexpr std::int64_t kFirstPaidStep = 3;
+  if (tensors_.follows_all()) tensors_.end_step(number);
+  keep_to_budget(number >= kFirstPaidStep);
   advance(1, bytes_in_use);
 }
 
@@ -24,6 +26,9 @@ void LeakSearch::pass_time(std::int64_t bytes_in_use, bool is_starting_up) {
   if (!lock || has_steps_) return;
   const std::int64_t now = read_clock(CLOCK_MONOTONIC) / format::kSampledTimeStep;
   const std::int64_t steps = now - std::exchange(time_step_, now);
+  constexpr std::chrono::seconds kTimeForAFirstStep{30};
+  if (is_starting_up) started_up_ = read_clock(CLOCK_MONOTONIC);
+  keep_to_budget(read_clock(CLOCK_MONOTONIC) - started_up_ > kTimeForAFirstStep);
   if (is_starting_up) {
     growth_.start_over();
     set_sampling(false);
@@ -38,10 +43,18 @@ void LeakSearch::advance(std::int64_t steps, std::int64_t bytes_in_use) {
     heap_.ledger().end_sampled_steps(steps);
   }
   set_sampling(growth_.wants_next_step(bytes_in_use, tensors_.allocations() + heap_.cost(),
-                                       read_clock(CLOCK_MONOTONIC)));
+                                       read_clock(CLOCK_MONOTONIC), governor_.is_over_budget()));
+}
+
+void LeakSearch::keep_to_budget(bool may_end) {
+  if (!tensors_.follows_all()) return;
+  if (!may_end) governor_.forgive_debt();
+  if (governor_.is_over_budget()) tensors_.close();
+  governor_.insist_on_detail(is_sampling_ || tensors_.follows_all());
 }
 
 void LeakSearch::set_sampling(bool on) {
+  if (on != is_sampling_) governor_.insist_on_detail(on || tensors_.follows_all());
   const bool begins = !std::exchange(is_sampling_, on) && on;
   if (begins) heap_.ledger().begin_sample(!has_steps_);
   heap_.set_sampling(on);

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "recorder/allocation_log.hpp"
+#include "recorder/governor.hpp"
 #include "recorder/growth_watch.hpp"
 #include "recorder/heap_log.hpp"
 
@@ -14,7 +15,8 @@ namespace tracewick::recorder {
 /// lock held, since it turns their sources on and off.
 class LeakSearch {
  public:
-  LeakSearch(AllocationLog& tensors, HeapLog& heap) : tensors_(tensors), heap_(heap) {}
+  LeakSearch(AllocationLog& tensors, HeapLog& heap, Governor& governor)
+      : tensors_(tensors), heap_(heap), governor_(governor) {}
 
   void end_step(std::int64_t number, std::int64_t bytes_in_use);
   /// Until there are steps, time stands in for them. What a start-up takes is no leak.
@@ -23,14 +25,18 @@ class LeakSearch {
  private:
   void advance(std::int64_t steps, std::int64_t bytes_in_use);
   void set_sampling(bool on);
+  /// All allocations cannot be sampled, so once they may and do break a budget, they end for good.
+  void keep_to_budget(bool may_end);
 
   AllocationLog& tensors_;
   HeapLog& heap_;
+  Governor& governor_;
   std::mutex mutex_;
   GrowthWatch growth_;
   bool has_steps_ = false;
   bool is_sampling_ = false;
   std::int64_t time_step_ = 0;
+  std::chrono::nanoseconds started_up_ = read_clock(CLOCK_MONOTONIC);
 };
 
 }  // namespace tracewick::recorder

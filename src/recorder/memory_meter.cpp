@@ -135,12 +135,22 @@ std::optional<std::int64_t> MemoryMeter::bytes_with_workers(std::uint32_t loop_t
   return family == counted_family_ ? std::optional(anonymous - counted_twice_) : std::nullopt;
 }
 
-void MemoryMeter::sample_if_due(std::uint32_t loop_tid) {
+/// On a tmpfs, the trace is shared memory too.
+void MemoryMeter::note_shared_memory(std::int64_t of_trace) {
+  const std::int64_t bytes =
+      (kBytesInKiB * value_of(KernelFile("/proc/self/status").read(), "RssShmem:").value_or(0)) -
+      of_trace;
+  if (!first_shared_) first_shared_ = bytes;
+  header_.shared_growth_bytes = std::max(header_.shared_growth_bytes, bytes - *first_shared_);
+}
+
+void MemoryMeter::sample_if_due(std::uint32_t loop_tid, std::size_t bytes_of_trace) {
   const Clock::time_point start = Clock::now();
   if (start < next_sample_) return;
   if (samples_++ % kSamplesForLimit == 0) find_limit();
   next_sample_ = start + std::min(kLongestMemoryPeriod, samples_ * kPeriodGrowth);
   note_oom_kills();
+  if (loop_tid != 0) note_shared_memory(static_cast<std::int64_t>(bytes_of_trace));
   const std::int64_t free = free_bytes();
   const std::optional<std::int64_t> with_workers =
       loop_tid == 0 ? std::nullopt : bytes_with_workers(loop_tid, start);

@@ -21,7 +21,7 @@ class MemoryMeter {
   MemoryMeter(History& history, format::FileHeader& header) : history_(history), header_(header) {}
 
   /// For the sampler's thread. `loop_tid` is 0 for a process without steps.
-  void sample_if_due(std::uint32_t loop_tid);
+  void sample_if_due(std::uint32_t loop_tid, std::size_t bytes_of_trace);
   /// For any thread: whether the kernel has killed some process within the last seconds.
   bool has_just_seen_oom_kill();
 
@@ -30,6 +30,7 @@ class MemoryMeter {
 
   void note_oom_kills();
   void find_limit();
+  void note_shared_memory(std::int64_t of_trace);
   [[nodiscard]] std::int64_t free_bytes() const;
   std::optional<std::int64_t> bytes_with_workers(std::uint32_t loop_tid, Clock::time_point now);
 
@@ -40,6 +41,7 @@ class MemoryMeter {
   Clock::time_point next_count_of_pages_;
   std::vector<std::string> counted_family_;
   std::int64_t counted_twice_ = 0;  // The bytes by which their shared pages swelled the sum then.
+  std::optional<std::int64_t> first_shared_;
   std::int64_t samples_ = 0;
   std::int64_t limit_ = 0;
   std::string limited_cgroup_;

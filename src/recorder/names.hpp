@@ -21,6 +21,7 @@ struct tw_name {
   std::uint32_t line = 0;
   /// The id of its latest definition, which the stamp no longer holds once it is muted.
   std::atomic<tracewick::format::NameId> id = 0;
+  std::atomic<std::uint32_t> muted_in = 0;  ///< The epoch in which a budget last muted it.
   std::string_view text;
   std::string_view file;
 };

@@ -74,6 +74,7 @@ Recording::Recording(Settings settings, std::uint32_t epoch, const format::Proce
   __atomic_thread_fence(__ATOMIC_RELEASE);
   header.magic = format::kMagic;
   governor_ = std::make_unique<Governor>(*this, identity);
+  leak_search_ = std::make_unique<LeakSearch>(allocations_, heap_, *governor_);
 
   if (file_.is_buffered()) {
     losses_.of("buffered_writes").add();
@@ -133,6 +134,8 @@ void Recording::mute(tw_name& name) {
   if (name.stamp >> 32U != epoch_) return;
   append(definitions_, Stream::kDefinitions, format::Muted{read_ticks(), name.id});
   losses_.of("functions_muted").add();
+  name.muted_in = epoch_;
+  has_muted_any_ = true;
   name.stamp.store(make_stamp(epoch_, kMuted), std::memory_order_release);
 }
 
@@ -174,7 +177,7 @@ void Recording::take_sample() {
 void Recording::add_step(format::Step step, const SplitReading& reading) {
   sample_clocks_if_due(step.end);
   if (const auto number = governor_->count_step(step, reading))
-    leak_search_.end_step(*number, history_.memory_in_use());
+    leak_search_->end_step(*number, history_.memory_in_use());
   add_milestone(step);
   give_history_room();
 }

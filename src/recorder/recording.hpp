@@ -40,7 +40,7 @@ struct Settings {
   NameFilter filter;
   std::size_t snapshot_bytes = 0;
   double budget = 0;     ///< A share of the time; 0 is no limit.
-  bool may_mute = true;  ///< False where a muted call costs as much as a recorded one.
+  bool may_mute = true;  ///< False where calls can only be switched off all together.
   std::optional<std::pair<std::int64_t, std::int64_t>> steps;  ///< The first and last to record.
 };
 
@@ -76,6 +76,8 @@ class Recording {
   /// For the budget: the names defined since the last call, in the order of their ids.
   std::vector<tw_name*> take_new_names();
   void mute(tw_name& name);
+  [[nodiscard]] bool has_muted(const tw_name& name) const { return name.muted_in == epoch_; }
+  [[nodiscard]] bool has_muted_any() const { return has_muted_any_; }
 
   void sample_resident_memory();
   /// Threads call this off their fast path.
@@ -88,7 +90,7 @@ class Recording {
   Ticks pass_time(const SplitReading& reading);
   /// The main thread calls this as often.
   void look_for_leak(bool is_starting_up) {
-    leak_search_.pass_time(history_.memory_in_use(), is_starting_up);
+    leak_search_->pass_time(history_.memory_in_use(), is_starting_up);
   }
   template <typename Payload>
   void add_milestone(const Payload& payload, std::string_view text = {});
@@ -143,9 +145,9 @@ class Recording {
   ServingLog serving_{chunks_, losses_, history_};
   AllocationLog allocations_{chunks_, losses_};
   HeapLog heap_{chunks_};
-  LeakSearch leak_search_{allocations_, heap_};
   MemoryMeter memory_meter_{history_, file_.header()};
   Ticks min_duration_ = 0;
+  std::atomic<bool> has_muted_any_ = false;
   std::atomic<Ticks> next_sample_ = 0;
   std::atomic<Ticks> next_chore_ = 0;
   std::atomic<Ticks> poll_gap_ = 0;
@@ -166,6 +168,7 @@ class Recording {
   BusyDevices busy_devices_;
 
   std::unique_ptr<Governor> governor_;
+  std::unique_ptr<LeakSearch> leak_search_;
   std::optional<Flusher> flusher_;
   ThreadList threads_;
   Sampler sampler_{*this};  // Last, so that its thread ends first.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <optional>
 #include <system_error>
+#include <utility>
 
 #include "posix/threads.hpp"
 #include "recorder/allowance.hpp"
@@ -30,9 +31,32 @@ constexpr std::size_t kAddressSpaceOfAThread = std::size_t{72} << 20U;
 constexpr std::uint64_t kSamplesForOtherThreads = 4;
 constexpr std::uint64_t kSamplesForLimits = 64;
 
+/// Keeps the sampler's own CPU time within its part of a budget.
+class Pace {
+ public:
+  explicit Pace(double budget) : share_(budget * kSamplersPart) {}
+
+  /// After each sample.
+  std::chrono::nanoseconds least_period() {
+    constexpr int kSamplesInTheMean = 8;
+    constexpr std::chrono::nanoseconds kMostPeriod = 1s;
+    if (share_ == 0) return {};
+    const std::chrono::nanoseconds used = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    cost_ += (used - std::exchange(used_, used) - cost_) / kSamplesInTheMean;
+    return std::min(kMostPeriod,
+                    std::chrono::duration_cast<std::chrono::nanoseconds>(cost_ / share_));
+  }
+
+ private:
+  double share_;
+  std::chrono::nanoseconds used_ = read_clock(CLOCK_THREAD_CPUTIME_ID);
+  std::chrono::nanoseconds cost_{0};
+};
+
 }  // namespace
 
-Sampler::Sampler(Recording& recording) : recording_(recording), loop_tid_(getpid()) {}
+Sampler::Sampler(Recording& recording)
+    : recording_(recording), estimates_(recording.chunks()), loop_tid_(getpid()) {}
 
 void Sampler::start() {
   const std::scoped_lock lock(control_mutex_);
@@ -79,6 +103,7 @@ void Sampler::end_step(const StepCounter::Ended& step, std::uint32_t tid, bool i
   loop_tid_.store(tid, std::memory_order_relaxed);
   steps_.store(step.number + 1, std::memory_order_relaxed);
   table_.end_step(step, is_steady);
+  estimates_.end_step(is_steady && !step.is_first);
   if (!step.is_first) return;
   samples_ = 0;
   wake_.notify_one();
@@ -96,10 +121,11 @@ void Sampler::note_settings(std::uint32_t torch_threads, std::uint32_t debug_mod
   debug_modes_ = debug_modes;
 }
 
-std::optional<std::chrono::nanoseconds> Sampler::sleep() {
+std::optional<std::chrono::nanoseconds> Sampler::sleep(std::chrono::nanoseconds least_period) {
   const std::uint64_t taken = samples_++;
-  const std::chrono::nanoseconds period = std::min<std::chrono::nanoseconds>(
-      kLongestPeriod, kShortestPeriod * (1 + (taken / kSamplesToSlowDown)));
+  const std::chrono::nanoseconds period = std::max(
+      least_period, std::min<std::chrono::nanoseconds>(
+                        kLongestPeriod, kShortestPeriod * (1 + (taken / kSamplesToSlowDown))));
   // From half of it to one and a half, so that it keeps time with no loop.
   constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
   const std::uint64_t noise = (read_ticks() * kGoldenRatio) >> 32U;
@@ -125,12 +151,14 @@ void Sampler::run() noexcept try {
   const bool has_own_descriptors = posix::use_own_descriptors();
   std::optional<ThreadMeter> meter;
   CpuQuota quota(has_own_descriptors);
-  StackViewer viewer(recording_.threads(), table_);
+  UnrecordedCalls unrecorded(recording_, estimates_, stacks_);
+  StackViewer viewer(recording_.threads(), table_, unrecorded);
+  Pace pace(recording_.settings().budget);
   bool was_kept_off = false;
   std::uint64_t last_search = 0;
   for (std::uint64_t turn = 0;; ++turn) {
     if (!meter || meter->tid() != loop_tid_) meter.emplace(loop_tid_, has_own_descriptors);
-    const std::optional<std::chrono::nanoseconds> lateness = sleep();
+    const std::optional<std::chrono::nanoseconds> lateness = sleep(pace.least_period());
     const tw_interpreter* const interpreter = sampled_interpreter;
     if (!lateness || interpreter == nullptr || !has_table()) return;
     format::SampleFigures& figures = table_.figures();
@@ -147,16 +175,18 @@ void Sampler::run() noexcept try {
     figures.hidden |= reading.hidden;
     figures.torch_threads = torch_threads_;
     figures.debug_modes = debug_modes_;
-    // Without its operators, a stack would look like Python.
-    const bool is_whole = recording_.governor().left_out() == 0;
-    viewer.sample_loop(*interpreter, meter->tid(), reading, steps_, is_whole);
+    // Such a thread has no events with which to show that it is alive, or to notice a command.
+    if (viewer.sample_loop(*interpreter, meter->tid(), reading, steps_,
+                           recording_.governor().left_out()))
+      recording_.sample_clocks_if_due(read_ticks());
     if (turn % kSamplesForOtherThreads == 0) {
       viewer.sample_other_threads(*interpreter, meter->tid());
       figures.cores = std::max(meter->cores(), 1U);
       figures.quota_millicores = quota.millicores();
       if (steps_ != 0) recording_.sample_resident_memory();
     }
-    recording_.memory_meter().sample_if_due(steps_ != 0 ? meter->tid() : 0);
+    recording_.memory_meter().sample_if_due(steps_ != 0 ? meter->tid() : 0,
+                                            recording_.file().used_bytes());
     table_.add(clocks);
   }
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it costs only the samples.

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <thread>
 
+#include "recorder/estimate_table.hpp"
 #include "recorder/sampling.hpp"
 #include "recorder/site_table.hpp"
 
@@ -41,12 +42,14 @@ class Sampler {
  private:
   void run() noexcept;
   /// Returns by how much it overslept, or nothing if it is to stop.
-  std::optional<std::chrono::nanoseconds> sleep();
+  std::optional<std::chrono::nanoseconds> sleep(std::chrono::nanoseconds least_period);
   bool has_table();
 
   Recording& recording_;
   const std::chrono::steady_clock::time_point made_ = std::chrono::steady_clock::now();
   SiteTable table_;
+  EstimateTable estimates_;
+  format::StacksInChunk* stacks_ = nullptr;
   std::atomic<std::uint32_t> loop_tid_;
   std::atomic<std::uint32_t> torch_threads_ = 0;
   std::atomic<std::uint32_t> debug_modes_ = 0;

@@ -7,12 +7,22 @@
 
 #include "recorder/api.h"
 
+struct tw_frame {
+  tw_name* name;
+  const void* key;
+  // These two tell it from a later call.
+  std::uintptr_t address;
+  std::uintptr_t instruction;
+};
+
 /// How to look into the interpreter from another thread, without its lock.
 struct tw_interpreter {
   /// For each of the thread's calls with these keys, innermost first, the line that is running, or
   /// 0. False if the system does not allow it.
   bool (*find_lines)(const void* thread, const void* const* keys, std::uint32_t* lines,
                      std::size_t count);
+  /// The thread's innermost calls, innermost first. Returns how many. Only the sampler may ask.
+  std::size_t (*read_stack)(const void* thread, tw_frame* frames, std::size_t most);
   bool (*holds_gil)(const void* thread);
   /// A hash of where each of the calling thread's own calls has come to.
   std::uint64_t (*own_position)();

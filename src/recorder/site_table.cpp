@@ -40,11 +40,7 @@ void add_clocks(format::ThreadClocks& sum, const format::ThreadClocks& more) {
 
 void SiteTable::begin(format::Chunk& chunk) {
   const std::scoped_lock lock(mutex_);
-  format::Unit* const record = chunk.units.data();
-  record[1] = sizeof(format::Samples) + sizeof(format::SampleFigures);
-  format::publish(record, format::make_tag(format::Form::kTyped, format::Samples::kType));
-  figures_ =
-      reinterpret_cast<format::SampleFigures*>(record + format::units_for<format::Samples>());
+  figures_ = &format::begin_in_place<format::Samples, format::SampleFigures>(chunk);
   figures().of_steps = has_steps_ ? 1 : 0;
 }
 

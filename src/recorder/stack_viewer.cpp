@@ -39,13 +39,14 @@ const trace::FrameFacts& StackViewer::facts_of(tw_name& name) {
   return known != facts_.end() ? known->second : facts_[&name] = facts_of_name(name);
 }
 
-bool StackViewer::look_at(std::uint32_t tid) {
+bool StackViewer::look_at(const tw_interpreter& interpreter, std::uint32_t tid) {
   {
     const std::scoped_lock lock(threads_.mutex);
     const auto log = std::ranges::find(threads_.logs, tid, &ThreadLog::tid);
     if (log == threads_.logs.end()) return false;
     (*log)->copy_to(view_, true);
   }
+  unrecorded_.complete(interpreter, view_, step_);
   // On average an operator is met halfway through.
   const format::ClockSample now = sample_clocks();
   const Ticks tiny = to_ticks(std::chrono::nanoseconds(trace::kTinyOperatorNs), started_, now) / 2;
@@ -88,7 +89,7 @@ format::SiteFrame StackViewer::innermost_frame(const tw_interpreter& interpreter
 StackViewer::Place StackViewer::gil_holder(const tw_interpreter& interpreter,
                                            std::uint32_t loop_tid) {
   for (const ThreadView& other : other_threads(loop_tid)) {
-    if (interpreter.holds_gil(other.interpreter_thread) && look_at(other.tid))
+    if (interpreter.holds_gil(other.interpreter_thread) && look_at(interpreter, other.tid))
       return {innermost_frame(interpreter), other.tid};
   }
   return {};
@@ -97,17 +98,17 @@ StackViewer::Place StackViewer::gil_holder(const tw_interpreter& interpreter,
 StackViewer::Place StackViewer::working_thread(const tw_interpreter& interpreter,
                                                std::uint32_t loop_tid) {
   for (const ThreadView& other : other_threads(loop_tid)) {
-    if (!look_at(other.tid) || summary_.waits()) continue;
+    if (!look_at(interpreter, other.tid) || summary_.waits()) continue;
     if (const format::SiteFrame frame = innermost_frame(interpreter); frame.name != 0)
       return {frame, other.tid};
   }
   return {};
 }
 
-void StackViewer::note_line(Ticks call_start, std::uint32_t line, std::uint64_t step) {
+void StackViewer::note_line(Ticks call_start, std::uint32_t line) {
   format::RunningLine& stored = table_.figures().line;
   if (line == 0) call_start = 0;
-  const bool is_same_step = std::exchange(step_of_line_, step) == step;
+  const bool is_same_step = std::exchange(step_of_line_, step_) == step_;
   if (!is_same_step || stored.call_start != call_start || stored.line != line) {
     __atomic_store_n(&stored.call_start, 0, __ATOMIC_SEQ_CST);
     stored.since = view_.seen;
@@ -117,10 +118,31 @@ void StackViewer::note_line(Ticks call_start, std::uint32_t line, std::uint64_t 
   __atomic_store_n(&stored.call_start, call_start, __ATOMIC_RELEASE);
 }
 
-void StackViewer::sample_loop(const tw_interpreter& interpreter, std::uint32_t tid,
+void StackViewer::guess_operator(const tw_interpreter& interpreter,
+                                 const ThreadMeter::Reading& reading) {
+  const bool waits_for_workers =
+      reading.call == trace::WaitCall::kFutex && is_model(summary_.context()) && !summary_.waits();
+  const bool is_running = reading.state == trace::ThreadState::kRunning;
+  if ((!is_running && !waits_for_workers) || interpreter.holds_gil(view_.interpreter_thread))
+    return;
+  bool is_tiny = false;
+  const auto until =
+      read_clock(CLOCK_MONOTONIC) + std::chrono::nanoseconds(trace::kTinyOperatorNs / 2);
+  while (!is_tiny && read_clock(CLOCK_MONOTONIC) < until)
+    is_tiny = interpreter.holds_gil(view_.interpreter_thread);
+  summary_.add_unnamed_operator(is_tiny);
+}
+
+bool StackViewer::sample_loop(const tw_interpreter& interpreter, std::uint32_t tid,
                               const ThreadMeter::Reading& reading, std::uint64_t step,
-                              bool is_whole) {
-  if (!look_at(tid)) return;
+                              std::uint8_t left_out) {
+  step_ = step;
+  if (!look_at(interpreter, tid)) return false;
+  if ((left_out & format::kOperatorsLeftOut) != 0 && has_operators())
+    guess_operator(interpreter, reading);
+  unrecorded_.take_sample(view_, std::chrono::nanoseconds(reading.clocks.wall_ns), true);
+  const bool moves_unseen = reading.state == trace::ThreadState::kRunning &&
+                            std::ranges::any_of(view_.stack, &StackEntry::hidden);
   // The innermost function comes first, also where it is not among those of the site.
   std::array<const void*, trace::kMostSiteFrames + 1> keys{};
   std::array<std::uint32_t, trace::kMostSiteFrames + 1> lines{};
@@ -132,9 +154,16 @@ void StackViewer::sample_loop(const tw_interpreter& interpreter, std::uint32_t t
   for (std::size_t at = users.size(); at-- > 0;) keys[count++] = view_.stack[users[at]].key;
   if (!interpreter.find_lines(view_.interpreter_thread, keys.data(), lines.data(), count))
     table_.figures().hidden |= format::kLinesHidden;
-  note_line(innermost ? view_.stack[*innermost].start : 0, lines[0], step);
-  if (!is_whole) return;
+  note_line(innermost ? view_.stack[*innermost].start : 0, lines[0]);
+  if (left_out != format::kPaused) add_site(interpreter, reading, std::span(lines).first(count));
+  return moves_unseen;
+}
 
+/// The last of `lines` are those of the site's functions, innermost first.
+void StackViewer::add_site(const tw_interpreter& interpreter, const ThreadMeter::Reading& reading,
+                           std::span<const std::uint32_t> lines) {
+  const std::uint32_t tid = view_.tid;
+  const std::span<const std::size_t> users = summary_.users();
   format::SiteKey key{.context = static_cast<std::uint8_t>(summary_.context()),
                       .within = static_cast<std::uint8_t>(summary_.within()),
                       .work = static_cast<std::uint8_t>(summary_.work()),
@@ -143,7 +172,7 @@ void StackViewer::sample_loop(const tw_interpreter& interpreter, std::uint32_t t
   // Start-up would otherwise fill the table.
   if (summary_.context() != Context::kImport && summary_.context() != Context::kCompile) {
     for (std::size_t at = 0; at < users.size(); ++at)
-      key.frames[at] = {view_.stack[users[at]].name->id, lines[count - 1 - at]};
+      key.frames[at] = {view_.stack[users[at]].name->id, lines[lines.size() - 1 - at]};
     if (const auto callee = summary_.callee()) key.callee = view_.stack[*callee].name->id;
   }
   const bool is_own =
@@ -163,14 +192,21 @@ void StackViewer::sample_loop(const tw_interpreter& interpreter, std::uint32_t t
 
 void StackViewer::sample_other_threads(const tw_interpreter& interpreter, std::uint32_t loop_tid) {
   const auto before = std::exchange(cpu_times_, {});
+  const format::ClockSample last = std::exchange(others_sampled_, sample_clocks());
+  unrecorded_.forget_before(last.ticks);
   for (const ThreadView& other : other_threads(loop_tid)) {
     const std::optional<std::chrono::nanoseconds> time = cpu_time_of(other.tid);
     if (!time) continue;
     cpu_times_[other.tid] = *time;
     const auto earlier = before.find(other.tid);
-    if (earlier == before.end() || *time - earlier->second < kLeastBackgroundTime) continue;
+    const bool has_worked =
+        earlier != before.end() && *time - earlier->second >= kLeastBackgroundTime;
+    if ((!has_worked && !unrecorded_.may_lack_any(other)) || !look_at(interpreter, other.tid))
+      continue;
+    unrecorded_.take_sample(
+        view_, std::chrono::nanoseconds(others_sampled_.monotonic_ns - last.monotonic_ns), false);
     // Autograd's threads do the loop's own work.
-    if (!look_at(other.tid) || summary_.context() == Context::kBackward) continue;
+    if (!has_worked || summary_.context() == Context::kBackward) continue;
     const format::SiteFrame frame = innermost_frame(interpreter);
     if (frame.name == 0) continue;
     table_.add(

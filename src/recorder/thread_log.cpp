@@ -27,26 +27,6 @@ constexpr Ticks kLongestUpkeep = 10'000'000;
 /// Where a filter keeps slices out of the chunk, the budget hears of them in batches of this many.
 constexpr std::size_t kMostUnreported = 4096;
 
-/// Stands in for the key of a call whose end must take the slow path.
-const char kWithheldKey = 0;
-
-const void* key_of(const StackEntry& entry) {
-  return entry.key == &kWithheldKey ? entry.real_key : entry.key;
-}
-
-struct BeginCollector : format::IgnoreRecords {
-  void begin(Ticks /*delta*/, format::NameId name) { names.push_back(name); }
-  void typed(unsigned type, std::string_view payload, std::size_t /*offset*/) {
-    if (type != format::WideBegin::kType) return;
-    names.push_back(format::take<format::WideBegin>(payload).value_or(format::WideBegin{}).name);
-  }
-  std::vector<format::NameId>& names;
-};
-
-bool is_call(const tw_name& name) {
-  return name.category == Category::kPythonCall || name.category == Category::kCCall;
-}
-
 /// Waits for data and collections stay however short they are: the time split needs them.
 bool may_be_too_short(const tw_name& name) {
   return is_call(name) || name.category == Category::kOperator;
@@ -92,6 +72,7 @@ ThreadLog::~ThreadLog() {
   view.tid = tid_;
   view.interpreter_thread = interpreter_thread;
   view.last_event = time;
+  view.lacks_calls = stays_ != nullptr;
   if (!with_stack) return;
   view.awaits_first_batch = split_.awaits_first_batch();
   const StackEntry* const last = __atomic_load_n(&top, __ATOMIC_RELAXED);
@@ -103,6 +84,7 @@ ThreadLog::~ThreadLog() {
     copy.start = entry->start;
     copy.name = entry->name;
     copy.origin = entry->origin;
+    copy.hidden = false;
     ++entry;
   }
 }
@@ -133,18 +115,6 @@ void ThreadLog::end_muted_calls(Ticks now) {
   while (is_muted(*top)) pop(now);
 }
 
-void ThreadLog::report_spending() {
-  if (recording_->settings().budget == 0) return;
-  if (!is_filtered() && reported_to_ != nullptr) {
-    format::walk({reported_to_, lease.cursor}, BeginCollector{{}, unreported_});
-    reported_to_ = lease.cursor;
-  }
-  recording_->governor().spend(unreported_,
-                               std::exchange(reported_at_, read_clock(CLOCK_MONOTONIC)));
-  unreported_.clear();
-  if (changes_seen_ != recording_->governor().changes()) base = kClosed;
-}
-
 bool ThreadLog::is_filtered() const {
   return recording_->min_duration() != 0 || recording_->settings().max_depth != 0;
 }
@@ -157,6 +127,7 @@ bool ThreadLog::find_callers(tw_stack_provider provider) {
   }
   if (is_paused() || std::exchange(knows_callers_, true)) return false;
   if (provider != nullptr) provider();
+  resume_staying(nullptr);
   callers_origin_ = Origin::kAlreadyRunning;
   open_or_close_fast_path();
   return true;
@@ -174,7 +145,8 @@ void ThreadLog::hide_operators(bool hidden) {
 
 void ThreadLog::adopt(tw_name& name, const void* key) {
   const format::NameId id = recording_->id_of(name);
-  if (id != kMuted && !is_paused()) push(name, id, key, read_ticks(), callers_origin_);
+  if (is_paused() || (stays_ != nullptr && !stays_(key)) || resume_staying(key)) return;
+  if (id != kMuted) push(name, id, key, read_ticks(), callers_origin_);
 }
 
 void ThreadLog::forget_stack() {
@@ -187,6 +159,7 @@ void ThreadLog::drop_stacks(Ticks now) {
   while (depth() > 0) pop(now);
   knows_callers_ = false;
   suspended_.clear();
+  staying_.clear();
 }
 
 void ThreadLog::switch_stack(const void* from, const void* to) {

@@ -29,6 +29,18 @@ struct StackEntry {
   Ticks time_before = 0;
 };
 
+/// Stands in for the key of a call whose end must take the slow path.
+inline constexpr char kWithheldKey = 0;
+
+inline const void* key_of(const StackEntry& entry) {
+  return entry.key == &kWithheldKey ? entry.real_key : entry.key;
+}
+
+inline bool is_call(const tw_name& name) {
+  return name.category == format::Category::kPythonCall ||
+         name.category == format::Category::kCCall;
+}
+
 /// All that the usual event needs: no lock, no allocation, one cache line. It declines anything
 /// unusual, which `ThreadLog` then handles.
 struct FastPath {
@@ -91,6 +103,7 @@ struct ThreadView {
   Ticks last_event = 0;
   Ticks seen = 0;
   bool awaits_first_batch = false;
+  bool lacks_calls = false;       ///< See `tw_leave_calls_out`.
   std::vector<StackEntry> stack;  ///< Outermost first.
 };
 
@@ -140,8 +153,13 @@ class ThreadLog : public FastPath {
   [[nodiscard]] bool is_filtered() const;
   /// `now`, unless setting the thread up or catching up has moved its time past that.
   [[nodiscard]] Ticks later(Ticks now) const { return time > now ? read_ticks() : now; }
-  /// Tells the budget, if there is one, of the slices begun since the last time.
+
+  /// Tells the budget, if there is one, what the thread has cost since the last time.
   void report_spending();
+  void charge_function(tw_name& name, Ticks time_taken);
+  void charge_detail(Ticks time_taken) { on_detail_ += time_taken; }
+  void leave_calls_out(bool (*stays)(const void* key));
+  void take_calls_in();
 
   /// After the fast path has entered a slice that is not a call.
   void note_entered(Ticks now) {
@@ -226,6 +244,10 @@ class ThreadLog : public FastPath {
   void drop_stacks(Ticks now);
   SuspendedStack suspend(Ticks now);
   void resume(const SuspendedStack& stack, Ticks now);
+  /// Those of `staying_` up to the call with this key. Says whether there is one.
+  bool resume_staying(const void* key);
+  /// The CPU time outside operators since the last time, in nanoseconds.
+  double take_time_in_python();
   void take_in_changes();
   void end_muted_calls(Ticks now);
   [[nodiscard]] bool is_muted(const StackEntry& entry) const;
@@ -271,6 +293,14 @@ class ThreadLog : public FastPath {
   std::vector<format::NameId> unreported_;
   const format::Unit* reported_to_ = nullptr;
   std::chrono::nanoseconds reported_at_ = read_clock(CLOCK_MONOTONIC);
+  std::unordered_map<format::NameId, Ticks> on_extras_;
+  Ticks on_detail_ = 0;
+  Ticks in_python_before_ = read_ticks();
+  std::chrono::nanoseconds cpu_time_before_ = read_clock(CLOCK_THREAD_CPUTIME_ID);
+  /// Not null while calls are left out.
+  bool (*stays_)(const void* key) = nullptr;
+  /// The slices that were open without the calls around them, until those have been found.
+  std::vector<StackEntry> staying_;
 
   std::uint64_t earlier_slices_ = 0;
   std::uint64_t slices_reported_ = 0;

@@ -17,6 +17,7 @@ class OneProcess final : public Part {
       std::ranges::for_each(omissions.earlier, visit, &EarlierTotals::name);
       std::ranges::for_each(omissions.earlier_in_steps, visit, &EarlierTotals::name);
       std::ranges::for_each(omissions.earlier_work, visit, &EarlierWork::name);
+      std::ranges::for_each(omissions.estimates, visit, &Estimate::name);
     };
     for_each_id([this](NameId id) { name_ids_[id]; });
     for (const Track& track : process.tracks) {

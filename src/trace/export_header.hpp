@@ -43,6 +43,9 @@ struct ExportedTotals {
   static constexpr std::string_view kOfHost = "host";
   static constexpr std::string_view kOfSteps = "steps";
   static constexpr std::string_view kOfDevice = "device";
+  /// An `Estimate`, and its self time in steps.
+  static constexpr std::string_view kOfSamples = "samples";
+  static constexpr std::string_view kOfSampledSteps = "sampled steps";
 
   std::int64_t process = -1;  ///< A position in the header's list.
   Name name;
@@ -104,6 +107,8 @@ void list_keys(MaybeConst<Compilation> auto& value, const auto& key) {
 void list_keys(MaybeConst<Gap> auto& value, const auto& key) {
   list_keys(value.time, key);
   key("paused", value.paused);
+  key("lacks_calls", value.lacks_calls);
+  key("lacks_gpu", value.lacks_gpu);
 }
 
 void list_keys(MaybeConst<Snapshot> auto& value, const auto& key) {
@@ -372,6 +377,7 @@ void list_keys(MaybeConst<Samples> auto& value, const auto& key) {
   key("torch_threads", value.torch_threads);
   key("debug_modes", value.debug_modes);
   key("hidden", value.hidden);
+  key("shared_growth_bytes", value.shared_growth_bytes);
   key("line", value.line);
 }
 

@@ -22,7 +22,16 @@ struct EarlierTotals {
   Nanos self_cost = 0;
 };
 
-/// The same of a kernel, a copy or a memset.
+/// What samples add to a function's times, or take from the self time of a slice around it, for
+/// the calls that a budget left out.
+struct Estimate {
+  NameId name = 0;
+  Nanos total = 0;
+  Nanos self = 0;
+  Nanos self_in_steps = 0;
+};
+
+/// What was overwritten of a kernel, a copy or a memset.
 struct EarlierWork {
   NameId name = 0;
   std::int64_t calls = 0;
@@ -38,7 +47,9 @@ struct Snapshot {
 
 struct Gap {
   Interval time;
-  bool paused = false;  ///< Otherwise only operators were left out.
+  bool paused = false;  ///< Otherwise a budget left out the operators, and perhaps these too:
+  bool lacks_calls = false;
+  bool lacks_gpu = false;
 };
 
 struct Omissions {
@@ -49,6 +60,7 @@ struct Omissions {
   /// The part of `earlier` that the loop spent in its steps, after the warm-up.
   std::vector<EarlierTotals> earlier_in_steps;
   std::vector<EarlierWork> earlier_work;
+  std::vector<Estimate> estimates;
 };
 
 }  // namespace tracewick::trace

@@ -80,6 +80,18 @@ struct RunningLine {
   TRACEWICK_FIELDS(call_start, since, seen, line)
 };
 
+/// A thread's slices at its latest sample, where its events lack some of them.
+struct SampledStack {
+  struct Frame {
+    Name name;
+    Nanos since = 0;  ///< It may have begun earlier.
+  };
+
+  std::int64_t tid = 0;
+  Nanos seen = 0;
+  std::vector<Frame> frames;  ///< Outermost first.
+};
+
 struct Samples {
   std::vector<Name> names;
   std::vector<Site> sites;
@@ -91,9 +103,11 @@ struct Samples {
   std::int64_t cores = 0;
   std::int64_t quota_millicores = 0;
   std::int64_t torch_threads = 0;
-  std::uint32_t debug_modes = 0;  ///< Both have the bits that docs/format.md lists.
+  std::int64_t shared_growth_bytes = 0;  ///< Of the resident shared memory, since the first step.
+  std::uint32_t debug_modes = 0;         ///< Both have the bits that docs/format.md lists.
   std::uint32_t hidden = 0;
   std::optional<RunningLine> line;
+  std::vector<SampledStack> stacks;
 
   /// Makes what a file states keep the promises above.
   void mend();

@@ -26,7 +26,7 @@ enum class Context : std::uint8_t {
   kOptimizer,
   kForward,
   kBackward,
-  kOwnInModel,  ///< The user's Python under one of the three above.
+  kOwnInModel,  ///< The user's Python and its tiny operators, under one of the three above.
   kAnomalyCheck,
   kGpuWait,
   kCollective,
@@ -164,6 +164,10 @@ inline Context context_of_role(Role role) {
   }
 }
 
+inline bool begins_compilation(std::string_view file) {
+  return is_file(file, "torch/_dynamo/convert_frame.py");
+}
+
 inline bool makes_request(std::string_view text, std::string_view file) {
   return has_any(file, {"subprocess.py", "urllib", "requests/", "http/client.py"}) ||
          (is_file(file, "concurrent/futures/_base.py") && text.ends_with("result"));
@@ -207,6 +211,7 @@ class StackSummary {
     }
     raise_to(frame.context);
     if (is_model(frame.context)) within_ = std::max(within_, frame.context);
+    enters_model_ = enters_model_ || is_model(frame.context);
     imports_ = imports_ || frame.context == Context::kImport;
     if ((!callee_ && !frame.is_wrapper) || frame.context == Context::kGc) callee_ = position;
     if (frame.is_operator && work_ < Work::kTinyOperator) {
@@ -217,13 +222,18 @@ class StackSummary {
     waits_ = frame.waits;
     is_request_ = is_request_ || frame.is_request;
   }
+  void add_unnamed_operator(bool is_tiny) {
+    if (work_ < Work::kTinyOperator) work_ = is_tiny ? Work::kTinyOperator : Work::kOperator;
+  }
   /// For what no frame tells.
   void raise_to(Context context) { context_ = std::max(context_, context); }
 
   [[nodiscard]] Context context() const {
     // The first optimiser that is made imports much of torch.
     if (imports_ && is_model(context_)) return Context::kImport;
-    const bool is_own = work_ == Work::kPython && users_.size() > outside_model_;
+    const bool is_own_operator = work_ == Work::kTinyOperator && !enters_model_;
+    const bool is_own =
+        (work_ == Work::kPython || is_own_operator) && users_.size() > outside_model_;
     return is_model(context_) && is_own ? Context::kOwnInModel : context_;
   }
   /// For the user's code: the optimiser, forward pass or backward pass that it runs in, or `kOwn`.
@@ -258,7 +268,7 @@ class StackSummary {
   void enter_users_code() {
     callee_.reset();
     work_ = Work::kPython;
-    waits_ = is_request_ = imports_ = false;
+    waits_ = is_request_ = imports_ = enters_model_ = false;
   }
 
   std::vector<std::size_t> users_;
@@ -270,6 +280,7 @@ class StackSummary {
   bool waits_ = false;
   bool is_request_ = false;
   bool imports_ = false;
+  bool enters_model_ = false;  // Since the innermost of the user's functions.
 };
 
 }  // namespace tracewick::trace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <utility>
 
 #include "trace/coverage.hpp"
 #include "trace/held_time.hpp"
@@ -49,6 +50,7 @@ void classify_steps(Process& process) {
   const HeldTime held = loop == nullptr ? HeldTime() : HeldTime(process, *loop);
   const bool starts_are_known = steps.are_ranges();
   const std::int64_t first = starts_are_known ? steps.list.front().number : 0;
+  steps.are_sampled = std::ranges::count(process.omissions.gaps, false, &Gap::paused) != 0;
   bool warming_up = true;
   for (Step& step : steps.list) {
     const bool is_steady =
@@ -71,23 +73,29 @@ SlowSteps slow_steps(const Steps& steps, const std::vector<Nanos>& idle) {
   };
   SlowSteps slow;
   std::vector<Nanos> times;
-  std::map<std::uint32_t, std::vector<Nanos>> by_updates;
+  // Under a budget, the steps that have all their events are slower for that.
+  using Kind = std::pair<std::uint32_t, bool>;
+  const auto kind_at = [&steps](std::size_t at) {
+    return Kind(steps.list[at].updates,
+                steps.are_sampled && steps.list[at].events != StepEvents::kGone);
+  };
+  std::map<Kind, std::vector<Nanos>> by_kind;
   for (std::size_t at = 0; at < steps.list.size(); ++at) {
     if (!steps.list[at].is_steady()) continue;
     slow.positions.push_back(at);
     times.push_back(busy(at));
-    by_updates[steps.list[at].updates].push_back(busy(at));
+    by_kind[kind_at(at)].push_back(busy(at));
   }
   if (times.size() < kFewestStepsForSlow) return {};
   slow.median = median_of(std::move(times));
   // An engine's steps take as long as their batches need.
   if (steps.source == StepSource::kEngine) return {slow.median};
-  std::map<std::uint32_t, Nanos> medians;
-  for (auto& [updates, alike] : by_updates) {
-    if (alike.size() >= kFewestStepsForSlow) medians[updates] = median_of(std::move(alike));
+  std::map<Kind, Nanos> medians;
+  for (auto& [kind, alike] : by_kind) {
+    if (alike.size() >= kFewestStepsForSlow) medians[kind] = median_of(std::move(alike));
   }
   std::erase_if(slow.positions, [&](std::size_t at) {
-    const Nanos usual = std::max(slow.median, medians[steps.list[at].updates]);
+    const Nanos usual = std::max(slow.median, medians[kind_at(at)]);
     return busy(at) <= usual ||
            static_cast<double>(busy(at)) < kSlowFactor * static_cast<double>(usual);
   });

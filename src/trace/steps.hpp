@@ -64,7 +64,8 @@ struct Steps {
   /// The marks come from one thread after another, as in a server with a thread for each request.
   /// A step is then only the time between two of them.
   bool change_threads = false;
-  TRACEWICK_FIELDS(source, tid, list, trains, follow_gpu, change_threads)
+  bool are_sampled = false;  ///< A budget has left the detail out of some.
+  TRACEWICK_FIELDS(source, tid, list, trains, follow_gpu, change_threads, are_sampled)
 
   /// Whether each step is a range, and not only the time since the step before.
   [[nodiscard]] bool are_ranges() const {

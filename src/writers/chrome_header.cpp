@@ -140,6 +140,14 @@ void append_totals(std::string& out, std::size_t position, const trace::Names& n
   };
   append_all(ExportedTotals::kOfHost, omissions.earlier);
   append_all(ExportedTotals::kOfSteps, omissions.earlier_in_steps);
+  for (const auto& [name, total, self, self_in_steps] : omissions.estimates) {
+    append_json(out += ",\n",
+                ExportedTotals{process, names[name], std::string(ExportedTotals::kOfSamples), 0,
+                               total, self});
+    append_json(out += ",\n",
+                ExportedTotals{process, names[name], std::string(ExportedTotals::kOfSampledSteps),
+                               0, 0, self_in_steps});
+  }
   for (const auto& [name, calls, total, own] : omissions.earlier_work) {
     append_json(out += ",\n",
                 ExportedTotals{process, names[name], std::string(ExportedTotals::kOfDevice), calls,

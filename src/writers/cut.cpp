@@ -119,6 +119,7 @@ bool narrow_to_window(Excerpt& excerpt) {
     process.history = {};
     process.omissions.earlier = process.omissions.earlier_in_steps = {};
     process.omissions.earlier_work = {};
+    process.omissions.estimates = {};
   }
   const auto reaches_outside = [window](const auto& one) {
     return overlap(one.time, window) != one.time;

@@ -4,6 +4,7 @@
 
 #include <gtest/gtest.h>
 
+#include <numeric>
 #include <random>
 #include <set>
 #include <vector>
@@ -39,14 +40,15 @@ struct Loop {
         if (!muted.contains(id)) begun.insert(begun.end(), calls[id - 1], id);
       }
       cost += kPrices.call * static_cast<double>(begun.size());
-      if (budget.wants_operators()) {
+      if (budget.detail().is_on()) {
         begun.insert(begun.end(), operations, calls.size() + 1);
         cost += kPrices.operation * static_cast<double>(operations);
         ++sampled_steps;
       }
       now += length;
-      for (const NameId id : budget.spend(begun, now - length, now, kPrices)) muted.insert(id);
-      budget.end_step(now);
+      for (const NameId id : budget.spend({.begun = begun, .since = now - length}, now, kPrices))
+        muted.insert(id);
+      budget.detail().end_step(now);
     }
     return cost / static_cast<double>(duration.count());
   }
@@ -55,7 +57,7 @@ struct Loop {
   std::vector<std::size_t> calls;
   std::size_t operations;
   Time now = 1s;
-  Budget budget{kShare, now};
+  Budget budget{kShare, true, now};
   std::set<NameId> muted;
   int sampled_steps = 0;
 };
@@ -84,12 +86,60 @@ TEST(Budget, LeavesACheapLoopWhole) {
 }
 
 TEST(Budget, SamplesOperatorsByTimeWithoutSteps) {
-  Budget budget(kShare, 1s);
+  Budget budget(kShare, true, 1s);
   budget.define(Category::kOperator);
-  budget.spend(std::vector<NameId>(5000, 1), 1s, 1s + 5ms, kPrices);
-  EXPECT_FALSE(budget.wants_operators());
-  budget.pass_time(2s);
-  EXPECT_TRUE(budget.wants_operators());
+  const std::vector<NameId> begun(5000, 1);
+  budget.spend({.begun = begun, .since = 1s}, 1s + 5ms, kPrices);
+  EXPECT_FALSE(budget.detail().is_on());
+  budget.detail().pass_time(2s);
+  EXPECT_TRUE(budget.detail().is_on());
+}
+
+TEST(DetailCredit, SavesUpForAStepThatCostsMoreThanItMayOwe) {
+  constexpr int kPieces = 100;
+  DetailCredit credit(kShare, 1s);
+  Time now = 1s;
+  Time spent{0};
+  int whole_steps = 0;
+  for (int step = 0; step < 2000; ++step) {
+    int recorded = 0;
+    for (int piece = 0; piece < kPieces; ++piece) {
+      if (credit.is_on()) {
+        ++recorded;
+        spent += 3ms;
+        now += 3ms;
+        credit.charge(3e6);
+      }
+      credit.pass_time(now += 1ms);
+      ASSERT_LE(spent, kShare * (now - 1s) + 30ms);
+    }
+    whole_steps += recorded == kPieces ? 1 : 0;
+    credit.end_step(now);
+  }
+  EXPECT_GE(whole_steps, 8);
+}
+
+TEST(DetailCredit, PaysAheadForWhatItHearsOfLate) {
+  constexpr double kCostOfAStep = 4e6;
+  DetailCredit credit(kShare, 1s);
+  Time now = 1s;
+  double unheard = 0;
+  std::vector<int> windows{0};
+  for (int step = 1; step <= 20'000; ++step) {
+    if (credit.is_on()) {
+      ++windows.back();
+      unheard += kCostOfAStep;
+    } else if (windows.back() != 0) {
+      windows.push_back(0);
+    }
+    credit.end_step(now += 10ms);
+    if (step % 10 == 0 && unheard != 0) credit.charge_late(std::exchange(unheard, 0));
+  }
+  windows.pop_back();
+  const double share = kCostOfAStep * std::reduce(windows.begin(), windows.end()) / 200e9;
+  EXPECT_NEAR(share, kShare, 0.15 * kShare);
+  EXPECT_EQ(std::ranges::min(windows), 2) << "the first step of a window only leads in";
+  EXPECT_LE(windows.back(), 3);
 }
 
 TEST(StepCounter, FindsTheSlowStepButNotARegularLongOne) {

@@ -67,6 +67,10 @@ def _start(settings: Settings) -> bool:
         if settings.show_compiler or not process.is_compile_worker():
             _recorder.hook_calls(os.path.dirname(_recorder.__file__) + os.sep, settings.c_calls)
         pausing.install()
+        if settings.budget:
+            from tracewick.job.hooks import pacing
+
+            pacing.install()
     except Exception as error:
         notice(f"process {os.getpid()} is not recorded: {error}")
         _stop()

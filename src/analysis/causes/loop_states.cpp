@@ -139,7 +139,8 @@ void LoopStates::add(const Input& input) {
                                      .cores = unless_zero(samples.cores),
                                      .torch_threads = unless_zero(samples.torch_threads),
                                      .debug_modes = listed_bits(samples.debug_modes, kDebugModes),
-                                     .hidden = listed_bits(samples.hidden, kHiddenThings)});
+                                     .hidden = listed_bits(samples.hidden, kHiddenThings),
+                                     .shared_growth_bytes = samples.shared_growth_bytes});
   for (const trace::Stretch& stretch : input.history.rows) row.steps += stretch.steady_steps;
   for (const Site& site : samples.sites)
     row.samples += site.state == ThreadState::kBackground ? 0 : site.samples;

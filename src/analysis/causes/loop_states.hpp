@@ -38,8 +38,9 @@ struct LoopStateRow {
   Number cores, torch_threads;
   std::optional<double> quota_cores;
   std::string debug_modes, hidden;
+  std::int64_t shared_growth_bytes = 0;
   TRACEWICK_FIELDS(owner, steps, samples, duration_ns, times, gil_holder, cores, torch_threads,
-                   quota_cores, debug_modes, hidden)
+                   quota_cores, debug_modes, hidden, shared_growth_bytes)
 };
 
 struct BackgroundThreadRow {

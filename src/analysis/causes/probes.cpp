@@ -19,9 +19,14 @@ Probes::Probes(const trace::Names& names, const trace::Process& process, std::si
     held += step.time.length();
   }
   const trace::Samples& own = process.history.samples;
+  Nanos unrecorded = 0;
+  for (const trace::Estimate& estimate : process.omissions.estimates)
+    unrecorded += std::max<Nanos>(0, estimate.self_in_steps);
+  const double seen = static_cast<double>(probed_steps_.size()) *
+                      (1 - (static_cast<double>(unrecorded) /
+                            static_cast<double>(std::max<Nanos>(1, own.clocks.wall))));
   const bool has_better =
-      own.of_steps && !own.sites.empty() &&
-      static_cast<double>(probed_steps_.size()) < kNearlyAll * static_cast<double>(own.steps);
+      own.of_steps && !own.sites.empty() && seen < kNearlyAll * static_cast<double>(own.steps);
   if (has_better || held <= 0 || count == 0) return;
   weight_ = std::max<Nanos>(1, held / static_cast<Nanos>(count));
   // Each lies somewhere in its own stretch, so that they keep time with no loop.

@@ -43,8 +43,10 @@ TracingShares::TracingShares(const Input& input, const trace::Names& names)
     const gpu::Timeline& timeline = input.gpu->timeline;
     const Nanos capture =
         launch_costs_of_a_step(input.process, timeline.work, timeline.launches).capture;
+    std::int64_t steps = 0;
     for (const trace::Stretch& row : input.history.rows)
-      torchs_cost += static_cast<double>(capture * row.steady_steps);
+      steps += timeline.work.unseen.empty() ? row.steady_steps : row.split_steps;
+    torchs_cost += static_cast<double>(capture * steps);
   }
   in_torch_ = torchs_time <= 0 ? 0 : std::min(1.0, torchs_cost / static_cast<double>(torchs_time));
 }

@@ -284,7 +284,8 @@ struct Run {
 
   /// Nothing unless the paths cover the loops. Those of a long run cover only its end.
   [[nodiscard]] std::vector<double> path_parts() const {
-    if (summary.losses.count("gpu_overwritten") != 0) return {};
+    if (summary.losses.count("gpu_overwritten") + summary.losses.count("gpu_sampled") != 0)
+      return {};
     const auto is_in_loop = [this](ProcessId process, Number step) {
       const auto first = loops.first_steps.find(process);
       return first != loops.first_steps.end() && step >= first->second;

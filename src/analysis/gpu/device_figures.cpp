@@ -7,13 +7,14 @@ namespace tracewick::analysis::gpu {
 
 namespace {
 
-DeviceTimes times_of(Interval span, const BusyTime& busy, const IdleTime& idle,
-                     const Queueing& queue) {
+DeviceTimes times_of(Interval span, const DeviceWork& work, const BusyTime& busy,
+                     const IdleTime& idle, const Queueing& queue) {
+  const Nanos length = std::max(busy.busy, span.length() - work.unseen_within(span));
   return {.start_ns = span.start,
-          .span_ns = span.length(),
+          .span_ns = length,
           .kernels = busy.kernels,
           .busy_ns = busy.busy,
-          .idle_ns = span.length() - busy.busy,
+          .idle_ns = length - busy.busy,
           .compute_ns = busy.compute,
           .comm_ns = busy.communication,
           .exposed_comm_ns = busy.exposed_communication(),
@@ -38,16 +39,16 @@ void DeviceFigures::add(const Input& input) {
     const ByStep<BusyTime> busy = busy_time(device, timeline.steps);
     const ByStep<Queueing> queue = queueing(timeline, device);
     devices.push_back({input.owner(), device.id, contacts(device, timeline.work),
-                       times_of(device.span, busy.whole, idle.whole, queue.whole)});
+                       times_of(device.span, timeline.work, busy.whole, idle.whole, queue.whole)});
     for (std::size_t at = 0; at < busy.steps.size(); ++at) {
       const StepWindow& window = timeline.steps.list()[at];
       if (!window.number) continue;
-      steps.push_back(
-          {.owner = input.owner(),
-           .device = device.id,
-           .step = *window.number,
-           .warm_up = window.warm_up,
-           .times = times_of(window.time, busy.steps[at], idle.steps[at], queue.steps[at])});
+      steps.push_back({.owner = input.owner(),
+                       .device = device.id,
+                       .step = *window.number,
+                       .warm_up = window.warm_up,
+                       .times = times_of(window.time, timeline.work, busy.steps[at], idle.steps[at],
+                                         queue.steps[at])});
     }
   }
 }

@@ -46,7 +46,13 @@ DeviceIdle::DeviceIdle(const Timeline& timeline, const Device& device, HostQuest
   causes_.steps.resize(windows.size());
   // Steps can begin before the device's first work and end after its last.
   Nanos reached = std::min(span_.start, windows.front().time.start);
+  auto unseen = timeline.work.unseen.begin();
   for (const Work* item : device.work) {
+    for (; unseen != timeline.work.unseen.end() && unseen->start < item->time.start; ++unseen) {
+      if (unseen->start > reached && timeline.launches.loop != kNone)
+        explain_lateness({reached, unseen->start}, timeline.launches.loop);
+      reached = std::max(reached, unseen->end);
+    }
     if (item->time.start > reached) explain({reached, item->time.start}, *item);
     reached = std::max(reached, item->time.end);
   }

@@ -15,15 +15,23 @@ StepWindows::StepWindows(const trace::Process& process, const DeviceWork& work) 
   const Interval active{first_issue, last_work->time.end};
 
   for (const trace::Step& step : process.steps.list) {
-    if (step.host.end <= active.start || step.host.start < work.complete_from) continue;
+    if (step.host.end <= active.start || !work.holds(step.host)) continue;
     if (step.time.start >= active.end) break;
     list_.push_back({step.number, !step.is_steady(), step.host, step.time,
                      work.caught_up(step.host.end).second});
   }
-  if (list_.empty()) {
-    const Interval whole{std::max(active.start, process.time.start), active.end};
-    list_.push_back({std::nullopt, false, trace::kAllTime, whole, last_work});
+  if (!list_.empty()) return;
+  // The longest stretch without a gap.
+  Interval rest{std::max(active.start, process.time.start), active.end};
+  Interval longest{rest.start, rest.start};
+  for (const Interval gap : work.unseen) {
+    const Interval before{rest.start, std::min(gap.start, rest.end)};
+    if (before.length() > longest.length()) longest = before;
+    rest.start = std::max(rest.start, gap.end);
   }
+  const bool is_last = rest.start <= rest.end && rest.length() >= longest.length();
+  list_.push_back({std::nullopt, false, trace::kAllTime, is_last ? rest : longest,
+                   is_last ? last_work : work.caught_up(longest.end).second});
 }
 
 bool StepWindows::is_steady_at(Nanos time) const {

@@ -325,6 +325,7 @@ class ChangeFinder {
       row.category = growth.code->category_label();
       row.file = text_or_null(growth.code->file);
       if (row.file) row.line = growth.code->line;
+      row.is_called_more = growth.is_called_more;
       row.name_change_ns = is_slower ? growth.code_growth : -growth.code_growth;
     }
     found_.push_back(std::move(row));

@@ -24,14 +24,15 @@ struct ChangeRow {
   Text name, category, file;
   Number line, name_change_ns;
   bool is_new = false;
+  bool is_called_more = false;
   Text inside;
   bool is_uniform = false;
   /// `training` or `evaluation`, if the steps before did the other; `optimizer`, for a new one.
   Text phase;
   std::optional<double> batch_ratio;
   TRACEWICK_FIELDS(owner, kind, step, start_ns, steps, duration_ns, before_step, before_ns,
-                   after_ns, part, name, category, file, line, name_change_ns, is_new, inside,
-                   is_uniform, phase, batch_ratio)
+                   after_ns, part, name, category, file, line, name_change_ns, is_new,
+                   is_called_more, inside, is_uniform, phase, batch_ratio)
 };
 
 /// In order. docs/history.md gives the rules.

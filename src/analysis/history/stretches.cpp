@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "analysis/costliest_names.hpp"
+#include "analysis/history/sampled_devices.hpp"
 #include "analysis/launch_costs.hpp"
 #include "trace/join.hpp"
 #include "trace/merge_runs.hpp"
@@ -190,6 +191,7 @@ class Filler {
       all.insert(all.end(), device.work.begin(), device.work.end());
     trace::merge_runs(all, [](const trace::gpu::Work* item) { return item->time.start; });
     add_busy_time(all, work.complete_from);
+    estimate_busy_times(work, process_.steps, rows_);
     const std::size_t in_ring = all.size();
     for (const trace::gpu::Work& item : work.in_snapshots) all.push_back(&item);
     add_kernels(std::span(all).first(in_ring));

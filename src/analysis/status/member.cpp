@@ -12,6 +12,17 @@ namespace tracewick::analysis::status {
 
 namespace {
 
+/// For how long a sample is taken to hold.
+constexpr Nanos kFreshFor = 500'000'000;
+
+/// Whether its events have gone on since the sample. A live thread's may always have.
+bool knows_better(const Thread& thread, const trace::SampledStack& stack,
+                  trace::ProcessState state) {
+  const OpenSlice* const call = thread.innermost_call();
+  const Nanos grace = state == trace::ProcessState::kRunning ? 4 * kFreshFor : 0;
+  return call != nullptr && call->start > stack.seen + grace;
+}
+
 /// A group, and for a message its kind, peer and tag.
 using Channel = std::tuple<std::uint32_t, trace::CollectiveKind, Number, std::int64_t>;
 
@@ -138,7 +149,6 @@ Member::Member(const trace::Part& part, const trace::Process& process)
 }
 
 bool Member::knows_line_of(const OpenSlice& call) const {
-  constexpr Nanos kFreshFor = 500'000'000;
   if (!sampled_line || sampled_line->call_start != call.start) return false;
   const Nanos seen = sampled_line->seen;
   if (state == trace::ProcessState::kRunning && since(seen) < kFreshFor) return true;
@@ -180,6 +190,38 @@ void Member::add_open_slice(const trace::Track& track, OpenSlice slice, bool run
     threads.push_back({track.tid, track.name});
   }
   (runs_loop ? threads.front() : threads.back()).slices.push_back(std::move(slice));
+}
+
+void Member::add_sampled_stacks(const trace::Process& process) {
+  if (paused || state == trace::ProcessState::kExited) return;
+  for (const trace::Track& track : process.tracks) {
+    const auto& stacks = process.history.samples.stacks;
+    const auto stack = std::ranges::find(stacks, track.tid, &trace::SampledStack::tid);
+    if (track.kind != trace::TrackKind::kThread || stack == stacks.end()) continue;
+    std::vector<OpenSlice> slices;
+    for (const auto& [function, since] : stack->frames) {
+      // A crash may have come at any time since, so only what had lasted is likely to be true.
+      if (state != trace::ProcessState::kRunning && stack->seen - since < kFreshFor) break;
+      slices.push_back({function, since});
+    }
+    auto thread = std::ranges::find(threads, track.tid, &Thread::tid);
+    if (slices.empty() || (thread != threads.end() && knows_better(*thread, *stack, state)))
+      continue;
+    if (thread == threads.end()) {
+      thread = threads.insert(&track == process.loop_thread() ? threads.begin() : threads.end(),
+                              {track.tid, track.name});
+    }
+    std::erase_if(thread->slices, [](const OpenSlice& slice) {
+      return slice.name.category != trace::Category::kAnnotation;
+    });
+    for (OpenSlice& range : thread->slices) {
+      const auto inside = std::ranges::find_if(
+          slices, [&](const OpenSlice& call) { return call.start > range.start; });
+      slices.insert(inside, std::move(range));
+    }
+    thread->slices = std::move(slices);
+    thread->is_sampled = true;
+  }
 }
 
 }  // namespace tracewick::analysis::status

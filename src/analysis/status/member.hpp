@@ -18,7 +18,8 @@ struct Thread {
   std::int64_t tid = 0;
   std::string name;
   std::vector<OpenSlice> slices;  ///< Outermost first.
-  TRACEWICK_FIELDS(tid, name, slices)
+  bool is_sampled = false;        ///< They are from a sample, and may have begun earlier.
+  TRACEWICK_FIELDS(tid, name, slices, is_sampled)
 
   /// Its innermost slice that is no annotation, or null.
   [[nodiscard]] const OpenSlice* innermost_call() const;
@@ -65,6 +66,8 @@ struct Member {
 
   /// For one thread after another.
   void add_open_slice(const trace::Track& track, OpenSlice slice, bool runs_loop);
+  /// After those, for the threads whose calls a budget has left out.
+  void add_sampled_stacks(const trace::Process& process);
 
   /// Whether the latest sample still tells the line of this call on the loop's thread.
   [[nodiscard]] bool knows_line_of(const OpenSlice& call) const;

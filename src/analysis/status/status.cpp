@@ -29,8 +29,9 @@ struct FrameRow {
   Nanos duration_ns = 0;
   bool runs_model = false;
   Number running_line;
+  bool sampled = false;
   TRACEWICK_FIELDS(process, tid, thread, name, category, file, line, duration_ns, runs_model,
-                   running_line)
+                   running_line, sampled)
 };
 
 /// What a process has done since its recording began. The median and the bytes can fall.
@@ -66,6 +67,7 @@ struct Present {
 };
 
 void add_progress(const trace::Process& process, Present& present) {
+  const bool lacks_gpu = present.losses.count("gpu_sampled") != 0;
   const trace::History& history = process.history;
   if (history.split.time == 0 && history.steps == 0) return;
   present.progress.push_back({.owner = trace::owner_of(process),
@@ -75,7 +77,7 @@ void add_progress(const trace::Process& process, Present& present) {
                               .split_ns = history.split.time,
                               .parts = parts_of(history.split),
                               .idle_ns = history.split.idle,
-                              .gpu_busy_ns = unless_zero(history.gpu_busy),
+                              .gpu_busy_ns = unless_zero(lacks_gpu ? 0 : history.gpu_busy),
                               .resident_bytes = unless_zero(history.resident_bytes),
                               .allocated_bytes = unless_zero(history.allocated_bytes)});
   for (const auto& [position, calls, blocked] : history.groups) {
@@ -102,6 +104,7 @@ Present present_in(const trace::Part& part) {
           member.add_open_slice(track, {part.names[slice.name], slice.start}, &track == loop);
       });
     }
+    member.add_sampled_stacks(process);
   }
   return present;
 }
@@ -147,7 +150,8 @@ Tables status(const trace::Trace& trace, trace::Progress& progress) {
                           .line = name.line,
                           .duration_ns = member.since(start),
                           .runs_model = runs_model(name),
-                          .running_line = is_sampled ? row.fate.running_line : Number()});
+                          .running_line = is_sampled ? row.fate.running_line : Number(),
+                          .sampled = thread.is_sampled});
       }
     }
   }

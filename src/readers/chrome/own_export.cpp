@@ -204,12 +204,22 @@ void read_own_totals(const Value& entry, imported::Draft& draft) {
   read_keys(entry, read);
   const auto position = static_cast<std::size_t>(read.process);
   const bool is_on_device = read.of == ExportedTotals::kOfDevice;
-  if (position >= draft.stated.size() || std::min({read.calls, read.total, read.own}) < 0 ||
+  const bool is_estimate =
+      read.of == ExportedTotals::kOfSamples || read.of == ExportedTotals::kOfSampledSteps;
+  if (position >= draft.stated.size() ||
+      std::min({read.calls, read.total, is_estimate ? 0 : read.own}) < 0 ||
       is_on_device != is_device_work(read.name.category)) {
     return draft.losses.add("damaged_events");
   }
   trace::Omissions& omissions = draft.stated[position].process.omissions;
   const trace::NameId name = draft.intern(std::move(read.name));
+  if (is_estimate) {
+    trace::Estimate& estimate =
+        omissions.estimates.emplace_back(trace::Estimate{name, in_range(read.total)});
+    (read.of == ExportedTotals::kOfSamples ? estimate.self : estimate.self_in_steps) =
+        in_range(read.own);
+    return;
+  }
   if (is_on_device)
     return omissions.earlier_work.push_back({name, read.calls, read.total, read.own});
   (read.of == ExportedTotals::kOfSteps ? omissions.earlier_in_steps : omissions.earlier)

@@ -14,6 +14,7 @@ using format::take;
 
 /// Beyond any real figure, and small enough that a damaged file's sums do not overflow.
 constexpr std::int64_t kMost = std::int64_t{1} << 58U;
+constexpr std::int64_t kMostEstimate = kMost >> 3U;
 
 }  // namespace
 
@@ -37,6 +38,11 @@ bool OmissionRecords::add(unsigned type, std::string_view payload) {
     format::NameId id = take<format::Totals>(payload).value_or(format::Totals{}).first;
     for (; const auto totals = take<format::NameTotals>(payload); ++id) {
       if (totals->calls != 0 || totals->total != 0) table->emplace_back(id, *totals);
+    }
+  } else if (type == format::Estimates::kType) {
+    take<format::Estimates>(payload);
+    while (const auto estimate = take<format::NameEstimate>(payload)) {
+      if (estimate->name != format::kUnnamed) estimates_.push_back(*estimate);
     }
   } else if (type == format::Muted::kType) {
     if (const auto muted = take<format::Muted>(payload)) muted_.push_back(muted->name);
@@ -68,8 +74,10 @@ trace::Omissions OmissionRecords::resolve(const ClockMap& clock, trace::Nanos of
     if (left_out != 0) found.gaps.back().time.end = reached;
     left_out = mode.left_out;
     if (left_out == 0) continue;
-    found.gaps.push_back(
-        {{reached, std::max(reached, clock(process_end))}, (left_out & format::kPaused) != 0});
+    found.gaps.push_back({.time = {reached, std::max(reached, clock(process_end))},
+                          .paused = (left_out & format::kPaused) != 0,
+                          .lacks_calls = (left_out & format::kCallsLeftOut) != 0,
+                          .lacks_gpu = (left_out & format::kDevicesLeftOut) != 0});
   }
   return found;
 }
@@ -100,6 +108,15 @@ void OmissionRecords::resolve_names(const NameMap& ids, const trace::Names& name
     } else if (is_device_work(names.category(ids[id]))) {
       into.earlier_work.push_back({ids[id], limited(totals.calls), total, limited(totals.self)});
     }
+  }
+  const auto bounded = [](std::int64_t time) {
+    return std::clamp(time, -kMostEstimate, kMostEstimate);
+  };
+  for (const auto& [id, total, self, in_steps] : estimates_) {
+    const trace::NameId name = ids[static_cast<format::NameId>(id)];
+    if (name != ids.rehearsal())
+      into.estimates.push_back(
+          {name, bounded(std::max<std::int64_t>(0, total)), bounded(self), bounded(in_steps)});
   }
   for (const format::NameId id : muted_) into.muted.push_back(ids[id]);
 }

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "format/estimates.hpp"
 #include "format/retention.hpp"
 #include "readers/wick/clock_map.hpp"
 #include "trace/omissions.hpp"
@@ -13,7 +14,7 @@ namespace tracewick::readers::wick {
 
 class NameMap;
 
-/// Gathers the records of totals, mutings, modes and snapshots.
+/// Gathers the records of totals, estimates, mutings, modes and snapshots.
 class OmissionRecords {
  public:
   /// False for a record of another type.
@@ -22,7 +23,7 @@ class OmissionRecords {
   /// Gaps and snapshots. `offset` is added to the monotonic clock.
   [[nodiscard]] trace::Omissions resolve(const ClockMap& clock, trace::Nanos offset,
                                          format::Ticks process_end) const;
-  /// Adds the totals and mutings.
+  /// Adds the totals, estimates and mutings.
   void resolve_names(const NameMap& ids, const trace::Names& names, long double nanos_per_tick,
                      trace::Omissions& into) const;
 
@@ -34,6 +35,7 @@ class OmissionRecords {
   TotalsByName costs_;
   TotalsByName in_steps_;
   TotalsByName on_device_;
+  std::vector<format::NameEstimate> estimates_;
   std::vector<format::NameId> muted_;
   std::vector<format::Mode> modes_;
   std::vector<trace::Snapshot> snapshots_;

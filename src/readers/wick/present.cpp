@@ -186,9 +186,14 @@ class PresentPart : public trace::Part {
     read(file, newest_chunks(file, open, Stream::kCollectives, kCollectiveChunks), sparse);
     read(file, newest_chunks(file, open, Stream::kMilestones, kMilestoneChunks), sparse);
     read(file, newest_chunks(file, open, Stream::kRequests, 1), sparse);
-    for (const std::uint64_t number : {header->history_chunk, header->samples_chunk}) {
+    for (const std::uint64_t number :
+         {header->history_chunk, header->samples_chunk, header->stacks_chunk}) {
       if (number != 0 && number <= file.chunk_count())
         read(file, {{file.chunk_header(number - 1).sequence, number - 1}}, sparse);
+    }
+    for (const format::SampledStack& stack : sparse.milestones.sampled.stored_stacks()) {
+      for (const format::SampledFrame& frame : stack.frames)
+        sparse.wanted[static_cast<format::NameId>(frame.name)] = unnamed;
     }
     // Listed anew, since the events may use names from a chunk begun meanwhile.
     const format::FileHeader latest = file.header().value_or(*header);
@@ -203,6 +208,10 @@ class PresentPart : public trace::Part {
     processes.push_back(describe_process(latest, placement, sparse.milestones, clock, end));
     trace::Process& process = processes.front();
     process.read_at = now;
+    process.history.samples.stacks =
+        sparse.milestones.sampled.stacks(clock, [&](format::NameId id) {
+          return sparse.wanted.contains(id) ? sparse.wanted.at(id) : unnamed;
+        });
     sparse.milestones.stall.describe(file, clock, placement.offset, process);
     process.history.stretches = {};  // Only some were read.
     process.history.mend(process.communication.groups.size());
@@ -242,7 +251,10 @@ class PresentPart : public trace::Part {
     };
     for (const Unfinished& frame : thread.stack) add(frame);
     for (const auto& [token, range] : thread.ranges) add(range);
-    if (slices.empty()) return;
+    const auto& stacks = process.history.samples.stacks;
+    if (slices.empty() &&
+        std::ranges::count(stacks, thread.segment.tid, &trace::SampledStack::tid) == 0)
+      return;
     std::ranges::stable_sort(slices, trace::comes_before);
     process.tracks.push_back({.id = static_cast<std::uint32_t>(slices_.size()),
                               .tid = thread.segment.tid,

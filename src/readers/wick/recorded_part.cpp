@@ -71,8 +71,9 @@ class RecordedPart : public trace::Part {
     if (whole) {
       milestones.sampled.add_sites(ids_, names, process.history.samples);
       process.history.batches = milestones.sampled.batches(clock_, process.steps);
-      process.history.memory = milestones.allocations.resolve(
-          std::cref(clock_), [this](format::NameId id) { return names[ids_[id]]; });
+      const auto name_of = [this](format::NameId id) { return names[ids_[id]]; };
+      process.history.memory = milestones.allocations.resolve(std::cref(clock_), name_of);
+      process.history.samples.stacks = milestones.sampled.stacks(clock_, name_of);
     }
     process.history.mend(process.communication.groups.size());
     add_tracks();
@@ -189,6 +190,7 @@ trace::Process describe_process(const format::FileHeader& header, const Placemen
   };
   process.gpu_name = milestones.preparation.gpu_name();
   process.history.samples = milestones.sampled.resolve(clock);
+  process.history.samples.shared_growth_bytes = header.shared_growth_bytes;
   process.serving = milestones.serving.resolve(clock, end);
   const trace::Steps& steps = process.steps;
   process.communication =

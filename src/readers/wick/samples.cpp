@@ -27,6 +27,12 @@ bool SampleRecords::add(unsigned type, std::string_view payload) {
     take<format::Samples>(payload);
     if (const auto figures = take<format::SampleFigures>(payload))
       figures_ = std::make_unique<format::SampleFigures>(*figures);
+  } else if (type == format::Stacks::kType) {
+    take<format::Stacks>(payload);
+    stacks_.clear();
+    while (const auto stack = take<format::SampledStack>(payload)) {
+      if (stack->depth != 0 && stack->depth <= stack->frames.size()) stacks_.push_back(*stack);
+    }
   } else if (type == format::Batch::kType) {
     if (passes_.size() == 2 * kMostPasses)
       passes_.erase(passes_.begin(), passes_.begin() + kMostPasses);
@@ -93,6 +99,19 @@ void SampleRecords::add_sites(const NameMap& ids, const trace::Names& names,
     if (key.callee != 0) site.callee = position_of(key.callee);
     if (key.other.name != 0) site.other = {position_of(key.other.name), key.other.line};
   }
+}
+
+std::vector<trace::SampledStack> SampleRecords::stacks(
+    const ClockMap& clock, const std::function<trace::Name(format::NameId)>& name_of) const {
+  std::vector<trace::SampledStack> found;
+  for (const format::SampledStack& stored : stacks_) {
+    trace::SampledStack& stack =
+        found.emplace_back(trace::SampledStack{stored.tid, clock(stored.seen)});
+    for (const auto& [since, name] : std::span(stored.frames).first(stored.depth))
+      stack.frames.push_back(
+          {name_of(static_cast<format::NameId>(name)), std::min(clock(since), stack.seen)});
+  }
+  return found;
 }
 
 std::vector<trace::Batch> SampleRecords::batches(const ClockMap& clock,

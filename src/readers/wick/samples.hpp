@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string_view>
 #include <vector>
 
+#include "format/estimates.hpp"
 #include "format/samples.hpp"
 #include "readers/wick/clock_map.hpp"
 #include "trace/samples.hpp"
@@ -22,6 +24,9 @@ class SampleRecords {
   /// Without the sites, which need names.
   [[nodiscard]] trace::Samples resolve(const ClockMap& clock) const;
   void add_sites(const NameMap& ids, const trace::Names& names, trace::Samples& samples) const;
+  [[nodiscard]] const std::vector<format::SampledStack>& stored_stacks() const { return stacks_; }
+  [[nodiscard]] std::vector<trace::SampledStack> stacks(
+      const ClockMap& clock, const std::function<trace::Name(format::NameId)>& name_of) const;
   /// Of the latest steps.
   [[nodiscard]] std::vector<trace::Batch> batches(const ClockMap& clock,
                                                   const trace::Steps& steps) const;
@@ -34,6 +39,7 @@ class SampleRecords {
   };
 
   std::unique_ptr<format::SampleFigures> figures_;
+  std::vector<format::SampledStack> stacks_;
   std::vector<Pass> passes_;
 };
 

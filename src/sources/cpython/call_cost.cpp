@@ -9,6 +9,7 @@
 #include "sources/cpython/hooks.hpp"
 #include "sources/cpython/objects.hpp"
 #include "sources/cpython/running_python.hpp"
+#include "sources/cpython/traps.hpp"
 
 namespace tracewick::cpython {
 namespace {
@@ -113,8 +114,12 @@ double added_ticks(const Twins& twins) {
 
 /// Another profiler or a debugger would see the rehearsal, and Dynamo would compile it.
 bool is_unobserved() {
-  return !has_other_hooks() &&
-         _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Get()) == _PyEval_EvalFrameDefault;
+  const _PyFrameEvalFunction evaluator =
+      _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Get());
+#if PY_VERSION_HEX < 0x030C0000
+  if (traps::is_own(evaluator)) return !has_other_hooks();
+#endif
+  return !has_other_hooks() && evaluator == _PyEval_EvalFrameDefault;
 }
 
 bool is_long([[maybe_unused]] const PyCodeObject* code) {

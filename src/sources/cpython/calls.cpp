@@ -62,15 +62,10 @@ PyFrameObject* as_frame(const Reference& frame) {
 
 void* special(Meaning& meaning) { return reinterpret_cast<char*>(&meaning) + kSpecial; }
 
-bool is_ignored(const PyCodeObject* code) {
-  const Definition definition = definition_of(code);
-  const std::scoped_lock lock(state().mutex);
-  return state().ignored.contains(definition);
-}
-
 void* describe(PyCodeObject* code, PyFrameObject* frame) {
   const std::string file = utf8(code->co_filename);
-  if (file.starts_with(state().own_folder) || is_ignored(code)) return special(state().own_code);
+  if (is_never_recorded(file, code->co_firstlineno, utf8(code->co_name)))
+    return special(state().own_code);
   tw_name* const name = tw_intern(TW_PYTHON_CALL, as_text(qualified_name(code, frame)),
                                   as_text(file), code->co_firstlineno);
   Watch* const watch = find_watch(file, utf8(code->co_name));
@@ -250,6 +245,21 @@ std::vector<Reference> frames_under(const PyFrameObject* caller) {
 bool is_recorded(PyCodeObject* code) noexcept {
   tw_name* const name = meaning_of(code).name;
   return name != nullptr && !tw_is_muted(name);
+}
+
+bool is_never_recorded(const std::string& file, int line, const std::string& function) {
+  if (file.starts_with(state().own_folder)) return true;
+  const std::scoped_lock lock(state().mutex);
+  return state().ignored.contains({file, line, function});
+}
+
+tw_name* name_of_code(PyCodeObject* code) noexcept { return meaning_of(code).name; }
+
+Watch* watch_of(PyCodeObject* code) noexcept { return meaning_of(code).watch; }
+
+const PyCodeObject* watched_code(const void* key) {
+  if ((reinterpret_cast<std::uintptr_t>(key) & kSpecial) == 0) return nullptr;
+  return reinterpret_cast<const PyCodeObject*>(static_cast<const char*>(key) - kSpecial);
 }
 
 void record_as_rehearsal(PyCodeObject* code) {

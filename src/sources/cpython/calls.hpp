@@ -13,6 +13,8 @@
 
 namespace tracewick::cpython {
 
+struct Watch;
+
 enum class Outcome : std::uint8_t {
   kDone,
   kUnwanted,  ///< This code is not recorded, so its events may be switched off.
@@ -112,6 +114,13 @@ std::optional<OpenCall> interrupt_frame(PyFrameObject* frame);
 /// Innermost first, up to but without `caller`, which may be null.
 std::vector<Reference> frames_under(const PyFrameObject* caller);
 bool is_recorded(PyCodeObject* code) noexcept;
+/// For our own code and ignored code. It needs no GIL.
+bool is_never_recorded(const std::string& file, int line, const std::string& function);
+/// These two may be null.
+tw_name* name_of_code(PyCodeObject* code) noexcept;
+Watch* watch_of(PyCodeObject* code) noexcept;
+/// The code of a watched call's key, or null for any other key.
+const PyCodeObject* watched_code(const void* key);
 /// Whatever the filters say.
 void record_as_rehearsal(PyCodeObject* code);
 

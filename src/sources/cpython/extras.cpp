@@ -5,6 +5,7 @@
 #include <new>
 #include <utility>
 
+#include "recorder/budgeting.hpp"
 #include "recorder/notes.hpp"
 #include "sources/cpython/messages.hpp"
 #include "sources/cpython/module_names.hpp"
@@ -125,6 +126,28 @@ Outcome kept_on(Outcome outcome, std::uintptr_t traits) {
                                                                           : outcome;
 }
 
+/// Gives the time of an extra to its function, which a budget may then mute.
+class Charge {
+ public:
+  explicit Charge(PyCodeObject* code)
+      : name_(extras().has_budget ? name_of_code(code) : nullptr),
+        start_(name_ != nullptr ? tw_ticks() : 0) {}
+  Charge(const Charge&) = delete;
+  Charge& operator=(const Charge&) = delete;
+  ~Charge() {
+    if (name_ != nullptr) tw_charge_function(name_, tw_ticks() - start_);
+  }
+
+  /// A log record is kept or not by itself.
+  [[nodiscard]] std::uintptr_t affordable(std::uintptr_t traits) const {
+    return name_ != nullptr && tw_is_over_budget(name_) ? traits & kHandlesLogRecord : traits;
+  }
+
+ private:
+  tw_name* name_;
+  std::uint64_t start_;
+};
+
 template <typename Work>
 void attempt(const Work& work) noexcept {
   try {
@@ -162,7 +185,9 @@ Outcome enter_with_extras(PyCodeObject* code, Beginning how) noexcept {
   if (outcome == Outcome::kUnwanted && is_paused_now()) return outcome;
   std::uintptr_t traits = 0;
   attempt([&] {
-    traits = traits_of(code);
+    const std::uintptr_t all_traits = traits_of(code);
+    const Charge charge(code);
+    traits = charge.affordable(all_traits);
     const bool has_arguments = wanted.arguments && how == Beginning::kCall;
     const bool may_be_task = wanted.tasks && (code->co_flags & CO_COROUTINE) != 0;
     if ((has_arguments || may_be_task) && is_innermost(code)) {
@@ -184,6 +209,8 @@ Outcome leave_with_extras(PyCodeObject* code, Ending how, PyObject* result) noex
     traits = traits_of(code);
     if ((traits & kCallsModule) != 0) leave_module(PyEval_GetFrame());
     if ((traits & kHandlesLogRecord) != 0) note_log_record(PyEval_GetFrame());
+    const Charge charge(code);
+    traits = charge.affordable(traits);
     if ((traits & kHasWatchedValues) != 0 && how != Ending::kException) {
       sample_at_return(PyEval_GetFrame());
     }
@@ -204,6 +231,8 @@ void note_exception(PyCodeObject* code, PyObject* exception, PyObject* traceback
   if (is_new) noted_exception = nullptr;
   if (exception == noted_exception || is_folded() || !is_recorded(code)) return;
   noted_exception = exception;
+  const MessagePermit permit;
+  if (!permit) return;
   attempt([&] {
     PyFrameObject* const frame = PyEval_GetFrame();
     const int line = frame == nullptr ? 0 : PyFrame_GetLineNumber(frame);

@@ -19,6 +19,7 @@ struct Extras {
   bool logging = false;
   bool modules = false;
   bool annotations_only = false;
+  bool has_budget = false;
   std::string source_folder;  ///< Where to copy source files; empty for nowhere.
   std::vector<std::string> watched;
 

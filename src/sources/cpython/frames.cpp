@@ -37,12 +37,18 @@ std::string qualified_name(PyCodeObject* code, PyFrameObject* /*frame*/) {
 
 #else  // Before 3.11 a code object does not know its qualified name.
 
-namespace {
-
-Py_ssize_t name_slot() {
+Py_ssize_t qualified_name_slot() {
   static const Py_ssize_t slot =
       _PyEval_RequestCodeExtraIndex([](void* name) { Py_XDECREF(static_cast<PyObject*>(name)); });
   return slot;
+}
+
+void label_code(PyCodeObject* code, PyObject* name) {
+  if (qualified_name_slot() < 0) return;
+  void* known = nullptr;
+  _PyCode_GetExtra(reinterpret_cast<PyObject*>(code), qualified_name_slot(), &known);
+  if (known == nullptr && set_code_extra(code, qualified_name_slot(), name)) Py_INCREF(name);
+  PyErr_Clear();
 }
 
 /// The compiler stores each function's qualified name right after its code.
@@ -53,10 +59,11 @@ void label_inner_functions(PyCodeObject* code) {
     if (!PyCode_Check(inner) || !PyUnicode_Check(name)) continue;
     PyObject* const short_name = reinterpret_cast<PyCodeObject*>(inner)->co_name;
     if (PyUnicode_Tailmatch(name, short_name, 0, PY_SSIZE_T_MAX, 1) != 1) continue;
-    if (set_code_extra(reinterpret_cast<PyCodeObject*>(inner), name_slot(), name)) Py_INCREF(name);
+    label_code(reinterpret_cast<PyCodeObject*>(inner), name);
   }
-  PyErr_Clear();
 }
+
+namespace {
 
 /// For a method that was defined before recording began.
 std::string name_through_self(PyCodeObject* code, PyFrameObject* frame) {
@@ -78,9 +85,9 @@ std::string name_through_self(PyCodeObject* code, PyFrameObject* frame) {
 
 std::string qualified_name(PyCodeObject* code, PyFrameObject* frame) {
   void* label = nullptr;
-  if (name_slot() >= 0) {
+  if (qualified_name_slot() >= 0) {
     label_inner_functions(code);
-    _PyCode_GetExtra(reinterpret_cast<PyObject*>(code), name_slot(), &label);
+    _PyCode_GetExtra(reinterpret_cast<PyObject*>(code), qualified_name_slot(), &label);
   }
   if (label != nullptr) return utf8(static_cast<PyObject*>(label));
   const std::string method = name_through_self(code, frame ? frame : PyEval_GetFrame());

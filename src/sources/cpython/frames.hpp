@@ -34,4 +34,11 @@ Reference local_variable(PyFrameObject* frame, const char* name);
 /// `Linear.forward`. `frame` runs `code`, or is null for the current frame.
 std::string qualified_name(PyCodeObject* code, PyFrameObject* frame);
 
+#if PY_VERSION_HEX < 0x030B0000
+/// Of code objects, for the qualified names that they do not know themselves. It may be -1.
+Py_ssize_t qualified_name_slot();
+void label_code(PyCodeObject* code, PyObject* name);
+void label_inner_functions(PyCodeObject* code);
+#endif
+
 }  // namespace tracewick::cpython

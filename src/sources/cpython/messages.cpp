@@ -5,7 +5,9 @@
 #include <atomic>
 #include <new>
 
+#include "recorder/budgeting.hpp"
 #include "recorder/notes.hpp"
+#include "sources/cpython/extras.hpp"
 #include "sources/cpython/interception.hpp"
 #include "sources/cpython/objects.hpp"
 
@@ -51,10 +53,13 @@ PyTypeObject* make_tee_type() {
 }
 
 void note_print(PyObject* pieces, bool is_error) noexcept try {
+  const std::uint64_t start = tw_ticks();
   const Reference nothing = checked(PyUnicode_FromString(""));
   std::string text = clipped(checked(PyUnicode_Join(nothing.get(), pieces)).get(), kLongestLine);
   if (text.ends_with('\n')) text.pop_back();
   add_message("print", NoteList().add("message", text).add("file", is_error ? "stderr" : "stdout"));
+  // Passing the text through the tee took about as long.
+  if (extras().has_budget) tw_charge_message(2 * (tw_ticks() - start));
 } catch (const std::bad_alloc&) {
   tw_count_loss("no_space", 1);
 }
@@ -78,6 +83,8 @@ PyObject* print_and_record(PyObject* /*print*/, PyObject* const* arguments,
     return printing.pass_on(arguments, flagged_count, keywords).release();
   }
 
+  if (extras().has_budget && !tw_may_add_message())
+    return printing.pass_on(arguments, flagged_count, keywords).release();
   const Reference pieces(PyList_New(0));
   const Reference tee(PyType_GenericAlloc(tee_type, 0));
   const Reference file_key(Py_BuildValue("(s)", "file"));
@@ -100,11 +107,23 @@ PyObject* print_and_record(PyObject* /*print*/, PyObject* const* arguments,
 
 }  // namespace
 
+MessagePermit::MessagePermit() {
+  if (!extras().has_budget) return;
+  is_granted_ = tw_may_add_message();
+  if (is_granted_) start_ = tw_ticks();
+}
+
+MessagePermit::~MessagePermit() {
+  if (start_ != 0) tw_charge_message(tw_ticks() - start_);
+}
+
 void add_message(const std::string& kind, const NoteList& notes) {
   tw_noted_instant(tw_intern(TW_ANNOTATION, as_text(kind), {}, 0), as_text(notes.bytes()));
 }
 
 void note_log_record(PyFrameObject* frame) {
+  const MessagePermit permit;
+  if (!permit) return;
   const Reference record = frame == nullptr ? nullptr : variable_at(frame, 1);
   const auto field = [&record](const char* name) { return stored_attribute(record.get(), name); };
   // A formatter leaves its work in `message`. Formatting it here would run the job's `__str__`.

@@ -2,12 +2,28 @@
 
 // Lines of `logging` and `print` as instants, made from the text that the job itself produced.
 
+#include <cstdint>
 #include <string>
 
 #include "sources/cpython/frames.hpp"
 #include "sources/cpython/value_text.hpp"
 
 namespace tracewick::cpython {
+
+/// Whether a budget has room for a message. The time for which it lives is charged.
+class MessagePermit {
+ public:
+  MessagePermit();
+  MessagePermit(const MessagePermit&) = delete;
+  MessagePermit& operator=(const MessagePermit&) = delete;
+  ~MessagePermit();
+
+  explicit operator bool() const { return is_granted_; }
+
+ private:
+  bool is_granted_ = true;
+  std::uint64_t start_ = 0;
+};
 
 /// `kind` is interned, so there must be few of them.
 void add_message(const std::string& kind, const NoteList& notes);

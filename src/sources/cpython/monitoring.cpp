@@ -215,6 +215,10 @@ void restart_hooks() {
   if (tool_id >= 0 && !call_monitoring("restart_events", nullptr)) PyErr_Clear();
 }
 
+void follow_budget() {}
+
+double pace_hooks() { return 0; }
+
 bool remove_hooks() {
   const int id = std::exchange(tool_id, -1);
   return id < 0 ||

@@ -19,6 +19,7 @@ std::atomic<std::uint64_t> known_state = 0;
 }  // namespace
 
 bool follow_pause() {
+  follow_budget();
   const std::uint32_t turns = tw_pause_turns();
   const std::uint64_t state = (std::uint64_t{tw_epoch()} << 32U) | turns;
   if (known_state.exchange(state) == state) return false;

@@ -2,10 +2,13 @@
 
 #if PY_VERSION_HEX < 0x030C0000
 
+#include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <cstring>
 #include <utility>
 
+#include "recorder/budgeting.hpp"
 #include "sources/cpython/c_calls.hpp"
 #include "sources/cpython/call_cost.hpp"
 #include "sources/cpython/calls.hpp"
@@ -13,6 +16,8 @@
 #include "sources/cpython/hooks.hpp"
 #include "sources/cpython/objects.hpp"
 #include "sources/cpython/pausing.hpp"
+#include "sources/cpython/traps.hpp"
+#include "sources/cpython/watches.hpp"
 
 namespace tracewick::cpython {
 namespace {
@@ -26,12 +31,19 @@ std::uint64_t newest_thread = 0;
 int on_event(PyObject* self, PyFrameObject* frame, int event, PyObject* argument);
 Py_tracefunc our_hook = on_event;
 
-int on_trace(PyObject* /*self*/, PyFrameObject* frame, int event, PyObject* argument) {
-  if (event == PyTrace_EXCEPTION && extras().exceptions && !is_paused()) {
-    note_exception(code_of(frame), PyTuple_GET_ITEM(argument, 1), PyTuple_GET_ITEM(argument, 2));
-  }
-  return 0;
-}
+/// What `our_hook` is without a budget.
+Py_tracefunc inner_hook = on_event;
+/// Whether `follow_budget` has given all threads the hook since it was last unwanted.
+bool is_hook_wanted = true;
+/// Counts the times that all threads were asked what they have cost.
+std::uint64_t inquiries = 0;
+thread_local std::uint64_t answered_inquiries = 0;
+/// The recording in which the thread leaves out its calls, or 0.
+thread_local std::uint32_t epoch_without_calls = 0;
+
+bool leaves_calls_out() { return epoch_without_calls != 0 && epoch_without_calls == tw_epoch(); }
+
+int on_trace(PyObject* self, PyFrameObject* frame, int event, PyObject* argument);
 
 /// Not through `_PyEval_SetProfile`. That runs the job's audit hooks, which can give up the GIL and
 /// let `thread` end, and it raises its errors in `thread`.
@@ -115,6 +127,69 @@ int on_event_for_watches(PyObject* self, PyFrameObject* frame, int event, PyObje
                                                : on_event_with_extras(self, frame, event, argument);
 }
 
+bool is_trapped_call(const void* key) {
+  const PyCodeObject* const code = watched_code(key);
+  return code != nullptr && traps::is_set(code);
+}
+
+/// Brings the calling thread's events into line with the budget.
+void switch_thread(bool is_starting) {
+  if (tw_wants_calls() != leaves_calls_out()) [[likely]] {
+    return;
+  }
+  if (leaves_calls_out()) {
+    epoch_without_calls = 0;
+    tw_take_calls_in();
+    follow_budget();
+  } else if (traps::refresh()) {
+    epoch_without_calls = tw_epoch();
+    is_hook_wanted = false;
+    tw_leave_calls_out(is_trapped_call);
+  }
+  is_starting ? void(tw_find_callers()) : adopt_running_frames();
+}
+
+void on_trap(PyThreadState* thread, bool is_in_trap) {
+  if (!installed || thread->interp != interpreter || is_folded()) return;
+  if (is_in_trap && thread->c_profilefunc == nullptr) set_hook(thread, our_hook);
+  if (!is_in_trap && thread->c_profilefunc == our_hook && leaves_calls_out() && !tw_wants_calls())
+    set_hook(thread, nullptr);
+}
+
+int on_event_within_budget(PyObject* self, PyFrameObject* frame, int event, PyObject* argument) {
+  switch_thread(event == PyTrace_CALL);
+  PyThreadState* const thread = PyThreadState_Get();
+  PyCodeObject* const code = code_of(frame);
+  const bool is_of_frame = event == PyTrace_CALL || event == PyTrace_RETURN;
+  const Watch* const watch = is_of_frame && plain_name(code) == nullptr ? watch_of(code) : nullptr;
+  const bool is_needed = watch != nullptr && !watch->is_spent();
+  if (watch != nullptr && event == PyTrace_CALL)
+    is_needed ? traps::enter(code) : traps::clear(code);
+  if (!leaves_calls_out()) return inner_hook(self, frame, event, argument);
+
+  int result = 0;
+  if (is_needed && traps::is_in_trap(thread)) {
+    result = inner_hook(self, frame, event, argument);
+  } else if (watch != nullptr && !is_needed && event == PyTrace_CALL) {
+    result = answer(enter_unrecorded(code));
+  }
+  on_trap(thread, traps::is_in_trap(thread));
+  return result;
+}
+
+int on_trace(PyObject* /*self*/, PyFrameObject* frame, int event, PyObject* argument) {
+  if (event == PyTrace_EXCEPTION && extras().exceptions && !is_paused() && !leaves_calls_out())
+    note_exception(code_of(frame), PyTuple_GET_ITEM(argument, 1), PyTuple_GET_ITEM(argument, 2));
+  if (event != PyTrace_LINE || std::exchange(answered_inquiries, inquiries) == inquiries) return 0;
+  PyThreadState* const thread = PyThreadState_Get();
+  if (!extras().exceptions) thread->c_tracefunc = nullptr;
+  if (thread->c_profilefunc != on_event_within_budget) return 0;
+  tw_report_spending();
+  switch_thread(false);
+  on_trap(thread, traps::is_in_trap(thread));
+  return 0;
+}
+
 int hook_free_threads(void* /*unused*/) {
   if (installed) hook_threads_after(0);
   return 0;
@@ -139,9 +214,15 @@ void ask_for_new_threads(bool wanted) {
 }
 
 /// A thread has one profile hook. When the job takes it, step aside; when it is free, return.
-int on_audit(const char* event, PyObject* /*arguments*/, void* /*unused*/) {
-  if (!installed || std::strcmp(event, "sys.setprofile") != 0) return 0;
-  if (PyThreadState_Get()->c_profilefunc == our_hook) {
+int on_audit(const char* event, PyObject* arguments, void* /*unused*/) {
+  if (!installed) return 0;
+  if (our_hook != inner_hook && std::strcmp(event, "exec") == 0 &&
+      PyTuple_GET_SIZE(arguments) != 0 && PyCode_Check(PyTuple_GET_ITEM(arguments, 0)) &&
+      PyInterpreterState_Get() == interpreter)
+    traps::set_in(reinterpret_cast<PyCodeObject*>(PyTuple_GET_ITEM(arguments, 0)));
+  if (std::strcmp(event, "sys.setprofile") != 0) return 0;
+  const Py_tracefunc hook = PyThreadState_Get()->c_profilefunc;
+  if (hook == our_hook || (hook == nullptr && leaves_calls_out())) {
     if (!asking_for_threads) tw_count_loss("python_hook_displaced", 1);
     tw_forget_stack();
   }
@@ -158,9 +239,11 @@ bool install_hooks(bool c_calls, bool with_extras) {
   if (!std::exchange(auditing, true) && PySys_AddAuditHook(on_audit, nullptr) != 0) return false;
   interpreter = PyInterpreterState_Get();
   with_c_calls = c_calls;
-  our_hook = on_event;
+  inner_hook = on_event;
   if (with_extras)
-    our_hook = extras().need_any_frame() ? on_event_with_extras : on_event_for_watches;
+    inner_hook = extras().need_any_frame() ? on_event_with_extras : on_event_for_watches;
+  our_hook = tw_has_budget() ? on_event_within_budget : inner_hook;
+  if (our_hook != inner_hook) traps::install(on_trap);
   installed = true;
   hook_threads_after(0);
   if (PyThreadState_Get()->c_profilefunc != our_hook) tw_count_loss("python_hook_displaced", 1);
@@ -182,7 +265,37 @@ bool has_other_hooks() {
   return !is_thread_hooked() || (tracer != nullptr && tracer != on_trace);
 }
 
-void restart_hooks() {}
+void restart_hooks() {
+  is_hook_wanted = false;
+  follow_budget();
+}
+
+void follow_budget() {
+  if (installed && our_hook != inner_hook && tw_wants_calls() &&
+      !std::exchange(is_hook_wanted, true))
+    hook_threads_after(0);
+}
+
+/// A loop without calls makes no event, so the budget cannot hear of it. A trace function can.
+double pace_hooks() {
+  using Seconds = std::chrono::duration<double>;
+  constexpr Seconds kShortestPause{0.002};
+  constexpr Seconds kLongestPause{0.05};
+  static Seconds pause = kShortestPause;
+  if (!installed || our_hook == inner_hook || tw_epoch() == 0) return 0;
+  traps::refresh();
+  const bool was_wanted = is_hook_wanted;
+  tw_report_spending();
+  follow_budget();
+  ++inquiries;
+  for (PyThreadState* thread = PyInterpreterState_ThreadHead(interpreter); thread != nullptr;
+       thread = PyThreadState_Next(thread)) {
+    if (thread->c_profilefunc == our_hook && thread->c_tracefunc == nullptr)
+      thread->c_tracefunc = on_trace;
+  }
+  pause = is_hook_wanted && !was_wanted ? kShortestPause : std::min(2 * pause, kLongestPause);
+  return pause.count();
+}
 
 bool remove_hooks() {
   if (!std::exchange(installed, false)) return true;
@@ -190,6 +303,7 @@ bool remove_hooks() {
        thread = PyThreadState_Next(thread)) {
     if (thread->c_profilefunc == our_hook) set_hook(thread, nullptr);
   }
+  traps::remove();
   return true;
 }
 

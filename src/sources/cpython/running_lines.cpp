@@ -2,14 +2,9 @@
 
 #include <Python.h>
 #include <frameobject.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <cerrno>
-#include <cstring>
 #include <optional>
 #include <span>
 #include <type_traits>
@@ -18,57 +13,16 @@
 
 #include "sources/cpython/line_table.hpp"
 #include "sources/cpython/objects.hpp"
+#include "sources/cpython/own_memory.hpp"
+#include "sources/cpython/sampled_names.hpp"
 
 namespace tracewick::cpython {
 namespace {
-
-using Address = std::uintptr_t;
 
 constexpr std::size_t kMostFramesWalked = 1024;
 constexpr Py_ssize_t kMostLineTableBytes = 1 << 18;
 /// Both a key and the interpreter use the low bits of a code object's address as flags.
 constexpr Address kTagBits = 3;
-
-/// Frames lie side by side, so it keeps the last blocks that it has read.
-class OwnMemory {
- public:
-  bool copy(Address from, void* to, std::size_t size) {
-    const iovec local{to, size};
-    const iovec remote{reinterpret_cast<void*>(from), size};  // NOLINT(performance-no-int-to-ptr)
-    const ssize_t copied = process_vm_readv(pid_, &local, 1, &remote, 1, 0);
-    is_allowed_ = copied >= 0 || errno == EFAULT;
-    return std::cmp_equal(copied, size);
-  }
-
-  /// 0 if it cannot be read. It must be aligned.
-  template <typename Value = Address>
-  Value at(Address address) {
-    Value value{};
-    const Address start = address - (address % kBlockBytes);
-    if (start == 0 || address % sizeof value != 0) return value;
-    auto* block = std::ranges::find(blocks_, start, &Block::start);
-    if (block == blocks_.end()) {
-      block = blocks_.begin() + (next_++ % blocks_.size());
-      block->start = copy(start, block->bytes.data(), kBlockBytes) ? start : 0;
-    }
-    if (block->start != 0) std::memcpy(&value, &block->bytes[address - start], sizeof value);
-    return value;
-  }
-
-  [[nodiscard]] bool is_allowed() const { return is_allowed_; }
-
- private:
-  static constexpr std::size_t kBlockBytes = 2048;
-  struct Block {
-    Address start = 0;
-    std::array<char, kBlockBytes> bytes;
-  };
-
-  pid_t pid_ = getpid();
-  std::array<Block, 6> blocks_;
-  std::size_t next_ = 0;
-  bool is_allowed_ = true;
-};
 
 /// Offsets in a frame. From 3.11 on its header is private and not valid C++ everywhere.
 struct FrameLayout {
@@ -104,6 +58,8 @@ Address innermost_frame_of(auto&& memory, Address thread) {
   return memory.at(thread + offsetof(PyThreadState, frame));
 #endif
 }
+
+using Instruction = std::conditional_t<(PY_VERSION_HEX >= 0x030B0000), Address, std::uint32_t>;
 
 /// In bytes from the code's start. One that makes no sense lies beyond the line table.
 std::size_t instruction_of(OwnMemory& memory, Address frame, [[maybe_unused]] Address code) {
@@ -147,8 +103,27 @@ bool find_running_lines(const void* thread, const void* const* keys, std::uint32
   return memory.is_allowed();
 }
 
+std::size_t read_running_stack(const void* thread, tw_frame* frames, std::size_t most) {
+  if (thread == nullptr) return 0;
+  OwnMemory memory;
+  Address frame = innermost_frame_of(memory, reinterpret_cast<Address>(thread));
+  std::size_t count = 0;
+  Address last_code = 0;
+  tw_name* name = nullptr;
+  for (std::size_t walked = 0; frame != 0 && count < most && walked < kMostFramesWalked; ++walked) {
+    const Address code = memory.at(frame + kFrame.code) & ~kTagBits;
+    if (std::exchange(last_code, code) != code) name = sampled_name(memory, code);
+    if (name != nullptr) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): it is only compared.
+      frames[count++] = {name, reinterpret_cast<const void*>(code), frame,
+                         memory.at<Instruction>(frame + kFrame.instruction)};
+    }
+    frame = memory.at(frame + kFrame.previous);
+  }
+  return count;
+}
+
 std::uint64_t own_position() {
-  using Instruction = std::conditional_t<(PY_VERSION_HEX >= 0x030B0000), Address, std::uint32_t>;
   const auto thread = reinterpret_cast<Address>(PyGILState_GetThisThreadState());
   std::uint64_t hash = 0;
   for (Address frame = thread == 0 ? 0 : innermost_frame_of(OwnFrames(), thread); frame != 0;

@@ -6,13 +6,15 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "recorder/sampling.hpp"
 #include "sources/cpython/reference.hpp"
 
 namespace tracewick::cpython {
 
-/// These three are those of `tw_interpreter`.
+/// These four are those of `tw_interpreter`.
 bool find_running_lines(const void* thread, const void* const* keys, std::uint32_t* lines,
                         std::size_t count);
+std::size_t read_running_stack(const void* thread, tw_frame* frames, std::size_t most);
 bool holds_gil(const void* thread);
 std::uint64_t own_position();
 

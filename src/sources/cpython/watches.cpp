@@ -1,5 +1,6 @@
 #include "sources/cpython/watches.hpp"
 
+#include <algorithm>
 #include <deque>
 #include <new>
 #include <utility>
@@ -150,6 +151,17 @@ Watch& declare_watch(std::string_view file_ending, std::string_view function) {
   }
   return watches().emplace_back(
       Watch{.file_ending = std::string(file_ending), .function = std::string(function)});
+}
+
+bool has_watches(std::string_view file) {
+  const Exclusive exclusive;
+  return std::ranges::any_of(
+      watches(), [file](const Watch& watch) { return file.ends_with(watch.file_ending); });
+}
+
+std::size_t count_of_watches() {
+  const Exclusive exclusive;
+  return watches().size();
 }
 
 Watch* find_watch(std::string_view file, std::string_view function) {

@@ -62,6 +62,8 @@ struct Watch {
 /// Finds or adds. A watch added after its function was first recorded has no effect.
 Watch& declare_watch(std::string_view file_ending, std::string_view function);
 Watch* find_watch(std::string_view file, std::string_view function);
+bool has_watches(std::string_view file);
+std::size_t count_of_watches();
 
 /// The frame of the thread's outermost import, or null. Only for comparing.
 const PyFrameObject* outermost_import();

@@ -48,6 +48,7 @@ bool CallLog::subscribe() {
     subscription_ = nullptr;
     return false;
   }
+  switched_.clear();
   for (const Domain domain : {Domain::kDriver, Domain::kRuntime}) {
     for (uint32_t function = 1; function < Decoder::kMostFunctions; ++function) {
       const std::string_view name = decoder_.name_of(domain, function);
@@ -55,6 +56,7 @@ bool CallLog::subscribe() {
       apis_[domain == Domain::kDriver ? 0 : 1][function] = {sync_type_of(name),
                                                             name.ends_with("_ptsz")};
       cupti_.cuptiEnableCallback(1, subscription_, domain, function);
+      if (name.find("Capture") == std::string_view::npos) switched_.emplace_back(domain, function);
     }
   }
   return true;
@@ -62,6 +64,11 @@ bool CallLog::subscribe() {
 
 void CallLog::unsubscribe() {
   if (subscription_ != nullptr) cupti_.cuptiUnsubscribe(std::exchange(subscription_, nullptr));
+}
+
+void CallLog::switch_calls(bool on) const {
+  for (const auto& [domain, function] : switched_)
+    cupti_.cuptiEnableCallback(on ? 1 : 0, subscription_, domain, function);
 }
 
 void CallLog::ignore_this_thread() { caller.is_ours = true; }

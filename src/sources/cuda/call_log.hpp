@@ -27,6 +27,8 @@ class CallLog {
   /// False if another tool has the one subscription, as torch.profiler does once it has run.
   bool subscribe();
   void unsubscribe();
+  /// Those that begin and end the capture of a graph stay on.
+  void switch_calls(bool on) const;
   /// The calls of this thread are not the job's.
   static void ignore_this_thread();
 
@@ -49,6 +51,7 @@ class CallLog {
   const Cupti& cupti_;
   const Decoder& decoder_;
   void* subscription_ = nullptr;
+  std::vector<std::pair<Domain, uint32_t>> switched_;
   /// The driver's, then the run time's.
   std::array<std::array<Api, Decoder::kMostFunctions>, 2> apis_{};
   std::mutex mutex_;

@@ -66,6 +66,7 @@ class CuptiBackend final : public gpu::Backend {
 
   void enable() override {
     watch_.ignore_loans();
+    is_switched_on_ = true;
     check(cupti_.cuptiGetThreadIdType(&thread_ids_before_), "cuptiGetThreadIdType");
     check(cupti_.cuptiSetThreadIdType(kSystemThreadIds), "cuptiSetThreadIdType");
     has_callbacks_ = call_log_.subscribe();
@@ -89,10 +90,19 @@ class CuptiBackend final : public gpu::Backend {
   /// as they are after each torch.profiler. One captured without them is as in an untraced job.
   void record_calls(bool on) override {
     if (has_callbacks_) return;
-    records_calls_ = on;
-    for (const Kind kind : {Kind::kRuntimeCall, Kind::kDriverCall})
-      on ? cupti_.cuptiActivityEnable(kind) : cupti_.cuptiActivityDisable(kind);
-    if (on) mute_noise();
+    records_calls_ = on && is_switched_on_;
+    switch_all(std::array{Kind::kRuntimeCall, Kind::kDriverCall}, records_calls_);
+    if (records_calls_) mute_noise();
+  }
+
+  /// No call is recorded without its work.
+  void switch_capture(bool on) override {
+    claim_thread(0);
+    is_switched_on_ = on;
+    if (on) switch_all(kKindsOfWork, true);
+    has_callbacks_ ? call_log_.switch_calls(on) : record_calls(on);
+    if (!has_callbacks_) switch_all(std::array{Kind::kSync}, on);
+    if (!on) switch_all(kKindsOfWork, false);
   }
 
   void flush() override {
@@ -214,10 +224,14 @@ class CuptiBackend final : public gpu::Backend {
     for (const Kind kind : kinds) check(cupti_.cuptiActivityEnable(kind), "cuptiActivityEnable");
   }
 
+  void switch_all(std::span<const Kind> kinds, bool on) const {
+    for (const Kind kind : kinds)
+      on ? cupti_.cuptiActivityEnable(kind) : cupti_.cuptiActivityDisable(kind);
+  }
+
   void disable() {
-    for (const Kind kind : kKindsOfWork) cupti_.cuptiActivityDisable(kind);
-    if (has_callbacks_) return call_log_.unsubscribe();
-    for (const Kind kind : kKindsOfCalls) cupti_.cuptiActivityDisable(kind);
+    switch_all(kKindsOfWork, false);
+    has_callbacks_ ? call_log_.unsubscribe() : switch_all(kKindsOfCalls, false);
   }
 
   void claim_thread(size_t slot) {
@@ -305,6 +319,7 @@ class CuptiBackend final : public gpu::Backend {
   uint32_t version_ = 0;
   int thread_ids_before_ = 0;
   std::atomic<bool> has_callbacks_ = false;
+  std::atomic<bool> is_switched_on_ = true;
   std::atomic<bool> records_calls_ = false;  ///< Through the activity API.
   /// The functions of the run time and of the driver that are not recorded.
   std::optional<std::pair<std::vector<uint32_t>, std::vector<uint32_t>>> noise_;

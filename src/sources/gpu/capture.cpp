@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "posix/threads.hpp"
+#include "recorder/budgeting.hpp"
 #include "sources/gpu/library.hpp"
 
 namespace tracewick::gpu {
@@ -31,6 +32,7 @@ struct Run {
   std::atomic<bool> stopping = false;
   std::chrono::milliseconds patience{0};
   std::atomic<bool> devices_idle = false;
+  bool is_capturing = true;  ///< Only for the thread that collects.
   Bell finished;
 };
 
@@ -42,6 +44,10 @@ struct State {
   std::atomic<pid_t> owner = 0;
   /// Held in a periodic flush, whose locks a child must not inherit: its exit would wait for them.
   std::atomic_flag flushing;
+  std::atomic<bool> is_building_graphs = false;
+  // What the budget asks for, and of whom.
+  std::atomic<bool> is_wanted = true;
+  std::atomic<Backend*> switched = nullptr;
 };
 
 State& state() {
@@ -62,10 +68,24 @@ void unless_forking(const Work& work) {
   state().flushing.clear();
 }
 
+void ask_for_switch(bool on) {
+  state().is_wanted = on;
+  if (Backend* const backend = state().switched; backend != nullptr && !is_fork())
+    backend->bell.ring();
+}
+
+/// Not in the middle of a graph, which may remember how it was recorded.
+void follow_budget(Run& run) {
+  if (run.is_capturing == state().is_wanted || state().is_building_graphs) return;
+  unless_forking([&] { run.backend.switch_capture(run.is_capturing = !run.is_capturing); });
+}
+
 template <typename Done>
-void collect_until(Backend& backend, const Done& done) {
+void collect_until(Run& run, const Done& done) {
+  Backend& backend = run.backend;
   for (Deadline next = Clock::now() + kFlushInterval; !done();) {
     backend.bell.wait_until(next);
+    follow_budget(run);
     const bool is_due = Clock::now() >= next;
     if (is_due) {
       unless_forking([&] { backend.flush(); });
@@ -79,11 +99,12 @@ void collect_until(Backend& backend, const Done& done) {
 
 void work(const std::shared_ptr<Run>& run) {
   Backend& backend = run->backend;
-  collect_until(backend, [&] { return run->stopping.load(); });
+  collect_until(*run, [&] { return run->stopping.load(); });
   unless_forking([&] { backend.flush(); });
   contained([&] { backend.decode(); });
   // Waiting for a device would spoil a graph that any of the job's threads is capturing.
-  const bool waits = run->patience > 0ms && !backend.sink.is_capturing();
+  const bool waits = run->patience > 0ms && !backend.sink.is_capturing() &&
+                     (run->is_capturing || !state().is_building_graphs);
   if (waits) {
     contained([&] {
       spawn([run] {
@@ -93,7 +114,7 @@ void work(const std::shared_ptr<Run>& run) {
       });
     });
     const Deadline deadline = Clock::now() + run->patience;
-    collect_until(backend, [&] { return run->devices_idle || Clock::now() >= deadline; });
+    collect_until(*run, [&] { return run->devices_idle || Clock::now() >= deadline; });
   }
   const bool is_stalled = waits && !run->devices_idle;
   if (is_stalled) tw_count_loss("gpu_busy_at_stop", 1);
@@ -145,6 +166,8 @@ std::string start(const std::function<Backend&()>& find) {
   register_handlers();
   spawn([run] { work(run); });
   state().run = run;
+  state().switched = &backend;
+  tw_set_device_switch(ask_for_switch);
   // Taken back by a clean stop, so that it tells of a kill.
   tw_count_loss("gpu_not_drained", 1);
   return backend.description();
@@ -153,6 +176,7 @@ std::string start(const std::function<Backend&()>& find) {
 void set_building_graphs(bool is_building) {
   if (state().owner != getpid()) return;
   const std::scoped_lock lock(state().mutex);
+  state().is_building_graphs = is_building;
   if (state().run) state().run->backend.record_calls(!is_building);
 }
 
@@ -161,6 +185,7 @@ void stop(std::chrono::milliseconds patience) {
   const std::scoped_lock lock(state().mutex);
   const std::shared_ptr<Run> run = std::exchange(state().run, nullptr);
   if (!run) return;
+  tw_set_device_switch(nullptr);
   run->patience = patience;
   run->stopping = true;
   run->backend.bell.ring();

@@ -55,6 +55,8 @@ class Backend {
 
   // The rest runs on our threads.
 
+  /// For a budget. Work that was launched while it was on must still be delivered.
+  virtual void switch_capture(bool on) = 0;
   /// Asks for the records that are complete.
   virtual void flush() = 0;
   /// Decodes what the vendor has handed over, unless the vendor's own thread does.

@@ -89,7 +89,8 @@ void Sink::open() {
   epoch_ = tw_epoch();
   records_ = kernels_ = 0;
   captures_ = 0;
-  saw_launch_ = false;
+  last_launch_.reset();
+  last_work_ = 0;
   backlog_ = {};
   store_stall(backlog_);
   take_samples();
@@ -97,7 +98,7 @@ void Sink::open() {
 
 void Sink::close() {
   const std::scoped_lock lock(mutex_);
-  if (std::exchange(epoch_, 0) == tw_epoch() && saw_launch_ && kernels_ == 0) {
+  if (std::exchange(epoch_, 0) == tw_epoch() && last_launch_ && kernels_ == 0) {
     tw_count_loss("gpu_no_kernels", 1);
   }
 }
@@ -126,6 +127,11 @@ std::uint64_t Sink::kernels() {
 bool Sink::is_capturing() {
   const std::scoped_lock lock(mutex_);
   return captures_ > 0;
+}
+
+bool Sink::has_all_launched_work() {
+  const std::scoped_lock lock(mutex_);
+  return last_work_ >= last_launch_.value_or(0);
 }
 
 void Sink::run_as(Mode mode, const std::function<void()>& deliver) {
@@ -208,7 +214,8 @@ void Sink::Batch::add_call(Call call, const tw_activity& activity, std::uint64_t
                            std::uint64_t end) {
   if (call.name == nullptr) return;
   if (sink_.mode_ != Mode::kPreview) {
-    sink_.saw_launch_ |= call.launches_kernel && !activity.failed;
+    if (call.launches_kernel && !activity.failed && sink_.captures_ == 0)
+      sink_.last_launch_ = std::max(sink_.last_launch_.value_or(0), activity.link);
     if (call.captures < 0 || !activity.failed) sink_.captures_ += call.captures;
   }
   tw_activity named = activity;
@@ -244,6 +251,7 @@ bool Sink::Batch::add_work(const tw_activity& activity, bool is_kernel, std::uin
     return true;
   }
   const tw_activity* const added = put(activity, start, end);
+  sink_.last_work_ = std::max(sink_.last_work_, activity.link);
   if (added != nullptr) sink_.backlog().note_finished(*added, is_kernel);
   return added != nullptr;
 }

@@ -5,6 +5,7 @@
 #include <exception>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -102,6 +103,8 @@ class Sink {
   std::uint64_t kernels();
   /// Whether the calls so far leave the capture of a graph open.
   bool is_capturing();
+  /// Whether work has come that is as late as the last kernel whose launch has.
+  bool has_all_launched_work();
 
   // For a device that stands still. `deliver` makes batches, on this thread, in which work without
   // an end is the stall.
@@ -144,7 +147,8 @@ class Sink {
   std::uint64_t kernels_ = 0;
   std::uint32_t epoch_ = 0;
   std::uint64_t records_ = 0;
-  bool saw_launch_ = false;
+  std::optional<std::uint64_t> last_launch_;  // These two are links.
+  std::uint64_t last_work_ = 0;
 };
 
 }  // namespace tracewick::gpu

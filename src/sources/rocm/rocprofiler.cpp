@@ -67,6 +67,12 @@ class RocprofilerBackend final : public HipBackend {
     check(api_.rocprofiler_start_context(context_), "rocprofiler_start_context");
   }
 
+  /// A dispatch keeps the contexts that were active when it was queued.
+  void switch_capture(bool on) override {
+    if (!finalized_)
+      on ? api_.rocprofiler_start_context(context_) : api_.rocprofiler_stop_context(context_);
+  }
+
   /// If a flush is under way it fails, and the next one serves.
   void flush() override {
     if (!finalized_) api_.rocprofiler_flush_buffer(buffer_);

@@ -40,20 +40,28 @@ class RoctracerBackend final : public HipBackend {
       disable();
       throw;
     }
-    // By name, since asking for the name of a number that HIP lacks can abort.
-    for (const char* const noise :
-         {"hipGetDevice", "hipSetDevice", "hipGetLastError", "hipPeekAtLastError", "hipEventQuery",
-          "__hipPushCallConfiguration", "__hipPopCallConfiguration", "hipStreamIsCapturing"}) {
-      uint32_t operation = 0;
-      if (api_.roctracer_op_code(tracer::kCallDomain, noise, &operation, nullptr) == 0) {
-        api_.roctracer_disable_op_activity(tracer::kCallDomain, operation);
-      }
-    }
+    mute_noise();
+    stops_work_ = false;
     api_.roctracer_enable_domain_callback(tracer::kRoctxDomain, on_roctx, this);
     api_.roctracer_start();
   }
 
-  void flush() override { api_.roctracer_flush_activity_expl(pool_); }
+  /// Work is reported only if its domain is still on when it ends, so that goes off later.
+  void switch_capture(bool on) override {
+    stops_work_ = !on;
+    if (!on) return void(api_.roctracer_disable_domain_activity(tracer::kCallDomain));
+    for (const uint32_t domain : {tracer::kWorkDomain, tracer::kCallDomain})
+      api_.roctracer_enable_domain_activity_expl(domain, pool_);
+    mute_noise();
+  }
+
+  void flush() override {
+    api_.roctracer_flush_activity_expl(pool_);
+    if (stops_work_ && sink.has_all_launched_work()) {
+      stops_work_ = false;
+      api_.roctracer_disable_domain_activity(tracer::kWorkDomain);
+    }
+  }
 
   /// The pool stays open: work that is still running will be written to it.
   void finish() override {
@@ -71,6 +79,18 @@ class RoctracerBackend final : public HipBackend {
  private:
   static constexpr size_t kPoolBytes = size_t{2} << 20U;
   static constexpr uint32_t kFill = 0x1207;
+
+  /// By name, since asking for the name of a number that HIP lacks can abort.
+  void mute_noise() const {
+    for (const char* const noise :
+         {"hipGetDevice", "hipSetDevice", "hipGetLastError", "hipPeekAtLastError", "hipEventQuery",
+          "__hipPushCallConfiguration", "__hipPopCallConfiguration", "hipStreamIsCapturing"}) {
+      uint32_t operation = 0;
+      if (api_.roctracer_op_code(tracer::kCallDomain, noise, &operation, nullptr) == 0) {
+        api_.roctracer_disable_op_activity(tracer::kCallDomain, operation);
+      }
+    }
+  }
 
   void disable() const {
     api_.roctracer_disable_domain_callback(tracer::kRoctxDomain);
@@ -144,6 +164,7 @@ class RoctracerBackend final : public HipBackend {
   const Hip hip_ = load_hip();  // Before roctracer, which looks for it only once.
   const tracer::Api api_;
   void* pool_ = nullptr;
+  bool stops_work_ = false;
   std::unordered_map<uint32_t, gpu::Call> calls_;  ///< Guarded by the sink's batch.
 };
 

@@ -81,6 +81,45 @@ std::pair<Nanos, const Work*> DeviceWork::caught_up(Nanos time) const {
   return latest;
 }
 
+bool DeviceWork::holds(Interval host) const {
+  const auto gap = std::ranges::upper_bound(unheard, host.start, {}, &Interval::end);
+  return host.start >= complete_from && (gap == unheard.end() || gap->start >= host.end);
+}
+
+Nanos DeviceWork::unseen_within(Interval time) const {
+  Nanos shared = 0;
+  for (auto gap = std::ranges::upper_bound(unseen, time.start, {}, &Interval::end);
+       gap != unseen.end() && gap->start < time.end; ++gap)
+    shared += gap->shared_with(time);
+  return shared;
+}
+
+void DeviceWork::find_gaps(const Process& process) {
+  const auto add = [](std::vector<Interval>& gaps, Interval gap) {
+    if (!gaps.empty() && gap.start <= gaps.back().end) {
+      gaps.back().end = std::max(gaps.back().end, gap.end);
+    } else if (gap.start < gap.end) {
+      gaps.push_back(gap);
+    }
+  };
+  for (const Gap& gap : process.omissions.gaps) {
+    if (!gap.lacks_gpu && !gap.paused) continue;
+    // A budget's earlier gaps were overwritten with the steps.
+    const bool is_open = unheard.empty() && gap.lacks_gpu && process.history.steps_were_overwritten;
+    const Nanos start = is_open ? process.time.start : gap.time.start;
+    Nanos issued = std::max(gap.time.end, process.time.end);
+    Nanos begun = issued;
+    for (const Stream& stream : streams) {
+      const auto next = std::ranges::lower_bound(stream.work, gap.time.end, {}, &Work::issued);
+      if (next == stream.work.end()) continue;
+      issued = std::min(issued, next->issued);
+      begun = std::min(begun, next->time.start);
+    }
+    add(unheard, {start, issued});
+    add(unseen, {caught_up(start).first, begun});
+  }
+}
+
 DeviceWork read_device_work(const Part& part, const Process& process) {
   DeviceWork result;
 

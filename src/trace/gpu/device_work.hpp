@@ -67,7 +67,16 @@ struct DeviceWork {
   /// Earlier work was overwritten, but for some that counts only in the totals by name.
   Nanos complete_from = kAllTime.start;
   std::vector<Work> in_snapshots;
+  /// From the start of each pause or budget's gap to the next work that is issued, in order.
+  std::vector<Interval> unheard;
+  /// The same on the devices, which run behind the host. What they did then is unknown.
+  std::vector<Interval> unseen;
 
+  /// Whether all that the host issued in this time is here.
+  [[nodiscard]] bool holds(Interval host) const;
+  [[nodiscard]] Nanos unseen_within(Interval time) const;
+  /// It needs the times of issue.
+  void find_gaps(const Process& process);
   /// When the devices have caught up with the host's `time`, and the work that they finish then.
   [[nodiscard]] std::pair<Nanos, const Work*> caught_up(Nanos time) const;
 };

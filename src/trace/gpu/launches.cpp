@@ -124,6 +124,7 @@ std::unique_ptr<Activity> read_activity(const Part& part, Process& process) {
   DeviceWork& work = activity->work;
   if (work.streams.empty()) return nullptr;
   activity->launches = find_launches(part, process, work);
+  work.find_gaps(process);
   if (!std::exchange(process.steps.follow_gpu, true)) {
     extend_steps(process.steps, work);
     classify_steps(process);

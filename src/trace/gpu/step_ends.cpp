@@ -22,16 +22,23 @@ void remove_steps_that_never_ran(std::vector<Step>& steps) {
 /// On the host, a step is short while the queue fills, and long when it waits for the queue. So
 /// each of those without records is taken to end one typical step after the one before, but neither
 /// before the host has left it, nor by more than the host's greatest lead after that.
-void estimate_ends(std::span<Step> gone, std::span<const Step> held, Nanos lead) {
+void estimate_ends(std::span<Step> steps, const std::vector<bool>& is_held, Nanos lead) {
   std::vector<Nanos> lengths;
-  for (const Step& step : held) lengths.push_back(step.time.length());
+  for (std::size_t at = 0; at < steps.size(); ++at) {
+    if (is_held[at]) lengths.push_back(steps[at].time.length());
+  }
+  if (lengths.empty() || lengths.size() == steps.size()) return;
   const Nanos typical = median_of(std::move(lengths));
   Nanos end = kAllTime.start;
-  for (Step& step : gone) {
-    const Nanos start = std::max(end, step.host.start);
-    const Nanos latest = std::min(step.host.end + lead, held.front().time.start);
-    end = std::max(step.host.end, std::min(start + typical, latest));
-    step.time = {start, end};
+  std::size_t next_held = 0;
+  for (std::size_t at = 0; at < steps.size(); end = steps[at++].time.end) {
+    while (next_held < at || (next_held < steps.size() && !is_held[next_held])) ++next_held;
+    if (next_held == at) continue;
+    const Interval host = steps[at].host;
+    const Nanos start = std::max(end, host.start);
+    Nanos latest = host.end + lead;
+    if (next_held < steps.size()) latest = std::min(latest, steps[next_held].time.start);
+    steps[at].time = {start, std::max({start, host.end, std::min(start + typical, latest)})};
   }
 }
 
@@ -43,20 +50,16 @@ void extend_steps(Steps& steps, const DeviceWork& work) {
     const auto first_issue = [](const Stream& stream) { return stream.work.front().issued; };
     held_from = std::ranges::min(work.streams | std::views::transform(first_issue));
   }
-  std::size_t gone = 0;
+  std::vector<bool> is_held;
   Nanos lead = 0;
   for (Step& step : steps.list) {
-    if (step.host.start < held_from) {
-      ++gone;
-      continue;
-    }
+    is_held.push_back(step.host.start >= held_from && work.holds(step.host));
+    if (!is_held.back()) continue;
     step.time = {work.caught_up(step.host.start).first, work.caught_up(step.host.end).first};
     lead = std::max(lead, step.time.end - step.host.end);
   }
   if (!steps.are_ranges()) remove_steps_that_never_ran(steps.list);
-  if (gone == 0 || gone >= steps.list.size()) return;
-  const std::span all(steps.list);
-  estimate_ends(all.first(gone), all.subspan(gone), lead);
+  estimate_ends(steps.list, is_held, lead);
 }
 
 }  // namespace tracewick::trace::gpu

@@ -82,6 +82,10 @@ void correct(Process& process, const Correction& correction) {
     for (Nanos* const time : {&line->call_start, &line->since, &line->seen})
       *time = correction(*time);
   }
+  for (SampledStack& stack : process.history.samples.stacks) {
+    stack.seen = correction(stack.seen);
+    for (SampledStack::Frame& frame : stack.frames) frame.since = correction(frame.since);
+  }
   move(process.history.in_steps);
   move(process.history.slowest_time);
   for (Interval& blocked : process.communication.blocked) move(blocked);

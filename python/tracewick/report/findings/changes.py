@@ -82,6 +82,8 @@ def _cause(change: ChangeRow) -> str:
         return f"{code} is new" if is_slower else f"{code} no longer runs"
     if change["part"] in TELLING_PARTS:
         return f"{more} time goes on {part}, in {code}"
+    if change["kind"] == "drift" and change["is_called_more"]:
+        return f"{code} is called ever {more} often"
     if change["kind"] == "drift":
         return f"{code} takes ever {longer}"
     return f"{code} takes {duration(abs(change['name_change_ns'] or 0))} {more}"
@@ -196,6 +198,11 @@ def _cure(change: ChangeRow, tables: Report) -> str:
         return "Run it less often, or outside the loop."
     if change["part"] in CURES:
         return CURES[change["part"]]
+    if change["kind"] == "drift" and change["is_called_more"]:
+        return (
+            "If it is a hook or a callback, register it once, or remove it after use; if it goes "
+            "through a growing list, keep a running result."
+        )
     if change["kind"] == "drift":
         return "Look for something that grows with each step, such as a list or a set of hooks."
     if change["part"] == "operator_ns" and _keeps_its_shape(change, tables):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from tracewick.report.findings.claims import code_of, largest, own_time, period_of
 from tracewick.report.findings.loading import LOADING_SHARE
 from tracewick.report.model.loops import FEWEST_REGULAR_RUNS, FUNCTION_KINDS, runs_model
@@ -18,8 +20,10 @@ if TYPE_CHECKING:
 FUNCTION_SHARE = 0.25
 # A small model's own Python takes a good part of a healthy step, and so may a loss's operators.
 PYTHON_IN_MODEL_SHARE = 0.4
-LARGE_OPERATORS_SHARE = 0.5
+WITH_OPERATORS_SHARE = 0.5
 SWARM_CALLS_A_STEP = 50
+SWARM_CALLS_IN_MODEL = 1000
+BACKWARD_TIMES_FORWARD = 2
 SWARM_OPERATOR_NS = 60_000
 MOST_FUNCTIONS = 2
 FEWEST_CALLS_WITHOUT_STEPS = 10
@@ -36,6 +40,10 @@ QUEUES = {
     "Queue.get ": "Make its producer faster, or run more of them.",
     "Queue.put ": "Make its consumer faster, as by handling many items at once.",
 }
+BUILDS_MODULES = (
+    r"\w+\.__init__ \(modules/|Module\.load_state_dict |load \(torch/serialization|"
+    r"\w+\.from_pretrained "
+)
 CURE_FOR_WAITING = "Do that less often, or on a thread that the loop does not wait for."
 
 
@@ -61,21 +69,33 @@ def _is_swarm(row: LoopCostRow, loop: Loop) -> bool:
     )
 
 
+def _builds_modules(row: LoopCostRow) -> bool:
+    return bool(re.match(BUILDS_MODULES, row["callee"] or ""))
+
+
+def _cost_in_model(row: LoopCostRow, loop: Loop) -> int:
+    least = PYTHON_IN_MODEL_SHARE * loop.without_tracing()
+    # On a GPU, the finding on its idle time counts the launches.
+    if _swarm_calls(row, loop) >= SWARM_CALLS_IN_MODEL and loop.gpu_idle is None:
+        cost = own_time(row) + min(BACKWARD_TIMES_FORWARD * own_time(row), loop.backward)
+        if cost >= least:
+            return cost
+    return own_time(row) if row["python_ns"] >= least else row["blocked_ns"]
+
+
 def cost_of(row: LoopCostRow, loop: Loop) -> int:
     """0 if it is what any loop has."""
-    outside_operators = row["python_ns"] + row["tiny_operator_ns"] + row["blocked_ns"]
     if row["kind"] == "function_in_model":
-        is_much = row["python_ns"] >= PYTHON_IN_MODEL_SHARE * loop.without_tracing()
-        return own_time(row) if is_much else row["blocked_ns"]
+        return _cost_in_model(row, loop)
+    outside_operators = row["python_ns"] + row["tiny_operator_ns"] + row["blocked_ns"]
     # On a GPU, a long operator is a wait for it.
     is_much = (
-        row["operator_ns"] >= LARGE_OPERATORS_SHARE * loop.without_tracing()
-        and loop.gpu_idle is None
+        own_time(row) >= WITH_OPERATORS_SHARE * loop.without_tracing() and loop.gpu_idle is None
     )
     has_forward = any(one["name"] != row["name"] for one in loop.of_kind("model"))
     has_few_operators = outside_operators > 2 * row["operator_ns"]
-    counts_whole = has_few_operators or _swarm_calls(row, loop) or (is_much and has_forward)
-    return own_time(row) if counts_whole else outside_operators
+    is_plainly_own = has_few_operators or _swarm_calls(row, loop) or _builds_modules(row)
+    return own_time(row) if is_plainly_own or (is_much and has_forward) else outside_operators
 
 
 def doing(row: LoopCostRow, loop: Loop, is_compiled: bool) -> tuple[str, str]:
@@ -87,11 +107,14 @@ def doing(row: LoopCostRow, loop: Loop, is_compiled: bool) -> tuple[str, str]:
         cure = QUEUES.get(_queue_call(row), cure)
         meanwhile = f", while {row['waits_for']} runs" if row["waits_for"] else ""
         return f"blocked {how}{callee}{meanwhile}", cure
+    if _builds_modules(row):
+        return f"building or loading a model{callee}", "Do that once, and keep the model."
     if _is_swarm(row, loop) and not callee:
         calls = _swarm_calls(row, loop)
         count = f"about {float(f'{calls:.2g}'):,.0f}" if calls else "many"
         fuse = "" if is_compiled else ", or compile it"
-        return f"in {count} tiny operators", f"Vectorise it: work on whole tensors{fuse}."
+        backward = " and their backward pass" * (cost_of(row, loop) > own_time(row))
+        return f"in {count} tiny operators{backward}", f"Vectorise it: work on whole tensors{fuse}."
     if row["operator_ns"] > row["python_ns"]:
         return f"in operators{callee}", "Run it less often, or on less data."
     if not row["knows_state"]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from tracewick.report.findings.claims import code_of, own_time
+from tracewick.report.findings.claims import code_of, own_time, period_of
 from tracewick.report.findings.splits import cost_of, splits_of
 from tracewick.report.findings.stakes import finding_of, worst
 from tracewick.report.model.loops import (
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from typing import Literal
 
     from tracewick.report.model.loops import Loop
-    from tracewick.report.model.tables import FindingRow, Report
+    from tracewick.report.model.tables import CulpritRow, FindingRow, Report
 
 LOADING_SHARE = 0.10
 FEWEST_RESTARTS = 2
@@ -38,6 +38,13 @@ BUSY_SHARE = 0.5
 TOLERABLE_SHARE = 0.25
 
 
+def _running_line(function: CulpritRow, tables: Report) -> int:
+    """Or else that of its `def`."""
+    code = "data", function["name"], function["file"]
+    lines = (r["line"] for r in tables["loop_costs"] if (r["kind"], r["name"], r["file"]) == code)
+    return next(lines, None) or function["line"]
+
+
 def call_in_loading(tables: Report) -> str:
     rows = [row for row in tables["culprits"] if row["kind"] == "loading"]
     if not rows:
@@ -45,7 +52,7 @@ def call_in_loading(tables: Report) -> str:
     time, place = max(
         (
             sum(row["duration_ns"] for row in same),
-            located(same[0]["name"], same[0]["file"], same[0]["line"]),
+            located(same[0]["name"], same[0]["file"], _running_line(same[0], tables)),
         )
         for same in grouped(rows, lambda row: (row["name"], row["file"], row["line"]))
     )
@@ -193,9 +200,18 @@ def _beside_idle_workers(loader: Loader, lost: int) -> str:
         )
     if 2 * loader.collecting() > stalled:
         return ", whose workers stop to collect garbage. Call gc.freeze() before they start."
+    _, count = loader.stalls()
+    usual = max(1, loader.loop.time - lost) / (loader.loop.steps or 1)
+    # Each worker loads so many batches ahead, and two by default.
+    ahead = 2 + math.ceil(stalled / (count or 1) / usual / loader.count)
+    period = period_of(loader.loop.of_kind("data")[0]) if count else "in some steps"
+    if loader.share_of_fetching("blocked_ns") > 0.5:
+        cause, cure = "waits for storage", "Keep the data on a local disk or in memory"
+    else:
+        cause, cure = "stalls", "Even out what samples cost"
     return (
-        f" in some steps, although its workers keep up on average{loader.code()}. Even out what "
-        "samples cost, or raise prefetch_factor; an epoch's first batch is never loaded ahead."
+        f" {period}, when a worker {cause}{loader.code()}. {cure}, or bridge the stalls with "
+        f"prefetch_factor={ahead}, which cannot reach into the next epoch."
     )
 
 
@@ -210,7 +226,8 @@ def _cause(loader: Loader, lost: int) -> str:
     if loader.only_hands_over(lost):
         return (
             f". Its workers need only {duration(loader.fetching)} for all samples; the rest is "
-            "handing batches over. Try num_workers=0."
+            "handing batches over, tensor by tensor. Stack each batch into a few tensors in "
+            "collate_fn, or try num_workers=0."
         )
     if loader.keeps_up():
         return _beside_idle_workers(loader, lost)
@@ -258,4 +275,5 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         )
     elif not loader.is_tolerable(stake.lost):
         text += _cause(loader, stake.lost)
-        yield finding_of(stake, "data_wait", text, call_in_loading(tables))
+        detail = "" if loader.only_hands_over(stake.lost) else call_in_loading(tables)
+        yield finding_of(stake, "data_wait", text, detail)

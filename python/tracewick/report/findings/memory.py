@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from itertools import pairwise
 
+from tracewick.report.findings.claims import code_of
 from tracewick.report.findings.debugging import is_profiled
 from tracewick.report.findings.holders import peak_sentence
 from tracewick.report.findings.leaks import EXPLAINED, LOOK_FOR_IT, Survivors
 from tracewick.report.findings.stakes import finding, place_of
 from tracewick.report.model.loops import loops_beside, runs_model, workers_of
 from tracewick.report.model.memory import fullest
-from tracewick.report.model.rows import by_process, grouped
+from tracewick.report.model.rows import by_process, grouped, has_loss
 from tracewick.report.model.serving import while_serving
 from tracewick.wording import byte_size, counted, duration
 
@@ -113,6 +114,17 @@ def _has_growing_batches(loop: Loop, tables: Report) -> bool:
     )
 
 
+def _in_shared_memory(loop: Loop, tables: Report) -> str:
+    if not workers_of(loop, tables):
+        return "The leak is in shared memory, as tensors from other processes are. Keep fewer."
+    rows = [row for row in loop.of_kind("data") if row["name"]]
+    receiver = code_of(rows[0]) if rows else "the loop"
+    return (
+        f"The leak is the batches that {receiver} gets from its DataLoader's workers: they are "
+        "kept, in shared memory. Keep only what you need of them, as numbers or a small .clone()."
+    )
+
+
 def _cause(growth: Growth, on_gpu: bool, tables: Report) -> str:
     """Nothing if it is no leak. Without steps it may be a start-up, so its line must never stop."""
     loop, process = growth.loop, growth.loop.process["process"]
@@ -121,6 +133,9 @@ def _cause(growth: Growth, on_gpu: bool, tables: Report) -> str:
         return ""
     if leak := survivors.leak(growth.rate(), growth.unit, must_go_on=not loop.steps):
         return leak
+    shared = loop.state["shared_growth_bytes"] if loop.state and not on_gpu else 0
+    if shared >= EXPLAINED * (growth.last - growth.first):
+        return _in_shared_memory(loop, tables)
     if is_profiled(loop) and not on_gpu:
         return KEPT_EVENTS
     mapped = Growth.of(loop, "mapped_bytes")
@@ -132,7 +147,7 @@ def _cause(growth: Growth, on_gpu: bool, tables: Report) -> str:
         untouched = mapped.last - growth.last
         return FILLS_A_BUFFER if untouched > (loop.history[-1]["free_bytes"] or untouched) else ""
     if loop.steps:
-        return LOOK_FOR_IT if on_gpu else survivors.clue()
+        return LOOK_FOR_IT if on_gpu or has_loss(tables, "memory_cut_short") else survivors.clue()
     peak = fullest(tables, process)
     if peak and peak["peak_bytes"] >= growth.last - growth.first:
         return peak_sentence(peak, tables)

@@ -9,6 +9,7 @@ from tracewick.report.findings.holders import peak_sentence
 from tracewick.report.findings.leaks import EXPLAINED, Survivors
 from tracewick.report.findings.stakes import finding
 from tracewick.report.model.memory import fullest
+from tracewick.report.model.rows import has_loss
 from tracewick.wording import byte_size
 
 TYPE_CHECKING = False
@@ -40,6 +41,8 @@ def _fragmentation(requested: int | None, unused: int | None) -> str:
 
 
 def _holder(first: FirstFailureRow, tables: Report) -> str:
+    if has_loss(tables, "memory_cut_short"):
+        return ""
     process, last = first["process"], _last_row(first, tables)
     on_gpu = first["unused_bytes"] is not None
     size = (last and last["allocated_bytes" if on_gpu else "resident_bytes"]) or 0

@@ -39,9 +39,15 @@ def largest_excess(loop: LoopRow, tables: Report) -> tuple[float, str] | None:
                 (path[key] - median(row[key] for row in paths), label)
                 for key, label in PATH_PARTS.items()
             )
+    excess = loop["slowest_part_excess_ns"] or 0
+    own = (row for row in tables["loop_costs"] if row["process"] == loop["process"])
+    if loop["slowest_part"] == "python_ns" and any(
+        row["kind"] == "profiler" and excess < 2 * row["slow_excess_ns"] < 4 * excess for row in own
+    ):
+        return excess, PARTS["tracing_ns"]
     for key, label in PARTS.items():
         if key == loop["slowest_part"]:
-            return loop["slowest_part_excess_ns"] or 0, label
+            return excess, label
     return None
 
 

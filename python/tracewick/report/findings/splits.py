@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.report.model.rows import by_process, has_loss, steady
+from tracewick.report.model.rows import by_process, lacks_gpu_records, steady
 from tracewick.report.model.steps import of_loops, with_split
 
 TYPE_CHECKING = False
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def splits_of(tables: Report) -> list[Sequence[SplitRow]]:
     """Each process's steps. With a GPU, only what lies on the critical path costs time."""
-    is_whole = not tables["loops"] or not has_loss(tables, "gpu_overwritten")
+    is_whole = not tables["loops"] or not lacks_gpu_records(tables)
     paths = tables["critical_path"] if is_whole else []
     on_gpu = {row["process"] for row in paths}
     splits: list[Sequence[SplitRow]] = [steady(rows) for rows in by_process(paths)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tracewick.report.model.rows import (
     has_loss,
+    lacks_gpu_records,
     length_of,
     owner_of,
     split_steps,
@@ -97,13 +98,14 @@ def finding(
 
 
 def over_whole_run(row: FindingRow, stake: Stake, tables: Report) -> FindingRow:
-    """The GPU's figures cover the steps whose work is held, and stand for the earlier ones too."""
-    if step_of(stake.worst) is None or not has_loss(tables, "gpu_overwritten"):
+    """The GPU's figures cover the steps whose work is held, and stand for the others too."""
+    if step_of(stake.worst) is None or not lacks_gpu_records(tables):
         return row
     own = [one for one in tables["history"] if one["process"] == stake.worst["process"]]
     whole = sum(one["duration_ns"] for one in own if not one["warm_up"])
     row["at_stake_ns"] = round(stake.lost * max(1, whole / stake.whole))
-    row["evidence"] += f"; measured in the last {counted(len(stake.rows), 'step')}"
+    which = "" if has_loss(tables, "gpu_sampled") else "the last "
+    row["evidence"] += f"; measured in {which}{counted(len(stake.rows), 'step')}"
     return row
 
 

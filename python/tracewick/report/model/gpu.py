@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracewick.report.model.rows import grouped, has_loss, steady
+from tracewick.report.model.rows import grouped, lacks_gpu_records, steady
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def steady_idle(tables: Report) -> list[GpuIdleRow]:
 
 def lead_of(process: int, tables: Report) -> int:
     """How far its host runs ahead of its GPU, or 0 if all steps follow the GPU's records."""
-    if not has_loss(tables, "gpu_overwritten"):
+    if not lacks_gpu_records(tables):
         return 0
     own = (row for row in tables["gpu"] if row["process"] == process)
     return max((row["launch_delay_p95_ns"] or 0 for row in own), default=0)

@@ -70,6 +70,8 @@ class Loop:
         gpu_steps: list[GpuStepRow],
         owner: str,
     ) -> None:
+        self.backward = 0
+        """The time of its backward passes."""
         self.owner = owner
         self.process, self.row, self.costs, self.state = process, row, costs, state
         self._gpu_steps = gpu_steps
@@ -136,7 +138,9 @@ class Loop:
 
 def is_regular(row: LoopCostRow) -> bool:
     recurs = row["kind"] in FUNCTION_KINDS and (row["runs"] or 0) >= FEWEST_REGULAR_RUNS
-    return recurs or row["kind"] in REGULAR_KINDS
+    # A thread that takes the GIL now and then gives its rhythm to whatever the loop is in.
+    is_own = 2 * (row["gil_ns"] + row["off_cpu_ns"]) < row["total_ns"]
+    return (recurs and is_own) or row["kind"] in REGULAR_KINDS
 
 
 def loops_of(tables: Report) -> list[Loop]:
@@ -148,7 +152,7 @@ def loops_of(tables: Report) -> list[Loop]:
     on_gpu = {own[0]["process"]: own for own in by_process(tables["gpu_steps"])}
     wanted = set(rows) or {row["process"] for row in tables["time_split"] if row["operator_ns"]}
     wanted -= {key for key, row in rows.items() if row["changes_thread"]}
-    return [
+    loops = [
         Loop(
             one,
             rows.get(key),
@@ -161,6 +165,12 @@ def loops_of(tables: Report) -> list[Loop]:
         for one in tables["processes"]
         if (key := one["process"]) in wanted and (key in rows or not one["loader_worker"])
     ]
+    backward = {
+        r["process"]: r["step_ns"] for r in tables["step_phases"] if r["phase"] == "backward"
+    }
+    for loop in loops:
+        loop.backward = backward.get(loop.process["process"], 0) * loop.steps
+    return loops
 
 
 def runs_model(loop: Loop, tables: Report) -> bool:

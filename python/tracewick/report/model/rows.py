@@ -93,6 +93,10 @@ def has_loss(tables: Report | Diff, kind: str) -> bool:
     return any(row["kind"] == kind for row in tables["losses"])
 
 
+def lacks_gpu_records(tables: Report) -> bool:
+    return has_loss(tables, "gpu_overwritten") or has_loss(tables, "gpu_sampled")
+
+
 def steady(steps: list[SteppedRow]) -> list[SteppedRow]:
     """Without the warm-up, unless there is nothing else."""
     return [step for step in steps if not step["warm_up"]] or steps

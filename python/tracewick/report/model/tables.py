@@ -332,6 +332,7 @@ class FunctionRow(TypedDict):
     raw_self_ns: int
     partial: bool
     muted: bool
+    estimated: bool
     idle: bool
     module: str | None
     role: str
@@ -399,6 +400,7 @@ class LoopStateRow(TypedDict):
     quota_cores: float | None
     debug_modes: str
     hidden: str
+    shared_growth_bytes: int
 
 
 @final
@@ -1054,6 +1056,7 @@ class ChangeRow(TypedDict):
     line: int | None
     name_change_ns: int | None
     is_new: bool
+    is_called_more: bool
     inside: str | None
     is_uniform: bool
     phase: str | None
@@ -1417,6 +1420,7 @@ class FrameRow(TypedDict):
     duration_ns: int
     runs_model: bool
     running_line: int | None
+    sampled: bool
 
 
 @final

@@ -23,6 +23,10 @@ def _name(row: Called) -> str:
     return located(row["name"], row["file"], row["line"]) if "file" in row else row["name"]
 
 
+def _is_estimate(row: Called) -> bool:
+    return "estimated" in row and row["estimated"]
+
+
 def _top(
     title: str,
     rows: Sequence[Called],
@@ -38,7 +42,7 @@ def _top(
     top = sorted(range(len(rows)), key=lambda at: -ranking[at])[:most]
     cells = (
         (
-            *(duration(times[at]) for times in shown.values()),
+            *("~" * _is_estimate(rows[at]) + duration(times[at]) for times in shown.values()),
             f"{rows[at]['calls']:,}{'+' if rows[at]['partial'] else ''}",
             names[at] if names else _name(rows[at]),
         )
@@ -47,6 +51,8 @@ def _top(
     title = top_of(title, most, len(rows))
     if any(rows[at]["partial"] for at in top):
         title += "; + marks a partial count"
+    if any(_is_estimate(rows[at]) for at in top):
+        title += "; ~ an estimate"
     return section(title, columns((*shown, "calls", "name"), cells))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tracewick.report.findings.failures import mismatch_sentence
 from tracewick.report.model.ranks import list_named, ranks_in, ranks_named
-from tracewick.report.model.rows import are_dumps, grouped, has_loss, steady
+from tracewick.report.model.rows import are_dumps, grouped, lacks_gpu_records, steady
 from tracewick.report.text.alike import clusters
 from tracewick.report.text.layout import TOP, columns, section, wrapped
 from tracewick.wording import byte_size, counted, duration
@@ -126,7 +126,7 @@ def collectives(tables: Report) -> list[str]:
     if len(alike) > TOP:
         lines.append(f"... and {len(alike) - TOP:,} more; see --json")
     timed, calls = (sum(row[key] for row in tables["collectives"]) for key in ("timed", "calls"))
-    if timed < calls and has_loss(tables, "gpu_overwritten"):
+    if timed < calls and lacks_gpu_records(tables):
         lines.append(f"The totals are of the {timed:,} calls whose kernels are still held.")
     return section("Collectives (waiting and transfer are means for one call)", lines)
 

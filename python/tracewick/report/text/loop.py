@@ -49,6 +49,8 @@ def main_loop(tables: Report) -> Loop | None:
 
 def _label(row: LoopCostRow) -> str:
     kind = KINDS[row["kind"]]
+    if row["kind"] == "function_in_model" and 4 * row["tiny_operator_ns"] > row["total_ns"]:
+        kind = "Python and tiny operators in"
     if not row["name"]:
         return kind.rpartition(" ")[0].rstrip(",") or "code outside your functions"
     return f"{kind} {code_of(row)}".lstrip()

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from tracewick.report.model.rows import has_loss, owner_of
 from tracewick.report.text.layout import TOP, columns, section, wrapped
-from tracewick.wording import counted, duration, percent, shorten
+from tracewick.wording import capitalized, counted, duration, percent, shorten
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tracewick.report.model.tables import Report
 
 MOST_NAMED = 6
-GAPS = {"operators": "Operators were off", "paused": "The recording was paused"}
 
 
 def left_out(tables: Report) -> list[str]:
@@ -23,11 +22,16 @@ def left_out(tables: Report) -> list[str]:
         names = ", ".join(shorten(row["name"], 28) for row in muted[:3])
         more = f" and {len(muted) - 3:,} more" if len(muted) > 3 else ""
         lines.append(f"Muted for the budget: {names}{more}.")
-    for kind, words in GAPS.items():
+    off = ["Calls"] * has_loss(tables, "calls_sampled")
+    off += ["operators"] * has_loss(tables, "operators_sampled")
+    off += ["GPU records"] * has_loss(tables, "gpu_sampled")
+    detail = " and ".join(filter(None, (", ".join(off[:-1]), *off[-1:])))
+    gaps = {"operators": f"{capitalized(detail)} were off", "paused": "The recording was paused"}
+    for kind, words in gaps.items():
         if rows := [row for row in tables["gaps"] if row["kind"] == kind]:
-            off, whole = (sum(row[key] for row in rows) for key in ("total_ns", "recording_ns"))
+            time, whole = (sum(row[key] for row in rows) for key in ("total_ns", "recording_ns"))
             where = counted(len(rows), "process")
-            lines.append(f"{words} for {percent(off, whole)} of the time in {where}.")
+            lines.append(f"{words} for {percent(time, whole)} of the time in {where}.")
     whole, steps = (sum(row[key] for row in tables["history"]) for key in ("split_steps", "steps"))
     if tables["gaps"] and steps:
         lines.append(f"Nothing was left out of {whole:,} of {counted(steps, 'step')}.")

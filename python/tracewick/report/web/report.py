@@ -5,7 +5,13 @@ from __future__ import annotations
 from tracewick import _core
 from tracewick.report.findings.compilations import costliest_process, longest_of, time_of
 from tracewick.report.model.ranks import ranks_named
-from tracewick.report.model.rows import has_loss, owner_of, ranks_of, steady, time_covered
+from tracewick.report.model.rows import (
+    lacks_gpu_records,
+    owner_of,
+    ranks_of,
+    steady,
+    time_covered,
+)
 from tracewick.report.model.serving import latencies_by_name
 from tracewick.report.model.steps import main_loops, main_rows, median_step
 from tracewick.report.text.overview import notable_states
@@ -100,7 +106,7 @@ def _tiles(tables: Report, whole: WholeRow) -> list[Document]:
     tiles += _request_tiles(tables, whole["origin"])
     if devices := tables["gpu"]:
         busy, span = (sum(row[key] for row in devices) for key in ("busy_ns", "span_ns"))
-        if has_loss(tables, "gpu_overwritten"):
+        if lacks_gpu_records(tables):
             rows = [row for row in steady(tables["history"]) if row["gpu_busy_ns"] is not None]
             busy = sum(row["gpu_busy_ns"] or 0 for row in rows)
             span = sum(row["duration_ns"] for row in rows)
