@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench import (
     against,
-    always_on,
+    budget,
     causes,
     commands,
     compiling,
@@ -22,6 +22,7 @@ from bench import (
     overhead,
     ranks,
     sampler,
+    soak,
     tables,
     thousand_ranks,
     viewing,
@@ -50,15 +51,17 @@ SUITES = {
     "history": history.history,
     "extras": extras.extras,
     "memory": memory.memory,
-    "programs": always_on.programs,
+    "budget": budget.programs,
+    "budget_of_sources": budget.sources,
     "causes": causes.causes,
+    "causes_in_budget": causes.causes_in_budget,
     "distortion": distortion.distortion,
     "healthy": causes.healthy,
     "stakes": causes.stakes,
-    "soak": always_on.soak,
+    "soak": soak.soak,
     "against": against.against,
 }
-ONLY_BY_NAME = ("healthy", "stakes", "soak", "against")
+ONLY_BY_NAME = ("causes_in_budget", "healthy", "stakes", "soak", "against")
 
 parser = argparse.ArgumentParser(prog="./dev bench")
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}")

@@ -43,17 +43,17 @@ def _loop_seconds(case: Case, scratch: Path, tracer: list[str], *flags: str) -> 
     return max(map(float, re.findall(r"loop: ([\d.]+) s", job.stdout)), default=0)
 
 
-def _findings(case: Case, scratch: Path) -> list[dict[str, Any]]:
+def _findings(case: Case, scratch: Path, *options: str) -> list[dict[str, Any]]:
     trace = scratch / "job.wick"
     shutil.rmtree(trace, ignore_errors=True)
-    _loop_seconds(case, scratch, [str(measure.TRACEWICK), "run", "-o", str(trace), "--"])
+    _loop_seconds(case, scratch, [str(measure.TRACEWICK), "run", "-o", str(trace), *options, "--"])
     report = subprocess.check_output([measure.TRACEWICK, "report", trace, "--json"])
     found: list[dict[str, Any]] = json.loads(report)["findings"]
     return found
 
 
-def _passes(case: Case, scratch: Path) -> bool:
-    found = _findings(case, scratch)
+def _passes(case: Case, scratch: Path, *options: str) -> bool:
+    found = _findings(case, scratch, *options)
     said = f"{found[0]['text']} {found[0]['evidence']}" if found else ""
     patterns = case["first"]
     passed = all(re.search(one, said, re.IGNORECASE) for one in patterns) if patterns else not found
@@ -64,6 +64,11 @@ def _passes(case: Case, scratch: Path) -> bool:
 def causes(scratch: Path, _: int) -> None:
     results = [_passes(case, scratch) for case in _cases() if case["first"]]
     measure.at_least("causes named first", sum(results), len(results))
+
+
+def causes_in_budget(scratch: Path, _: int) -> None:
+    results = [_passes(case, scratch, "--budget", "2%") for case in _cases()]
+    measure.at_least("jobs judged rightly with --budget 2%", sum(results), len(results))
 
 
 def healthy(scratch: Path, rounds: int) -> None:

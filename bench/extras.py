@@ -53,6 +53,9 @@ def _printing() -> None:
             print("line", number)
 
 
+WORKLOADS = {"exceptions": _raising, "tasks": _switching, "logging": _logging, "print": _printing}
+
+
 def _time_once(work: Work, options: dict[str, Any] | None, output: Path, pipe: Connection) -> None:
     with contextlib.nullcontext() if options is None else tracewick.trace(output, **options):
         work()
@@ -95,10 +98,8 @@ def extras(scratch: Path, rounds: int) -> None:
     watching = {"--watch fib:n": {"watch": ["fib:n"]}}
     on_calls = _each("args", "returns", "exceptions", "source", "resources")
     _compare("calls.py", calls.work, {**on_calls, **watching, **least}, scratch, rounds)
-    _compare("raising", _raising, _each("exceptions"), scratch, rounds)
-    _compare("switching tasks", _switching, _each("tasks"), scratch, rounds)
-    _compare("logging", _logging, _each("logging"), scratch, rounds)
-    _compare("printing", _printing, _each("print"), scratch, rounds)
+    for name, work in WORKLOADS.items():
+        _compare(name, work, _each(name), scratch, rounds)
 
     from bench.workloads import tiny_ops
 

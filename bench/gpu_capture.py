@@ -16,10 +16,14 @@ LAUNCHES = 2_000_000
 POOL_MB = 128 * 512 * 1024 / 1e6  # CUPTI's buffers, which fill when the decoder gets no core.
 
 
-def throughput(scratch: Path, rounds: int, launches: int = LAUNCHES) -> None:
-    """Each launch makes two records. The ring is small, so that it wraps in both sizes of run."""
+def build_fakes() -> None:
     ninja = Path(sys.executable).with_name("ninja")
     subprocess.run([ninja, "--quiet", "-C", BUILD, "gpu_fakes"], check=True)
+
+
+def throughput(scratch: Path, rounds: int, launches: int = LAUNCHES) -> None:
+    """Each launch makes two records. The ring is small, so that it wraps in both sizes of run."""
+    build_fakes()
     folder, result = scratch / "trace", scratch / "result.json"
 
     def record(library: str, count: int) -> tuple[float, float, float]:

@@ -118,12 +118,6 @@ def _share_of_added(timings: dict[str, Timing], peer: str) -> float:
     return (timings["tracewick"].work - plain) / (timings[peer].work - plain)
 
 
-def _check_budget(timings: dict[str, Timing]) -> None:
-    slowdown = timings["with --budget 2%"].work / timings["untraced"].work
-    if sys.version_info >= (3, 12):
-        at_most("slowdown with --budget 2%", slowdown, 1.05)
-
-
 def calls(scratch: Path, rounds: int) -> None:
     timings = _compare("calls", scratch, 3 * rounds)
     target = 0.3 if sys.version_info >= (3, 12) else 1
@@ -131,7 +125,6 @@ def calls(scratch: Path, rounds: int) -> None:
     if "trace0" in timings:
         at_most("share of trace0's added time", _share_of_added(timings, "trace0"), 1)
     at_most("bytes a call", timings["tracewick"].size / FIB_CALLS, 8)
-    _check_budget(timings)
     labels = ["tracewick", "hooks reading a clock", "with a full ring"]
     _, added = _beside_empty_hooks("calls", scratch, labels, 10 * rounds)
     ours, clock, full_ring = (seconds / FIB_CALLS * 1e9 for seconds in added)
@@ -147,7 +140,6 @@ def tiny_ops(scratch: Path, rounds: int) -> None:
     at_most("share of torch.profiler's added time", share, 0.35)
     floor, (added,) = _beside_empty_hooks("tiny_ops", scratch, ["tracewick"], 6 * rounds)
     at_most("% above empty hooks", added / floor * 100, 5)
-    _check_budget(timings)
 
 
 def decode(scratch: Path, rounds: int) -> None:

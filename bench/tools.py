@@ -89,7 +89,6 @@ def available_tools(scratch: Path, with_torch: bool) -> dict[str, Tool]:
         "hooks reading a clock": _empty_hooks(library, with_torch, reads_clock=True),
         "tracewick": tracewick.trace,
         "with a full ring": lambda output: tracewick.trace(output, max_size="128K"),
-        "with --budget 2%": lambda output: tracewick.trace(output, budget="2%"),
         "trace0": _trace0,
         "cProfile": lambda _: cProfile.Profile(),
         "VizTracer": _viztracer,

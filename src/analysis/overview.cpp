@@ -95,7 +95,7 @@ void Overview::finish(Tables& tables) {
                               .file = name.file,
                               .line = name.line,
                               .start_ns = start,
-                              .duration_ns = member.time.end - start});
+                              .duration_ns = std::max<Nanos>(0, member.time.end - start)});
       }
     }
   }

@@ -27,7 +27,7 @@ void tw_set_device_switch(tw_device_switch function) noexcept;
 // next event.
 
 bool tw_wants_calls() noexcept;
-/// Ends the thread's calls, but for those with a key whose end will still be reported.
+/// Ends the thread's calls, but for those that it saw begin and whose end will still be reported.
 void tw_leave_calls_out(bool (*stays)(const void* key)) noexcept;
 /// `tw_find_callers` must follow.
 void tw_take_calls_in() noexcept;

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "recorder/api.h"
 
@@ -21,8 +22,8 @@ struct tw_interpreter {
   /// 0. False if the system does not allow it.
   bool (*find_lines)(const void* thread, const void* const* keys, std::uint32_t* lines,
                      std::size_t count);
-  /// The thread's innermost calls, innermost first. Returns how many. Only the sampler may ask.
-  std::size_t (*read_stack)(const void* thread, tw_frame* frames, std::size_t most);
+  /// The thread's calls, innermost first. False if one returned meanwhile, and hid its callers.
+  bool (*read_stack)(const void* thread, std::vector<tw_frame>& frames);
   bool (*holds_gil)(const void* thread);
   /// A hash of where each of the calling thread's own calls has come to.
   std::uint64_t (*own_position)();

@@ -72,7 +72,7 @@ ThreadLog::~ThreadLog() {
   view.tid = tid_;
   view.interpreter_thread = interpreter_thread;
   view.last_event = time;
-  view.lacks_calls = stays_ != nullptr;
+  view.lacks_calls = leaves_calls_out_;
   if (!with_stack) return;
   view.awaits_first_batch = split_.awaits_first_batch();
   const StackEntry* const last = __atomic_load_n(&top, __ATOMIC_RELAXED);
@@ -145,7 +145,7 @@ void ThreadLog::hide_operators(bool hidden) {
 
 void ThreadLog::adopt(tw_name& name, const void* key) {
   const format::NameId id = recording_->id_of(name);
-  if (is_paused() || (stays_ != nullptr && !stays_(key)) || resume_staying(key)) return;
+  if (is_paused() || leaves_calls_out_ || resume_staying(key)) return;
   if (id != kMuted) push(name, id, key, read_ticks(), callers_origin_);
 }
 
@@ -182,6 +182,7 @@ ThreadLog::SuspendedStack ThreadLog::suspend(Ticks now) {
   while (depth() > 0) {
     StackEntry& entry = stack.entries[depth() - 1];
     entry.key = key_of(entry);
+    entry.is_adopted = entry.is_adopted && entry.origin != Origin::kSeen;
     // A call counts in the first of its slices that is kept.
     if (pop(now) && entry.origin != Origin::kInherited) entry.origin = Origin::kResumed;
   }
@@ -215,7 +216,11 @@ bool ThreadLog::enter(tw_name& name, const void* key, Ticks now) {
 
 void ThreadLog::push(tw_name& name, format::NameId id, const void* key, Ticks now, Origin origin) {
   const std::uint32_t max_depth = recording_->settings().max_depth;
-  StackEntry entry{.key = key, .start = now, .name = &name, .origin = origin};
+  StackEntry entry{.key = key,
+                   .start = now,
+                   .name = &name,
+                   .origin = origin,
+                   .is_adopted = origin != Origin::kSeen};
   entry.adds_depth = max_depth != 0 && origin == Origin::kSeen && is_call(name);
   entry.hidden = entry.adds_depth && call_depth_ >= max_depth;
   if (entry.hidden && !rehearsing_) too_deep_.add();

@@ -21,6 +21,7 @@ struct StackEntry {
   Ticks start = 0;
   tw_name* name = nullptr;
   format::Origin origin = format::Origin::kSeen;
+  bool is_adopted = false;         ///< Only valid for an `origin` other than `kSeen`.
   bool hidden = false;             ///< Beyond --max-depth: tracked, but not written.
   bool adds_depth = false;         ///< Counts towards --max-depth.
   const void* real_key = nullptr;  ///< While `key` is withheld from the fast path.
@@ -297,8 +298,7 @@ class ThreadLog : public FastPath {
   Ticks on_detail_ = 0;
   Ticks in_python_before_ = read_ticks();
   std::chrono::nanoseconds cpu_time_before_ = read_clock(CLOCK_THREAD_CPUTIME_ID);
-  /// Not null while calls are left out.
-  bool (*stays_)(const void* key) = nullptr;
+  bool leaves_calls_out_ = false;
   /// The slices that were open without the calls around them, until those have been found.
   std::vector<StackEntry> staying_;
 

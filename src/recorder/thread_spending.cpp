@@ -32,7 +32,7 @@ void ThreadLog::report_spending() {
   for (const auto& [id, ticks] : on_extras_)
     on_extras.emplace_back(id, costs.in_nanoseconds(ticks));
   on_extras_.clear();
-  const bool is_hooked = !settings.may_mute && stays_ == nullptr && knows_callers_;
+  const bool is_hooked = !settings.may_mute && !leaves_calls_out_ && knows_callers_;
   recording_->governor().spend({.begun = unreported_,
                                 .on_extras = on_extras,
                                 .hooked_time = is_hooked ? take_time_in_python() : 0,
@@ -60,14 +60,14 @@ void ThreadLog::charge_function(tw_name& name, Ticks time_taken) {
 
 void ThreadLog::leave_calls_out(bool (*stays)(const void* key)) {
   report_spending();
-  stays_ = stays;
+  leaves_calls_out_ = true;
   rehearsal_interrupted_ = rehearsing_;
   suspended_.clear();
   const Ticks now = read_ticks();
   SuspendedStack open = suspend(now);
   std::erase_if(open.entries, [stays](const StackEntry& entry) {
     const format::Category category = entry.name->category;
-    if (category == format::Category::kPythonCall) return !stays(entry.key);
+    if (category == format::Category::kPythonCall) return entry.is_adopted || !stays(entry.key);
     return category == format::Category::kCCall || category == format::Category::kText;
   });
   open.tasks.clear();
@@ -75,7 +75,7 @@ void ThreadLog::leave_calls_out(bool (*stays)(const void* key)) {
 }
 
 void ThreadLog::take_calls_in() {
-  if (std::exchange(stays_, nullptr) == nullptr) return;
+  if (!std::exchange(leaves_calls_out_, false)) return;
   take_time_in_python();
   suspended_.clear();
   staying_ = suspend(read_ticks()).entries;

@@ -9,8 +9,7 @@ namespace {
 using format::Category;
 using std::chrono::nanoseconds;
 
-constexpr std::size_t kMostFrames = 512;
-constexpr int kMostReadings = 4;
+constexpr int kMostReadings = 8;
 
 bool is_python(const StackEntry& entry) {
   return entry.name != nullptr && entry.name->category == Category::kPythonCall;
@@ -34,19 +33,29 @@ bool is_call_of(const StackEntry& entry, const tw_frame& frame) {
 
 }  // namespace
 
+/// The thread goes on meanwhile, and a frame that has returned leads to no caller.
+void UnrecordedCalls::read_whole_stack(const tw_interpreter& interpreter, const ThreadView& view,
+                                       std::span<const SeenFrame> known) {
+  for (int reading = 0; reading < kMostReadings; ++reading) {
+    const bool is_whole = interpreter.read_stack(view.interpreter_thread, read_);
+    std::ranges::reverse(read_);
+    if (is_whole) return;
+  }
+  // The callers of the last sample stand in: those around the same function, or the oldest.
+  auto end = std::ranges::find_if(known, [this](const SeenFrame& one) {
+    return !read_.empty() && one.frame.key == read_.front().key;
+  });
+  if (end == known.end())
+    end = std::ranges::find_if(
+        known, [&](const SeenFrame& one) { return one.since > known.front().since; });
+  for (; end != known.begin(); --end) read_.insert(read_.begin(), std::prev(end)->frame);
+}
+
 std::span<const UnrecordedCalls::SeenFrame> UnrecordedCalls::read_frames(
     const tw_interpreter& interpreter, const ThreadView& view, std::uint64_t step) {
   Thread& thread = threads_[view.tid];
   std::vector<SeenFrame>& known = thread.frames;
-  // The thread goes on meanwhile, and a frame that has returned leads to no caller.
-  for (int reading = 0; reading < kMostReadings; ++reading) {
-    read_.resize(kMostFrames);
-    read_.resize(interpreter.read_stack(view.interpreter_thread, read_.data(), read_.size()));
-    if (known.empty() || read_.size() == kMostFrames ||
-        (!read_.empty() && read_.back().key == known.front().frame.key))
-      break;
-  }
-  std::ranges::reverse(read_);
+  read_whole_stack(interpreter, view, known);
   // A frame is the same call for as long as its callers have not moved.
   bool is_same = std::exchange(thread.step, step) == step;
   known.resize(read_.size());
@@ -80,7 +89,14 @@ void UnrecordedCalls::complete(const tw_interpreter& interpreter, ThreadView& vi
     merged_.insert(merged_.end(), std::exchange(next, end), end);
   };
   const auto leaf = std::ranges::find_if_not(std::views::reverse(view.stack), is_leaf).base();
-  for (const auto& [frame, since] : read_frames(interpreter, view, step)) {
+  const std::span<const SeenFrame> frames = read_frames(interpreter, view, step);
+  // The frames may lack the outermost calls.
+  take_until(std::ranges::find_if(view.stack, [frames](const StackEntry& entry) {
+    if (!is_python(entry)) return true;
+    return std::ranges::any_of(frames,
+                               [&](const SeenFrame& one) { return is_call_of(entry, one.frame); });
+  }));
+  for (const auto& [frame, since] : frames) {
     if (compiles && trace::spellings::begins_compilation(frame.name->file)) break;
     const auto call = std::find_if(next, view.stack.end(), is_python);
     if (call != view.stack.end() && is_call_of(*call, frame)) {

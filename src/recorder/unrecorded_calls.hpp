@@ -38,6 +38,9 @@ class UnrecordedCalls {
     Ticks seen = 0;
   };
 
+  /// Into `read_`, outermost first.
+  void read_whole_stack(const tw_interpreter& interpreter, const ThreadView& view,
+                        std::span<const SeenFrame> known);
   std::span<const SeenFrame> read_frames(const tw_interpreter& interpreter, const ThreadView& view,
                                          std::uint64_t step);
   [[nodiscard]] bool is_unrecorded(tw_name& name, const ThreadView& view) const;

@@ -52,6 +52,7 @@ def _thread(frames: list[FrameRow]) -> Document:
             for call in calls
         ],
         "ranges": ranges_among(frames),
+        "sampled": frames[0]["sampled"],
     }
 
 

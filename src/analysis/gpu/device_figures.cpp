@@ -9,7 +9,11 @@ namespace {
 
 DeviceTimes times_of(Interval span, const DeviceWork& work, const BusyTime& busy,
                      const IdleTime& idle, const Queueing& queue) {
-  const Nanos length = std::max(busy.busy, span.length() - work.unseen_within(span));
+  Nanos length = span.length();
+  if (work.unseen_within(span) != 0) {
+    length = busy.busy;
+    for (std::size_t cause = 0; cause < kIdleCauses.size(); ++cause) length += idle[cause];
+  }
   return {.start_ns = span.start,
           .span_ns = length,
           .kernels = busy.kernels,

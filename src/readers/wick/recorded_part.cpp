@@ -50,6 +50,11 @@ class RecordedPart : public trace::Part {
     clock_ = milestones.take_clock(*header, placement.offset);
     min_duration_ = header->min_duration;
     end_ = std::max({index_.last_event, clock_.last_sample(), milestones.last_time()});
+    // Estimates go on while a thread hangs. For a live one, its silence is the sign of that.
+    if (state_of(*header) != trace::ProcessState::kRunning) {
+      for (const format::SampledStack& stack : milestones.sampled.stored_stacks())
+        end_ = std::max(end_, stack.seen);
+    }
     for (auto& [payload, id] : index_.inputs)
       id = details.intern(decode_inputs(payload, ids_, names));
     for (auto& [module, id] : index_.modules) {

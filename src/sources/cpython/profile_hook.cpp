@@ -163,8 +163,7 @@ int on_event_within_budget(PyObject* self, PyFrameObject* frame, int event, PyOb
   const bool is_of_frame = event == PyTrace_CALL || event == PyTrace_RETURN;
   const Watch* const watch = is_of_frame && plain_name(code) == nullptr ? watch_of(code) : nullptr;
   const bool is_needed = watch != nullptr && !watch->is_spent();
-  if (watch != nullptr && event == PyTrace_CALL)
-    is_needed ? traps::enter(code) : traps::clear(code);
+  if (watch != nullptr && event == PyTrace_CALL) traps::enter(code, !is_needed);
   if (!leaves_calls_out()) return inner_hook(self, frame, event, argument);
 
   int result = 0;

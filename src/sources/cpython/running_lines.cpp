@@ -80,6 +80,18 @@ std::uint32_t line_in(OwnMemory& memory, Address frame, Address code) {
                  instruction_of(memory, frame, code));
 }
 
+/// For a frame without a caller, which may only have returned.
+bool is_outermost([[maybe_unused]] OwnMemory& memory, [[maybe_unused]] Address frame,
+                  [[maybe_unused]] bool has_name) {
+#if PY_VERSION_HEX >= 0x030C0000
+  return !has_name;  // The interpreter begins with a frame of its own.
+#elif PY_VERSION_HEX >= 0x030B0000
+  return has_name;
+#else
+  return memory.at<PyFrameState>(frame + offsetof(PyFrameObject, f_state)) == FRAME_EXECUTING;
+#endif
+}
+
 }  // namespace
 
 bool find_running_lines(const void* thread, const void* const* keys, std::uint32_t* lines,
@@ -103,24 +115,26 @@ bool find_running_lines(const void* thread, const void* const* keys, std::uint32
   return memory.is_allowed();
 }
 
-std::size_t read_running_stack(const void* thread, tw_frame* frames, std::size_t most) {
-  if (thread == nullptr) return 0;
+bool read_running_stack(const void* thread, std::vector<tw_frame>& frames) {
+  frames.clear();
+  if (thread == nullptr) return true;
   OwnMemory memory;
   Address frame = innermost_frame_of(memory, reinterpret_cast<Address>(thread));
-  std::size_t count = 0;
   Address last_code = 0;
   tw_name* name = nullptr;
-  for (std::size_t walked = 0; frame != 0 && count < most && walked < kMostFramesWalked; ++walked) {
+  for (std::size_t walked = 0; frame != 0 && walked < kMostFramesWalked; ++walked) {
     const Address code = memory.at(frame + kFrame.code) & ~kTagBits;
     if (std::exchange(last_code, code) != code) name = sampled_name(memory, code);
     if (name != nullptr) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr): it is only compared.
-      frames[count++] = {name, reinterpret_cast<const void*>(code), frame,
-                         memory.at<Instruction>(frame + kFrame.instruction)};
+      frames.push_back({name, reinterpret_cast<const void*>(code), frame,
+                        memory.at<Instruction>(frame + kFrame.instruction)});
     }
-    frame = memory.at(frame + kFrame.previous);
+    const Address caller = memory.at(frame + kFrame.previous);
+    if (caller == 0) return is_outermost(memory, frame, name != nullptr);
+    frame = caller;
   }
-  return count;
+  return true;
 }
 
 std::uint64_t own_position() {

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "recorder/sampling.hpp"
 #include "sources/cpython/reference.hpp"
@@ -14,7 +15,7 @@ namespace tracewick::cpython {
 /// These four are those of `tw_interpreter`.
 bool find_running_lines(const void* thread, const void* const* keys, std::uint32_t* lines,
                         std::size_t count);
-std::size_t read_running_stack(const void* thread, tw_frame* frames, std::size_t most);
+bool read_running_stack(const void* thread, std::vector<tw_frame>& frames);
 bool holds_gil(const void* thread);
 std::uint64_t own_position();
 

@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "sources/cpython/calls.hpp"
 #include "sources/cpython/objects.hpp"
 #include "sources/cpython/watches.hpp"
 
@@ -33,6 +34,13 @@ void set(PyCodeObject* code) {
   trapped().emplace(code, code->co_stacksize);
   Py_INCREF(code);
   code->co_stacksize = kStackOfATrap;
+}
+
+void clear(PyCodeObject* code) {
+  const auto found = trapped().extract(code);
+  if (!found) return;
+  code->co_stacksize = found.mapped();
+  Py_DECREF(code);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the source nests.
@@ -89,8 +97,8 @@ std::array<std::array<std::atomic<void*>, 8>, 2> spare_chunks{};
 
 auto& spares_of(std::size_t size) { return spare_chunks[size == kUsualChunk ? 0 : 1]; }
 
-/// `enter` has cut such a chunk short after its one frame.
-bool is_cut(std::size_t size) { return size > kUsualChunk && size < kChunkOfATrap; }
+/// `enter` cuts such a chunk short. Before that, Dynamo may run its guards in it.
+bool is_of_trap(std::size_t size) { return size > kUsualChunk && size <= kChunkOfATrap; }
 
 void* allocate(void* /*context*/, std::size_t size) {
   if (size != kUsualChunk && size != kChunkOfATrap)
@@ -111,9 +119,9 @@ void release(void* /*context*/, void* block, std::size_t size) {
   PyThreadState* const thread = PyGILState_GetThisThreadState();
   const _PyStackChunk* const previous = static_cast<_PyStackChunk*>(block)->previous;
   if (thread != nullptr && previous != nullptr && thread->datastack_chunk == previous &&
-      (size != kUsualChunk || is_cut(previous->size)))
-    tell(thread, is_cut(previous->size));
-  if (is_cut(size)) size = kChunkOfATrap;
+      (size != kUsualChunk || is_of_trap(previous->size)))
+    tell(thread, is_of_trap(previous->size));
+  if (is_of_trap(size)) size = kChunkOfATrap;
   for (std::atomic<void*>& spare : spares_of(size)) {
     if (void* none = nullptr; spare.compare_exchange_strong(none, block)) return;
   }
@@ -135,6 +143,11 @@ void detach() {}
 
 [[gnu::noinline]] PyObject* evaluate_near_trap(PyThreadState* thread, PyFrameObject* frame,
                                                int raises) {
+  // Dynamo runs a copy of the code, which comes by no audit hook.
+  if (listener != nullptr && raises == 0 && !is_folded()) {
+    if (const Watch* const watch = watch_of(frame->f_code); watch != nullptr && !watch->is_spent())
+      set(frame->f_code);
+  }
   if (is_set(frame->f_code)) tell(thread, true);
   PyObject* const result = _PyEval_EvalFrameDefault(thread, frame, raises);
   tell(thread, is_in_trap(thread));
@@ -142,7 +155,7 @@ void detach() {}
 }
 
 PyObject* evaluate(PyThreadState* thread, PyFrameObject* frame, int raises) {
-  if (thread->c_profilefunc == nullptr && !is_set(frame->f_code)) [[likely]] {
+  if (thread->c_profilefunc == nullptr && plain_name(frame->f_code) != nullptr) [[likely]] {
     return _PyEval_EvalFrameDefault(thread, frame, raises);
   }
   return evaluate_near_trap(thread, frame, raises);
@@ -198,29 +211,22 @@ void remove() {
 
 bool is_set(const PyCodeObject* code) { return code->co_stacksize == kStackOfATrap; }
 
-void enter(PyCodeObject* code) {
-  set(code);
+void enter(PyCodeObject* code, bool is_last) {
+  is_last ? clear(code) : set(code);
 #if PY_VERSION_HEX >= 0x030B0000
   PyThreadState* const thread = PyThreadState_Get();
   _PyStackChunk* const chunk = thread->datastack_chunk;
   const auto used = static_cast<std::size_t>(reinterpret_cast<char*>(thread->datastack_top) -
                                              reinterpret_cast<char*>(chunk));
-  if (chunk->size != kChunkOfATrap || !is_cut(used)) return;
+  if (chunk->size != kChunkOfATrap || !is_of_trap(used)) return;
   chunk->size = used;
   thread->datastack_limit = thread->datastack_top;
 #endif
 }
 
-void clear(PyCodeObject* code) {
-  const auto found = trapped().extract(code);
-  if (!found) return;
-  code->co_stacksize = found.mapped();
-  Py_DECREF(code);
-}
-
 bool is_in_trap(const PyThreadState* thread) {
 #if PY_VERSION_HEX >= 0x030B0000
-  return thread->datastack_chunk != nullptr && is_cut(thread->datastack_chunk->size);
+  return thread->datastack_chunk != nullptr && is_of_trap(thread->datastack_chunk->size);
 #else
   return thread->frame != nullptr && is_set(thread->frame->f_code);
 #endif

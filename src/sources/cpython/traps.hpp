@@ -28,10 +28,9 @@ void set_in(PyCodeObject* code);
 void remove();
 
 [[nodiscard]] bool is_set(const PyCodeObject* code);
-/// When a call of watched code begins, also of a copy that a compiler has made.
-void enter(PyCodeObject* code);
-/// For code whose later calls do not matter.
-void clear(PyCodeObject* code);
+/// When a call of watched code begins, also of a copy that a compiler has made. With `is_last`,
+/// its later calls do not matter.
+void enter(PyCodeObject* code, bool is_last);
 /// Whether the listener will hear of it when the thread next calls a function, and gets back.
 [[nodiscard]] bool is_in_trap(const PyThreadState* thread);
 /// Whether this frame evaluation function leaves frames as they are.

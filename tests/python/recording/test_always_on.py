@@ -1,4 +1,4 @@
-"""Totals beyond the ring, the budget, snapshots and pauses."""
+"""Totals beyond the ring, snapshots and pauses."""
 
 import os
 import subprocess
@@ -7,7 +7,6 @@ import time
 
 import pytest
 
-MONITORING = pytest.mark.skipif(sys.version_info < (3, 12), reason="needs sys.monitoring")
 HISTORY_BYTES = 18 * 32768
 TOOLS = """
     import os, subprocess, sys, threading, time, tracewick
@@ -143,61 +142,6 @@ def test_snapshots_have_their_own_limit_and_keep_the_slowest(record):
     assert trace.losses["snapshots_cut"] and trace.calls("tiny") == 4_000_000
     assert trace.report["steps"][50]["python_ns"] >= 1.5e9
     assert sum(file.stat().st_size for file in trace.folder.iterdir()) < 1.1 * 2**20 + HISTORY_BYTES
-
-
-@MONITORING
-def test_the_budget_mutes_hot_functions_and_says_so(record, tracewick):
-    trace = record(
-        TOOLS
-        + """
-    def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
-    def nap(): time.sleep(0.01)
-    def dive(depth): return dive(depth - 1) if depth else (fib(20), nap())
-
-    def work():
-        for _ in range(10):
-            dive(3)
-            churn()
-
-    thread = threading.Thread(target=work)
-    thread.start(); work(); thread.join()
-    if os.fork() == 0:
-        fib(3); os._exit(0)
-    os.wait()
-    """,
-        *("--budget", "2%"),
-    )
-    assert {row["name"] for row in trace.report["functions"] if row["muted"]} >= {"fib", "tiny"}
-    assert function(trace, "fib")["partial"] and trace.calls("tiny") < 500_000
-    assert not function(trace, "nap")["partial"] and trace.calls("nap") == 20
-    assert all(nap.callers[-4:] == ["dive"] * 4 for nap in trace.named("nap"))
-    assert "stack_repaired" not in trace.losses
-    child = trace.report["processes"][1]["pid"]
-    assert sum(call.pid == child for call in trace.named("fib")) == 5
-    assert "Muted for the budget" in tracewick("report", trace.folder).stdout
-
-
-def test_the_budget_samples_operators_in_whole_steps(record):
-    pytest.importorskip("torch")
-    trace = record(
-        """
-        import torch, tracewick
-        x = torch.ones(1)
-        for step in range(600):
-            for _ in range(500):
-                x.neg_()
-            tracewick.step()
-        """,
-        *("--budget", "2%"),
-    )
-    steps = trace.report["steps"]
-    whole = [row for row in steps if row["operator_ns"] is not None]
-    assert "stack_repaired" not in trace.losses  # Importing torch mutes functions in mid-call.
-    assert len(steps) == 600 and 1 < len(whole) < 300
-    assert all(row["operator_ns"] > 0 for row in whole)
-    (negations,) = (row for row in trace.report["operators"] if row["name"] == "aten::neg_")
-    # A step that was held up for long may have been switched midway.
-    assert negations["partial"] and 0 <= negations["calls"] / 500 - len(whole) <= 4
 
 
 def test_a_range_of_steps(record):

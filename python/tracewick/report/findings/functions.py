@@ -139,7 +139,8 @@ def _is_judged(row: LoopCostRow, loop: Loop, tables: Report) -> bool:
         return not 0 < (row["runs"] or 0) < FEWEST_REGULAR_RUNS
     code = row["name"], row["file"]
     return any(
-        (one["name"], one["file"]) == code and one["calls"] >= FEWEST_CALLS_WITHOUT_STEPS
+        (one["name"], one["file"]) == code
+        and (one["calls"] >= FEWEST_CALLS_WITHOUT_STEPS or one["muted"])
         for one in tables["functions"]
     )
 

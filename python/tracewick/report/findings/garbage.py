@@ -21,9 +21,9 @@ COLLECTING_SHARE_WITHOUT_STEPS = 0.20
 RARE_COLLECTING_SHARE = 0.25
 
 
-def find(tables: Report, _: list[Loop]) -> Iterator[FindingRow]:
+def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
     share = COLLECTING_SHARE if tables["loops"] else COLLECTING_SHARE_WITHOUT_STEPS
-    stake = worst(splits_of(tables), lambda row: cost_of(row, "gc_ns"), share, tables)
+    stake = worst(splits_of(tables, loops), lambda row: cost_of(row, "gc_ns"), share, tables)
     if stake is None:
         return
     rows = [

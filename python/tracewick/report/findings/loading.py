@@ -78,6 +78,8 @@ class Loader:
             for row in tables["culprits"]
             if row["kind"] == "loading" and row["process"] in loading
         )
+        if has_loss(tables, "calls_sampled") or has_loss(tables, "functions_muted"):
+            self.fetching = max(self.fetching, sum(row["total_ns"] for row in self.costs))
         slices = {row["role"]: row for row in tables["annotations"]}
         self._starts, self._waits = slices.get("loader_start"), slices.get("loader_wait")
         self._loops = len(loops)
@@ -251,7 +253,9 @@ def _cause(loader: Loader, lost: int) -> str:
 
 
 def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
-    stake = worst(splits_of(tables), lambda row: cost_of(row, "data_ns"), LOADING_SHARE, tables)
+    stake = worst(
+        splits_of(tables, loops), lambda row: cost_of(row, "data_ns"), LOADING_SHARE, tables
+    )
     if stake is None:
         return
     text = "The loop waits for its DataLoader"

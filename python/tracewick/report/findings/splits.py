@@ -10,13 +10,36 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Literal
 
+    from tracewick.report.model.loops import Loop
     from tracewick.report.model.tables import CriticalPathRow, HistoryRow, Report, TimeSplitRow
 
     SplitRow = HistoryRow | TimeSplitRow | CriticalPathRow
 
 
-def splits_of(tables: Report) -> list[Sequence[SplitRow]]:
+def _from_samples(loop: Loop) -> list[HistoryRow]:
+    """The few steps that a budget records whole would miss a wait that comes now and then."""
+
+    def part(row: HistoryRow, *kinds: str) -> int:
+        return (
+            row["duration_ns"] * sum(one["total_ns"] for one in loop.of_kind(*kinds)) // loop.time
+        )
+
+    return [
+        {
+            **row,
+            "split_ns": row["duration_ns"],
+            "split_steps": row["steps"],
+            "data_ns": part(row, "data", "loader_restart"),
+            "gc_ns": part(row, "gc", "explicit_gc"),
+        }
+        for row in loop.history
+    ]
+
+
+def splits_of(tables: Report, loops: list[Loop]) -> list[Sequence[SplitRow]]:
     """Each process's steps. With a GPU, only what lies on the critical path costs time."""
+    if any(loop.is_sampled for loop in loops) and all(loop.costs and loop.time for loop in loops):
+        return [_from_samples(loop) for loop in loops]
     is_whole = not tables["loops"] or not lacks_gpu_records(tables)
     paths = tables["critical_path"] if is_whole else []
     on_gpu = {row["process"] for row in paths}

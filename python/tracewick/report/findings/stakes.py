@@ -103,8 +103,10 @@ def over_whole_run(row: FindingRow, stake: Stake, tables: Report) -> FindingRow:
         return row
     own = [one for one in tables["history"] if one["process"] == stake.worst["process"]]
     whole = sum(one["duration_ns"] for one in own if not one["warm_up"])
-    row["at_stake_ns"] = round(stake.lost * max(1, whole / stake.whole))
-    which = "" if has_loss(tables, "gpu_sampled") else "the last "
+    times, which = whole / stake.whole, "the last "
+    if has_loss(tables, "gpu_sampled"):  # The recorded steps are longer than the others.
+        times, which = sum(one["steady_steps"] for one in own) / len(stake.rows), ""
+    row["at_stake_ns"] = round(stake.lost * max(1, times))
     row["evidence"] += f"; measured in {which}{counted(len(stake.rows), 'step')}"
     return row
 

@@ -70,8 +70,8 @@ class Loop:
         gpu_steps: list[GpuStepRow],
         owner: str,
     ) -> None:
-        self.backward = 0
-        """The time of its backward passes."""
+        self.backward = 0  # The time of its backward passes.
+        self.is_sampled = False  # A budget has left the detail out of some steps.
         self.owner = owner
         self.process, self.row, self.costs, self.state = process, row, costs, state
         self._gpu_steps = gpu_steps
@@ -109,7 +109,10 @@ class Loop:
     ) -> int:
         """Of the time split, over the whole loop."""
         known = sum(row["split_ns"] for row in self.history)
-        return self.time * sum(row[key] or 0 for row in self.history) // (known or 1)
+        time = sum(row[key] or 0 for row in self.history)
+        if key == "tracing_ns" and self.is_sampled:
+            return time  # The other steps had none.
+        return self.time * time // (known or 1)
 
     def waiting(self) -> int:
         """The time in which it stood still for collectives, on the host or on its GPU."""
@@ -168,7 +171,9 @@ def loops_of(tables: Report) -> list[Loop]:
     backward = {
         r["process"]: r["step_ns"] for r in tables["step_phases"] if r["phase"] == "backward"
     }
+    sampled = {row["process"] for row in tables["gaps"] if row["kind"] == "operators"}
     for loop in loops:
+        loop.is_sampled = loop.process["process"] in sampled
         loop.backward = backward.get(loop.process["process"], 0) * loop.steps
     return loops
 

@@ -93,6 +93,11 @@ def has_loss(tables: Report | Diff, kind: str) -> bool:
     return any(row["kind"] == kind for row in tables["losses"])
 
 
+def has_sampled_steps(tables: Report) -> bool:
+    """Whether a budget has left the detail out of some."""
+    return any(row["kind"] == "operators" for row in tables["gaps"])
+
+
 def lacks_gpu_records(tables: Report) -> bool:
     return has_loss(tables, "gpu_overwritten") or has_loss(tables, "gpu_sampled")
 

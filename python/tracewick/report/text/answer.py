@@ -9,7 +9,7 @@ from tracewick.report.model.gpu import steady_devices
 from tracewick.report.model.loops import FUNCTION_KINDS, NOTABLE_TRACING, runs_model
 from tracewick.report.model.memory import fullest
 from tracewick.report.model.parts import PARTS
-from tracewick.report.model.rows import are_dumps, median
+from tracewick.report.model.rows import are_dumps, has_sampled_steps, median
 from tracewick.report.model.steps import (
     busiest_process,
     changes_thread,
@@ -33,18 +33,27 @@ NOTABLE_IMPORTS = 0.2
 NOTABLE_WAITING = 0.25
 
 
+def _of_samples(tables: Report) -> list[str]:
+    """Under a budget, no step may have all its events."""
+    if not has_sampled_steps(tables):
+        return []
+    own = _costliest_function(tables)
+    text = f"A step takes {duration(median_step(main_loops(tables)))}"
+    return [f"{text}, above all in {own}." if own else f"{text}."]
+
+
 def _of_steps(tables: Report) -> list[str]:
     parts = mean_parts(main_rows(tables))
     tracing = parts.pop("tracing_ns", 0)
     if not (whole := sum(parts.values())):
-        return []
+        return _of_samples(tables)
     key = max(parts, key=parts.__getitem__)
     if idles(tables):
         usual = median(loop["busy_median_ns"] for loop in main_loops(tables))
         text = f"Waiting for work aside, a step takes {duration(usual)}"
     else:
         text = f"A step takes {duration(median_step(main_loops(tables)))}"
-    if tracing >= NOTABLE_TRACING * (whole + tracing):
+    if tracing >= NOTABLE_TRACING * (whole + tracing) and not has_sampled_steps(tables):
         text += f", of which tracing is {percent(tracing, whole + tracing)}"
         text += f", and {percent(parts[key], whole)} of the rest goes on {PARTS[key]}"
     else:

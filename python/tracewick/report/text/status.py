@@ -55,7 +55,7 @@ def _place(frame: FrameRow) -> str:
 
 def _stack(frames: list[FrameRow]) -> list[str]:
     lines = [
-        f"{duration(frame['duration_ns']):>9}  {shorten(_place(frame), WIDTH - 15)}"
+        f"{'~' * frame['sampled'] + duration(frame['duration_ns']):>9}  {shorten(_place(frame), WIDTH - 15)}"
         for frame in calls_among(frames)
     ]
     hidden = len(lines) - OUTER_FRAMES - INNER_FRAMES
@@ -63,6 +63,7 @@ def _stack(frames: list[FrameRow]) -> list[str]:
         lines[OUTER_FRAMES:-INNER_FRAMES] = [f"{'':11}... {counted(hidden, 'call')}"]
     ranges = ranges_among(frames)[-3:]
     within = f", within {', '.join(ranges)}" if ranges else ""
+    within += ", from a sample" * frames[0]["sampled"]
     return [f"{frames[0]['thread'] or 'thread'} ({frames[0]['tid']}){within}", *lines]
 
 

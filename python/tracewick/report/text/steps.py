@@ -57,7 +57,7 @@ def _step_sentence(tables: Report) -> str:
 
 def _why_slowest(tables: Report) -> list[str]:
     loop = max(tables["loops"], key=lambda loop: loop["slowest_ns"])
-    if loop["slow_steps"] and (excess := largest_excess(loop, tables)):
+    if loop["slow_steps"] and (excess := largest_excess(loop, tables)) and excess[0] > 0:
         return [f"The slowest step spent {duration(excess[0])} more than usual on {excess[1]}."]
     return []
 

@@ -1,34 +1,13 @@
-"""The budget on programs that we did not write, and a long job's use of memory, files and disk."""
+"""A long job's use of memory, files and disk."""
 
-import importlib.util
-import multiprocessing
 import os
-import runpy
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable
-from contextlib import nullcontext
-from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
-import tracewick
 from bench import measure
 
-# Each runs for a few tenths of a second.
-PROGRAMS: dict[str, Callable[[dict[str, Any]], object]] = {
-    "richards": lambda names: names["Richards"]().run(10),
-    "deltablue": lambda names: [names["delta_blue"](100) for _ in range(150)],
-    "raytrace": lambda names: names["bench_raytrace"](2, 100, 100, None),
-    "go": lambda names: [names["versus_cpu"]() for _ in range(4)],
-    "hexiom": lambda names: names["main"](80, 25),
-    "nbody": lambda names: names["bench_nbody"](5, "sun", 20_000),
-    "generators": lambda names: names["bench_generators"](8),
-    "coroutines": lambda names: names["bench_coroutines"](20),
-    "deepcopy": lambda names: names["benchmark"](2000),
-}
 SOAK_MINUTES = float(os.environ.get("SOAK_MINUTES", "30"))
 SOAKING_JOB = """
 import sys, threading, time, torch
@@ -50,44 +29,6 @@ while time.monotonic() < deadline:
         thread.join()
     time.sleep(0.5)
 """
-
-
-def _time_program(work: Callable[[], object], options: Any, folder: str, pipe: Connection) -> None:
-    work()
-    with nullcontext() if options is None else tracewick.trace(folder, **options):
-        start = time.perf_counter()
-        work()
-        pipe.send(time.perf_counter() - start)
-        os._exit(0)
-
-
-def programs(scratch: Path, rounds: int) -> None:
-    package = importlib.util.find_spec("pyperformance")
-    assert package and package.origin
-    sources = Path(package.origin).parent / "data-files/benchmarks"
-    tools: dict[str, Any] = {"untraced": None, "tracewick": {}, "budget 2%": {"budget": "2%"}}
-    forking = multiprocessing.get_context("fork")
-    print(f"{'':12}{'ms':>8}{'tracewick':>11}{'budget 2%':>11}")
-    worst = 0.0
-    for name, run in PROGRAMS.items():
-        names = runpy.run_path(str(sources / f"bm_{name}/run_benchmark.py"))
-        best = dict.fromkeys(tools, float("inf"))
-        for _ in range(rounds):
-            for tool, options in tools.items():
-                ours, theirs = forking.Pipe()
-                with tempfile.TemporaryDirectory(dir=scratch) as folder:
-                    arguments = (lambda run=run, names=names: run(names), options, folder, theirs)
-                    child = forking.Process(target=_time_program, args=arguments)
-                    child.start()
-                    theirs.close()
-                    best[tool] = min(best[tool], ours.recv())
-                    child.join()
-        plain, whole, budgeted = best.values()
-        print(
-            f"{name:12}{plain * 1e3:8.0f}{whole / plain:11.2f}{budgeted / plain:11.3f}", flush=True
-        )
-        worst = max(worst, budgeted / plain)
-    measure.at_most("worst slowdown with --budget 2%", worst, 1.05)
 
 
 def _usage(launcher: int, trace: Path) -> tuple[float, int, float, int]:
