@@ -1,9 +1,16 @@
-"""What `--budget 2%` costs, beside the samplers that people would use instead."""
+"""What `--budget 2%` costs, beside the samplers that people would use instead.
+
+A traced and an untraced process share one core, so that the host's noise meets both alike, and each
+gives the CPU time of the same work. That includes the tool's threads or process. Each runs for
+half of the time, so the budget and the samplers' rates are halved too.
+"""
 
 import contextlib
 import ctypes
+import gc
 import importlib
 import importlib.util
+import math
 import multiprocessing
 import os
 import runpy
@@ -14,8 +21,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from multiprocessing.connection import Connection
+from multiprocessing.synchronize import Barrier
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +34,9 @@ from bench.workloads import calls
 
 Work = Callable[[], object]
 TARGET = 1.03
-SECONDS_OF_A_RUN = 0.5
-SAMPLES_A_SECOND = "100"
+SECONDS_OF_A_RUN = 2
+HALF_OF_THE_BUDGET = "1%"
+HALF_OF_100_HZ = "50"
 # Each takes some tens of milliseconds.
 PROGRAMS: dict[str, Callable[[dict[str, Any]], object]] = {
     "richards": lambda names: names["Richards"]().run(1),
@@ -62,60 +71,68 @@ def _peers() -> dict[str, Tool]:
     peers = {}
     if spy := shutil.which("py-spy", path=Path(sys.executable).parent):
         peers["py-spy"] = _sampler(
-            lambda output: [spy, "record", "-r", SAMPLES_A_SECOND, "-o", f"{output}.svg", "-p"]
+            lambda output: [spy, "record", "-r", HALF_OF_100_HZ, "-o", f"{output}.svg", "-p"]
         )
     if sys.version_info >= (3, 15):
-        own = [sys.executable, "-m", "profiling.sampling", "attach", "-r", SAMPLES_A_SECOND]
+        own = [sys.executable, "-m", "profiling.sampling", "attach", "-r", HALF_OF_100_HZ]
         peers["Python's"] = _sampler(lambda _: own)
     return peers
 
 
-def _time_run(work: Work, repeats: int, tool: Tool, output: Path, pipe: Connection) -> None:
+def _cpu_seconds() -> float:
+    """With those of a sampler that this process has started."""
+    children = Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
+    threads = (one for pid in children for one in Path(f"/proc/{pid}/task").iterdir())
+    others = sum(int((one / "schedstat").read_text().split()[0]) for one in threads)
+    return time.process_time() + others / 1e9
+
+
+def _run(
+    work: Work, pieces: int, tool: Tool, output: Path, ready: Barrier, pipe: Connection
+) -> None:
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     work()  # Takes the page faults that follow the fork.
     with tool(output):
-        start = time.perf_counter()
-        for _ in range(repeats):
+        gc.collect()  # So that both collect at the same places.
+        ready.wait()
+        start = _cpu_seconds()
+        for _ in range(pieces):
             work()
-        pipe.send(time.perf_counter() - start)
+        pipe.send(_cpu_seconds() - start)
 
 
-def _seconds(work: Work, repeats: int, tool: Tool, output: Path) -> float:
+def _slowdown(work: Work, pieces: int, tool: Tool, output: Path) -> float:
     shutil.rmtree(output, ignore_errors=True)
     forking = multiprocessing.get_context("fork")
-    ours, theirs = forking.Pipe()
-    child = forking.Process(target=_time_run, args=(work, repeats, tool, output, theirs))
-    child.start()
-    theirs.close()
-    seconds: float = ours.recv()
-    child.join()
-    return seconds
+    ready, runs = forking.Barrier(2), []
+    for one in (tool, lambda _: contextlib.nullcontext()):
+        ours, theirs = forking.Pipe()
+        child = forking.Process(target=_run, args=(work, pieces, one, output, ready, theirs))
+        child.start()
+        theirs.close()
+        runs.append((child, ours))
+    traced, untraced = (float(ours.recv()) for _, ours in runs)
+    for child, _ in runs:
+        child.join()
+    return traced / untraced
 
 
 def _compare(title: str, work: Work, tools: dict[str, Tool], scratch: Path, rounds: int) -> float:
-    """The first tool's slowdown. Each run lies between two untraced ones, and the median counts."""
-    time_with = partial(_seconds, work, output=scratch / "trace.wick")
-
-    def untraced(repeats: int) -> float:
-        return time_with(repeats, lambda _: contextlib.nullcontext())
-
-    repeats = max(1, round(SECONDS_OF_A_RUN / untraced(1)))
-    ratios: dict[str, list[float]] = {label: [] for label in tools}
-    before = untraced(repeats)
-    for turn in range(3 * rounds):
-        for label in list(tools)[: None if turn < rounds else 1]:
-            seconds, after = time_with(repeats, tools[label]), untraced(repeats)
-            ratios[label].append(2 * seconds / (before + after))
-            before = after
-    figures = (
-        f"{label} {statistics.median(own):.3f} ± {statistics.stdev(own) / len(own) ** 0.5:.3f}"
-        for label, own in ratios.items()
-    )
+    """The first tool's slowdown. The others get a third of the rounds."""
+    pieces = math.ceil(SECONDS_OF_A_RUN / extras.seconds_of(work, None, scratch / "trace.wick"))
+    medians, figures = [], []
+    for label, tool in tools.items():
+        count = max(1, rounds // 3) if medians else rounds
+        ratios = [_slowdown(work, pieces, tool, scratch / "trace.wick") for _ in range(count)]
+        medians.append(statistics.median(ratios))
+        error = f" ± {statistics.stdev(ratios) / count**0.5:.3f}" if count > 2 else ""
+        figures.append(f"{label} {medians[-1]:.3f}{error}")
     print(f"{title:28}{', '.join(figures)}", flush=True)
-    return statistics.median(next(iter(ratios.values())))
+    return medians[0]
 
 
 def _within_budget(**options: Any) -> dict[str, Tool]:
-    return {"--budget 2%": partial(tracewick.trace, budget="2%", **options)}
+    return {"--budget 2%": partial(tracewick.trace, budget=HALF_OF_THE_BUDGET, **options)}
 
 
 def _programs() -> Iterator[tuple[str, Work]]:
@@ -130,13 +147,26 @@ def _programs() -> Iterator[tuple[str, Work]]:
 
 
 def programs(scratch: Path, rounds: int) -> None:
-    tools = {**_within_budget(), "everything": tracewick.trace, **_peers()}
+    tools = (
+        _within_budget()
+        if os.environ.get("Q")
+        else {**_within_budget(), "everything": tracewick.trace, **_peers()}
+    )
     worst = max(_compare(name, work, tools, scratch, rounds) for name, work in _programs())
     measure.at_most("worst slowdown with --budget 2%", worst, TARGET)
 
 
-def _launch(library: ctypes.CDLL) -> None:
+@cache
+def _fake(name: str) -> ctypes.CDLL:
+    """In the process that launches, since a fake refuses to work in a fork."""
+    driver = "libcuda.so.1" if "cupti" in name else "libamdhip64.so"
+    ctypes.CDLL(str(gpu_capture.FAKES / driver))
+    return ctypes.CDLL(str(gpu_capture.FAKES / name))
+
+
+def _launch(name: str) -> None:
     """Steps of 200 launches, each after some 15 µs of the host's own work."""
+    library = _fake(name)
     for _ in range(10):
         for _ in range(200):
             sum(range(1500))
@@ -157,14 +187,10 @@ def sources(scratch: Path, rounds: int) -> None:
     ]
     if gpu_capture.FAKES.is_dir():
         gpu_capture.build_fakes()
-        for driver in ("libcuda.so.1", "libamdhip64.so"):
-            ctypes.CDLL(str(gpu_capture.FAKES / driver))
         for name in gpu_capture.LIBRARIES:
-            os.environ["TRACEWICK_GPU_LIBRARY"] = path = str(gpu_capture.FAKES / name)
+            os.environ["TRACEWICK_GPU_LIBRARY"] = str(gpu_capture.FAKES / name)
             tools = {**_within_budget(), "everything": tracewick.trace}
-            slowdowns.append(
-                _compare(name, partial(_launch, ctypes.CDLL(path)), tools, scratch, rounds)
-            )
+            slowdowns.append(_compare(name, partial(_launch, name), tools, scratch, rounds))
         del os.environ["TRACEWICK_GPU_LIBRARY"]
     work = partial(importlib.import_module("bench.workloads.tiny_ops").work, 10)
     slowdowns.append(_compare("modules", work, _within_budget(extras=["modules"]), scratch, rounds))

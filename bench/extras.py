@@ -64,7 +64,7 @@ def _time_once(work: Work, options: dict[str, Any] | None, output: Path, pipe: C
         pipe.send(time.perf_counter() - start)
 
 
-def _seconds(work: Work, options: dict[str, Any] | None, output: Path) -> float:
+def seconds_of(work: Work, options: dict[str, Any] | None, output: Path) -> float:
     shutil.rmtree(output, ignore_errors=True)
     forking = multiprocessing.get_context("fork")
     ours, theirs = forking.Pipe()
@@ -83,7 +83,7 @@ def _compare(
     best = dict.fromkeys(every, float("inf"))
     for _ in range(rounds):
         for name, options in every.items():
-            best[name] = min(best[name], _seconds(work, options, scratch / "trace.wick"))
+            best[name] = min(best[name], seconds_of(work, options, scratch / "trace.wick"))
     untraced = best.pop("untraced")
     ratios = ", ".join(f"{name} {seconds / untraced:.2f}x" for name, seconds in best.items())
     print(f"{title} ({untraced * 1e3:.0f} ms untraced): {ratios}", flush=True)

@@ -63,6 +63,7 @@ tw_name* tw_intern(tw_category category, tw_text text, tw_text file, uint32_t li
 tw_text tw_name_text(const tw_name* name) noexcept { return as_text(name->text); }
 
 bool tw_is_muted(tw_name* name) noexcept {
+  if (name->stamp.load(std::memory_order_relaxed) == (base() | recorder::kMuted)) return true;
   return with_log([=](ThreadLog& log) {
     return log.is_paused() || log.recording().id_of(*name) == recorder::kMuted;
   });
@@ -305,7 +306,10 @@ void tw_hide_operators(bool hidden) noexcept {
 }
 
 void tw_define_group(const tw_group* group) noexcept {
-  with_log([=](ThreadLog& log) { log.recording().collectives().define(*group); });
+  with_log([=](ThreadLog& log) {
+    log.recording().ranges_in_backward().note_group();
+    log.recording().collectives().define(*group);
+  });
 }
 
 void tw_forget_group(const void* key) noexcept {
@@ -398,15 +402,22 @@ bool tw_is_over_budget(const tw_name* name) noexcept {
 }
 
 bool tw_may_add_message() noexcept {
-  return with_log([](ThreadLog& log) {
-    const bool may = log.recording().governor().may_add_message();
-    if (!may) log.recording().losses().of("messages_left_out").add();
-    return may;
-  });
+  return with_log([](ThreadLog& log) { return log.may_add_message(); });
 }
 
 void tw_charge_message(std::uint64_t ticks) noexcept {
   with_log([=](ThreadLog& log) { log.recording().governor().spend_on_message(ticks); });
+}
+
+void tw_set_range_switch(tw_range_switch function) noexcept { recorder::range_switch = function; }
+
+void tw_note_backward_pass(bool begins) noexcept {
+  with_log([=](ThreadLog& log) {
+    recorder::Recording& recording = log.recording();
+    if (!begins) return recording.ranges_in_backward().end_pass();
+    recording.ranges_in_backward().begin_pass(
+        (recording.governor().left_out() & format::kOperatorsLeftOut) != 0);
+  });
 }
 
 void tw_set_device_switch(tw_device_switch function) noexcept {

@@ -277,6 +277,9 @@ void tw_snapshot(tw_text reason) TW_NOEXCEPT;
 /// it.
 typedef void (*tw_operator_switch)(bool on, bool with_shapes);
 void tw_set_operator_switch(tw_operator_switch function) TW_NOEXCEPT;
+/// The same for `record_function`'s ranges, which a budget may not want in a backward pass.
+typedef void (*tw_range_switch)(bool on);
+void tw_set_range_switch(tw_range_switch function) TW_NOEXCEPT;
 
 /// Otherwise shapes come only in a few steps.
 void tw_insist_on_shapes(bool on) TW_NOEXCEPT;

@@ -11,10 +11,12 @@ using namespace std::chrono_literals;
 using format::Category;
 using format::NameId;
 
-/// Covers the error of the prices, and what is recorded whatever the budget.
+/// Covers the error of the prices. A source is slower when it has only just been switched on.
 constexpr double kPriceMargin = 1.25;
-/// The part of the budget that the detail gets, in a process that has any and can mute its calls.
-constexpr double kDetailsPart = 0.55;
+/// Of the budget: the part for the sampler and for what is always recorded, such as steps.
+constexpr double kFixedPart = kSamplersPart + 0.2;
+/// The part that the detail gets, in a process that has any and can mute its calls.
+constexpr double kDetailsPart = 0.4;
 constexpr double kMessagesPart = 0.2;
 /// A job may say this much of its part at once.
 constexpr Budget::Time kBurstOfMessages = 1s;
@@ -28,7 +30,7 @@ Budget::Budget(double share, bool may_mute, Time now)
       may_mute_(may_mute),
       start_(now),
       window_start_(now),
-      detail_(share * (may_mute ? kDetailsPart : 1 - kSamplersPart), now) {}
+      detail_(share * (may_mute ? kDetailsPart : 1 - kFixedPart), now) {}
 
 std::vector<NameId> Budget::spend(const Spending& spent, Time now, Prices prices) {
   const Time window = std::max(now - window_start_, std::min(detail_.horizon(), now - start_));
@@ -52,11 +54,12 @@ std::vector<NameId> Budget::spend(const Spending& spent, Time now, Prices prices
   // Charged before earning, so that the time in which they ran pays for them.
   detail_.charge(kPriceMargin *
                  (spent.on_detail + (prices.operation * static_cast<double>(operations))));
-  if (!may_mute_) detail_.charge(std::max(on_calls, kMostShareOfAHook * spent.hooked_time));
+  if (!may_mute_)
+    detail_.charge(std::max(on_calls, kPriceMargin * kMostShareOfAHook * spent.hooked_time));
   detail_.pass_time(now);
 
   const double allowed =
-      share_ * (1 - kSamplersPart - (has_detail_ ? kDetailsPart : 0)) * as_number(window);
+      share_ * (1 - kFixedPart - (has_detail_ ? kDetailsPart : 0)) * as_number(window);
   // Going well below the limit saves coming back for one function after another.
   std::vector<NameId> mutings =
       window_cost_ > allowed ? choose_mutings(allowed / 2) : std::vector<NameId>{};

@@ -18,6 +18,8 @@ bool tw_is_over_budget(const tw_name* name) noexcept;
 bool tw_may_add_message() noexcept;
 void tw_charge_message(std::uint64_t ticks) noexcept;
 
+void tw_note_backward_pass(bool begins) noexcept;
+
 /// Called, on any thread, when the capture of GPU activity should stop or go on. It must not wait
 /// for a device. Null removes it.
 using tw_device_switch = void (*)(bool on);

@@ -24,6 +24,7 @@
 #include "recorder/loss_counters.hpp"
 #include "recorder/memory_meter.hpp"
 #include "recorder/names.hpp"
+#include "recorder/range_switch.hpp"
 #include "recorder/sampler.hpp"
 #include "recorder/serving_log.hpp"
 #include "recorder/stalls.hpp"
@@ -65,6 +66,7 @@ class Recording {
   Sampler& sampler() { return sampler_; }
   ThreadList& threads() { return threads_; }
   CostMeter& costs() { return costs_; }
+  RangesInBackward& ranges_in_backward() { return ranges_in_backward_; }
   LossCounters& losses() { return losses_; }
 
   /// Defines the name in this file on its first use. May be `kMuted`.
@@ -146,6 +148,7 @@ class Recording {
   AllocationLog allocations_{chunks_, losses_};
   HeapLog heap_{chunks_};
   MemoryMeter memory_meter_{history_, file_.header()};
+  RangesInBackward ranges_in_backward_;
   Ticks min_duration_ = 0;
   std::atomic<bool> has_muted_any_ = false;
   std::atomic<Ticks> next_sample_ = 0;

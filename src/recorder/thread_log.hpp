@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -159,6 +160,7 @@ class ThreadLog : public FastPath {
   void report_spending();
   void charge_function(tw_name& name, Ticks time_taken);
   void charge_detail(Ticks time_taken) { on_detail_ += time_taken; }
+  [[nodiscard]] bool may_add_message();
   void leave_calls_out(bool (*stays)(const void* key));
   void take_calls_in();
 
@@ -296,6 +298,8 @@ class ThreadLog : public FastPath {
   std::chrono::nanoseconds reported_at_ = read_clock(CLOCK_MONOTONIC);
   std::unordered_map<format::NameId, Ticks> on_extras_;
   Ticks on_detail_ = 0;
+  Ticks no_messages_until_ = 0;
+  std::optional<LossCounters::Counter> messages_left_out_;
   Ticks in_python_before_ = read_ticks();
   std::chrono::nanoseconds cpu_time_before_ = read_clock(CLOCK_THREAD_CPUTIME_ID);
   bool leaves_calls_out_ = false;

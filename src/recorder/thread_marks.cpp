@@ -99,6 +99,7 @@ void ThreadLog::note_task(std::uint64_t task, std::string_view name) {
 
 std::uint64_t ThreadLog::begin_range(tw_name& name) {
   if (operators_hidden_ || is_paused()) return 0;
+  recording_->ranges_in_backward().note_range();
   const format::OpenRange range{(std::uint64_t{index_} << 32U) | ++ranges_begun_,
                                 recording_->id_of(name)};
   write(format::RangeBegin{range.token, range.name});

@@ -58,6 +58,18 @@ void ThreadLog::charge_function(tw_name& name, Ticks time_taken) {
   if (id != kMuted) on_extras_[id] += time_taken;
 }
 
+bool ThreadLog::may_add_message() {
+  // About a millisecond, since asking costs nearly as much as a message.
+  constexpr Ticks kPauseAfterARefusal = 2'000'000;
+  if (const Ticks now = read_ticks(); now >= no_messages_until_) {
+    if (recording_->governor().may_add_message()) return true;
+    no_messages_until_ = now + kPauseAfterARefusal;
+    messages_left_out_ = recording_->losses().of("messages_left_out");
+  }
+  if (messages_left_out_) messages_left_out_->add();
+  return false;
+}
+
 void ThreadLog::leave_calls_out(bool (*stays)(const void* key)) {
   report_spending();
   leaves_calls_out_ = true;

@@ -131,11 +131,11 @@ class Charge {
  public:
   explicit Charge(PyCodeObject* code)
       : name_(extras().has_budget ? name_of_code(code) : nullptr),
-        start_(name_ != nullptr ? tw_ticks() : 0) {}
+        start_(name_ != nullptr && !tw_is_muted(name_) ? tw_ticks() : 0) {}
   Charge(const Charge&) = delete;
   Charge& operator=(const Charge&) = delete;
   ~Charge() {
-    if (name_ != nullptr) tw_charge_function(name_, tw_ticks() - start_);
+    if (start_ != 0) tw_charge_function(name_, tw_ticks() - start_);
   }
 
   /// A log record is kept or not by itself.

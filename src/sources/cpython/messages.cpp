@@ -68,6 +68,11 @@ PyObject* print_and_record(PyObject* /*print*/, PyObject* const* arguments,
                            std::size_t flagged_count, PyObject* keywords) {
   const Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
   const Py_ssize_t named = keywords == nullptr ? 0 : PyTuple_GET_SIZE(keywords);
+  const auto is_refused = [] {
+    return records_prints && extras().has_budget && !tw_may_add_message();
+  };
+  if (named == 0 && is_refused())
+    return printing.pass_on(arguments, flagged_count, keywords).release();
   Py_ssize_t file_at = 0;
   while (file_at < named &&
          PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, file_at), "file") != 0) {
@@ -83,7 +88,7 @@ PyObject* print_and_record(PyObject* /*print*/, PyObject* const* arguments,
     return printing.pass_on(arguments, flagged_count, keywords).release();
   }
 
-  if (extras().has_budget && !tw_may_add_message())
+  if (named != 0 && is_refused())
     return printing.pass_on(arguments, flagged_count, keywords).release();
   const Reference pieces(PyList_New(0));
   const Reference tee(PyType_GenericAlloc(tee_type, 0));

@@ -38,6 +38,9 @@ bool is_hook_wanted = true;
 /// Counts the times that all threads were asked what they have cost.
 std::uint64_t inquiries = 0;
 thread_local std::uint64_t answered_inquiries = 0;
+/// Counts the times that the job was found to have taken a thread's hook.
+std::uint64_t displacements = 0;
+thread_local std::uint64_t known_displacements = 0;
 /// The recording in which the thread leaves out its calls, or 0.
 thread_local std::uint32_t epoch_without_calls = 0;
 
@@ -157,8 +160,13 @@ void on_trap(PyThreadState* thread, bool is_in_trap) {
 }
 
 int on_event_within_budget(PyObject* self, PyFrameObject* frame, int event, PyObject* argument) {
-  switch_thread(event == PyTrace_CALL);
   PyThreadState* const thread = PyThreadState_Get();
+  if (is_folded()) {
+    set_hook(thread, nullptr);
+    return 0;
+  }
+  if (std::exchange(known_displacements, displacements) != displacements) tw_forget_stack();
+  switch_thread(event == PyTrace_CALL);
   PyCodeObject* const code = code_of(frame);
   const bool is_of_frame = event == PyTrace_CALL || event == PyTrace_RETURN;
   const Watch* const watch = is_of_frame && plain_name(code) == nullptr ? watch_of(code) : nullptr;
@@ -213,15 +221,9 @@ void ask_for_new_threads(bool wanted) {
 }
 
 /// A thread has one profile hook. When the job takes it, step aside; when it is free, return.
-int on_audit(const char* event, PyObject* arguments, void* /*unused*/) {
-  if (!installed) return 0;
-  if (our_hook != inner_hook && std::strcmp(event, "exec") == 0 &&
-      PyTuple_GET_SIZE(arguments) != 0 && PyCode_Check(PyTuple_GET_ITEM(arguments, 0)) &&
-      PyInterpreterState_Get() == interpreter)
-    traps::set_in(reinterpret_cast<PyCodeObject*>(PyTuple_GET_ITEM(arguments, 0)));
-  if (std::strcmp(event, "sys.setprofile") != 0) return 0;
-  const Py_tracefunc hook = PyThreadState_Get()->c_profilefunc;
-  if (hook == our_hook || (hook == nullptr && leaves_calls_out())) {
+int on_audit(const char* event, PyObject* /*arguments*/, void* /*unused*/) {
+  if (!installed || our_hook != inner_hook || std::strcmp(event, "sys.setprofile") != 0) return 0;
+  if (PyThreadState_Get()->c_profilefunc == our_hook) {
     if (!asking_for_threads) tw_count_loss("python_hook_displaced", 1);
     tw_forget_stack();
   }
@@ -234,8 +236,11 @@ int on_audit(const char* event, PyObject* arguments, void* /*unused*/) {
 bool install_hooks(bool c_calls, bool with_extras) {
   // The job's audit hooks are asked once, for all threads.
   if (!installed && PySys_Audit("sys.setprofile", nullptr) != 0) return false;
+  // An audit hook slows `id` and much else, for good. Under a budget `pace_hooks` stands in.
   static bool auditing = false;
-  if (!std::exchange(auditing, true) && PySys_AddAuditHook(on_audit, nullptr) != 0) return false;
+  if (!tw_has_budget() && !std::exchange(auditing, true) &&
+      PySys_AddAuditHook(on_audit, nullptr) != 0)
+    return false;
   interpreter = PyInterpreterState_Get();
   with_c_calls = c_calls;
   inner_hook = on_event;
@@ -270,9 +275,9 @@ void restart_hooks() {
 }
 
 void follow_budget() {
-  if (installed && our_hook != inner_hook && tw_wants_calls() &&
-      !std::exchange(is_hook_wanted, true))
-    hook_threads_after(0);
+  if (!installed || our_hook == inner_hook) return;
+  const bool is_wanted = tw_wants_calls();
+  if (!std::exchange(is_hook_wanted, is_wanted) && is_wanted) hook_threads_after(0);
 }
 
 /// A loop without calls makes no event, so the budget cannot hear of it. A trace function can.
@@ -287,11 +292,23 @@ double pace_hooks() {
   tw_report_spending();
   follow_budget();
   ++inquiries;
+  bool is_displaced = false;
   for (PyThreadState* thread = PyInterpreterState_ThreadHead(interpreter); thread != nullptr;
        thread = PyThreadState_Next(thread)) {
     if (thread->c_profilefunc == our_hook && thread->c_tracefunc == nullptr)
       thread->c_tracefunc = on_trace;
+    const bool should_have_it = is_hook_wanted && thread->id <= newest_thread;
+    is_displaced = is_displaced || (thread->c_profilefunc != our_hook &&
+                                    (should_have_it || thread->c_profilefunc != nullptr));
   }
+  static bool was_displaced = false;
+  is_displaced = is_displaced && detail::folded_threads == 0;
+  if (is_displaced && !was_displaced) {
+    tw_count_loss("python_hook_displaced", 1);
+    ++displacements;
+  }
+  was_displaced = is_displaced;
+  if (is_displaced) restart_hooks();
   pause = is_hook_wanted && !was_wanted ? kShortestPause : std::min(2 * pause, kLongestPause);
   return pause.count();
 }

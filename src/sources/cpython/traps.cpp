@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "sources/cpython/calls.hpp"
+#include "sources/cpython/interception.hpp"
 #include "sources/cpython/objects.hpp"
 #include "sources/cpython/watches.hpp"
 
@@ -79,6 +80,20 @@ void set_in_all_functions() {
     if (is_new) file->second = has_watches(utf8(code->co_filename));
     if (file->second) set_where_watched(code);
   }
+}
+
+Interception execution;
+
+PyObject* set_and_execute(PyObject* /*exec*/, PyObject* const* arguments, std::size_t count,
+                          PyObject* keywords) {
+  if (listener != nullptr && PyVectorcall_NARGS(count) != 0 && PyCode_Check(arguments[0])) {
+    auto* const code = reinterpret_cast<PyCodeObject*>(arguments[0]);
+#if PY_VERSION_HEX < 0x030B0000
+    for_each_code(code, label_inner_functions);  // The sampler cannot ask a frame for them.
+#endif
+    if (has_watches(utf8(code->co_filename))) set_where_watched(code);
+  }
+  return execution.pass_on(arguments, count, keywords).release();
 }
 
 void tell(PyThreadState* thread, bool is_in_trap) {
@@ -187,20 +202,13 @@ void detach() {
 void install(Listener new_listener) {
   listener = new_listener;
   known_watches = 0;
+  execution.install(loaded_module("builtins").get(), "exec", set_and_execute);
   refresh();
 }
 
 bool refresh() {
   if (known_watches != count_of_watches()) set_in_all_functions();
   return attach();
-}
-
-void set_in(PyCodeObject* code) {
-  if (listener == nullptr) return;
-#if PY_VERSION_HEX < 0x030B0000
-  for_each_code(code, label_inner_functions);  // The sampler cannot ask a frame for them.
-#endif
-  if (has_watches(utf8(code->co_filename))) set_where_watched(code);
 }
 
 void remove() {

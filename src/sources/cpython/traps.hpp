@@ -19,12 +19,10 @@ namespace tracewick::cpython::traps {
 /// run Python code.
 using Listener = void (*)(PyThreadState* thread, bool is_in_trap);
 
-/// Traps the watched functions that exist.
+/// Traps the watched functions that exist, and those of each module that is imported later.
 void install(Listener listener);
 /// Finds the functions of watches that were declared since. False if traps do not work now.
 bool refresh();
-/// For a module's code, before it runs.
-void set_in(PyCodeObject* code);
 void remove();
 
 [[nodiscard]] bool is_set(const PyCodeObject* code);

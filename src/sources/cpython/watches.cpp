@@ -5,6 +5,7 @@
 #include <new>
 #include <utility>
 
+#include "recorder/budgeting.hpp"
 #include "sources/cpython/batches.hpp"
 #include "sources/cpython/census.hpp"
 #include "sources/cpython/exclusive.hpp"
@@ -113,7 +114,10 @@ bool Watch::entered() noexcept try {
   if (role == Role::kOptimizerStep || role == Role::kScaledStep)
     enter_optimizer(role == Role::kScaledStep);
   if (role == Role::kNewOptimizer) note_new_optimizer();
-  if (role == Role::kBackward) note_backward_pass();
+  if (role == Role::kBackward) {
+    note_backward_pass();
+    tw_note_backward_pass(true);
+  }
   if (role == Role::kImport) enter_import();
   if (role == Role::kThreadBody) name_thread(PyEval_GetFrame());
   if (role == Role::kRangePush) push_range(PyEval_GetFrame());
@@ -129,7 +133,10 @@ bool Watch::left(bool raised) noexcept try {
   if (native.leave != nullptr) native.leave(raised);
   if (role == Role::kDataWait) tw_leave(this);
   if (role == Role::kDataWait) expect_batch();
-  if (role == Role::kBackward) leave_backward_pass();
+  if (role == Role::kBackward) {
+    tw_note_backward_pass(false);
+    leave_backward_pass();
+  }
   if (role == Role::kDataWait && !raised && function == "__next__") note_batch();
   if (role == Role::kOptimizerStep || role == Role::kScaledStep) leave_optimizer(raised);
   if (role == Role::kImport) leave_import();

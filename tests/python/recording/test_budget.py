@@ -209,6 +209,29 @@ def test_compilations_and_a_compiled_optimisers_steps_are_recorded(record):
     assert functions[0] and functions[0] == functions[1]
 
 
+def test_ranges_are_kept_in_every_step_also_inside_a_backward_pass(python, open_trace):
+    pytest.importorskip("torch")
+    python(
+        """
+        import torch, tracewick
+        def in_backward(gradient):
+            with torch.profiler.record_function("inside"): pass
+        for with_hook in False, True:
+            with tracewick.trace(f"{with_hook}.wick", budget="2%"):
+                weight = torch.ones(1, requires_grad=True)
+                if with_hook: weight.register_hook(in_backward)
+                for step in range(300):
+                    with torch.profiler.record_function("around"):
+                        sum(weight * number for number in range(50)).backward()
+                    tracewick.step()
+        """
+    )
+    for name, inside in ("False.wick", 0), ("True.wick", 300):
+        trace = open_trace(name)
+        assert trace.losses["operators_sampled"] > 0
+        assert (trace.calls("around"), trace.calls("inside")) == (300, inside)
+
+
 def test_status_shows_where_a_job_hangs(tracewick, write, tmp_path):
     script = write(
         TOOLS

@@ -24,7 +24,7 @@ using Callbacks = tracewick::operators::Callbacks<at::RecordFunction, at::Observ
 
 tracewick::operators::NameCache type_names(TW_TEXT);
 std::atomic<at::CallbackHandle> operator_handle = 0;
-at::CallbackHandle range_handle = 0;
+std::atomic<at::CallbackHandle> range_handle = 0;
 bool always_has_shapes = false;
 
 /// Spelled as torch.profiler spells them, so that traces of both can be compared.
@@ -158,6 +158,11 @@ at::CallbackHandle attach_ranges() {
           .scopes({at::RecordScope::USER_SCOPE}));
 }
 
+void switch_ranges(bool on) {
+  if (const at::CallbackHandle before = range_handle.exchange(on ? attach_ranges() : 0))
+    at::removeCallback(before);
+}
+
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] void tracewick_attach_ranges() {
@@ -172,13 +177,15 @@ extern "C" [[gnu::visibility("default")]] void tracewick_attach(bool shapes) {
   constexpr int kFirstRehearsals = 8;
   for (int count = 0; count < kFirstRehearsals; ++count) rehearse();
   tw_set_operator_switch(switch_operators);
+  tw_set_range_switch(switch_ranges);
   tw_set_allocation_switch(false, tracewick::FollowedAllocator::turn);
 }
 
 extern "C" [[gnu::visibility("default")]] void tracewick_detach() {
   tw_set_operator_switch(nullptr);
+  tw_set_range_switch(nullptr);
   tw_set_allocation_switch(false, nullptr);
   tracewick::FollowedAllocator::turn(false);
   switch_operators(false, false);
-  if (range_handle != 0) at::removeCallback(std::exchange(range_handle, 0));
+  switch_ranges(false);
 }

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <atomic>
+
+#include "recorder/api.h"
+
+namespace tracewick::recorder {
+
+/// See `tw_set_range_switch`.
+inline std::atomic<tw_range_switch> range_switch = nullptr;
+
+/// While anything observes ranges, torch rebuilds its lists of callbacks for each node of a
+/// backward pass, which costs a small model 1%. So a budget stops observing during the passes that
+/// lack their operators, unless ranges have been seen in one, or collectives may make some.
+class RangesInBackward {
+ public:
+  void begin_pass(bool lacks_operators) {
+    ++passes_;
+    if (lacks_operators && !are_needed_) turn(false);
+  }
+  void end_pass() {
+    if (passes_ > 0) --passes_;
+    turn(true);
+  }
+  void note_range() {
+    if (passes_.load(std::memory_order_relaxed) != 0) are_needed_ = true;
+  }
+  void note_group() { are_needed_ = true; }
+
+ private:
+  static void turn(bool on) {
+    // It outlives recordings, as the state of torch's callbacks outlives a fork.
+    static std::atomic<bool> is_on = true;
+    const tw_range_switch function = range_switch;
+    if (is_on.exchange(on) != on && function != nullptr) function(on);
+  }
+
+  std::atomic<int> passes_ = 0;
+  std::atomic<bool> are_needed_ = false;
+};
+
+}  // namespace tracewick::recorder
