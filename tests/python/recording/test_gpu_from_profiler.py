@@ -120,6 +120,7 @@ def test_a_window_that_cannot_be_closed_is_counted(record):
 
 
 def test_no_window_is_open_while_a_graph_is_captured(record):
+    pytest.importorskip("torch")
     source = """
         import torch
         from tracewick.job.hooks import torch_fallback

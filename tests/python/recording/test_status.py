@@ -118,7 +118,7 @@ HOLDING_THE_GIL = """
     def busy(): pass
 
     def parse():
-        re.match(r"(a+)+$", "a" * 99 + "b")
+        re.search(r"(a+)+$", "a" * 99 + "b")
 
     threading.Thread(target=listen, name="listener\\x1b[2J").start()
     time.sleep(0.1)
@@ -133,12 +133,12 @@ HOLDING_THE_GIL = """
 
 def test_a_job_that_holds_the_gil_with_a_wrapped_ring_then_killed(start):
     job = start(HOLDING_THE_GIL, "--max-size", "128K")
-    job.wait_until(lambda status: "match" in innermost(status))
+    job.wait_until(lambda status: "search" in innermost(status))
     time.sleep(1)
     (process,) = job.status()["processes"]
     main, listener = process["threads"]
     assert (process["state"], process["step"]) == ("running", 3)
-    assert (main["stack"], main["ranges"]) == (["<module>", "parse", "match"], ["validation"])
+    assert (main["stack"], main["ranges"]) == (["<module>", "parse", "search"], ["validation"])
     assert listener["stack"][-1] == "listen"
     whole, parsing, _ = (frame["duration_ns"] for frame in main["frames"])
     assert 1e9 <= parsing <= process["step_ns"] < whole - 1e8
@@ -181,7 +181,7 @@ def test_reused_pids_other_hosts_and_watching(start, tracewick, tmp_path):
 def test_buffered_writes(start, monkeypatch):
     monkeypatch.setenv("TRACEWICK_WRITES", "buffered")
     job = start(HOLDING_THE_GIL, "--max-size", "128K")
-    status = job.wait_until(lambda status: "match" in innermost(status))
+    status = job.wait_until(lambda status: "search" in innermost(status))
     assert status["processes"][0]["step"] == 3
 
 
