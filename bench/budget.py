@@ -147,11 +147,7 @@ def _programs() -> Iterator[tuple[str, Work]]:
 
 
 def programs(scratch: Path, rounds: int) -> None:
-    tools = (
-        _within_budget()
-        if os.environ.get("Q")
-        else {**_within_budget(), "everything": tracewick.trace, **_peers()}
-    )
+    tools = {**_within_budget(), "everything": tracewick.trace, **_peers()}
     worst = max(_compare(name, work, tools, scratch, rounds) for name, work in _programs())
     measure.at_most("worst slowdown with --budget 2%", worst, TARGET)
 

@@ -125,8 +125,11 @@ struct FileHeader {
   std::uint64_t stacks_chunk;
   /// The most by which its resident shared memory has grown since its first step.
   std::int64_t shared_growth_bytes;
+  /// Since then too: its CPU time in the kernel, and the bytes of the pages that it has faulted in.
+  std::int64_t kernel_ns;
+  std::int64_t faulted_bytes;
 };
-static_assert(sizeof(FileHeader) == 3720 && offsetof(FileHeader, losses) == 488);
+static_assert(sizeof(FileHeader) == 3736 && offsetof(FileHeader, losses) == 488);
 
 enum class Stream : std::uint8_t {
   kUnused = 0,

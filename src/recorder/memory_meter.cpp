@@ -1,5 +1,6 @@
 #include "recorder/memory_meter.hpp"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -144,13 +145,27 @@ void MemoryMeter::note_shared_memory(std::int64_t of_trace) {
   header_.shared_growth_bytes = std::max(header_.shared_growth_bytes, bytes - *first_shared_);
 }
 
+void MemoryMeter::note_page_faults() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  const std::chrono::nanoseconds kernel = std::chrono::seconds(usage.ru_stime.tv_sec) +
+                                          std::chrono::microseconds(usage.ru_stime.tv_usec);
+  const Faults now{kernel.count(), usage.ru_minflt * sysconf(_SC_PAGESIZE)};
+  if (!first_faults_) first_faults_ = now;
+  header_.kernel_ns = now.kernel_ns - first_faults_->kernel_ns;
+  header_.faulted_bytes = now.bytes - first_faults_->bytes;
+}
+
 void MemoryMeter::sample_if_due(std::uint32_t loop_tid, std::size_t bytes_of_trace) {
   const Clock::time_point start = Clock::now();
   if (start < next_sample_) return;
   if (samples_++ % kSamplesForLimit == 0) find_limit();
   next_sample_ = start + std::min(kLongestMemoryPeriod, samples_ * kPeriodGrowth);
   note_oom_kills();
-  if (loop_tid != 0) note_shared_memory(static_cast<std::int64_t>(bytes_of_trace));
+  if (loop_tid != 0) {
+    note_shared_memory(static_cast<std::int64_t>(bytes_of_trace));
+    note_page_faults();
+  }
   const std::int64_t free = free_bytes();
   const std::optional<std::int64_t> with_workers =
       loop_tid == 0 ? std::nullopt : bytes_with_workers(loop_tid, start);

@@ -28,9 +28,15 @@ class MemoryMeter {
  private:
   using Clock = std::chrono::steady_clock;
 
+  struct Faults {
+    std::int64_t kernel_ns;
+    std::int64_t bytes;
+  };
+
   void note_oom_kills();
   void find_limit();
   void note_shared_memory(std::int64_t of_trace);
+  void note_page_faults();
   [[nodiscard]] std::int64_t free_bytes() const;
   std::optional<std::int64_t> bytes_with_workers(std::uint32_t loop_tid, Clock::time_point now);
 
@@ -42,6 +48,7 @@ class MemoryMeter {
   std::vector<std::string> counted_family_;
   std::int64_t counted_twice_ = 0;  // The bytes by which their shared pages swelled the sum then.
   std::optional<std::int64_t> first_shared_;
+  std::optional<Faults> first_faults_;
   std::int64_t samples_ = 0;
   std::int64_t limit_ = 0;
   std::string limited_cgroup_;

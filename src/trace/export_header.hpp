@@ -378,6 +378,8 @@ void list_keys(MaybeConst<Samples> auto& value, const auto& key) {
   key("debug_modes", value.debug_modes);
   key("hidden", value.hidden);
   key("shared_growth_bytes", value.shared_growth_bytes);
+  key("kernel_ns", value.kernel_ns);
+  key("faulted_bytes", value.faulted_bytes);
   key("line", value.line);
 }
 

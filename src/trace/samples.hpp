@@ -104,6 +104,8 @@ struct Samples {
   std::int64_t quota_millicores = 0;
   std::int64_t torch_threads = 0;
   std::int64_t shared_growth_bytes = 0;  ///< Of the resident shared memory, since the first step.
+  Nanos kernel_ns = 0;                   ///< The CPU time in the kernel since then,
+  std::int64_t faulted_bytes = 0;        ///< and the fresh pages.
   std::uint32_t debug_modes = 0;         ///< Both have the bits that docs/format.md lists.
   std::uint32_t hidden = 0;
   std::optional<RunningLine> line;

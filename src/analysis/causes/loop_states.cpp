@@ -140,7 +140,9 @@ void LoopStates::add(const Input& input) {
                                      .torch_threads = unless_zero(samples.torch_threads),
                                      .debug_modes = listed_bits(samples.debug_modes, kDebugModes),
                                      .hidden = listed_bits(samples.hidden, kHiddenThings),
-                                     .shared_growth_bytes = samples.shared_growth_bytes});
+                                     .shared_growth_bytes = samples.shared_growth_bytes,
+                                     .kernel_ns = samples.kernel_ns,
+                                     .faulted_bytes = samples.faulted_bytes});
   for (const trace::Stretch& stretch : input.history.rows) row.steps += stretch.steady_steps;
   for (const Site& site : samples.sites)
     row.samples += site.state == ThreadState::kBackground ? 0 : site.samples;

@@ -39,8 +39,10 @@ struct LoopStateRow {
   std::optional<double> quota_cores;
   std::string debug_modes, hidden;
   std::int64_t shared_growth_bytes = 0;
+  Nanos kernel_ns = 0;
+  std::int64_t faulted_bytes = 0;
   TRACEWICK_FIELDS(owner, steps, samples, duration_ns, times, gil_holder, cores, torch_threads,
-                   quota_cores, debug_modes, hidden, shared_growth_bytes)
+                   quota_cores, debug_modes, hidden, shared_growth_bytes, kernel_ns, faulted_bytes)
 };
 
 struct BackgroundThreadRow {

@@ -51,6 +51,7 @@ class ModuleScan {
 
   void run() {
     if (std::ranges::count(kinds_, Kind::kModule) == 0) return;
+    find_muting();
     for (const trace::Track* const track : threads_of(input_.process)) {
       is_loop_ = track == input_.process.loop_thread();
       own_makers_ = {};
@@ -63,11 +64,11 @@ class ModuleScan {
     }
     if (scopes_.empty()) return;
     const trace::Process& process = input_.process;
-    modules_.steady_steps += std::ranges::count_if(process.steps.list, [](const trace::Step& step) {
-      return step.is_steady() && step.events != trace::StepEvents::kGone;
-    });
+    modules_.steady_steps += std::ranges::count_if(
+        process.steps.list, [this](const auto& step) { return counts(step); });
     modules_.has_gpu |= input_.gpu != nullptr;
-    modules_.lacks_events |= process.has_lost_events() || !process.omissions.gaps.empty();
+    modules_.lacks_events |= process.has_lost_events() || !process.omissions.gaps.empty() ||
+                             muted_at_ != trace::kAllTime.end;
     modules_.lacks_sequences |= has_nodes_ && !has_sequences_;
   }
 
@@ -134,7 +135,25 @@ class ModuleScan {
     const trace::Steps& steps = input_.process.steps;
     const std::optional<std::size_t> at = steps.index_at(time);
     if (!at) return steps.list.empty();
-    return steps.list[*at].is_steady() && steps.list[*at].events != trace::StepEvents::kGone;
+    return counts(steps.list[*at]);
+  }
+
+  [[nodiscard]] bool counts(const trace::Step& step) const {
+    return step.is_steady() && step.events != trace::StepEvents::kGone &&
+           step.host.end <= muted_at_;
+  }
+
+  /// A budget that mutes the calls of modules does so after the last that is seen.
+  void find_muting() {
+    const auto calls_module = [this](trace::NameId id) { return kinds_[id] == Kind::kModule; };
+    if (std::ranges::none_of(input_.process.omissions.muted, calls_module)) return;
+    muted_at_ = trace::kAllTime.start;
+    for (const trace::Track* const track : threads_of(input_.process)) {
+      input_.part.for_each_slice(*track, [&](const trace::Slice& slice) {
+        if (calls_module(slice.name) && !module_of(input_.part, slice).empty())
+          muted_at_ = std::max(muted_at_, slice.start);
+      });
+    }
   }
 
   /// The node that accumulates a parameter's gradient has no number, and follows the one that made
@@ -218,6 +237,7 @@ class ModuleScan {
   std::vector<Frame> stack_;
   std::size_t open_nodes_ = 0;
   std::uint32_t last_nodes_scope_ = kNoScope;
+  Nanos muted_at_ = trace::kAllTime.end;
   bool is_loop_ = false;
   bool has_nodes_ = false;
   bool has_sequences_ = false;

@@ -316,13 +316,8 @@ Fate fate_of(const Member& member) {
     fate.exception = text_or_null(member.failure->exception);
   }
   if (member.threads.empty() || member.state == ProcessState::kExited) return fate;
-  const OpenSlice* own = nullptr;
-  const OpenSlice* innermost = nullptr;
-  for (const OpenSlice& slice : member.threads.front().slices) {
-    if (slice.name.category == trace::Category::kAnnotation) continue;
-    innermost = &slice;
-    if (meaning_of(slice.name).is_users()) own = &slice;
-  }
+  const OpenSlice* const own = member.threads.front().innermost_own_call();
+  const OpenSlice* const innermost = member.threads.front().innermost_call();
   if (innermost == nullptr) return fate;
   trace::Name function = (own != nullptr ? own : innermost)->name;
   if (const auto& sampled = member.sampled_line;
@@ -334,6 +329,10 @@ Fate fate_of(const Member& member) {
                 : std::max<Nanos>(0, std::min(sampled->seen, member.until) - sampled->since);
   }
   fate.function = located(function, 2);
+  if (member.threads.front().lacks_inner_calls) {
+    fate.inside = "calls that the budget left out";
+    return fate;
+  }
   if (own != nullptr && own != innermost) fate.inside = innermost->name.text;
   // Without its parent's word, we know when a dead process fell silent but not when it died.
   if (member.state == ProcessState::kRunning || member.failure)

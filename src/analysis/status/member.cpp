@@ -119,6 +119,14 @@ const OpenSlice* Thread::innermost_call() const {
   return nullptr;
 }
 
+const OpenSlice* Thread::innermost_own_call() const {
+  for (const OpenSlice& slice : std::views::reverse(slices)) {
+    if (slice.name.category != trace::Category::kAnnotation && meaning_of(slice.name).is_users())
+      return &slice;
+  }
+  return nullptr;
+}
+
 Member::Member(const trace::Part& part, const trace::Process& process)
     : owner(trace::owner_of(process)),
       name(process.name),
@@ -204,6 +212,12 @@ void Member::add_sampled_stacks(const trace::Process& process) {
       if (state != trace::ProcessState::kRunning && stack->seen - since < kFreshFor) break;
       slices.push_back({function, since});
     }
+    // A call is no younger than one inside it.
+    for (std::size_t at = slices.size(); at > 1; --at)
+      slices[at - 2].start = std::min(slices[at - 2].start, slices[at - 1].start);
+    const bool was_moving = slices.size() < stack->frames.size() ||
+                            (&track == process.loop_thread() && sampled_line &&
+                             sampled_line->seen - sampled_line->since < kFreshFor);
     auto thread = std::ranges::find(threads, track.tid, &Thread::tid);
     if (slices.empty() || (thread != threads.end() && knows_better(*thread, *stack, state)))
       continue;
@@ -221,6 +235,7 @@ void Member::add_sampled_stacks(const trace::Process& process) {
     }
     thread->slices = std::move(slices);
     thread->is_sampled = true;
+    thread->lacks_inner_calls = was_moving && state != trace::ProcessState::kRunning;
   }
 }
 

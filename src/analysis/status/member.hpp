@@ -17,12 +17,15 @@ struct OpenSlice {
 struct Thread {
   std::int64_t tid = 0;
   std::string name;
-  std::vector<OpenSlice> slices;  ///< Outermost first.
-  bool is_sampled = false;        ///< They are from a sample, and may have begun earlier.
-  TRACEWICK_FIELDS(tid, name, slices, is_sampled)
+  std::vector<OpenSlice> slices;   ///< Outermost first.
+  bool is_sampled = false;         ///< They are from a sample, and may have begun earlier.
+  bool lacks_inner_calls = false;  ///< Its process died at some time after that sample.
+  TRACEWICK_FIELDS(tid, name, slices, is_sampled, lacks_inner_calls)
 
   /// Its innermost slice that is no annotation, or null.
   [[nodiscard]] const OpenSlice* innermost_call() const;
+  /// The innermost of those that are the user's code, or null.
+  [[nodiscard]] const OpenSlice* innermost_own_call() const;
 };
 
 /// One process of the job, as it is now or as it ended.

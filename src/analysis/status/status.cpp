@@ -137,10 +137,10 @@ Tables status(const trace::Trace& trace, trace::Progress& progress) {
       row.step_ns = member.since(member.last_step->host.end);
     }
     for (const Thread& thread : member.threads) {
-      for (const auto& [name, start] : thread.slices) {
-        const bool is_sampled = &thread == member.threads.data() && member.sampled_line &&
-                                member.sampled_line->call_start == start &&
-                                meaning_of(name).is_users();
+      const OpenSlice* const on_line =
+          &thread == member.threads.data() ? thread.innermost_own_call() : nullptr;
+      for (const OpenSlice& slice : thread.slices) {
+        const auto& [name, start] = slice;
         frames.push_back({.process = member.owner.process,
                           .tid = thread.tid,
                           .thread = thread.name,
@@ -150,7 +150,7 @@ Tables status(const trace::Trace& trace, trace::Progress& progress) {
                           .line = name.line,
                           .duration_ns = member.since(start),
                           .runs_model = runs_model(name),
-                          .running_line = is_sampled ? row.fate.running_line : Number(),
+                          .running_line = &slice == on_line ? row.fate.running_line : Number(),
                           .sampled = thread.is_sampled});
       }
     }

@@ -196,6 +196,8 @@ trace::Process describe_process(const format::FileHeader& header, const Placemen
   process.gpu_name = milestones.preparation.gpu_name();
   process.history.samples = milestones.sampled.resolve(clock);
   process.history.samples.shared_growth_bytes = header.shared_growth_bytes;
+  process.history.samples.kernel_ns = header.kernel_ns;
+  process.history.samples.faulted_bytes = header.faulted_bytes;
   process.serving = milestones.serving.resolve(clock, end);
   const trace::Steps& steps = process.steps;
   process.communication =

@@ -168,6 +168,12 @@ def test_a_leaks_pace_is_its_true_one(jobs, job, size):
     assert max(paces) == pytest.approx(size, rel=0.05)
 
 
+def test_a_leaks_stake_is_the_time_for_its_fresh_pages(jobs):
+    report = report_of(jobs / "a_tensor")
+    (finding,) = (row for row in report["findings"] if row["kind"] == "memory_growth")
+    assert 0 < finding["at_stake_ns"] <= report["loop_states"][0]["kernel_ns"]
+
+
 @pytest.mark.parametrize(("job", "looks"), [("a_tensor", True), ("some_bytes", False)])
 def test_the_job_is_held_up_only_where_tensors_pile_up_and_is_not_blamed(jobs, job, looks):
     report = report_of(jobs / job)

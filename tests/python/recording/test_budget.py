@@ -265,6 +265,47 @@ def test_status_shows_where_a_job_hangs(tracewick, write, tmp_path):
     assert tracewick.json("report", "t.wick")["processes"][0]["function"].startswith("wait ")
 
 
+def test_a_crash_in_an_unrecorded_call_is_not_laid_on_its_caller(record, tracewick):
+    trace = record(
+        TOOLS
+        + """
+    def handle(is_bad):
+        if is_bad: os.kill(os.getpid(), 9)
+    def loop():
+        end = time.monotonic() + 1.5
+        while time.monotonic() < end:
+            for _ in range(500): handle(False)
+        handle(True)
+    loop()
+    """,
+        *BUDGET,
+        status=None,
+    )
+    text = tracewick("status", trace.folder, status=None).stdout
+    assert "in loop (" in text and "inside calls that the budget left out" in text
+
+
+def test_a_layers_time_is_of_the_steps_in_which_it_was_seen(record):
+    pytest.importorskip("torch")
+    trace = record(
+        """
+        import time, torch
+        class Slow(torch.nn.Linear):
+            def forward(self, x):
+                time.sleep(0.004)
+                return x
+        model = torch.nn.Sequential(Slow(1, 1), *(torch.nn.Identity() for _ in range(50)))
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for step in range(500):
+            model(torch.ones(1))
+            optimizer.step()
+        """,
+        *("--budget", "1%"),
+    )
+    (slow,) = (row for row in trace.report["modules"] if row["name"].endswith(".0"))
+    assert slow["step_ns"] >= 4e6
+
+
 @PROFILE_HOOK
 def test_a_loop_without_calls_loses_the_hook(record):
     trace = record(

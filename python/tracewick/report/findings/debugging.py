@@ -29,7 +29,7 @@ MODES = {
     "anomaly_detection": (
         "Autograd's anomaly detection is on: each operator saves a stack, and each gradient is "
         "checked for NaN",
-        "Remove torch.autograd.set_detect_anomaly(True) or detect_anomaly.",
+        "Switch it off: search for detect_anomaly.",
     ),
     "launch_blocking": (
         "CUDA_LAUNCH_BLOCKING=1 makes the host wait for each kernel",

@@ -121,9 +121,10 @@ def doing(row: LoopCostRow, loop: Loop, is_compiled: bool) -> tuple[str, str]:
         how = f"computing or waiting in Python{callee}"
         return how, "Make it cheaper, run it less often, or move it out of the loop."
     how = "computing in Python"
-    if not callee:
-        how += " or a C function that it calls"
-    return how + callee, "Vectorise or cache that work, run it less often, or move it to a worker."
+    if callee:
+        return how + callee, "Run it less often, cache its result, or move it to a worker."
+    how += " or a C function that it calls"
+    return how, "Vectorise or cache that work, run it less often, or move it to a worker."
 
 
 def _least_share(row: LoopCostRow) -> float:

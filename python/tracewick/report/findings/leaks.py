@@ -136,10 +136,10 @@ class Survivors:
         keepers = [
             place_of(one[0]) for one in self._kept_objects()[:1] if place_of(one[0]) != place
         ]
-        keeper = f", most likely by {keepers[0]}" if keepers else ""
+        keeper = f"most likely by {keepers[0]}" if keepers else "as in a list, a cache or a hook"
         return (
-            f"The leak is the tensors that {place} makes{operator}: {pace} are kept themselves, "
-            f"not by a graph{keeper}. Keep fewer, or reduce them to numbers first."
+            f"The leak is the tensors that {place} makes{operator}: {pace} are kept, {keeper}; "
+            ".detach() will not free them. Keep fewer, or reduce them to numbers first."
         )
 
     def clue(self) -> str:

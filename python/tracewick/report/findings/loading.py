@@ -228,8 +228,8 @@ def _cause(loader: Loader, lost: int) -> str:
     if loader.only_hands_over(lost):
         return (
             f". Its workers need only {duration(loader.fetching)} for all samples; the rest is "
-            "handing batches over, tensor by tensor. Stack each batch into a few tensors in "
-            "collate_fn, or try num_workers=0."
+            "handing batches over. Try num_workers=0, or if a batch has many tensors, stack them "
+            "in collate_fn."
         )
     if loader.keeps_up():
         return _beside_idle_workers(loader, lost)

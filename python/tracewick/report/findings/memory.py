@@ -33,6 +33,10 @@ PARTS = 5
 LEAST_PACE = 0.4
 SECOND = 10**9
 GROWING_BATCHES = 2
+OWN_MEMORY: dict[Gauge, str] = {
+    "allocated_bytes": "Tensors' memory",
+    "resident_bytes": "Resident memory",
+}
 FILLS_A_BUFFER = (
     "Nothing new is allocated: the job fills an array or tensor that it made earlier, and that "
     "is too large for its memory. Make that buffer smaller."
@@ -93,6 +97,14 @@ class Growth:
     def evidence(self) -> str:
         span = counted(int(self.span), "step") if self.loop.steps else duration(self.span * SECOND)
         return f"from {byte_size(self.first)} to {byte_size(self.last)} in {span}"
+
+    def time_in_page_faults(self) -> int:
+        """Memory that is kept is never reused, so the kernel must clear new pages all the time."""
+        state = self.loop.state
+        if not state or not state["faulted_bytes"] or not self.loop.steps:
+            return 0
+        share = min(1, self.rate() * self.loop.steps / state["faulted_bytes"])
+        return round(share * state["kernel_ns"])
 
     def survivors(self, processes: Collection[int], on_gpu: bool, tables: Report) -> Survivors:
         step = self.loop.time / self.loop.steps if self.loop.steps else SECOND
@@ -187,10 +199,7 @@ def _on_gpu(loop: Loop, tables: Report) -> tuple[Growth, str, str, str] | None:
 
 
 def _on_host(loop: Loop, loops: list[Loop], tables: Report) -> tuple[Growth, str, str, str] | None:
-    subjects: dict[Gauge, str] = {
-        "allocated_bytes": "Tensors' memory",
-        "resident_bytes": "Resident memory",
-    }
+    subjects = dict(OWN_MEMORY)
     if workers_of(loop, tables):
         subjects["with_workers_bytes"] = "The memory of the DataLoader's workers"
     for gauge, subject in subjects.items():
@@ -223,6 +232,6 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         f"{subject} grows by {byte_size(growth.rate())} a {growth.unit}{where}, and {outlook}. "
         f"{cause}",
         growth.evidence(),
-        0,
+        growth.time_in_page_faults() if subject in OWN_MEMORY.values() else 0,
         place_of(growth.loop.history[-1]),
     )

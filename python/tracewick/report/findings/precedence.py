@@ -37,7 +37,7 @@ CAUSES = {
 SYNCHRONISING = ("slow_function", "checkpoint", "exposed_copies")
 # A cause explains a finding whose time it has this much of.
 EXPLAINS = 0.5
-# Growing memory costs no time yet but ends the job, so it ranks with a loss of this much.
+# Growing memory costs little time but ends the job, so it ranks with a loss of this much.
 WEIGHT_OF_GROWTH = 0.25
 
 

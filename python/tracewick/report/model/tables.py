@@ -401,6 +401,8 @@ class LoopStateRow(TypedDict):
     debug_modes: str
     hidden: str
     shared_growth_bytes: int
+    kernel_ns: int
+    faulted_bytes: int
 
 
 @final

@@ -16,7 +16,7 @@ MOST_NAMED = 6
 def left_out(tables: Report) -> list[str]:
     lines = []
     muted = sorted(
-        (row for row in tables["functions"] if row["muted"]), key=lambda row: -row["calls"]
+        (row for row in tables["functions"] if row["muted"]), key=lambda row: -row["self_ns"]
     )
     if muted:
         names = ", ".join(shorten(row["name"], 28) for row in muted[:3])
@@ -34,7 +34,7 @@ def left_out(tables: Report) -> list[str]:
             lines.append(f"{words} for {percent(time, whole)} of the time in {where}.")
     whole, steps = (sum(row[key] for row in tables["history"]) for key in ("split_steps", "steps"))
     if tables["gaps"] and steps:
-        lines.append(f"Nothing was left out of {whole:,} of {counted(steps, 'step')}.")
+        lines.append(f"Steps with all their events: {whole:,} of {steps:,}.")
     return section("Left out", lines)
 
 
