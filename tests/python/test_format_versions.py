@@ -123,6 +123,13 @@ def test_the_first_recording_with_layers(tracewick, tmp_path):
     assert pick(report["model_flops"], "flops_per_step") == [(2 * 2 * 12 * 4,)]
 
 
+def test_the_first_recording_with_estimates(tracewick, tmp_path):
+    shutil.unpack_archive(FIXTURES / "format-1-estimates.tar.gz", tmp_path, filter="data")
+    functions = tracewick.json("report", "format-1-estimates.wick")["functions"]
+    (muted,) = (row for row in functions if row["name"] == "summing")
+    assert muted["estimated"] and muted["calls"] < 100_000 and muted["total_ns"] > 300e6
+
+
 def test_a_rank_killed_on_another_host_took_no_other_branch(tracewick, version_1):
     report = tracewick.json("report", version_1)
     assert [row["rank"] for row in report["processes"] if row["state"] == "died"] == [1]

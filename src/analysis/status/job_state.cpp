@@ -329,13 +329,10 @@ Fate fate_of(const Member& member) {
                 : std::max<Nanos>(0, std::min(sampled->seen, member.until) - sampled->since);
   }
   fate.function = located(function, 2);
-  if (member.threads.front().lacks_inner_calls) {
-    fate.inside = "calls that the budget left out";
-    return fate;
-  }
+  fate.may_be_deeper = member.may_have_died_deeper(*innermost);
   if (own != nullptr && own != innermost) fate.inside = innermost->name.text;
   // Without its parent's word, we know when a dead process fell silent but not when it died.
-  if (member.state == ProcessState::kRunning || member.failure)
+  if ((member.state == ProcessState::kRunning || member.failure) && !fate.may_be_deeper)
     fate.inside_ns = member.since(innermost->start);
   return fate;
 }

@@ -25,10 +25,11 @@ struct Fate {
   /// if that is another, and for how long the latter ran if that is known.
   Text function, inside;
   Number inside_ns;
+  bool may_be_deeper = false;  ///< In a call that a budget left out.
   /// The line that is running in that function, and for how long it has been.
   Number running_line, running_line_ns;
   TRACEWICK_FIELDS(owner, state, name, host, leads_rank, restarted, is_dump, exit_status, exception,
-                   function, inside, inside_ns, running_line, running_line_ns)
+                   function, inside, inside_ns, may_be_deeper, running_line, running_line_ns)
 };
 
 /// Fills in what follows for each member from the others.

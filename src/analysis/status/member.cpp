@@ -14,6 +14,8 @@ namespace {
 
 /// For how long a sample is taken to hold.
 constexpr Nanos kFreshFor = 500'000'000;
+/// By then enough samples have found a thread on one line to say that it calls nothing there.
+constexpr Nanos kStuckAfter = 4 * kFreshFor;
 
 /// Whether its events have gone on since the sample. A live thread's may always have.
 bool knows_better(const Thread& thread, const trace::SampledStack& stack,
@@ -140,6 +142,8 @@ Member::Member(const trace::Part& part, const trace::Process& process)
       sampled_line(process.history.samples.line) {
   const std::vector<trace::Gap>& gaps = process.omissions.gaps;
   paused = !gaps.empty() && gaps.back().paused && gaps.back().time.end >= time.end;
+  lacks_calls =
+      part.losses.count("functions_muted") != 0 || part.losses.count("calls_sampled") != 0;
   if (!process.steps.list.empty()) last_step = process.steps.list.back();
   if (process.stall) unfinished_work = process.stall->work;
   // Another tool's trace is a window, whose last collective need not be the rank's.
@@ -169,6 +173,13 @@ bool Member::knows_line_of(const OpenSlice& call) const {
   // A crash may have come on any line since.
   return seen >= time.end ||
          (seen - sampled_line->since >= kFreshFor && time.end - seen < kFreshFor);
+}
+
+bool Member::may_have_died_deeper(const OpenSlice& call) const {
+  if (!lacks_calls || state == trace::ProcessState::kRunning ||
+      call.name.category != trace::Category::kFunction)
+    return false;
+  return !sampled_line || sampled_line->seen - sampled_line->since < kStuckAfter;
 }
 
 Text Member::stuck_kernel() const {
@@ -215,9 +226,6 @@ void Member::add_sampled_stacks(const trace::Process& process) {
     // A call is no younger than one inside it.
     for (std::size_t at = slices.size(); at > 1; --at)
       slices[at - 2].start = std::min(slices[at - 2].start, slices[at - 1].start);
-    const bool was_moving = slices.size() < stack->frames.size() ||
-                            (&track == process.loop_thread() && sampled_line &&
-                             sampled_line->seen - sampled_line->since < kFreshFor);
     auto thread = std::ranges::find(threads, track.tid, &Thread::tid);
     if (slices.empty() || (thread != threads.end() && knows_better(*thread, *stack, state)))
       continue;
@@ -235,7 +243,6 @@ void Member::add_sampled_stacks(const trace::Process& process) {
     }
     thread->slices = std::move(slices);
     thread->is_sampled = true;
-    thread->lacks_inner_calls = was_moving && state != trace::ProcessState::kRunning;
   }
 }
 

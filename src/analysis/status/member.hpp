@@ -17,10 +17,9 @@ struct OpenSlice {
 struct Thread {
   std::int64_t tid = 0;
   std::string name;
-  std::vector<OpenSlice> slices;   ///< Outermost first.
-  bool is_sampled = false;         ///< They are from a sample, and may have begun earlier.
-  bool lacks_inner_calls = false;  ///< Its process died at some time after that sample.
-  TRACEWICK_FIELDS(tid, name, slices, is_sampled, lacks_inner_calls)
+  std::vector<OpenSlice> slices;  ///< Outermost first.
+  bool is_sampled = false;        ///< They are from a sample, and may have begun earlier.
+  TRACEWICK_FIELDS(tid, name, slices, is_sampled)
 
   /// Its innermost slice that is no annotation, or null.
   [[nodiscard]] const OpenSlice* innermost_call() const;
@@ -42,6 +41,7 @@ struct Member {
   Interval time;
   std::optional<Nanos> read_at;
   bool paused = false;
+  bool lacks_calls = false;  ///< A budget has left some out.
   std::optional<trace::Step> last_step;
   std::vector<trace::Ending> endings;
   std::optional<trace::RunningLine> sampled_line;
@@ -62,10 +62,10 @@ struct Member {
   ProcessId first_window{};
   /// Up to when its unfinished calls are known to have run.
   Nanos until = 0;
-  TRACEWICK_FIELDS(owner, name, host, clock, parent_pid, state, time, read_at, paused, last_step,
-                   endings, sampled_line, communication, sees_collectives, last_completion,
-                   unfinished_work, threads, failure, has_parent, leads_rank, was_restarted,
-                   first_window, until)
+  TRACEWICK_FIELDS(owner, name, host, clock, parent_pid, state, time, read_at, paused, lacks_calls,
+                   last_step, endings, sampled_line, communication, sees_collectives,
+                   last_completion, unfinished_work, threads, failure, has_parent, leads_rank,
+                   was_restarted, first_window, until)
 
   /// For one thread after another.
   void add_open_slice(const trace::Track& track, OpenSlice slice, bool runs_loop);
@@ -74,6 +74,8 @@ struct Member {
 
   /// Whether the latest sample still tells the line of this call on the loop's thread.
   [[nodiscard]] bool knows_line_of(const OpenSlice& call) const;
+  /// Whether it may have ended in an unrecorded call inside this one, the innermost that is known.
+  [[nodiscard]] bool may_have_died_deeper(const OpenSlice& call) const;
   /// A kernel that never ended, and was launched before all its pending calls.
   [[nodiscard]] Text stuck_kernel() const;
   /// Its host waits for a GPU, and nothing tells whether its collectives there have completed.

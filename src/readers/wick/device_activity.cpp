@@ -179,6 +179,7 @@ Nanos DeviceActivity::first_work_in_ring() const {
     return launched.empty() || std::ranges::binary_search(launched, item.link);
   };
   Nanos first = trace::kAllTime.end;
+  Nanos last = trace::kAllTime.start;
   for (const auto& [key, work] : streams_) {
     if (key.second == format::kNoStream) continue;
     const auto in_ring = std::ranges::lower_bound(work, ring_from_, {}, &trace::Slice::start);
@@ -188,8 +189,10 @@ Nanos DeviceActivity::first_work_in_ring() const {
         std::find_if_not(std::reverse_iterator(middle), std::reverse_iterator(in_ring), has_launch);
     const auto found = std::find_if(last_without.base(), work.end(), has_launch);
     if (found != work.end()) first = std::min(first, found->start);
+    last = std::max(last, work.back().start);
   }
-  return first;
+  // Without any, the process would seem to have no GPU, and its work would miss the totals.
+  return first == trace::kAllTime.end && last != trace::kAllTime.start ? last : first;
 }
 
 void DeviceActivity::add_tracks(const EventIndex& index, const ClockMap& clock,

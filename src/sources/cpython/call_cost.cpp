@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
 #include <span>
 #include <string>
 
+#include "sources/cpython/frame_evaluator.hpp"
 #include "sources/cpython/hooks.hpp"
 #include "sources/cpython/objects.hpp"
 #include "sources/cpython/running_python.hpp"
@@ -83,8 +83,10 @@ Timings rehearse(const Twins& twins, bool with_plain) {
     Rehearsal& own = *static_cast<Rehearsal*>(context);
     own.timings.recorded = ticks_in(own.twins.recorded);
     if (!own.with_plain) return;
-    std::optional<HooksSuspended> suspended;
-    if (!kHooksSkipIgnoredCode) suspended.emplace();
+#if PY_VERSION_HEX < 0x030C0000
+    const HooksSuspended no_hooks;
+    const frame_evaluator::Suspended no_evaluator;
+#endif
     own.timings.plain = ticks_in(own.twins.plain);
   };
   if (twins.recorded != nullptr && twins.plain != nullptr)
@@ -117,7 +119,7 @@ bool is_unobserved() {
   const _PyFrameEvalFunction evaluator =
       _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Get());
 #if PY_VERSION_HEX < 0x030C0000
-  if (traps::is_own(evaluator)) return !has_other_hooks();
+  if (traps::is_own(evaluator) || frame_evaluator::is_own(evaluator)) return !has_other_hooks();
 #endif
   return !has_other_hooks() && evaluator == _PyEval_EvalFrameDefault;
 }

@@ -208,10 +208,11 @@ void ignore(PyCodeObject* code) {
   }
 }
 
-void adopt_running_frames() {
+bool adopt_running_frames() {
   innermost_is_starting = false;
-  tw_find_callers();
+  const bool were_unknown = tw_find_callers();
   innermost_is_starting = true;
+  return were_unknown;
 }
 
 void leave_frames_under(PyFrameObject* caller) {
@@ -253,7 +254,9 @@ bool is_never_recorded(const std::string& file, int line, const std::string& fun
   return state().ignored.contains({file, line, function});
 }
 
-tw_name* name_of_code(PyCodeObject* code) noexcept { return meaning_of(code).name; }
+tw_name* name_of_code(PyCodeObject* code, PyFrameObject* frame) noexcept {
+  return meaning_of(code, frame).name;
+}
 
 Watch* watch_of(PyCodeObject* code) noexcept { return meaning_of(code).watch; }
 

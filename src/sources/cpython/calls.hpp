@@ -100,8 +100,8 @@ bool is_innermost(PyCodeObject* code) noexcept;
 /// From now on `code` is not recorded, nor its lambdas and comprehensions, nor copies of them.
 void ignore(PyCodeObject* code);
 
-/// Records the frames that the calling thread is in, if that has not happened yet.
-void adopt_running_frames();
+/// Records the frames that the calling thread is in, unless that has happened. Says whether it did.
+bool adopt_running_frames();
 /// Ends, or adopts, the frames that `caller` has called and that still run.
 void leave_frames_under(PyFrameObject* caller);
 void adopt_frames_under(PyFrameObject* caller);
@@ -116,8 +116,8 @@ std::vector<Reference> frames_under(const PyFrameObject* caller);
 bool is_recorded(PyCodeObject* code) noexcept;
 /// For our own code and ignored code. It needs no GIL.
 bool is_never_recorded(const std::string& file, int line, const std::string& function);
-/// These two may be null.
-tw_name* name_of_code(PyCodeObject* code) noexcept;
+/// These two may be null. `frame` runs `code`, or is null for the current frame.
+tw_name* name_of_code(PyCodeObject* code, PyFrameObject* frame = nullptr) noexcept;
 Watch* watch_of(PyCodeObject* code) noexcept;
 /// The code of a watched call's key, or null for any other key.
 const PyCodeObject* watched_code(const void* key);

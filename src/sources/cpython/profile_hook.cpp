@@ -13,6 +13,7 @@
 #include "sources/cpython/call_cost.hpp"
 #include "sources/cpython/calls.hpp"
 #include "sources/cpython/extras.hpp"
+#include "sources/cpython/frame_evaluator.hpp"
 #include "sources/cpython/hooks.hpp"
 #include "sources/cpython/objects.hpp"
 #include "sources/cpython/pausing.hpp"
@@ -73,6 +74,17 @@ void hook_threads_after(std::uint64_t id) {
 #endif
     if (thread->c_profilefunc == nullptr) set_hook(thread, our_hook);
     if (thread->id > newest_thread) newest_thread = thread->id;
+  }
+}
+
+void hook_if_new(PyThreadState* thread) {
+  if (thread->id > newest_thread) hook_threads_after(newest_thread);
+}
+
+void renew_hooks(Py_tracefunc hook) {
+  for (PyThreadState* thread = PyInterpreterState_ThreadHead(interpreter); thread != nullptr;
+       thread = PyThreadState_Next(thread)) {
+    if (thread->c_profilefunc == our_hook) set_hook(thread, hook);
   }
 }
 
@@ -149,7 +161,7 @@ void switch_thread(bool is_starting) {
     is_hook_wanted = false;
     tw_leave_calls_out(is_trapped_call);
   }
-  is_starting ? void(tw_find_callers()) : adopt_running_frames();
+  is_starting ? tw_find_callers() : adopt_running_frames();
 }
 
 void on_trap(PyThreadState* thread, bool is_in_trap) {
@@ -248,6 +260,10 @@ bool install_hooks(bool c_calls, bool with_extras) {
     inner_hook = extras().need_any_frame() ? on_event_with_extras : on_event_for_watches;
   our_hook = tw_has_budget() ? on_event_within_budget : inner_hook;
   if (our_hook != inner_hook) traps::install(on_trap);
+  if (our_hook == inner_hook && !c_calls && inner_hook != on_event_with_extras) {
+    frame_evaluator::attach(
+        {our_hook, inner_hook == on_event, hook_if_new, [] { renew_hooks(our_hook); }});
+  }
   installed = true;
   hook_threads_after(0);
   if (PyThreadState_Get()->c_profilefunc != our_hook) tw_count_loss("python_hook_displaced", 1);
@@ -315,10 +331,8 @@ double pace_hooks() {
 
 bool remove_hooks() {
   if (!std::exchange(installed, false)) return true;
-  for (PyThreadState* thread = PyInterpreterState_ThreadHead(interpreter); thread != nullptr;
-       thread = PyThreadState_Next(thread)) {
-    if (thread->c_profilefunc == our_hook) set_hook(thread, nullptr);
-  }
+  frame_evaluator::detach();
+  renew_hooks(nullptr);
   traps::remove();
   return true;
 }

@@ -282,7 +282,7 @@ def test_a_crash_in_an_unrecorded_call_is_not_laid_on_its_caller(record, tracewi
         status=None,
     )
     text = tracewick("status", trace.folder, status=None).stdout
-    assert "in loop (" in text and "inside calls that the budget left out" in text
+    assert "in loop (" in text and "or in a call that the budget left out" in " ".join(text.split())
 
 
 def test_a_layers_time_is_of_the_steps_in_which_it_was_seen(record):

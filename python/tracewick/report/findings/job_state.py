@@ -84,7 +84,8 @@ def activity(process: Process) -> str:
         return ""
     inner = f", inside {process['inside']}," if process["inside"] else ""
     time = "" if process["inside_ns"] is None else f" for {duration(process['inside_ns'])}"
-    return f"in {process['function']}{inner}{time}".rstrip(",")
+    place = f"in {process['function']}{inner}{time}".rstrip(",")
+    return place + ", or in a call that the budget left out" * process["may_be_deeper"]
 
 
 def call_named(call: OpenCollectiveRow) -> str:

@@ -57,6 +57,7 @@ class ProcessRow(TypedDict):
     function: str | None
     inside: str | None
     inside_ns: int | None
+    may_be_deeper: bool
     running_line: int | None
     running_line_ns: int | None
     start_ns: int
@@ -1401,6 +1402,7 @@ class StatusRow(TypedDict):
     function: str | None
     inside: str | None
     inside_ns: int | None
+    may_be_deeper: bool
     running_line: int | None
     running_line_ns: int | None
     step: int | None

@@ -235,6 +235,23 @@ def test_the_history_has_the_gpus_time_whatever_the_ring(play, size):
     assert all(row["kernels"] > 40 for row in report["gpu_steps"])
 
 
+def test_work_counts_although_all_its_launches_were_overwritten(play):
+    trace = play(
+        "cupti13",
+        """
+        def plan(now):
+            return [work("gemm", now + US * at, now + US * (at + 1)) for at in range(8000)]
+        gpu.call("LaunchKernel", plan)
+        time.sleep(0.5)
+        gpu.call("LaunchKernel")
+        """,
+        "",
+        *("--max-size", "128K"),
+    )
+    assert "gpu_overwritten" in trace.losses
+    assert [row["calls"] for row in trace.report["kernels"]] == [8000]
+
+
 @pytest.mark.parametrize(
     ("name", "options", "loss", "cause"),
     [

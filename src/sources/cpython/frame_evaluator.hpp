@@ -1,0 +1,44 @@
+#pragma once
+
+// Before Python 3.12 a profile hook slows every instruction, so loops would seem to take up to
+// twice their true share. A frame evaluation function (PEP 523) therefore records the usual call
+// itself, and runs its frame with the interpreter's tracing off.
+//
+// The thread keeps the profile hook. It sees the frames that were running already, those that are
+// watched, and any in which tracing comes back on, as it does for a debugger.
+
+#include <Python.h>
+
+#if PY_VERSION_HEX < 0x030C0000
+
+namespace tracewick::cpython::frame_evaluator {
+
+struct Hook {
+  Py_tracefunc function = nullptr;
+  bool records_calls = true;
+  /// For a thread without any hook, which may be new.
+  void (*offer)(PyThreadState* thread) = nullptr;
+  /// Switches tracing on again in all threads that have the hook.
+  void (*take_over)() = nullptr;
+};
+
+/// It does nothing if another evaluator is there, which would remove ours when it goes.
+void attach(const Hook& hook);
+void detach();
+[[nodiscard]] bool is_own(_PyFrameEvalFunction evaluator);
+
+/// Lets Python 3.11 inline its calls, as in an untraced job.
+class Suspended {
+ public:
+  Suspended();
+  ~Suspended();
+  Suspended(const Suspended&) = delete;
+  Suspended& operator=(const Suspended&) = delete;
+
+ private:
+  bool was_set_;
+};
+
+}  // namespace tracewick::cpython::frame_evaluator
+
+#endif
