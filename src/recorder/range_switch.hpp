@@ -16,7 +16,8 @@ class RangesInBackward {
  public:
   void begin_pass(bool lacks_operators) {
     ++passes_;
-    if (lacks_operators && !are_needed_) turn(false);
+    const bool looks = all_passes_++ % kPassesForALook == 0;
+    if (lacks_operators && !looks && !are_needed_) turn(false);
   }
   void end_pass() {
     if (passes_ > 0) --passes_;
@@ -28,6 +29,9 @@ class RangesInBackward {
   void note_group() { are_needed_ = true; }
 
  private:
+  /// The first pass is observed in any case, and so is one in this many.
+  static constexpr unsigned kPassesForALook = 31;
+
   static void turn(bool on) {
     // It outlives recordings, as the state of torch's callbacks outlives a fork.
     static std::atomic<bool> is_on = true;
@@ -36,6 +40,7 @@ class RangesInBackward {
   }
 
   std::atomic<int> passes_ = 0;
+  std::atomic<unsigned> all_passes_ = 0;
   std::atomic<bool> are_needed_ = false;
 };
 

@@ -130,6 +130,7 @@ def test_a_finding_names_an_unrecorded_function_and_its_line(record):
     trace = record(
         """
         import time, torch
+        torch.set_num_threads(1)
         def weigh(number):
             return sum(range(number % 200))
         model = torch.nn.Linear(64, 64)

@@ -235,13 +235,13 @@ def test_the_history_has_the_gpus_time_whatever_the_ring(play, size):
     assert all(row["kernels"] > 40 for row in report["gpu_steps"])
 
 
-def test_work_counts_although_all_its_launches_were_overwritten(play):
+def test_work_counts_although_none_has_its_launch_in_the_ring(play):
     trace = play(
         "cupti13",
         """
-        def plan(now):
-            return [work("gemm", now + US * at, now + US * (at + 1)) for at in range(8000)]
-        gpu.call("LaunchKernel", plan)
+        start = gpu.now()
+        items = [work("gemm", start + US * at, start + US * (at + 1)) for at in range(8000)]
+        gpu.submit(None, start, start + 1, items)
         time.sleep(0.5)
         gpu.call("LaunchKernel")
         """,
