@@ -53,6 +53,7 @@ SUITES = {
     "memory": memory.memory,
     "budget": budget.programs,
     "budget_of_sources": budget.sources,
+    "budget_of_gpus": budget.gpus,
     "causes": causes.causes,
     "causes_in_budget": causes.causes_in_budget,
     "distortion": distortion.distortion,

@@ -155,8 +155,6 @@ def programs(scratch: Path, rounds: int) -> None:
 @cache
 def _fake(name: str) -> ctypes.CDLL:
     """In the process that launches, since a fake refuses to work in a fork."""
-    driver = "libcuda.so.1" if "cupti" in name else "libamdhip64.so"
-    ctypes.CDLL(str(gpu_capture.FAKES / driver))
     return ctypes.CDLL(str(gpu_capture.FAKES / name))
 
 
@@ -171,7 +169,7 @@ def _launch(name: str) -> None:
 
 
 def sources(scratch: Path, rounds: int) -> None:
-    """Each extra on a workload that makes it work hard, and GPU capture through the fakes."""
+    """Each extra on a workload that makes it work hard."""
     cases: list[tuple[str, Work, dict[str, Any]]] = [
         ("args, returns", calls.work, {"extras": ["args", "returns"]}),
         ("--watch", calls.work, {"watch": ["fib:n"]}),
@@ -181,13 +179,20 @@ def sources(scratch: Path, rounds: int) -> None:
         _compare(title, work, _within_budget(**options), scratch, rounds)
         for title, work, options in cases
     ]
-    if gpu_capture.FAKES.is_dir():
-        gpu_capture.build_fakes()
-        for name in gpu_capture.LIBRARIES:
-            os.environ["TRACEWICK_GPU_LIBRARY"] = str(gpu_capture.FAKES / name)
-            tools = {**_within_budget(), "everything": tracewick.trace}
-            slowdowns.append(_compare(name, partial(_launch, name), tools, scratch, rounds))
-        del os.environ["TRACEWICK_GPU_LIBRARY"]
     work = partial(importlib.import_module("bench.workloads.tiny_ops").work, 10)
     slowdowns.append(_compare("modules", work, _within_budget(extras=["modules"]), scratch, rounds))
+    measure.at_most("worst slowdown with --budget 2%", max(slowdowns), TARGET)
+
+
+def gpus(scratch: Path, rounds: int) -> None:
+    """GPU capture, through the fakes."""
+    gpu_capture.build_fakes()
+    for driver in ("libcuda.so.1", "libamdhip64.so"):
+        ctypes.CDLL(str(gpu_capture.FAKES / driver))
+    tools = {**_within_budget(), "everything": tracewick.trace}
+    slowdowns = []
+    for name in gpu_capture.LIBRARIES:
+        os.environ["TRACEWICK_GPU_LIBRARY"] = str(gpu_capture.FAKES / name)
+        slowdowns.append(_compare(name, partial(_launch, name), tools, scratch, rounds))
+    del os.environ["TRACEWICK_GPU_LIBRARY"]
     measure.at_most("worst slowdown with --budget 2%", max(slowdowns), TARGET)

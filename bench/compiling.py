@@ -1,7 +1,12 @@
-"""How much recording adds to the time of torch.compile."""
+"""How much recording adds to the time of torch.compile.
+
+A traced and an untraced process compile on one core at once, so that the host's noise meets both
+alike, and each gives its CPU time.
+"""
 
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -16,25 +21,37 @@ def compile_time(scratch: Path, rounds: int) -> None:
     are cached."""
     environment = {
         **os.environ,
+        "PYTHONHASHSEED": "0",
         "TORCHINDUCTOR_CACHE_DIR": str(scratch / "cache"),
         "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
         "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",
         "TORCHINDUCTOR_VEC_ISA_OK": "1",
     }
 
-    def seconds(command: Command) -> float:
+    def seconds(*commands: Command) -> list[float]:
         shutil.rmtree(scratch / "trace", ignore_errors=True)
-        result = subprocess.run(
-            command, env=environment, capture_output=True, text=True, check=True
-        )
-        return float(result.stdout.partition("=")[2])
+        jobs = [
+            subprocess.Popen(
+                ["taskset", "-c", str(max(os.sched_getaffinity(0))), *command],
+                env=environment,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                bufsize=0,
+            )
+            for command in commands
+        ]
+        for job in jobs:
+            assert job.stdout and job.stdout.readline()
+        for job in jobs:
+            assert job.stdin and job.stdin.write(b"\n")
+        return [float(job.communicate()[0]) for job in jobs]
 
     plain: Command = [sys.executable, WORKLOAD]
     traced: Command = [TRACEWICK, "run", "-o", scratch / "trace", WORKLOAD]
-    cold = seconds(plain)
-    untraced, recorded = map(
-        min, zip(*((seconds(plain), seconds(traced)) for _ in range(rounds)), strict=True)
-    )
-    print(f"with cached builds: {untraced:.2f} s untraced, {recorded:.2f} s recorded")
-    at_most("% added with cached builds", (recorded / untraced - 1) * 100, 3)
-    at_most(f"that as % of the cold compile ({cold:.1f} s)", (recorded - untraced) / cold * 100, 3)
+    seconds(plain)
+    pairs = [seconds(plain, traced) for _ in range(rounds)]
+    added = [(recorded / untraced - 1) * 100 for untraced, recorded in pairs]
+    error = statistics.stdev(added) / rounds**0.5
+    print(f"{statistics.median(pair[0] for pair in pairs):.2f} s untraced")
+    at_most(f"% added with cached builds, ± {error:.1f}", statistics.median(added), 2)

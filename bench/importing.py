@@ -58,6 +58,7 @@ def gzipped(scratch: Path, rounds: int) -> None:
     )
     for name, usage in (("one core", one), ("two cores", two), ("Python's gzip alone", floor)):
         print(f"{name:20}{size / usage.seconds / 1e6:6.0f} MB/s of JSON")
+    measure.at_least("MB/s on two cores", size / two.seconds / 1e6, 800)
 
 
 def scale(scratch: Path, rounds: int) -> None:
@@ -73,6 +74,6 @@ def scale(scratch: Path, rounds: int) -> None:
         print(f"{gigabytes} GB: {two.seconds:.2f} s on two cores; on one, ", end="")
         print(f"{one.seconds:.2f} s, of which {one.cpu_seconds:.2f} s were not waiting for disk")
         measure.at_least("MB/s on one core", size / one.seconds / 1e6, 500)
-        measure.at_least("MB/s on two cores", size / two.seconds / 1e6, 1000)
+        measure.at_least("MB/s on two cores", size / two.seconds / 1e6, 1200)
         measure.at_most("peak MB", two.peak_mb, 1000)
     print(f"time a byte at 5 GB is {seconds_a_gb[1] / seconds_a_gb[0]:.2f} of that at 0.5 GB")

@@ -123,7 +123,7 @@ def calls(scratch: Path, rounds: int) -> None:
     target = 0.3 if sys.version_info >= (3, 12) else 1
     at_most("share of VizTracer's added time", _share_of_added(timings, "VizTracer"), target)
     if "trace0" in timings:
-        at_most("share of trace0's added time", _share_of_added(timings, "trace0"), 1)
+        at_most("share of trace0's added time", _share_of_added(timings, "trace0"), 0.55)
     at_most("bytes a call", timings["tracewick"].size / FIB_CALLS, 8)
     labels = ["tracewick", "hooks reading a clock", "with a full ring"]
     _, added = _beside_empty_hooks("calls", scratch, labels, 10 * rounds)

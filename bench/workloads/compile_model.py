@@ -1,4 +1,4 @@
-"""Compiles a small transformer layer, forward and backward, and prints how long that took."""
+"""Compiles a small transformer layer, forward and backward, and prints the CPU seconds."""
 
 import time
 
@@ -11,6 +11,7 @@ model = nn.TransformerEncoderLayer(32, 4, 64, dropout=0.0, batch_first=True)
 
 if __name__ == "__main__":
     compiled = torch.compile(model)
-    start = time.perf_counter()
+    input("Press Enter to compile.\n")
+    start = time.process_time()
     compiled(torch.randn(2, 16, 32)).sum().backward()
-    print(f"work_s={time.perf_counter() - start:.6f}")
+    print(time.process_time() - start)

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
+from bench.workloads import tiny_ops
+
 torch.set_num_threads(1)
 vector = torch.ones(8)
 matrix = torch.ones(384, 384)
@@ -75,10 +77,15 @@ def large_operators() -> None:
         matrix @ matrix
 
 
+def training_step() -> None:
+    tiny_ops.work(1)
+
+
 PROGRAMS = {
     "calls and a loop": (tiny_calls, plain_loop),
     "Python of all kinds": (tiny_calls, recursion, generators, objects, plain_loop),
     "operators": (tiny_operators, small_model, large_operators),
+    "training and Python": (training_step, objects, plain_loop),
     "everything": (
         tiny_calls,
         generators,

@@ -42,12 +42,12 @@ void add_process(const trace::Part& part, trace::Process& process, trace::PartNu
   const auto probes = options.scans && !process.steps.change_threads
                           ? std::make_unique<Probes>(part.names, process, probes_for(number))
                           : nullptr;
-  if (probes && process.history.batches.empty())
-    process.history.batches = batches_from_shapes(part, process);
   HostSweep host;
   Stretches history = Stretches::laid_out(process);
-  const auto explain_gaps = [&gpu] {
+  const auto explain_gaps = [&] {
     if (gpu) gpu->explain_gaps();
+    if (probes && process.history.batches.empty())
+      process.history.batches = batches_from_shapes(part, process);
   };
   const auto add_up = [&] {
     if (options.scans)

@@ -18,7 +18,7 @@ constexpr std::int64_t kRehearsalsToSlowDown = 8;
 constexpr std::uint64_t kLeastSlicesForARehearsal = 1000;
 constexpr std::uint64_t kFewestTimedOperators = 16;
 /// The dispatcher takes a slower path for an observed operator, which a rehearsal leaves out.
-constexpr double kWithDispatcher = 1.8;
+constexpr double kWithDispatcher = 2.2;
 /// An operator's price for each tick of its callback, where none can be rehearsed.
 constexpr double kUsualTimesItsCallback = 2.5;
 

@@ -86,13 +86,13 @@ constexpr bool makes_step_slow(std::int64_t time, std::int64_t usual_step) {
 /// What recording such a slice costs, in usual slices of its category. For each node of a backward
 /// pass torch formats a name and rebuilds its lists of callbacks, and a module must be looked up.
 constexpr int weight_of(Role role) {
-  if (role == Role::kBackward) return 4;
+  if (role == Role::kBackward) return 3;
   return role == Role::kModuleCall ? 8 : 1;
 }
 
 /// What capturing one call of the GPU's API costs, with its work, in operators. Launches cannot be
 /// rehearsed, so this ratio was fitted to launch-bound jobs on an H100.
-inline constexpr int kOperatorsInAnApiCall = 10;
+inline constexpr int kOperatorsInAnApiCall = 8;
 
 /// Shorter operators cost more to dispatch than to compute.
 inline constexpr std::int64_t kTinyOperatorNs = 20'000;

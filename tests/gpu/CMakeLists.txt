@@ -19,6 +19,7 @@ function(add_fake target file_name)
   target_include_directories(${target} SYSTEM PRIVATE ${given_HEADERS})
   target_compile_definitions(${target} PRIVATE __HIP_PLATFORM_AMD__)
   target_link_libraries(${target} PRIVATE settings Threads::Threads ${CMAKE_DL_LIBS})
+  target_link_options(${target} PRIVATE -Wl,-soname,${file_name})
   add_dependencies(gpu_fakes ${target})
 endfunction()
 

@@ -31,12 +31,15 @@ std::vector<trace::Batch> batches_from_shapes(const trace::Part& part,
   const std::vector<trace::Step>& steps = process.steps.list;
   std::vector<trace::Batch> batches;
   if (loop == nullptr || steps.empty() || !has_shapes(part.details)) return batches;
+  std::vector<std::optional<std::size_t>> inputs_by_name(part.names.size());
+  for (trace::NameId id = 0; id < part.names.size(); ++id)
+    inputs_by_name[id] = batch_input_of(part.names[id]);
   auto step = steps.begin();
   part.for_each_slice(*loop, [&](const trace::Slice& slice) {
     while (step != steps.end() && step->host.end <= slice.start) ++step;
     if (step == steps.end() || slice.start < step->host.start || slice.detail == trace::kNoDetail)
       return;
-    const std::optional<std::size_t> input = batch_input_of(part.names[slice.name]);
+    const std::optional<std::size_t> input = inputs_by_name[slice.name];
     std::vector<trace::OperatorInput> inputs =
         input ? inputs_of(part.details, slice.detail) : std::vector<trace::OperatorInput>();
     if (!input || *input >= inputs.size()) return;

@@ -43,7 +43,13 @@ Launched Scans::launched_by(const trace::Slice& call) const {
     return std::pair(one.link, one.time.start);
   };
   const std::pair wanted(call.link, call.start);
-  const auto found = std::ranges::lower_bound(launches->list, wanted, {}, key);
+  // A scan mostly asks for one launch after another.
+  thread_local std::size_t next = 0;
+  const bool is_next = next < launches->list.size() && key(launches->list[next]) == wanted &&
+                       (next == 0 || key(launches->list[next - 1]) != wanted);
+  const auto found = is_next ? launches->list.begin() + static_cast<std::ptrdiff_t>(next)
+                             : std::ranges::lower_bound(launches->list, wanted, {}, key);
+  next = found - launches->list.begin() + 1;
   // A driver call repeats the link of the run-time call around it.
   if (found == launches->list.end() || key(*found) != wanted || found->name != call.name) return {};
   return launched[found - launches->list.begin()];

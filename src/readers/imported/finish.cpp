@@ -186,6 +186,12 @@ std::unique_ptr<trace::Part> finish(Draft draft) {
     part->processes.push_back(make_process(draft, owners, lanes, *part));
   }
   part->rows = std::move(draft.rows);
+  for (const trace::Process& process : part->processes) {
+    // A stream is read once, and a thread by each analysis.
+    for (const trace::Track& track : process.tracks) {
+      if (track.kind == trace::TrackKind::kThread) part->rows->join(part->lanes_of_track[track.id]);
+    }
+  }
   part->base_time = draft.base_time;
   part->names = std::move(draft.names);
   part->details = std::move(draft.details);

@@ -18,6 +18,7 @@ namespace tracewick::readers::imported {
 namespace {
 
 constexpr std::size_t kBufferRows = 1024;
+constexpr std::size_t kFewestRunsToJoin = 4;
 
 std::atomic<std::size_t> bytes_held_by_all = 0;
 
@@ -103,6 +104,8 @@ class RowStore::RunReader {
 
   [[nodiscard]] const Row& front() const { return rest_.empty() ? run_->first : rest_.front(); }
 
+  [[nodiscard]] const Run& run() const { return *run_; }
+
   /// Some of the next rows; none at the end.
   std::span<const Row> rows() { return rest_.empty() ? read_more() : rest_; }
 
@@ -156,16 +159,52 @@ void RowStore::seal(Lane& lane) {
     }
   }
   if (rows.size() == kRunRows) lane.unsorted.reserve(kRunRows);
+  lane.runs.push_back(make_run(std::move(rows)));
+}
 
-  Run& run = lane.runs.emplace_back(Run{.first = rows.front(), .size = rows.size()});
+RowStore::Run RowStore::make_run(std::vector<Row> rows) {
+  Run run{.first = rows.front(), .size = rows.size()};
   const std::size_t bytes = rows.capacity() * sizeof(Row);
   if (bytes_held_by_all + bytes > memory_bytes_) {
     run.file_offset = spill(rows);
-    return;
+    return run;
   }
   bytes_held_by_all += bytes;
   held_bytes_ += bytes;
   run.rows = std::move(rows);
+  return run;
+}
+
+void RowStore::join(std::span<const LaneId> lanes) {
+  std::size_t count = 0;
+  for (const LaneId id : lanes) count += lanes_[id].runs.size();
+  if (count < kFewestRunsToJoin) return;
+  std::vector<Run> joined;
+  std::vector<Row> rows;
+  // Each takes over the memory of a run that has been read.
+  std::vector<std::vector<Row>> spare;
+  const auto add_rows = [&](std::span<const Row> sorted) {
+    if (!rows.empty() && rows.size() + sorted.size() > kRunRows)
+      joined.push_back(make_run(std::exchange(rows, {})));
+    if (rows.capacity() == 0 && !spare.empty()) {
+      rows = std::move(spare.back());
+      spare.pop_back();
+      rows.clear();
+    }
+    rows.reserve(kRunRows);
+    rows.insert(rows.end(), sorted.begin(), sorted.end());
+  };
+  merge(lanes, add_rows, [&](const Run& read) {
+    const std::size_t bytes = read.rows.capacity() * sizeof(Row);
+    bytes_held_by_all -= bytes;
+    held_bytes_ -= bytes;
+    if (bytes != 0) spare.push_back(std::move(read.rows));
+  });
+  if (!rows.empty()) joined.push_back(make_run(std::move(rows)));
+  for (const LaneId id : lanes) lanes_[id].runs.clear();
+  Lane& first = lanes_[lanes.front()];
+  first.runs = std::move(joined);
+  if (first.order == RowOrder::kChildrenFirst) first.order = RowOrder::kParentsFirst;
 }
 
 std::uint64_t RowStore::spill(std::span<const Row> rows) {
@@ -180,8 +219,12 @@ std::uint64_t RowStore::spill(std::span<const Row> rows) {
   return std::exchange(file_bytes_, file_bytes_ + rows.size_bytes());
 }
 
-void RowStore::scan(std::span<const LaneId> lanes,
-                    const std::function<void(std::span<const Row>)>& sink) const {
+void RowStore::scan(std::span<const LaneId> lanes, const Sink& sink) const {
+  merge(lanes, sink, [](const Run& /*read*/) {});
+}
+
+void RowStore::merge(std::span<const LaneId> lanes, const Sink& sink,
+                     const std::function<void(const Run&)>& finished) const {
   if (lanes.empty()) return;
   std::vector<RunReader> readers;  // Among equal rows, the earlier reader's comes first.
   for (const LaneId id : lanes) {
@@ -223,15 +266,19 @@ void RowStore::scan(std::span<const LaneId> lanes,
     std::size_t count = rows.size();
     if (heap.size() > 1) {
       const RunReader* const rival = heap[earlier_child(heap, 0, later)];
-      for (count = 1; count < rows.size() && precedes(rows[count], reader, rival);) ++count;
+      if (!precedes(rows.back(), reader, rival))
+        for (count = 1; count < rows.size() && precedes(rows[count], reader, rival);) ++count;
     }
-    std::ranges::copy(rows.first(count), std::back_inserter(merged));
-    if (merged.size() >= kBufferRows) {
+    const bool is_whole = count == rows.size();
+    if (!is_whole) merged.insert(merged.end(), rows.begin(), rows.begin() + std::ptrdiff_t(count));
+    if (merged.size() >= (is_whole ? 1 : kBufferRows)) {
       sink(merged);
       merged.clear();
     }
+    if (is_whole) sink(rows);
     reader->advance(count);
     if (reader->rows().empty()) {
+      finished(reader->run());
       heap.front() = heap.back();
       heap.pop_back();
     }

@@ -36,6 +36,8 @@ inline constexpr std::size_t kRowMemoryBytes = std::size_t{256} << 20U;
 /// exceed the memory budget go to an unlinked temporary file.
 class RowStore {
  public:
+  using Sink = std::function<void(std::span<const Row>)>;
+
   explicit RowStore(std::size_t memory_bytes = kRowMemoryBytes) : memory_bytes_(memory_bytes) {}
   RowStore(const RowStore&) = delete;
   RowStore& operator=(const RowStore&) = delete;
@@ -56,10 +58,12 @@ class RowStore {
   /// Makes the rows added so far visible to `scan`.
   void seal();
 
+  /// Merges these lanes once, for all later scans of the same ones. No row may be added to them.
+  void join(std::span<const LaneId> lanes);
+
   /// The rows of all these lanes, merged; among equal rows, earlier lanes come first.
   /// Safe to call from several threads at once.
-  void scan(std::span<const LaneId> lanes,
-            const std::function<void(std::span<const Row>)>& sink) const;
+  void scan(std::span<const LaneId> lanes, const Sink& sink) const;
 
  private:
   static constexpr std::size_t kRunRows = std::size_t{1} << 15U;
@@ -68,7 +72,7 @@ class RowStore {
   struct Run {
     Row first{};
     std::size_t size = 0;
-    std::vector<Row> rows;  ///< Empty if they are in the file.
+    mutable std::vector<Row> rows;  ///< Empty if they are in the file.
     std::uint64_t file_offset = 0;
   };
   struct Lane {
@@ -79,6 +83,9 @@ class RowStore {
   class RunReader;
 
   void seal(Lane& lane);
+  void merge(std::span<const LaneId> lanes, const Sink& sink,
+             const std::function<void(const Run&)>& finished) const;
+  Run make_run(std::vector<Row> rows);
   std::uint64_t spill(std::span<const Row> rows);
 
   std::size_t memory_bytes_;

@@ -23,7 +23,13 @@ COMPILER_FOLDERS = [
     *(f"/torch/_{name}" for name in ("guards", "prims", "refs/", "decomp/", "meta_", "logging/")),
     *(f"/torch/utils/_{name}" for name in ("sympy/", "ordered_set", "pytree", "config_module")),
     *("/torch/_export/", "/torch/fx/", "/sympy/", "/networkx/", "/jinja2/"),
-    *(os.path.join(STANDARD_LIBRARY, name) for name in ("inspect.py", "tokenize.py", "dis.py")),
+    *("/torch/_library/", "/torch/utils/_indented_buffer", "/torch/utils/weak", "/mpmath/"),
+    *("<frozen abc>", "<frozen _collections_abc>"),
+    *(os.path.join(STANDARD_LIBRARY, name) for name in ("re/_", "collections/")),
+    *(
+        os.path.join(STANDARD_LIBRARY, f"{name}.py")
+        for name in ("inspect", "tokenize", "dis", "dataclasses", "typing", "enum", "weakref")
+    ),
 ]
 # Dynamo raises these to leave a function uncompiled, which is a graph break unless it is forbidden.
 SKIPS = ("Unsupported", "RecompileLimitExceeded", "CacheLimitExceeded")
