@@ -30,7 +30,7 @@ LaunchCosts launch_costs_of_a_step(const trace::Process& process,
     if (launch.met_full_queue) full_queue += launch.time.length();
   }
   const double price =
-      trace::kOperatorsInAnApiCall * process.costs.value_or(trace::EventCosts{}).operator_ns;
+      trace::kOperatorsInAnApiCall * (process.costs ? process.costs->operator_ns : 0);
   return {std::llround(price * static_cast<double>(calls) / static_cast<double>(count)),
           full_queue / count};
 }

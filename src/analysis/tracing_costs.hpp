@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <utility>
@@ -10,9 +11,13 @@ namespace tracewick::analysis {
 
 /// What recording one slice of that name cost, in nanoseconds.
 inline double price_of(const trace::Names& names, trace::NameId id, const trace::Process& process) {
-  const trace::EventCosts prices = process.costs.value_or(trace::EventCosts{});
+  if (!process.costs) return 0;
+  const trace::EventCosts& prices = *process.costs;
   if (is_api_call(names.category(id))) return trace::kOperatorsInAnApiCall * prices.operator_ns;
   const double other = names.category(id) == trace::Category::kFunction ? prices.call_ns : 0;
+  if (!prices.cheap_calls.empty() &&
+      std::ranges::binary_search(prices.cheap_calls, trace::EventCosts::key_of(names[id])))
+    return trace::kShareOfACheapCall * other;
   return trace::weight_of(names.role(id)) *
          (names.category(id) == trace::Category::kOperator ? prices.operator_ns : other);
 }

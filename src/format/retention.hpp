@@ -59,6 +59,12 @@ struct Muted {
   NameId name;
 };
 
+/// A slice of this name costs only `trace::kShareOfACheapCall` of a call's price.
+struct CheapCall {
+  static constexpr unsigned kType = 65;
+  NameId name;
+};
+
 /// What is left out from now on. Repeated with each clock sample unless it is nothing.
 struct Mode {
   static constexpr unsigned kType = 42;

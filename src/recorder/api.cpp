@@ -62,6 +62,8 @@ tw_name* tw_intern(tw_category category, tw_text text, tw_text file, uint32_t li
 
 tw_text tw_name_text(const tw_name* name) noexcept { return as_text(name->text); }
 
+void tw_mark_cheap(tw_name* name) noexcept { name->is_cheap = true; }
+
 bool tw_is_muted(tw_name* name) noexcept {
   if (name->stamp.load(std::memory_order_relaxed) == (base() | recorder::kMuted)) return true;
   return with_log([=](ThreadLog& log) {

@@ -58,6 +58,8 @@ tw_name* tw_intern(tw_category category, tw_text text, tw_text file, uint32_t li
 tw_text tw_name_text(const tw_name* name) TW_NOEXCEPT;
 /// Whether a filter, the budget or a pause leaves this name out.
 bool tw_is_muted(tw_name* name) TW_NOEXCEPT;
+/// Before its first slice: recording one costs far less than a rehearsed call.
+void tw_mark_cheap(tw_name* name) TW_NOEXCEPT;
 
 /// Non-zero while recording, and different for each recording and after each fork.
 uint32_t tw_epoch(void) TW_NOEXCEPT;

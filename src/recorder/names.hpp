@@ -17,6 +17,7 @@ struct tw_name {
   std::atomic<std::uint64_t> stamp = 0;
   tracewick::format::Category category = tracewick::format::Category::kText;
   bool truncated = false;
+  std::atomic<bool> is_cheap = false;      ///< See `format::CheapCall`.
   std::atomic<std::uint16_t> meaning = 0;  ///< See `meaning_of`.
   std::uint32_t line = 0;
   /// The id of its latest definition, which the stamp no longer holds once it is muted.

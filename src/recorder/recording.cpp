@@ -117,6 +117,8 @@ format::NameId Recording::define(tw_name& name) {
     if (id == format::kUnnamed) losses_.of("names_dropped").add();
     name.id = id;
     if (id != format::kUnnamed) names_.add(name);
+    if (id != format::kUnnamed && name.is_cheap)
+      append(definitions_, Stream::kDefinitions, format::CheapCall{id});
     if (id != format::kUnnamed && settings_.budget > 0) new_names_.push_back(&name);
     if (name.truncated) losses_.of("text_truncated").add();
   }

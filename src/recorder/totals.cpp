@@ -81,7 +81,8 @@ double Totals::price_of(NameId name) {
   const int weight = trace::weight_of(meaning(name).role);
   const format::Category category = known_[name] == nullptr ? kText : known_[name]->category;
   if (category == kOperator) return weight * costs_.in_ticks().operation;
-  return category == kPythonCall || category == kCCall ? weight * costs_.in_ticks().call : 0;
+  if (category != kPythonCall && category != kCCall) return 0;
+  return (known_[name]->is_cheap ? trace::kShareOfACheapCall : weight) * costs_.in_ticks().call;
 }
 
 Ticks Totals::cut_after(Ticks time) {

@@ -132,6 +132,7 @@ void list_keys(MaybeConst<GroupState> auto& value, const auto& key) {
 void list_keys(MaybeConst<EventCosts> auto& value, const auto& key) {
   key("call_ns", value.call_ns);
   key("operator_ns", value.operator_ns);
+  key("cheap_calls", value.cheap_calls);
 }
 
 void list_keys(MaybeConst<Steps> auto& value, const auto& key) {

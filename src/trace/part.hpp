@@ -68,6 +68,12 @@ constexpr std::string_view label_of(ProcessState state) {
 struct EventCosts {
   double call_ns = 0;
   double operator_ns = 0;
+  /// The functions that cost `kShareOfACheapCall`, by their keys, in order.
+  std::vector<std::string> cheap_calls;
+
+  static std::string key_of(const Name& name) {
+    return name.text + ":" + std::to_string(name.line);
+  }
 
   /// Keeps a damaged file's values out of later arithmetic.
   static EventCosts plausible(double call_ns, double operator_ns) {

@@ -90,6 +90,10 @@ constexpr int weight_of(Role role) {
   return role == Role::kModuleCall ? 8 : 1;
 }
 
+/// On Python 3.11 over half of a call's price is that it is no longer inlined, and a generator's
+/// turn never was.
+inline constexpr double kShareOfACheapCall = 0.45;
+
 /// What capturing one call of the GPU's API costs, with its work, in operators. Launches cannot be
 /// rehearsed, so this ratio was fitted to launch-bound jobs on an H100.
 inline constexpr int kOperatorsInAnApiCall = 8;

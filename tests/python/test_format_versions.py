@@ -1,5 +1,6 @@
 """A trace that any release stored must open, whole, for ever. tests/fixtures/job.py is in them."""
 
+import json
 import re
 import shutil
 import tarfile
@@ -128,6 +129,18 @@ def test_the_first_recording_with_estimates(tracewick, tmp_path):
     functions = tracewick.json("report", "format-1-estimates.wick")["functions"]
     (muted,) = (row for row in functions if row["name"] == "summing")
     assert muted["estimated"] and muted["calls"] < 100_000 and muted["total_ns"] > 300e6
+
+
+def test_a_generators_turn_on_python_3_11_costs_less_than_a_call(tracewick, tmp_path):
+    shutil.unpack_archive(FIXTURES / "format-1-generators.tar.gz", tmp_path, filter="data")
+    tracewick("export", "format-1-generators.wick", "-o", "out.json")
+    exported = json.loads((tmp_path / "out.json").read_text())
+    price = exported["tracewick"]["processes"][0]["costs"]["call_ns"]
+    for trace in ("format-1-generators.wick", "out.json"):
+        (turns,) = (row for row in tracewick.json("report", trace)["functions"] if row["calls"] > 9)
+        assert turns["raw_self_ns"] - turns["self_ns"] == pytest.approx(
+            0.45 * price * 5001 / 2, 0.01
+        )
 
 
 def test_a_rank_killed_on_another_host_took_no_other_branch(tracewick, version_1):

@@ -132,9 +132,12 @@ imported::StatedProcess process_from(std::string_view raw, trace::Losses& losses
              std::erase_if(compilations, [](const auto& one) { return one.stages.empty(); }));
   if (process.stall)
     std::ranges::stable_sort(process.stall->work, {}, &trace::UnfinishedWork::launched);
-  if (process.costs)
-    process.costs =
-        trace::EventCosts::plausible(process.costs->call_ns, process.costs->operator_ns);
+  if (std::optional<trace::EventCosts>& costs = process.costs) {
+    std::vector<std::string> cheap = std::move(costs->cheap_calls);
+    std::ranges::sort(cheap);
+    costs = trace::EventCosts::plausible(costs->call_ns, costs->operator_ns);
+    costs->cheap_calls = std::move(cheap);
+  }
   for (auto& [track, pid, tid] : read.tracks) {
     keep_apart(track.kept, std::identity());
     process.tracks.push_back(std::move(track));

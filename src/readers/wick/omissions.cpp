@@ -46,6 +46,8 @@ bool OmissionRecords::add(unsigned type, std::string_view payload) {
     }
   } else if (type == format::Muted::kType) {
     if (const auto muted = take<format::Muted>(payload)) muted_.push_back(muted->name);
+  } else if (type == format::CheapCall::kType) {
+    if (const auto cheap = take<format::CheapCall>(payload)) cheap_.push_back(cheap->name);
   } else if (type == format::Mode::kType) {
     if (const auto mode = take<format::Mode>(payload)) modes_.push_back(*mode);
   } else if (type == format::Snapshot::kType) {
@@ -119,6 +121,15 @@ void OmissionRecords::resolve_names(const NameMap& ids, const trace::Names& name
           {name, bounded(std::max<std::int64_t>(0, total)), bounded(self), bounded(in_steps)});
   }
   for (const format::NameId id : muted_) into.muted.push_back(ids[id]);
+}
+
+std::vector<std::string> OmissionRecords::cheap_calls(const NameMap& ids,
+                                                      const trace::Names& names) const {
+  std::vector<std::string> keys;
+  keys.reserve(cheap_.size());
+  for (const format::NameId id : cheap_) keys.push_back(trace::EventCosts::key_of(names[ids[id]]));
+  std::ranges::sort(keys);
+  return keys;
 }
 
 }  // namespace tracewick::readers::wick

@@ -26,6 +26,9 @@ class OmissionRecords {
   /// Adds the totals, estimates and mutings.
   void resolve_names(const NameMap& ids, const trace::Names& names, long double nanos_per_tick,
                      trace::Omissions& into) const;
+  /// For `trace::EventCosts`.
+  [[nodiscard]] std::vector<std::string> cheap_calls(const NameMap& ids,
+                                                     const trace::Names& names) const;
 
  private:
   using TotalsByName = std::vector<std::pair<format::NameId, format::NameTotals>>;
@@ -37,6 +40,7 @@ class OmissionRecords {
   TotalsByName on_device_;
   std::vector<format::NameEstimate> estimates_;
   std::vector<format::NameId> muted_;
+  std::vector<format::NameId> cheap_;
   std::vector<format::Mode> modes_;
   std::vector<trace::Snapshot> snapshots_;
 };

@@ -116,6 +116,7 @@ class RecordedPart : public trace::Part {
     const Ticks life = std::max<Ticks>(1, end_ - header.first_samples[0].ticks);
     milestones.omissions.resolve_names(
         ids_, names, static_cast<long double>(process.time.length()) / life, process.omissions);
+    if (process.costs) process.costs->cheap_calls = milestones.omissions.cheap_calls(ids_, names);
     if (header.folding != 0 && process.state != trace::ProcessState::kRunning) {
       losses.add("totals_incomplete");
     }

@@ -23,6 +23,7 @@ constexpr int kIsResumable = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR;
 #if PY_VERSION_HEX >= 0x030B0000
 using Frame = _PyInterpreterFrame;
 constexpr int kTracing = 255;
+constexpr bool kInlinesCalls = true;
 /// Earlier ones inline `__getitem__` past the evaluator.
 bool sees_all_calls() { return Py_Version >= 0x030B0400; }
 /// Such a frame ends before the first line of its function, and is no call of it.
@@ -33,6 +34,7 @@ PyFrameObject* object_of(Frame* /*frame*/) { return nullptr; }
 #else
 using Frame = PyFrameObject;
 constexpr int kTracing = 1;
+constexpr bool kInlinesCalls = false;
 bool sees_all_calls() { return true; }
 bool only_makes_generator(const Frame* /*frame*/) { return false; }
 PyFrameObject* object_of(Frame* frame) { return frame; }
@@ -117,6 +119,7 @@ enum class Taker : std::uint8_t { kEvaluator, kHook, kSignalHandler };
     if (plain_name(code) == nullptr || is_folded()) return;
     taker = Taker::kEvaluator;
     if (!records()) return;
+    if (kInlinesCalls && (code->co_flags & kIsResumable) != 0) tw_mark_cheap(name);
     adopt_running_frames();
     if (!tw_enter(name, code)) follow_pause();
   });
