@@ -80,7 +80,9 @@ void DetailCredit::end_step(Time now) {
   // In a window's first step, a GPU is still at work on earlier ones that were not recorded.
   const int fewest_steps = has_late_costs_ ? 2 : 1;
   if (++steps_in_window_ == fewest_steps) least_cost_ = window_cost_;
-  if (steps_in_window_ >= fewest_steps) switch_to(credit_ >= 0);
+  if (steps_in_window_ < fewest_steps) return;
+  // A further step is begun only if it is likely to be recorded to its end.
+  switch_to(credit_ >= std::max(0.0, (window_cost_ / steps_in_window_) - as_number(kMostDebt)));
 }
 
 void DetailCredit::pass_time(Time now) {
