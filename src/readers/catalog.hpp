@@ -32,13 +32,14 @@ struct FoundFile {
   /// Tells apart the files that different sites have under one path.
   std::uint64_t fingerprint = 0;
   wick::Listing listing;
-  Origin origin;                     ///< Needed only until it is arranged.
-  std::uint32_t duplicates = 0;      ///< Files that were left out for it, which the user is told.
-  std::vector<std::uint32_t> sites;  ///< Those that have it, once it is arranged.
+  Origin origin;                 ///< Needed only until it is arranged.
+  std::uint32_t duplicates = 0;  ///< Files that were left out for it, which the user is told.
+  std::optional<std::int64_t> first_rank;  ///< Of a database whose processes state none.
+  std::vector<std::uint32_t> sites;        ///< Those that have it, once it is arranged.
 
   [[nodiscard]] trace::PartSource source(wick::Depth depth = wick::Depth::kWhole) const;
   TRACEWICK_FIELDS(path, kind, content, argument, bytes, fingerprint, listing, origin, duplicates,
-                   sites)
+                   first_rank, sites)
 };
 
 struct Survey {

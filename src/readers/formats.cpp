@@ -11,9 +11,11 @@
 #include "readers/json/limits.hpp"
 #include "readers/json/scalars.hpp"
 #include "readers/memory/snapshot.hpp"
+#include "readers/nsys/nsys.hpp"
 #include "readers/pickles.hpp"
 #include "readers/rocprof/rocprof.hpp"
 #include "readers/torch_trace/torch_trace.hpp"
+#include "readers/unread_formats.hpp"
 #include "trace/error.hpp"
 
 namespace tracewick::readers {
@@ -24,8 +26,8 @@ using json::BadInput;
 constexpr std::string_view kEventsKey = "traceEvents";
 constexpr std::string_view kRocprofKey = "rocprofiler-sdk-tool";
 constexpr const char* kGiveATrace =
-    "Give a trace from tracewick, torch.profiler, TORCH_TRACE, VizTracer or rocprofv3, or Chrome "
-    "trace JSON";
+    "Give a trace from tracewick, torch.profiler, Nsight Systems, TORCH_TRACE, VizTracer or "
+    "rocprofv3, or Chrome trace JSON";
 
 bool begins_with(json::Stream& stream, std::string_view mark) {
   return stream.ahead(mark.size()) == mark;
@@ -129,6 +131,7 @@ struct Format {
   bool (*sniff)(json::Stream&);  ///< It sees what is inside any gzip.
   /// Null for archives, and for recordings, which `FoundFile::source` opens together.
   std::unique_ptr<trace::Part> (*open)(json::Stream&, const ImportOptions&);
+  const char* conversion = nullptr;  ///< For a format that is not read.
 };
 
 /// The first that recognises a file has it. The last also gets a file that none recognises, and
@@ -144,6 +147,15 @@ constexpr auto kFormats = std::to_array<Format>({
     {"7z", Content::kArchive, [](auto& in) { return begins_with(in, "7z\xbc\xaf"); }},
     {"twice gzipped", Content::kArchive, [](auto& in) { return begins_with(in, "\x1f\x8b"); }},
     {"tar", Content::kArchive, is_tar},
+    {"an Nsight Systems report", Content::kUnread, is_nsight_report, nullptr,
+     "Convert it with `nsys export --type sqlite FILE`, and give the .sqlite file"},
+    {"a rocpd database", Content::kUnread, is_rocpd, nullptr,
+     "Profile again with `rocprofv3 --output-format json`"},
+    {"an XPlane profile", Content::kUnread, is_xplane, nullptr,
+     "Give the .trace.json.gz file that JAX saves beside it"},
+    {"a Perfetto protobuf trace", Content::kUnread, is_perfetto, nullptr,
+     "Convert it with `traceconv json FILE trace.json`"},
+    {"Nsight Systems", Content::kDatabase, nsys::is_database, nsys::read_export},
     {"TORCH_TRACE", Content::kCompileLog, torch_trace::is_log,
      [](auto& in, auto& options) { return torch_trace::read_log(in, options.file_name); }},
     {"Flight Recorder", Content::kDump, flight::is_dump, read_dump},
@@ -165,7 +177,9 @@ Content content_of(const std::filesystem::path& file) {
     json::Stream stream(json::decoded(json::file_input(file, unseen)));
     const auto* const format =
         std::ranges::find_if(kFormats, [&](const Format& one) { return one.sniff(stream); });
-    return format == kFormats.end() ? Content::kOther : format->content;
+    if (format == kFormats.end()) return Content::kOther;
+    const bool is_other = format->content == Content::kDatabase && nsys::is_other_database(file);
+    return is_other ? Content::kOther : format->content;
   } catch (const BadInput&) {
     return Content::kUnreadable;
   }
@@ -184,6 +198,10 @@ std::unique_ptr<trace::Part> read_import(std::unique_ptr<json::Input> bytes,
         "this is a " + std::string(format.name) + " file, and only gzip is read directly",
         "Unpack it first");
   }
+  if (format.content == Content::kUnread) {
+    throw BadInput("this is " + std::string(format.name) + ", which tracewick does not read",
+                   format.conversion);
+  }
   std::unique_ptr<trace::Part> part = format.open(stream, options);
   if (!part->processes.empty() || format.content == Content::kCompileLog) return part;
   if (part->losses.count("cut_off_files") != 0) {
@@ -197,11 +215,15 @@ std::unique_ptr<trace::Part> read_import(std::unique_ptr<json::Input> bytes,
   return part;
 }
 
-trace::PartSource import_source(const std::filesystem::path& file, std::uint64_t bytes) {
-  return {file, bytes, [file](unsigned threads, trace::Progress& progress) {
+trace::PartSource import_source(const std::filesystem::path& file, std::uint64_t bytes,
+                                std::optional<std::int64_t> first_rank) {
+  return {file, bytes, [file, first_rank](unsigned threads, trace::Progress& progress) {
             try {
-              return read_import(json::file_input(file, progress),
-                                 {.batching = {threads}, .file_name = file.filename()});
+              return read_import(json::file_input(file, progress), {.batching = {threads},
+                                                                    .path = file,
+                                                                    .progress = &progress,
+                                                                    .file_name = file.filename(),
+                                                                    .first_rank = first_rank});
             } catch (const BadInput& error) {
               throw trace::FileError(file, error.what(), error.fix);
             }

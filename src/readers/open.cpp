@@ -20,6 +20,7 @@
 #include "readers/runs.hpp"
 #include "trace/error.hpp"
 #include "trace/parallel.hpp"
+#include "trace/spellings.hpp"
 
 namespace tracewick::readers {
 namespace {
@@ -95,7 +96,7 @@ std::optional<Kind> kind_in_folder(const fs::path& file, Content content, bool i
   }
   const std::string name = trace::lower_case(file.filename().string());
   const bool is_named_as_import =
-      name.find(".json") != std::string::npos || name.find("torch_trace") != std::string::npos;
+      trace::spellings::has_any(name, {".json", ".sqlite", "torch_trace"});
   std::error_code broken_link;
   if (is_named_as_import && content != Content::kOther && fs::exists(file, broken_link)) {
     return Kind::kImport;
@@ -116,8 +117,12 @@ class Finder {
     } else if (!fs::is_directory(status)) {
       const Content content = fs::is_regular_file(status) ? content_of(path) : Content::kOther;
       keep(path, content == Content::kRecording ? Kind::kRecording : Kind::kGiven, content);
-    } else if (!search(path, 0)) {
-      yield = Survey::Yield::kNoTrace;
+    } else if (const std::size_t known = found.files.size(); !search(path, 0)) {
+      // The refusal of another profiler's file says more than that there is no trace.
+      const auto files = std::span(found.files).subspan(known);
+      const auto unread = std::ranges::find(files, Content::kUnread, &FoundFile::content);
+      if (unread != files.end()) unread->kind = Kind::kGiven;
+      if (unread == files.end()) yield = Survey::Yield::kNoTrace;
     }
     found.yields.push_back(yield);
   }
@@ -194,7 +199,8 @@ void add_origins(std::vector<FoundFile>& files) {
       file.origin.processes = {{.pid = -1 - (&file - files.data()), .rank = rank}};
   }
   for_each_import([](FoundFile& file) {
-    file.origin = origin_of(file.path, Sample::kFirstEvents);
+    file.origin = origin_of(
+        file.path, file.content == Content::kDatabase ? Sample::kDatabase : Sample::kFirstEvents);
     // An export's header gives the whole time.
     if (file.content == Content::kExport) file.origin.is_whole = true;
   });
@@ -205,7 +211,8 @@ void add_origins(std::vector<FoundFile>& files) {
   };
   if (std::ranges::none_of(files, lacks_rank)) return;
   for_each_import([](FoundFile& file) {
-    if (file.origin.is_whole || file.bytes > kSmallFileBytes) return;
+    if (file.origin.is_whole || file.content == Content::kDatabase || file.bytes > kSmallFileBytes)
+      return;
     Origin fuller = origin_of(file.path, Sample::kAllOfASmallFile);
     fuller.digest = file.origin.digest;  // So that it compares with a larger copy's.
     if (!fuller.processes.empty()) file.origin = std::move(fuller);
@@ -276,6 +283,12 @@ void drop_bystanders(std::vector<FoundFile>& files) {
     if (file.kind == Kind::kImport) patterns.insert(pattern_of(file.path));
     if (file.content == Content::kDump) dump_patterns.insert(pattern_of(file.path));
     if (file.kind != Kind::kDoubtful) names.insert(unpacked_name(file.path));
+    // So that a rank whose report was not exported is not missed in silence.
+    if (file.content == Content::kDatabase) {
+      const fs::path report = unpacked_name(file.path).replace_extension(".nsys-rep");
+      patterns.insert(pattern_of(report));
+      names.insert(report);
+    }
   }
   // Another node's folder may have been left in its archive.
   for (const fs::path& folder : recorded) {
@@ -295,7 +308,7 @@ void drop_bystanders(std::vector<FoundFile>& files) {
 trace::PartSource FoundFile::source(wick::Depth depth) const {
   trace::PartSource source = kind == Kind::kRecording
                                  ? wick::source_for(path, bytes, listing.placement, depth)
-                                 : import_source(path, bytes);
+                                 : import_source(path, bytes, first_rank);
   source.open = [open = source.open, count = duplicates](unsigned threads, auto& progress) {
     std::unique_ptr<trace::Part> part = open(threads, progress);
     part->losses.add("duplicate_files", count);
@@ -339,6 +352,7 @@ std::vector<FoundFile> arrange(std::span<const fs::path> paths, std::vector<Surv
   for (std::uint32_t at = 0; at < paths.size(); ++at) {
     require_one_run(paths[at], std::ranges::equal_range(files, at, {}, &FoundFile::argument));
   }
+  number_databases(files);
   for (FoundFile& file : files) file.origin = {};
   // Our own files are taken together, because they share a clock and know each other's ranks.
   std::ranges::stable_sort(files, {}, [](const FoundFile& file) {

@@ -8,6 +8,7 @@
 #include "readers/formats.hpp"
 #include "readers/json/hash.hpp"
 #include "readers/json/limits.hpp"
+#include "readers/nsys/nsys.hpp"
 
 namespace tracewick::readers {
 namespace {
@@ -79,19 +80,12 @@ bool runs_on_host(const trace::Process& process) {
                                                      &trace::Track::kind) != process.tracks.end();
 }
 
-}  // namespace
-
-Origin origin_of(const std::filesystem::path& file, Sample sample) {
+Origin origin_of_text(const std::filesystem::path& file, Sample sample) {
   const std::string name = file.filename();
-  Origin origin;
-  std::unique_ptr<trace::Part> part;
-  try {
-    const Head head = head_of(file, sample);
-    origin.is_whole = head.is_whole;
-    part = read_import(json::memory_input(head.text), {.file_name = name});
-  } catch (const json::BadInput&) {
-    return {};  // Reading it in earnest will say why.
-  }
+  const Head head = head_of(file, sample);
+  Origin origin{.is_whole = head.is_whole};
+  const std::unique_ptr<trace::Part> part =
+      read_import(json::memory_input(head.text), {.file_name = name});
   if (part->processes.empty()) return {};
 
   trace::Interval time = part->processes.front().time;
@@ -109,9 +103,23 @@ Origin origin_of(const std::filesystem::path& file, Sample sample) {
   };
   origin.trains_alone = std::ranges::any_of(part->processes, has_steps) &&
                         std::ranges::none_of(part->processes, has_peers);
-  const trace::Nanos start = time.start % kKinetoBasePeriod;
-  origin.time = {start, start + std::clamp<trace::Nanos>(time.length(), 0, kKinetoBasePeriod)};
+  origin.time = time;
   return origin;
+}
+
+}  // namespace
+
+Origin origin_of(const std::filesystem::path& file, Sample sample) {
+  try {
+    Origin origin =
+        sample == Sample::kDatabase ? nsys::origin_of_export(file) : origin_of_text(file, sample);
+    const trace::Nanos start = origin.time.start % kKinetoBasePeriod;
+    origin.time = {start,
+                   start + std::clamp<trace::Nanos>(origin.time.length(), 0, kKinetoBasePeriod)};
+    return origin;
+  } catch (const json::BadInput&) {
+    return {};  // Reading it in earnest will say why.
+  }
 }
 
 }  // namespace tracewick::readers

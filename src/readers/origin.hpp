@@ -37,7 +37,7 @@ struct Origin {
 /// No more than this of a file's text is ever read twice.
 inline constexpr std::uint64_t kSmallFileBytes = std::uint64_t{8} << 20U;
 
-enum class Sample : std::uint8_t { kFirstEvents, kAllOfASmallFile };
+enum class Sample : std::uint8_t { kFirstEvents, kAllOfASmallFile, kDatabase };
 
 /// For any format but our own recordings.
 Origin origin_of(const std::filesystem::path& file, Sample sample);

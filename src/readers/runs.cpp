@@ -269,4 +269,40 @@ void require_one_run(const fs::path& folder, std::span<const FoundFile> files) {
                  Runs(pieces).firsts());
 }
 
+void number_databases(std::span<FoundFile> files) {
+  std::int64_t next = 0;
+  std::vector<FoundFile*> unranked;
+  for (FoundFile& file : files) {
+    std::int64_t highest = -1;
+    for (const Origin::Process& process : file.origin.processes)
+      highest = std::max(highest, process.rank.value_or(-1));
+    next = std::max(next, highest + 1);
+    if (file.content == Content::kDatabase && highest < 0) unranked.push_back(&file);
+  }
+  // Each capture range of one session makes a file. Containers have equal pids, but at one time.
+  using Windows = std::vector<const FoundFile*>;
+  std::map<std::vector<std::int64_t>, std::vector<Windows>> sessions_by_pids;
+  for (FoundFile* const file : unranked) {
+    std::vector<std::int64_t> pids;
+    pids.reserve(file->origin.processes.size());
+    for (const Origin::Process& process : file->origin.processes) pids.push_back(process.pid);
+    std::vector<Windows>& sessions = sessions_by_pids[pids];
+    const auto own = std::ranges::find_if(sessions, [&](const Windows& windows) {
+      return std::ranges::none_of(windows, [&](const FoundFile* other) {
+        return other->origin.time.shared_with(file->origin.time) > 0;
+      });
+    });
+    if (own != sessions.end()) {
+      file->first_rank = own->front()->first_rank;
+      own->push_back(file);
+      continue;
+    }
+    // One that cannot be read still takes a number.
+    file->first_rank = std::exchange(next, next + std::max<std::int64_t>(1, std::ssize(pids)));
+    if (!pids.empty()) sessions.push_back({file});
+  }
+  if (next > 1) return;
+  for (FoundFile* const file : unranked) file->first_rank.reset();
+}
+
 }  // namespace tracewick::readers

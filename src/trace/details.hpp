@@ -19,7 +19,8 @@ inline constexpr std::string_view kInputValues =
 inline constexpr std::string_view kSequence = "Sequence number";
 inline constexpr std::string_view kKernel = "kernel";  // That a call of HIP launches.
 inline constexpr std::string_view kModule = "module";  // Ours: the path of the one being called.
-inline constexpr std::string_view kBytes = "bytes";    // Of a copy or memset.
+inline constexpr std::string_view kBytes = "bytes";    // Of a copy, memset or call of NCCL.
+inline constexpr std::string_view kGroupName = "Process Group Name";
 }  // namespace argument
 
 struct Argument {

@@ -74,6 +74,9 @@ inline constexpr auto kLossKinds = std::to_array<LossKind>({
     {"clock_went_back", "events were stamped before their predecessor and moved up to it"},
     {"python_hook_displaced",
      "times another profiler took a thread's profile hook; its calls are missing meanwhile"},
+    {"stack_too_deep",
+     "threads recursed through half of their C stack on Python 3.11; their later calls are "
+     "missing"},
     {"greenlets_unseen",
      "times a greenlet ran while another waited inside a hook, as in a debugger; its calls are "
      "missing meanwhile"},
@@ -155,6 +158,13 @@ inline constexpr auto kLossKinds = std::to_array<LossKind>({
     {"unmatched_ends", "end events had no begin, and were left out"},
     {"unsupported_events",
      "events are of kinds that tracewick does not use, such as flow arrows and object snapshots"},
+    {"damaged_tables", "stretches of a database's tables are damaged; their rows were left out"},
+    {"names_missing", "names are not in the file; their events appear as (unnamed)"},
+    {"graphs_without_kernels",
+     "launches of CUDA graphs count as one kernel each; to see their kernels and collectives, "
+     "profile with --cuda-graph-trace=node"},
+    {"ranks_guessed",
+     "processes state no rank, and were numbered in the order of their files and GPUs"},
     {"arguments_dropped",
      "events lost their arguments, because the file has too many distinct ones"},
 });

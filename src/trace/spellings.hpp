@@ -207,6 +207,14 @@ inline bool is_explicit_gpu_wait(std::string_view text) {
   return has_any(text, {"DeviceSynchronize", "EventSynchronize", "CtxSynchronize"});
 }
 
+/// CUPTI ends the run-time's names with the release that brought them: `cudaLaunchKernel_v7000`.
+inline std::string_view without_release(std::string_view name) {
+  const std::size_t suffix = name.rfind("_v");
+  const bool is_dated = suffix != std::string_view::npos && name.size() - suffix > 4 &&
+                        name.find_first_not_of("0123456789", suffix + 2) == std::string_view::npos;
+  return is_dated ? name.substr(0, suffix) : name;
+}
+
 /// Whether an API call takes memory from the driver, or gives it back.
 inline bool allocates(std::string_view text) {
   return has_any(text, {"Malloc", "Alloc", "Free", "MemCreate", "MemRelease", "MemMap", "MemUnmap",

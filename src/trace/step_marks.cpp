@@ -24,7 +24,8 @@ StepSource best_source(const Marks& marks) {
   Coverage profiled;
   std::size_t updates = 0;
   for (const StepMark& mark : marks) {
-    if (mark.source == StepSource::kMarked) return mark.source;
+    if (mark.source == StepSource::kMarked || mark.source == StepSource::kNamedRange)
+      return mark.source;
     if (mark.source == StepSource::kProfilerStep) profiled.add(mark.time);
     if (mark.source == StepSource::kOptimizer) ++updates;
   }

@@ -25,7 +25,7 @@ std::string_view label_of(StepEvents events) {
 
 std::string_view label_of(StepSource source) {
   constexpr auto kSources = std::to_array<std::string_view>(
-      {"none", "optimizer", "ProfilerStep", "tracewick.step", "engine"});
+      {"none", "optimizer", "ProfilerStep", "tracewick.step", "engine", "NVTX range"});
   return kSources[static_cast<std::size_t>(source)];
 }
 

@@ -51,7 +51,14 @@ struct Step {
   friend bool operator==(const Step&, const Step&) = default;
 };
 
-enum class StepSource : std::uint8_t { kNone, kOptimizer, kProfilerStep, kMarked, kEngine };
+enum class StepSource : std::uint8_t {
+  kNone,
+  kOptimizer,
+  kProfilerStep,
+  kMarked,
+  kEngine,
+  kNamedRange
+};
 
 std::string_view label_of(StepSource source);
 
@@ -69,7 +76,8 @@ struct Steps {
 
   /// Whether each step is a range, and not only the time since the step before.
   [[nodiscard]] bool are_ranges() const {
-    return source == StepSource::kProfilerStep || source == StepSource::kEngine;
+    return source == StepSource::kProfilerStep || source == StepSource::kEngine ||
+           source == StepSource::kNamedRange;
   }
   [[nodiscard]] std::vector<Step> steady() const;
   /// The position in `list` of the step that the host was in at `time`.

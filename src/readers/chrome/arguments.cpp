@@ -10,9 +10,8 @@
 namespace tracewick::readers::chrome {
 namespace {
 
-constexpr std::size_t kMaxBytes = std::size_t{192} << 20U;
 /// So that one kind of event with ever new values leaves room for the others.
-constexpr std::size_t kMaxBytesOfName = kMaxBytes / 4;
+constexpr std::size_t kMaxBytesOfName = imported::kMostArgumentBytes / 4;
 
 std::string todays_spelling(std::string key) {
   if (key == "Input dims") return std::string(trace::argument::kInputDims);
@@ -54,18 +53,14 @@ bool read_own_argument(std::string_view key, std::string_view value, Meaning& me
 
 bool ArgumentCache::has_room(trace::NameId name) {
   if (name >= bytes_by_name_.size()) bytes_by_name_.resize(name + 1);
-  if (bytes_ < kMaxBytes && bytes_by_name_[name] < kMaxBytesOfName) return true;
+  if (bytes_ < imported::kMostArgumentBytes && bytes_by_name_[name] < kMaxBytesOfName) return true;
   draft_.losses.add("arguments_dropped");
   return false;
 }
 
 trace::DetailId ArgumentCache::intern(trace::Arguments arguments, trace::NameId name) {
-  constexpr std::size_t kTableBytes = 200;
   arguments.shrink_to_fit();
-  std::size_t bytes = kTableBytes;
-  for (const trace::Argument& argument : arguments) {
-    bytes += sizeof argument + argument.key.size() + argument.value.size();
-  }
+  const std::size_t bytes = imported::bytes_of(arguments);
   bytes_ += bytes;
   bytes_by_name_[name] += bytes;
   return draft_.details.intern(std::move(arguments));

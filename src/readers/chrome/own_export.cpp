@@ -19,7 +19,7 @@ namespace {
 
 using json::Value;
 
-constexpr auto last_of(trace::StepSource /*type*/) { return trace::StepSource::kEngine; }
+constexpr auto last_of(trace::StepSource /*type*/) { return trace::StepSource::kNamedRange; }
 constexpr auto last_of(trace::RequestSource /*type*/) { return trace::RequestSource::kVllm; }
 constexpr auto last_of(trace::RequestState /*type*/) { return trace::RequestState::kFailed; }
 constexpr auto last_of(trace::CacheResult /*type*/) { return trace::CacheResult::kHit; }

@@ -1,6 +1,7 @@
 // A call leaves up to three slices: the operator `c10d::allreduce_`; within it
 // `record_param_comms`, which has the arguments; and the back end's range `nccl:all_reduce`. Gloo
-// has no arguments, and draws its range on the thread that does the work.
+// has no arguments, and draws its range on the thread that does the work. Nsight Systems also has
+// NCCL's own ranges, such as `ncclAllReduce`, within those or alone.
 
 #include "readers/imported/collectives.hpp"
 
@@ -23,7 +24,7 @@ using trace::Slice;
 using trace::ranks::kind_named;
 using trace::ranks::numbers_in;
 
-enum class Role : std::uint8_t { kNone, kOperator, kParameters, kRange };
+enum class Role : std::uint8_t { kNone, kOperator, kParameters, kRange, kNcclCall };
 
 std::string_view backend_of(std::string_view range) { return range.substr(0, range.find(':')); }
 
@@ -34,6 +35,10 @@ Role role_of(const trace::Name& name) {
   if (name.category == trace::Category::kOperator) {
     if (text == "record_param_comms") return Role::kParameters;
     return text.starts_with("c10d::") ? Role::kOperator : Role::kNone;
+  }
+  if (name.category == trace::Category::kAnnotation && text.starts_with("nccl") &&
+      text.find_first_of(": _") == std::string_view::npos) {
+    return kind_named(text) != CollectiveKind::kOther ? Role::kNcclCall : Role::kNone;
   }
   // The range around a batch is not a call: its kernel belongs to the calls in the batch.
   const bool is_range = name.category == trace::Category::kAnnotation &&
@@ -53,6 +58,7 @@ class Collector {
 
   void add_thread(const trace::Track& track, const std::vector<Role>& roles) {
     std::optional<Slice> parameters;
+    std::optional<Slice> range;
     bool is_pending = false;
     const auto flush = [&] {
       if (std::exchange(is_pending, false)) add_parameters_alone(track.tid, *parameters);
@@ -67,7 +73,10 @@ class Collector {
         if (parameters && !encloses(*parameters, slice)) flush();
         parameters = slice;
         is_pending = true;
+      } else if (role == Role::kNcclCall) {
+        add_nccl_call(track.tid, slice, range && slice.start <= range->end);
       } else {
+        range = slice;
         const bool is_described = parameters && slice.start <= parameters->end;
         is_pending = is_pending && !is_described;
         add_range(track.tid, slice, is_described ? parameters : std::nullopt);
@@ -145,6 +154,22 @@ class Collector {
     // `nccl:send 0->1` and `nccl:recv 1<-0`
     if (const auto ends = numbers_in(name); ends.size() == 2 && !call.peer) set_peer(call, ends[1]);
     found_.collectives.push_back(call);
+  }
+
+  /// Within torch's range it only says more about that call.
+  void add_nccl_call(std::int64_t tid, const Slice& range, bool is_in_torchs) {
+    const CollectiveKind kind = kind_named(part_.names[range.name].text);
+    if (!is_in_torchs)
+      found_.collectives.push_back(
+          {.kind = kind, .tid = tid, .call = range.interval(), .on_device = true});
+    Collective& call = found_.collectives.back();
+    describer_.describe(call, range.detail, "nccl");
+    // NCCL tells the size of one rank's share.
+    const bool is_of_output =
+        kind == CollectiveKind::kReduceScatter || kind == CollectiveKind::kReceive;
+    std::optional<std::int64_t>& bytes = is_of_output ? call.output_bytes : call.input_bytes;
+    if (const auto size = part_.details.integer(range.detail, trace::argument::kBytes))
+      bytes = bytes.value_or(0) + *size;
   }
 
   void set_peer(Collective& call, std::int64_t position) const {

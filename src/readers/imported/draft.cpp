@@ -6,6 +6,14 @@ namespace tracewick::readers::imported {
 
 using trace::Category;
 
+std::size_t bytes_of(const trace::Arguments& arguments) {
+  constexpr std::size_t kTableBytes = 200;
+  std::size_t bytes = kTableBytes;
+  for (const trace::Argument& argument : arguments)
+    bytes += sizeof argument + argument.key.size() + argument.value.size();
+  return bytes;
+}
+
 LaneId Draft::lane(const LaneKey& key) {
   const auto [entry, added] = lane_ids_.try_emplace(key);
   if (added) {

@@ -22,6 +22,10 @@ inline void widen(trace::Interval& interval, trace::Interval other) {
   interval = {std::min(interval.start, other.start), std::max(interval.end, other.end)};
 }
 
+/// What the distinct sets of arguments of one file may take.
+inline constexpr std::size_t kMostArgumentBytes = std::size_t{192} << 20U;
+std::size_t bytes_of(const trace::Arguments& arguments);
+
 struct LaneKey {
   std::int64_t pid = 0;
   std::int64_t tid = 0;

@@ -95,6 +95,15 @@ void transfer(Call call, int file, Byte* bytes, std::size_t size, std::uint64_t 
   }
 }
 
+/// How many of the sorted rows pass, which the first does. Mostly that is few, or all.
+template <typename Passes>
+std::size_t count_leading(std::span<const Row> rows, Passes passes) {
+  if (passes(rows.back())) return rows.size();
+  std::size_t count = 1;
+  while (count < rows.size() && passes(rows[count])) ++count;
+  return count;
+}
+
 }  // namespace
 
 /// Holds a buffer only between a run's first row and its last.
@@ -223,10 +232,8 @@ void RowStore::scan(std::span<const LaneId> lanes, const Sink& sink) const {
   merge(lanes, sink, [](const Run& /*read*/) {});
 }
 
-void RowStore::merge(std::span<const LaneId> lanes, const Sink& sink,
-                     const std::function<void(const Run&)>& finished) const {
-  if (lanes.empty()) return;
-  std::vector<RunReader> readers;  // Among equal rows, the earlier reader's comes first.
+std::vector<RowStore::RunReader> RowStore::readers_of(std::span<const LaneId> lanes) const {
+  std::vector<RunReader> readers;
   for (const LaneId id : lanes) {
     const std::ptrdiff_t first = std::ssize(readers);
     for (const Run& run : lanes_[id].runs) readers.emplace_back(run, file_);
@@ -234,6 +241,13 @@ void RowStore::merge(std::span<const LaneId> lanes, const Sink& sink,
       std::reverse(readers.begin() + first, readers.end());
     }
   }
+  return readers;
+}
+
+void RowStore::merge(std::span<const LaneId> lanes, const Sink& sink,
+                     const std::function<void(const Run&)>& finished) const {
+  if (lanes.empty()) return;
+  std::vector<RunReader> readers = readers_of(lanes);
   const Before before{lanes_[lanes.front()].order == RowOrder::kStartOnly};
   const auto precedes = [before](const Row& row, const RunReader* own, const RunReader* other) {
     return own < other ? !before(other->front(), row) : before(row, other->front());
@@ -263,14 +277,11 @@ void RowStore::merge(std::span<const LaneId> lanes, const Sink& sink,
     RunReader* const reader = heap.front();
     std::span<const Row> rows = reader->rows();
     rows = rows.first(std::min(rows.size(), kBufferRows));
-    std::size_t count = rows.size();
-    if (heap.size() > 1) {
-      const RunReader* const rival = heap[earlier_child(heap, 0, later)];
-      if (!precedes(rows.back(), reader, rival))
-        for (count = 1; count < rows.size() && precedes(rows[count], reader, rival);) ++count;
-    }
+    const RunReader* const rival = heap.size() > 1 ? heap[earlier_child(heap, 0, later)] : nullptr;
+    const std::size_t count = count_leading(
+        rows, [&](const Row& row) { return rival == nullptr || precedes(row, reader, rival); });
     const bool is_whole = count == rows.size();
-    if (!is_whole) merged.insert(merged.end(), rows.begin(), rows.begin() + std::ptrdiff_t(count));
+    if (!is_whole) merged.insert(merged.end(), rows.begin(), rows.first(count).end());
     if (merged.size() >= (is_whole ? 1 : kBufferRows)) {
       sink(merged);
       merged.clear();

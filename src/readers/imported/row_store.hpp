@@ -83,6 +83,8 @@ class RowStore {
   class RunReader;
 
   void seal(Lane& lane);
+  /// Among equal rows, the earlier reader's comes first.
+  [[nodiscard]] std::vector<RunReader> readers_of(std::span<const LaneId> lanes) const;
   void merge(std::span<const LaneId> lanes, const Sink& sink,
              const std::function<void(const Run&)>& finished) const;
   Run make_run(std::vector<Row> rows);

@@ -33,12 +33,16 @@ OmissionRecords::TotalsByName* OmissionRecords::table_for(unsigned type) {
   }
 }
 
+void OmissionRecords::add_totals(std::string_view payload, TotalsByName& table) {
+  format::NameId id = take<format::Totals>(payload).value_or(format::Totals{}).first;
+  for (; const auto totals = take<format::NameTotals>(payload); ++id) {
+    if (totals->calls != 0 || totals->total != 0) table.emplace_back(id, *totals);
+  }
+}
+
 bool OmissionRecords::add(unsigned type, std::string_view payload) {
   if (TotalsByName* const table = table_for(type)) {
-    format::NameId id = take<format::Totals>(payload).value_or(format::Totals{}).first;
-    for (; const auto totals = take<format::NameTotals>(payload); ++id) {
-      if (totals->calls != 0 || totals->total != 0) table->emplace_back(id, *totals);
-    }
+    add_totals(payload, *table);
   } else if (type == format::Estimates::kType) {
     take<format::Estimates>(payload);
     while (const auto estimate = take<format::NameEstimate>(payload)) {

@@ -33,6 +33,7 @@ class OmissionRecords {
  private:
   using TotalsByName = std::vector<std::pair<format::NameId, format::NameTotals>>;
   TotalsByName* table_for(unsigned type);
+  static void add_totals(std::string_view payload, TotalsByName& table);
 
   TotalsByName totals_;
   TotalsByName costs_;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "sources/cuda/records.hpp"
+#include "trace/spellings.hpp"
 
 namespace tracewick::cuda {
 namespace {
@@ -34,12 +35,7 @@ std::string_view Decoder::name_of(Domain domain, uint32_t function) const {
   if (cupti_.cuptiGetCallbackName(domain, function, &text) != kSuccess || text == nullptr) {
     return {};
   }
-  // The run-time's names end in the release that brought them: cudaLaunchKernel_v7000.
-  const std::string_view name = text;
-  const size_t suffix = name.rfind("_v");
-  const bool dated = suffix != std::string_view::npos && name.size() - suffix > 4 &&
-                     name.find_first_not_of("0123456789", suffix + 2) == std::string_view::npos;
-  return dated ? name.substr(0, suffix) : name;
+  return trace::spellings::without_release(text);
 }
 
 uint64_t Decoder::count(std::span<uint8_t> buffer) const {

@@ -141,9 +141,12 @@ class LaunchScan {
     if (waits_for_gpu(role)) result_.host_waits.push_back(call);
     if (role == Role::kStreamWait) result_.stream_waits.push_back(call);
     if (role == Role::kEventRecord && keeps_records_) result_.event_records.push_back(call);
-    if (!links_.may_have(slice.link)) return;
-
     Launch launch{call.time, call.link, slice.name, call.lane};
+    if (!links_.may_have(slice.link)) {
+      if (part_.names.role(slice.name) == Role::kKernelLaunch)
+        result_.without_work.push_back(launch);
+      return;
+    }
     thread_.operators.close_until(slice.start);
     if (const auto open = thread_.operators.list(); !open.empty()) {
       launch.innermost_operator = open.back().name;

@@ -66,10 +66,34 @@ bool blocks_host(const Names& names, const Launch& launch, const Work& copy) {
   return names.role(launch.name) == Role::kBlockingCopy || names.role(copy.name) != Role::kNone;
 }
 
-/// The driver does not say when a launch waits for room. CUDA's queue holds about 1,020 launches.
+// The driver does not say when a launch waits for room. CUDA's queue holds about 1,020 launches.
+constexpr std::size_t kDeepQueue = 512;
+constexpr Nanos kLongLaunch = 15'000;
+
+/// A capture that ends with a full queue lacks the kernels of its last launches.
+void add_last_waiting_launches(const DeviceWork& work, Launches& launches) {
+  if (launches.list.empty()) return;
+  const auto start = [](const Launch& launch) { return launch.time.start; };
+  const Nanos last_issued = std::ranges::max(launches.list, {}, start).time.start;
+  std::ranges::sort(launches.without_work, {}, start);
+  std::size_t unrecorded = 0;
+  for (Launch launch : std::exchange(launches.without_work, {})) {
+    if (launch.time.start <= last_issued) continue;
+    std::size_t queued = unrecorded++;
+    if (launch.time.length() <= kLongLaunch) continue;
+    bool is_busy = false;
+    for (const Stream& stream : work.streams) {
+      const auto next = std::ranges::lower_bound(stream.work, launch.time.end, {},
+                                                 [](const Work& item) { return item.time.start; });
+      queued += stream.work.end() - next;
+      is_busy = is_busy || stream.work.back().time.end > launch.time.start;
+    }
+    launch.met_full_queue = is_busy && queued >= kDeepQueue;
+    if (launch.met_full_queue) launches.list.push_back(launch);
+  }
+}
+
 void mark_full_queue(const Stream& stream, Launches& launches) {
-  constexpr std::size_t kDeepQueue = 512;
-  constexpr Nanos kLongLaunch = 15'000;
   for (std::size_t at = kDeepQueue; at < stream.work.size(); ++at) {
     if (stream.work[at].launch == kNone) continue;
     Launch& launch = launches.list[stream.work[at].launch];
@@ -84,6 +108,7 @@ void mark_full_queue(const Stream& stream, Launches& launches) {
 /// Fills in each work's `launch` and `issued`.
 Launches find_launches(const Part& part, const Process& process, DeviceWork& work) {
   Launches launches = scan_for_launches(part, process, work);
+  add_last_waiting_launches(work, launches);
   merge_runs(launches.list, kLinkAndStart);
   for (Stream& stream : work.streams) {
     std::uint32_t previous = kNone;

@@ -52,6 +52,7 @@ struct TimedName {
 struct Launches {
   Lane loop = kNone;
   std::vector<Launch> list;
+  std::vector<Launch> without_work;  ///< Only during the scan. Those that waited join `list`.
   std::vector<Scope> scopes;
   std::vector<WaitCall> host_waits;     ///< By lane, then start.
   std::vector<WaitCall> stream_waits;   ///< By start.

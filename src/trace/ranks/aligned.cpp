@@ -54,6 +54,17 @@ void correct_track(Track& track, const Correction& correction) {
   if (track.complete_from != kAllTime.start) track.complete_from = correction(track.complete_from);
 }
 
+void correct_samples(Samples& samples, const Correction& correction) {
+  if (std::optional<RunningLine>& line = samples.line) {
+    for (Nanos* const time : {&line->call_start, &line->since, &line->seen})
+      *time = correction(*time);
+  }
+  for (SampledStack& stack : samples.stacks) {
+    stack.seen = correction(stack.seen);
+    for (SampledStack::Frame& frame : stack.frames) frame.since = correction(frame.since);
+  }
+}
+
 }  // namespace
 
 void correct(Process& process, const Correction& correction) {
@@ -78,14 +89,7 @@ void correct(Process& process, const Correction& correction) {
     }
   }
   move_all(process.history.stretches);
-  if (std::optional<RunningLine>& line = process.history.samples.line) {
-    for (Nanos* const time : {&line->call_start, &line->since, &line->seen})
-      *time = correction(*time);
-  }
-  for (SampledStack& stack : process.history.samples.stacks) {
-    stack.seen = correction(stack.seen);
-    for (SampledStack::Frame& frame : stack.frames) frame.since = correction(frame.since);
-  }
+  correct_samples(process.history.samples, correction);
   move(process.history.in_steps);
   move(process.history.slowest_time);
   for (Interval& blocked : process.communication.blocked) move(blocked);

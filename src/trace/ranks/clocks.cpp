@@ -39,22 +39,24 @@ class Aligner {
       : participants_(participants), matching_(matching), clocks_(clocks) {}
 
   /// Fits each clock that meets a fitted one. Returns whether there was any.
-  bool fit_neighbours() {
+  bool fit_neighbours(bool with_all_to_all) {
     std::map<std::uint32_t, std::vector<Meeting>> meetings;
     for (const Match& match : matching_.matches) {
-      if (match.is_whole && find_sides(match)) add_meetings(meetings);
+      if (match.is_whole && find_sides(match, with_all_to_all)) add_meetings(meetings);
     }
     for (auto& [id, own] : meetings) clocks_.all[id].fit = fit_clock(std::move(own), trust_in(id));
     return !meetings.empty();
   }
 
  private:
-  bool find_sides(const Match& match) {
+  bool find_sides(const Match& match, bool with_all_to_all) {
     for (const std::uint32_t clock : present_) sides_[clock] = kAllTime;
     present_.clear();
     for (const Ref ref : matching_.calls_of(match)) {
       const Call& call = participants_[ref.participant].calls[ref.call];
-      if (!holds_everyone(call) || !call.succeeded()) return false;
+      const bool meets =
+          holds_everyone(call) || (with_all_to_all && call.kind == CollectiveKind::kAllToAll);
+      if (!meets || !call.succeeded()) return false;
       on_device_ = call.on_device;
       const std::uint32_t clock = clocks_.of_participant[ref.participant];
       Interval& side = sides_[clock];
@@ -107,7 +109,9 @@ Clocks align_clocks(std::span<const Participant> participants, const Matching& m
   Aligner aligner(participants, matching, clocks);
   const auto is_fitted = [](const Clock& clock) { return clock.fit.has_value(); };
   // Clocks that share no group with the reference are reached through those that do.
-  while (!std::ranges::all_of(clocks.all, is_fitted) && aligner.fit_neighbours()) {
+  // An all_to_all nearly always holds every rank, and so is better than the wall clocks.
+  while (!std::ranges::all_of(clocks.all, is_fitted) &&
+         (aligner.fit_neighbours(false) || aligner.fit_neighbours(true))) {
   }
   return clocks;
 }

@@ -106,7 +106,7 @@ void Describer::describe(Collective& collective, DetailId detail, std::string_vi
 }
 
 std::uint32_t Describer::group_for(DetailId detail, std::string_view backend) {
-  const std::string_view name = details_.text(detail, "Process Group Name").value_or("");
+  const std::string_view name = details_.text(detail, argument::kGroupName).value_or("");
   const std::string_view listed = details_.text(detail, kRanksKey).value_or("");
   const auto [entry, added] = known_.try_emplace({name, listed, std::string(backend)});
   if (!added) return entry->second;

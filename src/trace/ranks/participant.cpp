@@ -47,9 +47,9 @@ std::int64_t size_of(const Collective& collective, std::int64_t group_size) {
   std::int64_t bytes = std::max(input, output);
   if (collective.kind == CollectiveKind::kBarrier) return 0;
   if (collective.kind == CollectiveKind::kAllToAll && input >= 0) bytes = input;
-  if (collective.kind == CollectiveKind::kAllGather && output < 0) {
-    bytes = group_size == 0 || input < 0 ? -1 : input * std::min(group_size, kMostRanks);
-  }
+  const bool knows_only_share = (collective.kind == CollectiveKind::kAllGather && output < 0) ||
+                                (collective.kind == CollectiveKind::kReduceScatter && input < 0);
+  if (knows_only_share) bytes = group_size == 0 ? -1 : bytes * std::min(group_size, kMostRanks);
   return bytes < 0 ? kUnknown : bytes;
 }
 

@@ -23,7 +23,8 @@ Content content_of(const std::filesystem::path& file) {
   }
 }
 
-trace::PartSource import_source(const std::filesystem::path& file, std::uint64_t /*bytes*/) {
+trace::PartSource import_source(const std::filesystem::path& file, std::uint64_t /*bytes*/,
+                                std::optional<std::int64_t> /*first_rank*/) {
   refuse_import(file);
 }
 

@@ -92,9 +92,10 @@ def _gaps(groups: list[GroupRow]) -> Iterator[str]:
             "from transfer: give the files of all ranks."
         )
     if count := sum(row["untimed"] for row in groups):
+        has_kernels = count < sum(row["calls"] for row in groups)
         yield (
             f"{counted(count, 'call')} had no kernel in the trace, so that neither waiting nor "
-            "transfer is known: record GPU activity too."
+            f"transfer is known{'' if has_kernels else ': record GPU activity too'}."
         )
     if count := sum(row["calls"] for row in groups if row["matched_by"] is None):
         yield (

@@ -27,11 +27,13 @@ if TYPE_CHECKING:
     from tracewick.report.model.tables import LoopRow, Report
 
 LEAST_SHARE_IN_BRIEF = 0.005
+SAMPLED = ("calls_sampled", "operators_sampled")
 SOURCES = {
     "optimizer": "found from the optimiser",
     "ProfilerStep": "from ProfilerStep",
     "tracewick.step": "marked by tracewick.step()",
     "engine": "from the engine's annotations",
+    "NVTX range": "from the NVTX ranges named as steps",
 }
 
 
@@ -145,9 +147,12 @@ def time_split(tables: Report, is_brief: bool = False) -> list[str]:
         title = f"Where a step's host time goes (mean{over})"
         if len(loops) < len(tables["loops"]):
             title += f", in {owners_named(loops, tables)}"
+        parts = {PARTS[key]: time for key, time in mean_parts(rows).items()}
         if known < steps:
             title += f", in the {counted(known, 'step')} whose events are all held"
-        parts = {PARTS[key]: time for key, time in mean_parts(rows).items()}
+        # A budget spends all its cost on these steps, which says nothing of the others.
+        if known < steps and any(row["kind"] in SAMPLED for row in tables["losses"]):
+            del parts[PARTS["tracing_ns"]]
         parts["waiting for work"] = mean_idle_time(rows)
     elif tables["time_split"]:
         busiest = busiest_process(tables)

@@ -1,0 +1,22 @@
+#pragma once
+
+// Nsight Systems' SQLite exports. All of these throw `json::BadInput`.
+
+#include <filesystem>
+#include <memory>
+
+#include "readers/formats.hpp"
+#include "readers/json/stream.hpp"
+#include "readers/origin.hpp"
+
+namespace tracewick::readers::nsys {
+
+/// Whether it is any SQLite database.
+bool is_database(json::Stream& stream);
+/// Whether it is a database of some other program. A gzipped one gets the benefit of the doubt.
+bool is_other_database(const std::filesystem::path& file);
+
+std::unique_ptr<trace::Part> read_export(json::Stream& stream, const ImportOptions& options);
+Origin origin_of_export(const std::filesystem::path& file);
+
+}  // namespace tracewick::readers::nsys

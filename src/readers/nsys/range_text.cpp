@@ -1,0 +1,74 @@
+#include "readers/nsys/range_text.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <string>
+
+#include "trace/spellings.hpp"
+#include "trace/text.hpp"
+
+namespace tracewick::readers::nsys {
+namespace {
+
+constexpr std::string_view kDigits = "0123456789";
+
+std::optional<std::int64_t> leading_number(std::string_view text) {
+  std::int64_t number = -1;
+  std::from_chars(std::to_address(text.begin()), std::to_address(text.end()), number);
+  return number >= 0 ? std::optional(number) : std::nullopt;
+}
+
+/// `aten::mm` or `flash_attn::_forward`, but not `FSDP::pre_forward (blocks.0)`.
+bool is_qualified_name(std::string_view name) {
+  return name.find("::") != std::string_view::npos && name.find(' ') == std::string_view::npos &&
+         std::isupper(static_cast<unsigned char>(name.front())) == 0;
+}
+
+}  // namespace
+
+RangeText::RangeText(std::string_view text) : name(text) {
+  for (std::size_t at = text.find(','); at != std::string_view::npos; at = text.find(',', at + 1)) {
+    std::string_view rest = text.substr(at);
+    const auto takes = [&rest](std::string_view key) {
+      if (!rest.starts_with(key)) return false;
+      rest.remove_prefix(key.size());
+      return true;
+    };
+    if (takes(", seq = ")) {
+      sequence = leading_number(rest);
+    } else if (takes(", sizes = ")) {
+      sizes = rest.substr(0, rest.find(", input_op_ids = "));
+    } else if (!takes(", op_id = ")) {
+      continue;
+    }
+    if (!is_torchs) name = text.substr(0, at);
+    is_torchs = true;
+    if (!sizes.empty()) return;
+  }
+}
+
+trace::Category RangeText::category() const {
+  using namespace trace::spellings;
+  const bool is_operator =
+      starts_with_any(name, {"aten::", "autograd::engine::", "torch::autograd::"}) ||
+      (is_torchs && (sequence || is_qualified_name(name) || is_compiled_region(name) ||
+                     is_any(name, {"record_param_comms", "detach", "detach_"})));
+  return is_operator ? trace::Category::kOperator : trace::Category::kAnnotation;
+}
+
+std::optional<StepName> step_name(std::string_view text) {
+  const std::size_t digits = text.find_last_not_of(kDigits) + 1;
+  std::string letters = trace::lower_case(text.substr(0, digits));
+  std::erase_if(letters, [](char letter) {
+    return std::string_view(" _-#:=.").find(letter) != std::string_view::npos;
+  });
+  std::string_view noun = letters;
+  for (const std::string_view prefix : {"training", "train", "global"}) {
+    if (noun.starts_with(prefix)) noun.remove_prefix(prefix.size());
+  }
+  if (!trace::spellings::is_any(noun, {"step", "iter", "iteration", "batch"})) return std::nullopt;
+  return StepName{text.substr(0, digits), leading_number(text.substr(digits))};
+}
+
+}  // namespace tracewick::readers::nsys

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "readers/imported/draft.hpp"
+#include "readers/nsys/database.hpp"
+
+namespace tracewick::readers::nsys {
+
+/// A `globalTid` or `globalPid` ends with 24 bits of pid and 24 of tid.
+inline constexpr std::int64_t kIdsOfAKind = std::int64_t{1} << 24U;
+constexpr std::int64_t tid_in(std::int64_t global) { return global & (kIdsOfAKind - 1); }
+constexpr std::int64_t pid_in(std::int64_t global) { return tid_in(global / kIdsOfAKind); }
+
+inline trace::Argument literal(std::string_view key, std::string value) {
+  return {std::string(key), std::move(value), trace::Argument::Type::kLiteral};
+}
+
+/// The table `StringIds`. It also holds the job's environment and output, so a string is read only
+/// when an event asks for it.
+class Strings {
+ public:
+  explicit Strings(Database& database);
+  /// Empty if there is none.
+  std::string operator[](std::optional<std::int64_t> id);
+
+ private:
+  Query lookup_;
+  /// By id, if the ids are not the rowids, as in a copy that `CREATE TABLE AS` made.
+  std::optional<std::vector<std::pair<std::int64_t, std::int64_t>>> rowids_;
+};
+
+/// What the readers of an export's tables share.
+class Session {
+ public:
+  Session(Database& its_database, imported::Draft& its_draft)
+      : database(its_database), draft(its_draft), strings(its_database) {}
+
+  /// The row begins with its start, its end, and its thread or process.
+  /// Nothing if they are unusable, which is counted.
+  std::optional<trace::Slice> slice_of(const Query& row, bool may_lack_end = false);
+  imported::LaneId thread(std::int64_t global_tid);
+  imported::LaneId stream(std::int64_t pid, std::int64_t device, std::int64_t number);
+  trace::DetailId detail(trace::Arguments arguments);
+
+  Database& database;
+  imported::Draft& draft;
+  Strings strings;
+
+ private:
+  std::unordered_map<std::int64_t, imported::LaneId> threads_;
+  std::map<std::array<std::int64_t, 3>, imported::LaneId> streams_;
+  std::map<std::pair<std::int64_t, std::int64_t>, std::int64_t> device_pids_;
+  std::size_t detail_bytes_ = 0;
+};
+
+}  // namespace tracewick::readers::nsys
