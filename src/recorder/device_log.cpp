@@ -13,14 +13,20 @@ void Recording::note_pause(bool paused) {
   device_pauses_.note(paused, read_clock(CLOCK_MONOTONIC).count());
 }
 
+namespace {
+
+bool is_api_call(const tw_activity& one) {
+  return one.name->category == format::Category::kRuntimeCall ||
+         one.name->category == format::Category::kDriverCall;
+}
+
+}  // namespace
+
 void Recording::add_activities(std::span<const tw_activity> activities) {
   using format::Category;
   sample_clocks_if_due(read_ticks());
-  const auto is_call = [](const tw_activity& one) {
-    return one.name->category == Category::kRuntimeCall ||
-           one.name->category == Category::kDriverCall;
-  };
-  if (settings_.budget > 0) governor_->spend_on_devices(std::ranges::count_if(activities, is_call));
+  if (settings_.budget > 0)
+    governor_->spend_on_devices(std::ranges::count_if(activities, is_api_call));
   const std::scoped_lock lock(device_mutex_);
   const auto write = [this]<typename Payload>(const Payload& payload) {
     constexpr std::size_t kUnits = format::units_for<Payload>();
@@ -35,12 +41,12 @@ void Recording::add_activities(std::span<const tw_activity> activities) {
   std::vector<History::DeviceStretch> times;
   for (const tw_activity& given : activities) {
     const Category category = given.name->category;
-    if (device_pauses_.drops(is_call(given), given.start_ns, given.link)) continue;
+    if (device_pauses_.drops(is_api_call(given), given.start_ns, given.link)) continue;
     const format::Activity activity{given.start_ns, given.end_ns, given.link, id_of(*given.name)};
     const Stretch time{std::chrono::nanoseconds(given.start_ns),
                        std::chrono::nanoseconds(std::max(given.start_ns, given.end_ns))};
     const trace::Role role = meaning_of(*given.name).role;
-    if (!is_call(given) && category != Category::kDeviceSync) work.push_back(time);
+    if (!is_api_call(given) && category != Category::kDeviceSync) work.push_back(time);
     if (role == trace::Role::kCommunication)
       times.push_back({time, &DeviceTimes::communication_ns});
     if (waits_for_gpu(role) && given.tid != 0) {
@@ -50,7 +56,7 @@ void Recording::add_activities(std::span<const tw_activity> activities) {
            is_in_python ? &DeviceTimes::wait_in_python_ns : &DeviceTimes::wait_in_operators_ns,
            given.tid});
     }
-    if (is_call(given)) {
+    if (is_api_call(given)) {
       write(format::DeviceCall{activity, given.tid, static_cast<std::uint8_t>(given.failed)});
     } else if (category == Category::kKernel && given.grid[0] != 0) {
       const auto threads = [&](int axis) { return static_cast<std::uint16_t>(given.block[axis]); };

@@ -336,6 +336,8 @@ void ThreadLog::erase_from(format::Unit* position, Ticks time_there) {
   __atomic_thread_fence(__ATOMIC_RELEASE);
   std::fill(position, lease.cursor, 0);
   lease.cursor = position;
+  // The budget may have been told of these, as by a trace function within a rehearsal.
+  reported_to_ = std::min<const format::Unit*>(reported_to_, position);
   time = time_there;
 }
 

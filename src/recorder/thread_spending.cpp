@@ -29,6 +29,7 @@ void ThreadLog::report_spending() {
   }
   const CostMeter& costs = recording_->costs();
   std::vector<std::pair<format::NameId, double>> on_extras;
+  on_extras.reserve(on_extras_.size());
   for (const auto& [id, ticks] : on_extras_)
     on_extras.emplace_back(id, costs.in_nanoseconds(ticks));
   on_extras_.clear();

@@ -84,10 +84,11 @@ constexpr bool makes_step_slow(std::int64_t time, std::int64_t usual_step) {
 }
 
 /// What recording such a slice costs, in usual slices of its category. For each node of a backward
-/// pass torch formats a name and rebuilds its lists of callbacks, and a module must be looked up.
+/// pass torch formats a name and rebuilds its lists of callbacks, and a module must be looked up,
+/// after its operators have cooled the caches.
 constexpr int weight_of(Role role) {
   if (role == Role::kBackward) return 3;
-  return role == Role::kModuleCall ? 8 : 1;
+  return role == Role::kModuleCall ? 32 : 1;
 }
 
 /// On Python 3.11 over half of a call's price is that it is no longer inlined, and a generator's

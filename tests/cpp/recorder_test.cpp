@@ -13,6 +13,7 @@
 
 #include "analysis/report.hpp"
 #include "readers/open.hpp"
+#include "recorder/budgeting.hpp"
 #include "recorder/session.hpp"
 #include "trace/error.hpp"
 
@@ -94,6 +95,25 @@ class RecorderTest : public ::testing::Test {
   fs::path folder;
   std::unique_ptr<trace::Part> part;
 };
+
+TEST_F(RecorderTest, ABudgetMayBeToldOfARehearsalThatIsThenErased) {
+  recorder::start({.folder = folder, .max_bytes = 64U << 20U, .budget = 1});
+  tw_find_callers();
+  const auto call = [](void* function) {
+    tw_enter(static_cast<tw_name*>(function), function);
+    tw_report_spending();
+    tw_leave(function);
+  };
+  for (int round = 0; round < 300; ++round) {
+    tw_rehearse(call, name(TW_TEXT, "rehearsal"), 4);
+    // Read from its middle, the record of a counter looks like calls of unknown functions.
+    tw_counter(name(TW_COUNTER, "level"), 1.0 / (round + 3));
+    call(name(TW_PYTHON_CALL, "real"));
+  }
+  stop_and_read();
+  const Calls found = calls(0);
+  EXPECT_EQ(std::ranges::count(found, "real", &Calls::value_type::first), 300);
+}
 
 TEST_F(RecorderTest, WhatThreadsRecordIsWhatIsRead) {
   start();

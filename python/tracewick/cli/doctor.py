@@ -61,7 +61,7 @@ def _check_python() -> Finding:
         files = folder.process_files(scratch)
         functions = _core.report(files, _core.Progress())["functions"] if files else []
     if any(row["name"] == "probe" for row in functions):
-        hook = "sys.monitoring" if sys.version_info >= (3, 12) else "the profile hook"
+        hook = "sys.monitoring" if sys.version_info >= (3, 12) else "a frame evaluator"
         return True, f"CPython {platform.python_version()}, through {hook}"
     if result.stderr:
         return False, _last_words(result)

@@ -9,7 +9,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
+#include "sources/cpython/arguments_of_calls.hpp"
 #include "sources/cpython/call_cost.hpp"
 #include "sources/cpython/calls.hpp"
 #include "sources/cpython/pausing.hpp"
@@ -38,6 +40,7 @@ constexpr bool kInlinesCalls = false;
 bool sees_all_calls() { return true; }
 bool only_makes_generator(const Frame* /*frame*/) { return false; }
 PyFrameObject* object_of(Frame* frame) { return frame; }
+void hand_arguments_over(PyThreadState* /*thread*/, Frame* /*frame*/) {}
 #endif
 
 /// A call takes C stack with an evaluator, and on 3.11 none without. So that a deep recursion
@@ -48,6 +51,7 @@ constexpr std::size_t kPartsOfTheStack = 8;
 Hook attached;
 std::uint64_t last_thread = 0;
 std::uintptr_t its_stack_limit = 0;
+std::uintptr_t its_stack_middle = 0;
 
 PyObject* evaluate_frame(PyThreadState* thread, Frame* frame, int raises);
 
@@ -59,17 +63,20 @@ bool replace(_PyFrameEvalFunction present, _PyFrameEvalFunction next) {
 }
 
 [[gnu::noinline]] void find_stack_limit(const PyThreadState* thread) {
-  thread_local const std::uintptr_t kLimit = [] {
+  thread_local const auto kStack = [] {
     pthread_attr_t attributes;
     void* lowest = nullptr;
     std::size_t size = 0;
-    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return UINTPTR_MAX;
-    pthread_attr_getstack(&attributes, &lowest, &size);
-    pthread_attr_destroy(&attributes);
-    return reinterpret_cast<std::uintptr_t>(lowest) + size - (size / kPartsOfTheStack);
+    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+      pthread_attr_getstack(&attributes, &lowest, &size);
+      pthread_attr_destroy(&attributes);
+    }
+    return std::pair(reinterpret_cast<std::uintptr_t>(lowest), size);
   }();
+  const auto [lowest, size] = kStack;
   last_thread = thread->id;
-  its_stack_limit = kLimit;
+  its_stack_limit = size == 0 ? UINTPTR_MAX : lowest + size - (size / kPartsOfTheStack);
+  its_stack_middle = lowest + (size / 2);
 }
 
 bool has_room(const PyThreadState* thread) {
@@ -148,6 +155,7 @@ enum class Taker : std::uint8_t { kEvaluator, kHook, kSignalHandler };
 
 /// A frame takes `use_tracing` from its caller, and gives its own back when it ends.
 [[gnu::flatten]] PyObject* evaluate_frame(PyThreadState* thread, Frame* frame, int raises) {
+  hand_arguments_over(thread, frame);
   if (!has_only_our_hook(thread) || !has_room(thread) || only_makes_generator(frame)) [[unlikely]] {
     return pass_on(thread, frame, raises);
   }
@@ -180,6 +188,17 @@ void detach() {
   attached.take_over();
   attached = {};
   replace(evaluate_frame, _PyEval_EvalFrameDefault);
+}
+
+bool is_too_deep_for_a_hook(const PyThreadState* thread) {
+  constexpr int kSafeDepth = 2000;
+#if PY_VERSION_HEX >= 0x030B0000
+  const int depth = thread->recursion_limit - thread->recursion_remaining;
+#else
+  const int depth = 0;  // Nothing is inlined, with or without a hook.
+#endif
+  return depth > kSafeDepth && !has_room(thread) &&
+         reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) < its_stack_middle;
 }
 
 bool is_own(_PyFrameEvalFunction evaluator) { return evaluator == evaluate_frame; }

@@ -26,6 +26,9 @@ struct Hook {
 void attach(const Hook& hook);
 void detach();
 [[nodiscard]] bool is_own(_PyFrameEvalFunction evaluator);
+/// Under a hook, Python 3.11 no longer inlines `__getitem__`, so a recursion through it takes C
+/// stack. Says whether a deep one has taken half.
+[[nodiscard]] bool is_too_deep_for_a_hook(const PyThreadState* thread);
 
 /// Lets Python 3.11 inline its calls, as in an untraced job.
 class Suspended {

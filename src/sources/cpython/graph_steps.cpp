@@ -7,13 +7,12 @@
 #include "recorder/api.h"
 #include "sources/cpython/exclusive.hpp"
 #include "sources/cpython/objects.hpp"
+#include "sources/cpython/own_memory.hpp"
 #include "sources/cpython/step_end.hpp"
 #include "sources/cpython/watches.hpp"
 
 namespace tracewick::cpython {
 namespace {
-
-using Address = std::uintptr_t;
 
 /// The optimisers that step in each graph. One that gets a dead graph's address starts afresh with
 /// its capture.

@@ -92,6 +92,16 @@ bool is_passed_over(PyFrameObject* frame) {
   return is_paused() && plain_name(code_of(frame)) != nullptr;
 }
 
+/// The thread goes without the hook from here on, so that its stack does not overflow.
+bool gives_way_to_recursion() {
+  PyThreadState* const thread = PyThreadState_Get();
+  if (!frame_evaluator::is_too_deep_for_a_hook(thread)) return false;
+  tw_count_loss("stack_too_deep", 1);
+  tw_forget_stack();
+  set_hook(thread, nullptr);
+  return true;
+}
+
 int answer(Outcome outcome) {
   if (outcome == Outcome::kUnwanted) follow_pause();
   return outcome == Outcome::kRaised ? -1 : 0;
@@ -100,6 +110,7 @@ int answer(Outcome outcome) {
 int on_event(PyObject* /*self*/, PyFrameObject* frame, int event, PyObject* argument) {
   switch (event) {
     case PyTrace_CALL:
+      if (gives_way_to_recursion()) return 0;
       return is_passed_over(frame)
                  ? 0
                  : answer(rehearse_if_wanted(enter_frame(code_of(frame)), code_of(frame)));
@@ -119,6 +130,7 @@ int on_event(PyObject* /*self*/, PyFrameObject* frame, int event, PyObject* argu
 int on_event_with_extras(PyObject* self, PyFrameObject* frame, int event, PyObject* argument) {
   if (event != PyTrace_CALL && event != PyTrace_RETURN)
     return on_event(self, frame, event, argument);
+  if (event == PyTrace_CALL && gives_way_to_recursion()) return 0;
   // Only the trace hook hears of exceptions. A debugger may have it, and then keeps it.
   if (PyThreadState* const thread = PyThreadState_Get();
       extras().exceptions && thread->c_tracefunc == nullptr) {
@@ -138,6 +150,7 @@ int on_event_with_extras(PyObject* self, PyFrameObject* frame, int event, PyObje
 int on_event_for_watches(PyObject* self, PyFrameObject* frame, int event, PyObject* argument) {
   if (event != PyTrace_CALL && event != PyTrace_RETURN)
     return on_event(self, frame, event, argument);
+  if (event == PyTrace_CALL && gives_way_to_recursion()) return 0;
   return plain_name(code_of(frame)) != nullptr ? 0
                                                : on_event_with_extras(self, frame, event, argument);
 }

@@ -144,7 +144,9 @@ def test_a_finding_names_an_unrecorded_function_and_its_line(record):
         *BUDGET,
     )
     found = [row for row in trace.report["findings"] if row["kind"] != "off_cpu"]
-    assert found[0]["kind"] == "slow_function" and "program.py:4)" in found[0]["text"]
+    assert found[0]["kind"] == "slow_function"
+    # So short a function is often sampled just as it begins.
+    assert any(f"program.py:{line})" in found[0]["text"] for line in (4, 5))
     assert function(trace, "weigh")["estimated"]
 
 

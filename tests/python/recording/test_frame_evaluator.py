@@ -118,3 +118,56 @@ def test_exceptions_and_generators_behave_and_count_as_ever(record):
     assert trace.result.stdout == "1 2 []\nkept\n" * 2
     # One that never ran is closed by throwing into it.
     assert (trace.calls("turns"), trace.calls("fail")) == (8, 2)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="calls take C stack in any case")
+@pytest.mark.parametrize("options", [(), ("--c-calls",), ("--extras", "args")])
+def test_a_deep_recursion_through_getitem_does_not_overflow_it_either(record, options):
+    trace = record(
+        """
+        import sys
+        sys.setrecursionlimit(10**6)
+        class Chain:
+            def __getitem__(self, depth): return depth and 1 + self[depth - 1]
+        print(Chain()[60_000])
+        """,
+        *options,
+    )
+    assert trace.result.stdout == "60000\n" and "stack_too_deep" in trace.losses
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="the caller keeps them in any case")
+def test_a_temporary_argument_is_freed_as_early_as_in_an_untraced_job(record):
+    trace = record(
+        """
+        import asyncio, contextlib, weakref
+        class Tensor:
+            def consume(self, *, other=None):
+                seen = weakref.ref(other or self)
+                self = other = None
+                return seen() is None
+        def consume(tensor, *_):
+            seen = weakref.ref(tensor)
+            del tensor
+            return seen() is None
+        def in_generator():
+            yield consume(Tensor())
+        async def in_coroutine():
+            await asyncio.sleep(0)
+            return [await asyncio.sleep(0, True), consume(Tensor())][1]
+        def main():
+            kept = Tensor()
+            freed = [consume(Tensor()), consume(tensor=Tensor()), Tensor().consume()]
+            freed += [kept.consume(other=Tensor()), *in_generator(), asyncio.run(in_coroutine())]
+            for _ in range(20):
+                with contextlib.nullcontext():
+                    try:
+                        raise ValueError
+                    except ValueError:
+                        freed.append(kept and consume(Tensor(), consume(Tensor())))
+            assert not consume(kept)
+            print(freed.count(True), len(freed))
+        main()
+        """
+    )
+    assert trace.result.stdout == "26 26\n"
