@@ -120,7 +120,8 @@ def _slowdown(work: Work, pieces: int, tool: Tool, output: Path) -> float:
 def _compare(title: str, work: Work, tools: dict[str, Tool], scratch: Path, rounds: int) -> float:
     """The first tool's slowdown. The others get a third of the rounds."""
     pieces = math.ceil(SECONDS_OF_A_RUN / extras.seconds_of(work, None, scratch / "trace.wick"))
-    medians, figures = [], []
+    medians: list[float] = []
+    figures = []
     for label, tool in tools.items():
         count = max(1, rounds // 3) if medians else rounds
         ratios = [_slowdown(work, pieces, tool, scratch / "trace.wick") for _ in range(count)]

@@ -17,7 +17,7 @@ def build():
     )
 
 
-ckpt = tempfile.NamedTemporaryFile(suffix=".pt", dir=".")
+ckpt = tempfile.NamedTemporaryFile(suffix=".pt", dir=".")  # noqa: SIM115
 torch.save(build().state_dict(), ckpt.name)
 
 

@@ -268,7 +268,14 @@ class ChangeFinder {
     const double in_medians = as_real(change.after_ns - change.before_ns);
     change.before_ns = std::llround(mean_time({rows.begin(), cut}));
     change.after_ns = std::llround(mean_time({cut, rows.end()}));
-    return as_real(change.after_ns - change.before_ns) / in_medians >= kLeastShare;
+    // One stall raises the mean of any stretch, but is no lasting change.
+    const Rows slower =
+        change.after_ns > change.before_ns ? Rows(cut, rows.end()) : Rows(rows.begin(), cut);
+    const Nanos stall = std::ranges::max(slower, {}, &Stretch::longest).longest;
+    const Nanos excess =
+        std::abs(change.after_ns - change.before_ns) * sum_of(slower, &Stretch::steps);
+    return 2 * stall < excess &&
+           as_real(change.after_ns - change.before_ns) / in_medians >= kLeastShare;
   }
 
   bool add_drift(Rows rows, const Drift& drift, std::size_t size) {

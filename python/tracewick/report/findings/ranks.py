@@ -142,7 +142,7 @@ def _is_regular_work(row: StragglerRow, tables: Report) -> bool:
 def _cause_and_cure(row: StragglerRow, tables: Report, own: FindingRow | None) -> str:
     ratio = _size_ratio(row, tables)
     is_elsewhere = own and own["kind"] in ("gil", "off_cpu", "debugging_mode")
-    if own and is_elsewhere:
+    if own and (is_elsewhere or row["cause_kind"] == "unknown"):
         return f". {own['text']}"
     in_model = all(cost["kind"] == "function_in_model" for cost in _costs_of_cause(row, tables))
     if ratio >= LONGER_BATCHES and in_model and row["cause_kind"] not in ("data", "gc", "compile"):

@@ -136,6 +136,7 @@ def find(tables: Report, loops: list[Loop], found: list[FindingRow]) -> Iterator
         how, cure = doing(culprit, loop, bool(tables["compilations"]))
         time = duration(culprit["slow_excess_ns"])
         text = f"{code_of(culprit)} stalls the loop for {time}, {how}. {cure}"
+        excess = min(excess, culprit["slow_excess_ns"])
     yield finding(
         "slow_step",
         text,

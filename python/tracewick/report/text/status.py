@@ -55,7 +55,8 @@ def _place(frame: FrameRow) -> str:
 
 def _stack(frames: list[FrameRow]) -> list[str]:
     lines = [
-        f"{'~' * frame['sampled'] + duration(frame['duration_ns']):>9}  {shorten(_place(frame), WIDTH - 15)}"
+        f"{'~' * frame['sampled'] + duration(frame['duration_ns']):>9}  "
+        + shorten(_place(frame), WIDTH - 15)
         for frame in calls_among(frames)
     ]
     hidden = len(lines) - OUTER_FRAMES - INNER_FRAMES
