@@ -43,13 +43,25 @@ TIME_A_KEY = """async (key) => {
 }"""
 
 
+# From the address that marks a range to the table of what it holds.
+TIME_A_RANGE = """async ([from, to]) => {
+  const [, end] = /span=\\d+_(\\d+)/.exec(location.hash);
+  const shown = () => document.querySelector(".summary table");
+  const [before, start] = [shown(), performance.now()];
+  location.hash = `timeline?span=0_${end}&range=${Math.round(from * end)}_${Math.round(to * end)}`;
+  while (!shown() || shown() === before) await new Promise(requestAnimationFrame);
+  return performance.now() - start;
+}"""
+RANGES = [(0, 1), (0.1, 0.9), (0.31, 0.47), (0.5, 0.51), (0.7, 0.7001)]
+
+
 def _peak_mb(pid: int) -> float:
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
 def _visit(tab: Page, trace: Path) -> tuple[float, ...]:
-    """Seconds to the first picture and to the report, the median and slowest zoom, and memory."""
+    """Seconds to the first picture and to the report, the zooms, the slowest range, and memory."""
     start = time.perf_counter()
     with subprocess.Popen([TRACEWICK, "view", trace], stdout=subprocess.PIPE, text=True) as server:
         try:
@@ -59,8 +71,11 @@ def _visit(tab: Page, trace: Path) -> tuple[float, ...]:
             picture = time.perf_counter() - start
             tab.wait_for_function("() => document.querySelector('.tiles')")
             report = time.perf_counter() - start
-            zooms = [tab.evaluate(TIME_A_KEY, key) for key in "w" * ZOOMS + "s" * ZOOMS]
-            return picture, report, statistics.median(zooms), max(zooms), _peak_mb(server.pid)
+            zooms = [tab.evaluate(TIME_A_KEY, key) for key in "0" + "w" * ZOOMS + "s" * ZOOMS]
+            tab.wait_for_function("() => location.hash.includes('span=0_')")
+            ranges = [tab.evaluate(TIME_A_RANGE, shares) for shares in RANGES]
+            peak = _peak_mb(server.pid)
+            return picture, report, statistics.median(zooms), max(zooms), max(ranges), peak
         finally:
             tab.goto("about:blank")
             server.terminate()
@@ -68,7 +83,7 @@ def _visit(tab: Page, trace: Path) -> tuple[float, ...]:
 
 def _measure(tab: Page, what: str, trace: Path, rounds: int, has_targets: bool) -> None:
     visits = [_visit(tab, trace) for _ in range(min(rounds, 3))]
-    picture, report, zoom, slowest, peak = map(statistics.median, zip(*visits, strict=True))
+    picture, report, zoom, slowest, table, peak = map(statistics.median, zip(*visits, strict=True))
     page = trace.with_suffix(".html")
     written = measure.run([TRACEWICK, "report", trace, "--html", page])
     print(f"{what}: first picture {picture:.2f} s, report {report:.2f} s, ", end="")
@@ -76,6 +91,7 @@ def _measure(tab: Page, what: str, trace: Path, rounds: int, has_targets: bool) 
     if has_targets:
         measure.at_most("seconds to the first picture", picture, 3)
     measure.at_most("ms for the slowest zoom", slowest, 100)
+    measure.at_most("ms for the slowest range's table", table, 300)
     measure.at_most("peak MB", peak, 1000)
     measure.at_most("MB of --html", page.stat().st_size / 1e6, 10)
 

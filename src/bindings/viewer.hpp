@@ -5,6 +5,7 @@
 #include <nanobind/stl/pair.h>
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -12,91 +13,15 @@
 #include <vector>
 
 #include "analysis/report.hpp"
+#include "analysis/view/contents.hpp"
+#include "analysis/view/launcher.hpp"
 #include "analysis/view/picture.hpp"
 #include "analysis/view/viewer.hpp"
 #include "bindings/tables.hpp"
+#include "bindings/view_tables.hpp"
 #include "readers/open.hpp"
 
 namespace tracewick::bindings {
-
-namespace view = analysis::view;
-
-struct WholeRow {
-  trace::Nanos origin = 0, length = 0;
-  TRACEWICK_FIELDS(origin, length)
-};
-
-struct LaneGroupRow {
-  trace::Owner owner;
-  std::string name, host;
-  trace::Interval time;
-  TRACEWICK_FIELDS(owner, name, host, time)
-};
-
-struct LaneRow {
-  std::size_t group = 0;
-  view::LaneKind kind{};
-  std::string title;
-  bool annotations = false;
-  std::uint64_t slices = 0;
-  trace::Interval time;
-  trace::Nanos from = 0;
-  TRACEWICK_FIELDS(group, kind, title, annotations, slices, time, from)
-};
-
-struct NameRow {
-  trace::NameId id = 0;
-  std::string text, category, file;
-  std::uint32_t line = 0;
-  TRACEWICK_FIELDS(id, text, category, file, line)
-};
-
-struct MatchCountRow {
-  std::uint64_t count = 0;
-  TRACEWICK_FIELDS(count)
-};
-
-struct SliceRow {
-  std::size_t lane = 0, row = 0;
-  trace::Interval time;
-  trace::NameId name = 0;
-  std::uint64_t link = 0;
-  TRACEWICK_FIELDS(lane, row, time, name, link)
-};
-
-struct SliceFactsRow {
-  bool open = false, clipped = false, inherited = false;
-  std::uint64_t count = 0;
-  trace::Nanos longest = 0;
-  TRACEWICK_FIELDS(open, clipped, inherited, count, longest)
-};
-
-struct ArgumentRow {
-  std::string key, value;
-  TRACEWICK_FIELDS(key, value)
-};
-
-/// Each answer fills some of these.
-struct ViewTables {
-  std::vector<WholeRow> whole;
-  std::vector<LaneGroupRow> groups;
-  std::vector<LaneRow> lanes;
-  std::vector<NameRow> names;
-  std::vector<MatchCountRow> matches;
-  std::vector<SliceRow> found, linked;
-  std::vector<SliceFactsRow> facts;
-  std::vector<ArgumentRow> arguments;
-  TRACEWICK_FIELDS(whole, groups, lanes, names, matches, found, linked, facts, arguments)
-
-  analysis::Tables tables() && {
-    analysis::Tables all;
-    std::string_view titles = kFieldNames;
-    with_fields([&](auto&... rows) {
-      (all.emplace_back(std::string(trace::take_field_name(titles)), std::move(rows)), ...);
-    });
-    return all;
-  }
-};
 
 /// All but `read` and `flame` wait until the timeline is indexed, and may be called meanwhile.
 class Viewer {
@@ -119,8 +44,16 @@ class Viewer {
     return without_gil([&] {
       const trace::Interval time = index().time();
       ViewTables answer{.whole = {{time.start, time.length()}}};
-      for (const view::Group& group : index().groups())
-        answer.groups.push_back({group.owner, group.name, group.host, relative(group.time)});
+      for (const view::Group& group : index().groups()) {
+        const std::size_t at = answer.groups.size();
+        const view::Sights& sights = group.sights;
+        answer.groups.push_back(
+            {group.owner, group.name, group.host, relative(group.time), sights.has_failed});
+        answer.openings.push_back({at, relative(sights.opening)});
+        if (sights.typical_step)
+          answer.typical_steps.push_back({at, relative(*sights.typical_step)});
+        for (const trace::Interval kept : sights.kept) answer.kept.push_back({at, relative(kept)});
+      }
       for (const auto& [lane, group] : index().lanes()) {
         answer.lanes.push_back({.group = group,
                                 .kind = lane->kind,
@@ -149,7 +82,8 @@ class Viewer {
                                 .text = name.text,
                                 .category = std::string(name.category_label()),
                                 .file = name.file,
-                                .line = name.line});
+                                .line = name.line,
+                                .wrapper = is_torch_wrapper(name)});
       }
       return std::move(answer).tables();
     });
@@ -176,9 +110,7 @@ class Viewer {
           direction == 0 ? longest_match(index(), matches)
                          : (direction > 0 ? next_match(index(), matches, from)
                                           : previous_match(index(), matches, from));
-      return ViewTables{.matches = {{matches.use().count}},
-                        .found = slices(found ? Founds{*found} : Founds{})}
-          .tables();
+      return ViewTables{.matches = {{matches.use().count}}, .found = slices_if(found)}.tables();
     });
   }
 
@@ -186,7 +118,10 @@ class Viewer {
     return without_gil([&] {
       const auto found = longest_in(index(), lane, row, {absolute(start), absolute(end)});
       if (!found) throw std::out_of_range("no slice starts there");
-      ViewTables answer{.found = slices({*found}), .linked = slices(linked_to(index(), *found))};
+      const Founds linked = linked_to(index(), *found);
+      ViewTables answer{.found = slices({*found}), .linked = slices(linked)};
+      if (!linked.empty() && is_device_work(index().names().category(found->slice.name)))
+        add_launcher(launcher_of(index(), linked.front()), answer);
       for (const trace::Argument& argument : index().details()[found->slice.detail])
         answer.arguments.push_back({argument.key, argument.value});
       const view::NameUse& use = index().use_of(found->slice.name);
@@ -199,8 +134,95 @@ class Viewer {
     });
   }
 
+  /// What a process ran in a stretch: the totals by name, and the stacks that take at least
+  /// `least_share` of their lane's time.
+  nb::dict contents(std::size_t group, trace::Nanos start, trace::Nanos end, double least_share) {
+    return without_gil([&] {
+      ViewTables answer;
+      std::map<trace::NameId, view::NameTotal> totals;
+      for (std::size_t lane = 0; lane < index().lanes().size(); ++lane) {
+        const auto [own, its_group] = index().lanes()[lane];
+        const bool is_work = own->kind == view::LaneKind::kStream && !own->annotations;
+        if (its_group != group || (own->kind != view::LaneKind::kThread && !is_work)) continue;
+        const std::vector<view::Stack> stacks =
+            contents_.of(lane, {absolute(start), absolute(end)});
+        add_by_name(stacks, totals);
+        if (!own->annotations) add_stacks(lane, stacks, least_share, answer.stacks);
+      }
+      for (const auto& [name, sum] : totals) {
+        const bool is_range = index().names().category(name) == trace::Category::kAnnotation;
+        answer.totals.push_back(
+            {name, sum.calls, sum.total, is_range ? std::nullopt : std::optional(sum.self)});
+      }
+      return std::move(answer).tables();
+    });
+  }
+
+  /// So that no later call of `contents` takes long.
+  void prepare_contents() {
+    const nb::gil_scoped_release released;
+    viewer_.wait_until_indexed();
+    contents_.prepare();
+  }
+
+  /// Only after `read`. A lane's pieces are joined across gaps below `resolution`.
+  nb::dict critical_path(std::size_t group, trace::Nanos start, trace::Nanos end,
+                         trace::Nanos resolution) const {
+    return without_gil([&] {
+      const std::vector<view::PathPiece>& pieces =
+          viewer_.critical_path(index().groups().at(group));
+      std::map<std::uint32_t, std::size_t> lanes;
+      for (std::size_t lane = 0; lane < index().lanes().size(); ++lane) {
+        const auto [own, its_group] = index().lanes()[lane];
+        if (its_group == group && own->track && !own->annotations) lanes[*own->track] = lane;
+      }
+      ViewTables answer;
+      std::map<std::size_t, std::size_t> latest;
+      for (const view::PathPiece& piece : pieces) {
+        const auto lane = lanes.find(piece.track);
+        if (lane == lanes.end()) continue;
+        const trace::ranks::Correction& corrected = index().lanes()[lane->second].lane->correction;
+        const trace::Interval time =
+            relative({corrected(piece.time.start), corrected(piece.time.end)});
+        if (time.end < start || time.start > end) continue;
+        const auto [last, is_first] = latest.try_emplace(lane->second, answer.path.size());
+        if (!is_first && time.start - answer.path[last->second].time.end < resolution) {
+          answer.path[last->second].time.end = time.end;
+          continue;
+        }
+        last->second = answer.path.size();
+        answer.path.push_back({lane->second, time});
+      }
+      return std::move(answer).tables();
+    });
+  }
+
  private:
   using Founds = std::vector<view::Found>;
+
+  static void add_stacks(std::size_t lane, const std::vector<view::Stack>& stacks,
+                         double least_share, std::vector<StackRow>& rows) {
+    const double least = std::max(1.0, least_share * static_cast<double>(stacks.front().total));
+    std::vector<std::int64_t> positions(stacks.size(), -1);
+    for (std::size_t at = 0; at < stacks.size(); ++at) {
+      const view::Stack& stack = stacks[at];
+      if (static_cast<double>(stack.total) < least) continue;
+      rows.push_back({lane, positions[stack.parent], stack.name, stack.calls, stack.total});
+      positions[at] = std::ssize(rows) - 1;
+    }
+  }
+
+  void add_launcher(const view::Launcher& launcher, ViewTables& answer) const {
+    answer.launchers = {{launcher.shapes, launcher.module, launcher.flops_per_second,
+                         launcher.bytes_per_second, launcher.kernels, launcher.is_of_like_call}};
+    answer.operators = slices_if(launcher.op);
+    answer.forward_operators = slices_if(launcher.forward);
+    answer.functions = slices_if(launcher.function);
+  }
+
+  [[nodiscard]] std::vector<SliceRow> slices_if(const std::optional<view::Found>& found) const {
+    return slices(found ? Founds{*found} : Founds{});
+  }
 
   [[nodiscard]] const view::Index& index() const {
     viewer_.wait_until_indexed();
@@ -230,6 +252,7 @@ class Viewer {
 
   view::Viewer viewer_;
   trace::Trace trace_;
+  view::Contents contents_{viewer_.index()};
 };
 
 inline void define_viewer(nb::module_& module) {
@@ -242,7 +265,10 @@ inline void define_viewer(nb::module_& module) {
       .def("names", &Viewer::names)
       .def("picture", &Viewer::picture)
       .def("find", &Viewer::find)
-      .def("slice", &Viewer::slice);
+      .def("slice", &Viewer::slice)
+      .def("contents", &Viewer::contents)
+      .def("prepare_contents", &Viewer::prepare_contents)
+      .def("critical_path", &Viewer::critical_path);
 }
 
 }  // namespace tracewick::bindings

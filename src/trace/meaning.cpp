@@ -116,6 +116,16 @@ bool is_wrapper(const Name& name) {
   return has_any(name.text, {"<locals>"}) && !meaning_of(name).is_users();
 }
 
+bool is_torch_wrapper(const Name& name) {
+  if (meaning_of(name).origin != Origin::kTorch) return false;
+  const std::string_view function = std::string_view(name.text).substr(name.text.rfind('.') + 1);
+  if (has_any(name.file, {"torch/_ops.py", "torch/_library/", "torch/_dynamo/eval_frame.py"}))
+    return is_any(function, {"__call__", "redispatch", "_fn", "compile_wrapper", "inner"});
+  return is_any(function, {"_wrapped_call_impl", "_call_impl", "inner", "wrapper", "wrapped",
+                           "wrapped_fn", "decorate_context", "decorate_autocast", "_use_grad",
+                           "maybe_fallback", "fn", "_engine_run_backward"});
+}
+
 bool runs_model(const Name& name) {
   return has_any(name.file, {"/torch/nn/", "/torch/autograd/", "/torch/optim/", "/torch/_dynamo/"});
 }

@@ -91,6 +91,8 @@ std::string_view memory_device(const Name& name);
 Name lasting(Name name);
 /// Whether it names only a decorator's wrapper in a library.
 bool is_wrapper(const Name& name);
+/// Whether it is a function of torch's that only passes a call on, such as `Module._call_impl`.
+bool is_torch_wrapper(const Name& name);
 /// Whether it is torch's code for modules, autograd, optimisers or compilation.
 bool runs_model(const Name& name);
 /// Whether a thread that stays in it for long is probably waiting for a GPU or its full queue.

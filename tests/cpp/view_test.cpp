@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "analysis/view/call_tree.hpp"
+#include "analysis/view/contents.hpp"
 #include "analysis/view/picture.hpp"
 #include "memory_part.hpp"
 
@@ -164,6 +165,55 @@ TEST(View, TheFlameGraphSumsPartsAndDropsOnlyTheNarrowest) {
   std::vector<std::vector<trace::Cell>> rows(nodes.size);
   for (std::size_t at = 0; at < rows.size(); ++at) nodes.read(at, rows[at]);
   EXPECT_TRUE(rows == expected);
+}
+
+/// Random calls, three deep, of a few functions that also call themselves.
+void fill_calls(MemoryPart& part, std::uint32_t thread, Interval time, int depth,
+                std::minstd_rand& random) {
+  for (Nanos now = time.start; depth < 3 && now < time.end;) {
+    const auto length = static_cast<Nanos>(random() % (40'000U >> (4 * depth)));
+    const Interval call{now, std::min(time.end, now + 1 + length)};
+    part.add(thread, Category::kFunction, std::string(1, static_cast<char>('a' + (random() % 3))),
+             call);
+    fill_calls(part, thread, call, depth + 1, random);
+    now = call.end + static_cast<Nanos>(random() % 3);
+  }
+}
+
+TEST(View, TheContentsOfAStretchAreTheSameFromChunksAsFromSlices) {
+  MemoryPart part;
+  const std::uint32_t thread = part.add_track(TrackKind::kThread, 1);
+  std::minstd_rand random(thread + 7);
+  fill_calls(part, thread, {0, 4'000'000}, 0, random);
+  Index index;
+  const std::vector<trace::NameId> ids = index.add(0, part);
+  index.finish();
+  Contents contents(index, 1000);
+  for (int round = 0; round < 30; ++round) {
+    const auto start = static_cast<Nanos>(random() % 3'000'000) - 10;
+    const Interval time{start, start + 1 + static_cast<Nanos>(random() % (4U << (round % 22)))};
+    std::map<trace::NameId, NameTotal> found;
+    add_by_name(contents.of(0, time), found);
+
+    std::map<trace::NameId, NameTotal> due;
+    std::vector<trace::Slice> stack;
+    part.for_each_slice(part.processes[0].tracks[0], [&](const trace::Slice& slice) {
+      while (!stack.empty() && stack.back().end <= slice.start) stack.pop_back();
+      if (const Nanos shared = time.shared_with(slice.interval()); shared > 0) {
+        NameTotal& sum = due[ids[slice.name]];
+        ++sum.calls;
+        sum.self += shared;
+        if (std::ranges::count(stack, slice.name, &trace::Slice::name) == 0) sum.total += shared;
+        if (!stack.empty()) due[ids[stack.back().name]].self -= shared;
+      }
+      stack.push_back(slice);
+    });
+    ASSERT_EQ(found.size(), due.size());
+    for (const auto& [name, sum] : due) {
+      EXPECT_EQ(std::tuple(found[name].calls, found[name].total, found[name].self),
+                std::tuple(sum.calls, sum.total, sum.self));
+    }
+  }
 }
 
 }  // namespace

@@ -26,8 +26,9 @@ PathPart part_of(HostActivity activity) {
 
 }  // namespace
 
-CriticalPath::CriticalPath(const Timeline& timeline, HostQuestions& questions)
+CriticalPath::CriticalPath(const Timeline& timeline, HostQuestions& questions, Follower follower)
     : timeline_(timeline),
+      follower_(std::move(follower)),
       dependencies_(timeline),
       by_step_(timeline.steps.list().size()),
       work_by_name_(timeline.part.names.size()) {
@@ -91,7 +92,9 @@ CriticalPath::Place CriticalPath::cross_work(const Work& item) {
   const Work* previous = timeline_.work.streams[item.stream].before(item);
   // As everywhere, an overlap belongs to the earlier work.
   const Nanos began = std::max(item.time.start, previous ? previous->time.end : item.time.start);
-  const Nanos ran = go_back(began).length();
+  const Interval passed = go_back(began);
+  const Nanos ran = passed.length();
+  if (follower_ && ran > 0) follower_(passed, &item, kNone);
   by_step_[step_][item.kind] += ran;
   work_by_name_[item.name] += ran;
 
@@ -124,7 +127,10 @@ CriticalPath::Place CriticalPath::cross_host(Lane lane) {
     return {};
   }
   const auto run_back_to = [&](Nanos time) {
-    if (const Interval ran = go_back(time); ran.length() > 0) host_times_[lane].push_back(ran);
+    const Interval ran = go_back(time);
+    if (ran.length() == 0) return;
+    host_times_[lane].push_back(ran);
+    if (follower_) follower_(ran, nullptr, lane);
   };
   for (const WaitCall* wait = waits_.last_wait(lane, left_.end);
        wait != nullptr && wait->time.end > left_.start;

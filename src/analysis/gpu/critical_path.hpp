@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <map>
 #include <string>
 #include <utility>
@@ -39,7 +40,10 @@ class CriticalPath {
  public:
   using Parts = trace::TimesBy<kPathParts>;
 
-  CriticalPath(const Timeline& timeline, HostQuestions& questions);
+  /// Told, latest first, of each stretch that the path spends in `work`, or else on `lane`.
+  using Follower = std::function<void(Interval time, const Work* work, Lane lane)>;
+
+  CriticalPath(const Timeline& timeline, HostQuestions& questions, Follower follower = {});
 
   [[nodiscard]] const std::vector<Parts>& by_step() const { return by_step_; }
   [[nodiscard]] std::map<std::pair<PathPart, trace::NameId>, Nanos> by_name() const;
@@ -59,6 +63,7 @@ class CriticalPath {
   void count(PathPart part, Nanos length);
 
   const Timeline& timeline_;
+  Follower follower_;
   Dependencies dependencies_;
   std::vector<Parts> by_step_;
   std::size_t step_ = 0;

@@ -34,6 +34,12 @@ bool is_range(Category category) {
          category == Category::kDeviceSync;
 }
 
+/// Enough of an operator's sequence number to find its forward operator, in three bytes. 0 is none.
+std::uint64_t short_sequence(std::uint64_t link) {
+  constexpr std::uint64_t kNumbers = (1U << 24U) - 1;
+  return trace::is_sequence(link) ? 1 + (link % kNumbers) : 0;
+}
+
 /// A counter belongs to its process, so the threads that sample it each give one lane a row.
 std::vector<Lane> with_counters_joined(std::vector<Lane> lanes) {
   std::vector<Lane> joined;
@@ -58,6 +64,9 @@ void correct(Group& group, const trace::ranks::Correction& correction) {
     time = {correction(time.start), correction(time.end)};
   };
   move(group.time);
+  move(group.sights.opening);
+  if (group.sights.typical_step) move(*group.sights.typical_step);
+  std::ranges::for_each(group.sights.kept, move);
   for (Lane& lane : group.lanes) {
     lane.correction = correction;
     move(lane.time);
@@ -89,9 +98,9 @@ class Index::PartIndexer {
     std::vector<Lane> lanes;
     for (TableLane& table : table_lanes(process)) add_spans(table, lanes);
     const trace::Track* const loop = process.loop_thread();
-    if (loop != nullptr) add_track(*loop, lanes);
+    if (loop != nullptr) add_track(*loop, loop - process.tracks.data(), lanes);
     for (const trace::Track& track : process.tracks) {
-      if (&track != loop) add_track(track, lanes);
+      if (&track != loop) add_track(track, &track - process.tracks.data(), lanes);
     }
     std::ranges::stable_sort(lanes, {}, &Lane::kind);
     return with_counters_joined(std::move(lanes));
@@ -134,8 +143,9 @@ class Index::PartIndexer {
     writer.finish_into(lanes);
   }
 
-  void add_track(const trace::Track& track, std::vector<Lane>& lanes) {
+  void add_track(const trace::Track& track, std::ptrdiff_t position, std::vector<Lane>& lanes) {
     Lane lane = lane_for(track);
+    lane.track = position;
     LaneWriter calls(lane, index_.store_);
     lane.annotations = true;
     LaneWriter ranges(lane, index_.store_);
@@ -151,7 +161,8 @@ class Index::PartIndexer {
                               batch.ends[at],
                               name.id,
                               details_[batch.details[at]],
-                              name.category == Category::kOperator ? 0 : batch.links[at],
+                              name.category == Category::kOperator ? short_sequence(batch.links[at])
+                                                                   : batch.links[at],
                               batch.flags[at]};
         };
         const bool apart = is_range(name.category) && track.kind != TrackKind::kLoose;
@@ -190,6 +201,7 @@ std::vector<trace::NameId> Index::add(std::size_t position, const trace::Part& p
                 process.name,
                 process.host,
                 process.time,
+                sights_of(process),
                 indexer.lanes_of(process)};
     const std::scoped_lock lock(adding_);
     groups_.push_back(std::move(group));
@@ -197,11 +209,41 @@ std::vector<trace::NameId> Index::add(std::size_t position, const trace::Part& p
   return indexer.finish();
 }
 
-void Index::finish(const std::vector<std::vector<trace::ranks::Correction>>& corrections) {
+void Index::add_waits(Group& group, const trace::ranks::Job& job, std::uint32_t participant) {
+  std::vector<trace::Slice> waits;
+  std::map<std::int64_t, trace::NameId> names;
+  for (std::uint32_t call = 0; call < job.participants[participant].calls.size(); ++call) {
+    const trace::ranks::Ref own{participant, call};
+    const trace::Nanos wait = job.wait(own).value_or(0);
+    if (wait <= 0) continue;
+    const std::span<const trace::ranks::Ref> arrivals = job.arrivals(job.match_of(own));
+    const std::int64_t late =
+        job.participants[arrivals[job.awaited(arrivals, own)].participant].rank.value_or(0);
+    const auto [name, is_new] = names.try_emplace(late);
+    if (is_new)
+      name->second = names_.intern(
+          {.text = fmt::format("Waiting for rank {}", late), .foreign_category = "wait"});
+    waits.push_back({job.call(own).start, job.call(own).start + wait, name->second});
+  }
+  std::ranges::sort(waits, trace::comes_before);
+  LaneWriter writer({.kind = LaneKind::kWaits, .title = "Waits"}, store_);
+  for (const trace::Slice& wait : waits) writer.add_flat(wait);
+  writer.finish_into(group.lanes);
+  std::ranges::stable_sort(group.lanes, {}, &Lane::kind);
+}
+
+void Index::finish(const std::vector<std::vector<trace::ranks::Correction>>& corrections,
+                   const trace::ranks::Job& job) {
+  std::map<std::pair<std::size_t, std::size_t>, std::uint32_t> participants;
+  for (const trace::ranks::Participant& one : job.participants)
+    participants.try_emplace({one.part, one.position}, participants.size());
   for (Group& group : groups_) {
     if (group.part < corrections.size() && group.position < corrections[group.part].size()) {
       correct(group, corrections[group.part][group.position]);
     }
+    // The job's times are corrected already.
+    const auto found = participants.find({group.part, group.position});
+    if (found != participants.end()) add_waits(group, job, found->second);
   }
   uses_.resize(names_.size());
   std::ranges::stable_sort(groups_, {}, [](const Group& group) {

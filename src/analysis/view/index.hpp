@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "analysis/view/lane.hpp"
+#include "analysis/view/sights.hpp"
 #include "trace/part.hpp"
+#include "trace/ranks/job.hpp"
 #include "trace/table.hpp"
 
 namespace tracewick::analysis::view {
@@ -25,6 +27,7 @@ struct Group {
   std::string name;
   std::string host;
   trace::Interval time;
+  Sights sights;
   std::vector<Lane> lanes;
 };
 
@@ -40,7 +43,9 @@ class Index {
   std::vector<trace::NameId> add(std::size_t position, const trace::Part& part);
   /// After the last `add`, and before any of the calls below.
   /// `corrections` has those of each part's processes; a part without any keeps its times.
-  void finish(const std::vector<std::vector<trace::ranks::Correction>>& corrections = {});
+  /// `job` tells how long each waited for the others.
+  void finish(const std::vector<std::vector<trace::ranks::Correction>>& corrections = {},
+              const trace::ranks::Job& job = {});
 
   struct Numbered {
     const Lane* lane;
@@ -61,6 +66,8 @@ class Index {
 
  private:
   class PartIndexer;
+
+  void add_waits(Group& group, const trace::ranks::Job& job, std::uint32_t participant);
 
   ByteStore store_;
   std::mutex adding_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -21,6 +22,7 @@ enum class LaneKind : std::uint8_t {
   kImports,
   kCompilations,
   kCollectives,
+  kWaits,  ///< For other ranks. It is drawn over the lane before it.
   kStream,
   kThread,
   kLoose,
@@ -30,7 +32,7 @@ enum class LaneKind : std::uint8_t {
 constexpr std::string_view label_of(LaneKind kind) {
   constexpr auto kLabels = std::to_array<std::string_view>(
       {"steps", "requests", "engine_steps", "phases", "imports", "compilations", "collectives",
-       "stream", "thread", "loose", "counter"});
+       "waits", "stream", "thread", "loose", "counter"});
   return kLabels[static_cast<std::size_t>(kind)];
 }
 
@@ -39,6 +41,7 @@ struct Lane {
   std::string title;
   bool annotations = false;  ///< Holds the ranges of the lane after it, which need not nest there.
   trace::Nanos complete_from = trace::kAllTime.start;
+  std::optional<std::uint32_t> track;  ///< A position in `Process::tracks`.
   std::vector<Row> rows;
   std::uint64_t slices = 0;
   trace::Interval time{trace::kAllTime.end, trace::kAllTime.start};  ///< Covers every slice.

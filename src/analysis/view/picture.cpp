@@ -137,8 +137,9 @@ std::vector<Mark> marks_of(const Index& index, const Lane& lane, const Row& row,
     }
     for (const trace::Slice& slice : index.unpack(lane, block, buffer)) {
       if (slice.end < zoom.time.start || slice.start > zoom.time.end) continue;
-      merger.add({slice.interval(), slice.name, 1, slice.end - slice.start, slice.link,
-                  matches.has(slice.name)});
+      const bool is_operator = index.names().category(slice.name) == trace::Category::kOperator;
+      merger.add({slice.interval(), slice.name, 1, slice.end - slice.start,
+                  is_operator ? 0 : slice.link, matches.has(slice.name)});
     }
   }
   return std::move(merger).finish();

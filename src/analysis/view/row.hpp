@@ -25,6 +25,8 @@ struct Block {
     return std::uint64_t{1} << (name % 64U);
   }
 
+  [[nodiscard]] bool has_details() const { return ((widths >> 12U) & 15U) != 0; }
+
   /// Takes up to `kSlices` slices, and at least one.
   static Block pack(std::span<const trace::Slice> slices, ByteStore& store);
   std::span<const trace::Slice> unpack(const ByteStore& store,

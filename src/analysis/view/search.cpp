@@ -169,19 +169,30 @@ std::optional<Found> longest_in(const Index& index, std::size_t lane, std::size_
   return best;
 }
 
-std::vector<Found> linked_to(const Index& index, const Found& found) {
+std::vector<Found> sharing_link(const Index& index, const Found& found, LaneKind kind) {
   std::vector<Found> all;
-  const auto [own, group] = index.lanes()[found.place.lane];
-  const bool on_device = own->kind == LaneKind::kStream;
-  if (found.slice.link == 0 || (!on_device && own->kind != LaneKind::kThread)) return all;
   for (std::size_t lane = 0; lane < index.lanes().size(); ++lane) {
-    const Index::Numbered& other = index.lanes()[lane];
-    if (other.group != group || other.lane->annotations) continue;
-    if (other.lane->kind == (on_device ? LaneKind::kThread : LaneKind::kStream)) {
+    const auto [other, group] = index.lanes()[lane];
+    if (group == index.lanes()[found.place.lane].group && other->kind == kind &&
+        !other->annotations)
       add_linked(index, lane, found.slice.link, all);
-    }
   }
   std::ranges::sort(all, {}, &Found::place);
+  return all;
+}
+
+std::vector<Found> linked_to(const Index& index, const Found& found) {
+  // An operator's link is its sequence number.
+  const auto is_operator = [&](const Found& one) {
+    return index.names().category(one.slice.name) == trace::Category::kOperator;
+  };
+  const LaneKind kind = index.lanes()[found.place.lane].lane->kind;
+  const bool on_device = kind == LaneKind::kStream;
+  if (found.slice.link == 0 || is_operator(found) || (!on_device && kind != LaneKind::kThread))
+    return {};
+  std::vector<Found> all =
+      sharing_link(index, found, on_device ? LaneKind::kThread : LaneKind::kStream);
+  std::erase_if(all, is_operator);
   // A driver call repeats the link of the run-time call around it.
   if (on_device && all.size() > 1) all.resize(1);
   return all;

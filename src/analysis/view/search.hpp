@@ -51,6 +51,8 @@ std::optional<Found> longest_match(const Index& index, const Matches& matches);
 std::optional<Found> longest_in(const Index& index, std::size_t lane, std::size_t row,
                                 trace::Interval time);
 
+/// The slices with the same link in the process's lanes of one kind, by start.
+std::vector<Found> sharing_link(const Index& index, const Found& found, LaneKind kind);
 /// The device work of a launch, or the launch of device work, by start.
 std::vector<Found> linked_to(const Index& index, const Found& found);
 

@@ -1,5 +1,7 @@
 #include "analysis/view/table_lanes.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -67,6 +69,30 @@ Span span_of(const trace::Collective& collective, const trace::Process& process)
   return span;
 }
 
+/// Of the steps whose marks are gone, the history still has each stretch.
+void add_overwritten_steps(const trace::Process& process, std::vector<Span>& spans) {
+  if (!process.history.steps_were_overwritten) return;
+  const std::vector<trace::Step>& held = process.steps.list;
+  for (const trace::Stretch& stretch : process.history.stretches) {
+    if (stretch.steps == 0 || (!held.empty() && stretch.time.start >= held.front().time.start))
+      continue;
+    const std::int64_t last = stretch.first_step + stretch.steps - 1;
+    Span& span = spans.emplace_back(
+        Span{named("steps", stretch.steps == 1
+                                ? fmt::format("Step {}", last)
+                                : fmt::format("Steps {} to {}", stretch.first_step, last)),
+             stretch.time});
+    if (!held.empty()) span.time.end = std::min(span.time.end, held.front().time.start);
+    const auto milliseconds = [](trace::Nanos time) {
+      return fmt::format("{:.3f} ms", static_cast<double>(time) / 1e6);
+    };
+    describe(span, "mean", milliseconds(stretch.duration / stretch.steps));
+    if (stretch.longest != 0)
+      describe(span, "slowest",
+               fmt::format("step {}, {}", stretch.longest_step, milliseconds(stretch.longest)));
+  }
+}
+
 Span span_of(const trace::Request& request) {
   Span span{named("request", request.name), request.time,
             request.state == trace::RequestState::kUnfinished};
@@ -82,6 +108,7 @@ std::vector<TableLane> table_lanes(const trace::Process& process) {
     return lanes.emplace_back(TableLane{kind, title}).spans;
   };
   std::vector<Span>& steps = add_lane(LaneKind::kSteps, "Steps");
+  add_overwritten_steps(process, steps);
   for (const trace::Step& step : process.steps.list) {
     steps.push_back({.name = named("step", step.is_steady() ? "Step" : "Warm-up step"),
                      .time = step.time,

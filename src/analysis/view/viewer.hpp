@@ -7,6 +7,7 @@
 
 #include "analysis/view/call_tree.hpp"
 #include "analysis/view/index.hpp"
+#include "analysis/view/paths.hpp"
 #include "trace/fold.hpp"
 #include "trace/ranks/job.hpp"
 
@@ -22,6 +23,7 @@ class Viewer {
     seen_ = std::vector<std::atomic<bool>>(trace.size());
     unindexed_ = trace.size();
     participants_.resize(trace.size());
+    paths_.resize(trace.size());
     for (std::size_t position = 0; position < trace.size(); ++position) {
       trace[position].open = [this, position, source = trace[position]](unsigned threads,
                                                                         trace::Progress& progress) {
@@ -40,7 +42,7 @@ class Viewer {
       const trace::ranks::Job job(std::move(participants_));
       std::vector<std::vector<trace::ranks::Correction>> corrections(seen_.size());
       for (std::size_t at = 0; at < corrections.size(); ++at) corrections[at] = job.corrections(at);
-      index_.finish(corrections);
+      index_.finish(corrections, job);
       indexed_ = true;
       indexed_.notify_all();
     });
@@ -51,17 +53,24 @@ class Viewer {
   [[nodiscard]] const Index& index() const { return index_; }
   /// After the report.
   [[nodiscard]] const CallTree& calls() const { return calls_; }
+  /// After the report. Its times are as recorded.
+  [[nodiscard]] const std::vector<PathPiece>& critical_path(const Group& group) const {
+    return paths_[group.part][group.position];
+  }
 
  private:
-  void add(std::size_t position, const trace::Part& part) {
+  void add(std::size_t position, trace::Part& part) {
     participants_[position] = trace::ranks::participants_of(part);
     const std::vector<trace::NameId> ids = index_.add(position, part);
     if (--unindexed_ == 0) finish();
     calls_.add(part, ids);
+    for (trace::Process& process : part.processes)
+      paths_[position].push_back(critical_path_of(part, process));
   }
 
   Index index_;
   CallTree calls_;
+  std::vector<std::vector<std::vector<PathPiece>>> paths_;  ///< By part and process.
   std::vector<std::atomic<bool>> seen_;
   std::vector<std::vector<trace::ranks::Participant>> participants_;
   std::atomic<std::size_t> unindexed_ = 0;

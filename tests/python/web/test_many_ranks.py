@@ -14,6 +14,8 @@ def test_a_late_rank_stands_out_among_many_on_hosts_with_other_clocks(tab, trace
         job.collective()
     ahead = dict.fromkeys(range(RANKS // 2, RANKS), (3_000_000, 0))
     tab.goto(view(job.write(tracewick.folder / "job", ahead)).url)
+    settle(tab)
+    press(tab, "0")
     expect(on_screen(tab)).to_have_text("25.5 ms")
 
     details(tab).get_by_role("button", name=f"for rank {LATE}, which was in").click()

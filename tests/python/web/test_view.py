@@ -84,7 +84,6 @@ def test_one_call_among_many_is_found_with_its_source(tab, tracewick, view):
 
 def test_a_finding_leads_to_its_place_and_an_arrow_to_a_launch(tab, tracewick, view):
     tab.goto(view(training().write(tracewick.folder)).url)
-    expect(on_screen(tab)).to_have_text("80.0 ms")
     details(tab).get_by_role("button", name="The loop waits for its DataLoader").click()
     expect(on_screen(tab)).to_have_text("34.8 ms")
     settle(tab)

@@ -1547,6 +1547,7 @@ class LaneGroupRow(TypedDict):
     host: str
     start: int
     end: int
+    failed: bool
 
 
 LaneRow = TypedDict(
@@ -1571,6 +1572,7 @@ class NameRow(TypedDict):
     category: str
     file: str
     line: int
+    wrapper: bool
 
 
 @final
@@ -1604,6 +1606,47 @@ class ArgumentRow(TypedDict):
 
 
 @final
+class SightRow(TypedDict):
+    group: int
+    start: int
+    end: int
+
+
+@final
+class LauncherRow(TypedDict):
+    shapes: str
+    module: str
+    flops_per_second: float | None
+    bytes_per_second: float | None
+    kernels: int
+    of_like_call: bool
+
+
+@final
+class StackRow(TypedDict):
+    lane: int
+    parent: int
+    name: int
+    calls: int
+    total_ns: int
+
+
+@final
+class NameTotalRow(TypedDict):
+    name: int
+    calls: int
+    total_ns: int
+    self_ns: int | None
+
+
+@final
+class PathPieceRow(TypedDict):
+    lane: int
+    start: int
+    end: int
+
+
+@final
 class View(TypedDict):
     whole: list[WholeRow]
     groups: list[LaneGroupRow]
@@ -1614,3 +1657,13 @@ class View(TypedDict):
     linked: list[SliceRow]
     facts: list[SliceFactsRow]
     arguments: list[ArgumentRow]
+    openings: list[SightRow]
+    typical_steps: list[SightRow]
+    kept: list[SightRow]
+    launchers: list[LauncherRow]
+    operators: list[SliceRow]
+    forward_operators: list[SliceRow]
+    functions: list[SliceRow]
+    stacks: list[StackRow]
+    totals: list[NameTotalRow]
+    path: list[PathPieceRow]

@@ -148,6 +148,7 @@ def summary(viewer: _core.Viewer, tables: Report, served: bool) -> Document:
                 "text": shorten(row["text"], MOST_SENTENCE),
                 "evidence": shorten(row["evidence"], MOST_SENTENCE),
                 "stake": row["at_stake_ns"],
+                "failure": row["failure"],
                 "place": place_of_finding(row, tables, origin),
             }
             for row in tables["findings"][:MOST_FINDINGS]

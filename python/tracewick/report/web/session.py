@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import tempfile
 import threading
 from collections.abc import Callable, Mapping
@@ -17,6 +18,8 @@ from tracewick.report.web.source import source_of
 Query = Mapping[str, str]
 Answer = tuple[str, bytes | BinaryIO]  # The content type and the body.
 MOST_LINKED = 500
+MOST_TOTALS = 2000
+NARROWEST_STACK = 0.001
 
 
 def _numbers(text: str) -> list[int]:
@@ -47,6 +50,8 @@ class Session:
             "/picture": self._picture,
             "/find": self._find,
             "/slice": self._slice,
+            "/contents": self._contents,
+            "/path": self._path,
             "/export": self._export,
         }
 
@@ -57,6 +62,7 @@ class Session:
     def publish(self, tables: Report) -> None:
         self._report = encode(report.summary(self._viewer, tables, served=True)).encode()
         self._reported.set()
+        self._viewer.prepare_contents()
 
     def _summary(self, _: Query) -> Answer:
         self._reported.wait()
@@ -84,18 +90,52 @@ class Session:
         tables = self._viewer.slice(*(int(query[key]) for key in ("lane", "row", "start", "end")))
         (found,), linked = tables["found"], tables["linked"][:MOST_LINKED]
         (name,) = self._viewer.names([found["name"]])["names"]
+        callers = {
+            role: next(iter(rows), None)
+            for role, rows in (
+                ("operator", tables["operators"]),
+                ("forward", tables["forward_operators"]),
+                ("function", tables["functions"]),
+            )
+        }
+        named = {one["name"] for one in (found, *linked, *callers.values()) if one}
+        if function := callers["function"]:
+            (shown,) = self._viewer.names([function["name"]])["names"]
+        else:
+            shown = name
         return _json(
             {
                 "slice": found,
                 "fullName": name["text"],
                 "facts": tables["facts"][0],
                 "arguments": tables["arguments"],
-                "source": source_of(name, self._paths),
+                "launcher": next(({**row, **callers} for row in tables["launchers"]), None),
+                "source": source_of(shown, self._paths),
                 "linked": linked,
                 "linkedCount": len(tables["linked"]),
-                "names": timeline.names(self._viewer, {one["name"] for one in (found, *linked)}),
+                "names": timeline.names(self._viewer, named),
             }
         )
+
+    def _contents(self, query: Query) -> Answer:
+        group, start, end = (int(query[key]) for key in ("group", "start", "end"))
+        tables = self._viewer.contents(group, start, end, NARROWEST_STACK)
+        totals = heapq.nlargest(MOST_TOTALS, tables["totals"], key=lambda row: row["total_ns"])
+        stacks = tables["stacks"]
+        named = {row["name"] for row in totals} | {s["name"] for s in stacks if s["parent"] >= 0}
+        return _json(
+            {
+                "totals": totals,
+                "totalCount": len(tables["totals"]),
+                "stacks": stacks,
+                "names": timeline.names(self._viewer, named),
+            }
+        )
+
+    def _path(self, query: Query) -> Answer:
+        self._reported.wait()
+        numbers = (int(query[key]) for key in ("group", "start", "end", "resolution"))
+        return _json(self._viewer.critical_path(*numbers)["path"])
 
     def _export(self, query: Query) -> Answer:
         ranks = [(rank, rank) for rank in _numbers(query.get("ranks", ""))]

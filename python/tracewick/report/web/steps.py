@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+
 from tracewick.report.model.parts import PARTS
 from tracewick.report.model.rows import grouped, owner_of
 from tracewick.report.web.places import place_of
@@ -59,6 +61,7 @@ def step_times(tables: Report, origin: int) -> Document | None:
         return None
     several = len(tables["loops"]) > 1
     held = {(row["process"], row["step"]): row for row in tables["steps"] if row["slow"]}
+    kept = sorted({row["step"] for row in tables["steps"] if row["events"] != "gone"})
     bars: list[Document] = []
     for rows in _columns(tables, MOST_BARS):
         steps, known = (sum(row[key] for row in rows) for key in ("steps", "split_steps"))
@@ -68,6 +71,8 @@ def step_times(tables: Report, origin: int) -> Document | None:
             {
                 "step": first,
                 "last": last,
+                "start": min(row["start_ns"] for row in rows) - origin,
+                "kept": bisect.bisect_right(kept, last) - bisect.bisect_left(kept, first),
                 "time": sum(row["duration_ns"] for row in rows) // steps,
                 "slowest": None
                 if steps == 1 or slowest["max_ns"] is None

@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-    from tracewick.report.model.tables import LaneGroupRow
+    from tracewick.report.model.tables import LaneGroupRow, SightRow
     from tracewick.report.web.places import Document
 
 MOST_TITLE = 80
@@ -33,9 +33,14 @@ def names(viewer: _core.Viewer, ids: Iterable[int]) -> dict[int, list[object]]:
             shorten(name["category"], MOST_TITLE),
             shorten(name["file"], MOST_TEXT),
             name["line"],
+            int(name["wrapper"]),
         ]
         for name in viewer.names(list(ids))["names"]
     }
+
+
+def _span(row: SightRow) -> Document:
+    return {"start": row["start"], "end": row["end"]}
 
 
 def layout(viewer: _core.Viewer) -> Document:
@@ -44,9 +49,16 @@ def layout(viewer: _core.Viewer) -> Document:
         group["name"], group["host"] = (shorten(group[key], MOST_TITLE) for key in ("name", "host"))
     for lane in tables["lanes"]:
         lane["title"] = shorten(lane["title"], MOST_TITLE)
+    groups: list[Document] = [{**group, "typical": None, "kept": []} for group in tables["groups"]]
+    for row in tables["openings"]:
+        groups[row["group"]]["opening"] = _span(row)
+    for row in tables["typical_steps"]:
+        groups[row["group"]]["typical"] = _span(row)
+    for row in tables["kept"]:
+        groups[row["group"]]["kept"].append(_span(row))
     return {
         "length": tables["whole"][0]["length"],
-        "groups": tables["groups"],
+        "groups": groups,
         "lanes": tables["lanes"],
     }
 
@@ -110,6 +122,10 @@ def overview(
     if ids is not None:
         for one in whole["groups"]:
             one["process"] = ids[one["process"]]
+    failures = [
+        {**one["opening"], "process": one["process"]} for one in whole["groups"] if one["failed"]
+    ]
+    places = sorted(failures, key=lambda place: place["end"])[:1] + places
     order = {group: at for at, group in enumerate(_chosen_groups(whole["groups"], places))}
     candidates = [at for at, lane in enumerate(whole["lanes"]) if lane["group"] in order]
     candidates.sort(key=lambda at: order[whole["lanes"][at]["group"]])

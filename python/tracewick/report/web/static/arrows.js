@@ -1,7 +1,6 @@
 // Arrows from a launch to its work on the GPU: the selection's, and all once few are on screen.
 
 import { clamp } from "./dom.js";
-import { rowBox } from "./lanes.js";
 import { marksIn } from "./marks.js";
 
 /** @typedef {import("./timeline.js").Timeline} Timeline */
@@ -18,10 +17,10 @@ function visiblePairs(timeline, bands) {
         return !header && own.kind === kind && !own.annotations;
       })
       .flatMap(({ lane, group }) =>
-        (timeline.pictures.get(lane)?.rows ?? []).flatMap((marks, row) =>
+        (timeline.pictures.get(lane)?.rows ?? []).flatMap((marks) =>
           marksIn(marks, timeline.shown)
             .filter((mark) => mark.link || (kind === "stream" && mark.count > 1))
-            .map((mark) => ({ ...mark, lane, row, key: `${group} ${mark.link}` })),
+            .map((mark) => ({ ...mark, lane, key: `${group} ${mark.link}` })),
         ),
       );
   const work = linkedIn("stream");
@@ -37,7 +36,7 @@ function visiblePairs(timeline, bands) {
 function drawArrow(context, timeline, launch, work) {
   /** @param {Slice} slice */
   const pointOf = (slice) => {
-    const [top, height] = rowBox(timeline.lanes.bandOf(slice.lane), slice.row);
+    const [top, height] = timeline.boxOf(slice);
     return { x: clamp(timeline.xOf(slice.start), -1e4, 1e4) + 1, y: top + height / 2, height };
   };
   const [from, to] = [pointOf(launch), pointOf(work)];

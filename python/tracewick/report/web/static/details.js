@@ -1,9 +1,10 @@
 // The pane under the timeline: all that is known of the selected slice.
 
 import { button, el, fill } from "./dom.js";
-import { counted, counterValue, duration, moment, number } from "./format.js";
+import { counted, counterValue, duration, moment, number, rate, shortPath } from "./format.js";
 import { sampleAt } from "./marks.js";
 import { colorOf, kindOf, labelOf, nameOf } from "./names.js";
+import { waitWithin } from "./overlays.js";
 import { titleOf } from "./painter.js";
 import { swatch } from "./tooltip.js";
 
@@ -53,8 +54,51 @@ export class DetailsPane {
       el("span", {}, ...keys.split(" ").map((key) => el("kbd", {}, key)), ` ${meaning}`),
     );
     this.idle = el("div", "idle", el("p", "hints muted", ...hints));
+    /** What takes its place while nothing is selected. @type {HTMLElement | null} */
+    this.summary = null;
+    /** @type {Details | null} */
+    this.details = null;
+    /** What it shows of the marks on screen, which may come after the details. */
+    this.fromMarks = "";
     timeline.listeners.select.push((details) => this.show(details));
+    // A range that has just been marked is of more interest than an earlier selection.
+    timeline.listeners.mark.push(() => this.summary && timeline.range && this.show(null));
+    timeline.listeners.settle.push(() => {
+      const known = this.details && !this.fromMarks && this.readMarks(this.details.slice);
+      if (known) this.show(this.details);
+    });
     this.show(null);
+  }
+
+  /** @param {HTMLElement | null} summary */
+  summarise(summary) {
+    this.summary = summary;
+    const shown = summary ?? this.idle;
+    if (!this.timeline.selected && this.element.firstChild !== shown) this.show(null);
+  }
+
+  /** @private @param {Launcher} launcher */
+  launcher({ operator, forward, shapes, module, kernels, ...rest }) {
+    /** @param {Slice | null} slice */
+    const link = (slice) => {
+      if (!slice) return null;
+      const { label, file, line } = nameOf(slice.name);
+      const text = file ? `${label} (${shortPath(file, line)})` : label;
+      return button("link", () => this.timeline.reveal(slice), text);
+    };
+    const rates = [
+      rest.flops_per_second && rate(rest.flops_per_second, "FLOP"),
+      rest.bytes_per_second && rate(rest.bytes_per_second, "B"),
+    ].filter(Boolean);
+    const over = kernels > 1 ? `, over the operator's ${kernels} kernels` : "";
+    return factList([
+      ["Operator", link(operator)],
+      ["Shapes", shapes + (rest.of_like_call ? ", as in a call with the same kernels" : "")],
+      ["Backward of", link(forward)],
+      ["Module", module],
+      ["Your code", link(rest.function)],
+      ["Speed", rates.length > 0 && rates.join(", ") + over],
+    ]);
   }
 
   /** Shown while nothing is selected. @param {Node} findings */
@@ -84,11 +128,12 @@ export class DetailsPane {
   /** @private @param {Details | null} details */
   show(details) {
     this.element.scrollTop = 0;
+    this.details = details;
     if (!details) {
-      fill(this.element, this.idle);
+      fill(this.element, this.summary ?? this.idle);
       return;
     }
-    const { slice, facts, fullName = nameOf(slice.name).text } = details;
+    const { slice, facts, launcher, fullName = nameOf(slice.name).text } = details;
     const { layout } = this.timeline;
     const [name, lane, joined] = [
       nameOf(slice.name),
@@ -104,10 +149,10 @@ export class DetailsPane {
     const title = joined
       ? `${counted(slice.count ?? 0, "event")}, among them ${name.label}`
       : labelOf(slice);
+    this.fromMarks = this.readMarks(slice) ?? "";
     const own = factList([
-      lane.kind === "counter"
-        ? ["Value", this.valueOf(slice)]
-        : ["Duration", duration(slice.end - slice.start)],
+      ["Duration", lane.kind !== "counter" && duration(slice.end - slice.start)],
+      [lane.kind === "counter" ? "Value" : "Of which", this.fromMarks],
       ["Start", moment(slice.start, 1)],
       ["Lane", `${titleOf(layout.groups[lane.group])}, ${lane.title}`],
       [
@@ -124,6 +169,8 @@ export class DetailsPane {
       ...details.arguments.map(({ key, value }) => /** @type {[string, string]} */ ([key, value])),
       ["Full name", (fullName !== name.label || fullName.length > LONG_NAME) && fullName],
     ]);
+    const code = launcher?.function ? nameOf(launcher.function.name) : name;
+    const causes = launcher && this.launcher(launcher);
     fill(
       this.element,
       el(
@@ -137,14 +184,18 @@ export class DetailsPane {
         "div",
         "facts",
         own,
+        causes && causes.childElementCount > 0 && causes,
         more.childElementCount > 0 && more,
-        name.file && sourceOf(name, details.source),
+        code.file && sourceOf(code, details.source),
       ),
     );
   }
 
-  /** @private @param {Slice} sample */
-  valueOf({ lane, start }) {
+  /** A counter's value, or a collective's wait. @private @param {Slice} slice */
+  readMarks(slice) {
+    const { lane, start } = slice;
+    if (this.timeline.layout.lanes[lane].kind !== "counter")
+      return waitWithin(this.timeline, slice);
     const sample = sampleAt(this.timeline.pictures.get(lane)?.rows ?? [], start);
     return sample && counterValue(this.timeline.layout.lanes[lane].title, sample.link);
   }

@@ -12,28 +12,16 @@ const NARROWEST = 0.001;
 const NARROWEST_LABEL = 0.012;
 
 export class FlameGraph {
-  /** @param {Flame} flame @param {Actions} actions */
-  constructor(flame, actions) {
-    learnNames(flame.names);
-    this.nodes = flame.nodes;
+  /** @param {Pick<Actions, "find">} actions */
+  constructor(actions, label = "Flame graph") {
+    /** @type {Flame["nodes"]} */
+    this.nodes = [];
     /** @type {number[][]} */
-    this.children = flame.nodes.map(() => []);
-    flame.nodes.forEach((node, at) => this.children[node[PARENT]]?.push(at));
-    // Of the rest, those that do most come before those that only wait.
-    const calls = flame.nodes.map((node) => node[CALLS]);
-    for (let at = calls.length - 1; at >= 0; --at) {
-      if (flame.nodes[at][PARENT] >= 0) calls[flame.nodes[at][PARENT]] += calls[at];
-    }
-    this.roots = [...flame.roots].sort(
-      (a, b) => Number(b.runs_loop) - Number(a.runs_loop) || calls[b.node] - calls[a.node],
-    );
-    this.threads = el(
-      "select",
-      { "aria-label": "Threads" },
-      ...this.roots.map(({ title, tracks }) =>
-        el("option", {}, tracks > 1 ? `${title} (${tracks})` : title),
-      ),
-    );
+    this.children = [];
+    /** @type {Flame["roots"]} */
+    this.roots = [];
+    this.threads = el("select", { "aria-label": "Threads" });
+    this.note = el("p", "muted");
     this.period = el(
       "select",
       { "aria-label": "Period" },
@@ -47,7 +35,7 @@ export class FlameGraph {
       class: "frames",
       tabindex: "0",
       role: "application",
-      "aria-label": "Flame graph",
+      "aria-label": label,
       "data-first": "",
     });
     /** @type {Map<number, HTMLElement>} */
@@ -62,9 +50,7 @@ export class FlameGraph {
       "Find on the timeline",
     );
     const reset = button("control", () => this.zoom(this.root.node), "Reset zoom");
-    this.element = el(
-      "div",
-      "sheet",
+    this.parts = [
       el(
         "div",
         "toolbar",
@@ -75,15 +61,36 @@ export class FlameGraph {
         el("span", "spacer"),
         reset,
       ),
-      el("div", "frames-scroll", this.graph, el("p", "muted", flame.note)),
+      el("div", "frames-scroll", this.graph, this.note),
       el("div", "toolbar bottom", this.status, this.locate),
-    );
-    if (!this.roots.length) {
-      fill(this.element, el("p", "empty", "The trace holds no calls."));
-      return;
-    }
+    ];
+    this.element = el("div", "sheet");
     this.listen();
+  }
+
+  /** @param {Flame} flame */
+  show(flame) {
+    learnNames(flame.names);
+    this.nodes = flame.nodes;
+    this.children = flame.nodes.map(() => []);
+    flame.nodes.forEach((node, at) => this.children[node[PARENT]]?.push(at));
+    // Of the rest, those that do most come before those that only wait.
+    const calls = flame.nodes.map((node) => node[CALLS]);
+    for (let at = calls.length - 1; at >= 0; --at) {
+      if (flame.nodes[at][PARENT] >= 0) calls[flame.nodes[at][PARENT]] += calls[at];
+    }
+    this.roots = [...flame.roots].sort(
+      (a, b) => Number(b.runs_loop) - Number(a.runs_loop) || calls[b.node] - calls[a.node],
+    );
+    const titles = this.roots.map(({ title, tracks }) =>
+      tracks > 1 ? `${title} (${tracks})` : title,
+    );
+    fill(this.threads, ...titles.map((title) => el("option", {}, title)));
+    this.note.textContent = flame.note;
+    if (!this.roots.length)
+      return fill(this.element, el("p", "empty", "There are no recorded calls."));
     this.chooseRoot();
+    return fill(this.element, ...this.parts);
   }
 
   /** @private */
@@ -132,7 +139,7 @@ export class FlameGraph {
     const facts = [
       kindOf(id),
       shortPath(nameOf(id).file, nameOf(id).line),
-      `${counted(calls, "call")} in the trace`,
+      `${counted(calls, "call")}${this.period.hidden ? "" : " in the trace"}`,
     ];
     return [
       el("b", {}, this.title(node)),
@@ -239,6 +246,6 @@ export class FlameGraph {
     );
     this.graph.addEventListener("pointerleave", hideTip);
     this.graph.addEventListener("keydown", (event) => this.onKey(event));
-    onThemeChange(() => this.draw());
+    onThemeChange(() => this.roots.length && this.draw());
   }
 }

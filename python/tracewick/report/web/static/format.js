@@ -25,6 +25,16 @@ export function duration(nanoseconds) {
   return nanoseconds ? `${Math.round(nanoseconds)} ns` : "0";
 }
 
+/** `2 h 5 min` from a minute on. @param {number} nanoseconds */
+export function clockTime(nanoseconds) {
+  const seconds = Math.round(nanoseconds / 1e9);
+  const minutes = Math.floor(seconds / 60);
+  if (minutes === 0) return duration(nanoseconds);
+  return minutes < 60
+    ? `${minutes} min ${seconds % 60} s`
+    : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}
+
 /** A time with the digits that tell it from one `precision` later. @param {number} time */
 export function moment(time, precision = 1000) {
   const [unit, scale] = UNITS.find(([, size]) => Math.abs(time) >= size) ?? ["ns", 1];
@@ -39,9 +49,24 @@ export function bytes(count) {
   return `${(count / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
-/** @param {string} counter @param {number} value */
+/** @type {Record<string, number>} */
+const TIME_UNITS = { ns: 1, us: 1e3, µs: 1e3, ms: 1e6, s: 1e9, seconds: 1e9 };
+
+/** Its unit ends its name, as in `CPU use (%)` or `wait_ms`. @param {string} counter @param {number} value */
 export function counterValue(counter, value) {
-  return /^memory (\w+ )?\(/.test(counter) ? bytes(value) : number(value);
+  const stated = /\(([^()]+)\)$/.exec(counter)?.[1];
+  const unit = stated ?? /[_ ]([^_ ]+)$/.exec(counter)?.[1] ?? "";
+  if (/^memory (\w+ )?\(|(\b|_)bytes\)?$/.test(counter)) return bytes(value);
+  if (Object.hasOwn(TIME_UNITS, unit) && !/per[_ ]\w+$/.test(counter))
+    return duration(value * TIME_UNITS[unit]);
+  return number(value) + (stated ? (stated === "%" ? "%" : ` ${stated}`) : "");
+}
+
+/** `312 TFLOP/s` @param {number} value @param {string} unit */
+export function rate(value, unit) {
+  const power = Math.min(5, Math.floor(Math.log10(Math.max(1, value)) / 3));
+  const prefix = ["", "k", "M", "G", "T", "P"][power];
+  return `${Number((value / 1000 ** power).toPrecision(3))} ${prefix}${unit}/s`;
 }
 
 /** @param {number} part @param {number} whole */

@@ -4,6 +4,7 @@ import { clamp, el } from "./dom.js";
 import { counted, counterValue, duration, shortPath } from "./format.js";
 import { HEADER } from "./lanes.js";
 import { kindOf, labelOf, nameOf } from "./names.js";
+import { waitWithin } from "./overlays.js";
 import { titleOf } from "./painter.js";
 import { hideTip, showTip } from "./tooltip.js";
 
@@ -57,7 +58,8 @@ export function onWheel(element, timeline, alwaysZooms = false) {
 }
 
 /** @param {Timeline} timeline @param {ReturnType<Timeline["hit"]>} hit @param {boolean} onTitle */
-function describe({ layout }, { band, slice }, onTitle) {
+function describe(timeline, { band, slice }, onTitle) {
+  const { layout } = timeline;
   if (!band) return null;
   const [lane, owner] = [layout.lanes[band.lane], titleOf(layout.groups[band.group])];
   if (onTitle && !band.header) {
@@ -78,7 +80,13 @@ function describe({ layout }, { band, slice }, onTitle) {
     ];
   }
   const facts = [kindOf(slice.name), shortPath(file, line)].filter(Boolean).join(" · ");
-  return [el("b", {}, labelOf(slice)), el("p", {}, time), el("p", "muted", facts)];
+  const wait = waitWithin(timeline, slice);
+  return [
+    el("b", {}, labelOf(slice)),
+    el("p", {}, time),
+    wait && el("p", {}, wait),
+    el("p", "muted", facts),
+  ];
 }
 
 /** @param {Timeline} timeline @param {number} x @param {number} y */
@@ -107,6 +115,7 @@ export function listenToPointer(timeline) {
   onDrag(canvas, (fromX, fromY, { shiftKey }) => {
     const { start, end } = timeline.span;
     let lastY = fromY;
+    timeline.sought = timeline.hit(fromX, fromY).band?.group ?? timeline.sought;
     /** @param {number} x @param {number} y */
     const move = (x, y) => {
       hideTip();

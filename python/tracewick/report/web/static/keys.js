@@ -1,6 +1,7 @@
 // The timeline's keyboard. The list in shell.js explains it to the user.
 
 import { clamp, isShortcut } from "./dom.js";
+import { hideLane, togglePin } from "./lane_buttons.js";
 import { marksIn, nearestMark } from "./marks.js";
 import { hideTip } from "./tooltip.js";
 
@@ -13,9 +14,7 @@ const PAN = 0.2;
 function rowsOf({ lanes, pictures, span }) {
   return lanes.bands
     .filter((band) => !band.header)
-    .flatMap(({ lane }) =>
-      (pictures.get(lane)?.rows ?? []).map((marks, row) => ({ lane, row, marks })),
-    )
+    .flatMap(({ lane }) => (pictures.get(lane)?.rows ?? []).map((marks) => ({ lane, marks })))
     .filter(({ marks }) => marksIn(marks, span).length);
 }
 
@@ -23,8 +22,11 @@ function rowsOf({ lanes, pictures, span }) {
 function moveSelection(timeline, across, down) {
   const { selected, span } = timeline;
   const rows = rowsOf(timeline);
-  const at = rows.findIndex(({ lane, row }) => lane === selected?.lane && row === selected.row);
-  const { lane, row, marks } = rows[at < 0 ? 0 : at + down] ?? {};
+  /** @param {Mark[]} marks */
+  const hasSelected = (marks) =>
+    selected && marksIn(marks, selected).some((mark) => mark.row === selected.row);
+  const at = rows.findIndex(({ lane, marks }) => lane === selected?.lane && hasSelected(marks));
+  const { lane, marks } = rows[at < 0 ? 0 : at + down] ?? {};
   if (!marks) return;
   const from = at >= 0 && selected ? selected : span;
   let mark;
@@ -38,7 +40,7 @@ function moveSelection(timeline, across, down) {
     const inside = marksIn(marksIn(marks, span), { start: from.start + 1, end: from.end - 1 });
     mark = inside[0] ?? nearestMark(marksIn(marks, span), from.start, Infinity);
   }
-  if (mark) timeline.reveal({ ...mark, lane, row }, false);
+  if (mark) timeline.reveal({ ...mark, lane }, false);
 }
 
 /** @param {Timeline} timeline @param {number} by */
@@ -47,8 +49,8 @@ function moveToGroup(timeline, by) {
   if (last >= 0) timeline.showGroup(clamp(timeline.group + by, 0, last));
 }
 
-/** @param {Timeline} timeline @param {() => number | null} pointer @param {(direction: number) => void} nextMatch */
-export function listenToKeys(timeline, pointer, nextMatch) {
+/** @param {Timeline} timeline @param {() => number | null} pointer @param {Record<string, () => unknown>} others The keys of the toolbar. */
+export function listenToKeys(timeline, pointer, others) {
   /** Around the pointer, or else the selection. @param {number} factor */
   const zoom = (factor) => {
     const { selected, span } = timeline;
@@ -69,8 +71,8 @@ export function listenToKeys(timeline, pointer, nextMatch) {
     },
     m: () => timeline.mark(timeline.selected),
     l: () => timeline.linked.length && timeline.reveal(timeline.linked[0]),
-    n: () => nextMatch(1),
-    p: () => nextMatch(-1),
+    k: () => timeline.selected && togglePin(timeline, timeline.selected.lane),
+    h: () => timeline.selected && hideLane(timeline, timeline.selected.lane),
     "[": () => moveToGroup(timeline, -1),
     "]": () => moveToGroup(timeline, 1),
     c: () => {
@@ -84,10 +86,10 @@ export function listenToKeys(timeline, pointer, nextMatch) {
     arrowdown: () => moveSelection(timeline, 0, 1),
     escape: () => (timeline.selected ? timeline.select(null) : timeline.mark(null)),
   };
-  Object.assign(keys, { "+": keys.w, "=": keys.w, "-": keys.s });
+  Object.assign(keys, others, { "+": keys.w, "=": keys.w, "-": keys.s });
   addEventListener("keydown", (event) => {
     const elsewhere =
-      event.target instanceof Element && event.target.closest("input, select, dialog");
+      event.target instanceof Element && event.target.closest("input, select, dialog, .frames");
     const act = keys[event.key.toLowerCase()];
     if (!act || elsewhere || isShortcut(event) || !timeline.element.clientHeight) return;
     event.preventDefault();

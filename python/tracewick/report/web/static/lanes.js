@@ -13,13 +13,17 @@ const PADDING = 4;
 const COUNTER = 40;
 const MOST_OPEN_GROUPS = 16;
 const FEW_ROWS = 3;
+const FEW_RANKS = 4;
 const BUSY_SHARE = 0.05;
+/** Pinned lanes that take more of the height than this scroll with the rest. */
+const MOST_STUCK_SHARE = 0.6;
 
 /**
  * @typedef {object} Band A process's header, or one of its lanes.
  * @property {number} group
  * @property {number} lane For a header, the lane that it shows while closed, or -1.
  * @property {boolean} header
+ * @property {boolean} pinned
  * @property {number} top
  * @property {number} height
  * @property {number} full The number of rows of full height.
@@ -50,17 +54,32 @@ export class Lanes {
     this.depths = layout.lanes.map(() => ({ rows: 1, labelled: 1 }));
     const stepping = this.ofGroup.findIndex((own) => layout.lanes[own[0]]?.kind === "steps");
     const sizes = this.ofGroup.map((own) => sum(own.map((lane) => layout.lanes[lane].slices)));
+    const [failed] = layout.groups
+      .filter((group) => group.failed)
+      .sort((a, b) => a.opening.end - b.opening.end);
+    const largest = sizes.reduce((best, size, at) => (size > sizes[best] ? at : best), 0);
     /** The process that is shown in full at first. */
-    this.chief =
-      stepping >= 0
-        ? stepping
-        : sizes.reduce((best, size, at) => (size > sizes[best] ? at : best), 0);
+    this.chief = failed ? layout.groups.indexOf(failed) : stepping >= 0 ? stepping : largest;
     this.open = layout.groups.map((_, at) => at === this.chief || sizes.length <= MOST_OPEN_GROUPS);
     this.folded = layout.lanes.map((lane) => lane.kind === "thread" && !lane.annotations);
+    const ranks = layout.groups.flatMap(({ rank }, at) => (rank === null ? [] : [at]));
+    for (const group of ranks.length <= FEW_RANKS ? ranks : []) this.unfold(group);
     if (layout.groups.length) this.unfold(this.chief);
+    /** @type {Set<number>} */
+    this.pinned = new Set();
+    /** @type {Set<number>} */
+    this.hidden = new Set();
+    /** @type {Set<number>} */
+    this.exposed = new Set();
+    /** Whether only the collectives of each rank are shown. */
+    this.sideBySide = false;
+    /** The one process that is shown, if it is not all. @type {number | null} */
+    this.alone = null;
     /** @type {Band[]} */
     this.bands = [];
     this.height = 0;
+    /** The height of the pinned lanes that stay on screen. */
+    this.stuck = 0;
     this.arrange({ start: 0, end: layout.length });
   }
 
@@ -85,30 +104,85 @@ export class Lanes {
     this.depths[lane] = { rows: rows.length, labelled };
   }
 
-  /** Lanes that begin after `span` or end before it take no room. @param {Span} span */
+  /** Makes a lane visible, whatever hid it. @param {number} lane */
+  expose(lane) {
+    const { group, kind } = this.layout.lanes[lane];
+    this.open[group] = true;
+    this.folded[lane] = false;
+    this.hidden.delete(lane);
+    this.exposed.add(lane);
+    if (kind !== "collectives" && !this.pinned.has(lane)) this.sideBySide = false;
+  }
+
+  /** The lane of waits that is drawn over a lane of collectives, or -1. @param {number} lane */
+  waitsOf(lane) {
+    const [own, next] = [this.layout.lanes[lane], this.layout.lanes[lane + 1]];
+    return own?.kind === "collectives" && next?.kind === "waits" ? lane + 1 : -1;
+  }
+
+  /** Lanes that begin after `span` or end before it take no room. @private @param {number} lane @param {Span} span */
+  isShown(lane, span) {
+    const { start, end, kind, from, group } = this.layout.lanes[lane];
+    if (kind === "waits" || this.pinned.has(lane) || this.hidden.has(lane)) return false;
+    if (this.sideBySide)
+      return kind === "collectives" || (kind === "steps" && group === this.chief);
+    if ((start > span.end && !from) || (end < span.start && kind !== "counter")) return false;
+    return this.open[group] && (this.exposed.has(lane) || !this.isIdleStream(lane));
+  }
+
+  /** One that only waits for events, which the calls of the API show as well. @private @param {number} lane */
+  isIdleStream(lane) {
+    const [{ kind, annotations, title }, next] = this.layout.lanes.slice(lane, lane + 2);
+    return kind === "stream" && annotations && next?.title !== title;
+  }
+
+  /** @private @param {Omit<Band, "top">} band */
+  add(band) {
+    this.bands.push({ ...band, top: this.height });
+    this.height += band.height;
+  }
+
+  /** @private @param {number} lane @param {boolean} pinned */
+  addLane(lane, pinned) {
+    const { kind, group } = this.layout.lanes[lane];
+    const { rows, labelled } = kind === "counter" ? { rows: 1, labelled: 1 } : this.depths[lane];
+    const full = this.folded[lane] ? 0 : labelled;
+    const thin = Math.min(THIN, MOST_THIN / Math.max(1, rows - full));
+    const least = kind === "counter" ? COUNTER : ROW;
+    const inner = Math.max(least, Math.ceil(full * ROW + (rows - full) * thin));
+    this.add({ group, lane, header: false, pinned, height: inner + 2 * PADDING - 1, full, thin });
+  }
+
+  /** @param {Span} span */
   arrange(span) {
     this.bands = [];
     this.height = 0;
-    /** @param {Omit<Band, "top">} band */
-    const add = (band) => {
-      this.bands.push({ ...band, top: this.height });
-      this.height += band.height;
-    };
+    for (const lane of this.pinned) this.addLane(lane, true);
     this.ofGroup.forEach((own, group) => {
-      const shown = this.open[group] ? -1 : (own[0] ?? -1);
-      add({ group, lane: shown, header: true, height: HEADER, full: 1, thin: 0 });
-      for (const lane of this.open[group] ? own : []) {
-        const { start, end, kind, from } = this.layout.lanes[lane];
-        if ((start > span.end && !from) || (end < span.start && kind !== "counter")) continue;
-        const { rows, labelled } =
-          kind === "counter" ? { rows: 1, labelled: 1 } : this.depths[lane];
-        const full = this.folded[lane] ? 0 : labelled;
-        const thin = Math.min(THIN, MOST_THIN / Math.max(1, rows - full));
-        const least = kind === "counter" ? COUNTER : ROW;
-        const inner = Math.max(least, Math.ceil(full * ROW + (rows - full) * thin));
-        add({ group, lane, header: false, height: inner + 2 * PADDING - 1, full, thin });
-      }
+      if (this.alone !== null && group !== this.alone) return;
+      const lane = this.open[group] || this.pinned.has(own[0]) ? -1 : (own[0] ?? -1);
+      if (!this.sideBySide)
+        this.add({ group, lane, header: true, pinned: false, height: HEADER, full: 1, thin: 0 });
+      for (const one of own) if (this.isShown(one, span)) this.addLane(one, false);
     });
+  }
+
+  /** Keeps the pinned lanes at the top of the screen. @param {HTMLElement} scroller */
+  stick({ scrollTop, clientHeight }) {
+    const pinned = this.bands.slice(0, this.pinned.size).filter((band) => band.pinned);
+    const height = sum(pinned.map((band) => band.height));
+    this.stuck = height <= MOST_STUCK_SHARE * clientHeight ? height : 0;
+    let top = this.stuck && Math.round(scrollTop);
+    for (const band of pinned) {
+      band.top = top;
+      top += band.height;
+    }
+  }
+
+  /** The first that is not under a pinned lane. @param {number} scrollTop @returns {Band | undefined} */
+  firstAt(scrollTop) {
+    const y = scrollTop + this.stuck;
+    return this.between(y, y).find((band) => !band.pinned);
   }
 
   /** @param {number} top @param {number} bottom */
@@ -123,8 +197,8 @@ export class Lanes {
     );
   }
 
-  /** @param {number} group */
+  /** Or its first lane, while there are no headers. @param {number} group */
   headerOf(group) {
-    return /** @type {Band} */ (this.bands.find((band) => band.group === group));
+    return this.bands.find((band) => band.group === group && !band.pinned) ?? this.bands[0];
   }
 }

@@ -48,7 +48,10 @@ async function showReport(page) {
   if (!stored) showProgress(Object.values(panels));
 
   const timeline = new TimelinePanel(stored ? storedSource(page.timeline) : await servedSource());
-  if (stored) timeline.toolbar.append(el("span", "muted", "tracewick view shows every event"));
+  if (stored)
+    timeline.toolbar.append(
+      el("span", "muted", "tracewick view shows every event, and what a range holds"),
+    );
   else timeline.toolbar.append(perfettoControl(timeline.timeline, page));
   fill(panels.timeline, timeline.element);
   shell.focusPanel();
@@ -72,9 +75,10 @@ async function showReport(page) {
   };
   const tables = new Tables(report.tables, actions);
   fill(panels.overview, overview(report, actions));
-  fill(panels.flame, new FlameGraph(report.flame, actions).element);
+  fill(panels.flame, new FlameGraph(actions).show(report.flame));
   fill(panels.tables, tables.element);
   if (report.findings.length) timeline.details.offer(findingList(report.findings, actions));
+  timeline.openOnFailure(report.findings);
   if (shell.current === "flame") shell.focusPanel();
 }
 

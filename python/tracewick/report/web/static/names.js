@@ -8,7 +8,7 @@ const known = new Map();
 /** @type {Map<number, string[]>} */
 const colors = new Map();
 /** @type {Name} */
-const UNKNOWN = { text: "", label: "", category: "", file: "", line: 0 };
+const UNKNOWN = { text: "", label: "", category: "", file: "", line: 0, wrapper: false };
 
 /** @type {Record<string, [string, number, number, number]>} The word, hue, its spread, saturation. */
 const LOOKS = {
@@ -34,15 +34,16 @@ const LOOKS = {
   request: ["Request", 20, 24, 60],
   engine_step: ["Engine step", 170, 60, 45],
   step: ["Step", 220, 0, 10],
+  steps: ["From the history", 220, 0, 10],
 };
 const LIBRARY = /-packages\/|\/lib\/python|^<|^torch\/|^[^/]*$|^nn\./;
 const COMMUNICATION = /[nr]ccl|all_?reduce_kernel|cross_device_reduce/i;
 
 /** @param {NameList} list */
 export function learnNames(list) {
-  for (const [id, [text, category, file, line]] of Object.entries(list)) {
+  for (const [id, [text, category, file, line, wrapper]] of Object.entries(list)) {
     const label = category === "kernel" ? kernelName(text) : text;
-    known.set(Number(id), { text, label, category, file, line });
+    known.set(Number(id), { text, label, category, file, line, wrapper: wrapper === 1 });
   }
 }
 

@@ -6,6 +6,7 @@ import { counted, counterValue, roundStep } from "./format.js";
 import { HEADER, ROW, rowBox } from "./lanes.js";
 import { firstFrom, samplesOf } from "./marks.js";
 import { colorOf, labelOf } from "./names.js";
+import { drawPath, shadeWaits, veilAroundSpotlight } from "./overlays.js";
 import { canvasColors } from "./theme.js";
 
 /**
@@ -47,7 +48,7 @@ function fitted(context, text, room) {
   return text;
 }
 
-class Painter {
+export class Painter {
   /** @param {Timeline} timeline */
   constructor(timeline) {
     this.timeline = timeline;
@@ -78,6 +79,12 @@ class Painter {
     this.context.fillText(fitted(this.context, text, room), x, y);
   }
 
+  /** @param {Mark} mark */
+  isFaint(mark) {
+    const { query, highlighted } = this.timeline;
+    return query ? !mark.matches : highlighted !== null && !highlighted.has(mark.name);
+  }
+
   /** Neighbours that look alike are drawn as one box. @param {Mark[]} marks @param {number} y @param {number} height */
   row(marks, y, height) {
     const { context, timeline } = this;
@@ -97,7 +104,7 @@ class Painter {
       const joined = mark.count > 1;
       const color = mark.matches && width < 6 ? this.colors.accent : colorOf(mark.name, joined);
       const fullness = joined && !mark.matches ? 0.5 + 0.2 * Math.round(mark.busy / 50) : 1;
-      const alpha = fullness * (timeline.query && !mark.matches ? UNMATCHED : 1);
+      const alpha = fullness * (this.isFaint(mark) ? UNMATCHED : 1);
       if (color !== run.color || alpha !== run.alpha || from > run.to) {
         finishRun();
         Object.assign(run, { color, alpha, from });
@@ -111,7 +118,7 @@ class Painter {
     for (const mark of labelled) {
       const text = mark.count > 1 ? counted(mark.count, "event") : labelOf(mark);
       const x = Math.round(Math.max(this.x(mark.start), this.left)) + 4;
-      context.globalAlpha = (timeline.query && !mark.matches) || mark.count > 1 ? 0.55 : 1;
+      context.globalAlpha = this.isFaint(mark) || mark.count > 1 ? 0.55 : 1;
       this.label(this.colors.ink, text, x, y + ROW / 2, this.x(mark.end) - x - 3);
     }
     context.globalAlpha = 1;
@@ -159,6 +166,7 @@ class Painter {
       const [y, height] = rowBox(band, row);
       if (y + height >= this.top && y <= this.top + this.height) this.row(marks, y, height);
     });
+    shadeWaits(this, band);
   }
 
   /** @param {number} x @param {number} y @param {boolean} open */
@@ -202,7 +210,9 @@ class Painter {
   title(band) {
     const { colors, timeline } = this;
     const lane = timeline.layout.lanes[band.lane];
-    const y = clamp(this.top + HEADER, band.top, band.top + band.height - 25) + 13;
+    const { sideBySide, stuck } = timeline.lanes;
+    const covered = band.pinned ? 0 : stuck + (sideBySide ? 0 : HEADER);
+    const y = clamp(this.top + covered, band.top, band.top + band.height - 25) + 13;
     this.box(colors.surface, 0, band.top, this.left, band.height);
     const next = timeline.layout.lanes[band.lane + 1];
     const sharesTitle = lane.annotations && next?.title === lane.title && !next.annotations;
@@ -210,7 +220,14 @@ class Painter {
     const folded = timeline.lanes.folded[band.lane];
     const isDeep = timeline.lanes.depths[band.lane].rows > 1 && lane.kind !== "counter";
     if (folded || isDeep) this.chevron(22, y, !folded);
-    const text = lane.annotations ? `${lane.title}, ranges` : lane.title;
+    const owner = titleOf(timeline.layout.groups[band.group]);
+    const own = lane.annotations ? `${lane.title}, ranges` : lane.title;
+    const needsOwner = (band.pinned || sideBySide) && timeline.layout.groups.length > 1;
+    const text = !needsOwner
+      ? own
+      : sideBySide && lane.kind === "collectives"
+        ? owner
+        : `${owner} · ${own}`;
     this.label(lane.annotations ? colors.muted : colors.text, text, 34, y, this.left - 40);
   }
 
@@ -229,13 +246,13 @@ class Painter {
     context.globalAlpha = 1;
   }
 
-  selection() {
+  /** @param {Band[]} bands */
+  selection(bands) {
     const { context, colors } = this;
-    const { selected, linked, lanes } = this.timeline;
+    const { selected, linked } = this.timeline;
     for (const slice of selected ? [...linked, selected] : []) {
-      const band = lanes.bandOf(slice.lane);
-      if (band.lane !== slice.lane) continue;
-      const [y, height] = rowBox(band, slice.row);
+      if (!bands.some((band) => band.lane === slice.lane)) continue;
+      const [y, height] = this.timeline.boxOf(slice);
       const from = Math.round(this.x(slice.start));
       context.lineWidth = 2;
       context.strokeStyle = slice === selected ? colors.text : colors.accent;
@@ -248,22 +265,42 @@ class Painter {
     }
   }
 
+  /** @param {Band[]} bands */
+  titles(bands) {
+    for (const band of bands) this.box(this.colors.surface, 0, band.top, this.left, band.height);
+    for (const band of bands) if (!band.header) this.title(band);
+    this.box(this.colors.line, this.left - 1, this.top, 1, this.height);
+  }
+
   all() {
     const { context, colors, timeline } = this;
-    const bands = timeline.lanes.between(this.top, this.top + this.height);
+    const { lanes } = timeline;
+    const shown = lanes.between(this.top, this.top + this.height);
+    const bands = shown.filter((band) => !band.pinned);
+    const pinned = shown.filter((band) => band.pinned);
     context.translate(0, -this.top);
     this.background();
     for (const band of bands) this.content(band);
-    this.selection();
-    drawArrows(context, timeline, bands, colors);
+    drawPath(this, bands);
+    veilAroundSpotlight(this);
+    this.selection(bands);
+    drawArrows(context, timeline, shown, colors);
     this.box(colors.surface, 0, this.top, this.left, this.height);
-    for (const band of bands) if (!band.header) this.title(band);
-    this.box(colors.line, this.left - 1, this.top, 1, this.height);
+    this.titles(bands);
     for (const band of bands) if (band.header) this.header(band);
-    if (bands.length && timeline.lanes.open[bands[0].group]) {
-      const next = bands.find((band) => band.group !== bands[0].group)?.top ?? Infinity;
-      this.header(timeline.lanes.headerOf(bands[0].group), Math.min(this.top, next - HEADER));
+    const first = lanes.firstAt(this.top);
+    if (first && lanes.open[first.group] && !lanes.sideBySide) {
+      const next = bands.find((band) => band.group > first.group)?.top ?? Infinity;
+      this.header(lanes.headerOf(first.group), Math.min(this.top + lanes.stuck, next - HEADER));
     }
+    if (!pinned.length) return;
+    for (const band of pinned) this.box(colors.surface, 0, band.top, this.right, band.height);
+    for (const band of pinned) this.content(band);
+    drawPath(this, pinned);
+    this.selection(pinned);
+    this.titles(pinned);
+    const last = pinned[pinned.length - 1];
+    this.box(colors.muted, 0, last.top + last.height - 1, this.right, 1);
   }
 }
 

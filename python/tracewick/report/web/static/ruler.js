@@ -1,7 +1,7 @@
 // The two strips above the lanes: a map of the whole trace, and the times on screen.
 
 import { clamp, el, freshContext } from "./dom.js";
-import { duration, moment } from "./format.js";
+import { duration, moment, sum } from "./format.js";
 import { onDrag, onWheel } from "./gestures.js";
 import { ticksOf } from "./painter.js";
 import { canvasColors } from "./theme.js";
@@ -69,7 +69,28 @@ export class Ruler {
     context.globalAlpha = 0.35;
     context.fill(new Path2D(`M${gutter} ${MAP}${outline.join("")}V${MAP}z`));
     context.globalAlpha = 1;
-    context.fillText(`Whole trace: ${duration(length)}`, 12, MAP / 2 + 1, gutter - 16);
+    const { kept, start } = this.timeline.layout.groups[this.timeline.group];
+    const isWhole = kept[kept.length - 1].start <= start;
+    context.fillText(
+      `Whole trace: ${duration(length)}`,
+      12,
+      isWhole ? MAP / 2 + 1 : 9,
+      gutter - 16,
+    );
+    if (!isWhole) {
+      context.fillStyle = colors.kept;
+      const time = duration(sum(kept.map((one) => one.end - one.start)));
+      context.fillText(`Events kept for ${time}`, 12, 22, gutter - 16);
+      for (const one of kept) {
+        const size = Math.max(3, ((one.end - one.start) / length) * width);
+        context.fillRect(
+          gutter + Math.min((one.start / length) * width, width - size),
+          MAP - 4,
+          size,
+          4,
+        );
+      }
+    }
     if (shown.end - shown.start >= length) return;
     const left = Math.round(gutter + (shown.start / length) * width);
     const frame = Math.max(2, Math.round(((shown.end - shown.start) / length) * width));

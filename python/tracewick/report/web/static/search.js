@@ -1,12 +1,13 @@
 // The timeline's search box.
 
-import { el, iconButton, searchBox } from "./dom.js";
+import { complain, el, iconButton, searchBox } from "./dom.js";
 import { counted } from "./format.js";
 
 export class Search {
   /** @param {import("./timeline.js").Timeline} timeline */
   constructor(timeline) {
     this.timeline = timeline;
+    this.moving = Promise.resolve();
     this.input = searchBox("Search names and files", (text) => this.look(text));
     this.count = el("span", { class: "muted", role: "status" });
     this.buttons = [
@@ -23,6 +24,12 @@ export class Search {
     this.look("");
   }
 
+  /** @param {string} text */
+  set(text) {
+    this.input.value = text;
+    return this.look(text);
+  }
+
   /** Highlights the matches, and returns the longest. @private @param {string} text */
   async look(text) {
     const { timeline } = this;
@@ -35,8 +42,13 @@ export class Search {
     return answer?.found;
   }
 
-  /** From the selection or else the edge of the screen, and round the end. @param {number} direction */
-  async next(direction) {
+  /** Each press waits for the one before, from whose match it goes on. @param {number} direction */
+  next(direction) {
+    this.moving = this.moving.then(() => this.move(direction)).catch(complain);
+  }
+
+  /** From the selection or else the edge of the screen, and round the end. @private @param {number} direction */
+  async move(direction) {
     const { query, source, selected, span, length } = this.timeline;
     if (!query) return;
     /** @param {number} start */
@@ -48,10 +60,18 @@ export class Search {
     if (found) await this.timeline.reveal(found);
   }
 
+  /** @param {string} query @param {Span} span */
+  async showFirstIn(query, { start }) {
+    const { timeline } = this;
+    await this.set(query);
+    const [lane] = timeline.lanes.ofGroup[timeline.group];
+    const { found } = await timeline.source.find(query, 1, { start, lane, row: 0 });
+    if (found && found.start <= timeline.span.end) await timeline.reveal(found);
+  }
+
   /** @param {string} query */
   async showLongest(query) {
-    this.input.value = query;
-    const found = await this.look(query);
+    const found = await this.set(query);
     if (!found) return;
     this.timeline.frame(found, 1);
     await this.timeline.reveal(found, false);

@@ -39,5 +39,7 @@ export async function servedSource() {
     // Of joined slices, the longest. The next slice may start where these end.
     details: ({ lane, row, start, end }) =>
       askWithNames("slice", { lane, row, start, end: Math.max(start, end - 1) }),
+    contents: (group, { start, end }) => askWithNames("contents", { group, start, end }),
+    path: (group, { start, end }, resolution) => ask("path", { group, start, end, resolution }),
   };
 }

@@ -24,6 +24,11 @@ const KEYS = {
     ["N P", "Next or previous match"],
     ["[ ]", "Go to the previous or next process"],
     ["C", "Fold or unfold the selection's lane; or click its title"],
+    ["K H", "Pin or hide the selection's lane; or point at its title"],
+    ["U", "Show or fold torch's wrapper frames"],
+    ["R", "Put the ranks' collectives side by side"],
+    ["X", "Highlight the critical path"],
+    ["V", "Compare the step with a typical one"],
     ["Esc", "Clear the selection"],
   ],
 };
@@ -71,7 +76,8 @@ export class Shell {
       iconButton("?", "Keys (?)", () => this.help.showModal()),
     );
     document.body.append(header, el("main", {}, ...Object.values(this.panels)), this.help);
-    const follow = () => this.reveal(names.find((name) => location.hash === `#${name}`) ?? first);
+    const follow = () =>
+      this.reveal(names.find((name) => location.hash.split("?")[0] === `#${name}`) ?? first);
     addEventListener("hashchange", follow);
     addEventListener("keydown", (event) => this.onKey(event));
     follow();

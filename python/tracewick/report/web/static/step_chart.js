@@ -1,7 +1,7 @@
 // The time of each step, and what it went on.
 
 import { card, cssShare, el, styled } from "./dom.js";
-import { duration, moment, number, roundStep } from "./format.js";
+import { clockTime, counted, duration, moment, number, roundStep } from "./format.js";
 import { legend, stack } from "./split_chart.js";
 import { explorable, partsTable } from "./tooltip.js";
 
@@ -14,6 +14,20 @@ export function columnAxis(labels) {
       styled(el("span", {}, label), { left: cssShare((at + 0.5) / labels.length) }),
   );
   return el("div", { class: "column-axis", "aria-hidden": "true" }, ...ticks);
+}
+
+/** Round numbers of steps, each at its true place and with the time by then. @param {StepBar[]} bars */
+function stepAxis(bars) {
+  const [first, last] = [bars[0].step, Math.max(...bars.map((bar) => bar.last))];
+  const every = roundStep((last - first + 1) / 10);
+  const ticks = [];
+  for (let step = Math.ceil(first / every) * every; step <= last; step += every) {
+    const bar = bars.filter((one) => one.step <= step).pop() ?? bars[0];
+    const time = bar.start + (step - bar.step) * bar.time;
+    const label = el("span", {}, number(step), el("small", {}, clockTime(time)));
+    ticks.push(styled(label, { left: cssShare((step - first + 0.5) / (last - first + 1)) }));
+  }
+  return el("div", "column-axis with-times", ...ticks);
 }
 
 /** @param {Steps} steps @param {Actions} actions */
@@ -32,24 +46,31 @@ export function stepChart({ parts, bars, note }, actions) {
       },
     ),
   );
-  const columns = bars.map(({ time, slowest: peak, values, warmUp }) => {
+  // Each is as wide as its steps, up to the next bar.
+  const widths = bars.map(({ step, last }, at) =>
+    Math.max(0, (bars[at + 1]?.step ?? last + 1) - step),
+  );
+  const lacksEvents = bars.some(({ step, last, kept }) => kept <= last - step);
+  const columns = bars.map(({ time, slowest: peak, values, warmUp, kept }, at) => {
     const bar = styled(stack(parts, values), { height: cssShare(Math.min(1, time / top)) });
     bar.classList.toggle("warm-up", warmUp);
     bar.classList.toggle("beyond", time > top);
     const mark =
       peak !== null &&
       styled(el("span", "peak"), { bottom: cssShare(Math.min(1, peak.time / top)) });
-    return el("div", {}, bar, mark);
+    const column = el("div", lacksEvents && kept ? "kept" : "", bar, mark);
+    return styled(column, { "flex-grow": `${widths[at]}` });
   });
   const grid = explorable(
     el("div", { class: "columns", "aria-label": "Step times" }, ...columns),
     bars.length,
     (at) => {
-      const { step, last, time, slowest: peak, warmUp, values } = bars[at];
+      const { step, last, time, slowest: peak, warmUp, values, kept } = bars[at];
       const remarks = [
         warmUp && "warm-up",
         peak && `slowest: step ${peak.step}, ${duration(peak.time)}`,
         peak?.owner,
+        lacksEvents && `events kept for ${counted(kept, "step")}`,
       ];
       const steps = step === last ? `Step ${step}` : `Steps ${step}\u2013${last}`;
       return [
@@ -65,8 +86,10 @@ export function stepChart({ parts, bars, note }, actions) {
   const plot = el("div", "plot", ...lines, grid);
   return card(
     "Step times",
-    [note, warmUp, beyond].filter(Boolean).join(" "),
-    el("div", "with-axes", plot, columnAxis(bars.map((bar) => number(bar.step)))),
+    [note, warmUp, beyond, lacksEvents && "Green below a bar: the timeline has its events."]
+      .filter(Boolean)
+      .join(" "),
+    el("div", "with-axes", plot, stepAxis(bars)),
     legend(
       parts,
       bars.map((bar) => bar.values),

@@ -76,7 +76,11 @@ export function storedSource({ layout, activity, layers }) {
         : found.sort((a, b) => length(b) - length(a));
       return { count: found.length, found: ahead[0] ?? null };
     },
-    async details(slice) {
+    async details(place) {
+      const near = marksIn(lanes[place.lane]?.[place.row] ?? [], place);
+      const own = near.find(({ start }) => start === place.start);
+      if (!own) return null;
+      const slice = { ...own, lane: place.lane };
       const { kind, group } = layout.lanes[slice.lane];
       const opposite = { thread: "stream", stream: "thread" }[kind];
       const linked = all((mark, lane) => {

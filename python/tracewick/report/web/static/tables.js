@@ -6,7 +6,15 @@ import { queryFor } from "./names.js";
 
 const PAGE = 100;
 const FIRST = ["functions", "operators", "kernels", "stragglers", "compilations", "steps"];
-const OF_SLICES = ["functions", "operators", "kernels", "annotations", "gpu_copies"];
+const OF_SLICES = [
+  "functions",
+  "operators",
+  "kernels",
+  "annotations",
+  "gpu_copies",
+  "in_the_range",
+  "differences",
+];
 const IDS = /^(\w+_)?(process|pid|tid|rank|step|line|device|sequence)$/;
 
 /** @param {Table[]} tables @param {string} name @returns {Record<string, Cell>[]} */
@@ -36,7 +44,7 @@ function compare(a, b, sign) {
 }
 
 export class Tables {
-  /** @param {Table[]} tables @param {Actions | null} actions Null if there is no timeline. */
+  /** @param {Table[]} tables @param {Omit<Actions, "browse"> | null} actions Null if there is no timeline. */
   constructor(tables, actions) {
     /** @param {Table} table */
     const standing = (table) =>

@@ -43,6 +43,7 @@ export function canvasColors() {
     text: value("text"),
     muted: value("muted"),
     accent: value("accent"),
+    kept: value("green"),
     ink: value("ink"),
     font: value("font"),
   };

@@ -2,7 +2,8 @@
 
 import { clamp, el } from "./dom.js";
 import { HEADER, Lanes, ROW, rowAt, rowBox } from "./lanes.js";
-import { nearestMark, sampleAt } from "./marks.js";
+import { marksIn, nearestMark, sampleAt, withoutWrappers } from "./marks.js";
+import { nameOf } from "./names.js";
 import { paint } from "./painter.js";
 import { onThemeChange } from "./theme.js";
 
@@ -15,7 +16,7 @@ const [MARGIN, OVERSCAN] = [0.2, 150];
 
 export class Timeline {
   /** @param {Source} source */
-  constructor(source) {
+  constructor(source, label = "Timeline") {
     this.source = source;
     this.layout = source.layout;
     this.length = Math.max(SHORTEST_SPAN, this.layout.length);
@@ -33,13 +34,20 @@ export class Timeline {
     /** @type {Span | null} */
     this.range = null;
     this.query = "";
+    this.showsWrappers = false;
+    /** The names that stand out, if some do. @type {Set<number> | null} */
+    this.highlighted = null;
+    /** The critical path of the processes on screen, while it is shown. @type {Map<number, PathPiece[]> | null} */
+    this.path = null;
+    /** All but this stretch is veiled. @type {Span | null} */
+    this.spotlit = null;
     this.sought = 0;
     /** The height on screen at which lanes stay put while others grow or shrink. */
     this.anchorY = HEADER;
     /** Scrolls to what was asked for, again whenever heights change, until they have settled. @type {(() => void) | null} */
     this.pursue = null;
-    /** @type {{draw: (() => void)[], select: ((details: Details | null) => void)[]}} */
-    this.listeners = { draw: [], select: [] };
+    /** @type {Record<"draw" | "settle" | "mark", (() => void)[]> & {select: ((details: Details | null) => void)[]}} */
+    this.listeners = { draw: [], settle: [], mark: [], select: [] };
     this.fetching = this.drawing = false;
 
     this.canvas = el("canvas");
@@ -50,7 +58,7 @@ export class Timeline {
         class: "lanes",
         tabindex: "0",
         role: "application",
-        "aria-label": "Timeline",
+        "aria-label": label,
         "aria-busy": "true",
         "data-first": "",
       },
@@ -74,7 +82,8 @@ export class Timeline {
   get group() {
     const { scrollTop, clientHeight } = this.element;
     const groups = this.lanes
-      .between(scrollTop + 1, scrollTop + clientHeight)
+      .between(scrollTop + this.lanes.stuck + 1, scrollTop + clientHeight)
+      .filter((band) => !band.pinned)
       .map((band) => band.group);
     return groups.includes(this.sought) ? this.sought : (groups[0] ?? 0);
   }
@@ -119,15 +128,33 @@ export class Timeline {
   }
 
   /** @param {Span} span */
-  frame({ start, end }, margin = 0.08) {
+  frame({ start, end }, margin = 0.08, smoothly = true) {
     const room = end > start ? (end - start) * margin : (this.span.end - this.span.start) / 20;
-    this.moveTo({ start: start - room, end: end + room }, true);
+    this.moveTo({ start: start - room, end: end + room }, smoothly);
   }
 
   /** @param {Span | null} range */
   mark(range) {
     this.range = range;
+    for (const listener of this.listeners.mark) listener();
     this.update();
+  }
+
+  /** @param {boolean} shown */
+  showWrappers(shown) {
+    if (shown === this.showsWrappers) return;
+    this.showsWrappers = shown;
+    for (const picture of this.pictures.values()) picture.resolution = -1;
+    this.rearrange();
+  }
+
+  /** The top and height of the row in which a slice is drawn. @param {Position} slice */
+  boxOf({ lane, row, start }) {
+    const level = (this.pictures.get(lane)?.rows ?? []).findIndex((marks) =>
+      marksIn(marks, { start, end: start }).some((mark) => mark.row === row),
+    );
+    const band = this.lanes.bandOf(lane);
+    return rowBox(band, level >= 0 ? level : Math.min(row, this.lanes.depths[lane].rows - 1));
   }
 
   /** @param {number} x @param {number} otherX */
@@ -157,11 +184,12 @@ export class Timeline {
   reveal(slice, zoomIfNarrow = true) {
     const [length, own] = [this.span.end - this.span.start, slice.end - slice.start];
     if (zoomIfNarrow && own > 0 && (own / length) * this.width < LABEL_PIXELS) this.frame(slice, 3);
+    else if (zoomIfNarrow && own > length) this.frame(slice);
     else if (slice.end < this.span.start || slice.start > this.span.end) {
       this.pan((slice.start - this.span.start) / length - 0.3, true);
     }
-    this.lanes.open[this.layout.lanes[slice.lane].group] = true;
-    this.lanes.folded[slice.lane] = false;
+    this.lanes.expose(slice.lane);
+    if (nameOf(slice.name).wrapper) this.showWrappers(true);
     this.pursue = () => this.scrollTo(slice, 2 * ROW);
     const selecting = this.select(slice);
     this.rearrange();
@@ -169,13 +197,14 @@ export class Timeline {
   }
 
   /** As little as it takes. @private @param {Slice} slice @param {number} margin */
-  scrollTo({ lane, row }, margin) {
-    const [top, height] = rowBox(this.lanes.bandOf(lane), row);
+  scrollTo(slice, margin) {
+    if (this.lanes.stuck && this.lanes.pinned.has(slice.lane)) return;
+    const [top, height] = this.boxOf(slice);
     const { scrollTop, clientHeight } = this.element;
     this.element.scrollTop = clamp(
       scrollTop,
       top + height + margin - clientHeight,
-      top - HEADER - margin,
+      top - this.lanes.stuck - HEADER - margin,
     );
   }
 
@@ -183,7 +212,8 @@ export class Timeline {
   showGroup(group) {
     this.sought = group;
     this.lanes.unfold(group);
-    this.pursue = () => (this.element.scrollTop = this.lanes.headerOf(group).top);
+    this.pursue = () =>
+      (this.element.scrollTop = this.lanes.headerOf(group).top - this.lanes.stuck);
     this.rearrange();
   }
 
@@ -191,8 +221,9 @@ export class Timeline {
   hit(x, y) {
     const { scrollTop } = this.element;
     const [under] = this.lanes.between(scrollTop + y, scrollTop + y);
-    const [first] = this.lanes.between(scrollTop, scrollTop);
-    const band = y < HEADER && first && !first.header ? this.lanes.headerOf(first.group) : under;
+    const first = this.lanes.firstAt(scrollTop);
+    const isOnHeader = !this.lanes.sideBySide && !under?.pinned && y < this.lanes.stuck + HEADER;
+    const band = isOnHeader && first && !first.header ? this.lanes.headerOf(first.group) : under;
     if (!band || x < this.gutter) return { band, slice: null };
     const rows = this.pictures.get(band.lane)?.rows ?? [];
     const [row, time] = [rowAt(band, scrollTop + y), this.timeAt(x)];
@@ -200,15 +231,16 @@ export class Timeline {
       this.layout.lanes[band.lane]?.kind === "counter"
         ? sampleAt(rows, time)
         : nearestMark(rows[row] ?? [], time, this.timeAt(x + 3) - time);
-    return { band, slice: mark ? { lane: band.lane, row, ...mark } : null };
+    return { band, slice: mark ? { ...mark, lane: band.lane } : null };
   }
 
   /** After a change to what is open or how deep. */
   rearrange() {
     const y = this.element.scrollTop + this.anchorY;
-    const [anchor] = this.lanes.between(y, y);
+    const anchor = this.lanes.between(y, y).find((band) => !band.pinned);
     const margin = MARGIN * (this.span.end - this.span.start);
     this.lanes.arrange({ start: this.span.start - margin, end: this.span.end + margin });
+    this.lanes.stick(this.element);
     const { clientHeight } = this.element;
     this.canvas.style.height = `${clientHeight}px`;
     this.extent.style.height = `${Math.max(clientHeight, this.lanes.height + HEADER)}px`;
@@ -218,7 +250,7 @@ export class Timeline {
         ? this.lanes.headerOf(anchor.group)
         : this.lanes.bandOf(anchor.lane);
       const within = Math.min(y - anchor.top, now.height - 1);
-      if (now.lane === anchor.lane || anchor.header)
+      if (!now.pinned && (now.lane === anchor.lane || anchor.header))
         this.element.scrollTop = now.top + within - this.anchorY;
     }
     this.update();
@@ -227,6 +259,7 @@ export class Timeline {
   /** Draws with the marks at hand, and fetches better ones. */
   update() {
     if (!this.element.clientHeight) return;
+    this.lanes.stick(this.element);
     this.element.setAttribute("aria-busy", "true");
     this.fetchMarks();
     if (this.drawing) return;
@@ -247,7 +280,27 @@ export class Timeline {
     else if (!this.fetching) {
       this.pursue = null;
       this.element.setAttribute("aria-busy", "false");
+      for (const listener of this.listeners.settle) listener();
     }
+  }
+
+  /** @param {boolean} shown */
+  showPath(shown) {
+    this.path = shown ? new Map() : null;
+    for (const picture of this.pictures.values()) picture.resolution = -1;
+    this.update();
+  }
+
+  /** @private @param {number[]} lanes @param {Span} span @param {number} resolution */
+  async fetchPath(lanes, span, resolution) {
+    const { path, source, layout } = this;
+    if (!path) return;
+    const groups = new Set(lanes.map((lane) => layout.lanes[lane].group));
+    const fetching = [...groups].map(async (group) => {
+      if (this.lanes.open[group])
+        path.set(group, (await source.path?.(group, span, resolution)) ?? []);
+    });
+    await Promise.all(fetching);
   }
 
   /** One request at a time, so that a fast gesture skips the zooms that it passes. @private */
@@ -260,7 +313,7 @@ export class Timeline {
     const { scrollTop, clientHeight } = this.element;
     const near = this.lanes
       .between(scrollTop - OVERSCAN, scrollTop + clientHeight + OVERSCAN)
-      .map((band) => band.lane);
+      .flatMap(({ lane }) => [lane, this.lanes.waitsOf(lane)]);
     const stale = near.filter((lane) => {
       const held = this.pictures.get(lane);
       const covers = held && held.start <= span.start && span.end <= held.end;
@@ -274,11 +327,14 @@ export class Timeline {
     this.fetching = true;
     try {
       const pictures = await this.source.picture(stale, wanted, resolution, query);
+      await this.fetchPath(stale, wanted, resolution);
       for (const lane of this.pictures.keys()) if (!near.includes(lane)) this.pictures.delete(lane);
       stale.forEach((lane, at) => {
-        this.pictures.set(lane, { ...wanted, rows: pictures[at], resolution, query });
-        this.lanes.measure(lane, pictures[at], (mark, row) => {
-          if (this.selected?.lane === lane && this.selected.row === row) return true;
+        const folds = !this.showsWrappers && this.layout.lanes[lane].kind === "thread";
+        const rows = folds ? withoutWrappers(pictures[at]) : pictures[at];
+        this.pictures.set(lane, { ...wanted, rows, resolution, query });
+        this.lanes.measure(lane, rows, (mark) => {
+          if (this.selected?.lane === lane && this.selected.row === mark.row) return true;
           return mark.count === 1 && mark.end - mark.start >= LABEL_PIXELS * pixel;
         });
       });

@@ -4,8 +4,8 @@
 /**
  * @typedef {{start: number, end: number}} Span
  * @typedef {Span & {process: number, rank: number | null}} Place
- * @typedef {Record<string, [string, string, string, number]>} NameList
- * @typedef {{text: string, label: string, category: string, file: string, line: number}} Name
+ * @typedef {Record<string, [string, string, string, number, number]>} NameList
+ * @typedef {{text: string, label: string, category: string, file: string, line: number, wrapper: boolean}} Name
  *
  * @typedef {object} Actions What one part of the page can ask of the others.
  * @property {(place: Place) => void} visit Shows a stretch of a process on the timeline.
@@ -15,12 +15,14 @@
 
 /**
  * @typedef {{label: string, value: string, detail: string, place: Place | null}} Tile
- * @typedef {{text: string, evidence: string, stake: number, place: Place | null}} Finding
+ * @typedef {{text: string, evidence: string, stake: number, failure: boolean, place: Place | null}} Finding
  * @typedef {[string, string][]} Parts The key and the label of each.
  *
  * @typedef {object} StepBar
  * @property {number} step The first of those that it stands for.
  * @property {number} last
+ * @property {number} start
+ * @property {number} kept How many of them still have their events.
  * @property {number} time
  * @property {{step: number, time: number, owner: string | null} | null} slowest
  * @property {boolean} warmUp
@@ -108,7 +110,9 @@
  */
 
 /**
- * @typedef {Span & {process: number, pid: number, rank: number | null, name: string, host: string}} Group
+ * @typedef {{process: number, pid: number, rank: number | null, name: string, host: string}} Process
+ * @typedef {{failed: boolean, opening: Span, typical: Span | null, kept: Span[]}} Sights
+ * @typedef {Span & Process & Sights} Group
  *
  * @typedef {object} Lane
  * @property {number} group
@@ -129,13 +133,31 @@
  * @property {number} busy A percentage.
  * @property {number} link For a counter its value; for a step or collective its number plus 1.
  * @property {boolean} matches
+ * @property {number} row In the lane as it is stored. It is drawn higher while wrappers are folded.
  *
  * @typedef {{start: number, lane: number, row: number}} Position Slices are ordered by these.
  * @typedef {Span & {lane: number, row: number, name: number, link: number, count?: number}} Slice
  * @typedef {{lanes: number[][][], names: NameList}} Picture
  * @typedef {{layout: Layout, activity: number[], layers: (Picture & Span)[]}} StoredTimeline
  *
+ * @typedef {object} Launcher The code behind a piece of GPU work.
+ * @property {Slice | null} operator
+ * @property {Slice | null} forward
+ * @property {Slice | null} function
+ * @property {string} shapes
+ * @property {string} module
+ * @property {number | null} flops_per_second
+ * @property {number | null} bytes_per_second
+ * @property {number} kernels
+ * @property {boolean} of_like_call
+ *
+ * @typedef {{name: number, calls: number, total_ns: number, self_ns: number | null}} NameTotal
+ * @typedef {{lane: number, parent: number, name: number, calls: number, total_ns: number}} Stack
+ * @typedef {{totals: NameTotal[], totalCount: number, stacks: Stack[]}} Contents
+ * @typedef {Span & {lane: number}} PathPiece
+ *
  * @typedef {object} Details
+ * @property {Launcher | null} [launcher]
  * @property {Slice} slice
  * @property {string} [fullName]
  * @property {{open: boolean, clipped: boolean, inherited: boolean, count: number, longest: number}} [facts]
@@ -150,7 +172,9 @@
  * @property {(lanes: number[], span: Span, resolution: number, text: string) => Promise<Mark[][][]>} picture
  * @property {(text: string, direction: number, from: Position) => Promise<{count: number, found: Slice | null}>} find
  *   The next match, the one before, or with a `direction` of 0 the longest.
- * @property {(slice: Slice) => Promise<Details>} details
+ * @property {(place: Position & Span) => Promise<Details | null>} details
+ * @property {(group: number, span: Span) => Promise<Contents>} [contents] These two need every event.
+ * @property {(group: number, span: Span, resolution: number) => Promise<PathPiece[]>} [path]
  */
 
 /**

@@ -1,0 +1,24 @@
+#pragma once
+
+// Where in a process a look at the timeline should begin.
+
+#include <optional>
+#include <vector>
+
+#include "trace/part.hpp"
+
+namespace tracewick::analysis::view {
+
+struct Sights {
+  /// Of the steady steps whose events are all there, the one of median length.
+  std::optional<trace::Interval> typical_step;
+  /// The moments before a failure; else the typical step or request; else what follows the imports.
+  trace::Interval opening;
+  bool has_failed = false;
+  /// Where the loop's thread has its events, in order.
+  std::vector<trace::Interval> kept;
+};
+
+Sights sights_of(const trace::Process& process);
+
+}  // namespace tracewick::analysis::view
