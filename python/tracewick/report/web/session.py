@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import os
 import tempfile
 import threading
 from collections.abc import Callable, Mapping
@@ -20,6 +21,7 @@ Answer = tuple[str, bytes | BinaryIO]  # The content type and the body.
 MOST_LINKED = 500
 MOST_TOTALS = 2000
 NARROWEST_STACK = 0.001
+LEAST_URGENT = 19
 
 
 def _numbers(text: str) -> list[int]:
@@ -62,6 +64,7 @@ class Session:
     def publish(self, tables: Report) -> None:
         self._report = encode(report.summary(self._viewer, tables, served=True)).encode()
         self._reported.set()
+        os.nice(LEAST_URGENT)  # Only this thread, so that the requests go first.
         self._viewer.prepare_contents()
 
     def _summary(self, _: Query) -> Answer:
