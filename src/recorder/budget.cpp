@@ -20,6 +20,11 @@ constexpr double kDetailsPart = 0.4;
 constexpr double kMessagesPart = 0.2;
 /// A job may say this much of its part at once.
 constexpr Budget::Time kBurstOfMessages = 1s;
+/// A message that seems to cost more lost its core meanwhile, and must not silence later ones.
+constexpr Budget::Time kMostCostOfAMessage = 200us;
+/// The calls of modules are not muted before they have cost this much, so that the layers' times
+/// come from some steady steps.
+constexpr Budget::Time kCostOfFirstModules = 2ms;
 /// A profile hook can make Python five times as slow.
 constexpr double kMostShareOfAHook = 0.8;
 
@@ -46,8 +51,14 @@ std::vector<NameId> Budget::spend(const Spending& spent, Time now, Prices prices
   for (const NameId id : spent.begun) {
     const Name& name = names_[id];
     if (name.category == Category::kOperator) operations += name.weight;
-    if (name.category == Category::kPythonCall || name.category == Category::kCCall)
-      add_call(id, name.weight * kPriceMargin * prices.call);
+    if (name.category != Category::kPythonCall && name.category != Category::kCCall) continue;
+    const double cost = name.weight * kPriceMargin * prices.call;
+    const bool is_module = name.weight == trace::weight_of(trace::Role::kModuleCall);
+    if (may_mute_ && is_module && on_first_modules_ < as_number(kCostOfFirstModules)) {
+      on_first_modules_ += cost;
+    } else {
+      add_call(id, cost);
+    }
   }
   for (const auto& [id, cost] : spent.on_extras) add_call(id, kPriceMargin * cost);
   has_detail_ = has_detail_ || operations != 0;
@@ -83,6 +94,10 @@ bool Budget::may_add_message(Time now) {
   const double earned = rate * as_number(now - std::exchange(messages_paid_to_, now));
   message_credit_ = std::min(message_credit_ + earned, rate * as_number(kBurstOfMessages));
   return message_credit_ >= 0;
+}
+
+void Budget::spend_on_message(double cost) {
+  message_credit_ -= std::min(cost, as_number(kMostCostOfAMessage));
 }
 
 void Budget::add_to_window(NameId id, double cost) {

@@ -46,7 +46,7 @@ class Budget {
   void spend_on_devices(std::size_t calls, Prices prices);
   /// For a print, a log record or an exception. These have a small part of their own.
   [[nodiscard]] bool may_add_message(Time now);
-  void spend_on_message(double cost) { message_credit_ -= cost; }
+  void spend_on_message(double cost);
 
   DetailCredit& detail() { return detail_; }
 
@@ -69,6 +69,7 @@ class Budget {
   Time window_start_;
   std::vector<format::NameId> in_window_;
   double window_cost_ = 0;
+  double on_first_modules_ = 0;
 
   DetailCredit detail_;
   bool has_detail_ = false;

@@ -110,7 +110,10 @@ void DeviceWork::find_gaps(const Process& process) {
     Nanos issued = std::max(gap.time.end, process.time.end);
     Nanos begun = issued;
     for (const Stream& stream : streams) {
-      const auto next = std::ranges::lower_bound(stream.work, gap.time.end, {}, &Work::issued);
+      auto next = std::ranges::lower_bound(stream.work, gap.time.end, {}, &Work::issued);
+      // The capture may come on late or not at all, and work from the gap may still be reported.
+      // Only a launch shows that it is on.
+      while (gap.lacks_gpu && next != stream.work.end() && next->launch == kNone) ++next;
       if (next == stream.work.end()) continue;
       issued = std::min(issued, next->issued);
       begun = std::min(begun, next->time.start);

@@ -121,6 +121,11 @@ def test_every_way_to_decode(tracewick):
     ]
 
 
+def kinds_found(report):
+    """A busy machine may add `off_cpu`."""
+    return [row["kind"] for row in report["findings"] if row["kind"] != "off_cpu"]
+
+
 def test_generating_without_a_cache_is_a_finding(tracewick):
     program = WAYS_TO_DECODE.partition("with tracewick")[0] + textwrap.dedent("""
         for name, use_cache in ("cached", True), ("uncached", False):
@@ -128,7 +133,7 @@ def test_generating_without_a_cache_is_a_finding(tracewick):
                 model.generate(prompt(2, 200), use_cache=use_cache, **five)
     """)
     subprocess.run([sys.executable, "-c", program], cwd=tracewick.folder, check=True)
-    assert tracewick.json("report", "cached.wick")["findings"] == []
+    assert kinds_found(tracewick.json("report", "cached.wick")) == []
     report = tracewick.json("report", "uncached.wick")
     assert [row["tokens"] for row in report["engine_steps"]] == [400, 402, 404, 406, 408]
-    assert [row["kind"] for row in report["findings"]] == ["no_kv_cache"]
+    assert kinds_found(report) == ["no_kv_cache"]

@@ -58,7 +58,7 @@ def tab(browser):
 
 
 @pytest.fixture
-def view(tracewick):
+def view(tracewick, request):
     """Starts `tracewick view`, and returns the process with its `url` and first `lines`."""
     started = []
 
@@ -70,7 +70,10 @@ def view(tracewick):
         process.url = process.lines[0].split()[1]
         return process
 
+    page = request.getfixturevalue("tab") if "tab" in request.fixturenames else None
     yield start
+    if page:  # One that is still asking would report the server's end.
+        page.close()
     for process in started:
         process.kill()
         process.communicate()

@@ -144,8 +144,10 @@ class Loader:
         stalled, count = self.stalls()
         if count >= FEWEST_REGULAR_RUNS:
             return False
-        whole, rare = self.loop.without_tracing(), min(stalled, lost) if count else 0
         is_receiving = self.keeps_up() and not self.only_hands_over(lost)
+        if is_receiving:  # Other rules claim the time in which the receiver was not let run.
+            lost -= sum(row["total_ns"] - own_time(row) for row in self.loop.of_kind("data"))
+        whole, rare = self.loop.without_tracing(), min(stalled, lost) if count else 0
         usual_share = TOLERABLE_SHARE if is_receiving else LOADING_SHARE
         is_either = is_receiving or rare > 0
         return is_either and rare < TOLERABLE_SHARE * whole and lost - rare < usual_share * whole

@@ -3,15 +3,24 @@
 import { decodePicture } from "./marks.js";
 import { learnNames } from "./names.js";
 
+// Leaving the page fails the requests that are under way, which is no fault of the server's.
+let isLeaving = false;
+addEventListener("pagehide", () => (isLeaving = true));
+addEventListener("pageshow", () => (isLeaving = false));
+
+/** @returns {Promise<never>} */
+function failToConnect() {
+  if (isLeaving) return new Promise(() => {});
+  throw new Error("tracewick view does not answer. Start it again, and open the new address.");
+}
+
 /** @param {string} route @param {Record<string, string | number>} values */
 export async function request(route, values = {}) {
   const query = new URLSearchParams(location.search);
   for (const [key, value] of Object.entries(values)) {
     query.set(key, typeof value === "number" ? String(Math.round(value)) : value);
   }
-  const response = await fetch(`${route}?${query}`).catch(() => {
-    throw new Error("tracewick view does not answer. Start it again, and open the new address.");
-  });
+  const response = await fetch(`${route}?${query}`).catch(failToConnect);
   if (!response.ok) throw new Error(await response.text());
   return response;
 }
