@@ -139,7 +139,7 @@ class ModuleScan {
   }
 
   [[nodiscard]] bool counts(const trace::Step& step) const {
-    return step.is_steady() && step.events != trace::StepEvents::kGone &&
+    return step.is_steady() && (step.events != trace::StepEvents::kGone || !needs_operators_) &&
            step.host.end <= muted_at_;
   }
 
@@ -154,6 +154,10 @@ class ModuleScan {
           muted_at_ = std::max(muted_at_, slice.start);
       });
     }
+    // If operators were off in all steps until then, their forward passes are all that is known.
+    needs_operators_ = input_.process.has_lost_events() ||
+                       std::ranges::any_of(input_.process.steps.list,
+                                           [this](const auto& step) { return counts(step); });
   }
 
   /// The node that accumulates a parameter's gradient has no number, and follows the one that made
@@ -238,6 +242,7 @@ class ModuleScan {
   std::size_t open_nodes_ = 0;
   std::uint32_t last_nodes_scope_ = kNoScope;
   Nanos muted_at_ = trace::kAllTime.end;
+  bool needs_operators_ = true;
   bool is_loop_ = false;
   bool has_nodes_ = false;
   bool has_sequences_ = false;

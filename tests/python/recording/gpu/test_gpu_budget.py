@@ -1,5 +1,7 @@
 """A budget switches the capture off for most steps, and the figures come from the others."""
 
+import json
+
 import pytest
 
 MS = 1e6
@@ -39,6 +41,24 @@ def test_a_busy_gpu_is_not_taken_for_idle_between_the_recorded_steps(play, name)
     busy = sum(row["gpu_busy_ns"] for row in report["history"])
     assert busy == pytest.approx(600 * 10 * MS, rel=0.1)
     assert "host_bound" not in {row["kind"] for row in report["findings"]}
+
+
+def test_steps_for_which_the_capture_came_on_too_late_are_not_counted(play, tracewick):
+    """A kernel from before may be reported then, but no launch is."""
+    trace = play("roctracer", JOB.format(kernel_us=100, pause_ms=0), "", "--budget", "1%")
+    tracewick("export", trace.folder, "-o", "late.json")
+    file = tracewick.folder / "late.json"
+    exported = json.loads(file.read_text())
+    events = exported["traceEvents"]
+    launches = {e["args"]["correlation"]: e for e in events if e.get("name") == "hipLaunchKernel"}
+    *_, first, following = sorted(link for link in launches if link - 1 not in launches)
+    missed = [e for e in events if first <= e.get("args", {}).get("correlation", 0) < following]
+    kernel = next(event for event in missed if event["name"] == "gemm")
+    gone = set(map(id, missed))
+    exported["traceEvents"] = [event for event in events if id(event) not in gone]
+    exported["traceEvents"].append({**kernel, "ts": launches[first]["ts"]})
+    file.write_text(json.dumps(exported))
+    assert {row["kernels"] for row in tracewick.json("report", file)["gpu_steps"]} == {100}
 
 
 def test_an_idle_gpus_stake_is_that_of_all_steps(play):
