@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "sources/cpython/frames.hpp"
 #include "sources/cpython/objects.hpp"
 
 namespace tracewick::cpython {
@@ -123,19 +124,19 @@ class CodeFacts {
   std::vector<std::pair<int, int>> waiting_;
 };
 
+Py_ssize_t facts_slot = -1;
+
 /// Kept with the code. Null if memory runs out.
 const CodeFacts* facts_of(PyCodeObject* code) {
-  static const Py_ssize_t kSlot =
-      _PyEval_RequestCodeExtraIndex([](void* facts) { delete static_cast<CodeFacts*>(facts); });
   auto* const object = reinterpret_cast<PyObject*>(code);
   void* known = nullptr;
-  if (kSlot < 0 || _PyCode_GetExtra(object, kSlot, &known) != 0 || known != nullptr)
+  if (facts_slot < 0 || _PyCode_GetExtra(object, facts_slot, &known) != 0 || known != nullptr)
     return static_cast<const CodeFacts*>(known);
   const Reference bytecode = checked(PyCode_GetCode(code));
   if (!bytecode) return nullptr;
   try {
     auto facts = std::make_unique<CodeFacts>(code, bytes_in(bytecode.get()));
-    if (_PyCode_SetExtra(object, kSlot, facts.get()) == 0) return facts.release();
+    if (set_code_extra(code, facts_slot, facts.get())) return facts.release();
     PyErr_Clear();
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the arguments then stay.
   }
@@ -143,6 +144,12 @@ const CodeFacts* facts_of(PyCodeObject* code) {
 }
 
 }  // namespace
+
+void prepare_handing_over() {
+  if (facts_slot >= 0) return;
+  facts_slot =
+      _PyEval_RequestCodeExtraIndex([](void* facts) { delete static_cast<CodeFacts*>(facts); });
+}
 
 void take_arguments_from(_PyInterpreterFrame* caller, _PyInterpreterFrame* frame) {
   const CodeFacts* const own = caller == nullptr ? nullptr : facts_of(frame->f_code);

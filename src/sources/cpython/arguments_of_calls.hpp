@@ -12,6 +12,8 @@
 
 namespace tracewick::cpython {
 
+/// Takes a slot of code objects before the job can; see `set_code_extra`.
+void prepare_handing_over();
 void take_arguments_from(_PyInterpreterFrame* caller, _PyInterpreterFrame* frame);
 
 /// Whether only the caller's stack and the function hold it, and it may be large.

@@ -7,6 +7,7 @@
 
 #include "recorder/budgeting.hpp"
 #include "recorder/notes.hpp"
+#include "sources/cpython/frames.hpp"
 #include "sources/cpython/messages.hpp"
 #include "sources/cpython/module_names.hpp"
 #include "sources/cpython/objects.hpp"
@@ -69,7 +70,7 @@ std::uintptr_t traits_of(PyCodeObject* code) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the slot holds a number.
   slot = reinterpret_cast<void*>((number << kTraitBits) | traits);
   const Exclusive exclusive;
-  if (PyUnstable_Code_SetExtra(object, traits_slot, slot) != 0) PyErr_Clear();
+  if (!set_code_extra(code, traits_slot, slot)) PyErr_Clear();
   return traits;
 }
 

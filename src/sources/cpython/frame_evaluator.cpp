@@ -40,6 +40,7 @@ constexpr bool kInlinesCalls = false;
 bool sees_all_calls() { return true; }
 bool only_makes_generator(const Frame* /*frame*/) { return false; }
 PyFrameObject* object_of(Frame* frame) { return frame; }
+void prepare_handing_over() {}
 void hand_arguments_over(PyThreadState* /*thread*/, Frame* /*frame*/) {}
 #endif
 
@@ -178,6 +179,7 @@ enum class Taker : std::uint8_t { kEvaluator, kHook, kSignalHandler };
 }  // namespace
 
 void attach(const Hook& hook) {
+  prepare_handing_over();
   if (sees_all_calls() && (replace(_PyEval_EvalFrameDefault, evaluate_frame) ||
                            replace(evaluate_frame, evaluate_frame)))
     attached = hook;
