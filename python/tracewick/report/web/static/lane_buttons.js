@@ -1,7 +1,6 @@
 // The two buttons that appear on a lane's title, to pin it and to hide it.
 
 import { button, el } from "./dom.js";
-import { HEADER } from "./lanes.js";
 
 /** @typedef {import("./timeline.js").Timeline} Timeline */
 
@@ -44,8 +43,7 @@ export function addLaneButtons(timeline) {
     if (!band || box.hidden) return;
     lane = band.lane;
     pin.textContent = band.pinned ? "Unpin" : "Pin";
-    const covered = band.pinned ? 0 : lanes.stuck + (lanes.sideBySide ? 0 : HEADER);
-    box.style.top = `${Math.max(band.top, element.scrollTop + covered) + 3}px`;
+    box.style.top = `${Math.max(band.top, element.scrollTop + lanes.coveredFor(band)) + 3}px`;
     box.style.left = `${timeline.gutter - box.offsetWidth - 4}px`;
   });
   for (const event of ["pointerleave", "scroll"])

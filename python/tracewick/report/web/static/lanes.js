@@ -179,6 +179,11 @@ export class Lanes {
     }
   }
 
+  /** How much of the screen's top the pinned lanes and the header hide of a lane. @param {Band} band */
+  coveredFor(band) {
+    return band.pinned ? 0 : this.stuck + (this.sideBySide ? 0 : HEADER);
+  }
+
   /** The first that is not under a pinned lane. @param {number} scrollTop @returns {Band | undefined} */
   firstAt(scrollTop) {
     const y = scrollTop + this.stuck;

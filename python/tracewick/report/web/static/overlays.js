@@ -13,6 +13,11 @@ const HATCH_PIXELS = 6;
 const LEAST_LABEL = 200;
 const OFF_PATH_VEIL = 0.68;
 
+/** @param {Mark} wait */
+function describeWait({ name, start, end }) {
+  return `${nameOf(name).text}: ${duration(end - start)}`;
+}
+
 /** For a collective: how long it waited, and for whom. @param {import("./timeline.js").Timeline} timeline @param {Slice} slice */
 export function waitWithin({ pictures, lanes }, slice) {
   const rows = pictures.get(lanes.waitsOf(slice.lane))?.rows ?? [];
@@ -20,7 +25,7 @@ export function waitWithin({ pictures, lanes }, slice) {
   const wait = within.find(
     ({ start, end, count }) => count === 1 && start >= slice.start && end <= slice.end,
   );
-  return wait && `${nameOf(wait.name).text}: ${duration(wait.end - wait.start)}`;
+  return wait && describeWait(wait);
 }
 
 /** @param {Painter} painter @param {Band} band */
@@ -46,10 +51,11 @@ export function shadeWaits(painter, { lane, top, height }) {
   context.lineWidth = 1.5;
   context.stroke(hatch);
   context.restore();
-  for (const { start, end, name, count } of waits) {
+  for (const wait of waits) {
+    const { start, end, count } = wait;
     const right = Math.min(painter.x(end), painter.right) - 6;
     if (count > 1 || right - Math.max(painter.x(start), painter.left) < 1.6 * LEAST_LABEL) continue;
-    const text = `${nameOf(name).text}: ${duration(end - start)}`;
+    const text = describeWait(wait);
     const width = context.measureText(text).width + 10;
     painter.box(colors.surface, right - width, top + 6, width, 13);
     painter.label(colors.text, text, right - width + 5, top + 13, LEAST_LABEL);

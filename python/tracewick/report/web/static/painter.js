@@ -210,8 +210,8 @@ export class Painter {
   title(band) {
     const { colors, timeline } = this;
     const lane = timeline.layout.lanes[band.lane];
-    const { sideBySide, stuck } = timeline.lanes;
-    const covered = band.pinned ? 0 : stuck + (sideBySide ? 0 : HEADER);
+    const { sideBySide } = timeline.lanes;
+    const covered = timeline.lanes.coveredFor(band);
     const y = clamp(this.top + covered, band.top, band.top + band.height - 25) + 13;
     this.box(colors.surface, 0, band.top, this.left, band.height);
     const next = timeline.layout.lanes[band.lane + 1];
