@@ -22,7 +22,11 @@ struct FindingRow {
   bool failure = false;
   /// Where the timeline shows it best.
   Number process, start_ns, duration_ns;
-  TRACEWICK_FIELDS(kind, text, evidence, at_stake_ns, rank, failure, process, start_ns, duration_ns)
+  /// The user's code that it blames.
+  Text function, file;
+  Number line;
+  TRACEWICK_FIELDS(kind, text, evidence, at_stake_ns, rank, failure, process, start_ns, duration_ns,
+                   function, file, line)
 };
 
 struct CompileDifferenceRow {

@@ -20,8 +20,11 @@ struct GpuIdleRow {
   Moment longest_start_ns;
   std::int64_t longest_pid = 0;
   Number longest_rank;
+  Text caller_name, caller_file;
+  Number caller_line;
   TRACEWICK_FIELDS(cause, steady, activity, name, caller, label, caller_label, total_ns, gaps,
-                   longest_ns, longest_process, longest_start_ns, longest_pid, longest_rank)
+                   longest_ns, longest_process, longest_start_ns, longest_pid, longest_rank,
+                   caller_name, caller_file, caller_line)
 };
 
 constexpr bool has_site(IdleCause cause) {
@@ -171,7 +174,10 @@ void IdleSites::finish(Tables& tables) const {
                     .longest_process = owner.process,
                     .longest_start_ns = share.longest_start,
                     .longest_pid = owner.pid,
-                    .longest_rank = owner.rank});
+                    .longest_rank = owner.rank,
+                    .caller_name = text_or_null(caller.text),
+                    .caller_file = text_or_null(caller.file),
+                    .caller_line = unless_zero(caller.line)});
   }
   tables.emplace_back("gpu_idle", ranked(std::move(rows), &GpuIdleRow::total_ns));
 }

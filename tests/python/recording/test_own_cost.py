@@ -76,7 +76,15 @@ def test_a_finding_gives_the_share_without_tracing(tracewick):
     first = report["findings"][0]
     (row,) = (row for row in report["functions"] if row["name"] == "prepare")
     assert "prepare" in first["text"] and "step without tracing" in first["evidence"]
-    assert first["at_stake_ns"] == pytest.approx(row["total_ns"] * 29 / 30, rel=0.15)
+    # A function's time includes that in which a busy machine kept it off the CPU. A stake does not.
+    (cost,) = (
+        one
+        for one in report["loop_costs"]
+        if one["name"] == "prepare" and one["kind"] == "function"
+    )
+    assert first["at_stake_ns"] == cost["total_ns"] - cost["gil_ns"] - cost["off_cpu_ns"]
+    assert cost["total_ns"] < (row["total_ns"] + row["raw_total_ns"]) / 2
+    assert (first["function"], first["line"]) == ("prepare", 5)
     assert not [row for row in report["operators"] if "rehearsal" in row["name"]]
 
 

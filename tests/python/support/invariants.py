@@ -319,6 +319,8 @@ def _findings_are_ranked_and_bounded(report):
     order = [(not row["failure"], -row["at_stake_ns"]) for row in timed]
     assert order == sorted(order), findings
     for row in findings:
+        if row["function"] and not row["failure"]:
+            assert row["file"].rpartition("/")[2] in row["text"] + row["evidence"], row
         # What a straggler costs is time of the ranks that wait for it.
         is_own = row["process"] is not None and row["kind"] != "straggler"
         assert row["at_stake_ns"] <= (lives[row["process"]] if is_own else max(lives.values())), row

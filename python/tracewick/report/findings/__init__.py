@@ -62,7 +62,7 @@ def with_findings(tables: Report) -> Report:
     found = [row for finder in FINDERS for row in finder(tables)]
     found += (row for finder in LOOP_FINDERS for row in finder(tables, loops))
     found += list(changes.find(tables, loops, found))
-    found += list(ranks.find(tables, found))
+    found += list(ranks.find(tables, loops, found))
     found += list(slow_steps.find(tables, loops, found))
     found = [
         row

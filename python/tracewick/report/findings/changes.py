@@ -6,7 +6,7 @@ import math
 
 from tracewick.report.findings import memory
 from tracewick.report.findings.loading import call_in_loading
-from tracewick.report.findings.stakes import finding
+from tracewick.report.findings.stakes import blames, blaming, code_in, finding
 from tracewick.report.model.gpu import lead_of
 from tracewick.report.model.parts import PARTS
 from tracewick.report.model.ranks import ranks_named
@@ -235,23 +235,25 @@ def _comparison(change: ChangeRow) -> str:
     return f"`tracewick diff --before-steps {ranges[0]} --after-steps {ranges[1]}` has the rest"
 
 
-def _join_loading(change: ChangeRow, tables: Report, found: list[FindingRow]) -> bool:
+def _join_loading(
+    change: ChangeRow, tables: Report, found: list[FindingRow], is_first: bool
+) -> bool:
     """A finding on the DataLoader has claimed that time already, and knows the cure."""
     waits = [row for row in found if row["kind"] == "data_wait"]
     if change["part"] != "data_ns" or not waits or 2 * waits[0]["at_stake_ns"] < stake_of(change):
         return False
-    if waits[0]["text"].startswith("From step"):
-        waits[0]["evidence"] += f"; it changes again at step {change['step']:,}"
-    else:
+    if is_first:
         waits[0]["text"] = f"{_what(change, tables)}. {waits[0]['text']}"
         waits[0]["evidence"] += f"; {_comparison(change)}"
+    else:
+        waits[0]["evidence"] += f"; it changes again at step {change['step']:,}"
     return True
 
 
 def _join_leak(change: ChangeRow, found: list[FindingRow]) -> bool:
     """A function that leaks gets slower, since it copies ever more or writes to fresh pages."""
     for row in found:
-        if row["kind"] == "memory_growth" and f" {change['name']} (" in row["text"]:
+        if row["kind"] == "memory_growth" and blames(row, change["name"], change["file"]):
             row["at_stake_ns"] = max(row["at_stake_ns"], stake_of(change))
             row["evidence"] += (
                 f"; it also made a step {change['after_ns'] / change['before_ns'] - 1:.0%} slower"
@@ -263,11 +265,15 @@ def _join_leak(change: ChangeRow, found: list[FindingRow]) -> bool:
 def find(tables: Report, loops: list[Loop], found: list[FindingRow]) -> Iterator[FindingRow]:
     # Operators that write to fresh pages are slower, and the leak has its own finding.
     leaking = {loop.process["process"] for loop in loops if memory.grows(loop)}
+    has_joined_loading = False
     for change in distinct(tables):
         in_operators = change["part"] == "operator_ns" and change["file"] is None
         if stake_of(change) <= 0 or (in_operators and change["process"] in leaking):
             continue
-        if _join_loading(change, tables, found) or _join_leak(change, found):
+        if _join_loading(change, tables, found, is_first=not has_joined_loading):
+            has_joined_loading = True
+            continue
+        if _join_leak(change, found):
             continue
         evidence = (
             f"{change['after_ns'] / change['before_ns'] - 1:.0%} slower"
@@ -278,10 +284,14 @@ def find(tables: Report, loops: list[Loop], found: list[FindingRow]) -> Iterator
             _memory(change, tables),
             _comparison(change),
         )
-        yield finding(
+        row = finding(
             "slowdown",
             f"{sentence(change, tables)} {_cure(change, tables)}",
             "; ".join(filter(None, evidence)),
             stake_of(change),
             (change, change["start_ns"], change["duration_ns"]),
         )
+        names_code = not (
+            change["is_uniform"] or change["part"] in WAITS_FOR_RANKS or _batch_ratio(change)
+        )
+        yield blaming(code_in(_with_running_line(change, tables)) if names_code else None, row)

@@ -6,6 +6,7 @@ import re
 
 from tracewick.report.findings.claims import code_of, largest, own_time, period_of
 from tracewick.report.findings.loading import LOADING_SHARE
+from tracewick.report.findings.stakes import blaming, code_in
 from tracewick.report.model.loops import FEWEST_REGULAR_RUNS, FUNCTION_KINDS, runs_model
 from tracewick.report.model.serving import serves
 from tracewick.wording import shorten
@@ -185,11 +186,8 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         where = "inside" if row["kind"] == "function_in_model" else "outside"
         whole = "the loop" if claim.loop.steps else "the time after start-up,"
         runs = f"it runs {period_of(row)}" if row["runs"] else ""
-        yield claim.finding(
-            "slow_function",
-            f"{code_of(row)} takes {claim.share()} of {whole} {where} the model, {how}. {cure}",
-            runs,
-        )
+        text = f"{code_of(row)} takes {claim.share()} of {whole} {where} the model, {how}. {cure}"
+        yield blaming(code_in(row), claim.finding("slow_function", text, runs))
         for own in rows.values():
             own[:] = (
                 one for one in own if (one["name"], one["file"]) != (row["name"], row["file"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tracewick.report.findings.claims import code_of, period_of
 from tracewick.report.findings.splits import cost_of, splits_of
-from tracewick.report.findings.stakes import finding_of, worst
+from tracewick.report.findings.stakes import blaming, code_in, finding_of, worst
 from tracewick.report.model.loops import FEWEST_REGULAR_RUNS
 
 TYPE_CHECKING = False
@@ -50,4 +50,4 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
             f"Garbage collection stops the loop{where}. Call gc.freeze() after set-up, or collect "
             "rarely."
         )
-    yield finding_of(stake, "garbage_collection", text)
+    yield blaming(code_in(rows[0] if rows else None), finding_of(stake, "garbage_collection", text))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tracewick.report.findings import gpu_idle
 from tracewick.report.findings.claims import code_of
-from tracewick.report.findings.stakes import finding_of, over_whole_run, worst
+from tracewick.report.findings.stakes import blaming, code_in, finding_of, over_whole_run, worst
 from tracewick.report.model.gpu import steady_devices
 from tracewick.wording import byte_size, percent
 
@@ -14,19 +14,19 @@ if TYPE_CHECKING:
 
     from tracewick.report.findings.gpu_idle import Found
     from tracewick.report.findings.stakes import Stake
-    from tracewick.report.model.tables import FindingRow, Report
+    from tracewick.report.model.tables import FindingRow, LoopCostRow, Report
 
 EXPOSED_SHARE = 0.10
 COPYING_CALLS = ("aten::to", "aten::copy_", "aten::_to_copy")
 
 
-def _copying_code(stake: Stake, tables: Report) -> str:
+def _copying_code(stake: Stake, tables: Report) -> LoopCostRow | None:
     """A copy that blocks the host shows in the code that waits for it."""
     for row in tables["loop_costs"]:
         is_own = row["process"] == stake.worst["process"] and row["name"]
         if is_own and row["callee"] in COPYING_CALLS:
-            return f" in {code_of(row)}"
-    return ""
+            return row
+    return None
 
 
 def _copies(stake: Stake, tables: Report) -> Found:
@@ -39,8 +39,9 @@ def _copies(stake: Stake, tables: Report) -> Found:
             "Pin the host's memory, as with pin_memory=True: copies of pageable memory are slow, "
             "and block even with non_blocking=True."
         )
-    text = f"Copies{_copying_code(stake, tables)} run while no kernel does. {cure}"
-    return stake, "exposed_copies", text, detail
+    row = _copying_code(stake, tables)
+    text = f"Copies{f' in {code_of(row)}' if row else ''} run while no kernel does. {cure}"
+    return stake, "exposed_copies", text, detail, code_in(row)
 
 
 def _problems(tables: Report) -> Iterator[Found]:
@@ -56,6 +57,7 @@ def _problems(tables: Report) -> Iterator[Found]:
             "exposed_communication",
             f"Communication runs while nothing is computed. {cure}",
             f"{percent(stake.lost, communicating)} of all communication is exposed",
+            None,
         )
     if stake := worst(devices, lambda row: row["exposed_copy_ns"], EXPOSED_SHARE, tables):
         yield _copies(stake, tables)
@@ -64,5 +66,5 @@ def _problems(tables: Report) -> Iterator[Found]:
 def find(tables: Report) -> Iterator[FindingRow]:
     if not tables["gpu"]:
         return
-    for stake, *words in _problems(tables):
-        yield over_whole_run(finding_of(stake, *words), stake, tables)
+    for stake, kind, text, detail, code in _problems(tables):
+        yield blaming(code, over_whole_run(finding_of(stake, kind, text, detail), stake, tables))

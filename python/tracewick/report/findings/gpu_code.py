@@ -6,20 +6,26 @@ from tracewick.wording import located, shorten
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from tracewick.report.findings.stakes import Code
     from tracewick.report.model.tables import GpuIdleRow, Report
 
 MOST_NAME = 70
 
 
-def caller_of(row: GpuIdleRow, tables: Report) -> str:
-    """With the line that was running in it, where that is known."""
+def calling_code(row: GpuIdleRow, tables: Report) -> Code:
+    """With the line that was running in it where that is known, and else that of its `def`."""
+    code = row["caller_name"], row["caller_file"]
     for cost in tables["loop_costs"]:
-        is_same = (row["caller"] or "").startswith(f"{cost['name']} ({cost['file']}:")
-        if is_same and cost["kind"] != "model":
-            return located(
-                shorten(cost["name"] or "", MOST_NAME), cost["file"] or "", cost["line"] or 0
-            )
-    return shorten(row["caller_label"] or "", MOST_NAME)
+        if (cost["name"], cost["file"]) == code and cost["kind"] != "model":
+            return *code, cost["line"]
+    return *code, row["caller_line"]
+
+
+def caller_of(row: GpuIdleRow, tables: Report) -> str:
+    name, file, line = calling_code(row, tables)
+    if line == row["caller_line"]:
+        return shorten(row["caller_label"] or "", MOST_NAME)
+    return located(shorten(name or "", MOST_NAME), file or "", line or 0)
 
 
 def host_code(row: GpuIdleRow, tables: Report) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from tracewick.report.findings.claims import code_of
-from tracewick.report.findings.gpu_code import caller_of, host_code
+from tracewick.report.findings.gpu_code import caller_of, calling_code, host_code
 from tracewick.report.findings.stakes import worst
 from tracewick.report.model.gpu import steady_devices, steady_idle
 from tracewick.report.model.rows import by_process, steady, step_of
@@ -15,10 +15,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from tracewick.report.findings.stakes import Stake
+    from tracewick.report.findings.stakes import Code, Stake
     from tracewick.report.model.tables import GpuIdleRow, GpuRow, GpuStepRow, Report
 
-    Found = tuple[Stake, str, str, str]  # With its kind, its text and more evidence.
+    # With its kind, its text, more evidence and the code that it blames.
+    Found = tuple[Stake, str, str, str, Code | None]
 
 NOTABLE_SHARE = 0.2
 # The share of a device's time from which each problem is reported.
@@ -141,7 +142,8 @@ class IdleTime:
             code = host_code(site, self.tables)
             advice = "Most of it is one stall: if that is start-up, profile later steps."
             detail = f"one gap has {duration(site['longest_ns'])} of {code}"
-            yield stake, "host_bound", f"The GPU waits for the host, in {code}. {advice}", detail
+            text = f"The GPU waits for the host, in {code}. {advice}"
+            yield stake, "host_bound", text, detail, calling_code(site, self.tables)
 
     def late_host(self) -> Iterator[Found]:
         sites = self.of("host", "python", "operator")
@@ -158,7 +160,9 @@ class IdleTime:
         if stake := worst(self.devices, starved, STARVED_SHARE, self.tables):
             yield stake, "host_bound", *self._words_for_host(stake, sites)
 
-    def _words_for_host(self, stake: Stake, sites: list[GpuIdleRow]) -> tuple[str, str]:
+    def _words_for_host(
+        self, stake: Stake, sites: list[GpuIdleRow]
+    ) -> tuple[str, str, Code | None]:
         top = sites[0] if sites and sites[0]["total_ns"] >= NOTABLE_SHARE * _time(sites) else None
         detail = self._due_to(sites) if top else _kernel_sizes(stake)
         if (
@@ -169,11 +173,13 @@ class IdleTime:
         ):
             code = host_code(top, self.tables)
             cure = "Make that cheaper, run it less often, or move it to a worker."
-            return f"The GPU waits for the host, in {code}. {cure}", detail
+            text = f"The GPU waits for the host, in {code}. {cure}"
+            return text, detail, calling_code(top, self.tables)
         where = self._launching_code(stake, sites)
         kernels = _kernel_sizes(stake).replace(" on average", " a step" * self.has_steps)
         what = f" to launch {kernels}" if kernels else ""
-        return f"The GPU waits for the host{what}{where}. {_cure_for_launches(self.tables)}", detail
+        text = f"The GPU waits for the host{what}{where}. {_cure_for_launches(self.tables)}"
+        return text, detail, None
 
     def _launching_code(self, stake: Stake, sites: list[GpuIdleRow]) -> str:
         # A backward pass launches what the forward pass has asked for.
@@ -201,8 +207,9 @@ class IdleTime:
         if stake := worst(self.devices, drained, SYNC_SHARE, self.tables):
             code = host_code(sites[0], self.tables)
             cures = (cure for names, cure in SYNC_CURES.items() if sites[0]["name"] in names)
-            text = f"Synchronising empties the GPU's queue: {code} waits for it."
-            yield stake, "gpu_sync", f"{text} {next(cures, CURE_FOR_SYNC)}", self._due_to(sites)
+            cure = next(cures, CURE_FOR_SYNC)
+            text = f"Synchronising empties the GPU's queue: {code} waits for it. {cure}"
+            yield stake, "gpu_sync", text, self._due_to(sites), calling_code(sites[0], self.tables)
 
     def allocator(self) -> Iterator[Found]:
         of_host, of_sync = self.of("host", "allocator"), self.of("sync", "allocator")
@@ -220,9 +227,11 @@ class IdleTime:
 
         if stake := worst(self.devices, allocating, ALLOCATOR_SHARE, self.tables):
             sites = sorted([*of_host, *of_sync], key=lambda row: -row["total_ns"])
-            yield stake, "gpu_allocator", self._words_for_allocator(sites), self._due_to(sites)
+            text, site = self._words_for_allocator(sites)
+            yield stake, "gpu_allocator", text, self._due_to(sites), calling_code(site, self.tables)
 
-    def _words_for_allocator(self, sites: list[GpuIdleRow]) -> str:
+    def _words_for_allocator(self, sites: list[GpuIdleRow]) -> tuple[str, GpuIdleRow]:
+        """With the site that they name."""
         emptyings = sum(r["calls"] for r in self.tables["functions"] if r["name"] == "empty_cache")
         freeing = next((r for r in sites if "Free" in (r["name"] or "") and r["caller"]), None)
         if emptyings > 1:
@@ -230,20 +239,21 @@ class IdleTime:
             return (
                 f"{caller} calls torch.cuda.empty_cache(), so the GPU waits while its memory is "
                 "freed and allocated again. Remove that call."
-            )
+            ), freeing or sites[0]
         code = host_code(sites[0], self.tables)
         if "Host" in (sites[0]["name"] or ""):
-            return f"The GPU waits while {code} pins new memory. Pin one buffer, and reuse it."
+            text = f"The GPU waits while {code} pins new memory. Pin one buffer, and reuse it."
+            return text, sites[0]
         return (
             f"The GPU waits for {code}: torch's allocator keeps going to the driver, as when sizes "
             "vary or memory is nearly full. Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, "
             "or pad to a few sizes."
-        )
+        ), sites[0]
 
     def gaps(self) -> Iterator[Found]:
         if stake := worst(self.devices, lambda row: row["idle_queued_ns"], GAPS_SHARE, self.tables):
             text = "The GPU idles between kernels that are already queued. Fuse small kernels."
-            yield stake, "kernel_gaps", text, _kernel_sizes(stake)
+            yield stake, "kernel_gaps", text, _kernel_sizes(stake), None
 
 
 def problems(tables: Report) -> Iterator[Found]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tracewick.report.findings.claims import MOST_NAME
 from tracewick.report.findings.holders import place_of
+from tracewick.report.findings.stakes import code_in
 from tracewick.report.model.rows import grouped
 from tracewick.wording import byte_size, capitalized, located, shorten
 
@@ -11,7 +12,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Collection
 
+    from tracewick.report.findings.stakes import Code
     from tracewick.report.model.tables import MemorySurvivorRow, Report
+
+    Leak = tuple[str, Code | None]  # A sentence, and the code that it blames.
 
 # The lines that are named must account for this much of the growth.
 EXPLAINED = 0.25
@@ -64,20 +68,21 @@ class Survivors:
         function = located(shorten(row["name"], MOST_NAME), row["file"], 0)
         return f"`{shorten(row['variable'], MOST_NAME)}` in {function}"
 
-    def leak(self, rate: float, unit: str, must_go_on: bool = False) -> str:
-        """The line that accounts for a growth of `rate` bytes in a `unit`, or nothing."""
+    def leak(self, rate: float, unit: str, must_go_on: bool = False) -> Leak | None:
+        """The line that accounts for a growth of `rate` bytes in a `unit`."""
         kept = [row for row in self._rows if not row["swelling"]]
         ongoing = [row for row in kept if row["ongoing"]]
         swelling = [row for row in self._rows if row["swelling"]]
         for rows in (ongoing, swelling, [] if must_go_on else kept):
             if rows and self._rate(rows) >= EXPLAINED * rate:
-                return self._sentence(rows, unit) + self._second_leak(rows, unit)
+                text, row = self._sentence(rows, unit)
+                return text + self._second_leak(rows, unit), code_in(row)
         if self._graphs:
             return (
                 f"The leak is autograd's graph: {self._variable()} holds that of every step. "
                 f"{DETACH} there."
-            )
-        return ""
+            ), (self._graphs[0]["name"], self._graphs[0]["file"], None)
+        return None
 
     def _second_leak(self, rows: list[MemorySurvivorRow], unit: str) -> str:
         first, *others = self._lines(rows)
@@ -105,7 +110,8 @@ class Survivors:
             ]
         )
 
-    def _sentence(self, rows: list[MemorySurvivorRow], unit: str) -> str:
+    def _sentence(self, rows: list[MemorySurvivorRow], unit: str) -> tuple[str, MemorySurvivorRow]:
+        """With the row that it names."""
         line = self._lines(rows)[0]
         first, pace = line[0], f"{byte_size(self._rate(line))} a {unit}"
         place = place_of(first) or "a library"
@@ -115,22 +121,23 @@ class Survivors:
                 f"The leak is {what} that {place} makes ever larger, by {pace}; it counts twice "
                 "while it is copied. Keep a running result instead of all the data, or clear it "
                 "regularly."
-            )
+            ), first
         # A graph keeps what fed it too, so it is the cause of both.
         in_graph = [row for row in rows if row["category"] == "activation"]
         if self._rate(in_graph) >= GRAPHS_SHARE * self._rate(line):
             keeper = f"{self._variable()} keeps" if self._graphs else "is kept"
+            maker = self._lines(in_graph)[0][0]
             return (
                 "The leak is autograd's graph of "
-                f"{place_of(self._lines(in_graph)[0][0]) or 'the model'}, which {keeper} with "
+                f"{place_of(maker) or 'the model'}, which {keeper} with "
                 f"{byte_size(self._rate(in_graph))} of activations a {unit}. {DETACH}, or compute "
                 "it under torch.no_grad()."
-            )
+            ), maker
         if first["device"] in HEAPS:
             return (
                 f"The leak is the {HEAPS[first['device']]} that {place} makes: about {pace} "
                 "stay alive. Bound the list, dictionary or cache that keeps them."
-            )
+            ), first
         operator = f" with {first['operator']}" if first["name"] and first["operator"] else ""
         # A hook or a callee wraps them in objects of its own as it stores them.
         keepers = [
@@ -140,27 +147,28 @@ class Survivors:
         return (
             f"The leak is the tensors that {place} makes{operator}: {pace} are kept, {keeper}; "
             ".detach() will not free them. Keep fewer, or reduce them to numbers first."
-        )
+        ), first
 
-    def clue(self) -> str:
+    def clue(self) -> Leak:
         """For growth on the host that no line accounts for."""
         if "python" not in self.watched:
-            return LOOK_FOR_IT
+            return LOOK_FOR_IT, None
         kinds = "tensors, " * ("cpu" in self.watched) + "Python objects or NumPy arrays"
         ongoing = [
             row for row in self._rows if row["ongoing"] and row["name"] and not row["swelling"]
         ]
         if tensors := [row for row in ongoing if row["device"] == "cpu"]:
+            maker = self._lines(tensors)[0][0]
             return (
                 "The likeliest leak is the small tensors that "
-                f"{place_of(self._lines(tensors)[0][0])} makes. They are kept, and hold "
+                f"{place_of(maker)} makes. They are kept, and hold "
                 "autograd's nodes, or freed memory around them. Keep their .item() or .tolist() "
                 "instead."
-            )
+            ), code_in(maker)
         text = f"It is not in {kinds}, so a C library holds it"
         if not (objects := self._kept_objects()):
-            return f"{text}. Look for its handles, images or files that are never closed."
+            return f"{text}. Look for its handles, images or files that are never closed.", None
         return (
             f"{text}, most likely for the objects that {place_of(objects[0][0])} "
             "makes, since those stay alive. Keep fewer of them, or close them."
-        )
+        ), code_in(objects[0][0])

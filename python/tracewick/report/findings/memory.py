@@ -8,7 +8,7 @@ from tracewick.report.findings.claims import code_of
 from tracewick.report.findings.debugging import is_profiled
 from tracewick.report.findings.holders import peak_sentence
 from tracewick.report.findings.leaks import EXPLAINED, LOOK_FOR_IT, Survivors
-from tracewick.report.findings.stakes import finding, place_of
+from tracewick.report.findings.stakes import blaming, code_in, finding, place_of
 from tracewick.report.model.loops import loops_beside, runs_model, workers_of
 from tracewick.report.model.memory import fullest
 from tracewick.report.model.rows import by_process, grouped, has_loss
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from collections.abc import Collection, Iterable, Iterator
     from typing import Literal
 
+    from tracewick.report.findings.leaks import Leak
     from tracewick.report.model.loops import Loop
     from tracewick.report.model.tables import FindingRow, GpuMemoryRow, HistoryRow, Report
 
@@ -126,30 +127,33 @@ def _has_growing_batches(loop: Loop, tables: Report) -> bool:
     )
 
 
-def _in_shared_memory(loop: Loop, tables: Report) -> str:
+def _in_shared_memory(loop: Loop, tables: Report) -> Leak:
     if not workers_of(loop, tables):
-        return "The leak is in shared memory, as tensors from other processes are. Keep fewer."
+        return (
+            "The leak is in shared memory, as tensors from other processes are. Keep fewer.",
+            None,
+        )
     rows = [row for row in loop.of_kind("data") if row["name"]]
     receiver = code_of(rows[0]) if rows else "the loop"
     return (
         f"The leak is the batches that {receiver} gets from its DataLoader's workers: they are "
         "kept, in shared memory. Keep only what you need of them, as numbers or a small .clone()."
-    )
+    ), code_in(rows[0] if rows else None)
 
 
-def _cause(growth: Growth, on_gpu: bool, tables: Report) -> str:
-    """Nothing if it is no leak. Without steps it may be a start-up, so its line must never stop."""
+def _cause(growth: Growth, on_gpu: bool, tables: Report) -> Leak | None:
+    """None if it is no leak. Without steps it may be a start-up, so its line must never stop."""
     loop, process = growth.loop, growth.loop.process["process"]
     survivors = growth.survivors([process], on_gpu, tables)
     if _has_growing_batches(loop, tables):
-        return ""
+        return None
     if leak := survivors.leak(growth.rate(), growth.unit, must_go_on=not loop.steps):
         return leak
     shared = loop.state["shared_growth_bytes"] if loop.state and not on_gpu else 0
     if shared >= EXPLAINED * (growth.last - growth.first):
         return _in_shared_memory(loop, tables)
     if is_profiled(loop) and not on_gpu:
-        return KEPT_EVENTS
+        return KEPT_EVENTS, None
     mapped = Growth.of(loop, "mapped_bytes")
     if (
         not on_gpu
@@ -157,30 +161,32 @@ def _cause(growth: Growth, on_gpu: bool, tables: Report) -> str:
         and mapped.last - mapped.first < EXPLAINED * (growth.last - growth.first)
     ):
         untouched = mapped.last - growth.last
-        return FILLS_A_BUFFER if untouched > (loop.history[-1]["free_bytes"] or untouched) else ""
+        is_too_large = untouched > (loop.history[-1]["free_bytes"] or untouched)
+        return (FILLS_A_BUFFER, None) if is_too_large else None
     if loop.steps:
-        return LOOK_FOR_IT if on_gpu or has_loss(tables, "memory_cut_short") else survivors.clue()
+        has_no_clue = on_gpu or has_loss(tables, "memory_cut_short")
+        return (LOOK_FOR_IT, None) if has_no_clue else survivors.clue()
     peak = fullest(tables, process)
     if peak and peak["peak_bytes"] >= growth.last - growth.first:
-        return peak_sentence(peak, tables)
-    return "" if survivors.leak(growth.rate(), growth.unit) else survivors.clue()
+        return peak_sentence(peak, tables), None
+    return None if survivors.leak(growth.rate(), growth.unit) else survivors.clue()
 
 
-def _cause_in_workers(growth: Growth, tables: Report) -> str:
-    """Nothing if it is the parent that grows, since the figure has both."""
+def _cause_in_workers(growth: Growth, tables: Report) -> Leak | None:
+    """None if it is the parent that grows, since the figure has both."""
     parent = Growth.of(growth.loop, "resident_bytes")
     if growth.last - growth.first - (parent.last - parent.first) < LEAST_BYTES:
-        return ""
+        return None
     workers = {row["process"] for row in workers_of(growth.loop, tables)}
     survivors = growth.survivors(workers, False, tables)
     if leak := survivors.leak(growth.rate(), growth.unit):
         return leak
     own = by_process(row for row in tables["history"] if row["process"] in workers)
     rise = sum((rows[-1]["resident_bytes"] or 0) - (rows[0]["resident_bytes"] or 0) for rows in own)
-    return COPIED_PAGES if 2 * rise < growth.last - growth.first else survivors.clue()
+    return (COPIED_PAGES, None) if 2 * rise < growth.last - growth.first else survivors.clue()
 
 
-def _on_gpu(loop: Loop, tables: Report) -> tuple[Growth, str, str, str] | None:
+def _on_gpu(loop: Loop, tables: Report) -> tuple[Growth, str, str, Leak] | None:
     """The growth, its subject, its outlook and its cause."""
     own = (row for row in tables["gpu_memory"] if row["process"] == loop.process["process"])
     for rows in grouped(own, lambda row: row["device"]):
@@ -198,7 +204,7 @@ def _on_gpu(loop: Loop, tables: Report) -> tuple[Growth, str, str, str] | None:
     return None
 
 
-def _on_host(loop: Loop, loops: list[Loop], tables: Report) -> tuple[Growth, str, str, str] | None:
+def _on_host(loop: Loop, loops: list[Loop], tables: Report) -> tuple[Growth, str, str, Leak] | None:
     subjects = dict(OWN_MEMORY)
     if workers_of(loop, tables):
         subjects["with_workers_bytes"] = "The memory of the DataLoader's workers"
@@ -225,9 +231,9 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
     ]
     if not growing:
         return
-    growth, subject, outlook, cause = max(growing, key=lambda one: one[0].rate())
+    growth, subject, outlook, (cause, code) = max(growing, key=lambda one: one[0].rate())
     where = f" on {growth.loop.owner}" if len(loops) > 1 else ""
-    yield finding(
+    row = finding(
         "memory_growth",
         f"{subject} grows by {byte_size(growth.rate())} a {growth.unit}{where}, and {outlook}. "
         f"{cause}",
@@ -235,3 +241,4 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         growth.time_in_page_faults() if subject in OWN_MEMORY.values() else 0,
         place_of(growth.loop.history[-1]),
     )
+    yield blaming(code, row)

@@ -53,7 +53,7 @@ def _holder(first: FirstFailureRow, tables: Report) -> str:
     unit, span = ("step", first["step"]) if first["step"] else ("second", age / 1e9 or 1)
     least = max(LARGE_LEAK * size, first["requested_bytes"] or 0) / EXPLAINED
     if leak := Survivors([process], on_gpu, age / span, tables).leak(least / span, unit):
-        return leak
+        return leak[0]
     return peak_sentence(peak, tables, with_cure=True) if peak else ""
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from tracewick.report.findings.stakes import blames
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tracewick.report.model.loops import Loop
@@ -41,13 +43,16 @@ EXPLAINS = 0.5
 WEIGHT_OF_GROWTH = 0.25
 
 
+def _share_code(one: FindingRow, other: FindingRow) -> bool:
+    return blames(one, other["function"], other["file"])
+
+
 def _without_leaking_lines(found: list[FindingRow]) -> list[FindingRow]:
     """A line that is slow and leaks needs the leak's cure. That finding takes over its stake."""
     leak = next((row for row in found if row["kind"] == "memory_growth"), None)
     kept = []
     for row in found:
-        code = row["text"].partition(" takes ")[0]
-        if leak and row["kind"] == "slow_function" and f" {code} makes" in leak["text"]:
+        if leak and row["kind"] == "slow_function" and _share_code(row, leak):
             leak["at_stake_ns"] = max(leak["at_stake_ns"], row["at_stake_ns"])
             leak["evidence"] += f"; that function takes {row['evidence']}"
         else:
@@ -60,12 +65,12 @@ def _without_own_syncs(found: list[FindingRow]) -> list[FindingRow]:
     sync = next((row for row in found if row["kind"] == "gpu_sync"), None)
     if sync is None:
         return found
-    call, _, code = sync["text"].partition(": ")[2].partition(" waits for it")[0].partition(" in ")
     for row in found:
         is_cause = row["kind"] in SYNCHRONISING and row["at_stake_ns"] >= sync["at_stake_ns"]
-        if is_cause and code and code in row["text"]:
+        if is_cause and _share_code(row, sync):
             if row["kind"] != "exposed_copies":
-                row["text"] += f" It also synchronises with the GPU, in {call}."
+                row["text"] += " It also synchronises with the GPU."
+                row["evidence"] += f"; synchronising costs {sync['evidence']}"
             return [one for one in found if one is not sync]
     return found
 
@@ -75,9 +80,8 @@ def without_symptoms(found: list[FindingRow]) -> list[FindingRow]:
         causes = CAUSES.get(row["kind"], ())
         explained = sum(one["at_stake_ns"] for one in found if one["kind"] in causes)
         if row["kind"] == "slow_function":
-            code = row["text"].partition(" takes ")[0]
             allocating = (one for one in found if one["kind"] == "gpu_allocator")
-            explained += sum(one["at_stake_ns"] for one in allocating if code in one["text"])
+            explained += sum(one["at_stake_ns"] for one in allocating if _share_code(row, one))
         return explained > 0 and explained >= EXPLAINS * row["at_stake_ns"]
 
     return _without_own_syncs(_without_leaking_lines([row for row in found if not is_symptom(row)]))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from tracewick.report.findings.stakes import finding, place_of
-from tracewick.report.model.loops import REGULAR_KINDS
+from tracewick.report.findings.functions import doing
+from tracewick.report.findings.stakes import blames, blaming, code_in, finding, place_of
+from tracewick.report.model.loops import FUNCTION_KINDS, REGULAR_KINDS
 from tracewick.report.model.ranks import list_named, ranks_in, ranks_named
 from tracewick.report.model.rows import first_windows, grouped, median, steady
 from tracewick.wording import capitalized, counted, duration
@@ -12,7 +13,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from tracewick.report.findings.stakes import Place
+    from tracewick.report.findings.stakes import Code, Place
+    from tracewick.report.model.loops import Loop
     from tracewick.report.model.tables import FindingRow, LoopCostRow, Report, StragglerRow
 
 SHARE_IT = "Share that work among the ranks, or take it out of the loop."
@@ -111,11 +113,12 @@ def with_running_line(row: StragglerRow, tables: Report) -> StragglerRow:
     """Its `cause` with the line that was running, in place of that of the `def`."""
     costs = _costs_of_cause(row, tables)
     file = (row["file"] or "").rpartition("/")[2]
-    line = "" if row["name"] == "<module>" else f":{row['line']}"
+    line = None if row["name"] == "<module>" else row["line"]
     if costs and costs[0]["line"] and SAME_TIME * costs[0]["total_ns"] >= row["total_ns"]:
-        line = f":{costs[0]['line']}"
+        line = costs[0]["line"]
     row = row.copy()
-    row["cause"] = row["cause"].replace(f"{file}:{row['line']})", f"{file}{line})", 1)
+    place = f"{file}:{line})" if line else f"{file})"
+    row["cause"], row["line"] = row["cause"].replace(f"{file}:{row['line']})", place, 1), line
     return row
 
 
@@ -139,22 +142,28 @@ def _is_regular_work(row: StragglerRow, tables: Report) -> bool:
     return is_named and 2 * sum(regular) > row["total_ns"]
 
 
-def _cause_and_cure(row: StragglerRow, tables: Report, own: FindingRow | None) -> str:
-    ratio = _size_ratio(row, tables)
+def _cause_and_cure(
+    row: StragglerRow, tables: Report, loops: list[Loop], own: FindingRow | None
+) -> tuple[str, Code | None]:
+    """With the code that it names. `own` is the finding on that rank which explains it."""
+    ratio, costs = _size_ratio(row, tables), _costs_of_cause(row, tables)
     is_elsewhere = own and own["kind"] in ("gil", "off_cpu", "debugging_mode")
     if own and (is_elsewhere or row["cause_kind"] == "unknown"):
-        return f". {own['text']}"
-    in_model = all(cost["kind"] == "function_in_model" for cost in _costs_of_cause(row, tables))
+        return f". {own['text']}", (own["function"], own["file"], own["line"])
+    in_model = all(cost["kind"] == "function_in_model" for cost in costs)
     if ratio >= LONGER_BATCHES and in_model and row["cause_kind"] not in ("data", "gc", "compile"):
         return (
-            f": rank {row['rank']}'s batches are {ratio:.1f} times as long. Give all ranks like "
+            f": rank {row['rank']}'s batches are {ratio:.1f} times as long. Give all ranks similar "
             "sizes, as by batching by length."
-        )
-    cause = _because(with_running_line(row, tables))
-    if own and own["kind"] == "slow_function" and own["text"].startswith(f"{row['name']} ("):
-        # What it does there, and the cure.
-        return cause.partition(", mostly in ")[0] + own["text"].partition(" the model")[2]
-    return f"{cause}. {own['text'] if own else ADVICE[row['cause_kind']]}"
+        ), None
+    row = with_running_line(row, tables)
+    cause = _because(row)
+    if own and own["kind"] == "slow_function" and blames(own, row["name"], row["file"]):
+        loop = next(one for one in loops if one.process["process"] == row["process"])
+        cost = next(one for one in costs if one["kind"] in FUNCTION_KINDS)
+        how, cure = doing(cost, loop, bool(tables["compilations"]))
+        return f"{cause.partition(', mostly in ')[0]}, {how}. {cure}", code_in(row)
+    return f"{cause}. {own['text'] if own else ADVICE[row['cause_kind']]}", code_in(row)
 
 
 def _doubt(tables: Report) -> str:
@@ -164,7 +173,7 @@ def _doubt(tables: Report) -> str:
     )
 
 
-def find(tables: Report, found: list[FindingRow]) -> Iterator[FindingRow]:
+def find(tables: Report, loops: list[Loop], found: list[FindingRow]) -> Iterator[FindingRow]:
     """It takes over the finding in `found` that is its cause."""
     rows = [row for row in over_all_windows(tables) if not _is_regular_work(row, tables)]
     if not rows or any(one["kind"] == "pipeline" for one in found):
@@ -188,10 +197,12 @@ def find(tables: Report, found: list[FindingRow]) -> Iterator[FindingRow]:
         found.remove(own)
     count = len({row["rank"] for row in rows})  # A rank may have several files.
     others = f"; {counted(count, 'rank')} are stragglers" if count > 1 else ""
-    yield finding(
+    cause, code = _cause_and_cure(worst, tables, loops, own)
+    row = finding(
         "straggler",
-        capitalized(_waiting(worst)) + _cause_and_cure(worst, tables, own) + _doubt(tables),
+        capitalized(_waiting(worst)) + cause + _doubt(tables),
         f"{duration(worst['delay_ns'])} a {worst['per']}; {consistency(worst)}{others}",
         worst["total_ns"],
         _most_awaited_step(tables, worst),
     )
+    yield blaming(code, row)

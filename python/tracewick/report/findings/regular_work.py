@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tracewick.report.findings.claims import code_of, largest, own_time, period_of
+from tracewick.report.findings.stakes import blaming, code_in
 from tracewick.report.model.loops import REGULAR_KINDS
 from tracewick.wording import duration
 
@@ -33,11 +34,9 @@ def _find(kind: str, loops: list[Loop]) -> Iterator[FindingRow]:
     if row["runs"] == 1:
         cure = f"If a long run does that as often: {cure[0].lower()}{cure[1:]}"
     code = f" in {code_of(row)}" if row["name"] else ""
-    yield claim.finding(
-        kind,
-        f"{subject}{code} takes {claim.share()} of the loop, and runs {period_of(row)}. {cure}",
-        f"each takes {duration(claim.loop.without_lead(row) / row['runs'])}" if row["runs"] else "",
-    )
+    text = f"{subject}{code} takes {claim.share()} of the loop, and runs {period_of(row)}. {cure}"
+    each = row["runs"] and f"each takes {duration(claim.loop.without_lead(row) / row['runs'])}"
+    yield blaming(code_in(row), claim.finding(kind, text, each or None))
 
 
 def find(_: Report, loops: list[Loop]) -> Iterator[FindingRow]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tracewick.report.findings.claims import code_of
 from tracewick.report.findings.functions import doing
-from tracewick.report.findings.stakes import LEAST_NS, finding, seen_on
+from tracewick.report.findings.stakes import LEAST_NS, blaming, code_in, finding, seen_on
 from tracewick.report.model.gpu import lead_of
 from tracewick.report.model.loops import FEWEST_REGULAR_RUNS, FUNCTION_KINDS, OFF_CPU, is_regular
 from tracewick.report.model.parts import PARTS, PATH_PARTS
@@ -137,10 +137,6 @@ def find(tables: Report, loops: list[Loop], found: list[FindingRow]) -> Iterator
         time = duration(culprit["slow_excess_ns"])
         text = f"{code_of(culprit)} stalls the loop for {time}, {how}. {cure}"
         excess = min(excess, culprit["slow_excess_ns"])
-    yield finding(
-        "slow_step",
-        text,
-        _evidence(row, seen_on(loop.owner, len(serious), len(loops)), tables),
-        excess,
-        (row, row["slowest_start_ns"], row["slowest_duration_ns"]),
-    )
+    evidence = _evidence(row, seen_on(loop.owner, len(serious), len(loops)), tables)
+    place = row, row["slowest_start_ns"], row["slowest_duration_ns"]
+    yield blaming(code_in(culprit), finding("slow_step", text, evidence, excess, place))

@@ -19,10 +19,20 @@ if TYPE_CHECKING:
     from typing import TypeVar
 
     from tracewick.report.model.rows import Owned, Timed
-    from tracewick.report.model.tables import FindingRow, Report
+    from tracewick.report.model.tables import (
+        ChangeRow,
+        FindingRow,
+        KeptGraphRow,
+        LoopCostRow,
+        MemorySurvivorRow,
+        Report,
+        StragglerRow,
+    )
 
     TimedRow = TypeVar("TimedRow", bound=Timed)
     Place = tuple[Owned, int | None, int]  # A process, a start if it is known, and a length.
+    Code = tuple[str | None, str | None, int | None]  # A function, its file and a line in it.
+    CodeRow = ChangeRow | KeptGraphRow | LoopCostRow | MemorySurvivorRow | StragglerRow
 
 LEAST_NS = 1_000_000
 
@@ -94,7 +104,25 @@ def finding(
         "process": None if owner is None else owner["process"],
         "start_ns": start,
         "duration_ns": None if start is None else length,
+        "function": None,
+        "file": None,
+        "line": None,
     }
+
+
+def code_in(row: CodeRow | None) -> Code | None:
+    return None if row is None else (row["name"], row["file"], row["line"])
+
+
+def blaming(code: Code | None, row: FindingRow) -> FindingRow:
+    """Sets the finding's `function`, `file` and `line`. An operator has no file, and is left out."""
+    if code and code[0] and code[1]:
+        row["function"], row["file"], row["line"] = code[0], code[1], code[2] or None
+    return row
+
+
+def blames(row: FindingRow, function: str | None, file: str | None) -> bool:
+    return function is not None and (row["function"], row["file"]) == (function, file)
 
 
 def over_whole_run(row: FindingRow, stake: Stake, tables: Report) -> FindingRow:

@@ -14,6 +14,9 @@ class FindingRow(TypedDict):
     process: int | None
     start_ns: int | None
     duration_ns: int | None
+    function: str | None
+    file: str | None
+    line: int | None
 
 
 @final
@@ -548,6 +551,9 @@ class GpuIdleRow(TypedDict):
     longest_start_ns: int
     longest_pid: int
     longest_rank: int | None
+    caller_name: str | None
+    caller_file: str | None
+    caller_line: int | None
 
 
 @final
