@@ -54,6 +54,8 @@ struct Track {
   /// The true starts of the calls that began before `complete_from` and lasted until near the end,
   /// outermost first. Their slices are clipped.
   std::vector<EarlierCall> begun_earlier;
+  /// How many slices it has, or 0 if only a scan would tell.
+  std::uint64_t known_size = 0;
 };
 
 enum class ProcessState : std::uint8_t { kUnknown, kRunning, kExited, kDied };

@@ -110,6 +110,7 @@ trace::Process make_process(Draft& draft, const std::vector<Owner>& owners,
                               .tid = lane.tid,
                               .device = owner.device,
                               .name = trace::valid_utf8(track_name(draft, lane, owner.kind))});
+    for (const LaneId id : members) process.tracks.back().known_size += draft.lanes[id].slices;
     part.lanes_of_track.push_back(std::move(members));
   }
   marks = outermost(std::move(marks));

@@ -2,16 +2,14 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
-#include <condition_variable>
 #include <exception>
 #include <mutex>
 #include <string>
-#include <thread>
 #include <utility>
 
 #include "readers/json/mend.hpp"
 #include "trace/parallel.hpp"
+#include "trace/turns.hpp"
 
 namespace tracewick::readers::json {
 namespace {
@@ -22,19 +20,6 @@ struct Batch {
   std::uint64_t offset = 0;
   bool is_last = false;
 };
-
-/// Most waits here are shorter than a sleep and a wake-up, after which the scheduler also tends to
-/// put both threads on one core. Returns whether `ready` came true.
-template <typename Ready>
-bool wait_briefly(const Ready& ready) {
-  using Clock = std::chrono::steady_clock;
-  const Clock::time_point limit = Clock::now() + std::chrono::microseconds(200);
-  while (!ready()) {
-    if (Clock::now() > limit) return false;
-    std::this_thread::yield();
-  }
-  return true;
-}
 
 /// Each thread takes a batch, parses it, waits for its turn and commits it, so one thread reads or
 /// inflates while others parse.
@@ -54,7 +39,7 @@ class Pipeline {
     Batch batch;
     for (;;) {
       std::unique_lock reading(reading_, std::defer_lock);
-      if (!wait_briefly([&] { return reading.try_lock(); })) reading.lock();
+      if (!trace::wait_briefly([&] { return reading.try_lock(); })) reading.lock();
       if (exhausted_ || stopping_) return;
       const std::uint32_t turn = turns_given_++;
       BatchResult result;
@@ -67,7 +52,7 @@ class Pipeline {
         failure = std::current_exception();
       }
       if (reading) reading.unlock();
-      wait_for(turn);
+      turns_.wait_for(turn);
       try {
         if (failure) std::rethrow_exception(failure);
         if (!failure_) commit(batch, std::move(result), parser, records);
@@ -75,9 +60,7 @@ class Pipeline {
         if (!failure_) failure_ = std::current_exception();
         stopping_ = true;
       }
-      const std::scoped_lock lock(passing_);
-      ++turns_done_;
-      turn_passed_.notify_all();
+      turns_.pass();
     }
   }
 
@@ -89,13 +72,6 @@ class Pipeline {
   }
 
  private:
-  void wait_for(std::uint32_t turn) {
-    const auto has_come = [&] { return turns_done_ == turn; };
-    if (wait_briefly(has_come)) return;
-    std::unique_lock lock(passing_);
-    turn_passed_.wait(lock, has_come);
-  }
-
   void fill(Batch& batch) {
     exhausted_ = true;  // Stays so if reading throws.
     batch.offset = stream_.offset() - uncut_.size();
@@ -142,10 +118,8 @@ class Pipeline {
   bool exhausted_ = false;
   std::atomic<bool> stopping_ = false;
 
-  std::mutex passing_;
-  std::condition_variable turn_passed_;
+  trace::Turns turns_;
   /// The members below belong to the thread whose turn it is.
-  std::atomic<std::uint32_t> turns_done_ = 0;
   trace::Losses& losses_;
   std::string leftover_;  ///< An unfinished record or, once `closed_`, what follows the array.
   std::size_t retry_size_ = 0;

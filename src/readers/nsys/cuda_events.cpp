@@ -33,13 +33,13 @@ std::string_view memory_kind(std::optional<std::int64_t> index) {
       index);
 }
 
-std::uint64_t link_in(const Query& row, int column) {
+std::uint64_t link_in(const Row& row, int column) {
   // Work that no call caused, such as a migration of unified memory, has none or 0.
   return static_cast<std::uint64_t>(row.integer(column).value_or(0)) & UINT32_MAX;
 }
 
 /// As our recorder and Kineto spell it, from the mangled, demangled and short names.
-std::string kernel_name(Strings& strings, const Query& row, int column) {
+std::string kernel_name(Strings& strings, const Row& row, int column) {
   const std::string mangled = strings[row.integer(column)];
   if (std::string name = trace::demangled(mangled); name != mangled) return name;
   const std::string name = strings[row.integer(column + 1)];
@@ -51,7 +51,7 @@ template <typename Value>
 class ByColumns {
  public:
   template <typename Make>
-  Value get(const Query& row, int first, int count, Make make) {
+  Value get(const Row& row, int first, int count, Make make) {
     json::Hash key = 0;
     for (int column = first; column < first + count; ++column)
       key = json::mix(key + 1, row.integer(column).value_or(-1));
@@ -67,6 +67,8 @@ class CudaReader {
  public:
   explicit CudaReader(Session& session) : session_(session), draft_(session.draft) {}
 
+  [[nodiscard]] const KernelOwners& kernel_owners() const { return owners_; }
+
   void read_kernels() {
     enum : std::uint8_t {
       kNames = kOwnColumns,
@@ -79,7 +81,7 @@ class CudaReader {
     };
     ByColumns<trace::NameId> names;
     ByColumns<trace::DetailId> details;
-    const auto arguments = [](const Query& row) {
+    const auto arguments = [](const Row& row) {
       const auto at = [&](int column) { return row.integer(column).value_or(0); };
       const auto triple = [&](int first) {
         return fmt::format("[{},{},{}]", at(first), at(first + 1), at(first + 2));
@@ -93,7 +95,7 @@ class CudaReader {
         "CUPTI_ACTIVITY_KIND_KERNEL",
         {"mangledName", "demangledName", "shortName", "gridX", "gridY", "gridZ", "blockX", "blockY",
          "blockZ", "staticSharedMemory", "dynamicSharedMemory", "registersPerThread"},
-        [&](const Query& row, trace::Slice& slice) {
+        [&](const Row& row, trace::Slice& slice) {
           slice.name = names.get(row, kNames, 3, [&] {
             return named(Category::kKernel, kernel_name(session_.strings, row, kNames));
           });
@@ -106,7 +108,7 @@ class CudaReader {
     enum : std::uint8_t { kBytes = kOwnColumns, kDirection, kSource, kTarget };
     ByColumns<trace::NameId> names;
     read_work("CUPTI_ACTIVITY_KIND_MEMCPY", {"bytes", "copyKind", "srcKind", "dstKind"},
-              [&](const Query& row, trace::Slice& slice) {
+              [&](const Row& row, trace::Slice& slice) {
                 slice.detail = size_of(row, kBytes);
                 slice.name = names.get(row, kDirection, 3, [&] {
                   const std::string_view direction =
@@ -124,7 +126,7 @@ class CudaReader {
     enum : std::uint8_t { kBytes = kOwnColumns, kMemory };
     ByColumns<trace::NameId> names;
     read_work("CUPTI_ACTIVITY_KIND_MEMSET", {"bytes", "memKind"},
-              [&](const Query& row, trace::Slice& slice) {
+              [&](const Row& row, trace::Slice& slice) {
                 slice.detail = size_of(row, kBytes);
                 slice.name = names.get(row, kMemory, 1, [&] {
                   return named(Category::kMemset,
@@ -138,7 +140,7 @@ class CudaReader {
     ByColumns<trace::NameId> names;
     std::uint64_t launches = 0;
     read_work("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", {"graphId"},
-              [&](const Query& row, trace::Slice& slice) {
+              [&](const Row& row, trace::Slice& slice) {
                 ++launches;
                 slice.name = names.get(row, kOwnColumns, 1, [&] {
                   return named(Category::kKernel,
@@ -154,7 +156,7 @@ class CudaReader {
     read_event_records();
     ByColumns<std::pair<trace::NameId, trace::DetailId>> kinds;
     scan_activity(
-        "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION", {"syncType", "eventId"}, [&](const Query& row) {
+        "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION", {"syncType", "eventId"}, [&](const Row& row) {
           std::optional<trace::Slice> slice = session_.slice_of(row);
           const std::int64_t pid = pid_in(row.integer(kPid).value_or(0));
           const auto device = devices_.find({pid, row.integer(kContext).value_or(0)});
@@ -188,7 +190,7 @@ class CudaReader {
     session_.database.scan(
         "CUPTI_ACTIVITY_KIND_RUNTIME",
         {"start", "end", "globalTid", "correlationId", "eventClass", "nameId"},
-        [&](const Query& row) {
+        [&](const Row& row) {
           const std::int64_t kind = row.integer(kClass).value_or(kOfRuntime);
           if (kind != kOfRuntime && kind != kOfDriver) return;
           std::optional<trace::Slice> slice = session_.slice_of(row);
@@ -214,7 +216,7 @@ class CudaReader {
     enum : std::uint8_t { kThread = 2, kName };
     ByColumns<trace::NameId> names;
     for (const char* const table : {"PROFILER_OVERHEAD", "CUPTI_ACTIVITY_KIND_OVERHEAD"}) {
-      session_.database.scan(table, {"start", "end", "globalTid", "nameId"}, [&](const Query& row) {
+      session_.database.scan(table, {"start", "end", "globalTid", "nameId"}, [&](const Row& row) {
         std::optional<trace::Slice> slice = session_.slice_of(row);
         const std::int64_t pid = pid_in(row.integer(kThread).value_or(0));
         // Nsight also starts up in each shell and launcher of the job.
@@ -245,7 +247,7 @@ class CudaReader {
     return draft_.intern({category, std::move(text)});
   }
 
-  trace::DetailId size_of(const Query& row, int column) {
+  trace::DetailId size_of(const Row& row, int column) {
     return sizes_.get(row, column, 1, [&] {
       const std::optional<std::int64_t> bytes = row.integer(column);
       return bytes ? session_.detail({literal(trace::argument::kBytes, std::to_string(*bytes))})
@@ -253,8 +255,7 @@ class CudaReader {
     });
   }
 
-  void scan_activity(const std::string& table, Words own_columns,
-                     const std::function<void(const Query&)>& visit) {
+  void scan_activity(const std::string& table, Words own_columns, const Database::Visit& visit) {
     Database::Columns columns{"start",     "end",      "globalPid",    "deviceId",
                               "contextId", "streamId", "correlationId"};
     columns.insert(columns.end(), own_columns);
@@ -264,7 +265,7 @@ class CudaReader {
   template <typename Describe>
   void read_work(const std::string& table, Words own_columns, Describe describe) {
     ByColumns<imported::LaneId> lanes;
-    scan_activity(table, own_columns, [&](const Query& row) {
+    scan_activity(table, own_columns, [&](const Row& row) {
       std::optional<trace::Slice> slice = session_.slice_of(row);
       if (!slice) return;
       slice->link = link_in(row, kCorrelation);
@@ -276,11 +277,14 @@ class CudaReader {
         return session_.stream(pid, device, row.integer(kStream).value_or(0));
       });
       draft_.add(lane, *slice);
+      if (draft_.names.category(slice->name) != Category::kKernel) return;
+      owners_.add(pid_in(row.integer(kPid).value_or(0)), row.integer(kDevice).value_or(0),
+                  slice->interval(), draft_.names.role(slice->name) == trace::Role::kCommunication);
     });
   }
 
   void read_event_records() {
-    scan_activity("CUPTI_ACTIVITY_KIND_CUDA_EVENT", {"eventId"}, [this](const Query& row) {
+    scan_activity("CUPTI_ACTIVITY_KIND_CUDA_EVENT", {"eventId"}, [this](const Row& row) {
       records_.push_back({pid_in(row.integer(kPid).value_or(0)),
                           row.integer(kOwnColumns).value_or(-1), link_in(row, kCorrelation),
                           row.integer(kStream).value_or(-1)});
@@ -300,6 +304,7 @@ class CudaReader {
 
   Session& session_;
   imported::Draft& draft_;
+  KernelOwners owners_;
   ByColumns<trace::DetailId> sizes_;
   std::map<std::pair<std::int64_t, std::int64_t>, std::int64_t> devices_;  ///< By pid and context.
   std::vector<EventRecord> records_;
@@ -307,7 +312,7 @@ class CudaReader {
 
 }  // namespace
 
-void read_cuda_events(Session& session) {
+KernelOwners read_cuda_events(Session& session) {
   CudaReader reader(session);
   reader.read_kernels();
   reader.read_graphs();
@@ -322,6 +327,7 @@ void read_cuda_events(Session& session) {
     session.draft.losses.add("gpu_no_kernels");
   }
   reader.read_overhead();
+  return reader.kernel_owners();
 }
 
 }  // namespace tracewick::readers::nsys

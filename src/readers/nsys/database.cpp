@@ -3,12 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
+#include <exception>
 #include <fstream>
 #include <limits>
 
 #include "readers/json/limits.hpp"
 #include "readers/scratch_file.hpp"
+#include "trace/parallel.hpp"
 #include "trace/text.hpp"
+#include "trace/turns.hpp"
 
 namespace tracewick::readers::nsys {
 namespace {
@@ -19,6 +23,8 @@ constexpr std::int64_t kLastRowid = std::numeric_limits<std::int64_t>::max() / 4
 constexpr std::uint64_t kLeastRowBytes = 4;
 constexpr std::uint64_t kUsualRowBytes = 80;
 constexpr std::uint64_t kRowsBetweenProgress = 4096;
+/// Visiting is serial, and keeps no more threads than this busy.
+constexpr unsigned kMostThreads = 4;
 
 /// The size that an SQLite file's header gives it.
 std::uint64_t stated_bytes(std::string_view header) {
@@ -54,34 +60,21 @@ std::optional<std::int64_t> first_readable(Query& query, std::int64_t damaged) {
 
 }  // namespace
 
-Query::Query(sqlite::Connection* connection, const std::string& sql)
-    : statement_(nullptr, library_->finalize) {
-  sqlite::Statement* prepared = nullptr;
-  library_->prepare_v2(connection, sql.c_str(), -1, &prepared, nullptr);
-  statement_.reset(prepared);
-}
-
-void Query::restart(std::int64_t parameter) {
-  if (!statement_) return;
-  library_->reset(statement_.get());
-  library_->bind_int64(statement_.get(), 1, parameter);
-}
-
-Database::Database(const std::filesystem::path& file) {
+Database::Database(const std::filesystem::path& file, unsigned threads) {
   std::error_code error;
   bytes_ = std::filesystem::file_size(file, error);
   std::string header(kHeaderBytes, '\0');
   std::ifstream(file, std::ios::binary).read(header.data(), kHeaderBytes);
   if (bytes_ < stated_bytes(header)) losses.add("cut_off_files");
-  open(std::filesystem::absolute(file, error), "immutable=1");
+  open(std::filesystem::absolute(file, error), "immutable=1", threads);
   read_schema();
 }
 
-Database::Database(json::Stream& stream) {
+Database::Database(json::Stream& stream, unsigned threads) {
   constexpr std::size_t kPieceBytes = std::size_t{256} << 10U;
   constexpr std::size_t kJournalVersions = 18;
   const std::uint64_t stated = stated_bytes(stream.ahead(kHeaderBytes));
-  const ScratchFile copy([this](const std::string& name) { open(name, "nolock=1"); });
+  const ScratchFile copy([&](const std::string& name) { open(name, "nolock=1", threads); });
   std::string piece(kPieceBytes, '\0');
   while (const std::size_t size = stream.read(piece.data(), piece.size())) {
     // So that SQLite does not look for a write-ahead log.
@@ -93,31 +86,17 @@ Database::Database(json::Stream& stream) {
   read_schema();
 }
 
-void Database::open(const std::string& path, std::string_view options) {
-  std::string uri = "file:";
-  for (const char letter : path) uri += fmt::format("%{:02X}", static_cast<std::uint8_t>(letter));
-  uri += fmt::format("?{}", options);
-  const sqlite::Library& library = sqlite::library();
-  sqlite::Connection* opened = nullptr;
-  const int flags = sqlite::kOpenReadOnly | sqlite::kOpenUri | sqlite::kOpenWithoutMutex;
-  const int status = library.open_v2(uri.c_str(), &opened, flags, nullptr);
-  connection_.reset(opened);
-  if (status != sqlite::kOk)
-    throw json::BadInput(library.errmsg(opened), "Check the path and its permissions");
-  library.limit(opened, sqlite::kLimitOnLength, json::kMaxValueBytes);
+void Database::open(const std::string& path, std::string_view options, unsigned threads) {
+  while (connections_.size() <= std::clamp(threads, 1U, kMostThreads))
+    connections_.emplace_back(path, options);
 }
 
 void Database::read_schema() {
-  // The last lets SQLite go on with a file that is cut off, or has a damaged entry in its schema.
-  for (const char* const setting :
-       {"trusted_schema = OFF", "cell_size_check = ON", "writable_schema = ON"}) {
-    Query(connection_.get(), fmt::format("PRAGMA {}", setting)).step();
-  }
-  Query entries(connection_.get(),
-                "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0 AND "
-                "sql LIKE 'CREATE TABLE%'");
+  Query entries = query(
+      "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0 AND "
+      "sql LIKE 'CREATE TABLE%'");
   int status = 0;
-  while ((status = entries.step()) == sqlite::kRow) tables_.emplace(entries.bytes(0));
+  while ((status = entries.step()) == sqlite::kRow) tables_.emplace(entries.row().bytes(0));
   if (status == sqlite::kDone) return;
   if (!tables_.empty()) return losses.add("damaged_tables");
   throw json::BadInput(losses.count("cut_off_files") != 0
@@ -126,57 +105,104 @@ void Database::read_schema() {
                        "Copy or export it again");
 }
 
-Query Database::select(const std::string& table, const Columns& columns,
-                       std::string_view comparison) const {
+std::string Database::stored(const std::string& table, const Columns& columns) const {
   // This list leaves out the columns that are computed when read.
-  Query listed(connection_.get(), fmt::format("PRAGMA table_info({})", table));
-  std::set<std::string> stored;
-  while (listed.step() == sqlite::kRow) stored.insert(trace::lower_case(listed.bytes(1)));
-  if (!has(table) || stored.contains("_rowid_")) return {connection_.get(), ""};
-  std::string sql = "SELECT ";
-  for (const std::string_view column : columns)
-    sql += stored.contains(trace::lower_case(column)) ? fmt::format("[{}], ", column) : "NULL, ";
-  return {connection_.get(),
-          sql + fmt::format("_rowid_ FROM {} NOT INDEXED WHERE _rowid_ {} ?", table, comparison)};
+  Query listed = query(fmt::format("PRAGMA table_info({})", table));
+  std::set<std::string> names;
+  while (listed.step() == sqlite::kRow) names.insert(trace::lower_case(listed.row().bytes(1)));
+  if (!has(table) || names.contains("_rowid_")) return "";
+  std::string list;
+  for (const std::string_view column : columns) {
+    if (!list.empty()) list += ", ";
+    list += names.contains(trace::lower_case(column)) ? fmt::format("[{}]", column) : "NULL";
+  }
+  return list;
 }
 
-void Database::scan(const std::string& table, const Columns& columns,
-                    const std::function<void(const Query&)>& visit) {
-  if (!has(table)) return;
-  Query query = select(table, columns, ">=");
+Query Database::select(const std::string& table, const std::string& columns,
+                       std::string_view comparison) const {
+  if (columns.empty()) return query("");
+  return query(fmt::format("SELECT {}, _rowid_ FROM {} NOT INDEXED WHERE _rowid_ {} ?", columns,
+                           table, comparison));
+}
+
+void Database::scan(const std::string& table, const Columns& columns, const Visit& visit) {
+  if (has(table)) scan_from(scan_ranges(table, columns, visit), table, columns, visit);
+}
+
+std::int64_t Database::scan_ranges(const std::string& table, const Columns& columns,
+                                   const Visit& visit) {
+  const std::string list = stored(table, columns);
+  const std::uint64_t ranges = list.empty() ? 0 : most_rows(table) / Connection::kRangeRows;
+  std::atomic<std::uint64_t> taken = 0;
+  std::atomic<bool> stopping = false;
+  trace::Turns turns;
+  std::int64_t next = 0;
+  std::exception_ptr failure;
+  const auto work = [&](std::size_t thread) {
+    Connection& connection = connections_[thread + 1];
+    Query in_range = connection.range_query(table, list);
+    for (std::uint64_t range = 0; !stopping && (range = taken++) < ranges;) {
+      const auto first = static_cast<std::int64_t>(range) * Connection::kRangeRows;
+      const Rows* const rows = connection.fetch(in_range, columns.size(), first);
+      turns.wait_for(range);
+      if (rows == nullptr) stopping = true;
+      try {
+        if (!stopping) {
+          for (std::size_t at = 0, size = rows->size(); at < size; ++at) visit((*rows)[at]);
+          show_progress(rows->size());
+          next = first + Connection::kRangeRows;
+        }
+      } catch (...) {
+        failure = std::current_exception();
+        stopping = true;
+      }
+      turns.pass();
+    }
+  };
+  const auto threads =
+      static_cast<unsigned>(std::min<std::uint64_t>(connections_.size() - 1, ranges));
+  trace::parallel_for(threads, threads, work);
+  if (failure) std::rethrow_exception(failure);
+  return next;
+}
+
+void Database::scan_from(std::int64_t next, const std::string& table, const Columns& columns,
+                         const Visit& visit) {
+  Query rest = select(table, stored(table, columns), ">=");
   const auto rowid_column = static_cast<int>(columns.size());
   std::uint64_t rows_left = bytes_ / kLeastRowBytes;
-  for (std::int64_t next = 0;;) {
-    query.restart(next);
+  for (;;) {
+    rest.restart(next);
     int status = 0;
-    for (; rows_left > 0 && (status = query.step()) == sqlite::kRow; --rows_left) {
-      visit(query);
-      if (rows_left % kRowsBetweenProgress == 0) show_progress();
-      next = std::clamp(query.integer(rowid_column).value_or(0), next - 1, kLastRowid) + 1;
+    for (; rows_left > 0 && (status = rest.step()) == sqlite::kRow; --rows_left) {
+      visit(rest.row());
+      if (rows_left % kRowsBetweenProgress == 0) show_progress(kRowsBetweenProgress);
+      next = std::clamp(rest.row().integer(rowid_column).value_or(0), next - 1, kLastRowid) + 1;
     }
     if (status == sqlite::kDone) return;
     losses.add("damaged_tables");
     if (rows_left == 0 || next > kLastRowid) return;
-    next = first_readable(query, next).value_or(kLastRowid + 1);
+    next = first_readable(rest, next).value_or(kLastRowid + 1);
     if (next > kLastRowid) return;
     --rows_left;
   }
 }
 
-void Database::show_progress() {
-  const std::uint64_t bytes =
-      std::min(kRowsBetweenProgress * kUsualRowBytes, bytes_ - bytes_shown_);
+void Database::show_progress(std::uint64_t rows) {
+  const std::uint64_t bytes = std::min(rows * kUsualRowBytes, bytes_ - bytes_shown_);
   bytes_shown_ += bytes;
   if (progress != nullptr) progress->advance(bytes);
 }
 
 bool Database::is_rowid(const std::string& table, const std::string& column) const {
-  Query listed(connection_.get(), fmt::format("PRAGMA table_info({})", table));
+  Query listed = query(fmt::format("PRAGMA table_info({})", table));
   enum : std::uint8_t { kName = 1, kType = 2, kPlaceInKey = 5 };
   bool found = false;
   while (listed.step() == sqlite::kRow) {
-    if (listed.integer(kPlaceInKey) == 0) continue;
-    found = listed.bytes(kName) == column && trace::lower_case(listed.bytes(kType)) == "integer";
+    if (listed.row().integer(kPlaceInKey) == 0) continue;
+    found = listed.row().bytes(kName) == column &&
+            trace::lower_case(listed.row().bytes(kType)) == "integer";
     if (!found) break;
   }
   return found;
@@ -184,9 +210,9 @@ bool Database::is_rowid(const std::string& table, const std::string& column) con
 
 std::uint64_t Database::most_rows(const std::string& table) {
   if (!has(table)) return 0;
-  Query last(connection_.get(), fmt::format("SELECT max(_rowid_) FROM {}", table));
+  Query last = query(fmt::format("SELECT max(_rowid_) FROM {}", table));
   if (last.step() != sqlite::kRow) return 0;
-  return std::min<std::uint64_t>(last.integer(0).value_or(0), bytes_ / kLeastRowBytes);
+  return std::min<std::uint64_t>(last.row().integer(0).value_or(0), bytes_ / kLeastRowBytes);
 }
 
 }  // namespace tracewick::readers::nsys

@@ -11,9 +11,9 @@ namespace {
 
 Library load() {
   void* const handle = ::dlopen("libsqlite3.so.0", RTLD_NOW | RTLD_LOCAL);
-  const auto find = [handle]<typename Function>(Function*& function, const std::string& name) {
+  const auto find = [handle]<typename Entry>(Entry*& function, const std::string& name) {
     if (handle != nullptr)
-      function = reinterpret_cast<Function*>(::dlsym(handle, ("sqlite3_" + name).c_str()));
+      function = reinterpret_cast<Entry*>(::dlsym(handle, ("sqlite3_" + name).c_str()));
     if (function != nullptr) return;
     throw json::BadInput("reading it takes the SQLite library, and libsqlite3.so.0 does not load",
                          "Install it: `apt install libsqlite3-0` or `dnf install sqlite-libs`");
@@ -28,11 +28,15 @@ Library load() {
   find(loaded.step, "step");
   find(loaded.reset, "reset");
   find(loaded.finalize, "finalize");
+  find(loaded.column_count, "column_count");
   find(loaded.column_value, "column_value");
   find(loaded.value_type, "value_type");
   find(loaded.value_int64, "value_int64");
   find(loaded.value_blob, "value_blob");
   find(loaded.value_bytes, "value_bytes");
+  find(loaded.create_function, "create_function");
+  find(loaded.user_data, "user_data");
+  find(loaded.result_error_code, "result_error_code");
   return loaded;
 }
 

@@ -31,8 +31,8 @@ bool is_plain_database(const fs::path& file) {
   return head == kDatabaseMark;
 }
 
-Database opened(json::Stream& stream, const fs::path& file) {
-  return is_plain_database(file) ? Database(file) : Database(stream);
+Database opened(json::Stream& stream, const fs::path& file, unsigned threads) {
+  return is_plain_database(file) ? Database(file, threads) : Database(stream, threads);
 }
 
 /// What is missing from a damaged one may have told so.
@@ -45,19 +45,19 @@ bool may_be_nsights(const Database& database) {
 trace::Nanos session_start(Database& database) {
   trace::Nanos start = 0;
   database.scan("TARGET_INFO_SESSION_START_TIME", {"utcEpochNs"},
-                [&](const Query& row) { start = row.integer(0).value_or(0); });
+                [&](const Row& row) { start = row.integer(0).value_or(0); });
   return start > 0 && start < json::kMaxTime / 4 * 3 ? start : 0;
 }
 
 /// The tables list every process of the machine. Only those with events are looked at.
 void name_processes(Session& session) {
   std::map<std::int64_t, imported::PidNotes>& pids = session.draft.pids;
-  session.database.scan("PROCESSES", {"globalPid", "name"}, [&](const Query& row) {
+  session.database.scan("PROCESSES", {"globalPid", "name"}, [&](const Row& row) {
     const auto notes = pids.find(pid_in(row.integer(0).value_or(0)));
     const std::string_view program = row.bytes(1).substr(0, row.bytes(1).find(' '));
     if (notes != pids.end()) notes->second.name = trace::path_tail(program, 1);
   });
-  session.database.scan("ThreadNames", {"globalTid", "nameId"}, [&](const Query& row) {
+  session.database.scan("ThreadNames", {"globalTid", "nameId"}, [&](const Row& row) {
     const std::int64_t thread = row.integer(0).value_or(0);
     const auto notes = pids.find(pid_in(thread));
     if (notes != pids.end() && !notes->second.thread_names.contains(tid_in(thread)))
@@ -69,7 +69,7 @@ void name_processes(Session& session) {
 std::string gpu_name(Database& database) {
   std::set<std::string> names;
   for (const char* const table : {"TARGET_INFO_GPU", "TARGET_INFO_CUDA_GPU"})
-    database.scan(table, {"name"}, [&](const Query& row) { names.emplace(row.bytes(0)); });
+    database.scan(table, {"name"}, [&](const Row& row) { names.emplace(row.bytes(0)); });
   names.erase("");
   return names.size() == 1 ? *names.begin() : "";
 }
@@ -101,18 +101,17 @@ bool is_other_database(const fs::path& file) {
 }
 
 std::unique_ptr<trace::Part> read_export(json::Stream& stream, const ImportOptions& options) {
-  Database database = opened(stream, options.path);
+  Database database = opened(stream, options.path, options.batching.threads);
   if (!may_be_nsights(database)) {
     throw json::BadInput("not a trace: this SQLite database has none of Nsight Systems' tables",
                          "Give a file that `nsys export --type sqlite` wrote");
   }
   imported::Draft draft(options.row_memory_bytes);
   Session session(database, draft);
-  const Workers workers(database, options.file_name);
   if (is_plain_database(options.path)) database.progress = options.progress;
-  read_cuda_events(session);
+  const KernelOwners owners = read_cuda_events(session);
   read_ranges(session);
-  give_ranks(workers, options.first_rank, draft);
+  give_ranks(Workers(database, owners, options.file_name), options.first_rank, draft);
   name_processes(session);
   draft.base_time = session_start(database);
   draft.gpu_name = gpu_name(database);
@@ -137,8 +136,8 @@ std::unique_ptr<trace::Part> read_export(json::Stream& stream, const ImportOptio
 Origin origin_of_export(const fs::path& file) {
   trace::Progress unseen;
   json::Stream stream(json::decoded(json::file_input(file, unseen)));
-  Database database = opened(stream, file);
-  const Workers workers(database, file.filename().string());
+  Database database = opened(stream, file, 1);
+  const Workers workers(database, kernel_owners(database), file.filename().string());
   if (workers.list.empty()) return {};
   const trace::Nanos start = session_start(database);
   Origin origin{.time = {start + workers.time.start, start + workers.time.end}, .is_whole = true};

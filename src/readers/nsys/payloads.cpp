@@ -36,7 +36,7 @@ Payloads::Payloads(Database& database) {
       {"Message size [bytes]", {&Payload::bytes}},
   });
   database.scan("NVTX_PAYLOAD_SCHEMA_ENTRIES", {"domainId", "schemaId", "name", "offset"},
-                [this](const Query& row) {
+                [this](const Row& row) {
                   for (auto [name, field] : kFields) {
                     if (name != row.bytes(2)) continue;
                     field.offset = row.integer(3).value_or(0);

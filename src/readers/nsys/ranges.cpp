@@ -24,7 +24,7 @@ class RangeReader {
   void read() {
     session_.database.scan(
         "NVTX_EVENTS", {"start", "end", "globalTid", "eventType", "text", "textId", "binaryData"},
-        [this](const Query& row) { add(row); });
+        [this](const Row& row) { add(row); });
     trace::Nanos last = trace::kAllTime.start;
     for (const imported::Lane& lane : draft_.lanes) last = std::max(last, lane.time.end);
     for (auto& [lane, slice] : open_) {
@@ -48,7 +48,7 @@ class RangeReader {
     std::vector<trace::StepMark> marks;
   };
 
-  void add(const Query& row) {
+  void add(const Row& row) {
     const std::int64_t type = row.integer(kType).value_or(kPushPop);
     if (type != kPushPop && type != kStartEnd && type != kMark && type != kThreadName) return;
     const std::int64_t thread = row.integer(kThread).value_or(0);

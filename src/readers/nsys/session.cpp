@@ -10,7 +10,7 @@ namespace tracewick::readers::nsys {
 Strings::Strings(Database& database) : lookup_(database.lookup("StringIds", {"value"})) {
   if (database.is_rowid("StringIds", "id")) return;
   auto& rowids = rowids_.emplace();
-  database.scan("StringIds", {"id"}, [&](const Query& row) {
+  database.scan("StringIds", {"id"}, [&](const Row& row) {
     rowids.emplace_back(row.integer(0).value_or(-1), row.integer(1).value_or(-1));
   });
   std::ranges::sort(rowids);
@@ -24,10 +24,10 @@ std::string Strings::operator[](std::optional<std::int64_t> id) {
     id = found->second;
   }
   lookup_.restart(*id);
-  return lookup_.step() == sqlite::kRow ? std::string(lookup_.bytes(0)) : "";
+  return lookup_.step() == sqlite::kRow ? std::string(lookup_.row().bytes(0)) : "";
 }
 
-std::optional<trace::Slice> Session::slice_of(const Query& row, bool may_lack_end) {
+std::optional<trace::Slice> Session::slice_of(const Row& row, bool may_lack_end) {
   const std::optional<std::int64_t> start = row.integer(0);
   std::optional<std::int64_t> end = row.integer(1);
   const bool lacks_end = !end;

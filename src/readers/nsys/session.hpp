@@ -45,7 +45,7 @@ class Session {
 
   /// The row begins with its start, its end, and its thread or process.
   /// Nothing if they are unusable, which is counted.
-  std::optional<trace::Slice> slice_of(const Query& row, bool may_lack_end = false);
+  std::optional<trace::Slice> slice_of(const Row& row, bool may_lack_end = false);
   imported::LaneId thread(std::int64_t global_tid);
   imported::LaneId stream(std::int64_t pid, std::int64_t device, std::int64_t number);
   trace::DetailId detail(trace::Arguments arguments);

@@ -30,36 +30,45 @@ std::optional<std::int64_t> rank_in(std::string_view file_name) {
   return flight::rank_in_name(file_name);
 }
 
+constexpr const char* kGraphs = "CUPTI_ACTIVITY_KIND_GRAPH_TRACE";
+
 }  // namespace
 
-Workers::Workers(Database& database, std::string_view file_name) {
+KernelOwners kernel_owners(Database& database) {
   enum Column : std::uint8_t { kStart, kEnd, kProcess, kGpu, kName };
-  const trace::Losses before = database.losses;  // The events' own reader counts the damage.
+  KernelOwners owners;
   Strings strings(database);
-  std::map<std::int64_t, std::int64_t> devices;
-  std::set<std::int64_t> communicating;
   std::unordered_map<std::int64_t, bool> is_communication;
-  const auto add = [&](const Query& row) {
-    if (row.integer(kProcess).value_or(0) == 0) return;
-    const std::int64_t pid = pid_in(row.integer(kProcess).value_or(0));
-    devices.try_emplace(pid, row.integer(kGpu).value_or(0));
-    imported::widen(time, {row.integer(kStart).value_or(0), row.integer(kEnd).value_or(0)});
+  const auto add = [&](const Row& row) {
+    const auto at = [&row](Column column) { return row.integer(column).value_or(0); };
+    if (at(kProcess) == 0) return;
     const auto [known, added] = is_communication.try_emplace(row.integer(kName).value_or(-1));
     if (added) {
       known->second =
           trace::spellings::role_of_kernel(strings[known->first]) == trace::Role::kCommunication;
     }
-    if (known->second) communicating.insert(pid);
+    owners.add(pid_in(at(kProcess)), at(kGpu), {at(kStart), at(kEnd)}, known->second);
   };
-  constexpr const char* kGraphs = "CUPTI_ACTIVITY_KIND_GRAPH_TRACE";
   for (const char* const table : {"CUPTI_ACTIVITY_KIND_KERNEL", kGraphs})
     database.scan(table, {"start", "end", "globalPid", "deviceId", "demangledName"}, add);
+  return owners;
+}
+
+Workers::Workers(Database& database, KernelOwners owners, std::string_view file_name) {
+  const trace::Losses before = database.losses;  // The events' own reader counts the damage.
+  const auto& [devices, communicating, span] = owners;
   may_communicate = !communicating.empty() || database.most_rows(kGraphs) != 0;
-  if (devices.empty())  // A job without a GPU.
-    database.scan("NVTX_EVENTS", {"start", "start", "globalTid", "deviceId", "demangledName"}, add);
+  if (devices.empty()) {  // A job without a GPU.
+    database.scan("NVTX_EVENTS", {"start", "globalTid"}, [&owners](const Row& row) {
+      const std::int64_t start = row.integer(0).value_or(0);
+      const std::int64_t thread = row.integer(1).value_or(0);
+      if (thread != 0) owners.add(pid_in(thread), 0, {start, start}, false);
+    });
+  }
+  time = span;
 
   std::map<std::int64_t, std::int64_t> ranks;
-  database.scan("MPI_RANKS", {"globalTid", "rank"}, [&](const Query& row) {
+  database.scan("MPI_RANKS", {"globalTid", "rank"}, [&](const Row& row) {
     const std::int64_t rank = row.integer(1).value_or(-1);
     if (rank >= 0 && rank < trace::kMostRanks) ranks[pid_in(row.integer(0).value_or(0))] = rank;
   });

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -9,6 +11,22 @@
 #include "readers/nsys/database.hpp"
 
 namespace tracewick::readers::nsys {
+
+/// The processes that run kernels or graphs.
+struct KernelOwners {
+  std::map<std::int64_t, std::int64_t> devices;  ///< By pid: that of its first kernel.
+  std::set<std::int64_t> communicating;
+  trace::Interval time = imported::kNoTime;
+
+  void add(std::int64_t pid, std::int64_t device, trace::Interval when, bool communicates) {
+    devices.try_emplace(pid, device);
+    if (communicates) communicating.insert(pid);
+    imported::widen(time, when);
+  }
+};
+
+/// Without reading the events in full.
+KernelOwners kernel_owners(Database& database);
 
 /// The processes of an export that are ranks: those that run a collective's kernels, or if none
 /// does, those that run any.
@@ -20,7 +38,7 @@ struct Workers {
     friend auto operator<=>(const Worker&, const Worker&) = default;
   };
 
-  Workers(Database& database, std::string_view file_name);
+  Workers(Database& database, KernelOwners owners, std::string_view file_name);
 
   std::vector<Worker> list;  ///< By device.
   bool may_communicate = false;

@@ -36,8 +36,11 @@ void put_in_order(std::vector<Work>& work) {
 
 std::vector<Device> devices_of(const std::vector<Stream>& streams) {
   std::map<std::int64_t, std::vector<const Work*>> by_id;
+  std::map<std::int64_t, std::size_t> sizes;
+  for (const Stream& stream : streams) sizes[stream.device] += stream.work.size();
   for (const Stream& stream : streams) {
     std::vector<const Work*>& all = by_id[stream.device];
+    all.reserve(sizes[stream.device]);
     for (const Work& item : stream.work) all.push_back(&item);
   }
   std::vector<Device> devices;
@@ -131,6 +134,7 @@ DeviceWork read_device_work(const Part& part, const Process& process) {
 
     const auto position = static_cast<std::uint32_t>(result.streams.size());
     Stream stream{track.device, track.tid};
+    stream.work.reserve(track.known_size);
     result.complete_from = std::max(result.complete_from, track.complete_from);
     part.for_each_slice(track, [&](const Slice& slice) {
       const Category category = part.names.category(slice.name);

@@ -9,13 +9,17 @@
 namespace tracewick::trace::gpu {
 namespace {
 
+std::size_t count_of(const DeviceWork& work) {
+  std::size_t count = 0;
+  for (const Stream& stream : work.streams) count += stream.work.size();
+  return count;
+}
+
 /// Says which links may have work, so that the many calls that launch nothing are not kept.
 class LinkFilter {
  public:
   explicit LinkFilter(const DeviceWork& work) {
-    std::size_t count = 0;
-    for (const Stream& stream : work.streams) count += stream.work.size();
-    bits_.resize(std::bit_ceil(64 * count));
+    bits_.resize(std::bit_ceil(64 * count_of(work)));
     for (const Stream& stream : work.streams) {
       for (const Work& item : stream.work) bits_[slot(item.link)] = true;
     }
@@ -187,6 +191,7 @@ Launches scan_for_launches(const Part& part, const Process& process, const Devic
   const Track* const loop = process.loop_thread();
   if (loop == nullptr) return launches;
   launches.loop = static_cast<Lane>(loop - process.tracks.data());
+  launches.list.reserve(count_of(work));
   LaunchScan scan(part, work, launches);
   for (Lane lane = 0; lane < process.tracks.size(); ++lane) {
     const Track& track = process.tracks[lane];

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <thread>
+
+namespace tracewick::trace {
+
+/// For waits that are mostly shorter than a sleep and a wake-up, after which the scheduler also
+/// tends to put both threads on one core. Returns whether `ready` came true.
+template <typename Ready>
+bool wait_briefly(const Ready& ready) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point limit = Clock::now() + std::chrono::microseconds(200);
+  while (!ready()) {
+    if (Clock::now() > limit) return false;
+    std::this_thread::yield();
+  }
+  return true;
+}
+
+/// Lets threads that prepare numbered pieces of work side by side hand them on in order.
+class Turns {
+ public:
+  /// Until all earlier turns have passed. They count from 0.
+  void wait_for(std::uint64_t turn) {
+    const auto has_come = [&] { return passed_ == turn; };
+    if (wait_briefly(has_come)) return;
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, has_come);
+  }
+
+  void pass() {
+    const std::scoped_lock lock(mutex_);
+    ++passed_;
+    changed_.notify_all();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::atomic<std::uint64_t> passed_ = 0;
+};
+
+}  // namespace tracewick::trace
