@@ -4,6 +4,7 @@ project(tracewick LANGUAGES CXX)
 option(TRACEWICK_DEVELOPMENT "Configure the C++ tests" OFF)
 option(TRACEWICK_FUZZ "For ./dev fuzz: instrument the reading half. Needs clang" OFF)
 option(TRACEWICK_REDUCED "For ./dev gpu-check: need only torch and nanobind, and import nothing" OFF)
+option(TRACEWICK_UNITY "Compile the files of each folder as one unit" ON)
 set(TRACEWICK_REUSE "" CACHE PATH "A finished build folder whose static libraries to link")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -19,7 +20,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 # Compiles each folder's files as one unit. Most of a file's time goes on the same headers and
 # templates, so this builds and lints several times sooner. Names must be unique in their folder.
 function(build_by_folder target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${TRACEWICK_UNITY} UNITY_BUILD_MODE GROUP
                         UNITY_BUILD_RELOCATABLE ON) # So that ccache serves every checkout.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   foreach(source IN LISTS ARGN)

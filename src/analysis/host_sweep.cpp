@@ -19,7 +19,7 @@ using trace::Role;
 
 /// What a thread is doing. A call takes on the highest activity of itself and its callers, so
 /// that operators run by a data loader count as loading.
-enum class Activity : std::uint8_t {
+enum class ThreadActivity : std::uint8_t {
   kPython,
   kOperator,
   kSync,
@@ -32,30 +32,30 @@ enum class Activity : std::uint8_t {
   kBackwardCompile
 };
 
-Activity activity_of(Category category, Role role) {
+ThreadActivity activity_of(Category category, Role role) {
   switch (category) {
     case Category::kOperator:
-      return role == Role::kBackward ? Activity::kBackward : Activity::kOperator;
+      return role == Role::kBackward ? ThreadActivity::kBackward : ThreadActivity::kOperator;
     case Category::kRuntimeCall:
     case Category::kDriverCall:
-      return waits_for_gpu(role) ? Activity::kSync : Activity::kOperator;
+      return waits_for_gpu(role) ? ThreadActivity::kSync : ThreadActivity::kOperator;
     case Category::kDataWait:
-      return Activity::kData;
+      return ThreadActivity::kData;
     case Category::kGarbageCollection:
-      return Activity::kGc;
+      return ThreadActivity::kGc;
     case Category::kCompile:
-      return Activity::kCompile;
+      return ThreadActivity::kCompile;
     default:
-      return Activity::kPython;
+      return ThreadActivity::kPython;
   }
 }
 
-Activity in_backward(Activity activity) {
-  if (activity == Activity::kSync) return Activity::kBackwardSync;
-  return activity == Activity::kCompile ? Activity::kBackwardCompile : activity;
+ThreadActivity in_backward(ThreadActivity activity) {
+  if (activity == ThreadActivity::kSync) return ThreadActivity::kBackwardSync;
+  return activity == ThreadActivity::kCompile ? ThreadActivity::kBackwardCompile : activity;
 }
 
-StepTracingCosts::Part part_of(Activity activity) {
+StepTracingCosts::Part part_of(ThreadActivity activity) {
   using enum StepTracingCosts::Part;
   static constexpr std::array kByActivity{kPython,    kOperators, kElsewhere, kOperators,
                                           kElsewhere, kElsewhere, kData,      kElsewhere,
@@ -66,7 +66,7 @@ StepTracingCosts::Part part_of(Activity activity) {
 struct Frame {
   Nanos end;
   trace::NameId name;
-  Activity activity;
+  ThreadActivity activity;
   bool inherited;
   bool idles;
   bool has_total_cost;  ///< It is the outermost of its name.
@@ -76,7 +76,7 @@ struct Frame {
 struct NameState {
   Nanos counted_until = trace::kAllTime.start;
   std::uint32_t track = ~0U;  ///< `counted_until` is about this track.
-  Activity activity = Activity::kPython;
+  ThreadActivity activity = ThreadActivity::kPython;
   CollectiveWaits::Place place = CollectiveWaits::Place::kWorking;
   Category category = Category::kOther;
   Role role = Role::kNone;
@@ -134,7 +134,7 @@ class ThreadSweep {
   void run(const trace::Part& part, Interval life) {
     life_start_ = life.start;
     sweep_.advance_to(life.start);
-    sweep_.push({life.end, kNoName, Activity::kPython, false, false, false});
+    sweep_.push({life.end, kNoName, ThreadActivity::kPython, false, false, false});
     part.scan(track_, [this](const trace::SliceBatch& batch) { add_all(batch); });
     sweep_.finish();
     step_costs_.move_to(trace::kAllTime.end);
@@ -147,7 +147,7 @@ class ThreadSweep {
       probe(stack, time);
     const Frame& frame = stack.back();
     const bool is_plain =
-        frame.activity == Activity::kPython && time.end <= plain_.until && !frame.idles;
+        frame.activity == ThreadActivity::kPython && time.end <= plain_.until && !frame.idles;
     const Nanos in_steps = !is_plain ? account(frame, time) : plain_.in_steps ? time.length() : 0;
     if (frame.name == kNoName) [[unlikely]] {
       // torch's own range is all that an imported trace has of a wait for data.
@@ -187,7 +187,7 @@ class ThreadSweep {
     for (const Frame& frame : stack) {
       if (frame.name == kNoName || frame.inherited || frame.end <= time.start) continue;
       probed_stack_.push_back(frame.name);
-      if (operator_time == 0 && frame.activity != Activity::kPython)
+      if (operator_time == 0 && frame.activity != ThreadActivity::kPython)
         operator_time = frame.end - operator_start_;
     }
     using enum trace::Context;
@@ -205,24 +205,24 @@ class ThreadSweep {
 
   /// Returns the part of `time` that lies in steady steps.
   [[gnu::noinline]] Nanos account(const Frame& frame, Interval time) {
-    if (time.start < loading_until_ && frame.activity < Activity::kData) {
+    if (time.start < loading_until_ && frame.activity < ThreadActivity::kData) {
       const Nanos border = std::min(time.end, loading_until_);
-      const Nanos loading = share_out(Activity::kData, {time.start, border});
+      const Nanos loading = share_out(ThreadActivity::kData, {time.start, border});
       return loading + share_out(frame.activity, {border, time.end});
     }
-    if (time.end > no_collective_until_ && frame.activity < Activity::kCollective) {
+    if (time.end > no_collective_until_ && frame.activity < ThreadActivity::kCollective) {
       const Interval blocked = waits_.within(time, place_of(frame, time));
       no_collective_until_ = waits_.next_start(time.end);
       if (blocked.length() != 0) {
         Nanos in_steps = share_out(frame.activity, {time.start, blocked.start});
-        in_steps += share_out(Activity::kCollective, blocked);
+        in_steps += share_out(ThreadActivity::kCollective, blocked);
         result_.blocked.add(blocked);
         return in_steps + share_out(frame.activity, {blocked.end, time.end});
       }
     }
     const Nanos in_steps = share_out(frame.activity, time);
-    if (frame.idles && frame.activity == Activity::kPython) add_idle(time);
-    if (frame.activity == Activity::kPython) {
+    if (frame.idles && frame.activity == ThreadActivity::kPython) add_idle(time);
+    if (frame.activity == ThreadActivity::kPython) {
       plain_ = plain_from(time.start);
       plain_.until = std::min(plain_.until, no_collective_until_);
     }
@@ -234,14 +234,14 @@ class ThreadSweep {
     if (frame.name == kNoName) return kUnknown;
     // Python under an operator, such as a custom backward, works while DDP's buckets travel.
     const bool is_bystander = states_[frame.name].place == kPython &&
-                              frame.activity != Activity::kPython &&
+                              frame.activity != ThreadActivity::kPython &&
                               !waits_.any_issued({operator_start_, time.end});
     return is_bystander ? kWorking : states_[frame.name].place;
   }
 
   /// To the listener, a wait for a batch is that, and not the `select` in which it is spent.
   [[nodiscard]] trace::NameId cost_name(const Frame& frame, Interval time) const {
-    const bool is_loading = frame.activity == Activity::kData || time.end <= loading_until_;
+    const bool is_loading = frame.activity == ThreadActivity::kData || time.end <= loading_until_;
     return is_loading && states_[frame.name].role == Role::kIdle ? loading_range_ : frame.name;
   }
 
@@ -277,15 +277,16 @@ class ThreadSweep {
     const bool is_outermost = !inherited && count(slice, state);
     if (slice.has(trace::flag::kOpen)) result_.open_calls.push_back({&track_, slice});
     if (!on_stack) return add_range(slice, state.role);
-    Activity activity = inherited ? Activity::kPython : state.activity;
+    ThreadActivity activity = inherited ? ThreadActivity::kPython : state.activity;
     if (slice.link != 0 && std::ranges::binary_search(blocked_calls_, slice.link))
-      activity = Activity::kSync;
+      activity = ThreadActivity::kSync;
     const std::span<const Frame> stack = sweep_.stack();
-    const Activity of_caller = stack.empty() ? Activity::kPython : stack.back().activity;
-    if (of_caller == Activity::kBackward) activity = in_backward(activity);
-    if (activity != Activity::kPython) {
-      if (of_caller == Activity::kPython) operator_start_ = slice.start;
-      if (activity == Activity::kData) note_loading(slice, state.role);
+    const ThreadActivity of_caller =
+        stack.empty() ? ThreadActivity::kPython : stack.back().activity;
+    if (of_caller == ThreadActivity::kBackward) activity = in_backward(activity);
+    if (activity != ThreadActivity::kPython) {
+      if (of_caller == ThreadActivity::kPython) operator_start_ = slice.start;
+      if (activity == ThreadActivity::kData) note_loading(slice, state.role);
     }
     activity = std::max(activity, of_caller);
     charge_price(slice, state, of_caller, activity, is_outermost);
@@ -296,8 +297,8 @@ class ThreadSweep {
   }
 
   /// Before the slice is on the stack.
-  void charge_price(const trace::Slice& slice, NameState& state, Activity of_caller,
-                    Activity activity, bool is_outermost) {
+  void charge_price(const trace::Slice& slice, NameState& state, ThreadActivity of_caller,
+                    ThreadActivity activity, bool is_outermost) {
     const std::span<const Frame> stack = sweep_.stack();
     const std::int64_t half_price = began_here(slice) ? state.costs.half_price : 0;
     if (half_price != 0) {
@@ -327,9 +328,10 @@ class ThreadSweep {
     plain_ = {};
   }
 
-  [[nodiscard]] bool in_loop(Activity activity) const {
-    return runs_loop_ || activity == Activity::kBackward || activity == Activity::kBackwardSync ||
-           activity == Activity::kBackwardCompile;
+  [[nodiscard]] bool in_loop(ThreadActivity activity) const {
+    return runs_loop_ || activity == ThreadActivity::kBackward ||
+           activity == ThreadActivity::kBackwardSync ||
+           activity == ThreadActivity::kBackwardCompile;
   }
 
   void add_sample(const trace::Slice& sample) {
@@ -371,7 +373,7 @@ class ThreadSweep {
   }
 
   /// Returns the part of `time` that lies in steady steps.
-  Nanos share_out(Activity activity, Interval time) {
+  Nanos share_out(ThreadActivity activity, Interval time) {
     if (!in_loop(activity)) return 0;
     Nanos Shares::* const share = share_for(activity);
     if (share != nullptr) result_.whole.*share += result_.held.within(time);
@@ -387,26 +389,26 @@ class ThreadSweep {
     return in_steps;
   }
 
-  [[nodiscard]] Nanos Shares::* share_for(Activity activity) const {
+  [[nodiscard]] Nanos Shares::* share_for(ThreadActivity activity) const {
     switch (activity) {
-      case Activity::kOperator:
+      case ThreadActivity::kOperator:
         return &Shares::operators;
-      case Activity::kSync:
+      case ThreadActivity::kSync:
         return &Shares::sync;
-      case Activity::kBackward:
+      case ThreadActivity::kBackward:
         return runs_loop_ ? &Shares::operators : &Shares::backward_elsewhere;
-      case Activity::kBackwardSync:
+      case ThreadActivity::kBackwardSync:
         return runs_loop_ ? &Shares::sync : &Shares::sync_elsewhere;
-      case Activity::kCollective:
+      case ThreadActivity::kCollective:
         return &Shares::collectives;
-      case Activity::kData:
+      case ThreadActivity::kData:
         return &Shares::data;
-      case Activity::kGc:
+      case ThreadActivity::kGc:
         return &Shares::gc;
-      case Activity::kCompile:
-      case Activity::kBackwardCompile:
+      case ThreadActivity::kCompile:
+      case ThreadActivity::kBackwardCompile:
         return runs_loop_ ? &Shares::compile : &Shares::compile_elsewhere;
-      case Activity::kPython:
+      case ThreadActivity::kPython:
         break;
     }
     return nullptr;

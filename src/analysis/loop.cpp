@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "analysis/time_parts.hpp"
+#include "analysis/table_types.hpp"
 #include "trace/join.hpp"
 #include "trace/median.hpp"
 

@@ -5,7 +5,7 @@
 
 #include "analysis/input.hpp"
 #include "analysis/loop.hpp"
-#include "analysis/time_parts.hpp"
+#include "analysis/table_types.hpp"
 
 namespace tracewick::analysis {
 

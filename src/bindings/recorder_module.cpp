@@ -112,8 +112,8 @@ void stop() {
 
 void set_role(std::string_view file_ending, std::string_view function, std::string_view role,
               std::string_view label) {
-  using enum cpython::Role;
-  static const std::map<std::string_view, cpython::Role> kRoles = {
+  using enum cpython::WatchKind;
+  static const std::map<std::string_view, cpython::WatchKind> kRoles = {
       {"data wait", kDataWait},         {"optimizer step", kOptimizerStep},
       {"new optimizer", kNewOptimizer}, {"backward", kBackward},
       {"loop sign", kLoopSign},         {"import", kImport},

@@ -26,7 +26,8 @@ namespace tracewick::bindings {
 /// All but `read` and `flame` wait until the timeline is indexed, and may be called meanwhile.
 class Viewer {
  public:
-  explicit Viewer(const Paths& paths) : trace_(viewer_.watch(readers::find_trace(paths))) {}
+  Viewer(const Paths& paths, bool finds_paths)
+      : viewer_(finds_paths), trace_(viewer_.watch(readers::find_trace(paths))) {}
 
   nb::dict read(trace::Progress& progress) {
     return without_gil([&] {
@@ -257,7 +258,7 @@ class Viewer {
 
 inline void define_viewer(nb::module_& module) {
   nb::class_<Viewer>(module, "Viewer")
-      .def(nb::init<const Paths&>())
+      .def(nb::init<const Paths&, bool>(), nb::arg("paths"), nb::arg("finds_paths") = false)
       .def("read", &Viewer::read)
       .def("flame", &Viewer::flame)
       .def("layout", &Viewer::layout)

@@ -14,7 +14,7 @@ inline constexpr std::uint32_t kNoStream = ~0U;
 
 #pragma pack(push, 1)
 
-struct Activity {
+struct DeviceRecord {
   std::int64_t start_ns;
   std::int64_t end_ns;
   std::uint64_t link;  ///< The vendor's correlation id.
@@ -24,7 +24,7 @@ struct Activity {
 /// A call of a run-time or driver API.
 struct DeviceCall {
   static constexpr unsigned kType = 26;
-  Activity activity;
+  DeviceRecord activity;
   std::uint32_t tid;
   std::uint8_t failed;
 };
@@ -32,7 +32,7 @@ struct DeviceCall {
 /// A copy, a memset, a synchronisation, or a kernel of unknown shape.
 struct DeviceWork {
   static constexpr unsigned kType = 27;
-  Activity activity;
+  DeviceRecord activity;
   std::uint32_t device;
   std::uint32_t stream;
   std::uint64_t bytes;  ///< 0 if unknown.
@@ -47,7 +47,7 @@ struct KernelShape {
 
 struct Kernel {
   static constexpr unsigned kType = 28;
-  Activity activity;
+  DeviceRecord activity;
   std::uint32_t device;
   std::uint32_t stream;
   KernelShape shape;

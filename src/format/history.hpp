@@ -171,7 +171,7 @@ struct Progress {
 };
 
 /// Followed by `StretchFigures`. One that lies within another has been merged into that.
-struct Stretch {
+struct HistoryRecord {
   static constexpr unsigned kType = 48;
   std::uint32_t edition;  ///< It counts only if this is that of `Progress`. Stored last.
 };

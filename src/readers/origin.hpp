@@ -17,13 +17,20 @@ struct Origin {
     std::int64_t pid = 0;
     std::optional<std::int64_t> rank;
     std::string host;
+    /// The lowest and highest id of its launches, where the whole file was read. They rise all its
+    /// life.
+    trace::Interval launch_ids;
 
     /// What only one of the two knows does not count against it.
     [[nodiscard]] bool may_be(const Process& other) const {
       return pid == other.pid && (!rank || !other.rank || rank == other.rank) &&
              (host.empty() || other.host.empty() || host == other.host);
     }
-    TRACEWICK_FIELDS(pid, rank, host)
+    /// In containers, the processes of separate runs have equal pids.
+    [[nodiscard]] bool may_be_in_another_window(const Process& other) const {
+      return may_be(other) && launch_ids.shared_with(other.launch_ids) <= 0;
+    }
+    TRACEWICK_FIELDS(pid, rank, host, launch_ids)
   };
 
   std::vector<Process> processes;

@@ -67,7 +67,8 @@ bool share_a_host(const Piece& one, const Piece& other) {
 }
 
 bool share_a_process(const Origin& one, const Origin& other) {
-  return std::ranges::find_first_of(one.processes, other.processes, &Origin::Process::may_be) !=
+  return std::ranges::find_first_of(one.processes, other.processes,
+                                    &Origin::Process::may_be_in_another_window) !=
          one.processes.end();
 }
 
@@ -166,8 +167,9 @@ class Runs {
       if (piece.is_recorded()) continue;
       for (const Origin::Process& process : piece.first->origin.processes) {
         auto& earlier = by_pid[process.pid];
-        const auto same = std::ranges::find_if(
-            earlier, [&](const auto& other) { return process.may_be(*other.first); });
+        const auto same = std::ranges::find_if(earlier, [&](const auto& other) {
+          return process.may_be_in_another_window(*other.first);
+        });
         if (same != earlier.end()) {
           join(piece, *same->second);
         } else {

@@ -72,9 +72,9 @@ bool is_rocpd(json::Stream& stream) {
 }
 
 bool is_xplane(json::Stream& stream) {
-  constexpr std::uint64_t kNameOfPlane = 2;
+  constexpr std::uint64_t kNameOfPraw_track = 2;
   return lists_message_with(stream, [](const ProtobufField& field) {
-    return field.number == kNameOfPlane &&
+    return field.number == kNameOfPraw_track &&
            (field.content.starts_with("/host:") || field.content.starts_with("/device:"));
   });
 }

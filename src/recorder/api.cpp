@@ -450,19 +450,19 @@ void tw_source_failed(const char* what, const char* cause) noexcept {
   tw_count_loss("source_failed", 1);
 }
 
-void tw_rehearse(void (*work)(void*), void* context, size_t most_slices) noexcept {
-  with_log([=](ThreadLog& log) { log.rehearse(work, context, most_slices); });
+void tw_calibrate(void (*work)(void*), void* context, size_t most_slices) noexcept {
+  with_log([=](ThreadLog& log) { log.calibrate(work, context, most_slices); });
 }
 
-bool tw_wants_rehearsal(tw_category category) noexcept {
+bool tw_wants_calibration(tw_category category) noexcept {
   using recorder::CostMeter;
   std::atomic<bool>& wanted =
       category == TW_OPERATOR ? CostMeter::wants_operators : CostMeter::wants_calls;
   return wanted.load(std::memory_order_relaxed) && wanted.exchange(false);
 }
 
-void tw_note_rehearsed_call(double ticks) noexcept {
-  with_log([=](ThreadLog& log) { log.recording().costs().add_rehearsed_call(ticks); });
+void tw_note_calibrated_call(double ticks) noexcept {
+  with_log([=](ThreadLog& log) { log.recording().costs().add_calibrated_call(ticks); });
 }
 
 uint64_t tw_time_callback(void (*callback)(const void*), const void* call) noexcept {
@@ -474,9 +474,9 @@ uint64_t tw_time_callback(void (*callback)(const void*), const void* call) noexc
   return ticks;
 }
 
-void tw_note_rehearsed_operator(double ticks, double callback_ticks) noexcept {
+void tw_note_calibrated_operator(double ticks, double callback_ticks) noexcept {
   with_log([=](ThreadLog& log) {
-    log.recording().costs().add_rehearsed_operator(ticks, callback_ticks);
+    log.recording().costs().add_calibrated_operator(ticks, callback_ticks);
   });
 }
 

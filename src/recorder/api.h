@@ -58,7 +58,7 @@ tw_name* tw_intern(tw_category category, tw_text text, tw_text file, uint32_t li
 tw_text tw_name_text(const tw_name* name) TW_NOEXCEPT;
 /// Whether a filter, the budget or a pause leaves this name out.
 bool tw_is_muted(tw_name* name) TW_NOEXCEPT;
-/// Before its first slice: recording one costs far less than a rehearsed call.
+/// Before its first slice: recording one costs far less than a calibrated call.
 void tw_mark_cheap(tw_name* name) TW_NOEXCEPT;
 
 /// Non-zero while recording, and different for each recording and after each fork.
@@ -296,14 +296,14 @@ void tw_source_failed(const char* what, const char* cause) TW_NOEXCEPT;
 
 /// Runs `work`, which may begin so many slices, up to 250, and then erases them. It lets a source
 /// time its real path.
-void tw_rehearse(void (*work)(void*), void* context, size_t most_slices) TW_NOEXCEPT;
-/// True once, each time that a rehearsal is due: of `TW_PYTHON_CALL` or of `TW_OPERATOR`.
-bool tw_wants_rehearsal(tw_category category) TW_NOEXCEPT;
-void tw_note_rehearsed_call(double ticks) TW_NOEXCEPT;
+void tw_calibrate(void (*work)(void*), void* context, size_t most_slices) TW_NOEXCEPT;
+/// True once, each time that a calibration is due: of `TW_PYTHON_CALL` or of `TW_OPERATOR`.
+bool tw_wants_calibration(tw_category category) TW_NOEXCEPT;
+void tw_note_calibrated_call(double ticks) TW_NOEXCEPT;
 /// Calls an operator's callback, and returns its ticks. They show how cold the caches are.
 uint64_t tw_time_callback(void (*callback)(const void*), const void* call) TW_NOEXCEPT;
 /// The whole price of an operator, and the ticks of its callback.
-void tw_note_rehearsed_operator(double ticks, double callback_ticks) TW_NOEXCEPT;
+void tw_note_calibrated_operator(double ticks, double callback_ticks) TW_NOEXCEPT;
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

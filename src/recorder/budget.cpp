@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "trace/stack_summary.hpp"
-
 namespace tracewick::recorder {
 namespace {
 
@@ -25,6 +23,10 @@ constexpr Budget::Time kMostCostOfAMessage = 200us;
 /// The calls of modules are not muted before they have cost this much, so that the layers' times
 /// come from some steady steps.
 constexpr Budget::Time kCostOfFirstModules = 2ms;
+/// The calls that are left after muting are far apart, so the hooks' code and data have left the
+/// caches each time. Such a call costs this many calls of a tight loop.
+constexpr double kPriceOfAColdCall = 3;
+constexpr Budget::Time kGapOfColdCalls = 5us;
 /// A profile hook can make Python five times as slow.
 constexpr double kMostShareOfAHook = 0.8;
 
@@ -42,6 +44,8 @@ std::vector<NameId> Budget::spend(const Spending& spent, Time now, Prices prices
   // A quiet thread reports rarely, and only a part of its calls fell into this window.
   const double part =
       now - spent.since > window ? as_number(window) / as_number(now - spent.since) : 1;
+  const bool are_sparse = now - spent.since > kGapOfColdCalls * std::ssize(spent.begun);
+  const double coldness = may_mute_ && are_sparse ? kPriceOfAColdCall : 1;
   std::size_t operations = 0;
   double on_calls = 0;
   const auto add_call = [&](NameId id, double cost) {
@@ -50,10 +54,11 @@ std::vector<NameId> Budget::spend(const Spending& spent, Time now, Prices prices
   };
   for (const NameId id : spent.begun) {
     const Name& name = names_[id];
-    if (name.category == Category::kOperator) operations += name.weight;
+    const int weight = trace::weight_of(name.role);
+    if (name.category == Category::kOperator) operations += weight;
     if (name.category != Category::kPythonCall && name.category != Category::kCCall) continue;
-    const double cost = name.weight * kPriceMargin * prices.call;
-    const bool is_module = name.weight == trace::weight_of(trace::Role::kModuleCall);
+    const bool is_module = name.role == trace::Role::kModuleCall;
+    const double cost = (is_module ? weight : coldness) * kPriceMargin * prices.call;
     if (may_mute_ && is_module && on_first_modules_ < as_number(kCostOfFirstModules)) {
       on_first_modules_ += cost;
     } else {

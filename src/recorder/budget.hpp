@@ -9,6 +9,7 @@
 #include "format/records.hpp"
 #include "recorder/cost_meter.hpp"
 #include "recorder/detail_credit.hpp"
+#include "trace/stack_summary.hpp"
 
 namespace tracewick::recorder {
 
@@ -36,8 +37,8 @@ class Budget {
   Budget(double share, bool may_mute, Time now);
 
   /// Ids come in order, from 1.
-  void define(format::Category category, int weight = 1) {
-    names_.push_back({.weight = weight, .category = category});
+  void define(format::Category category, trace::Role role = trace::Role::kNone) {
+    names_.push_back({.category = category, .role = role});
   }
 
   /// Returns the names to mute. Prices are in nanoseconds.
@@ -53,8 +54,8 @@ class Budget {
  private:
   struct Name {
     double cost = 0;  ///< In the current window.
-    int weight = 1;   ///< Times the price of its category.
     format::Category category = format::Category::kText;
+    trace::Role role = trace::Role::kNone;
     bool muted = false;
   };
 

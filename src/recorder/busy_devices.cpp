@@ -5,18 +5,18 @@
 
 namespace tracewick::recorder {
 
-const std::vector<Stretch>& BusyDevices::add(std::vector<Stretch>& work) {
+const std::vector<TimeRange>& BusyDevices::add(std::vector<TimeRange>& work) {
   constexpr std::ptrdiff_t kMostRemembered = 1 << 16;
   added_.clear();
   if (work.empty()) return added_;
-  if (!std::ranges::is_sorted(work, {}, &Stretch::start))
-    std::ranges::sort(work, {}, &Stretch::start);
-  const auto first = std::ranges::upper_bound(busy_, work.front().start, {}, &Stretch::end);
+  if (!std::ranges::is_sorted(work, {}, &TimeRange::start))
+    std::ranges::sort(work, {}, &TimeRange::start);
+  const auto first = std::ranges::upper_bound(busy_, work.front().start, {}, &TimeRange::end);
   later_.assign(first, busy_.end());
   busy_.erase(first, busy_.end());
 
   auto known = later_.begin();
-  for (Stretch rest : work) {
+  for (TimeRange rest : work) {
     while (true) {
       if (!busy_.empty()) rest.start = std::max(rest.start, busy_.back().end);
       if (rest.start >= rest.end) break;
@@ -24,8 +24,8 @@ const std::vector<Stretch>& BusyDevices::add(std::vector<Stretch>& work) {
         busy_.push_back(*known++);
         continue;
       }
-      const Stretch fresh{rest.start,
-                          known == later_.end() ? rest.end : std::min(rest.end, known->start)};
+      const TimeRange fresh{rest.start,
+                            known == later_.end() ? rest.end : std::min(rest.end, known->start)};
       added_.push_back(fresh);
       busy_.push_back(fresh);
     }

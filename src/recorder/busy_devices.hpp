@@ -11,12 +11,12 @@ namespace tracewick::recorder {
 class BusyDevices {
  public:
   /// Returns the parts of `work` that no earlier work has covered. They last until the next call.
-  const std::vector<Stretch>& add(std::vector<Stretch>& work);
+  const std::vector<TimeRange>& add(std::vector<TimeRange>& work);
 
  private:
-  std::vector<Stretch> busy_;  // In order, and apart.
-  std::vector<Stretch> later_;
-  std::vector<Stretch> added_;
+  std::vector<TimeRange> busy_;  // In order, and apart.
+  std::vector<TimeRange> later_;
+  std::vector<TimeRange> added_;
 };
 
 }  // namespace tracewick::recorder

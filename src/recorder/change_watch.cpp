@@ -24,7 +24,7 @@ format::Ticks middle_of(std::span<format::Ticks> values) {
 
 }  // namespace
 
-ChangeWatch::Verdict ChangeWatch::add(std::int64_t number, format::Ticks busy, Stretch time) {
+ChangeWatch::Verdict ChangeWatch::add(std::int64_t number, format::Ticks busy, TimeRange time) {
   if (in_block_ == 0) {
     middle_of_last_block_ = middle_of_block_;
     first_of_block_ = time;

@@ -17,12 +17,12 @@ class ChangeWatch {
   enum class Verdict : std::uint8_t { kNothingNew, kSuspected, kRefuted, kConfirmed };
 
   /// For each steady step. `busy` is its time without idling.
-  Verdict add(std::int64_t number, format::Ticks busy, Stretch time);
+  Verdict add(std::int64_t number, format::Ticks busy, TimeRange time);
 
   // Of the latest suspicion.
   [[nodiscard]] std::int64_t step() const { return suspected_step_; }
   /// A step shortly before it.
-  [[nodiscard]] Stretch before() const { return before_; }
+  [[nodiscard]] TimeRange before() const { return before_; }
 
  private:
   /// Steps are judged by the median of a block, which a few stalls do not move.
@@ -35,9 +35,9 @@ class ChangeWatch {
   std::array<format::Ticks, kBlockSteps> block_{};
   std::size_t in_block_ = 0;
   std::int64_t block_step_ = 0;
-  Stretch first_of_block_;
-  Stretch middle_of_block_;
-  Stretch middle_of_last_block_;
+  TimeRange first_of_block_;
+  TimeRange middle_of_block_;
+  TimeRange middle_of_last_block_;
 
   std::array<format::Ticks, kUsualBlocks> medians_{};
   std::size_t blocks_seen_ = 0;
@@ -47,7 +47,7 @@ class ChangeWatch {
   std::size_t blocks_since_ = 0;
   std::size_t blocks_against_ = 0;
   std::int64_t suspected_step_ = 0;
-  Stretch before_;
+  TimeRange before_;
   std::chrono::nanoseconds suspected_at_{0};
 };
 

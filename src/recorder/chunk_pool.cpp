@@ -17,7 +17,7 @@ using format::Stream;
 namespace {
 constexpr std::size_t kUnitsWorthKeeping = 512;
 /// An idle thread's chunk is sealed long after the snapshot that wants it.
-constexpr std::size_t kMostWishes = 16;
+constexpr std::size_t kMostSnapshotRequests = 16;
 
 const char* loss_for(Stream stream) {
   switch (stream) {
@@ -38,7 +38,7 @@ const char* loss_for(Stream stream) {
   }
 }
 
-bool overlap(Stretch one, Stretch other) {
+bool overlap(TimeRange one, TimeRange other) {
   return one.end >= other.start && one.start <= other.end;
 }
 
@@ -122,28 +122,28 @@ void ChunkPool::seal(Lease& lease) {
   if (lease.listing != nullptr) __atomic_store_n(lease.listing, 0, __ATOMIC_RELEASE);
   Sealed sealed{
       lease.chunk, lease.events, {lease.opened, read_clock(CLOCK_MONOTONIC)}, read_ticks()};
-  for (Wish& wish : wishes_) grant(wish, sealed);
+  for (SnapshotRequest& request : requests_) apply(request, sealed);
   sealed.is_held = holding_ && overlap(*holding_, sealed.time) &&
                    &ring(lease.chunk->header.stream) == &ring(Stream::kEvents);
   ring(lease.chunk->header.stream).sealed.push_back(sealed);
   lease = {};
 }
 
-void ChunkPool::keep(Stretch stretch, double worth) {
+void ChunkPool::keep(TimeRange stretch, double priority) {
   const std::scoped_lock lock(mutex_);
   if (most_kept_ == 0) return;
-  if (wishes_.size() == kMostWishes) wishes_.pop_front();
+  if (requests_.size() == kMostSnapshotRequests) requests_.pop_front();
   // One snapshot must not push out all the others.
-  Wish& wish = wishes_.emplace_back(stretch, worth, (most_kept_ + 1) / 2);
+  SnapshotRequest& request = requests_.emplace_back(stretch, priority, (most_kept_ + 1) / 2);
   for (Ring& each : rings_) {
     for (Sealed& sealed : std::views::reverse(each.sealed)) {
       if (sealed.time.end < stretch.start) break;
-      grant(wish, sealed);
+      apply(request, sealed);
     }
   }
 }
 
-void ChunkPool::hold(Stretch stretch) {
+void ChunkPool::hold(TimeRange stretch) {
   const std::scoped_lock lock(mutex_);
   holding_ = stretch;
   for (Sealed& sealed : std::views::reverse(ring(Stream::kEvents).sealed)) {
@@ -152,7 +152,7 @@ void ChunkPool::hold(Stretch stretch) {
   }
 }
 
-void ChunkPool::decide(double worth) {
+void ChunkPool::decide(double priority) {
   const std::scoped_lock lock(mutex_);
   if (!holding_) return;
   const auto start = holding_->start;
@@ -162,12 +162,12 @@ void ChunkPool::decide(double worth) {
   }
   holding_.reset();
   for (Sealed& sealed : std::exchange(held_, {})) {
-    sealed.worth = std::max(sealed.worth, worth);
-    if (sealed.worth == 0) {
+    sealed.priority = std::max(sealed.priority, priority);
+    if (sealed.priority == 0) {
       released_.push_back(sealed);
       continue;
     }
-    kept_.emplace(std::pair(sealed.worth, sealed.chunk->header.sequence), sealed);
+    kept_.emplace(std::pair(sealed.priority, sealed.chunk->header.sequence), sealed);
     if (kept_.size() > most_kept_) released_.push_back(kept_.extract(kept_.begin()).mapped());
   }
 }
@@ -185,18 +185,18 @@ void ChunkPool::share(std::optional<Room> room) {
   room_ = std::move(room);
 }
 
-void ChunkPool::grant(Wish& wish, Sealed& sealed) {
-  if (!overlap(sealed.time, wish.stretch)) return;
+void ChunkPool::apply(SnapshotRequest& request, Sealed& sealed) {
+  if (!overlap(sealed.time, request.stretch)) return;
   // These rings must have no gaps: a request whose end was lost would seem unfinished.
   const Stream stream = sealed.chunk->header.stream;
   if (stream == Stream::kRequests || stream == Stream::kEngineSteps) return;
   if (&ring(stream) == &ring(Stream::kEvents)) {
     sealed.was_wanted = true;
     // The chunk that was open at the end of the stretch may hold what the snapshot is about.
-    if (wish.chunks_left == 0 && sealed.time.end < wish.stretch.end) return;
-    wish.chunks_left -= std::min<std::size_t>(wish.chunks_left, 1);
+    if (request.chunks_left == 0 && sealed.time.end < request.stretch.end) return;
+    request.chunks_left -= std::min<std::size_t>(request.chunks_left, 1);
   }
-  sealed.worth = std::max(sealed.worth, wish.worth);
+  sealed.priority = std::max(sealed.priority, request.priority);
 }
 
 bool ChunkPool::take_room() { return !room_ || room_->take_chunk(); }
@@ -250,13 +250,13 @@ Chunk* ChunkPool::overwrite_oldest(Stream stream) {
   --source.size;
   const bool is_held =
       oldest.is_held && can_grow_ && held_.size() + released_.size() < (most_kept_ + 3) / 4;
-  if (oldest.worth == 0 && !is_held) return overwrite(oldest);
+  if (oldest.priority == 0 && !is_held) return overwrite(oldest);
   oldest.chunk->header.kept = 1;
   if (is_held) {
     held_.push_back(oldest);
     return nullptr;
   }
-  kept_.emplace(std::pair(oldest.worth, oldest.chunk->header.sequence), oldest);
+  kept_.emplace(std::pair(oldest.priority, oldest.chunk->header.sequence), oldest);
   if (kept_.size() <= most_kept_ && can_grow_) return nullptr;
   return overwrite(kept_.extract(kept_.begin()).mapped());
 }

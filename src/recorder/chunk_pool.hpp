@@ -47,11 +47,11 @@ class ChunkPool {
   /// do not push everything else out of the ring.
   void give_back(Lease& lease);
   /// Saves the chunks of this stretch, also those still to come. When snapshots reach their
-  /// limit, the chunks of least worth go.
-  void keep(Stretch stretch, double worth);
-  /// Saves the events of a stretch until `decide` says what they are worth, which may be 0.
-  void hold(Stretch stretch);
-  void decide(double worth);
+  /// limit, the chunks of lowest priority go.
+  void keep(TimeRange stretch, double priority);
+  /// Saves the events of a stretch until `decide` says their priority, which may be 0.
+  void hold(TimeRange stretch);
+  void decide(double priority);
   /// A chunk for the history, which is never reused, and its index plus one. Null if there is none.
   std::pair<format::Chunk*, std::uint32_t> take_for_history();
   /// From now on the ring of events grows only as far as `room` allows, or with none to its limit.
@@ -61,16 +61,16 @@ class ChunkPool {
   struct Sealed {
     format::Chunk* chunk = nullptr;
     std::uint64_t events = 0;
-    Stretch time;
+    TimeRange time;
     Ticks end = 0;  ///< Of `time`, as events count it.
-    double worth = 0;
+    double priority = 0;
     bool was_wanted = false;  ///< By a snapshot that was too large.
     bool is_held = false;
   };
 
-  struct Wish {
-    Stretch stretch;
-    double worth = 0;
+  struct SnapshotRequest {
+    TimeRange stretch;
+    double priority = 0;
     std::size_t chunks_left = 0;
   };
 
@@ -93,7 +93,7 @@ class ChunkPool {
   format::Chunk* grow(std::size_t chunks_expected);
   format::Chunk* overwrite_oldest(format::Stream stream);
   format::Chunk* overwrite(const Sealed& victim);
-  void grant(Wish& wish, Sealed& sealed);
+  void apply(SnapshotRequest& request, Sealed& sealed);
   /// Where the file cannot grow, the totals may take `chunk` itself, which then becomes null.
   void add_to_totals(format::Chunk*& chunk, Ticks end);
   void open(format::Chunk& chunk, format::Stream stream);
@@ -105,10 +105,10 @@ class ChunkPool {
   std::array<Ring, 11> rings_;
   std::vector<Lease> partly_used_;
   std::unordered_map<const format::Chunk*, std::uint32_t> numbers_;  ///< Indices plus one.
-  std::deque<Wish> wishes_;
-  std::map<std::pair<double, std::uint64_t>, Sealed> kept_;  ///< By worth and sequence.
+  std::deque<SnapshotRequest> requests_;
+  std::map<std::pair<double, std::uint64_t>, Sealed> kept_;  ///< By priority and sequence.
   std::size_t most_kept_;
-  std::optional<Stretch> holding_;
+  std::optional<TimeRange> holding_;
   std::vector<Sealed> held_;      ///< They have left the ring.
   std::vector<Sealed> released_;  ///< Were held in vain, and are the next to be reused.
   std::optional<Room> room_;

@@ -231,11 +231,11 @@ void CollectiveLog::drop_excess_calls() {
     for (auto at = calls_.begin();
          at != calls_.end() && calls_.size() > format::kMostRepeatedCalls;) {
       const Call& call = at->second;
-      const int worth = call.is_unfinished() ? 2 : (is_point_to_point(call.record.kind) ? 0 : 1);
+      const int priority = call.is_unfinished() ? 2 : (is_point_to_point(call.record.kind) ? 0 : 1);
       // Its end will not be recognised.
-      if (worth <= round && call.running != 0 && --running_calls_ == 0)
+      if (priority <= round && call.running != 0 && --running_calls_ == 0)
         running_until_ = read_ticks();
-      at = worth <= round ? calls_.erase(at) : std::next(at);
+      at = priority <= round ? calls_.erase(at) : std::next(at);
     }
   }
 }

@@ -53,18 +53,18 @@ Control::Control(const std::string& folder, const format::ProcessIdentity& ident
 }
 
 /// A request's stretch is the file's access and modification times.
-std::optional<Stretch> Control::take_change(Watched& file) {
+std::optional<TimeRange> Control::take_change(Watched& file) {
   struct stat status{};
   if (stat(file.path.c_str(), &status) != 0) return std::nullopt;
   const nanoseconds modified = from_timespec(status.st_mtim);
   if (std::exchange(file.modified, modified) == modified) return std::nullopt;
   const nanoseconds lead = wall_clock_lead();
-  return Stretch{std::min(from_timespec(status.st_atim), modified) - lead, modified - lead};
+  return TimeRange{std::min(from_timespec(status.st_atim), modified) - lead, modified - lead};
 }
 
 std::vector<Control::Request> Control::poll() {
   const bool paused = exists(paused_);
-  if (std::exchange(job_paused_, paused) != paused) own_wish_.reset();
+  if (std::exchange(job_paused_, paused) != paused) own_choice_.reset();
   parent_differs_ = exists(parent_differs_path_);
   tell_children();
   std::vector<Request> requests;
@@ -74,7 +74,7 @@ std::vector<Control::Request> Control::poll() {
 }
 
 void Control::set_paused(bool paused) {
-  own_wish_ = paused;
+  own_choice_ = paused;
   tell_children();
 }
 
@@ -90,7 +90,7 @@ void Control::withdraw() {
   if (std::exchange(has_asked_, false)) unlink(own_snapshot_.c_str());
 }
 
-void Control::ask_children_to_keep(Stretch stretch) {
+void Control::ask_children_to_keep(TimeRange stretch) {
   has_asked_ = true;
   const nanoseconds lead = wall_clock_lead();
   const std::array times = {to_timespec(stretch.start + lead), to_timespec(stretch.end + lead)};

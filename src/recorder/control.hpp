@@ -11,7 +11,7 @@
 namespace tracewick::recorder {
 
 /// A stretch of `CLOCK_MONOTONIC`.
-struct Stretch {
+struct TimeRange {
   std::chrono::nanoseconds start{0};
   std::chrono::nanoseconds end{0};
 };
@@ -21,7 +21,7 @@ struct Stretch {
 class Control {
  public:
   struct Request {
-    Stretch stretch;
+    TimeRange stretch;
     bool from_parent = false;
   };
 
@@ -30,12 +30,12 @@ class Control {
   /// Looks at the files, and returns the snapshots that they ask for anew.
   std::vector<Request> poll();
   [[nodiscard]] bool is_paused() const {
-    return own_wish_.value_or(job_paused_ != parent_differs_);
+    return own_choice_.value_or(job_paused_ != parent_differs_);
   }
 
   /// Holds until the job is paused or resumed from outside.
   void set_paused(bool paused);
-  void ask_children_to_keep(Stretch stretch);
+  void ask_children_to_keep(TimeRange stretch);
   /// Removes what it has left for its children.
   void withdraw();
 
@@ -45,7 +45,7 @@ class Control {
     std::chrono::nanoseconds modified{0};
   };
 
-  static std::optional<Stretch> take_change(Watched& file);
+  static std::optional<TimeRange> take_change(Watched& file);
   void tell_children();
 
   std::string paused_;
@@ -59,7 +59,7 @@ class Control {
   bool parent_differs_ = false;
   bool told_differs_ = false;
   bool has_asked_ = false;
-  std::optional<bool> own_wish_;
+  std::optional<bool> own_choice_;
 };
 
 }  // namespace tracewick::recorder

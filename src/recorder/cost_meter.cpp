@@ -11,15 +11,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A rehearsal takes about 10 us. A short job needs them soon, and a long one has enough.
-constexpr std::chrono::nanoseconds kShortestRehearsalGap = 2ms;
-constexpr std::chrono::nanoseconds kLongestRehearsalGap = 100ms;
-constexpr std::int64_t kRehearsalsToSlowDown = 8;
-constexpr std::uint64_t kLeastSlicesForARehearsal = 1000;
+/// A calibration takes about 10 us. A short job needs them soon, and a long one has enough.
+constexpr std::chrono::nanoseconds kShortestCalibrationGap = 2ms;
+constexpr std::chrono::nanoseconds kLongestCalibrationGap = 100ms;
+constexpr std::int64_t kCalibrationsToSlowDown = 8;
+constexpr std::uint64_t kLeastSlicesForACalibration = 1000;
 constexpr std::uint64_t kFewestTimedOperators = 16;
-/// The dispatcher takes a slower path for an observed operator, which a rehearsal leaves out.
-constexpr double kWithDispatcher = 2.2;
-/// An operator's price for each tick of its callback, where none can be rehearsed.
+/// The dispatcher takes a slower path for an observed operator, which a calibration leaves out.
+constexpr double kWithDispatcher = 2.5;
+/// An operator's price for each tick of its callback, where none can be calibrated.
 constexpr double kUsualTimesItsCallback = 2.5;
 
 // The latest, in ticks. A fork or a later recording starts from them.
@@ -28,17 +28,17 @@ std::atomic<double> known_operator_price = 0;
 
 }  // namespace
 
-bool Rehearsals::is_due(std::uint64_t slices) {
-  if (slices < slices_ + kLeastSlicesForARehearsal) return false;
+bool Calibrations::is_due(std::uint64_t slices) {
+  if (slices < slices_ + kLeastSlicesForACalibration) return false;
   const std::int64_t now = read_clock(CLOCK_MONOTONIC).count();
   if (now < next_ns_) return false;
-  next_ns_ = now + std::min(kLongestRehearsalGap,
-                            kShortestRehearsalGap * (1 + (count_ / kRehearsalsToSlowDown)))
+  next_ns_ = now + std::min(kLongestCalibrationGap,
+                            kShortestCalibrationGap * (1 + (count_ / kCalibrationsToSlowDown)))
                        .count();
   return true;
 }
 
-void Rehearsals::add(std::uint64_t slices, double ticks, double callback_ticks) {
+void Calibrations::add(std::uint64_t slices, double ticks, double callback_ticks) {
   if (ticks <= 0) return;
   if (count_ == 0) {
     latest_ticks_.fill(ticks);
@@ -49,13 +49,13 @@ void Rehearsals::add(std::uint64_t slices, double ticks, double callback_ticks) 
   // The first are cold, and only stand in until there are others.
   if (++count_ <= std::int64_t{2 * kLatest}) weight_ = ticks_ = callback_ticks_ = 0;
   const auto weight = static_cast<double>(
-      std::max(kLeastSlicesForARehearsal, slices - std::exchange(slices_, slices)));
+      std::max(kLeastSlicesForACalibration, slices - std::exchange(slices_, slices)));
   weight_ += weight;
   ticks_ += weight * usual(latest_ticks_);
   callback_ticks_ += weight * usual(latest_callback_ticks_);
 }
 
-double Rehearsals::usual(std::array<double, kLatest> values) {
+double Calibrations::usual(std::array<double, kLatest> values) {
   std::ranges::sort(values);
   return (values[1] + values[2]) / 2;
 }
@@ -72,13 +72,13 @@ void CostMeter::add(const Work& work) {
   if (operators_.is_due(all_.operators)) wants_operators = true;
 }
 
-void CostMeter::add_rehearsed_call(double ticks) {
+void CostMeter::add_calibrated_call(double ticks) {
   const std::scoped_lock lock(mutex_);
   calls_.add(all_.calls, ticks, 0);
   update();
 }
 
-void CostMeter::add_rehearsed_operator(double ticks, double callback_ticks) {
+void CostMeter::add_calibrated_operator(double ticks, double callback_ticks) {
   const std::scoped_lock lock(mutex_);
   operators_.add(all_.operators, ticks, std::max(1.0, callback_ticks));
   update();
@@ -113,7 +113,7 @@ void CostMeter::update() {
                                             static_cast<double>(all_.timed_operators)
                                       : 0;
   if (operators_.any()) {
-    // The job's own work leaves the caches colder than a rehearsal finds them.
+    // The job's own work leaves the caches colder than a calibration finds them.
     const double coldness = std::max(1.0, callback / operators_.callback_ticks());
     known_operator_price = kWithDispatcher * operators_.ticks() * coldness;
   } else if (has_timings) {

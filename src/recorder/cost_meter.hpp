@@ -15,9 +15,9 @@ struct Prices {
   double operation = 0;
 };
 
-/// Says when to rehearse one kind of slice, and keeps the mean result. Each rehearsal stands for
+/// Says when to calibrate one kind of slice, and keeps the mean result. Each calibration stands for
 /// the slices since the last.
-class Rehearsals {
+class Calibrations {
  public:
   /// `slices` counts all so far.
   bool is_due(std::uint64_t slices);
@@ -29,7 +29,7 @@ class Rehearsals {
 
  private:
   static constexpr std::size_t kLatest = 4;
-  /// An interruption can make a rehearsal seem dearer, or cheaper.
+  /// An interruption can make a calibration seem dearer, or cheaper.
   static double usual(std::array<double, kLatest> values);
 
   std::array<double, kLatest> latest_ticks_{};
@@ -50,13 +50,13 @@ class CostMeter {
   struct Work {
     std::uint64_t calls = 0;
     std::uint64_t operators = 0;
-    format::Ticks upkeep = 0;  ///< Getting chunks, summing up old ones, and rehearsing.
+    format::Ticks upkeep = 0;  ///< Getting chunks, summing up old ones, and calibrating.
     // Of the operators whose callback was timed.
     std::uint64_t timed_operators = 0;
     format::Ticks callback_time = 0;
   };
 
-  // Their sources should rehearse.
+  // Their sources should calibrate.
   static inline std::atomic<bool> wants_calls = false;
   static inline std::atomic<bool> wants_operators = false;
 
@@ -64,8 +64,8 @@ class CostMeter {
   explicit CostMeter(format::FileHeader& header) : header_(header) {}
 
   void add(const Work& work);
-  void add_rehearsed_call(double ticks);
-  void add_rehearsed_operator(double ticks, double callback_ticks);
+  void add_calibrated_call(double ticks);
+  void add_calibrated_operator(double ticks, double callback_ticks);
   /// All but their prices.
   void set_facts(const format::ProcessFacts& facts);
 
@@ -82,8 +82,8 @@ class CostMeter {
   mutable std::mutex mutex_;
   format::FileHeader& header_;
   Work all_;
-  Rehearsals calls_;
-  Rehearsals operators_;
+  Calibrations calls_;
+  Calibrations operators_;
   double nanos_per_tick_ = 0;
   std::atomic<double> call_ticks_ = 0;
   std::atomic<double> operator_ticks_ = 0;

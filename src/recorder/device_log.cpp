@@ -36,15 +36,16 @@ void Recording::add_activities(std::span<const tw_activity> activities) {
     ++device_.events;
   };
   using format::DeviceTimes;
-  std::vector<Stretch> work;
+  std::vector<TimeRange> work;
   work.reserve(activities.size());
   std::vector<History::DeviceStretch> times;
   for (const tw_activity& given : activities) {
     const Category category = given.name->category;
     if (device_pauses_.drops(is_api_call(given), given.start_ns, given.link)) continue;
-    const format::Activity activity{given.start_ns, given.end_ns, given.link, id_of(*given.name)};
-    const Stretch time{std::chrono::nanoseconds(given.start_ns),
-                       std::chrono::nanoseconds(std::max(given.start_ns, given.end_ns))};
+    const format::DeviceRecord activity{given.start_ns, given.end_ns, given.link,
+                                        id_of(*given.name)};
+    const TimeRange time{std::chrono::nanoseconds(given.start_ns),
+                         std::chrono::nanoseconds(std::max(given.start_ns, given.end_ns))};
     const trace::Role role = meaning_of(*given.name).role;
     if (!is_api_call(given) && category != Category::kDeviceSync) work.push_back(time);
     if (role == trace::Role::kCommunication)
@@ -71,7 +72,8 @@ void Recording::add_activities(std::span<const tw_activity> activities) {
       write(format::DeviceWork{activity, given.device, given.stream, given.bytes});
     }
   }
-  for (const Stretch busy : busy_devices_.add(work)) times.push_back({busy, &DeviceTimes::busy_ns});
+  for (const TimeRange busy : busy_devices_.add(work))
+    times.push_back({busy, &DeviceTimes::busy_ns});
   history_.add_device_times(times);
 }
 

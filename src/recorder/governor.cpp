@@ -4,21 +4,21 @@
 #include <string>
 
 #include "recorder/recording.hpp"
-#include "trace/stack_summary.hpp"
 
 namespace tracewick::recorder {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Stretch kAroundARequest{-10s, 1s};
-/// Slow steps are worth their ratio to the usual, and a parent's reasons are mostly slow steps.
-constexpr double kWorthOfARequest = std::numeric_limits<double>::infinity();
-constexpr double kWorthOfAParentsRequest = 2;
+constexpr TimeRange kAroundARequest{-10s, 1s};
+/// Slow steps have their ratio to the usual as their priority, and a parent's reasons are mostly
+/// slow steps.
+constexpr double kPriorityOfARequest = std::numeric_limits<double>::infinity();
+constexpr double kPriorityOfAParentsRequest = 2;
 /// The first changes of a run outrank its slow steps. One that keeps changing must not crowd them
 /// out.
-constexpr double kWorthOfAChange = 1000;
-constexpr double kWorthOfALaterChange = 2;
+constexpr double kPriorityOfAChange = 1000;
+constexpr double kPriorityOfALaterChange = 2;
 constexpr unsigned kFirstChanges = 8;
 /// For sources that could not measure themselves.
 constexpr Prices kUsualPrices{.call = 30, .operation = 200};
@@ -78,7 +78,7 @@ void Governor::spend(const Spending& spent) {
   if (!budget_) return;
   for (tw_name* const name : recording_.take_new_names()) {
     names_.push_back(name);
-    budget_->define(name->category, trace::weight_of(meaning_of(*name).role));
+    budget_->define(name->category, meaning_of(*name).role);
   }
   const std::vector<format::NameId> mutings = budget_->spend(spent, now(), prices());
   for (const format::NameId id : mutings) recording_.mute(*names_[id]);
@@ -136,7 +136,7 @@ std::optional<std::int64_t> Governor::count_step(format::Step& mark, const Split
   if (busy && !is_paused()) watch_for_change(*step, *busy, end);
   if (budget_) budget_->detail().end_step(end);
   if (step->is_slow && !is_paused()) {
-    const Stretch stretch{end - step->length - step->usual, end + step->usual};
+    const TimeRange stretch{end - step->length - step->usual, end + step->usual};
     const auto ratio = std::chrono::duration<double>(step->length) / step->usual;
     keep(stretch, ratio, "step " + std::to_string(step->number) + " was slow");
     control_.ask_children_to_keep(stretch);
@@ -155,18 +155,19 @@ std::optional<std::int64_t> Governor::count_step(format::Step& mark, const Split
 void Governor::watch_for_change(const StepCounter::Ended& step, Ticks busy,
                                 std::chrono::nanoseconds end) {
   using enum ChangeWatch::Verdict;
-  const Stretch time{end - step.length, end};
+  const TimeRange time{end - step.length, end};
   const ChangeWatch::Verdict verdict = changes_of_pace_.add(step.number, busy, time);
   if (verdict == kSuspected) recording_.chunks().hold(changes_of_pace_.before());
   if (verdict == kRefuted) recording_.chunks().decide(0);
   if (verdict != kConfirmed) return;
-  const double worth = ++changes_kept_ <= kFirstChanges ? kWorthOfAChange : kWorthOfALaterChange;
+  const double priority =
+      ++changes_kept_ <= kFirstChanges ? kPriorityOfAChange : kPriorityOfALaterChange;
   const std::string change =
       " the step time changed, near step " + std::to_string(changes_of_pace_.step());
   // The ring itself goes on holding steps of the new kind.
-  recording_.chunks().decide(worth + 1);
-  keep(changes_of_pace_.before(), worth + 1, "before" + change);
-  keep(time, worth, "after" + change);
+  recording_.chunks().decide(priority + 1);
+  keep(changes_of_pace_.before(), priority + 1, "before" + change);
+  keep(time, priority, "after" + change);
 }
 
 void Governor::begin_pass() {
@@ -194,7 +195,7 @@ void Governor::insist_on_shapes(bool on) {
 void Governor::poll() {
   const std::scoped_lock lock(mutex_);
   for (const auto& [stretch, from_parent] : control_.poll()) {
-    keep(stretch, from_parent ? kWorthOfAParentsRequest : kWorthOfARequest,
+    keep(stretch, from_parent ? kPriorityOfAParentsRequest : kPriorityOfARequest,
          from_parent ? "a snapshot in its parent" : "tracewick snapshot");
   }
   if (budget_) budget_->detail().pass_time(now());
@@ -209,8 +210,8 @@ void Governor::set_paused(bool paused) {
 
 void Governor::snapshot(std::string_view reason) {
   const std::scoped_lock lock(mutex_);
-  const Stretch stretch{now() + kAroundARequest.start, now() + kAroundARequest.end};
-  keep(stretch, kWorthOfARequest, reason);
+  const TimeRange stretch{now() + kAroundARequest.start, now() + kAroundARequest.end};
+  keep(stretch, kPriorityOfARequest, reason);
   control_.ask_children_to_keep(stretch);
 }
 
@@ -219,9 +220,9 @@ void Governor::end() {
   control_.withdraw();
 }
 
-void Governor::keep(Stretch stretch, double worth, std::string_view reason) {
+void Governor::keep(TimeRange stretch, double priority, std::string_view reason) {
   recording_.add_milestone(format::Snapshot{stretch.start.count(), stretch.end.count()}, reason);
-  recording_.chunks().keep(stretch, worth);
+  recording_.chunks().keep(stretch, priority);
 }
 
 void Governor::apply(Ticks time) {

@@ -77,7 +77,7 @@ class Governor {
   void end();
 
  private:
-  void keep(Stretch stretch, double worth, std::string_view reason);
+  void keep(TimeRange stretch, double priority, std::string_view reason);
   void watch_for_change(const StepCounter::Ended& step, Ticks busy, std::chrono::nanoseconds end);
   void apply(Ticks time = read_ticks());
   [[nodiscard]] Prices prices() const;

@@ -65,7 +65,7 @@ class History {
   void add_blocked(std::uint32_t tid, std::uint32_t group, Ticks time);
 
   struct DeviceStretch {
-    Stretch time;
+    TimeRange time;
     std::int64_t format::DeviceTimes::* figure;
     std::uint32_t tid = 0;  ///< Of a wait, which counts only on the loop's thread.
   };

@@ -118,11 +118,12 @@ void offer(std::span<NameCost> costliest, const NameCost& cost, float NameCost::
 }
 
 void StretchRows::add_room(format::Chunk& chunk, format::Unit* cursor) {
-  constexpr std::size_t kUnits = format::units_for<format::Stretch>(sizeof(StretchFigures));
+  constexpr std::size_t kUnits = format::units_for<format::HistoryRecord>(sizeof(StretchFigures));
   while (std::cmp_greater_equal(chunk.units.data() + chunk.units.size() - cursor, kUnits)) {
     unused_.push_back(
-        reinterpret_cast<StretchFigures*>(cursor + format::units_for<format::Stretch>()));
-    cursor = format::write_typed(cursor, format::Stretch{}, format::bytes_of(StretchFigures{}));
+        reinterpret_cast<StretchFigures*>(cursor + format::units_for<format::HistoryRecord>()));
+    cursor =
+        format::write_typed(cursor, format::HistoryRecord{}, format::bytes_of(StretchFigures{}));
   }
 }
 

@@ -19,7 +19,7 @@ using format::Origin;
 using format::units_for;
 
 constexpr std::size_t kFirstStackEntries = 64;
-constexpr std::size_t kUnitsForARehearsedSlice = 32;
+constexpr std::size_t kUnitsForACalibratedSlice = 32;
 // Beyond these, the thread lost its core or took a slow path.
 constexpr Ticks kLongestCallback = 2000;
 constexpr Ticks kLongestUpkeep = 10'000'000;
@@ -206,7 +206,7 @@ bool ThreadLog::enter(tw_name& name, const void* key, Ticks now) {
   if (is_paused() || (operators_hidden_ && name.category == Category::kOperator)) return false;
   const format::NameId id = recording_->id_of(name);
   if (id == kMuted) return false;
-  if (recording_->settings().budget != 0 && is_filtered() && !rehearsing_) {
+  if (recording_->settings().budget != 0 && is_filtered() && !calibrating_) {
     unreported_.push_back(id);
     if (unreported_.size() >= kMostUnreported) report_spending();
   }
@@ -223,9 +223,9 @@ void ThreadLog::push(tw_name& name, format::NameId id, const void* key, Ticks no
                    .is_adopted = origin != Origin::kSeen};
   entry.adds_depth = max_depth != 0 && origin == Origin::kSeen && is_call(name);
   entry.hidden = entry.adds_depth && call_depth_ >= max_depth;
-  if (entry.hidden && !rehearsing_) too_deep_.add();
-  if (rehearsing_ && name.category != Category::kText && name.category != Category::kOperator)
-    rehearsal_interrupted_ = true;
+  if (entry.hidden && !calibrating_) too_deep_.add();
+  if (calibrating_ && name.category != Category::kText && name.category != Category::kOperator)
+    calibration_interrupted_ = true;
   push(entry, id);
 }
 
@@ -316,7 +316,7 @@ bool ThreadLog::pop(Ticks now) {
   if (entry.adds_depth) --call_depth_;
   if (!entry.hidden) {
     // One that cannot be taken back stays in the file, and the reader leaves it out.
-    if (too_short && !rehearsing_) too_short_.add();
+    if (too_short && !calibrating_) too_short_.add();
     if (too_short && depth() > kept_depth_) {
       erase_from(entry.cursor_before, entry.time_before);
       --lease.events;
@@ -336,24 +336,24 @@ void ThreadLog::erase_from(format::Unit* position, Ticks time_there) {
   __atomic_thread_fence(__ATOMIC_RELEASE);
   std::fill(position, lease.cursor, 0);
   lease.cursor = position;
-  // The budget may have been told of these, as by a trace function within a rehearsal.
+  // The budget may have been told of these, as by a trace function within a calibration.
   reported_to_ = std::min<const format::Unit*>(reported_to_, position);
   time = time_there;
 }
 
-void ThreadLog::rehearse(void (*work)(void*), void* context, std::size_t most_slices) {
+void ThreadLog::calibrate(void (*work)(void*), void* context, std::size_t most_slices) {
   const Ticks start = read_ticks();
-  if (is_paused() || rehearsing_ || !make_room(most_slices * kUnitsForARehearsedSlice)) return;
+  if (is_paused() || calibrating_ || !make_room(most_slices * kUnitsForACalibratedSlice)) return;
   const FastPath before = *this;
   const ThreadSplit split_before = split_;
   const std::uint64_t operators_before = work_.operators;
   const std::size_t depth_before = depth();
   const std::uint32_t ordinal_before = ordinal_;
-  rehearsing_ = true;
+  calibrating_ = true;
   work(context);
-  rehearsing_ = false;
+  calibrating_ = false;
   // A signal handler may have run in it. The count shows that, unless a filter has changed it.
-  if (std::exchange(rehearsal_interrupted_, false) || ordinal_ != ordinal_before ||
+  if (std::exchange(calibration_interrupted_, false) || ordinal_ != ordinal_before ||
       depth() != depth_before || lease.events > before.lease.events + most_slices)
     return;
   erase_from(before.lease.cursor, before.time);
@@ -364,7 +364,7 @@ void ThreadLog::rehearse(void (*work)(void*), void* context, std::size_t most_sl
 }
 
 void ThreadLog::note_callback_time(Ticks ticks) {
-  if (rehearsing_ || ticks > kLongestCallback) return;
+  if (calibrating_ || ticks > kLongestCallback) return;
   ++work_.timed_operators;
   work_.callback_time += ticks;
 }
@@ -428,7 +428,7 @@ bool ThreadLog::open_segment(std::size_t units) {
     if (!entry.hidden) frames.push_back({entry.start, entry.name->id, entry.origin});
   }
   const auto listed = std::span(frames).last(std::min(frames.size(), format::kMaxListedFrames));
-  weed_ranges();
+  drop_closed_ranges();
   const auto ranges =
       std::span(open_ranges_).first(std::min(open_ranges_.size(), format::kMaxListedRanges));
   units += units_for<format::Segment>(listed.size_bytes()) +

@@ -204,7 +204,7 @@ class ThreadLog : public FastPath {
   void count_memory(tw_name& name, std::int64_t bytes);
   void rename(std::string_view name);
 
-  void rehearse(void (*work)(void*), void* context, std::size_t most_slices);
+  void calibrate(void (*work)(void*), void* context, std::size_t most_slices);
   void note_callback_time(Ticks ticks);
   /// The thread is ending.
   void finish();
@@ -256,7 +256,7 @@ class ThreadLog : public FastPath {
   [[nodiscard]] bool is_muted(const StackEntry& entry) const;
   void open_or_close_fast_path();
   void erase_from(format::Unit* position, Ticks time_there);
-  void weed_ranges();
+  void drop_closed_ranges();
 
   /// For a record and the time before it. False, and counted, if the event must be dropped.
   bool make_room(std::size_t units);
@@ -285,8 +285,8 @@ class ThreadLog : public FastPath {
   tw_thread_setup setup_done_ = nullptr;
   std::uint32_t call_depth_ = 0;
   std::size_t kept_depth_ = 0;  ///< Entries up to here have something after them that must stay.
-  bool rehearsing_ = false;
-  bool rehearsal_interrupted_ = false;
+  bool calibrating_ = false;
+  bool calibration_interrupted_ = false;
   bool operators_hidden_ = false;
   LossCounters::Counter too_short_;
   LossCounters::Counter too_deep_;

@@ -12,8 +12,8 @@ namespace {
 using format::units_for;
 
 constexpr std::size_t kMaxThreadNameBytes = 200;
-/// Ranges that another thread ended are weeded out when this many more have gathered.
-constexpr std::size_t kRangesBetweenWeeding = 64;
+/// Ranges that another thread ended are dropped when this many more have gathered.
+constexpr std::size_t kRangesBetweenDrops = 64;
 /// Bounds the cost of ranges that never end. Later ones are only not repeated in each segment.
 constexpr std::size_t kMostTrackedRanges = 1024;
 
@@ -104,7 +104,7 @@ std::uint64_t ThreadLog::begin_range(tw_name& name) {
                                 recording_->id_of(name)};
   write(format::RangeBegin{range.token, range.name});
   ++lease.events;
-  if (open_ranges_.size() % kRangesBetweenWeeding == kRangesBetweenWeeding - 1) weed_ranges();
+  if (open_ranges_.size() % kRangesBetweenDrops == kRangesBetweenDrops - 1) drop_closed_ranges();
   if (open_ranges_.size() < kMostTrackedRanges) open_ranges_.push_back(range);
   return range.token;
 }
@@ -132,7 +132,7 @@ void ThreadLog::end_range(std::uint64_t token) {
   if (found != open_ranges_.rend()) open_ranges_.erase(std::next(found).base());
 }
 
-void ThreadLog::weed_ranges() {
+void ThreadLog::drop_closed_ranges() {
   std::erase_if(open_ranges_,
                 [this](const auto& range) { return recording_->take_foreign_end(range.token); });
 }

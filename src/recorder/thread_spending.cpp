@@ -74,7 +74,7 @@ bool ThreadLog::may_add_message() {
 void ThreadLog::leave_calls_out(bool (*stays)(const void* key)) {
   report_spending();
   leaves_calls_out_ = true;
-  rehearsal_interrupted_ = rehearsing_;
+  calibration_interrupted_ = calibrating_;
   suspended_.clear();
   const Ticks now = read_ticks();
   SuspendedStack open = suspend(now);

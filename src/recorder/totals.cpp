@@ -33,7 +33,7 @@ struct ActivityWalker : format::IgnoreRecords {
   void typed(unsigned type, std::string_view payload, std::size_t /*offset*/) const {
     const auto work = type == format::DeviceWork::kType ? format::take<format::DeviceWork>(payload)
                                                         : std::nullopt;
-    const auto activity = work ? work->activity : format::take<format::Activity>(payload);
+    const auto activity = work ? work->activity : format::take<format::DeviceRecord>(payload);
     if (activity) visit(*activity, work ? work->bytes : 0);
   }
   Visit visit;
@@ -151,7 +151,7 @@ void Totals::take_in_row(std::int64_t time, std::span<const Share> shares) {
 void Totals::read_device(const format::Chunk& chunk) {
   std::int64_t from = 0;
   std::int64_t until = 0;
-  const auto visit = [&](const format::Activity& activity, std::uint64_t bytes) {
+  const auto visit = [&](const format::DeviceRecord& activity, std::uint64_t bytes) {
     const NameId id = activity.name;
     const auto time =
         static_cast<Ticks>(std::max<std::int64_t>(0, activity.end_ns - activity.start_ns));

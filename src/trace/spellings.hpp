@@ -19,8 +19,8 @@ inline constexpr std::string_view kModulePrefix = "nn.Module: ";
 
 /// The slices with which the recorder measures its own cost. It erases them, unless a kill or a
 /// signal handler comes in between.
-inline constexpr std::string_view kRehearsedCall = "(tracewick measures its cost)";
-inline constexpr std::string_view kRehearsedOperator = "aten::rehearsal";
+inline constexpr std::string_view kCalibratedCall = "(tracewick measures its cost)";
+inline constexpr std::string_view kCalibratedOperator = "aten::calibration";
 
 inline bool has_any(std::string_view text, Words words) {
   return std::ranges::any_of(

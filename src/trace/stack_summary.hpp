@@ -96,8 +96,8 @@ constexpr int weight_of(Role role) {
 inline constexpr double kShareOfACheapCall = 0.45;
 
 /// What capturing one call of the GPU's API costs, with its work, in operators. Launches cannot be
-/// rehearsed, so this ratio was fitted to launch-bound jobs on an H100.
-inline constexpr int kOperatorsInAnApiCall = 8;
+/// calibrated, so this ratio was fitted to launch-bound jobs on an H100.
+inline constexpr int kOperatorsInAnApiCall = 7;
 
 /// Shorter operators cost more to dispatch than to compute.
 inline constexpr std::int64_t kTinyOperatorNs = 20'000;

@@ -5,9 +5,9 @@
 
 namespace tracewick::writers {
 
-std::int64_t IdPool::take(std::int64_t wish) {
-  const bool fits = wish >= 0 && wish <= std::numeric_limits<std::int32_t>::max();
-  return fits && taken_.insert(wish).second ? wish : take_spare();
+std::int64_t IdPool::take(std::int64_t preferred) {
+  const bool fits = preferred >= 0 && preferred <= std::numeric_limits<std::int32_t>::max();
+  return fits && taken_.insert(preferred).second ? preferred : take_spare();
 }
 
 std::int64_t IdPool::take_spare() {

@@ -10,10 +10,10 @@
 
 namespace tracewick::writers {
 
-/// Hands out ids that are unique and that viewers can hold: the one wished for where possible.
+/// Hands out ids that are unique and that viewers can hold: the preferred one where possible.
 class IdPool {
  public:
-  std::int64_t take(std::int64_t wish);
+  std::int64_t take(std::int64_t preferred);
   std::int64_t take_spare();
   [[nodiscard]] bool is_taken(std::int64_t id) const { return taken_.contains(id); }
 

@@ -16,14 +16,14 @@ TEST(BusyDevices, CountsEachMomentOnceInWhateverOrderWorkComes) {
     std::vector<int> expected(1100);
     std::vector<int> counted(1100);
     for (int batch = 0; batch < 6; ++batch) {
-      std::vector<Stretch> work;
+      std::vector<TimeRange> work;
       for (auto left = luck() % 12; left > 0; --left) {
         const auto start = static_cast<int>(luck() % 1000);
         const auto end = start + static_cast<int>(luck() % 60);
         work.push_back({nanoseconds(start), nanoseconds(end)});
         std::fill(expected.begin() + start, expected.begin() + end, 1);
       }
-      for (const Stretch added : devices.add(work)) {
+      for (const TimeRange added : devices.add(work)) {
         for (auto time = added.start; time < added.end; ++time) ++counted[time.count()];
       }
     }

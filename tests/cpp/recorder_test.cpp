@@ -96,7 +96,7 @@ class RecorderTest : public ::testing::Test {
   std::unique_ptr<trace::Part> part;
 };
 
-TEST_F(RecorderTest, ABudgetMayBeToldOfARehearsalThatIsThenErased) {
+TEST_F(RecorderTest, ABudgetMayBeToldOfACalibrationThatIsThenErased) {
   recorder::start({.folder = folder, .max_bytes = 64U << 20U, .budget = 1});
   tw_find_callers();
   const auto call = [](void* function) {
@@ -105,7 +105,7 @@ TEST_F(RecorderTest, ABudgetMayBeToldOfARehearsalThatIsThenErased) {
     tw_leave(function);
   };
   for (int round = 0; round < 300; ++round) {
-    tw_rehearse(call, name(TW_TEXT, "rehearsal"), 4);
+    tw_calibrate(call, name(TW_TEXT, "calibration"), 4);
     // Read from its middle, the record of a counter looks like calls of unknown functions.
     tw_counter(name(TW_COUNTER, "level"), 1.0 / (round + 3));
     call(name(TW_PYTHON_CALL, "real"));

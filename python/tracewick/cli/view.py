@@ -56,7 +56,7 @@ def main(arguments: list[str]) -> int:
     )
     options = parser.parse_args(arguments)
 
-    viewer = reading.read("Opening", lambda _: _core.Viewer(options.traces))
+    viewer = reading.read("Opening", lambda _: _core.Viewer(options.traces, finds_paths=True))
     session = Session(options.traces, viewer, options.perfetto)
     try:
         server = Server(options.port, session.routes)

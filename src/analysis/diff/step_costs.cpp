@@ -184,10 +184,10 @@ void StepTally::Batches::add(Interval time, std::size_t batch) {
   stretches_.push_back({{time.end, trace::kAllTime.end}, kOutside});
 }
 
-std::span<const StepTally::Batches::Stretch> StepTally::Batches::from(Nanos time) {
+std::span<const StepTally::Batches::BatchSpan> StepTally::Batches::from(Nanos time) {
   if (!stretches_[recent_].time.contains(time)) {
     const auto found = std::ranges::upper_bound(stretches_, time, {},
-                                                [](const Stretch& one) { return one.time.end; });
+                                                [](const BatchSpan& one) { return one.time.end; });
     recent_ = std::min<std::size_t>(found - stretches_.begin(), stretches_.size() - 1);
   }
   return std::span(stretches_).subspan(recent_);

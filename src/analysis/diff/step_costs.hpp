@@ -113,7 +113,7 @@ class StepTally final : public SweepListener {
   /// Tells the batch of a moment.
   class Batches {
    public:
-    struct Stretch {
+    struct BatchSpan {
       Interval time;
       std::size_t batch;
     };
@@ -122,10 +122,10 @@ class StepTally final : public SweepListener {
     /// In order. What lies between is outside.
     void add(Interval time, std::size_t batch);
     /// This stretch and those after it, which together cover all time.
-    std::span<const Stretch> from(Nanos time);
+    std::span<const BatchSpan> from(Nanos time);
 
    private:
-    std::vector<Stretch> stretches_;
+    std::vector<BatchSpan> stretches_;
     std::size_t recent_ = 0;
   };
 

@@ -38,10 +38,10 @@ CriticalPath::CriticalPath(const Timeline& timeline, HostQuestions& questions, F
     left_ = window.time;
     Place place{window.last, timeline.launches.loop};
     while (left_.length() > 0) {
-      place = place.work != nullptr ? cross_work(*place.work) : cross_host(place.lane);
+      place = place.work != nullptr ? cross_work(*place.work) : cross_host(place.thread);
     }
   }
-  for (auto& [lane, times] : host_times_) std::ranges::reverse(times);
+  for (auto& [thread, times] : host_times_) std::ranges::reverse(times);
   questions.ask(std::move(host_times_), [this](const Site& site, Interval piece, Interval) {
     const PathPart part = part_of(site.activity);
     timeline_.steps.spread(piece,
@@ -57,12 +57,12 @@ void CriticalPath::find_spins() {
   constexpr Nanos kLongestReaction = 200'000;
   constexpr Nanos kSpinPerReaction = 10;
   const Launches& launches = timeline_.launches;
-  std::vector<std::tuple<Lane, Nanos, Nanos>> calls;
+  std::vector<std::tuple<ThreadIndex, Nanos, Nanos>> calls;
   calls.reserve(launches.list.size() + launches.host_waits.size());
   for (const Launch& launch : launches.list)
-    calls.emplace_back(launch.lane, launch.time.start, launch.time.end);
+    calls.emplace_back(launch.thread, launch.time.start, launch.time.end);
   for (const WaitCall& wait : launches.host_waits)
-    calls.emplace_back(wait.lane, wait.time.start, wait.time.end);
+    calls.emplace_back(wait.thread, wait.time.start, wait.time.end);
   for (const StepWindow& step : timeline_.steps.list()) {
     if (step.number && step.last == nullptr)
       calls.emplace_back(launches.loop, step.host.end, step.host.end);
@@ -73,18 +73,18 @@ void CriticalPath::find_spins() {
   trace::merge_runs(calls);
   waits_.host_waits = launches.host_waits;
   for (std::size_t at = 1; at < calls.size(); ++at) {
-    const auto [lane, ignored, from] = calls[at - 1];
+    const auto [thread, ignored, from] = calls[at - 1];
     const auto [next_lane, until, unused] = calls[at];
-    if (lane != next_lane || until - from < kShortestSpin) continue;
+    if (thread != next_lane || until - from < kShortestSpin) continue;
     const Work* const work = dependencies_.last_to_end(from, until, kNone);
     if (work == nullptr) continue;
     const Nanos reaction = until - work->time.end;
     if (reaction > kLongestReaction || kSpinPerReaction * reaction > work->time.end - from)
       continue;
-    waits_.host_waits.push_back({{from, work->time.end}, 0, lane, work});
+    waits_.host_waits.push_back({{from, work->time.end}, 0, thread, work});
   }
   std::ranges::stable_sort(waits_.host_waits, {}, [](const WaitCall& wait) {
-    return std::pair(wait.lane, wait.time.start);
+    return std::pair(wait.thread, wait.time.start);
   });
 }
 
@@ -115,26 +115,26 @@ CriticalPath::Place CriticalPath::cross_work(const Work& item) {
   if (std::min(early ? launch->time.start : launch->time.end, item.time.start) > ready) {
     const bool unseen = item.time.start - launch->time.end > kLongestLatency;
     count(unseen ? PathPart::kUnknown : PathPart::kLaunch, go_back(launch->time.end).length());
-    return {nullptr, launch->lane};
+    return {nullptr, launch->thread};
   }
   count(PathPart::kQueued, go_back(ready).length());
   return {previous};
 }
 
-CriticalPath::Place CriticalPath::cross_host(Lane lane) {
-  if (lane == kNone) {
+CriticalPath::Place CriticalPath::cross_host(ThreadIndex thread) {
+  if (thread == kNone) {
     count(PathPart::kUnknown, go_back(left_.start).length());
     return {};
   }
   const auto run_back_to = [&](Nanos time) {
     const Interval ran = go_back(time);
     if (ran.length() == 0) return;
-    host_times_[lane].push_back(ran);
-    if (follower_) follower_(ran, nullptr, lane);
+    host_times_[thread].push_back(ran);
+    if (follower_) follower_(ran, nullptr, thread);
   };
-  for (const WaitCall* wait = waits_.last_wait(lane, left_.end);
+  for (const WaitCall* wait = waits_.last_wait(thread, left_.end);
        wait != nullptr && wait->time.end > left_.start;
-       wait = waits_.last_wait(lane, wait->time.start)) {
+       wait = waits_.last_wait(thread, wait->time.start)) {
     const Work* const awaited = dependencies_.awaited_by(*wait);
     // Work that did not begin earlier could lead the walk round in a circle.
     if (awaited == nullptr || awaited->time.start >= left_.end) continue;

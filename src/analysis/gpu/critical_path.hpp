@@ -40,8 +40,8 @@ class CriticalPath {
  public:
   using Parts = trace::TimesBy<kPathParts>;
 
-  /// Told, latest first, of each stretch that the path spends in `work`, or else on `lane`.
-  using Follower = std::function<void(Interval time, const Work* work, Lane lane)>;
+  /// Told, latest first, of each stretch that the path spends in `work`, or else on `thread`.
+  using Follower = std::function<void(Interval time, const Work* work, ThreadIndex thread)>;
 
   CriticalPath(const Timeline& timeline, HostQuestions& questions, Follower follower = {});
 
@@ -49,14 +49,14 @@ class CriticalPath {
   [[nodiscard]] std::map<std::pair<PathPart, trace::NameId>, Nanos> by_name() const;
 
  private:
-  /// Where the walk stands: in `work`, or else on the host's `lane`.
+  /// Where the walk stands: in `work`, or else on the host's `thread`.
   struct Place {
     const Work* work = nullptr;
-    Lane lane = kNone;
+    ThreadIndex thread = kNone;
   };
 
   Place cross_work(const Work& item);
-  Place cross_host(Lane lane);
+  Place cross_host(ThreadIndex thread);
   void find_spins();
   /// Moves the walk back to `time`, but not out of the window. Returns the time passed.
   Interval go_back(Nanos time);

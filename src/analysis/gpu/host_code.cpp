@@ -65,10 +65,10 @@ struct Frame {
   Site site;
 };
 
-class LaneSweep {
+class HostCodeSweep {
  public:
-  LaneSweep(std::span<const SiteRole> roles, std::span<const TimedName> backward,
-            std::span<HostQuestions::Question> questions)
+  HostCodeSweep(std::span<const SiteRole> roles, std::span<const TimedName> backward,
+                std::span<HostQuestions::Question> questions)
       : roles_(roles), backward_(backward), questions_(questions) {}
 
   void run(const trace::Part& part, const trace::Track& track) {
@@ -153,7 +153,7 @@ class LaneSweep {
   std::span<const SiteRole> roles_;
   std::span<const TimedName> backward_;
   std::span<HostQuestions::Question> questions_;
-  trace::StackSweep<Frame, LaneSweep> sweep_{*this};
+  trace::StackSweep<Frame, HostCodeSweep> sweep_{*this};
   // Annotations stay off the stack: `with record_function` begins inside one call and ends
   // inside another.
   OpenRanges annotations_;
@@ -171,22 +171,22 @@ std::string_view label_of(HostActivity activity) {
 }
 
 void HostQuestions::ask(Times times, const Listener& listener) {
-  for (auto& [lane, list] : times) by_lane_[lane].push_back({std::move(list), listener});
+  for (auto& [thread, list] : times) by_thread_[thread].push_back({std::move(list), listener});
 }
 
 void HostQuestions::answer(const Timeline& timeline) {
-  if (by_lane_.empty()) return;
+  if (by_thread_.empty()) return;
   const trace::Names& names = timeline.part.names;
   std::vector<SiteRole> roles;
   roles.reserve(names.size());
   for (trace::NameId id = 0; id < names.size(); ++id)
     roles.push_back(role_of(names[id], names.meaning(id)));
-  for (auto& [lane, questions] : by_lane_) {
+  for (auto& [thread, questions] : by_thread_) {
     std::span<const TimedName> backward;
-    if (lane == timeline.launches.loop) backward = timeline.launches.backward;
-    LaneSweep(roles, backward, questions).run(timeline.part, timeline.process.tracks[lane]);
+    if (thread == timeline.launches.loop) backward = timeline.launches.backward;
+    HostCodeSweep(roles, backward, questions).run(timeline.part, timeline.process.tracks[thread]);
   }
-  by_lane_.clear();
+  by_thread_.clear();
 }
 
 }  // namespace tracewick::analysis::gpu

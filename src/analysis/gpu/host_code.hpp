@@ -22,7 +22,7 @@ enum class HostActivity : std::uint8_t {
 
 std::string_view label_of(HostActivity activity);
 
-/// What a lane was running, at the level at which a user would look for it.
+/// What a thread was running, at the level at which a user would look for it.
 struct Site {
   HostActivity activity = HostActivity::kPython;
   /// The outermost call that has the activity; for Python, the innermost function.
@@ -42,8 +42,8 @@ class HostQuestions {
  public:
   /// Told of each piece of `asked` in which one site ran. The pieces cover it exactly.
   using Listener = std::function<void(const Site& site, Interval piece, Interval asked)>;
-  /// For each lane, times that are in order and do not overlap.
-  using Times = std::map<Lane, std::vector<Interval>>;
+  /// For each thread, times that are in order and do not overlap.
+  using Times = std::map<ThreadIndex, std::vector<Interval>>;
 
   void ask(Times times, const Listener& listener);
   /// Scans the threads that were asked about.
@@ -56,7 +56,7 @@ class HostQuestions {
   };
 
  private:
-  std::map<Lane, std::vector<Question>> by_lane_;
+  std::map<ThreadIndex, std::vector<Question>> by_thread_;
 };
 
 }  // namespace tracewick::analysis::gpu

@@ -71,31 +71,31 @@ void DeviceIdle::explain(Interval gap, const Work& next) {
   }
   if (launch->time.end <= gap.start) return count(IdleCause::kQueued, gap);
   const Nanos launched = std::min(launch->time.end, gap.end);
-  explain_lateness({gap.start, launched}, launch->lane);
+  explain_lateness({gap.start, launched}, launch->thread);
   const bool unseen = gap.end - launched > kLongestLatency;
   count(unseen ? IdleCause::kUnknown : IdleCause::kLaunch, {launched, gap.end});
 }
 
 /// Had the host not waited, it would have been further on by as long as it waited. So a wait
 /// that drains the queue answers for that much of the lateness after it, and no more.
-void DeviceIdle::explain_lateness(Interval late, Lane lane) {
+void DeviceIdle::explain_lateness(Interval late, ThreadIndex thread) {
   if (late.start < span_.start) return count(IdleCause::kHost, late);
-  const WaitCall* const wait = timeline_.launches.last_wait(lane, late.start);
+  const WaitCall* const wait = timeline_.launches.last_wait(thread, late.start);
   if (wait != nullptr && wait->time.end >= late.start) {
     const Nanos spent = wait == lead_.wait ? lead_.spent : 0;
     const Nanos waited = late.start - std::max(wait->time.start, span_.start) - spent;
     if (waited > lead_.left) lead_ = {wait, waited, spent};
   }
-  if (lead_.left > 0 && lead_.wait->lane == lane) {
+  if (lead_.left > 0 && lead_.wait->thread == thread) {
     const Nanos charged = std::min(lead_.left, late.length());
     count(IdleCause::kSync, {late.start, late.start + charged});
-    by_wait_[{lane, lead_.wait->time.start}].add_gap(late.start, charged);
+    by_wait_[{thread, lead_.wait->time.start}].add_gap(late.start, charged);
     lead_.left -= charged;
     lead_.spent += charged;
     late.start += charged;
   }
   count(IdleCause::kHost, late);
-  if (late.length() > 0) late_times_[lane].push_back(late);
+  if (late.length() > 0) late_times_[thread].push_back(late);
 }
 
 void DeviceIdle::count(IdleCause cause, Interval time) {
@@ -124,9 +124,9 @@ void DeviceIdle::ask(HostQuestions& questions) {
   for (const auto& [wait, share] : by_wait_) {
     waits[wait.first].push_back({wait.second, wait.second + 1});
   }
-  for (auto& [lane, times] : waits) {
-    questions.ask({{lane, std::move(times)}},
-                  [this, asked = lane](const Site& site, Interval piece, Interval /*whole*/) {
+  for (auto& [thread, times] : waits) {
+    questions.ask({{thread, std::move(times)}},
+                  [this, asked = thread](const Site& site, Interval piece, Interval /*whole*/) {
                     const IdleShare& share = by_wait_[{asked, piece.start}];
                     const bool is_steady = timeline_.steps.is_steady_at(share.longest_start);
                     shares_[{IdleCause::kSync, is_steady, site}] += share;

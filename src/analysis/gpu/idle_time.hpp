@@ -72,7 +72,7 @@ class DeviceIdle {
   };
 
   void explain(Interval gap, const Work& next);
-  void explain_lateness(Interval late, Lane lane);
+  void explain_lateness(Interval late, ThreadIndex thread);
   void count(IdleCause cause, Interval time);
   void ask(HostQuestions& questions);
 
@@ -82,7 +82,7 @@ class DeviceIdle {
   std::map<IdleKey, IdleShare> shares_;  ///< But for those in `late_sites_`.
   LostLead lead_;
   HostQuestions::Times late_times_;
-  std::map<std::pair<Lane, Nanos>, IdleShare> by_wait_;
+  std::map<std::pair<ThreadIndex, Nanos>, IdleShare> by_wait_;
   std::map<IdleKey, LateSite> late_sites_;
 };
 

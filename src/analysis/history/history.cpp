@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/time_parts.hpp"
+#include "analysis/table_types.hpp"
 
 namespace tracewick::analysis {
 namespace {

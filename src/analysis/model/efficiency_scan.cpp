@@ -4,7 +4,7 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "analysis/model/module_calls.hpp"
+#include "analysis/model/module_scan.hpp"
 #include "analysis/model/scans.hpp"
 #include "trace/join.hpp"
 

@@ -4,7 +4,6 @@
 #include <unordered_map>
 #include <vector>
 
-#include "analysis/model/module_calls.hpp"
 #include "analysis/model/scans.hpp"
 
 namespace tracewick::analysis::model {

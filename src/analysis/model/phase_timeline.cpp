@@ -9,7 +9,7 @@
 #include "analysis/causes/loop_samples.hpp"
 #include "analysis/causes/owners.hpp"
 #include "analysis/gpu/explanation.hpp"
-#include "analysis/model/module_calls.hpp"
+#include "analysis/model/module_scan.hpp"
 #include "trace/stack_sweep.hpp"
 
 namespace tracewick::analysis::model {

@@ -34,7 +34,7 @@ using Differences = std::vector<BothTimes>;
 
 /// The largest excess first.
 Differences compare(std::span<const Profile> own, std::span<const Profile> peers,
-                    std::vector<Activity> Profile::* side) {
+                    std::vector<NameTime> Profile::* side) {
   std::map<std::tuple<Category, std::string_view, std::string_view, std::uint32_t>, BothTimes> all;
   for (const bool is_own : {false, true}) {
     for (const Profile& profile : is_own ? own : peers) {

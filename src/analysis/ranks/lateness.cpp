@@ -45,10 +45,10 @@ void Lateness::add(std::span<const Ref> arrivals) {
     someone_stays_until = std::max(someone_stays_until, job_.call(ref).end);
     const Nanos added = added_delay(ref, usual);
     if (behind <= 0 || !is_awaited) continue;
-    const Stretch own = before(ref, typical.participant);
+    const SinceMeeting own = before(ref, typical.participant);
     Nanos explained = 0;
     if (own.waited + own.late > 0) {
-      const Stretch theirs = before(typical, ref.participant);
+      const SinceMeeting theirs = before(typical, ref.participant);
       const Nanos held_up = own.waited - theirs.waited;
       explained = std::clamp<Nanos>(held_up + own.late - theirs.late, 0, behind);
       if (std::min(held_up, explained) > behind / 2) origins.back() = own.origin;
@@ -77,10 +77,10 @@ Nanos Lateness::added_delay(Ref late, const Call& usual) {
   return delay - std::exchange(burst.counted, delay);
 }
 
-Lateness::Stretch Lateness::before(Ref ref, std::uint32_t other) const {
+Lateness::SinceMeeting Lateness::before(Ref ref, std::uint32_t other) const {
   constexpr std::uint32_t kFurthestBack = 1024;
   const Nanos arrival = job_.call(ref).start;
-  Stretch stretch;
+  SinceMeeting stretch;
   Nanos longest = 0;
   for (std::uint32_t back = 1; back <= std::min(ref.call, kFurthestBack); ++back) {
     const Ref earlier{ref.participant, ref.call - back};

@@ -55,13 +55,13 @@ class Lateness {
   const Figures& operator[](Ref ref) const { return figures_[ref.participant][ref.call]; }
 
   /// What a rank went through since it was last together with another.
-  struct Stretch {
+  struct SinceMeeting {
     Nanos start = kUnknown;  ///< Unknown if the trace has no such meeting.
     Nanos waited = 0;
     Nanos late = 0;
     std::uint32_t origin = kNone;  ///< Of the longest wait.
   };
-  [[nodiscard]] Stretch before(Ref ref, std::uint32_t other) const;
+  [[nodiscard]] SinceMeeting before(Ref ref, std::uint32_t other) const;
 
  private:
   /// How late a rank has been for a run of calls that its peer issued without waiting in between.

@@ -39,8 +39,8 @@ class Tally {
     for (Entry& entry : by_name_) entry.counted_until = trace::kAllTime.start;
   }
 
-  [[nodiscard]] std::vector<Activity> activities() const {
-    std::vector<Activity> all;
+  [[nodiscard]] std::vector<NameTime> activities() const {
+    std::vector<NameTime> all;
     for (trace::NameId id = 0; id < by_name_.size(); ++id) {
       const Entry& entry = by_name_[id];
       if (entry.time > 0) all.push_back({names_[id], entry.time, entry.depth, entry.in_callees});

@@ -19,7 +19,7 @@ struct Question {
   TRACEWICK_FIELDS(part, position, windows)
 };
 
-struct Activity {
+struct NameTime {
   trace::Name name;
   trace::Nanos time = 0;    ///< Within the windows, with its callees.
   std::uint32_t depth = 0;  ///< On the stack, during its longest call.
@@ -36,8 +36,8 @@ struct Compiling {
 
 struct Profile {
   bool is_known = false;         ///< False if the part could not be read again.
-  std::vector<Activity> host;    ///< Of the loop's thread, and of what that waits for.
-  std::vector<Activity> device;  ///< Without communication.
+  std::vector<NameTime> host;    ///< Of the loop's thread, and of what that waits for.
+  std::vector<NameTime> device;  ///< Without communication.
   trace::Nanos device_busy = 0;
 
   std::vector<Compiling> compilations;

@@ -119,9 +119,9 @@ class Record {
   Nanos gap_count_ = 0;
 };
 
-class Jury {
+class StragglerTest {
  public:
-  Jury(const Job& job, const Lateness& lateness) : job_(job), lateness_(lateness) {
+  StragglerTest(const Job& job, const Lateness& lateness) : job_(job), lateness_(lateness) {
     std::vector<Nanos> caused(job.participants.size());
     records_.reserve(job.participants.size());
     for (std::uint32_t id = 0; id < job.participants.size(); ++id) {
@@ -209,10 +209,10 @@ class Jury {
 }  // namespace
 
 std::vector<Suspect> find_suspects(const Job& job, const Lateness& lateness) {
-  const Jury jury(job, lateness);
+  const StragglerTest test(job, lateness);
   std::vector<Suspect> all;
   for (std::uint32_t id = 0; id < job.participants.size(); ++id) {
-    if (std::optional<Suspect> suspect = jury.judge(id)) all.push_back(std::move(*suspect));
+    if (std::optional<Suspect> suspect = test.judge(id)) all.push_back(std::move(*suspect));
   }
   std::ranges::stable_sort(all, std::greater{}, &Suspect::total);
   // Each costs a second look at two parts.
@@ -220,9 +220,9 @@ std::vector<Suspect> find_suspects(const Job& job, const Lateness& lateness) {
   std::vector<Suspect> kept;
   for (Suspect& suspect : all) {
     if (!suspect.is_certain && ++uncertain > kMostUncertain) continue;
-    jury.add_late_calls(kept.emplace_back(std::move(suspect)));
+    test.add_late_calls(kept.emplace_back(std::move(suspect)));
   }
-  jury.add_waiting_ranks(kept);
+  test.add_waiting_ranks(kept);
   return kept;
 }
 

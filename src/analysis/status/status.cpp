@@ -3,7 +3,7 @@
 #include "analysis/overview.hpp"
 #include "analysis/status/job_state.hpp"
 #include "analysis/status/pace.hpp"
-#include "analysis/time_parts.hpp"
+#include "analysis/table_types.hpp"
 #include "analysis/unreadable.hpp"
 #include "trace/fold.hpp"
 #include "trace/ranks/rank_list.hpp"

@@ -23,8 +23,8 @@ std::vector<PathPiece> critical_path_of(const trace::Part& part, trace::Process&
   const gpu::Timeline timeline{part, process, activity->work, activity->launches, steps};
   gpu::HostQuestions unasked;
   const gpu::CriticalPath walk(
-      timeline, unasked, [&](trace::Interval time, const gpu::Work* work, gpu::Lane lane) {
-        const std::uint32_t track = work != nullptr ? tracks[work->stream] : lane;
+      timeline, unasked, [&](trace::Interval time, const gpu::Work* work, gpu::ThreadIndex thread) {
+        const std::uint32_t track = work != nullptr ? tracks[work->stream] : thread;
         const bool goes_on = !pieces.empty() && pieces.back().track == track &&
                              pieces.back().time.start - time.end < gpu::kLongestLatency;
         if (goes_on) pieces.back().time.start = time.start;

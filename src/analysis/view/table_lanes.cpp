@@ -93,6 +93,15 @@ void add_overwritten_steps(const trace::Process& process, std::vector<Span>& spa
   }
 }
 
+/// From an uncaught exception to the end of its process. Its message may quote a secret.
+void add_failures(const trace::Process& process, std::vector<Span>& spans) {
+  for (const trace::Ending& ending : process.endings) {
+    if (ending.pid != process.pid || ending.was_caught || ending.exception.empty()) continue;
+    const trace::Nanos start = std::clamp(ending.time, process.time.start, process.time.end);
+    spans.push_back({named("failure", ending.exception), {start, process.time.end}});
+  }
+}
+
 Span span_of(const trace::Request& request) {
   Span span{named("request", request.name), request.time,
             request.state == trace::RequestState::kUnfinished};
@@ -122,6 +131,7 @@ std::vector<TableLane> table_lanes(const trace::Process& process) {
     engine_steps.back().arguments = trace::arguments_of(step);
   }
   add_timed("phase", process.preparation.phases, add_lane(LaneKind::kPhases, "Phases"));
+  add_failures(process, add_lane(LaneKind::kPhases, "Failure"));
   add_timed("import", process.preparation.imports, add_lane(LaneKind::kImports, "Imports"));
   std::vector<Span>& compilations = add_lane(LaneKind::kCompilations, "Compilations");
   for (const trace::Compilation& compilation : process.preparation.compilations) {

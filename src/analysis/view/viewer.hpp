@@ -18,6 +18,9 @@ namespace tracewick::analysis::view {
 /// clocks are aligned afterwards.
 class Viewer {
  public:
+  /// Finding the critical paths takes another scan of each process that has GPU work.
+  explicit Viewer(bool finds_paths = true) : finds_paths_(finds_paths) {}
+
   /// The same trace, whose parts are indexed as they are opened. Call it once.
   trace::Trace watch(trace::Trace trace) {
     seen_ = std::vector<std::atomic<bool>>(trace.size());
@@ -65,9 +68,11 @@ class Viewer {
     if (--unindexed_ == 0) finish();
     calls_.add(part, ids);
     for (trace::Process& process : part.processes)
-      paths_[position].push_back(critical_path_of(part, process));
+      paths_[position].push_back(finds_paths_ ? critical_path_of(part, process)
+                                              : std::vector<PathPiece>());
   }
 
+  bool finds_paths_;
   Index index_;
   CallTree calls_;
   std::vector<std::vector<std::vector<PathPiece>>> paths_;  ///< By part and process.

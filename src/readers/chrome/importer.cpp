@@ -10,7 +10,7 @@
 namespace tracewick::readers::chrome {
 namespace {
 
-using imported::LaneId;
+using imported::RawTrackId;
 using imported::RowOrder;
 using trace::TrackKind;
 
@@ -97,13 +97,13 @@ void Importer::add_edge(const Event& event, bool begins) {
     scope = json::hash_of(event.id, nests ? json::hash_of(event.category) : event.name_hash);
     if (event.id.find("\"local\"") != std::string::npos) scope = json::mix(scope, thread.pid);
   }
-  const LaneId lane = place(thread, side, meaning);
-  begins ? spans_.begin(lane, scope, slice) : spans_.end(lane, scope, slice);
+  const RawTrackId raw_track = place(thread, side, meaning);
+  begins ? spans_.begin(raw_track, scope, slice) : spans_.end(raw_track, scope, slice);
 }
 
 void Importer::add_counters(const Event& event) {
   const bool on_thread = !event.tid.empty();
-  const LaneId lane = lane_for(thread_for(event), on_thread ? kHost : kCounters);
+  const RawTrackId raw_track = raw_track_for(thread_for(event), on_thread ? kHost : kCounters);
   std::string name = json::to_text(event.name);
   if (!event.id.empty()) name += fmt::format("[{}]", json::to_text(event.id));
   if (name.size() > kLongestCounterName) {
@@ -117,7 +117,7 @@ void Importer::add_counters(const Event& event) {
     if (!value) continue;
     any = true;
     const std::string text = key == "value" ? name : name + " " + json::to_text(key);
-    add_sample(lane, event.start, counter_named(text), *value);
+    add_sample(raw_track, event.start, counter_named(text), *value);
   }
   if (!any) draft_.losses.add("unsupported_events");
 }
@@ -129,17 +129,17 @@ bool Importer::add_memory(const Event& event) {
   const std::optional<std::int64_t> change = args.integer("Bytes");
   if (!type || (!total && !change)) return false;
   const std::string device = device_label(*type, args.integer("Device Id").value_or(0));
-  const LaneId lane = lane_for(thread_for(event), kHost);
+  const RawTrackId raw_track = raw_track_for(thread_for(event), kHost);
   // Traces of 2021 do not say what was allocated before they began.
   const trace::NameId counter =
       counter_named((total ? "memory allocated (" : "memory growth (") + device + ")");
   if (total) {
-    add_sample(lane, event.start, counter, static_cast<double>(*total));
+    add_sample(raw_track, event.start, counter, static_cast<double>(*total));
   } else {
-    spans_.change(lane, event.start, counter, *change);
+    spans_.change(raw_track, event.start, counter, *change);
   }
   if (const std::optional<std::int64_t> address = args.integer("Addr"); address && change) {
-    draft_.lanes[lane].allocations.push_back(
+    draft_.raw_tracks[raw_track].allocations.push_back(
         {.time = event.start,
          .address = static_cast<std::uint64_t>(*address),
          .bytes = *change,
@@ -150,9 +150,10 @@ bool Importer::add_memory(const Event& event) {
   return true;
 }
 
-void Importer::add_sample(LaneId lane, trace::Nanos time, trace::NameId name, double value) {
-  draft_.add(lane, {time, time, name, trace::kNoDetail, std::bit_cast<std::uint64_t>(value),
-                    trace::flag::kInstant});
+void Importer::add_sample(RawTrackId raw_track, trace::Nanos time, trace::NameId name,
+                          double value) {
+  draft_.add(raw_track, {time, time, name, trace::kNoDetail, std::bit_cast<std::uint64_t>(value),
+                         trace::flag::kInstant});
 }
 
 void Importer::add_metadata(const Event& event) {
@@ -209,7 +210,7 @@ std::int64_t Importer::number_for(std::string_view raw) {
 Importer::KnownThread& Importer::thread_for(const Event& event) {
   if (KnownThread* known = threads_.find(event.thread_hash)) return *known;
   KnownThread thread{.pid = number_for(event.pid), .tid = number_for(event.tid)};
-  thread.lanes.fill(kNoLane);
+  thread.raw_tracks.fill(kNoRawTrack);
   const auto is_word = [](std::string_view raw) {
     return json::is_string(raw) && !json::to_integer(raw);
   };
@@ -220,10 +221,10 @@ Importer::KnownThread& Importer::thread_for(const Event& event) {
   return threads_.insert(event.thread_hash, thread);
 }
 
-LaneId Importer::lane_for(KnownThread& thread, Side side) {
-  LaneId& lane = thread.lanes[side];
-  if (lane != kNoLane) return lane;
-  imported::LaneKey key{.pid = thread.pid, .tid = thread.tid};
+RawTrackId Importer::raw_track_for(KnownThread& thread, Side side) {
+  RawTrackId& raw_track = thread.raw_tracks[side];
+  if (raw_track != kNoRawTrack) return raw_track;
+  imported::RawTrackKey key{.pid = thread.pid, .tid = thread.tid};
   if (side == kHostChildrenFirst || side == kAsync) key.order = RowOrder::kChildrenFirst;
   if (side == kDevice) key.kind = TrackKind::kStream;
   if (side == kAsync || side == kCounters) {
@@ -231,23 +232,23 @@ LaneId Importer::lane_for(KnownThread& thread, Side side) {
     key.tid = 0;
     key.title = side == kAsync ? "async" : "counters";
   }
-  return lane = draft_.lane(key);
+  return raw_track = draft_.raw_track(key);
 }
 
-/// The lane for a slice with these arguments, which also tell about the lane.
-LaneId Importer::place(KnownThread& thread, Side side, const Meaning& meaning) {
+/// The raw track for a slice with these arguments, which also tell about the raw track.
+RawTrackId Importer::place(KnownThread& thread, Side side, const Meaning& meaning) {
   if (!draft_.stated.empty()) {  // Our exports state the kind of each track.
-    return meaning.home_tid ? draft_.lane({thread.pid, *meaning.home_tid})
-                            : lane_for(thread, kHost);
+    return meaning.home_tid ? draft_.raw_track({thread.pid, *meaning.home_tid})
+                            : raw_track_for(thread, kHost);
   }
-  const LaneId id = lane_for(thread, meaning.on_device && side != kAsync ? kDevice : side);
-  imported::Lane& lane = draft_.lanes[id];
+  const RawTrackId id = raw_track_for(thread, meaning.on_device && side != kAsync ? kDevice : side);
+  imported::RawTrack& raw_track = draft_.raw_tracks[id];
   if (meaning.rank) {
-    if (lane.rank_votes == 0) lane.rank = *meaning.rank;
-    if (lane.rank == *meaning.rank) ++lane.rank_votes;
+    if (raw_track.rank_votes == 0) raw_track.rank = *meaning.rank;
+    if (raw_track.rank == *meaning.rank) ++raw_track.rank_votes;
   }
-  if (side == kDevice && !lane.device)
-    lane.device = draft_.details.integer(meaning.detail, "device");
+  if (side == kDevice && !raw_track.device)
+    raw_track.device = draft_.details.integer(meaning.detail, "device");
   return id;
 }
 

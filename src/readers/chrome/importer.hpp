@@ -23,9 +23,9 @@ class Importer {
   void finish() { spans_.finish(arguments_); }
 
  private:
-  /// The lanes of one pid and tid.
+  /// The raw tracks of one pid and tid.
   enum Side : std::uint8_t { kHost, kHostChildrenFirst, kDevice, kAsync, kCounters, kSides };
-  static constexpr imported::LaneId kNoLane = ~imported::LaneId{0};
+  static constexpr imported::RawTrackId kNoRawTrack = ~imported::RawTrackId{0};
 
   struct KnownName {
     trace::NameId id = 0;
@@ -37,22 +37,23 @@ class Importer {
     std::int64_t pid = 0;
     std::int64_t tid = 0;
     bool has_pseudo_pid = false;
-    std::array<imported::LaneId, kSides> lanes{};
+    std::array<imported::RawTrackId, kSides> raw_tracks{};
   };
 
   void add_slice(const Event& event);
   void add_edge(const Event& event, bool begins);
   void add_counters(const Event& event);
   bool add_memory(const Event& event);
-  void add_sample(imported::LaneId lane, trace::Nanos time, trace::NameId name, double value);
+  void add_sample(imported::RawTrackId raw_track, trace::Nanos time, trace::NameId name,
+                  double value);
   void add_metadata(const Event& event);
 
   KnownName name_for(const Event& event);
   trace::NameId counter_named(const std::string& text);
   KnownThread& thread_for(const Event& event);
   std::int64_t number_for(std::string_view raw);
-  imported::LaneId lane_for(KnownThread& thread, Side side);
-  imported::LaneId place(KnownThread& thread, Side side, const Meaning& meaning);
+  imported::RawTrackId raw_track_for(KnownThread& thread, Side side);
+  imported::RawTrackId place(KnownThread& thread, Side side, const Meaning& meaning);
 
   imported::Draft& draft_;
   ArgumentCache arguments_;

@@ -152,7 +152,7 @@ void read_own_header(const Value& header, imported::Draft& draft) {
   if (header.integer("version").value_or(0) > 1) {
     throw json::BadInput("a newer tracewick exported this file", "Upgrade tracewick to read it");
   }
-  if (!draft.lanes.empty()) {
+  if (!draft.raw_tracks.empty()) {
     throw json::BadInput(R"("tracewick" comes after the events that it describes)",
                          "Give the file as it was exported, without sorting its keys");
   }

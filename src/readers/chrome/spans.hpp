@@ -8,16 +8,18 @@
 namespace tracewick::readers::chrome {
 
 /// Events that mean something only together, and in time order, which files do not keep: begins
-/// and ends, and changes of an amount. They wait in a lane of their own until the file is read.
+/// and ends, and changes of an amount. They wait in a raw track of their own until the file is
+/// read.
 class Spans {
  public:
   explicit Spans(imported::Draft& draft);
 
   /// An end closes a begin with the same `scope`. `slice.end` is not used.
-  void begin(imported::LaneId lane, json::Hash scope, const trace::Slice& slice);
-  void end(imported::LaneId lane, json::Hash scope, const trace::Slice& slice);
+  void begin(imported::RawTrackId raw_track, json::Hash scope, const trace::Slice& slice);
+  void end(imported::RawTrackId raw_track, json::Hash scope, const trace::Slice& slice);
   /// Gives a sample of the sum of all changes so far to the counter `name`.
-  void change(imported::LaneId lane, trace::Nanos time, trace::NameId name, std::int64_t amount);
+  void change(imported::RawTrackId raw_track, trace::Nanos time, trace::NameId name,
+              std::int64_t amount);
 
   /// Adds the slices to the draft.
   void finish(ArgumentCache& arguments);
@@ -25,11 +27,12 @@ class Spans {
  private:
   enum class Kind : std::uint8_t { kBegin, kEnd, kLink, kChange };
 
-  void add(Kind kind, imported::LaneId lane, std::uint64_t value, const trace::Slice& slice);
+  void add(Kind kind, imported::RawTrackId raw_track, std::uint64_t value,
+           const trace::Slice& slice);
 
   imported::Draft& draft_;
   imported::RowStore marks_;
-  imported::LaneId marks_lane_;
+  imported::RawTrackId marks_raw_track_;
 };
 
 }  // namespace tracewick::readers::chrome

@@ -24,27 +24,28 @@ using trace::Slice;
 using trace::ranks::kind_named;
 using trace::ranks::numbers_in;
 
-enum class Role : std::uint8_t { kNone, kOperator, kParameters, kRange, kNcclCall };
+enum class CollectivePiece : std::uint8_t { kNone, kOperator, kParameters, kRange, kNcclCall };
 
 std::string_view backend_of(std::string_view range) { return range.substr(0, range.find(':')); }
 
-Role role_of(const trace::Name& name) {
+CollectivePiece role_of(const trace::Name& name) {
   constexpr auto kBackends =
       std::to_array<std::string_view>({"nccl", "gloo", "rccl", "xccl", "hccl", "mpi", "ucc"});
   const std::string_view text = name.text;
   if (name.category == trace::Category::kOperator) {
-    if (text == "record_param_comms") return Role::kParameters;
-    return text.starts_with("c10d::") ? Role::kOperator : Role::kNone;
+    if (text == "record_param_comms") return CollectivePiece::kParameters;
+    return text.starts_with("c10d::") ? CollectivePiece::kOperator : CollectivePiece::kNone;
   }
   if (name.category == trace::Category::kAnnotation && text.starts_with("nccl") &&
       text.find_first_of(": _") == std::string_view::npos) {
-    return kind_named(text) != CollectiveKind::kOther ? Role::kNcclCall : Role::kNone;
+    return kind_named(text) != CollectiveKind::kOther ? CollectivePiece::kNcclCall
+                                                      : CollectivePiece::kNone;
   }
   // The range around a batch is not a call: its kernel belongs to the calls in the batch.
   const bool is_range = name.category == trace::Category::kAnnotation &&
                         std::ranges::find(kBackends, backend_of(text)) != kBackends.end() &&
                         kind_named(text) != CollectiveKind::kOther;
-  return is_range ? Role::kRange : Role::kNone;
+  return is_range ? CollectivePiece::kRange : CollectivePiece::kNone;
 }
 
 bool encloses(const Slice& outer, const Slice& inner) {
@@ -56,7 +57,7 @@ class Collector {
   Collector(const trace::Part& part, const std::vector<trace::Group>& declared)
       : part_(part), found_{declared} {}
 
-  void add_thread(const trace::Track& track, const std::vector<Role>& roles) {
+  void add_thread(const trace::Track& track, const std::vector<CollectivePiece>& roles) {
     std::optional<Slice> parameters;
     std::optional<Slice> range;
     bool is_pending = false;
@@ -64,16 +65,16 @@ class Collector {
       if (std::exchange(is_pending, false)) add_parameters_alone(track.tid, *parameters);
     };
     part_.for_each_slice(track, [&](const Slice& slice) {
-      const Role role = roles[slice.name];
-      if (role == Role::kNone || slice.has(trace::flag::kInstant)) return;
-      if (role == Role::kOperator) {
+      const CollectivePiece role = roles[slice.name];
+      if (role == CollectivePiece::kNone || slice.has(trace::flag::kInstant)) return;
+      if (role == CollectivePiece::kOperator) {
         operators_.push_back({track.tid, slice});
-      } else if (role == Role::kParameters) {
+      } else if (role == CollectivePiece::kParameters) {
         // A barrier's holds that of the all_reduce which carries it out.
         if (parameters && !encloses(*parameters, slice)) flush();
         parameters = slice;
         is_pending = true;
-      } else if (role == Role::kNcclCall) {
+      } else if (role == CollectivePiece::kNcclCall) {
         add_nccl_call(track.tid, slice, range && slice.start <= range->end);
       } else {
         range = slice;
@@ -230,10 +231,11 @@ void complete_pairs(trace::Communication& communication, std::optional<std::int6
 
 void find_collectives(const trace::Part& part, std::span<trace::Process> processes,
                       const std::vector<trace::Group>& declared) {
-  std::vector<Role> roles;
+  std::vector<CollectivePiece> roles;
   roles.reserve(part.names.size());
   for (trace::NameId id = 0; id < part.names.size(); ++id) roles.push_back(role_of(part.names[id]));
-  const bool any = std::ranges::any_of(roles, [](Role role) { return role != Role::kNone; });
+  const bool any = std::ranges::any_of(
+      roles, [](CollectivePiece role) { return role != CollectivePiece::kNone; });
   for (trace::Process& process : processes) {
     Collector collector(part, declared);
     for (const trace::Track& track : process.tracks) {

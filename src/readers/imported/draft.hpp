@@ -26,20 +26,20 @@ inline void widen(trace::Interval& interval, trace::Interval other) {
 inline constexpr std::size_t kMostArgumentBytes = std::size_t{192} << 20U;
 std::size_t bytes_of(const trace::Arguments& arguments);
 
-struct LaneKey {
+struct RawTrackKey {
   std::int64_t pid = 0;
   std::int64_t tid = 0;
-  /// A `kThread` lane without calls becomes a stream if its pid turns out to be a device.
+  /// A `kThread` raw track without calls becomes a stream if its pid turns out to be a device.
   trace::TrackKind kind = trace::TrackKind::kThread;
   RowOrder order = RowOrder::kParentsFirst;
-  std::string title;  ///< Of a loose lane.
+  std::string title;  ///< Of a loose raw track.
 
-  friend auto operator<=>(const LaneKey&, const LaneKey&) = default;
+  friend auto operator<=>(const RawTrackKey&, const RawTrackKey&) = default;
 };
 
-/// The slices that a file puts under one pid and tid. One or more lanes make a track.
-struct Lane {
-  LaneKey key;
+/// The slices that a file puts under one pid and tid. One or more raw tracks make a track.
+struct RawTrack {
+  RawTrackKey key;
   trace::Interval time = kNoTime;
   std::uint64_t slices = 0;
   std::uint64_t calls = 0;  ///< Functions and operators, which only a host runs.
@@ -76,22 +76,22 @@ class Draft {
   explicit Draft(std::size_t row_memory_bytes)
       : rows(std::make_unique<RowStore>(row_memory_bytes)) {}
 
-  LaneId lane(const LaneKey& key);
+  RawTrackId raw_track(const RawTrackKey& key);
   trace::NameId intern(trace::Name name);
 
-  void add(LaneId id, const trace::Slice& slice) {
-    Lane& lane = lanes[id];
-    widen(lane.time, slice.interval());
-    ++lane.slices;
-    const Role role = roles_[slice.name];
-    lane.calls += role == Role::kCall ? 1 : 0;
-    lane.launches += role == Role::kApiCall && slice.link != 0 ? 1 : 0;
-    if (role == Role::kStep && !slice.has(trace::flag::kInstant)) mark_step(lane, slice);
+  void add(RawTrackId id, const trace::Slice& slice) {
+    RawTrack& raw_track = raw_tracks[id];
+    widen(raw_track.time, slice.interval());
+    ++raw_track.slices;
+    const NameKind kind = kinds_[slice.name];
+    raw_track.calls += kind == NameKind::kCall ? 1 : 0;
+    raw_track.launches += kind == NameKind::kApiCall && slice.link != 0 ? 1 : 0;
+    if (kind == NameKind::kStep && !slice.has(trace::flag::kInstant)) mark_step(raw_track, slice);
     rows->add(id, {slice.start, slice.end, slice.link, slice.detail, slice.name, slice.flags});
   }
 
   std::unique_ptr<RowStore> rows;
-  std::vector<Lane> lanes;
+  std::vector<RawTrack> raw_tracks;
   std::map<std::int64_t, PidNotes> pids;
   std::vector<StatedProcess> stated;
   trace::Names names;
@@ -105,15 +105,15 @@ class Draft {
   std::vector<trace::Group> groups;
 
  private:
-  enum class Role : std::uint8_t { kNone, kCall, kApiCall, kStep };
+  enum class NameKind : std::uint8_t { kNone, kCall, kApiCall, kStep };
 
-  void mark_step(Lane& lane, const trace::Slice& slice) const;
+  void mark_step(RawTrack& raw_track, const trace::Slice& slice) const;
 
-  std::map<LaneKey, LaneId> lane_ids_;
-  std::vector<Role> roles_;
+  std::map<RawTrackKey, RawTrackId> raw_track_ids_;
+  std::vector<NameKind> kinds_;
 };
 
-/// Decides which lanes make which tracks of which processes.
+/// Decides which raw tracks make which tracks of which processes.
 std::unique_ptr<trace::Part> finish(Draft draft);
 
 }  // namespace tracewick::readers::imported

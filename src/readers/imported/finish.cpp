@@ -21,7 +21,7 @@ class ImportedPart final : public trace::Part {
  public:
   void scan(const trace::Track& track, const trace::BatchSink& sink) const override {
     trace::SliceBatch batch;
-    rows->scan(lanes_of_track[track.id], [&, base = base_time](std::span<const Row> sorted) {
+    rows->scan(raw_tracks_of_track[track.id], [&, base = base_time](std::span<const Row> sorted) {
       batch.resize(sorted.size());
       for (std::size_t at = 0; at < sorted.size(); ++at) {
         const Row& row = sorted[at];
@@ -33,7 +33,7 @@ class ImportedPart final : public trace::Part {
   }
 
   std::unique_ptr<RowStore> rows;
-  std::vector<std::vector<LaneId>> lanes_of_track;
+  std::vector<std::vector<RawTrackId>> raw_tracks_of_track;
   Nanos base_time = 0;
 };
 
@@ -70,7 +70,7 @@ std::vector<trace::EngineStep> number_engine_steps(std::vector<StepMark>& marks,
   return steps;
 }
 
-std::string track_name(Draft& draft, const LaneKey& key, trace::TrackKind kind) {
+std::string track_name(Draft& draft, const RawTrackKey& key, trace::TrackKind kind) {
   if (!key.title.empty()) return key.title;
   PidNotes& notes = draft.pids[key.pid];
   std::string name = notes.thread_names[key.tid];
@@ -81,8 +81,8 @@ std::string track_name(Draft& draft, const LaneKey& key, trace::TrackKind kind) 
 }
 
 trace::Process make_process(Draft& draft, const std::vector<Owner>& owners,
-                            const std::vector<LaneId>& lanes, ImportedPart& part) {
-  const Owner& first = owners[lanes.front()];
+                            const std::vector<RawTrackId>& raw_tracks, ImportedPart& part) {
+  const Owner& first = owners[raw_tracks.front()];
   const PidNotes& notes = draft.pids[first.pid];
   trace::Process process{.pid = first.pid,
                          .rank = first.rank,
@@ -91,27 +91,29 @@ trace::Process make_process(Draft& draft, const std::vector<Owner>& owners,
                          .time = kNoTime,
                          .gpu_name = trace::valid_utf8(draft.gpu_name)};
   using TrackKey = std::tuple<trace::TrackKind, std::int64_t, std::int64_t, std::string>;
-  std::map<TrackKey, std::vector<LaneId>> tracks;
+  std::map<TrackKey, std::vector<RawTrackId>> tracks;
   std::vector<StepMark> marks;
-  for (const LaneId id : lanes) {
-    const Lane& lane = draft.lanes[id];
-    tracks[{owners[id].kind, owners[id].device, lane.key.tid, lane.key.title}].push_back(id);
-    widen(process.time, shifted(lane.time, draft.base_time));
+  for (const RawTrackId id : raw_tracks) {
+    const RawTrack& raw_track = draft.raw_tracks[id];
+    tracks[{owners[id].kind, owners[id].device, raw_track.key.tid, raw_track.key.title}].push_back(
+        id);
+    widen(process.time, shifted(raw_track.time, draft.base_time));
     if (owners[id].kind != trace::TrackKind::kThread) continue;
-    for (const StepMark& mark : lane.step_marks) {
+    for (const StepMark& mark : raw_track.step_marks) {
       marks.emplace_back(mark).time = shifted(mark.time, draft.base_time);
     }
   }
   for (auto& [key, members] : tracks) {
     const Owner& owner = owners[members.front()];
-    const LaneKey& lane = draft.lanes[members.front()].key;
-    process.tracks.push_back({.id = static_cast<std::uint32_t>(part.lanes_of_track.size()),
+    const RawTrackKey& raw_track = draft.raw_tracks[members.front()].key;
+    process.tracks.push_back({.id = static_cast<std::uint32_t>(part.raw_tracks_of_track.size()),
                               .kind = owner.kind,
-                              .tid = lane.tid,
+                              .tid = raw_track.tid,
                               .device = owner.device,
-                              .name = trace::valid_utf8(track_name(draft, lane, owner.kind))});
-    for (const LaneId id : members) process.tracks.back().known_size += draft.lanes[id].slices;
-    part.lanes_of_track.push_back(std::move(members));
+                              .name = trace::valid_utf8(track_name(draft, raw_track, owner.kind))});
+    for (const RawTrackId id : members)
+      process.tracks.back().known_size += draft.raw_tracks[id].slices;
+    part.raw_tracks_of_track.push_back(std::move(members));
   }
   marks = outermost(std::move(marks));
   process.serving.steps = number_engine_steps(marks, draft.names);
@@ -120,20 +122,20 @@ trace::Process make_process(Draft& draft, const std::vector<Owner>& owners,
   return process;
 }
 
-/// Empties the lanes that it uses, so that only the others are left to infer owners for.
+/// Empties the raw tracks that it uses, so that only the others are left to infer owners for.
 void add_stated_processes(Draft& draft, ImportedPart& part) {
-  std::map<std::pair<std::int64_t, std::int64_t>, std::vector<LaneId>> lanes_at;
-  for (LaneId id = 0; id < draft.lanes.size(); ++id) {
-    const Lane& lane = draft.lanes[id];
-    if (lane.slices != 0) lanes_at[{lane.key.pid, lane.key.tid}].push_back(id);
+  std::map<std::pair<std::int64_t, std::int64_t>, std::vector<RawTrackId>> raw_tracks_at;
+  for (RawTrackId id = 0; id < draft.raw_tracks.size(); ++id) {
+    const RawTrack& raw_track = draft.raw_tracks[id];
+    if (raw_track.slices != 0) raw_tracks_at[{raw_track.key.pid, raw_track.key.tid}].push_back(id);
   }
   for (auto& [process, addresses] : draft.stated) {
     for (std::size_t at = 0; at < addresses.size(); ++at) {
-      process.tracks[at].id = static_cast<std::uint32_t>(part.lanes_of_track.size());
-      for (const LaneId id :
-           part.lanes_of_track.emplace_back(std::exchange(lanes_at[addresses[at]], {}))) {
-        widen(process.time, shifted(draft.lanes[id].time, draft.base_time));
-        draft.lanes[id].slices = 0;
+      process.tracks[at].id = static_cast<std::uint32_t>(part.raw_tracks_of_track.size());
+      for (const RawTrackId id :
+           part.raw_tracks_of_track.emplace_back(std::exchange(raw_tracks_at[addresses[at]], {}))) {
+        widen(process.time, shifted(draft.raw_tracks[id].time, draft.base_time));
+        draft.raw_tracks[id].slices = 0;
       }
     }
     std::ranges::stable_sort(process.communication.collectives, {},
@@ -146,8 +148,8 @@ void add_stated_processes(Draft& draft, ImportedPart& part) {
 void find_holders(Draft& draft, const ImportedPart& part, trace::Process& process) {
   std::vector<memory::ProfiledChange> changes;
   for (const trace::Track& track : process.tracks) {
-    for (const LaneId id : part.lanes_of_track[track.id]) {
-      for (memory::ProfiledChange& change : std::exchange(draft.lanes[id].allocations, {})) {
+    for (const RawTrackId id : part.raw_tracks_of_track[track.id]) {
+      for (memory::ProfiledChange& change : std::exchange(draft.raw_tracks[id].allocations, {})) {
         change.time += draft.base_time;
         change.track = track.id;
         changes.push_back(change);
@@ -160,9 +162,9 @@ void find_holders(Draft& draft, const ImportedPart& part, trace::Process& proces
 
 /// Each time was within the limit by itself, and so was the base.
 void require_times_in_range(const Draft& draft) {
-  for (const Lane& lane : draft.lanes) {
-    if (lane.slices == 0 || draft.base_time == 0) continue;
-    const Interval time = shifted(lane.time, draft.base_time);
+  for (const RawTrack& raw_track : draft.raw_tracks) {
+    if (raw_track.slices == 0 || draft.base_time == 0) continue;
+    const Interval time = shifted(raw_track.time, draft.base_time);
     if (time.start < -json::kMaxTime || time.end > json::kMaxTime) {
       throw json::BadInput("baseTimeNanoseconds moves events more than 126 years from zero",
                            "Correct or remove it");
@@ -179,18 +181,20 @@ std::unique_ptr<trace::Part> finish(Draft draft) {
   add_stated_processes(draft, *part);
   const std::size_t stated = part->processes.size();
   const std::vector<Owner> owners = find_owners(draft);
-  std::map<std::pair<std::optional<std::int64_t>, std::int64_t>, std::vector<LaneId>> processes;
-  for (LaneId id = 0; id < draft.lanes.size(); ++id) {
-    if (draft.lanes[id].slices != 0) processes[{owners[id].rank, owners[id].pid}].push_back(id);
+  std::map<std::pair<std::optional<std::int64_t>, std::int64_t>, std::vector<RawTrackId>> processes;
+  for (RawTrackId id = 0; id < draft.raw_tracks.size(); ++id) {
+    if (draft.raw_tracks[id].slices != 0)
+      processes[{owners[id].rank, owners[id].pid}].push_back(id);
   }
-  for (const auto& [key, lanes] : processes) {
-    part->processes.push_back(make_process(draft, owners, lanes, *part));
+  for (const auto& [key, raw_tracks] : processes) {
+    part->processes.push_back(make_process(draft, owners, raw_tracks, *part));
   }
   part->rows = std::move(draft.rows);
   for (const trace::Process& process : part->processes) {
     // A stream is read once, and a thread by each analysis.
     for (const trace::Track& track : process.tracks) {
-      if (track.kind == trace::TrackKind::kThread) part->rows->join(part->lanes_of_track[track.id]);
+      if (track.kind == trace::TrackKind::kThread)
+        part->rows->join(part->raw_tracks_of_track[track.id]);
     }
   }
   part->base_time = draft.base_time;

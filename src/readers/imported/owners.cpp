@@ -12,10 +12,10 @@ namespace {
 using trace::Nanos;
 using trace::TrackKind;
 
-/// The lanes with slices that share a pid.
+/// The raw tracks with slices that share a pid.
 struct Group {
   std::int64_t pid = 0;
-  std::vector<LaneId> lanes;
+  std::vector<RawTrackId> raw_tracks;
   std::uint64_t slices = 0;
   std::uint64_t calls = 0;
   std::uint64_t launches = 0;
@@ -29,10 +29,10 @@ struct Group {
 /// A rank that few slices name is some argument of the program, not the process's own.
 std::optional<std::int64_t> voted_rank(const Draft& draft, const Group& group) {
   std::map<std::int64_t, std::uint64_t> votes;
-  for (const LaneId id : group.lanes) {
-    const Lane& lane = draft.lanes[id];
-    votes[lane.rank] += lane.rank_votes;
-    if (2 * votes[lane.rank] > group.slices) return lane.rank;
+  for (const RawTrackId id : group.raw_tracks) {
+    const RawTrack& raw_track = draft.raw_tracks[id];
+    votes[raw_track.rank] += raw_track.rank_votes;
+    if (2 * votes[raw_track.rank] > group.slices) return raw_track.rank;
   }
   return std::nullopt;
 }
@@ -47,19 +47,19 @@ bool is_host(const Group& group, const PidNotes& notes, bool any_launches) {
 
 std::map<std::int64_t, Group> group_by_pid(const Draft& draft) {
   std::map<std::int64_t, Group> groups;
-  for (LaneId id = 0; id < draft.lanes.size(); ++id) {
-    const Lane& lane = draft.lanes[id];
-    if (lane.slices == 0) continue;
-    Group& group = groups[lane.key.pid];
-    group.lanes.push_back(id);
-    group.slices += lane.slices;
-    group.calls += lane.calls;
-    group.launches += lane.launches;
-    group.has_streams = group.has_streams || lane.key.kind == TrackKind::kStream;
-    if (!group.device) group.device = lane.device;
+  for (RawTrackId id = 0; id < draft.raw_tracks.size(); ++id) {
+    const RawTrack& raw_track = draft.raw_tracks[id];
+    if (raw_track.slices == 0) continue;
+    Group& group = groups[raw_track.key.pid];
+    group.raw_tracks.push_back(id);
+    group.slices += raw_track.slices;
+    group.calls += raw_track.calls;
+    group.launches += raw_track.launches;
+    group.has_streams = group.has_streams || raw_track.key.kind == TrackKind::kStream;
+    if (!group.device) group.device = raw_track.device;
   }
-  const bool any_launches =
-      std::ranges::any_of(draft.lanes, [](const Lane& lane) { return lane.launches != 0; });
+  const bool any_launches = std::ranges::any_of(
+      draft.raw_tracks, [](const RawTrack& raw_track) { return raw_track.launches != 0; });
   const PidNotes no_notes;
   for (auto& [pid, group] : groups) {
     const PidNotes& notes = draft.pids.contains(pid) ? draft.pids.at(pid) : no_notes;
@@ -78,7 +78,7 @@ const Group* closest_launcher(const Draft& draft, const Group& device,
                               const std::vector<const Group*>& hosts) {
   constexpr std::size_t kSamples = 256;
   std::unordered_map<std::uint64_t, Nanos> starts;
-  draft.rows->scan(device.lanes, [&](std::span<const Row> rows) {
+  draft.rows->scan(device.raw_tracks, [&](std::span<const Row> rows) {
     for (const Row& row : rows) {
       if (row.link != 0 && starts.size() < kSamples) starts.try_emplace(row.link, row.start);
     }
@@ -86,7 +86,7 @@ const Group* closest_launcher(const Draft& draft, const Group& device,
   std::vector<std::pair<std::size_t, double>> scores;
   for (const Group* host : hosts) {
     auto& score = scores.emplace_back();
-    draft.rows->scan(host->lanes, [&](std::span<const Row> rows) {
+    draft.rows->scan(host->raw_tracks, [&](std::span<const Row> rows) {
       for (const Row& row : rows) {
         const auto work = starts.find(row.link);
         if (work == starts.end() || work->second < row.start) continue;
@@ -98,7 +98,7 @@ const Group* closest_launcher(const Draft& draft, const Group& device,
   return hosts[std::ranges::max_element(scores) - scores.begin()];
 }
 
-/// The pid of the process that takes the lanes of `guest`. It need not exist yet.
+/// The pid of the process that takes the raw tracks of `guest`. It need not exist yet.
 std::int64_t host_for(const Draft& draft, const std::map<std::int64_t, Group>& groups,
                       const Group& guest) {
   if (guest.fed_by) return *guest.fed_by;
@@ -117,8 +117,9 @@ std::int64_t host_for(const Draft& draft, const std::map<std::int64_t, Group>& g
       ->first;
 }
 
-TrackKind kind_of(const Lane& lane, const Group& group) {
-  if (group.is_host || lane.key.kind != TrackKind::kThread || lane.calls != 0) return lane.key.kind;
+TrackKind kind_of(const RawTrack& raw_track, const Group& group) {
+  if (group.is_host || raw_track.key.kind != TrackKind::kThread || raw_track.calls != 0)
+    return raw_track.key.kind;
   return group.pid == -1 && !group.has_streams ? TrackKind::kLoose : TrackKind::kStream;
 }
 
@@ -126,7 +127,7 @@ TrackKind kind_of(const Lane& lane, const Group& group) {
 
 std::vector<Owner> find_owners(const Draft& draft) {
   const std::map<std::int64_t, Group> groups = group_by_pid(draft);
-  std::vector<Owner> owners(draft.lanes.size());
+  std::vector<Owner> owners(draft.raw_tracks.size());
   std::set<std::pair<std::optional<std::int64_t>, std::int64_t>> devices_taken;
   for (const auto& [pid, group] : groups) {
     Owner owner{.pid = group.is_host ? pid : host_for(draft, groups, group), .rank = group.rank};
@@ -141,9 +142,9 @@ std::vector<Owner> find_owners(const Draft& draft) {
         next = static_cast<std::int64_t>(static_cast<std::uint64_t>(next) + 1);
       }
     }
-    for (const LaneId id : group.lanes) {
+    for (const RawTrackId id : group.raw_tracks) {
       owners[id] = owner;
-      owners[id].kind = kind_of(draft.lanes[id], group);
+      owners[id].kind = kind_of(draft.raw_tracks[id], group);
       if (owners[id].kind != TrackKind::kStream) owners[id].device = 0;
     }
   }

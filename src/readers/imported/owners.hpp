@@ -8,7 +8,7 @@
 
 namespace tracewick::readers::imported {
 
-/// Where a lane belongs in the model.
+/// Where a raw track belongs in the model.
 struct Owner {
   std::int64_t pid = 0;  ///< Of the host process.
   std::optional<std::int64_t> rank;
@@ -16,8 +16,8 @@ struct Owner {
   std::int64_t device = 0;
 };
 
-/// One for each lane. Files draw devices and the profiler's overhead as processes of their own;
-/// here they go to the host process that fed them. The draft's rows must be sealed.
+/// One for each raw track. Files draw devices and the profiler's overhead as processes of their
+/// own; here they go to the host process that fed them. The draft's rows must be sealed.
 std::vector<Owner> find_owners(const Draft& draft);
 
 }  // namespace tracewick::readers::imported

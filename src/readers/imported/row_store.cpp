@@ -144,31 +144,31 @@ RowStore::~RowStore() {
   if (file_ >= 0) ::close(file_);
 }
 
-LaneId RowStore::add_lane(RowOrder order) {
-  lanes_.push_back({order});
-  return static_cast<LaneId>(lanes_.size() - 1);
+RawTrackId RowStore::add_raw_track(RowOrder order) {
+  raw_tracks_.push_back({order});
+  return static_cast<RawTrackId>(raw_tracks_.size() - 1);
 }
 
 void RowStore::seal() {
-  for (Lane& lane : lanes_) seal(lane);
+  for (SortedRuns& raw_track : raw_tracks_) seal(raw_track);
 }
 
-void RowStore::seal(Lane& lane) {
-  if (lane.unsorted.empty()) return;
-  std::vector<Row> rows = std::exchange(lane.unsorted, {});
+void RowStore::seal(SortedRuns& raw_track) {
+  if (raw_track.unsorted.empty()) return;
+  std::vector<Row> rows = std::exchange(raw_track.unsorted, {});
   unsorted_rows_ -= rows.size();
-  const Before before{lane.order == RowOrder::kStartOnly};
+  const Before before{raw_track.order == RowOrder::kStartOnly};
   std::vector<Row> scratch;
   sort_rows(rows, before, scratch);
-  if (lane.order == RowOrder::kChildrenFirst) {
+  if (raw_track.order == RowOrder::kChildrenFirst) {
     for (auto first = rows.begin(); first != rows.end();) {
       const auto last =
           std::find_if(first, rows.end(), [&](const Row& row) { return before(*first, row); });
       std::reverse(std::exchange(first, last), last);
     }
   }
-  if (rows.size() == kRunRows) lane.unsorted.reserve(kRunRows);
-  lane.runs.push_back(make_run(std::move(rows)));
+  if (rows.size() == kRunRows) raw_track.unsorted.reserve(kRunRows);
+  raw_track.runs.push_back(make_run(std::move(rows)));
 }
 
 RowStore::Run RowStore::make_run(std::vector<Row> rows) {
@@ -184,9 +184,9 @@ RowStore::Run RowStore::make_run(std::vector<Row> rows) {
   return run;
 }
 
-void RowStore::join(std::span<const LaneId> lanes) {
+void RowStore::join(std::span<const RawTrackId> raw_tracks) {
   std::size_t count = 0;
-  for (const LaneId id : lanes) count += lanes_[id].runs.size();
+  for (const RawTrackId id : raw_tracks) count += raw_tracks_[id].runs.size();
   if (count < kFewestRunsToJoin) return;
   std::vector<Run> joined;
   std::vector<Row> rows;
@@ -203,15 +203,15 @@ void RowStore::join(std::span<const LaneId> lanes) {
     rows.reserve(kRunRows);
     rows.insert(rows.end(), sorted.begin(), sorted.end());
   };
-  merge(lanes, add_rows, [&](const Run& read) {
+  merge(raw_tracks, add_rows, [&](const Run& read) {
     const std::size_t bytes = read.rows.capacity() * sizeof(Row);
     bytes_held_by_all -= bytes;
     held_bytes_ -= bytes;
     if (bytes != 0) spare.push_back(std::move(read.rows));
   });
   if (!rows.empty()) joined.push_back(make_run(std::move(rows)));
-  for (const LaneId id : lanes) lanes_[id].runs.clear();
-  Lane& first = lanes_[lanes.front()];
+  for (const RawTrackId id : raw_tracks) raw_tracks_[id].runs.clear();
+  SortedRuns& first = raw_tracks_[raw_tracks.front()];
   first.runs = std::move(joined);
   if (first.order == RowOrder::kChildrenFirst) first.order = RowOrder::kParentsFirst;
 }
@@ -228,27 +228,28 @@ std::uint64_t RowStore::spill(std::span<const Row> rows) {
   return std::exchange(file_bytes_, file_bytes_ + rows.size_bytes());
 }
 
-void RowStore::scan(std::span<const LaneId> lanes, const Sink& sink) const {
-  merge(lanes, sink, [](const Run& /*read*/) {});
+void RowStore::scan(std::span<const RawTrackId> raw_tracks, const Sink& sink) const {
+  merge(raw_tracks, sink, [](const Run& /*read*/) {});
 }
 
-std::vector<RowStore::RunReader> RowStore::readers_of(std::span<const LaneId> lanes) const {
+std::vector<RowStore::RunReader> RowStore::readers_of(
+    std::span<const RawTrackId> raw_tracks) const {
   std::vector<RunReader> readers;
-  for (const LaneId id : lanes) {
+  for (const RawTrackId id : raw_tracks) {
     const std::ptrdiff_t first = std::ssize(readers);
-    for (const Run& run : lanes_[id].runs) readers.emplace_back(run, file_);
-    if (lanes_[id].order == RowOrder::kChildrenFirst) {
+    for (const Run& run : raw_tracks_[id].runs) readers.emplace_back(run, file_);
+    if (raw_tracks_[id].order == RowOrder::kChildrenFirst) {
       std::reverse(readers.begin() + first, readers.end());
     }
   }
   return readers;
 }
 
-void RowStore::merge(std::span<const LaneId> lanes, const Sink& sink,
+void RowStore::merge(std::span<const RawTrackId> raw_tracks, const Sink& sink,
                      const std::function<void(const Run&)>& finished) const {
-  if (lanes.empty()) return;
-  std::vector<RunReader> readers = readers_of(lanes);
-  const Before before{lanes_[lanes.front()].order == RowOrder::kStartOnly};
+  if (raw_tracks.empty()) return;
+  std::vector<RunReader> readers = readers_of(raw_tracks);
+  const Before before{raw_tracks_[raw_tracks.front()].order == RowOrder::kStartOnly};
   const auto precedes = [before](const Row& row, const RunReader* own, const RunReader* other) {
     return own < other ? !before(other->front(), row) : before(row, other->front());
   };

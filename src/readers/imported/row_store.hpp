@@ -27,7 +27,7 @@ enum class RowOrder : std::uint8_t {
   kStartOnly,      ///< By start, and then as added. `end` is free for other uses.
 };
 
-using LaneId = std::uint32_t;
+using RawTrackId = std::uint32_t;
 
 /// All stores of this process together keep this many bytes of sorted rows in memory.
 inline constexpr std::size_t kRowMemoryBytes = std::size_t{256} << 20U;
@@ -45,25 +45,26 @@ class RowStore {
   RowStore& operator=(RowStore&&) = delete;
   ~RowStore();
 
-  LaneId add_lane(RowOrder order);
+  RawTrackId add_raw_track(RowOrder order);
 
-  void add(LaneId id, const Row& row) {
-    Lane& lane = lanes_[id];
+  void add(RawTrackId id, const Row& row) {
+    SortedRuns& raw_track = raw_tracks_[id];
     // `push_back` reads the bit fields first, which makes a fresh page fault twice.
-    lane.unsorted.emplace_back() = row;
+    raw_track.unsorted.emplace_back() = row;
     if (++unsorted_rows_ == kMaxUnsortedRows) return seal();
-    if (lane.unsorted.size() == kRunRows) seal(lane);
+    if (raw_track.unsorted.size() == kRunRows) seal(raw_track);
   }
 
   /// Makes the rows added so far visible to `scan`.
   void seal();
 
-  /// Merges these lanes once, for all later scans of the same ones. No row may be added to them.
-  void join(std::span<const LaneId> lanes);
+  /// Merges these raw tracks once, for all later scans of the same ones. No row may be added to
+  /// them.
+  void join(std::span<const RawTrackId> raw_tracks);
 
-  /// The rows of all these lanes, merged; among equal rows, earlier lanes come first.
+  /// The rows of all these raw tracks, merged; among equal rows, earlier raw tracks come first.
   /// Safe to call from several threads at once.
-  void scan(std::span<const LaneId> lanes, const Sink& sink) const;
+  void scan(std::span<const RawTrackId> raw_tracks, const Sink& sink) const;
 
  private:
   static constexpr std::size_t kRunRows = std::size_t{1} << 15U;
@@ -75,23 +76,23 @@ class RowStore {
     mutable std::vector<Row> rows;  ///< Empty if they are in the file.
     std::uint64_t file_offset = 0;
   };
-  struct Lane {
+  struct SortedRuns {
     RowOrder order;
     std::vector<Row> unsorted;
     std::vector<Run> runs;
   };
   class RunReader;
 
-  void seal(Lane& lane);
+  void seal(SortedRuns& raw_track);
   /// Among equal rows, the earlier reader's comes first.
-  [[nodiscard]] std::vector<RunReader> readers_of(std::span<const LaneId> lanes) const;
-  void merge(std::span<const LaneId> lanes, const Sink& sink,
+  [[nodiscard]] std::vector<RunReader> readers_of(std::span<const RawTrackId> raw_tracks) const;
+  void merge(std::span<const RawTrackId> raw_tracks, const Sink& sink,
              const std::function<void(const Run&)>& finished) const;
   Run make_run(std::vector<Row> rows);
   std::uint64_t spill(std::span<const Row> rows);
 
   std::size_t memory_bytes_;
-  std::vector<Lane> lanes_;
+  std::vector<SortedRuns> raw_tracks_;
   std::size_t unsorted_rows_ = 0;
   std::size_t held_bytes_ = 0;
   int file_ = -1;

@@ -2,12 +2,15 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <iconv.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstdint>
+#include <cstring>
 #include <new>
 #include <string>
 #include <system_error>
@@ -147,25 +150,14 @@ class GzipInput final : public Input {
   bool between_members_ = false;
 };
 
-/// What PowerShell's `>` writes. Characters beyond ASCII become JSON escapes, which are UTF-16 too.
+/// What PowerShell's `>` writes.
 class Utf16Input final : public Input {
  public:
-  Utf16Input(std::unique_ptr<Input> source, bool big_endian)
-      : source_(std::move(source)), high_byte_(big_endian ? 0 : 1) {}
+  explicit Utf16Input(std::unique_ptr<Input> source) : source_(std::move(source)) {}
+  ~Utf16Input() override { iconv_close(converter_); }
 
   std::size_t read(char* into, std::size_t size) override {
-    std::array<unsigned char, 4096> units{};
-    while (text_.size() < size) {
-      const std::size_t got = source_->read(reinterpret_cast<char*>(units.data()), units.size());
-      if (got == 0) break;
-      for (std::size_t at = 0; at + 1 < got; at += 2) {
-        const unsigned unit = (units[at + high_byte_] * 256U) + units[at + 1 - high_byte_];
-        if (unit < 0x80) {
-          text_ += static_cast<char>(unit);
-        } else {
-          text_ += fmt::format("\\u{:04x}", unit);
-        }
-      }
+    while (text_.size() < size && convert_more()) {
     }
     const std::size_t count = text_.copy(into, size);
     text_.erase(0, count);
@@ -174,8 +166,27 @@ class Utf16Input final : public Input {
   [[nodiscard]] bool was_cut() const override { return source_->was_cut(); }
 
  private:
+  bool convert_more() {
+    const std::size_t fresh = source_->read(&units_[unread_], units_.size() - unread_);
+    std::array<char, 2 * kPieceBytes> converted{};
+    char* from = units_.data();
+    char* to = converted.data();
+    std::size_t room = converted.size();
+    unread_ += fresh;
+    // EINVAL is a character whose second half is in the next piece.
+    if (iconv(converter_, &from, &unread_, &to, &room) == SIZE_MAX && errno != EINVAL)
+      throw BadInput("it is UTF-16 text that cannot be decoded", "Save it as UTF-8");
+    std::memmove(units_.data(), from, unread_);
+    text_.append(converted.data(), to);
+    return fresh != 0;
+  }
+
+  static constexpr std::size_t kPieceBytes = 4096;
+
   std::unique_ptr<Input> source_;
-  std::size_t high_byte_;
+  iconv_t converter_ = iconv_open("UTF-8", "UTF-16");
+  std::array<char, kPieceBytes> units_{};
+  std::size_t unread_ = 0;
   std::string text_;
 };
 
@@ -194,8 +205,8 @@ std::unique_ptr<Input> decoded(std::unique_ptr<Input> bytes) {
   if (input->starts_with("\x1f\x8b")) {
     input = std::make_unique<PeekedInput>(std::make_unique<GzipInput>(std::move(input)));
   }
-  if (input->skip("\xff\xfe")) return std::make_unique<Utf16Input>(std::move(input), false);
-  if (input->skip("\xfe\xff")) return std::make_unique<Utf16Input>(std::move(input), true);
+  if (input->starts_with("\xff\xfe") || input->starts_with("\xfe\xff"))
+    return std::make_unique<Utf16Input>(std::move(input));
   input->skip("\xef\xbb\xbf");
   return input;
 }

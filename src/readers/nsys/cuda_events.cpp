@@ -224,7 +224,7 @@ class CudaReader {
         slice->name = names.get(row, kName, 1, [&] {
           return named(Category::kOverhead, session_.strings[row.integer(kName)]);
         });
-        draft_.add(draft_.lane({.pid = pid, .kind = trace::TrackKind::kLoose}), *slice);
+        draft_.add(draft_.raw_track({.pid = pid, .kind = trace::TrackKind::kLoose}), *slice);
       });
     }
   }
@@ -264,19 +264,19 @@ class CudaReader {
 
   template <typename Describe>
   void read_work(const std::string& table, Words own_columns, Describe describe) {
-    ByColumns<imported::LaneId> lanes;
+    ByColumns<imported::RawTrackId> raw_tracks;
     scan_activity(table, own_columns, [&](const Row& row) {
       std::optional<trace::Slice> slice = session_.slice_of(row);
       if (!slice) return;
       slice->link = link_in(row, kCorrelation);
       describe(row, *slice);
-      const imported::LaneId lane = lanes.get(row, kPid, kCorrelation - kPid, [&] {
+      const imported::RawTrackId raw_track = raw_tracks.get(row, kPid, kCorrelation - kPid, [&] {
         const std::int64_t pid = pid_in(row.integer(kPid).value_or(0));
         const std::int64_t device = row.integer(kDevice).value_or(0);
         devices_[{pid, row.integer(kContext).value_or(0)}] = device;
         return session_.stream(pid, device, row.integer(kStream).value_or(0));
       });
-      draft_.add(lane, *slice);
+      draft_.add(raw_track, *slice);
       if (draft_.names.category(slice->name) != Category::kKernel) return;
       owners_.add(pid_in(row.integer(kPid).value_or(0)), row.integer(kDevice).value_or(0),
                   slice->interval(), draft_.names.role(slice->name) == trace::Role::kCommunication);
@@ -316,7 +316,7 @@ KernelOwners read_cuda_events(Session& session) {
   CudaReader reader(session);
   reader.read_kernels();
   reader.read_graphs();
-  const bool has_kernels = !session.draft.lanes.empty();
+  const bool has_kernels = !session.draft.raw_tracks.empty();
   reader.read_calls();
   // Copies without the kernels between them would make a busy GPU look idle.
   if (has_kernels || !reader.has_launches()) {

@@ -118,7 +118,7 @@ std::unique_ptr<trace::Part> read_export(json::Stream& stream, const ImportOptio
   for (const char* const table : kUnusedEventTables)
     draft.losses.add("unsupported_events", database.most_rows(table));
   draft.losses.merge(database.losses);
-  if (draft.lanes.empty()) {
+  if (draft.raw_tracks.empty()) {
     if (!database.losses.counts().empty()) {
       throw json::BadInput("the database is cut off or damaged, and none of its events can be read",
                            "Copy or export it again");
@@ -137,13 +137,15 @@ Origin origin_of_export(const fs::path& file) {
   trace::Progress unseen;
   json::Stream stream(json::decoded(json::file_input(file, unseen)));
   Database database = opened(stream, file, 1);
-  const Workers workers(database, kernel_owners(database), file.filename().string());
+  std::map<std::int64_t, trace::Interval> launch_ids;
+  const Workers workers(database, kernel_owners(database, launch_ids), file.filename().string());
   if (workers.list.empty()) return {};
   const trace::Nanos start = session_start(database);
   Origin origin{.time = {start + workers.time.start, start + workers.time.end}, .is_whole = true};
   origin.digest = json::mix(origin.time.start, origin.time.end);
   for (const Workers::Worker& worker : workers.list) {
-    origin.processes.push_back({worker.pid, worker.rank});
+    origin.processes.push_back(
+        {.pid = worker.pid, .rank = worker.rank, .launch_ids = launch_ids[worker.pid]});
     origin.digest = json::mix(origin.digest, worker.pid);
   }
   origin.trains_alone =

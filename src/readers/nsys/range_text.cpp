@@ -58,6 +58,10 @@ trace::Category RangeText::category() const {
 }
 
 std::optional<StepName> step_name(std::string_view text) {
+  // As in `step 100/500`.
+  const std::size_t slash = text.rfind('/');
+  if (slash != std::string_view::npos && text.find_last_not_of(" 0123456789") == slash)
+    text = text.substr(0, text.substr(0, slash).find_last_not_of(' ') + 1);
   const std::size_t digits = text.find_last_not_of(kDigits) + 1;
   std::string letters = trace::lower_case(text.substr(0, digits));
   std::erase_if(letters, [](char letter) {

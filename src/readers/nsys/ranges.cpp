@@ -26,10 +26,11 @@ class RangeReader {
         "NVTX_EVENTS", {"start", "end", "globalTid", "eventType", "text", "textId", "binaryData"},
         [this](const Row& row) { add(row); });
     trace::Nanos last = trace::kAllTime.start;
-    for (const imported::Lane& lane : draft_.lanes) last = std::max(last, lane.time.end);
-    for (auto& [lane, slice] : open_) {
+    for (const imported::RawTrack& raw_track : draft_.raw_tracks)
+      last = std::max(last, raw_track.time.end);
+    for (auto& [raw_track, slice] : open_) {
       slice.end = std::max(slice.start, last);
-      draft_.add(lane, slice);
+      draft_.add(raw_track, slice);
     }
     mark_steps();
   }
@@ -67,13 +68,13 @@ class RangeReader {
     if (!parts.sizes.empty()) slice->detail = shapes(parts.sizes);
     if (name.is_nccls) slice->detail = message(payloads_.decode(row.bytes(kPayload)));
     if (type == kMark) slice->flags = trace::flag::kInstant;
-    const imported::LaneId lane = session_.thread(thread);
+    const imported::RawTrackId raw_track = session_.thread(thread);
     if (slice->has(trace::flag::kOpen)) {
-      open_.emplace_back(lane, *slice);
+      open_.emplace_back(raw_track, *slice);
       return;
     }
-    if (name.is_step && type != kMark) steps_.emplace_back(lane, *slice);
-    draft_.add(lane, *slice);
+    if (name.is_step && type != kMark) steps_.emplace_back(raw_track, *slice);
+    draft_.add(raw_track, *slice);
   }
 
   std::string_view registered(std::optional<std::int64_t> id) {
@@ -116,30 +117,30 @@ class RangeReader {
 
   /// In each process that has no other steps: the ranges of one name that last longest together.
   void mark_steps() {
-    std::map<std::pair<imported::LaneId, std::string_view>, Series> all;
+    std::map<std::pair<imported::RawTrackId, std::string_view>, Series> all;
     std::ranges::stable_sort(steps_, {}, [](const auto& step) { return step.second.start; });
-    for (const auto& [lane, slice] : steps_) {
+    for (const auto& [raw_track, slice] : steps_) {
       const StepName name = step_name(draft_.names[slice.name].text).value_or(StepName{});
-      Series& series = all[{lane, name.stem}];
+      Series& series = all[{raw_track, name.stem}];
       // Numbers may begin again with each epoch.
       const std::int64_t next = series.marks.empty() ? 0 : series.marks.back().number + 1;
       series.total += slice.end - slice.start;
       series.marks.push_back({.source = trace::StepSource::kNamedRange,
-                              .tid = draft_.lanes[lane].key.tid,
+                              .tid = draft_.raw_tracks[raw_track].key.tid,
                               .number = std::max(next, name.number.value_or(0)),
                               .time = slice.interval()});
     }
-    std::map<std::int64_t, std::pair<imported::LaneId, Series*>> longest;
+    std::map<std::int64_t, std::pair<imported::RawTrackId, Series*>> longest;
     for (auto& [key, series] : all) {
-      auto& [lane, best] = longest[draft_.lanes[key.first].key.pid];
+      auto& [raw_track, best] = longest[draft_.raw_tracks[key.first].key.pid];
       if (best == nullptr || series.total > best->total)
-        std::tie(lane, best) = std::pair(key.first, &series);
+        std::tie(raw_track, best) = std::pair(key.first, &series);
     }
-    for (const imported::Lane& lane : draft_.lanes) {
-      if (!lane.step_marks.empty()) longest.erase(lane.key.pid);
+    for (const imported::RawTrack& raw_track : draft_.raw_tracks) {
+      if (!raw_track.step_marks.empty()) longest.erase(raw_track.key.pid);
     }
     for (const auto& [pid, chosen] : longest)
-      draft_.lanes[chosen.first].step_marks = without_gaps(std::move(*chosen.second));
+      draft_.raw_tracks[chosen.first].step_marks = without_gaps(std::move(*chosen.second));
   }
 
   /// A range may leave out a part of its step, such as the wait for a batch. If that part is large,
@@ -160,8 +161,8 @@ class RangeReader {
   std::unordered_map<std::int64_t, std::string> registered_;
   imported::HashTable<KnownName> names_;
   imported::HashTable<trace::DetailId> shapes_;
-  std::vector<std::pair<imported::LaneId, trace::Slice>> open_;
-  std::vector<std::pair<imported::LaneId, trace::Slice>> steps_;
+  std::vector<std::pair<imported::RawTrackId, trace::Slice>> open_;
+  std::vector<std::pair<imported::RawTrackId, trace::Slice>> steps_;
 };
 
 }  // namespace

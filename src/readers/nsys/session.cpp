@@ -47,24 +47,24 @@ std::optional<trace::Slice> Session::slice_of(const Row& row, bool may_lack_end)
                       .flags = lacks_end ? trace::flag::kOpen : std::uint8_t{0}};
 }
 
-imported::LaneId Session::thread(std::int64_t global_tid) {
+imported::RawTrackId Session::thread(std::int64_t global_tid) {
   const auto [known, added] = threads_.try_emplace(global_tid);
   if (added) {
-    known->second = draft.lane({pid_in(global_tid), tid_in(global_tid)});
+    known->second = draft.raw_track({pid_in(global_tid), tid_in(global_tid)});
     draft.pids[pid_in(global_tid)].is_host = true;
   }
   return known->second;
 }
 
-imported::LaneId Session::stream(std::int64_t pid, std::int64_t device, std::int64_t number) {
+imported::RawTrackId Session::stream(std::int64_t pid, std::int64_t device, std::int64_t number) {
   const auto [known, added] = streams_.try_emplace({pid, device, number});
   if (!added) return known->second;
   // The draft knows a device by a pid of its own. No process has a negative one.
   const std::int64_t own_pid =
       device_pids_.try_emplace({pid, device}, -2 - std::ssize(device_pids_)).first->second;
   draft.pids[own_pid].fed_by = pid;
-  known->second = draft.lane({own_pid, number, trace::TrackKind::kStream});
-  draft.lanes[known->second].device = device;
+  known->second = draft.raw_track({own_pid, number, trace::TrackKind::kStream});
+  draft.raw_tracks[known->second].device = device;
   return known->second;
 }
 

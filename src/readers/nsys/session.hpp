@@ -46,8 +46,8 @@ class Session {
   /// The row begins with its start, its end, and its thread or process.
   /// Nothing if they are unusable, which is counted.
   std::optional<trace::Slice> slice_of(const Row& row, bool may_lack_end = false);
-  imported::LaneId thread(std::int64_t global_tid);
-  imported::LaneId stream(std::int64_t pid, std::int64_t device, std::int64_t number);
+  imported::RawTrackId thread(std::int64_t global_tid);
+  imported::RawTrackId stream(std::int64_t pid, std::int64_t device, std::int64_t number);
   trace::DetailId detail(trace::Arguments arguments);
 
   Database& database;
@@ -55,8 +55,8 @@ class Session {
   Strings strings;
 
  private:
-  std::unordered_map<std::int64_t, imported::LaneId> threads_;
-  std::map<std::array<std::int64_t, 3>, imported::LaneId> streams_;
+  std::unordered_map<std::int64_t, imported::RawTrackId> threads_;
+  std::map<std::array<std::int64_t, 3>, imported::RawTrackId> streams_;
   std::map<std::pair<std::int64_t, std::int64_t>, std::int64_t> device_pids_;
   std::size_t detail_bytes_ = 0;
 };

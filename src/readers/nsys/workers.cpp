@@ -34,8 +34,9 @@ constexpr const char* kGraphs = "CUPTI_ACTIVITY_KIND_GRAPH_TRACE";
 
 }  // namespace
 
-KernelOwners kernel_owners(Database& database) {
-  enum Column : std::uint8_t { kStart, kEnd, kProcess, kGpu, kName };
+KernelOwners kernel_owners(Database& database,
+                           std::map<std::int64_t, trace::Interval>& launch_ids) {
+  enum Column : std::uint8_t { kStart, kEnd, kProcess, kGpu, kName, kLink };
   KernelOwners owners;
   Strings strings(database);
   std::unordered_map<std::int64_t, bool> is_communication;
@@ -48,9 +49,14 @@ KernelOwners kernel_owners(Database& database) {
           trace::spellings::role_of_kernel(strings[known->first]) == trace::Role::kCommunication;
     }
     owners.add(pid_in(at(kProcess)), at(kGpu), {at(kStart), at(kEnd)}, known->second);
+    if (const std::int64_t link = at(kLink) & UINT32_MAX; link != 0) {
+      imported::widen(launch_ids.try_emplace(pid_in(at(kProcess)), imported::kNoTime).first->second,
+                      {link, link + 1});
+    }
   };
   for (const char* const table : {"CUPTI_ACTIVITY_KIND_KERNEL", kGraphs})
-    database.scan(table, {"start", "end", "globalPid", "deviceId", "demangledName"}, add);
+    database.scan(table,
+                  {"start", "end", "globalPid", "deviceId", "demangledName", "correlationId"}, add);
   return owners;
 }
 

@@ -25,8 +25,8 @@ struct KernelOwners {
   }
 };
 
-/// Without reading the events in full.
-KernelOwners kernel_owners(Database& database);
+/// Without reading the events in full. Also fills in the range of each pid's correlation ids.
+KernelOwners kernel_owners(Database& database, std::map<std::int64_t, trace::Interval>& launch_ids);
 
 /// The processes of an export that are ranks: those that run a collective's kernels, or if none
 /// does, those that run any.

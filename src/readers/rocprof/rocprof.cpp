@@ -143,7 +143,7 @@ class ProcessReader {
       slice.flags |= trace::flag::kInstant;
     }
     if (!trace::is_device_work(category)) {
-      return draft_.add(draft_.lane({pid_, record.thread}), slice);
+      return draft_.add(draft_.raw_track({pid_, record.thread}), slice);
     }
     slice.detail = detail_for(category, record);
     draft_.add(stream_for(record), slice);
@@ -192,7 +192,7 @@ class ProcessReader {
                 literal("block", fmt::format("[{}]", fmt::join(record.block, ",")))});
   }
 
-  imported::LaneId stream_for(const Record& record) {
+  imported::RawTrackId stream_for(const Record& record) {
     auto device = devices_.find(record.agent);
     if (device == devices_.end()) device = devices_.find(record.source_agent);
     const std::int64_t index = device == devices_.end() ? 0 : device->second;
@@ -202,12 +202,13 @@ class ProcessReader {
     // Without HIP tracing every stream id is 0, and only the hardware queues tell work apart.
     const bool by_queue = record.stream <= 0 && record.queue > 0;
     const std::int64_t tid = by_queue ? record.queue : record.stream;
-    const imported::LaneId lane = draft_.lane({pid->second, tid, trace::TrackKind::kStream});
-    if (!draft_.lanes[lane].device) {
-      draft_.lanes[lane].device = index;
+    const imported::RawTrackId raw_track =
+        draft_.raw_track({pid->second, tid, trace::TrackKind::kStream});
+    if (!draft_.raw_tracks[raw_track].device) {
+      draft_.raw_tracks[raw_track].device = index;
       if (by_queue) draft_.pids[pid->second].thread_names[tid] = fmt::format("queue {}", tid);
     }
-    return lane;
+    return raw_track;
   }
 
   json::Stream& stream_;

@@ -69,7 +69,7 @@ struct DeviceActivity::Reader : format::IgnoreRecords {
     return result.streams_[{device, number}];
   }
 
-  void add(Slices& slices, format::Activity activity, trace::DetailId detail) const {
+  void add(Slices& slices, format::DeviceRecord activity, trace::DetailId detail) const {
     const Nanos start = device_time(activity.start_ns);
     const Nanos end = std::max(start, device_time(activity.end_ns));
     if (is_in_ring) result.ring_from_ = std::min(result.ring_from_, start + offset);

@@ -189,9 +189,9 @@ bool HistoryRecords::add(unsigned type, std::string_view payload) {
     if (const auto figures = format::take_at_least<format::ProgressFigures>(
             payload, offsetof(format::ProgressFigures, costs)))
       progress_ = std::make_unique<format::ProgressFigures>(*figures);
-  } else if (type == format::Stretch::kType) {
+  } else if (type == format::HistoryRecord::kType) {
     const std::uint32_t edition =
-        take<format::Stretch>(payload).value_or(format::Stretch{}).edition;
+        take<format::HistoryRecord>(payload).value_or(format::HistoryRecord{}).edition;
     const auto row =
         format::take_at_least<StretchFigures>(payload, offsetof(StretchFigures, memory));
     if (edition != 0 && row) rows_.emplace_back(edition, *row);
@@ -265,7 +265,7 @@ void resolve_names(trace::History& history, const NameMap& ids, const trace::Nam
   std::unordered_map<trace::NameId, std::uint32_t> positions;
   for (trace::Stretch& stretch : history.stretches) {
     std::erase_if(stretch.names,
-                  [&](const auto& cost) { return ids[cost.name] == ids.rehearsal(); });
+                  [&](const auto& cost) { return ids[cost.name] == ids.calibration(); });
     for (trace::NameCost& cost : stretch.names) {
       const auto [position, is_new] = positions.try_emplace(ids[cost.name], history.names.size());
       if (is_new) history.names.push_back(names[position->first]);

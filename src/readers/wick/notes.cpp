@@ -22,8 +22,8 @@ using trace::Nanos;
 
 /// For the details of calls, and again for those of instants. The newest are kept.
 constexpr std::ptrdiff_t kDetailBytes = std::ptrdiff_t{128} << 20U;
-/// Of each thread. A server has a task for each request, and no viewer can show so many lanes.
-constexpr std::size_t kMostTaskLanes = 200;
+/// Of each thread. A server has a task for each request, and no viewer can show so many raw tracks.
+constexpr std::size_t kMostTaskRawTracks = 200;
 
 /// Each distinct run of notes once, with the id that it has been given, if any.
 using Texts = std::unordered_map<std::string, trace::DetailId>;
@@ -187,8 +187,8 @@ trace::DetailId detail_for(Text& text, std::ptrdiff_t& bytes_left, trace::Part& 
 }
 
 /// The busiest tasks in the order of their first turns, and then the rest as one.
-std::vector<Task> lanes_for(Gatherer& gathered, trace::Part& part) {
-  std::vector<Task> lanes;
+std::vector<Task> raw_tracks_for(Gatherer& gathered, trace::Part& part) {
+  std::vector<Task> raw_tracks;
   std::unordered_map<trace::NameId, trace::NameId> turn_names;
   for (auto& [key, task] : gathered.tasks) {
     const trace::DetailId detail = part.details.intern({{"task", task.name}});
@@ -202,17 +202,19 @@ std::vector<Task> lanes_for(Gatherer& gathered, trace::Part& part) {
       turn.detail = detail;
     }
     task.name = "task " + task.name;
-    if (!task.turns.empty()) lanes.push_back(std::move(task));
+    if (!task.turns.empty()) raw_tracks.push_back(std::move(task));
   }
-  std::ranges::stable_sort(lanes, std::greater{}, &Task::busy);
+  std::ranges::stable_sort(raw_tracks, std::greater{}, &Task::busy);
   Task rest{"other tasks"};
-  for (; lanes.size() > kMostTaskLanes; lanes.pop_back()) {
-    rest.turns.insert(rest.turns.end(), lanes.back().turns.begin(), lanes.back().turns.end());
+  for (; raw_tracks.size() > kMostTaskRawTracks; raw_tracks.pop_back()) {
+    rest.turns.insert(rest.turns.end(), raw_tracks.back().turns.begin(),
+                      raw_tracks.back().turns.end());
   }
-  std::ranges::stable_sort(lanes, {}, [](const Task& task) { return task.turns.front().start; });
-  if (!rest.turns.empty()) lanes.push_back(std::move(rest));
-  for (Task& lane : lanes) std::ranges::stable_sort(lane.turns, trace::comes_before);
-  return lanes;
+  std::ranges::stable_sort(raw_tracks, {},
+                           [](const Task& task) { return task.turns.front().start; });
+  if (!rest.turns.empty()) raw_tracks.push_back(std::move(rest));
+  for (Task& raw_track : raw_tracks) std::ranges::stable_sort(raw_track.turns, trace::comes_before);
+  return raw_tracks;
 }
 
 }  // namespace
@@ -235,11 +237,11 @@ void Notes::read(const ScanContext& context, trace::Part& part) {
     }
     std::ranges::stable_sort(noted, {}, key_of);
 
-    for (Task& lane : lanes_for(gathered, part)) {
+    for (Task& raw_track : raw_tracks_for(gathered, part)) {
       const auto id = static_cast<std::uint32_t>(tracks.size());
       tracks.push_back(
-          {.id = id, .kind = trace::TrackKind::kLoose, .tid = thread.tid, .name = lane.name});
-      turns_[id] = std::move(lane.turns);
+          {.id = id, .kind = trace::TrackKind::kLoose, .tid = thread.tid, .name = raw_track.name});
+      turns_[id] = std::move(raw_track.turns);
     }
   }
 }

@@ -11,8 +11,8 @@
 
 namespace tracewick::readers::wick {
 
-/// The text about single events, and the lanes of asyncio tasks. A return value lies at the end
-/// of its slice, so this takes a pass of its own, which only threads with notes pay for.
+/// The text about single events, and the raw tracks of asyncio tasks. A return value lies at the
+/// end of its slice, so this takes a pass of its own, which only threads with notes pay for.
 class Notes {
  public:
   /// Adds to the details of `part`, and to the tracks of its process.

@@ -95,12 +95,12 @@ void OmissionRecords::resolve_names(const NameMap& ids, const trace::Names& name
   };
   std::unordered_map<format::NameId, format::NameTotals> costs(costs_.begin(), costs_.end());
   for (const auto& [id, totals] : totals_) {
-    if (ids[id] == ids.rehearsal()) continue;
+    if (ids[id] == ids.calibration()) continue;
     into.earlier.push_back({ids[id], totals.calls, nanos(totals.total), nanos(totals.self),
                             nanos(costs[id].total), nanos(costs[id].self)});
   }
   for (const auto& [id, totals] : in_steps_) {
-    if (ids[id] == ids.rehearsal()) continue;
+    if (ids[id] == ids.calibration()) continue;
     into.earlier_in_steps.push_back(
         {ids[id], totals.calls, nanos(totals.total), nanos(totals.self)});
   }
@@ -120,7 +120,7 @@ void OmissionRecords::resolve_names(const NameMap& ids, const trace::Names& name
   };
   for (const auto& [id, total, self, in_steps] : estimates_) {
     const trace::NameId name = ids[static_cast<format::NameId>(id)];
-    if (name != ids.rehearsal())
+    if (name != ids.calibration())
       into.estimates.push_back(
           {name, bounded(std::max<std::int64_t>(0, total)), bounded(self), bounded(in_steps)});
   }

@@ -154,9 +154,9 @@ void NameMap::define(const format::Name& record, std::string_view tail) {
   if (record.id >= kMostNames || record.text_bytes > tail.size()) return;
   if (record.id >= ids_.size()) ids_.resize(record.id + 1, unnamed_);
   const std::string_view text = tail.substr(0, record.text_bytes);
-  if (text == trace::spellings::kRehearsedCall || text == trace::spellings::kRehearsedOperator) {
-    ids_[record.id] = rehearsal_ =
-        names_.intern({trace::Category::kFunction, std::string(trace::spellings::kRehearsedCall)});
+  if (text == trace::spellings::kCalibratedCall || text == trace::spellings::kCalibratedOperator) {
+    ids_[record.id] = calibration_ =
+        names_.intern({trace::Category::kFunction, std::string(trace::spellings::kCalibratedCall)});
   } else {
     ids_[record.id] = names_.intern(decode_name(record, tail));
   }

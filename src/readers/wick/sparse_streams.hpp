@@ -53,13 +53,13 @@ class NameMap {
     return id < ids_.size() ? ids_[id] : unnamed_;
   }
   [[nodiscard]] trace::NameId unnamed() const { return unnamed_; }
-  /// What all the names of the recorder's rehearsals stand for. Their slices are left out.
-  [[nodiscard]] trace::NameId rehearsal() const { return rehearsal_; }
+  /// What all the names of the recorder's calibrations stand for. Their slices are left out.
+  [[nodiscard]] trace::NameId calibration() const { return calibration_; }
 
  private:
   trace::Names& names_;
   trace::NameId unnamed_;
-  trace::NameId rehearsal_ = std::numeric_limits<trace::NameId>::max();
+  trace::NameId calibration_ = std::numeric_limits<trace::NameId>::max();
   std::vector<trace::NameId> ids_;
 };
 

@@ -257,10 +257,10 @@ void ThreadScan::close_ranges() {
 
 void ThreadScan::deliver() {
   const std::span names = std::span(batch_.names).first(rows_);
-  if (const trace::NameId rehearsal = context_.ids.rehearsal();
-      std::ranges::count(names, rehearsal) != 0) [[unlikely]] {
+  if (const trace::NameId calibration = context_.ids.calibration();
+      std::ranges::count(names, calibration) != 0) [[unlikely]] {
     for (std::size_t row = 0; row < rows_; ++row) {
-      if (names[row] == rehearsal) left_out_.push_back(row);
+      if (names[row] == calibration) left_out_.push_back(row);
     }
   }
   if (!left_out_.empty()) {

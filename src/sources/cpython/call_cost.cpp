@@ -16,8 +16,8 @@ namespace {
 
 constexpr int kWarmUpCalls = 16;
 constexpr int kTimedCalls = 96;
-constexpr int kFirstRehearsals = 8;
-constexpr const char* kRehearsalFile = "<tracewick measures its cost>";
+constexpr int kFirstCalibrations = 8;
+constexpr const char* kCalibrationFile = "<tracewick measures its cost>";
 
 /// A hook is told how far into its code a call has come, and beyond this that number is a new
 /// object.
@@ -35,8 +35,8 @@ constexpr bool kHooksSkipIgnoredCode = PY_VERSION_HEX >= 0x030C0000;
 
 PyObject* make_loop(int unused_lines, bool is_recorded) {
   std::string program =
-      "def loop(calls):\n for number in range(calls): rehearsal(number)\n"
-      "def rehearsal(number):\n";
+      "def loop(calls):\n for number in range(calls): calibration(number)\n"
+      "def calibration(number):\n";
   if (unused_lines != 0) program += " if number < 0:\n";
   for (int line = 0; line < unused_lines; ++line) program += "  number = number + number\n";
   program += " return number + 1\n";
@@ -44,14 +44,15 @@ PyObject* make_loop(int unused_lines, bool is_recorded) {
   if (is_recorded) program.insert(0, 1, '\n');
   const HooksSuspended suspended;
   const Reference names = checked(PyDict_New());
-  const Reference code = checked(Py_CompileString(program.c_str(), kRehearsalFile, Py_file_input));
+  const Reference code =
+      checked(Py_CompileString(program.c_str(), kCalibrationFile, Py_file_input));
   if (!names || !code ||
       PyDict_SetItemString(names.get(), "__builtins__", PyEval_GetBuiltins()) != 0 ||
       !checked(PyEval_EvalCode(code.get(), names.get(), names.get())))
     return nullptr;
-  for (const char* const name : {"rehearsal", "loop"}) {
+  for (const char* const name : {"calibration", "loop"}) {
     PyObject* const function = PyDict_GetItemString(names.get(), name);
-    (is_recorded ? record_as_rehearsal
+    (is_recorded ? record_as_calibration
                  : ignore)(reinterpret_cast<PyCodeObject*>(PyFunction_GET_CODE(function)));
   }
   return Py_NewRef(PyDict_GetItemString(names.get(), "loop"));
@@ -72,15 +73,15 @@ struct Timings {
   double plain = 0;
 };
 
-/// The thread's hooks are on. Zeros if there was no rehearsal.
-Timings rehearse(const Twins& twins, bool with_plain) {
-  struct Rehearsal {
+/// The thread's hooks are on. Zeros if there was no calibration.
+Timings calibrate(const Twins& twins, bool with_plain) {
+  struct Calibration {
     const Twins& twins;
     bool with_plain;
     Timings timings{};
-  } rehearsal{twins, with_plain};
+  } calibration{twins, with_plain};
   const auto run = [](void* context) {
-    Rehearsal& own = *static_cast<Rehearsal*>(context);
+    Calibration& own = *static_cast<Calibration*>(context);
     own.timings.recorded = ticks_in(own.twins.recorded);
     if (!own.with_plain) return;
 #if PY_VERSION_HEX < 0x030C0000
@@ -90,23 +91,23 @@ Timings rehearse(const Twins& twins, bool with_plain) {
     own.timings.plain = ticks_in(own.twins.plain);
   };
   if (twins.recorded != nullptr && twins.plain != nullptr)
-    tw_rehearse(run, &rehearsal, kWarmUpCalls + kTimedCalls + 2);
-  return PyErr_Occurred() == nullptr ? rehearsal.timings : Timings{};
+    tw_calibrate(run, &calibration, kWarmUpCalls + kTimedCalls + 2);
+  return PyErr_Occurred() == nullptr ? calibration.timings : Timings{};
 }
 
 /// What recording adds to a call, in ticks. Suspended hooks would miss the job's signal handlers,
-/// so where the plain twin needs that, it runs only in the first rehearsals.
+/// so where the plain twin needs that, it runs only in the first calibrations.
 double added_ticks(const Twins& twins) {
   if (kHooksSkipIgnoredCode) {
-    const Timings timings = rehearse(twins, true);
+    const Timings timings = calibrate(twins, true);
     return timings.recorded - timings.plain;
   }
   // A plain call's time over a recorded one's, in ascending order. The GIL guards them.
-  static std::array<double, kFirstRehearsals> shares{};
+  static std::array<double, kFirstCalibrations> shares{};
   static std::size_t known = 0;
   if (known == shares.size())
-    return rehearse(twins, false).recorded * (1 - shares[shares.size() / 2]);
-  const Timings timings = rehearse(twins, true);
+    return calibrate(twins, false).recorded * (1 - shares[shares.size() / 2]);
+  const Timings timings = calibrate(twins, true);
   if (timings.recorded > 0 && known < shares.size()) {
     shares[known++] = timings.plain / timings.recorded;
     std::ranges::sort(std::span(shares).first(known));
@@ -114,7 +115,7 @@ double added_ticks(const Twins& twins) {
   return timings.recorded - timings.plain;
 }
 
-/// Another profiler or a debugger would see the rehearsal, and Dynamo would compile it.
+/// Another profiler or a debugger would see the calibration, and Dynamo would compile it.
 bool is_unobserved() {
   const _PyFrameEvalFunction evaluator =
       _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Get());
@@ -133,7 +134,7 @@ bool is_long([[maybe_unused]] const PyCodeObject* code) {
 }
 
 /// A signal handler has raised it, and should seem to have interrupted the job.
-void remove_rehearsal_from_traceback() {
+void remove_calibration_from_traceback() {
   PyObject* type = nullptr;
   PyObject* error = nullptr;
   PyObject* traceback = nullptr;
@@ -141,7 +142,7 @@ void remove_rehearsal_from_traceback() {
   PyErr_NormalizeException(&type, &error, &traceback);
   while (traceback != nullptr) {
     auto* const entry = reinterpret_cast<PyTracebackObject*>(traceback);
-    if (PyUnicode_CompareWithASCIIString(code_of(entry->tb_frame)->co_filename, kRehearsalFile) !=
+    if (PyUnicode_CompareWithASCIIString(code_of(entry->tb_frame)->co_filename, kCalibrationFile) !=
         0)
       break;
     Py_SETREF(traceback, Py_XNewRef(reinterpret_cast<PyObject*>(entry->tb_next)));
@@ -159,19 +160,19 @@ void measure_first_calls() {
         Twins{make_loop(0, true), make_loop(0, false)},
         Twins{make_loop(kLinesOfLongCode, true), make_loop(kLinesOfLongCode, false)}};
   }
-  rehearse(twins_by_length[1], true);
-  for (int count = 0; count < kFirstRehearsals; ++count)
-    tw_note_rehearsed_call(added_ticks(twins_by_length[0]));
+  calibrate(twins_by_length[1], true);
+  for (int count = 0; count < kFirstCalibrations; ++count)
+    tw_note_calibrated_call(added_ticks(twins_by_length[0]));
   if (PyErr_Occurred() != nullptr && !is_for_the_job()) PyErr_Clear();
 }
 
-Outcome rehearse_calls(const PyCodeObject* code) noexcept {
+Outcome calibrate_calls(const PyCodeObject* code) noexcept {
   if (PyErr_Occurred() != nullptr || !is_unobserved()) return Outcome::kDone;
   const HooksResumed resumed;
-  tw_note_rehearsed_call(added_ticks(twins_by_length[is_long(code) ? 1 : 0]));
+  tw_note_calibrated_call(added_ticks(twins_by_length[is_long(code) ? 1 : 0]));
   if (PyErr_Occurred() == nullptr) return Outcome::kDone;
   if (is_for_the_job()) {
-    remove_rehearsal_from_traceback();
+    remove_calibration_from_traceback();
     return Outcome::kRaised;
   }
   PyErr_Clear();

@@ -143,6 +143,7 @@ bool prepare_calls(std::string own_folder, bool records_calls) {
   state().records_calls = records_calls;
   state().own_folder = std::move(own_folder);
   if (detail::code_slot < 0) detail::code_slot = PyUnstable_Eval_RequestCodeExtraIndex(nullptr);
+  prepare_folding();
   tw_set_stack_provider(provide_stack);
   return detail::code_slot >= 0;
 }
@@ -155,7 +156,7 @@ Outcome detail::enter_unusual(PyCodeObject* code) noexcept {
   }
   tw_find_callers();
   if (!meaning.watch->entered()) return Outcome::kRaised;
-  const auto enter = meaning.watch->role == Role::kModuleCall ? enter_module_call : tw_enter;
+  const auto enter = meaning.watch->role == WatchKind::kModuleCall ? enter_module_call : tw_enter;
   const bool is_recorded = enter(meaning.name, key_of(code, meaning));
   return is_recorded || !meaning.watch->is_spent() ? Outcome::kDone : Outcome::kUnwanted;
 }
@@ -265,8 +266,8 @@ const PyCodeObject* watched_code(const void* key) {
   return reinterpret_cast<const PyCodeObject*>(static_cast<const char*>(key) - kSpecial);
 }
 
-void record_as_rehearsal(PyCodeObject* code) {
-  set_slot(code, tw_intern(TW_TEXT, as_text(trace::spellings::kRehearsedCall), {}, 0));
+void record_as_calibration(PyCodeObject* code) {
+  set_slot(code, tw_intern(TW_TEXT, as_text(trace::spellings::kCalibratedCall), {}, 0));
 }
 
 }  // namespace tracewick::cpython

@@ -122,6 +122,6 @@ Watch* watch_of(PyCodeObject* code) noexcept;
 /// The code of a watched call's key, or null for any other key.
 const PyCodeObject* watched_code(const void* key);
 /// Whatever the filters say.
-void record_as_rehearsal(PyCodeObject* code);
+void record_as_calibration(PyCodeObject* code);
 
 }  // namespace tracewick::cpython

@@ -19,6 +19,8 @@ namespace {
 /// The recording in which this thread is folded, or 0.
 thread_local std::uint32_t folded_epoch = 0;
 
+Py_ssize_t compiler_slot = -1;
+
 std::vector<std::string>& compiler_folders() {
   static auto& folders = *new std::vector<std::string>;
   return folders;
@@ -67,18 +69,21 @@ std::uint32_t exchange_fold(std::uint32_t fold) {
   return before;
 }
 
+void prepare_folding() {
+  if (compiler_slot < 0) compiler_slot = PyUnstable_Eval_RequestCodeExtraIndex(nullptr);
+}
+
 void set_compiler_folders(std::vector<std::string> folders) {
   compiler_folders() = std::move(folders);
 }
 
 bool is_compiler_code(PyCodeObject* code) noexcept {
-  static const Py_ssize_t kSlot = PyUnstable_Eval_RequestCodeExtraIndex(nullptr);
   static std::array<bool, 2> answers = {false, true};
-  if (kSlot < 0) return false;
+  if (compiler_slot < 0) return false;
   auto* const object = reinterpret_cast<PyObject*>(code);
   const Exclusive exclusive;
   void* known = nullptr;
-  PyUnstable_Code_GetExtra(object, kSlot, &known);
+  PyUnstable_Code_GetExtra(object, compiler_slot, &known);
   if (known != nullptr) return *static_cast<bool*>(known);
 
   const char* const path = PyUnicode_AsUTF8(code->co_filename);
@@ -86,7 +91,7 @@ bool is_compiler_code(PyCodeObject* code) noexcept {
   const bool found = std::ranges::any_of(compiler_folders(), [file](const std::string& folder) {
     return file.find(folder) != std::string_view::npos;
   });
-  set_code_extra(code, kSlot, &answers[found ? 1 : 0]);
+  set_code_extra(code, compiler_slot, &answers[found ? 1 : 0]);
   PyErr_Clear();
   return found;
 }

@@ -29,4 +29,7 @@ inline bool is_folded() { return detail::folded_threads != 0 && detail::is_this_
 void set_compiler_folders(std::vector<std::string> folders);
 [[gnu::noinline]] bool is_compiler_code(PyCodeObject* code) noexcept;
 
+/// Takes a slot on code objects. That must come before the job can take one of its own.
+void prepare_folding();
+
 }  // namespace tracewick::cpython

@@ -119,7 +119,7 @@ enum class Taker : std::uint8_t { kEvaluator, kHook, kSignalHandler };
   as_in_a_hook(thread, [&] {
     // A generator must not end before its frame has run.
     if ((code->co_flags & kIsResumable) == 0 && records() &&
-        rehearse_if_wanted(Outcome::kDone, code) == Outcome::kRaised) {
+        calibrate_if_wanted(Outcome::kDone, code) == Outcome::kRaised) {
       taker = Taker::kSignalHandler;
       return;
     }

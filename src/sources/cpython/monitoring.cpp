@@ -41,7 +41,7 @@ PyObject* answer(Outcome outcome) {
 
 template <bool kByException>
 [[gnu::noinline, gnu::flatten]] PyObject* on_any_enter(PyCodeObject* code) {
-  return answer<!kByException>(rehearse_if_wanted(enter_frame(code), code));
+  return answer<!kByException>(calibrate_if_wanted(enter_frame(code), code));
 }
 
 template <bool kByException>
@@ -72,7 +72,7 @@ template <Beginning kHow, bool kByException = false>
 PyObject* on_enter_with_extras(PyObject* /*self*/, PyObject* const* arguments,
                                std::size_t /*count*/, PyObject* /*keywords*/) {
   PyCodeObject* const code = code_in(arguments);
-  return answer<!kByException>(rehearse_if_wanted(enter_with_extras(code, kHow), code));
+  return answer<!kByException>(calibrate_if_wanted(enter_with_extras(code, kHow), code));
 }
 
 template <Ending kHow>

@@ -113,7 +113,7 @@ int on_event(PyObject* /*self*/, PyFrameObject* frame, int event, PyObject* argu
       if (gives_way_to_recursion()) return 0;
       return is_passed_over(frame)
                  ? 0
-                 : answer(rehearse_if_wanted(enter_frame(code_of(frame)), code_of(frame)));
+                 : answer(calibrate_if_wanted(enter_frame(code_of(frame)), code_of(frame)));
     case PyTrace_RETURN:
       return is_passed_over(frame) ? 0 : answer(leave_frame(code_of(frame), argument == nullptr));
     case PyTrace_C_CALL:
@@ -139,7 +139,7 @@ int on_event_with_extras(PyObject* self, PyFrameObject* frame, int event, PyObje
   if (is_passed_over(frame)) return 0;
   if (event == PyTrace_CALL) {
     const Beginning how = is_resuming(frame) ? Beginning::kResumption : Beginning::kCall;
-    return answer(rehearse_if_wanted(enter_with_extras(code_of(frame), how), code_of(frame)));
+    return answer(calibrate_if_wanted(enter_with_extras(code_of(frame), how), code_of(frame)));
   }
   const Ending how = is_yielding(frame) ? Ending::kYield : Ending::kReturn;
   return answer(

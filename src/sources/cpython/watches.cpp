@@ -104,24 +104,24 @@ bool Watch::entered() noexcept try {
     resume_at = now() + pause;
     if (!call(on_enter, *this)) return false;
   }
-  if (role == Role::kDataWait || is_loop_sign()) note_loop_start();
-  if (role == Role::kModuleCall) {
+  if (role == WatchKind::kDataWait || is_loop_sign()) note_loop_start();
+  if (role == WatchKind::kModuleCall) {
     look_for_batch();
     return true;
   }
-  if (role == Role::kLoopSign) expect_batch();
-  if (role == Role::kDataWait) tw_enter(label, this);
-  if (role == Role::kOptimizerStep || role == Role::kScaledStep)
-    enter_optimizer(role == Role::kScaledStep);
-  if (role == Role::kNewOptimizer) note_new_optimizer();
-  if (role == Role::kBackward) {
+  if (role == WatchKind::kLoopSign) expect_batch();
+  if (role == WatchKind::kDataWait) tw_enter(label, this);
+  if (role == WatchKind::kOptimizerStep || role == WatchKind::kScaledStep)
+    enter_optimizer(role == WatchKind::kScaledStep);
+  if (role == WatchKind::kNewOptimizer) note_new_optimizer();
+  if (role == WatchKind::kBackward) {
     note_backward_pass();
     tw_note_backward_pass(true);
   }
-  if (role == Role::kImport) enter_import();
-  if (role == Role::kThreadBody) name_thread(PyEval_GetFrame());
-  if (role == Role::kRangePush) push_range(PyEval_GetFrame());
-  if (role == Role::kRangePop) gpu::RangeStack::pop(&watches());
+  if (role == WatchKind::kImport) enter_import();
+  if (role == WatchKind::kThreadBody) name_thread(PyEval_GetFrame());
+  if (role == WatchKind::kRangePush) push_range(PyEval_GetFrame());
+  if (role == WatchKind::kRangePop) gpu::RangeStack::pop(&watches());
   return true;
 } catch (const std::bad_alloc&) {
   tw_count_loss("no_space", 1);
@@ -129,17 +129,17 @@ bool Watch::entered() noexcept try {
 }
 
 bool Watch::left(bool raised) noexcept try {
-  if (role == Role::kModuleCall) tw_leave_module();
+  if (role == WatchKind::kModuleCall) tw_leave_module();
   if (native.leave != nullptr) native.leave(raised);
-  if (role == Role::kDataWait) tw_leave(this);
-  if (role == Role::kDataWait) expect_batch();
-  if (role == Role::kBackward) {
+  if (role == WatchKind::kDataWait) tw_leave(this);
+  if (role == WatchKind::kDataWait) expect_batch();
+  if (role == WatchKind::kBackward) {
     tw_note_backward_pass(false);
     leave_backward_pass();
   }
-  if (role == Role::kDataWait && !raised && function == "__next__") note_batch();
-  if (role == Role::kOptimizerStep || role == Role::kScaledStep) leave_optimizer(raised);
-  if (role == Role::kImport) leave_import();
+  if (role == WatchKind::kDataWait && !raised && function == "__next__") note_batch();
+  if (role == WatchKind::kOptimizerStep || role == WatchKind::kScaledStep) leave_optimizer(raised);
+  if (role == WatchKind::kImport) leave_import();
   follow_pause();  // A step may have begun or ended a pause.
   return call(raised ? on_raise : on_return, *this);
 } catch (const std::bad_alloc&) {
@@ -148,7 +148,7 @@ bool Watch::left(bool raised) noexcept try {
 }
 
 void Watch::adopted(PyFrameObject* frame) const {
-  if (role == Role::kThreadBody) name_thread(frame);
+  if (role == WatchKind::kThreadBody) name_thread(frame);
 }
 
 Watch& declare_watch(std::string_view file_ending, std::string_view function) {

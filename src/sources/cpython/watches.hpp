@@ -13,7 +13,7 @@
 
 namespace tracewick::cpython {
 
-enum class Role : std::uint8_t {
+enum class WatchKind : std::uint8_t {
   kNone,
   kDataWait,       ///< Shown inside a slice of its own, named by `label`.
   kOptimizerStep,  ///< Ends a step of the optimiser in `args[0]`.
@@ -37,7 +37,7 @@ struct NativeCallbacks {
 struct Watch {
   std::string file_ending;
   std::string function;
-  Role role = Role::kNone;
+  WatchKind role = WatchKind::kNone;
   tw_name* label = nullptr;
   /// Called with the frame. For rare calls only: they run Python.
   Reference on_enter;
@@ -54,7 +54,7 @@ struct Watch {
   /// After its first call, a filter or the budget may switch it off.
   [[nodiscard]] bool is_spent() const { return is_loop_sign() && !on_enter && !on_return; }
   [[nodiscard]] bool is_loop_sign() const {
-    return role == Role::kLoopSign || role == Role::kModuleCall;
+    return role == WatchKind::kLoopSign || role == WatchKind::kModuleCall;
   }
   void adopted(PyFrameObject* frame) const;
 };

@@ -86,9 +86,9 @@ class LaunchScan {
       : part_(part), links_(work), keeps_records_(!work.notes.empty()), result_(result) {}
 
   /// The loop's thread must come last, since it lends its annotations to autograd's launches.
-  void scan(const Track& track, Lane lane) {
-    thread_ = {.lane = lane};
-    const bool is_loop = lane == result_.loop;
+  void scan(const Track& track, ThreadIndex thread) {
+    thread_ = {.thread = thread};
+    const bool is_loop = thread == result_.loop;
     if (is_loop) {
       std::ranges::sort(borrowers_, std::greater{},
                         [this](std::uint32_t at) { return result_.list[at].time.start; });
@@ -99,7 +99,7 @@ class LaunchScan {
 
  private:
   struct Thread {
-    Lane lane = 0;
+    ThreadIndex thread = 0;
     OpenRanges operators;
     OpenRanges functions;  ///< The user's.
     OpenScopes modules;
@@ -120,14 +120,14 @@ class LaunchScan {
     }
     const bool is_range = category == Category::kAnnotation || category == Category::kDataWait;
     if (!is_range && !is_api_call(category)) return;
-    if (thread_.lane == result_.loop) lend_annotations_before(slice.start);
+    if (thread_.thread == result_.loop) lend_annotations_before(slice.start);
     if (is_range) return thread_.annotations.open(slice);
     add_call(slice, role);
   }
 
   void add_operator(const Slice& slice, Role role) {
     thread_.operators.close_until(slice.start);
-    if (role == Role::kBackward && thread_.lane != result_.loop &&
+    if (role == Role::kBackward && thread_.thread != result_.loop &&
         slice.start >= thread_.backward_until) {
       result_.backward.push_back({slice.interval(), slice.name});
       thread_.backward_until = slice.end;
@@ -141,11 +141,11 @@ class LaunchScan {
     if (slice.link != 0 && slice.link == last.link && slice.end <= last.end) return;
     thread_.last_call = slice;
     const bool for_loop = slice.start < thread_.backward_until;
-    const WaitCall call{slice.interval(), slice.link, for_loop ? result_.loop : thread_.lane};
+    const WaitCall call{slice.interval(), slice.link, for_loop ? result_.loop : thread_.thread};
     if (waits_for_gpu(role)) result_.host_waits.push_back(call);
     if (role == Role::kStreamWait) result_.stream_waits.push_back(call);
     if (role == Role::kEventRecord && keeps_records_) result_.event_records.push_back(call);
-    Launch launch{call.time, call.link, slice.name, call.lane};
+    Launch launch{call.time, call.link, slice.name, call.thread};
     if (!links_.may_have(slice.link)) {
       if (part_.names.role(slice.name) == Role::kKernelLaunch)
         result_.without_work.push_back(launch);
@@ -190,12 +190,12 @@ Launches scan_for_launches(const Part& part, const Process& process, const Devic
   Launches launches;
   const Track* const loop = process.loop_thread();
   if (loop == nullptr) return launches;
-  launches.loop = static_cast<Lane>(loop - process.tracks.data());
+  launches.loop = static_cast<ThreadIndex>(loop - process.tracks.data());
   launches.list.reserve(count_of(work));
   LaunchScan scan(part, work, launches);
-  for (Lane lane = 0; lane < process.tracks.size(); ++lane) {
-    const Track& track = process.tracks[lane];
-    if (track.kind == TrackKind::kThread && &track != loop) scan.scan(track, lane);
+  for (ThreadIndex thread = 0; thread < process.tracks.size(); ++thread) {
+    const Track& track = process.tracks[thread];
+    if (track.kind == TrackKind::kThread && &track != loop) scan.scan(track, thread);
   }
   scan.scan(*loop, launches.loop);
   return launches;

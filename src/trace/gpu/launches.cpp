@@ -14,7 +14,7 @@ namespace {
 constexpr auto kLinkAndStart = [](const Launch& launch) {
   return std::pair(launch.link, launch.time.start);
 };
-auto lane_and_start(const WaitCall& call) { return std::pair(call.lane, call.time.start); }
+auto thread_and_start(const WaitCall& call) { return std::pair(call.thread, call.time.start); }
 
 /// Where ids are reused, as in traces joined end to end, the last launch before the work counts.
 /// Ids mostly rise along a stream, so the search spreads out from `near`, the previous answer.
@@ -116,16 +116,16 @@ Launches find_launches(const Part& part, const Process& process, DeviceWork& wor
       if (item.link != 0) previous = item.launch = launch_of(item, launches.list, previous);
       const Launch* const launch = launches.of(item);
       if (launch != nullptr && blocks_host(part.names, *launch, item)) {
-        launches.host_waits.push_back({launch->time, launch->link, launch->lane, &item});
+        launches.host_waits.push_back({launch->time, launch->link, launch->thread, &item});
       }
     }
     mark_full_queue(stream, launches);
   }
   // A call that blocks by its name and by its copy is listed twice. The copy says more.
   std::ranges::sort(launches.host_waits, {}, [](const WaitCall& call) {
-    return std::pair(lane_and_start(call), call.work == nullptr);
+    return std::pair(thread_and_start(call), call.work == nullptr);
   });
-  launches.host_waits.erase(std::ranges::unique(launches.host_waits, {}, lane_and_start).begin(),
+  launches.host_waits.erase(std::ranges::unique(launches.host_waits, {}, thread_and_start).begin(),
                             launches.host_waits.end());
   for (Stream& stream : work.streams) set_issue_times(stream, launches, process.time.start);
   std::ranges::sort(launches.stream_waits, {},
@@ -137,10 +137,10 @@ Launches find_launches(const Part& part, const Process& process, DeviceWork& wor
 
 }  // namespace
 
-const WaitCall* Launches::last_wait(Lane lane, Nanos time) const {
+const WaitCall* Launches::last_wait(ThreadIndex thread, Nanos time) const {
   const auto after =
-      std::ranges::lower_bound(host_waits, std::pair(lane, time), {}, lane_and_start);
-  if (after == host_waits.begin() || std::prev(after)->lane != lane) return nullptr;
+      std::ranges::lower_bound(host_waits, std::pair(thread, time), {}, thread_and_start);
+  if (after == host_waits.begin() || std::prev(after)->thread != thread) return nullptr;
   return &*std::prev(after);
 }
 

@@ -10,7 +10,7 @@ namespace tracewick::trace::gpu {
 
 /// A thread's position in `Process::tracks`. Autograd's threads take that of the loop's thread,
 /// which waits while they work.
-using Lane = std::uint32_t;
+using ThreadIndex = std::uint32_t;
 
 /// Work that starts later than this after it could have was held up by something not recorded.
 inline constexpr Nanos kLongestLatency = 1'000'000;
@@ -26,7 +26,7 @@ struct Launch {
   Interval time;
   std::uint64_t link = 0;
   NameId name = 0;
-  Lane lane = 0;
+  ThreadIndex thread = 0;
   NameId innermost_operator = kNone;
   DetailId operator_detail = kNoDetail;
   NameId function = kNone;        ///< The innermost of the user's, on the same thread.
@@ -39,7 +39,7 @@ struct Launch {
 struct WaitCall {
   Interval time;
   std::uint64_t link = 0;
-  Lane lane = 0;
+  ThreadIndex thread = 0;
   const Work* work = nullptr;  ///< If it is known, as for a blocking copy.
 };
 
@@ -50,11 +50,11 @@ struct TimedName {
 
 /// The host's side of the device work.
 struct Launches {
-  Lane loop = kNone;
+  ThreadIndex loop = kNone;
   std::vector<Launch> list;
   std::vector<Launch> without_work;  ///< Only during the scan. Those that waited join `list`.
   std::vector<Scope> scopes;
-  std::vector<WaitCall> host_waits;     ///< By lane, then start.
+  std::vector<WaitCall> host_waits;     ///< By thread, then start.
   std::vector<WaitCall> stream_waits;   ///< By start.
   std::vector<WaitCall> event_records;  ///< By link; only those that a `SyncNote` may name.
   std::vector<TimedName> backward;      ///< Outermost operators of autograd's threads, by start.
@@ -62,8 +62,8 @@ struct Launches {
   [[nodiscard]] const Launch* of(const Work& work) const {
     return work.launch == kNone ? nullptr : &list[work.launch];
   }
-  /// The last of the lane's `host_waits` to start before `time`.
-  [[nodiscard]] const WaitCall* last_wait(Lane lane, Nanos time) const;
+  /// The last of the thread's `host_waits` to start before `time`.
+  [[nodiscard]] const WaitCall* last_wait(ThreadIndex thread, Nanos time) const;
 };
 
 /// A process's device work and the calls that launched it.

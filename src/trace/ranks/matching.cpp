@@ -79,12 +79,12 @@ bool counts_within_steps(const Attempt& attempt) {
 
 /// Calls with equal keys are one match.
 struct Entry {
-  std::uint32_t lane = 0;  ///< 0 for collectives; another for each sender, receiver and tag.
+  std::uint32_t channel = 0;  ///< 0 for collectives; another for each sender, receiver and tag.
   std::uint32_t repeat = 0;
   std::int64_t number = 0;
   Ref ref;
 
-  [[nodiscard]] auto key() const { return std::tuple(lane, number, repeat); }
+  [[nodiscard]] auto key() const { return std::tuple(channel, number, repeat); }
 };
 
 class TeamMatcher {
@@ -122,19 +122,20 @@ class TeamMatcher {
     for (auto first = entries_.begin(); first != entries_.end(); ++place) {
       const auto last = std::find_if(first, entries_.end(),
                                      [&](const Entry& next) { return next.key() != first->key(); });
-      if (first != entries_.begin() && first[-1].lane != first->lane) place = 0;
-      const bool is_numbered = !used_order_ || (first->lane == 0 && has_sequence_);
+      if (first != entries_.begin() && first[-1].channel != first->channel) place = 0;
+      const bool is_numbered = !used_order_ || (first->channel == 0 && has_sequence_);
       add_match({first, last}, is_numbered ? first->number : place);
       first = last;
     }
   }
 
  private:
-  std::uint32_t lane_for(const Call& call, std::int64_t rank) {
+  std::uint32_t channel_for(const Call& call, std::int64_t rank) {
     if (!is_point_to_point(call.kind)) return 0;
     const bool sends = call.kind == CollectiveKind::kSend;
-    const auto next = static_cast<std::uint32_t>(lanes_.size() + 1);
-    return lanes_.try_emplace({sends ? rank : call.peer, sends ? call.peer : rank, call.tag}, next)
+    const auto next = static_cast<std::uint32_t>(channels_.size() + 1);
+    return channels_
+        .try_emplace({sends ? rank : call.peer, sends ? call.peer : rank, call.tag}, next)
         .first->second;
   }
 
@@ -147,14 +148,14 @@ class TeamMatcher {
       Entry entry{.ref = {series.participant, at}};
       if (within_steps_ && call.step != kNone) step = owner.steps.list[call.step].number;
       if (!matches_ || (is_point_to_point(call.kind) && call.peer < 0)) {
-        entry.lane = kNone;
+        entry.channel = kNone;
         entry.number = std::ssize(entries_);
       } else {
-        entry.lane = lane_for(call, owner.rank.value_or(0));
-        const bool is_numbered = entry.lane == 0 ? has_sequence_ : call.sequence != kUnknown;
+        entry.channel = channel_for(call, owner.rank.value_or(0));
+        const bool is_numbered = entry.channel == 0 ? has_sequence_ : call.sequence != kUnknown;
         used_order_ = used_order_ || !is_numbered;
         entry.number = is_numbered ? call.sequence : step;
-        entry.repeat = repeats[{entry.lane, entry.number}]++;
+        entry.repeat = repeats[{entry.channel, entry.number}]++;
         if (!is_numbered && !within_steps_) entry.number = std::exchange(entry.repeat, 0);
       }
       entries_.push_back(entry);
@@ -165,16 +166,16 @@ class TeamMatcher {
   /// goes for numbers of steps too, which each profiler counts from its own start. Returns false if
   /// it cannot be done with certainty.
   bool align_numbers() {
-    using Key = std::pair<std::uint32_t, std::uint32_t>;  // A lane and a participant.
+    using Key = std::pair<std::uint32_t, std::uint32_t>;  // A channel and a participant.
     std::map<Key, std::vector<NumberedCall>> lists;
     if (std::ranges::all_of(entries_,
                             [this](const Entry& entry) { return is_numbered_by_job(entry); }))
       return true;
     for (const Entry& entry : entries_) {
       const Call& call = participants_[entry.ref.participant].calls[entry.ref.call];
-      if (entry.lane == kNone || entry.number == kUnknown || entry.repeat != 0) continue;
+      if (entry.channel == kNone || entry.number == kUnknown || entry.repeat != 0) continue;
       if (!call.succeeded()) continue;
-      lists[{entry.lane, entry.ref.participant}].push_back({entry.number, &call});
+      lists[{entry.channel, entry.ref.participant}].push_back({entry.number, &call});
     }
     std::map<Key, std::int64_t> shifts;
     for (auto& [key, own] : lists) {
@@ -190,7 +191,7 @@ class TeamMatcher {
       used_time_ = used_time_ || *shift != 0;
     }
     for (Entry& entry : entries_) {
-      if (entry.number != kUnknown) entry.number += shifts[{entry.lane, entry.ref.participant}];
+      if (entry.number != kUnknown) entry.number += shifts[{entry.channel, entry.ref.participant}];
     }
     return true;
   }
@@ -200,7 +201,7 @@ class TeamMatcher {
   [[nodiscard]] bool is_numbered_by_job(const Entry& entry) const {
     const Participant& owner = participants_[entry.ref.participant];
     return owner.counts_from_first ||
-           (entry.lane == 0 && has_sequence_ &&
+           (entry.channel == 0 && has_sequence_ &&
             (owner.calls[entry.ref.call].on_device || owner.clock.empty()));
   }
 
@@ -220,7 +221,8 @@ class TeamMatcher {
         match.agrees = false;
       }
     }
-    const std::size_t due = entries.front().lane == 0 ? matching_.teams.back().members.size() : 2;
+    const std::size_t due =
+        entries.front().channel == 0 ? matching_.teams.back().members.size() : 2;
     match.is_whole = match.agrees && match.count > 1 && match.count == due;
     matching_.matches.push_back(match);
   }
@@ -232,7 +234,7 @@ class TeamMatcher {
   bool within_steps_ = false;
   bool used_order_ = false;
   bool used_time_ = false;
-  std::map<std::tuple<std::int64_t, std::int64_t, std::int32_t>, std::uint32_t> lanes_;
+  std::map<std::tuple<std::int64_t, std::int64_t, std::int32_t>, std::uint32_t> channels_;
   std::vector<Entry> entries_;
 };
 

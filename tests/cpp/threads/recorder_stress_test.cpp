@@ -130,7 +130,7 @@ TEST_P(RecorderStress, PausesAndABudgetKeepTheStacksWhole) {
   start(0.0001);
   stress([](int turn) {
     tw_set_paused(turn % 4 == 3);
-    tw_note_rehearsed_operator(300 + turn, 100);
+    tw_note_calibrated_operator(300 + turn, 100);
   });
   recorder::stop();
   EXPECT_GT(read().at(0)->losses.count("paused"), 0);

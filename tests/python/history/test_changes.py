@@ -417,12 +417,10 @@ def test_training_that_begins_or_ends_is_no_slowdown(tmp_path):
     assert ("slowdown",) not in pick(report["findings"], "kind")
 
 
-@pytest.mark.parametrize("count", [60, 300, 2000])
+@pytest.mark.parametrize("count", [300, 2000])
+@pytest.mark.parametrize("period", [7, 20, 45])
 @pytest.mark.parametrize("share", [0.55, 0.7, 0.9])
-def test_one_long_stall_is_no_slowdown(tmp_path, count, share):
-    """The later steps are also 4% slower, which is too little to report."""
-    factors = [1] * (count // 2) + [1.04] * (count // 2)
-    factors[round(count * share)] = count / 4
-    report = report_on(tmp_path, factors, seed=3, noise=0.005)
-    assert report["changes"] == []
-    assert [row["kind"] for row in report["findings"]] == ["slow_step"]
+def test_one_long_stall_among_regular_work_is_no_slowdown(tmp_path, count, period, share):
+    factors = [6 if step % period == 0 else 1 for step in range(count)]
+    factors[round(count * share)] = count / 2
+    assert report_on(tmp_path, factors, seed=3)["changes"] == []

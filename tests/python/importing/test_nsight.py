@@ -172,6 +172,7 @@ def test_files_of_nodes_count_on_and_windows_of_a_process_do_not(tracewick):
     for node in range(2):
         for window in range(2):
             export = NsysExport(start_ns=EPOCH_NS + window * 10**8)
+            export.last_link = window * 10**5
             for export.device in range(2):
                 export.pid = 100 + export.device
                 training(export)
@@ -180,6 +181,16 @@ def test_files_of_nodes_count_on_and_windows_of_a_process_do_not(tracewick):
             export.write(tracewick.folder / "job" / f"node{node}.{window + 1}.sqlite")
     ranks = [row["rank"] for row in tracewick.json("report", "job")["processes"]]
     assert sorted(ranks) == [0, 0, 1, 1, 2, 2, 3, 3]
+
+
+@pytest.mark.parametrize("name", ["run{}.sqlite", "run{}/rank0.sqlite"])
+def test_separate_runs_are_refused_though_containers_gave_them_one_pid(tracewick, name):
+    (tracewick.folder / "jobs").mkdir()
+    for run in range(2):
+        export = NsysExport(start_ns=EPOCH_NS + run * 10**12)
+        training(export)
+        export.write(tracewick.folder / "jobs" / name.format(run))
+    assert "separate runs" in tracewick("report", "jobs", status=1).stderr
 
 
 def test_separate_runs_are_refused_and_so_is_a_rank_that_was_not_exported(tracewick):
@@ -198,7 +209,12 @@ def test_separate_runs_are_refused_and_so_is_a_rank_that_was_not_exported(tracew
 
 @pytest.mark.parametrize(
     ("name", "numbers"),
-    [("iteration {}", range(40, 46)), ("Train_Step", range(6)), ("layer {}", [])],
+    [
+        ("iteration {}", range(40, 46)),
+        ("step {}/500", range(40, 46)),
+        ("Train_Step", range(6)),
+        ("layer {}", []),
+    ],
 )
 def test_ranges_that_are_named_as_steps_are_the_steps(tracewick, name, numbers):
     export = training(NsysExport(), step=name)

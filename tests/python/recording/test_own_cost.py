@@ -85,10 +85,10 @@ def test_a_finding_gives_the_share_without_tracing(tracewick):
     assert first["at_stake_ns"] == cost["total_ns"] - cost["gil_ns"] - cost["off_cpu_ns"]
     assert cost["total_ns"] < (row["total_ns"] + row["raw_total_ns"]) / 2
     assert (first["function"], first["line"]) == ("prepare", 5)
-    assert not [row for row in report["operators"] if "rehearsal" in row["name"]]
+    assert not [row for row in report["operators"] if "calibration" in row["name"]]
 
 
-def test_another_profiler_sees_no_rehearsal(tracewick):
+def test_another_profiler_sees_no_calibration(tracewick):
     pytest.importorskip("torch")
     code = """
         import sys, torch
@@ -106,7 +106,7 @@ def test_another_profiler_sees_no_rehearsal(tracewick):
 
 
 @pytest.mark.parametrize("options", [(), ("--max-size", "64K"), ("--min-duration", "20us")])
-def test_a_signal_handler_in_a_rehearsal_is_recorded_without_it(tracewick, options):
+def test_a_signal_handler_in_a_calibration_is_recorded_without_it(tracewick, options):
     code = """
         import signal, time
         def leaf(): pass
@@ -130,7 +130,7 @@ def test_a_signal_handler_in_a_rehearsal_is_recorded_without_it(tracewick, optio
     assert "measures its cost" not in (tracewick.folder / "job.folded").read_text()
 
 
-def test_a_signals_exception_gets_through_a_rehearsal(tracewick):
+def test_a_signals_exception_gets_through_a_calibration(tracewick):
     code = """
         import signal, time, traceback
         class Alarm(Exception): pass

@@ -257,3 +257,5 @@ def test_a_failed_job_opens_on_its_failure(tab, tracewick, view):
     expect(summary).to_contain_text("doomed")
     expect(summary).to_have_attribute("aria-busy", "false")
     assert int(cells(summary)["leaf"][0].replace(",", "")) < 400_000
+    find(tab, "ValueError")
+    expect(details(tab)).to_contain_text("Uncaught exception")

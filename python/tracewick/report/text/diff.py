@@ -159,7 +159,7 @@ def remainder(tables: Diff, shown: list[NameChangeRow]) -> str:
     if has_loss(tables, "ring_overwritten"):
         why += ", or in names that the history lacks"
     return (
-        f"Of {_signed(summary['change_ns'])}: {_signed(listed)} in these rows, "
+        f"The change of {_signed(summary['change_ns'])} is {_signed(listed)} in these rows, "
         f"{_signed(summary['change_ns'] - listed - unexplained)} in the others, "
         f"{_signed(unexplained)} unexplained ({why})."
     )

@@ -59,12 +59,15 @@ class Session:
 
     def read(self, progress: _core.Progress) -> Report:
         self._progress = progress
+        threading.Thread(target=self._prepare_ranges, daemon=True).start()
         return self._viewer.read(progress)
 
     def publish(self, tables: Report) -> None:
         self._report = encode(report.summary(self._viewer, tables, served=True)).encode()
         self._reported.set()
-        os.nice(LEAST_URGENT)  # Only this thread, so that the requests go first.
+
+    def _prepare_ranges(self) -> None:
+        os.nice(LEAST_URGENT)  # Only this thread, so that the report and the requests go first.
         self._viewer.prepare_contents()
 
     def _summary(self, _: Query) -> Answer:

@@ -104,18 +104,19 @@ class Observer final : public c10::OperatorKernel {
   }
 
  private:
-  enum class Role : std::uint8_t { kNone, kGroup, kInput, kOutput, kInPlace, kPeer, kTag };
+  enum class ArgumentUse : std::uint8_t { kNone, kGroup, kInput, kOutput, kInPlace, kPeer, kTag };
 
   /// By name, since the positions differ between releases.
-  [[nodiscard]] Role role_of(std::string_view name) const {
-    if (name == "process_group") return Role::kGroup;
-    if (name == "root_rank" || name == "src" || name == "dst") return Role::kPeer;
-    if (name == "tag") return Role::kTag;
-    if (contains(name, "split")) return Role::kNone;
-    if (contains(name, "input") || (name == "tensors" && kind_ == TW_SEND)) return Role::kInput;
+  [[nodiscard]] ArgumentUse role_of(std::string_view name) const {
+    if (name == "process_group") return ArgumentUse::kGroup;
+    if (name == "root_rank" || name == "src" || name == "dst") return ArgumentUse::kPeer;
+    if (name == "tag") return ArgumentUse::kTag;
+    if (contains(name, "split")) return ArgumentUse::kNone;
+    if (contains(name, "input") || (name == "tensors" && kind_ == TW_SEND))
+      return ArgumentUse::kInput;
     if (contains(name, "output") || (name == "tensors" && kind_ == TW_RECEIVE))
-      return Role::kOutput;
-    return name == "tensors" || name == "tensor" ? Role::kInPlace : Role::kNone;
+      return ArgumentUse::kOutput;
+    return name == "tensors" || name == "tensor" ? ArgumentUse::kInPlace : ArgumentUse::kNone;
   }
 
   [[nodiscard]] std::uint64_t issue(const c10::Stack& stack, tw_collective& call,
@@ -123,12 +124,14 @@ class Observer final : public c10::OperatorKernel {
     Tensors inputs;
     Tensors outputs;
     const c10::IValue* value = &stack[stack.size() - roles_.size()];
-    for (const Role role : roles_) {
-      if (role == Role::kInput || role == Role::kInPlace) inputs.add(*value);
-      if (role == Role::kOutput || role == Role::kInPlace) outputs.add(*value);
-      if (role == Role::kPeer && value->isInt()) call.peer = static_cast<int>(value->toInt());
-      if (role == Role::kTag && value->isInt()) call.tag = static_cast<int>(value->toInt());
-      if (role == Role::kGroup) call.group = tracewick::object_in<torch::CustomClassHolder>(*value);
+    for (const ArgumentUse role : roles_) {
+      if (role == ArgumentUse::kInput || role == ArgumentUse::kInPlace) inputs.add(*value);
+      if (role == ArgumentUse::kOutput || role == ArgumentUse::kInPlace) outputs.add(*value);
+      if (role == ArgumentUse::kPeer && value->isInt())
+        call.peer = static_cast<int>(value->toInt());
+      if (role == ArgumentUse::kTag && value->isInt()) call.tag = static_cast<int>(value->toInt());
+      if (role == ArgumentUse::kGroup)
+        call.group = tracewick::object_in<torch::CustomClassHolder>(*value);
       ++value;
     }
     if (inputs.are_fake || outputs.are_fake) return 0;
@@ -143,7 +146,7 @@ class Observer final : public c10::OperatorKernel {
 
   tw_collective_kind kind_;
   bool blocks_;
-  std::vector<Role> roles_;
+  std::vector<ArgumentUse> roles_;
 };
 
 struct Piece final : at::ObserverContext {

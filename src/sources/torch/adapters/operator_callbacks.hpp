@@ -144,17 +144,17 @@ class Callbacks {
     if (range->step_start != 0) tw_profiler_step(range->step, range->step_start);
   }
 
-  static void rehearse_nothing() {}
+  static void calibrate_nothing() {}
   static bool enter_plainly(const Call& call) {
     return tw_enter(operator_names[call.name()], &call);
   }
 
-  template <bool (*kEnter)(const Call&) = enter_plainly, void (*kRehearse)() = rehearse_nothing>
+  template <bool (*kEnter)(const Call&) = enter_plainly, void (*kCalibrate)() = calibrate_nothing>
   static std::unique_ptr<Context> begin_operator(const Call& call) {
     if (call.isAsync()) return begin_range(call);
     if (is_turn_to_time()) {
       last_callback_ticks.store(tw_time_callback(enter<kEnter>, &call), std::memory_order_relaxed);
-      if (tw_wants_rehearsal(TW_OPERATOR)) kRehearse();
+      if (tw_wants_calibration(TW_OPERATOR)) kCalibrate();
     } else {
       enter<kEnter>(&call);
     }

@@ -112,13 +112,13 @@ bool enter_with_inputs(const at::RecordFunction& call) {
 }
 
 /// Times RecordFunction and our callbacks together, since the first runs only for the second.
-void rehearse() {
+void calibrate() {
   using tracewick::operators::kOperatorsForOneTimed;
   constexpr unsigned kWarmUp = 15;
   const auto callbacks = at::getStepCallbacksUnlessEmpty(at::RecordScope::FUNCTION);
   if (!callbacks || callbacks->callbacks_.size() != 1) return;  // Another observer would see it.
   const auto run = [](void* ticks) {
-    static const auto& schema = *new c10::FunctionSchema("aten::rehearsal", "", {}, {});
+    static const auto& schema = *new c10::FunctionSchema("aten::calibration", "", {}, {});
     std::uint64_t start = 0;
     for (unsigned count = 0; count < kOperatorsForOneTimed; ++count) {
       if (count == kWarmUp) start = tw_ticks();
@@ -128,15 +128,16 @@ void rehearse() {
         static_cast<double>(tw_ticks() - start) / (kOperatorsForOneTimed - kWarmUp);
   };
   double ticks = 0;
-  tw_rehearse(run, &ticks, kOperatorsForOneTimed);
-  tw_note_rehearsed_operator(ticks, static_cast<double>(tracewick::operators::last_callback_ticks));
+  tw_calibrate(run, &ticks, kOperatorsForOneTimed);
+  tw_note_calibrated_operator(ticks,
+                              static_cast<double>(tracewick::operators::last_callback_ticks));
 }
 
 at::CallbackHandle attach_operators(bool with_shapes) {
   using at::RecordScope;
   // Not decided by `call.needsInputs()`, which is also true when another observer wants them.
   const auto begin = with_shapes ? Callbacks::begin_operator<enter_with_inputs>
-                                 : Callbacks::begin_operator<enter, rehearse>;
+                                 : Callbacks::begin_operator<enter, calibrate>;
   return at::addGlobalCallback(at::RecordFunctionCallback(begin, Callbacks::end_operator)
                                    .needsInputs(with_shapes)
                                    .scopes({RecordScope::FUNCTION, RecordScope::BACKWARD_FUNCTION,
@@ -174,8 +175,8 @@ extern "C" [[gnu::visibility("default")]] void tracewick_attach(bool shapes) {
   always_has_shapes = shapes;
   range_handle = attach_ranges();
   switch_operators(true, false);
-  constexpr int kFirstRehearsals = 8;
-  for (int count = 0; count < kFirstRehearsals; ++count) rehearse();
+  constexpr int kFirstCalibrations = 8;
+  for (int count = 0; count < kFirstCalibrations; ++count) calibrate();
   tw_set_operator_switch(switch_operators);
   tw_set_range_switch(switch_ranges);
   tw_set_allocation_switch(false, tracewick::FollowedAllocator::turn);

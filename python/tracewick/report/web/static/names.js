@@ -34,6 +34,7 @@ const LOOKS = {
   request: ["Request", 20, 24, 60],
   engine_step: ["Engine step", 170, 60, 45],
   step: ["Step", 220, 0, 10],
+  failure: ["Uncaught exception", 2, 0, 90],
   steps: ["From the history", 220, 0, 10],
 };
 const LIBRARY = /-packages\/|\/lib\/python|^<|^torch\/|^[^/]*$|^nn\./;

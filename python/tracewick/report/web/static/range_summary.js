@@ -75,12 +75,14 @@ export class RangeSummary {
 
   /** @private @param {Contents} contents @param {string} title */
   draw({ totals, totalCount, stacks }, title) {
-    const rows = totals
+    const listed = totals.filter(({ name }) => this.timeline.showsWrappers || !nameOf(name).wrapper);
+    const total = totalCount - (totals.length - listed.length);
+    const rows = listed
       .sort((a, b) => (b.self_ns ?? -1) - (a.self_ns ?? -1))
       .map(({ name, calls, total_ns, self_ns }) => rowOfName(name, [calls, total_ns, self_ns]));
     const columns = ["name", "count", "total_ns", "self_ns", "kind", "file", "line"];
     const table = new Tables(
-      [{ name: "in_the_range", columns, moments: [], rows, total: totalCount }],
+      [{ name: "in_the_range", columns, moments: [], rows, total }],
       this.actions,
     );
     table.title.textContent = title;
