@@ -20,22 +20,22 @@ namespace tracewick::readers {
 struct FoundFile {
   enum class Kind : std::uint8_t {
     kRecording,
-    kGiven,     ///< An import that was named itself, or a folder that cannot be listed.
-    kImport,    ///< One found in a folder.
-    kDoubtful,  ///< Named like a trace, but not recognised. It counts if a real one has its name.
+    kGiven,     ///< An import that the user named, or a folder that cannot be listed.
+    kImport,    ///< An import that was found in a folder.
+    kDoubtful,  ///< Not recognised. It is kept if its name has the pattern of a real trace's.
   };
   std::string path;
   Kind kind = Kind::kImport;
   Content content = Content::kOther;
-  std::uint32_t argument = 0;  ///< The position of the path that led to it.
+  std::uint32_t argument = 0;  ///< Which of the user's paths led to this file.
   std::uint64_t bytes = 0;
   /// Tells apart the files that different sites have under one path.
   std::uint64_t fingerprint = 0;
   wick::Listing listing;
-  Origin origin;                 ///< Needed only until it is arranged.
-  std::uint32_t duplicates = 0;  ///< Files that were left out for it, which the user is told.
-  std::optional<std::int64_t> first_rank;  ///< Of a database whose processes state none.
-  std::vector<std::uint32_t> sites;        ///< Those that have it, once it is arranged.
+  Origin origin;                           ///< Cleared by `arrange`.
+  std::uint32_t duplicates = 0;            ///< How many copies of this file were left out.
+  std::optional<std::int64_t> first_rank;  ///< For a database that states no ranks.
+  std::vector<std::uint32_t> sites;        ///< The sites that have this file. `arrange` sets it.
 
   [[nodiscard]] trace::PartSource source(wick::Depth depth = wick::Depth::kWhole) const;
   TRACEWICK_FIELDS(path, kind, content, argument, bytes, fingerprint, listing, origin, duplicates,
@@ -50,12 +50,12 @@ struct Survey {
 };
 
 Survey survey(std::span<const std::filesystem::path> paths);
-/// For a survey that is to be arranged with others.
+/// Prepares a survey to be arranged together with those of other sites.
 void add_fingerprints(Survey& survey);
 
-/// Each file once, in the order of the trace's parts, which does not depend on how they are spread
-/// over sites. Throws `FileError` for a path that yields nothing anywhere, and for a folder of
-/// separate runs.
+/// Returns each file once, in the order of the trace's parts. That order does not depend on which
+/// site has which file. Throws `FileError` for a path that yields nothing anywhere, and for a
+/// folder of separate runs.
 std::vector<FoundFile> arrange(std::span<const std::filesystem::path> paths,
                                std::vector<Survey> sites);
 

@@ -19,7 +19,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A recording holds all that another tool saw of its process, and a source all of its export.
+/// How complete a file is, best first. A recording holds all that another tool saw of its process,
+/// and an export holds no more than its source.
 enum class Fullness : std::uint8_t { kRecording, kImport, kExport, kUnusable };
 
 Fullness fullness_of(const FoundFile& file) {
@@ -28,13 +29,13 @@ Fullness fullness_of(const FoundFile& file) {
   return can_be_imported(file.content) ? Fullness::kImport : Fullness::kUnusable;
 }
 
-/// Among copies: the finished, the quicker to read, and then the longest.
+/// Sort key for copies. It prefers a finished file, then an uncompressed one, then the longest.
 auto preference_of(const FoundFile* file) {
   return std::tuple(fullness_of(*file), file->origin.processes.empty(), !file->listing.ended,
                     unpacked_name(file->path) != file->path, ~file->bytes);
 }
 
-/// Equal for copies, also if one was taken while the file grew. Empty if it is not known.
+/// A key that is equal for copies, even if one was made while the file grew. Empty if unknown.
 std::string identity_of(const FoundFile& file) {
   const wick::Listing& header = file.listing;
   if (header.usable) {
@@ -48,7 +49,7 @@ std::string identity_of(const FoundFile& file) {
   return fmt::format("{} {}", origin.digest, rank.value_or(-1));
 }
 
-/// Whether `file` adds nothing to `kept`, which has one of its processes and is no less full.
+/// Whether `file` adds nothing to `kept`. They share a process, and `kept` is at least as complete.
 bool repeats(const FoundFile& file, const FoundFile& kept) {
   const bool is_beside = kept.argument == file.argument;
   if (is_beside && fullness_of(kept) != fullness_of(file)) return true;
@@ -98,7 +99,8 @@ class KeptFiles {
     return nullptr;
   }
 
-  /// Throws if it repeats only some of its processes, so that it can neither count nor be dropped.
+  /// The kept file that an export was made from. Throws if the export repeats only some of its
+  /// processes, since it can then be neither kept nor dropped.
   FoundFile* source_of_export(const FoundFile& file) {
     FoundFile* source = nullptr;
     bool has_others = false;
@@ -107,7 +109,7 @@ class KeptFiles {
       if (holder != nullptr) source = holder;
       has_others = has_others || holder == nullptr;
     }
-    // A recording's helpers may have been pruned since the export.
+    // A recording's worker processes may have been pruned since the export.
     if (source != nullptr && has_others && !source->listing.usable) {
       throw trace::FileError(file.path,
                              "repeats some processes of " + source->path + " and has others",
@@ -148,7 +150,7 @@ void drop_duplicates(std::vector<FoundFile>& files) {
       continue;
     }
     dropped.insert(file);
-    // Nobody expects `x.json.gz` to count beside `x.json`.
+    // Dropping `x.json.gz` beside `x.json` surprises nobody, so it is not reported.
     if (unpacked_name(file->path) != unpacked_name(original->path)) ++original->duplicates;
   }
   std::vector<FoundFile> rest;

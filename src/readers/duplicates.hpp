@@ -7,10 +7,10 @@
 
 namespace tracewick::readers {
 
-/// Without the endings that compressors and archivers add, such as `.gz` and `.tar.zst`.
+/// The path without the endings of compressors and archivers, such as `.gz` and `.tar.zst`.
 std::filesystem::path unpacked_name(std::filesystem::path path);
 
-/// Of the files that hold the same events, keeps the best, and counts the others in it.
+/// Keeps the best of the files that hold the same events, and counts the rest in its `duplicates`.
 void drop_duplicates(std::vector<FoundFile>& files);
 
 }  // namespace tracewick::readers

@@ -75,7 +75,7 @@ bool is_chrome(json::Stream& stream) {
   }
 }
 
-/// Takes the document's one value with `read_value`, and counts a file that ends before it does.
+/// Reads the top-level value with `read_value`. A file that ends early is counted as cut off.
 void read_document(json::Stream& stream, trace::Losses& losses,
                    const std::function<void()>& read_value) {
   try {
@@ -128,14 +128,14 @@ std::unique_ptr<trace::Part> read_dump(json::Stream& stream, const ImportOptions
 struct Format {
   std::string_view name;
   Content content;
-  bool (*sniff)(json::Stream&);  ///< It sees what is inside any gzip.
+  bool (*sniff)(json::Stream&);  ///< Gets the decompressed bytes of a gzipped file.
   /// Null for archives, and for recordings, which `FoundFile::source` opens together.
   std::unique_ptr<trace::Part> (*open)(json::Stream&, const ImportOptions&);
   const char* conversion = nullptr;  ///< For a format that is not read.
 };
 
-/// The first that recognises a file has it. The last also gets a file that none recognises, and
-/// says what is wrong with it. Only its sniffer may take anything from the stream.
+/// The first format that recognises a file reads it. A file that none recognises goes to the last
+/// reader, which says what is wrong with it. Only the last sniffer may consume input.
 constexpr auto kFormats = std::to_array<Format>({
     {"tracewick", Content::kRecording,
      [](auto& in) { return begins_with(in, {format::kMagic.data(), format::kMagic.size()}); }},

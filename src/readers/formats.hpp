@@ -16,11 +16,11 @@ namespace tracewick::readers {
 struct ImportOptions {
   json::Batching batching;
   std::size_t row_memory_bytes = imported::kRowMemoryBytes;
-  std::filesystem::path path;           ///< If there is one. A plain database is read in place.
-  trace::Progress* progress = nullptr;  ///< For what is read in place.
-  // Only these change the result.
-  std::string file_name;                   ///< It may tell a rank.
-  std::optional<std::int64_t> first_rank;  ///< For a database's processes, if they state none.
+  std::filesystem::path path;           ///< Optional. A plain database is read in place.
+  trace::Progress* progress = nullptr;  ///< For a database that is read in place.
+  // Only the options below can change the result.
+  std::string file_name;                   ///< May contain the rank.
+  std::optional<std::int64_t> first_rank;  ///< For a database that states no ranks.
 };
 
 enum class Content : std::uint8_t {
@@ -32,13 +32,13 @@ enum class Content : std::uint8_t {
   kDatabase,    ///< Nsight Systems' export.
   kTimeline,    ///< Another tool's events.
   kCompileLog,  ///< Compilations without a timeline.
-  kExport,      ///< Our own, as Chrome JSON.
+  kExport,      ///< Our own export, as Chrome JSON.
   kDump,        ///< One rank's latest collectives, from torch's Flight Recorder.
-  kSnapshot,    ///< Of the memory that torch's allocator holds.
-  kPickle,      ///< Any other.
+  kSnapshot,    ///< A memory snapshot of torch's allocator.
+  kPickle,      ///< Any other pickle.
 };
 
-/// A file of events or of a compiler's log, which tells of its origin.
+/// Whether the file holds events or a compiler's log, so that an `Origin` can be read from it.
 constexpr bool is_import(Content content) {
   return content == Content::kTimeline || content == Content::kCompileLog ||
          content == Content::kExport || content == Content::kDatabase;
@@ -48,7 +48,7 @@ constexpr bool can_be_imported(Content content) {
   return is_import(content) || content == Content::kDump || content == Content::kSnapshot;
 }
 
-/// What a file is meant to be, be it usable or not. It uses up a pipe.
+/// Recognises a file's format, even if the file is unusable. It consumes a pipe's data.
 Content content_of(const std::filesystem::path& file);
 
 /// Reads any format but our own recordings, plain or gzipped. Throws `json::BadInput`.

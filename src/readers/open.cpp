@@ -43,7 +43,7 @@ std::string natural_key(const fs::path& path) {
   return key;
 }
 
-/// The path with one `#` for each number: the same for the files of all ranks, however packed.
+/// The path with `#` for each number and no `.gz` or the like. It is equal for all ranks' files.
 std::string pattern_of(const std::string& path) {
   std::string pattern;
   for (const char letter : unpacked_name(path).string()) {
@@ -82,13 +82,13 @@ bool is_named_as_recording(const fs::path& file) {
 std::optional<Kind> kind_in_folder(const fs::path& file, Content content, bool is_trace_folder) {
   if (content == Content::kRecording) return Kind::kRecording;
   if (can_be_imported(content)) return Kind::kImport;
-  // One that is named like a dump gets its refusal. Checkpoints and data sets are passed over.
+  // A pickle that is named like a dump gets an error. Checkpoints and data sets are ignored.
   if (content == Content::kPickle) {
     const std::string name = unpacked_name(file).filename();
     return std::isdigit(static_cast<unsigned char>(name.back())) != 0 ? Kind::kImport
                                                                       : Kind::kDoubtful;
   }
-  // Where the content cannot be seen, the name has to do.
+  // The content was not recognised, so decide by the name.
   if (is_named_as_recording(file)) {
     if (content == Content::kArchive) return Kind::kImport;
     // A process killed in its first instant leaves a file with our name but no header yet.
@@ -105,7 +105,7 @@ std::optional<Kind> kind_in_folder(const fs::path& file, Content content, bool i
   return std::nullopt;
 }
 
-/// What cannot be looked into is kept as a file, so that opening it says what is wrong.
+/// Finds trace files. An unreadable file or folder is kept, so that opening it reports the cause.
 class Finder {
  public:
   void add(const fs::path& path) {
@@ -118,7 +118,7 @@ class Finder {
       const Content content = fs::is_regular_file(status) ? content_of(path) : Content::kOther;
       keep(path, content == Content::kRecording ? Kind::kRecording : Kind::kGiven, content);
     } else if (const std::size_t known = found.files.size(); !search(path, 0)) {
-      // The refusal of another profiler's file says more than that there is no trace.
+      // An error about another profiler's format is more useful than "no trace found".
       const auto files = std::span(found.files).subspan(known);
       const auto unread = std::ranges::find(files, Content::kUnread, &FoundFile::content);
       if (unread != files.end()) unread->kind = Kind::kGiven;
@@ -148,7 +148,7 @@ class Finder {
     for (std::size_t at = 0; at < contents.size(); ++at) {
       const fs::path& file = entries->files[at];
       std::optional<Kind> kind = kind_in_folder(file, contents[at], is_trace_folder);
-      // It gets an error if it is named like them, so that its rank is not blamed in silence.
+      // A file named like the dumps gets an error, or its rank would be blamed for having none.
       if (!kind && has_dumps) kind = Kind::kDoubtful;
       if (kind) keep(file, *kind, contents[at], job);
       has_any = has_any || (kind && kind != Kind::kDoubtful);
@@ -181,18 +181,18 @@ class Finder {
     kept.listing.job = job;
   }
 
-  std::map<std::pair<dev_t, ino_t>, std::size_t> seen_;  // Each one's place in `found.files`.
+  std::map<std::pair<dev_t, ino_t>, std::size_t> seen_;  // Positions in `found.files`.
 };
 
-/// Reads the start of each import. Ranks tell which files belong together; without them it takes
-/// their times, for which small files are read to the end.
+/// Reads the start of each import. Ranks show which files belong together. Without ranks the files'
+/// times are compared, and for that small files are read to the end.
 void add_origins(std::vector<FoundFile>& files) {
   const auto for_each_import = [&files](const auto& visit) {
     trace::parallel_for(files.size(), trace::available_threads(), [&](std::size_t index) {
       if (is_import(files[index].content)) visit(files[index]);
     });
   };
-  // A dump is read whole or not at all. Its name shows if a folder has two of one rank.
+  // A dump cannot be read in part, so its rank comes from its name. That reveals repeated ranks.
   for (FoundFile& file : files) {
     if (file.content != Content::kDump) continue;
     if (const auto rank = flight::rank_in_name(fs::path(file.path).filename().string()))
@@ -214,7 +214,7 @@ void add_origins(std::vector<FoundFile>& files) {
     if (file.origin.is_whole || file.content == Content::kDatabase || file.bytes > kSmallFileBytes)
       return;
     Origin fuller = origin_of(file.path, Sample::kAllOfASmallFile);
-    fuller.digest = file.origin.digest;  // So that it compares with a larger copy's.
+    fuller.digest = file.origin.digest;  // A larger copy's digest also covers only its start.
     if (!fuller.processes.empty()) file.origin = std::move(fuller);
   });
 }
@@ -245,7 +245,7 @@ void require_traces(std::span<const fs::path> paths, const std::vector<Survey>& 
   }
 }
 
-/// In the order of their paths. Of a recording's copies, only the longest count.
+/// Merges the sites' files, in path order. Among copies of a recording, the longest are kept.
 std::vector<FoundFile> distinct_files(std::vector<Survey> sites) {
   using Key = std::tuple<std::uint32_t, std::vector<std::string>, std::string, std::uint64_t>;
   std::map<Key, FoundFile> by_key;
@@ -265,7 +265,7 @@ std::vector<FoundFile> distinct_files(std::vector<Survey> sites) {
   return files;
 }
 
-/// What only the files of all sites together can show.
+/// Drops the files that are not part of the trace. This needs the files of all sites together.
 void drop_bystanders(std::vector<FoundFile>& files) {
   std::set<fs::path> recorded;
   for (const FoundFile& file : files) {
@@ -283,7 +283,7 @@ void drop_bystanders(std::vector<FoundFile>& files) {
     if (file.kind == Kind::kImport) patterns.insert(pattern_of(file.path));
     if (file.content == Content::kDump) dump_patterns.insert(pattern_of(file.path));
     if (file.kind != Kind::kDoubtful) names.insert(unpacked_name(file.path));
-    // So that a rank whose report was not exported is not missed in silence.
+    // Another rank's report that was never exported must get an error, and not go unnoticed.
     if (file.content == Content::kDatabase) {
       const fs::path report = unpacked_name(file.path).replace_extension(".nsys-rep");
       patterns.insert(pattern_of(report));
@@ -296,7 +296,7 @@ void drop_bystanders(std::vector<FoundFile>& files) {
     names.insert(folder);
   }
   std::erase_if(files, [&](const FoundFile& file) {
-    // Its rank could not write it, which tells the same as no file.
+    // An empty dump means that its rank could not write one, just as a missing dump does.
     if (file.bytes == 0 && dump_patterns.contains(pattern_of(file.path))) return true;
     return file.kind == Kind::kDoubtful &&
            (names.contains(unpacked_name(file.path)) || !patterns.contains(pattern_of(file.path)));

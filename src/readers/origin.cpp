@@ -13,11 +13,11 @@
 namespace tracewick::readers {
 namespace {
 
-/// More than the events that only name processes and threads, which may come first.
+/// Enough to get past the metadata events that name processes and threads, which may come first.
 constexpr std::size_t kSampledEvents = 512;
 constexpr std::size_t kMostSampledBytes = std::size_t{4} << 20U;
-/// Kineto's `baseTimeNanoseconds` is a multiple of this, three months, and may follow the events.
-/// Times are taken modulo it, so that they compare whether or not a sample reaches that far.
+/// Kineto's `baseTimeNanoseconds` is a multiple of this period (three months), and may come after
+/// the events. Times are taken modulo the period, so they compare even if a sample lacks the base.
 constexpr trace::Nanos kKinetoBasePeriod = trace::Nanos{7'889'238} * 1'000'000'000;
 
 struct Head {
@@ -25,7 +25,7 @@ struct Head {
   bool is_whole = false;
 };
 
-/// Cuts by events and not by bytes, so that white space does not change which are in it.
+/// The start of a file. It is cut after a number of events, so white space cannot change it.
 Head head_of(const std::filesystem::path& file, Sample sample) {
   constexpr std::size_t kPieceBytes = std::size_t{64} << 10U;
   constexpr std::string_view kTimeKey = "\"ts\"";
@@ -118,7 +118,7 @@ Origin origin_of(const std::filesystem::path& file, Sample sample) {
                    start + std::clamp<trace::Nanos>(origin.time.length(), 0, kKinetoBasePeriod)};
     return origin;
   } catch (const json::BadInput&) {
-    return {};  // Reading it in earnest will say why.
+    return {};  // Reading the whole file will report the error.
   }
 }
 

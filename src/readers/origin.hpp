@@ -11,22 +11,23 @@
 
 namespace tracewick::readers {
 
-/// Who wrote a file and when, as far as its start tells. It is empty if that cannot be read.
+/// Which processes wrote a file and when, judged from the file's start. Empty if it is unreadable.
 struct Origin {
   struct Process {
     std::int64_t pid = 0;
     std::optional<std::int64_t> rank;
     std::string host;
-    /// The lowest and highest id of its launches, where the whole file was read. They rise all its
-    /// life.
+    /// The range of its launches' correlation ids, if the whole file was read. These ids rise
+    /// throughout a process's life.
     trace::Interval launch_ids;
 
-    /// What only one of the two knows does not count against it.
+    /// Whether the two can be one process. A rank or host is compared only if both have one.
     [[nodiscard]] bool may_be(const Process& other) const {
       return pid == other.pid && (!rank || !other.rank || rank == other.rank) &&
              (host.empty() || other.host.empty() || host == other.host);
     }
-    /// In containers, the processes of separate runs have equal pids.
+    /// Whether `other` can be this process in another profiling window. In containers, separate
+    /// runs have equal pids, but then their launch ids overlap.
     [[nodiscard]] bool may_be_in_another_window(const Process& other) const {
       return may_be(other) && launch_ids.shared_with(other.launch_ids) <= 0;
     }
@@ -36,7 +37,7 @@ struct Origin {
   std::vector<Process> processes;
   trace::Interval time;
   bool is_whole = false;      ///< `time` covers the whole file.
-  std::uint64_t digest = 0;   ///< Of the events read, however they are spelled and packed.
+  std::uint64_t digest = 0;   ///< A hash of the events read. Spacing and gzip do not affect it.
   bool trains_alone = false;  ///< It has steps, but neither a rank nor collectives.
   TRACEWICK_FIELDS(processes, time, is_whole, digest, trains_alone)
 };

@@ -12,7 +12,7 @@
 
 namespace tracewick::readers {
 
-/// Throws `BadInput`, with `what` it is and the `fix`, if it has more than `most_bytes`.
+/// Reads the rest of the stream. Beyond `most_bytes` it throws `BadInput`, using `what` and `fix`.
 inline std::string read_whole(json::Stream& stream, std::size_t most_bytes, const char* what,
                               const char* fix) {
   std::string bytes;

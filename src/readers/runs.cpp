@@ -22,16 +22,15 @@ namespace fs = std::filesystem;
 constexpr trace::Nanos kSecond = 1'000'000'000;
 /// The nodes of a job start their launchers within this time of each other.
 constexpr trace::Nanos kLaunchSpread = 300 * kSecond;
-/// How far a large file is taken to reach beyond its sample, at each end. The processes of a job
-/// begin profiling closer together than twice this; saving a large file and starting anew is
-/// slower.
+/// A large file is assumed to extend this far beyond its sample, at each end. A job's processes
+/// begin profiling within twice this time, whereas saving a large file and restarting takes longer.
 constexpr trace::Nanos kUnsampledReach = 5 * kSecond;
 constexpr std::size_t kMostRunsNamed = 5;
 
-/// What is known to be of one run: an imported file, or the recordings in one folder.
+/// Files known to belong to one run: one imported file, or the recordings in one folder.
 struct Piece {
   fs::path path;
-  const FoundFile* first = nullptr;  ///< The file; of recordings, the earliest.
+  const FoundFile* first = nullptr;  ///< The imported file, or the earliest recording.
   std::set<std::int64_t> ranks;
   std::set<std::string> hosts;
 
@@ -76,12 +75,13 @@ bool share_a_process(const Origin& one, const Origin& other) {
 bool may_share_rank(const Piece& one, const Piece& other, std::int64_t rank) {
   if (one.is_recorded() != other.is_recorded()) return false;
   if (one.is_recorded()) {
-    // A restart may move a rank to another node, and a helper may take its node's number for one.
+    // A restart may move a rank to another node, and a worker process may mistake its node's number
+    // for a rank.
     const std::uint64_t job = one.first->listing.job;
     const bool is_same_job = job != 0 && job == other.first->listing.job;
     return !share_a_host(one, other) && (is_same_job || (rank != 0 && one.ranks != other.ranks));
   }
-  // A profiler's windows follow each other, but for some work that spills over.
+  // A profiler's windows follow each other. Only some work spills over into the next one.
   const Origin& left = one.first->origin;
   const Origin& right = other.first->origin;
   const trace::Nanos shorter = std::min(left.time.length(), right.time.length());
@@ -145,7 +145,7 @@ class Runs {
     }
   }
 
-  /// A node whose launcher started with the others, but whose ranks never did.
+  /// Joins a node whose launcher started with the others, but whose ranks never started.
   void join_idle_nodes() {
     for (const Piece& idle : pieces_) {
       if (!idle.is_recorded() || !idle.ranks.empty()) continue;
@@ -160,7 +160,7 @@ class Runs {
     }
   }
 
-  /// The imported files of one process.
+  /// Joins the imported files that are profiling windows of one process.
   void join_windows() {
     std::map<std::int64_t, std::vector<std::pair<const Origin::Process*, const Piece*>>> by_pid;
     for (const Piece& piece : pieces_) {
@@ -179,7 +179,7 @@ class Runs {
     }
   }
 
-  /// Imported files whose times overlap, unless each trains by itself, as the runs of a sweep do.
+  /// Joins imported files whose times overlap, unless each trains alone, as the runs of a sweep do.
   void join_simultaneous() {
     std::multimap<trace::Nanos, std::pair<trace::Nanos, const Piece*>> by_start;
     for (const Piece& piece : pieces_) {
@@ -209,7 +209,7 @@ class Runs {
   std::vector<std::size_t> leaders_;
 };
 
-/// `runs` has one piece of each.
+/// Throws if there are several runs. `runs` has one piece of each run.
 void refuse_several(const fs::path& folder, const std::string& finding, const Pieces& runs) {
   if (runs.size() < 2) return;
   std::string names;
@@ -223,7 +223,7 @@ void refuse_several(const fs::path& folder, const std::string& finding, const Pi
                          "name each of its files or folders, as a shell's * does");
 }
 
-/// The files of a job's hosts may be copied into one folder, but not a host's repeated run.
+/// One folder may hold the files of several hosts of a job, but not two runs on the same host.
 void refuse_repeats(const fs::path& folder, std::span<const FoundFile> files) {
   std::vector<Piece> pieces = pieces_of(files, true);
   std::erase_if(pieces, [](const Piece& piece) { return piece.first->listing.folder_made == 0; });
@@ -281,7 +281,8 @@ void number_databases(std::span<FoundFile> files) {
     next = std::max(next, highest + 1);
     if (file.content == Content::kDatabase && highest < 0) unranked.push_back(&file);
   }
-  // Each capture range of one session makes a file. Containers have equal pids, but at one time.
+  // Each capture range of a session makes a file with the same pids. Processes in separate
+  // containers also share pids, but their times overlap.
   using Windows = std::vector<const FoundFile*>;
   std::map<std::vector<std::int64_t>, std::vector<Windows>> sessions_by_pids;
   for (FoundFile* const file : unranked) {
@@ -299,7 +300,7 @@ void number_databases(std::span<FoundFile> files) {
       own->push_back(file);
       continue;
     }
-    // One that cannot be read still takes a number.
+    // An unreadable database still uses up one rank.
     file->first_rank = std::exchange(next, next + std::max<std::int64_t>(1, std::ssize(pids)));
     if (!pids.empty()) sessions.push_back({file});
   }

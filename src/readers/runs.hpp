@@ -11,7 +11,7 @@ namespace tracewick::readers {
 /// docs/importing.md gives the rules.
 void require_one_run(const std::filesystem::path& folder, std::span<const FoundFile> files);
 
-/// Sets `first_rank`, so that the processes of Nsight's exports count on from file to file.
+/// Sets `first_rank`, so that guessed ranks continue from one Nsight export to the next.
 void number_databases(std::span<FoundFile> files);
 
 }  // namespace tracewick::readers

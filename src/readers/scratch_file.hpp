@@ -7,7 +7,7 @@
 
 namespace tracewick::readers {
 
-/// A file in `$TMPDIR` that loses its name before it holds anything. Throws `json::BadInput`.
+/// A file in `$TMPDIR` that is unlinked before anything is written. Throws `json::BadInput`.
 class ScratchFile {
  public:
   /// `use_name` is for a library that can only open a file by its name.

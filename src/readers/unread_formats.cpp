@@ -26,7 +26,7 @@ std::optional<std::uint64_t> take_varint(std::string_view& bytes) {
 struct ProtobufField {
   std::uint64_t number = 0;
   bool is_varint = false;
-  std::string_view content;  ///< As much of it as there is.
+  std::string_view content;  ///< May be cut short by the end of the sample.
 };
 
 std::optional<ProtobufField> take_field(std::string_view& bytes) {
@@ -43,11 +43,11 @@ std::optional<ProtobufField> take_field(std::string_view& bytes) {
   return ProtobufField{tag / 8, type == kVarint, content};
 }
 
-/// Whether the file is a list of messages in field 1, and one of the first has such a field.
+/// Whether the file repeats a message in field 1, and an early message has a `wanted` field.
 template <typename Wanted>
 bool lists_message_with(json::Stream& stream, Wanted wanted) {
   std::string_view head = stream.ahead(kSniffedBytes);
-  // Text can begin with the same byte, a line feed, but has none as low as these.
+  // Field 1's tag is a line feed, which can also begin a text. But text has no bytes below a tab.
   const auto is_binary = [](char byte) { return byte >= 0 && byte < '\t'; };
   if (!head.starts_with('\n') || std::ranges::none_of(head, is_binary)) return false;
   for (auto entry = take_field(head); entry && entry->number == 1; entry = take_field(head)) {
@@ -72,9 +72,9 @@ bool is_rocpd(json::Stream& stream) {
 }
 
 bool is_xplane(json::Stream& stream) {
-  constexpr std::uint64_t kNameOfPraw_track = 2;
+  constexpr std::uint64_t kNameOfPlane = 2;
   return lists_message_with(stream, [](const ProtobufField& field) {
-    return field.number == kNameOfPraw_track &&
+    return field.number == kNameOfPlane &&
            (field.content.starts_with("/host:") || field.content.starts_with("/device:"));
   });
 }

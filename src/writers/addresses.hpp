@@ -31,7 +31,7 @@ struct Address {
 struct Addresses {
   std::int64_t pid = 0;
   std::vector<Address> tracks;          ///< In the order of the process's tracks.
-  std::map<std::int64_t, IdPool> tids;  ///< By pid, for further lanes.
+  std::map<std::int64_t, IdPool> tids;  ///< By pid. Extra lanes take their tids from here.
 };
 
 /// One for each excerpt. Equal pids from different files or hosts are told apart.

@@ -14,7 +14,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
-/// More would only wait for the one thread that fills the blocks.
+/// More threads would only wait for the one thread that fills the blocks.
 constexpr unsigned kMostThreads = 16;
 constexpr std::string_view kGzipHeader = "\x1f\x8b\x08\0\0\0\0\0\x04\x03"sv;
 constexpr std::string_view kEmptyLastBlock = "\x03\0"sv;
@@ -23,10 +23,11 @@ const Bytef* bytes_of(const std::string& text) {
   return reinterpret_cast<const Bytef*>(text.data());
 }
 
-/// A whole zlib stream, or else a piece of raw deflate that another may follow.
+/// Returns a complete zlib stream if `whole`, or else raw deflate data that more can follow.
 std::string deflated(const std::string& block, bool whole) {
+  constexpr int kMemoryLevel = 8;  // zlib's default.
   z_stream stream{};
-  if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, whole ? MAX_WBITS : -MAX_WBITS, 8,
+  if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, whole ? MAX_WBITS : -MAX_WBITS, kMemoryLevel,
                    Z_DEFAULT_STRATEGY) != Z_OK) {
     throw std::bad_alloc();
   }

@@ -33,7 +33,8 @@ class BlockStream {
 
   struct Packed {
     std::string bytes;
-    std::uint32_t checksum = 0;  // Both of the block before packing, for gzip's trailer.
+    // gzip's trailer needs the checksum and length of the block before packing.
+    std::uint32_t checksum = 0;
     std::size_t length = 0;
   };
 

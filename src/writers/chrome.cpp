@@ -20,7 +20,7 @@ namespace {
 using trace::Nanos;
 using trace::Slice;
 
-/// `prefix`, then microseconds with three decimals: exact, and short enough for a double.
+/// Appends `prefix`, then microseconds with three decimals. That is exact, and fits a double.
 void append_time(std::string& out, std::string_view prefix, Nanos time) {
   std::array<char, 48> text;
   char* end = std::ranges::copy(prefix, text.data()).out;
@@ -125,8 +125,8 @@ class ChromeTimeline final : public Timeline {
   struct DetailText {
     bool ready = false;
     std::string arguments;
-    std::string off_stream;  // `stream` and `device`, which a stream gives by itself.
-    std::string unlinked;    // Likewise `correlation` and a link.
+    std::string off_stream;  // `stream` and `device`, for slices that are not on a stream.
+    std::string unlinked;    // `correlation`, for slices whose link does not give one.
   };
 
   void begin_event(std::string_view text) {
@@ -174,7 +174,7 @@ class ChromeTimeline final : public Timeline {
     }
     const DetailText& detail = detail_text(slice.detail);
     out_ += R"(,"args":{)";
-    // Kineto's readers take whatever has a stream for work.
+    // Tools that read Kineto's traces treat any event with a `stream` as GPU work.
     if (part_->names.category(slice.name) != trace::Category::kDeviceAnnotation)
       out_ += of_lane.stream;
     out_ += of_lane.home;

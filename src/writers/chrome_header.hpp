@@ -13,7 +13,7 @@ namespace tracewick::writers {
 /// events cannot carry; docs/exporting.md specifies it.
 std::string chrome_header(const Selection& selection, std::span<const Addresses> addresses);
 
-/// One more such member, if there are collectives. It is apart because it can be very long.
+/// Writes `tracewickCollectives`, if there are any. It is streamed because it can be very long.
 void write_collectives(const Selection& selection, BlockStream& stream);
 /// The same for the histories that the recorder kept.
 void write_histories(const Selection& selection, BlockStream& stream);

@@ -15,7 +15,7 @@ using trace::ranks::Call;
 using trace::ranks::kUnknown;
 using trace::ranks::Ref;
 
-/// Beyond the ids of arrows from launches.
+/// The first arrow id for collectives, above all ids of arrows from launches.
 constexpr std::uint64_t kFirstArrow = std::uint64_t{1} << 40U;
 
 /// The part of the call that the excerpt shows.

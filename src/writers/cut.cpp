@@ -60,7 +60,8 @@ void keep_ranks(const Cut& cut, std::vector<Excerpt>& excerpts, const Path& outp
   if (excerpts.empty()) refuse(output, "rank", present);
 }
 
-/// A process without those steps, such as a loader's worker, keeps the time of all that have them.
+/// A process without those steps, such as a loader's worker, keeps the time that they span in all
+/// other processes.
 void keep_steps(Numbers wanted, std::vector<Excerpt>& excerpts, const Path& output) {
   std::set<std::int64_t> present;
   std::optional<Interval> all;

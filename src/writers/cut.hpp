@@ -10,7 +10,7 @@
 
 namespace tracewick::writers {
 
-/// The first and the last, both included.
+/// An inclusive range of steps or ranks.
 using Numbers = std::pair<std::int64_t, std::int64_t>;
 
 /// What to keep of a trace. All the conditions given must hold.
@@ -29,7 +29,7 @@ struct Excerpt {
   std::size_t participant = 0;  ///< Its position among all processes of the trace.
   trace::Process process;       ///< Its time is within the window, and so is each of its steps.
   trace::Interval window = trace::kAllTime;
-  std::vector<trace::Step> drawn_steps;  ///< With those that cross the window's edges, clipped.
+  std::vector<trace::Step> drawn_steps;  ///< Includes steps clipped at the window's edges.
 
   /// Visits the track's slices in the window, clipped to it.
   template <typename Visit>

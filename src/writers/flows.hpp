@@ -19,8 +19,8 @@ struct Arrows {
   bool arrive = false;
 };
 
-/// Pairs one process's launches with their device work. Each piece of work gets an arrow of its
-/// own, since viewers chain slices that share one, and no arrow lacks an end.
+/// Pairs one process's launches with their device work. Each piece of work gets its own arrow,
+/// since viewers chain the slices that share an arrow. Every arrow has both ends.
 class Flows {
  public:
   /// `links` has one entry for each piece of device work.

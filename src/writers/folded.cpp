@@ -24,7 +24,7 @@ constexpr std::string_view kFirstLine = "tracewick;self time in nanoseconds 0\n"
 
 /// Each line repeats its callers, so the deep stacks of `import torch` alone would take 600 MiB.
 constexpr std::size_t kMostFoldedBytes = std::size_t{16} << 20U;
-/// A frame with more than one part in this many of all time always stays.
+/// A frame with more than 1/10,000 of the total time is never merged away.
 constexpr Nanos kNarrowestFrame = 10'000;
 constexpr std::string_view kSmallerCalls = "(smaller calls)";
 
@@ -103,7 +103,7 @@ class Stacks {
     Nanos self = 0;
   };
 
-  /// Its total time, or 0 if all fit.
+  /// The total time up to which stacks must be merged for the text to fit, or 0 if it all fits.
   [[nodiscard]] Nanos heaviest_that_does_not_fit(std::span<const Nanos> totals) const {
     std::vector<std::size_t> line_bytes(nodes_.size());
     std::vector<Id> by_time;
@@ -153,7 +153,7 @@ void fold_process(Selection& selection, const trace::Part& part, const Excerpt& 
     });
     sweep.finish();
   }
-  // Their totals have no stacks.
+  // Overwritten events have only totals by name, and no stacks.
   const Id overwritten = stacks.child(process, stacks.label("(overwritten events)"));
   for (const trace::EarlierTotals& earlier : excerpt.process.omissions.earlier) {
     if (takes_time(trace::TrackKind::kThread, part.names.category(earlier.name)))

@@ -11,7 +11,7 @@
 
 namespace tracewick::writers {
 
-/// More than JSON asks for, so that the file is safe to show on a terminal.
+/// Escapes more control characters than JSON requires, so that the file is safe on a terminal.
 inline std::string with_escaped_controls(std::string_view json) {
   return trace::replace_controls(
       json, [](char32_t point) { return fmt::format("\\u{:04x}", std::uint32_t{point}); });

@@ -1,7 +1,7 @@
 #pragma once
 
-// Viewers drop a slice that partly overlaps another, and take one that lies within another for its
-// child. Lanes are extra rows that spare a track both. Lane 0 is the track's own.
+// Viewers drop a slice that partly overlaps another, and draw a slice that lies within another as
+// its child. Lanes are extra rows that avoid both problems. Lane 0 is the track's own row.
 
 #include <array>
 #include <cstdint>
@@ -22,11 +22,11 @@ class FlatLanes {
   trace::FlatRows rows_;
 };
 
-/// For a thread. Where two slices partly overlap, a Python call gives way to an operator, and
-/// both to an annotation, so that an annotation stays around the operators it covers. Among
-/// equals the later one moves.
+/// Lanes for a thread. Where two slices partly overlap, a Python call moves aside for an operator,
+/// and both move for an annotation, so that an annotation stays around the operators it covers.
+/// Between slices of equal priority, the later one moves.
 ///
-/// The slice that gives way may have begun first, so `foresee` all slices, then `place` them.
+/// The slice that moves may have begun first, so `foresee` all slices, then `place` them.
 class ThreadLanes {
  public:
   void foresee(const trace::Slice& slice, trace::Category category);

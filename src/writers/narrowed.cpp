@@ -24,7 +24,7 @@ class NarrowedPart final : public trace::Part {
     for (trace::DetailId id = 0; id < whole_->details.size(); ++id) {
       details.intern(whole_->details[id]);
     }
-    // Narrowed anew, because the file of a live job may have gained tracks since the survey.
+    // Narrow the processes again, since a live job's file may have gained tracks since the survey.
     std::vector<Excerpt> excerpts;
     for (const auto& [position, window] : windows) {
       excerpts.push_back({.process = whole_->processes.at(position), .window = window});
@@ -52,7 +52,7 @@ class NarrowedPart final : public trace::Part {
   std::unordered_map<std::uint32_t, trace::Interval> by_track_;
 };
 
-/// For each part; none for one that is cut away.
+/// Returns the windows to keep of each part, or nothing for a part that is cut away.
 std::vector<std::optional<Windows>> survey(const trace::Trace& trace, const Cut& cut,
                                            const std::filesystem::path& output,
                                            trace::Progress& progress) {

@@ -5,7 +5,7 @@
 
 namespace tracewick::writers {
 
-/// A file that appears whole or not at all, and is its owner's alone. Every failure is a
+/// A file that appears whole or not at all, and that only its owner can read. Every failure is a
 /// `FileError`.
 class OutputFile {
  public:

@@ -27,7 +27,7 @@ ByThread by_thread(std::string_view category, const std::vector<TimedSpan>& all)
   return spans;
 }
 
-/// Without its time.
+/// The span that titles a compilation. The caller sets its time.
 Span heading_of(const Compilation& compilation) {
   Span span{"compilation", compilation.function.empty() ? "graph" : compilation.function};
   if (!compilation.id.empty()) span.name += fmt::format(" [{}]", compilation.id);

@@ -9,7 +9,7 @@
 
 namespace tracewick::writers {
 
-/// Drawn for the eye from a process's tables. It is no slice of any track.
+/// A bar that is drawn for viewers from a process's tables. It is not a slice of any track.
 struct Span {
   std::string_view category;
   std::string name;
@@ -26,8 +26,8 @@ struct OwnRow {
   std::vector<Span> spans;  ///< By start, and the enclosing one first.
 };
 
-/// The history and the steps, then named phases, imports and compilations with a row for each
-/// thread that has any.
+/// Rows for the history and the steps. Named phases, imports and compilations follow, with a row
+/// for each thread that has any.
 std::vector<OwnRow> own_rows(const Excerpt& excerpt);
 
 }  // namespace tracewick::writers

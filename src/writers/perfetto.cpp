@@ -173,7 +173,7 @@ class PerfettoTimeline final : public Timeline {
     return event_.clear().number(field::event::kType, type).number(field::event::kTrack, uuid);
   }
 
-  /// Ends what does not enclose `next`.
+  /// Ends the running slices that do not enclose `next`.
   void end_before(trace::Interval next, LaneState& state) {
     for (; !state.running.empty(); state.running.pop_back()) {
       const Running& top = state.running.back();
@@ -255,7 +255,7 @@ class PerfettoTimeline final : public Timeline {
   Nanos base_;
   std::uint64_t sequence_ = 1;  // Perfetto's own service has number 1.
   std::uint64_t last_uuid_ = 0;
-  Message event_, packet_, framed_, newly_interned_;  // Kept for their memory.
+  Message event_, packet_, framed_, newly_interned_;  // Reused to avoid allocations.
 
   const trace::Part* part_ = nullptr;
   std::vector<Message> names_;

@@ -32,7 +32,8 @@ inline constexpr Field kFunction = 3, kLine = 4;
 }  // namespace interned
 namespace track {
 inline constexpr Field kUuid = 1, kName = 2, kProcess = 3, kThread = 4, kParent = 5, kCounter = 8;
-inline constexpr Field kPid = 1, kTid = 2, kThreadName = 5, kProcessName = 6;  // In those two.
+// These are fields of the messages `kProcess` and `kThread`.
+inline constexpr Field kPid = 1, kTid = 2, kThreadName = 5, kProcessName = 6;
 }  // namespace track
 }  // namespace field
 

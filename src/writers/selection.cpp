@@ -12,7 +12,7 @@
 namespace tracewick::writers {
 namespace {
 
-/// About what a slice takes in our own files, the densest there are.
+/// The approximate size of a slice in our recordings, which are the densest input.
 constexpr std::uint64_t kBytesPerSlice = 16;
 
 /// The file of a live job may have gained tracks since the survey, and numbered them anew.

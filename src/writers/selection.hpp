@@ -19,11 +19,11 @@ class Selection {
             trace::Progress& progress);
 
   [[nodiscard]] std::span<const Excerpt> excerpts() const { return excerpts_; }
-  /// Of the whole trace, whatever the cut.
+  /// Covers the whole trace, whatever the cut.
   [[nodiscard]] const trace::ranks::Job& job() const { return job_; }
   /// The earliest time that is kept.
   [[nodiscard]] trace::Nanos start() const;
-  /// Of the parts that are kept. `for_each_part` adds what it finds on the way.
+  /// The losses of the parts that are kept. `for_each_part` adds those that it finds on the way.
   [[nodiscard]] trace::Losses losses() const;
 
   using Visit = std::function<void(const trace::Part&, std::span<const Excerpt>)>;

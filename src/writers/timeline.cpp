@@ -22,7 +22,7 @@ std::string name_of(const Track& track) {
   return fmt::format("{} {}", track.kind == TrackKind::kStream ? "stream" : "thread", track.tid);
 }
 
-/// These span a stream's work, and would push all of it out of the stream's own lane.
+/// Markers span a stream's work. In the stream's own lane they would push all of that work out.
 bool is_marker(Category category) {
   return category == Category::kDeviceAnnotation || category == Category::kDeviceSync;
 }
@@ -90,7 +90,7 @@ class ProcessDrawing {
     ThreadLanes thread_lanes;
     FlatLanes flat_lanes;
     FlatLanes marker_lanes;
-    // The lane numbers of each, since both grow as needed.
+    // These map the rows of ordinary slices and of markers to lanes, since both grow as needed.
     std::vector<std::size_t> numbers;
     std::vector<std::size_t> marker_numbers;
     if (is_thread) {

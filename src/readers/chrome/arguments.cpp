@@ -10,7 +10,7 @@
 namespace tracewick::readers::chrome {
 namespace {
 
-/// So that one kind of event with ever new values leaves room for the others.
+/// The budget of one name, so that events with ever new values leave room for the other names.
 constexpr std::size_t kMaxBytesOfName = imported::kMostArgumentBytes / 4;
 
 std::string todays_spelling(std::string key) {
@@ -29,7 +29,7 @@ trace::Argument argument_of(std::string_view key, std::string_view value) {
   return argument;
 }
 
-/// docs/exporting.md defines these.
+/// Reads an argument that only our exports have. docs/exporting.md defines them.
 bool read_own_argument(std::string_view key, std::string_view value, Meaning& meaning) {
   if (key == "open") {
     meaning.flags |= trace::flag::kOpen;

@@ -16,7 +16,7 @@ struct Meaning {
   trace::DetailId detail = trace::kNoDetail;
   std::uint8_t flags = 0;
   bool on_device = false;
-  bool is_synthetic = false;  ///< Our exporter drew it for viewers.
+  bool is_synthetic = false;  ///< Our exporter added the event only for viewers.
   std::optional<std::int64_t> home_tid;
   std::optional<std::int64_t> rank;
 };
@@ -45,7 +45,7 @@ class ArgumentCache {
   json::Tokenizer tokenizer_;
   imported::HashTable<Meaning> known_;
   Meaning none_;
-  Meaning unkept_;  ///< Of the latest arguments that found no room.
+  Meaning unkept_;  ///< For the latest arguments that exceeded the budget.
   std::size_t bytes_ = 0;
   std::vector<std::size_t> bytes_by_name_;
 };

@@ -21,8 +21,8 @@ bool value_can_end(std::string_view text, std::size_t at) {
   return following == text.size() || text[following] == '"' || text[following] == '}';
 }
 
-/// Kineto leaves quotes unescaped in the trace's path and in what `add_metadata` is given.
-/// Takes the string that comes next if it is such a one, which ends on its own line.
+/// Kineto leaves quotes unescaped in the trace's path and in what `add_metadata` is given. Skips
+/// the next string if it has such quotes and ends on the line where it began.
 bool skip_broken_string(json::Stream& stream) {
   if (stream.peek() != '"') return false;
   const std::string_view text = stream.ahead(std::size_t{16} << 10U);

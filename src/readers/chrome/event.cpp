@@ -73,7 +73,7 @@ bool is_kineto_flow(const Event& event) {
   if (event.phase != 's' && event.phase != 'f' && event.phase != 't') return false;
   switch (hash_of(json::unquoted(event.category))) {
     case "ac2g"_key:
-    case "collective_flow"_key:  // Ours, which the file's collectives imply.
+    case "collective_flow"_key:  // Our own flows, which repeat the file's collectives.
     case "async_cpu_to_gpu"_key:
     case "async_gpu"_key:
     case "fwdbwd"_key:

@@ -9,11 +9,11 @@
 
 namespace tracewick::readers::chrome {
 
-/// One event, taken as far as it can be without shared tables. The views are raw JSON values, and
-/// empty where the event has none.
+/// One event, parsed as far as is possible without shared tables. The views are raw JSON values,
+/// and are empty where the event lacks the key.
 struct Event {
   static constexpr trace::Nanos kAbsent = trace::kAllTime.start;
-  static constexpr char kEmpty = '\0';  ///< The phase of `{}`, and of flows that say nothing new.
+  static constexpr char kEmpty = '\0';  ///< The phase of `{}`, and of redundant flow events.
   static constexpr char kNoPhase = '?';
 
   char phase = kEmpty;

@@ -14,11 +14,11 @@ using imported::RawTrackId;
 using imported::RowOrder;
 using trace::TrackKind;
 
-/// 31 years. With `kMaxTime` for the start and for the base, the end still fits.
+/// 31 years. A slice's end still fits in 64 bits if its start and the base are both `kMaxTime`.
 constexpr trace::Nanos kMaxDuration = json::kMaxTime / 4;
-/// Each of an event's series repeats it.
+/// The name is repeated for each series of a counter event, so its length is limited.
 constexpr std::size_t kLongestCounterName = 12'000;
-/// Ids that are words are numbered from here, beyond those that Linux gives out.
+/// Pids and tids that are strings get numbers from here on, above any that Linux gives out.
 constexpr std::int64_t kFirstInventedId = 1'000'000'000;
 
 bool is_async(char phase) { return std::string_view("benSTpF").find(phase) != std::string::npos; }
@@ -235,7 +235,7 @@ RawTrackId Importer::raw_track_for(KnownThread& thread, Side side) {
   return raw_track = draft_.raw_track(key);
 }
 
-/// The raw track for a slice with these arguments, which also tell about the raw track.
+/// Chooses a slice's raw track, and notes there any rank or device that the arguments name.
 RawTrackId Importer::place(KnownThread& thread, Side side, const Meaning& meaning) {
   if (!draft_.stated.empty()) {  // Our exports state the kind of each track.
     return meaning.home_tid ? draft_.raw_track({thread.pid, *meaning.home_tid})

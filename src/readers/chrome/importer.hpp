@@ -23,7 +23,7 @@ class Importer {
   void finish() { spans_.finish(arguments_); }
 
  private:
-  /// The raw tracks of one pid and tid.
+  /// The kinds of raw track that one pid and tid can have.
   enum Side : std::uint8_t { kHost, kHostChildrenFirst, kDevice, kAsync, kCounters, kSides };
   static constexpr imported::RawTrackId kNoRawTrack = ~imported::RawTrackId{0};
 

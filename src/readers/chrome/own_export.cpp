@@ -93,7 +93,7 @@ void read_key(const Value& object, std::string_view key, Field& field) {
   }
 }
 
-// The model promises intervals that do not run backwards, and lists in order. A file may not.
+// The data model promises forward intervals and sorted lists, but a file may break that promise.
 
 void mend(trace::Interval& time) { time.end = std::max(time.start, time.end); }
 

@@ -17,7 +17,8 @@ struct Begun {
   trace::Slice slice;
 };
 
-/// The innermost begin of the same name, best in the same raw track; else just the innermost.
+/// The begin that an end closes: the innermost with the same name, preferably on the same raw
+/// track. If no name matches, it is the innermost begin.
 std::vector<Begun>::iterator begin_for(std::vector<Begun>& open, RawTrackId raw_track,
                                        trace::NameId name) {
   constexpr std::ptrdiff_t kDeepestSearch = 64;
@@ -32,7 +33,7 @@ std::vector<Begun>::iterator begin_for(std::vector<Begun>& open, RawTrackId raw_
   return std::prev((found == last ? first : found).base());
 }
 
-/// What never ended lasts until the last moment known of its process.
+/// A span that never ended lasts until the last known moment of its process.
 void close_at_end(imported::Draft& draft, const std::map<json::Hash, std::vector<Begun>>& open,
                   const std::unordered_map<RawTrackId, trace::Nanos>& latest_marks) {
   std::map<std::int64_t, trace::Interval> lives;
@@ -67,7 +68,7 @@ void Spans::add(Kind kind, RawTrackId raw_track, std::uint64_t value, const trac
 }
 
 void Spans::begin(RawTrackId raw_track, json::Hash scope, const trace::Slice& slice) {
-  // A row has no room for both scope and link. Equal times keep their order.
+  // A row cannot hold both scope and link, so the link goes first. The sort keeps ties in order.
   if (slice.link != 0) add(Kind::kLink, raw_track, slice.link, slice);
   add(Kind::kBegin, raw_track, scope, slice);
 }

@@ -7,9 +7,8 @@
 
 namespace tracewick::readers::chrome {
 
-/// Events that mean something only together, and in time order, which files do not keep: begins
-/// and ends, and changes of an amount. They wait in a raw track of their own until the file is
-/// read.
+/// Events that must be read together in time order: begins and ends, and changes of an amount.
+/// Files are not sorted by time, so these wait in a separate raw track until all is read.
 class Spans {
  public:
   explicit Spans(imported::Draft& draft);
@@ -17,7 +16,7 @@ class Spans {
   /// An end closes a begin with the same `scope`. `slice.end` is not used.
   void begin(imported::RawTrackId raw_track, json::Hash scope, const trace::Slice& slice);
   void end(imported::RawTrackId raw_track, json::Hash scope, const trace::Slice& slice);
-  /// Gives a sample of the sum of all changes so far to the counter `name`.
+  /// Adds `amount` to the counter `name`, and records the running total as a sample.
   void change(imported::RawTrackId raw_track, trace::Nanos time, trace::NameId name,
               std::int64_t amount);
 

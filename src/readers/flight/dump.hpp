@@ -20,7 +20,7 @@ struct Entry {
   std::string group;
   std::string name;    ///< Such as `nccl:all_reduce`, or `nccl:send 0->3` with places in the group.
   std::string state;   ///< `scheduled`, `started` or `completed`.
-  std::string thread;  ///< That issued it. Older dumps do not say.
+  std::string thread;  ///< The issuing thread. Older dumps do not say.
   std::int64_t group_id = -1;
   std::int64_t collective_sequence = 0;
   std::int64_t message_sequence = 0;
@@ -28,7 +28,7 @@ struct Entry {
   std::int64_t completed_ns = 0;
   std::optional<std::int64_t> input_bytes, output_bytes;
   bool is_retired = false;
-  std::string caller;  ///< Only for the first of a group that have not completed.
+  std::string caller;  ///< Set only for a group's first few unfinished entries.
 };
 
 struct Dump {

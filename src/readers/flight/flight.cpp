@@ -63,7 +63,8 @@ std::optional<Dump> parse(json::Stream& stream) {
   return DumpWalk<JsonNode>(bytes.size()).run(root);
 }
 
-/// The name's, if that is in all of its groups; else the only one that is.
+/// The rank that wrote the dump. If only one rank is in all of the dump's groups, it is that rank.
+/// Otherwise it comes from the file's name, and must be in all of the groups.
 std::int64_t rank_of(const std::vector<trace::Group>& groups, std::string_view file_name) {
   std::optional<std::vector<std::int64_t>> possible;
   for (const trace::Group& group : groups) {
@@ -118,7 +119,7 @@ class Converter {
     return entry->second;
   }
 
-  /// The calls of a batch are never updated. One more entry, `coalesced`, tells how they all stand.
+  /// torch never updates the entries of a batch. A final `coalesced` entry has their state.
   void settle_batches() {
     std::map<std::string, std::vector<Entry*>> open;
     const auto close_unended = [](std::vector<Entry*>& batch) {
@@ -151,7 +152,8 @@ class Converter {
   void add_call(const Entry& entry) {
     const std::size_t colon = std::min(entry.name.find(':'), entry.name.size());
     const trace::Nanos issued = std::clamp<trace::Nanos>(entry.created_ns, 0, json::kMaxTime);
-    // Its times are when a watchdog looked, which is too coarse for waits. So it has none.
+    // A dump has only the times at which a watchdog polled. They are too coarse to measure waits,
+    // so the call gets no start or end.
     Collective call{.kind = trace::ranks::kind_named(entry.name),
                     .group = group_named(entry.group),
                     .tid = threads_.try_emplace(entry.thread, threads_.size()).first->second,
@@ -161,7 +163,7 @@ class Converter {
     trace::Group& group = all_.groups[call.group];
     if (colon != entry.name.size()) group.backend = trace::valid_utf8(entry.name.substr(0, colon));
     if (is_point_to_point(call.kind)) {
-      // Their numbers run over all peers together, so the two ends cannot be paired by them.
+      // One sequence number counts all peers' messages, so it cannot pair a send and a receive.
       const std::vector<std::int64_t> places = trace::ranks::numbers_in(entry.name.substr(colon));
       if (is_message(entry) && places.size() == 2 && std::cmp_less(places[1], group.ranks.size()))
         call.peer = group.ranks[places[1]];
@@ -170,7 +172,7 @@ class Converter {
       call.input_bytes = entry.input_bytes;
       call.output_bytes = entry.output_bytes;
     } else {
-      return;  // Its calls were overwritten.
+      return;  // The calls of this batch were overwritten.
     }
     if (entry.state == "started") call.completion = Completion::kRunning;
     // Gloo once retired its entries without completing them.
@@ -182,8 +184,8 @@ class Converter {
     all_.collectives.push_back(call);
   }
 
-  /// Gloo's host waits in its latest calls. An earlier one that it has gone on from is open, but
-  /// holds nothing up.
+  /// With Gloo, the host waits in its latest calls. An earlier open call that the host has moved
+  /// past blocks nothing, so it is marked as done.
   void pass_over_open_calls() {
     std::vector<Collective*> passed_over;
     bool is_latest = true;
@@ -195,7 +197,8 @@ class Converter {
     for (Collective* const call : passed_over) call->completion = Completion::kDone;
   }
 
-  /// For groups without entries. A status has only the group's id, which rises with its name.
+  /// Finds the last completed call of each group without entries. A status has only the group's id,
+  /// so ids are paired with names in rising order.
   void add_statuses() {
     std::map<std::int64_t, std::string> names;
     std::map<std::int64_t, Dump::Status> statuses;

@@ -14,7 +14,7 @@ namespace tracewick::readers::flight {
 /// Python's own unpickler, with every global refused. The bindings set it. Throws `BadInput`.
 inline Dump (*unpickle)(std::string_view bytes) = nullptr;
 
-/// In either spelling.
+/// Recognises both pickled and JSON dumps.
 bool is_dump(json::Stream& stream);
 
 std::unique_ptr<trace::Part> read_dump(json::Stream& stream, std::string_view file_name);

@@ -14,10 +14,10 @@ namespace {
 struct Opcode {
   enum class Kind : std::uint8_t { kOther, kPlain, kSized, kIndex, kTuple, kGlobal };
   Kind kind = Kind::kOther;
-  std::uint8_t bytes = 0;  ///< Of its argument, or of that one's length.
+  std::uint8_t bytes = 0;  ///< The size of the argument, or of its length prefix.
 };
 
-/// Those that binary pickles of plain data use.
+/// The opcodes that binary pickles of plain data use.
 constexpr auto kOpcodes = [] {
   using enum Opcode::Kind;
   std::array<Opcode, 256> all{};

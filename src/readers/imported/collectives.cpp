@@ -70,7 +70,7 @@ class Collector {
       if (role == CollectivePiece::kOperator) {
         operators_.push_back({track.tid, slice});
       } else if (role == CollectivePiece::kParameters) {
-        // A barrier's holds that of the all_reduce which carries it out.
+        // A barrier's `record_param_comms` encloses that of the all_reduce which implements it.
         if (parameters && !encloses(*parameters, slice)) flush();
         parameters = slice;
         is_pending = true;
@@ -107,7 +107,7 @@ class Collector {
     return position < list.children().size() ? list.children()[position].second : "";
   }
 
-  /// Of the first input, or of the first tensor in it.
+  /// The number of elements in the first input, or in its first tensor if it is a list.
   [[nodiscard]] std::optional<std::int64_t> elements(const Slice& slice) const {
     const std::string_view shape = listed(slice, trace::argument::kInputDims, 0);
     if (shape.empty()) return std::nullopt;
@@ -115,7 +115,8 @@ class Collector {
     for (const std::int64_t size : numbers_in(shape.substr(0, shape.find(']')))) {
       count *= static_cast<double>(size);
     }
-    return count < 1e14 ? std::optional(static_cast<std::int64_t>(count)) : std::nullopt;
+    constexpr double kMostElements = 1e14;  // So that the size in bytes cannot overflow.
+    return count < kMostElements ? std::optional(static_cast<std::int64_t>(count)) : std::nullopt;
   }
 
   void describe(Collective& call, const Slice& parameters, std::string_view backend) {
@@ -157,7 +158,7 @@ class Collector {
     found_.collectives.push_back(call);
   }
 
-  /// Within torch's range it only says more about that call.
+  /// Inside a range of torch's, NCCL's range is no new call. It only adds details to torch's call.
   void add_nccl_call(std::int64_t tid, const Slice& range, bool is_in_torchs) {
     const CollectiveKind kind = kind_named(part_.names[range.name].text);
     if (!is_in_torchs)
@@ -179,11 +180,13 @@ class Collector {
     if (position >= 0 && position < std::ssize(ranks)) call.peer = ranks[position];
   }
 
-  /// Gloo's threads take calls in order, but race to note their starts. Sizes settle such a race.
+  /// Whether the operator's element count fits the call's size. Gloo's threads take calls in order
+  /// but race to record their starts, so sizes decide which operator issued which call.
   [[nodiscard]] bool fits(const Collective& call, const Issue& issue) const {
+    constexpr std::int64_t kWidestElementBytes = 8;
     const std::int64_t count = elements(issue.slice).value_or(0);
     if (count <= 1 || !call.input_bytes) return true;
-    return *call.input_bytes % count == 0 && *call.input_bytes / count <= 8;
+    return *call.input_bytes % count == 0 && *call.input_bytes / count <= kWidestElementBytes;
   }
 
   void find_issuers() {
@@ -217,7 +220,7 @@ class Collector {
   std::vector<Issue> operators_;
 };
 
-/// Without shapes a send does not name its peer, but in a pair there is no choice.
+/// A trace without shapes does not name a send's peer, but a group of two ranks has only one.
 void complete_pairs(trace::Communication& communication, std::optional<std::int64_t> rank) {
   for (Collective& call : communication.collectives) {
     const trace::Members& ranks = communication.groups[call.group].ranks;

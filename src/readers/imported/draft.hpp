@@ -22,7 +22,7 @@ inline void widen(trace::Interval& interval, trace::Interval other) {
   interval = {std::min(interval.start, other.start), std::max(interval.end, other.end)};
 }
 
-/// What the distinct sets of arguments of one file may take.
+/// The memory budget for the distinct sets of arguments in one file.
 inline constexpr std::size_t kMostArgumentBytes = std::size_t{192} << 20U;
 std::size_t bytes_of(const trace::Arguments& arguments);
 
@@ -32,7 +32,7 @@ struct RawTrackKey {
   /// A `kThread` raw track without calls becomes a stream if its pid turns out to be a device.
   trace::TrackKind kind = trace::TrackKind::kThread;
   RowOrder order = RowOrder::kParentsFirst;
-  std::string title;  ///< Of a loose raw track.
+  std::string title;  ///< Only for `TrackKind::kLoose`.
 
   friend auto operator<=>(const RawTrackKey&, const RawTrackKey&) = default;
 };
@@ -45,7 +45,7 @@ struct RawTrack {
   std::uint64_t calls = 0;  ///< Functions and operators, which only a host runs.
   std::uint64_t launches = 0;
   std::optional<std::int64_t> device;
-  /// The rank that the first slice with one names, and how many slices agree.
+  /// The first rank that a slice's arguments name, and how many slices name that rank.
   std::int64_t rank = 0;
   std::uint64_t rank_votes = 0;
   std::vector<trace::StepMark> step_marks;
@@ -59,7 +59,7 @@ struct PidNotes {
   std::optional<std::int64_t> rank;
   bool is_device = false;
   bool is_host = false;                ///< In a container, a process can have the pid of a GPU.
-  std::optional<std::int64_t> fed_by;  ///< The host's pid, where the file tells.
+  std::optional<std::int64_t> fed_by;  ///< For a device: its host process's pid, if the file says.
   std::map<std::int64_t, std::string> thread_names;
 };
 
@@ -98,7 +98,7 @@ class Draft {
   trace::Details details;
   trace::Losses losses;
   trace::Nanos base_time = 0;  ///< To be added to every time.
-  /// For the processes that have none of their own.
+  /// Defaults for the processes that state none of their own.
   std::optional<std::int64_t> rank;
   std::string host;
   std::string gpu_name;

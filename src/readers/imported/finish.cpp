@@ -122,7 +122,8 @@ trace::Process make_process(Draft& draft, const std::vector<Owner>& owners,
   return process;
 }
 
-/// Empties the raw tracks that it uses, so that only the others are left to infer owners for.
+/// Adds the processes that the file describes in full. Their raw tracks are marked as empty, so
+/// that owners are inferred only for the rest.
 void add_stated_processes(Draft& draft, ImportedPart& part) {
   std::map<std::pair<std::int64_t, std::int64_t>, std::vector<RawTrackId>> raw_tracks_at;
   for (RawTrackId id = 0; id < draft.raw_tracks.size(); ++id) {
@@ -160,7 +161,7 @@ void find_holders(Draft& draft, const ImportedPart& part, trace::Process& proces
     process.history.memory = memory::holders_of(part, process, std::move(changes));
 }
 
-/// Each time was within the limit by itself, and so was the base.
+/// Each time and the base were checked separately. This checks their sum.
 void require_times_in_range(const Draft& draft) {
   for (const RawTrack& raw_track : draft.raw_tracks) {
     if (raw_track.slices == 0 || draft.base_time == 0) continue;
@@ -191,7 +192,7 @@ std::unique_ptr<trace::Part> finish(Draft draft) {
   }
   part->rows = std::move(draft.rows);
   for (const trace::Process& process : part->processes) {
-    // A stream is read once, and a thread by each analysis.
+    // A stream is scanned once, but each analysis scans the threads, so those are merged now.
     for (const trace::Track& track : process.tracks) {
       if (track.kind == trace::TrackKind::kThread)
         part->rows->join(part->raw_tracks_of_track[track.id]);

@@ -26,7 +26,7 @@ struct Group {
   std::optional<std::int64_t> fed_by;
 };
 
-/// A rank that few slices name is some argument of the program, not the process's own.
+/// The rank that most slices name. One that few name is only an argument of the program.
 std::optional<std::int64_t> voted_rank(const Draft& draft, const Group& group) {
   std::map<std::int64_t, std::uint64_t> votes;
   for (const RawTrackId id : group.raw_tracks) {
@@ -72,8 +72,9 @@ std::map<std::int64_t, Group> group_by_pid(const Draft& draft) {
   return groups;
 }
 
-/// Correlation ids count up in every process alike, so they alone do not tell who fed a device.
-/// It is the host that launched most of a sample of its work, and most shortly before.
+/// Finds the host that launched a device's work. Correlation ids alone cannot tell, since every
+/// process counts them up alike. The host that matches most of a sample of the work wins, and a tie
+/// goes to the shortest delay from launch to start.
 const Group* closest_launcher(const Draft& draft, const Group& device,
                               const std::vector<const Group*>& hosts) {
   constexpr std::size_t kSamples = 256;

@@ -16,8 +16,9 @@ struct Owner {
   std::int64_t device = 0;
 };
 
-/// One for each raw track. Files draw devices and the profiler's overhead as processes of their
-/// own; here they go to the host process that fed them. The draft's rows must be sealed.
+/// Returns an owner for each raw track. Files show devices and the profiler's overhead as separate
+/// processes; these are assigned to the host process that launched their work. The draft's rows
+/// must be sealed.
 std::vector<Owner> find_owners(const Draft& draft);
 
 }  // namespace tracewick::readers::imported

@@ -30,9 +30,10 @@ struct Before {
   }
 };
 
-/// Stable. Profilers write a few sorted sequences one after another, so those are merged.
+/// A stable merge sort. It is quick here, since profilers write a few sorted sequences in a row.
 void sort_rows(std::span<Row> rows, Before before, std::vector<Row>& scratch) {
-  if (rows.size() <= 16) {
+  constexpr std::size_t kMostRowsForInsertionSort = 16;
+  if (rows.size() <= kMostRowsForInsertionSort) {
     for (auto row = rows.begin(); row != rows.end(); ++row) {
       const Row moving = *row;
       auto place = row;
@@ -95,7 +96,7 @@ void transfer(Call call, int file, Byte* bytes, std::size_t size, std::uint64_t 
   }
 }
 
-/// How many of the sorted rows pass, which the first does. Mostly that is few, or all.
+/// Counts the leading rows that pass. The first row must pass. Usually either few or all do.
 template <typename Passes>
 std::size_t count_leading(std::span<const Row> rows, Passes passes) {
   if (passes(rows.back())) return rows.size();
@@ -106,7 +107,7 @@ std::size_t count_leading(std::span<const Row> rows, Passes passes) {
 
 }  // namespace
 
-/// Holds a buffer only between a run's first row and its last.
+/// Reads one run. It holds a buffer only from the run's first row until its last.
 class RowStore::RunReader {
  public:
   RunReader(const Run& run, int file) : run_(&run), file_(file), rest_(run.rows) {}
@@ -190,7 +191,7 @@ void RowStore::join(std::span<const RawTrackId> raw_tracks) {
   if (count < kFewestRunsToJoin) return;
   std::vector<Run> joined;
   std::vector<Row> rows;
-  // Each takes over the memory of a run that has been read.
+  // The buffers of runs that have been read, which new runs reuse.
   std::vector<std::vector<Row>> spare;
   const auto add_rows = [&](std::span<const Row> sorted) {
     if (!rows.empty() && rows.size() + sorted.size() > kRunRows)
@@ -256,8 +257,8 @@ void RowStore::merge(std::span<const RawTrackId> raw_tracks, const Sink& sink,
   const auto later = [&](const RunReader* left, const RunReader* right) {
     return precedes(right->front(), right, left);
   };
-  // Few runs overlap in time. Each joins the heap only when the one before it starts, so that a
-  // row costs the same however long the file is.
+  // Few runs overlap in time. A run joins the heap only when the run before it starts, so the cost
+  // of a row does not grow with the file.
   std::vector<RunReader*> waiting;
   waiting.reserve(readers.size());
   for (RunReader& reader : readers) waiting.push_back(&reader);
@@ -271,7 +272,7 @@ void RowStore::merge(std::span<const RawTrackId> raw_tracks, const Sink& sink,
     std::ranges::push_heap(heap, later);
   };
   admit();
-  // Runs take turns every few rows, so their rows are gathered for the sink.
+  // Overlapping runs alternate every few rows, so their rows are batched for the sink.
   std::vector<Row> merged;
   while (!heap.empty()) {
     if (heap.front() == newest) admit();

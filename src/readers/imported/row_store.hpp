@@ -58,8 +58,7 @@ class RowStore {
   /// Makes the rows added so far visible to `scan`.
   void seal();
 
-  /// Merges these raw tracks once, for all later scans of the same ones. No row may be added to
-  /// them.
+  /// Merges these raw tracks for all later scans of the same set. No row may be added afterwards.
   void join(std::span<const RawTrackId> raw_tracks);
 
   /// The rows of all these raw tracks, merged; among equal rows, earlier raw tracks come first.
@@ -73,7 +72,7 @@ class RowStore {
   struct Run {
     Row first{};
     std::size_t size = 0;
-    mutable std::vector<Row> rows;  ///< Empty if they are in the file.
+    mutable std::vector<Row> rows;  ///< Empty if the run was spilled to the file.
     std::uint64_t file_offset = 0;
   };
   struct SortedRuns {

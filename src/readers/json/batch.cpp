@@ -28,7 +28,7 @@ BatchResult BatchParser::parse(std::string_view text, std::uint64_t offset, bool
   return std::move(result_);
 }
 
-/// The fast path. It leaves anything unusual, such as the last record, to the careful one.
+/// The fast path. It leaves anything unusual, such as the last record, to `parse_next_with_care`.
 void BatchParser::parse_sound_records() {
   Cursor cursor = tokenizer_.tokens(text_);
   while (cursor.peek() == '{') {
@@ -82,7 +82,7 @@ bool BatchParser::parse_damaged(std::size_t wrong_at) {
   return true;
 }
 
-/// Takes the record, and the comma behind it, if it is sound and the array goes on properly.
+/// Consumes the record and its comma, if the record is valid and so is what follows it.
 bool BatchParser::accept(std::string_view record, std::size_t size_in_text) {
   const std::size_t next = skip_space(text_, result_.consumed + size_in_text);
   const bool has_comma = next < text_.size() && text_[next] == ',';

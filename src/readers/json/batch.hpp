@@ -22,8 +22,8 @@ class Records {
   Records& operator=(Records&&) = delete;
   virtual ~Records() = default;
 
-  /// Adds the object at the cursor as one record, even if the cursor fails. Runs beside other
-  /// threads, and on text that may turn out not to be records, so it changes nothing else.
+  /// Adds the object at the cursor as one record, even if the cursor fails. It must change nothing
+  /// else, since it runs on several threads, and on text that may turn out not to be records.
   virtual void parse(Cursor& cursor) = 0;
   virtual void drop_last() = 0;
   virtual void clear() = 0;

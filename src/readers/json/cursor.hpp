@@ -16,7 +16,7 @@ constexpr bool is_space(char c) { return c == ' ' || c == '\n' || c == '\r' || c
 /// After a syntax error it stands at the end and says `failed`.
 class Cursor {
  public:
-  /// One that has failed.
+  /// A cursor that has already failed.
   Cursor() = default;
   /// `starts` has `count` offsets of tokens, and then the size of the text.
   Cursor(const char* text, const std::uint32_t* starts, std::size_t count)
@@ -25,7 +25,7 @@ class Cursor {
   [[nodiscard]] bool failed() const { return failed_; }
   [[nodiscard]] bool nested_too_deep() const { return too_deep_; }
   [[nodiscard]] bool at_end() const { return at_ == end_; }
-  /// Of the next token, or of the one that was wrong.
+  /// The offset of the next token or, after a failure, of the wrong token.
   [[nodiscard]] std::size_t offset() const { return failed_ ? failed_at_ : *at_; }
   [[nodiscard, gnu::always_inline]] char peek() const { return at_ != end_ ? text_[*at_] : '\0'; }
 

@@ -10,8 +10,8 @@
 
 namespace tracewick::readers::json {
 
-/// Stands for a piece of raw text, so that each distinct piece is decoded once. Among a million
-/// distinct pieces, two share a hash in one file of 18 million.
+/// Identifies a piece of raw text, so that each distinct piece is decoded once. With a million
+/// distinct pieces in each file, about one file in 18 million has a collision.
 using Hash = std::uint64_t;
 
 constexpr Hash mix(std::uint64_t left, std::uint64_t right) {

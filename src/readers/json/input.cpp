@@ -150,7 +150,7 @@ class GzipInput final : public Input {
   bool between_members_ = false;
 };
 
-/// What PowerShell's `>` writes.
+/// Converts UTF-16, which PowerShell's `>` writes, to UTF-8.
 class Utf16Input final : public Input {
  public:
   explicit Utf16Input(std::unique_ptr<Input> source) : source_(std::move(source)) {}

@@ -22,7 +22,7 @@ class Input {
 
   /// Gives fewer than `size` bytes only at the end.
   virtual std::size_t read(char* into, std::size_t size) = 0;
-  /// At the end: whether the packing shows that more was due.
+  /// After the last read: whether the gzip data was truncated.
   [[nodiscard]] virtual bool was_cut() const { return false; }
 };
 

@@ -55,7 +55,7 @@ bool string_can_end(std::string_view text, std::size_t at, Place place) {
 void append_string(const std::string& content, std::string& out) {
   const std::string valid = trace::valid_utf8(content);
   for (std::size_t at = 0; at < valid.size(); ++at) {
-    // The backslash of a fresh `\xNN` needs escaping in its turn.
+    // `valid_utf8` writes a bad byte as `\xNN`, and JSON needs that backslash escaped.
     if (valid[at] == '\\') out += valid[++at] == 'x' ? "\\\\" : "\\";
     out += valid[at];
   }
@@ -93,7 +93,7 @@ bool mend_string(std::string_view text, std::size_t& at, Place place, Mended& me
   return true;
 }
 
-/// The brackets that are open, and what came last.
+/// Tracks the open brackets and the last character that was not white space.
 class Nesting {
  public:
   [[nodiscard]] Place place() const {
@@ -126,9 +126,9 @@ class Nesting {
   char previous_ = '\0';
 };
 
-/// Kineto writes some arguments without their quotes, even empty ones and those with spaces or
-/// colons. Quotes the value at `at` if it is such a one, and moves `at` behind it.
-/// `end` is where the last such search stopped, so that a run of colons is searched once.
+/// Kineto writes some arguments without quotes, even if they are empty or contain spaces or colons.
+/// If the value at `at` is like that, this quotes it and moves `at` past it. `end` is where the
+/// previous search stopped, so that a run of colons is searched only once.
 bool quote_bare_text(std::string_view text, std::size_t& at, std::size_t& end, Mended& mended) {
   const std::size_t start = skip_space(text, at);
   if (end < start) end = text.find_first_of(",{}[]\"\\\n", start);
@@ -157,8 +157,9 @@ std::size_t skip_space(std::string_view text, std::size_t at) {
 }
 
 std::size_t last_record_start(std::string_view text, std::string_view usual_start) {
+  constexpr int kMostCandidates = 32;
   std::size_t last = kNowhere;
-  int tries = 32;
+  int tries = kMostCandidates;
   for (std::size_t at = text.rfind('}'); at != kNowhere && at != 0; at = text.rfind('}', at - 1)) {
     const std::size_t start = record_after(text, at);
     if (start == kNowhere) continue;
@@ -188,7 +189,7 @@ Extent measure_record(std::string_view text) {
     const char c = text[at++];
     if (c == '"') {
       at = skip_space(text, end_of_string(text, at));
-      // Stopping here keeps one odd quote from turning all the rest inside out.
+      // Stop here, or one stray quote would swap the inside and outside of all later strings.
       if (at < text.size() && std::string_view(",:]}").find(text[at]) == kNowhere) {
         return {Outcome::kBroken, at};
       }

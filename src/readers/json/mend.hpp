@@ -13,8 +13,9 @@ inline constexpr std::size_t kNowhere = std::string_view::npos;
 /// The first position from `at` on that is not white space, or the size of the text.
 std::size_t skip_space(std::string_view text, std::size_t at);
 
-/// Guesses: the `{` in `}, {"key":`. An array of objects inside a record looks the same,
-/// so among the last few, one that begins with `usual_start` is preferred.
+/// Guesses where the last record starts, by looking for the `{` in `}, {"key":`. An array of
+/// objects inside a record looks the same, so among the last few matches it prefers one that begins
+/// with `usual_start`.
 std::size_t last_record_start(std::string_view text, std::string_view usual_start);
 /// The first such `{`, or the `]` that seems to end the array.
 std::size_t next_record_border(std::string_view text);
@@ -22,7 +23,7 @@ std::size_t next_record_border(std::string_view text);
 struct Extent {
   enum class Outcome : unsigned char { kClosed, kCutOff, kBroken, kTooDeep };
   Outcome outcome = Outcome::kCutOff;
-  std::size_t size = 0;  ///< Of the record, or of its part before the trouble.
+  std::size_t size = 0;  ///< The record's length, or the length up to the error.
 };
 
 /// How far the record at the start of `text` reaches, if its strings are sound.

@@ -64,7 +64,7 @@ class Pipeline {
     }
   }
 
-  /// Leaves the stream behind the array.
+  /// Leaves the stream positioned just after the array.
   void finish() {
     if (failure_) std::rethrow_exception(failure_);
     if (!closed_) throw CutOff();
@@ -91,7 +91,7 @@ class Pipeline {
     if (closed_ || !leftover_.empty()) {
       offset -= leftover_.size();
       text = leftover_.append(text);
-      // Waiting until a long record has doubled keeps the time linear.
+      // A long record is parsed again only when its text has doubled, which keeps the time linear.
       if (closed_ || (text.size() < retry_size_ && !batch.is_last)) return;
       result = parser.parse(text, offset, batch.is_last);
     }
@@ -113,7 +113,7 @@ class Pipeline {
   Stream& stream_;
   std::size_t batch_bytes_;
   std::string usual_start_;  ///< The first record, up to the end of its first key.
-  std::string uncut_;        ///< Read, but behind the cut of the latest batch.
+  std::string uncut_;        ///< Text that was read but lies after the latest batch's cut.
   std::uint32_t turns_given_ = 0;
   bool exhausted_ = false;
   std::atomic<bool> stopping_ = false;
@@ -133,8 +133,9 @@ void read_records(Stream& stream, Batching batching, trace::Losses& losses,
                   const std::function<std::unique_ptr<Records>()>& make_records) {
   stream.expect('[');
   if (stream.take(']')) return;
-  // Reading and committing are serial, and keep no more threads than this busy.
-  const unsigned threads = std::clamp(batching.threads, 1U, 16U);
+  // Reading and committing are serial, so more threads than this would only wait.
+  constexpr unsigned kMostParsingThreads = 16;
+  const unsigned threads = std::clamp(batching.threads, 1U, kMostParsingThreads);
   Pipeline pipeline(stream, batching.bytes, losses);
   trace::parallel_for(threads, threads, [&](std::size_t) { pipeline.work(*make_records()); });
   pipeline.finish();

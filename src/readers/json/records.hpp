@@ -18,7 +18,7 @@ struct Batching {
 };
 
 /// Reads the array of objects that comes next in `stream`, on several threads. The result does not
-/// depend on their number. `make_records` is called once for each. Throws as `Stream` does.
+/// depend on their number. `make_records` is called once on each thread. Throws as `Stream` does.
 void read_records(Stream& stream, Batching batching, trace::Losses& losses,
                   const std::function<std::unique_ptr<Records>()>& make_records);
 

@@ -25,7 +25,7 @@ std::optional<Number> whole(std::string_view text, Base... base) {
   return number;
 }
 
-/// The unit of the `\uXXXX` that `text` starts with.
+/// The UTF-16 code unit of the `\uXXXX` that `text` starts with.
 std::optional<std::uint32_t> utf16_unit(std::string_view text) {
   if (text.size() < 6 || !text.starts_with("\\u")) return std::nullopt;
   return whole<std::uint32_t>(text.substr(2, 4), 16);
@@ -59,7 +59,7 @@ std::string_view take_digits(std::string_view& text) {
   for (; at + 8 <= text.size(); at += 8) {
     std::uint64_t word = load_word<std::uint64_t>(&text[at]) ^ (kEachByte * '0');
     if (((word | (word + (kEachByte * 6))) & (kEachByte * 0xF0)) != 0) break;
-    // Joins neighbours into pairs, fours and then all eight.
+    // Combines adjacent digits into pairs, then into fours, then into one number of eight digits.
     word = ((word * 10) + (word >> 8U)) & 0x00FF00FF00FF00FFU;
     word = ((word * 100) + (word >> 16U)) & 0x0000FFFF0000FFFFU;
     number = (number * 100'000'000) + (((word * 10'000) + (word >> 32U)) & 0xFFFFFFFFU);
@@ -190,8 +190,9 @@ std::string to_text(std::string_view raw) {
 }
 
 std::optional<std::int64_t> to_integer(std::string_view raw) {
+  constexpr std::size_t kMostSafeDigits = 18;  // These always fit in 63 bits.
   if (std::uint64_t plain = 0;
-      !raw.empty() && raw.size() <= 18 && add_digits(raw, 0, plain) == raw.size()) {
+      !raw.empty() && raw.size() <= kMostSafeDigits && add_digits(raw, 0, plain) == raw.size()) {
     return static_cast<std::int64_t>(plain);
   }
   std::string_view text = unquoted(raw);

@@ -11,7 +11,7 @@
 
 namespace tracewick::readers::json {
 
-/// The text ended where more was due. What came before it is still good.
+/// The text ended too early. What was read before that is still valid.
 struct CutOff : std::exception {};
 
 /// Reads the outer levels of a document of any size, one byte at a time and in bounded memory.
@@ -39,11 +39,11 @@ class Stream {
 
   /// Takes bytes as they are; fewer than `size` only at the end.
   std::size_t read(char* into, std::size_t size);
-  /// Appends a line without its end, and returns whether it had one. Of a line beyond
-  /// `kMaxValueBytes`, the rest is passed over.
+  /// Appends a line without its line feed, and returns whether it had one. The part of a line
+  /// beyond `kMaxValueBytes` is skipped.
   bool read_line(std::string& into);
   [[nodiscard]] bool input_was_cut() const { return input_->was_cut(); }
-  /// Returns the last bytes that `read` gave.
+  /// Pushes back the last bytes that `read` gave, so that they are read again.
   void put_back(std::string_view bytes);
 
  private:

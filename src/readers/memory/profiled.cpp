@@ -11,7 +11,7 @@ namespace {
 using trace::Category;
 using trace::Context;
 
-/// Gives each change of one thread the place that its stack tells.
+/// Finds the allocation site of each change on one thread, from the thread's stack at that time.
 class SiteFinder {
  public:
   SiteFinder(const trace::Names& names, std::map<format::HolderKey, std::uint32_t>& keys)
@@ -65,7 +65,7 @@ class SiteFinder {
   bool has_python_ = false;
 };
 
-/// For each of `changes`, which are in time order.
+/// Returns the site of each of `changes`, which must be in time order.
 std::vector<const format::HolderKey*> find_sites(const trace::Part& part,
                                                  const trace::Process& process,
                                                  std::span<const ProfiledChange> changes,

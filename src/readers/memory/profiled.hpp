@@ -16,13 +16,13 @@ struct ProfiledChange {
   trace::Nanos time = 0;
   std::uint64_t address = 0;
   std::int64_t bytes = 0;      ///< Negative for a release.
-  std::int64_t allocated = 0;  ///< Both are the device's totals afterwards, or -1.
+  std::int64_t allocated = 0;  ///< This and `reserved` are the device's new totals, or -1.
   std::int64_t reserved = 0;
   std::uint32_t track = 0;
   trace::NameId counter = 0;  ///< Its name tells the device.
 };
 
-/// `changes` are of the process's threads, in the order of the file.
+/// Finds what holds the process's memory. `changes` come from its threads, in file order.
 trace::Memory holders_of(const trace::Part& part, const trace::Process& process,
                          std::vector<ProfiledChange> changes);
 

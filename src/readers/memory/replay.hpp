@@ -12,10 +12,10 @@ namespace tracewick::readers::memory {
 /// Runs another tool's allocations through the recorder's own ledger.
 class Replay final : format::Ledger::Store {
  public:
-  /// No size of a damaged file may overflow a sum.
+  /// Sizes are clamped to this, so that a damaged file cannot overflow a sum.
   static constexpr std::int64_t kLargestBlock = std::int64_t{1} << 40U;
 
-  /// For a site whose positions lie in `stack`, whose ids are those of `resolve`'s names.
+  /// The site's positions index `stack`. The stack's ids refer to the names given to `resolve`.
   static format::HolderKey key_of(const trace::AllocationSite& site,
                                   std::span<const trace::SiteFrame> stack) {
     const auto id_at = [stack](std::optional<std::size_t> at) {
@@ -31,7 +31,7 @@ class Replay final : format::Ledger::Store {
     return key;
   }
 
-  /// The ledger takes 0 for no time.
+  /// Flips the sign bit, because the ledger reads 0 as "no time".
   static format::Ticks ticks_of(trace::Nanos time) {
     return static_cast<format::Ticks>(time) ^ kSign;
   }

@@ -28,7 +28,7 @@ class SnapshotPart final : public trace::Part {
   void scan(const trace::Track& /*track*/, const trace::BatchSink& /*sink*/) const override {}
 };
 
-/// Where each stack of a snapshot allocates.
+/// Turns each stack of a snapshot into an allocation site.
 class Sites {
  public:
   Sites(const Snapshot& snapshot, trace::Names& names)
@@ -37,7 +37,7 @@ class Sites {
         std::ranges::any_of(snapshot.stacks, [](const auto& stack) { return !stack.empty(); });
   }
 
-  /// Autograd's threads run no Python, so what the history saw without any is theirs.
+  /// Autograd's threads run no Python, so an action without a stack belongs to the backward pass.
   format::HolderKey key_of(std::uint32_t stack, bool is_in_history) {
     trace::AllocationSite site;
     std::vector<trace::SiteFrame> places;
@@ -120,11 +120,12 @@ class Converter {
     std::int64_t most_reserved = 0;
     std::int64_t refused = 0;
     std::int64_t unused = 0;
-    bool is_in_backward = false;  ///< As its latest allocation was. A release has no stack to tell.
+    /// A release has no stack, so it takes the phase of the latest allocation.
+    bool is_in_backward = false;
     std::unordered_map<std::uint32_t, format::Ledger::Entry*> entries;
   };
 
-  /// Older releases give no times, so an action then takes a microsecond.
+  /// Older releases of torch give no times, so each action is then given one microsecond.
   [[nodiscard]] trace::Nanos time_of(const Action& action) const {
     const std::int64_t time =
         action.time_us > 0 ? action.time_us : &action - snapshot_.actions.data();
@@ -152,7 +153,7 @@ class Converter {
     return *(known != nullptr ? known : known = make());
   }
 
-  /// The blocks that the history frees or leaves alive without having allocated them.
+  /// Adds the blocks that predate the history: those freed or still alive but never seen allocated.
   void add_what_was_before(std::span<const Action> living, std::span<const Action> history,
                            format::Ticks time) {
     std::unordered_set<std::uint64_t> seen;

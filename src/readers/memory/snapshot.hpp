@@ -25,11 +25,11 @@ struct Snapshot {
     std::int64_t device = 0;
     std::uint64_t address = 0;
     std::int64_t bytes = 0;    ///< Negative for a reservation that is given back.
-    std::int64_t time_us = 0;  ///< Or 0.
+    std::int64_t time_us = 0;  ///< 0 if the snapshot has no times.
     std::uint32_t stack = 0;
   };
 
-  std::vector<trace::Name> frames;                 ///< Their lines are those that were running.
+  std::vector<trace::Name> frames;                 ///< `line` is the line that was running.
   std::vector<std::vector<std::uint32_t>> stacks;  ///< Innermost first.
   std::vector<Action> actions;
   std::map<std::int64_t, std::int64_t> reserved;  ///< By device, at the end.
@@ -80,7 +80,7 @@ class SnapshotWalk {
     return std::clamp<std::int64_t>(node.integer().value_or(0), 0, kLargestSize);
   }
 
-  /// torch shares the lists, and the frames in them.
+  /// torch reuses the same list and frame objects, so both are cached by their identity.
   std::uint32_t stack_of(const Node& frames) {
     const auto [known, is_new] = stacks_.try_emplace(frames.identity(), snapshot_.stacks.size());
     if (!is_new) return known->second;

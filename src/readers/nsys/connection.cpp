@@ -47,7 +47,7 @@ Connection::Connection(const std::string& path, std::string_view options) {
   library.limit(opened, sqlite::kLimitOnLength, json::kMaxValueBytes);
   library.create_function(opened, "collect", -1, sqlite::kUtf8 | sqlite::kDirectOnly, &fetched_,
                           nullptr, collect, [](sqlite::Context* /*context*/) {});
-  // The last lets SQLite go on with a file that is cut off, or has a damaged entry in its schema.
+  // `writable_schema` lets SQLite read a file that is cut off or has a damaged schema entry.
   for (const char* const setting :
        {"trusted_schema = OFF", "cell_size_check = ON", "writable_schema = ON"}) {
     query(fmt::format("PRAGMA {}", setting)).step();
@@ -70,7 +70,7 @@ void Connection::collect(sqlite::Context* context, int count, sqlite::Value** va
   constexpr std::size_t kMostTextBytes = std::size_t{16} << 20U;
   static const sqlite::Library& library = sqlite::library();
   Rows& rows = *static_cast<Rows*>(library.user_data(context));
-  // A damaged tree can lead to the same rows again and again.
+  // A damaged B-tree can return the same rows again and again.
   if (std::cmp_greater_equal(rows.cells(), kRangeRows * count) ||
       rows.text_bytes() > kMostTextBytes)
     return library.result_error_code(context, sqlite::kTooBig);

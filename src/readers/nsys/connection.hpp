@@ -13,10 +13,10 @@ namespace tracewick::readers::nsys {
 /// A prepared statement, and the row that it stands on.
 class Query {
  public:
-  /// One that does not compile has no rows, and fails at each step.
+  /// A statement that does not compile has no rows, and fails at each step.
   Query(sqlite::Connection* connection, const std::string& sql);
 
-  /// Starts again, with this as its parameter.
+  /// Rewinds the statement and binds its one parameter.
   void restart(std::int64_t parameter);
   /// Returns SQLite's status.
   int step();
@@ -32,7 +32,7 @@ class Query {
 /// A read-only connection that trusts no schema, for one thread at a time. Throws `json::BadInput`.
 class Connection {
  public:
-  /// The rowids that one call of `fetch` covers. Their cells fit in a core's own cache.
+  /// How many rowids one call of `fetch` covers. Their cells fit in a core's own cache.
   static constexpr std::int64_t kRangeRows = 2048;
 
   /// `options` are those of SQLite's URIs.
@@ -50,8 +50,7 @@ class Connection {
   const Rows* fetch(Query& range, std::size_t width, std::int64_t first);
 
  private:
-  /// An aggregate function gets each row's values at once, in half the time of stepping through
-  /// them.
+  /// An SQL aggregate that copies each row to `fetched_`. This takes half the time of stepping.
   static void collect(sqlite::Context* context, int count, sqlite::Value** values) noexcept;
 
   std::unique_ptr<sqlite::Connection, int (*)(sqlite::Connection*)> handle_{

@@ -34,11 +34,12 @@ std::string_view memory_kind(std::optional<std::int64_t> index) {
 }
 
 std::uint64_t link_in(const Row& row, int column) {
-  // Work that no call caused, such as a migration of unified memory, has none or 0.
+  // The id is null or 0 for work that no call caused, such as a migration of unified memory.
   return static_cast<std::uint64_t>(row.integer(column).value_or(0)) & UINT32_MAX;
 }
 
-/// As our recorder and Kineto spell it, from the mangled, demangled and short names.
+/// A kernel's name as our recorder and Kineto spell it. The mangled, demangled and short names are
+/// in the three columns from `column`.
 std::string kernel_name(Strings& strings, const Row& row, int column) {
   const std::string mangled = strings[row.integer(column)];
   if (std::string name = trace::demangled(mangled); name != mangled) return name;
@@ -46,7 +47,7 @@ std::string kernel_name(Strings& strings, const Row& row, int column) {
   return name.empty() ? strings[row.integer(column + 2)] : name;
 }
 
-/// Works out a value once for each distinct run of a row's columns.
+/// Caches a value for each distinct combination of values in some adjacent columns.
 template <typename Value>
 class ByColumns {
  public:
@@ -150,7 +151,8 @@ class CudaReader {
     draft_.losses.add("graphs_without_kernels", launches);
   }
 
-  /// After the work, which tells each context's device. This table can have 0 for all.
+  /// Call it after reading the work, which maps contexts to devices. This table's `deviceId` can be
+  /// 0 in every row.
   void read_waits() {
     enum : std::uint8_t { kType = kOwnColumns, kEvent };
     read_event_records();
@@ -292,7 +294,7 @@ class CudaReader {
     std::ranges::sort(records_);
   }
 
-  /// A process's calls are numbered in the order in which they began.
+  /// The last record of `event` before the call `before`. Correlation ids rise in call order.
   [[nodiscard]] const EventRecord* last_record(std::int64_t pid, std::optional<std::int64_t> event,
                                                std::uint64_t before) const {
     const auto after =

@@ -19,14 +19,14 @@ namespace {
 
 constexpr std::size_t kHeaderBytes = 100;
 constexpr std::int64_t kLastRowid = std::numeric_limits<std::int64_t>::max() / 4;
-/// No row takes less of a file. A damaged tree can lead to the same rows again and again.
+/// The smallest size of a row. It bounds a scan, since a damaged B-tree can repeat rows for ever.
 constexpr std::uint64_t kLeastRowBytes = 4;
 constexpr std::uint64_t kUsualRowBytes = 80;
 constexpr std::uint64_t kRowsBetweenProgress = 4096;
-/// Visiting is serial, and keeps no more threads than this busy.
+/// Rows are visited one at a time, so more threads than this would only wait.
 constexpr unsigned kMostThreads = 4;
 
-/// The size that an SQLite file's header gives it.
+/// The file size that an SQLite header states.
 std::uint64_t stated_bytes(std::string_view header) {
   if (header.size() < kHeaderBytes) return kHeaderBytes;
   const auto big_endian = [&](std::size_t at, std::size_t size) {
@@ -35,8 +35,10 @@ std::uint64_t stated_bytes(std::string_view header) {
       value = (value << 8U) | static_cast<std::uint8_t>(byte);
     return value;
   };
-  const std::uint64_t page_bytes = big_endian(16, 2);
-  return (page_bytes == 1 ? 1U << 16U : page_bytes) * big_endian(28, 4);
+  constexpr std::size_t kPageSizeOffset = 16;
+  constexpr std::size_t kPageCountOffset = 28;
+  const std::uint64_t page_bytes = big_endian(kPageSizeOffset, 2);
+  return (page_bytes == 1 ? 1U << 16U : page_bytes) * big_endian(kPageCountOffset, 4);
 }
 
 /// The first rowid after `damaged` from which reading works again, if there is one.
@@ -77,7 +79,7 @@ Database::Database(json::Stream& stream, unsigned threads) {
   const ScratchFile copy([&](const std::string& name) { open(name, "nolock=1", threads); });
   std::string piece(kPieceBytes, '\0');
   while (const std::size_t size = stream.read(piece.data(), piece.size())) {
-    // So that SQLite does not look for a write-ahead log.
+    // Mark the copy as using a rollback journal, so that SQLite looks for no write-ahead log.
     if (bytes_ == 0) piece.replace(kJournalVersions, 2, "\x01\x01");
     copy.append({piece.data(), size});
     bytes_ += size;

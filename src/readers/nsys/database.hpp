@@ -35,16 +35,16 @@ class Database {
   /// Visits each row that can be read, in order and one at a time, though not always on this
   /// thread. A missing table has none, and a missing column is null.
   void scan(const std::string& table, const Columns& columns, const Visit& visit);
-  /// Finds a row by its rowid, which follows the columns.
+  /// A query that finds a row by its rowid. The rowid is returned as an extra, last column.
   Query lookup(const std::string& table, const Columns& columns) {
     return select(table, stored(table, columns), "=");
   }
   [[nodiscard]] bool is_rowid(const std::string& table, const std::string& column) const;
-  /// At once, without counting.
+  /// An upper bound on the number of rows. It uses the largest rowid, so it needs no scan.
   std::uint64_t most_rows(const std::string& table);
 
   trace::Losses losses;
-  trace::Progress* progress = nullptr;  ///< Advanced by a guess at the bytes of the rows read.
+  trace::Progress* progress = nullptr;  ///< Advanced by an estimate of the bytes read.
 
  private:
   void open(const std::string& path, std::string_view options, unsigned threads);
@@ -59,11 +59,12 @@ class Database {
                              std::string_view comparison) const;
   /// Reads ranges of rowids on all threads, up to the first that fails. Returns the next rowid.
   std::int64_t scan_ranges(const std::string& table, const Columns& columns, const Visit& visit);
-  /// Goes round any damage.
+  /// Reads the rows from rowid `next` on, one at a time, and skips any damaged ones.
   void scan_from(std::int64_t next, const std::string& table, const Columns& columns,
                  const Visit& visit);
 
-  /// The first is for single rows, which a visitor may look up. The others are the threads'.
+  /// The first connection is for single rows, which a visitor may look up. Each thread of
+  /// `scan_ranges` has one of the others.
   std::deque<Connection> connections_;
   std::set<std::string> tables_;
   std::uint64_t bytes_ = 0;

@@ -48,7 +48,7 @@ struct Library {
   void (*result_error_code)(Context*, int);
 };
 
-/// Throws `json::BadInput` if the machine has none.
+/// Throws `json::BadInput` if the machine has no SQLite library.
 const Library& library();
 
 }  // namespace tracewick::readers::nsys::sqlite

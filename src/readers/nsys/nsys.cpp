@@ -35,18 +35,20 @@ Database opened(json::Stream& stream, const fs::path& file, unsigned threads) {
   return is_plain_database(file) ? Database(file, threads) : Database(stream, threads);
 }
 
-/// What is missing from a damaged one may have told so.
+/// A damaged database gets the benefit of the doubt, since Nsight's tables may be what it lost.
 bool may_be_nsights(const Database& database) {
   return !database.losses.counts().empty() || database.has("StringIds") ||
          database.has("CUPTI_ACTIVITY_KIND_KERNEL") || database.has("NVTX_EVENTS");
 }
 
-/// The wall clock's time from which the events count, or 0.
+/// The wall-clock time that the events' times are relative to, or 0.
 trace::Nanos session_start(Database& database) {
   trace::Nanos start = 0;
   database.scan("TARGET_INFO_SESSION_START_TIME", {"utcEpochNs"},
                 [&](const Row& row) { start = row.integer(0).value_or(0); });
-  return start > 0 && start < json::kMaxTime / 4 * 3 ? start : 0;
+  // The events' own times may use the last quarter of the range.
+  constexpr trace::Nanos kLatestStart = json::kMaxTime / 4 * 3;
+  return start > 0 && start < kLatestStart ? start : 0;
 }
 
 /// The tables list every process of the machine. Only those with events are looked at.
@@ -65,7 +67,7 @@ void name_processes(Session& session) {
   });
 }
 
-/// Nothing if the machine has several kinds.
+/// Empty if the machine has several kinds of GPU.
 std::string gpu_name(Database& database) {
   std::set<std::string> names;
   for (const char* const table : {"TARGET_INFO_GPU", "TARGET_INFO_CUDA_GPU"})

@@ -11,9 +11,9 @@
 
 namespace tracewick::readers::nsys {
 
-/// Whether it is any SQLite database.
+/// Whether the stream holds any SQLite database.
 bool is_database(json::Stream& stream);
-/// Whether it is a database of some other program. A gzipped one gets the benefit of the doubt.
+/// Whether the file is some other program's database. A gzipped file is assumed to be Nsight's.
 bool is_other_database(const std::filesystem::path& file);
 
 std::unique_ptr<trace::Part> read_export(json::Stream& stream, const ImportOptions& options);

@@ -8,7 +8,7 @@
 namespace tracewick::readers::nsys {
 namespace {
 
-/// The column is declared as text, and then holds hexadecimal digits.
+/// The column may be declared as text, and then it holds hexadecimal digits.
 std::string as_bytes(std::string_view data) {
   if (data.find_first_not_of("0123456789abcdefABCDEF") != std::string_view::npos)
     return std::string(data);

@@ -115,7 +115,8 @@ class RangeReader {
     return arguments.empty() ? trace::kNoDetail : session_.detail(std::move(arguments));
   }
 
-  /// In each process that has no other steps: the ranges of one name that last longest together.
+  /// Finds steps for each process that has none. Among the ranges that are named like steps, it
+  /// takes the name with the greatest total time.
   void mark_steps() {
     std::map<std::pair<imported::RawTrackId, std::string_view>, Series> all;
     std::ranges::stable_sort(steps_, {}, [](const auto& step) { return step.second.start; });
@@ -143,8 +144,9 @@ class RangeReader {
       draft_.raw_tracks[chosen.first].step_marks = without_gaps(std::move(*chosen.second));
   }
 
-  /// A range may leave out a part of its step, such as the wait for a batch. If that part is large,
-  /// the first range only tells where the second step began.
+  /// Extends each range back to the end of the one before, since it may leave out part of its step,
+  /// such as the wait for a batch. If such gaps are large, the first range is dropped: its step's
+  /// true start is unknown.
   static std::vector<trace::StepMark> without_gaps(Series series) {
     constexpr double kLeastCoverage = 0.9;
     std::vector<trace::StepMark>& marks = series.marks;

@@ -13,8 +13,8 @@ namespace tracewick::readers::nsys {
 
 /// One value, copied out of SQLite.
 struct Cell {
-  std::int64_t value = 0;  ///< A number, or where its bytes begin.
-  std::uint32_t size = 0;  ///< Of its bytes.
+  std::int64_t value = 0;  ///< A number, or the offset of a text or blob.
+  std::uint32_t size = 0;  ///< The length of a text or blob.
   bool is_number = false;
 };
 

@@ -32,9 +32,10 @@ std::optional<trace::Slice> Session::slice_of(const Row& row, bool may_lack_end)
   std::optional<std::int64_t> end = row.integer(1);
   const bool lacks_end = !end;
   if (lacks_end && may_lack_end) end = start;
-  // With room for the session's start, which is added later.
+  // The limit leaves room for the session's start, which is added later.
+  constexpr trace::Nanos kLatestEvent = json::kMaxTime / 4;
   const auto is_usable = [](std::optional<std::int64_t> time) {
-    return time && *time > -json::kMaxTime / 4 && *time < json::kMaxTime / 4;
+    return time && *time > -kLatestEvent && *time < kLatestEvent;
   };
   // Zeros and nulls are what SQLite finds beyond the end of a file.
   if (!is_usable(start) || !is_usable(end) || row.integer(2).value_or(0) == 0) {
@@ -59,7 +60,7 @@ imported::RawTrackId Session::thread(std::int64_t global_tid) {
 imported::RawTrackId Session::stream(std::int64_t pid, std::int64_t device, std::int64_t number) {
   const auto [known, added] = streams_.try_emplace({pid, device, number});
   if (!added) return known->second;
-  // The draft knows a device by a pid of its own. No process has a negative one.
+  // The draft needs a separate pid for each device. Negative pids cannot clash with a process's.
   const std::int64_t own_pid =
       device_pids_.try_emplace({pid, device}, -2 - std::ssize(device_pids_)).first->second;
   draft.pids[own_pid].fed_by = pid;

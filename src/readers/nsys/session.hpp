@@ -28,12 +28,12 @@ inline trace::Argument literal(std::string_view key, std::string value) {
 class Strings {
  public:
   explicit Strings(Database& database);
-  /// Empty if there is none.
+  /// Empty if there is no such string.
   std::string operator[](std::optional<std::int64_t> id);
 
  private:
   Query lookup_;
-  /// By id, if the ids are not the rowids, as in a copy that `CREATE TABLE AS` made.
+  /// Sorted pairs of id and rowid. Needed only if they differ, as after `CREATE TABLE AS`.
   std::optional<std::vector<std::pair<std::int64_t, std::int64_t>>> rowids_;
 };
 
@@ -43,8 +43,8 @@ class Session {
   Session(Database& its_database, imported::Draft& its_draft)
       : database(its_database), draft(its_draft), strings(its_database) {}
 
-  /// The row begins with its start, its end, and its thread or process.
-  /// Nothing if they are unusable, which is counted.
+  /// The row's first columns must be its start, its end, and its thread or process. If they are
+  /// unusable, this counts a damaged event and returns nothing.
   std::optional<trace::Slice> slice_of(const Row& row, bool may_lack_end = false);
   imported::RawTrackId thread(std::int64_t global_tid);
   imported::RawTrackId stream(std::int64_t pid, std::int64_t device, std::int64_t number);

@@ -13,7 +13,7 @@
 namespace tracewick::readers::nsys {
 namespace {
 
-/// As `nsys profile -o rank%q{RANK}` gives it. A bare number may count the reports instead.
+/// The rank in a name from `nsys profile -o rank%q{RANK}`. A bare number may only count reports.
 std::optional<std::int64_t> rank_in(std::string_view file_name) {
   std::string letters = trace::lower_case(file_name);
   std::erase_if(letters,
@@ -23,7 +23,7 @@ std::optional<std::int64_t> rank_in(std::string_view file_name) {
     return std::nullopt;
   const std::string_view before = std::string_view(letters).substr(0, mark);
   if (before.ends_with("local") || before.ends_with("node")) return std::nullopt;
-  // In `lora_rank16_0` the last number is the rank. One after a dot counts the capture ranges.
+  // In `lora_rank16_0`, 16 is not the process's rank. A number after a dot counts capture ranges.
   const std::string name = trace::lower_case(file_name);
   const std::string_view rest = std::string_view(name).substr(name.rfind("rank") + 1);
   if (trace::ranks::numbers_in(rest.substr(0, rest.find('.'))).size() != 1) return std::nullopt;

@@ -14,7 +14,7 @@ namespace tracewick::readers::nsys {
 
 /// The processes that run kernels or graphs.
 struct KernelOwners {
-  std::map<std::int64_t, std::int64_t> devices;  ///< By pid: that of its first kernel.
+  std::map<std::int64_t, std::int64_t> devices;  ///< By pid: the device of its first kernel.
   std::set<std::int64_t> communicating;
   trace::Interval time = imported::kNoTime;
 
@@ -25,7 +25,7 @@ struct KernelOwners {
   }
 };
 
-/// Without reading the events in full. Also fills in the range of each pid's correlation ids.
+/// Scans only a few columns of the kernels. Also fills in each pid's range of correlation ids.
 KernelOwners kernel_owners(Database& database, std::map<std::int64_t, trace::Interval>& launch_ids);
 
 /// The processes of an export that are ranks: those that run a collective's kernels, or if none
@@ -42,7 +42,7 @@ struct Workers {
 
   std::vector<Worker> list;  ///< By device.
   bool may_communicate = false;
-  trace::Interval time = imported::kNoTime;  ///< Of their kernels, from the session's start.
+  trace::Interval time = imported::kNoTime;  ///< When their kernels ran, from the session's start.
 };
 
 }  // namespace tracewick::readers::nsys

@@ -19,7 +19,7 @@ struct Record {
   std::int64_t correlation = 0;
   std::int64_t stream = 0;
   std::int64_t queue = 0;
-  std::int64_t agent = 0;  ///< Of a copy: the destination.
+  std::int64_t agent = 0;  ///< For a copy, this is the destination.
   std::int64_t source_agent = 0;
   std::int64_t kernel = 0;
   std::int64_t bytes = -1;  ///< Early releases do not say.

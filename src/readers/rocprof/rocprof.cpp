@@ -196,7 +196,7 @@ class ProcessReader {
     auto device = devices_.find(record.agent);
     if (device == devices_.end()) device = devices_.find(record.source_agent);
     const std::int64_t index = device == devices_.end() ? 0 : device->second;
-    // The draft knows a device by a pid of its own. No process has a negative one.
+    // The draft needs a separate pid for each device. Negative pids cannot clash with a process's.
     const auto [pid, added] = device_pids_.try_emplace(index, -2 - std::ssize(draft_.pids));
     if (added) draft_.pids[pid->second].fed_by = pid_;
     // Without HIP tracing every stream id is 0, and only the hardware queues tell work apart.

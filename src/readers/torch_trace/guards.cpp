@@ -14,7 +14,7 @@ std::string_view take_until(std::string_view& rest, std::string_view mark) {
   return taken;
 }
 
-/// Without its comment, and with `x` for `L['x']`, as later releases quote a failed guard.
+/// Spells a guard as later releases quote a failed one: without its comment, and `x` for `L['x']`.
 std::string as_quoted(std::string_view guard) {
   std::string_view rest = trimmed(before(guard, "#"));
   std::string text;
@@ -91,7 +91,7 @@ void Guards::add_tensor(std::string_view arguments) {
 
 std::size_t Guards::distance(const Guards* later, std::string_view failure) const {
   const std::string failed = as_quoted(failure);
-  if (bounds_.contains(failed)) return 0;  // They are checked last, so all else fits.
+  if (bounds_.contains(failed)) return 0;  // Bounds are checked last, so all else passed.
   if (later == nullptr) return 1;
   std::set<std::string> kinds;
   bool is_counted = false;

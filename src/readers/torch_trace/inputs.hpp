@@ -17,7 +17,7 @@ namespace tracewick::readers::torch_trace {
 class Inputs {
  public:
   void add_tensor(const json::Value& tensor);
-  /// Until there is a graph, the shape is that of all tensors met so far.
+  /// Until there is a graph, the compilation's shape lists all tensors met so far.
   void add_source(const json::Value& source, trace::Compilation& compilation);
   void add_graph(const json::Value& sizes, std::string_view code, trace::Compilation& compilation);
   /// A standalone compile has no sources, only the annotations in AOTAutograd's graph.

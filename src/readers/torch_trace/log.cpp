@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::uint64_t kLargestPid = std::uint64_t{1} << 22U;
 
-/// Takes digits and the character behind them.
+/// Consumes a number and the `ending` that must follow it.
 std::optional<std::uint64_t> take_number(std::string_view& text, char ending) {
   std::uint64_t number = 0;
   const char* const end = std::to_address(text.end());
@@ -96,7 +96,7 @@ std::string_view Log::payload() {
 
 std::optional<json::Value> Log::payload_object() {
   payload();
-  // Wherever the cut fell, a last record without its payload was not written to its end.
+  // If the log ends here, a damaged payload means that it was cut off, even at a line's end.
   if (ended_) last_line_whole_ = false;
   return object_in(payload_);
 }

@@ -36,9 +36,9 @@ class Log {
   Log(json::Stream& stream, trace::Losses& losses) : stream_(stream), losses_(losses) { advance(); }
 
   std::optional<Record> next();
-  /// Of the latest record. Payloads that nobody asks for, which are most of a log, are not kept.
+  /// The latest record's payload. Payloads are most of a log, so they are kept only on request.
   std::string_view payload();
-  /// Nothing, and a loss, unless the payload is an object.
+  /// If the payload is not a JSON object, this counts a loss and returns nothing.
   std::optional<json::Value> payload_object();
 
  private:
@@ -48,7 +48,7 @@ class Log {
 
   json::Stream& stream_;
   trace::Losses& losses_;
-  std::string line_;  ///< The first that has not been used.
+  std::string line_;  ///< The next line to be used.
   bool ended_ = false;
   bool cut_off_ = false;
   bool last_line_whole_ = true;

@@ -15,7 +15,7 @@ using trace::Nanos;
 
 constexpr std::string_view kResumed = "torch_dynamo_resume_in_";
 
-/// As torch prints it, without the attempt: a restart belongs to the same compilation.
+/// The compile id as torch prints it, without the attempt: a restart is the same compilation.
 std::string compile_id_of(const Value& fields) {
   std::string id;
   const auto append = [&](std::string_view key, const char* mark) {
@@ -32,7 +32,7 @@ std::string string_at(const Value& object, std::string_view key) {
   return json::is_string(object.raw(key)) ? object.text(key) : "";
 }
 
-/// To the microsecond, which is all that a double keeps of a date.
+/// Rounds to the microsecond, which is all the precision that a double has for a date.
 std::optional<Nanos> time_at(const Value& object, std::string_view key, double micros_each) {
   const double micros = json::to_double(object.raw(key)).value_or(-1) * micros_each;
   if (micros >= 0 && micros < static_cast<double>(json::kMaxTime) / 1e3)
@@ -102,7 +102,8 @@ void ProcessLog::advance_clock(Nanos time_of_day) {
 
 std::size_t ProcessLog::create(const std::string& id) {
   Compilation fresh{.id = id};
-  // A frame that is over its limit is given up before Dynamo logs its name.
+  // Dynamo gives up on a frame over its recompile limit before logging its name, so take the name
+  // from the frame's first compilation.
   const std::size_t slash = id.rfind('/');
   const auto first =
       slash == std::string::npos ? latest_.end() : latest_.find(id.substr(0, slash) + "/0");
@@ -122,7 +123,7 @@ std::size_t ProcessLog::find(const std::string& id) {
   return known->second;
 }
 
-/// For the records that a compilation can begin with, whose order differs between releases.
+/// Like `find`, for a record that can begin a compilation. Their order differs between releases.
 std::size_t ProcessLog::open(const std::string& id) {
   const auto known = latest_.find(id);
   return known != latest_.end() && notes_[known->second].reported ? create(id) : find(id);
@@ -152,7 +153,7 @@ void ProcessLog::name_after(const Value& frame, Compilation& compilation) const 
   compilation.line = static_cast<std::uint32_t>(frame.integer("line").value_or(0));
 }
 
-/// A record without an id has its stack instead. The last frame above torch's asked to compile.
+/// A record without an id has a stack instead. The last frame before Inductor's is the caller.
 void ProcessLog::add_standalone_graph(const Value& stack) {
   const std::optional<std::size_t> at = stages_.running();
   if (!at || !compilations_[*at].id.empty()) return;
@@ -233,8 +234,9 @@ void ProcessLog::add_artifact(const std::string& id, const std::string& name) {
   }
 }
 
-/// That of the nearest cached graph, and of equally near ones the oldest. Without guards to
-/// compare, torch's order stands, which puts the graph that was used last first.
+/// Takes the failed guard of the most similar cached graph, and on a tie that of the oldest.
+/// Without guards to compare, it keeps torch's order, which puts the most recently used graph
+/// first.
 void ProcessLog::choose_recompile_reason(std::size_t at) {
   const std::optional<Guards>& own = notes_[at].guards;
   const auto nearness = [&](const FailedGuard& failed) {
@@ -249,7 +251,7 @@ void ProcessLog::choose_recompile_reason(std::size_t at) {
   if (!all.empty()) compilations_[at].recompile_reason = std::ranges::min(all, {}, nearness).text;
 }
 
-/// AOTAutograd's cache stands in front of Inductor's, and its saving includes the other's.
+/// AOTAutograd's cache is checked before Inductor's, and its saved time includes Inductor's.
 void ProcessLog::add_cache_result(std::size_t at, std::string_view name, const Value& details) {
   const bool is_inductor = name.starts_with("fx_graph_");
   if (!is_inductor && !name.starts_with("autograd_")) return;
@@ -314,7 +316,7 @@ void ProcessLog::add_untimed(std::size_t at, const Value& metrics, bool is_backw
   set_clock(std::min(json::kMaxTime, start + *length));
 }
 
-/// The code behind a graph break is compiled as a function that starts on the line of the break.
+/// The code after a graph break is compiled as a function that starts on the line of the break.
 void ProcessLog::locate_break(const Compilation& resumed) {
   if (!resumed.function.starts_with(kResumed)) return;
   const auto broken = unlocated_breaks_.extract(file_and_function(resumed));
@@ -337,7 +339,7 @@ trace::Process ProcessLog::finish() {
   trace::Process process{.pid = pid_, .rank = rank};
   if (!compilations_.empty()) process.time = compilations_.front().stages.front().time;
   for (Compilation& compilation : compilations_) {
-    // Dynamo raises this also to run a function eagerly, and then it logs a graph break.
+    // Dynamo also raises `Unsupported` to run a function eagerly, and then it logs a graph break.
     if (!compilation.breaks.empty() &&
         compilation.failure.value_or("").starts_with("Unsupported")) {
       compilation.failure.reset();

@@ -34,9 +34,9 @@ class ProcessLog {
     Inputs inputs;
     std::optional<Guards> guards;
     std::vector<FailedGuard> failed_guards;
-    trace::Interval written;  ///< Of its first record and its last, on the scale of `elapsed_`.
+    trace::Interval written;  ///< From its first record to its last, on the scale of `elapsed_`.
     bool started = false;
-    bool reported = false;  ///< Its metrics have come.
+    bool reported = false;  ///< Its metrics have been read.
     bool timed = false;
     bool has_backend = false;
     bool inductor_missed = false;

@@ -11,14 +11,14 @@ namespace tracewick::readers::torch_trace {
 
 /// The first guard of a cached graph that a call did not pass.
 struct FailedGuard {
-  std::string graph;  ///< Its compile id. Empty in old logs.
+  std::string graph;  ///< The graph's compile id. Empty in old logs.
   std::string text;
 };
 
-/// `payload` is one failed guard, or a JSON list of them with that of the latest graph first.
+/// `payload` is one failed guard, or a JSON list of them that starts with the latest graph's.
 std::vector<FailedGuard> failed_guards_in(std::string_view payload);
 
-/// Without a file if the message names none.
+/// The result has no file if the message names none.
 trace::GraphBreak graph_break_in(std::string_view message);
 
 /// Dynamo reports its recompile limit as an exception, which usually is no failure.

@@ -11,7 +11,7 @@ namespace {
 using trace::Nanos;
 using trace::TimedSpan;
 
-/// Gives each stage, by start, the first thread in whose stack it fits. Thread 0 compiles.
+/// Puts each stage, in order of start, on the first thread where it nests. Thread 0 compiles.
 class Threads {
  public:
   std::int64_t place(const TimedSpan& span, bool in_pool) {
@@ -52,7 +52,9 @@ void Stages::begin(std::size_t compilation, std::string name, std::string contex
   const bool in_pool = parent != nullptr && context.empty() && !parent->context.empty();
   // A child is sometimes stamped a moment before its parent.
   if (parent != nullptr) time = std::max(time, parent->span.time.start);
-  if (open_.size() == 4 * json::kMaxNesting) open_.pop_front();  // Its end was lost long ago.
+  // With this many stages open, the end of the oldest must have been lost.
+  constexpr std::size_t kMostOpenStages = 4 * json::kMaxNesting;
+  if (open_.size() == kMostOpenStages) open_.pop_front();
   open_.push_back(stages_.size());
   add(compilation, std::move(name), {time, time}, true);
   stages_.back().context = std::move(context);

@@ -12,8 +12,8 @@
 
 namespace tracewick::readers::torch_trace {
 
-/// Pairs the begins and ends of one process's timed events. The log does not tell their threads,
-/// so an event that cannot lie in the compiling thread's stack is given another.
+/// Pairs the begins and ends of one process's timed events. The log does not name their threads, so
+/// an event that cannot nest in the compiling thread's stack is put on another thread.
 class Stages {
  public:
   /// `context` is the compile id in force on the writing thread. Builds in a pool have none.
@@ -21,7 +21,7 @@ class Stages {
   /// False if no such stage has begun.
   bool end(std::string_view name, std::string_view context, trace::Nanos time);
   void add(std::size_t compilation, std::string name, trace::Interval time, bool open = false);
-  /// The compilation's open stages end here, should their own ends be missing.
+  /// Sets the time at which the compilation's open stages end if their own ends are missing.
   void bound(std::size_t compilation, trace::Nanos time);
 
   /// The compilation of the innermost open stage.

@@ -9,7 +9,7 @@
 /// The structured logs that `TORCH_TRACE=folder` makes torch.compile write.
 namespace tracewick::readers::torch_trace {
 
-/// Takes nothing from the stream.
+/// Consumes nothing from the stream.
 bool is_log(json::Stream& stream);
 
 /// The part has compilations and no tracks. `file_name` may tell a rank that the records do not.

@@ -11,7 +11,7 @@
 
 namespace tracewick::readers::wick {
 
-/// Gathers what holds a process's memory: from its file, or from a ledger that replays another's.
+/// Gathers the records of what holds memory, from a recording or from a replay of an import.
 class AllocationRecords {
  public:
   /// False for a record of another type.

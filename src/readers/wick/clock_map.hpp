@@ -9,7 +9,7 @@
 
 namespace tracewick::readers::wick {
 
-/// Decades of the fastest counter, and early enough that adding to it cannot wrap around.
+/// The largest valid tick count. It allows decades of the fastest counter, and sums cannot wrap.
 inline constexpr format::Ticks kLatestTicks = format::Ticks{1} << 62U;
 
 /// Turns ticks into nanoseconds along straight lines between clock samples. It never runs

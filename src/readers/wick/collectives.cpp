@@ -185,7 +185,7 @@ trace::Communication CollectiveRecords::resolve(const ClockMap& clock, format::T
     if (stored.record.has_device_tensors != 0) used_device[call.group] = true;
     add_times(stored, group.backend, nanos, process_end, call);
   }
-  // A call can be stamped before one that took its id earlier, on another thread.
+  // Ids and timestamps can be in a different order if the calls come from different threads.
   const auto issue = [](const trace::Collective& call) { return call.call.start; };
   if (!std::ranges::is_sorted(all.collectives, {}, issue)) {
     std::ranges::stable_sort(all.collectives, {}, issue);

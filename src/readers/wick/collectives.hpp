@@ -19,7 +19,7 @@ class CollectiveRecords {
   bool add(unsigned type, std::string_view payload);
 
   [[nodiscard]] format::Ticks last_time() const { return last_time_; }
-  /// After a chunk that a snapshot kept. What followed it may have been overwritten.
+  /// Call it after a chunk that a snapshot kept, since the chunks after that may be overwritten.
   void end_snapshot();
 
   /// Calls that never returned stop at `process_end`.
@@ -35,7 +35,7 @@ class CollectiveRecords {
     format::Ticks started = 0;
     format::Ticks ended = 0;
     format::Ticks completed = 0;
-    bool was_queued = false;  ///< By a back end that tells when it has completed.
+    bool was_queued = false;  ///< Queued by a back end that reports completion.
     bool failed = false;
     bool may_have_ended_unseen = false;
 
@@ -54,9 +54,9 @@ class CollectiveRecords {
   void add_progress(const format::CollectiveProgress& progress);
   Call* find(std::uint64_t id);
 
-  std::map<std::uint32_t, trace::Group> groups_;  ///< With all their back ends in `backend`.
+  std::map<std::uint32_t, trace::Group> groups_;  ///< `backend` lists all of a group's back ends.
   std::vector<Call> calls_;                       ///< By id.
-  std::size_t in_snapshots_ = 0;                  ///< How many of the first calls.
+  std::size_t in_snapshots_ = 0;                  ///< How many calls came from snapshots.
   std::vector<format::Blocked> blocked_;
   format::Ticks last_time_ = 0;
 };

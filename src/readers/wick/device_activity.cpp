@@ -16,7 +16,7 @@ namespace {
 using format::take;
 using trace::Nanos;
 
-/// Beyond this many distinct sets, kernels lose their shape. Copies keep their size.
+/// Beyond this many distinct launch shapes, kernels lose theirs. Copies always keep their size.
 constexpr std::size_t kMostShapes = 1U << 17U;
 
 trace::Argument literal(std::string_view key, std::string value) {
@@ -164,12 +164,13 @@ void DeviceActivity::resolve(const NameMap& ids, trace::Part& part) {
     name_and_sort(slices);
     audit.add_thread(slices);
   }
-  // The first work that is left may have been launched long before, and others overwritten.
+  // The oldest remaining work may have been launched long before, among work since overwritten.
   if (part.losses.count("gpu_overwritten") != 0) complete_from_ = first_work_in_ring();
   audit.count(complete_from_, part.losses);
 }
 
-/// Launches can be stored a whole queue ahead of their work, and are then overwritten before it.
+/// When the oldest work that still has its launch began. A launch can be stored a whole queue ahead
+/// of its work, so the ring overwrites it first.
 Nanos DeviceActivity::first_work_in_ring() const {
   std::vector<std::uint64_t> launched;
   for (const auto& [tid, calls] : calls_)
@@ -191,7 +192,8 @@ Nanos DeviceActivity::first_work_in_ring() const {
     if (found != work.end()) first = std::min(first, found->start);
     last = std::max(last, work.back().start);
   }
-  // Without any, the process would seem to have no GPU, and its work would miss the totals.
+  // If no work has its launch, use the last. Otherwise the process would seem to have no GPU, and
+  // its work would be missing from the totals.
   return first == trace::kAllTime.end && last != trace::kAllTime.start ? last : first;
 }
 

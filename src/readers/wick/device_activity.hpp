@@ -36,7 +36,7 @@ class DeviceActivity {
   std::map<std::uint32_t, Slices> calls_;
   std::map<std::pair<std::uint32_t, std::uint32_t>, Slices> streams_;
   trace::DetailId failed_ = trace::kNoDetail;
-  trace::Nanos ring_from_ = trace::kAllTime.end;  // What began earlier is a snapshot's.
+  trace::Nanos ring_from_ = trace::kAllTime.end;  // Earlier work was kept by a snapshot.
   trace::Nanos complete_from_ = trace::kAllTime.start;
   std::map<std::uint32_t, Slices> by_track_;
 };

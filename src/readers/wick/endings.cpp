@@ -76,7 +76,7 @@ bool is_plausible(std::int64_t status) {
   return status > -format::Ending::kOnlyRequested && status < format::Ending::kOnlyRequested;
 }
 
-/// What a process noted of its own end. Each is null if it noted no such thing.
+/// The records that a process wrote about its own end. Each is null if there is no such record.
 struct OwnEndings {
   OwnEndings(std::span<const StoredEnding> stored, const format::FileHeader& header,
              format::Ticks last_step) {
@@ -99,7 +99,7 @@ struct OwnEndings {
   const StoredEnding* raised = nullptr;
   const StoredEnding* requested = nullptr;
   const StoredEnding* of_thread = nullptr;
-  const StoredEnding* of_loop = nullptr;  ///< A thread that made steps, after which none came.
+  const StoredEnding* of_loop = nullptr;  ///< The training thread failed, and no step followed.
 };
 
 }  // namespace
@@ -133,7 +133,7 @@ std::vector<trace::Ending> resolve_endings(std::span<const StoredEnding> stored,
   };
   const auto [raised, requested, of_thread, of_loop] = OwnEndings(stored, header, last_step);
   if (of_loop != nullptr) {
-    // It is the cause, however the other threads ended afterwards.
+    // The training thread's failure is the cause, however the other threads ended afterwards.
     add_own(*of_loop, has_status ? header.exit.status : 0, false);
   } else if (const StoredEnding* const own = raised != nullptr ? raised : requested) {
     const bool went_on = header.exit.monotonic_ns != 0 && header.exit.status == 0;

@@ -15,9 +15,9 @@ struct StoredEnding {
   std::string text;
 };
 
-/// The failures of the process's children, at most one of its own, and the end of the job's
-/// command. `offset` turns monotonic time into the trace's. `last_step` is when the last step
-/// ended, or 0.
+/// Returns the failures of the process's children, at most one failure of its own, and the end of
+/// the job's command. `offset` converts monotonic time to the trace's. `last_step` is when the last
+/// step ended, or 0.
 std::vector<trace::Ending> resolve_endings(std::span<const StoredEnding> stored,
                                            const format::FileHeader& header, const ClockMap& clock,
                                            trace::Nanos offset, format::Ticks last_step);

@@ -41,7 +41,8 @@ void connect(std::vector<SegmentIndex>& segments) {
   }
 }
 
-/// No scan gets later than this. It never goes back in time, and so delays a segment that does.
+/// The latest time that a scan can reach. A scan never goes back in time, so it delays a segment
+/// that starts before the previous one ended.
 Ticks latest_scanned(const std::vector<SegmentIndex>& segments) {
   Ticks reached = 0;
   for (const SegmentIndex& segment : segments) {
@@ -177,7 +178,7 @@ void Indexer::open_segment(const format::Segment& record, std::string_view frame
   time_ = record.time;
   time_is_damaged_ = time_ > kLatestTicks;
   own_depth_ = 0;
-  own_ranges_ = decltype(own_ranges_)();  // `clear` takes as long as the set ever was large.
+  own_ranges_ = decltype(own_ranges_)();  // `clear` is slow if the set was ever large.
 }
 
 void Indexer::close_segment(std::size_t offset) {

@@ -22,14 +22,14 @@ struct SegmentIndex {
   std::size_t first_unit = 0;
   std::size_t end_unit = 0;
   std::uint32_t ordinal = 0;
-  bool kept = false;  ///< By a snapshot, so that what followed it may be gone.
+  bool kept = false;  ///< A snapshot kept it, so the segments after it may be gone.
   Ticks start = 0;
   Ticks end = 0;
   std::size_t entry_depth = 0;
   std::size_t exit_depth = 0;
-  /// When the frames that it found on the stack ended, innermost first.
+  /// The end times of frames that were already open when the segment began, innermost first.
   std::vector<Ticks> inherited_ends;
-  /// When those that it began and left on the stack ended, innermost first, as far as is known.
+  /// The known end times of frames that the segment began and left open, innermost first.
   std::vector<Ticks> later_ends;
   /// The position of the last segment that follows from this one without a gap.
   std::size_t last_connected = 0;
@@ -45,7 +45,7 @@ struct ThreadIndex {
   std::uint32_t name_ordinal = 0;
   bool has_notes = false;
   std::uint32_t last_ordinal = 0;
-  std::string last_frames;                     ///< The `ListedFrame`s of that segment.
+  std::string last_frames;                     ///< The last segment's `ListedFrame`s.
   std::vector<SegmentIndex> segments;          ///< In order.
   std::vector<format::PastSlice> past_slices;  ///< In the order of `trace::comes_before`.
 };

@@ -17,7 +17,7 @@ using format::Ticks;
 using trace::Nanos;
 using GroupPositions = std::map<std::uint32_t, std::uint32_t>;
 
-/// A damaged file can hold any number, or none.
+/// Rounds and clamps a value, since a damaged file can hold any number, or NaN.
 std::int64_t whole_number(double value) {
   return value > 0 ? std::llround(std::min(value, 0x1p60)) : 0;
 }
@@ -25,7 +25,7 @@ std::int64_t whole_number(double value) {
 /// Turns durations into nanoseconds at the counter's mean rate between two moments.
 class Rate {
  public:
-  /// For what is in nanoseconds already.
+  /// A rate of 1, for values that are already in nanoseconds.
   Rate() = default;
   Rate(const ClockMap& clock, Ticks start, Ticks end)
       : nanos_per_tick_(static_cast<double>(clock(end) - clock(start)) /
@@ -166,7 +166,7 @@ std::vector<trace::Traffic> traffic_from(const format::ProgressFigures& progress
   return all;
 }
 
-/// Rows that were merging while they were read, or that are damaged, leave only their bounds.
+/// Adds an empty row where rows are missing, because they were damaged or read during a merge.
 void fill_gap(std::vector<trace::Stretch>& rows, std::int64_t first_step, Nanos start,
               std::int64_t next_step, Nanos end) {
   if (!rows.empty()) {

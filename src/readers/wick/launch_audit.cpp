@@ -24,8 +24,8 @@ void LaunchAudit::add_stream(std::span<const trace::Slice> slices) {
   }
 }
 
-/// In order, and apart. A launch during a capture only adds a node to the graph, also if another
-/// thread makes it, as autograd's do.
+/// The times of graph captures, sorted and disjoint. A launch during a capture only adds a node to
+/// the graph, even if it comes from another thread, such as autograd's.
 std::vector<trace::Interval> LaunchAudit::graph_captures() const {
   std::vector<std::pair<Nanos, Role>> edges;
   for (const std::span<const trace::Slice> calls : threads_) {

@@ -17,7 +17,7 @@ class LaunchAudit {
   /// `failed` is the detail of the calls that returned an error, if there are any.
   LaunchAudit(const trace::Names& names, trace::DetailId failed);
 
-  /// The slices are sorted, and outlive this.
+  /// The slices must be sorted, and must outlive this object.
   void add_stream(std::span<const trace::Slice> slices);
   void add_thread(std::span<const trace::Slice> calls) { threads_.push_back(calls); }
 

@@ -27,7 +27,7 @@ struct Listing {
   std::uint64_t start_time = 0;
   std::string program;
   std::uint64_t job = 0;         ///< See `job_of`.
-  std::int64_t folder_made = 0;  ///< Of the folder that it was recorded into; 0 if unknown.
+  std::int64_t folder_made = 0;  ///< When its original folder was created; 0 if unknown.
   Placement placement;
   TRACEWICK_FIELDS(usable, ended, realtime_start, monotonic_start, host, boot, pid_namespace, pid,
                    parent_pid, start_time, program, job, folder_made, placement)

@@ -20,12 +20,12 @@ namespace {
 using format::take;
 using trace::Nanos;
 
-/// For the details of calls, and again for those of instants. The newest are kept.
+/// The memory budget for the details of calls. Instants get as much again. The newest are kept.
 constexpr std::ptrdiff_t kDetailBytes = std::ptrdiff_t{128} << 20U;
-/// Of each thread. A server has a task for each request, and no viewer can show so many raw tracks.
-constexpr std::size_t kMostTaskRawTracks = 200;
+/// The limit for each thread. A server has a task for each request, too many for a viewer.
+constexpr std::size_t kMostTaskTracks = 200;
 
-/// Each distinct run of notes once, with the id that it has been given, if any.
+/// Maps each distinct sequence of notes to its detail id, once it has one.
 using Texts = std::unordered_map<std::string, trace::DetailId>;
 using Text = Texts::value_type;
 
@@ -158,7 +158,7 @@ bool read_whole(std::string_view text, Number& number) {
   return result.ec == std::errc{} && result.ptr == end;
 }
 
-/// A literal is spelled anew, since writers copy it into JSON as it is.
+/// A literal is parsed and formatted again, since writers copy it into JSON unchecked.
 trace::Argument with_type(trace::Argument note) {
   if (!note.value.starts_with(format::kLiteralNote)) return note;
   constexpr auto kLiteral = trace::Argument::Type::kLiteral;
@@ -186,9 +186,9 @@ trace::DetailId detail_for(Text& text, std::ptrdiff_t& bytes_left, trace::Part& 
   return text.second = part.details.intern(std::move(arguments));
 }
 
-/// The busiest tasks in the order of their first turns, and then the rest as one.
-std::vector<Task> raw_tracks_for(Gatherer& gathered, trace::Part& part) {
-  std::vector<Task> raw_tracks;
+/// Returns the busiest tasks in the order of their first turns, and then the rest as one task.
+std::vector<Task> tasks_to_show(Gatherer& gathered, trace::Part& part) {
+  std::vector<Task> shown;
   std::unordered_map<trace::NameId, trace::NameId> turn_names;
   for (auto& [key, task] : gathered.tasks) {
     const trace::DetailId detail = part.details.intern({{"task", task.name}});
@@ -202,19 +202,17 @@ std::vector<Task> raw_tracks_for(Gatherer& gathered, trace::Part& part) {
       turn.detail = detail;
     }
     task.name = "task " + task.name;
-    if (!task.turns.empty()) raw_tracks.push_back(std::move(task));
+    if (!task.turns.empty()) shown.push_back(std::move(task));
   }
-  std::ranges::stable_sort(raw_tracks, std::greater{}, &Task::busy);
+  std::ranges::stable_sort(shown, std::greater{}, &Task::busy);
   Task rest{"other tasks"};
-  for (; raw_tracks.size() > kMostTaskRawTracks; raw_tracks.pop_back()) {
-    rest.turns.insert(rest.turns.end(), raw_tracks.back().turns.begin(),
-                      raw_tracks.back().turns.end());
+  for (; shown.size() > kMostTaskTracks; shown.pop_back()) {
+    rest.turns.insert(rest.turns.end(), shown.back().turns.begin(), shown.back().turns.end());
   }
-  std::ranges::stable_sort(raw_tracks, {},
-                           [](const Task& task) { return task.turns.front().start; });
-  if (!rest.turns.empty()) raw_tracks.push_back(std::move(rest));
-  for (Task& raw_track : raw_tracks) std::ranges::stable_sort(raw_track.turns, trace::comes_before);
-  return raw_tracks;
+  std::ranges::stable_sort(shown, {}, [](const Task& task) { return task.turns.front().start; });
+  if (!rest.turns.empty()) shown.push_back(std::move(rest));
+  for (Task& task : shown) std::ranges::stable_sort(task.turns, trace::comes_before);
+  return shown;
 }
 
 }  // namespace
@@ -237,11 +235,11 @@ void Notes::read(const ScanContext& context, trace::Part& part) {
     }
     std::ranges::stable_sort(noted, {}, key_of);
 
-    for (Task& raw_track : raw_tracks_for(gathered, part)) {
+    for (Task& task : tasks_to_show(gathered, part)) {
       const auto id = static_cast<std::uint32_t>(tracks.size());
       tracks.push_back(
-          {.id = id, .kind = trace::TrackKind::kLoose, .tid = thread.tid, .name = raw_track.name});
-      turns_[id] = std::move(raw_track.turns);
+          {.id = id, .kind = trace::TrackKind::kLoose, .tid = thread.tid, .name = task.name});
+      turns_[id] = std::move(task.turns);
     }
   }
 }

@@ -11,8 +11,8 @@
 
 namespace tracewick::readers::wick {
 
-/// The text about single events, and the raw tracks of asyncio tasks. A return value lies at the
-/// end of its slice, so this takes a pass of its own, which only threads with notes pay for.
+/// Reads the notes on single events, and builds the tracks of asyncio tasks. A return value is
+/// stored at the end of its slice, so this needs an extra pass, but only over threads with notes.
 class Notes {
  public:
   /// Adds to the details of `part`, and to the tracks of its process.

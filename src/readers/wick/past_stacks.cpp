@@ -11,7 +11,7 @@
 namespace tracewick::readers::wick {
 namespace {
 
-/// Replays one thread's segments in a chunk, up to the moment.
+/// Replays one thread's segments in a chunk, up to the stack's `time`.
 class StackReplay {
  public:
   StackReplay(const ClockMap& clock, PastStack& stack) : clock_(clock), stack_(stack) {}
@@ -35,7 +35,7 @@ class StackReplay {
     }
   }
 
-  /// Whether a segment began before the moment.
+  /// Whether one of the thread's segments began by that time.
   [[nodiscard]] bool has_answer() const { return has_answer_; }
 
  private:
@@ -64,7 +64,7 @@ class StackReplay {
 }  // namespace
 
 void find_past_stacks(const ProcessFile& file, const ClockMap& clock, std::span<PastStack> stacks) {
-  // A launch that still waits for its GPU is recent, and a thread may have no events at all.
+  // Bounds the search for a thread without events. A launch that still waits for its GPU is recent.
   constexpr std::size_t kMostChunks = 512;
   std::map<std::uint64_t, std::size_t, std::greater<>> newest_first;
   for (std::size_t index = file.chunk_count(); index-- > 0;) {

@@ -10,7 +10,7 @@
 
 namespace tracewick::readers::wick {
 
-/// What a thread was in at one moment.
+/// A thread's stack at one past moment.
 struct PastStack {
   std::int64_t tid = 0;
   trace::Nanos time = 0;

@@ -19,9 +19,9 @@ using format::Ticks;
 
 /// Two, because the newest chunk may have only just been begun.
 constexpr std::size_t kRecentChunks = 2;
-/// For a host that has issued a thousand calls more than its device has completed.
+/// Enough for a host that has issued a thousand calls more than its device has completed.
 constexpr std::size_t kCollectiveChunks = 8;
-/// Clock samples fill this many in five hours, so a step shows for that long after it ended.
+/// Clock samples fill this many chunks in five hours, so a step stays visible for that long.
 constexpr std::size_t kMilestoneChunks = 16;
 
 /// The indices of a stream's newest chunks, by sequence: each open one and up to `most - 1` of
@@ -195,7 +195,7 @@ class PresentPart : public trace::Part {
       for (const format::SampledFrame& frame : stack.frames)
         sparse.wanted[static_cast<format::NameId>(frame.name)] = unnamed;
     }
-    // Listed anew, since the events may use names from a chunk begun meanwhile.
+    // List the chunks again, since the events may use names from a chunk begun meanwhile.
     const format::FileHeader latest = file.header().value_or(*header);
     const bool moved_on = latest.open_chunks.numbers != header->open_chunks.numbers;
     read(file,

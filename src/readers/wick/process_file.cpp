@@ -104,7 +104,7 @@ bool ProcessFile::read_chunk(std::size_t index, format::Chunk& chunk) const {
   const std::size_t offset = format::chunk_offset(index);
   const std::size_t bytes = read(&chunk, sizeof chunk, offset);
   if (bytes < sizeof chunk || chunk.header.sealed == 0) {
-    // A copy may catch a tag before its payload. Whatever it saw begun is whole in a second copy.
+    // A copy may see a record's tag before its payload. A second copy has those records whole.
     const std::size_t units = (std::max(bytes, sizeof chunk.header) - sizeof chunk.header) / 2;
     const std::size_t used =
         format::walk(std::span(chunk.units).first(units), format::IgnoreRecords{});

@@ -13,8 +13,8 @@
 
 namespace tracewick::readers::wick {
 
-/// How many frames to make up below those that a segment lists in `frames`. Only a full list leaves
-/// any out, so a damaged depth cannot ask for much more than the file's size.
+/// How many placeholder frames belong below those that a segment lists in `frames`. Only a full
+/// list omits frames, so a damaged depth cannot use much more memory than the file's size.
 inline std::size_t unknown_frames(const format::Segment& segment, std::string_view frames) {
   constexpr std::size_t kMost = 1U << 16U;
   const std::size_t listed = frames.size() / sizeof(format::ListedFrame);
@@ -41,7 +41,7 @@ class ProcessFile {
 
   [[nodiscard]] const Location& location() const { return location_; }
   [[nodiscard]] std::size_t size() const;
-  /// Counts a last chunk that was cut short.
+  /// Includes a last chunk that was cut short.
   [[nodiscard]] std::size_t chunk_count() const;
   [[nodiscard]] bool is_cut_short() const;
 

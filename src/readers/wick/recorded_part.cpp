@@ -16,8 +16,8 @@
 namespace tracewick::readers::wick {
 namespace {
 
-/// Only the GPU's records tell when such a job's steps ended. In a longer one the host's steps
-/// serve an outline, since a full queue keeps the host from getting far ahead.
+/// In a short GPU run, only the GPU's records show when steps ended, so even an outline reads them.
+/// In a longer run the host's steps suffice, since a full queue keeps the host from running ahead.
 bool is_short_gpu_run(const ProcessFile& file) {
   constexpr std::uint64_t kMostBytes = std::uint64_t{16} << 20U;
   if (file.size() > kMostBytes) return false;
@@ -50,7 +50,8 @@ class RecordedPart : public trace::Part {
     clock_ = milestones.take_clock(*header, placement.offset);
     min_duration_ = header->min_duration;
     end_ = std::max({index_.last_event, clock_.last_sample(), milestones.last_time()});
-    // Estimates go on while a thread hangs. For a live one, its silence is the sign of that.
+    // The sampler goes on while a thread hangs, so its last sample extends an ended process. A live
+    // process is not extended, because its silence is what shows the hang.
     if (state_of(*header) != trace::ProcessState::kRunning) {
       for (const format::SampledStack& stack : milestones.sampled.stored_stacks())
         end_ = std::max(end_, stack.seen);
@@ -64,7 +65,7 @@ class RecordedPart : public trace::Part {
     }
 
     if (file.is_cut_short()) losses.add("damaged_chunks");
-    // Read again, since a live job has lost more meanwhile.
+    // Read the header again, since a live job may have lost more events meanwhile.
     for (const format::LossCounter& loss : file.header().value_or(*header).losses) {
       losses.add_stored(loss.kind.view(), loss.count);
     }

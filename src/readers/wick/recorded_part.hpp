@@ -23,7 +23,7 @@ struct Placement {
 /// The present moment, on the clock of the process.
 trace::Nanos now_for(const format::FileHeader& header, const Placement& placement);
 
-/// Without its tracks.
+/// Describes everything about the process except its tracks.
 trace::Process describe_process(const format::FileHeader& header, const Placement& placement,
                                 const Milestones& milestones, const ClockMap& clock,
                                 format::Ticks end);

@@ -10,10 +10,10 @@
 namespace tracewick::readers::wick {
 namespace {
 
-/// A week of batches would take more memory than all else, and say no more.
+/// Only the latest passes are kept. A week of them would take more memory than everything else.
 constexpr std::size_t kMostPasses = 16384;
 
-/// One from a later release, or a damaged one, becomes the first.
+/// A value that is damaged, or from a later release, becomes the first enumerator.
 template <typename Enum>
 Enum enumerator(std::uint8_t stored, Enum last) {
   return stored > static_cast<std::uint8_t>(last) ? Enum{} : static_cast<Enum>(stored);
@@ -116,6 +116,9 @@ std::vector<trace::SampledStack> SampleRecords::stacks(
 
 std::vector<trace::Batch> SampleRecords::batches(const ClockMap& clock,
                                                  const trace::Steps& steps) const {
+  // These limits keep the sums of a damaged file in range.
+  constexpr double kMostElements = 0x1p50;
+  constexpr std::int64_t kMostRows = std::int64_t{1} << 40U;
   std::vector<trace::Batch> found;
   double sum = 0;
   double count = 0;
@@ -130,9 +133,8 @@ std::vector<trace::Batch> SampleRecords::batches(const ClockMap& clock,
     const auto sizes = std::span(pass.sizes).first(pass.dimensions);
     double elements = 1;
     for (const std::int64_t size : sizes) elements *= static_cast<double>(size);
-    sum += std::clamp(elements, 0.0, 0x1p50);
-    found.back().rows +=
-        sizes.empty() ? 0 : std::clamp<std::int64_t>(sizes[0], 0, std::int64_t{1} << 40U);
+    sum += std::clamp(elements, 0.0, kMostElements);
+    found.back().rows += sizes.empty() ? 0 : std::clamp<std::int64_t>(sizes[0], 0, kMostRows);
     ++found.back().passes;
     found.back().sizes.assign(sizes.begin(), sizes.end());
     found.back().elements = std::llround(sum / ++count);

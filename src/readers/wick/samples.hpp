@@ -21,13 +21,13 @@ class SampleRecords {
   /// False for a record of another type.
   bool add(unsigned type, std::string_view payload);
 
-  /// Without the sites, which need names.
+  /// Leaves out the sites, which need names. `add_sites` adds them.
   [[nodiscard]] trace::Samples resolve(const ClockMap& clock) const;
   void add_sites(const NameMap& ids, const trace::Names& names, trace::Samples& samples) const;
   [[nodiscard]] const std::vector<format::SampledStack>& stored_stacks() const { return stacks_; }
   [[nodiscard]] std::vector<trace::SampledStack> stacks(
       const ClockMap& clock, const std::function<trace::Name(format::NameId)>& name_of) const;
-  /// Of the latest steps.
+  /// The batch sizes of the latest steps.
   [[nodiscard]] std::vector<trace::Batch> batches(const ClockMap& clock,
                                                   const trace::Steps& steps) const;
 

@@ -126,7 +126,7 @@ trace::Steps Milestones::find_steps(const format::FileHeader& header, const Cloc
                      step.kinship == format::Kinship::kAlike,
                      step.kinship == format::Kinship::kPartner});
   }
-  // A sign that came only after the first step says nothing about its start.
+  // `loop_start` is the first step's start only if it was recorded before any step ended.
   const bool sign_is_early =
       header.loop_start != 0 &&
       std::ranges::all_of(steps, [&](const auto& step) { return header.loop_start < step.end; });
@@ -165,7 +165,7 @@ void NameMap::define(const format::Name& record, std::string_view tail) {
 Milestones read_sparse_streams(const ProcessFile& file, NameMap* names, trace::Losses& losses) {
   SparseReader reader{{}, names, losses};
   const auto chunk = std::make_unique<format::Chunk>();
-  // In the order of writing, which a ring that has wrapped does not keep in the file.
+  // Sort the chunks by sequence, since a ring that has wrapped is out of order in the file.
   std::map<std::uint64_t, std::size_t> wanted;
   for (std::size_t index = file.chunk_count(); index-- > 0;) {
     const format::ChunkHeader header = file.chunk_header(index);

@@ -23,7 +23,7 @@ namespace tracewick::readers::wick {
 struct Milestones {
   /// False for a record of another type.
   bool add(unsigned type, std::string_view payload);
-  /// Uses up the samples.
+  /// Builds the clock map, and leaves `samples` empty.
   ClockMap take_clock(const format::FileHeader& header, trace::Nanos offset);
   [[nodiscard]] format::Ticks last_step_end() const;
   [[nodiscard]] format::Ticks last_time() const;
@@ -53,7 +53,7 @@ class NameMap {
     return id < ids_.size() ? ids_[id] : unnamed_;
   }
   [[nodiscard]] trace::NameId unnamed() const { return unnamed_; }
-  /// What all the names of the recorder's calibrations stand for. Their slices are left out.
+  /// The one id that all of the recorder's calibration names map to. Its slices are left out.
   [[nodiscard]] trace::NameId calibration() const { return calibration_; }
 
  private:

@@ -48,7 +48,7 @@ struct ChosenNames : format::IgnoreRecords {
   std::unordered_map<format::NameId, trace::Name> by_id;
 };
 
-/// `loop` stands in for a thread without the user's code, as autograd's are.
+/// If the launching thread runs no user code, like autograd's, the function comes from `loop`.
 void name_launcher(const ChosenNames& names, const PastStack& own, const PastStack& loop,
                    trace::UnfinishedWork& work) {
   const auto is_operator = [](const trace::Name& name) {
@@ -78,7 +78,7 @@ void StallRecord::describe(const ProcessFile& file, const ClockMap& clock, trace
   if (work_.empty()) return;
   process.time.end = std::max(process.time.end, device_time(stall_.seen_ns) + offset);
   const std::int64_t loop = process.steps.list.empty() ? process.pid : process.steps.tid;
-  std::vector<PastStack> stacks;  // For each piece of work, its own thread's and the loop's.
+  std::vector<PastStack> stacks;  // Two for each piece of work: its thread's and the loop's.
   ChosenNames names;
   for (const format::StalledWork work : work_) {
     const trace::Nanos launched = device_time(work.launched_ns) + offset;

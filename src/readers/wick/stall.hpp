@@ -17,7 +17,7 @@ inline trace::Nanos device_time(trace::Nanos stored) {
   return std::clamp(stored, trace::Nanos{0}, trace::Nanos{1} << 60U);
 }
 
-/// The latest word on whether the process's GPUs stand still.
+/// The latest record of whether the process's GPUs have stalled.
 class StallRecord {
  public:
   /// False for a record of another type.

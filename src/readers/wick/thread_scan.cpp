@@ -94,7 +94,7 @@ class ThreadScan {
     }
   }
 
-  /// For a frame whose end is not in the file, and which therefore cannot be too short.
+  /// Closes a frame whose end is not in the file. `min_duration` does not apply to it.
   void cut_off(const OpenFrame& frame, Ticks end, std::uint8_t reason) {
     batch_.flags[frame.row] |= reason;
     batch_.ends[frame.row] = std::max(batch_.starts[frame.row], nanos_(end));
@@ -109,7 +109,7 @@ class ThreadScan {
     return follows_gap() ? 0 : std::min(delivered_depth_, depth);
   }
 
-  /// For the last of a run of segments that continue each other.
+  /// `segment` must be the last of a run of segments that continue each other.
   [[nodiscard]] bool is_followed_by_gap(std::size_t segment) const {
     return segment + 1 < segments_.size() || segments_[segment].kept;
   }
@@ -132,7 +132,7 @@ class ThreadScan {
   trace::SliceBatch batch_;
   std::size_t rows_ = 0;
   std::size_t inherited_depth_ = 0;         ///< Frames below `open_frames_`, delivered earlier.
-  std::size_t delivered_depth_ = SIZE_MAX;  ///< Less after a segment overwritten while we read.
+  std::size_t delivered_depth_ = SIZE_MAX;  ///< Lowered if a segment is overwritten mid-read.
   std::vector<OpenFrame> open_frames_;
   std::unordered_map<std::uint64_t, std::size_t> open_ranges_;
   std::vector<std::size_t> left_out_;

@@ -19,8 +19,8 @@ struct ScanContext {
   Ticks process_end;  ///< Where slices that are still open stop.
 };
 
-/// The second pass: delivers one thread's slices. Returns how many of its segments were
-/// overwritten since the first.
+/// The second pass: delivers one thread's slices. Returns how many of its segments were overwritten
+/// since the first pass.
 std::uint64_t scan_thread(const ScanContext& context, const ThreadIndex& thread,
                           const trace::BatchSink& sink);
 

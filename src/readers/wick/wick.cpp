@@ -92,7 +92,7 @@ trace::PartSource source_for(const fs::path& file, std::uint64_t bytes, const Pl
 }
 
 void refuse(const fs::path& file) {
-  std::ignore = ProcessFile(file).header();  // It throws if it knows a better reason.
+  std::ignore = ProcessFile(file).header();  // This throws if it finds a more specific cause.
   throw trace::FileError(
       file,
       "it has no header: its process had no room or was killed as it began, or the file is damaged",

@@ -95,7 +95,7 @@ class BatchWriter {
   BatchWriter(const Fields& fields, const BatchSink& sink)
       : fields_(fields), sink_(sink), batch_(empty_batch(fields, 0)) {}
 
-  /// Of the type that the fields came from.
+  /// `Row` must be the type that the fields came from.
   template <trace::HasFields Row>
   void add(const Row& row) {
     auto column = batch_.begin();
@@ -103,9 +103,9 @@ class BatchWriter {
         row, [&column](const auto& field) { (column++)->add(trace::plain_value(field)); });
     if (batch_.front().size() % kRowsPerCheck == 0) flush_if_full();
   }
-  /// A row for each item. `list_columns(column)` calls `column(name, getter)` for each field.
-  /// Filling one column after another is much the faster: a wide row's buffers evict each other
-  /// from the cache.
+  /// Adds a row for each item. `list_columns(column)` calls `column(name, getter)` for each field.
+  /// Filling one column at a time is much faster, since a wide row's buffers evict each other from
+  /// the cache.
   template <typename Item>
   void add_each(std::span<const Item> items, const auto& list_columns) {
     for (std::size_t at = 0; at < items.size(); at += kRowsPerCheck) {
@@ -136,7 +136,7 @@ struct Table {
   std::function<void(const BatchSink&)> scan;
 };
 
-/// In one batch.
+/// Converts the whole table to one batch.
 SharedBatch batch_of(const trace::Table& table);
 
 /// Null if the table has no rows.

@@ -16,7 +16,7 @@ class EventTables : public std::enable_shared_from_this<EventTables> {
 
   /// `slices`, `counters` and `collective_calls`. They keep this object alive.
   std::vector<Table> tables();
-  /// Of the parts that scans have reached so far.
+  /// The losses of the parts that scans have reached so far.
   [[nodiscard]] trace::Losses losses();
 
  private:

@@ -30,9 +30,9 @@ struct Row {
 
 constexpr std::size_t kRunRows = 4096;
 
-/// Gives a thread's slices their place on the stack and the report's self time, a run of rows at
-/// a time. A call that outlasts its run has not had all its self time when the run is due, so
-/// a first pass notes the rest. That is a few calls a run, however long the thread is.
+/// Gives a thread's slices their parent, depth and the report's self time, one run of rows at a
+/// time. A call that outlasts its run gains more self time after the run is written, so a first
+/// pass records that remainder. Only a few calls in each run need this, however long the thread is.
 class Nesting {
  public:
   /// What the first pass learns.

@@ -11,8 +11,8 @@
 namespace tracewick::writers::arrow {
 namespace {
 
-/// What one schema or array points to. A consumer may move a child out and release it later than
-/// its parent, so each owns its part by itself.
+/// The memory behind one schema or array. A consumer may move a child out and release it after its
+/// parent, so each child owns its own memory.
 template <typename Struct>
 struct Node {
   std::string name;

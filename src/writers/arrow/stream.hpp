@@ -7,11 +7,11 @@
 
 namespace tracewick::writers::arrow {
 
-/// Runs a consumer's wait for the scan's thread. The bindings let go of the GIL meanwhile, which
-/// that thread needs to read a pickle.
+/// Wraps a consumer's wait for the scan's thread. The bindings release the GIL here, because that
+/// thread needs it to read a pickle.
 inline void (*wait_for_scan)(const std::function<void()>& wait) = nullptr;
 
-// The caller of either must release the result, on any thread.
+// The caller of either function must release the result, and may do so on any thread.
 
 ArrowSchema export_schema(const Fields& fields);
 
