@@ -16,7 +16,7 @@ namespace tracewick::bindings {
 
 class AbruptExits {
  public:
-  /// Both are lists of callbacks, which may still change.
+  /// `before` and `after_failure` are lists of callbacks, which Python may still change.
   static void announce(nb::list before, nb::list after_failure) {
     Py_XSETREF(before_, before.release().ptr());
     Py_XSETREF(after_failure_, after_failure.release().ptr());

@@ -22,7 +22,7 @@
 
 namespace tracewick::bindings {
 
-/// As Arrow's PyCapsule protocol has it: a consumer moves the struct out, or else we release it.
+/// Follows Arrow's PyCapsule protocol: we release the struct unless a consumer has moved it out.
 template <typename Struct>
 nanobind::capsule capsule_of(const Struct& value, const char* name) {
   return {new Struct(value), name, [](void* pointer) noexcept {
@@ -31,7 +31,7 @@ nanobind::capsule capsule_of(const Struct& value, const char* name) {
           }};
 }
 
-/// Up to `limit` rows of the first batch as `{column: value}`, and the number in that batch.
+/// Up to `limit` rows of the first batch as `{column: value}`, and that batch's row count.
 inline std::pair<nanobind::list, std::size_t> head_of(const arrow::Table& table,
                                                       std::size_t limit) {
   namespace nb = nanobind;

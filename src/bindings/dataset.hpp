@@ -43,7 +43,7 @@ class Dataset {
 
   [[nodiscard]] std::vector<arrow::Table> event_tables() const { return events_->tables(); }
 
-  /// Each is one batch. The first scan of any runs the report, and all are then held.
+  /// Each table is one batch. The first scan of any table runs the report and caches them all.
   [[nodiscard]] std::vector<arrow::Table> report_tables() const {
     std::vector<arrow::Table> tables;
     trace::Progress unseen;
@@ -57,7 +57,7 @@ class Dataset {
     return tables;
   }
 
-  /// Those that have come to light so far. It reads nothing.
+  /// The losses that have been found so far. It reads no file.
   [[nodiscard]] trace::Table known_losses() const {
     return report_->losses().value_or(analysis::losses_table(events_->losses()));
   }
@@ -80,7 +80,7 @@ class Dataset {
       }
       return tables_.at(name);
     }
-    /// Once it has run.
+    /// Empty until the report has run.
     std::optional<trace::Table> losses() {
       const std::scoped_lock lock(mutex_);
       return losses_;

@@ -24,7 +24,7 @@ inline gpu::Backend& backend_for(const std::string& path, bool may_force) {
   return cuda::cupti_backend(path);
 }
 
-/// The loss and its cause, or no loss and what `action` returns.
+/// Returns `{"", action()}`, or the kind of loss and its cause if capture is unavailable.
 template <typename Action>
 std::pair<std::string, std::string> outcome_of(const Action& action) {
   // A vendor's library takes locks that another thread may hold while it waits for the GIL.

@@ -249,7 +249,7 @@ void define_children(nb::module_& module) {
   module.def("set_launch_callback", [](nb::object callback) {
     cpython::set_launch_callback(cpython::own(callback.release().ptr()));
   });
-  // What a child inherits. `os.environ` misses `putenv`, and may have been replaced.
+  // The environment that a child inherits. `os.environ` misses `putenv`, and may be replaced.
   module.def("environment", [] {
     nb::list entries;
     for (char* const* entry = environ; entry != nullptr && *entry != nullptr; ++entry) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// What stands in for the compiled adapter, and for native GPU capture.
+// The fallbacks for when the compiled adapter or native GPU capture is missing.
 
 #include <nanobind/stl/string.h>
 
@@ -15,8 +15,8 @@
 
 namespace tracewick::bindings {
 
-/// A callback for the frames of `__enter__` in one file. It calls `action`, unless `self` is a
-/// `usual_class`, whose frames come too often for Python to look at them.
+/// A callback for the frames of `__enter__` in one file. It calls `action` unless `self` is an
+/// instance of `usual_class`, which is entered too often to check in Python.
 inline nb::object unless_self_is(nb::type_object usual_class, nb::callable action) {
   return nb::cpp_function(
       [usual_class = std::move(usual_class), action = std::move(action)](nb::handle frame) {
@@ -28,8 +28,8 @@ inline nb::object unless_self_is(nb::type_object usual_class, nb::callable actio
       });
 }
 
-/// Has the main thread call `action` between two bytecodes, as it would a signal handler. It takes
-/// the place of one still pending, and is dropped if that thread is inside a hook just then.
+/// Has the main thread call `action` between two bytecodes, like a signal handler. `action`
+/// replaces any that is still pending, and is dropped if the main thread is inside a hook then.
 inline void call_on_main_thread(nb::callable action) {
   static std::atomic<PyObject*> pending = nullptr;
   const auto run = [](void* /*unused*/) {

@@ -15,7 +15,7 @@
 
 namespace tracewick::bindings {
 
-/// Borrows an object, or is empty. Whatever has another type than was asked for reads as empty.
+/// A borrowed object, or empty. A value of another type than was asked for reads as empty.
 class PickledNode {
  public:
   explicit PickledNode(PyObject* object) : object_(object) {}
@@ -65,7 +65,7 @@ class PickledNode {
   PyObject* object_;
 };
 
-/// Without a GIL, this is all that guards `PickledNode`'s keys.
+/// Guards `PickledNode`'s cache of keys in free-threaded builds.
 inline nanobind::ft_mutex one_pickle_at_a_time;
 
 template <template <typename> typename Walk>

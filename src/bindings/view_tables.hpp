@@ -28,7 +28,7 @@ struct LaneGroupRow {
   TRACEWICK_FIELDS(owner, name, host, time, failed)
 };
 
-/// A stretch of a process: where the timeline opens, its typical step, or where its events are
+/// An interval of a process: the timeline's first view, a typical step, or a range whose events are
 /// kept.
 struct SightRow {
   std::size_t group = 0;
@@ -88,7 +88,7 @@ struct LauncherRow {
   TRACEWICK_FIELDS(shapes, module, flops_per_second, bytes_per_second, kernels, of_like_call)
 };
 
-/// One without a parent stands for its whole lane.
+/// A row without a parent stands for its whole lane.
 struct StackRow {
   std::size_t lane = 0;
   std::int64_t parent = -1;
@@ -112,7 +112,7 @@ struct PathPieceRow {
   TRACEWICK_FIELDS(lane, time)
 };
 
-/// Each answer fills some of these.
+/// Each of the viewer's answers fills some of these tables.
 struct ViewTables {
   std::vector<WholeRow> whole;
   std::vector<LaneGroupRow> groups;

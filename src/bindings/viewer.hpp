@@ -23,7 +23,7 @@
 
 namespace tracewick::bindings {
 
-/// All but `read` and `flame` wait until the timeline is indexed, and may be called meanwhile.
+/// Every method but `read` and `flame` may be called during indexing, and waits for its end.
 class Viewer {
  public:
   Viewer(const Paths& paths, bool finds_paths)
@@ -135,7 +135,7 @@ class Viewer {
     });
   }
 
-  /// What a process ran in a stretch: the totals by name, and the stacks that take at least
+  /// What a process ran in an interval: the totals by name, and the stacks that take at least
   /// `least_share` of their lane's time.
   nb::dict contents(std::size_t group, trace::Nanos start, trace::Nanos end, double least_share) {
     return without_gil([&] {
@@ -159,7 +159,7 @@ class Viewer {
     });
   }
 
-  /// So that no later call of `contents` takes long.
+  /// Does the slow work of `contents` in advance.
   void prepare_contents() {
     const nb::gil_scoped_release released;
     viewer_.wait_until_indexed();

@@ -117,7 +117,7 @@ class Process final : public Host {
 std::atomic<Process*> current = nullptr;
 
 Process& start(tw_guard_trace trace) {
-  // A child has none of our threads, and our locks may be held. It starts afresh if it needs to.
+  // A forked child lacks our threads and may inherit held locks, so it starts afresh.
   [[maybe_unused]] static const int registered =
       pthread_atfork(nullptr, nullptr, [] { current = nullptr; });
   if (Process* const running = current) return *running;

@@ -43,7 +43,7 @@ typedef struct tw_guard_group tw_guard_group;
 
 typedef struct {
   const char* key;    ///< The same on every member.
-  const char* label;  ///< For people.
+  const char* label;  ///< Shown in messages.
   const int* ranks;
   size_t size;
   bool is_gloo;
@@ -64,8 +64,8 @@ int64_t tw_guard_backstop_ms(tw_guard_group* group, int64_t timeout_ms) TW_GUARD
 /// `name` must outlive the group.
 uint64_t tw_guard_issued(tw_guard_group* group, const char* name, bool is_rooted,
                          int64_t timeout_ms) TW_GUARD_NOEXCEPT;
-/// `by_worker`: the calling thread is the one of Gloo's that ran it. That thread now runs the job's
-/// callbacks, and `tw_guard_callbacks_returned` must follow.
+/// `by_worker` says that the caller is the Gloo thread that ran the collective. That thread now
+/// runs the job's callbacks, and `tw_guard_callbacks_returned` must follow.
 void tw_guard_finished(tw_guard_group* group, uint64_t number, bool by_worker) TW_GUARD_NOEXCEPT;
 void tw_guard_callbacks_returned(tw_guard_group* group) TW_GUARD_NOEXCEPT;
 

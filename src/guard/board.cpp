@@ -60,7 +60,7 @@ void Board::attempt(const Action& action) {
   try {
     if (store_ && !closed_) action();
   } catch (const std::exception&) {
-    lost_ = true;  // For good: a reply that comes late would answer the wrong request.
+    lost_ = true;  // Permanent: a late reply would answer the wrong request.
   }
   if (lost_ || closed_) store_.reset();
 }
@@ -96,7 +96,7 @@ std::optional<Progress> Board::read(const std::string& group) {
   return progress;
 }
 
-/// A store cannot say which keys are missing, and waits for them if asked for their values.
+/// A store cannot list missing keys, and `get` would wait for them. So this bisects the keys.
 void Board::fetch(std::span<const std::string> keys, std::span<std::optional<Status>> statuses) {
   if (store_->has_all(keys)) {
     const std::vector<std::string> values = store_->get(keys);
@@ -112,7 +112,7 @@ std::optional<Roll> Board::call_roll(const std::string& group, std::uint64_t col
   std::optional<Roll> roll;
   attempt([&] {
     if (ranks.size() > kSmallGroup) {
-      // With the minute, so that a job restarted on the same store does not find its tickets gone.
+      // The key includes the minute, so a job restarted on the same store counts from zero.
       const auto minute =
           std::chrono::system_clock::now().time_since_epoch() / std::chrono::minutes(1);
       const std::string tickets =

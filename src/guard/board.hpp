@@ -30,8 +30,8 @@ class Store {
   virtual std::vector<std::string> get(std::span<const std::string> keys) = 0;
 };
 
-/// A rank that waits for a compilation passes that on to its other groups, one hop further. The
-/// limit keeps ranks that wait for each other from pausing each other for ever.
+/// A rank that waits for a compilation relays that to its other groups, one hop further. The limit
+/// keeps ranks that wait for each other from pausing each other for ever.
 inline constexpr std::size_t kHops = 3;
 
 struct Progress {
@@ -40,15 +40,16 @@ struct Progress {
 };
 
 struct Status {
-  std::string doing;                            ///< Empty if the guard knows of nothing.
-  std::map<std::string, std::uint64_t> issued;  ///< By group. Only given with `doing`.
+  std::string doing;                            ///< Empty unless it compiles, waits or gave up.
+  std::map<std::string, std::uint64_t> issued;  ///< Collectives by group. Only with `doing`.
   bool operator==(const Status&) const = default;
 };
 
-/// By group rank; empty for a rank that has published nothing.
+/// The members' statuses, by group rank. A rank that has published nothing has none.
 using Roll = std::vector<std::optional<Status>>;
 
-/// One rank's connection. `close` is for any thread, and the rest for one thread, which may block.
+/// One rank's connection to the store. Any thread may call `close`. The other calls may block, and
+/// must all come from one thread.
 class Board {
  public:
   Board(std::unique_ptr<Store> store, int rank) : store_(std::move(store)), rank_(rank) {}
@@ -61,7 +62,7 @@ class Board {
   std::optional<Roll> call_roll(const std::string& group, std::uint64_t collective,
                                 std::span<const int> ranks);
 
-  /// Lets go of the store, which may be the server, unless a call to it is stuck.
+  /// Releases the store, which may be the job's server, unless a call to it is stuck.
   void close();
   [[nodiscard]] bool is_closed() const { return closed_; }
   [[nodiscard]] bool is_lost() const { return lost_; }

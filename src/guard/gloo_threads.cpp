@@ -28,7 +28,8 @@ bool is_worker(pid_t thread) {
   return name == "pt_gloo_runloop";
 }
 
-/// On an exact clock, reading it takes enough time to show. A tick is a millisecond or more.
+/// A precise clock advances a little between two reads. One that counts ticks jumps by 1 ms or
+/// more.
 bool counts_finely(GlooThreads::ReadCpuTime read) {
   constexpr int kTries = 100;
   constexpr Nanos kFineStep = std::chrono::microseconds(100);
@@ -80,7 +81,7 @@ std::optional<Nanos> GlooThreads::cpu_time(const Queue* owner, Time now) {
   const std::scoped_lock lock(mutex_);
   const auto born = born_with_.find(owner);
   if (!counts_finely_ || born == born_with_.end()) return std::nullopt;
-  if (now >= next_scan_) {  // Again and again, since a thread names itself only once it runs.
+  if (now >= next_scan_) {  // Rescan, since a thread names itself only once it runs.
     workers_.clear();
     std::ranges::copy_if(all_threads(), std::back_inserter(workers_), is_worker);
     next_scan_ = now + std::chrono::seconds(1);

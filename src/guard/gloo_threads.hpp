@@ -22,11 +22,12 @@ class GlooThreads {
 
   explicit GlooThreads(ReadCpuTime read = read_cpu_time);
 
-  /// A group starts its threads as it is made, so they are among those that are new since the last.
+  /// A group starts its worker threads as it is created, so they are among the threads that are new
+  /// since the previous `add`.
   void add(const Queue* owner);
   void remove(const Queue* owner);
-  /// The calling thread works for `owner`, and so says nothing about other queues. True the first
-  /// time.
+  /// Notes that the calling thread works for `owner`, so that its CPU time counts for no other
+  /// queue. True on the thread's first call.
   bool claim(const Queue* owner);
 
   /// The CPU time of every thread that may work for `owner`. Nothing if none can be found, or if

@@ -24,7 +24,7 @@ class Limits {
   /// The most that compilation may add to one wait.
   [[nodiscard]] Nanos cap() const { return cap_; }
 
-  /// Nothing for a saving that cannot be true. Floating point, so that no input overflows.
+  /// Nothing for an impossible saving. It takes floating point so that no input overflows.
   [[nodiscard]] std::optional<Nanos> extension(
       std::chrono::duration<double, std::nano> saving) const {
     const bool plausible = saving.count() >= 0 && saving <= kLongestCompilation;
@@ -32,17 +32,19 @@ class Limits {
     return std::min(cap_, std::chrono::duration_cast<Nanos>(saving * factor_));
   }
 
-  /// The time-out that the back end gets, so that the guard always decides first. Nothing for one
-  /// that is as good as none.
+  /// The raised time-out that the back end gets, so that the guard always decides first. Nothing if
+  /// the job's time-out is in effect infinite.
   [[nodiscard]] std::optional<Millis> backstop(Millis timeout) const {
     using namespace std::chrono_literals;
-    if (timeout <= 0ms || timeout > std::chrono::days(365)) return std::nullopt;
-    return std::chrono::ceil<std::chrono::seconds>(timeout + cap_) + 5s + kMark;
+    constexpr std::chrono::days kLongestTimeout{365};
+    constexpr std::chrono::seconds kTimeForGuardToDecide{5};
+    if (timeout <= 0ms || timeout > kLongestTimeout) return std::nullopt;
+    return std::chrono::ceil<std::chrono::seconds>(timeout + cap_) + kTimeForGuardToDecide + kMark;
   }
 
  private:
   static constexpr double kLargestFudge = 1000;
-  /// Tells the backstop from any time-out that the job is likely to set.
+  /// Added to the backstop, to tell it from any time-out that the job is likely to set.
   static constexpr Millis kMark{617};
 
   Nanos cap_;
@@ -52,7 +54,10 @@ class Limits {
 /// How often a rank writes or reads a group's compile progress. A collective is quick if it takes
 /// less than this.
 inline Nanos store_interval(Nanos timeout) {
-  return std::clamp<Nanos>(timeout / 20, Millis(100), std::chrono::seconds(10));
+  constexpr int kIntervalsPerTimeout = 20;
+  constexpr Millis kShortestInterval{100};  // Bounds the load on the store.
+  constexpr std::chrono::seconds kLongestInterval{10};
+  return std::clamp<Nanos>(timeout / kIntervalsPerTimeout, kShortestInterval, kLongestInterval);
 }
 
 }  // namespace tracewick::guard

@@ -24,13 +24,14 @@ struct Collective {
   Millis timeout{};
 };
 
-/// The collectives in flight on one back end of one group. This is all that a collective touches.
+/// The collectives in flight on one back end of one group. A collective's call touches nothing
+/// else.
 class Queue {
  public:
   /// Fails the work that is in flight. The queue is locked meanwhile, so none of it can finish.
   using Expire = std::function<void(const std::string& reason)>;
 
-  /// The job can change its time-out at any moment, and tells nobody.
+  /// The job can change its time-out at any moment, without notice.
   using ReadTimeout = std::function<Millis()>;
 
   struct View {
@@ -71,27 +72,28 @@ class Queue {
   void enter_callbacks() { ++in_callbacks_; }
   void leave_callbacks() { --in_callbacks_; }
 
-  /// For the next collective, and for those behind it until it has finished.
+  /// Extends the time-out of the next collective, and of later ones until that one has finished.
   void extend(Nanos extension, Nanos cap) {
     const std::scoped_lock lock(mutex_);
-    if (grants_.empty() || grants_.back().first != issued_ + 1) grants_.push_back({issued_ + 1});
-    grants_.back().extension = std::min(cap, grants_.back().extension + extension);
+    if (extensions_.empty() || extensions_.back().first != issued_ + 1)
+      extensions_.push_back({issued_ + 1});
+    extensions_.back().length = std::min(cap, extensions_.back().length + extension);
   }
 
   View view() {
     const std::scoped_lock lock(mutex_);
-    std::erase_if(grants_, [&](const Grant& grant) {
-      return grant.first <= issued_ && find(grant.first) == pending_.end();
+    std::erase_if(extensions_, [&](const Extension& added) {
+      return added.first <= issued_ && find(added.first) == pending_.end();
     });
     View seen{.issued = issued_, .finished = finished_, .is_closed = !expire_};
     if (pending_.empty()) return seen;
     seen.oldest = pending_.front();
-    // Any free thread would have begun it, but a barrier also waits for all earlier work.
+    // Any free worker would have begun the collective, but a barrier waits for all earlier work.
     const bool is_barrier = std::string_view(seen.oldest->name) == "barrier";
     const int busy = in_callbacks_;
     seen.is_behind_callbacks = busy > 0 && (is_barrier || busy >= workers_);
-    for (const Grant& grant : grants_) {
-      if (grant.first <= seen.oldest->number) seen.extension += grant.extension;
+    for (const Extension& added : extensions_) {
+      if (added.first <= seen.oldest->number) seen.extension += added.length;
     }
     return seen;
   }
@@ -113,9 +115,9 @@ class Queue {
   }
 
  private:
-  struct Grant {
-    std::uint64_t first = 0;
-    Nanos extension{};
+  struct Extension {
+    std::uint64_t first = 0;  ///< The number of the first collective that it applies to.
+    Nanos length{};
   };
 
   std::deque<Collective>::iterator find(std::uint64_t number) {
@@ -127,10 +129,10 @@ class Queue {
   ReadTimeout read_timeout_;
   Expire expire_;  ///< Null once closed.
   std::deque<Collective> pending_;
-  std::vector<Grant> grants_;
+  std::vector<Extension> extensions_;
   std::uint64_t issued_ = 0;
   std::uint64_t finished_ = 0;
-  std::atomic<int> workers_ = 0;  ///< Those that have finished something so far.
+  std::atomic<int> workers_ = 0;  ///< Those that have finished a collective so far.
   std::atomic<int> in_callbacks_ = 0;
 };
 

@@ -24,18 +24,23 @@ class StallClock {
     paused_ = {};
   }
 
-  /// `compiled` is what the members have published since the last reading. It is a sum over ranks
-  /// and arrives late, so it is laid over the recent time that is not yet paused, and the rest is
-  /// dropped. Returns the part that counted.
+  /// Pauses the clock for `compiled`, the compile time that members have published since the last
+  /// reading. That is a sum over ranks and arrives late, so it counts only against recent time that
+  /// is not yet paused: three ranks that compile during the same 2 s publish 6 s, but pause no more
+  /// time than has passed. Returns the part that counted.
   Nanos pause(Time now, Nanos compiled) {
-    const Nanos lateness = std::max<Nanos>(4 * interval_, std::chrono::seconds(1));
+    constexpr int kIntervalsOfLateness = 4;  // How long ago the published time may have been spent.
+    // The next news is one write and one read away, with an interval to spare.
+    constexpr int kIntervalsToNextNews = 3;
+    const Nanos lateness =
+        std::max<Nanos>(kIntervalsOfLateness * interval_, std::chrono::seconds(1));
     const Time from = std::max(covered_, last_reading_ - lateness);
     last_reading_ = now;
     if (compiled <= Nanos::zero()) return {};
     const Nanos counted = std::clamp(now - from, Nanos::zero(), compiled);
     covered_ = from + counted;
     paused_ += counted;
-    compiling_until_ = now + 3 * interval_;  // The next news is one write and one read away.
+    compiling_until_ = now + kIntervalsToNextNews * interval_;
     return counted;
   }
 

@@ -9,7 +9,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// How long a time-out waits for a last reading and the roll call.
+/// How long a time-out waits for a last read of the store, and for the missing ranks' statuses.
 constexpr Nanos kPatience = 500ms;
 /// Torch's watchdog reports the end of an NCCL collective once a second.
 constexpr Nanos kNcclLateness = 1200ms;
@@ -63,7 +63,7 @@ void Watchdog::mark(const std::string& line) {
 }
 
 std::string Watchdog::name(const Group& group, const Wait& wait) {
-  // From 0, as `status` and the report count.
+  // Numbered from 0, as in `status` and the report.
   return std::string(wait.collective.name) + " #" + std::to_string(wait.collective.number - 1) +
          " of " + group.label;
 }
@@ -215,7 +215,8 @@ std::optional<Status> Watchdog::due_status(const Board& board) {
       status.doing = "waiting in " + name(*group, *group->wait);
     }
   }
-  if (status.doing.empty()) status.issued.clear();  // Or every collective would be news.
+  // Otherwise each collective would cause a write.
+  if (status.doing.empty()) status.issued.clear();
   if (status == published_status_ || now < last_status_ + interval) return std::nullopt;
   last_status_ = now;
   return published_status_ = std::move(status);
@@ -280,7 +281,7 @@ void Watchdog::take_reading(Group& group, Wait& wait, const Progress& reading, T
   for (std::size_t hop = 0; hop < kHops; ++hop) {
     const Millis more = reading.compiled[hop] - before.compiled[hop];
     if (more > 0ms) nearest = std::min(nearest, hop);
-    compiled = std::max(compiled, more);  // Each hop tells of the same compilation.
+    compiled = std::max(compiled, more);  // Each hop reports the same compilation.
   }
   compiled = std::min(compiled, std::chrono::floor<Millis>(kLongestCompilation));
   const Nanos counted = wait.clock.pause(now, compiled);

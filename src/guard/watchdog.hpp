@@ -14,7 +14,7 @@
 
 namespace tracewick::guard {
 
-/// Everything outside the decision, so that tests can play it.
+/// Everything outside the watchdog's decisions, so that tests can simulate it.
 class Host {
  public:
   virtual ~Host() = default;
@@ -29,14 +29,14 @@ class Host {
 /// One back end of a process group.
 struct Membership {
   std::string key;    ///< The same on every member.
-  std::string label;  ///< For people.
+  std::string label;  ///< Shown in messages.
   std::vector<int> ranks;
   bool is_gloo = true;
   std::shared_ptr<Queue> queue;
 };
 
-/// One process's guard. It has no threads: `tick` and `exchange` are called every few hundredths of
-/// a second from two, so that a store that hangs cannot delay a time-out.
+/// One process's guard. It has no threads of its own. Two separate threads call `tick` and
+/// `exchange` every few hundredths of a second, so a store that hangs cannot delay a time-out.
 class Watchdog {
  public:
   explicit Watchdog(Host& host) : host_(host) {}
@@ -54,7 +54,7 @@ class Watchdog {
 
   /// Ends the collectives that have really timed out.
   void tick();
-  /// Writes to the store and reads from it, as far as that is due.
+  /// Does the writes to the store and the reads from it that are due.
   void exchange(Board& board);
 
  private:
@@ -80,7 +80,7 @@ class Watchdog {
     std::optional<Wait> wait;
     std::uint64_t issued = 0;
     std::string gave_up;
-    Nanos published{};  ///< Of our own compile time.
+    Nanos published{};  ///< How much of our own compile time has been published.
     Progress to_relay;
     Time last_publication = Time::min();
   };

@@ -33,7 +33,7 @@ std::string activity(const Status& status, bool hears_compiling) {
 }
 
 std::string by_activity(const std::map<std::string, std::vector<int>>& missing) {
-  // The odd one out is the likeliest cause, so it must not be the one that is left out.
+  // The rarest activity is the likeliest cause, so it comes first and is never cut off.
   std::vector<std::pair<std::string, std::vector<int>>> rarest(missing.begin(), missing.end());
   std::ranges::stable_sort(rarest, {}, [](const auto& entry) { return entry.second.size(); });
   std::string text;
@@ -98,7 +98,7 @@ std::string absentees(const Roll& roll, std::span<const int> ranks, int own_rank
   }
   std::string text;
   if (!missing.empty()) {
-    // A rank that got through quickly has published nothing.
+    // A rank that finished the collective quickly has published nothing.
     const bool may_be_done = collective.is_rooted && ranks.size() > 2;
     text = (may_be_done ? "Never arrived, or done already: " : "Never arrived: ") +
            by_activity(missing) + ".";

@@ -11,10 +11,10 @@ namespace tracewick::guard {
 
 std::string seconds(Nanos duration);
 
-/// Why the wait has passed its time-out and goes on. `source` is the last one heard of.
+/// Says why the wait goes on past its time-out. `source` is the last compilation that was reported.
 std::string reason_to_wait(const StallClock& clock, const std::string& source);
 
-/// Follows the name of the collective.
+/// The text that follows the collective's name in the error.
 std::string timed_out(const StallClock& clock, Time now);
 
 /// Who is missing from `collective`, and what they are doing. `ranks` is parallel to `roll`.

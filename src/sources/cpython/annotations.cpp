@@ -20,7 +20,7 @@ namespace {
 
 constexpr Py_ssize_t kMostRememberedNames = 4096;
 
-/// Spares the recorder's lock for a name that is used again and again.
+/// Caches interned names, so that a repeated name does not take the recorder's lock.
 class NameCache {
  public:
   explicit constexpr NameCache(tw_category category) noexcept : category_(category) {}
@@ -66,7 +66,7 @@ struct Span {
   PyObject* name;
   PyObject* attributes;  ///< A dictionary.
   std::uint64_t token;
-  std::uint32_t depth;  ///< An object that is entered again while open makes one range.
+  std::uint32_t depth;  ///< Entering an open span again adds no second range.
 };
 
 Span& as_span(PyObject* object) { return *reinterpret_cast<Span*>(object); }

@@ -26,7 +26,7 @@ Bytes bytes_in(PyObject* bytes) {
           static_cast<std::size_t>(PyBytes_GET_SIZE(bytes))};
 }
 
-/// What the bytecode of a function says. A running frame does not tell the depth of its stack.
+/// Facts derived from a function's bytecode. A running frame does not store its stack depth.
 class CodeFacts {
  public:
   struct Call {
@@ -126,7 +126,7 @@ class CodeFacts {
 
 Py_ssize_t facts_slot = -1;
 
-/// Kept with the code. Null if memory runs out.
+/// Cached on the code object. Null if memory runs out.
 const CodeFacts* facts_of(PyCodeObject* code) {
   auto* const object = reinterpret_cast<PyObject*>(code);
   void* known = nullptr;
@@ -158,7 +158,7 @@ void take_arguments_from(_PyInterpreterFrame* caller, _PyInterpreterFrame* frame
   if (callers == nullptr) return;
   const auto call = callers->calls.find(_PyInterpreterFrame_LASTI(caller));
   if (call == callers->calls.end()) return;
-  // A method and its `self`, or null and a function; then the other arguments.
+  // The stack holds a method and its `self`, or null and a function; then the other arguments.
   const auto [depth, arguments] = call->second;
   const std::span<PyObject*> slots(_PyFrame_Stackbase(caller) + depth - arguments - 2,
                                    arguments + 2);

@@ -2,7 +2,7 @@
 
 // Python 3.11 hands a call's arguments over to the function, so `x = x + 1` frees a temporary `x`
 // at once. With a frame evaluator the caller keeps them until the call returns, which would raise a
-// job's peak memory. This hands them over all the same.
+// job's peak memory. This file drops the caller's references, to free them as early as before.
 
 #include <Python.h>
 
@@ -12,11 +12,11 @@
 
 namespace tracewick::cpython {
 
-/// Takes a slot of code objects before the job can; see `set_code_extra`.
+/// Reserves a slot on code objects before the job can; see `set_code_extra`.
 void prepare_handing_over();
 void take_arguments_from(_PyInterpreterFrame* caller, _PyInterpreterFrame* frame);
 
-/// Whether only the caller's stack and the function hold it, and it may be large.
+/// Whether only the caller's stack and the callee refer to `argument`, and it may be large.
 inline bool is_temporary(PyObject* argument) {
   return argument != nullptr && Py_REFCNT(argument) == 2 && !PyLong_CheckExact(argument) &&
          !PyFloat_CheckExact(argument);

@@ -6,7 +6,7 @@
 
 namespace tracewick::cpython {
 
-/// A dictionary of a span's attributes as the notes of recorder/notes.hpp. Numbers stay numbers.
+/// Encodes a span's attributes as the notes of recorder/notes.hpp. Numbers stay numbers.
 std::string attribute_notes(PyObject* attributes);
 
 }  // namespace tracewick::cpython

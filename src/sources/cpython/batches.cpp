@@ -16,20 +16,20 @@ namespace {
 
 using Sizes = std::vector<std::int64_t>;
 
-/// Equal sizes are recorded for this many passes after a change, so that a step with several
-/// passes has them all, and then only rarely, so that they outlive the ring.
+/// After the sizes change, they are recorded for this many passes, so that a step with several
+/// passes has them all. Later they are repeated rarely, so that they outlive the ring.
 constexpr std::uint64_t kPassesAfterAChange = 64;
 constexpr std::uint64_t kPassesBetweenRepeats = 1024;
-/// Sizes that do not change are not looked at more often, which bounds the cost to a tiny loop.
+/// Stable sizes are checked at most this often, which bounds the cost in a tiny loop.
 constexpr std::chrono::milliseconds kShortestGapBetweenLooks{1};
 
 constinit thread_local bool expects_batch = true;
 
-/// On any thread. Activation checkpointing calls modules in them, and runs one inside another.
+/// Counts all threads. Activation checkpointing nests backward passes and calls modules in them.
 std::atomic<int> running_backward_passes = 0;
 std::atomic<std::uint32_t> epoch_of_training = 0;
 
-/// A job that trains has its batches in the passes with gradients.
+/// True if the job trains but this is no training pass: gradients are off, or a backward pass runs.
 bool only_evaluates() {
   if (epoch_of_training.load(std::memory_order_relaxed) != tw_epoch()) return false;
   static PyObject* const kAsk =
@@ -53,7 +53,7 @@ Passes& passes() {
   return own;
 }
 
-/// Of the first tensor with a dimension, among the first few items of nested containers.
+/// The sizes of the first non-scalar tensor among the first few items of nested containers.
 // NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it.
 Sizes first_sizes_in(PyObject* object, int depth) {
   constexpr Py_ssize_t kMostItems = 6;

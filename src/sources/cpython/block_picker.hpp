@@ -9,8 +9,8 @@
 
 namespace tracewick::cpython {
 
-/// Picks one block for every so many bytes, so that picks come about 2 ms apart. Threads may race
-/// on it, which at worst skips a pick.
+/// Samples allocations: picks one block per so many bytes, and adapts that interval so that picks
+/// come about 2 ms apart. Threads may race on it, which at worst skips a pick.
 class BlockPicker {
  public:
   using Clock = std::chrono::steady_clock;
@@ -29,7 +29,7 @@ class BlockPicker {
     return get(left_) > 0;
   }
 
-  /// For a block that was not passed over. Returns the bytes that it stands for.
+  /// Call it when `passes_over` was false. Returns the bytes that the block stands for.
   std::int64_t pick(std::size_t size, std::int64_t least_interval) {
     const auto bytes = static_cast<std::int64_t>(size);
     const std::int64_t interval = get(interval_);
@@ -38,7 +38,7 @@ class BlockPicker {
     const auto spacings = std::max<std::int64_t>(1, (now - started_.load()) / kSpacing);
     set(interval_, std::max(least_interval, get(passed_) / spacings));
     if (bytes >= interval) return bytes;
-    // From half of it to one and a half, so that it keeps time with no loop.
+    // The next pick is 0.5 to 1.5 intervals away, so that sampling cannot lock on to a loop.
     constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
     const auto noise =
         static_cast<std::int64_t>((now.time_since_epoch().count() * kGoldenRatio) >> 16U);
@@ -46,7 +46,7 @@ class BlockPicker {
     return interval;
   }
 
-  /// Since this was last asked.
+  /// The number of allocations since the previous call.
   std::uint64_t take_calls() { return calls_.exchange(0, std::memory_order_relaxed); }
 
  private:

@@ -19,17 +19,17 @@ constexpr int kTimedCalls = 96;
 constexpr int kFirstCalibrations = 8;
 constexpr const char* kCalibrationFile = "<tracewick measures its cost>";
 
-/// A hook is told how far into its code a call has come, and beyond this that number is a new
-/// object.
+/// A hook is passed the call's offset in its bytecode. Python caches the ints up to 256, and must
+/// allocate a larger offset.
 constexpr Py_ssize_t kMostBytesOfShortCode = 256;
 constexpr int kLinesOfLongCode = 40;
 
-/// Two copies of a loop of calls.
-struct Twins {
+/// Two copies of a loop of empty calls: one is recorded, and one is not.
+struct LoopPair {
   PyObject* recorded = nullptr;
   PyObject* plain = nullptr;
 };
-std::array<Twins, 2> twins_by_length;
+std::array<LoopPair, 2> loops_by_length;
 
 constexpr bool kHooksSkipIgnoredCode = PY_VERSION_HEX >= 0x030C0000;
 
@@ -40,7 +40,7 @@ PyObject* make_loop(int unused_lines, bool is_recorded) {
   if (unused_lines != 0) program += " if number < 0:\n";
   for (int line = 0; line < unused_lines; ++line) program += "  number = number + number\n";
   program += " return number + 1\n";
-  // The copies differ in their first lines, by which code is ignored.
+  // Code is ignored by file, name and first line, so the copies must start on different lines.
   if (is_recorded) program.insert(0, 1, '\n');
   const HooksSuspended suspended;
   const Reference names = checked(PyDict_New());
@@ -58,7 +58,7 @@ PyObject* make_loop(int unused_lines, bool is_recorded) {
   return Py_NewRef(PyDict_GetItemString(names.get(), "loop"));
 }
 
-/// For one call. It leaves any exception set.
+/// Runs `loop` and returns the ticks per call. It leaves any exception set.
 double ticks_in(PyObject* loop) {
   if (PyErr_Occurred() != nullptr || !run_python(PyObject_CallFunction, loop, "i", kWarmUpCalls))
     return 0;
@@ -67,47 +67,47 @@ double ticks_in(PyObject* loop) {
   return static_cast<double>(tw_ticks() - start) / (kTimedCalls + 1);
 }
 
-/// The ticks of a call in each of the twins.
+/// The ticks per call in each of the two loops.
 struct Timings {
   double recorded = 0;
   double plain = 0;
 };
 
-/// The thread's hooks are on. Zeros if there was no calibration.
-Timings calibrate(const Twins& twins, bool with_plain) {
+/// Needs the thread's hooks to be on. Returns zeros if the calibration did not run.
+Timings calibrate(const LoopPair& loops, bool with_plain) {
   struct Calibration {
-    const Twins& twins;
+    const LoopPair& loops;
     bool with_plain;
     Timings timings{};
-  } calibration{twins, with_plain};
+  } calibration{loops, with_plain};
   const auto run = [](void* context) {
     Calibration& own = *static_cast<Calibration*>(context);
-    own.timings.recorded = ticks_in(own.twins.recorded);
+    own.timings.recorded = ticks_in(own.loops.recorded);
     if (!own.with_plain) return;
 #if PY_VERSION_HEX < 0x030C0000
     const HooksSuspended no_hooks;
     const frame_evaluator::Suspended no_evaluator;
 #endif
-    own.timings.plain = ticks_in(own.twins.plain);
+    own.timings.plain = ticks_in(own.loops.plain);
   };
-  if (twins.recorded != nullptr && twins.plain != nullptr)
+  if (loops.recorded != nullptr && loops.plain != nullptr)
     tw_calibrate(run, &calibration, kWarmUpCalls + kTimedCalls + 2);
   return PyErr_Occurred() == nullptr ? calibration.timings : Timings{};
 }
 
-/// What recording adds to a call, in ticks. Suspended hooks would miss the job's signal handlers,
-/// so where the plain twin needs that, it runs only in the first calibrations.
-double added_ticks(const Twins& twins) {
+/// What recording adds to a call, in ticks. Before 3.12 the plain loop needs the hooks suspended,
+/// which would hide the job's signal handlers, so it runs only in the first calibrations.
+double added_ticks(const LoopPair& loops) {
   if (kHooksSkipIgnoredCode) {
-    const Timings timings = calibrate(twins, true);
+    const Timings timings = calibrate(loops, true);
     return timings.recorded - timings.plain;
   }
-  // A plain call's time over a recorded one's, in ascending order. The GIL guards them.
+  // Ratios of a plain call's time to a recorded call's, sorted. The GIL guards them.
   static std::array<double, kFirstCalibrations> shares{};
   static std::size_t known = 0;
   if (known == shares.size())
-    return calibrate(twins, false).recorded * (1 - shares[shares.size() / 2]);
-  const Timings timings = calibrate(twins, true);
+    return calibrate(loops, false).recorded * (1 - shares[shares.size() / 2]);
+  const Timings timings = calibrate(loops, true);
   if (timings.recorded > 0 && known < shares.size()) {
     shares[known++] = timings.plain / timings.recorded;
     std::ranges::sort(std::span(shares).first(known));
@@ -133,7 +133,7 @@ bool is_long([[maybe_unused]] const PyCodeObject* code) {
 #endif
 }
 
-/// A signal handler has raised it, and should seem to have interrupted the job.
+/// A signal handler raised during the calibration. It should seem to have interrupted the job.
 void remove_calibration_from_traceback() {
   PyObject* type = nullptr;
   PyObject* error = nullptr;
@@ -155,21 +155,21 @@ void remove_calibration_from_traceback() {
 
 void measure_first_calls() {
   if (!is_unobserved()) return;
-  if (twins_by_length[0].plain == nullptr) {
-    twins_by_length = {
-        Twins{make_loop(0, true), make_loop(0, false)},
-        Twins{make_loop(kLinesOfLongCode, true), make_loop(kLinesOfLongCode, false)}};
+  if (loops_by_length[0].plain == nullptr) {
+    loops_by_length = {
+        LoopPair{make_loop(0, true), make_loop(0, false)},
+        LoopPair{make_loop(kLinesOfLongCode, true), make_loop(kLinesOfLongCode, false)}};
   }
-  calibrate(twins_by_length[1], true);
+  calibrate(loops_by_length[1], true);
   for (int count = 0; count < kFirstCalibrations; ++count)
-    tw_note_calibrated_call(added_ticks(twins_by_length[0]));
+    tw_note_calibrated_call(added_ticks(loops_by_length[0]));
   if (PyErr_Occurred() != nullptr && !is_for_the_job()) PyErr_Clear();
 }
 
 Outcome calibrate_calls(const PyCodeObject* code) noexcept {
   if (PyErr_Occurred() != nullptr || !is_unobserved()) return Outcome::kDone;
   const HooksResumed resumed;
-  tw_note_calibrated_call(added_ticks(twins_by_length[is_long(code) ? 1 : 0]));
+  tw_note_calibrated_call(added_ticks(loops_by_length[is_long(code) ? 1 : 0]));
   if (PyErr_Occurred() == nullptr) return Outcome::kDone;
   if (is_for_the_job()) {
     remove_calibration_from_traceback();

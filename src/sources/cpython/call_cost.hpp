@@ -6,10 +6,11 @@
 
 namespace tracewick::cpython {
 
-/// After the hooks are installed. It takes about 0.1 ms.
+/// Call it after the hooks are installed. It takes about 0.1 ms.
 void measure_first_calls();
 
-/// From a hook, after the start of a call of `code`, which the calibration is to be like.
+/// Runs one calibration: a timed run of empty calls, of a function about as long as `code`. Call it
+/// from a hook, after a call of `code` has started.
 [[gnu::noinline]] Outcome calibrate_calls(const PyCodeObject* code) noexcept;
 
 inline Outcome calibrate_if_wanted(Outcome outcome, const PyCodeObject* code) {

@@ -31,7 +31,7 @@ struct Meaning {
   Watch* watch = nullptr;
 };
 
-/// Unlike its address, the same for the copy of a code object that torch.compile runs.
+/// Identifies code. Unlike the address, it is the same for the copy that torch.compile runs.
 using Definition = std::tuple<std::string, int, std::string>;
 
 Definition definition_of(const PyCodeObject* code) {
@@ -43,7 +43,7 @@ struct State {
   Meaning own_code;
   std::deque<Meaning> watched;
   std::atomic<bool> records_calls = true;
-  std::mutex mutex;  ///< Of `ignored`. Never held while Python runs.
+  std::mutex mutex;  ///< Guards `ignored`. Never held while Python runs.
   std::set<Definition> ignored;
 };
 
@@ -96,7 +96,7 @@ Meaning meaning_of(PyCodeObject* code, PyFrameObject* frame = nullptr) noexcept 
   return *reinterpret_cast<Meaning*>(static_cast<char*>(slot) - kSpecial);
 }
 
-/// A watched frame has another key than its code, so that its end misses the fast path.
+/// A watched frame's key differs from its code's address, so that its end misses the fast path.
 const void* key_of(const PyCodeObject* code, const Meaning& meaning) {
   return reinterpret_cast<const char*>(code) + (meaning.watch == nullptr ? 0 : kSpecial);
 }

@@ -27,7 +27,7 @@ bool prepare_calls(std::string own_folder, bool records_calls);
 
 namespace detail {
 extern Py_ssize_t code_slot;
-/// Set in the slot of code that needs more than a record; the rest then points to the reason.
+/// Set in the slot of watched, ignored or our own code. The other bits then point to a `Meaning`.
 inline constexpr std::uintptr_t kSpecial = 1;
 
 #ifdef Py_GIL_DISABLED
@@ -62,7 +62,7 @@ inline tw_name* plain_name(PyCodeObject* code) {
   return is_special ? nullptr : static_cast<tw_name*>(slot);
 }
 
-/// The usual call, where it needs no further call. False leaves it to the next two.
+/// The fast paths, which call nothing. If they return false, use `enter_frame` or `leave_frame`.
 inline bool try_enter_frame(PyCodeObject* code) {
   tw_name* const name = plain_name(code);
   if (name == nullptr || detail::folded_threads != 0) [[unlikely]] {
@@ -76,7 +76,8 @@ inline bool try_leave_frame(PyCodeObject* code) {
 
 /// The name is kept on the code object, because addresses of freed code get reused.
 inline Outcome enter_frame(PyCodeObject* code) {
-  // On any thread: the end of the compiler's code may be switched off before it comes.
+  // While any thread is folded, skip the compiler's code on all threads: its return event may be
+  // switched off before it comes.
   if (is_folded() || (detail::folded_threads != 0 && is_compiler_code(code))) [[unlikely]] {
     return detail::pass_over(code);
   }
@@ -92,7 +93,7 @@ inline Outcome leave_frame(PyCodeObject* code, bool raised) {
   return tw_leave_innermost(code) ? Outcome::kDone : detail::leave_unusual(code, raised);
 }
 
-/// In place of the two above while no calls are recorded.
+/// Replace `enter_frame` and `leave_frame` while calls are not recorded.
 Outcome enter_unrecorded(PyCodeObject* code) noexcept;
 Outcome leave_unrecorded(PyCodeObject* code, bool raised) noexcept;
 /// Whether the thread's innermost slice is a call of `code`.
@@ -100,7 +101,7 @@ bool is_innermost(PyCodeObject* code) noexcept;
 /// From now on `code` is not recorded, nor its lambdas and comprehensions, nor copies of them.
 void ignore(PyCodeObject* code);
 
-/// Records the frames that the calling thread is in, unless that has happened. Says whether it did.
+/// Records the frames that this thread is already in, unless that was done. True if it did so now.
 bool adopt_running_frames();
 /// Ends, or adopts, the frames that `caller` has called and that still run.
 void leave_frames_under(PyFrameObject* caller);
@@ -109,19 +110,19 @@ struct OpenCall {
   tw_name* name;
   const void* key;
 };
-/// Ends the frame's slice if that is the innermost, and returns what `tw_adopt` needs to go on.
+/// Ends the frame's slice if that is the innermost, and returns what `tw_adopt` needs to resume it.
 std::optional<OpenCall> interrupt_frame(PyFrameObject* frame);
 /// Innermost first, up to but without `caller`, which may be null.
 std::vector<Reference> frames_under(const PyFrameObject* caller);
 bool is_recorded(PyCodeObject* code) noexcept;
 /// For our own code and ignored code. It needs no GIL.
 bool is_never_recorded(const std::string& file, int line, const std::string& function);
-/// These two may be null. `frame` runs `code`, or is null for the current frame.
+/// These two may return null. `frame` runs `code`, or is null for the current frame.
 tw_name* name_of_code(PyCodeObject* code, PyFrameObject* frame = nullptr) noexcept;
 Watch* watch_of(PyCodeObject* code) noexcept;
 /// The code of a watched call's key, or null for any other key.
 const PyCodeObject* watched_code(const void* key);
-/// Whatever the filters say.
+/// Has `code` recorded as the calibration's empty call, whatever the filters say.
 void record_as_calibration(PyCodeObject* code);
 
 }  // namespace tracewick::cpython

@@ -19,7 +19,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr int kCensusTimeOneIn = 200;
-/// By then a kept tensor has outlived its step for long enough to be known as one.
+/// By this step, a kept tensor has outlived its own step for long enough to be recognised.
 constexpr std::int64_t kStepOfSecondCensus = 5;
 /// An optimiser's state may hold lists or dictionaries of tensors.
 constexpr int kDeepestState = 4;
@@ -76,7 +76,7 @@ class Census {
   void add_all_in(PyObject* object, tw_use use, int depth) {
     if (object == nullptr || depth == 0) return;
     if (is_a(object, tensor_)) return add_tensor(object, use);
-    // A copy, since asking a tensor lets other threads run.
+    // Iterate over a copy, since querying a tensor lets other threads run.
     Reference members;
     if (PyDict_Check(object)) members = checked(PyDict_Values(object));
     if (PyList_CheckExact(object) || PyTuple_CheckExact(object))
@@ -110,7 +110,7 @@ void take_census() noexcept try {
       tw_intern(TW_C_CALL, as_text(std::string_view("tracewick: looking for kept tensors")), {}, 0);
   Census census;
   if (!extras().annotations_only) tw_enter(kName, &census);
-  // Another thread's release may be put off until this list is gone, but none of this thread's.
+  // The list may delay the release of another thread's objects, but not of this thread's.
   if (const Reference objects = call_method(collector.get(), "get_objects", nullptr);
       objects && PyList_CheckExact(objects.get())) {
     census.add_objects(objects.get());

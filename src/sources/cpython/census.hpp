@@ -6,7 +6,8 @@
 namespace tracewick::cpython {
 
 void take_census() noexcept;
-/// For a step's end. It takes one after the first few steps, and then within 0.5% of the time.
+/// Call it at a step's end. It takes a census after 0 and after 5 followed steps, and otherwise as
+/// often as fits in 0.5% of the time.
 void take_census_if_due() noexcept;
 
 }  // namespace tracewick::cpython

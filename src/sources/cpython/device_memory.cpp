@@ -17,9 +17,9 @@ constexpr std::size_t kMostDevices = 64;
 
 struct DeviceMemory {
   std::array<std::atomic<std::int64_t>, kMostDevices> capacities{};
-  std::atomic<PyObject*> statistics = nullptr;  ///< Never released: another thread may be in it.
+  std::atomic<PyObject*> statistics = nullptr;  ///< Never released: a thread may be calling it.
   std::atomic<int> devices = 0;
-  std::atomic<std::uint32_t> epoch = 0;  ///< A forked child has another, and must not ask.
+  std::atomic<std::uint32_t> epoch = 0;  ///< Differs in a forked child, which must not sample.
   std::atomic<std::int64_t> last_second = 0;
 } device_memory;
 

@@ -10,7 +10,7 @@
 
 namespace tracewick::cpython {
 
-/// `statistics(device)` is `torch._C._cuda_memoryStats`. It holds for this recording.
+/// `statistics(device)` is `torch._C._cuda_memoryStats`. The setting lasts for this recording.
 void set_device_memory(PyObject* statistics, std::span<const std::int64_t> capacities);
 /// For the end of a step. Takes at most one sample in each second.
 void sample_device_memory() noexcept;

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the GIL otherwise guards, for free-threaded CPython.
+// Locking for free-threaded CPython. With a GIL it compiles to nothing.
 
 #include <Python.h>
 
@@ -12,7 +12,7 @@ namespace tracewick::cpython {
 class [[maybe_unused]] Exclusive {
 #ifdef Py_GIL_DISABLED
  public:
-  // Unlike std::mutex, a PyMutex lets a collection stop the thread that waits for it.
+  // Unlike std::mutex, a PyMutex lets a garbage collection stop the thread that waits for it.
   Exclusive() { PyMutex_Lock(&mutex); }
   Exclusive(const Exclusive&) = delete;
   Exclusive& operator=(const Exclusive&) = delete;

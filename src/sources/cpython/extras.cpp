@@ -23,7 +23,7 @@ namespace {
 constexpr std::size_t kEnoughArgumentBytes = 2000;
 constexpr Py_ssize_t kLongestMessage = 500;
 
-// What a code object means to the extras, below the number of the recording that decided so.
+// A code object's slot holds these trait bits, below the number of the `Choice` that set them.
 constexpr std::uintptr_t kCallsModule = 1;
 constexpr std::uintptr_t kHandlesLogRecord = 2;
 constexpr std::uintptr_t kHasWatchedValues = 4;
@@ -38,7 +38,7 @@ struct Choice {
 std::atomic<const Choice*> choice = nullptr;
 std::atomic<Py_ssize_t> traits_slot = -1;
 
-/// Compared only.
+/// Only compared, never dereferenced.
 thread_local const PyObject* noted_exception = nullptr;
 
 std::uintptr_t find_traits(PyCodeObject* code) {
@@ -75,6 +75,7 @@ std::uintptr_t traits_of(PyCodeObject* code) {
 }
 
 void note_arguments(PyCodeObject* code) {
+  constexpr Py_ssize_t kLongestParameterName = 80;
   const int count = code->co_argcount + code->co_kwonlyargcount +
                     ((code->co_flags & CO_VARARGS) != 0 ? 1 : 0) +
                     ((code->co_flags & CO_VARKEYWORDS) != 0 ? 1 : 0);
@@ -88,7 +89,7 @@ void note_arguments(PyCodeObject* code) {
       break;
     }
     // The prefix keeps a parameter such as `device` apart from the keys that readers look for.
-    notes.add("arg_" + clipped(PyTuple_GET_ITEM(names.get(), at), 80),
+    notes.add("arg_" + clipped(PyTuple_GET_ITEM(names.get(), at), kLongestParameterName),
               describe_value(variable_at(frame, at).get()));
   }
   tw_note_slice(as_text(notes.bytes()));
@@ -104,7 +105,7 @@ void note_result(Ending how, PyObject* result) {
   tw_note_slice(as_text(notes.bytes()));
 }
 
-/// From its arguments, since `__str__` is the job's code.
+/// Built from the exception's `args`, since `__str__` would run the job's code.
 std::string message_of(PyObject* exception) {
   PyObject* const given = reinterpret_cast<PyBaseExceptionObject*>(exception)->args;
   if (given == nullptr || PyTuple_GET_SIZE(given) == 0) return {};
@@ -121,13 +122,13 @@ bool is_control_flow(PyObject* exception) {
 
 bool is_paused_now() { return tw_pause_turns() % 2 != 0; }
 
-/// Keeps the events of code that is not recorded itself, but means something.
+/// Keeps events on for code that is not recorded itself but has traits.
 Outcome kept_on(Outcome outcome, std::uintptr_t traits) {
   return outcome == Outcome::kUnwanted && traits != 0 && !is_paused_now() ? Outcome::kDone
                                                                           : outcome;
 }
 
-/// Gives the time of an extra to its function, which a budget may then mute.
+/// Charges the time spent on an extra to its function, which a budget may then mute.
 class Charge {
  public:
   explicit Charge(PyCodeObject* code)
@@ -139,7 +140,7 @@ class Charge {
     if (start_ != 0) tw_charge_function(name_, tw_ticks() - start_);
   }
 
-  /// A log record is kept or not by itself.
+  /// Drops the traits of a function that is over budget. Log records have a budget of their own.
   [[nodiscard]] std::uintptr_t affordable(std::uintptr_t traits) const {
     return name_ != nullptr && tw_is_over_budget(name_) ? traits & kHandlesLogRecord : traits;
   }
@@ -182,7 +183,7 @@ Outcome enter_with_extras(PyCodeObject* code, Beginning how) noexcept {
   const Extras& wanted = extras();
   const Outcome outcome = wanted.annotations_only ? enter_unrecorded(code) : enter_frame(code);
   if (outcome == Outcome::kRaised) return outcome;
-  // Not looked at during a pause, in which no code counts as recorded.
+  // Do not cache traits during a pause, when no code counts as recorded.
   if (outcome == Outcome::kUnwanted && is_paused_now()) return outcome;
   std::uintptr_t traits = 0;
   attempt([&] {

@@ -38,7 +38,7 @@ enum class Beginning : std::uint8_t { kCall, kResumption };
 enum class Ending : std::uint8_t { kReturn, kYield, kException };
 
 Outcome enter_with_extras(PyCodeObject* code, Beginning how) noexcept;
-/// `result` is the value or the exception, which the profile hook does not give.
+/// `result` is the returned value or the exception. The profile hook gives no exception.
 Outcome leave_with_extras(PyCodeObject* code, Ending how, PyObject* result) noexcept;
 /// For each frame that the exception reaches, with its traceback up to there.
 void note_exception(PyCodeObject* code, PyObject* exception, PyObject* traceback) noexcept;

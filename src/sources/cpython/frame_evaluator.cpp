@@ -26,9 +26,9 @@ constexpr int kIsResumable = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR;
 using Frame = _PyInterpreterFrame;
 constexpr int kTracing = 255;
 constexpr bool kInlinesCalls = true;
-/// Earlier ones inline `__getitem__` past the evaluator.
+/// Before 3.11.4, `__getitem__` is inlined and bypasses the evaluator.
 bool sees_all_calls() { return Py_Version >= 0x030B0400; }
-/// Such a frame ends before the first line of its function, and is no call of it.
+/// A frame that only creates a generator ends before the function's first line, and is no call.
 bool only_makes_generator(const Frame* frame) {
   return (frame->f_code->co_flags & kIsResumable) != 0 && frame->owner != FRAME_OWNED_BY_GENERATOR;
 }
@@ -44,8 +44,8 @@ void prepare_handing_over() {}
 void hand_arguments_over(PyThreadState* /*thread*/, Frame* /*frame*/) {}
 #endif
 
-/// A call takes C stack with an evaluator, and on 3.11 none without. So that a deep recursion
-/// cannot overflow it, the evaluator leaves for good once a thread has used one part in this many.
+/// With an evaluator each call takes C stack, which on 3.11 it otherwise does not. To prevent an
+/// overflow, the evaluator detaches for good once a thread has used an eighth of its stack.
 constexpr std::size_t kPartsOfTheStack = 8;
 
 // The GIL guards these.
@@ -109,29 +109,29 @@ void as_in_a_hook(PyThreadState* thread, const auto& run) {
   if (type != nullptr) PyErr_Restore(type, error, traceback);
 }
 
-enum class Taker : std::uint8_t { kEvaluator, kHook, kSignalHandler };
+enum class FrameHandler : std::uint8_t { kEvaluator, kHook, kSignalHandler };
 
 /// Unlike in a hook, the frame is not yet the thread's current one.
-[[gnu::noinline]] Taker enter_slowly(PyThreadState* thread, Frame* frame) {
+[[gnu::noinline]] FrameHandler enter_slowly(PyThreadState* thread, Frame* frame) {
   PyCodeObject* const code = frame->f_code;
-  if (!records() && plain_name(code) != nullptr) return Taker::kEvaluator;
-  Taker taker = Taker::kHook;
+  if (!records() && plain_name(code) != nullptr) return FrameHandler::kEvaluator;
+  FrameHandler handler = FrameHandler::kHook;
   as_in_a_hook(thread, [&] {
-    // A generator must not end before its frame has run.
+    // A calibration may raise, which must not end a generator before its frame has run.
     if ((code->co_flags & kIsResumable) == 0 && records() &&
         calibrate_if_wanted(Outcome::kDone, code) == Outcome::kRaised) {
-      taker = Taker::kSignalHandler;
+      handler = FrameHandler::kSignalHandler;
       return;
     }
     tw_name* const name = name_of_code(code, object_of(frame));
     if (plain_name(code) == nullptr || is_folded()) return;
-    taker = Taker::kEvaluator;
+    handler = FrameHandler::kEvaluator;
     if (!records()) return;
     if (kInlinesCalls && (code->co_flags & kIsResumable) != 0) tw_mark_cheap(name);
     adopt_running_frames();
     if (!tw_enter(name, code)) follow_pause();
   });
-  return taker;
+  return handler;
 }
 
 [[gnu::noinline]] void leave_slowly(PyThreadState* thread, PyCodeObject* code) {
@@ -142,7 +142,7 @@ enum class Taker : std::uint8_t { kEvaluator, kHook, kSignalHandler };
   });
 }
 
-/// For a thread that the evaluator does not serve just now.
+/// Runs a frame that the evaluator does not record.
 [[gnu::noinline]] PyObject* pass_on(PyThreadState* thread, Frame* frame, int raises) {
   if (attached.function != nullptr && !has_room(thread)) detach();
   if (attached.function == nullptr) {
@@ -154,20 +154,20 @@ enum class Taker : std::uint8_t { kEvaluator, kHook, kSignalHandler };
   return _PyEval_EvalFrameDefault(thread, frame, raises);
 }
 
-/// A frame takes `use_tracing` from its caller, and gives its own back when it ends.
+/// A frame inherits `use_tracing` from its caller, and copies its own value back when it ends.
 [[gnu::flatten]] PyObject* evaluate_frame(PyThreadState* thread, Frame* frame, int raises) {
   hand_arguments_over(thread, frame);
   if (!has_only_our_hook(thread) || !has_room(thread) || only_makes_generator(frame)) [[unlikely]] {
     return pass_on(thread, frame, raises);
   }
   PyCodeObject* const code = frame->f_code;
-  Taker taker = Taker::kEvaluator;
+  FrameHandler handler = FrameHandler::kEvaluator;
   if (!records() || !try_enter_frame(code)) [[unlikely]] {
-    taker = enter_slowly(thread, frame);
-    if (taker == Taker::kSignalHandler) return nullptr;
+    handler = enter_slowly(thread, frame);
+    if (handler == FrameHandler::kSignalHandler) return nullptr;
   }
   const auto callers_tracing = thread->cframe->use_tracing;
-  thread->cframe->use_tracing = taker == Taker::kEvaluator ? 0 : kTracing;
+  thread->cframe->use_tracing = handler == FrameHandler::kEvaluator ? 0 : kTracing;
   PyObject* const result = _PyEval_EvalFrameDefault(thread, frame, raises);
   if (has_only_our_hook(thread)) [[likely]] {
     if (thread->cframe->use_tracing == 0 && !try_leave_frame(code)) leave_slowly(thread, code);

@@ -16,21 +16,21 @@ namespace tracewick::cpython::frame_evaluator {
 struct Hook {
   Py_tracefunc function = nullptr;
   bool records_calls = true;
-  /// For a thread without any hook, which may be new.
+  /// Called for a thread that has no hook, since it may be new.
   void (*offer)(PyThreadState* thread) = nullptr;
   /// Switches tracing on again in all threads that have the hook.
   void (*take_over)() = nullptr;
 };
 
-/// It does nothing if another evaluator is there, which would remove ours when it goes.
+/// Does nothing if another evaluator is installed, since removing that one would remove ours.
 void attach(const Hook& hook);
 void detach();
 [[nodiscard]] bool is_own(_PyFrameEvalFunction evaluator);
 /// Under a hook, Python 3.11 no longer inlines `__getitem__`, so a recursion through it takes C
-/// stack. Says whether a deep one has taken half.
+/// stack. True if a deep recursion has used half of the stack.
 [[nodiscard]] bool is_too_deep_for_a_hook(const PyThreadState* thread);
 
-/// Lets Python 3.11 inline its calls, as in an untraced job.
+/// Removes the evaluator while it lives, so that Python 3.11 inlines calls as in an untraced job.
 class Suspended {
  public:
   Suspended();

@@ -24,8 +24,8 @@ inline PyCodeObject* code_of(PyFrameObject* frame) {
   return code;
 }
 
-/// `PyUnstable_Code_SetExtra`, without giving the code other users' later slots. Their free
-/// functions would then be called for it, even at exit, when one made with ctypes is gone.
+/// `PyUnstable_Code_SetExtra`, but it does not grow the code's slots to include later users'. Their
+/// free functions would then run for this code, even at exit, when a ctypes one is gone.
 bool set_code_extra(PyCodeObject* code, Py_ssize_t index, void* value);
 
 /// Null, with no exception left set, if the frame has no such variable.
@@ -35,7 +35,7 @@ Reference local_variable(PyFrameObject* frame, const char* name);
 std::string qualified_name(PyCodeObject* code, PyFrameObject* frame);
 
 #if PY_VERSION_HEX < 0x030B0000
-/// Of code objects, for the qualified names that they do not know themselves. It may be -1.
+/// The slot in which code objects keep their qualified names, or -1.
 Py_ssize_t qualified_name_slot();
 void label_code(PyCodeObject* code, PyObject* name);
 void label_inner_functions(PyCodeObject* code);

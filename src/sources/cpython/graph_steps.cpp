@@ -14,8 +14,8 @@
 namespace tracewick::cpython {
 namespace {
 
-/// The optimisers that step in each graph. One that gets a dead graph's address starts afresh with
-/// its capture.
+/// The optimisers that step in each graph. A capture clears the entry, since the graph may have a
+/// dead graph's address.
 std::unordered_map<Address, std::vector<std::uint64_t>>& series_by_graph() {
   static auto& all = *new std::unordered_map<Address, std::vector<std::uint64_t>>;
   return all;

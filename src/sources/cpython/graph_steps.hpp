@@ -1,6 +1,6 @@
 #pragma once
 
-// An optimiser's step that a CUDA graph captures does not run then, but in each replay.
+// An optimiser step that a CUDA graph captures does not run at capture, but in each replay.
 
 #include <cstdint>
 

@@ -16,7 +16,7 @@
 namespace tracewick::cpython {
 namespace {
 
-/// What we use of greenlet. It is asked through its base class, since gevent overrides much.
+/// What we use of greenlet. We call the base class directly, since gevent overrides much.
 struct GreenletLibrary {
   PyTypeObject* type;
   PyObject* parent;  ///< The descriptor.
@@ -32,7 +32,7 @@ struct ThreadGreenlets {
   std::uint32_t epoch = 0;  ///< The recording for which the thread has been set up.
   const PyObject* main = nullptr;
   const PyObject* current = nullptr;
-  const PyObject* inside_hook = nullptr;  ///< Suspended in the middle of a hook, ours or another's.
+  const PyObject* inside_hook = nullptr;  ///< The greenlet that is suspended in any tool's hook.
   GreenletLocals locals;
 };
 thread_local ThreadGreenlets thread_greenlets;
@@ -62,7 +62,7 @@ void switch_greenlet(PyObject* from, const PyObject* to) noexcept {
 /// the others.
 bool runs_unseen(const PyObject* from, const PyObject* to) {
   const PyObject*& inside_hook = thread_greenlets.inside_hook;
-  // greenlet itself adds one for the length of its trace function.
+  // greenlet itself adds 1 to `tracing` while its trace function runs.
   if (PyThreadState_Get()->tracing <= 1 || to == inside_hook) {
     inside_hook = nullptr;
   } else if (inside_hook == nullptr) {
@@ -92,7 +92,7 @@ PyObject* on_switch(PyObject* self, PyObject* const* arguments, std::size_t coun
     const PyObject* const to = PyTuple_GET_ITEM(arguments[1], 1);
     switch_greenlet(from, to);
     if (runs_unseen(from, to)) {
-      tw_switch_stack(nullptr, nullptr);  // Its stack is about to be out of date.
+      tw_switch_stack(nullptr, nullptr);  // The recorded stack is about to be out of date.
       tw_count_loss("greenlets_unseen", 1);
     } else if (is_thread_hooked() && !is_folded()) {
       adopt_running_frames();
@@ -107,7 +107,7 @@ PyObject* on_switch(PyObject* self, PyObject* const* arguments, std::size_t coun
 }
 
 void free_tracer(PyObject* self) {
-  // greenlet has just removed a trace function that raised, but only the job's is to go.
+  // greenlet removes a trace function that raises. The job's function raised, so reinstall ours.
   if (as_tracer(self).has_raised && tw_epoch() != 0) {
     PyObject* type = nullptr;
     PyObject* error = nullptr;
@@ -120,7 +120,7 @@ void free_tracer(PyObject* self) {
   PyObject_Free(self);
 }
 
-/// Not a built-in function, whose check of the depth could raise RecursionError in the job.
+/// A type of its own, since a built-in function's recursion check could raise in the job.
 PyTypeObject& tracer_type() {
   static PyTypeObject type = [] {
     PyTypeObject fields{PyVarObject_HEAD_INIT(nullptr, 0)};
@@ -150,7 +150,7 @@ Reference without_tracer(Reference function) {
   return own(Py_NewRef(as_tracer(function.get()).jobs_function));
 }
 
-/// Returns the job's previous one, or null with an exception set.
+/// Returns the job's previous trace function, or null with an exception set.
 Reference set_trace_function(PyObject* jobs_function) {
   const Reference function =
       tw_epoch() != 0 ? make_tracer(jobs_function) : own(Py_NewRef(jobs_function));
@@ -164,7 +164,7 @@ PyObject* settrace_for_the_job(PyObject* /*function*/, PyObject* const* argument
     return set_trace_function(arguments[0]).release();
   }
   return greenlet_settrace.pass_on(arguments, count, keywords)
-      .release();  // It words the complaint.
+      .release();  // greenlet raises the error for bad arguments.
 }
 
 PyObject* gettrace_for_the_job(PyObject* /*function*/, PyObject* const* arguments,
@@ -192,7 +192,7 @@ bool set_up_greenlet_thread() {
   thread_greenlets.current = current.get();
   if (is_tracer(function)) return true;
   suspended_greenlets.clear();
-  // If the thread has a stack already, that is from before another thread imported greenlet.
+  // A stack that the thread already has was recorded before another thread imported greenlet.
   if (current != main) switch_greenlet(main.get(), current.get());
   return set_trace_function(function.get()) != nullptr;
 }

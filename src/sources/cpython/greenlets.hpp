@@ -13,7 +13,7 @@ namespace tracewick::cpython {
 
 /// Takes the module `greenlet._greenlet`. False, with an exception set, on failure.
 bool follow_greenlets(PyObject* module);
-/// Recorded calls see to this by themselves.
+/// Sets up the calling thread. Recording a call does this by itself.
 void follow_greenlets_on_thread() noexcept;
 /// True also where there are no greenlets.
 bool is_in_main_greenlet();
@@ -33,7 +33,7 @@ struct OptimizerCall {
   PyObject* optimizer = nullptr;
 };
 
-/// What would be thread-local, but is about running calls and so must change with the stack.
+/// State of running calls. It would be thread-local, but must be swapped on a greenlet switch.
 struct GreenletLocals {
   ImportCall import_call;
   OptimizerCall optimizer_call;

@@ -14,7 +14,8 @@
 namespace tracewick::cpython {
 namespace {
 
-/// Which addresses the recorder may be following, so that most releases need not ask it.
+/// A counting filter of the addresses that the recorder follows, so that most frees skip the
+/// lookup.
 class FollowedBlocks {
  public:
   [[nodiscard]] bool may_have(const void* block) const {
@@ -31,7 +32,9 @@ class FollowedBlocks {
   /// Picks get rarer as more of them stay alive, which keeps the table sparse.
   [[nodiscard]] std::int64_t least_interval() const {
     constexpr int kBlocksToDouble = 256;
-    return std::int64_t{256} << std::clamp(size_ / kBlocksToDouble, 0, 16);
+    constexpr std::int64_t kLeastIntervalBytes = 256;
+    constexpr int kMostDoublings = 16;
+    return kLeastIntervalBytes << std::clamp(size_ / kBlocksToDouble, 0, kMostDoublings);
   }
 
  private:
@@ -62,7 +65,8 @@ std::atomic<bool> is_change_due = false;
   if (served_epoch == tw_epoch() && tw_note_heap_release(block)) followed.change(block, -1);
 }
 
-/// NumPy's `PyDataMemAllocator` is `PyMemAllocatorEx`, but that `free` is told the size.
+/// The layout of `PyMemAllocatorEx`, and of NumPy's `PyDataMemAllocator`, whose `free` takes a
+/// size.
 template <typename... Size>
 struct Allocator {
   void* context;
@@ -72,7 +76,8 @@ struct Allocator {
   void (*free)(void*, void*, Size...);
 };
 
-/// The context stays the real one's, so a thread may see any mix of these and the real functions.
+/// The hooks keep the real allocator's context, so a thread may see any mix of old and new
+/// functions.
 template <tw_heap kHeap, int kDomain, typename... Size>
 struct AllocatorHooks {
   using Table = Allocator<Size...>;
@@ -103,7 +108,7 @@ struct AllocatorHooks {
     real.free(context, block, size...);
   }
 
-  /// What should stand in the place of `now`. Another tool that has wrapped ours keeps its place.
+  /// The table that should replace `now`. If another tool has wrapped our hooks, `now` stays.
   static Table table_for(tw_heap_interest interest, const Table& now) {
     if (is_in_chain ? now.free != free : interest == TW_NO_BLOCKS) return now;
     if (!is_in_chain) real = now;
@@ -116,7 +121,7 @@ struct AllocatorHooks {
 template <PyMemAllocatorDomain kDomain>
 void hook_domain(tw_heap_interest interest) {
   using Hooks = AllocatorHooks<TW_PYTHON_OBJECTS, kDomain>;
-  // As it stops, tracemalloc puts back what it found, and ours would miss releases.
+  // When tracemalloc stops it restores the allocator that it found, which would drop our hooks.
   if (!Hooks::is_in_chain && is_tracemalloc_on()) {
     is_change_due = interest == TW_NEW_BLOCKS;  // It may be off by the next step.
     return;
@@ -135,7 +140,7 @@ struct ArrayHandler {
   Allocator<std::size_t> allocator;
 };
 
-/// The default one, or null without NumPy 1.22 or later.
+/// NumPy's default handler, or null without NumPy 1.22 or later.
 ArrayHandler* find_array_handler() {
   constexpr std::size_t kVersionSlot = 211;
   constexpr std::size_t kDefaultHandlerSlot = 306;

@@ -1,15 +1,15 @@
 #pragma once
 
-// Picks some blocks of Python's and NumPy's allocators for the recorder's search for a leak. Its
-// hooks are in place only while the recorder wants them. All of these need the GIL.
+// Samples blocks of Python's and NumPy's allocators for the recorder's leak search. The hooks are
+// in place only while the recorder wants them. All these functions need the GIL.
 
 namespace tracewick::cpython {
 
 void offer_heap_sampling();
 void withdraw_heap_sampling();
-/// For a forked child, whose recording has not asked for them.
+/// Call it in a forked child, whose recording has not asked for the hooks.
 void unhook_heap();
-/// Puts the hooks in or takes them out. The main thread does so by itself, unless it is blocked.
+/// Installs or removes the hooks, as the recorder wants. The main thread does so unless blocked.
 void follow_heap_interest() noexcept;
 [[nodiscard]] bool is_sampling_heap();
 

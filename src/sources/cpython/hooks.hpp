@@ -13,10 +13,10 @@ bool is_thread_hooked();
 bool has_other_hooks();
 /// Switches on again the events of code that was not wanted.
 void restart_hooks();
-/// Gives all threads their hooks back, if a budget that had taken them allows that.
+/// Gives all threads their hooks back, if the budget that removed them now allows it.
 void follow_budget();
-/// Where a budget switches the hooks of whole threads, a thread of ours must call this over and
-/// over. It returns the seconds until the next time, or 0 if there is no such need.
+/// Where a budget switches whole threads' hooks, a thread of ours must call this repeatedly.
+/// Returns the seconds until the next call, or 0 if none is needed.
 double pace_hooks();
 /// Makes the calling thread's hooks as cheap as they can be while it is folded, and restores them.
 void set_thread_folded(bool folded);

@@ -15,8 +15,8 @@ namespace tracewick::cpython {
 /// it binds, hashes, pickles and prints as before, adds no frame to a traceback, and references
 /// that the job took earlier lead to us too.
 ///
-/// It lasts as long as the process, so a hook passes the call on while nothing records. Several
-/// may take one function: the last to be installed runs first.
+/// An interception lasts as long as the process, so a hook must pass calls on while nothing
+/// records. A function may be intercepted several times: the last hook installed runs first.
 class Interception {
  public:
   /// False if `module.name` is not the built-in function any more. A second call changes nothing.

@@ -14,7 +14,7 @@
 namespace tracewick::cpython {
 namespace {
 
-/// Only built-in functions are asked, so no Python runs.
+/// Calls the function only if it is built in, so that no Python code runs.
 Reference ask_built_in(const char* module, const char* name) {
   const Reference function = stored_attribute(loaded_module(module).get(), name);
   if (!function || !PyCFunction_Check(function.get())) return nullptr;
@@ -79,7 +79,7 @@ void look_at_settings() {
   last_second = second;
   const Reference threads = ask_built_in("torch._C", "get_num_threads");
   const std::uint32_t modes = debug_modes();
-  // One that is on for a few steps, as a profiler's window is, has not been left on.
+  // A mode counts only if it is on in two checks in a row, which leaves out a profiler's window.
   tw_note_settings(threads && PyLong_Check(threads.get()) ? PyLong_AsLong(threads.get()) : 0,
                    modes & on_before.exchange(modes));
 }

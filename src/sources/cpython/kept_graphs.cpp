@@ -23,11 +23,11 @@ constexpr std::size_t kStepsBeforeLooking = 6;
 constexpr std::size_t kStepsInAKeptGraph = 4;
 constexpr int kMostNodesWalked = 256;
 constexpr int kMostObjectsSeen = 4000;
-/// Of one list or dictionary.
+/// The most values searched in one list or dictionary.
 constexpr Py_ssize_t kMostValues = 32;
-/// As far as `self.meters[...].sum`.
+/// Deep enough for `self.meters[...].sum`.
 constexpr int kMostMembersDeep = 3;
-/// That of a node that accumulates a leaf's gradient.
+/// The sequence number of a node that accumulates a leaf's gradient.
 constexpr std::uint64_t kNoNumber = std::numeric_limits<std::uint64_t>::max();
 
 std::uint64_t number_from(const Reference& value) {
@@ -88,12 +88,12 @@ class GraphSearch {
     return steps.size();
   }
 
-  /// `depth` counts the members that lead to its values.
+  /// `depth` is the number of member accesses that lead to the dictionary's values.
   void look_in_dictionary(PyObject* dictionary, const std::string& before, int depth) {
     if (dictionary == nullptr || !PyDict_Check(dictionary) ||
         PyDict_Size(dictionary) > kMostObjectsSeen)
       return;
-    // A copy, since asking a tensor lets other threads run.
+    // Iterate over a copy, since querying a tensor lets other threads run.
     const Reference pairs = checked(PyDict_Items(dictionary));
     for (Py_ssize_t at = 0; pairs && at < PyList_GET_SIZE(pairs.get()); ++at) {
       PyObject* const pair = PyList_GET_ITEM(pairs.get(), at);

@@ -1,11 +1,11 @@
 #pragma once
 
-// Finds a variable such as `total` in `total += loss`. It holds the nodes of every step's graph,
-// which no allocator that we follow has made.
+// Finds a variable such as `total` in `total += loss`, which keeps every step's autograd graph
+// alive. The graph's nodes come from no allocator that we follow.
 
 namespace tracewick::cpython {
 
-/// At a step's end. It looks once each time that the recorder searches for a leak.
+/// Call it at a step's end. It searches once in each of the recorder's leak searches.
 void look_for_kept_graphs() noexcept;
 
 }  // namespace tracewick::cpython

@@ -8,8 +8,8 @@
 namespace tracewick::cpython {
 
 /// While recording, `callback(function_name, args, kwargs, result)` runs before `execv`, `execve`,
-/// `system` and `sys.exit`, with None, and after a `posix_spawn`, `posix_spawnp` or `waitpid` that
-/// succeeded.
+/// `system` and `sys.exit`, with None as the result. It also runs after a successful `posix_spawn`,
+/// `posix_spawnp` or `waitpid`.
 void set_launch_callback(Reference callback);
 
 }  // namespace tracewick::cpython

@@ -26,7 +26,7 @@ inline std::int64_t line_delta(std::span<const std::uint8_t> bytes) {
   return (value & 1U) != 0 ? -size : size;
 }
 
-/// 0 if the instruction, at this byte of the code, has none.
+/// The line of the instruction at this byte offset, or 0 if it has none.
 inline std::uint32_t line_at(std::span<const std::uint8_t> table, std::int64_t line,
                              std::size_t instruction) {
   // An entry begins with the bits 1FFFFLLL: its form, and its number of instructions less one.
@@ -47,7 +47,7 @@ inline std::uint32_t line_at(std::span<const std::uint8_t> table, std::int64_t l
 
 #else
 
-/// 0 if the instruction, at this byte of the code, has none.
+/// The line of the instruction at this byte offset, or 0 if it has none.
 inline std::uint32_t line_at(std::span<const std::uint8_t> table, std::int64_t line,
                              std::size_t instruction) {
   // An entry is a number of bytes of code, and a signed number of lines.

@@ -14,7 +14,7 @@
 namespace tracewick::cpython {
 namespace {
 
-/// Four bytes a character still fit in a record.
+/// In characters. Even at four bytes each, such a line fits in a record.
 constexpr Py_ssize_t kLongestLine = 2000;
 constexpr Py_ssize_t kLongestName = 200;
 
@@ -58,7 +58,7 @@ void note_print(PyObject* pieces, bool is_error) noexcept try {
   std::string text = clipped(checked(PyUnicode_Join(nothing.get(), pieces)).get(), kLongestLine);
   if (text.ends_with('\n')) text.pop_back();
   add_message("print", NoteList().add("message", text).add("file", is_error ? "stderr" : "stdout"));
-  // Passing the text through the tee took about as long.
+  // Charge double, since passing the text through the tee took about as long again.
   if (extras().has_budget) tw_charge_message(2 * (tw_ticks() - start));
 } catch (const std::bad_alloc&) {
   tw_count_loss("no_space", 1);
@@ -127,6 +127,7 @@ void add_message(const std::string& kind, const NoteList& notes) {
 }
 
 void note_log_record(PyFrameObject* frame) {
+  constexpr Py_ssize_t kLongestLevelName = 20;
   const MessagePermit permit;
   if (!permit) return;
   const Reference record = frame == nullptr ? nullptr : variable_at(frame, 1);
@@ -147,7 +148,7 @@ void note_log_record(PyFrameObject* frame) {
   notes.add("logger", clipped(field("name").get(), kLongestName));
   notes.add("where", clipped(field("pathname").get(), kLongestName) + ":" +
                          describe_value(field("lineno").get()));
-  add_message("log " + clipped(field("levelname").get(), 20), notes);
+  add_message("log " + clipped(field("levelname").get(), kLongestLevelName), notes);
 }
 
 bool record_prints(bool wanted) {

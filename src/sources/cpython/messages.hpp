@@ -10,7 +10,7 @@
 
 namespace tracewick::cpython {
 
-/// Whether a budget has room for a message. The time for which it lives is charged.
+/// Says whether the budget has room for a message. Its lifetime is charged to the budget.
 class MessagePermit {
  public:
   MessagePermit();
@@ -25,7 +25,7 @@ class MessagePermit {
   std::uint64_t start_ = 0;
 };
 
-/// `kind` is interned, so there must be few of them.
+/// `kind` is interned, so there must be few distinct kinds.
 void add_message(const std::string& kind, const NoteList& notes);
 /// `frame` is that of `Logger.callHandlers`, which is about to return.
 void note_log_record(PyFrameObject* frame);

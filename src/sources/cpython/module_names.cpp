@@ -23,17 +23,17 @@ namespace {
 constexpr std::string_view kPrefix = "nn.Module: ";
 constexpr int kMostNumberedRoots = 64;
 
-/// torch.compile wraps a module in one that has it under this name. Both go by the inner one's.
+/// torch.compile's wrapper holds the original module under this name. Both get the original's path.
 constexpr const char* kCompiledModule = "_orig_mod";
 
-/// By a module's address, its name; and by the name of a root, None. Each is paired with a weak
+/// Maps a module's address to its name, and each root name in use to None. Each entry has a weak
 /// reference that removes it when the module dies.
 PyObject* known() {
   static PyObject* const dictionary = checked(PyDict_New()).release();
   return dictionary;
 }
 
-/// In front of `known`, for the modules that were called lately. It needs a GIL.
+/// A cache in front of `known`. It needs the GIL, so free-threaded builds go without.
 struct RecentModule {
   const void* module = nullptr;
   tw_name* name = nullptr;
@@ -85,7 +85,7 @@ void name_tree(PyObject* root, const std::string& root_name, bool renames) {
     waiting.pop_back();
     if (module.get() == Py_None || !seen.insert(module.get()).second) continue;
     if (renames || known_name(module.get()) == nullptr) {
-      // As a C call, since --include is about the files of Python functions.
+      // Interned as a C call, so that --include, which filters Python files, does not mute it.
       remember(address_of(module.get()), module.get(),
                address_of(tw_intern(TW_C_CALL, as_text(path), {}, 0)));
     }
@@ -101,7 +101,7 @@ void name_tree(PyObject* root, const std::string& root_name, bool renames) {
   }
 }
 
-/// Its class, numbered if another living root has that too.
+/// A root is named after its class, with a number if another living root has that name.
 std::string claim_root_name(PyObject* module) {
   const Reference compiled = item(stored_attribute(module, "_modules").get(), kCompiledModule);
   const std::string plain =
@@ -122,7 +122,8 @@ bool is_forward(PyFrameObject* frame) {
          stored_attribute(variable_at(frame, 0).get(), "_modules");
 }
 
-/// Or else the outermost whose `forward` the job has called directly.
+/// The innermost module call on the stack, or else the outermost module whose `forward` the job has
+/// called directly.
 Reference calling_module() {
   PyFrameObject* const frame = PyEval_GetFrame();
   Reference called_directly;
@@ -137,26 +138,27 @@ Reference calling_module() {
   return called_directly;
 }
 
-/// Some models make a loss's module in each pass, and their tree should not be searched each time.
-std::atomic<const void*>& last_stray_under(const tw_name* parent) {
+/// The class of the last module that was not found in `parent`'s tree. Some models create a loss
+/// module in each pass, which should not cause a search each time.
+std::atomic<const void*>& last_unlisted_class_under(const tw_name* parent) {
   static std::array<std::atomic<const void*>, 251> classes;
   return classes[reinterpret_cast<std::uintptr_t>(parent) % classes.size()];
 }
 
 tw_name* name_of(PyObject* module) {
   if (tw_name* const name = known_name(module)) return name;
-  // It may have been added to its parent since that was named.
+  // The module may have been added to its parent since the parent was named.
   const Reference parent = calling_module();
-  // A compiler's graph is the work of the module that it was made from.
+  // A compiled graph's time belongs to the module that it was made from.
   if (parent && class_name(module) == "GraphModule") return nullptr;
   const tw_name* const parent_name = parent ? known_name(parent.get()) : nullptr;
-  if (parent_name != nullptr && last_stray_under(parent_name) != Py_TYPE(module)) {
+  if (parent_name != nullptr && last_unlisted_class_under(parent_name) != Py_TYPE(module)) {
     const tw_text text = tw_name_text(parent_name);
     name_tree(parent.get(), {text.bytes, text.size}, false);
     if (tw_name* const name = known_name(module)) return name;
-    last_stray_under(parent_name) = Py_TYPE(module);
+    last_unlisted_class_under(parent_name) = Py_TYPE(module);
   }
-  // Its parts may have been called by themselves before, as roots.
+  // Its submodules may have been called on their own before, and so be named as roots.
   name_tree(module, claim_root_name(module), !parent);
   return known_name(module);
 }
@@ -175,7 +177,7 @@ void enter_module(PyFrameObject* frame) {
 }
 
 bool enter_module_call(tw_name* function, const void* key) noexcept try {
-  // With the extra, its own slice names it.
+  // With the `modules` extra, a separate slice names the module.
   const Reference module = extras().modules ? nullptr : first_argument();
   return tw_enter_module(function, key, module ? name_of(module.get()) : nullptr);
 } catch (const std::bad_alloc&) {

@@ -9,9 +9,9 @@
 namespace tracewick::cpython {
 
 bool is_module_call(PyCodeObject* code);
-/// `tw_enter` for the current frame, which runs such code.
+/// `tw_enter` for the current frame, which must be a module call.
 bool enter_module_call(tw_name* function, const void* key) noexcept;
-/// The extra's slice. `frame` runs such code, and may be null.
+/// Begins the slice of the `modules` extra. `frame` is a module call, or null.
 void enter_module(PyFrameObject* frame);
 void leave_module(const PyFrameObject* frame);
 

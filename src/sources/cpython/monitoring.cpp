@@ -49,7 +49,7 @@ template <bool kByException>
   return answer<!kByException>(leave_frame(code, kByException));
 }
 
-// These two only ever jump onwards, so they need no stack frame.
+// These two make only tail calls, so they need no stack frame.
 template <bool kByException>
 [[gnu::flatten]] PyObject* on_enter(PyObject* /*self*/, PyObject* const* arguments,
                                     std::size_t /*count*/, PyObject* /*keywords*/) {

@@ -34,7 +34,7 @@ Reference variable(PyFrameObject* frame, const char* name);
 Reference variable_at(PyFrameObject* frame, Py_ssize_t position);
 
 #if PY_VERSION_HEX < 0x030C0000
-// The profile hook reports a generator's turns like calls.
+// The profile hook reports a generator's resumptions and yields as calls and returns.
 bool is_resuming(PyFrameObject* frame);
 bool is_yielding(PyFrameObject* frame);
 #endif

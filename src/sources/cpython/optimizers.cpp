@@ -34,7 +34,7 @@ std::uint64_t series_of(const PyObject* optimizer) {
          (std::uint64_t{generation_at(optimizer)} << kAddressBits);
 }
 
-/// Of its first and last parameter. 0 if they are not known.
+/// A hash of the first group's parameter count and its first and last shapes. 0 if unknown.
 std::size_t shapes_of(PyObject* optimizer) {
   const auto is_filled_list = [](const Reference& list) {
     return list && PyList_CheckExact(list.get()) && PyList_GET_SIZE(list.get()) != 0;
@@ -50,7 +50,7 @@ std::size_t shapes_of(PyObject* optimizer) {
                                   describe_shape(ends[1].get()));
 }
 
-/// Of the lines that the innermost frames are on.
+/// A hash of the line numbers that the innermost frames are on.
 std::size_t lines_running() {
   constexpr int kMostFrames = 16;
   std::string lines;
@@ -63,7 +63,7 @@ std::size_t lines_running() {
   return std::hash<std::string>{}(lines);
 }
 
-/// What a DataLoader tells of an update by another optimiser than the last.
+/// When two different optimisers update in turn, how they shared the DataLoader's batches.
 enum class Batch : std::uint8_t {
   kUnknown,
   kShared,  ///< The last update had the same batch, as in an ensemble.
@@ -76,7 +76,7 @@ class Batches {
   void add() { ++waiting_; }
 
   Batch take_for(std::uint64_t series) {
-    // Many batches before the first update have only been loaded in advance.
+    // Several batches before the first update were only loaded in advance.
     const bool is_new = waiting_ == 1 || (waiting_ > 1 && has_updated_);
     const bool was_new = std::exchange(last_was_new_, is_new);
     waiting_ = 0;
@@ -87,7 +87,7 @@ class Batches {
       return was_new ? Batch::kOwn : Batch::kUnknown;
     }
     const std::span users = std::span(users_).first(user_count_);
-    // A second update by one of them shows that the loop does not follow the loader.
+    // A second update by one optimiser on one batch shows that the loop does not follow the loader.
     if (users.empty() || users.size() == users_.size() || std::ranges::count(users, series) != 0) {
       user_count_ = 0;
       return Batch::kUnknown;
@@ -98,7 +98,7 @@ class Batches {
 
  private:
   static constexpr std::size_t kMostUsers = 64;
-  std::array<std::uint64_t, kMostUsers> users_{};  // Of the latest batch.
+  std::array<std::uint64_t, kMostUsers> users_{};  // The optimisers of the latest batch.
   std::size_t user_count_ = 0;
   std::uint64_t waiting_ = 0;
   bool has_updated_ = false;
@@ -107,8 +107,9 @@ class Batches {
 
 thread_local Batches batches;
 
-/// One loop trains federated clients in turn. The two halves of a GAN differ in their shapes, or in
-/// the lines that step them. A job with one optimiser looks at it only once.
+/// Compares an optimiser with the previous one. Federated clients are alike: one loop trains them
+/// in turn. A GAN's two halves are partners: their shapes differ, or the lines that step them. With
+/// only one optimiser, the comparison runs once.
 tw_kinship kinship_of(PyObject* optimizer, std::uint64_t series) {
   static std::atomic<std::uint64_t> previous_series = 0;
   static std::atomic<std::size_t> previous_lines = 0;

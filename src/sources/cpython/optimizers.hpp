@@ -4,12 +4,12 @@
 
 namespace tracewick::cpython {
 
-/// A DataLoader has given this thread one.
+/// Notes that a DataLoader has given this thread a batch.
 void note_batch();
 
 // Each of these reads the current frame.
 
-/// Of an optimiser's constructor.
+/// Call it in an optimiser's constructor.
 void note_new_optimizer();
 void note_backward_pass();
 /// `is_scaled` for `GradScaler`'s call, which may skip the optimiser's own.

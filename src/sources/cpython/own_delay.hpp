@@ -9,10 +9,10 @@
 
 namespace tracewick::cpython {
 
-/// A stretch in which we hold up the job, recorded as a phase and as a call of that name.
+/// An interval in which we hold up the job, recorded as a phase and as a call of that name.
 ///
-/// An import that it falls into is recorded in two parts, before and after it, and so are the
-/// calls that make up that import.
+/// If it falls inside an import, the import and its open calls are recorded in two parts, before
+/// and after the delay.
 class OwnDelay {
  public:
   explicit OwnDelay(std::string name) : name_(std::move(name)) {}

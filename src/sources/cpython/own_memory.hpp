@@ -14,8 +14,8 @@ namespace tracewick::cpython {
 
 using Address = std::uintptr_t;
 
-/// Reads through the kernel, so that memory which has been freed cannot crash the job. Frames lie
-/// side by side, so it keeps the last blocks that it has read.
+/// Reads this process's memory through the kernel, so that freed memory cannot crash the job.
+/// Frames lie side by side, so it caches the last blocks read.
 class OwnMemory {
  public:
   bool copy(Address from, void* to, std::size_t size) {
@@ -26,7 +26,7 @@ class OwnMemory {
     return std::cmp_equal(copied, size);
   }
 
-  /// 0 if it cannot be read. It must be aligned.
+  /// Returns 0 if `address` is unreadable or not aligned.
   template <typename Value = Address>
   Value at(Address address) {
     Value value{};

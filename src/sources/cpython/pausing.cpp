@@ -13,7 +13,7 @@ Shared<bool> detail::paused = false;
 namespace {
 
 PyObject* on_pause = nullptr;
-/// The recording's epoch, above its count of pauses and resumptions.
+/// The recording's epoch in the high 32 bits, and its count of pauses and resumptions in the low.
 std::atomic<std::uint64_t> known_state = 0;
 
 }  // namespace

@@ -17,7 +17,7 @@ inline bool is_paused() { return detail::paused; }
 
 /// Catches up with the recorder, and says whether anything had changed.
 bool follow_pause();
-/// `callback()` runs when a pause begins. It must see to it that `follow_pause` is called again.
+/// `callback()` runs when a pause begins. It must arrange for `follow_pause` to be called again.
 void set_pause_callback(Reference callback);
 
 }  // namespace tracewick::cpython

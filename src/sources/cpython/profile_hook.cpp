@@ -36,7 +36,7 @@ Py_tracefunc our_hook = on_event;
 Py_tracefunc inner_hook = on_event;
 /// Whether `follow_budget` has given all threads the hook since it was last unwanted.
 bool is_hook_wanted = true;
-/// Counts the times that all threads were asked what they have cost.
+/// Counts the times that `pace_hooks` has asked all threads to report their recording cost.
 std::uint64_t inquiries = 0;
 thread_local std::uint64_t answered_inquiries = 0;
 /// Counts the times that the job was found to have taken a thread's hook.
@@ -49,8 +49,8 @@ bool leaves_calls_out() { return epoch_without_calls != 0 && epoch_without_calls
 
 int on_trace(PyObject* self, PyFrameObject* frame, int event, PyObject* argument);
 
-/// Not through `_PyEval_SetProfile`. That runs the job's audit hooks, which can give up the GIL and
-/// let `thread` end, and it raises its errors in `thread`.
+/// Avoids `_PyEval_SetProfile`, which raises its errors in `thread` and runs the job's audit hooks.
+/// Those can give up the GIL and let `thread` end.
 void set_hook(PyThreadState* thread, Py_tracefunc hook) {
   if (thread->c_tracefunc == on_trace) thread->c_tracefunc = nullptr;
   thread->c_profilefunc = hook;
@@ -65,7 +65,7 @@ void set_hook(PyThreadState* thread, Py_tracefunc hook) {
 #endif
 }
 
-/// The newest come first. A thread that another profiler holds is left to it.
+/// Python lists the newest threads first. A thread that has another profiler's hook keeps it.
 void hook_threads_after(std::uint64_t id) {
   for (PyThreadState* thread = PyInterpreterState_ThreadHead(interpreter);
        thread != nullptr && thread->id > id; thread = PyThreadState_Next(thread)) {
@@ -92,7 +92,7 @@ bool is_passed_over(PyFrameObject* frame) {
   return is_paused() && plain_name(code_of(frame)) != nullptr;
 }
 
-/// The thread goes without the hook from here on, so that its stack does not overflow.
+/// If a recursion is about to overflow the C stack, removes the thread's hook and returns true.
 bool gives_way_to_recursion() {
   PyThreadState* const thread = PyThreadState_Get();
   if (!frame_evaluator::is_too_deep_for_a_hook(thread)) return false;
@@ -131,7 +131,7 @@ int on_event_with_extras(PyObject* self, PyFrameObject* frame, int event, PyObje
   if (event != PyTrace_CALL && event != PyTrace_RETURN)
     return on_event(self, frame, event, argument);
   if (event == PyTrace_CALL && gives_way_to_recursion()) return 0;
-  // Only the trace hook hears of exceptions. A debugger may have it, and then keeps it.
+  // Only the trace hook sees exceptions. If a debugger has set one, it stays.
   if (PyThreadState* const thread = PyThreadState_Get();
       extras().exceptions && thread->c_tracefunc == nullptr) {
     thread->c_tracefunc = on_trace;
@@ -146,7 +146,7 @@ int on_event_with_extras(PyObject* self, PyFrameObject* frame, int event, PyObje
       leave_with_extras(code_of(frame), argument == nullptr ? Ending::kException : how, argument));
 }
 
-/// Events cannot be switched off here, so most are turned away as early as can be.
+/// The profile hook cannot switch events off, so this returns early for unwatched code.
 int on_event_for_watches(PyObject* self, PyFrameObject* frame, int event, PyObject* argument) {
   if (event != PyTrace_CALL && event != PyTrace_RETURN)
     return on_event(self, frame, event, argument);
@@ -245,7 +245,7 @@ void ask_for_new_threads(bool wanted) {
   asking_for_threads = wanted;
 }
 
-/// A thread has one profile hook. When the job takes it, step aside; when it is free, return.
+/// A thread has one profile hook. We yield it when the job sets its own, and retake it once free.
 int on_audit(const char* event, PyObject* /*arguments*/, void* /*unused*/) {
   if (!installed || our_hook != inner_hook || std::strcmp(event, "sys.setprofile") != 0) return 0;
   if (PyThreadState_Get()->c_profilefunc == our_hook) {
@@ -261,7 +261,7 @@ int on_audit(const char* event, PyObject* /*arguments*/, void* /*unused*/) {
 bool install_hooks(bool c_calls, bool with_extras) {
   // The job's audit hooks are asked once, for all threads.
   if (!installed && PySys_Audit("sys.setprofile", nullptr) != 0) return false;
-  // An audit hook slows `id` and much else, for good. Under a budget `pace_hooks` stands in.
+  // An audit hook slows `id` and much else for good, so under a budget `pace_hooks` replaces it.
   static bool auditing = false;
   if (!tw_has_budget() && !std::exchange(auditing, true) &&
       PySys_AddAuditHook(on_audit, nullptr) != 0)
@@ -309,7 +309,8 @@ void follow_budget() {
   if (!std::exchange(is_hook_wanted, is_wanted) && is_wanted) hook_threads_after(0);
 }
 
-/// A loop without calls makes no event, so the budget cannot hear of it. A trace function can.
+/// A loop without calls causes no profile event, so the budget would not see its cost. This sets a
+/// trace function on each hooked thread, which reports the cost at the next line.
 double pace_hooks() {
   using Seconds = std::chrono::duration<double>;
   constexpr Seconds kShortestPause{0.002};

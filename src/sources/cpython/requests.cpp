@@ -63,7 +63,7 @@ PyObject* new_request(PyTypeObject* type, PyObject* arguments, PyObject* /*keywo
   return self;
 }
 
-/// Nothing can finish it now, so it must not seem to be running still.
+/// Nothing can finish a freed request, so an open one ends as failed.
 void free_request(PyObject* self) {
   PyTypeObject* const type = Py_TYPE(self);
   MarkedRequest& marked = as_marked(self);

@@ -12,15 +12,15 @@
 
 namespace tracewick::cpython {
 
-/// A request that has begun. It does nothing outside the recording in which it did.
+/// A request that has begun. It does nothing outside the recording in which it began.
 class OpenRequest {
  public:
-  /// It arrived `earlier_ns` ago.
+  /// The request arrived `earlier_ns` ago.
   void begin(tw_request_source source, std::string_view name, std::int64_t earlier_ns = 0);
   [[nodiscard]] bool is_open() const;
   /// This thread begins to work on it. Only the first call ends its time in the queue.
   void schedule(std::uint64_t now);
-  /// The same, where the time in a queue is unknown.
+  /// Like `schedule`, for a request whose time in the queue is unknown.
   void work_here();
   void add_tokens(std::int64_t count, std::uint64_t now);
   void forget_tokens();
@@ -33,11 +33,11 @@ class OpenRequest {
   std::uint32_t epoch_ = 0;
 };
 
-/// Adds the type `Request`, and watches the libraries that serve. False, with an exception set, on
+/// Adds the type `Request`, and watches the serving libraries. False, with an exception set, on
 /// failure.
 bool define_requests(PyObject* module);
-/// That of the innermost `with tracewick.request()` in this context, if it is open. It stays valid
-/// until Python code runs.
+/// The request of the innermost `with tracewick.request()` in this context, or null unless it is
+/// open. The pointer is valid until Python code runs.
 OpenRequest* marked_request();
 
 /// Nothing unless it is an `int` that is not negative.

@@ -24,7 +24,7 @@ constexpr Py_ssize_t kMostLineTableBytes = 1 << 18;
 /// Both a key and the interpreter use the low bits of a code object's address as flags.
 constexpr Address kTagBits = 3;
 
-/// Offsets in a frame. From 3.11 on its header is private and not valid C++ everywhere.
+/// Offsets in a frame. From 3.11 on, the header that declares it is private and not portable C++.
 struct FrameLayout {
   std::size_t code;
   std::size_t previous;
@@ -61,7 +61,7 @@ Address innermost_frame_of(auto&& memory, Address thread) {
 
 using Instruction = std::conditional_t<(PY_VERSION_HEX >= 0x030B0000), Address, std::uint32_t>;
 
-/// In bytes from the code's start. One that makes no sense lies beyond the line table.
+/// The frame's offset in its bytecode, in bytes. A garbage value lies beyond the line table.
 std::size_t instruction_of(OwnMemory& memory, Address frame, [[maybe_unused]] Address code) {
 #if PY_VERSION_HEX >= 0x030B0000
   return memory.at(frame + kFrame.instruction) - (code + offsetof(PyCodeObject, co_code_adaptive));
@@ -80,7 +80,7 @@ std::uint32_t line_in(OwnMemory& memory, Address frame, Address code) {
                  instruction_of(memory, frame, code));
 }
 
-/// For a frame without a caller, which may only have returned.
+/// Whether a frame without a caller is really the outermost, and has not just returned.
 bool is_outermost([[maybe_unused]] OwnMemory& memory, [[maybe_unused]] Address frame,
                   [[maybe_unused]] bool has_name) {
 #if PY_VERSION_HEX >= 0x030C0000

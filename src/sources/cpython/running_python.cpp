@@ -6,7 +6,7 @@
 namespace tracewick::cpython {
 namespace {
 
-/// Also as the last of `*args`.
+/// Whether `wanted` is a local variable of the frame, or the last item of one such as `*args`.
 bool has_variable(PyObject* frame, const PyObject* wanted) {
   const Reference variables = attribute(frame, "f_locals");
   const Reference values(variables ? PyMapping_Values(variables.get()) : nullptr);

@@ -1,6 +1,6 @@
 #pragma once
 
-// For wherever a hook of ours runs Python code, and with it other threads and signal handlers.
+// Helpers for hooks that run Python code, which lets other threads and signal handlers run too.
 
 #include <unistd.h>
 
@@ -33,7 +33,7 @@ Reference call_method(PyObject* object, const char* name, const char* format,
   return result;
 }
 
-/// Keeps what a callback of ours calls from profilers and debuggers, as in any other hook.
+/// Hides what our callback calls from profilers and debuggers, as Python does inside a hook.
 class HooksSuspended {
  public:
 #if PY_VERSION_HEX >= 0x030B0000
@@ -56,7 +56,7 @@ class HooksSuspended {
   PyThreadState* thread_ = PyThreadState_Get();
 };
 
-/// The opposite, within a hook.
+/// Switches hooks back on inside a hook, while it lives.
 class HooksResumed {
  public:
 #if PY_VERSION_HEX >= 0x030B0000

@@ -19,7 +19,7 @@ constexpr std::size_t kMostKnownCodes = 1U << 14U;
 
 Address as_address(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
-/// As `utf8` spells it, which needs the GIL.
+/// Encodes a character as `utf8` does, but without needing the GIL.
 void append_character(std::string& text, std::uint32_t character) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   if (character < 0x80) return text.push_back(static_cast<char>(character));
@@ -69,7 +69,7 @@ Address qualified_name_of([[maybe_unused]] OwnMemory& memory, const PyCodeObject
 }  // namespace
 
 tw_name* sampled_name(OwnMemory& memory, Address code) {
-  // The address of freed code is used again.
+  // Freed code's address gets reused, so the cache also compares these fields.
   using Fingerprint = std::tuple<const PyObject*, const PyObject*, const PyObject*, int>;
   thread_local std::unordered_map<Address, std::pair<Fingerprint, tw_name*>> known;
   PyCodeObject copy;

@@ -5,8 +5,8 @@
 
 namespace tracewick::cpython {
 
-/// The name that a call of the code object at this address has in a recording. Null for code that
-/// is never recorded, and for anything else. It needs no GIL.
+/// The name under which the code object at this address is recorded. Null if the code is never
+/// recorded, or the address holds no code object. It needs no GIL.
 tw_name* sampled_name(OwnMemory& memory, Address code);
 
 }  // namespace tracewick::cpython

@@ -30,7 +30,7 @@ PyObject* call_without_sampler(PyObject* /*function*/, PyObject* const* argument
 
 tw_interpreter describe_interpreter() {
   tw_interpreter found{find_running_lines, read_running_stack, holds_gil, own_position};
-  // The main interpreter's GIL lies within this, and no other lock that is waited for does.
+  // `_PyRuntime` contains the main interpreter's GIL, and no other lock that threads wait for.
   void* const runtime = dlsym(RTLD_DEFAULT, "_PyRuntime");
   Dl_info info{};
   void* symbol = nullptr;

@@ -2,8 +2,8 @@
 
 namespace tracewick::cpython {
 
-/// Lets the recorder's sampler look into this interpreter, and keeps its thread out of the way of
-/// what notices one: `os.fork` warns of threads, and `os.unshare` and `os.setns` refuse them.
+/// Lets the recorder's sampler inspect this interpreter. Its thread is stopped around the calls
+/// that object to threads: `os.fork` warns of them, and `os.unshare` and `os.setns` fail.
 void start_sampling();
 void stop_sampling();
 

@@ -18,7 +18,8 @@ namespace tracewick::cpython {
 namespace {
 
 constexpr off_t kLargestFile = off_t{2} << 20U;
-/// For the job's own files, and again for installed ones, which come first and are many.
+/// The job's own files and installed ones each get this much, since the installed come first and
+/// are many.
 constexpr std::int64_t kMostBytes = std::int64_t{32} << 20U;
 
 struct Allowance {
@@ -40,7 +41,7 @@ bool is_first_time(const std::string& copy) {
   return true;
 }
 
-/// A notebook's cell has no file, but leaves its lines where tracebacks look for them.
+/// A notebook's cell has no file, but leaves its lines in `linecache`.
 std::optional<std::string> cached_lines(PyObject* file) {
   const Reference entry =
       item(stored_attribute(loaded_module("linecache").get(), "cache").get(), file);
@@ -50,7 +51,7 @@ std::optional<std::string> cached_lines(PyObject* file) {
   return utf8(checked(PyUnicode_Join(checked(PyUnicode_FromString("")).get(), lines)).get());
 }
 
-/// One byte too many of a file that is too large.
+/// A file that is too large gives `kLargestFile + 1` bytes.
 std::optional<std::string> read_file(const std::filesystem::path& path) {
   struct stat facts{};
   if (stat(path.c_str(), &facts) != 0 || !S_ISREG(facts.st_mode)) return {};

@@ -32,7 +32,7 @@ class QuietTensor {
   }
 
   [[nodiscard]] bool can_be_asked() const { return guard_ != nullptr; }
-  /// torch.jit.trace would add each question about a size or value to its graph.
+  /// torch.jit.trace would add each query of a size or value to its graph.
   [[nodiscard]] bool is_traced() const { return ask_torch("_is_tracing").get() != Py_False; }
   [[nodiscard]] Reference ask_torch(const char* function) const {
     return native_ ? call_method(native_.get(), function, nullptr) : nullptr;
@@ -128,7 +128,7 @@ TensorMemory tensor_memory(PyObject* object) {
 
 Reference graph_of(PyObject* object) {
   const QuietTensor tensor(object);
-  // A view's node may be made only as it is asked for.
+  // Reading a view's `grad_fn` may create the node.
   if (!tensor.can_be_asked() || tensor.call("_is_view").get() != Py_False) return nullptr;
   Reference node = tensor.property("grad_fn");
   return node.get() == Py_None ? nullptr : std::move(node);

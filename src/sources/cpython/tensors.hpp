@@ -1,7 +1,7 @@
 #pragma once
 
-// torch's tensors through its Python types, so that no adapter is needed. Neither a subclass nor
-// a mode of the job's sees these questions, and none of them waits for a device.
+// Inspects torch's tensors through their Python types, so that no adapter is needed. The job's
+// subclasses and modes do not see these queries, and no query waits for a device.
 
 #include <cstdint>
 #include <optional>
@@ -12,7 +12,7 @@
 
 namespace tracewick::cpython {
 
-/// Nothing unless it is a tensor that can be asked: `Tensor(float32, [2, 3], cuda:0)`.
+/// Such as `Tensor(float32, [2, 3], cuda:0)`. Nothing unless it is a tensor that is safe to query.
 std::optional<std::string> describe_tensor(PyObject* object);
 /// `[2, 3]`, or `?`.
 std::string describe_shape(PyObject* object);
@@ -22,10 +22,10 @@ std::vector<std::int64_t> tensor_sizes(PyObject* object);
 struct TensorMemory {
   std::uint64_t address = 0;  ///< Of its storage's first byte, or 0.
   bool requires_gradient = false;
-  bool is_shared = false;  ///< With C++, such as a graph, which keeps its Python object alive too.
+  bool is_shared = false;  ///< C++ holds it too, as a graph does, and so keeps the object alive.
   Reference gradient;      ///< Of a leaf.
 };
-/// For a `DTensor`, that of its local shard.
+/// For a `DTensor`, the memory of its local shard.
 TensorMemory tensor_memory(PyObject* object);
 
 /// Its `grad_fn`, or null.

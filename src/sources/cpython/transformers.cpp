@@ -80,7 +80,7 @@ void read_sequence_length() {
   if (ids.size() == 2) call->checked_length = ids[1];
 }
 
-/// The loop has asked whether to go on. On a GPU, only that waits for the step's tokens.
+/// A step ends when the loop has checked whether to go on: only that check waits for the GPU.
 void end_generate_step(bool /*raised*/) {
   GenerateCall* const call = outermost_generate();
   if (call == nullptr || call->length < 0 || call->checked_length <= call->length) return;

@@ -23,7 +23,7 @@ constexpr int kStackOfATrap = 2100;
 // The GIL guards these.
 Listener listener = nullptr;
 std::size_t known_watches = 0;
-/// With their own stack sizes. It holds a reference to each.
+/// Maps each trapped code object to its original stack size, and holds a reference to it.
 std::unordered_map<PyCodeObject*, int>& trapped() {
   static auto& all = *new std::unordered_map<PyCodeObject*, int>;
   return all;
@@ -106,13 +106,14 @@ constexpr std::size_t kUsualChunk = std::size_t{16} << 10U;
 constexpr std::size_t kChunkOfATrap = 2 * kUsualChunk;
 
 PyObjectArenaAllocator next_allocator{};
-/// Freed chunks of both sizes, since each new one would be mapped. A thread's end may free them
-/// without the GIL.
+/// A cache of freed chunks of both sizes, since each new chunk would cost an mmap. A thread that
+/// ends may free chunks without the GIL.
 std::array<std::array<std::atomic<void*>, 8>, 2> spare_chunks{};
 
 auto& spares_of(std::size_t size) { return spare_chunks[size == kUsualChunk ? 0 : 1]; }
 
-/// `enter` cuts such a chunk short. Before that, Dynamo may run its guards in it.
+/// Accepts a range of sizes: `enter` shrinks a trap's chunk, and Dynamo may run its guards in the
+/// chunk before that.
 bool is_of_trap(std::size_t size) { return size > kUsualChunk && size <= kChunkOfATrap; }
 
 void* allocate(void* /*context*/, std::size_t size) {
@@ -143,7 +144,7 @@ void release(void* /*context*/, void* block, std::size_t size) {
   next_allocator.free(next_allocator.ctx, block, size);
 }
 
-/// For good, since chunks that were cut short must come back to it.
+/// The allocator is never removed, since the chunks that `enter` shrank must be freed through it.
 bool attach() {
   if (next_allocator.alloc != nullptr) return true;
   PyObject_GetArenaAllocator(&next_allocator);
@@ -158,7 +159,7 @@ void detach() {}
 
 [[gnu::noinline]] PyObject* evaluate_near_trap(PyThreadState* thread, PyFrameObject* frame,
                                                int raises) {
-  // Dynamo runs a copy of the code, which comes by no audit hook.
+  // Dynamo runs a copy of the code, which has not been trapped yet.
   if (listener != nullptr && raises == 0 && !is_folded()) {
     if (const Watch* const watch = watch_of(frame->f_code); watch != nullptr && !watch->is_spent())
       set(frame->f_code);
@@ -178,8 +179,8 @@ PyObject* evaluate(PyThreadState* thread, PyFrameObject* frame, int raises) {
 
 bool is_attached = false;
 
-/// Dynamo puts its own in front of ours while it runs, and calls ours. One that was there first
-/// would remove ours when it goes.
+/// Dynamo puts its evaluator in front of ours while it runs, and calls ours. We do not attach over
+/// another evaluator, since removing that one would remove ours.
 bool attach() {
   PyInterpreterState* const interpreter = PyInterpreterState_Get();
   if (_PyInterpreterState_GetEvalFrameFunc(interpreter) != _PyEval_EvalFrameDefault)

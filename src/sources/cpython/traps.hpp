@@ -4,10 +4,10 @@
 // trap then brings it back for the frames of a watched function alone, and costs other code
 // nothing.
 //
-// A trapped code object claims a very large stack. On 3.11 its frame therefore needs a chunk of its
-// own from the arena allocator, and so does each function that it calls: taking and freeing those
-// chunks tells when control enters and leaves it. On 3.10 a frame evaluation function sees the
-// size. That would not do on 3.11, where it stops the inlining of all calls.
+// A trapped code object claims a very large stack. On 3.11 its frame therefore needs a stack chunk
+// of its own from the arena allocator, and so does each function that it calls. We hook that
+// allocator to see control enter and leave the frame. On 3.10 a frame evaluator checks the size
+// instead; on 3.11 an evaluator would stop the inlining of all calls.
 
 #include <Python.h>
 
@@ -21,17 +21,17 @@ using Listener = void (*)(PyThreadState* thread, bool is_in_trap);
 
 /// Traps the watched functions that exist, and those of each module that is imported later.
 void install(Listener listener);
-/// Finds the functions of watches that were declared since. False if traps do not work now.
+/// Traps the functions of watches declared since the last call. False if traps do not work now.
 bool refresh();
 void remove();
 
 [[nodiscard]] bool is_set(const PyCodeObject* code);
-/// When a call of watched code begins, also of a copy that a compiler has made. With `is_last`,
-/// its later calls do not matter.
+/// Call it as watched code, or a compiler's copy of it, begins. `is_last` removes the trap, since
+/// later calls do not matter.
 void enter(PyCodeObject* code, bool is_last);
-/// Whether the listener will hear of it when the thread next calls a function, and gets back.
+/// Whether the thread is in a trapped frame, so that the listener hears of its calls and returns.
 [[nodiscard]] bool is_in_trap(const PyThreadState* thread);
-/// Whether this frame evaluation function leaves frames as they are.
+/// Whether this is the traps' frame evaluator, which leaves frames as they are.
 [[nodiscard]] bool is_own(_PyFrameEvalFunction evaluator);
 
 }  // namespace tracewick::cpython::traps

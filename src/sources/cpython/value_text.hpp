@@ -12,7 +12,7 @@ namespace tracewick::cpython {
 std::string describe_value(PyObject* value);
 /// The beginning of a `str`, ending in `...` if it has more than `most` characters.
 std::string clipped(PyObject* text, Py_ssize_t most);
-/// Without its module.
+/// The name of the value's class, without its module.
 std::string_view class_name(PyObject* value);
 
 /// Builds the notes of recorder/notes.hpp.

@@ -37,7 +37,7 @@ struct Engine {
   }
 };
 
-/// Hold an `Exclusive`. Never destroyed, since the engine's thread may outlive `main`.
+/// The caller must hold an `Exclusive`. Never destroyed: the engine's thread may outlive `main`.
 Engine& engine() {
   static Engine& instance = *new Engine;
   if (instance.epoch != tw_epoch()) instance = {.epoch = tw_epoch()};

@@ -55,7 +55,8 @@ bool names_function(const Pattern& pattern, PyCodeObject* code, const std::strin
 /// An attribute, a dictionary's entry, or an item of a list or tuple.
 Reference part_of(PyObject* value, const std::string& name) {
   if (Reference entry = item(value, name.c_str())) return entry;
-  const bool is_index = !name.empty() && name.size() < 10 &&
+  constexpr std::size_t kMostIndexDigits = 9;  // So that `stol` cannot overflow.
+  const bool is_index = !name.empty() && name.size() <= kMostIndexDigits &&
                         name.find_first_not_of("0123456789") == std::string::npos;
   if (is_index && (PyList_CheckExact(value) || PyTuple_CheckExact(value))) {
     return checked(PySequence_GetItem(value, std::stol(name)));
@@ -166,7 +167,7 @@ std::vector<std::string> finish_watching() {
   const std::vector<Pattern>* const all = patterns.exchange(nullptr);
   if (all == nullptr) return missing;
   for (const Pattern& pattern : *all) {
-    // A launcher or a helper process never comes to the place, and has nothing to complain of.
+    // A launcher or worker process never looks for the pattern, so it reports nothing missing.
     const bool was_looked_for = *pattern.search == Search::kFruitless;
     sample_running(pattern);
     if (was_looked_for && *pattern.search != Search::kFound) {

@@ -17,18 +17,18 @@ enum class WatchKind : std::uint8_t {
   kNone,
   kDataWait,       ///< Shown inside a slice of its own, named by `label`.
   kOptimizerStep,  ///< Ends a step of the optimiser in `args[0]`.
-  kScaledStep,    ///< The same for `optimizer`, although it skips the update if gradients overflow.
-  kNewOptimizer,  ///< Constructs the optimiser `self`.
-  kBackward,      ///< Runs a backward pass.
-  kLoopSign,      ///< Its first call is the latest moment at which step 0 can have begun.
-  kModuleCall,    ///< The same, and it may have a pass's batch in `args`.
-  kImport,        ///< Imports the module `name`.
-  kThreadBody,    ///< `self._name` names the thread.
-  kRangePush,     ///< Begins a range named `msg`.
+  kScaledStep,     ///< Likewise for `optimizer`, though overflowing gradients skip the update.
+  kNewOptimizer,   ///< Constructs the optimiser `self`.
+  kBackward,       ///< Runs a backward pass.
+  kLoopSign,       ///< Its first call is the latest moment at which step 0 can have begun.
+  kModuleCall,     ///< A loop sign too, which may have a pass's batch in `args`.
+  kImport,         ///< Imports the module `name`.
+  kThreadBody,     ///< `self._name` names the thread.
+  kRangePush,      ///< Begins a range named `msg`.
   kRangePop,
 };
 
-/// For a source that reads a library's calls in a file of its own. Neither may run Python code.
+/// For a library whose support has its own file, such as vllm.cpp. Neither may run Python code.
 struct NativeCallbacks {
   void (*enter)() = nullptr;
   void (*leave)(bool raised) = nullptr;
@@ -51,7 +51,7 @@ struct Watch {
   // These return false with an exception set if one must reach the job, like KeyboardInterrupt.
   bool entered() noexcept;
   bool left(bool raised) noexcept;
-  /// After its first call, a filter or the budget may switch it off.
+  /// True if only the first call matters, so that a filter or the budget may then switch it off.
   [[nodiscard]] bool is_spent() const { return is_loop_sign() && !on_enter && !on_return; }
   [[nodiscard]] bool is_loop_sign() const {
     return role == WatchKind::kLoopSign || role == WatchKind::kModuleCall;
@@ -59,7 +59,7 @@ struct Watch {
   void adopted(PyFrameObject* frame) const;
 };
 
-/// Finds or adds. A watch added after its function was first recorded has no effect.
+/// Finds or adds a watch. One added after its function was first recorded has no effect.
 Watch& declare_watch(std::string_view file_ending, std::string_view function);
 Watch* find_watch(std::string_view file, std::string_view function);
 bool has_watches(std::string_view file);
@@ -67,7 +67,7 @@ std::size_t count_of_watches();
 
 /// The frame of the thread's outermost import, or null. Only for comparing.
 const PyFrameObject* outermost_import();
-/// That import is recorded as one span, or as several around a delay of our own.
+/// The outermost import is recorded as one span, or as several around an `OwnDelay`.
 void begin_import_span();
 void end_import_span(PyFrameObject* frame);
 

@@ -37,7 +37,7 @@ void record_wait(PyObject* type, std::string_view name) {
   if (function == nullptr || !PyCFunction_CheckExact(function)) return;
   WaitMethod& method = wait_methods[kIndex];
   method.name = tw_intern(TW_C_CALL, as_text(name), {}, 0);
-  // This defines the name in the file, which tells the reader that no such wait goes unseen.
+  // `tw_is_muted` writes the name to the file, which tells the reader that all waits are recorded.
   if (method.interception.install(*reinterpret_cast<PyCFunctionObject*>(function),
                                   recorded_wait<kIndex>)) {
     tw_is_muted(method.name);

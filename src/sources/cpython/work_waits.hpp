@@ -1,6 +1,6 @@
 #pragma once
 
-// Python blocks on a collective in methods that torch writes in C++, and so in no frame of its own.
+// Python blocks on a collective in torch's C++ methods, which have no Python frame to record.
 
 #include "sources/cpython/reference.hpp"
 

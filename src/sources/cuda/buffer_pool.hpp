@@ -18,7 +18,7 @@ namespace tracewick::cuda {
 /// The buffers that CUPTI fills. The job's threads only take and return them here.
 class BufferPool {
  public:
-  /// A kill loses each buffer that holds unfinished work, so they are small: 2,000 launches.
+  /// Enough for 2,000 launches. A kill loses each buffer with unfinished work, so they are small.
   static constexpr std::size_t kBytes = std::size_t{512} << 10U;
   /// For over a million kernels in flight, as when large graphs are replayed without waiting.
   static constexpr std::size_t kMostBuffers = 512;
@@ -37,7 +37,7 @@ class BufferPool {
     return buffer;
   }
 
-  /// Beyond the limit, for a CUPTI that may not be refused. It is freed once decoded.
+  /// Exceeds the limit, for an older CUPTI that can crash if refused. It is freed once decoded.
   Bytes lend_spare() {
     const std::scoped_lock lock(mutex_);
     return allocate(kSpareBytes);
@@ -53,7 +53,7 @@ class BufferPool {
     return true;
   }
 
-  /// The oldest. Pass it to `recycle` afterwards.
+  /// The oldest filled buffer. Pass it to `recycle` afterwards.
   std::optional<Bytes> next_filled() {
     const std::scoped_lock lock(mutex_);
     if (filled_.empty()) return std::nullopt;
@@ -70,7 +70,7 @@ class BufferPool {
     owned_.erase(records.data());
   }
 
-  /// The buffers that CUPTI holds, oldest first. Each loan has a number of its own.
+  /// The loan numbers of the buffers that CUPTI holds, oldest first. No number is reused.
   std::vector<std::uint64_t> loans() {
     const std::scoped_lock lock(mutex_);
     std::vector<std::uint64_t> numbers;
@@ -81,7 +81,8 @@ class BufferPool {
     return numbers;
   }
 
-  /// Empty if it has come back. CUPTI may be writing, so a record can be incomplete.
+  /// Copies a lent buffer, or nothing if it is back. CUPTI may be writing, so a record can be
+  /// partial.
   [[gnu::no_sanitize("thread")]] void copy_of(std::uint64_t loan,
                                               std::vector<std::uint64_t>& copy) {
     copy.resize(kBytes / sizeof copy[0]);

@@ -132,7 +132,7 @@ uint32_t CallLog::stream_of(Api api, const CallDetails& details) const {
   uint32_t stream = kNoStream;
   const bool has_stream = api.sync_type == kStreamSync || api.sync_type == kStreamWaitEvent;
   if (!has_stream || details.context == nullptr) return stream;
-  // It is the first parameter of each of these calls.
+  // The stream is the first parameter of each of these calls.
   void* const handle = *static_cast<void* const*>(details.parameters);
   cupti_.cuptiGetStreamIdEx(details.context, handle, api.has_own_default_stream ? 1 : 0, &stream);
   return stream;

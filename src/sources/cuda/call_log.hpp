@@ -11,9 +11,9 @@
 
 namespace tracewick::cuda {
 
-/// Records API calls through CUPTI's callbacks, as its activity API would. That costs a launch
-/// about half as much, since the activity API intercepts every call of the driver, wanted or not.
-/// Never destroyed: a callback may still be running after `unsubscribe`.
+/// Records API calls through CUPTI's callbacks. They add about half as much to a launch as the
+/// activity API, which intercepts every call of the driver, wanted or not. Never destroyed: a
+/// callback may still be running after `unsubscribe`.
 class CallLog {
  public:
   struct Records {
@@ -27,16 +27,16 @@ class CallLog {
   /// False if another tool has the one subscription, as torch.profiler does once it has run.
   bool subscribe();
   void unsubscribe();
-  /// Those that begin and end the capture of a graph stay on.
+  /// The calls that begin and end a graph's capture always stay on.
   void switch_calls(bool on) const;
   /// The calls of this thread are not the job's.
   static void ignore_this_thread();
 
-  /// All since the last time. They are valid until the next.
+  /// The records since the previous `take`. They are valid until the next.
   Records& take();
 
  private:
-  /// About 80 MB. The thread that takes them is held up only while the driver blocks the job too.
+  /// About 80 MB. The collecting thread stalls only while the driver blocks the job too.
   static constexpr size_t kMostCalls = size_t{1} << 21U;
 
   struct Api {

@@ -14,7 +14,7 @@ gpu::Backend& cupti_backend(const std::string& path);
 
 /// Does the work of `InitializeInjectionNvtx2`, which each library that uses NVTX calls once.
 bool inject_nvtx(const void* (*get_export_table)(std::uint32_t id));
-/// Likewise of `InitializeInjectionNvtxExtension`, which it calls for each extension that it uses.
+/// Does the work of `InitializeInjectionNvtxExtension`, which is called for each extension used.
 bool inject_nvtx_extension(const void* description);
 
 }  // namespace tracewick::cuda

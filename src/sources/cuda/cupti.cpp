@@ -24,10 +24,10 @@ using gpu::check;
 using gpu::Unavailable;
 
 constexpr std::array kKindsOfWork = {Kind::kKernel, Kind::kCopy, Kind::kMemset, Kind::kPeerCopy};
-/// Only where `CallLog` cannot have the callbacks.
+/// Enabled only if `CallLog` cannot subscribe to the callbacks.
 constexpr std::array kKindsOfCalls = {Kind::kRuntimeCall, Kind::kDriverCall, Kind::kSync};
 
-// CUPTI counted its versions up to CUDA 12.9, and spells them 130001 since.
+// CUPTI's version is a plain count up to CUDA 12.9, and has the form 130001 from 13 on.
 constexpr uint32_t kCuda12 = 18;
 constexpr uint32_t kFirstThatMayBeRefused = 27;
 constexpr uint32_t kCuda13 = 130000;
@@ -43,8 +43,8 @@ Driver working_driver() {
   return driver;
 }
 
-/// Once it has stopped, nothing is changed in CUPTI that torch.profiler would not set again. So it
-/// registers no clock, which could never be taken back.
+/// After a stop, torch.profiler must find nothing changed in CUPTI that it does not set itself. So
+/// this registers no timestamp callback, which could never be removed.
 class CuptiBackend final : public gpu::Backend {
  public:
   static inline std::atomic<CuptiBackend*> instance = nullptr;
@@ -86,8 +86,8 @@ class CuptiBackend final : public gpu::Backend {
     set_records_of_queries(false);
   }
 
-  /// A graph that was captured with these kinds on gives no kernel records once they have been off,
-  /// as they are after each torch.profiler. One captured without them is as in an untraced job.
+  /// A graph that was captured with call records on gives no kernel records once they have been
+  /// off, as they are after each torch.profiler. One captured with them off is unaffected.
   void record_calls(bool on) override {
     if (has_callbacks_) return;
     records_calls_ = on && is_switched_on_;
@@ -95,7 +95,7 @@ class CuptiBackend final : public gpu::Backend {
     if (records_calls_) mute_noise();
   }
 
-  /// No call is recorded without its work.
+  /// Work goes on first and off last, so that no call is recorded without its work.
   void switch_capture(bool on) override {
     claim_thread(0);
     is_switched_on_ = on;
@@ -157,7 +157,8 @@ class CuptiBackend final : public gpu::Backend {
 
   void finish() override {
     claim_thread(0);
-    // Another profiler can take over the buffers without any error. Then this call goes to it.
+    // Another profiler can take over the buffers silently. To detect that, make a call and see
+    // whether its record comes back.
     decoder_.own_calls = 0;
     int unused = 0;
     const bool probed = records_calls_ && driver_.cuDeviceGetCount(&unused) == kSuccess;
@@ -176,7 +177,7 @@ class CuptiBackend final : public gpu::Backend {
 
  protected:
   uint64_t now() override {
-    // More than the counters of two cores differ, and nothing beside the nanoseconds since 1970.
+    // Larger than the skew between two cores' counters, and tiny beside the nanoseconds since 1970.
     constexpr uint64_t kSlack = uint64_t{1} << 20U;
     uint64_t time = 0;
     const uint64_t before = gpu::read_cpu_counter();
@@ -214,7 +215,7 @@ class CuptiBackend final : public gpu::Backend {
     for (const uint32_t function : noise_->second) cupti_.cuptiActivityEnableDriverApi(function, 0);
   }
 
-  /// Of those that find their event or stream unfinished. They are on by default.
+  /// Switches the records of queries that find their event or stream unfinished. On by default.
   void set_records_of_queries(bool on) const {
     if (cupti_.cuptiActivityEnableAllSyncRecords)
       cupti_.cuptiActivityEnableAllSyncRecords(on ? 1 : 0);
@@ -243,7 +244,8 @@ class CuptiBackend final : public gpu::Backend {
     driver_.cuThreadExchangeStreamCaptureMode(&mode);
   }
 
-  /// Before the work that they launched. Their waits are kept until a flush has brought it.
+  /// Calls are decoded before the work that they launched. Waits are held until a flush has
+  /// delivered that work.
   void decode_calls() {
     CallLog::Records& records = call_log_.take();
     raw_buffers_.save({reinterpret_cast<uint8_t*>(records.calls.data()),
@@ -276,7 +278,7 @@ class CuptiBackend final : public gpu::Backend {
     }
   }
 
-  /// Whether there were any.
+  /// Counts dropped records as a loss, and says whether there were any.
   bool count_dropped() {
     size_t by_cupti = 0;
     cupti_.cuptiActivityGetNumDroppedRecords(nullptr, 0, &by_cupti);
@@ -288,7 +290,7 @@ class CuptiBackend final : public gpu::Backend {
   BufferPool::Bytes find_buffer() {
     const BufferPool::Bytes buffer = pool_.lend();
     if (!buffer.empty() || version_ >= kFirstThatMayBeRefused) return buffer;
-    // An older CUPTI can crash when refused, so the oldest records make room.
+    // An older CUPTI can crash if it gets no buffer, so drop the oldest records to make room.
     if (const std::optional records = pool_.next_filled()) {
       dropped_ += decoder_.count(*records);
       pool_.recycle(*records);

@@ -15,7 +15,7 @@ namespace tracewick::cuda {
 /// Reads CUPTI's buffers. It names things as Kineto does, so that traces of both compare.
 class Decoder {
  public:
-  /// Beyond the number of functions in either API.
+  /// More than the number of functions in either API.
   static constexpr uint32_t kMostFunctions = 2048;
 
   explicit Decoder(const Cupti& cupti) : cupti_(cupti) {}
@@ -24,7 +24,7 @@ class Decoder {
   [[nodiscard]] std::string_view name_of(Domain domain, uint32_t function) const;
   /// False if it stopped at a record that it could not read.
   bool decode(std::span<uint8_t> buffer, gpu::Sink& sink);
-  /// For records that come from no buffer. A wait must follow some work on its device.
+  /// For records from `CallLog`. A wait is stored only if work in its context was decoded before.
   void add_calls(std::span<const CallRecord> calls, gpu::Sink& sink);
   void add_syncs(std::span<const SyncRecord> syncs, gpu::Sink& sink);
   /// Unlike `decode`, safe on any thread.
@@ -32,16 +32,16 @@ class Decoder {
 
   /// Calls by our own threads are not the job's.
   std::array<std::atomic<uint32_t>, 2> own_threads{};
-  /// How many of those came back, which shows that the records are still ours.
+  /// How many of our own calls were decoded. Any shows that no other profiler has displaced us.
   uint64_t own_calls = 0;
 
  private:
   using Batch = gpu::Sink::Batch;
 
-  /// A query of an event or a stream makes a record of a wait too. Only its call tells them apart,
-  /// and either may come first.
+  /// Querying an event or a stream also makes a sync record. Only the matching call record tells a
+  /// query from a wait, and either record may come first.
   struct Pairing {
-    uint32_t call = 0;  ///< The correlation id of one that is recorded.
+    uint32_t call = 0;  ///< The correlation id of a recorded call.
     std::optional<SyncRecord> sync;
   };
 

@@ -95,11 +95,11 @@ int push_text(const char* text) {
   RangeStack::push(nullptr, range_name(text));
   return kDepthNotTracked;
 }
-/// Unnamed, but it keeps the pops in step.
+/// The range has no name, but must be pushed to match its pop.
 int push_wide_text(const wchar_t* /*text*/) { return push_text(nullptr); }
 int pop() { return pop_in(nullptr); }
 
-// We do not read payloads. But NCCL pushes a plain range, and pops it with one.
+// We do not read payloads, but need these: NCCL pushes a plain range and pops it with a payload.
 int push_with_payload(void* domain, const void* /*payloads*/, std::size_t /*count*/) {
   return push_in(domain, nullptr);
 }

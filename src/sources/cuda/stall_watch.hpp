@@ -12,9 +12,10 @@
 
 namespace tracewick::cuda {
 
-/// Notices a device that stands still. CUPTI withholds a buffer for one unfinished record, also in
-/// a healthy job, and forcing it out loses those records' times. But the buffers are our memory,
-/// and each flush completes in place the records of work that has ended. So this counts those.
+/// Detects a stalled device. CUPTI withholds a buffer that has an unfinished record, even in a
+/// healthy job, and forcing it out loses such records' times. But each flush completes finished
+/// records in place, in our memory. So this counts them, and sees a stall if the count stays the
+/// same.
 class StallWatch {
  public:
   StallWatch(const Cupti& cupti, BufferPool& pool, gpu::Sink& sink)
@@ -22,16 +23,17 @@ class StallWatch {
 
   /// Call it after each flush is decoded. True if it is time to force the records out.
   bool look();
-  /// What CUPTI holds now has been asked for by force, or is left from an earlier capture.
+  /// Ignores the buffers that CUPTI holds now: they were forced out, or are from an earlier
+  /// capture.
   void ignore_loans();
 
  private:
   using Clock = std::chrono::steady_clock;
 
   std::vector<uint64_t> loans();
-  /// Without the zeros after its last record.
+  /// A copy of the buffer, without the zeros after its last record.
   std::span<uint8_t> copy_of(uint64_t loan);
-  /// The records before its first unfinished one, if it has one.
+  /// Counts the records before the buffer's first unfinished one. Nothing if all are finished.
   std::optional<uint64_t> finished_in(uint64_t loan);
 
   const Cupti& cupti_;

@@ -54,7 +54,7 @@ std::uint64_t Backlog::admit(std::int64_t now_ns) {
     work.tid = launch == nullptr ? 0 : launch->tid;
     std::int64_t launched_ns = stream.last_end_ns != 0 ? stream.last_end_ns : now_ns;
     if (launch != nullptr) launched_ns = launch->start_ns;
-    // A device's oldest work waits for no other. The first on another stream may wait for it.
+    // The device's oldest work must be running. The first on another stream may be waiting for it.
     if (work.start_ns == 0 && !has_running(work.device))
       work.start_ns = std::max(launched_ns, stream.last_end_ns);
     if (!stream.queue.empty()) {
@@ -68,8 +68,8 @@ std::uint64_t Backlog::admit(std::int64_t now_ns) {
   return overtaken;
 }
 
-/// Evidence that had to wait for the queue tells when that ended. Else the device may have been
-/// idle, and only the time up to the stall is certain.
+/// If the evidence came over 1 ms after its call, it waited for the queue and so dates the end.
+/// Otherwise the device may have been idle, and only the time up to the stall is certain.
 std::int64_t Backlog::end_of(const Stream& stream) const {
   constexpr std::int64_t kLongestLatencyNs = 1'000'000;
   if (!stream.evidence) return stream.seen_ns;
@@ -80,7 +80,8 @@ std::int64_t Backlog::end_of(const Stream& stream) const {
 }
 
 std::optional<std::vector<tw_activity>> Backlog::take_ended(bool all) {
-  // A stream may never be used again, as a graph's own. A job that gets this far does not hang.
+  // A stream such as a graph's may never be used again. After this many kernels on other streams,
+  // assume that its work has ended.
   constexpr std::uint64_t kKernelsOfProgress = 1000;
   std::optional<std::vector<tw_activity>> ended;
   for (auto& [key, stream] : streams_) {
@@ -97,7 +98,7 @@ std::optional<std::vector<tw_activity>> Backlog::take_ended(bool all) {
     stream.evidence.reset();
   }
   if (!ended) return ended;
-  // What was only queued has lost its reason to wait.
+  // Drop the work that was only queued on a device where nothing runs any longer.
   for (auto& [key, stream] : streams_) {
     if (!stream.queue.empty() && !has_running(key.first)) stream.queue = {};
   }

@@ -10,8 +10,8 @@
 
 namespace tracewick::gpu {
 
-/// The work whose records came without an end. The vendor never sends them again, so only what
-/// follows can show that it has ended. Times are those of `CLOCK_MONOTONIC`.
+/// GPU work whose records came without an end time. The vendor never sends them again, so only
+/// later records can show that the work has ended. Times are those of `CLOCK_MONOTONIC`.
 class Backlog {
  public:
   void note_call(const tw_activity& call) {
@@ -21,19 +21,20 @@ class Backlog {
   /// The host has waited for all of a stream's work, or with no stream for all of a device's.
   void note_wait(const tw_activity& wait);
 
-  /// Its start is 0 if it has none. It counts once `admit` is called.
+  /// `work.start_ns` is 0 if unknown. The work joins the backlog at the next `admit`.
   void add(const tw_activity& work) { fresh_.push_back(work); }
-  /// Returns how many were added but must have ended, since later work on their stream has.
+  /// Queues the added work. Returns how many items were left out because later work on their stream
+  /// has ended.
   std::uint64_t admit(std::int64_t now_ns);
 
-  /// Takes out what is known to have ended, or `all`. Gives those of it that were running, with
-  /// their estimated ends; nothing if there was no change.
+  /// Removes the work that is known to have ended, or `all` of it. Returns the items that were
+  /// running, with estimated ends; nothing if there was no change.
   std::optional<std::vector<tw_activity>> take_ended(bool all = false);
-  /// By launch.
+  /// Sorted by launch time.
   [[nodiscard]] std::vector<tw_unfinished> list() const;
 
  private:
-  /// Several times as many as a device queues.
+  /// Several times as many launches as a device can queue.
   static constexpr std::size_t kRememberedCalls = 8192;
   using Key = std::pair<std::uint32_t, std::uint32_t>;
 
@@ -43,7 +44,7 @@ class Backlog {
     std::uint32_t tid = 0;
   };
 
-  /// Something that could only happen once the queue was empty.
+  /// Later work or a finished wait, which proves that the queue had drained.
   struct Evidence {
     std::int64_t time_ns = 0;
     std::uint64_t link = 0;
@@ -54,7 +55,7 @@ class Backlog {
     std::uint64_t last_link = 0;
     std::vector<tw_unfinished> queue;
     std::int64_t seen_ns = 0;        ///< When the queue was last known to stand still.
-    std::uint64_t kernels_seen = 0;  ///< How many had finished by then, on any stream.
+    std::uint64_t kernels_seen = 0;  ///< The kernels finished by then, on any stream.
     std::optional<Evidence> evidence;
 
     [[nodiscard]] bool is_running() const { return !queue.empty() && queue[0].work.start_ns != 0; }

@@ -18,13 +18,13 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-/// Also the most that a kill loses, beside the buffers that hold unfinished work.
+/// A kill loses at most this much, plus the buffers that hold unfinished work.
 constexpr std::chrono::milliseconds kFlushInterval = 100ms;
 constexpr std::chrono::milliseconds kTimeToFinish = 5s;
 constexpr std::chrono::milliseconds kPatienceAtExit = 1s;
 constexpr std::chrono::milliseconds kLongestForkDelay = 200ms;
 
-/// One start and stop. Threads share it, since a hung one outlives the stop.
+/// One capture, from start to stop. Threads share ownership, since a hung one outlives the stop.
 struct Run {
   explicit Run(Backend& chosen) : backend(chosen) {}
 
@@ -42,10 +42,10 @@ struct State {
   bool stuck = false;
   /// The process that made the first vendor call. In its forks, such calls can hang.
   std::atomic<pid_t> owner = 0;
-  /// Held in a periodic flush, whose locks a child must not inherit: its exit would wait for them.
+  /// Held during a flush, to delay a fork: a child that inherits the flush's locks hangs at exit.
   std::atomic_flag flushing;
   std::atomic<bool> is_building_graphs = false;
-  // What the budget asks for, and of whom.
+  // Whether the budget wants capture, and the back end to wake when that changes.
   std::atomic<bool> is_wanted = true;
   std::atomic<Backend*> switched = nullptr;
 };
@@ -74,7 +74,7 @@ void ask_for_switch(bool on) {
     backend->bell.ring();
 }
 
-/// Not in the middle of a graph, which may remember how it was recorded.
+/// Never switches while a graph is built, since the graph may keep the setting.
 void follow_budget(Run& run) {
   if (run.is_capturing == state().is_wanted || state().is_building_graphs) return;
   unless_forking([&] { run.backend.switch_capture(run.is_capturing = !run.is_capturing); });
@@ -168,7 +168,7 @@ std::string start(const std::function<Backend&()>& find) {
   state().run = run;
   state().switched = &backend;
   tw_set_device_switch(ask_for_switch);
-  // Taken back by a clean stop, so that it tells of a kill.
+  // A clean stop subtracts this again, so a count that remains means a kill.
   tw_count_loss("gpu_not_drained", 1);
   return backend.description();
 }

@@ -50,12 +50,12 @@ class Backend {
   /// On the job's thread. Throws `Unavailable`, and then leaves nothing enabled.
   virtual void enable() = 0;
 
-  /// On the job's thread too. Off while a graph is built, for a vendor whose graphs remember it.
+  /// Also on the job's thread. Off while a graph is built, if the vendor's graphs keep the setting.
   virtual void record_calls(bool /*on*/) {}
 
   // The rest runs on our threads.
 
-  /// For a budget. Work that was launched while it was on must still be delivered.
+  /// Lets a budget switch capture. Work that was launched while it was on must still be delivered.
   virtual void switch_capture(bool on) = 0;
   /// Asks for the records that are complete.
   virtual void flush() = 0;
@@ -69,7 +69,7 @@ class Backend {
   virtual void finish() = 0;
 
   Sink sink{[this] { return now(); }};
-  /// Has `decode` called soon.
+  /// Ring it to have `decode` called soon.
   Bell bell;
 
  protected:

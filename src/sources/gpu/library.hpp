@@ -38,7 +38,7 @@ class Library {
 template <typename Signature>
 class Function;
 
-/// A function of a vendor's library, as a member that finds itself.
+/// A typed pointer to a function of a vendor's library.
 template <typename Result, typename... Arguments>
 class Function<Result(Arguments...)> {
  public:

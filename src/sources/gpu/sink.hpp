@@ -39,7 +39,7 @@ struct Call {
 };
 
 Call describe_call(tw_category category, std::string_view name);
-/// The many calls that only ask a question or pick a device.
+/// True for the many calls that only query something or pick a device.
 bool is_noise(std::string_view call);
 
 /// Demangles each kernel's name once.
@@ -53,14 +53,14 @@ class KernelNames {
 
   Map names_;
   std::size_t bytes_ = 0;
-  /// By address, which a vendor may reuse for another name: the text is still compared.
+  /// A cache by address. A vendor may reuse an address, so the text is still compared.
   std::array<const Map::value_type*, 4093> recent_{};
 };
 
 /// Puts a vendor's records on our clock, and stores or counts each.
 class Sink {
  public:
-  /// Holds the sink for one buffer of records.
+  /// Locks the sink while one buffer of records is added.
   class Batch {
    public:
     explicit Batch(Sink& sink);
@@ -80,7 +80,7 @@ class Sink {
     /// False if it has no usable times.
     bool add_work(const tw_activity& activity, bool is_kernel, std::uint64_t start,
                   std::uint64_t end);
-    /// With its times, or null. Valid until the next.
+    /// Returns the stored record, valid until the next `put`, or null if its times are unusable.
     const tw_activity* put(const tw_activity& activity, std::uint64_t start, std::uint64_t end);
 
     Sink& sink_;
@@ -95,23 +95,23 @@ class Sink {
 
   /// Records that arrive before `open` or after `close` belong to no recording.
   void open();
-  /// Counts launches without a single kernel.
+  /// Counts a loss if kernels were launched but none was delivered.
   void close();
   void sample_clock();
-  /// Since `open`.
+  /// The counts since `open`.
   std::uint64_t records();
   std::uint64_t kernels();
   /// Whether the calls so far leave the capture of a graph open.
   bool is_capturing();
-  /// Whether work has come that is as late as the last kernel whose launch has.
+  /// Whether the work of the latest recorded kernel launch, or later work, has been delivered.
   bool has_all_launched_work();
 
-  // For a device that stands still. `deliver` makes batches, on this thread, in which work without
-  // an end is the stall.
+  // These two handle a stalled device. `deliver` makes batches on this thread, and their work
+  // without an end time is stored as the stall.
 
-  /// Those records never come again.
+  /// For records that the vendor will not send again.
   void take_by_force(const std::function<void()>& deliver);
-  /// Those records will still come, so only the stall is stored, until `end_preview`.
+  /// For records that will still come. Only the stall is stored, until `end_preview`.
   void preview(const std::function<void()>& deliver);
   void end_preview();
   /// The devices have ended all their work.

@@ -33,8 +33,9 @@ std::uint64_t read_cpu_counter() {
 
 VendorClock::Sample VendorClock::sample(const std::function<std::uint64_t()>& read) {
   // The thread may be preempted between the reads, so keep the tightest of a few tries.
+  constexpr int kClockReadTries = 4;
   Sample best{.error = Nanos::max()};
-  for (int attempt = 0; attempt < 4; ++attempt) {
+  for (int attempt = 0; attempt < kClockReadTries; ++attempt) {
     const Nanos before = monotonic_now();
     const auto vendor = static_cast<std::int64_t>(read());
     const Nanos half = (monotonic_now() - before) / 2;

@@ -8,7 +8,7 @@
 
 namespace tracewick::gpu {
 
-/// The CPU's own counter, which torch.profiler makes CUPTI's clock for good. 0 if there is none.
+/// The CPU's own counter, or 0 if there is none. torch.profiler makes it CUPTI's clock for good.
 std::uint64_t read_cpu_counter();
 
 /// Maps a vendor's times to `CLOCK_MONOTONIC` along straight lines between samples.
@@ -32,14 +32,14 @@ class VendorClock {
   static Sample sample(const std::function<std::uint64_t()>& read);
   /// False if the vendor's clock was stepped since the last sample.
   bool add(Sample sample);
-  /// Nothing for a time far outside the samples. Once sampled past, a time always maps the same.
+  /// Nothing for a time far outside the samples. A time before the latest sample keeps its mapping.
   [[nodiscard]] std::optional<Nanos> operator()(std::uint64_t time) const;
 
  private:
   struct Knot {
     std::int64_t vendor;
     Nanos ours;
-    /// The time since the knot before has this knot's offset.
+    /// This knot's offset holds all the way back to the previous knot.
     bool steady = false;
     /// The clock was stepped since the knot before.
     bool stepped = false;

@@ -107,7 +107,7 @@ std::atomic<Sampler*> running = nullptr;
 
 void sample_resources(bool wanted) {
   Sampler* const last = running.exchange(wanted ? new Sampler : nullptr);
-  // After a fork it is abandoned, since its thread does not exist here.
+  // A forked child leaks its parent's sampler, whose thread it cannot join.
   if (last != nullptr && !last->was_inherited()) delete last;
 }
 

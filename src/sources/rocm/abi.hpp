@@ -162,7 +162,7 @@ struct DispatchInfo {
   uint32_t unused_private_bytes;
   uint32_t shared_bytes;
   std::array<uint32_t, 3> block;
-  std::array<uint32_t, 3> threads;  ///< In all, where CUDA's grid counts blocks.
+  std::array<uint32_t, 3> threads;  ///< The total, whereas CUDA's grid counts blocks.
 };
 
 struct DispatchRecord {

@@ -51,14 +51,15 @@ class HipBackend : public gpu::Backend {
     return kNames[copy < kNames.size() ? copy : 0];
   }
 
-  /// There is no forced flush, and work is reported a little after a wait for it has returned.
+  /// AMD has no forced flush, and reports work a little after a wait for it has returned.
   void flush_until_quiet() {
     constexpr int kMostRounds = 50;
     constexpr int kQuietRounds = 3;
+    constexpr std::chrono::milliseconds kRoundLength{5};
     for (int round = 0, quiet = 0; round < kMostRounds && quiet < kQuietRounds; ++round) {
       const uint64_t before = sink.records();
       flush();
-      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+      std::this_thread::sleep_for(kRoundLength);
       quiet = sink.records() == before ? quiet + 1 : 0;
     }
   }

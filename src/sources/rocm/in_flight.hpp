@@ -11,7 +11,7 @@
 
 namespace tracewick::rocm {
 
-/// The dispatches that were enqueued and have no record yet. One that never ends never gets any.
+/// The dispatches that were enqueued and have no record yet. One that hangs never gets a record.
 class InFlight {
   using Key = std::pair<uint64_t, uint64_t>;
 
@@ -36,8 +36,8 @@ class InFlight {
     std::map<Key, uint64_t> last_;
   };
 
-  /// With those before them, whose records may have been dropped. One lock serves a whole buffer,
-  /// since the job's threads take it for each launch.
+  /// Also removes earlier dispatches, whose records may have been dropped. It locks once for a
+  /// whole buffer, since the job's threads take the same lock for each launch.
   void remove(const Ended& ended) {
     const std::scoped_lock lock(mutex_);
     for (const auto& [key, last] : ended.last_) {

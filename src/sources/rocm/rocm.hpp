@@ -9,7 +9,7 @@ namespace tracewick::rocm {
 
 // The first library that works serves the process for good. Both throw `gpu::Unavailable`.
 
-/// Call it once HIP is loaded: roctracer silently skips a run-time that is not.
+/// Call it once HIP is loaded: otherwise roctracer silently skips HIP.
 gpu::Backend& roctracer_backend(const std::string& path);
 /// The SDK must have called `configure_rocprofiler`, unless `may_force` lets us ask it to now.
 gpu::Backend& rocprofiler_backend(const std::string& path, bool may_force);

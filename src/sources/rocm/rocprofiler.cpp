@@ -73,7 +73,7 @@ class RocprofilerBackend final : public HipBackend {
       on ? api_.rocprofiler_start_context(context_) : api_.rocprofiler_stop_context(context_);
   }
 
-  /// If a flush is under way it fails, and the next one serves.
+  /// This fails while another flush is under way; the next one then delivers the records.
   void flush() override {
     if (!finalized_) api_.rocprofiler_flush_buffer(buffer_);
   }
@@ -287,7 +287,8 @@ class RocprofilerBackend final : public HipBackend {
   std::vector<KnownCall> calls_;
   std::unordered_map<uint64_t, uint32_t> devices_;
   std::unordered_map<uint64_t, uint32_t> streams_{{1, 0}};  ///< Guarded by the sink's batch.
-  static inline thread_local uint64_t stream_tag_ = 0;      ///< Of the call that the thread is in.
+  /// The stream of the thread's current call.
+  static inline thread_local uint64_t stream_tag_ = 0;
   InFlight in_flight_;
   std::pair<uint64_t, size_t> progress_;
   bool is_previewed_ = false;
@@ -322,7 +323,7 @@ sdk::Tool* configure(uint32_t version, const char* /*runtime*/, uint32_t /*prior
             return 0;
           },
       .finalize = [](void* data) { static_cast<RocprofilerBackend*>(data)->finalize(); }};
-  if (tool.data != nullptr) return nullptr;  // Found both by force and by the variable.
+  if (tool.data != nullptr) return nullptr;  // Already called, by force or through the variable.
   const bool usable = attempt([=] {
     if (version < sdk::kVersion1 || version >= sdk::kVersion2) {
       throw Unavailable(

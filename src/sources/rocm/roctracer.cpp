@@ -46,7 +46,7 @@ class RoctracerBackend final : public HipBackend {
     api_.roctracer_start();
   }
 
-  /// Work is reported only if its domain is still on when it ends, so that goes off later.
+  /// Work is reported only if its domain is still on when it ends, so `flush` disables that later.
   void switch_capture(bool on) override {
     stops_work_ = !on;
     if (!on) return void(api_.roctracer_disable_domain_activity(tracer::kCallDomain));
@@ -80,7 +80,7 @@ class RoctracerBackend final : public HipBackend {
   static constexpr size_t kPoolBytes = size_t{2} << 20U;
   static constexpr uint32_t kFill = 0x1207;
 
-  /// By name, since asking for the name of a number that HIP lacks can abort.
+  /// Looks the calls up by name, since asking for the name of a number that HIP lacks can abort.
   void mute_noise() const {
     for (const char* const noise :
          {"hipGetDevice", "hipSetDevice", "hipGetLastError", "hipPeekAtLastError", "hipEventQuery",

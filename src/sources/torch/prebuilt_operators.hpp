@@ -7,8 +7,8 @@
 
 namespace tracewick::torch {
 
-/// Returns what stands in the way, or nothing. The caller must know that this torch's types are
-/// the declared ones; job/hooks/operators.py does.
+/// Returns why it cannot attach, or an empty string. The caller must have checked that this torch's
+/// types match our declarations, as job/hooks/operators.py does.
 std::string attach_prebuilt(bool ranges_only);
 void detach_prebuilt();
 

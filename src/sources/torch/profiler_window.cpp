@@ -90,9 +90,11 @@ std::uint64_t bytes_of(const Event& event) {
 }  // namespace
 
 ProfilerWindow::Reading ProfilerWindow::Reading::now() {
+  // The thread may be preempted between the reads, so keep the tightest of a few tries.
+  constexpr int kClockReadTries = 5;
   Reading best;
   std::uint64_t tightest = std::numeric_limits<std::uint64_t>::max();
-  for (int attempt = 0; attempt < 5; ++attempt) {
+  for (int attempt = 0; attempt < kClockReadTries; ++attempt) {
     const std::uint64_t before = tw_ticks();
     const std::chrono::nanoseconds early = std::chrono::steady_clock::now().time_since_epoch();
     const std::chrono::nanoseconds real = std::chrono::system_clock::now().time_since_epoch();

@@ -172,7 +172,7 @@ void end_piece(const at::RecordFunction& /*range*/, at::ObserverContext* context
                      std::current_exception() ? TW_COLLECTIVE_FAILED : TW_COLLECTIVE_ENDED);
 }
 
-/// For good, since the dispatcher must not change while other threads call through it.
+/// Never undone, since the dispatcher must not change while other threads call through it.
 void observe_operators() {
   static auto& registrations = *new std::vector<c10::RegistrationHandleRAII>;
   if (!registrations.empty()) return;

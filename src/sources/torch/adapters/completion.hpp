@@ -18,9 +18,10 @@
 
 namespace tracewick {
 
-/// Null if it has none. A device's plain future is complete as soon as the work is queued.
+/// The future that completes when the work does, or null. `getFuture` serves only on the host: on a
+/// device it completes as soon as the work is queued.
 inline c10::intrusive_ptr<c10::ivalue::Future> future_end_of(c10d::Work& work, bool is_on_host) {
-  // An exception costs more than a collective.
+  // Remember the types that throw, since an exception costs more than a collective.
   static std::atomic<const std::type_info*> lacks_result{nullptr};
   static std::atomic<const std::type_info*> lacks_future{nullptr};
   const std::type_info* const type = &typeid(work);
@@ -62,15 +63,15 @@ class PendingCall {
   bool has_ended_ = false;
 };
 
-/// `result` is the operator's last. A synchronous call of NCCL returns no work.
+/// `result` is the operator's last return value. A synchronous call of NCCL returns no work.
 inline void follow_completion(std::uint64_t id, const c10::IValue& result,
                               c10::Device device) noexcept try {
   auto* const work = object_in<c10d::Work>(result);
   if (work == nullptr || (!device.is_cpu() && device.has_index() && is_capturing(device))) return;
   const c10::intrusive_ptr<c10::ivalue::Future> end = future_end_of(*work, device.is_cpu());
   if (!end) return;
-  // The result holds the work, and the work and we hold the future. A back end that keeps neither,
-  // as NCCL within a batch or a capture, will never complete it.
+  // One reference to the work is the result's; two to the future are the work's and ours. A back
+  // end that holds neither, like NCCL within a batch or a capture, will never complete it.
   const bool is_kept = c10::raw::intrusive_ptr::use_count(work) > 1 || end.use_count() > 2;
   if (!is_kept && !end->completed()) return;
   end->addCallback([call = std::make_shared<PendingCall>(id)](

@@ -1,7 +1,7 @@
 #pragma once
 
-// Tells the recorder of the CPU's tensors. c10's own reports go to a slot that is one thread's and
-// belongs to torch.profiler, so this wraps the allocator while it is wanted. Keep it C++17.
+// Reports CPU tensors' allocations to the recorder. c10's own reports go to a thread-local slot
+// that torch.profiler owns, so this wraps the allocator while they are wanted. Keep it C++17.
 
 #include <c10/core/CPUAllocator.h>
 

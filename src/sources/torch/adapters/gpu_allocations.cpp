@@ -23,7 +23,7 @@ namespace caching = c10::cuda::CUDACachingAllocator;
 #endif
 using Entry = caching::TraceEntry;
 
-/// torch cannot take a tracker away again, so it serves only the recording that has this epoch.
+/// torch cannot remove a tracker, so ours acts only in the recording that has this epoch.
 std::atomic<std::uint32_t> served_epoch = 0;
 std::atomic<int> device_count = 0;
 std::atomic<pid_t> owner = 0;
@@ -58,7 +58,7 @@ bool turn(bool on) try {
 
 }  // namespace
 
-/// Once the allocator has been initialised.
+/// Call it once the allocator has been initialised.
 extern "C" [[gnu::visibility("default")]] void tracewick_attach(int devices) {
   device_count = devices;
   owner = getpid();

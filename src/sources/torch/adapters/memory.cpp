@@ -132,7 +132,7 @@ void detach_devices() {}
 
 }  // namespace
 
-/// Says whether it could.
+/// Returns 1 if it attached, and 0 if torch has no such allocator.
 extern "C" [[gnu::visibility("default")]] int tracewick_attach_devices() {
   return attach_devices() ? 1 : 0;
 }

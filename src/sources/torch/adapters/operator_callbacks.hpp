@@ -30,7 +30,7 @@ class NameCache {
     return name != nullptr ? name : remember(text, wanted);
   }
 
-  /// Spares reading a text that never moves. `is_lasting` is asked whether this is one.
+  /// Looks the text up by address, without reading it. `is_lasting()` says if it never moves.
   template <typename IsLasting>
   tw_name* at_address(const char* text, IsLasting is_lasting) {
     const std::uint64_t wanted = mixed(0, reinterpret_cast<std::uintptr_t>(text));
@@ -47,7 +47,7 @@ class NameCache {
     std::array<Slot, 4> slots;
   };
 
-  /// Covers the name too, so that a slot half written by another thread matches nothing.
+  /// The seal includes the name, so that a slot half written by another thread matches nothing.
   static std::uint64_t seal_of(std::uint64_t hash, const tw_name* name) {
     return hash ^ reinterpret_cast<std::uintptr_t>(name);
   }
@@ -103,11 +103,11 @@ class NameCache {
 inline NameCache operator_names(TW_OPERATOR);
 inline NameCache range_names(TW_ANNOTATION);
 
-/// A prime, so that it keeps time with no loop.
+/// A prime, so that the sampling cannot lock on to a loop's period.
 inline constexpr unsigned kOperatorsForOneTimed = 127;
 inline std::atomic<std::uint64_t> last_callback_ticks = 0;
 
-/// Threads mostly get counters of their own, without the price of thread-local storage.
+/// Hashing the thread pointer gives most threads their own counter, without the cost of TLS.
 inline bool is_turn_to_time() {
   struct alignas(64) Counter {
     std::atomic<unsigned> left;
@@ -167,7 +167,7 @@ class Callbacks {
   }
 
  private:
-  /// Timed or not, it must be the same code.
+  /// Not inlined, so that timed and untimed calls run the same code.
   template <bool (*kEnter)(const Call&)>
   [[gnu::noinline]] static void enter(const void* call) {
     kEnter(*static_cast<const Call*>(call));

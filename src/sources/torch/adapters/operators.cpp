@@ -50,7 +50,7 @@ bool note_sequence(bool is_entered, const at::RecordFunction& call) {
   return is_entered;
 }
 
-/// The dispatcher keeps the names of torch's own operators for good.
+/// The dispatcher never frees the names of torch's own operators, so their addresses serve as keys.
 tw_name* name_of(const at::RecordFunction& call) {
   constexpr std::string_view kOwn = "aten::";
   const char* const text = call.name();
@@ -65,7 +65,7 @@ bool enter(const at::RecordFunction& call) {
 
 using Values = std::array<std::int64_t, 4>;
 
-/// A convolution's work follows from its strides and the like. No other operator's values are kept.
+/// A convolution's cost depends on its strides and the like. No other operator's values are kept.
 void add_values(const c10::IValue& value, Values& values, tw_input& input) {
   const auto add = [&](const c10::IValue& one) {
     if (input.rank < values.size() && (one.isInt() || one.isBool()))
@@ -111,7 +111,8 @@ bool enter_with_inputs(const at::RecordFunction& call) {
   return note_sequence(tw_enter_with_inputs(name, &call, inputs.data(), inputs.size()), call);
 }
 
-/// Times RecordFunction and our callbacks together, since the first runs only for the second.
+/// Times empty operators through RecordFunction and our callbacks. RecordFunction's time is our
+/// cost too, since it runs only because we observe it.
 void calibrate() {
   using tracewick::operators::kOperatorsForOneTimed;
   constexpr unsigned kWarmUp = 15;

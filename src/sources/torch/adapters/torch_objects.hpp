@@ -38,8 +38,8 @@ inline c10::Stream current_stream(c10::Device device) {
   return runtime.getStream(device.has_index() ? device : runtime.getDevice());
 }
 
-/// Whether work goes into a graph, and so runs only when that is replayed. False where it cannot be
-/// told, which is on other devices than NVIDIA's before torch 2.14.
+/// Whether work goes into a graph, and so runs only when that is replayed. Before torch 2.14 only
+/// NVIDIA's devices can tell, and others give false.
 inline bool is_capturing(c10::Device device) {
   const c10::Stream stream = current_stream(device);
 #if TW_TORCH_SINCE(2, 14)

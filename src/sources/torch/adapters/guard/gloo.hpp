@@ -21,8 +21,11 @@ inline int named_gloo_interfaces() {
   return 1 + static_cast<int>(std::count(named.begin(), named.end(), ','));
 }
 
-/// A call's tag chooses among a group's interfaces, of which its options can also give a few.
-inline int most_gloo_interfaces() { return std::max(4, named_gloo_interfaces()); }
+/// A call's tag chooses among a group's network interfaces, so we must try this many tags.
+inline int most_gloo_interfaces() {
+  constexpr int kInterfacesInOptions = 4;  // A group's options can also list a few.
+  return std::max(kInterfacesInOptions, named_gloo_interfaces());
+}
 
 /// Gloo cannot abort, but it closes all its connections when any one wait times out.
 inline void close_connections(c10d::Backend& gloo) {
@@ -37,7 +40,8 @@ inline void close_connections(c10d::Backend& gloo) {
   }
 }
 
-/// Gloo's error would blame a closed connection. Everyone who waits gets this same object.
+/// Replaces the text of Gloo's error, which blames a closed connection. All waiters share the
+/// object.
 inline void reword(const std::exception_ptr& failure, const std::string& reason) {
   try {
     std::rethrow_exception(failure);

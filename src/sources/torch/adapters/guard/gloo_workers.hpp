@@ -1,8 +1,8 @@
 #pragma once
 
-// The guard sees progress in the CPU time of Gloo's threads, which it knows by their name. Older
-// releases give them none, so we do. An idle one sleeps on a condition variable that is a member of
-// its back end, and Linux shows that address.
+// The guard sees progress in the CPU time of Gloo's threads, which it finds by name. Older releases
+// leave them unnamed, so we name them. An idle one sleeps on a condition variable inside its back
+// end object, and Linux shows that address.
 
 #include <dirent.h>
 #include <sys/syscall.h>
@@ -22,7 +22,7 @@
 
 namespace tracewick::guard_adapter {
 
-/// Their folders in /proc.
+/// The /proc folders of the back end's idle threads.
 inline std::vector<std::string> idle_gloo_workers(const c10d::Backend& gloo) {
   constexpr std::uintptr_t kLargestBackend = 1024;
   const auto start = reinterpret_cast<std::uintptr_t>(&gloo);
@@ -38,14 +38,14 @@ inline std::vector<std::string> idle_gloo_workers(const c10d::Backend& gloo) {
   }
   std::vector<std::string> workers;
   for (const auto& [address, task] : sleepers) {
-    // Any further on belongs to the next object.
+    // An address past the first condition variable belongs to the next object.
     if (address - sleepers.begin()->first < sizeof(std::condition_variable))
       workers.push_back(task);
   }
   return workers;
 }
 
-/// False unless all are found: two for each interface.
+/// False unless all the threads are found: two for each network interface.
 inline bool name_gloo_workers(const c10d::Backend& gloo) {
   constexpr int kTries = 200;  // They may still be starting, or be at work.
   std::size_t before = 0;

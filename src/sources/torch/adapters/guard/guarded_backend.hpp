@@ -81,7 +81,7 @@ class GuardedBackend : public std::enable_shared_from_this<GuardedBackend> {
   [[nodiscard]] tw_guard_group* group() const { return group_; }
   TimeoutSetting& timeout() { return timeout_; }
 
-  /// Whether a collective has returned, before which NCCL may still have to connect.
+  /// Whether any collective has returned. Until then, NCCL may still have to connect.
   [[nodiscard]] bool is_connected() const { return is_connected_; }
   void note_connected() { is_connected_.store(true, std::memory_order_relaxed); }
 
@@ -110,7 +110,7 @@ class GuardedBackend : public std::enable_shared_from_this<GuardedBackend> {
       // Even Gloo's destructor waits for the work in flight, which cannot finish before we return.
       return close_connections(backend_);
     }
-    // On a thread of its own, since it waits for torch's watchdog, which may be waiting for us.
+    // Use a new thread: failing NCCL waits for torch's watchdog, which may be waiting for us.
     std::thread([self = weak_from_this().lock(), reason] {
       try {
         if (!self) return;

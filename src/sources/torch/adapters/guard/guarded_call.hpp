@@ -15,7 +15,7 @@
 
 namespace tracewick::guard_adapter {
 
-/// The guard times a collective for no longer than this lives, so work that a back end drops is
+/// The guard times a collective only while this object lives, so work that a back end drops is
 /// never taken for a hang.
 class InFlight {
  public:
@@ -31,7 +31,7 @@ class InFlight {
     if (ended_on_worker_) tw_guard_callbacks_returned(backend_->group());
   }
 
-  /// As the first callback of its future.
+  /// Runs as the first callback of the collective's future.
   void end(c10::ivalue::Future& future) {
     if (future.hasError()) backend_->explain(future.exception_ptr());
     has_ended_ = true;
@@ -62,19 +62,22 @@ class GuardedCall {
     if (is_left_to_torch()) return;
     if (call_.has_own_timeout && TW_TORCH_SINCE(2, 9)) {
       say_unprotected_once<Occasion::kOwnTimeout>("a collective that has a time-out of its own");
-      // Still followed, so that the ranks count alike and nothing behind it is taken for a hang.
-      timeout_ = std::chrono::hours(24 * 365);
+      // Track it anyway, so that all ranks number collectives alike and none behind it seems to
+      // hang.
+      constexpr std::chrono::hours kNoTimeout{24 * 365};
+      timeout_ = kNoTimeout;
     } else {
       is_raised_ = backend_->timeout().raise(backend_->group());
       if (!is_raised_) return;
       timeout_ = backend_->timeout().get();
     }
     is_followed_ = true;
-    // NCCL's barrier may wait inside the call. So does connecting, which torch does not time.
+    // NCCL's barrier may block inside the call, so time it from now, unless NCCL must still
+    // connect, which torch does not time.
     if (!backend_->is_gloo() && is_barrier() && backend_->is_connected()) begin();
   }
 
-  /// `result` is the operator's last, its work.
+  /// `result` is the operator's last return value, which is its work.
   void after(const c10::IValue& result) {
     if (!is_followed_) return;
     backend_->note_connected();
@@ -121,8 +124,8 @@ class GuardedCall {
 
   void follow_nccl(c10d::Work& work) {
     const c10::intrusive_ptr<c10::ivalue::Future> end = work.getFutureResult();
-    // Two references are ours and the work's, and a third is the classic watchdog's. It gets none
-    // within a batch or a capture, and then nobody will complete the future.
+    // We and the work hold two references, and the classic watchdog a third. Within a batch or a
+    // capture the watchdog gets none, and nobody will complete the future.
     const bool is_watched = backend_->kind() != Kind::kClassicNccl || end.use_count() > 2;
     if (is_watched || end->completed()) follow(*end);
   }
@@ -137,7 +140,7 @@ class GuardedCall {
   [[nodiscard]] c10::intrusive_ptr<c10d::Work> timed_while_waited(c10d::Work& work) const {
     const auto around = [backend = backend_, operation = call_.operation,
                          timeout = timeout_](const std::function<bool()>& wait) {
-      // Here Gloo's destructor would not wait for us, so we must keep it from running.
+      // Gloo's destructor would not wait for us here, so hold the back end alive.
       const c10::intrusive_ptr<c10d::Backend> gloo = backend->hold();
       if (!gloo) return wait();
       const InFlight flight(backend, operation, timeout);

@@ -12,8 +12,8 @@
 
 namespace tracewick::guard_adapter {
 
-/// Finds the guarded back end for a call. Torch does not say when a group is gone, so each search
-/// drops those that it passes.
+/// Finds the guarded back end for a call. Torch does not say when a group is destroyed, so each
+/// search drops the entries of dead groups.
 class GuardedGroups {
  public:
   static GuardedGroups& instance() {

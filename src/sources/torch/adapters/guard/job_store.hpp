@@ -20,7 +20,7 @@ class JobStore {
   }
 
  private:
-  // Older releases have no getter for either, and cannot clone a store.
+  // Older releases have no getter for `store_` or `prefix_`, and cannot clone a store.
   struct GroupAccess : c10d::ProcessGroup {
     static constexpr auto kStore = &GroupAccess::store_;
   };
@@ -28,7 +28,7 @@ class JobStore {
     static constexpr auto kPrefix = &PrefixAccess::prefix_;
   };
 
-  /// The same keys, through a connection of its own.
+  /// A store with the same keys, but a connection of its own.
   // NOLINTNEXTLINE(misc-no-recursion): one level for each prefix.
   static c10::intrusive_ptr<c10d::Store> reconnect(c10d::Store& store) {
     if (auto* const prefixed = dynamic_cast<c10d::PrefixStore*>(&store)) {
@@ -39,7 +39,7 @@ class JobStore {
     c10d::TCPStoreOptions options;
     options.port = server.getPort();
     options.waitWorkers = false;
-    // A short one could lose us the store for good, and only our own thread waits.
+    // A short time-out could lose the store for good, and a long one blocks only our thread.
     options.timeout = std::max<Millis>(server.getTimeout(), std::chrono::minutes(1));
     return c10::make_intrusive<c10d::TCPStore>(server.getHost(), options);
   }

@@ -18,7 +18,8 @@ namespace tracewick::guard_adapter {
 struct KernelAccess;
 }
 
-/// A friend of every handle. Older releases have no public way to get at a kernel.
+/// Torch makes this template a friend of `OperatorHandle`. Older releases have no other way to get
+/// at a kernel.
 template <>
 class c10::TypedOperatorHandle<tracewick::guard_adapter::KernelAccess> {
  public:
@@ -30,7 +31,7 @@ class c10::TypedOperatorHandle<tracewick::guard_adapter::KernelAccess> {
 namespace tracewick::guard_adapter {
 
 /// `Wrapper` is a kernel, made from a CallReader, a device type and the kernel that it replaces.
-/// This is for good, since the dispatcher must not change while other threads call through it.
+/// It is never undone, since the dispatcher must not change while other threads call through it.
 template <typename Wrapper>
 void wrap_kernels() {
   using Key = c10::DispatchKey;
@@ -43,7 +44,7 @@ void wrap_kernels() {
   static auto& registrations = *new std::vector<c10::RegistrationHandleRAII>;
   if (!registrations.empty()) return;
 
-  // Torch warns of the first kernel that is replaced. That warning is kept for the job's own.
+  // Torch warns only once of a replaced kernel. Silence ours, and leave that warning for the job's.
   struct Silence final : c10::WarningHandler {
     void process(const c10::Warning& /*warning*/) override {}
   } silence;

@@ -47,8 +47,8 @@ inline const char* nccl_obstacle(bool is_classic) {
   return can_fail ? "" : "NCCL in this build of torch";
 }
 
-/// The classic watchdog times a private copy of the work, so we take its steps in its place: ask
-/// for the dumps, wait for them as long as it does, and abort.
+/// The classic watchdog times a private copy of the work, so we do what it would: ask for the
+/// dumps, wait for them as long as it does, and abort.
 [[noreturn]] inline void fail_classic(c10d::Backend& nccl) {
   constexpr int kDumpPeriods = 4;
   const std::string period(variable("TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC", "15000"));

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the adapter says when it stands down.
+// The messages for cases that the guard cannot protect.
 
 #include <atomic>
 #include <cstdint>

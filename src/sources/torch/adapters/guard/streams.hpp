@@ -1,7 +1,7 @@
 #pragma once
 
 // A synchronous NCCL call runs on the caller's stream and may return no work. We then learn of its
-// end as torch's watchdog does: from an event behind it, which a thread of ours asks about.
+// end as torch's watchdog does: a thread of ours polls an event recorded behind it.
 
 #include <c10/core/Event.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
@@ -22,7 +22,7 @@ namespace tracewick::guard_adapter {
 
 class StreamWatch {
  public:
-  /// Only with NVIDIA's driver can we make sure that asking spoils no other thread's graph capture.
+  /// Only NVIDIA's driver lets us poll without spoiling another thread's graph capture.
   static bool is_possible() { return exchange_capture_mode() != nullptr; }
 
   static StreamWatch& instance() {
@@ -74,7 +74,7 @@ class StreamWatch {
       constexpr int kRelaxed = 2;
       int mode = kRelaxed;
       if (exchange_capture_mode()(&mode) != 0) throw std::runtime_error("the driver refused");
-      // Or the query would make a context on device 0.
+      // Otherwise the query would create a context on device 0.
       c10::impl::VirtualGuardImpl(marker.event.device_type()).setDevice(marker.event.device());
       done = marker.event.query();
     });

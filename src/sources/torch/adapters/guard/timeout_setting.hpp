@@ -22,13 +22,13 @@ class TimeoutSetting {
   explicit TimeoutSetting(c10d::Backend& backend)
       : backend_(backend), options_(backend.getBackendOptions()) {}
 
-  /// The job's own. Safe even once the back end is gone.
+  /// The job's own time-out. Safe to call even after the back end is gone.
   [[nodiscard]] Millis get() const {
     const Millis timeout = current();
     return timeout == backstop_.load() ? own_.load() : timeout;
   }
 
-  /// False if the time-out is as good as none. Otherwise `restore` must follow.
+  /// False if the time-out is in effect infinite. Otherwise `restore` must follow.
   bool raise(tw_guard_group* group) {
     const std::scoped_lock lock(mutex_);
     if (const Millis timeout = current(); timeout != backstop_.load()) {
@@ -48,7 +48,7 @@ class TimeoutSetting {
   }
 
  private:
-  /// A weak reference keeps the memory.
+  /// The weak reference keeps the options' memory allocated.
   [[nodiscard]] Millis current() const { return options_._unsafe_get_target()->timeout; }
 
   c10d::Backend& backend_;
