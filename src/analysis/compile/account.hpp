@@ -14,8 +14,8 @@ struct SelfTimes {
   trace::Nanos total = 0;
 };
 
-/// One for each compilation. Each moment belongs to the stage that began last among those
-/// running, on any thread and in any compilation, so no moment is counted twice.
+/// Returns one entry for each compilation. Each moment counts once, for the running stage that
+/// began last, on any thread and in any compilation.
 std::vector<SelfTimes> self_times(const std::vector<trace::Compilation>& compilations);
 
 }  // namespace tracewick::analysis::compile

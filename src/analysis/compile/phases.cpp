@@ -132,7 +132,7 @@ std::vector<Phase> phases_of_stages(const trace::Compilation& compilation) {
     if (calls_back_end(stage.name) && inductor && phase != kCacheLoad) phase = kInductor;
     if (hit && makes_cache_key(stage.name)) phase = kCacheLoad;
     if (readies_kernels(stage.name)) phase = hit || phase == kCacheLoad ? kCacheLoad : kBuild;
-    // Otherwise the lazy backward would keep nothing: all it does is call these two.
+    // The lazy backward only calls AOTAutograd and Inductor, so their time must count as its own.
     if (parent.in_backward && (phase == kAotAutograd || phase == kInductor)) phase = kBackward;
     stack.push_back({stage.time.end, phase, parent.in_backward || phase == kBackward});
     phases[at] = phase;

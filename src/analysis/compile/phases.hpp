@@ -26,7 +26,7 @@ inline constexpr auto kPhaseLabels =
     std::to_array<std::string_view>({"dynamo", "guards", "aot_autograd", "inductor", "build",
                                      "autotune", "cache_load", "backward", "cuda_graph"});
 
-/// One for each of the compilation's stages. An unknown name takes its parent's phase.
+/// Returns the phase of each stage. A stage with an unknown name takes its parent's phase.
 std::vector<Phase> phases_of_stages(const trace::Compilation& compilation);
 
 }  // namespace tracewick::analysis::compile

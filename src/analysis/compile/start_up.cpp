@@ -16,8 +16,8 @@ bool holds_beginning(const trace::Process& process, const std::vector<trace::Ste
   return from_first && !(preparation.imports.empty() && preparation.compilations.empty());
 }
 
-/// A compiled model gives no sign that the loop has begun, so that step 0 starts with the process.
-/// Its first compilation is the better guess.
+/// A compiled model gives no sign that the loop has begun, so step 0 starts with the process. The
+/// step's first compilation is a better guess at the loop's start.
 trace::Interval loop_part_of(const trace::Step& step, const trace::Process& process) {
   if (step.time.start > process.time.start) return step.time;
   for (const trace::Compilation& compilation : process.preparation.compilations) {
@@ -28,7 +28,7 @@ trace::Interval loop_part_of(const trace::Step& step, const trace::Process& proc
   return step.time;
 }
 
-/// Up to the first steady one, if the list of steps has lost them.
+/// Rebuilds overwritten steps from the history, up to the first steady one.
 std::vector<trace::Step> first_stored_steps(const trace::History& history) {
   std::vector<trace::Step> steps;
   if (!history.steps_were_overwritten) return steps;

@@ -14,15 +14,15 @@ struct StartUpRow {
   trace::Owner owner;
   trace::Number first_steady_step;
   trace::Nanos duration_ns = 0;
-  trace::Nanos import_ns = 0;  ///< Without those that the compiler makes.
+  trace::Nanos import_ns = 0;  ///< Excludes the compiler's own imports.
   trace::Nanos compile_ns = 0;
-  trace::Nanos warm_up_ns = 0;  ///< What is left of the steps.
+  trace::Nanos warm_up_ns = 0;  ///< The rest of the warm-up steps.
   trace::Nanos other_ns = 0;
   TRACEWICK_FIELDS(owner, first_steady_step, duration_ns, import_ns, compile_ns, warm_up_ns,
                    other_ns)
 };
 
-/// Nothing if the trace does not hold the process's beginning, or nothing marks the end.
+/// Empty if the trace lacks the process's beginning, or has no steady step and no compilation.
 std::optional<StartUpRow> start_up_of(const trace::Process& process);
 
 }  // namespace tracewick::analysis::compile

@@ -24,10 +24,11 @@ namespace tracewick::analysis {
 
 namespace {
 
-/// Of a false alarm: once for the step time, and once for all names together.
+/// The chance of a false alarm, once for the step time and once for all names together.
 constexpr double kChance = 0.05;
 constexpr double kLeastShareOfItself = 0.05;
-/// Merged rows of a history only estimate what they lack, so the other run must have far more.
+/// A history only bounds the time of an unlisted name. The other run must exceed that bound by this
+/// factor for the name to be compared.
 constexpr double kFarAboveUnlisted = 12;
 constexpr auto kKinds =
     std::to_array<std::string_view>({"functions", "operators", "kernels", "others"});
@@ -91,13 +92,13 @@ Summary related(Summary run) {
   return run;
 }
 
-/// A run's loops, each after its warm-up. Figures are means over the loops, but for the median.
+/// A run's loops, each after its warm-up. All figures but the median are means over the loops.
 struct Loops {
   explicit Loops(const Summary& run);
 
   std::size_t count = 0;
   std::size_t most_steps = 0;
-  std::size_t samples = kMostBatches;  ///< Of the loop that has fewest.
+  std::size_t samples = kMostBatches;  ///< The fewest in any loop.
   Cost step;
   double median = 0;
   std::map<ProcessId, std::int64_t> first_steps;
@@ -135,7 +136,7 @@ std::size_t kind_of(const Subject& subject) {
   return is_device_work(category) ? 2 : 3;
 }
 
-/// Adds what the parts without a loop, such as a loader's workers, did during their rank's steps.
+/// Includes what processes without a loop, such as loader workers, did during their rank's steps.
 Costs costs_per_step(const trace::Trace& trace, const StepCosts& costs, trace::Progress& progress) {
   trace::Trace helpers;
   for (std::size_t at = 0; at < trace.size(); ++at) {
@@ -209,7 +210,7 @@ class MeanParts {
     });
   }
 
-  /// Over the loops, or nothing if no step has them.
+  /// The mean step's parts, averaged over the loops. Empty if no step has parts.
   [[nodiscard]] std::vector<double> means() const {
     std::vector<double> means;
     for (const auto& [process, sum] : sums_) {
@@ -236,7 +237,7 @@ std::vector<PartChangeRow> part_changes(const char* split, const std::vector<dou
                 [](const PartChangeRow& row) { return std::abs(row.change.change_ns); });
 }
 
-/// A step before the first or after the last work of a GPU has no path but through its host.
+/// A step before the GPU's first work or after its last has a critical path on the host alone.
 gpu::CriticalPathRow path_on_host(const StepRow& step) {
   using enum gpu::PathPart;
   gpu::CriticalPathRow row{.owner = step.owner, .step = step.step};
@@ -282,7 +283,7 @@ struct Run {
     return parts.means();
   }
 
-  /// Nothing unless the paths cover the loops. Those of a long run cover only its end.
+  /// Empty unless the critical paths cover the whole loops. In a long run they cover only the end.
   [[nodiscard]] std::vector<double> path_parts() const {
     if (summary.losses.count("gpu_overwritten") + summary.losses.count("gpu_sampled") != 0)
       return {};
@@ -307,8 +308,8 @@ struct Run {
     return parts.means();
   }
 
-  /// Whether `own` is too uncertain to be compared with `other`. A history has neither the cheaper
-  /// names nor other threads.
+  /// Whether `own` is too uncertain to be compared with `other`. A history omits the cheaper names
+  /// and the other threads.
   [[nodiscard]] bool is_vague(const Subject& subject, const Cost& own, const Cost& other) const {
     const auto& costs = summary.get<StepCosts>();
     if (own.guessed > 0) return kFarAboveUnlisted * own.time > other.time;
@@ -325,13 +326,13 @@ struct Run {
 
   Summary summary;
   Loops loops;
-  Nanos longest = 0;  ///< Of its processes.
-  Nanos compile = 0;  ///< Of the process that spent most.
+  Nanos longest = 0;  ///< The longest process's duration.
+  Nanos compile = 0;  ///< The longest compile time of any process.
   bool failed = false;
 };
 
-/// Where the steps of both runs rise and fall alike, that is their program's doing and no noise.
-/// The error is then that of the differences between like parts of the runs.
+/// If the step times of both runs rise and fall together, the program causes that, so it is not
+/// noise. The error then comes from the paired differences between the runs' samples.
 void discount_shared_shape(const Run& before, const Run& after, Match& whole) {
   constexpr double kClearlyLess = 0.3;
   const std::vector<double>& old_shape = before.summary.get<StepCosts>().step_samples.front();
@@ -345,7 +346,7 @@ void discount_shared_shape(const Run& before, const Run& after, Match& whole) {
     one.error = other.error = error / std::numbers::sqrt2;
 }
 
-/// Whether `run` has a lasting change in its steps, by code that causes none in `other`.
+/// Whether `run` has a lasting change in step time, caused by code that causes none in `other`.
 bool changes_alone(const Run& run, const std::optional<StepRange>& steps, const Run& other) {
   const std::vector<ChangeRow>& others = other.summary.get<History>().changes;
   return std::ranges::any_of(run.summary.get<History>().changes, [&](const ChangeRow& change) {
@@ -355,7 +356,7 @@ bool changes_alone(const Run& run, const std::optional<StepRange>& steps, const 
   });
 }
 
-/// Such a change spreads a run's steps, and is no noise. The other run tells what that is.
+/// A lasting change widens a run's spread but is not noise, so the steady run's error caps it.
 void take_spread_of(const Cost& steady, Cost& changed) {
   if (steady.time <= 0) return;
   const double scale = std::max(1.0, changed.time / steady.time);
@@ -406,7 +407,7 @@ Tables diff(const Side& first, const Side& second, trace::Progress& progress) {
   discount_changes(whole);
   std::ranges::for_each(matches, discount_changes);
   double drift = drift_of(matches);
-  // A history has the costliest names, and so favours those that grew.
+  // A history lists only the costliest names, which biases the drift towards names that grew.
   if (by_step && (before.has_only_history() || after.has_only_history())) {
     const double of_steps = whole.after.time / std::max(1.0, whole.before.time);
     drift = std::clamp(drift, std::min(1.0, of_steps), std::max(1.0, of_steps));

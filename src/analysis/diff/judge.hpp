@@ -1,6 +1,6 @@
 #pragma once
 
-// Whether a difference between two runs is more than noise or the machine's doing.
+// Decides whether a difference between two runs exceeds noise and the machine's drift.
 
 #include <algorithm>
 #include <cmath>
@@ -13,9 +13,9 @@
 
 namespace tracewick::analysis {
 
-/// Two runs of one program differ by this much, however steady each is.
+/// Two runs of one program differ by this share of a step, however steady each is.
 inline constexpr double kLeastShareOfWhole = 0.005;
-/// Stalls may be accidents, but excuse no change beyond this share of a step.
+/// Random stalls count as noise up to this share of a step.
 inline constexpr double kMostShareOfStalls = 0.10;
 inline constexpr std::size_t kFewestNamesForDrift = 20;
 
@@ -42,21 +42,21 @@ class Judge {
                                          (*margin_)(match.before.typical, match.after.typical)});
   }
 
-  /// The same judge for a change that cannot be an accident.
+  /// The same test, but it does not count stalls as noise.
   [[nodiscard]] Judge without_stalls() const {
     Judge strict = *this;
     strict.excuses_stalls_ = false;
     return strict;
   }
 
-  /// The same judge for a name that `is_no_accident`, whose spread over the steps does not matter.
+  /// The same test, but it also ignores the spread over the steps. See `is_no_accident`.
   [[nodiscard]] Judge without_spread() const {
     Judge strict = without_stalls();
     strict.heeds_spread_ = false;
     return strict;
   }
 
-  /// `expected` is a change that is no fault of this name.
+  /// `least` is a floor for the noise. `expected` is the change that drift alone would cause.
   [[nodiscard]] Verdict operator()(const Match& match, double least = 0,
                                    double expected = 0) const {
     const double change = match.after.time - match.before.time;
@@ -80,8 +80,9 @@ class Judge {
   bool heeds_spread_ = true;
 };
 
-/// A function of the user's, or compiling, is no accident, however rarely it runs, if only one of
-/// the runs has it or if all its calls in one are far longer than all in the other.
+/// Whether a change in a user's function, or in compiling, is real however rarely that code runs.
+/// It is if only one run has the code, or if all calls in one run are far longer than all in the
+/// other.
 inline bool is_no_accident(const Match& match) {
   const trace::Name& name = match.subject.name;
   const bool is_chosen = meaning_of(name).is_users() || name.category == trace::Category::kCompile;
@@ -103,9 +104,9 @@ inline bool is_mostly_no_accident(const std::vector<Match>& matches, const Match
   return all != 0 && change / all > 0.5;
 }
 
-/// How many times as long the usual call on the host takes afterwards. That is the machine's
-/// doing, or the profiler's, and no one function is to blame for it. Tiny calls also slow down
-/// beside one that grew, as caches cool, so the calls that hold the time must show it too.
+/// The drift: the factor by which the median host call got slower, because of the machine or the
+/// profiler. Tiny calls also slow down beside a call that grew, as caches cool, so the calls that
+/// take most of the time must show the drift too.
 inline double drift_of(const std::vector<Match>& matches) {
   struct Growth {
     double logarithm;
@@ -124,14 +125,14 @@ inline double drift_of(const std::vector<Match>& matches) {
   std::ranges::sort(all, {}, &Growth::logarithm);
   const double of_names = (all[all.size() / 2].logarithm + all[(all.size() - 1) / 2].logarithm) / 2;
   if (of_names < 0) std::ranges::reverse(all);
-  // What three quarters of the time have changed by at least.
+  // The lower quartile of the change, weighted by time.
   double of_time = of_names;
   for (double passed = 0; const Growth& one : all) {
     of_time = one.logarithm;
     passed += one.time;
     if (passed > whole / 4) break;
   }
-  // They scatter about the true figure, so somewhat less still bears it out.
+  // The quartile underestimates the drift, so it confirms a median of up to twice its size.
   const double borne_out = 2 * of_time;
   return std::exp(std::clamp(borne_out, std::min(0.0, of_names), std::max(0.0, of_names)));
 }

@@ -20,7 +20,7 @@ struct Likeness {
 };
 
 using trace::kWholePath;
-/// Each is tried on what the stricter ones before it left over.
+/// From strict to loose. Each rule is tried on the names that are still unpaired.
 constexpr auto kLikenesses = std::to_array<Likeness>({{kWholePath, true},
                                                       {4, true},
                                                       {3, true},
@@ -41,7 +41,7 @@ auto key_of(const Subject& subject, Likeness likeness) {
 std::int64_t line_of(Entry entry) { return entry->first.name.line; }
 auto place_of(Entry entry) { return std::tie(entry->first.name.line, entry->first); }
 
-/// Takes out of `many` those whose lines are nearest to the lines of `few`, in that order.
+/// For each entry of `few`, removes from `many` and returns the entry with the nearest line.
 Entries take_nearest(const Entries& few, Entries& many) {
   Entries partners;
   for (const Entry entry : few) {
@@ -59,7 +59,7 @@ struct Group {
   Entries after;
 };
 
-/// Leaves in `group` what has no partner.
+/// Entries without a partner stay in `group`.
 void pair_up(Group& group, bool by_nearest_line, std::vector<Match>& matches) {
   Group paired;
   if (group.before.size() == group.after.size()) {

@@ -45,15 +45,16 @@ std::int64_t most_resident(const Summary& run) {
   return most;
 }
 
-/// An edit moves lines, so holders are matched by their function. Other tools omit its class.
+/// Holders are matched by function, since edits move lines, and without the class, which other
+/// tools omit.
 using HolderId = std::tuple<trace::HolderCategory, std::string, std::string>;
 
 struct HolderSum {
   HolderChangeRow row;
-  std::int64_t largest = 0;  ///< Of the holder whose line the row has.
+  std::int64_t largest = 0;  ///< The size of the holder whose line the row shows.
 };
 
-/// False if it has none.
+/// Adds one run's holders at its peak to the column `side`. Returns false if it has none.
 bool add_side(const Summary& run, const MemoryRow& peak, std::int64_t HolderChangeRow::* side,
               std::map<HolderId, HolderSum>& sums) {
   bool has_any = false;

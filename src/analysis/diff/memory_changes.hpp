@@ -4,7 +4,7 @@
 
 namespace tracewick::analysis {
 
-/// Adds the tables `memory` and `memory_holders`: of the fullest process on each kind of device.
+/// Adds the tables `memory` and `memory_holders`, for the highest peak on each kind of device.
 void add_memory_changes(const Summary& before, const Summary& after, Tables& tables);
 
 }  // namespace tracewick::analysis

@@ -10,7 +10,7 @@
 namespace tracewick::analysis {
 namespace {
 
-/// Of a mean steady step. Nothing judges it against the noise.
+/// A part of the mean steady step. Its change is not tested against noise.
 struct StepPartChangeRow {
   std::string name;
   Nanos before_ns = 0, after_ns = 0, change_ns = 0;
@@ -27,7 +27,7 @@ struct RateChangeRow {
 
 using TimesByName = std::map<std::string, Nanos>;
 
-/// The mean of the processes.
+/// Returns the mean over the processes.
 TimesByName phase_times(const Summary& run) {
   TimesByName times;
   std::set<ProcessId> processes;
@@ -48,7 +48,7 @@ TimesByName module_times(const Summary& run) {
   return times;
 }
 
-/// The largest first. None unless both runs have some.
+/// The largest change comes first. Empty unless both runs have times.
 std::vector<StepPartChangeRow> changes_between(TimesByName before, TimesByName after) {
   std::vector<StepPartChangeRow> rows;
   if (before.empty() || after.empty()) return rows;
@@ -60,7 +60,7 @@ std::vector<StepPartChangeRow> changes_between(TimesByName before, TimesByName a
                 [](const StepPartChangeRow& row) { return std::abs(row.change_ns); });
 }
 
-/// Over all precisions and devices, since a change of those is what is compared.
+/// Sums over precisions and devices, since those may be what changed between the runs.
 auto totals_by_shape(const Summary& run) {
   std::map<std::pair<std::string, std::string>, model::ShapeTotals> all;
   for (auto [key, totals] : run.get<model::Efficiency>().shapes) {

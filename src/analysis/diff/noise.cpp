@@ -17,7 +17,10 @@ namespace {
 /// With this many batches one is trimmed at each end, which takes care of an incomplete period.
 constexpr std::size_t kFewestPeriods = 5;
 
-std::size_t trimmed_at_each_end(std::size_t samples) { return samples / 5; }
+std::size_t trimmed_at_each_end(std::size_t samples) {
+  constexpr std::size_t kTrimmedOneIn = 5;
+  return samples / kTrimmedOneIn;
+}
 
 int freedom_of(std::size_t samples) {
   return static_cast<int>(samples - (2 * trimmed_at_each_end(samples))) - 1;
@@ -64,8 +67,8 @@ std::size_t gap_of_slow_steps(std::span<const double> times) {
 std::size_t period_of(std::span<const double> times) {
   // Longer periods are found by their slow steps alone, to bound the cost.
   constexpr std::size_t kLongestTried = 32;
-  // Steps a period apart must differ this much less than neighbours do, and a period this much
-  // less than a shorter one, of which it may be a multiple.
+  // A lag counts as the period only if steps that far apart differ by under this share of the best
+  // difference so far. Otherwise a multiple of the period could win by chance.
   constexpr double kClearlyCloser = 0.6;
   if (times.size() < kFewestSamples) return 1;
   std::size_t period = 1;
@@ -80,7 +83,7 @@ std::size_t period_of(std::span<const double> times) {
 }
 
 std::vector<std::size_t> batch_sizes(std::size_t steps, std::size_t period) {
-  // Work that comes more seldom is in so few batches that trimming leaves it out.
+  // Work that repeats fewer times falls into so few batches that trimming leaves it out.
   if (steps <= (kFewestPeriods - 1) * period) period = 1;
   std::size_t periods = (steps + period - 1) / period;
   std::vector<std::size_t> sizes;
@@ -122,17 +125,18 @@ double error_of_mean(std::span<const double> samples, std::size_t period) {
   }
   if (fourth_powers == 0) return 0;
   const double variance = squares / 2 / static_cast<double>(samples.size() - period);
-  // If a few long steps make most of the spread, little is known of it, however many steps there
-  // are. So it is widened as Student's distribution is, by the number of samples that it rests on.
+  // If a few long steps make most of the variance, it is poorly known, however many steps there
+  // are. So widen it as in Student's t, with the degrees of freedom estimated from the kurtosis.
   constexpr double kKurtosisOfNormal = 3;
   const double freedom = kKurtosisOfNormal * square(squares) / fourth_powers;
   return std::sqrt(variance / static_cast<double>(samples.size()) * freedom / (freedom - 2));
 }
 
 double critical_t(double chance, int degrees_of_freedom) {
+  constexpr int kBisections = 50;  // About the precision of a double.
   double low = 0;
   double high = std::numbers::pi / 2;
-  for (int halving = 0; halving < 50; ++halving) {
+  for (int halving = 0; halving < kBisections; ++halving) {
     const double middle = (low + high) / 2;
     (probability_within(middle, degrees_of_freedom) < 1 - chance ? low : high) = middle;
   }

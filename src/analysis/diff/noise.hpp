@@ -15,18 +15,17 @@ inline constexpr std::size_t kFewestSamples = 3;
 /// bounds memory, and lets a slow drift count as noise however many steps there are.
 inline constexpr std::size_t kMostBatches = 20;
 
-/// The number of steps after which their `times` repeat, as with evaluation in every tenth. It is 1
-/// if they do not.
+/// The period of the step `times`, such as 10 with an evaluation in every tenth step, or 1.
 std::size_t period_of(std::span<const double> times);
 
 /// How many steps go into each batch. A batch holds whole periods, since work that comes regularly
 /// would otherwise fall into some batches only, and look like noise.
 std::vector<std::size_t> batch_sizes(std::size_t steps, std::size_t period);
 
-/// The mean of the middle three fifths of some samples, which one stalled step does not move.
+/// The 20% trimmed mean of some samples, which one stalled step does not move.
 struct Typical {
   double value = 0;
-  double error = 0;  ///< Its standard error, by Yuen's method. Of too few samples: all of `value`.
+  double error = 0;  ///< Yuen's standard error, or `value` if samples are too few.
 
   /// Errors add up in full, since the processes of a job slow each other down.
   TRACEWICK_FIELDS(value, error)
@@ -43,7 +42,8 @@ double error_of_mean(std::span<const double> samples, std::size_t period = 1);
 /// The t that Student's distribution exceeds in size with probability `chance`.
 double critical_t(double chance, int degrees_of_freedom);
 
-/// How far apart two typical values get by luck alone, except with probability `chance`.
+/// The largest difference of two trimmed means that Yuen's t-test puts down to noise, at the
+/// significance level `chance`.
 class Margin {
  public:
   Margin(double chance, std::size_t samples_before, std::size_t samples_after);

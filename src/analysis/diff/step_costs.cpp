@@ -12,9 +12,11 @@ namespace tracewick::analysis {
 
 namespace {
 
-/// A name's figure is vague if the history may lack over this share of it.
+/// A name's time is vague if the history may be missing more than this share of it.
 constexpr double kMostShareUnlisted = 0.2;
-/// The calls that it lists stand for the others if they are this share of them.
+/// A name is near a row's cut-off if its time is under this multiple of it.
+constexpr double kNearCutOff = 2;
+/// A name's listed calls represent all its calls if they are at least this share of them.
 constexpr double kLeastShareListed = 0.1;
 
 std::vector<trace::Step> after_warm_up(const trace::Process& process) {
@@ -24,7 +26,7 @@ std::vector<trace::Step> after_warm_up(const trace::Process& process) {
   return steps;
 }
 
-/// The work that these wait for has rows of its own.
+/// Whether the role only waits for work that has rows of its own.
 bool only_waits(trace::Role role, const Input& input) {
   return (input.gpu != nullptr && waits_for_gpu(role)) ||
          (role == trace::Role::kRunsBackward && input.host.whole.backward_elsewhere != 0);
@@ -46,7 +48,7 @@ Unlisted unlisted_in(const trace::Stretch& row, std::span<const trace::Name> nam
   return {any, std::min(any, last_listed(of_users, NameCounts().users_by_total_time))};
 }
 
-/// Both have an entry for each batch.
+/// `times` and `calls` have one entry for each batch.
 void note_rare_calls(const auto& times, const auto& calls, std::size_t batches, Cost& cost) {
   std::vector<double> means;
   for (std::size_t batch = 0; batch < batches; ++batch) {
@@ -85,7 +87,8 @@ class RowCosts {
     return {unlisted_.any / steps, unlisted_.users / steps};
   }
 
-  /// A row lacks its cheaper names. Of those that many rows may lack, only the held steps tell.
+  /// Replaces the held steps' costs with the history's. A row omits its cheaper names, so a name
+  /// that many rows may omit keeps its cost from the held steps.
   void replace(Costs& held) const {
     for (const auto& [subject, sums] : by_subject_) {
       const double time = std::reduce(sums.times.begin(), sums.times.end());
@@ -100,7 +103,7 @@ class RowCosts {
       }
       std::vector<double> samples(steps_.size());
       std::ranges::transform(sums.times, steps_, samples.begin(), std::divides{});
-      // One that hovers about the bound has probably run in the other rows too.
+      // A name whose time is near the cut-off has probably run in the other rows too.
       held[subject] = {(time + (is_vague ? hidden : 0)) / all_steps(),
                        sums.calls / (is_vague && is_often_hidden ? sums.steps : all_steps()),
                        typical_of(samples), error_of_mean(samples),
@@ -116,17 +119,17 @@ class RowCosts {
     double calls = 0;
     std::vector<double> calls_in_a_step;  ///< For each row that lists it.
     double steps = 0;                     ///< Of the rows that list it.
-    double unlisted = 0;                  ///< The bounds of those rows.
+    double unlisted = 0;                  ///< The sum of those rows' cut-offs.
     bool came_near_the_bound = false;
   };
 
   [[nodiscard]] double all_steps() const { return std::reduce(steps_.begin(), steps_.end()); }
 
-  /// For a name that is listed only now and then, because many others cost about as much. 0 unless
-  /// it runs in each step.
+  /// The calls per step of a name that only some rows list, because many others cost about as much.
+  /// Returns 0 unless it runs in every step.
   [[nodiscard]] double calls_in_each_step(const Sums& sums) const {
     if (!sums.came_near_the_bound) return 0;
-    // A merged row may have only some of its calls, and a part of a row too many.
+    // Use the 90th percentile: a merged row may list too few calls, and a trimmed row too many.
     std::vector<double> sorted = sums.calls_in_a_step;
     std::ranges::sort(sorted);
     const double rate = sorted[sorted.size() * 9 / 10];
@@ -152,7 +155,7 @@ class RowCosts {
     for (const trace::NameCost& cost : row.names) {
       const trace::Name& name = input.history.names[cost.name];
       const trace::Role role = meaning_of(name).role;
-      // A wait for a batch is that, and not the `select` in which it is spent.
+      // Count a wait for a batch as a DataLoader wait, not as the `select` that it blocks in.
       const bool is_loading = role == trace::Role::kIdle && cost.self <= row.split.data;
       Sums& sums = by_subject_[{
           is_loading ? trace::Name{trace::Category::kDataWait, "DataLoader wait"} : lasting(name),
@@ -166,7 +169,8 @@ class RowCosts {
       sums.calls_in_a_step.push_back(calls / static_cast<double>(row.steps));
       sums.steps += static_cast<double>(row.steps);
       sums.unlisted += bounds.most_for(name);
-      sums.came_near_the_bound |= static_cast<double>(cost.total) < 2 * bounds.most_for(name);
+      sums.came_near_the_bound |=
+          static_cast<double>(cost.total) < kNearCutOff * bounds.most_for(name);
     }
   }
 
@@ -322,7 +326,7 @@ void StepCosts::add(const Input& input) {
   trace::join(per_step, own);
 
   for (const trace::EarlierTotals& earlier : omissions.earlier) {
-    // The totals do not tell the thread, so a name stays on the side where its held calls are.
+    // The totals have no thread, so a name is background only if all its held calls are.
     Subject subject{lasting(names[earlier.name]), true};
     subject.background = in_all.contains(subject) && !in_all.contains({subject.name, false});
     Cost cost{static_cast<double>(earlier.self), static_cast<double>(earlier.calls)};

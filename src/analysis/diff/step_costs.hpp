@@ -13,7 +13,7 @@ namespace tracewick::analysis {
 /// What one row of a comparison is about.
 struct Subject {
   trace::Name name;
-  bool background = false;  ///< It runs beside the loop's work, or only waits for that.
+  bool background = false;  ///< It runs beside the loop, or only waits for work listed elsewhere.
   TRACEWICK_FIELDS(name, background)
 
   friend auto operator<=>(const Subject&, const Subject&) = default;
@@ -24,9 +24,9 @@ struct Cost {
   double time = 0;
   double calls = 0;
   Typical typical;
-  double error = 0;    ///< Of `time`, stalls included.
+  double error = 0;    ///< The standard error of `time`, stalls included.
   double guessed = 0;  ///< The part of `time` that is only a guess.
-  /// Both are 0 unless it ran in several batches of steps, but under half of them.
+  /// Both are 0 unless the name ran in at least 3 batches of steps, but in under half of them.
   double shortest_rare_call = 0;
   double longest_rare_call = 0;
   TRACEWICK_FIELDS(time, calls, typical, error, guessed, shortest_rare_call, longest_rare_call)
@@ -44,7 +44,7 @@ struct Cost {
 
 using Costs = std::map<Subject, Cost>;
 
-/// The most self time that a name can have had without being in a history.
+/// An upper bound on the self time of a name that a history does not list.
 struct Unlisted {
   double any = 0;
   double users = 0;  ///< The user's functions have a list of their own too.
@@ -72,8 +72,8 @@ struct StepCosts {
   std::map<Number, Loop> loops;
   std::vector<std::size_t> parts_with_loops;
   bool has_only_history = false;  ///< Some loop has no events left.
-  Unlisted unlisted;              ///< In a step, summed over those loops.
-  /// Each loop's step, with what is typical of it and its error, and its samples.
+  Unlisted unlisted;              ///< Per step, summed over those loops.
+  /// The step time summed over the loops, and each loop's samples of it.
   Cost step;
   std::vector<std::vector<double>> step_samples;
   TRACEWICK_FIELDS(in_all, per_step, batches, loops, parts_with_loops, has_only_history, unlisted,
@@ -86,14 +86,14 @@ struct StepCosts {
  private:
   void add_loop(const trace::Process& process);
   void add_step_time(const Input& input);
-  /// Of the steps whose events are held.
+  /// The costs per step, in the steps whose events are held.
   Costs tallied(const Input& input);
 };
 
 /// Listens to the sweep of one process, and sorts its times into batches of steps.
 class StepTally final : public SweepListener {
  public:
-  /// A process without a loop is measured by the steps of one in `known`.
+  /// A process without a loop uses the steps of a loop in `known`.
   StepTally(const trace::Part& part, const trace::Process& process, const StepCosts& known);
 
   void called(const trace::Slice& slice, bool in_loop) override;
@@ -110,7 +110,7 @@ class StepTally final : public SweepListener {
     std::array<Nanos, kMostBatches + 1> times{};
   };
 
-  /// Tells the batch of a moment.
+  /// Maps a time to its batch.
   class Batches {
    public:
     struct BatchSpan {
@@ -119,9 +119,9 @@ class StepTally final : public SweepListener {
     };
 
     Batches() { stretches_.push_back({trace::kAllTime, kOutside}); }
-    /// In order. What lies between is outside.
+    /// Call this in time order. The gaps between calls belong to `kOutside`.
     void add(Interval time, std::size_t batch);
-    /// This stretch and those after it, which together cover all time.
+    /// Returns the span that contains `time`, and all later spans.
     std::span<const BatchSpan> from(Nanos time);
 
    private:

@@ -13,13 +13,14 @@ namespace tracewick::analysis {
 /// The numbers of the first and the last step.
 using StepRange = std::pair<std::int64_t, std::int64_t>;
 
+/// Whether the row's longest step took over twice the mean of its other steps.
 inline bool has_long_step(const trace::Stretch& row) {
   return row.split_steps == row.steps &&
          row.longest * (row.steps - 1) > 2 * (row.duration - row.longest);
 }
 
-/// Makes `row` that of `inside`, some of its steps among which is its one long step. The others
-/// are taken to be like those of `neighbour`.
+/// Trims `row` to the steps `inside`, which include its one long step. The removed steps are
+/// assumed to cost as much as those of `neighbour`.
 inline void trim_to(std::span<const trace::Step> inside, const trace::Stretch& neighbour,
                     trace::Stretch& row) {
   const std::int64_t outside = row.steps - std::ssize(inside);
@@ -37,8 +38,8 @@ inline void trim_to(std::span<const trace::Step> inside, const trace::Stretch& n
   row.split = row.split.scaled_to(row.duration);
 }
 
-/// A row of the history does not tell its steps apart. So one that reaches outside the range counts
-/// only for a long step that is inside.
+/// Keeps only the steps in `range`. A history row has no figures for single steps, so a row that
+/// crosses the range's edge counts only if its one long step is inside.
 inline void keep_only(StepRange range, trace::Process& process) {
   const auto is_outside = [range](std::int64_t step) {
     return step < range.first || step > range.second;
@@ -70,7 +71,7 @@ inline void keep_only(StepRange range, trace::Process& process) {
     const std::size_t inwards = row.first_step < range.first ? at + 1 : at - 1;
     const bool has_neighbour =
         inwards < rows.size() && rows[inwards].steps > 0 && !reaches_outside(rows[inwards]);
-    // Without an evaluation or a checkpoint at its edge, the names would not add up to the steps.
+    // Keep an evaluation or checkpoint at the edge, or the names would not add up to the steps.
     if (has_neighbour && !inside.empty() && has_long_step(row) && !is_outside(row.longest_step)) {
       trim_to(inside, rows[inwards], row);
     } else {

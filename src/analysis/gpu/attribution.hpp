@@ -15,7 +15,7 @@ namespace tracewick::analysis::gpu {
 /// operator, and once for each module and annotation around its launch.
 struct LaunchedTime {
   std::vector<Nanos> by_name;
-  std::vector<Nanos> by_scope;  ///< For the innermost only.
+  std::vector<Nanos> by_scope;  ///< Counts only the innermost scope.
   std::unordered_map<std::uint64_t, Nanos> by_operator_and_detail;
   std::unordered_map<std::uint64_t, Nanos> by_operator_and_function;
 };

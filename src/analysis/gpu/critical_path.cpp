@@ -50,8 +50,8 @@ CriticalPath::CriticalPath(const Timeline& timeline, HostQuestions& questions, F
   });
 }
 
-/// A host that polls leaves no waiting call. It launches nothing for a while, and goes on just when
-/// earlier work ends. Were that chance, the work would still decide nearly all of that time.
+/// A host that polls makes no waiting call. It launches nothing for a while, and goes on just when
+/// earlier work ends. Even if that is chance, the work covers nearly all of the gap.
 void CriticalPath::find_spins() {
   constexpr Nanos kShortestSpin = 200'000;
   constexpr Nanos kLongestReaction = 200'000;
@@ -67,15 +67,15 @@ void CriticalPath::find_spins() {
     if (step.number && step.last == nullptr)
       calls.emplace_back(launches.loop, step.host.end, step.host.end);
   }
-  // The loop's calls and autograd's alternate, but each are in order.
+  // The loop's calls and autograd's are interleaved, but each thread's are in order.
   std::ranges::stable_partition(
       calls, [&](const auto& call) { return std::get<0>(call) == launches.loop; });
   trace::merge_runs(calls);
   waits_.host_waits = launches.host_waits;
   for (std::size_t at = 1; at < calls.size(); ++at) {
     const auto [thread, ignored, from] = calls[at - 1];
-    const auto [next_lane, until, unused] = calls[at];
-    if (thread != next_lane || until - from < kShortestSpin) continue;
+    const auto [next_thread, until, unused] = calls[at];
+    if (thread != next_thread || until - from < kShortestSpin) continue;
     const Work* const work = dependencies_.last_to_end(from, until, kNone);
     if (work == nullptr) continue;
     const Nanos reaction = until - work->time.end;

@@ -15,7 +15,7 @@
 
 namespace tracewick::analysis::gpu {
 
-/// The first three are in the order of `WorkKind`, the last four in that of `HostActivity`.
+/// The first three are in the order of `WorkKind`. The last four are host code.
 enum class PathPart : std::uint8_t {
   kCompute,
   kCommunication,
@@ -33,14 +33,14 @@ inline constexpr auto kPathParts =
     std::to_array<std::string_view>({"compute", "comm", "copy", "launch", "queued", "sync",
                                      "unknown", "python", "operator", "data", "gc"});
 
-/// For each step window of a process, the chain of host code and device work that decided when
-/// it ended. Found by walking back from the end, each time to whatever was ready last, so its
-/// parts sum to the window's length. It must stay in place until `questions` are answered.
+/// For each step window of a process, the chain of host code and device work that decided when the
+/// step ended. The walk goes back from the end, each time to whatever was ready last, so the parts
+/// sum to the window's length. Do not move this object until `questions` are answered.
 class CriticalPath {
  public:
   using Parts = trace::TimesBy<kPathParts>;
 
-  /// Told, latest first, of each stretch that the path spends in `work`, or else on `thread`.
+  /// Called for each piece of the path, latest first. It lies in `work`, or else on `thread`.
   using Follower = std::function<void(Interval time, const Work* work, ThreadIndex thread)>;
 
   CriticalPath(const Timeline& timeline, HostQuestions& questions, Follower follower = {});
@@ -67,8 +67,8 @@ class CriticalPath {
   Dependencies dependencies_;
   std::vector<Parts> by_step_;
   std::size_t step_ = 0;
-  Interval left_;  // Of the step being walked.
-  /// The launches' `host_waits`, and the stretches in which the host seems to have spun on work.
+  Interval left_;  // The part of the step not yet walked.
+  /// The launches' `host_waits`, and the times in which the host seems to have polled for work.
   Launches waits_;
   HostQuestions::Times host_times_;
   std::vector<Nanos> work_by_name_;

@@ -58,7 +58,7 @@ const Work* Dependencies::awaited_by(const WaitCall& call) const {
   if (work == nullptr) {
     const SyncNote* const note = note_of(call);
     if (note != nullptr && note->awaited_stream) work = noted_work(*note, call.time.start);
-    // Without the call that recorded it, an event may lie earlier in its stream than was guessed.
+    // If the event's record call is missing, the event may lie earlier in its stream than guessed.
     if (note == nullptr || !note->awaited_stream ||
         (work != nullptr && work->time.end > call.time.end)) {
       work = last_to_end(call.time.start, call.time.end, kNone);

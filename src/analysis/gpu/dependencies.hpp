@@ -12,7 +12,7 @@ class Dependencies {
 
   /// The work that held up the call, if any did.
   [[nodiscard]] const Work* awaited_by(const WaitCall& call) const;
-  /// The work of another stream that ended last of those that `item` had to wait for.
+  /// The last to end of the work on other streams that `item` had to wait for.
   [[nodiscard]] const Work* awaited_by(const Work& item) const;
 
   /// Of the work that was issued before `issued` and had ended by `ended`, the last to end.

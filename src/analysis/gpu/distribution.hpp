@@ -8,14 +8,14 @@
 
 namespace tracewick::analysis::gpu {
 
-/// Values that are not negative, for their percentiles. Exact up to `kExactLimit` values; beyond
-/// that, percentiles are rounded down by at most 0.2%, so that memory stays bounded.
+/// Collects non-negative values for percentiles. These are exact up to `kExactLimit` values. Beyond
+/// that they are rounded down by at most 0.2%, so that memory stays bounded.
 class Distribution {
  public:
   static constexpr std::int64_t kExactLimit = 20'000;
 
   void add(std::int64_t value);
-  /// They count in the total and the maximum, but in no other percentile.
+  /// Adds values known only as sums. They affect the count, total and maximum, but no percentile.
   void add_unseen(std::int64_t count, std::int64_t total, std::int64_t most);
   void merge(const Distribution& other);
 

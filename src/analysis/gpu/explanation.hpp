@@ -20,7 +20,7 @@ struct Explanation {
   Explanation& operator=(const Explanation&) = delete;
   ~Explanation() = default;
 
-  /// This may run beside `launched_time`.
+  /// This may run in parallel with `launched_time`.
   void explain_gaps() {
     HostQuestions questions;
     for (const Device& device : timeline.work.devices)

@@ -40,7 +40,7 @@ inline trace::Name name_or_empty(const trace::Names& names, trace::NameId name) 
 /// Questions about what the host was doing, collected so that one scan answers them all.
 class HostQuestions {
  public:
-  /// Told of each piece of `asked` in which one site ran. The pieces cover it exactly.
+  /// Called for each piece of `asked` in which one site ran. The pieces cover `asked` exactly.
   using Listener = std::function<void(const Site& site, Interval piece, Interval asked)>;
   /// For each thread, times that are in order and do not overlap.
   using Times = std::map<ThreadIndex, std::vector<Interval>>;

@@ -76,8 +76,8 @@ void DeviceIdle::explain(Interval gap, const Work& next) {
   count(unseen ? IdleCause::kUnknown : IdleCause::kLaunch, {launched, gap.end});
 }
 
-/// Had the host not waited, it would have been further on by as long as it waited. So a wait
-/// that drains the queue answers for that much of the lateness after it, and no more.
+/// Without a wait, the host would be ahead by the wait's length. So a wait that drains the queue is
+/// charged at most that much idle time: after a 3 ms wait, a 5 ms gap is 3 ms sync and 2 ms host.
 void DeviceIdle::explain_lateness(Interval late, ThreadIndex thread) {
   if (late.start < span_.start) return count(IdleCause::kHost, late);
   const WaitCall* const wait = timeline_.launches.last_wait(thread, late.start);

@@ -26,7 +26,7 @@ inline constexpr auto kIdleCauses =
 inline constexpr std::string_view kIdlePrefix = "idle_";
 using IdleTime = trace::TimesBy<kIdleCauses, kIdlePrefix>;
 
-/// The part that one cause, or one piece of host code, has in the idle time.
+/// The idle time that is due to one cause, or to one piece of host code.
 struct IdleShare {
   Nanos total = 0;
   std::int64_t gaps = 0;
@@ -48,7 +48,7 @@ struct IdleKey {
   friend auto operator<=>(const IdleKey&, const IdleKey&) = default;
 };
 
-/// The idle time of one device. It must stay in place until `questions` are answered.
+/// The idle time of one device. Do not move this object until `questions` are answered.
 class DeviceIdle {
  public:
   DeviceIdle(const Timeline& timeline, const Device& device, HostQuestions& questions);
@@ -64,7 +64,7 @@ class DeviceIdle {
     Nanos gap_start = 0;
     Nanos in_gap = 0;
   };
-  /// The wait that last drained the queue, and how much of the lost lead is not yet spent.
+  /// The wait that last drained the queue, and how much idle time can still be charged to it.
   struct LostLead {
     const WaitCall* wait = nullptr;
     Nanos left = 0;
@@ -79,7 +79,7 @@ class DeviceIdle {
   const Timeline& timeline_;
   Interval span_;
   ByStep<IdleTime> causes_;
-  std::map<IdleKey, IdleShare> shares_;  ///< But for those in `late_sites_`.
+  std::map<IdleKey, IdleShare> shares_;  ///< Excludes those in `late_sites_`.
   LostLead lead_;
   HostQuestions::Times late_times_;
   std::map<std::pair<ThreadIndex, Nanos>, IdleShare> by_wait_;

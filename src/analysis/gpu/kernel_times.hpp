@@ -16,7 +16,7 @@ struct KernelTimes {
   struct Copies {
     std::int64_t calls = 0;
     Nanos total = 0;
-    // Of those whose size is known.
+    // These three cover only the copies of known size.
     std::int64_t sized = 0;
     Nanos sized_time = 0;
     std::int64_t bytes = 0;

@@ -29,7 +29,7 @@ class StepWindows {
   /// In time order, without overlaps, and not empty.
   [[nodiscard]] const std::vector<StepWindow>& list() const { return list_; }
   [[nodiscard]] std::optional<std::size_t> issuing(const Work& work) const;
-  /// Whether it lies in a window, and that is not of the warm-up.
+  /// Whether `time` lies in a window after the warm-up.
   [[nodiscard]] bool is_steady_at(Nanos time) const;
 
   /// Calls `add(position, nanoseconds)` for each window that shares time with `time`.

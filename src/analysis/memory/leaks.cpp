@@ -8,16 +8,16 @@
 namespace tracewick::analysis {
 namespace {
 
-/// A loop keeps the last step's loss while it makes the next, and a loader loads ahead.
+/// Blocks from fewer steps are no leak: a loop keeps the last loss, and a loader prefetches.
 constexpr std::int64_t kFewestStepsToSurvive = 4;
 constexpr std::size_t kMostSurvivors = 32;
-/// A place that has kept nothing for so many of its usual gaps has stopped.
+/// A leak has stopped if no block was added for this many times its usual interval.
 constexpr std::int64_t kGapsOfAStop = 4;
 
-/// With its rate in `bytes_per_step`, whatever the account's steps are.
+/// The rate is always in `bytes_per_step`. The caller converts it for a process without steps.
 std::optional<MemorySurvivorRow> survivor_of(const trace::Holder& holder,
                                              const trace::MemoryAccount& account) {
-  // A function that returns frees its leak, and the peak is then the last that is known of it.
+  // A function's leak is freed when it returns, so only the peak may still show it.
   const trace::Held& held =
       holder.at_end.birth_steps >= kFewestStepsToSurvive ? holder.at_end : holder.at_peak;
   if (held.birth_steps < kFewestStepsToSurvive) {
@@ -44,7 +44,7 @@ std::vector<MemorySurvivorRow> survivors_of(const Input& input,
       rows.push_back(std::move(*row));
     }
   }
-  // The layers of one model leak alike, and only together are they large.
+  // Sum by source line: a model's layers leak alike, and the leak is large only in total.
   std::map<std::pair<HolderPlace, bool>, MemorySurvivorRow> sums;
   for (MemorySurvivorRow& row : ranked(std::move(rows), &MemorySurvivorRow::bytes)) {
     const HolderPlace line{row.place.category, row.place.name, row.place.file, row.place.line};

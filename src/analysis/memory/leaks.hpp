@@ -17,7 +17,7 @@ struct MemorySurvivorRow {
   Number steps;
   bool sampled = false;
   bool swelling = false;
-  bool ongoing = false;  ///< It still grew when it was last followed.
+  bool ongoing = false;  ///< It was still growing when tracking ended.
   TRACEWICK_FIELDS(owner, device, place, bytes, bytes_per_step, bytes_per_second, steps, sampled,
                    swelling, ongoing)
 };
@@ -30,7 +30,7 @@ struct KeptGraphRow {
   TRACEWICK_FIELDS(owner, variable, name, file, line)
 };
 
-/// A device or heap whose allocations were followed: all of them, or those of some steps.
+/// A device or heap whose allocations were tracked, in all steps or in a sample.
 struct MemoryWatchRow {
   Owner owner;
   std::string device;

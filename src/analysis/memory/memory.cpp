@@ -35,7 +35,7 @@ MemoryHolderRow holder_row(const Holder& holder, const Held& held,
   return row;
 }
 
-/// The text needs only each line's sum, and a large job's rows would outweigh its other tables.
+/// Sums the rows by source line. The text needs no more, and a large job has very many rows.
 std::vector<MemoryHolderRow> by_line(std::vector<MemoryHolderRow> rows) {
   std::map<std::pair<HolderPlace, bool>, std::int64_t> sums;
   for (MemoryHolderRow& row : rows) {
@@ -81,7 +81,7 @@ MemoryRow peak_row(const Input& input, const MemoryAccount& account) {
           .unused_bytes = account.refused != 0 ? account.unused : Number()};
 }
 
-/// A device's counter, or its allocator's own peak, has what rounding adds to each block.
+/// A device's counter or its allocator's own peak can be higher, since it includes block rounding.
 void raise_peak(std::map<std::string, MemoryRow>& peaks, const MemoryRow& seen) {
   MemoryRow& known = peaks.try_emplace(seen.device, seen).first->second;
   known.reserved_bytes = std::max(known.reserved_bytes, seen.reserved_bytes);

@@ -29,7 +29,7 @@ struct MemoryHolderRow {
   Number blocks, first_step, last_step;  ///< The steps that allocated the oldest and the newest.
   trace::Phase phase{};
   bool earlier = false;
-  std::string callers;  ///< Of `name`, outermost first, one on each line.
+  std::string callers;  ///< Of `place`, outermost first, one on each line.
   TRACEWICK_FIELDS(owner, device, when, place, bytes, blocks, first_step, last_step, phase, earlier,
                    callers)
 };
@@ -44,7 +44,7 @@ struct MemoryLevelRow {
                    activation_bytes, other_bytes)
 };
 
-/// Of torch's allocator on one GPU, in one row of the history.
+/// Torch's allocator on one GPU, in one row of the history.
 struct GpuMemoryRow {
   Owner owner;
   std::string device;

@@ -41,8 +41,8 @@ void number_structures(
   node.structure = known.try_emplace(std::move(parts), known.size()).first->second;
 }
 
-/// torch.profiler numbers a class's modules through the whole model, so within a repeated block
-/// they are counted anew.
+/// torch.profiler numbers a class's modules across the whole model, so they are renumbered from 0
+/// within each repeated block.
 // NOLINTNEXTLINE(misc-no-recursion): `kDeepestFolded` bounds it.
 void name_parts(const PathNode& node, const std::string& path, bool is_in_block,
                 std::vector<std::string>& names) {

@@ -8,11 +8,11 @@ namespace tracewick::analysis::model {
 
 struct ModulePath {
   std::string_view text;
-  bool is_compiled = false;  ///< Its parts cannot be seen, so it may be like any block beside it.
+  bool is_compiled = false;  ///< Its submodules are hidden, so it may match any sibling.
 };
 
-/// For each of the paths, the same with a `*` for the number of each repeated block:
-/// `layers.*.mlp`. Siblings are such blocks if they differ in their numbers and have like parts.
+/// Returns each path with `*` for the number of a repeated block: `layers.*.mlp`. Siblings are
+/// repeated blocks if they differ only in their numbers and have the same submodules.
 std::vector<std::string> folded_paths(const std::vector<ModulePath>& paths);
 
 }  // namespace tracewick::analysis::model

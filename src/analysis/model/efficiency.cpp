@@ -36,7 +36,7 @@ double per_second(double amount, Nanos time) {
   return time <= 0 ? 0 : 1e9 * amount / static_cast<double>(time);
 }
 
-/// That of most FLOPs.
+/// The precision that has the most FLOPs.
 std::string main_precision(const ProcessWork& work) {
   std::map<std::string_view, double> flops;
   for (const auto& [key, totals] : work.shapes) flops[key.precision] += totals.flops;
@@ -44,7 +44,7 @@ std::string main_precision(const ProcessWork& work) {
       std::ranges::max_element(flops, {}, &decltype(flops)::value_type::second)->first);
 }
 
-/// As far as its batches and the FLOPs of its sampled steps tell.
+/// Whether all steps do the same work, judging by the batches and the sampled steps' FLOPs.
 bool has_like_steps(const trace::Process& process, const std::vector<double>& flops) {
   const std::vector<trace::Batch>& batches = process.history.batches;
   return std::ranges::all_of(
@@ -53,8 +53,8 @@ bool has_like_steps(const trace::Process& process, const std::vector<double>& fl
          std::ranges::count(flops, flops[0]) == std::ssize(flops);
 }
 
-/// Like steps have the FLOPs of the sampled ones. Others have their FLOP/s, which shapes lower a
-/// little.
+/// If all steps do the same work, each has the FLOPs of a sampled step. Otherwise all are assumed
+/// to have the sampled steps' FLOP/s, which recording shapes lowers a little.
 void add_rates(const Input& input, const std::vector<double>& flops, double recomputed, Nanos time,
                ModelFlopsRow& row) {
   std::int64_t steady_steps = 0;

@@ -28,7 +28,7 @@ struct ShapeTotals {
   TRACEWICK_FIELDS(calls, flops, bytes, time)
 };
 
-/// Of a process's steady steps that have their shapes, or without any of all operators that do.
+/// Covers a process's steady steps that have shapes, or failing those, all operators with shapes.
 struct ModelFlopsRow {
   Owner owner;
   std::string device, precision;
@@ -36,8 +36,8 @@ struct ModelFlopsRow {
   Number flops_per_step, recomputed_flops_per_step;
   double flops_per_second = 0;
   std::optional<double> peak_flops_per_second, utilization;
-  Nanos operator_ns =
-      0;  ///< Of all operators with shapes, warm-up included: their kernels, or on a CPU their own.
+  /// The time of all operators with shapes, warm-up included. With a GPU it is their kernels' time.
+  Nanos operator_ns = 0;
   double share_without_formula = 0;
   TRACEWICK_FIELDS(owner, device, precision, steps, flops_per_step, recomputed_flops_per_step,
                    flops_per_second, peak_flops_per_second, utilization, operator_ns,
@@ -55,7 +55,8 @@ struct Efficiency {
 };
 
 std::string device_of(const trace::Process& process, bool on_gpu);
-/// In a backward pass, the inner size may be the batch's, which lies across the rows in memory.
+/// In a backward pass an odd inner size is ignored: it may be the batch size, which does not affect
+/// the alignment of rows in memory.
 ShapeKey key_of(const trace::Part& part, const trace::Slice& call, const trace::OperatorWork& work,
                 bool is_in_backward);
 

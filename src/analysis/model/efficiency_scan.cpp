@@ -11,7 +11,7 @@
 namespace tracewick::analysis::model {
 namespace {
 
-/// An operator leaves its work to inner ones that count this much of its FLOPs.
+/// If inner operators account for this share of an operator's FLOPs, they are counted instead.
 constexpr double kAllItsFlops = 0.99;
 
 class WorkScan {
@@ -43,7 +43,7 @@ class WorkScan {
     const trace::OperatorWork* work = nullptr;
     bool is_in_backward = false;
     bool is_recomputed = false;
-    std::size_t first_counted = 0;  ///< Those from here on in `counted_` lie inside it.
+    std::size_t first_counted = 0;  ///< `counted_` from this index on is inside this call.
     Launched launched;
   };
 
@@ -139,7 +139,7 @@ class WorkScan {
                            input_.model->phases.at(outermost.slice.start) == Phase::kEvaluation;
     for (const Call& call : counted_) {
       const bool on_gpu = call.launched.computing != 0;
-      // Its kernels are unknown, as while a graph is captured.
+      // The call's kernels are unknown, as during the capture of a graph.
       if (!on_gpu && input_.gpu != nullptr) continue;
       const Nanos time = on_gpu ? call.launched.computing : call.slice.interval().length();
       (on_gpu ? step.counted_on_gpu : step.counted_on_host) += time;
@@ -171,7 +171,7 @@ class WorkScan {
   Nanos backward_until_ = 0;
   Nanos recomputes_until_ = 0;
   std::vector<Call> stack_;
-  // Of the outermost operator.
+  // These describe the current outermost operator.
   std::vector<Call> counted_;
   bool has_shapes_ = false;
   bool lacks_shapes_ = false;

@@ -16,7 +16,7 @@ namespace {
 
 using Capture = std::vector<GraphNode>;
 
-/// On any thread, since autograd's add to a capture too.
+/// Looks at all threads, since autograd's threads add to a capture too.
 std::vector<Interval> capture_times(const Input& input) {
   const trace::Names& names = input.part.names;
   std::vector<Interval> times;
@@ -132,8 +132,8 @@ std::vector<Replays> replays_of(const Input& input) {
   return all;
 }
 
-/// The node of each kernel, or none if the capture is another graph's. Kernels of one name keep
-/// their order. Without names only the order tells, and branches on several streams lose that.
+/// Returns each kernel's node, or nothing if the capture is of another graph. Kernels of one name
+/// keep their order. Unnamed nodes are matched by order alone, which needs a single stream.
 Capture in_order_of(const Replays& replays, const Capture& capture) {
   if (capture.size() != replays.kernels.size()) return {};
   if (std::ranges::all_of(capture, [](const GraphNode& node) { return node.kernel.empty(); }))

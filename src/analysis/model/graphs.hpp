@@ -14,8 +14,8 @@ namespace tracewick::analysis::model {
 /// One launch in the capture of a CUDA graph.
 struct GraphNode {
   std::string kernel;  ///< Empty unless the trace names it, as HIP's do.
-  std::string operator_, input_dims, input_types;  ///< Of the innermost, or empty.
-  /// Of the innermost operator with a formula. Its first node has its FLOPs and bytes.
+  std::string operator_, input_dims, input_types;  ///< Of the innermost operator.
+  /// The innermost operator with a formula. Only its first node carries its FLOPs and bytes.
   ShapeKey shape;
   double flops = 0, bytes = 0;
   friend auto operator<=>(const GraphNode&, const GraphNode&) = default;
@@ -28,7 +28,7 @@ struct Replays {
   std::vector<Nanos> times;
   std::int64_t count = 0;
   bool has_one_stream = true;
-  std::string launching_operator;  ///< That has their time so far, or empty.
+  std::string launching_operator;  ///< Has their time until `credit_replays`. May be empty.
   std::string device;
   TRACEWICK_FIELDS(kernels, times, count, has_one_stream, launching_operator, device)
 };
@@ -48,7 +48,7 @@ struct Graphs {
   TRACEWICK_FIELDS(captures, replays, rows)
 
   void add(const Input& input);
-  /// Once all parts are joined, and before those analyses finish.
+  /// Call this after all parts are joined, and before the three given analyses finish.
   void credit_replays(CallTimes& calls, gpu::Attribution& attribution, Efficiency& efficiency);
   void finish(Tables& tables);
 };

@@ -10,10 +10,10 @@ namespace tracewick::analysis::model {
 namespace {
 
 constexpr std::uint32_t kNoScope = ~0U;
-/// Deeper calls count for the module at this depth, which bounds the work for each.
+/// Deeper calls count for the module at this depth, which bounds the work for each call.
 constexpr std::size_t kDeepestScope = 64;
 
-/// Which scope made the nodes from each sequence number on, in one thread.
+/// Maps one thread's autograd sequence numbers to the scopes that created those nodes.
 class NodeMakers {
  public:
   void add(std::int64_t number, std::uint32_t scope) {
@@ -91,8 +91,8 @@ class ModuleScan {
     bool is_repeated;  ///< The chain has this module further out too.
   };
 
-  /// A module's call, a node of a backward pass, or a compilation or garbage collection, which is
-  /// no module's.
+  /// A module's call, a backward node, or an interruption (a compilation or garbage collection),
+  /// whose time belongs to no module.
   struct Frame {
     Interval time;
     Kind kind;
@@ -126,7 +126,7 @@ class ModuleScan {
     if (!is_node || stack_.empty() || stack_.back().kind != Kind::kNode)
       return makers().add(*number, stack_.empty() ? kNoScope : stack_.back().scope);
     if (std::exchange(stack_.back().knows_scope, true)) return;
-    // A backward pass inside another has the nodes of its own thread's recomputation.
+    // A nested backward pass runs the nodes that its own thread's recomputation created.
     stack_.back().scope = (open_nodes_ > 1 ? makers() : loops_makers_).scope_of(*number);
   }
 
@@ -142,7 +142,7 @@ class ModuleScan {
            step.host.end <= muted_at_;
   }
 
-  /// A budget that mutes the calls of modules does so after the last that is seen.
+  /// Finds when a budget muted the calls of modules, taken to be at the last recorded call.
   void find_muting() {
     const auto calls_module = [this](trace::NameId id) { return kinds_[id] == Kind::kModule; };
     if (std::ranges::none_of(input_.process.omissions.muted, calls_module)) return;
@@ -153,14 +153,14 @@ class ModuleScan {
           muted_at_ = std::max(muted_at_, slice.start);
       });
     }
-    // If operators were off in all steps until then, their forward passes are all that is known.
+    // If no step until then has operators, count the steps anyway, for their forward passes.
     needs_operators_ = input_.process.has_lost_events() ||
                        std::ranges::any_of(input_.process.steps.list,
                                            [this](const auto& step) { return counts(step); });
   }
 
-  /// The node that accumulates a parameter's gradient has no number, and follows the one that made
-  /// it.
+  /// A node that accumulates a gradient has no sequence number, so it takes the previous node's
+  /// scope.
   void enter_node(const trace::Slice& slice) {
     has_nodes_ = true;
     ++open_nodes_;
@@ -190,7 +190,7 @@ class ModuleScan {
     stack_.push_back(frame);
   }
 
-  /// Each name lies at one address of the part's tables.
+  /// Names are interned in the part's tables, so a name's address identifies it.
   std::uint32_t scope_for(std::string_view name, std::uint32_t outer) {
     const auto [known, is_new] = scope_ids_.try_emplace({name.data(), outer}, scopes_.size());
     if (!is_new) return known->second;
@@ -207,7 +207,7 @@ class ModuleScan {
     return known->second;
   }
 
-  /// Each frame gives the time that it had to itself to all modules of its chain.
+  /// Closes the frames that have ended, and adds each one's self time to all modules of its chain.
   void leave_before(Nanos time) {
     for (; !stack_.empty() && stack_.back().time.end <= time; stack_.pop_back()) {
       const Frame& frame = stack_.back();

@@ -13,7 +13,7 @@ constexpr bool may_call_module(trace::Role role) {
   return role == trace::Role::kModule || role == trace::Role::kModuleCall;
 }
 
-/// For such a slice: the module's name, or nothing if another slice has it.
+/// The module that a `may_call_module` slice calls, or empty if another slice carries its name.
 inline std::string_view module_of(const trace::Part& part, const trace::Slice& slice) {
   if (part.names.role(slice.name) == trace::Role::kModule)
     return module_name(part.names[slice.name]);

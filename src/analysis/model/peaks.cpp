@@ -14,7 +14,7 @@ struct Peaks {
   double fp32, tf32, half, fp8, bandwidth;
 };
 
-/// The first that fits a name counts.
+/// The first entry that matches the GPU's name is used.
 constexpr auto kPeaks = std::to_array<Peaks>({
     {"GB300", "", 80, 1250, 2500, 5000, 8},
     {" B200", "", 75, 1125, 2250, 4500, 7.7},
@@ -36,7 +36,7 @@ constexpr auto kPeaks = std::to_array<Peaks>({
 
 const Peaks* peaks_of(std::string_view gpu) {
   using trace::spellings::has_any;
-  if (has_any(gpu, {"MIG"})) return nullptr;  // It is only a part of one.
+  if (has_any(gpu, {"MIG"})) return nullptr;  // A MIG instance is only part of a GPU.
   const auto* const found = std::ranges::find_if(kPeaks, [gpu](const Peaks& one) {
     return has_any(gpu, {one.model}) && has_any(gpu, {one.variant});
   });

@@ -18,11 +18,11 @@ namespace {
 using trace::Context;
 using Turn = PhaseTimeline::Turn;
 
-/// What a slice says of the phase. The highest on the stack counts.
+/// What a slice implies about the phase. The highest value on the stack wins.
 enum class Claim : std::uint8_t {
   kNone,
-  kClosure,             ///< It takes back an optimiser's claim.
-  kNamedForEvaluation,  ///< It is one if it runs the model, and does not learn.
+  kClosure,             ///< Cancels an enclosing `kOptimizer`.
+  kNamedForEvaluation,  ///< An evaluation if it runs the model without training it.
   kLikeForward,
   kOptimizer,
   kModule,
@@ -134,7 +134,7 @@ class PhaseSweep {
       enter(backward_elsewhere_[0].time, Claim::kBackward);
   }
 
-  /// torch.profiler gives a custom function a number even without gradients, but that never rises.
+  /// torch.profiler numbers a custom function even without gradients, but the number never rises.
   void note_sequence(Pass& pass, std::optional<std::int64_t> number) const {
     if (!pass.first_sequence) pass.first_sequence = number;
     pass.has_gradients = is_recording_ || pass.first_sequence != number;
@@ -169,8 +169,8 @@ class PhaseSweep {
   Nanos backward_until_ = trace::kAllTime.start;
 };
 
-/// The passes without gradients of a module that is trained, unless most steps have such, as a
-/// GAN's do.
+/// Returns the passes in which a trained module ran without gradients. A module that does so in
+/// half of the steps or more, as in a GAN, is not being evaluated.
 std::vector<Interval> evaluating_passes(const std::vector<Pass>& passes,
                                         const trace::Steps& steps) {
   struct Use {
@@ -196,7 +196,7 @@ std::vector<Interval> evaluating_passes(const std::vector<Pass>& passes,
   return times;
 }
 
-/// `turns` with an evaluation in each of `times`, which are in order and apart. A checkpoint stays.
+/// Overlays `turns` with an evaluation in each of the sorted, disjoint `times`. Checkpoints stay.
 std::vector<Turn> with_evaluations(const std::vector<Turn>& turns,
                                    std::span<const Interval> times) {
   std::vector<Turn> all;
@@ -219,8 +219,8 @@ Phase phase_of(const trace::Site& site, CostKind kind) {
   return phase_of(claim_of(site.within != Context::kOwn ? site.within : site.context));
 }
 
-/// An evaluation without a function of its own is what slow steps have more of, if their backward
-/// passes are no longer.
+/// If slow steps have more forward time but no more backward time, the extra is an evaluation that
+/// has no function of its own.
 PhaseTimes phases_of(const trace::Samples& samples, const CostOwners& owners) {
   using enum Phase;
   constexpr Nanos kLeastExcessOneIn = 10;

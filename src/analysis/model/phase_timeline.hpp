@@ -34,7 +34,7 @@ class PhaseTimeline {
 
  private:
   [[nodiscard]] PhaseTimes times_in(Interval time) const;
-  /// `calls` may be evaluations, and `passes` are. The result is in order and apart.
+  /// Merges the candidate `calls` that evaluate with the known `passes`, sorted and disjoint.
   [[nodiscard]] std::vector<Interval> evaluations_among(std::vector<Interval> calls,
                                                         const std::vector<Interval>& passes) const;
 

@@ -13,7 +13,7 @@ namespace {
 
 Nanos sum_of(const PhaseTimes& times) { return std::reduce(times.begin(), times.end()); }
 
-/// Of the steps that have their events.
+/// Phase times in the steps whose events are held.
 struct HeldPhases {
   PhaseTimes steady{};
   PhaseTimes others{};

@@ -26,7 +26,7 @@ Scans::Scans(const Input& input) : phases(input) {
   launched.resize(launches->list.size());
   for (const trace::gpu::Stream& stream : input.gpu->timeline.work.streams) {
     for (const trace::gpu::Work& item : stream.work) {
-      // It runs beside the computation, and would fall to whichever layer filled its bucket.
+      // Communication overlaps compute, and would be charged to whichever layer filled its bucket.
       if (item.launch == trace::gpu::kNone || item.kind == trace::gpu::WorkKind::kCommunication)
         continue;
       Launched& sum = launched[item.launch];

@@ -23,10 +23,10 @@ struct Scans {
 
   PhaseTimeline phases;
   const trace::gpu::Launches* launches = nullptr;  ///< Null without a GPU.
-  std::vector<Launched> launched;                  ///< By position in its list.
+  std::vector<Launched> launched;                  ///< By position in `launches->list`.
 };
 
-/// The loop's comes first.
+/// The loop's thread comes first.
 std::vector<const trace::Track*> threads_of(const trace::Process& process);
 
 }  // namespace tracewick::analysis::model

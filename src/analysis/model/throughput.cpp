@@ -11,7 +11,7 @@
 namespace tracewick::analysis::model {
 namespace {
 
-/// Gradients may be accumulated over several. Each optimiser of a GAN has a pass of its own.
+/// A step may accumulate gradients over several batches. A GAN has a pass for each optimiser.
 double batches_per_step(const Input& input) {
   const std::vector<Nanos>& passes = input.model->phases.backward_passes();
   double count = 0;

@@ -20,7 +20,7 @@ using trace::file_name;
 
 bool is_users(const Name& name) { return meaning_of(name).is_users(); }
 
-/// The time of one name on both sides.
+/// One name's time on the straggler and on its peer.
 struct BothTimes {
   const Name* name = nullptr;
   std::uint32_t depth = 0;
@@ -55,25 +55,26 @@ Differences compare(std::span<const Profile> own, std::span<const Profile> peers
   return differences;
 }
 
-/// Those that hold over half of `excess`, and so lie on one stack. Outermost first.
-Differences guilty_stack(Differences all, Nanos excess) {
+/// Returns the names that each hold over half of `excess`, and so form one stack. Outermost first.
+Differences dominant_stack(Differences all, Nanos excess) {
   std::erase_if(all, [excess](const BothTimes& one) { return one.excess() <= excess / 2; });
   std::ranges::stable_sort(all, {}, &BothTimes::depth);
   return all;
 }
 
-/// Where noise makes up half of the excess, only the function that runs the loop holds that much.
-/// One that the peer never ran then says more.
+/// If half of the excess is noise, only the loop's function holds over half of it. A user's
+/// function that the peer never ran is then a better cause.
 void add_exclusive_function(Differences& stack, const Differences& all, Nanos excess) {
+  constexpr Nanos kLeastExcessOneIn = 4;
   if (!stack.empty() && (stack.back().peers == 0 || !is_users(*stack.back().name))) return;
   const auto found = std::ranges::find_if(all, [&](const BothTimes& one) {
-    return one.peers == 0 && is_users(*one.name) && one.excess() > excess / 4 &&
+    return one.peers == 0 && is_users(*one.name) && one.excess() > excess / kLeastExcessOneIn &&
            (stack.empty() || one.depth > stack.back().depth);
   });
   if (found != all.end()) stack.push_back(*found);
 }
 
-/// Prefers the user's function that the peer never ran, then the user's innermost.
+/// Blames the outermost user function that the peer never ran, or else the user's innermost.
 Cause code_in(const Differences& stack, Nanos excess) {
   const auto is_own = [](const BothTimes& one) { return is_users(*one.name); };
   auto chosen = std::ranges::find_if(
@@ -131,6 +132,8 @@ std::optional<Cause> slower_kernels(const Profile& straggler, const Profile& pee
 }  // namespace
 
 Cause find_cause(const Profile& straggler, const Profile& peer, Nanos excess) {
+  constexpr Nanos kNegligibleOneIn = 100;
+  constexpr Nanos kLeastInCallsOneIn = 4;
   if (auto cause = compiling(straggler, peer, excess)) return *cause;
   if (auto cause = slower_kernels(straggler, peer, excess)) return *cause;
   const Differences all = compare({&straggler, 1}, {&peer, 1}, &Profile::host);
@@ -142,13 +145,14 @@ Cause find_cause(const Profile& straggler, const Profile& peer, Nanos excess) {
     collecting_on_peer += one.peers;
   }
   if (collecting > excess / 2) {
-    return {"gc", "garbage collection", {}, collecting_on_peer < collecting / 100};
+    return {"gc", "garbage collection", {}, collecting_on_peer < collecting / kNegligibleOneIn};
   }
-  Differences stack = guilty_stack(all, excess);
+  Differences stack = dominant_stack(all, excess);
   add_exclusive_function(stack, all, excess);
   Nanos in_calls = 0;  // At most, since calls nest.
   for (const BothTimes& one : all) in_calls += one.excess();
-  if (all.empty() || all.front().excess() < excess / 100 || in_calls < excess / 4) {
+  if (all.empty() || all.front().excess() < excess / kNegligibleOneIn ||
+      in_calls < excess / kLeastInCallsOneIn) {
     return {.text = "its extra time lies outside all recorded calls"};
   }
   if (stack.empty()) {
@@ -178,7 +182,7 @@ void blame_workers(Cause& cause, std::span<const Profile> own, std::span<const P
   });
   if (busiest == all.end()) return;
   const Nanos excess = busiest->excess();
-  const Cause inner = code_in(guilty_stack(std::move(all), excess), excess);
+  const Cause inner = code_in(dominant_stack(std::move(all), excess), excess);
   cause.text += ", whose workers were in " + inner.text;
   cause.code = inner.code;
   cause.is_exclusive = inner.is_exclusive;

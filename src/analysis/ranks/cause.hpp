@@ -14,14 +14,15 @@ struct Cause {
   std::string_view kind = "unknown";
   std::string text;  ///< Completes "it was in ...", unless the kind is unknown.
   trace::Name code;  ///< The function, operator or kernel, if it is one.
-  /// The peer did none of it, so that a scheduler cannot have made the difference.
+  /// The peer never ran this code, so scheduling noise cannot explain the difference.
   bool is_exclusive = false;
-  std::optional<double> share;  ///< Of the excess that lies in that code, if it is on the host.
+  std::optional<double> share;  ///< The code's share of the excess, if it is on the host.
 };
 
 /// Template arguments can run to thousands of characters.
 inline std::string_view short_kernel_name(std::string_view whole) {
-  return whole.substr(0, whole.size() > 80 ? whole.find('<') : whole.size());
+  constexpr std::size_t kLongestShown = 80;
+  return whole.substr(0, whole.size() > kLongestShown ? whole.find('<') : whole.size());
 }
 
 /// `excess` is how much longer the straggler's windows are than its peer's.

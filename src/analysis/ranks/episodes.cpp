@@ -13,17 +13,17 @@ namespace {
 constexpr std::size_t kFewestRowsInEpisode = 3;
 constexpr std::int64_t kFewestStepsInEpisode = 16;
 constexpr Nanos kLeastEpisodeDelay = 250'000'000;
-/// Beyond this part of a step, a delay needs no cause to be believed.
+/// A delay of at least 1/5 of a step is reported even without a known cause.
 constexpr Nanos kCertainOneIn = 5;
-/// An episode's delay must be this many times the usual swing of the other rows.
+/// An episode stands out if its delay is this many times the other rows' median absolute delay.
 constexpr double kTimesTheSwing = 6;
-/// An episode that is nearly the whole run is just called that.
+/// An episode that covers this share of the rows counts as the whole run.
 constexpr double kNearlyAll = 0.8;
 
 /// One steady row of a participant's history.
 struct Lag {
   const trace::Stretch* row = nullptr;
-  Nanos net = 0;  ///< Its lateness less the usual rank's, so that taking turns cancels out.
+  Nanos net = 0;  ///< Lateness less the other ranks' median, so that taking turns cancels out.
   bool is_estimated = false;
 
   [[nodiscard]] double per_step() const {
@@ -48,7 +48,7 @@ class EpisodeFinder {
     const Nanos noise = is_on_device ? kDeviceNoise : kHostNoise;
     const std::span<const Lag> rough = worst_run(lags, noise);
     if (rough.empty()) return std::nullopt;
-    // Noise on either side may have joined the run. Half of its usual delay leaves that out.
+    // Noisy rows may have joined at either end. Search again, with half the median delay as noise.
     const std::span<const Lag> episode = worst_run(lags, std::max(noise, usual_delay(rough) / 2));
     if (episode.size() < kFewestRowsInEpisode) return std::nullopt;
     const Nanos usual = usual_delay(episode);
@@ -104,7 +104,7 @@ class EpisodeFinder {
     return lags;
   }
 
-  /// Of a step, in the rows in which it was late at all.
+  /// The median delay per step, over the rows in which the rank was late.
   static Nanos usual_delay(std::span<const Lag> lags) {
     std::vector<double> delays;
     for (const Lag& lag : lags) {
@@ -113,8 +113,9 @@ class EpisodeFinder {
     return std::llround(trace::median_of(std::move(delays)));
   }
 
-  /// The consecutive rows with most lateness beyond the noise and a twentieth of their time.
+  /// The consecutive rows with the most lateness beyond both the noise and 5% of their time.
   static std::span<const Lag> worst_run(std::span<const Lag> lags, Nanos noise) {
+    constexpr double kMostScore = 3;
     std::span<const Lag> worst;
     double most = 0;
     double sum = 0;
@@ -122,23 +123,24 @@ class EpisodeFinder {
     for (std::size_t at = 0; at < lags.size(); ++at) {
       if (sum <= 0) std::tie(sum, first) = std::pair(0, at);
       const trace::Stretch& row = *lags[at].row;
-      const Nanos least = std::max(noise * row.steps, row.duration / 20);
-      // Each step counts alike and for little, so that one long stall neither outweighs many late
-      // steps nor carries the run through many in which the rank was on time.
+      const Nanos least = std::max(noise * row.steps, row.duration / kLeastDelayOneIn);
+      // Each step's score is capped, so that one long stall neither outweighs many late steps nor
+      // extends the run over many punctual ones.
       const double times = static_cast<double>(lags[at].net) / static_cast<double>(least);
-      sum += static_cast<double>(row.steps) * (std::min(times, 3.0) - 1);
+      sum += static_cast<double>(row.steps) * (std::min(times, kMostScore) - 1);
       if (sum > most) std::tie(most, worst) = std::pair(sum, lags.subspan(first, at + 1 - first));
     }
     return worst;
   }
 
-  /// By a sign test, corrected for the number of ranks and rows; or by standing far out.
+  /// Passes on a sign test, corrected for the number of ranks and rows, or if the delay far exceeds
+  /// that of the other rows.
   [[nodiscard]] bool is_beyond_chance(std::span<const Lag> all, std::span<const Lag> episode,
                                       std::size_t late_rows, Nanos delay) const {
     const auto count = static_cast<double>(episode.size());
     const auto tries = static_cast<double>(all.size() * histories_.size());
     const double lead = (2 * static_cast<double>(late_rows)) - count;
-    if (lead >= std::sqrt(2 * count * std::log(50 * tries))) return true;
+    if (lead >= std::sqrt(2 * count * std::log(kFalseAlarmOneIn * tries))) return true;
     std::vector<double> swings;
     for (const Lag& lag : all) {
       if (&lag < episode.data() || &lag > &episode.back())
@@ -150,13 +152,14 @@ class EpisodeFinder {
   }
 
   void add_waiting_ranks(Suspect& suspect) const {
+    constexpr Nanos kWaitingOneIn = 4;  // A rank is listed if it waited this part of the delay.
     Nanos longest = 0;
     for (std::uint32_t id = 0; id < histories_.size(); ++id) {
       Nanos waited = 0;
       for_each_row(id, [&](const trace::Stretch& row, const RankWaits& waits) {
         if (suspect.includes(row.first_step)) waited += waits.wait;
       });
-      if (id == suspect.participant || waited < suspect.total / 4) continue;
+      if (id == suspect.participant || waited < suspect.total / kWaitingOneIn) continue;
       suspect.waiting.push_back(job_.participants[id].rank.value_or(-1));
       if (waited > longest) std::tie(longest, suspect.peer) = std::pair(waited, id);
     }
@@ -164,7 +167,7 @@ class EpisodeFinder {
 
   const Job& job_;
   Histories histories_;
-  std::map<std::int64_t, std::vector<Nanos>> lateness_;  // Of all ranks, by first step, rising.
+  std::map<std::int64_t, std::vector<Nanos>> lateness_;  // All ranks', sorted, by first step.
 };
 
 Period period_of(const Suspect& suspect, const History::Process& history) {
@@ -187,7 +190,7 @@ void add_episodes(const Job& job, const Lateness& lateness, Histories histories,
     for (std::uint32_t at = 0; at < own.calls.size(); ++at) {
       const std::uint32_t step = own.calls[at].step;
       if (step != kNone && episode->includes(own.steps.list[step].number) &&
-          lateness[{id, at}].late > episode->delay() / 16) {
+          lateness[{id, at}].late > episode->delay() / kLateCallOneIn) {
         episode->late_calls.push_back(at);
       }
     }

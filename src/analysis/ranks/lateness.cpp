@@ -26,7 +26,7 @@ Lateness::Lateness(const Job& job) : job_(job), bursts_(job.participants.size())
       return holds_everyone(job.call(ref)) || job.call(ref).end >= job.call(arrivals.back()).start;
     }));
   }
-  // In this order, whatever held a rank up has been explained before its lateness is.
+  // In this order, the waits that delayed a rank are worked out before its lateness.
   std::ranges::stable_sort(all, {}, &Meeting::time);
   for (const Meeting& meeting : all) add(meeting.arrivals);
 }
@@ -65,9 +65,9 @@ void Lateness::add(std::span<const Ref> arrivals) {
   }
 }
 
-/// A rank that sleeps 200 ms before a backward pass is 200 ms behind for each of DDP's buckets, and
-/// that is one delay. So in a burst only the growth counts: of how far it is behind, or of how long
-/// its peer has stood still.
+/// A rank that sleeps 200 ms before a backward pass is 200 ms behind for each of DDP's buckets, but
+/// that is one delay. So within a burst a call adds only the growth in how far the rank is behind,
+/// or in how long its peer has stood still.
 Nanos Lateness::added_delay(Ref late, const Call& usual) {
   const Call& call = job_.call(late);
   Burst& burst = bursts_[late.participant];

@@ -46,20 +46,20 @@ class Lateness {
 
   struct Figures {
     Nanos wait = 0;
-    /// How long after the typical rank it came, less what its own waiting or its lateness for
-    /// another collective already explains.
+    /// How long after the median rank it arrived, less what its waits and its lateness in other
+    /// collectives explain.
     Nanos late = 0;
     std::uint32_t awaited = kNone;  ///< The participant that it waited for,
     std::uint32_t origin = kNone;   ///< and the one at the start of that chain of waiting.
   };
   const Figures& operator[](Ref ref) const { return figures_[ref.participant][ref.call]; }
 
-  /// What a rank went through since it was last together with another.
+  /// A rank's waits and lateness since the last call that synchronised it with another rank.
   struct SinceMeeting {
     Nanos start = kUnknown;  ///< Unknown if the trace has no such meeting.
     Nanos waited = 0;
     Nanos late = 0;
-    std::uint32_t origin = kNone;  ///< Of the longest wait.
+    std::uint32_t origin = kNone;  ///< The origin of the longest wait.
   };
   [[nodiscard]] SinceMeeting before(Ref ref, std::uint32_t other) const;
 

@@ -68,7 +68,7 @@ class Finder {
                      .other_call = expected});
   }
 
-  /// Whether each made the other's call at a nearby place where they disagree too.
+  /// Whether each of the two ranks made the other's call nearby, at another mismatch.
   [[nodiscard]] bool is_swapped(Ref odd, Ref usual) const {
     const auto made_nearby = [this](Ref ref, const Call& wanted) {
       constexpr std::uint32_t kReach = 8;
@@ -110,7 +110,7 @@ class Finder {
     }
   }
 
-  /// Only where the others failed or were stuck for good: a record may simply be shorter.
+  /// A rank is missing only if the others failed or hung, since its trace may simply be shorter.
   void add_absence(const Match& match) {
     const std::span<const Ref> refs = job_.matching.calls_of(match);
     const trace::ranks::Team& team = job_.matching.teams[match.team];

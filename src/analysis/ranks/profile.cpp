@@ -12,7 +12,7 @@ namespace {
 using trace::Category;
 using trace::Slice;
 
-/// The backward pass's threads count as called from the bottom of the loop's stack.
+/// Other threads' calls count as deeper than any call on the loop's thread.
 constexpr std::uint32_t kDepthOfOtherThreads = 1U << 16U;
 
 class Tally {
@@ -77,7 +77,7 @@ void add_thread(const trace::Part& part, const trace::Track& track, bool runs_lo
     if (role == trace::Role::kBackward) {
       backward_until = std::max(backward_until, slice.end);
     }
-    // A collection on any thread holds the GIL.
+    // A garbage collection on any thread holds the GIL.
     if (slice.start < backward_until ||
         part.names.category(slice.name) == Category::kGarbageCollection) {
       tally.add(slice, kDepthOfOtherThreads + depth);

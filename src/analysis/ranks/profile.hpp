@@ -1,6 +1,7 @@
 #pragma once
 
-// The second look at a part: what one process did at given times. Both ways it is plain data.
+// Reads a part again to find what one process did at given times. The question and the answer are
+// both plain data.
 
 #include <cstdint>
 #include <optional>

@@ -18,17 +18,17 @@ constexpr std::size_t kMostWorkers = 32;
 constexpr const char* kBeganLate =
     "it began its step late, for a reason that the trace does not show";
 
-/// A suspect beside a typical peer, on their way to the collectives for which it was late.
+/// Compares a suspect with its peer, in the time before each collective for which it was late.
 struct Inquiry {
   Suspect suspect;
   std::uint32_t peer = kNone;
   Question own;
   Question peers;
-  Nanos late = 0;      ///< For those collectives.
-  Nanos all_late = 0;  ///< Also for those that are not looked at.
+  Nanos late = 0;      ///< In the collectives that are examined.
+  Nanos all_late = 0;  ///< In all its late collectives.
   Cause cause;
 
-  /// The cause's share of the suspect's total, in which its earliness counts against its lateness.
+  /// The cause's share of the suspect's net delay: its lateness less its earliness.
   [[nodiscard]] std::optional<double> net_share() const {
     if (!cause.share || all_late <= suspect.total || suspect.total <= 0) return cause.share;
     return std::min(
@@ -92,7 +92,7 @@ class Investigator {
     return inquiry;
   }
 
-  /// About the processes that share a rank with `id` and make no collectives themselves.
+  /// Asks about the loader workers of `id`: processes of its rank that make no collectives.
   [[nodiscard]] std::vector<Question> about_workers(std::uint32_t id,
                                                     const Question& parent) const {
     const Participant& owner = job_.participants[id];
@@ -109,10 +109,12 @@ class Investigator {
   }
 
  private:
-  /// What made it late once, however much, is not why it is late in most rounds.
+  /// The longest delay to examine. A rare stall, however long, does not explain why a rank is late
+  /// in most rounds.
   [[nodiscard]] Nanos longest_usual_delay(const Suspect& suspect) const {
     constexpr Nanos kTimesTheMean = 20;
-    if (suspect.total <= 0 || 5 * suspect.late_rounds < 3 * suspect.rounds)
+    constexpr std::int64_t kMostRoundsPercent = 60;
+    if (suspect.total <= 0 || 100 * suspect.late_rounds < kMostRoundsPercent * suspect.rounds)
       return trace::kAllTime.end;
     const Nanos most = kTimesTheMean * suspect.delay();
     Nanos usual = 0;
@@ -130,8 +132,9 @@ class Investigator {
     return {job_.participants[id].part, job_.participants[id].position};
   }
 
-  /// From the meeting that ended at `met`, or else from the start of its step. On its own clock.
-  [[nodiscard]] Interval way_to(Ref ref, Nanos met) const {
+  /// The time before a call, from `met` or else from the start of its step, on the rank's own
+  /// clock.
+  [[nodiscard]] Interval window_before(Ref ref, Nanos met) const {
     const trace::ranks::Correction correction = job_.clocks.correction_for(ref.participant);
     const Participant& owner = job_.participants[ref.participant];
     const Call& call = job_.call(ref);
@@ -146,10 +149,10 @@ class Investigator {
     if (peer == all.end() || job_.call(*peer).start >= job_.call(late).start) return;
     const Nanos peer_met = lateness_.before(*peer, late.participant).start;
     const Nanos own_met = lateness_.before(late, inquiry.peer).start;
-    // An earlier bucket may end between their calls. Both ways then begin before that bucket.
+    // An earlier bucket may end between their calls. Both windows then begin before that bucket.
     const bool is_same_meeting = own_met <= job_.call(*peer).start;
-    const Interval own = way_to(late, is_same_meeting ? own_met : peer_met);
-    const Interval peers = way_to(*peer, peer_met);
+    const Interval own = window_before(late, is_same_meeting ? own_met : peer_met);
+    const Interval peers = window_before(*peer, peer_met);
     if (own.start < job_.participants[late.participant].events_from ||
         peers.start < job_.participants[inquiry.peer].events_from) {
       return;
@@ -164,13 +167,15 @@ class Investigator {
 };
 
 void find_causes(std::vector<Inquiry>& inquiries, const Ask& ask) {
+  // If the windows explain no more than 1/3 of the lateness, the rank was late before them.
+  constexpr int kExplainedOneIn = 3;
   std::vector<Question> questions;
   std::vector<std::pair<Inquiry*, Nanos>> asked;
   for (Inquiry& inquiry : inquiries) {
     const Nanos excess = merged_length(inquiry.own.windows) - merged_length(inquiry.peers.windows);
     if (inquiry.own.windows.empty() || inquiry.peers.windows.empty()) {
       inquiry.cause.text = "the events of that time are not in the trace";
-    } else if (excess <= inquiry.late / 3) {
+    } else if (excess <= inquiry.late / kExplainedOneIn) {
       inquiry.cause.text = kBeganLate;
     } else {
       questions.insert(questions.end(), {inquiry.own, inquiry.peers});
@@ -190,7 +195,8 @@ void find_causes(std::vector<Inquiry>& inquiries, const Ask& ask) {
       const double seen = std::min(1.0, static_cast<double>(excess) /
                                             static_cast<double>(std::max<Nanos>(1, inquiry->late)));
       if (cause.share) *cause.share *= seen;
-      if (2 * seen <= 1 && 3 * cause.share.value_or(0) <= 1) cause = {.text = kBeganLate};
+      if (2 * seen <= 1 && kExplainedOneIn * cause.share.value_or(0) <= 1)
+        cause = {.text = kBeganLate};
     } else {
       cause.text = "its file, or its peer's, could not be read a second time to find the cause";
     }
@@ -224,7 +230,7 @@ void look_at_workers(std::vector<Inquiry>& inquiries, const Investigator& invest
   }
 }
 
-/// For those whose events were overwritten, and so explained nothing.
+/// Explains the suspects whose events were overwritten.
 void look_at_histories(std::vector<Inquiry>& inquiries, const Job& job, Histories histories) {
   for (Inquiry& inquiry : inquiries) {
     const std::uint32_t id = inquiry.suspect.participant;

@@ -10,14 +10,13 @@
 
 namespace tracewick::analysis::ranks {
 
-/// Gives one profile for each question, from wherever the parts are.
+/// Returns one profile for each question, wherever the parts are stored.
 using Ask = std::function<std::vector<Profile>(std::span<const Question>)>;
 
-/// Answers by opening each part in question again, side by side.
+/// Answers by reading the parts again, in parallel.
 std::vector<Profile> answer_all(const trace::Trace& trace, std::span<const Question> questions);
 
-/// `stragglers`. It asks at most twice: about suspects and their peers, then about loaders'
-/// workers.
+/// The table `stragglers`. Calls `ask` at most twice: for suspects and peers, then loader workers.
 Table stragglers(const Job& job, const Lateness& lateness, Histories histories, const Ask& ask);
 
 }  // namespace tracewick::analysis::ranks

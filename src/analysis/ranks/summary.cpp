@@ -89,7 +89,7 @@ Nanos worked_during(const Call& call, const Input& input, const std::vector<Inte
   return after == computing.begin() ? 0 : time.shared_with({time.start, std::prev(after)->end});
 }
 
-/// By start. Each ends when all that began until then has.
+/// Sorted by start. Each end is raised to the latest end so far.
 std::vector<Interval> compute_kernels(const Input& input) {
   std::vector<Interval> all;
   if (input.gpu == nullptr) return all;
@@ -124,8 +124,8 @@ void find_bursts(const Input& input, const trace::Communication& all, std::vecto
   }
 }
 
-/// From when on the calls are compared one by one. The history stands in for the earlier ones,
-/// which a brief report of a large job leaves to it too, to bound its memory.
+/// The time from which calls are compared one by one. Earlier calls are judged from the history. A
+/// brief report of a large job starts later, to bound its memory.
 Nanos first_compared(const Input& input) {
   constexpr std::size_t kMostCallsInAll = 400'000;
   constexpr std::size_t kFewestCalls = 2048;
@@ -140,7 +140,7 @@ Nanos first_compared(const Input& input) {
   return from;
 }
 
-/// Of the calls before `from` it keeps those that did not succeed, and the last of each group.
+/// Drops the calls before `from`, except failed or stuck ones and the last of each group.
 trace::Process with_calls_from(Nanos from, const trace::Process& whole) {
   trace::Process process{.id = whole.id,
                          .pid = whole.pid,

@@ -11,11 +11,11 @@ namespace tracewick::analysis::ranks {
 /// The work across ranks. docs/ranks.md defines the figures.
 struct Summary {
   std::vector<Participant> participants;
-  std::vector<WholeTraffic> traffic;  ///< Of the processes that lack some of their calls.
+  std::vector<WholeTraffic> traffic;  ///< For the processes that lack some of their calls.
   TRACEWICK_FIELDS(participants, traffic)
 
   void add(const Input& input);
-  /// Comes after the other analyses, because it puts their points in time on one clock.
+  /// Runs after the other analyses, because it moves their points in time to one clock.
   void finish(Tables& tables, History& history, const Ask& ask);
 };
 

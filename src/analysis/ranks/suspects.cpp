@@ -14,7 +14,7 @@
 namespace tracewick::analysis::ranks {
 namespace {
 
-/// With fewer, being late in all of them could be chance.
+/// With fewer rounds, being late in all of them could be chance.
 constexpr std::int64_t kEnoughRounds = 8;
 constexpr std::size_t kMostUncertain = 4;
 
@@ -48,7 +48,7 @@ class Record {
       span = {span.start == kUnknown ? call.start : span.start, call.end};
       const std::span<const Ref> arrivals = job.arrivals(job.match_of({id, at}));
       const Lateness::Figures& figures = lateness[{id, at}];
-      // The mirror image of lateness, so that ranks that take turns cancel out.
+      // Subtract earliness, so that ranks that take turns at being late cancel out.
       const Nanos middle = job.call(arrivals[arrivals.size() / 2]).start;
       const Nanos waited_until = call.start + figures.wait;
       net.back() += figures.late - early.part_of(stood_still(call, std::min(middle, waited_until)));
@@ -76,13 +76,15 @@ class Record {
 
   /// Its lateness without the three worst rounds, which accidents may have caused.
   [[nodiscard]] Nanos repeated() const {
+    constexpr std::ptrdiff_t kWorstRounds = 3;
     std::vector<Nanos> late = net;
     std::erase_if(late, [](Nanos one) { return one <= 0; });
     std::ranges::sort(late);
-    return late.size() <= 3 ? 0 : std::reduce(late.begin(), late.end() - 3);
+    return std::ssize(late) <= kWorstRounds ? 0
+                                            : std::reduce(late.begin(), late.end() - kWorstRounds);
   }
 
-  /// Ends that should coincide differ by what a busy scheduler does to the ranks.
+  /// The mean gap between call ends that should coincide, which measures scheduling noise.
   [[nodiscard]] Nanos gap_of_ends() const { return gaps_ / std::max<Nanos>(1, gap_count_); }
 
   bool by_step = false;
@@ -93,8 +95,8 @@ class Record {
   std::map<std::pair<std::uint32_t, std::uint32_t>, Nanos> waits;  ///< By origin and awaited.
 
  private:
-  /// The sum of `net`, but no less than its steady part if it is late in nearly every round. So a
-  /// stall of another rank cancels only a stall of its own.
+  /// The sum of `net`. If the rank is late in nearly every round, outliers count as the median when
+  /// that gives more, so another rank's stall cancels only a stall of this rank.
   [[nodiscard]] Nanos without_stalls_of_others() const {
     constexpr std::int64_t kRoundsForEachStall = 10;
     constexpr Nanos kTimesTheMedian = 10;
@@ -134,13 +136,20 @@ class StragglerTest {
   }
 
   [[nodiscard]] std::optional<Suspect> judge(std::uint32_t id) const {
+    // The table in docs/ranks.md lists the tests that use these factors.
+    constexpr Nanos kWeakEvidenceNoises = 10;  // With few rounds, or only a cause.
+    constexpr Nanos kTimesTheGapOfEnds = 3;
+    constexpr Nanos kTimesTheRunnerUp = 4;
+    constexpr Nanos kLeadInNoises = 50;
     const Record& record = records_[id];
-    if (record.total <= 0 || record.total < record.time / 20) return std::nullopt;
+    if (record.total <= 0 || record.total < record.time / kLeastDelayOneIn) return std::nullopt;
     const std::int64_t rounds = std::ssize(record.net);
     const bool is_short = rounds < kEnoughRounds;
+    const Nanos share_of_round = record.time / rounds / kLeastDelayOneIn;
     const Nanos least =
-        is_short ? std::max(10 * record.noise, record.time / rounds / 20)
-                 : std::max({record.noise, record.time / rounds / 20, 3 * record.gap_of_ends()});
+        is_short
+            ? std::max(kWeakEvidenceNoises * record.noise, share_of_round)
+            : std::max({record.noise, share_of_round, kTimesTheGapOfEnds * record.gap_of_ends()});
     const auto rounds_with = [&record](Nanos delay) {
       return std::ranges::count_if(record.net, [delay](Nanos late) { return late >= delay; });
     };
@@ -150,24 +159,30 @@ class StragglerTest {
                     .late_rounds = rounds_with(record.total / rounds / 2),
                     .total = record.total};
     const bool is_consistent = is_short ? rounds_with(least) == rounds && id == most_awaited_
-                                        : rounds_with(least) >= beyond_chance(rounds);
+                                        : rounds_with(least) >= sign_test_threshold(rounds);
     const Nanos runner_up = repeated_.size() > 1 ? repeated_[1] : 0;
-    const bool stands_out = record.repeated() >= (4 * runner_up) + (50 * record.noise);
+    const bool stands_out =
+        record.repeated() >= (kTimesTheRunnerUp * runner_up) + (kLeadInNoises * record.noise);
     suspect.is_certain = is_consistent || stands_out;
-    if (!suspect.is_certain && record.total < 10 * record.noise) return std::nullopt;
+    if (!suspect.is_certain && record.total < kWeakEvidenceNoises * record.noise)
+      return std::nullopt;
     return suspect;
   }
 
   void add_late_calls(Suspect& suspect) const {
     const std::uint32_t id = suspect.participant;
     for (std::uint32_t at = 0; at < job_.participants[id].calls.size(); ++at) {
-      if (lateness_[{id, at}].late > suspect.delay() / 16 && records_[id].counts({id, at})) {
+      if (lateness_[{id, at}].late > suspect.delay() / kLateCallOneIn &&
+          records_[id].counts({id, at})) {
         suspect.late_calls.push_back(at);
       }
     }
   }
 
   void add_waiting_ranks(std::vector<Suspect>& suspects) const {
+    // A rank is listed if the waiting that it passed on, or did, is this part of the total delay.
+    constexpr Nanos kPassedOnOneIn = 4;
+    constexpr Nanos kWaitingOneIn = 16;
     std::map<std::uint32_t, Suspect*> by_id;
     for (Suspect& suspect : suspects) by_id[suspect.participant] = &suspect;
     for (std::uint32_t id = 0; id < records_.size(); ++id) {
@@ -176,12 +191,12 @@ class StragglerTest {
         const auto found = by_id.find(chain.first);
         if (found == by_id.end()) continue;
         waited[found->second] += time;
-        if (chain.second != chain.first && time >= found->second->total / 4) {
+        if (chain.second != chain.first && time >= found->second->total / kPassedOnOneIn) {
           found->second->through.push_back(rank_of(chain.second));
         }
       }
       for (const auto& [suspect, time] : waited) {
-        if (time >= suspect->total / 16) suspect->waiting.push_back(rank_of(id));
+        if (time >= suspect->total / kWaitingOneIn) suspect->waiting.push_back(rank_of(id));
       }
     }
   }
@@ -191,9 +206,10 @@ class StragglerTest {
     return job_.participants[id].rank.value_or(-1);
   }
 
-  /// How many of `rounds` tosses of a coin hardly any job of this many ranks would see one win.
-  [[nodiscard]] std::int64_t beyond_chance(std::int64_t rounds) const {
-    const double deviations = std::sqrt(2 * std::log(50.0 * static_cast<double>(repeated_.size())));
+  /// The threshold of a sign test, corrected for the number of ranks: 17 of 19 rounds for 4 ranks.
+  [[nodiscard]] std::int64_t sign_test_threshold(std::int64_t rounds) const {
+    const double deviations =
+        std::sqrt(2 * std::log(kFalseAlarmOneIn * static_cast<double>(repeated_.size())));
     const auto count = static_cast<double>(rounds);
     return std::min<std::int64_t>(
         rounds, std::llround(std::ceil((count + (deviations * std::sqrt(count))) / 2)));
@@ -202,7 +218,7 @@ class StragglerTest {
   const Job& job_;
   const Lateness& lateness_;
   std::vector<Record> records_;
-  std::vector<Nanos> repeated_;  // Of each process with rounds, largest first.
+  std::vector<Nanos> repeated_;  // For each process with rounds, largest first.
   std::uint32_t most_awaited_ = 0;
 };
 
@@ -215,7 +231,7 @@ std::vector<Suspect> find_suspects(const Job& job, const Lateness& lateness) {
     if (std::optional<Suspect> suspect = test.judge(id)) all.push_back(std::move(*suspect));
   }
   std::ranges::stable_sort(all, std::greater{}, &Suspect::total);
-  // Each costs a second look at two parts.
+  // Limit the uncertain suspects, since each needs two parts to be read again.
   std::size_t uncertain = 0;
   std::vector<Suspect> kept;
   for (Suspect& suspect : all) {

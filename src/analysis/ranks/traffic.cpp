@@ -96,8 +96,8 @@ struct Totals {
 using TrafficKey =
     std::tuple<std::uint32_t, CollectiveKind, std::int64_t>;  // With a team and a size.
 
-/// The calls and the time of each team over the whole run. A rank's are the team's, but for
-/// messages.
+/// Each team's calls and time over the whole run. Every member reports the same collectives, so
+/// their times are averaged. Sends are summed.
 std::map<TrafficKey, Totals> whole_totals(const Job& job, std::span<const WholeTraffic> whole) {
   std::map<std::pair<ProcessId, trace::ranks::GroupKey>, std::pair<std::uint32_t, std::uint32_t>>
       teams;
@@ -139,7 +139,7 @@ bool is_too_early(const Job& job, const Match& match, Nanos calls_from) {
                              [&](Ref ref) { return job.call(ref).start < calls_from; });
 }
 
-/// By team, on the job's clock.
+/// For each team, the time on the job's clock from which all members still have their calls.
 std::vector<Nanos> starts_of_whole_records(const Job& job) {
   std::vector<Nanos> starts;
   for (const Team& team : job.matching.teams) {

@@ -60,7 +60,7 @@ void for_each_measured(const Job& job, const Lateness& lateness, std::uint32_t i
   }
 }
 
-/// One for each step, or a single one if there are none. None if no call was measured.
+/// Adds one row for each step, or one in all without steps. Adds none if no call was measured.
 void add_step_rows(const Job& job, const Lateness& lateness, std::uint32_t id,
                    std::vector<RankWaitRow>& rows) {
   const Participant& own = job.participants[id];
@@ -96,7 +96,7 @@ class WaitsByRow {
       if (histories[id] != nullptr) add_measured(lateness, id);
     }
     if (calls_from_ == trace::kAllTime.start) return;
-    // The kernels of all groups have one sum, which goes to the largest group.
+    // A history sums the kernels of all groups together. That sum goes to the largest group.
     std::vector<const trace::ranks::Team*> teams;
     teams.reserve(job.matching.teams.size());
     for (const trace::ranks::Team& team : job.matching.teams) teams.push_back(&team);
@@ -167,7 +167,7 @@ class WaitsByRow {
     }
   }
 
-  /// The rank that came last spent least time in the calls, and that time was the transfer.
+  /// The last rank to arrive spends the least time in the calls, so its time is the transfer.
   void add_estimate(std::vector<Member>& members) {
     std::ranges::sort(members, std::greater{}, &Member::time);
     const Nanos typical = members[(members.size() - 1) / 2].time;

@@ -10,7 +10,7 @@
 
 namespace tracewick::analysis::ranks {
 
-/// By participant; null for one without a history.
+/// By participant. An entry is null if that participant has no history.
 using Histories = std::span<History::Process* const>;
 std::vector<History::Process*> histories_of(const Job& job, History& history);
 

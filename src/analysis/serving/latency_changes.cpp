@@ -12,9 +12,9 @@
 namespace tracewick::analysis::serving {
 namespace {
 
-/// Fewer give no 95% confidence interval for a median.
+/// Fewer samples give no 95% confidence interval for a median.
 constexpr std::int64_t kFewestForAMedian = 6;
-/// Two runs on one machine differ by some per cent, however many samples each has.
+/// Two runs on one machine differ by a few per cent, however many samples each has.
 constexpr double kLeastChange = 0.05;
 
 struct LatencyChangeRow {
@@ -42,7 +42,8 @@ std::map<LatencyKey, const Distribution*> latencies_of(const Summary& run) {
 
 /// The 95% confidence interval of the median, from the order statistics around it.
 Interval bounds_of_median(const Distribution& times) {
-  const double width = 98 / std::sqrt(static_cast<double>(times.count()));
+  constexpr double kHalfWidthPercent = 98;  // 100 * 1.96 / 2, by the normal approximation.
+  const double width = kHalfWidthPercent / std::sqrt(static_cast<double>(times.count()));
   const int points = std::min(50, static_cast<int>(std::ceil(width)));
   return {times.percentile(50 - points).value_or(0), times.percentile(50 + points).value_or(0)};
 }

@@ -9,7 +9,7 @@ namespace tracewick::analysis::serving {
 
 using gpu::Distribution;
 
-/// The columns for a distribution of times that has at least one.
+/// The table columns for a non-empty distribution of times.
 struct Percentiles {
   std::int64_t count = 0;
   Nanos total_ns = 0, p50_ns = 0, p90_ns = 0, p99_ns = 0, max_ns = 0;
@@ -17,7 +17,7 @@ struct Percentiles {
 
   static Percentiles of(const Distribution& times) {
     const auto at = [&times](int percent) { return times.percentile(percent).value_or(0); };
-    // Among up to 100 values, the next percentile is the next value.
+    // With up to 100 values, percentiles 50 and 51 are the two middle values.
     const bool has_two_middles = times.count() % 2 == 0 && times.count() <= 100;
     const Nanos median = has_two_middles ? std::midpoint(at(50), at(51)) : at(50);
     return {times.count(), times.total(), median, at(90), at(99), at(100)};

@@ -19,7 +19,7 @@ struct RequestLatencyRow {
 
 Number time_per_token(const Request& request) {
   const std::int64_t each = request.output_tokens.value_or(0) / request.sequences;
-  // Tokens that came all at once have no pace.
+  // Tokens that came all at once have no time between them.
   if (each < 2 || !request.first_token || request.last_token <= request.first_token)
     return std::nullopt;
   return (request.last_token.value_or(0) - *request.first_token) / (each - 1);
@@ -63,7 +63,7 @@ ServerRow server_row(const Owner& owner, const trace::Serving& serving) {
   return row;
 }
 
-/// The time in which a request was worked on. One that was given up in the queue has none.
+/// The time in which a request was worked on. It is empty for a request cancelled in the queue.
 Interval work_of(const Request& request) {
   if (request.scheduled) return {*request.scheduled, request.time.end};
   return request.state == RequestState::kFinished || request.first_token ? request.time
@@ -77,10 +77,10 @@ Interval prefill_of(const Request& request) {
 struct Overlap {
   Nanos time = 0;
   std::int64_t requests = 0;
-  Number input_tokens;  ///< Of the one that overlaps most.
+  Number input_tokens;  ///< Of the request that overlaps most.
 };
 
-/// How much of `window` the requests beside `own` spent in one `part` of their lives.
+/// How much of `window` the requests other than `own` spent in `part`, such as their prefill.
 Overlap overlap_of_others(const std::vector<Request>& requests, const Request& own, Interval window,
                           Interval (*part)(const Request&)) {
   Overlap overlap;

@@ -31,7 +31,7 @@ struct ServerRow {
   std::int64_t finished = 0, failed = 0, unfinished = 0, overwritten = 0;
   Moment start_ns;
   Nanos duration_ns = 0;
-  Nanos busy_ns = 0;  ///< In which it had a request.
+  Nanos busy_ns = 0;  ///< Time with at least one request.
   Number output_tokens;
   TRACEWICK_FIELDS(owner, worker_tid, finished, failed, unfinished, overwritten, start_ns,
                    duration_ns, busy_ns, output_tokens)
@@ -40,15 +40,15 @@ struct ServerRow {
 /// A process's slowest finished request, and what the others did meanwhile.
 struct SlowestRequestRow {
   RequestRow request;
-  /// While it was queued: how many others were worked on, and for how long.
+  /// While this request was queued: how many others were worked on, and for how long.
   std::int64_t behind_requests = 0;
   Nanos behind_ns = 0;
-  /// The part of that in their prefills, how many those were, and the tokens of the longest.
+  /// The prefills among that work: their time, their number and the longest one's tokens.
   Nanos behind_prefill_ns = 0;
   std::int64_t behind_prefills = 0;
   Number behind_prefill_tokens;
-  std::int64_t beside_requests = 0;  ///< The others that were worked on while it was.
-  /// Their prefills while it was decoded.
+  std::int64_t beside_requests = 0;  ///< Others worked on at the same time.
+  /// Others' prefills while this request was decoded.
   Nanos beside_prefill_ns = 0;
   std::int64_t beside_prefills = 0;
   Number beside_prefill_tokens;
@@ -62,7 +62,7 @@ struct Requests {
   std::vector<RequestRow> requests;
   std::vector<ServerRow> servers;
   std::vector<SlowestRequestRow> slowest;
-  /// Of the finished requests, by their name and the metric.
+  /// The finished requests' times, by name and metric.
   std::map<std::pair<std::string, std::string>, Distribution> latencies;
   TRACEWICK_FIELDS(requests, servers, slowest, latencies)
 

@@ -8,7 +8,7 @@
 
 namespace tracewick::analysis::serving {
 
-/// The durations of named ranges, each whole however they overlap.
+/// The durations of named ranges. Each range counts in full, even where ranges overlap.
 struct Spans {
   std::map<std::string, Distribution> by_name;
   bool partial = false;  ///< Some were overwritten, or left out by a pause.

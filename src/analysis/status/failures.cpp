@@ -24,7 +24,7 @@ bool raised(const Member& member, std::string_view type) {
   return member.failure && member.failure->exception.starts_with(type);
 }
 
-/// As launchers do to the survivors, and users to a job.
+/// Whether it was stopped from outside, as by a launcher after another rank failed, or by the user.
 bool was_told_to_stop(const Member& member) {
   if (!member.failure) return false;
   const trace::Ending& failure = *member.failure;
@@ -40,26 +40,26 @@ bool chose_its_status(const Member& member) {
          (member.failure && member.failure->status > 0 && member.failure->exception.empty());
 }
 
-/// An exit status is a child's ordinary way to say no, and for a one-liner so is an exception.
-bool only_said_no(const Member& member) {
+/// A child normally reports a result by its exit status, and `python -c` also by an exception.
+bool is_routine_failure(const Member& member) {
   return chose_its_status(member) ||
          (member.name == "python -c" && member.failure && member.failure->status > 0);
 }
 
-/// Its exception, if it raised one, is then probably the work of another rank.
+/// If a collective failed, the member's exception was probably caused by another rank.
 bool lost_a_collective(const Member& member) {
   return std::ranges::any_of(member.communication.collectives, &trace::Collective::failed);
 }
 
-/// Exit handlers may run long after an exception, and a parent notices a death only later.
+/// Takes the earlier time: exit handlers may run long after an exception, and a parent notices a
+/// death late.
 trace::Nanos failed_at(const Member& member) {
   return member.failure ? std::min(member.time.end, member.failure->time) : member.time.end;
 }
 
 bool trains(const Member& member) { return member.leads_rank || member.last_step; }
 
-/// Tells which of a shell script's Python programs are its work, and which only checks and
-/// monitors.
+/// Tells a shell script's main Python programs from its checks and monitors.
 class Script {
  public:
   explicit Script(std::span<const Member> members) : command_(end_of_command(members)) {
@@ -86,7 +86,7 @@ class Script {
       });
     };
     const bool has_training = any_other([&](auto& other) { return training_.contains(&other); });
-    // Only the script knew of its end, as when it kills a monitor.
+    // Only the script saw this program end, as when it kills a monitor.
     const bool ran_in_background = !failed.failure && any_other([&](const Member& other) {
       return training_.contains(&other) || other.time.start < failed.time.end;
     });
@@ -118,9 +118,9 @@ class Script {
   std::set<const Member*> training_;     // Those that train, and their ancestors.
 };
 
-/// The failed processes without which there is no job.
-std::vector<const Member*> failed_carriers(std::span<const Member> members) {
-  // A sweep does without one of its trials, and a shell script may try again.
+/// The failed processes that the job cannot do without.
+std::vector<const Member*> essential_failures(std::span<const Member> members) {
+  // A sweep survives a failed trial, and a shell script may retry.
   std::set<std::pair<std::string_view, std::int64_t>> served_parents;
   std::map<std::string_view, trace::Nanos> last_good_starts;
   for (const Member& member : members) {
@@ -130,7 +130,7 @@ std::vector<const Member*> failed_carriers(std::span<const Member> members) {
     trace::Nanos& start = last_good_starts[member.name];
     start = std::max(start, member.time.start);
   }
-  const auto is_made_good = [&](const Member& member) {
+  const auto another_run_succeeded = [&](const Member& member) {
     if (member.owner.rank) return false;
     return member.has_parent ? served_parents.contains({member.clock, member.parent_pid})
                              : last_good_starts[member.name] > member.time.end;
@@ -138,11 +138,11 @@ std::vector<const Member*> failed_carriers(std::span<const Member> members) {
   const Script script(members);
   std::vector<const Member*> failed;
   for (const Member& member : members) {
-    if (!member.has_failed() || member.was_restarted || is_made_good(member)) continue;
+    if (!member.has_failed() || member.was_restarted || another_run_succeeded(member)) continue;
     if (trains(member) || (!member.has_parent && !script.does_without(member)))
       failed.push_back(&member);
   }
-  // A script went on from all but its last attempt, and from any check before that.
+  // A script survived every attempt but its last, and every check before that attempt.
   std::map<std::pair<std::string_view, std::string_view>, trace::Nanos> last_starts;
   for (const Member* member : failed) {
     for (const std::string_view name : {std::string_view(member->name), std::string_view()}) {
@@ -159,9 +159,9 @@ std::vector<const Member*> failed_carriers(std::span<const Member> members) {
   return failed;
 }
 
-bool ends_job(const Member* carrier) { return !carrier->has_parent || !was_told_to_stop(*carrier); }
+bool ends_job(const Member* failed) { return !failed->has_parent || !was_told_to_stop(*failed); }
 
-/// Unless that would leave none.
+/// Keeps the members that fit, or all of them if none does.
 void keep_only(std::vector<const Member*>& members, const auto& fits) {
   if (std::ranges::none_of(members, fits)) return;
   std::erase_if(members, [&](const Member* member) { return !fits(member); });
@@ -184,7 +184,7 @@ std::optional<FirstFailure> earliest_of(std::vector<const Member*> failed) {
   const bool is_certain = std::ranges::all_of(failed, [&](const Member* other) {
     if (other == first) return true;
     if (!first->failure || !other->failure) return false;
-    // A rank that went on to fail by itself had outlived one that was killed.
+    // If one rank was killed and another raised or exited, the killed one came first.
     return failed_at(*other) > first->failure->time ||
            (first->failure->status < 0 && other->failure->status > 0);
   });
@@ -213,9 +213,9 @@ const Member* cause_among_children(const Member& parent, std::span<const Member>
     if (!child.failure || child.was_restarted || was_told_to_stop(child)) continue;
     const bool is_just_before =
         failed_at(child) < failure.time && child.failure->time >= failure.time - kLongestChain;
-    if (is_just_before && (heeds_status || !only_said_no(child))) failed.push_back(&child);
+    if (is_just_before && (heeds_status || !is_routine_failure(child))) failed.push_back(&child);
   }
-  keep_only(failed, [](const Member* child) { return !only_said_no(*child); });
+  keep_only(failed, [](const Member* child) { return !is_routine_failure(*child); });
   const std::optional<FirstFailure> first = earliest_of(std::move(failed));
   return first ? first->member : nullptr;
 }
@@ -224,14 +224,14 @@ std::optional<FirstFailure> first_survived(std::span<const Member> members) {
   std::vector<const Member*> failed;
   for (const Member& member : members) {
     if (!member.failure || was_told_to_stop(member)) continue;
-    if (member.was_restarted || !only_said_no(member)) failed.push_back(&member);
+    if (member.was_restarted || !is_routine_failure(member)) failed.push_back(&member);
   }
   keep_only(failed, [](const Member* member) { return member->was_restarted; });
   return earliest_of(std::move(failed));
 }
 
-/// The failure of a script whose work did not fail. It goes with the last program that failed in or
-/// after that work, or else with the last program.
+/// The failure of a script whose main work succeeded. It is attributed to the last program that
+/// failed in or after that work, or else to the last program.
 std::optional<FirstFailure> failed_command(std::span<const Member> members) {
   const trace::Ending* const command = end_of_command(members);
   if (command == nullptr || command->status == 0) return std::nullopt;
@@ -247,7 +247,7 @@ std::optional<FirstFailure> failed_command(std::span<const Member> members) {
   return FirstFailure{.member = &*last, .is_certain = true, .command = command};
 }
 
-/// A process knows its exception best, and its parent its status.
+/// Takes the exception from the process's own record, and the exit status from its parent's.
 void add_ending(Member& subject, const trace::Ending& ending, bool is_own) {
   if (!subject.failure) {
     subject.failure = ending;
@@ -262,7 +262,7 @@ void add_ending(Member& subject, const trace::Ending& ending, bool is_own) {
     subject.failure->sent_by_parent = ending.sent_by_parent;
   }
   subject.failure->was_oom_killed = subject.failure->was_oom_killed || ending.was_oom_killed;
-  // That also settles the state of a process on another host.
+  // An ending also settles the state of a process on another host.
   if (subject.state == trace::ProcessState::kUnknown) {
     subject.state = trace::ProcessState::kDied;
   }
@@ -281,7 +281,7 @@ const trace::Ending* end_of_command(std::span<const Member> members) {
 }
 
 bool job_failed(std::span<const Member> members) {
-  return std::ranges::any_of(failed_carriers(members), ends_job) || failed_command(members);
+  return std::ranges::any_of(essential_failures(members), ends_job) || failed_command(members);
 }
 
 std::vector<const Member*> other_failed_runs(const Member& first, std::span<const Member> members) {
@@ -290,7 +290,7 @@ std::vector<const Member*> other_failed_runs(const Member& first, std::span<cons
     if (&other == &first || first.owner.rank || other.owner.rank || !other.has_failed()) continue;
     if (was_told_to_stop(other) || other.has_parent != first.has_parent) continue;
     const bool is_alike = other.name == first.name || (trains(other) && trains(first));
-    const bool is_loud_program = !other.has_parent && other.failure && !only_said_no(other);
+    const bool is_loud_program = !other.has_parent && other.failure && !is_routine_failure(other);
     if ((is_alike || is_loud_program) && other.owner.pid != first.parent_pid)
       others.push_back(&other);
   }
@@ -308,13 +308,13 @@ void assign_failures(std::span<Member> members) {
   for (const Member& witness : members) {
     for (const trace::Ending& ending : witness.endings) {
       if (!ending.command.empty()) continue;
-      // Pids are reused, so it is the latest of those that had begun by then.
+      // Pids are reused, so take the latest process with this pid that had begun by then.
       Member* subject = nullptr;
       for (Member* member : by_pid[{witness.clock, ending.pid}]) {
         if (member->time.start <= ending.time) subject = member;
       }
       if (subject == nullptr) continue;
-      // One that has raised may still be waiting for its threads.
+      // A process that has raised may still be waiting for its threads.
       if (subject->state == trace::ProcessState::kRunning && subject != &witness) continue;
       add_ending(*subject, ending, subject == &witness);
     }
@@ -322,7 +322,7 @@ void assign_failures(std::span<Member> members) {
 }
 
 std::optional<FirstFailure> find_first_failure(std::span<const Member> members) {
-  std::vector<const Member*> failed = failed_carriers(members);
+  std::vector<const Member*> failed = essential_failures(members);
   if (std::ranges::none_of(failed, ends_job)) {
     const std::optional<FirstFailure> command = failed_command(members);
     return command ? command : first_survived(members);
@@ -336,10 +336,10 @@ std::optional<FirstFailure> find_first_failure(std::span<const Member> members) 
   }
   std::optional<FirstFailure> first = earliest_of(std::move(failed));
   if (!first) return std::nullopt;
-  const Member* const carrier = first->member;
+  const Member* const ancestor = first->member;
   while (const Member* const child = cause_among_children(*first->member, members)) {
     first->member = child;
-    first->brought_down = carrier;
+    first->brought_down = ancestor;
   }
   return first;
 }

@@ -33,7 +33,7 @@ bool loop_waits_for_a_thread(const Member& member) {
   return call != nullptr && meaning_of(call->name).role == Role::kIdle;
 }
 
-/// When it last ended a step or a later call, if it has since `call`.
+/// When the member last finished a step or a later call, if that was after `call`.
 std::optional<Nanos> last_progress(const Member& member, const trace::Collective& call) {
   Nanos last = member.last_step ? member.last_step->host.end : trace::kAllTime.start;
   for (const trace::Collective& other : member.communication.collectives) {

@@ -8,7 +8,7 @@ namespace tracewick::analysis::status {
 
 struct HostWait {
   Nanos from = 0;
-  /// False if no thread is seen waiting. It may be polling the call, or be stuck elsewhere.
+  /// False if no thread is seen waiting. The process may be polling, or be stuck elsewhere.
   bool is_seen = true;
 };
 

@@ -98,7 +98,7 @@ std::vector<UnfinishedWorkRow> unfinished_work_rows(std::span<const Member> memb
   return rows;
 }
 
-/// A member of the dumps' groups that has left no usable one.
+/// A rank in the dumps' groups that has left no usable dump.
 struct AbsentDumpRow {
   std::int64_t rank = 0;
   TRACEWICK_FIELDS(rank)
@@ -162,29 +162,29 @@ std::vector<FirstFailureRow> first_failure_rows(std::span<const Member> members)
   return failures;
 }
 
-bool carries_work(const Member& member) {
+bool runs_job_work(const Member& member) {
   return member.last_step || !member.communication.groups.empty();
 }
 
-/// Those that began and ended while a process of their host and rank ran the job's work. That
-/// probably started them through a shell, which is not recorded.
-std::set<const Member*> within_a_carrier(std::span<const Member> members) {
-  std::map<std::pair<std::string_view, Number>, std::vector<Interval>> carriers;
+/// The processes that began and ended while a process of the same host and rank ran the job's work.
+/// That process probably started them through a shell, which is not recorded.
+std::set<const Member*> started_through_shell(std::span<const Member> members) {
+  std::map<std::pair<std::string_view, Number>, std::vector<Interval>> working_times;
   for (const Member& member : members) {
-    if (!carries_work(member)) continue;
-    carriers[{member.clock, member.owner.rank}].push_back(
+    if (!runs_job_work(member)) continue;
+    working_times[{member.clock, member.owner.rank}].push_back(
         {member.time.start,
          member.state == ProcessState::kRunning ? trace::kAllTime.end : member.time.end});
   }
   std::set<const Member*> found;
   for (const Member& member : members) {
     const auto encloses = [&member](Interval life) {
-      // One with a rank has that from its parent, whose events may stop before its own.
+      // A process with a rank inherited it from its parent, whose events may stop first.
       return life.start < member.time.start &&
              (member.owner.rank ? member.time.start : member.time.end) < life.end;
     };
-    if (!member.clock.empty() && !carries_work(member) &&
-        std::ranges::any_of(carriers[{member.clock, member.owner.rank}], encloses)) {
+    if (!member.clock.empty() && !runs_job_work(member) &&
+        std::ranges::any_of(working_times[{member.clock, member.owner.rank}], encloses)) {
       found.insert(&member);
     }
   }
@@ -198,7 +198,7 @@ void choose_leaders(std::span<Member> members) {
     with_rank.emplace(member.clock, member.owner.pid, member.owner.rank);
     all.emplace(member.clock, member.owner.pid);
   }
-  const std::set<const Member*> grandchildren = within_a_carrier(members);
+  const std::set<const Member*> grandchildren = started_through_shell(members);
   const auto is_helper = [&](const Member& member) {
     return grandchildren.contains(&member) ||
            (member.communication.groups.empty() &&
@@ -222,9 +222,9 @@ void choose_leaders(std::span<Member> members) {
   }
 }
 
-void set_horizons(std::span<Member> members) {
+void set_known_until(std::span<Member> members) {
   Nanos last_event = trace::kAllTime.start;
-  // A launcher notes each death among its children. If it died without a word, they had lived on.
+  // A launcher records each child's death. If it recorded none, the child lived as long as it did.
   std::map<std::pair<std::string_view, std::int64_t>, Nanos> dead_until;
   for (const Member& member : members) {
     last_event = std::max(last_event, member.time.end);
@@ -267,7 +267,7 @@ void join_windows(std::span<Member> members) {
   }
 }
 
-/// torch writes each run's dumps to the same names, so a rank that wrote none leaves an old one.
+/// torch reuses the dumps' file names in each run, so a rank that wrote no dump leaves an old one.
 void require_dumps_of_one_job(std::span<const Member> members) {
   constexpr Nanos kLongestHang = std::chrono::nanoseconds(std::chrono::hours(24)).count();
   const auto refuse = [](const Member& one, const Member& other, const std::string& cause) {
@@ -299,7 +299,7 @@ void relate(std::span<Member> members) {
   require_dumps_of_one_job(members);
   assign_failures(members);
   choose_leaders(members);
-  set_horizons(members);
+  set_known_until(members);
   join_windows(members);
 }
 
@@ -331,7 +331,7 @@ Fate fate_of(const Member& member) {
   fate.function = located(function, 2);
   fate.may_be_deeper = member.may_have_died_deeper(*innermost);
   if (own != nullptr && own != innermost) fate.inside = innermost->name.text;
-  // Without its parent's word, we know when a dead process fell silent but not when it died.
+  // Without the parent's record, we know when a dead process fell silent but not when it died.
   if ((member.state == ProcessState::kRunning || member.failure) && !fate.may_be_deeper)
     fate.inside_ns = member.since(innermost->start);
   return fate;

@@ -21,8 +21,8 @@ struct Fate {
   bool is_dump = false;
   Number exit_status;
   Text exception;
-  /// Unless it exited well: the user's innermost function on the loop's thread, the innermost call
-  /// if that is another, and for how long the latter ran if that is known.
+  /// Unless it exited normally: the user's innermost function on the loop's thread, the innermost
+  /// call if that differs, and that call's duration if known.
   Text function, inside;
   Number inside_ns;
   bool may_be_deeper = false;  ///< In a call that a budget left out.
@@ -32,12 +32,12 @@ struct Fate {
                    function, inside, inside_ns, may_be_deeper, running_line, running_line_ns)
 };
 
-/// Fills in what follows for each member from the others.
+/// Fills in the fields of each member that depend on the other members.
 void relate(std::span<Member> members);
 
-// These come after `relate`.
+// Call `relate` before these two.
 Fate fate_of(const Member& member);
-/// `first_failure`, `open_collectives`, `suspects` and `unfinished_gpu_work`.
+/// Adds `first_failure`, `open_collectives`, `suspects`, `absent_dumps` and `unfinished_gpu_work`.
 void add_job_state(std::span<const Member> members, Tables& tables);
 
 }  // namespace tracewick::analysis::status

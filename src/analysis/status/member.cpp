@@ -12,16 +12,18 @@ namespace tracewick::analysis::status {
 
 namespace {
 
-/// For how long a sample is taken to hold.
+/// How long a sample stays valid.
 constexpr Nanos kFreshFor = 500'000'000;
-/// By then enough samples have found a thread on one line to say that it calls nothing there.
+/// A thread that is sampled on one line for this long is taken to call nothing from there.
 constexpr Nanos kStuckAfter = 4 * kFreshFor;
 
-/// Whether its events have gone on since the sample. A live thread's may always have.
-bool knows_better(const Thread& thread, const trace::SampledStack& stack,
-                  trace::ProcessState state) {
+/// Whether the thread has events newer than the sample. A live thread's usually are, so they must
+/// be much newer.
+bool has_newer_events(const Thread& thread, const trace::SampledStack& stack,
+                      trace::ProcessState state) {
+  constexpr Nanos kGraceWhileRunning = 4 * kFreshFor;
   const OpenSlice* const call = thread.innermost_call();
-  const Nanos grace = state == trace::ProcessState::kRunning ? 4 * kFreshFor : 0;
+  const Nanos grace = state == trace::ProcessState::kRunning ? kGraceWhileRunning : 0;
   return call != nullptr && call->start > stack.seen + grace;
 }
 
@@ -33,7 +35,7 @@ Channel channel_of(const trace::Collective& call) {
   return {call.group, call.kind, call.peer, call.tag};
 }
 
-/// A synchronous call of NCCL has no work to tell its completion, but its kernel does.
+/// A synchronous NCCL call has no Work object to report completion, so its kernel is used.
 void complete_by_kernels(std::vector<trace::Collective>& calls, const trace::DeviceStall& stall) {
   using enum trace::Completion;
   std::set<const trace::Collective*> unfinished;
@@ -63,7 +65,8 @@ void complete_by_kernels(std::vector<trace::Collective>& calls, const trace::Dev
   }
 }
 
-/// A channel's calls complete in order, so one whose completion is known tells of its neighbours.
+/// A channel's calls complete in order. So calls before a completed call are complete too, and
+/// calls after a pending call are pending.
 void complete_in_order(std::vector<trace::Collective>& calls) {
   using enum trace::Completion;
   std::set<Channel> seen;
@@ -83,9 +86,9 @@ void complete_in_order(std::vector<trace::Collective>& calls) {
   }
 }
 
-/// Of each channel, the latest call, the latest that completed and the oldest that is pending; and
-/// the latest others that did not succeed.
-std::vector<trace::Collective> present_of(const trace::Process& process) {
+/// Keeps each channel's latest call, latest completed call and oldest pending call, and the latest
+/// other calls that did not succeed.
+std::vector<trace::Collective> current_calls(const trace::Process& process) {
   constexpr std::size_t kMostCalls = 256;
   std::vector<trace::Collective> calls = process.communication.collectives;
   if (process.stall) complete_by_kernels(calls, *process.stall);
@@ -147,13 +150,13 @@ Member::Member(const trace::Part& part, const trace::Process& process)
   if (!process.steps.list.empty()) last_step = process.steps.list.back();
   if (process.stall) unfinished_work = process.stall->work;
   // Another tool's trace is a window, whose last collective need not be the rank's.
-  const bool is_ours = read_at || process.costs;  // Our exports keep the latter.
+  const bool is_ours = read_at || process.costs;  // Our exports keep `costs`.
   const trace::Communication& all = process.communication;
   communication = {.groups = all.groups, .is_dump = all.is_dump, .states = all.states};
   sees_collectives =
       all.is_dump ? !all.groups.empty() : is_ours && part.losses.count("collectives_missing") == 0;
   if (!sees_collectives) return;
-  communication.collectives = present_of(process);
+  communication.collectives = current_calls(process);
   for (const trace::Collective& call : communication.collectives) {
     if (call.completion == trace::Completion::kDone && call.completed)
       last_completion = std::max(last_completion, *call.completed);
@@ -164,7 +167,7 @@ bool Member::knows_line_of(const OpenSlice& call) const {
   if (!sampled_line || sampled_line->call_start != call.start) return false;
   const Nanos seen = sampled_line->seen;
   if (state == trace::ProcessState::kRunning && since(seen) < kFreshFor) return true;
-  // What it called before the sample and is still in was called from that line.
+  // A callee that began before the sample and is still open was called from the sampled line.
   const auto& slices = threads.front().slices;
   const auto callee = std::find_if(
       slices.begin() + (&call - slices.data()) + 1, slices.end(),
@@ -193,14 +196,14 @@ bool Member::may_be_blocked_by_device() const {
         return call.on_device && call.completion == trace::Completion::kUnknown && !call.end;
       });
   if (!has_unknown_calls || threads.empty() || stuck_kernel()) return false;
-  // An exception's process has left its calls.
+  // An exception has taken the process out of its calls.
   if (failure && !failure->exception.empty()) return false;
   const OpenSlice* const call = threads.front().innermost_call();
   return call != nullptr && may_block_on_gpu(call->name);
 }
 
 void Member::add_open_slice(const trace::Track& track, OpenSlice slice, bool runs_loop) {
-  // A thread that was blocked when a pause began has not ended its calls, but may have left them.
+  // Calls that were open when a pause began have no recorded end, but may have returned.
   if (paused) return;
   if (runs_loop) {
     if (threads.empty() || threads.front().tid != track.tid)
@@ -219,15 +222,15 @@ void Member::add_sampled_stacks(const trace::Process& process) {
     if (track.kind != trace::TrackKind::kThread || stack == stacks.end()) continue;
     std::vector<OpenSlice> slices;
     for (const auto& [function, since] : stack->frames) {
-      // A crash may have come at any time since, so only what had lasted is likely to be true.
+      // A crash may have come at any time after the sample, so trust only long-running frames.
       if (state != trace::ProcessState::kRunning && stack->seen - since < kFreshFor) break;
       slices.push_back({function, since});
     }
-    // A call is no younger than one inside it.
+    // A caller starts no later than its callee.
     for (std::size_t at = slices.size(); at > 1; --at)
       slices[at - 2].start = std::min(slices[at - 2].start, slices[at - 1].start);
     auto thread = std::ranges::find(threads, track.tid, &Thread::tid);
-    if (slices.empty() || (thread != threads.end() && knows_better(*thread, *stack, state)))
+    if (slices.empty() || (thread != threads.end() && has_newer_events(*thread, *stack, state)))
       continue;
     if (thread == threads.end()) {
       thread = threads.insert(&track == process.loop_thread() ? threads.begin() : threads.end(),

@@ -18,12 +18,12 @@ struct Thread {
   std::int64_t tid = 0;
   std::string name;
   std::vector<OpenSlice> slices;  ///< Outermost first.
-  bool is_sampled = false;        ///< They are from a sample, and may have begun earlier.
+  bool is_sampled = false;        ///< The slices come from a sample, and may have begun earlier.
   TRACEWICK_FIELDS(tid, name, slices, is_sampled)
 
   /// Its innermost slice that is no annotation, or null.
   [[nodiscard]] const OpenSlice* innermost_call() const;
-  /// The innermost of those that are the user's code, or null.
+  /// The innermost such slice in the user's code, or null.
   [[nodiscard]] const OpenSlice* innermost_own_call() const;
 };
 
@@ -45,14 +45,14 @@ struct Member {
   std::optional<trace::Step> last_step;
   std::vector<trace::Ending> endings;
   std::optional<trace::RunningLine> sampled_line;
-  trace::Communication communication;  ///< Only the calls that tell where it stands.
-  /// False for one that cannot tell which collectives it entered.
+  trace::Communication communication;  ///< Only the calls that show its current state.
+  /// False if the trace does not show which collectives it entered.
   bool sees_collectives = false;
-  Nanos last_completion = trace::kAllTime.start;  ///< Of a queued call.
+  Nanos last_completion = trace::kAllTime.start;  ///< When a queued call last completed.
   std::vector<trace::UnfinishedWork> unfinished_work;
   std::vector<Thread> threads;  ///< Those with something open, the loop's first.
 
-  // What follows from the other members.
+  // `relate` fills in the fields below.
   std::optional<trace::Ending> failure;
   bool has_parent = false;  ///< In the trace.
   /// Stands for its rank: not a loader worker, nor an attempt from before a restart.
@@ -67,18 +67,18 @@ struct Member {
                    last_completion, unfinished_work, threads, failure, has_parent, leads_rank,
                    was_restarted, first_window, until)
 
-  /// For one thread after another.
+  /// Add all of one thread's slices before the next thread's.
   void add_open_slice(const trace::Track& track, OpenSlice slice, bool runs_loop);
-  /// After those, for the threads whose calls a budget has left out.
+  /// Call this after `add_open_slice`. It fills in the threads whose calls a budget left out.
   void add_sampled_stacks(const trace::Process& process);
 
   /// Whether the latest sample still tells the line of this call on the loop's thread.
   [[nodiscard]] bool knows_line_of(const OpenSlice& call) const;
-  /// Whether it may have ended in an unrecorded call inside this one, the innermost that is known.
+  /// Whether the process may have died in an unrecorded call below `call`, its innermost known one.
   [[nodiscard]] bool may_have_died_deeper(const OpenSlice& call) const;
   /// A kernel that never ended, and was launched before all its pending calls.
   [[nodiscard]] Text stuck_kernel() const;
-  /// Its host waits for a GPU, and nothing tells whether its collectives there have completed.
+  /// Whether its host waits for a GPU on which its collectives may not have completed.
   [[nodiscard]] bool may_be_blocked_by_device() const;
   [[nodiscard]] bool has_failed() const {
     return (failure && !failure->was_caught) || state == trace::ProcessState::kDied;

@@ -16,7 +16,7 @@ namespace tracewick::analysis::status {
 namespace {
 
 constexpr std::size_t kRecentSteps = 32;
-/// The recorder notes that the main thread makes events several times within this.
+/// While the main thread makes events, the recorder notes so several times within this interval.
 constexpr Nanos kSightingLag = std::chrono::nanoseconds(std::chrono::seconds(1)).count();
 
 struct PaceRow {
@@ -34,10 +34,10 @@ bool may_be_alive(const Member& member) {
                             member.state == trace::ProcessState::kUnknown);
 }
 
-/// What the processes below one have done.
+/// The activity of a process's descendants.
 struct Descendants {
   Nanos last_event = trace::kAllTime.start;
-  Nanos last_start = trace::kAllTime.start;  ///< Of its own children that may be alive.
+  Nanos last_start = trace::kAllTime.start;  ///< Of the direct children that may be alive.
 };
 
 std::vector<Descendants> descendants_of(std::span<const Member> members) {
@@ -71,7 +71,7 @@ std::vector<Descendants> descendants_of(std::span<const Member> members) {
   return all;
 }
 
-/// For a lock, a queue, a socket or a process; but a wait for a batch is the loop's own work.
+/// Whether it waits for a lock, queue, socket or process. A wait for a batch is the loop's work.
 bool waits_for_others(const Thread& thread) {
   const auto is_loading = [](const OpenSlice& slice) {
     return trace::is_loading(meaning_of(slice.name).role);
@@ -89,14 +89,14 @@ Nanos last_activity(const Member& member, const Pace& pace, const Descendants& b
   if (main.tid != member.owner.pid || waits_for_others(main)) return of_any;
   const Nanos seen =
       std::max(pace.main_thread_seen.value_or(member.time.end), main.slices.back().start);
-  // As in `os.system`, which shows no call.
+  // The main thread may be waiting for its new child in `os.system`, which shows no call.
   const bool began_a_child_last = below.last_start >= seen - kSightingLag;
   if (began_a_child_last) return of_any;
   return member.time.end - seen <= kSightingLag ? member.time.end : seen;
 }
 
-/// Whether the main thread waits inside such a function, with none of the user's code in between.
-bool rests_in(const Member& member, bool (*is_it)(const trace::Name&)) {
+/// Whether the main thread waits in a function that `is_it` accepts, with no user code below it.
+bool main_thread_waits_in(const Member& member, bool (*is_it)(const trace::Name&)) {
   const auto main = std::ranges::find(member.threads, member.owner.pid, &Thread::tid);
   if (main == member.threads.end() || !waits_for_others(*main)) return false;
   for (const OpenSlice& slice : std::views::reverse(main->slices)) {
@@ -106,8 +106,8 @@ bool rests_in(const Member& member, bool (*is_it)(const trace::Name&)) {
   return false;
 }
 
-/// For a process whose main thread waits for requests. Other threads may be at work, stuck, or
-/// asleep between heartbeats; only those that handle a request can be told to be stalled.
+/// The stall of a process whose main thread waits for requests. Other threads may be working, stuck
+/// or asleep between heartbeats, so only those that handle a request count as stalled.
 Number stall_of_server(const Member& member, Nanos now, bool may_be_client) {
   const auto has = [](const Thread& thread, const auto& fits) {
     return std::ranges::any_of(thread.slices, fits, &OpenSlice::name);
@@ -141,8 +141,8 @@ Number stall_of(const Member& member, const Pace& pace, const Descendants& below
   if (!member.read_at || !may_be_alive(member)) return {};
   // Steps go on during a pause, and other events do not.
   if (!pace.last_step_end && member.paused) return {};
-  if (const bool is_server = rests_in(member, trace::serves);
-      !pace.trains && (is_server || rests_in(member, trace::runs_event_loop))) {
+  if (const bool is_server = main_thread_waits_in(member, trace::serves);
+      !pace.trains && (is_server || main_thread_waits_in(member, trace::runs_event_loop))) {
     return stall_of_server(member, *member.read_at, !is_server);
   }
   const Nanos since = pace.last_step_end ? start_of_step(member, pace, *pace.last_step_end)
@@ -163,7 +163,7 @@ Pace pace_of(const trace::Process& process) {
   if (!recent.empty()) pace.recent_step_ns = trace::median_of(std::move(recent));
 
   if (history.steps != 0) {
-    // It knows the last step also when that is too long ago to be listed.
+    // The history has the last step even if it is too old to be listed.
     pace.steps = history.steps;
     pace.last_step_end = history.in_steps.end;
   } else if (!steps.empty()) {

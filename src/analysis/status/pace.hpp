@@ -9,7 +9,7 @@
 
 namespace tracewick::analysis::status {
 
-/// What one process's own file says about that.
+/// The pace as far as one process's own file shows it.
 struct Pace {
   Number steps;
   Number recent_step_ns;

@@ -11,7 +11,7 @@ using trace::Completion;
 
 constexpr Nanos kLongestWatchdogDelay = 1'500'000'000;
 
-/// Its oldest pending call. Sends and receives that follow each other run together.
+/// The oldest pending call, or a run of sends and receives, since those execute together.
 std::vector<const Collective*> front_of(const Member& member) {
   std::vector<const Collective*> front;
   for (const Collective& call : member.communication.collectives) {
@@ -32,7 +32,7 @@ class QueueFinder {
   explicit QueueFinder(const Roll& roll) : roll_(roll) {
     for (const auto& [rank, member] : roll.leaders) {
       if (stands_still(*member)) fronts_[rank] = front_of(*member);
-      // Its calls are queued behind that.
+      // All its calls are queued behind the stuck kernel.
       if (member->stuck_kernel()) fronts_[rank].clear();
     }
   }
@@ -65,7 +65,7 @@ class QueueFinder {
     return front != fronts_.end() && std::ranges::count(front->second, call) != 0;
   }
 
-  /// The last collective that it is known to have completed, or -1.
+  /// The last collective that `rank` is known to have completed, or -1.
   [[nodiscard]] std::int64_t last_completed(const GroupCalls& calls, std::int64_t rank,
                                             std::int64_t most_issued) const {
     std::int64_t last = -1;
@@ -79,13 +79,13 @@ class QueueFinder {
     const auto state = calls.states.find(rank);
     const std::int64_t stated =
         state == calls.states.end() ? -1 : state->second->last_completed.value_or(-1);
-    // A higher number counts its messages.
+    // A number above `most_issued` includes sends and receives, and is ignored.
     return stated <= most_issued ? std::max(last, stated) : last;
   }
 
   void add_collective(const GroupCalls& calls, std::int64_t sequence,
                       std::vector<Wait::Waiter> waiting) {
-    // Where starts are known, one that has not started is held up by something before it.
+    // Where starts are known, a call that has not started is held up by earlier work.
     const auto is_running = [](const Wait::Waiter& one) {
       return one.call->completion == Completion::kRunning;
     };
@@ -107,7 +107,7 @@ class QueueFinder {
         continue;
       }
       const std::int64_t completed = last_completed(calls, rank, most_issued);
-      // It has completed what these never issued, so their dumps are older and tell nothing.
+      // The rank completed a call that the waiters never issued, so their dumps are stale.
       if (is_meeting && completed > most_issued) return;
       if (completed >= sequence) {
         wait.finished.push_back(rank);
@@ -137,7 +137,7 @@ class QueueFinder {
           return is_in_front(*call.peer, other);
         return other->sequence && other->sequence >= call.sequence;
       };
-      // It only waits for the rest of its batch.
+      // If the peer has the matching call, this one only waits for the rest of its batch.
       if (std::ranges::any_of(calls.of(*call.peer), answers)) {
         if (fronts_.at(rank).size() > 1) return false;
       } else {
@@ -149,7 +149,7 @@ class QueueFinder {
   }
 
   const Roll& roll_;
-  std::map<std::int64_t, std::vector<const Collective*>> fronts_;  // Of those that stand still.
+  std::map<std::int64_t, std::vector<const Collective*>> fronts_;  // For stalled ranks.
   std::vector<Wait> waits_;
 };
 

@@ -10,10 +10,10 @@
 
 namespace tracewick::analysis::status {
 
-/// Whether it has pending calls, and has completed none for longer than a watchdog takes to tell.
+/// Whether the member has pending calls, and has completed none within the watchdog's delay.
 bool stands_still(const Member& member);
 
-/// Of the ranks that stand still.
+/// The waits of the ranks that stand still.
 std::vector<Wait> find_queued_waits(const Roll& roll);
 
 }  // namespace tracewick::analysis::status

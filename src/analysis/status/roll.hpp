@@ -22,7 +22,7 @@ struct GroupCalls {
     return own == by_rank.end() ? std::span<const trace::Collective* const>() : own->second;
   }
 
-  /// Of its collectives, or -1.
+  /// The sequence number of the rank's last collective, or -1.
   [[nodiscard]] std::int64_t last_issued(std::int64_t rank) const {
     std::int64_t last = -1;
     for (const trace::Collective* call : of(rank)) {

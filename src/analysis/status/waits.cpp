@@ -15,7 +15,7 @@ using trace::Collective;
 using trace::CollectiveKind;
 using trace::ProcessState;
 
-/// For the ranks that do not stand still in a queue.
+/// Finds the waits of the ranks that `find_queued_waits` does not cover.
 class Finder {
  public:
   explicit Finder(const Roll& roll) : roll_(roll), leaders_(roll.leaders) {
@@ -35,12 +35,12 @@ class Finder {
   }
 
  private:
-  /// For work on a device whose completion is not known, it is only a possibility.
+  /// A device call whose completion is unknown also counts, though it may have finished.
   [[nodiscard]] bool may_wait(const Member& member, const Collective& call) const {
     const bool is_queued = call.on_device || call.is_pending();
     if (call.completion == trace::Completion::kDone || (is_queued && in_queues_.contains(&member)))
       return false;
-    // The files are read one after another, and a later call may be missing from an earlier one.
+    // The files are read one after another, so a file read earlier may lack the matching call.
     if (member.state == ProcessState::kRunning && call.call.start > first_read_) return false;
     if (call.failed) return true;
     if (member.state == ProcessState::kExited && !member.has_failed()) return false;
@@ -77,7 +77,8 @@ class Finder {
         return !call.on_device || call.sequence == all_entered;
       });
     }
-    // Some ranks get past a gather that others are held in. A device's hosts only run ahead.
+    // On the host, some ranks can pass a gather that holds others, so group by sequence number.
+    // With device calls the hosts merely run ahead, so those form one wait.
     std::map<Number, Wait> by_sequence;
     for (const Wait::Waiter& waiter : (blocked.waiting.empty() ? unfinished : blocked).waiting) {
       const Number turn = waiter.call->on_device ? Number() : waiter.call->sequence;
@@ -135,8 +136,8 @@ class Finder {
   std::vector<Wait> waits_;
 };
 
-/// A call that no thread is seen to wait for may be polled. But if its rank is waited for, and
-/// those that it lacks are waiting too, then that rank is stuck elsewhere.
+/// A call with no visible waiter may be polled. Drops it if others wait for its rank and all its
+/// missing ranks are waiting too, since its rank is then stuck elsewhere.
 void drop_unawaited_calls(std::vector<Wait>& waits) {
   std::set<Number> awaited;
   std::set<Number> waiting;
@@ -157,7 +158,7 @@ void drop_unawaited_calls(std::vector<Wait>& waits) {
   std::erase_if(waits, [](const Wait& wait) { return wait.waiting.empty(); });
 }
 
-/// Whether it has made steps for a while during the wait, and has not stopped.
+/// Whether `member` has made steps for a while during the wait, and still does.
 bool steps_during(const Wait& wait, const Member& member) {
   constexpr Nanos kWhile = 1'000'000'000;
   constexpr Nanos kStepsToAStandstill = 10;
@@ -173,7 +174,7 @@ bool has_gone_on(const Wait::Waiter& waiter) {
   return own.is_dump && own.has_gone_on_from(*waiter.call);
 }
 
-/// A rank that is dead or wedged writes no dump. If most are lacking, they were only not given.
+/// A dead or hung rank writes no dump. But if most dumps are absent, the user just left them out.
 bool has_most_dumps(std::span<const Member> members) {
   std::size_t dumps = 0;
   std::size_t world = 0;
@@ -186,7 +187,7 @@ bool has_most_dumps(std::span<const Member> members) {
   return dumps != 0 && 2 * dumps >= world;
 }
 
-/// Each with its reason.
+/// The ranks that others wait for and that wait for nobody, each with its reason.
 std::map<std::int64_t, std::string_view> ranks_at_root(std::span<const Wait> waits,
                                                        bool absence_tells) {
   std::map<std::int64_t, std::string_view> reasons;

@@ -19,29 +19,29 @@ struct Wait {
   std::vector<Waiter> waiting;
   std::vector<std::int64_t> missing;  ///< Ranks that have not entered it.
   std::vector<std::int64_t> unseen;   ///< Ranks of which the trace cannot tell.
-  /// Ranks that have completed it. The others then wait for nobody, and are themselves at fault.
+  /// Ranks that have completed it. If there are any, the waiting ranks are themselves at fault.
   std::vector<std::int64_t> finished;
   /// Those of `missing` whose host waits for a GPU, perhaps because of another rank's.
   std::vector<std::int64_t> blocked;
   std::vector<std::int64_t> stepping;  ///< Those of `missing` that go on making steps.
-  /// In dumps of Gloo: its ranks have completed later calls, and it is a message that may have been
-  /// posted ahead, or another thread's call.
+  /// For Gloo dumps: the waiting ranks have completed later calls, so this is a message posted in
+  /// advance or another thread's call, and no hang.
   bool is_passed_over = false;
 
-  /// As an evaluator waits for the ranks that train.
+  /// Whether all missing ranks still make steps, as when an evaluator waits for training ranks.
   [[nodiscard]] bool is_outrun() const { return !missing.empty() && stepping == missing; }
 };
 
-/// At most one message of each pair of ranks.
+/// Includes at most one message for each pair of ranks.
 std::vector<Wait> find_waits(std::span<const Member> members);
 
 /// A rank at the root of the waits: others wait for it, and it waits for nobody.
 struct SuspectRow {
   std::int64_t rank = 0;
-  /// `missing` from a call; it has issued one that its device has `not_started`; `unfinished`, in
-  /// one that others completed; or `no_dump`.
+  /// `missing`: it has not entered a call. `not_started`: its device has not started its call.
+  /// `unfinished`: it is in a call that others completed. `no_dump`: it left no dump.
   std::string reason;
-  Text kernel;  ///< That holds up its device, if it is known.
+  Text kernel;  ///< The kernel that holds up its device, if known.
   TRACEWICK_FIELDS(rank, reason, kernel)
 };
 

@@ -14,7 +14,7 @@ namespace tracewick::analysis::view {
 class ByteStore {
  public:
   static constexpr std::size_t kPageBytes = std::size_t{1} << 20U;
-  /// What may be read, though not used, beyond the end of a run.
+  /// This many bytes past the end of a run are safe to read.
   static constexpr std::size_t kSlack = 8;
 
   explicit ByteStore(std::size_t memory_bytes) : memory_pages_(memory_bytes / kPageBytes) {}
@@ -26,7 +26,7 @@ class ByteStore {
 
   /// Returns the run's address. Safe to call from several threads. Throws `FileError`.
   std::uint64_t put(std::span<const std::byte> run);
-  /// Only after the last `put`. `buffer` has the run's size, and is filled only if need be.
+  /// Call only after the last `put`. `buffer` has the run's size, and is used if it is on disk.
   [[nodiscard]] const std::byte* get(std::uint64_t address, std::span<std::byte> buffer) const;
 
  private:

@@ -34,7 +34,7 @@ struct FlameCutRow {
   TRACEWICK_FIELDS(dropped, full)
 };
 
-/// Numbers tell threads of one role apart, so they go.
+/// Removes digits from the name, so that `worker-1` and `worker-2` have one role.
 std::string role_of(const trace::Process& process, const trace::Track& track, bool is_main) {
   if (track.kind == trace::TrackKind::kStream) return "GPU";
   if (is_main && !process.steps.list.empty()) return "The loop";

@@ -21,8 +21,8 @@ class CallTree {
   /// threads.
   void add(const trace::Part& part, std::span<const trace::NameId> ids);
 
-  /// `roots`, and `nodes` with the `most` widest stacks, parents first. The rest stay in the time
-  /// of their callers.
+  /// Returns `roots`, and `nodes` with the `most` widest stacks, parents first. The other stacks'
+  /// time counts for their callers.
   [[nodiscard]] Tables tables(std::size_t most) const;
 
  private:

@@ -17,7 +17,7 @@ constexpr std::size_t kMostStacks = std::size_t{1} << 20U;
 /// A chunk grows until its sums take little room beside its slices.
 constexpr std::uint64_t kSlicesPerSum = 64;
 
-/// Goes through the slices of a row that share a moment with some time.
+/// Iterates over the slices of a row that overlap an interval.
 class RowCursor {
  public:
   RowCursor(const Index& index, const Lane& lane, const Row& row, trace::Interval time)

@@ -33,9 +33,9 @@ class Contents {
   explicit Contents(const Index& index, std::uint64_t chunk_slices = kChunkSlices)
       : index_(index), chunk_slices_(chunk_slices) {}
 
-  /// Sums the chunks now, and not at a lane's first use.
+  /// Sums the chunks now, instead of at each lane's first use.
   void prepare();
-  /// The root, and then each stack after its parent.
+  /// Returns the root first, and each stack after its parent.
   std::vector<Stack> of(std::size_t lane, trace::Interval time);
 
  private:
@@ -53,7 +53,7 @@ class Contents {
     std::mutex mutex;
     bool has_chunks = false;
     std::vector<Chunk> chunks;
-    std::vector<Stack> stacks{1};  ///< Their figures are those of the work in hand, or 0.
+    std::vector<Stack> stacks{1};  ///< Their figures are 0 between queries.
     std::unordered_map<std::uint64_t, std::uint32_t> children;
   };
 

@@ -34,7 +34,7 @@ bool is_range(Category category) {
          category == Category::kDeviceSync;
 }
 
-/// Enough of an operator's sequence number to find its forward operator, in three bytes. 0 is none.
+/// Shortens a sequence number to three bytes, enough to find the forward operator. 0 means none.
 std::uint64_t short_sequence(std::uint64_t link) {
   constexpr std::uint64_t kNumbers = (1U << 24U) - 1;
   return trace::is_sequence(link) ? 1 + (link % kNumbers) : 0;

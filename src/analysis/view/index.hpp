@@ -31,8 +31,8 @@ struct Group {
   std::vector<Lane> lanes;
 };
 
-/// Every slice of a trace, arranged for drawing any stretch of it at any scale. It outlives the
-/// parts, so it has names and details of its own.
+/// Every slice of a trace, arranged for drawing any interval at any scale. The index outlives the
+/// parts, so it copies their names and details.
 class Index {
  public:
   static constexpr std::size_t kMemoryBytes = std::size_t{384} << 20U;
@@ -41,9 +41,8 @@ class Index {
 
   /// Returns our id for each of the part's names. Safe to call from several threads.
   std::vector<trace::NameId> add(std::size_t position, const trace::Part& part);
-  /// After the last `add`, and before any of the calls below.
-  /// `corrections` has those of each part's processes; a part without any keeps its times.
-  /// `job` tells how long each waited for the others.
+  /// Call this after the last `add`, and before the methods below. `corrections` has the clock
+  /// corrections by part and process; a part without any keeps its times. `job` gives the waits.
   void finish(const std::vector<std::vector<trace::ranks::Correction>>& corrections = {},
               const trace::ranks::Job& job = {});
 

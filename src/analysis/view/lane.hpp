@@ -39,7 +39,7 @@ constexpr std::string_view label_of(LaneKind kind) {
 struct Lane {
   LaneKind kind = LaneKind::kThread;
   std::string title;
-  bool annotations = false;  ///< Holds the ranges of the lane after it, which need not nest there.
+  bool annotations = false;  ///< Holds the next lane's ranges, which need not nest with its calls.
   trace::Nanos complete_from = trace::kAllTime.start;
   std::optional<std::uint32_t> track;  ///< A position in `Process::tracks`.
   std::vector<Row> rows;
@@ -59,7 +59,7 @@ class LaneWriter {
   LaneWriter& operator=(LaneWriter&&) = delete;
   ~LaneWriter() = default;
 
-  /// In the first free row below the slice that encloses it.
+  /// Places the slice in the first free row below the slice that encloses it.
   [[gnu::always_inline]] void add_nested(const trace::Slice& slice) {
     while (!stack_.empty() && (stack_.back().end <= slice.start || stack_.back().end < slice.end)) {
       stack_.pop_back();
@@ -70,7 +70,7 @@ class LaneWriter {
     append(row, slice);
   }
 
-  /// In the first free row. A lane takes either this or `add_nested`.
+  /// Places the slice in the first free row. Do not mix this with `add_nested` in one lane.
   void add_flat(trace::Slice slice) { append(flat_.place(slice.interval()), slice); }
 
   /// Adds the lane to `lanes`, unless it is empty.
@@ -97,7 +97,7 @@ class LaneWriter {
     std::size_t row;
   };
 
-  // Field by field and inline: a copy through the stack stalls on the stores that made it.
+  // Copies field by field, inline, since a copy through the stack causes a store-forwarding stall.
   [[gnu::always_inline]] void append(std::size_t row, const trace::Slice& slice) {
     if (row == filling_.size() || filling_[row].next == filling_[row].limit) [[unlikely]] {
       make_room(row);

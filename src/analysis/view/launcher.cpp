@@ -28,7 +28,7 @@ bool is_backward(const Index& index, const Found& found) {
   return index.names().role(found.slice.name) == trace::Role::kBackward;
 }
 
-/// Operators share a number until one of them makes a node, so it is the last of them.
+/// Operators share a sequence number until one creates a node, so the last one is the creator.
 std::optional<Found> forward_of(const Index& index, const Found& node) {
   std::optional<Found> last;
   for (const Found& other : sharing_link(index, node, LaneKind::kThread)) {
@@ -56,7 +56,7 @@ std::map<std::uint64_t, Found> calls_within(const Index& index, const Found& op)
   return calls;
 }
 
-/// Nothing for an operator that launches very many.
+/// Returns nothing for an operator with very many launches.
 std::vector<trace::Slice> kernels_of(const Index& index, const Found& op) {
   constexpr std::size_t kMostCalls = 256;
   const std::map<std::uint64_t, Found> calls = calls_within(index, op);

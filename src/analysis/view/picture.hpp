@@ -14,11 +14,11 @@ namespace tracewick::analysis::view {
 /// One slice, or neighbours that are too narrow to be told apart.
 struct Mark {
   trace::Interval time;
-  trace::NameId name = 0;  ///< Of the longest.
+  trace::NameId name = 0;  ///< Of the longest slice.
   std::uint64_t count = 0;
   trace::Nanos busy = 0;
-  std::uint64_t link = 0;  ///< Of a single slice; for counter samples, of the highest.
-  bool matches = false;    ///< Any of them does.
+  std::uint64_t link = 0;  ///< A single slice's link, or the highest counter sample.
+  bool matches = false;    ///< Any of its slices matches the search.
 };
 
 struct Zoom {
@@ -34,7 +34,7 @@ struct Picture {
   /// For each lane a list of rows, and in each row for each mark: the gap since the mark before or
   /// the trace's start, the length, name, count, percentage busy, link, and 1 if it matches.
   std::string json;
-  std::vector<trace::NameId> names;  ///< Those that it uses.
+  std::vector<trace::NameId> names;  ///< The names that `json` uses.
 };
 
 Picture picture_of(const Index& index, const std::vector<std::size_t>& lanes, Zoom zoom,

@@ -6,8 +6,8 @@
 namespace tracewick::analysis::view {
 namespace {
 
-// Each field is written and read as 8 bytes, of which the next field keeps the unused ones. That
-// takes no branch, where variable-length integers take one that cannot be predicted.
+// Each field is written and read as 8 bytes, and the next field overwrites the unused ones. This
+// needs no branch, whereas variable-length integers need an unpredictable one.
 static_assert(std::endian::native == std::endian::little);
 
 using Fields = std::array<std::uint64_t, Block::kFields>;

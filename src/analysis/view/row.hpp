@@ -49,7 +49,7 @@ static_assert(sizeof(Block) == 64);
 
 using Row = std::vector<Block>;
 
-/// The blocks that share a moment with `time`, its ends included.
+/// The blocks that overlap `time`, its ends included.
 inline std::span<const Block> blocks_in(const Row& row, trace::Interval time) {
   const auto first =
       std::ranges::lower_bound(row, time.start, {}, [](const Block& one) { return one.time.end; });

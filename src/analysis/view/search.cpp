@@ -15,7 +15,7 @@ bool contains(std::string_view text, std::string_view part) {
   return !std::ranges::search(text, part, {}, lower, lower).empty();
 }
 
-/// A page has only the two ends of a long name, around three dots.
+/// The HTML page shortens a long name to its two ends around `...`, so accept that spelling too.
 bool is_spelled(std::string_view text, std::string_view spelling) {
   const std::size_t cut = spelling.find("...");
   if (cut == std::string_view::npos || text.size() <= spelling.size()) return text == spelling;

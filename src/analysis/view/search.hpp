@@ -15,8 +15,8 @@ namespace tracewick::analysis::view {
 class Matches {
  public:
   Matches() = default;
-  /// Those whose text or `file.py:line` contains `query`, in either case of ASCII. In double quotes
-  /// it is the whole text, and `file.py:line` may follow. An empty query selects nothing.
+  /// Selects the names whose text or `file.py:line` contains `query`, ignoring ASCII case. A quoted
+  /// query is the whole text, and `file.py:line` may follow. An empty query selects nothing.
   Matches(const Index& index, std::string_view query);
 
   [[nodiscard]] bool has(trace::NameId name) const { return bits_ != 0 && selected_[name]; }

@@ -21,9 +21,10 @@ bool has_failed(const trace::Process& process) {
          });
 }
 
-/// An import counts if it takes a good part of the process, and leaves one.
+/// The time after the last import that takes 2% of the process and leaves at least 2% after it.
 trace::Interval after_imports(const trace::Process& process, trace::Nanos from) {
-  const trace::Nanos good_part = process.time.length() / 50;
+  constexpr trace::Nanos kGoodPartOneIn = 50;
+  const trace::Nanos good_part = process.time.length() / kGoodPartOneIn;
   for (const trace::TimedSpan& import : process.preparation.imports) {
     if (import.time.length() >= good_part && process.time.end - import.time.end >= good_part)
       from = std::max(from, import.time.end);
@@ -31,7 +32,7 @@ trace::Interval after_imports(const trace::Process& process, trace::Nanos from) 
   return {from, process.time.end};
 }
 
-/// From the start of the last whole step. An exception's unwinding and the exit come after it.
+/// From the start of the last whole step to the failure, without the unwinding and the exit.
 trace::Interval before_failure(const trace::Process& process, trace::Interval otherwise) {
   const std::vector<trace::Step>& steps = process.steps.list;
   trace::Interval time =

@@ -69,7 +69,7 @@ Span span_of(const trace::Collective& collective, const trace::Process& process)
   return span;
 }
 
-/// Of the steps whose marks are gone, the history still has each stretch.
+/// Adds a span for each history row whose step marks were overwritten.
 void add_overwritten_steps(const trace::Process& process, std::vector<Span>& spans) {
   if (!process.history.steps_were_overwritten) return;
   const std::vector<trace::Step>& held = process.steps.list;
@@ -93,7 +93,7 @@ void add_overwritten_steps(const trace::Process& process, std::vector<Span>& spa
   }
 }
 
-/// From an uncaught exception to the end of its process. Its message may quote a secret.
+/// Spans from an uncaught exception to the process's end. The message is omitted: it may be secret.
 void add_failures(const trace::Process& process, std::vector<Span>& spans) {
   for (const trace::Ending& ending : process.endings) {
     if (ending.pid != process.pid || ending.was_caught || ending.exception.empty()) continue;

@@ -16,7 +16,7 @@ struct Span {
   trace::Interval time;
   bool open = false;
   trace::Arguments arguments;
-  /// Of a step or a collective, plus 1. It takes the place of a link, so all steps share one name.
+  /// A step's or collective's number plus 1. It is stored as the link, so all steps share a name.
   std::uint64_t number = 0;
 };
 

@@ -13,9 +13,9 @@
 
 namespace tracewick::analysis::view {
 
-/// Builds the timeline and the flame graph from the parts that the report opens. So a trace is
-/// parsed once, and all three see the same moment of a live job. For the same reason the hosts'
-/// clocks are aligned afterwards.
+/// Builds the timeline and the flame graph from the parts that the report opens, so a trace is
+/// parsed once and all three see the same moment of a live job. The hosts' clocks can therefore be
+/// aligned only afterwards.
 class Viewer {
  public:
   /// Finding the critical paths takes another scan of each process that has GPU work.
@@ -39,7 +39,7 @@ class Viewer {
     return trace;
   }
 
-  /// After the report, which may have passed over a part that it could not read.
+  /// Call this after the report, which may have skipped a part that it could not read.
   void finish() {
     std::call_once(finishing_, [this] {
       const trace::ranks::Job job(std::move(participants_));
@@ -51,7 +51,7 @@ class Viewer {
     });
   }
 
-  /// That is long before the report is done. Any thread may wait, and then use `index`.
+  /// The index is ready long before the report. Any thread may wait, and then use `index`.
   void wait_until_indexed() const { indexed_.wait(false); }
   [[nodiscard]] const Index& index() const { return index_; }
   /// After the report.
