@@ -1,7 +1,7 @@
 #pragma once
 
-// What holds the memory of tensors, Python's objects and NumPy's arrays. These records have fixed
-// places, and are updated there.
+// Records of what holds the memory of tensors, Python objects and NumPy arrays. They are updated in
+// place.
 
 #include <array>
 #include <chrono>
@@ -24,11 +24,11 @@ struct HolderKey {
   std::uint32_t account;  ///< The number of its `Account`.
   HolderCategory category;
   std::uint8_t phase;        ///< An enumerator of trace/allocation_site.hpp.
-  std::uint16_t is_earlier;  ///< 1 for all that was allocated before allocations were followed.
+  std::uint16_t is_earlier;  ///< 1 for memory allocated before tracking began.
   friend auto operator<=>(const HolderKey&, const HolderKey&) = default;
 };
 
-/// Some living blocks. A step of -1 lies before the loop.
+/// A set of live blocks. Step -1 is the time before the loop.
 struct Held {
   std::int64_t bytes;
   std::uint32_t blocks;
@@ -37,7 +37,7 @@ struct Held {
   std::int64_t last_step;
 };
 
-/// Of blocks that are replaced by larger ones again and again, as `torch.cat` in a loop does.
+/// The growth of blocks that are repeatedly replaced by larger ones, as by `torch.cat` in a loop.
 struct Swelling {
   std::int64_t bytes;
   std::int64_t bytes_per_step;
@@ -45,28 +45,29 @@ struct Swelling {
 
 struct HolderFigures {
   HolderKey key;
-  /// `at_peak` counts if this is its account's. Otherwise `now` has not changed since the peak.
+  /// `at_peak` is valid if this equals the account's `peak_serial`. Otherwise `now` has not changed
+  /// since the peak.
   std::uint64_t peak_serial;
   Held now;
   Held at_peak;
   Swelling swelling;
-  /// If not 0, `key.operation` names a variable that holds autograd's graphs of so many steps.
+  /// If not 0, `key.operation` names a variable that holds the autograd graphs of this many steps.
   std::int64_t graph_steps;
 };
 
 inline constexpr std::chrono::milliseconds kSampledTimeStep{200};
 
-/// The fullest moment among some consecutive allocations.
+/// The moment of highest usage in a run of consecutive allocations.
 struct MemoryLevel {
   Ticks time;
   std::array<std::int64_t, kHolderCategories> bytes;
 };
 
-/// All tensors of one device, or with the device `python` or `numpy` a sample of those heaps.
+/// Covers all tensors of one device. The devices `python` and `numpy` are samples of those heaps.
 struct AccountFigures {
   FixedText<16> device;
-  std::uint8_t is_relative;  ///< It lacks what was allocated before.
-  std::uint8_t is_sampled;   ///< It has only the blocks of `followed_steps` steps, numbered from 0.
+  std::uint8_t is_relative;  ///< Memory allocated before tracking began is missing.
+  std::uint8_t is_sampled;   ///< Only `followed_steps` steps were tracked, numbered from 0.
   std::uint8_t peak_phase;
   std::uint8_t
       counts_time;  ///< The process has no steps, so each `kSampledTimeStep` counts as one.

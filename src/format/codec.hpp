@@ -85,7 +85,7 @@ std::optional<Value> take(std::string_view& bytes) {
   return value;
 }
 
-/// For a structure that has grown: what lies beyond the end of an older one is zero.
+/// Like `take`, for a structure that has gained fields. Those that an older record lacks are zero.
 template <typename Value>
 std::optional<Value> take_at_least(std::string_view& bytes, std::size_t least) {
   if (bytes.size() < least) return std::nullopt;

@@ -25,7 +25,7 @@ enum class CollectiveEvent : std::uint8_t {
   kAbandoned = 6,
 };
 
-/// Picks from a list such as `cpu:gloo,cuda:nccl`.
+/// Picks the host's or the device's back end from a list such as `cpu:gloo,cuda:nccl`.
 constexpr std::string_view backend_for(std::string_view backends, bool device) {
   std::string_view chosen;
   while (!backends.empty()) {
@@ -45,7 +45,8 @@ constexpr bool queues_on_host(std::string_view backend, bool has_device_tensors)
 
 inline constexpr std::int32_t kNotKnown = -1;
 inline constexpr std::size_t kMostRunsInRecord = 1000;
-/// A chunk opens with at most this many earlier calls. With their progress they fill under half.
+/// A chunk opens with at most this many earlier calls. With their progress records, they fill less
+/// than half of it.
 inline constexpr std::size_t kMostRepeatedCalls = 120;
 
 #pragma pack(push, 1)
@@ -78,7 +79,7 @@ struct Collective {
   std::int64_t input_bytes;
   std::int64_t output_bytes;
   std::uint32_t group;
-  std::int32_t peer;  ///< Its position in the group.
+  std::int32_t peer;  ///< The peer's position in the group.
   std::int32_t tag;
   std::uint32_t tid;
   CollectiveKind kind;
@@ -92,7 +93,7 @@ struct CollectiveProgress {
   CollectiveEvent event;
 };
 
-/// A thread stood still until a collective on the host had ended.
+/// A thread was blocked until a collective on the host ended.
 struct Blocked {
   static constexpr unsigned kType = 23;
   Ticks start;

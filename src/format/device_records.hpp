@@ -53,8 +53,8 @@ struct Kernel {
   KernelShape shape;
 };
 
-/// Among the milestones, so that it outlives the ring. It replaces the one before, and is followed
-/// by its `StalledWork`, by launch. Without any, the stall is over.
+/// Stored among the milestones, so that it outlives the ring of events. Each record replaces the
+/// previous one. It is followed by `StalledWork` in launch order, or by none if the stall is over.
 struct DeviceStall {
   static constexpr unsigned kType = 29;
   std::int64_t seen_ns;

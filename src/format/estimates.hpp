@@ -9,8 +9,8 @@
 
 namespace tracewick::format {
 
-/// To be added to the name's times in the events. The self time of a call that was left out is
-/// taken from the slice around it, so it can be negative. An unused entry has no name.
+/// A correction to add to a name's recorded times. An unrecorded call's self time is subtracted
+/// from the enclosing slice, whose correction can thus be negative. An unused entry has no name.
 struct NameEstimate {
   std::uint64_t name;
   std::int64_t total_ns;
@@ -27,14 +27,14 @@ using EstimatesInChunk = std::array<NameEstimate, 1020>;
 static_assert(units_for<Estimates>(sizeof(EstimatesInChunk)) <= kChunkUnits);
 
 struct SampledFrame {
-  Ticks since;  ///< It may have begun earlier.
+  Ticks since;  ///< The call may have begun earlier.
   std::uint64_t name;
 };
 
 /// A thread's innermost slices at its latest sample, with the calls that its events lack.
 struct SampledStack {
   std::uint32_t tid;
-  std::uint32_t depth;  ///< 0 if the events lack none, or while this is being written.
+  std::uint32_t depth;  ///< 0 if the events lack no call, or during an update.
   Ticks seen;
   std::array<SampledFrame, 119> frames;  ///< Outermost first.
 };

@@ -88,8 +88,7 @@ struct ExitStatus {
   std::int64_t status;  ///< Negative for a signal. Zero for success, and while it is not known.
 };
 
-/// How the command of `tracewick run` ended, if that is no recorded process, such as a shell
-/// script.
+/// How the command of `tracewick run` ended, if it was not itself recorded, as with a shell script.
 struct CommandEnding {
   ExitStatus exit;  ///< Its time is 0 if nothing was noted.
   FixedText<64> name;
@@ -99,7 +98,7 @@ struct FileHeader {
   std::array<char, 8> magic;
   std::uint32_t version;
   std::uint32_t ended;  ///< 1 once the recording was stopped, or the process exited or exec'ed.
-  /// Two, so that the counter's rate is known however early the process dies.
+  /// There are two samples, so that the counter's rate is known however early the process dies.
   std::array<ClockSample, 2> first_samples;
   Ticks min_duration;
   Ticks loop_start;  ///< When the first sign of a training loop was seen, or 0.
@@ -110,22 +109,22 @@ struct FileHeader {
   /// 1 while a chunk's events are moving into the totals.
   std::uint8_t folding;
   ExitStatus exit;
-  /// When its folder was made, or 0. It tells runs apart after their files were copied together.
+  /// When the trace folder was made, or 0. It tells runs apart if their files are copied together.
   std::int64_t folder_made_ns;
   /// The index plus one of the chunk that begins with the record `Progress`, or 0.
   std::uint64_t history_chunk;
   CommandEnding command;
   /// The index plus one of the chunk that holds the record `Samples`, or 0.
   std::uint64_t samples_chunk;
-  /// One more than the kernel's count of kills for lack of memory at the latest sample, or 0.
+  /// The kernel's count of OOM kills at the latest sample, plus one. 0 if unknown.
   std::uint64_t oom_kills;
-  /// 1 if it ended by SIGKILL, and that count had risen by then.
+  /// 1 if the process ended by SIGKILL, and the count of OOM kills had risen by then.
   std::uint64_t was_oom_killed;
   /// The index plus one of the chunk that holds the record `Stacks`, or 0.
   std::uint64_t stacks_chunk;
-  /// The most by which its resident shared memory has grown since its first step.
+  /// The peak growth of the process's resident shared memory since its first step.
   std::int64_t shared_growth_bytes;
-  /// Since then too: its CPU time in the kernel, and the bytes of the pages that it has faulted in.
+  /// The process's system CPU time, and the bytes that it has faulted in, since its first step.
   std::int64_t kernel_ns;
   std::int64_t faulted_bytes;
 };
@@ -152,7 +151,7 @@ struct ChunkHeader {
   std::uint8_t sealed;  ///< 1 once nothing more will be added.
   std::uint8_t kept;    ///< 1 once it has left its ring for a snapshot.
   std::uint8_t reserved;
-  /// The index plus one of the chunk that its first writer had before, or 0.
+  /// The index plus one of the chunk that this chunk's first writer used before, or 0.
   std::uint32_t previous;
 };
 static_assert(sizeof(ChunkHeader) == 16);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The history of the whole run. Its records have fixed places, and are updated there.
+// The history of the whole run. Its records are updated in place.
 
 #include <algorithm>
 #include <array>
@@ -34,19 +34,19 @@ struct SplitCosts {
 struct DeviceTimes {
   std::int64_t busy_ns;  ///< In which any of the process's GPUs had work.
   std::int64_t communication_ns;
-  /// The loop's waits for a GPU. `Split` counts them as operators and as Python.
+  /// The loop's waits for a GPU. `Split` includes them in its operator time and its Python time.
   std::int64_t wait_in_operators_ns;
   std::int64_t wait_in_python_ns;
 };
 
 struct GroupTime {
-  std::uint32_t group;  ///< 0 for all groups that found no place of their own.
+  std::uint32_t group;  ///< 0 for the sum of all groups that did not fit.
   std::uint32_t reserved;
   std::uint64_t calls;
   Ticks blocked;
 };
 
-/// In ticks, but a kernel's in nanoseconds. An unused entry is all zeros.
+/// Times are in ticks, or in nanoseconds for a kernel. An unused entry is all zeros.
 struct NameCost {
   NameId name;
   float calls;
@@ -54,27 +54,27 @@ struct NameCost {
   float total;
 };
 
-/// Of torch's allocator on one GPU. Each is the highest sample, and all are 0 without any.
+/// The highest samples from torch's allocator on one GPU. All are 0 if there are no samples.
 struct GpuMemory {
   std::int64_t allocated_bytes;
   std::int64_t reserved_bytes;
-  std::int64_t peak_bytes;  ///< These two count from the job's start, or its own last reset.
+  std::int64_t peak_bytes;  ///< This and `retries` count from the job's start or last reset.
   std::int64_t retries;
   std::int64_t capacity_bytes;
 };
 
-/// Each is 0 if it is not known.
+/// Each figure is 0 if it is not known.
 struct MemoryFigures {
   std::int64_t limit_bytes;  ///< The cgroup's.
-  std::int64_t free_bytes;   ///< The lowest sample of what that limit and the machine left.
+  std::int64_t free_bytes;   ///< The lowest sample of free memory, in cgroup or machine.
   /// The highest sample of the anonymous memory of the process and its descendants, with each
   /// shared page counted once.
   std::int64_t with_workers_bytes;
   std::array<GpuMemory, 8> gpus;
-  std::int64_t mapped_bytes;  ///< The highest sample of its private mappings, touched or not.
+  std::int64_t mapped_bytes;  ///< The highest sample of private mappings, touched or not.
 };
 
-/// Some consecutive steps, or in a process without steps some seconds.
+/// Some consecutive steps, or some seconds if the process has no steps.
 struct StretchFigures {
   std::int64_t first;  ///< Counts steps, or seconds, from 0.
   std::int64_t steps;
@@ -86,15 +86,14 @@ struct StretchFigures {
   std::int64_t longest_step;  ///< Counted as `first` is.
   double sum_of_squares;
   std::int64_t steady_steps;
-  double sum_of_logarithms;  ///< Of the steady steps' ticks, their idle time aside.
-  std::int64_t
-      split_steps;  ///< Those that `split` covers: no pause or budget left any of them out.
+  double sum_of_logarithms;  ///< Of each steady step's ticks, excluding idle time.
+  std::int64_t split_steps;  ///< Steps in `split`: none had a pause or a budget gap.
   Split split;
   DeviceTimes device;
   std::int64_t resident_bytes;  ///< Both are the highest sample, or 0.
   std::int64_t allocated_bytes;
   std::array<GroupTime, 6> groups;
-  // These three are of the events that were overwritten.
+  // These three lists cover only the events that were overwritten.
   std::array<NameCost, 20> by_self_time;
   std::array<NameCost, 12> users_by_total_time;
   std::array<NameCost, 8> kernels;
@@ -121,7 +120,7 @@ struct Histogram {
 
 /// All calls of one kind and size in one group. An unused entry has no calls.
 struct TrafficTotals {
-  std::int64_t input_bytes;  ///< Both are -1 for the sizes that found no place of their own.
+  std::int64_t input_bytes;  ///< Both are -1 for the sum of all sizes that did not fit.
   std::int64_t output_bytes;
   std::uint64_t calls;
   std::uint64_t timed_calls;
@@ -130,26 +129,26 @@ struct TrafficTotals {
   std::uint32_t kind;
 };
 
-/// All stretches in which one thing was left out.
+/// The sum of all gaps of one kind in the recording.
 struct GapTotals {
   std::uint64_t count;
-  Ticks ended;       ///< The time of those that are over.
-  Ticks open_since;  ///< Or 0.
+  Ticks ended;       ///< The total time of the gaps that have ended.
+  Ticks open_since;  ///< The start of the current gap, or 0.
 };
 
 struct ProgressFigures {
-  std::uint32_t tid;  ///< Of the loop.
+  std::uint32_t tid;  ///< The loop's thread.
   std::uint32_t trains;
   std::int64_t first_step;  ///< The number of the step that `StretchFigures::first` counts as 0.
   std::int64_t steps;
   Ticks first_step_start;
   Ticks last_step_end;
   std::int64_t steps_in_a_stretch;
-  Ticks slowest;  ///< Of the steady steps, their idle time aside.
+  Ticks slowest;  ///< The time of the slowest steady step, excluding idle time.
   std::int64_t slowest_step;
   Ticks slowest_start;
   Ticks slowest_end;
-  // These four are in nanoseconds, and none of their figures ever falls, Python's part included.
+  // The next four are in nanoseconds. No figure ever decreases, nor does the rest left for Python.
   std::int64_t steps_ns;
   Split split;  ///< From the start of the recording.
   DeviceTimes device;
@@ -170,10 +169,10 @@ struct Progress {
   std::uint32_t edition;  ///< Rises when the history starts anew, as it does with the first step.
 };
 
-/// Followed by `StretchFigures`. One that lies within another has been merged into that.
+/// Followed by `StretchFigures`. A stretch that lies within another has been merged into it.
 struct HistoryRecord {
   static constexpr unsigned kType = 48;
-  std::uint32_t edition;  ///< It counts only if this is that of `Progress`. Stored last.
+  std::uint32_t edition;  ///< Stored last. The row is valid if this matches `Progress`.
 };
 
 static_assert(sizeof(StretchFigures) == 1360 && sizeof(ProgressFigures) == 18952);

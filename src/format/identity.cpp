@@ -29,7 +29,9 @@ std::optional<std::uint64_t> start_time_of(std::uint32_t pid) {
   // The second field is the command, which may itself hold spaces and brackets.
   std::size_t at = stat.rfind(") ");
   if (at == std::string::npos || stat[at + 2] == 'Z') return std::nullopt;
-  for (int field = 2; field < 22 && at != std::string::npos; ++field) at = stat.find(' ', at + 1);
+  constexpr int kStartTimeField = 22;
+  for (int field = 2; field < kStartTimeField && at != std::string::npos; ++field)
+    at = stat.find(' ', at + 1);
   if (at == std::string::npos) return std::nullopt;
   return std::strtoull(&stat[at], nullptr, 10);
 }

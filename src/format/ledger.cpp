@@ -10,10 +10,10 @@ namespace {
 
 /// About 2 MiB of records.
 constexpr std::size_t kMostPlacedEntries = 16384;
-/// Sizes that vary at random come in rising order so often once in 720 times.
+/// Blocks count as growing after this many rising sizes. Six random sizes rise 1 time in 720.
 constexpr std::int64_t kSizesOfASwelling = 6;
 
-/// Before an entry changes, it saves what it has held since the peak.
+/// Saves what the entry held at the latest peak, before its first change since that peak.
 HolderFigures& ready_to_change(Ledger::Entry& entry) {
   HolderFigures& figures = *entry.figures;
   if (const std::uint64_t serial = entry.book->figures->peak_serial;
@@ -218,7 +218,7 @@ Ledger::Book* Ledger::release(std::uint64_t address, bool is_in_backward) {
   if (found == blocks_.end()) return nullptr;
   Block& block = found->second;
   Book* const book = block.entry->book;
-  // Only the record of the peak outlives it.
+  // Reclassifying a released block matters only if it was alive at the peak.
   if (block.serial <= book->figures->peak_serial) {
     const HolderCategory category = block.entry->figures->key.category;
     const bool was_temporary = (category == kGradient && is_in_backward) ||

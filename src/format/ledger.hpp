@@ -13,8 +13,8 @@
 
 namespace tracewick::format {
 
-/// Keeps the records of allocations.hpp up to date, in constant time for each allocation. The
-/// recorder does so in its file, and the readers of other tools' files in memory. The caller locks.
+/// Keeps the records of allocations.hpp up to date, in constant time per allocation. The recorder
+/// keeps them in its file, and readers of other tools' files keep them in memory. The caller locks.
 class Ledger {
  public:
   /// Gives zeroed records that never move, or null once it has no more room.
@@ -37,11 +37,11 @@ class Ledger {
     std::int64_t bytes = 0;
     decltype(MemoryLevel::bytes) by_category{};
     std::uint64_t allocations = 0;
-    unsigned level_shift = 0;  ///< A level stands for 2 to the power of this many allocations.
+    unsigned level_shift = 0;  ///< Each `MemoryLevel` covers `1 << level_shift` allocations.
     std::int64_t level_bytes = 0;
     Entry* earlier = nullptr;
   };
-  /// The rise of the size of an entry's blocks, for as long as that has not fallen.
+  /// How the mean size of an entry's blocks has risen since it last fell.
   struct Trend {
     std::int64_t first_step = 0;
     std::int64_t first_bytes = 0;
@@ -51,8 +51,10 @@ class Ledger {
   struct Entry {
     HolderFigures* figures = nullptr;
     Book* book = nullptr;
-    std::unique_ptr<StepCounts> blocks_by_step;  ///< Current only while it has those of several.
-    /// Takes its new blocks, once those that outlive their step have proved to be plain tensors.
+    /// Valid only while the blocks span several steps.
+    std::unique_ptr<StepCounts> blocks_by_step;
+    /// The entry that receives this site's new blocks, once the site's "activations" have outlived
+    /// their step and so proved to be plain tensors.
     Entry* successor = nullptr;
     Trend trend;
   };
@@ -67,30 +69,31 @@ class Ledger {
   explicit Ledger(Store& store, std::uint32_t first_account = 0)
       : store_(store), first_account_(first_account) {}
 
-  /// These two are null if the store is full. With very many entries, new ones lose their place.
+  /// These two return null if the store is full. Past a limit, new entries lose their call site.
   Book* book_of(std::string_view device);
   Entry* entry_for(HolderKey key);
 
   void set_step(std::int64_t step) { step_ = step; }
   /// Goes on to `next_step`, once `followed_steps` have been followed in all.
   void end_step(std::int64_t next_step, std::int64_t followed_steps);
-  /// Some steps were not followed, so a block's size now says nothing of its pace.
+  /// Call after some steps were not followed. It restarts each trend, whose rate would be wrong.
   void resume();
-  /// Takes all blocks for released, and begins again at step 0.
+  /// Treats all blocks as released, and begins again at step 0.
   void forget();
   [[nodiscard]] std::int64_t step() const { return step_; }
-  /// Whether one entry holds blocks from so many steps.
+  /// Whether any one entry holds blocks from at least `steps` different steps.
   [[nodiscard]] bool has_blocks_of_steps(std::int64_t steps) const;
   [[nodiscard]] std::size_t blocks() const { return blocks_.size(); }
 
-  /// For memory that was allocated before, in blocks that are not known.
+  /// These two account for memory allocated before tracking began, whose blocks are unknown.
   void add_earlier(Book& book, std::int64_t bytes, Ticks time);
   static void release_earlier(Book& book, std::int64_t bytes);
   void allocate(Entry& site, std::uint64_t address, std::int64_t bytes, Ticks time);
-  /// Returns the block's book, or null if it is not known. Where a block ends tells what it was.
+  /// Returns the block's book, or null if the block is unknown. A release can change the category:
+  /// a plain block that is freed in a backward pass was an activation.
   Book* release(std::uint64_t address, bool is_in_backward);
-  /// Takes the tensors that Python holds. Unknown addresses are passed over. One that is part of a
-  /// graph comes as an activation, and counts as a kept tensor once it has outlived its step.
+  /// Sets the categories of the tensors that Python holds, and skips unknown addresses. A tensor in
+  /// an autograd graph is given as an activation, and counts as kept once it has outlived its step.
   void classify(std::span<const Use> uses);
 
  private:
@@ -103,7 +106,7 @@ class Ledger {
 
   static void add(Entry& entry, const Block& block);
   static void remove(Entry& entry, const Block& block);
-  /// With `all_along` it was so at the peak too, if it lived then.
+  /// Changes a block's category. With `all_along`, the figures at the peak change too.
   void move(Block& block, HolderCategory category, bool all_along);
   void note_rise(Book& book, std::uint8_t phase, Ticks time) const;
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Text about single events. It lies among them, so that it is overwritten with them.
+// Text about single events. It is stored among the events, so that it is overwritten with them.
 
 #include <cstdint>
 
@@ -13,12 +13,12 @@ inline constexpr char kLiteralNote = '\x01';
 
 #pragma pack(push, 1)
 
-/// About the innermost slice. Followed by keys and values, each ended by a zero byte.
+/// Notes on the innermost slice. Followed by keys and values, each ended by a zero byte.
 struct SliceNotes {
   static constexpr unsigned kType = 44;
 };
 
-/// The same about the instant, or the beginning of a range, that it directly follows.
+/// Like `SliceNotes`, for the `Instant` or `RangeBegin` directly before this record.
 struct InstantNotes {
   static constexpr unsigned kType = 45;
 };
@@ -26,7 +26,7 @@ struct InstantNotes {
 /// The innermost slice is a turn of this asyncio task. Followed by the task's name.
 struct TaskTurn {
   static constexpr unsigned kType = 46;
-  std::uint64_t task;  ///< Its address, which a later task may have again.
+  std::uint64_t task;  ///< The task's address, which a later task may reuse.
 };
 
 #pragma pack(pop)

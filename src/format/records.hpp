@@ -50,7 +50,7 @@ enum class Category : std::uint8_t {
   kDataWait = 4,
   kGarbageCollection = 5,
   kCounter = 6,
-  kText = 7,  ///< Names no event; an input's type, for one.
+  kText = 7,  ///< Text that names no event, such as an input's type.
   kCompile = 8,
   kRuntimeCall = 9,
   kDriverCall = 10,
@@ -71,7 +71,7 @@ enum class Origin : std::uint8_t {
   kSeen = 0,
   kAlreadyRunning = 1,  ///< Found on the stack when recording began.
   kInherited = 2,       ///< Found on the stack after a fork.
-  kResumed = 3,         ///< Goes on after its greenlet was suspended. It was counted before.
+  kResumed = 3,         ///< Continues a suspended call, which was counted before.
 };
 
 // The payloads. A later release may add types, but changes none of these.
@@ -159,7 +159,8 @@ struct InputsWithValues {
   static constexpr std::uint16_t kValues = 0xFFFF;
 };
 
-/// Autograd's number for the operator begun last: that of its node, or of the next to be made.
+/// Autograd's sequence number for the operator begun last. It identifies the operator's node, or
+/// the next node to be made.
 struct Sequence {
   static constexpr unsigned kType = 56;
   std::uint32_t number;
@@ -210,7 +211,7 @@ struct SpanBegin {
   static constexpr unsigned kType = 15;
   Ticks time;
   std::uint32_t id;
-  std::uint32_t compilation;  ///< That a stage belongs to.
+  std::uint32_t compilation;  ///< The compilation that a stage belongs to.
   std::uint32_t tid;
   SpanKind kind;
 };
@@ -234,7 +235,7 @@ struct Ending {
   static constexpr std::int32_t kOnlyRequested = 256;
   /// The status for an exception that ended only a thread.
   static constexpr std::int32_t kOfAThread = 512;
-  /// The same for a thread that has ended a step.
+  /// Like `kOfAThread`, for a thread that has ended a step.
   static constexpr std::int32_t kOfALoop = 513;
   /// The text for a child that the kernel killed for lack of memory.
   static constexpr std::string_view kOomKilled = "oom";

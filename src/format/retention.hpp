@@ -10,7 +10,7 @@
 
 namespace tracewick::format {
 
-/// Of one name, in the events that have been overwritten. A call counts where it ends.
+/// One name's totals in the events that have been overwritten. A call is counted when it ends.
 struct NameTotals {
   std::uint64_t calls;
   Ticks total;
@@ -33,20 +33,20 @@ struct Totals {
   NameId first;
 };
 
-/// The same of the loop's events in its steps, after the warm-up.
+/// Like `Totals`, for the loop's events in the steps after the warm-up.
 struct StepTotals {
   static constexpr unsigned kType = 49;
   NameId first;
 };
 
-/// The same of GPU activity. Times are in nanoseconds, and `self` holds the bytes of copies and
-/// the longest time of anything else.
+/// Like `Totals`, for GPU activity. Times are in nanoseconds. `self` holds the bytes for a copy or
+/// memset, and the longest time for anything else.
 struct DeviceTotals {
   static constexpr unsigned kType = 50;
   NameId first;
 };
 
-/// What recording itself added to `Totals`, at the prices of the moment. `calls` is 0.
+/// The recording overhead within `Totals`, as priced when the events were summed. `calls` is 0.
 struct CostTotals {
   static constexpr unsigned kType = 62;
   NameId first;

@@ -17,11 +17,11 @@ struct SiteFrame {
   friend auto operator<=>(const SiteFrame&, const SiteFrame&) = default;
 };
 
-/// Its last five are the enumerators of trace/stack_summary.hpp.
+/// The last five fields hold enumerators of trace/stack_summary.hpp.
 struct SiteKey {
   std::array<SiteFrame, 5> frames;  ///< The user's, outermost first. Unused ones are zeros.
   NameId callee;
-  SiteFrame other;  ///< Of the thread that held the GIL, or that worked while the loop waited.
+  SiteFrame other;  ///< In the thread that held the GIL, or worked while the loop waited.
   std::uint8_t context : 4;
   std::uint8_t within : 4;
   std::uint8_t work;
@@ -37,20 +37,20 @@ struct SampledSite {
   std::uint32_t samples;
   std::int64_t time_ns;
   std::int64_t slow_ns;  ///< In slow steps.
-  /// The slow steps of which it took a good part.
+  /// The number of slow steps that this site made slow. See `trace::makes_step_slow`.
   std::uint32_t runs;
   std::uint32_t first_run;
   std::uint32_t last_run;
-  std::uint32_t least_gap;  ///< Between two of them, in steps.
+  std::uint32_t least_gap;  ///< The fewest steps between two of those slow steps.
 };
 
 /// From the kernel's clocks. The rest of `wall_ns` is sleep.
 struct ThreadClocks {
   std::int64_t wall_ns;
   std::int64_t cpu_ns;
-  std::int64_t runnable_ns;   ///< Waiting for a core,
-  std::int64_t throttled_ns;  ///< or for the cgroup's quota.
-  std::int64_t stopped_ns;    ///< With the whole process.
+  std::int64_t runnable_ns;   ///< Waiting for a core.
+  std::int64_t throttled_ns;  ///< Throttled by the cgroup's CPU quota.
+  std::int64_t stopped_ns;    ///< Stopped along with the whole process.
   std::int64_t other_threads_cpu_ns;
 };
 
@@ -68,7 +68,7 @@ struct RunningLine {
 };
 
 struct SampleFigures {
-  std::uint32_t of_steps;  ///< 1 if it covers only the steady steps, and else the whole process.
+  std::uint32_t of_steps;  ///< 1 if only steady steps are covered, 0 for the whole process.
   std::uint32_t hidden;
   std::uint32_t cores;
   std::uint32_t quota_millicores;  ///< 0 without a quota.

@@ -25,7 +25,7 @@ struct Request {
   std::uint64_t id = 0;
   std::uint64_t ended_before = 0;  ///< The requests of this file that had ended by then.
   Ticks start = 0;
-  std::int64_t earlier_ns = 0;  ///< It arrived so long before `start`, in another process.
+  std::int64_t earlier_ns = 0;  ///< How long before `start` it reached another process.
   Ticks scheduled = 0;
   Ticks first_token = 0;
   Ticks last_token = 0;
@@ -33,8 +33,8 @@ struct Request {
   std::int64_t input_tokens = kUnknownCount;
   std::int64_t output_tokens = kUnknownCount;
   std::uint32_t sequences = 1;
-  std::uint32_t tid = 0;         ///< That worked on it.
-  std::uint32_t worker_tid = 0;  ///< That the history and the sampler follow by now, or 0.
+  std::uint32_t tid = 0;         ///< The thread that worked on the request.
+  std::uint32_t worker_tid = 0;  ///< The thread that the history and sampler follow, or 0.
   RequestSource source = RequestSource::kMarked;
   RequestState state = RequestState::kUnfinished;
 };

@@ -12,7 +12,7 @@
 
 namespace tracewick::posix {
 
-/// Holds the calling thread's signals back while it lives.
+/// Blocks all signals on the calling thread for the lifetime of this object.
 class SignalsBlocked {
  public:
   SignalsBlocked() {
@@ -38,9 +38,9 @@ Thread start_thread(const char* name, Body body) {
   });
 }
 
-/// Gives the calling thread an empty table of descriptors, from Linux 5.9. What it opens then takes
-/// no number that the job expects, and cannot be closed and replaced by the job.
-/// Returns whether it could.
+/// Gives the calling thread its own empty descriptor table, and returns whether it could (Linux 5.9
+/// and later). The thread's files then take no number that the job expects, and the job cannot
+/// close or replace them.
 inline bool use_own_descriptors() {
 #ifdef SYS_close_range
   constexpr unsigned kUnshare = 2;

@@ -13,8 +13,8 @@
 
 namespace tracewick::posix {
 
-/// One line on standard error, if that takes it at once. It raises no signal in the job, and
-/// leaves `errno` alone.
+/// Writes one line to standard error, unless that would block. It raises no signal in the job, and
+/// preserves `errno`.
 inline void warn(std::string_view what, std::string_view cause) noexcept {
   const int saved_errno = errno;
   const auto piece = [](std::string_view text) {
@@ -23,7 +23,7 @@ inline void warn(std::string_view what, std::string_view cause) noexcept {
   const std::array pieces = {piece("tracewick: "), piece(what), piece(": "), piece(cause),
                              piece("\n")};
   pollfd output{STDERR_FILENO, POLLOUT, 0};
-  // If it closes on exec, it is a file that got the number after the job closed its standard error.
+  // Close-on-exec means that the job closed its standard error, and another file got descriptor 2.
   if (fcntl(STDERR_FILENO, F_GETFD) == 0 && poll(&output, 1, 0) == 1 && output.revents == POLLOUT) {
     const SignalsBlocked blocked;
     if (writev(STDERR_FILENO, pieces.data(), pieces.size()) < 0 &&

@@ -14,7 +14,7 @@ namespace tracewick::pruning {
 
 void Inventory::refresh() {
   list();
-  // Those that have just ended may have grown since the last look.
+  // The file of a process that has just ended may have grown since the last refresh.
   std::uint64_t running_before = 0;
   running_bytes_ = 0;
   for (Entry& entry : std::views::values(entries_)) {
@@ -90,7 +90,7 @@ void Inventory::update(Entry& entry) const try {
                          !process.omissions.snapshots.empty() || !process.serving.requests.empty();
   entry.file.end = process.time.end;
 } catch (const trace::FileError&) {
-  entry.state = State::kForeign;  // It is another user's, or from a newer release.
+  entry.state = State::kForeign;  // The file is another user's, or from a newer release.
 }
 
 void Inventory::keep_first_of_each_rank() {

@@ -17,14 +17,14 @@ namespace tracewick::pruning {
 struct Helper {
   std::filesystem::path path;
   std::uint64_t bytes = 0;
-  bool goes_last = false;  ///< It died, holds a snapshot, or has no recorded parent.
+  bool goes_last = false;  ///< It died, holds snapshots or requests, or has no recorded parent.
   trace::Nanos end = 0;
 };
 
 /// Follows the files that this host's processes write to a folder, and finds the ended helpers.
 ///
-/// A helper is a process without steps or groups of ranks that is not the first of its rank, or the
-/// first without one. Once a process has ended, its file is looked at only once.
+/// A helper is a process that has no steps and no process groups, and is not the first process of
+/// its rank. Processes without a rank count as one rank here. An ended process's file is read once.
 class Inventory {
  public:
   explicit Inventory(std::filesystem::path folder) : folder_(std::move(folder)) {}
@@ -32,13 +32,13 @@ class Inventory {
   /// Throws `std::filesystem::filesystem_error` if the folder cannot be listed.
   void refresh();
 
-  /// In the order in which they should go.
+  /// In the order in which they should be pruned.
   [[nodiscard]] std::vector<Helper> ended_helpers() const;
   [[nodiscard]] std::uint64_t ended_bytes() const { return ended_bytes_; }
-  /// Of those that would be ended helpers, but for their steps.
+  /// The bytes of ended processes that would be helpers if they had no steps.
   [[nodiscard]] std::uint64_t ended_loop_bytes() const { return ended_loop_bytes_; }
   [[nodiscard]] std::uint64_t running_bytes() const { return running_bytes_; }
-  /// The most that running processes have taken at one time.
+  /// The peak total size of the running processes' files.
   [[nodiscard]] std::uint64_t peak_running_bytes() const { return peak_running_bytes_; }
 
  private:

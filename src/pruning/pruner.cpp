@@ -25,26 +25,27 @@ namespace {
 namespace fs = std::filesystem;
 using Clock = std::chrono::steady_clock;
 
-/// This fraction of the limit goes at once, so that the totals are not rewritten for every process.
+/// Files are pruned in batches of this fraction of the limit, so that the totals are rarely
+/// rewritten.
 constexpr std::uint64_t kBatchDivisor = 8;
 /// The folder may pass its limit by this fraction while files wait to be read.
 constexpr std::uint64_t kSlackDivisor = 4;
-/// While the job runs, reading takes one in this many of its cores, or one.
+/// While the job runs, there is one reading thread for this many cores, and at least one.
 constexpr unsigned kCoresPerReader = 8;
 
-/// Held by the one pruner of a host that may change the folder now.
-class Turn {
+/// A non-blocking file lock. Of a host's pruners, only its holder may change the folder.
+class FolderLock {
  public:
-  explicit Turn(const fs::path& path)
+  explicit FolderLock(const fs::path& path)
       : descriptor_(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR)) {
     if (descriptor_ >= 0 && flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return;
     const int error = errno;
     if (descriptor_ >= 0) close(std::exchange(descriptor_, -1));
     if (error != EWOULDBLOCK) throw std::system_error(error, std::generic_category(), path);
   }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() {
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock() {
     if (is_ours()) close(descriptor_);
   }
 
@@ -101,15 +102,15 @@ Pruner::Pruner(const fs::path& folder, std::uint64_t limit, double interval_seco
 bool Pruner::prune_some() {
   inventory_.refresh();
   if (inventory_.ended_bytes() <= limit_) return false;
-  const Turn turn(folder_ / ("." + name_ + ".lock"));
-  if (!turn.is_ours()) return false;
-  inventory_.refresh();  // Another pruner may have just had its turn.
+  const FolderLock folder_lock(folder_ / ("." + name_ + ".lock"));
+  if (!folder_lock.is_ours()) return false;
+  inventory_.refresh();  // Another pruner may have just held the lock.
   if (inventory_.ended_bytes() <= limit_) return false;
 
   const unsigned threads = std::max(1U, trace::available_threads() / kCoresPerReader);
   const std::uint64_t excess = inventory_.ended_bytes() - limit_;
   const std::uint64_t batch = limit_ / kBatchDivisor;
-  // With a backlog, each thread gets a file, of which the largest take a quarter of the limit.
+  // With a backlog, take enough for one file per thread. The largest are a quarter of the limit.
   const std::uint64_t backlog = std::min(excess, (threads - 1) * (limit_ / kSlackDivisor));
   const std::vector<Helper> helpers =
       first_bytes(inventory_.ended_helpers(), std::max<std::uint64_t>(1, batch + backlog));
@@ -129,7 +130,7 @@ void Pruner::prune_all(double seconds) {
   const auto deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(
                                            std::chrono::duration<double>(seconds));
   for (inventory_.refresh(); inventory_.ended_bytes() > limit_; inventory_.refresh()) {
-    if (const Turn turn(folder_ / ("." + name_ + ".lock")); turn.is_ours()) {
+    if (const FolderLock folder_lock(folder_ / ("." + name_ + ".lock")); folder_lock.is_ours()) {
       inventory_.refresh();
       if (inventory_.ended_bytes() <= limit_) return;
       const std::vector<Helper> helpers =
@@ -137,13 +138,14 @@ void Pruner::prune_all(double seconds) {
       replace(helpers, remains_of_all(helpers, trace::available_threads(), deadline));
       return;
     }
-    if (Clock::now() >= deadline) return;  // The pruner whose turn it is will do the rest.
+    if (Clock::now() >= deadline) return;  // The lock's holder will do the rest.
     std::this_thread::sleep_for(interval_);
   }
 }
 
-/// When many helpers end at once, as at the end of an epoch, the folder is no larger than it was
-/// while they ran. So there is time to read them, until their successors need the room.
+/// Deletes files unread if the folder has outgrown its allowance. That includes the peak size of
+/// the running processes: helpers that end together, as after an epoch, take no more space than
+/// before, so there is time to read them until their successors need the space.
 void Pruner::drop_if_behind(std::span<const Helper> being_read) {
   const std::uint64_t most = inventory_.peak_running_bytes() + limit_ + (limit_ / kSlackDivisor);
   const std::uint64_t bytes = inventory_.running_bytes() + inventory_.ended_bytes();
@@ -163,7 +165,8 @@ void Pruner::replace(std::span<const Helper> helpers, Remains remains) {
   const fs::path totals = folder_ / (name_ + std::string(format::kFileSuffix));
   if (fs::exists(totals)) remains.merge(read_totals(totals));
 
-  // Readers skip hidden names. Renaming is quick, so hardly any moment has both or neither.
+  // Readers skip hidden names. Renaming is quick, so a reader hardly ever sees both the helpers'
+  // files and their totals, or neither.
   const fs::path scratch = folder_ / ("." + name_);
   const auto write = [&] {
     fs::remove_all(scratch);

@@ -13,10 +13,10 @@ namespace tracewick::pruning {
 
 /// Keeps a live job's folder from growing with every helper process that comes and goes.
 ///
-/// Once the helpers that have ended on this host take more than `limit` bytes, the oldest are
-/// replaced by one file of their totals. That means reading them, which can be slower than the job
-/// writes. The size then comes first, and files are dropped: deleted unread, and counted.
-/// Several pruners may share a folder. Their functions throw if it cannot be changed.
+/// Once the files of this host's ended helpers exceed `limit` bytes, the oldest are replaced by one
+/// file of their totals. If the job writes faster than the pruner can read, the limit wins: files
+/// are deleted unread, and counted as dropped. Several pruners may share a folder. The functions
+/// throw if the folder cannot be changed.
 class Pruner {
  public:
   /// `interval_seconds` is the time between looks at the folder while files are being read.
@@ -28,9 +28,9 @@ class Pruner {
   void prune_all(double seconds);
 
   [[nodiscard]] std::uint64_t dropped() const { return dropped_; }
-  /// What the ended helpers took at the last look.
+  /// The size of the ended helpers' files at the last scan.
   [[nodiscard]] std::uint64_t ended_bytes() const { return inventory_.ended_bytes(); }
-  /// What other ended processes took, which are kept only because they have steps.
+  /// The size of the ended processes' files that are kept only because they have steps.
   [[nodiscard]] std::uint64_t ended_loop_bytes() const { return inventory_.ended_loop_bytes(); }
 
  private:

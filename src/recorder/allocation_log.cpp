@@ -31,7 +31,7 @@ bool is_in_graph(const tw_allocation& block, ThreadLog& log) {
          (block.has_gradients_on || !block.is_in_backward);
 }
 
-/// Gives a budget the time for which it lives, and as much again for the source's part.
+/// Charges the budget twice this object's lifetime: once for the log's work, once for the source's.
 class Charge {
  public:
   explicit Charge(ThreadLog& log)
@@ -56,7 +56,7 @@ std::uint64_t mixed(std::uint64_t hash, std::uint64_t value) {
 
 Ledger::Book* AllocationLog::book_of(std::int32_t gpu) {
   Ledger::Book* const book = ledger_->book_of(gpu < 0 ? "cpu" : "cuda:" + std::to_string(gpu));
-  // A GPU's source tells what was there before.
+  // Only the CPU's figures can be relative: a GPU's source reports earlier allocations.
   if (book != nullptr)
     book->figures->is_relative = gpu < 0 && epoch_with_every_tensor != tw_epoch() ? 1 : 0;
   return book;

@@ -24,27 +24,27 @@ class AllocationLog {
  public:
   AllocationLog(ChunkPool& chunks, LossCounters& losses) : losses_(losses), ledger_(chunks, 0) {}
 
-  /// Returns whether it wants to hear of the block's release.
+  /// Returns whether the block is followed, so that its release must be reported.
   bool allocate(ThreadLog& log, const tw_allocation& block);
   void release(ThreadLog& log, const tw_allocation& block);
   void add_earlier(std::int32_t gpu, std::int64_t bytes);
 
   void note_loop_start();
-  /// While all allocations are followed.
+  /// Call only while all allocations are followed.
   void end_step(std::int64_t number);
   /// Leaves the ledger as it is for the rest of the recording.
   void close();
   [[nodiscard]] bool follows_all() const { return follows_all_allocations && !is_closed_; }
 
-  // Otherwise `LeakSearch` chooses some steps. Turn the sources with no lock of the recorder held.
+  // Unless all allocations are followed, `LeakSearch` samples some steps. `set_sampling` switches
+  // the sources, so call it with no lock of the recorder held.
 
   void set_sampling(bool on);
   StoredLedger& ledger() { return ledger_; }
   [[nodiscard]] std::uint64_t allocations() const { return allocations_; }
 
-  /// The number of steps for which it has followed allocations, or -1 if it follows none now. A
-  /// sample counts only if tensors pile up in it, since the job stands still while they are
-  /// classified.
+  /// The number of steps followed so far, or -1 if no tensors need classifying. Classifying stops
+  /// the job, so sampled steps count only if tensors pile up over several of them.
   [[nodiscard]] std::int64_t followed_steps();
   void classify(std::span<const tw_block_use> uses);
 
@@ -66,7 +66,7 @@ class AllocationLog {
   std::atomic<tw_name*> counter_ = nullptr;
 
   StoredLedger ledger_;
-  std::vector<KnownSite> sites_;  // By a hash of all that their key follows from.
+  std::vector<KnownSite> sites_;  // A cache, by a hash of all that determines a `HolderKey`.
 };
 
 }  // namespace tracewick::recorder

@@ -1,6 +1,6 @@
 #pragma once
 
-// How much the recorder may take of what the job needs too.
+// Limits on the recorder's use of the resources that it shares with the job.
 
 #include <cstddef>
 #include <cstdint>
@@ -10,11 +10,11 @@ namespace tracewick::recorder {
 
 /// Passing `ulimit -f` would raise SIGXFSZ in the job.
 std::size_t file_size_allowed();
-/// For the file's mapping, and again for the names: a small share of `ulimit -v` and `ulimit -d`.
+/// A small share of `ulimit -v` and `ulimit -d`. The mapping and the names may each use this much.
 std::size_t memory_allowed();
-/// Whether a file that grows by `more` bytes to `size` leaves as much free as it takes.
+/// Whether the disk would still have `size` bytes free after a file grows by `more` to `size`.
 bool disk_allows(const std::string& path, std::size_t size, std::size_t more);
-/// What the process holds in memory now apart from the trace, or 0 if /proc does not tell.
+/// The process's resident memory apart from the trace, or 0 if /proc cannot be read.
 std::int64_t resident_bytes(std::size_t of_trace, bool is_mapped);
 
 }  // namespace tracewick::recorder

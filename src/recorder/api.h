@@ -58,7 +58,7 @@ tw_name* tw_intern(tw_category category, tw_text text, tw_text file, uint32_t li
 tw_text tw_name_text(const tw_name* name) TW_NOEXCEPT;
 /// Whether a filter, the budget or a pause leaves this name out.
 bool tw_is_muted(tw_name* name) TW_NOEXCEPT;
-/// Before its first slice: recording one costs far less than a calibrated call.
+/// Says that this name's slices cost far less than a calibrated call. Call it before the first.
 void tw_mark_cheap(tw_name* name) TW_NOEXCEPT;
 
 /// Non-zero while recording, and different for each recording and after each fork.
@@ -71,11 +71,11 @@ uint64_t tw_ticks(void) TW_NOEXCEPT;
 bool tw_enter(tw_name* name, const void* key) TW_NOEXCEPT;
 /// Ends the innermost slice if it has this key, and says whether it did.
 bool tw_leave_innermost(const void* key) TW_NOEXCEPT;
-/// The two above for the usual Python call of the main thread, in a few instructions that call
-/// nothing. False if they declined, and did nothing.
+/// Fast versions of the two above, for the usual Python call on the main thread. They call nothing.
+/// On false they have done nothing, and the caller must use the full version.
 bool tw_try_enter(tw_name* name, const void* key) TW_NOEXCEPT;
 bool tw_try_leave(const void* key) TW_NOEXCEPT;
-/// Also ends the slices above it that missed their own end. Ignores an unknown key.
+/// Ends the slice with this key, and any above it that missed their end. Ignores an unknown key.
 void tw_leave(const void* key) TW_NOEXCEPT;
 
 /// Called before a thread's first Python call is recorded, to `tw_adopt` its callers.
@@ -87,8 +87,8 @@ bool tw_find_callers(void) TW_NOEXCEPT;
 void tw_adopt(tw_name* name, const void* key) TW_NOEXCEPT;
 /// Ends the whole stack, for a source that is about to lose sight of the thread.
 void tw_forget_stack(void) TW_NOEXCEPT;
-/// For greenlets. Ends the thread's slices and keeps them under `from`, which is null if they will
-/// never go on. Those kept under `to` begin again; if there are none, its callers are unknown.
+/// For greenlets. Ends the thread's slices and saves them under `from`, or drops them if that is
+/// null. The slices saved under `to` begin again; if there are none, the callers are unknown.
 void tw_switch_stack(const void* from, const void* to) TW_NOEXCEPT;
 /// Called once on each thread in each recording, before its next Python call is recorded.
 typedef void (*tw_thread_setup)(void);
@@ -105,11 +105,11 @@ typedef struct {
 /// `tw_enter` for an operator with these inputs.
 bool tw_enter_with_inputs(tw_name* name, const void* key, const tw_input* inputs,
                           size_t count) TW_NOEXCEPT;
-/// `tw_enter` for a call of the module with this path. Null if its slice of its own will follow.
+/// `tw_enter` for a module's call. `path` is null if a separate slice will name the module.
 bool tw_enter_module(tw_name* name, const void* key, tw_name* path) TW_NOEXCEPT;
 void tw_leave_module(void) TW_NOEXCEPT;
-/// Autograd's sequence number of the operator just entered. A forward operator needs it only if
-/// the recorder wants it.
+/// Note autograd's sequence number just after entering an operator. A forward operator needs one
+/// only if `tw_wants_sequence` is true.
 bool tw_wants_sequence(void) TW_NOEXCEPT;
 void tw_note_sequence(int64_t number, bool is_backward) TW_NOEXCEPT;
 
@@ -142,24 +142,24 @@ void tw_note_gpu_memory(const tw_gpu_memory* gpus, size_t count) TW_NOEXCEPT;
 
 typedef struct {
   uint64_t address;
-  int64_t bytes;         ///< A release on the CPU need not know it.
-  uint64_t graph_nodes;  ///< How many this thread has added to autograd's graphs so far.
+  int64_t bytes;         ///< May be unknown for a release on the CPU.
+  uint64_t graph_nodes;  ///< The nodes that this thread has added to autograd's graphs so far.
   int32_t gpu;           ///< -1 for the CPU.
   bool has_gradients_on;
   bool is_in_backward;
 } tw_allocation;
 
-/// Called when a source should start or stop telling of new blocks; says whether it could. It goes
-/// on telling of their releases. Null removes it.
+/// Called when a source should start or stop reporting new blocks; returns whether it could. The
+/// source keeps reporting their releases. Null removes the switch.
 typedef bool (*tw_allocation_switch)(bool on);
 void tw_set_allocation_switch(bool of_gpus, tw_allocation_switch function) TW_NOEXCEPT;
-/// Otherwise they are followed only for a while, when memory grows. `from_the_start` if no tensor
-/// exists yet. Says whether the CPU's source could be switched.
+/// While this is off, allocations are followed only for a while, when memory grows. Pass
+/// `from_the_start` if no tensor exists yet. Returns whether the CPU's source could be switched.
 bool tw_follow_all_allocations(bool on, bool from_the_start) TW_NOEXCEPT;
 /// Says whether the block is followed.
 bool tw_note_allocation(const tw_allocation* block) TW_NOEXCEPT;
 void tw_note_release(const tw_allocation* block) TW_NOEXCEPT;
-/// What a GPU held when its source began to tell of its blocks.
+/// The bytes that a GPU held when its source began to report blocks.
 void tw_note_earlier_allocations(int32_t gpu, int64_t bytes) TW_NOEXCEPT;
 
 typedef enum {
@@ -188,7 +188,7 @@ void tw_note_fact(uint32_t compilation, tw_text key, tw_text value) TW_NOEXCEPT;
 /// While hidden, the thread's operators and ranges are not recorded.
 void tw_hide_operators(bool hidden) TW_NOEXCEPT;
 
-// Collectives outlive it too.
+// Collectives also outlive the ring of events.
 
 typedef struct {
   const void* key;  ///< Any address that stands for the group until it is forgotten.
@@ -224,7 +224,7 @@ typedef struct {
   int32_t tag;
   tw_collective_kind kind;
   bool has_device_tensors;
-  bool is_asynchronous;  ///< Filled in: only its work can tell when it has completed.
+  bool is_asynchronous;  ///< Output: only the call's `Work` can report its completion.
 } tw_collective;
 
 /// Starts may nest, and the call has ended when each has had its end or failure.
@@ -233,9 +233,9 @@ typedef enum {
   TW_COLLECTIVE_STARTED,
   TW_COLLECTIVE_ENDED,
   TW_COLLECTIVE_FAILED,
-  TW_COLLECTIVE_PENDING,    ///< Its back end has queued it, and will tell when it has completed.
-  TW_COLLECTIVE_COMPLETED,  ///< It has told, perhaps a second late. Or it failed.
-  TW_COLLECTIVE_ABANDONED,  ///< It has let go of the call without telling.
+  TW_COLLECTIVE_PENDING,    ///< The back end has queued the call, and will report completion.
+  TW_COLLECTIVE_COMPLETED,  ///< It reported completion or failure, perhaps a second late.
+  TW_COLLECTIVE_ABANDONED,  ///< It dropped the call without a report.
 } tw_collective_event;
 
 void tw_define_group(const tw_group* group) TW_NOEXCEPT;
@@ -253,17 +253,17 @@ typedef struct {
   int64_t start_ns;  ///< `CLOCK_MONOTONIC`.
   int64_t end_ns;
   uint64_t link;  ///< Shared by a call and the work that it caused.
-  uint32_t tid;   ///< These two for a call.
+  uint32_t tid;   ///< `tid` and `failed` are set for an API call.
   bool failed;
   uint32_t device;
   uint32_t stream;   ///< All ones for none.
   uint64_t bytes;    ///< Copied or set, or a kernel's shared memory.
-  uint32_t grid[3];  ///< These three for a kernel, or zero.
+  uint32_t grid[3];  ///< `grid`, `block` and `registers` are zero except for a kernel.
   uint32_t block[3];
   uint16_t registers;
 } tw_activity;
 
-/// They may come in any order, and however late.
+/// Activities may come in any order, and however late.
 void tw_add_activities(const tw_activity* activities, size_t count) TW_NOEXCEPT;
 
 // Pauses, sampling and snapshots.
@@ -275,15 +275,14 @@ void tw_set_paused(bool paused) TW_NOEXCEPT;
 void tw_poll(void) TW_NOEXCEPT;
 /// Saves the events around this moment from being overwritten.
 void tw_snapshot(tw_text reason) TW_NOEXCEPT;
-/// Called, on any thread, when operators or their shapes should stop or start coming. Null removes
-/// it.
+/// Called, on any thread, to switch operators or their shapes on or off. Null removes the switch.
 typedef void (*tw_operator_switch)(bool on, bool with_shapes);
 void tw_set_operator_switch(tw_operator_switch function) TW_NOEXCEPT;
-/// The same for `record_function`'s ranges, which a budget may not want in a backward pass.
+/// The switch for `record_function`'s ranges, which a budget may turn off in a backward pass.
 typedef void (*tw_range_switch)(bool on);
 void tw_set_range_switch(tw_range_switch function) TW_NOEXCEPT;
 
-/// Otherwise shapes come only in a few steps.
+/// Records shapes in every step. By default they are sampled in a few steps.
 void tw_insist_on_shapes(bool on) TW_NOEXCEPT;
 
 void tw_name_thread(tw_text name) TW_NOEXCEPT;
@@ -294,15 +293,15 @@ void tw_source_failed(const char* what, const char* cause) TW_NOEXCEPT;
 
 // What recording costs.
 
-/// Runs `work`, which may begin so many slices, up to 250, and then erases them. It lets a source
-/// time its real path.
+/// Runs `work` and then erases its slices, so that a source can time its real recording path.
+/// `work` may begin up to `most_slices` slices, which must not exceed 250.
 void tw_calibrate(void (*work)(void*), void* context, size_t most_slices) TW_NOEXCEPT;
-/// True once, each time that a calibration is due: of `TW_PYTHON_CALL` or of `TW_OPERATOR`.
+/// True once each time that a calibration is due. `category` is `TW_PYTHON_CALL` or `TW_OPERATOR`.
 bool tw_wants_calibration(tw_category category) TW_NOEXCEPT;
 void tw_note_calibrated_call(double ticks) TW_NOEXCEPT;
 /// Calls an operator's callback, and returns its ticks. They show how cold the caches are.
 uint64_t tw_time_callback(void (*callback)(const void*), const void* call) TW_NOEXCEPT;
-/// The whole price of an operator, and the ticks of its callback.
+/// A calibration's result: the whole cost of recording an operator, and its callback's part.
 void tw_note_calibrated_operator(double ticks, double callback_ticks) TW_NOEXCEPT;
 
 #pragma GCC visibility pop

@@ -9,16 +9,16 @@ using namespace std::chrono_literals;
 using format::Category;
 using format::NameId;
 
-/// Covers the error of the prices. A source is slower when it has only just been switched on.
+/// Covers errors in the prices: a source is slower just after it has been switched on.
 constexpr double kPriceMargin = 1.25;
-/// Of the budget: the part for the sampler and for what is always recorded, such as steps.
+/// The part of the budget for the sampler and for what is always recorded, such as steps.
 constexpr double kFixedPart = kSamplersPart + 0.2;
-/// The part that the detail gets, in a process that has any and can mute its calls.
+/// The part of the budget for the detail, if the process has any and can mute its calls.
 constexpr double kDetailsPart = 0.4;
 constexpr double kMessagesPart = 0.2;
-/// A job may say this much of its part at once.
+/// A burst of messages may use the credit that was earned in this much time.
 constexpr Budget::Time kBurstOfMessages = 1s;
-/// A message that seems to cost more lost its core meanwhile, and must not silence later ones.
+/// Caps a message's cost. Longer ones were preempted, and must not block later messages.
 constexpr Budget::Time kMostCostOfAMessage = 200us;
 /// The calls of modules are not muted before they have cost this much, so that the layers' times
 /// come from some steady steps.
@@ -27,7 +27,7 @@ constexpr Budget::Time kCostOfFirstModules = 2ms;
 /// caches each time. Such a call costs this many calls of a tight loop.
 constexpr double kPriceOfAColdCall = 3;
 constexpr Budget::Time kGapOfColdCalls = 5us;
-/// A profile hook can make Python five times as slow.
+/// A profile hook can make Python five times as slow, so up to 4/5 of the time is its overhead.
 constexpr double kMostShareOfAHook = 0.8;
 
 }  // namespace
@@ -67,7 +67,8 @@ std::vector<NameId> Budget::spend(const Spending& spent, Time now, Prices prices
   }
   for (const auto& [id, cost] : spent.on_extras) add_call(id, kPriceMargin * cost);
   has_detail_ = has_detail_ || operations != 0;
-  // Charged before earning, so that the time in which they ran pays for them.
+  // Charge before `pass_time` adds capped credit, so that the time in which the work ran pays for
+  // it.
   detail_.charge(kPriceMargin *
                  (spent.on_detail + (prices.operation * static_cast<double>(operations))));
   if (!may_mute_)
@@ -76,7 +77,7 @@ std::vector<NameId> Budget::spend(const Spending& spent, Time now, Prices prices
 
   const double allowed =
       share_ * (1 - kFixedPart - (has_detail_ ? kDetailsPart : 0)) * as_number(window);
-  // Going well below the limit saves coming back for one function after another.
+  // Mute down to half the limit, so that the next windows need not mute one function after another.
   std::vector<NameId> mutings =
       window_cost_ > allowed ? choose_mutings(allowed / 2) : std::vector<NameId>{};
   if (now - window_start_ >= detail_.horizon()) {

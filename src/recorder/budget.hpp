@@ -19,9 +19,9 @@ inline constexpr double kSamplersPart = 0.2;
 /// What one thread has cost since its last report. Times are in nanoseconds.
 struct Spending {
   std::span<const format::NameId> begun;
-  /// What the extras have added to the calls of these names.
+  /// The cost that `--extras` added to the calls of each name.
   std::span<const std::pair<format::NameId, double>> on_extras;
-  /// The CPU time in which it ran Python under a hook that slows all bytecode.
+  /// The CPU time in which the thread ran Python under a hook that slows all bytecode.
   double hooked_time = 0;
   double on_detail = 0;  ///< Any other cost that ends when the detail is switched off.
   std::chrono::nanoseconds since{0};
@@ -43,9 +43,10 @@ class Budget {
 
   /// Returns the names to mute. Prices are in nanoseconds.
   std::vector<format::NameId> spend(const Spending& spent, Time now, Prices prices);
-  /// For calls of a GPU's API, which are heard of some time after they were made.
+  /// Charges for calls of a GPU's API, which are reported some time after they were made.
   void spend_on_devices(std::size_t calls, Prices prices);
-  /// For a print, a log record or an exception. These have a small part of their own.
+  /// A message is a print, a log record or an exception. Messages have their own part of the
+  /// budget.
   [[nodiscard]] bool may_add_message(Time now);
   void spend_on_message(double cost);
 

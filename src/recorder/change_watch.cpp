@@ -8,15 +8,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// The least change that the report names is a tenth.
+/// A change must exceed 1/11, just under the tenth from which the report names it.
 constexpr format::Ticks kLeastChangeOneIn = 11;
 constexpr std::size_t kFewestUsualBlocks = 3;
 constexpr std::size_t kBlocksToConfirm = 5;
 constexpr std::chrono::nanoseconds kTimeToConfirm = 500ms;
-/// A suspicion survives one usual block, and one more in this many.
+/// A suspected change survives one block that contradicts it, and one more per this many blocks.
 constexpr std::size_t kForgivenOneIn = 5;
 
-format::Ticks middle_of(std::span<format::Ticks> values) {
+format::Ticks median_of(std::span<format::Ticks> values) {
   const auto middle = values.begin() + (std::ssize(values) / 2);
   std::ranges::nth_element(values, middle);
   return *middle;
@@ -30,18 +30,18 @@ ChangeWatch::Verdict ChangeWatch::add(std::int64_t number, format::Ticks busy, T
     first_of_block_ = time;
     block_step_ = number;
   }
-  // Had this one changed, so would the block's median have.
+  // If a change had begun by this step, it would have moved the block's median.
   if (in_block_ + 1 == kBlockSteps / 2) middle_of_block_ = time;
   block_[in_block_++] = busy;
   if (in_block_ < kBlockSteps) return Verdict::kNothingNew;
   in_block_ = 0;
-  return judge(middle_of(block_), time.end);
+  return judge(median_of(block_), time.end);
 }
 
 void ChangeWatch::remember(format::Ticks median) {
   medians_[blocks_seen_++ % kUsualBlocks] = median;
   auto copy = medians_;
-  usual_ = middle_of(std::span(copy).first(std::min(blocks_seen_, kUsualBlocks)));
+  usual_ = median_of(std::span(copy).first(std::min(blocks_seen_, kUsualBlocks)));
 }
 
 ChangeWatch::Verdict ChangeWatch::judge(format::Ticks median, std::chrono::nanoseconds now) {

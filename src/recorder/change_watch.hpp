@@ -16,12 +16,12 @@ class ChangeWatch {
  public:
   enum class Verdict : std::uint8_t { kNothingNew, kSuspected, kRefuted, kConfirmed };
 
-  /// For each steady step. `busy` is its time without idling.
+  /// Call for each steady step. `busy` is the step's time excluding idle time.
   Verdict add(std::int64_t number, format::Ticks busy, TimeRange time);
 
-  // Of the latest suspicion.
+  // These two describe the latest suspected change.
   [[nodiscard]] std::int64_t step() const { return suspected_step_; }
-  /// A step shortly before it.
+  /// The time of a step shortly before the change.
   [[nodiscard]] TimeRange before() const { return before_; }
 
  private:
@@ -43,7 +43,7 @@ class ChangeWatch {
   std::size_t blocks_seen_ = 0;
   format::Ticks usual_ = 0;
 
-  int direction_ = 0;  // Of the suspected change.
+  int direction_ = 0;  // 1 if a slowdown is suspected, -1 for a speed-up, 0 for neither.
   std::size_t blocks_since_ = 0;
   std::size_t blocks_against_ = 0;
   std::int64_t suspected_step_ = 0;

@@ -10,8 +10,8 @@ using format::Origin;
 using format::take;
 using format::Ticks;
 
-/// Once the ring is full every event passes through here, so this is kept to what fits in
-/// registers, and is copied for the unusual records rather than have its address taken.
+/// Once the ring is full, every event passes through the walker. So its state must fit in
+/// registers, and the functions for unusual records take a copy of it, not its address.
 template <bool kWatchesForCuts>
 class ChunkFold::Walker {
  public:
@@ -56,7 +56,7 @@ class ChunkFold::Walker {
   }
 
  private:
-  /// For a stack this deep, and all that one chunk can put on top of it.
+  /// Makes room for a stack of this depth, plus all the frames that one chunk can push.
   void make_room_for(std::size_t depth) {
     std::vector<Frame>& frames = fold_->frames_;
     frames.resize(std::max(frames.size(), 1 + depth + (format::kChunkUnits / 2)));
@@ -144,12 +144,12 @@ class ChunkFold::Walker {
   }
 
   ChunkFold* fold_;
-  std::span<Sum* const> by_name_;  ///< The fold's, which only `touch` moves.
+  std::span<Sum* const> by_name_;  ///< A view of the fold's table. Only `touch` reallocates it.
   Frame* bottom_ = nullptr;
   Frame* top_ = nullptr;
   Ticks time_ = 0;
   Ticks cost_ = 0;
-  Ticks self_ = 0;  ///< Of the innermost frame, so far.
+  Ticks self_ = 0;  ///< The innermost frame's self time so far.
 };
 
 [[gnu::noinline]] ChunkFold::Sum& ChunkFold::touch(NameId name) {
@@ -203,7 +203,7 @@ void ChunkFold::fold(const format::Chunk& chunk, Ticks end, Pieces& pieces) {
   inherited_.clear();
   std::string_view first = format::bytes_of(chunk.units).substr(2 * sizeof(format::Unit));
   const Ticks start = take<format::Segment>(first).value_or(format::Segment{}).time;
-  // A long job's rows are far longer than a chunk, and then its events need no look at the time.
+  // A long job's rows are far longer than a chunk, so most chunks need no check for a cut.
   pieces.cut_after(start) >= end ? walk<false>(chunk) : walk<true>(chunk);
 }
 

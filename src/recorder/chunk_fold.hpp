@@ -20,7 +20,7 @@ class ChunkFold {
     format::NameTotals totals;
   };
 
-  /// Gets the same sums in pieces, each of one thread and between two cuts in time.
+  /// Receives the sums in pieces. Each piece covers one thread between two cuts in time.
   class Pieces {
    public:
     Pieces() = default;
@@ -28,7 +28,7 @@ class ChunkFold {
     Pieces& operator=(const Pieces&) = delete;
     virtual ~Pieces() = default;
 
-    /// What recording one of its slices costs.
+    /// The cost of recording one slice of this name, in ticks.
     virtual double price_of(format::NameId name) = 0;
     virtual format::Ticks cut_after(format::Ticks time) = 0;
     virtual void take(std::uint32_t tid, format::Ticks start, std::span<const Share> shares) = 0;
@@ -41,11 +41,11 @@ class ChunkFold {
   [[nodiscard]] const format::NameTotals& of(format::NameId id) const {
     return by_name_[id]->totals;
   }
-  /// How much of those was the cost of recording.
+  /// The part of `of(id)` that was recording overhead.
   [[nodiscard]] format::NameTotals cost_of(format::NameId id) const;
 
  private:
-  /// Costs count in these fractions of a tick.
+  /// Costs are in fixed point, with this many units per tick.
   static constexpr format::Ticks kCostScale = 256;
 
   struct Sum {
@@ -68,15 +68,15 @@ class ChunkFold {
   void walk(const format::Chunk& chunk);
 
   Sum& touch(format::NameId name);
-  /// Hands over all since the last piece, and returns the next cut.
+  /// Hands over the sums since the last piece, and returns the time of the next cut.
   format::Ticks end_piece(format::Ticks time);
 
   std::vector<format::NameId> touched_;
   std::deque<Sum> sums_;       ///< In the order of `touched_`, and then spare ones.
   std::vector<Sum*> by_name_;  ///< Null for a name that is not touched.
-  /// Of the calls that a forked child found running.
+  /// The sums of the calls that a forked child found running.
   std::unordered_map<format::NameId, Sum> inherited_;
-  Sum outside_;                ///< Of the sentinel.
+  Sum outside_;                ///< The sentinel frame's sum.
   std::vector<Frame> frames_;  ///< The first is a sentinel.
   std::unordered_map<std::uint64_t, Sum*> ranges_;
   Pieces* pieces_ = nullptr;

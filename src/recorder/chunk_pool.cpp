@@ -16,7 +16,7 @@ using format::Stream;
 
 namespace {
 constexpr std::size_t kUnitsWorthKeeping = 512;
-/// An idle thread's chunk is sealed long after the snapshot that wants it.
+/// Requests are remembered, since an idle thread's chunk is sealed long after the snapshot.
 constexpr std::size_t kMostSnapshotRequests = 16;
 
 const char* loss_for(Stream stream) {
@@ -54,8 +54,12 @@ ChunkPool::ChunkPool(TraceFile& file, LossCounters& losses, Totals& totals, std:
                      std::size_t snapshot_bytes)
     : file_(file), losses_(losses), totals_(totals), most_kept_(snapshot_bytes / sizeof(Chunk)) {
   ring(Stream::kEvents).limit = std::max<std::size_t>(2, event_bytes / sizeof(Chunk));
+  // The ring of milestones scales with the ring of events, within bounds.
+  constexpr std::size_t kEventBytesPerMilestoneByte = 8;
+  constexpr std::size_t kLeastMilestoneBytes = kMilestoneBytes / 16;
   ring(Stream::kMilestones).limit =
-      std::clamp(event_bytes / 8, kMilestoneBytes / 16, kMilestoneBytes) / sizeof(Chunk);
+      std::clamp(event_bytes / kEventBytesPerMilestoneByte, kLeastMilestoneBytes, kMilestoneBytes) /
+      sizeof(Chunk);
   ring(Stream::kPreparation).limit = kMilestoneBytes / sizeof(Chunk);
   ring(Stream::kCollectives).limit = kMilestoneBytes / sizeof(Chunk);
   ring(Stream::kRequests).limit = ring(Stream::kMilestones).limit;
@@ -66,7 +70,7 @@ ChunkPool::ChunkPool(TraceFile& file, LossCounters& losses, Totals& totals, std:
 
 void ChunkPool::renew(Lease& lease, Stream stream, std::size_t units) {
   const std::scoped_lock lock(mutex_);
-  // Listed until its successor is, so that a reader never misses the writer.
+  // The old chunk stays listed until the new one is, so that a reader never misses the writer.
   std::uint32_t* const listing = std::exchange(lease.listing, nullptr);
   replace(lease, stream, units);
   if (listing != nullptr) __atomic_store_n(listing, 0, __ATOMIC_RELEASE);
@@ -214,7 +218,7 @@ Chunk* ChunkPool::obtain(Stream stream) {
     released_.pop_back();
     if (Chunk* const chunk = overwrite(released)) return chunk;
   }
-  // By the stream's own size, so that a slow one reserves little in a large file.
+  // Reserve in proportion to this stream's size, so that a slow stream reserves little.
   const std::size_t expected = std::min(own.size, own.limit - std::min(own.limit, own.size));
   if (Chunk* const chunk = grow(expected)) return chunk;
   // On a full disk, names and steps are worth more than the oldest events.
@@ -231,7 +235,7 @@ Chunk* ChunkPool::grow(std::size_t chunks_expected) {
     numbers_.emplace(chunk, numbers_.size() + 1);
     return chunk;
   } catch (const std::system_error& error) {
-    // Space that the job frees is the job's. Only a lack of descriptors is worth waiting out.
+    // Retry only after a lack of descriptors. Any space that becomes free is left to the job.
     can_grow_ = error.code().value() == EMFILE || error.code().value() == ENFILE;
     if (!std::exchange(warned_, true)) {
       losses_.of("growth_stopped").add();
@@ -241,15 +245,17 @@ Chunk* ChunkPool::grow(std::size_t chunks_expected) {
   }
 }
 
-/// Null if there is none, or if it went to a snapshot or to the totals.
+/// Returns null if no chunk is sealed, or if the oldest went to a snapshot or to the totals.
 Chunk* ChunkPool::overwrite_oldest(Stream stream) {
   Ring& source = ring(stream);
   if (source.sealed.empty()) return nullptr;
   const Sealed oldest = source.sealed.front();
   source.sealed.pop_front();
   --source.size;
-  const bool is_held =
-      oldest.is_held && can_grow_ && held_.size() + released_.size() < (most_kept_ + 3) / 4;
+  // Held chunks are in addition to the snapshots' limit, so they get only this fraction of it.
+  constexpr std::size_t kHeldDivisor = 4;
+  const std::size_t most_held = (most_kept_ + kHeldDivisor - 1) / kHeldDivisor;
+  const bool is_held = oldest.is_held && can_grow_ && held_.size() + released_.size() < most_held;
   if (oldest.priority == 0 && !is_held) return overwrite(oldest);
   oldest.chunk->header.kept = 1;
   if (is_held) {

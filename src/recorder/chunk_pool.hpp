@@ -49,12 +49,13 @@ class ChunkPool {
   /// Saves the chunks of this stretch, also those still to come. When snapshots reach their
   /// limit, the chunks of lowest priority go.
   void keep(TimeRange stretch, double priority);
-  /// Saves the events of a stretch until `decide` says their priority, which may be 0.
+  /// Holds a stretch's events until `decide` gives their priority. A priority of 0 releases them.
   void hold(TimeRange stretch);
   void decide(double priority);
   /// A chunk for the history, which is never reused, and its index plus one. Null if there is none.
   std::pair<format::Chunk*, std::uint32_t> take_for_history();
-  /// From now on the ring of events grows only as far as `room` allows, or with none to its limit.
+  /// From now on the ring of events grows only as far as `room` allows, or without one to its
+  /// limit.
   void share(std::optional<Room> room);
 
  private:
@@ -62,9 +63,9 @@ class ChunkPool {
     format::Chunk* chunk = nullptr;
     std::uint64_t events = 0;
     TimeRange time;
-    Ticks end = 0;  ///< Of `time`, as events count it.
+    Ticks end = 0;  ///< The end of `time`, in ticks.
     double priority = 0;
-    bool was_wanted = false;  ///< By a snapshot that was too large.
+    bool was_wanted = false;  ///< A snapshot wanted it, so overwriting it cuts the snapshot.
     bool is_held = false;
   };
 
@@ -109,8 +110,8 @@ class ChunkPool {
   std::map<std::pair<double, std::uint64_t>, Sealed> kept_;  ///< By priority and sequence.
   std::size_t most_kept_;
   std::optional<TimeRange> holding_;
-  std::vector<Sealed> held_;      ///< They have left the ring.
-  std::vector<Sealed> released_;  ///< Were held in vain, and are the next to be reused.
+  std::vector<Sealed> held_;      ///< Held chunks that have left the ring.
+  std::vector<Sealed> released_;  ///< Held chunks that were not needed. They are reused first.
   std::optional<Room> room_;
   std::uint64_t sequence_ = 0;
   bool can_grow_ = true;

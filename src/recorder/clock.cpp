@@ -50,9 +50,10 @@ const bool kCounterIsUsable = counter_is_usable();
 
 format::ClockSample sample_clocks() {
   // The thread may be preempted between the reads, so keep the tightest of a few tries.
+  constexpr int kAttempts = 3;
   format::ClockSample best{};
   Ticks tightest = std::numeric_limits<Ticks>::max();
-  for (int attempt = 0; attempt < 3; ++attempt) {
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
     const Ticks before = read_ticks();
     const std::chrono::nanoseconds early = read_clock(CLOCK_MONOTONIC);
     const std::chrono::nanoseconds real = read_clock(CLOCK_REALTIME);
@@ -70,7 +71,8 @@ Ticks to_ticks(std::chrono::nanoseconds duration, const format::ClockSample& ear
   const auto elapsed = std::max<std::int64_t>(1, later.monotonic_ns - earlier.monotonic_ns);
   const double rate =
       static_cast<double>(later.ticks - earlier.ticks) / static_cast<double>(elapsed);
-  return static_cast<Ticks>(std::min(rate * static_cast<double>(duration.count()), 0x1p62));
+  constexpr double kMostTicks = 0x1p62;  // The conversion must not overflow.
+  return static_cast<Ticks>(std::min(rate * static_cast<double>(duration.count()), kMostTicks));
 }
 
 }  // namespace tracewick::recorder

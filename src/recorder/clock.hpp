@@ -30,7 +30,7 @@ inline Ticks read_ticks() {
   return read_clock(CLOCK_MONOTONIC).count();
 }
 
-/// After all that comes before it, and before all that comes after it.
+/// Like `read_ticks`, but fenced, so that the CPU moves no instruction across the read.
 inline Ticks read_ticks_in_order() {
   const auto fence = [] {
 #ifdef __x86_64__
@@ -47,7 +47,7 @@ inline Ticks read_ticks_in_order() {
 
 format::ClockSample sample_clocks();
 
-/// `duration` at the rate seen between two samples.
+/// Converts `duration` at the tick rate between two samples.
 Ticks to_ticks(std::chrono::nanoseconds duration, const format::ClockSample& earlier,
                const format::ClockSample& later);
 

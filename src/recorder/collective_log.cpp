@@ -189,9 +189,11 @@ Ticks CollectiveLog::note_gap(std::uint32_t tid, Ticks start, Ticks end, bool is
   const format::Blocked blocked{std::max(start, running_from_), std::min(end, until), tid};
   if (blocked.end <= blocked.start) return 0;
   const Ticks time = blocked.end - blocked.start;
+  // The thread must resume within this fraction of its blocked time after the collectives end.
+  constexpr Ticks kWakeUpDivisor = 4;
   // Gloo wakes its caller before it reports the end, so a long gap may end just before that.
   const bool went_on_at_end =
-      running_calls_ == 0 ? end - blocked.end < time / 4 : time >= kLongWait;
+      running_calls_ == 0 ? end - blocked.end < time / kWakeUpDivisor : time >= kLongWait;
   if (!is_in_wait && !went_on_at_end) return 0;
   history_.add_blocked(tid, running_group_, time);
   if (time >= kLongWait && make_room(units_for<format::Blocked>()))
@@ -213,7 +215,7 @@ bool CollectiveLog::make_room(std::size_t units) {
 }
 
 void CollectiveLog::drop_finished_calls() {
-  // A host may be far ahead of its device. The oldest pending calls tell where that stands.
+  // A host may be far ahead of its device. The oldest pending calls show how far the device is.
   std::size_t pending = 0;
   for (auto at = calls_.begin(); at != calls_.end();) {
     const Call& call = at->second;
@@ -225,14 +227,14 @@ void CollectiveLog::drop_finished_calls() {
   }
 }
 
-/// The oldest go: first finished messages, then any finished call, then any call.
+/// Drops the oldest calls: first finished sends and receives, then other finished calls, then any.
 void CollectiveLog::drop_excess_calls() {
   for (int round = 0; round < 3; ++round) {
     for (auto at = calls_.begin();
          at != calls_.end() && calls_.size() > format::kMostRepeatedCalls;) {
       const Call& call = at->second;
       const int priority = call.is_unfinished() ? 2 : (is_point_to_point(call.record.kind) ? 0 : 1);
-      // Its end will not be recognised.
+      // A dropped call's end will not be recognised, so it stops counting as running now.
       if (priority <= round && call.running != 0 && --running_calls_ == 0)
         running_until_ = read_ticks();
       at = priority <= round ? calls_.erase(at) : std::next(at);

@@ -32,13 +32,14 @@ class CollectiveLog {
   [[nodiscard]] bool ran_after(Ticks time) const {
     return running_until_.load(std::memory_order_relaxed) > time;
   }
-  /// A thread had no event from `start` until `end`, which is now. Notes and returns for how long
-  /// it was blocked, by the report's rule: unless it `is_in_wait`, it was so only if it went on
-  /// just when the collectives ended.
+  /// Takes a gap in a thread's events, from `start` until now (`end`). Records and returns how long
+  /// the thread was blocked on collectives. As in the report, the gap counts only if the thread
+  /// `is_in_wait`, or if it resumed just when the collectives ended.
   Ticks note_gap(std::uint32_t tid, Ticks start, Ticks end, bool is_in_wait);
 
  private:
-  /// What a sequence counts in: a group, and for a send or receive its kind, peer and tag.
+  /// Each channel has its own sequence numbers. It is a group, and for a send or receive also the
+  /// kind, peer and tag.
   using ChannelKey = std::tuple<std::uint32_t, format::CollectiveKind, std::int32_t, std::int32_t>;
 
   struct Call {
@@ -68,7 +69,8 @@ class CollectiveLog {
     std::uint64_t last_call = 0;
   };
 
-  /// False if it is not worth a record. An end becomes a failure if another piece has failed.
+  /// Updates the call, and returns whether the event needs a record. An end becomes a failure if
+  /// another piece of the call has failed.
   bool follow(Call& call, format::CollectiveEvent& event, Ticks now);
   void note_start(const Call& call);
   void note_end(Call& call, Ticks now, bool was_running);

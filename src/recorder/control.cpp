@@ -52,7 +52,7 @@ Control::Control(const std::string& folder, const format::ProcessIdentity& ident
   poll();
 }
 
-/// A request's stretch is the file's access and modification times.
+/// The file's access and modification times give the start and end of the requested snapshot.
 std::optional<TimeRange> Control::take_change(Watched& file) {
   struct stat status{};
   if (stat(file.path.c_str(), &status) != 0) return std::nullopt;

@@ -27,16 +27,16 @@ class Control {
 
   Control(const std::string& folder, const format::ProcessIdentity& identity);
 
-  /// Looks at the files, and returns the snapshots that they ask for anew.
+  /// Checks the command files, and returns the new snapshot requests.
   std::vector<Request> poll();
   [[nodiscard]] bool is_paused() const {
     return own_choice_.value_or(job_paused_ != parent_differs_);
   }
 
-  /// Holds until the job is paused or resumed from outside.
+  /// This choice holds until the job is paused or resumed from outside.
   void set_paused(bool paused);
   void ask_children_to_keep(TimeRange stretch);
-  /// Removes what it has left for its children.
+  /// Removes the command files that this process has left for its children.
   void withdraw();
 
  private:

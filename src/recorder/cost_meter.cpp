@@ -11,7 +11,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A calibration takes about 10 us. A short job needs them soon, and a long one has enough.
+/// A calibration takes about 10 us. The gap between them starts short, so that a short job gets
+/// enough, and then grows.
 constexpr std::chrono::nanoseconds kShortestCalibrationGap = 2ms;
 constexpr std::chrono::nanoseconds kLongestCalibrationGap = 100ms;
 constexpr std::int64_t kCalibrationsToSlowDown = 8;
@@ -19,10 +20,10 @@ constexpr std::uint64_t kLeastSlicesForACalibration = 1000;
 constexpr std::uint64_t kFewestTimedOperators = 16;
 /// The dispatcher takes a slower path for an observed operator, which a calibration leaves out.
 constexpr double kWithDispatcher = 2.5;
-/// An operator's price for each tick of its callback, where none can be calibrated.
+/// An operator's price as a multiple of its callback's time, if there is no calibration.
 constexpr double kUsualTimesItsCallback = 2.5;
 
-// The latest, in ticks. A fork or a later recording starts from them.
+// The latest prices, in ticks. A fork or a later recording starts from them.
 std::atomic<double> known_call_price = 0;
 std::atomic<double> known_operator_price = 0;
 
@@ -46,7 +47,7 @@ void Calibrations::add(std::uint64_t slices, double ticks, double callback_ticks
   }
   latest_ticks_[count_ % kLatest] = ticks;
   latest_callback_ticks_[count_ % kLatest] = callback_ticks;
-  // The first are cold, and only stand in until there are others.
+  // The first calibrations run with cold caches, so each only counts until the next replaces it.
   if (++count_ <= std::int64_t{2 * kLatest}) weight_ = ticks_ = callback_ticks_ = 0;
   const auto weight = static_cast<double>(
       std::max(kLeastSlicesForACalibration, slices - std::exchange(slices_, slices)));

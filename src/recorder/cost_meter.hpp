@@ -15,11 +15,11 @@ struct Prices {
   double operation = 0;
 };
 
-/// Says when to calibrate one kind of slice, and keeps the mean result. Each calibration stands for
-/// the slices since the last.
+/// Says when to calibrate one kind of slice, and keeps the mean result. A calibration is one timed
+/// run of empty calls. Each is weighted by the number of slices since the previous one.
 class Calibrations {
  public:
-  /// `slices` counts all so far.
+  /// `slices` is the total number of slices so far.
   bool is_due(std::uint64_t slices);
   void add(std::uint64_t slices, double ticks, double callback_ticks);
 
@@ -29,7 +29,7 @@ class Calibrations {
 
  private:
   static constexpr std::size_t kLatest = 4;
-  /// An interruption can make a calibration seem dearer, or cheaper.
+  /// Returns the median, since an interruption can make a calibration seem dearer or cheaper.
   static double usual(std::array<double, kLatest> values);
 
   std::array<double, kLatest> latest_ticks_{};
@@ -51,12 +51,12 @@ class CostMeter {
     std::uint64_t calls = 0;
     std::uint64_t operators = 0;
     format::Ticks upkeep = 0;  ///< Getting chunks, summing up old ones, and calibrating.
-    // Of the operators whose callback was timed.
+    // These two cover only the operators whose callback was timed.
     std::uint64_t timed_operators = 0;
     format::Ticks callback_time = 0;
   };
 
-  // Their sources should calibrate.
+  // Set when the source of calls, or of operators, should run a calibration.
   static inline std::atomic<bool> wants_calls = false;
   static inline std::atomic<bool> wants_operators = false;
 
@@ -66,7 +66,7 @@ class CostMeter {
   void add(const Work& work);
   void add_calibrated_call(double ticks);
   void add_calibrated_operator(double ticks, double callback_ticks);
-  /// All but their prices.
+  /// Stores the facts in the header, but keeps this meter's own prices.
   void set_facts(const format::ProcessFacts& facts);
 
   [[nodiscard]] Prices in_ticks() const {

@@ -9,7 +9,7 @@
 namespace tracewick::recorder {
 namespace {
 
-/// 0 if it has none.
+/// Returns the CPU quota of the cgroup in `folder`, or 0 if it has none.
 std::int64_t millicores_of(const std::string& folder) {
   KernelFile both(folder + "/cpu.max");
   const std::string_view text = both.read();

@@ -13,11 +13,11 @@ class CpuQuota {
  public:
   explicit CpuQuota(bool has_own_descriptors) : has_own_descriptors_(has_own_descriptors) {}
 
-  /// A process can be moved, and a quota changed.
+  /// Looks the quota up again, since it can change, and the process can move to another cgroup.
   void find();
   /// 0 if there is none.
   [[nodiscard]] std::uint32_t millicores() const { return millicores_; }
-  /// Since the last call, summed over the cores.
+  /// Returns the throttled time since the last call, summed over the cores.
   std::int64_t take_throttled_ns();
 
  private:

@@ -13,7 +13,7 @@ constexpr Time kShortestHorizon = 50ms;
 constexpr Time kLongestHorizon = 10s;
 /// Twice the time for which a GPU's records are held back.
 constexpr Time kHorizonOfLateCosts = 200ms;
-/// Beyond this, a window ends in the middle of a step.
+/// A larger debt closes the window even in the middle of a step.
 constexpr Time kMostDebt = 25ms;
 constexpr double kMarginOfSavings = 1.5;
 
@@ -51,7 +51,7 @@ void DetailCredit::earn(Time now) {
     charge(late_rate_ * time);
     paid_ahead_ += late_rate_ * time;
     late_time_ += time;
-    // The older half is forgotten.
+    // Halving the sums makes older costs fade.
     if (late_time_ > 2 * as_number(horizon())) {
       for (double* const sum : {&late_cost_, &late_time_, &paid_ahead_}) *sum /= 2;
     }
@@ -71,7 +71,7 @@ void DetailCredit::end_step(Time now) {
   if (!is_first) last_step_ = now - last_step_end_;
   last_step_end_ = now;
   earn(now);
-  // What came before says nothing of a step's cost.
+  // The cost before the first step's end says nothing about a step's cost.
   if (is_first) {
     least_cost_ = 0;
     switch_to(false);

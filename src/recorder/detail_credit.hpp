@@ -7,34 +7,34 @@ namespace tracewick::recorder {
 
 inline double as_number(std::chrono::nanoseconds time) { return static_cast<double>(time.count()); }
 
-/// Switches a source on for windows of time, and keeps it off until each has been paid for. While
-/// there are steps, a window is made of whole ones. Costs are in nanoseconds.
+/// A token bucket that switches a source on for windows of time, and keeps it off until each
+/// window's cost is repaid. In a job with steps, a window is whole steps. Costs are in nanoseconds.
 class DetailCredit {
  public:
   using Time = std::chrono::nanoseconds;
 
-  /// It earns `share` of the time.
+  /// Credit accrues at `share` of the elapsed time: 0.01 earns 10 ms a second.
   DetailCredit(double share, Time now) : share_(share), paid_to_(now) {}
 
   void charge(double cost);
-  /// For a cost that is heard of only later. From then on it is paid ahead, at its latest rate.
+  /// Charges a cost that is reported late. Such costs are then prepaid, at their latest rate.
   void charge_late(double cost);
   void end_step(Time now);
   void pass_time(Time now);
-  /// Meanwhile it stays on, whatever the debt.
+  /// While this is set, the source stays on whatever the debt.
   void insist(bool on) { is_insisted_on_ = on; }
   void forgive() { credit_ = std::max(credit_, 0.0); }
 
   [[nodiscard]] bool is_on() const { return is_on_ || is_insisted_on_; }
-  /// By more than a window may be.
+  /// Whether the debt is larger than a window may run up.
   [[nodiscard]] bool is_in_debt() const;
-  /// The stretch over which a budget holds. A step that is busy and then waits is judged whole.
+  /// The time over which a budget is averaged. It spans whole steps, with their waits.
   [[nodiscard]] Time horizon() const;
 
  private:
   void earn(Time now);
   void switch_to(bool on);
-  /// What it saves up before it opens a window.
+  /// The credit that is needed to open a window.
   [[nodiscard]] double savings() const;
 
   double share_;
@@ -45,13 +45,13 @@ class DetailCredit {
 
   Time last_step_end_{0};
   Time last_step_{0};
-  /// The cost of the fewest steps that a window has, or of as much of them as it came to.
+  /// The cost of the shortest window (one or two steps), or its cost so far if it was cut short.
   double least_cost_ = 0;
   double window_cost_ = 0;
   int steps_in_window_ = 0;
 
   bool has_late_costs_ = false;
-  double late_cost_ = 0;  // These two are of the recent past.
+  double late_cost_ = 0;  // This and `late_time_` cover only the recent past.
   double late_time_ = 0;
   double late_rate_ = 0;
   double paid_ahead_ = 0;

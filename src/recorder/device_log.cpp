@@ -78,7 +78,8 @@ void Recording::add_activities(std::span<const tw_activity> activities) {
 }
 
 void Recording::note_stall(std::span<const tw_unfinished> work, std::int64_t seen_ns) {
-  // Steps share this ring, and a job may stall in each. What matters is at the front anyway.
+  // The list is short, since a job may stall in every step and the steps share this ring. The work
+  // at the front of each stream matters most.
   constexpr std::size_t kMostListed = 16;
   sample_clocks_if_due(read_ticks());
   format::DeviceStall stall{seen_ns, seen_ns};

@@ -7,8 +7,8 @@
 
 namespace tracewick::recorder {
 
-/// Decides which GPU activity falls into a pause. Work goes with the call that launched it, since
-/// a device runs behind its host.
+/// Decides which GPU activity falls into a pause. Work is judged by the time of its launch, since a
+/// device runs behind its host.
 class DevicePauses {
  public:
   void note(bool paused, std::int64_t now_ns) {

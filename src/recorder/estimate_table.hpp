@@ -21,7 +21,7 @@ class EstimateTable {
   void end_step(bool is_steady);
 
  private:
-  /// Null without room.
+  /// Returns null if there is no room.
   format::NameEstimate* entry_for(format::NameId name);
 
   ChunkPool& chunks_;

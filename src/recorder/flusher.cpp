@@ -32,7 +32,8 @@ void Flusher::flush() noexcept {
   const std::scoped_lock lock(mutex_);
   const int error = write_out();
   if ((error_.exchange(error) == 0) == (error == 0)) return;
-  // Taken back once the file has caught up. The header goes first, and needs no new space.
+  // The loss is uncounted once the file catches up. Writing again stores the new count even on a
+  // full disk, since the header is written first and needs no new space.
   behind_.add(error == 0 ? -std::uint64_t{1} : 1);
   write_out();
 }

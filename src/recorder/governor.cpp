@@ -11,16 +11,16 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr TimeRange kAroundARequest{-10s, 1s};
-/// Slow steps have their ratio to the usual as their priority, and a parent's reasons are mostly
-/// slow steps.
+/// Snapshot priorities. A slow step's is its ratio to the usual step time, such as 3 for a step
+/// three times as long. A parent's request ranks like a slow step, which is its usual cause.
 constexpr double kPriorityOfARequest = std::numeric_limits<double>::infinity();
 constexpr double kPriorityOfAParentsRequest = 2;
-/// The first changes of a run outrank its slow steps. One that keeps changing must not crowd them
-/// out.
+/// A run's first changes of step time outrank its slow steps. Later changes rank low, so that a run
+/// that keeps changing does not crowd the slow steps out.
 constexpr double kPriorityOfAChange = 1000;
 constexpr double kPriorityOfALaterChange = 2;
 constexpr unsigned kFirstChanges = 8;
-/// For sources that could not measure themselves.
+/// The prices, in nanoseconds, for sources that could not calibrate.
 constexpr Prices kUsualPrices{.call = 30, .operation = 200};
 
 std::atomic<tw_operator_switch> operator_switch = nullptr;
@@ -125,7 +125,7 @@ std::optional<std::int64_t> Governor::count_step(format::Step& mark, const Split
   const std::optional<Ticks> busy = recording_.history().add_steps(*step, mark, reading, end);
   recording_.sampler().end_step(*step, reading.tid, busy.has_value());
   if (step->is_first) {
-    recording_.chunks().share(std::nullopt);  // It is no helper.
+    recording_.chunks().share(std::nullopt);  // A process with steps is not a helper.
     changes_of_pace_ = {};
     recording_.chunks().decide(0);
     counts_passes_ = false;
@@ -164,7 +164,7 @@ void Governor::watch_for_change(const StepCounter::Ended& step, Ticks busy,
       ++changes_kept_ <= kFirstChanges ? kPriorityOfAChange : kPriorityOfALaterChange;
   const std::string change =
       " the step time changed, near step " + std::to_string(changes_of_pace_.step());
-  // The ring itself goes on holding steps of the new kind.
+  // The steps before the change rank higher, since the ring still holds steps from after it.
   recording_.chunks().decide(priority + 1);
   keep(changes_of_pace_.before(), priority + 1, "before" + change);
   keep(time, priority, "after" + change);

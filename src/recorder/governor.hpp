@@ -38,7 +38,7 @@ class Governor {
  public:
   Governor(Recording& recording, const format::ProcessIdentity& identity);
 
-  /// Rises whenever threads must look at the four answers below again.
+  /// Rises at each pause, resumption or muting, which each thread must then catch up with.
   [[nodiscard]] std::uint32_t changes() const { return changes_.load(std::memory_order_acquire); }
   /// Counts pauses and resumptions, so it is odd while paused.
   [[nodiscard]] std::uint32_t turns() const { return turns_; }
@@ -50,7 +50,7 @@ class Governor {
   void spend_on_devices(std::size_t calls);
   [[nodiscard]] bool may_add_message();
   void spend_on_message(Ticks time);
-  /// While allocations are followed, since they need the operators and calls around them.
+  /// Keeps the detail on while allocations are followed, which need their operators and callers.
   void insist_on_detail(bool on);
   [[nodiscard]] bool is_over_budget();
   void forgive_debt();
@@ -67,7 +67,7 @@ class Governor {
   }
   void begin_pass();
   void note_autograd() { uses_autograd_.store(true, std::memory_order_relaxed); }
-  /// For each operator that came with its shapes.
+  /// Call for each operator that is recorded with its shapes.
   void count_shapes();
   void insist_on_shapes(bool on);
 

@@ -6,11 +6,11 @@
 
 namespace tracewick::recorder {
 
-/// Chooses the steps in which to follow allocations: some, each time that memory has grown for a
-/// while. The report finds growth by itself, from the whole history.
+/// Chooses the steps in which to follow allocations. It opens a window of steps each time that
+/// memory has grown for a while. The report finds growth by itself, from the whole history.
 class GrowthWatch {
  public:
-  /// At each step's end. `allocations` counts all that were followed so far. Returns whether to
+  /// Call at each step's end, with the number of allocations followed so far. Returns whether to
   /// follow those of the next step.
   bool wants_next_step(std::int64_t bytes, std::uint64_t allocations, std::chrono::nanoseconds now,
                        bool is_over_budget = false) {
@@ -42,7 +42,7 @@ class GrowthWatch {
   static constexpr std::int64_t kFewestSteps = 8;
   /// Enough to meet a leak in an evaluation every few hundred steps.
   static constexpr std::int64_t kMostSteps = 1024;
-  /// Following one costs some 300 ns, so this keeps to 0.5% of the time.
+  /// Following an allocation costs about 300 ns, so one per 60 us is 0.5% of the time.
   static constexpr std::chrono::microseconds kTimeForAnAllocation{60};
   static constexpr std::int64_t kAllocationsOnCredit = 30'000;
 

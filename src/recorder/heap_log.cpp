@@ -10,7 +10,8 @@ namespace tracewick::recorder {
 namespace {
 
 constexpr std::size_t kMostHeapBlocks = 8192;
-/// A tensor's allocation costs 300 ns, a block's line 4 us, and a call that is passed on 3 ns.
+/// Costs are counted in tensor allocations, of 300 ns each. Finding a sampled block's line takes 4
+/// us, which is 13 of them. An unsampled call takes 3 ns, so 100 calls count as one.
 constexpr std::uint64_t kCostOfABlock = 13;
 constexpr std::uint64_t kCallsForOneAllocation = 100;
 

@@ -23,7 +23,7 @@ class HeapLog {
   bool release(const void* address);
   void note_kept_graph(format::NameId function, format::NameId variable, std::int64_t steps);
 
-  /// Tells the source, if its duty has changed.
+  /// Calls the source's switch if `interest()` changes.
   void set_sampling(bool on);
   [[nodiscard]] tw_heap_interest interest() const { return interest_; }
   StoredLedger& ledger() { return ledger_; }

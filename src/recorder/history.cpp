@@ -13,7 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 using format::StretchFigures;
 
-/// The last entries of the traffic are left for one of each group and kind, whatever the size.
+/// The traffic table's last entries are reserved: each sums all further sizes of a group and kind.
 constexpr std::size_t kTrafficOfAnySize = 32;
 
 std::int64_t end_of(const StretchFigures& row, History::Clock clock) {
@@ -178,7 +178,7 @@ void History::pass_time(const SplitReading& reading, std::chrono::nanoseconds no
   if (progress_ == nullptr || reading.tid != progress_->tid) return;
   update_progress(reading, now);
   if (progress_->steps != 0) return;
-  // The last row takes this time, and the next may then begin.
+  // The elapsed time goes to the last row, before a new row may begin.
   extend(*rows_.all().back(), reading, now);
   const std::int64_t second = (now - std::chrono::nanoseconds(start_.monotonic_ns)) / 1s;
   rows_.row_for(std::max(second, rows_.all().back()->first), reading.own.time).end_ns = now.count();

@@ -28,13 +28,13 @@ class History {
  public:
   explicit History(const CostMeter& costs) : costs_(costs) {}
 
-  /// Does nothing until it has this chunk.
+  /// The history records nothing until it is given this chunk.
   void begin(format::Chunk& chunk, std::uint32_t main_tid, const format::ClockSample& start);
   [[nodiscard]] bool needs_room() const { return needs_room_.load(std::memory_order_relaxed); }
   void add_room(format::Chunk& chunk);
 
   BackwardTime& backward() { return backward_; }
-  /// What a pause or the budget leaves out has changed.
+  /// Call when a pause or the budget changes what is left out.
   void note_mode(const format::Mode& mode);
   void note_compilation() { has_compiled_.store(true, std::memory_order_relaxed); }
   void note_resident(std::int64_t bytes) { resident_.add(bytes); }
@@ -49,11 +49,11 @@ class History {
   [[nodiscard]] std::int64_t memory_in_use() const {
     return resident_.latest() + allocated_.latest();
   }
-  /// From now on the rows are of this thread. False if there are steps, whose thread they keep.
+  /// Makes the rows describe this thread. Returns false if there are steps, whose thread stays.
   bool follow_thread(std::uint32_t tid);
   void note_loop_start(const SplitReading& reading);
 
-  /// Returns the time of a step without its idling, or nothing if it was not steady.
+  /// Returns the step's time excluding idle time, or nothing if the step was not steady.
   std::optional<Ticks> add_steps(const StepCounter::Ended& ended, const format::Step& mark,
                                  const SplitReading& reading, std::chrono::nanoseconds now);
   /// Any thread calls this now and then. It makes the rows of a process without steps.
@@ -67,23 +67,23 @@ class History {
   struct DeviceStretch {
     TimeRange time;
     std::int64_t format::DeviceTimes::* figure;
-    std::uint32_t tid = 0;  ///< Of a wait, which counts only on the loop's thread.
+    std::uint32_t tid = 0;  ///< For a wait, its thread. Only the loop's waits count.
   };
   void add_device_times(std::span<const DeviceStretch> stretches);
 
-  // For the names in events that are being overwritten.
+  // The rest of this interface serves `Totals`, which assigns overwritten events to rows.
 
   struct Place {
     enum class Kind : std::uint8_t { kOutside, kRow, kUnfinishedStep };
     Kind kind = Kind::kOutside;
     bool is_in_loop = false;  ///< In a step after the warm-up.
-    std::int64_t until = 0;   ///< The next moment has another place.
+    std::int64_t until = 0;   ///< The time at which this place ends.
     std::uint32_t loop_tid = 0;
   };
   enum class Clock : std::uint8_t { kTicks, kMonotonic };
   [[nodiscard]] Place place_of(std::int64_t time, Clock clock) const;
-  /// Calls `change` with the row that holds `time`, if there is one, and a number that is another
-  /// for each row, merged ones included.
+  /// Calls `change` with the row that holds `time`, if any, and a key that identifies the row.
+  /// Merging gives a row a new key.
   void change_row(std::int64_t time, Clock clock, const auto& change) {
     const std::scoped_lock lock(mutex_);
     if (format::StretchFigures* const row = row_at(time, clock))
@@ -100,7 +100,7 @@ class History {
         highest_.store(value, std::memory_order_relaxed);
     }
     [[nodiscard]] std::int64_t latest() const { return latest_.load(std::memory_order_relaxed); }
-    /// Since the last call.
+    /// Returns the highest sample since the last call.
     std::int64_t take_highest() {
       const std::int64_t highest = highest_.load(std::memory_order_relaxed);
       highest_.store(latest(), std::memory_order_relaxed);
@@ -115,7 +115,7 @@ class History {
   void begin_edition();
   void begin_steps(const StepCounter::Ended& ended, const format::Step& mark,
                    const SplitReading& reading, std::chrono::nanoseconds now);
-  /// Its `time` is 0 if it is not known.
+  /// The result's `time` is 0 if the split is not known.
   [[nodiscard]] format::Split split_between(const SplitReading& from, const SplitReading& to) const;
   void update_progress(const SplitReading& reading, std::chrono::nanoseconds now);
   /// Adds all that has happened since the last row was extended.
@@ -137,19 +137,19 @@ class History {
   std::int64_t warm_up_steps_ = 0;
 
   BackwardTime backward_;
-  std::atomic<Ticks> omitted_until_ = 0;  // It may lie ahead.
+  std::atomic<Ticks> omitted_until_ = 0;  // All ones while something is left out.
   std::atomic<bool> has_compiled_ = false;
   Gauge resident_;
   Gauge allocated_;
   format::MemoryFigures latest_memory_{};
 
-  SplitReading in_progress_;  // As far as `progress_` has come,
-  SplitReading in_rows_;      // and the rows.
+  SplitReading in_progress_;  // The last reading that `progress_` includes.
+  SplitReading in_rows_;      // The last reading that the rows include.
   std::optional<SplitReading> loop_start_;
   double nanos_per_tick_ = 0;
   /// Waits for a GPU are reported late. They come out of the time that `progress_` gains next.
   format::DeviceTimes unsettled_waits_{};
-  // What has happened after that. It may never become part of a step.
+  // What has happened since the last row was extended. It may never become part of a step.
   decltype(format::StretchFigures::groups) later_groups_{};
   format::DeviceTimes later_device_{};
 

@@ -13,14 +13,15 @@ class Inheritance {
   /// Right after the fork: cuts the child off from the parent's file. `parents` must never be
   /// destroyed.
   void take(Recording& parents) noexcept;
-  /// Once no store can be under way. The space counts against the job's limits.
+  /// Unmaps the parent's chunks, which count against the job's limits. No store may be under way.
   void release_memory() noexcept;
-  /// A child that is not recorded says so in its parent's file, the only one that it can reach.
+  /// If the child is not recorded, counts that in the parent's file, the only one that it can
+  /// reach.
   void settle(bool is_recorded) noexcept;
 
  private:
   TraceFile* file_ = nullptr;
-  void* header_ = nullptr;  ///< A second mapping of the parent's.
+  void* header_ = nullptr;  ///< A second mapping of the parent's header.
   std::ptrdiff_t count_offset_ = 0;
 };
 

@@ -18,7 +18,7 @@ namespace tracewick::recorder {
 class KernelFile {
  public:
   KernelFile() = default;
-  /// `stays_open` only on a thread with descriptors of its own.
+  /// Set `stays_open` only on a thread that has its own descriptor table.
   explicit KernelFile(std::string path, bool stays_open = false)
       : path_(std::move(path)), stays_open_(stays_open) {}
   KernelFile(const KernelFile&) = delete;
@@ -44,7 +44,7 @@ class KernelFile {
   std::array<char, 4096> text_{};
 };
 
-/// The word at `position`, in decimal or after `0x`.
+/// Parses the word at `position` as a decimal number, or as hexadecimal after `0x`.
 inline std::optional<std::int64_t> number_in(std::string_view text, unsigned position = 0) {
   for (; position > 0; --position) {
     const std::size_t space = text.find(' ');

@@ -21,7 +21,7 @@ void LeakSearch::end_step(std::int64_t number, std::int64_t bytes_in_use) {
 }
 
 void LeakSearch::pass_time(std::int64_t bytes_in_use, bool is_starting_up) {
-  // This thread may hold an allocator's lock, for which the one that holds ours may wait.
+  // Waiting could deadlock: this thread may hold an allocator's lock that the mutex's owner needs.
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock || has_steps_) return;
   const std::int64_t now = read_clock(CLOCK_MONOTONIC) / format::kSampledTimeStep;

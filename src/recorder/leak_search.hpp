@@ -11,21 +11,22 @@
 
 namespace tracewick::recorder {
 
-/// Has allocations followed for a while, each time that memory has grown. Call it with no other
-/// lock held, since it turns their sources on and off.
+/// Follows allocations for a while each time that memory has grown. Call it with no other lock
+/// held, since it switches the sources of allocations on and off.
 class LeakSearch {
  public:
   LeakSearch(AllocationLog& tensors, HeapLog& heap, Governor& governor)
       : tensors_(tensors), heap_(heap), governor_(governor) {}
 
   void end_step(std::int64_t number, std::int64_t bytes_in_use);
-  /// Until there are steps, time stands in for them. What a start-up takes is no leak.
+  /// Until there are steps, time stands in for them. Growth during start-up is not a leak.
   void pass_time(std::int64_t bytes_in_use, bool is_starting_up);
 
  private:
   void advance(std::int64_t steps, std::int64_t bytes_in_use);
   void set_sampling(bool on);
-  /// All allocations cannot be sampled, so once they may and do break a budget, they end for good.
+  /// Following all allocations cannot be paused, so it ends for good if it exceeds the budget.
+  /// Without `may_end`, the debt is forgiven instead.
   void keep_to_budget(bool may_end);
 
   AllocationLog& tensors_;

@@ -19,13 +19,13 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::int64_t kBytesInKiB = 1024;
-/// A short job needs its samples soon.
+/// The period starts short and grows by this much per sample, so that a short job gets enough.
 constexpr std::chrono::nanoseconds kPeriodGrowth = 25ms;
 constexpr std::chrono::nanoseconds kLongestMemoryPeriod = 1s;
 /// Adding up a process's pages takes milliseconds a gigabyte, so it gets this share of the time.
 constexpr int kWorkersTimeOneIn = 200;
 constexpr std::int64_t kSamplesForLimit = 32;
-/// Version 1 spells "no limit" as a huge number.
+/// Version 1 of cgroups spells "no limit" as a huge number.
 constexpr std::int64_t kNoLimit = std::int64_t{1} << 60U;
 
 /// The number on the line that begins with `key`.
@@ -44,7 +44,7 @@ std::vector<std::string> children_of(const std::string& pid, const std::string& 
   return children;
 }
 
-/// With the process itself, if its loop has started any.
+/// Returns the children and grandchildren of the loop's thread, and "self". Empty without children.
 std::vector<std::string> family_of(std::uint32_t loop_tid) {
   std::vector<std::string> processes = children_of("self", std::to_string(loop_tid));
   if (processes.empty()) return {};
@@ -55,13 +55,13 @@ std::vector<std::string> family_of(std::uint32_t loop_tid) {
   return processes;
 }
 
-/// Each process's share of its anonymous pages.
+/// The process's proportional share (PSS) of anonymous memory.
 std::int64_t proportional_bytes(const std::string& pid) {
   return kBytesInKiB *
          value_of(KernelFile("/proc/" + pid + "/smaps_rollup").read(), "Pss_Anon:").value_or(0);
 }
 
-/// Quick to read, but it has every shared page too.
+/// Quicker than `proportional_bytes`, but counts each shared page in full.
 std::int64_t anonymous_bytes(const std::string& pid) {
   KernelFile file("/proc/" + pid + "/statm");
   const std::string_view pages = file.read();
@@ -89,7 +89,9 @@ void MemoryMeter::note_oom_kills() {
 
 bool MemoryMeter::has_just_seen_oom_kill() {
   note_oom_kills();
-  return last_oom_kill_.load() != Clock::time_point() && Clock::now() - last_oom_kill_.load() < 10s;
+  constexpr std::chrono::seconds kAgeOfARecentKill = 10s;
+  return last_oom_kill_.load() != Clock::time_point() &&
+         Clock::now() - last_oom_kill_.load() < kAgeOfARecentKill;
 }
 
 void MemoryMeter::find_limit() {
@@ -108,7 +110,7 @@ std::int64_t MemoryMeter::free_bytes() const {
   const auto available = value_of(KernelFile("/proc/meminfo").read(), "MemAvailable:");
   std::int64_t bytes = available ? *available * kBytesInKiB : kNoLimit;
   if (limit_ != 0) {
-    // The page cache is charged too, but gives way.
+    // The page cache also counts towards the limit, but is left out because it can be reclaimed.
     KernelFile file(limited_cgroup_ + "/memory.stat");
     const std::string_view text = file.read();
     const auto either = [text](const char* one, const char* other) {

@@ -12,7 +12,7 @@
 
 namespace tracewick::recorder {
 
-/// One more than the number of processes that the kernel has killed for memory, or 0.
+/// Returns the kernel's count of OOM kills plus one, or 0 if it is unknown.
 std::uint64_t count_oom_kills();
 
 /// Reads how much memory the kernel leaves the job, and how much its workers take.
@@ -22,7 +22,7 @@ class MemoryMeter {
 
   /// For the sampler's thread. `loop_tid` is 0 for a process without steps.
   void sample_if_due(std::uint32_t loop_tid, std::size_t bytes_of_trace);
-  /// For any thread: whether the kernel has killed some process within the last seconds.
+  /// Whether there was an OOM kill, of any process, in the last seconds. Any thread may call this.
   bool has_just_seen_oom_kill();
 
  private:
@@ -46,7 +46,8 @@ class MemoryMeter {
   Clock::time_point next_sample_;
   Clock::time_point next_count_of_pages_;
   std::vector<std::string> counted_family_;
-  std::int64_t counted_twice_ = 0;  // The bytes by which their shared pages swelled the sum then.
+  // The shared bytes that the plain sum overcounted at the last count.
+  std::int64_t counted_twice_ = 0;
   std::optional<std::int64_t> first_shared_;
   std::optional<Faults> first_faults_;
   std::int64_t samples_ = 0;

@@ -13,7 +13,8 @@
 #include "trace/spellings.hpp"
 
 struct tw_name {
-  /// The epoch of the recording that last defined this name, above the id that it has there.
+  /// The high 32 bits are the epoch of the recording that last defined this name. The low 32 bits
+  /// are the name's id in that recording.
   std::atomic<std::uint64_t> stamp = 0;
   tracewick::format::Category category = tracewick::format::Category::kText;
   bool truncated = false;
@@ -38,7 +39,7 @@ constexpr std::uint64_t make_stamp(std::uint32_t epoch, format::NameId id) {
 
 trace::Meaning work_out_meaning(tw_name& name);
 
-/// Few names are ever asked about, so it is worked out on the first asking.
+/// The meaning is computed on first use and cached, since few names need it.
 inline trace::Meaning meaning_of(tw_name& name) {
   const unsigned known = name.meaning.load(std::memory_order_relaxed);
   if (known == 0) return work_out_meaning(name);

@@ -9,7 +9,7 @@
 
 /// Whether the thread's innermost slice has this key, and is being written.
 bool tw_is_innermost(const void* key) noexcept;
-/// These two are about that slice, and go with it if it turns out too short.
+/// These two annotate the innermost slice, and are dropped with it if it turns out too short.
 void tw_note_slice(tw_text notes) noexcept;
 void tw_note_task(std::uint64_t task, tw_text name) noexcept;
 void tw_noted_instant(tw_name* name, tw_text notes) noexcept;

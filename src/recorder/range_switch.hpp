@@ -10,13 +10,14 @@ namespace tracewick::recorder {
 inline std::atomic<tw_range_switch> range_switch = nullptr;
 
 /// While anything observes ranges, torch rebuilds its lists of callbacks for each node of a
-/// backward pass, which costs a small model 1%. So a budget stops observing during the passes that
-/// lack their operators, unless ranges have been seen in one, or collectives may make some.
+/// backward pass, which costs a small model 1%. So ranges are switched off in backward passes whose
+/// operators a budget leaves out. They stay on once a pass has had a range, or there is a process
+/// group, whose collectives may make some.
 class RangesInBackward {
  public:
   void begin_pass(bool lacks_operators) {
     ++passes_;
-    const bool looks = all_passes_++ % kPassesForALook == 0;
+    const bool looks = all_passes_++ % kPassesPerCheck == 0;
     if (lacks_operators && !looks && !are_needed_) turn(false);
   }
   void end_pass() {
@@ -30,10 +31,10 @@ class RangesInBackward {
 
  private:
   /// The first pass is observed in any case, and so is one in this many.
-  static constexpr unsigned kPassesForALook = 31;
+  static constexpr unsigned kPassesPerCheck = 31;
 
   static void turn(bool on) {
-    // It outlives recordings, as the state of torch's callbacks outlives a fork.
+    // This flag outlives recordings, as the state of torch's callbacks outlives a fork.
     static std::atomic<bool> is_on = true;
     const tw_range_switch function = range_switch;
     if (is_on.exchange(on) != on && function != nullptr) function(on);

@@ -53,7 +53,7 @@ Recording::Recording(Settings settings, std::uint32_t epoch, const format::Proce
   header.version = format::kVersion;
   header.process = identity;
   header.folder_made_ns = time_of_marker(settings_.folder);
-  // Taken now, so that even the first chunks of events leave room for these on a full disk.
+  // These chunks are taken now, so that events cannot use up their space on a full disk.
   chunks_.renew(definitions_, Stream::kDefinitions, 0);
   chunks_.renew(milestones_, Stream::kMilestones, 0);
   if (const auto [chunk, number] = chunks_.take_for_history(); chunk != nullptr) {

@@ -90,7 +90,7 @@ class Recording {
   void add_step(format::Step step, const SplitReading& reading);
   /// Brings the history up to date. Returns when the thread should do so again.
   Ticks pass_time(const SplitReading& reading);
-  /// The main thread calls this as often.
+  /// The main thread calls this after each `pass_time`.
   void look_for_leak(bool is_starting_up) {
     leak_search_->pass_time(history_.memory_in_use(), is_starting_up);
   }
@@ -101,7 +101,7 @@ class Recording {
   void add_preparation(const Payload& payload, std::string_view text = {});
   void add_activities(std::span<const tw_activity> activities);
   void note_stall(std::span<const tw_unfinished> work, std::int64_t seen_ns);
-  /// Tells `add_activities`, which hears of events long after they happen.
+  /// Remembers a pause for `add_activities`, which receives events long after they happen.
   void note_pause(bool paused);
   [[nodiscard]] bool has_loop_started() const;
   void note_loop_start(const SplitReading& reading);
@@ -111,7 +111,7 @@ class Recording {
   void note_foreign_end(std::uint64_t token);
   bool take_foreign_end(std::uint64_t token);
 
-  /// Can be taken back, since an exec can fail.
+  /// Marks the recording as ended. False undoes that, since an exec can fail.
   void set_ended(bool ended) noexcept;
   /// The part of `set_ended` that takes no lock.
   void mark_ended(bool ended) noexcept;

@@ -16,8 +16,8 @@ namespace {
 constexpr std::size_t kChunksWithoutAsking = 3;
 constexpr std::size_t kChunksInAPortion = 8;
 
-/// Two processes that ask in the same microsecond may get the same portion. A lock could stall
-/// them.
+/// Subtracts a portion from the file's count, and returns whether there was room. It takes no lock,
+/// which could stall the job, so two processes that ask at once may get the same portion.
 bool take_portion(const std::string& path) {
   const int file = open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
   if (file < 0) return true;

@@ -20,7 +20,7 @@ namespace {
 using namespace std::chrono_literals;
 using SteadyClock = std::chrono::steady_clock;
 
-/// A short loop needs its samples soon, and a long one has enough.
+/// The period starts short, so that a short loop gets enough samples, and then grows.
 constexpr std::chrono::nanoseconds kShortestPeriod = 10ms;
 constexpr std::chrono::nanoseconds kLongestPeriod = 100ms;
 constexpr std::uint64_t kSamplesToSlowDown = 48;
@@ -32,11 +32,11 @@ constexpr std::uint64_t kSamplesForOtherThreads = 4;
 constexpr std::uint64_t kSamplesForLimits = 64;
 
 /// Keeps the sampler's own CPU time within its part of a budget.
-class Pace {
+class RateLimiter {
  public:
-  explicit Pace(double budget) : share_(budget * kSamplersPart) {}
+  explicit RateLimiter(double budget) : share_(budget * kSamplersPart) {}
 
-  /// After each sample.
+  /// Returns the shortest sampling period that the budget allows. Call it after each sample.
   std::chrono::nanoseconds least_period() {
     constexpr int kSamplesInTheMean = 8;
     constexpr std::chrono::nanoseconds kMostPeriod = 1s;
@@ -86,7 +86,8 @@ void Sampler::suspend() {
   wake_.notify_one();
   thread_.join();
   // The kernel goes on counting a thread for a moment after it has been joined.
-  const SteadyClock::time_point deadline = SteadyClock::now() + 100ms;
+  constexpr std::chrono::milliseconds kLongestWaitForExit = 100ms;
+  const SteadyClock::time_point deadline = SteadyClock::now() + kLongestWaitForExit;
   while (syscall(SYS_tgkill, getpid(), tid_.load(), 0) == 0 && SteadyClock::now() < deadline)
     std::this_thread::yield();
 }
@@ -126,7 +127,7 @@ std::optional<std::chrono::nanoseconds> Sampler::sleep(std::chrono::nanoseconds 
   const std::chrono::nanoseconds period = std::max(
       least_period, std::min<std::chrono::nanoseconds>(
                         kLongestPeriod, kShortestPeriod * (1 + (taken / kSamplesToSlowDown))));
-  // From half of it to one and a half, so that it keeps time with no loop.
+  // Sleep for a random 0.5 to 1.5 periods, so that the samples cannot synchronise with a loop.
   constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
   const std::uint64_t noise = (read_ticks() * kGoldenRatio) >> 32U;
   const SteadyClock::time_point due =
@@ -153,12 +154,12 @@ void Sampler::run() noexcept try {
   CpuQuota quota(has_own_descriptors);
   UnrecordedCalls unrecorded(recording_, estimates_, stacks_);
   StackViewer viewer(recording_.threads(), table_, unrecorded);
-  Pace pace(recording_.settings().budget);
+  RateLimiter rate_limiter(recording_.settings().budget);
   bool was_kept_off = false;
   std::uint64_t last_search = 0;
   for (std::uint64_t turn = 0;; ++turn) {
     if (!meter || meter->tid() != loop_tid_) meter.emplace(loop_tid_, has_own_descriptors);
-    const std::optional<std::chrono::nanoseconds> lateness = sleep(pace.least_period());
+    const std::optional<std::chrono::nanoseconds> lateness = sleep(rate_limiter.least_period());
     const tw_interpreter* const interpreter = sampled_interpreter;
     if (!lateness || interpreter == nullptr || !has_table()) return;
     format::SampleFigures& figures = table_.figures();
@@ -175,7 +176,8 @@ void Sampler::run() noexcept try {
     figures.hidden |= reading.hidden;
     figures.torch_threads = torch_threads_;
     figures.debug_modes = debug_modes_;
-    // Such a thread has no events with which to show that it is alive, or to notice a command.
+    // A thread in unrecorded calls makes no events, so the sampler writes its clock samples, which
+    // show that it is alive, and polls for commands.
     if (viewer.sample_loop(*interpreter, meter->tid(), reading, steps_,
                            recording_.governor().left_out()))
       recording_.sample_clocks_if_due(read_ticks());

@@ -18,8 +18,8 @@ class Recording;
 /// See `tw_set_interpreter`.
 inline std::atomic<const tw_interpreter*> sampled_interpreter = nullptr;
 
-/// A thread of ours that looks at the loop's thread now and then: at its line, and at why it does
-/// not run. It sends no signal and never takes the GIL.
+/// A background thread that samples the loop's thread: which line it runs, or why it does not run.
+/// It sends no signal and never takes the GIL.
 class Sampler {
  public:
   explicit Sampler(Recording& recording);
@@ -29,13 +29,13 @@ class Sampler {
 
   /// Does nothing if it runs, is suspended, or cannot be started.
   void start();
-  /// Starts it in a process that is evidently more than a fork on its way to an exec.
+  /// Starts the sampler once the process is too old to be a fork on its way to an exec.
   void start_if_settled();
   void suspend();
   void resume();
 
   void end_step(const StepCounter::Ended& step, std::uint32_t tid, bool is_steady);
-  /// For a process without steps. The samples start anew, on this thread.
+  /// Discards the samples and follows the thread `tid`. Only for a process without steps.
   void follow_thread(std::uint32_t tid);
   void note_settings(std::uint32_t torch_threads, std::uint32_t debug_modes);
 
@@ -58,7 +58,7 @@ class Sampler {
   std::atomic<bool> was_started_ = false;
   std::atomic<int> tid_ = 0;
 
-  std::mutex control_mutex_;  // Of these two.
+  std::mutex control_mutex_;  // Guards `thread_` and `suspensions_`.
   std::thread thread_;
   int suspensions_ = 0;
 

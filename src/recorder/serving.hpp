@@ -17,11 +17,11 @@ inline constexpr std::int64_t TW_UNKNOWN_COUNT = -1;
 struct tw_request {
   std::uint64_t id = 0;
   std::uint64_t start = 0;
-  std::int64_t earlier_ns = 0;  ///< It arrived so long before `start`, in another process.
+  std::int64_t earlier_ns = 0;  ///< How long before `start` it reached another process.
   std::uint64_t scheduled = 0, first_token = 0, last_token = 0, end = 0;
   std::int64_t input_tokens = TW_UNKNOWN_COUNT, output_tokens = TW_UNKNOWN_COUNT;
   std::uint32_t sequences = 1;
-  std::uint32_t tid = 0;  ///< That worked on it.
+  std::uint32_t tid = 0;  ///< The thread that worked on the request.
   tw_request_source source = TW_MARKED_REQUEST;
   tw_request_state state = TW_UNFINISHED;
 };
@@ -33,6 +33,6 @@ struct tw_engine_step {
 };
 // NOLINTEND(readability-identifier-naming)
 
-/// Once when it begins, and once when it ends.
+/// Call once when the request begins, and once when it ends.
 void tw_note_request(const tw_request& request, tw_text name) noexcept;
 void tw_note_engine_step(const tw_engine_step& step) noexcept;

@@ -31,7 +31,7 @@ void set_own_log(ThreadLog* log) {
   detail::main_thread = log == nullptr ? nullptr : __builtin_thread_pointer();
 }
 
-/// Whether the current `Visit` has come in the middle of another, whose log must not be replaced.
+/// Whether the current `Visit` interrupted another. The thread's log must not be replaced then.
 bool is_nested() { return detail::visits > 1; }
 
 void finish_history(Recording& recording) noexcept try {
@@ -237,8 +237,8 @@ class Session {
   Settings settings_;
   format::ProcessFacts facts_;
   std::shared_ptr<Recording> recording_;
-  std::string last_file_;  ///< Of a recording that was stopped because the process is exiting.
-  bool exit_is_in_doubt_ = false;  ///< Only an exception has stopped it, which may yet be caught.
+  std::string last_file_;  ///< The file of a recording that was stopped for the process's exit.
+  bool exit_is_in_doubt_ = false;  ///< An exception caused that stop, and may yet be caught.
   Inheritance inheritance_;
   std::uint32_t epoch_ = 0;
   std::uint32_t threads_ = 0;

@@ -16,14 +16,15 @@ namespace tracewick::recorder {
 /// Throws `std::system_error` if the file cannot be made, `std::logic_error` if already on.
 void start(Settings settings);
 void stop();
-/// Before `_exit` or an exec, which skip `stop`; and with false after an exec that failed.
+/// Call before `_exit` or an exec, which skip `stop`. Call with false after an exec that failed.
 void set_ended(bool ended);
-/// For what is counted after that.
+/// Writes out whatever was counted after `set_ended`.
 void flush();
-/// Before a `stop` on the way out of the process, whose exit status then still goes to the file.
-/// With `may_go_on` it is also noted there if the process ends well, or begins another recording.
+/// Call before a `stop` on the way out of the process, so that a failing exit status still reaches
+/// the file. With `may_go_on`, a status of 0 is written too: if the process succeeds, or begins
+/// another recording.
 void expect_exit(bool may_go_on);
-/// Says that the process did go on, whatever its exit status will be.
+/// Says that the exception was caught and the process went on, whatever its exit status will be.
 void note_caught();
 /// Before `_exit`, after `set_ended`.
 void note_exit(int status);
@@ -37,8 +38,9 @@ inline constexpr std::uint64_t kNotRecording = make_stamp(~0U, 0);
 
 namespace detail {
 extern constinit thread_local FastPath* fast_path;
-/// A copy for the main thread, which spares it a call into the loader for each event. The
-/// initial-exec TLS model would do that for all, but can make loading this library fail.
+/// The main thread's copy of `fast_path`, which avoids a TLS lookup in the loader for each event.
+/// The initial-exec TLS model would avoid it for all threads, but can make loading this library
+/// fail.
 extern std::atomic<void*> main_thread;
 extern FastPath* main_fast_path;
 extern constinit thread_local unsigned visits;
@@ -48,8 +50,9 @@ inline bool is_main_thread() {
   return __builtin_thread_pointer() == detail::main_thread.load(std::memory_order_relaxed);
 }
 
-/// Spans all work off the fast path. It tells a signal handler that exits or forks that its thread
-/// may hold our locks. It also keeps `errno`: events come between a system call and the look at it.
+/// Guards all work off the fast path. It tells a signal handler that exits or forks that its thread
+/// may hold our locks. It also preserves `errno`, since an event can come between a system call and
+/// the job's check of it.
 class Visit {
  public:
   Visit() { ++detail::visits; }
@@ -64,7 +67,7 @@ class Visit {
   int saved_errno_ = errno;
 };
 
-/// It may belong to an earlier recording or to none, and then declines every event.
+/// The calling thread's fast path. It declines every event unless its recording is the current one.
 inline FastPath& fast_path() {
   if (is_main_thread()) [[likely]] {
     return *detail::main_fast_path;
@@ -72,7 +75,8 @@ inline FastPath& fast_path() {
   return *detail::fast_path;
 }
 
-/// Null unless neither finding the path nor reading the clock takes a call, and the path is open.
+/// Returns the main thread's open fast path. Null on other threads, if the path is closed, or if
+/// reading the clock would need a function call.
 inline FastPath* open_main_path(std::uint64_t base) {
   if (!is_main_thread() || !kCounterIsUsable || detail::main_fast_path->base != base) [[unlikely]] {
     return nullptr;

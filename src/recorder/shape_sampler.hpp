@@ -10,10 +10,11 @@ namespace tracewick::recorder {
 /// process without steps, a pass of the model stands for one.
 class ShapeSampler {
  public:
-  /// It gives up on a step beyond this, which may well be what follows the loop.
+  /// Sampling stops after this many operators in one step, which may well be the code after the
+  /// loop.
   static constexpr std::uint64_t kMostOperators = 250'000;
 
-  /// Between two of them. `operators` are those with shapes in the one that has ended.
+  /// Call between two steps. `operators` counts those with shapes in the step that has ended.
   bool wants_next(std::uint64_t operators, std::chrono::nanoseconds now) {
     if (operators != 0) {
       not_before_ = now + (static_cast<std::int64_t>(operators) * kTimeForAnOperator);
@@ -23,9 +24,10 @@ class ShapeSampler {
   }
 
  private:
-  /// An operator's shapes cost it about 0.4 us.
+  /// An operator's shapes cost about 0.4 us, which is 0.25% of this time.
   static constexpr std::chrono::microseconds kTimeForAnOperator{160};
-  /// The steps lie a prime number apart, so that they keep time with no loop.
+  /// Sampled steps are 5, 11, 23, 47 and then 67 apart. Primes do not synchronise with a job's
+  /// cycles.
   static constexpr std::int64_t kLongestGap = 66;
 
   std::int64_t gap_ = 1;

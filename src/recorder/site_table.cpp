@@ -16,14 +16,16 @@ static_assert(std::tuple_size_v<decltype(SiteKey::frames)> == trace::kMostSiteFr
 
 /// As a table fills up, new sites keep less: first only the innermost line, then no names.
 SiteKey coarse_enough(SiteKey key, std::size_t used) {
-  if (used >= kSites / 2) {
+  constexpr std::size_t kSitesWithAllLines = kSites / 2;
+  constexpr std::size_t kSitesWithNames = kSites * 7 / 8;
+  if (used >= kSitesWithAllLines) {
     key.callee = 0;
     key.other.line = 0;
     for (std::size_t at = 1; at < key.frames.size(); ++at) {
       if (key.frames[at].name != 0) key.frames[at - 1].line = 0;
     }
   }
-  if (used >= kSites * 7 / 8)
+  if (used >= kSitesWithNames)
     key = {.context = key.context, .within = key.within, .state = key.state};
   return used >= kSites - 1 ? SiteKey{} : key;
 }
@@ -73,7 +75,7 @@ void SiteTable::end_step(const StepCounter::Ended& step, bool is_steady) {
     pending_clocks_ = {};
     return;
   }
-  // As in the report.
+  // As in the report, a step is slow from 1.5 times the usual time.
   const bool is_slow = step.usual.count() != 0 && 2 * step.length >= 3 * step.usual;
   all.steps += step.count;
   all.slow_steps += is_slow ? step.count : 0;

@@ -15,7 +15,7 @@ namespace tracewick::recorder {
 /// tells whether it was steady and whether it was slow. It takes no other lock than its own.
 class SiteTable {
  public:
-  /// Until it has this chunk, it only follows the steps.
+  /// The table stores nothing until it is given this chunk.
   void begin(format::Chunk& chunk);
   [[nodiscard]] bool has_begun() const { return figures_.load() != nullptr; }
   /// For the fields that are not sums. Call `begin` first.

@@ -47,7 +47,7 @@ bool StackViewer::look_at(const tw_interpreter& interpreter, std::uint32_t tid) 
     (*log)->copy_to(view_, true);
   }
   unrecorded_.complete(interpreter, view_, step_);
-  // On average an operator is met halfway through.
+  // On average, a sample lands halfway through an operator.
   const format::ClockSample now = sample_clocks();
   const Ticks tiny = to_ticks(std::chrono::nanoseconds(trace::kTinyOperatorNs), started_, now) / 2;
   summary_.clear();

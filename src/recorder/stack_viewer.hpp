@@ -27,7 +27,8 @@ class StackViewer {
   /// whether the thread runs calls that make no events.
   bool sample_loop(const tw_interpreter& interpreter, std::uint32_t tid,
                    const ThreadMeter::Reading& reading, std::uint64_t step, std::uint8_t left_out);
-  /// Gives the CPU time that each has used since the last call to the place where it is now.
+  /// Attributes each other thread's CPU time since the last call to the line that it is running
+  /// now.
   void sample_other_threads(const tw_interpreter& interpreter, std::uint32_t loop_tid);
 
  private:
@@ -38,11 +39,11 @@ class StackViewer {
 
   /// Fills `view_` and `summary_`. False if the thread has no log.
   bool look_at(const tw_interpreter& interpreter, std::uint32_t tid);
-  /// While operators are left out. torch gives up the GIL for each.
+  /// Guesses whether an unrecorded operator is running, since torch releases the GIL in each.
   void guess_operator(const tw_interpreter& interpreter, const ThreadMeter::Reading& reading);
   void add_site(const tw_interpreter& interpreter, const ThreadMeter::Reading& reading,
                 std::span<const std::uint32_t> lines);
-  /// Those whose latest event is the most recent.
+  /// The threads other than the loop's that had an event most recently.
   std::vector<ThreadView> other_threads(std::uint32_t loop_tid);
   /// After `look_at`: the user's innermost function, or else the innermost of any.
   format::SiteFrame innermost_frame(const tw_interpreter& interpreter);

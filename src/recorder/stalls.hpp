@@ -1,6 +1,6 @@
 #pragma once
 
-// The part of the recorder's API that tells of a GPU that stands still. The rules of api.h apply.
+// The part of the recorder's API that reports a stalled GPU. The rules of api.h apply.
 
 #include <cstddef>
 #include <cstdint>
@@ -13,5 +13,6 @@ struct tw_unfinished {
   std::int64_t launched_ns;
 };
 
-/// All the unfinished work at `seen_ns`, by launch. It replaces the last; none ends the stall.
+/// Reports all unfinished work at `seen_ns`, in launch order. Each report replaces the previous
+/// one, and an empty report ends the stall.
 void tw_note_stall(const tw_unfinished* work, std::size_t count, std::int64_t seen_ns) noexcept;

@@ -33,7 +33,8 @@ std::int64_t StepCounter::steps_ended_by(const format::Step& mark) {
     in_first_round_ = last_number_ < 0;
     return steps;
   };
-  // It begins a round of several optimisers again. As in the report, the last of them ends a step.
+  // This mark begins a new round of several optimisers. As in the report, a round's last optimiser
+  // ends the step.
   const auto begins_round = [&](std::int64_t steps) {
     leader_ = before.series;
     since_step_ = {mark.series};
@@ -49,7 +50,7 @@ std::int64_t StepCounter::steps_ended_by(const format::Step& mark) {
   if (mark.series == before.series) {
     each_turn_counts_ = false;
     runs_own_loop = true;
-    return ends(mark.series == leader_ ? 1 : 2);  // With 2, it has taken over from another.
+    return ends(mark.series == leader_ ? 1 : 2);  // 2 if it has replaced the leader.
   }
   if (runs_own_loop) return ends(1);
   if (mark.series == leader_) {
@@ -99,9 +100,11 @@ void StepCounter::judge(Ended& step) {
   const std::span known = std::span(copy).first(std::min(lengths_seen_, kRemembered));
   std::ranges::sort(known);
   step.usual = known[known.size() / 2];
-  // The second test spares a loop in which every few steps is a long one.
+  const Time percentile_90 = known[(known.size() * 9 / 10) - 1];
+  // A slow step takes over twice the median. It must also take over 1.5 times the 90th percentile,
+  // so that a long step that comes every few steps does not count.
   step.is_slow = step.length > std::max(2 * step.usual, step.usual + kLeastExcess) &&
-                 2 * step.length > 3 * known[(known.size() * 9 / 10) - 1];
+                 2 * step.length > 3 * percentile_90;
 }
 
 }  // namespace tracewick::recorder

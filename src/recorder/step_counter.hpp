@@ -23,11 +23,12 @@ class StepCounter {
     Time length{0};
     Time usual{0};  ///< Zero until there have been enough steps to tell.
     bool is_slow = false;
-    bool is_first = false;  ///< Of its source, which may have replaced another.
+    bool is_first = false;  ///< The first step of its source, which may have replaced another.
     bool trains = false;    ///< An optimiser has stepped.
   };
 
-  /// Fills in the mark's number. Nothing if it ends no step, as with a second optimiser's.
+  /// Fills in the mark's number. Returns nothing if the mark ends no step, as for a second
+  /// optimiser.
   std::optional<Ended> count(format::Step& mark, Time now);
 
  private:
@@ -46,8 +47,8 @@ class StepCounter {
   format::Step previous_{};
   std::uint64_t leader_ = 0;  // The series that ends a step.
   std::int64_t last_number_ = -1;
-  std::int64_t turns_ = 0;     // Other optimisers' backward passes since then.
-  bool all_are_alike_ = true;  // So far, and each has had its own backward pass.
+  std::int64_t turns_ = 0;     // Other optimisers' backward passes since the last step.
+  bool all_are_alike_ = true;  // All optimisers so far are alike, each with its own backward pass.
   bool trains_ = false;
   bool each_turn_counts_ = false;
   bool in_first_round_ = false;

@@ -7,11 +7,12 @@
 namespace tracewick::recorder {
 
 void StoredLedger::wait() const {
-  constexpr int kLooksBeforeSleeping = 2000;
-  for (int look = 0; look < kLooksBeforeSleeping; ++look) {
+  constexpr int kSpinsBeforeSleeping = 2000;
+  for (int spin = 0; spin < kSpinsBeforeSleeping; ++spin) {
     if (!is_held_.load(std::memory_order_relaxed)) return;
   }
-  std::this_thread::sleep_for(std::chrono::microseconds(20));  // Its holder may need this core.
+  constexpr std::chrono::microseconds kBackOff{20};
+  std::this_thread::sleep_for(kBackOff);  // The lock's holder may need this core.
 }
 
 template <typename Figures, typename Record>

@@ -16,7 +16,7 @@ class StoredLedger final : format::Ledger::Store {
   StoredLedger(ChunkPool& chunks, std::uint32_t first_account)
       : chunks_(chunks), ledger_(*this, first_account) {}
 
-  /// It is held for some tens of nanoseconds, which a mutex would double.
+  /// A spin lock. It is held for some tens of nanoseconds, which a mutex would double.
   void lock() {
     while (is_held_.exchange(true, std::memory_order_acquire)) wait();
   }
@@ -24,8 +24,8 @@ class StoredLedger final : format::Ledger::Store {
 
   format::Ledger* operator->() { return &ledger_; }
 
-  /// For a ledger that takes only the blocks of some steps. With `counts_time`, those are
-  /// stretches of time, and what it has is forgotten once real steps come.
+  /// These three are for a ledger that follows only sampled steps. With `counts_time`, stretches of
+  /// time stand in for steps, and their blocks are forgotten once real steps begin.
   void begin_sample(bool counts_time);
   void end_sampled_steps(std::int64_t count);
   void forget_sample();

@@ -14,7 +14,7 @@ using format::StretchFigures;
 /// One for the next row, and one in which to merge two.
 constexpr std::size_t kSpareRows = 2;
 
-/// The record's own field, which its figures follow.
+/// The `edition` field of the `HistoryRecord` that lies just before `row`.
 std::uint32_t* edition_of(StretchFigures& row) {
   return reinterpret_cast<std::uint32_t*>(&row) - 1;
 }

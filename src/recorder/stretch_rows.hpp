@@ -12,15 +12,16 @@ void add(format::Split& sum, const format::Split& more);
 void add(format::SplitCosts& sum, const format::SplitCosts& more);
 void add(format::DeviceTimes& sum, const format::DeviceTimes& more);
 void add(format::MemoryFigures& extremes, const format::MemoryFigures& more);
-/// The last entry takes the groups that find no other.
+/// The last entry sums the groups that do not fit.
 void add(std::span<format::GroupTime> sums, const format::GroupTime& more);
-/// Puts `cost` in place of its name's entry, or else of the cheapest, if that is cheaper by `key`.
+/// Updates a top-N list. `cost` replaces its name's entry, or else the cheapest entry, unless that
+/// entry is larger by `key`.
 void offer(std::span<format::NameCost> costliest, const format::NameCost& cost,
            float format::NameCost::* key);
 
-/// The rows of the history, in the file. Whenever the process is killed, a reader finds each moment
-/// in one row: a merged row is whole before it counts, and hides the two that it replaces. The
-/// caller locks.
+/// The rows of the history, in the file. Even after a kill, a reader finds each moment in exactly
+/// one row: a merged row becomes valid only once it is complete, and then hides the two that it
+/// replaces. The caller locks.
 class StretchRows {
  public:
   /// Fills the rest of a chunk, from `cursor`, with unused rows.

@@ -20,14 +20,15 @@ using format::units_for;
 
 constexpr std::size_t kFirstStackEntries = 64;
 constexpr std::size_t kUnitsForACalibratedSlice = 32;
-// Beyond these, the thread lost its core or took a slow path.
+// Limits on timings. A longer one means that the thread was preempted or took a slow path.
 constexpr Ticks kLongestCallback = 2000;
 constexpr Ticks kLongestUpkeep = 10'000'000;
 
-/// Where a filter keeps slices out of the chunk, the budget hears of them in batches of this many.
+/// With a filter, slices may not reach the chunk, so the budget is told of them in batches this
+/// big.
 constexpr std::size_t kMostUnreported = 4096;
 
-/// Waits for data and collections stay however short they are: the time split needs them.
+/// Data waits and garbage collections are kept however short they are: the time split needs them.
 bool may_be_too_short(const tw_name& name) {
   return is_call(name) || name.category == Category::kOperator;
 }
@@ -66,7 +67,7 @@ ThreadLog::~ThreadLog() {
   std::erase(recording_->threads().logs, this);
 }
 
-// It races with the fast path on purpose. Names are never freed, and keys are only compared.
+// This races with the fast path on purpose. Names are never freed, and keys are only compared.
 [[gnu::no_sanitize("thread")]] void ThreadLog::copy_to(ThreadView& view, bool with_stack) const {
   constexpr std::size_t kMostEntries = 512;
   view.tid = tid_;
@@ -315,7 +316,7 @@ bool ThreadLog::pop(Ticks now) {
                          may_be_too_short(*entry.name);
   if (entry.adds_depth) --call_depth_;
   if (!entry.hidden) {
-    // One that cannot be taken back stays in the file, and the reader leaves it out.
+    // A short slice that cannot be erased stays in the file, and the reader leaves it out.
     if (too_short && !calibrating_) too_short_.add();
     if (too_short && depth() > kept_depth_) {
       erase_from(entry.cursor_before, entry.time_before);
@@ -336,7 +337,7 @@ void ThreadLog::erase_from(format::Unit* position, Ticks time_there) {
   __atomic_thread_fence(__ATOMIC_RELEASE);
   std::fill(position, lease.cursor, 0);
   lease.cursor = position;
-  // The budget may have been told of these, as by a trace function within a calibration.
+  // The budget may have seen the erased records, as when a trace function runs in a calibration.
   reported_to_ = std::min<const format::Unit*>(reported_to_, position);
   time = time_there;
 }
@@ -352,7 +353,8 @@ void ThreadLog::calibrate(void (*work)(void*), void* context, std::size_t most_s
   calibrating_ = true;
   work(context);
   calibrating_ = false;
-  // A signal handler may have run in it. The count shows that, unless a filter has changed it.
+  // Erase nothing if a signal handler recorded slices during the calibration. The count of events
+  // shows that, unless a filter has lowered the count.
   if (std::exchange(calibration_interrupted_, false) || ordinal_ != ordinal_before ||
       depth() != depth_before || lease.events > before.lease.events + most_slices)
     return;

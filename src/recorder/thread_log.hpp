@@ -23,10 +23,10 @@ struct StackEntry {
   tw_name* name = nullptr;
   format::Origin origin = format::Origin::kSeen;
   bool is_adopted = false;         ///< Only valid for an `origin` other than `kSeen`.
-  bool hidden = false;             ///< Beyond --max-depth: tracked, but not written.
+  bool hidden = false;             ///< Not written: beyond --max-depth, or added by the sampler.
   bool adds_depth = false;         ///< Counts towards --max-depth.
-  const void* real_key = nullptr;  ///< While `key` is withheld from the fast path.
-  // To take the slice back if it ends within --min-duration.
+  const void* real_key = nullptr;  ///< The key, while `key` holds `kWithheldKey`.
+  // These two let the slice be erased if it ends within --min-duration.
   format::Unit* cursor_before = nullptr;
   Ticks time_before = 0;
 };
@@ -54,7 +54,7 @@ struct FastPath {
   Lease lease;
   /// The entry that set the thread's part of the split. Its end must be reported.
   const StackEntry* part_owner = nullptr;
-  /// The operators up to the next change of module need no sequence number of their own.
+  /// Whether the module has changed since the last sequence number, so an operator needs a new one.
   bool has_changed_module = false;
 
   static constexpr std::uint64_t kClosed = 1;
@@ -128,7 +128,7 @@ class ThreadLog : public FastPath {
   /// Outermost first.
   [[nodiscard]] std::span<const StackEntry> stack() const { return {stack_.data() + 1, depth()}; }
 
-  /// Of the outermost operator on the stack, or 0.
+  /// The start of the outermost operator on the stack, or 0.
   [[nodiscard]] Ticks operator_start() const {
     const auto is_operator = [](const StackEntry& entry) {
       return entry.name != nullptr && entry.name->category == format::Category::kOperator;
@@ -139,7 +139,7 @@ class ThreadLog : public FastPath {
     return found == stack().end() ? 0 : found->start;
   }
 
-  /// For another thread, which holds the lock of the recording's `ThreadList`.
+  /// Another thread calls this, holding the lock of the recording's `ThreadList`.
   void copy_to(ThreadView& view, bool with_stack) const;
 
   /// Catches up with pauses and muted functions. Call it before anything below.
@@ -153,7 +153,8 @@ class ThreadLog : public FastPath {
   }
   [[nodiscard]] bool is_paused() const { return turns_seen_ % 2 != 0; }
   [[nodiscard]] bool is_filtered() const;
-  /// `now`, unless setting the thread up or catching up has moved its time past that.
+  /// Returns `now`, or a new reading if the thread's set-up or catching up has written a later
+  /// time.
   [[nodiscard]] Ticks later(Ticks now) const { return time > now ? read_ticks() : now; }
 
   /// Tells the budget, if there is one, what the thread has cost since the last time.
@@ -164,7 +165,7 @@ class ThreadLog : public FastPath {
   void leave_calls_out(bool (*stays)(const void* key));
   void take_calls_in();
 
-  /// After the fast path has entered a slice that is not a call.
+  /// Call after entering a slice. The fast path may skip this for a call.
   void note_entered(Ticks now) {
     if (top->name->category == format::Category::kOperator) {
       split_.count_operator(trace::weight_of(meaning_of(*top->name).role));
@@ -172,7 +173,7 @@ class ThreadLog : public FastPath {
     }
     if (ThreadSplit::part_of(top->name->category) > split_.part()) raise_part(now);
   }
-  /// After `part_owner` has been left.
+  /// Call after the slice `part_owner` has ended.
   void lower_part(Ticks now);
   [[nodiscard]] SplitReading read_split(Ticks now);
   void note_loop_start();
@@ -211,7 +212,7 @@ class ThreadLog : public FastPath {
 
   bool has_stepped = false;
   const void* interpreter_thread = nullptr;
-  /// Autograd's count at the latest allocation, and the operator in which that last rose.
+  /// Autograd's node count at the latest allocation, and the operator in which the count last rose.
   std::uint64_t graph_nodes = 0;
   Ticks graph_operator_start = 0;
 
@@ -247,9 +248,10 @@ class ThreadLog : public FastPath {
   void drop_stacks(Ticks now);
   SuspendedStack suspend(Ticks now);
   void resume(const SuspendedStack& stack, Ticks now);
-  /// Those of `staying_` up to the call with this key. Says whether there is one.
+  /// Resumes the slices of `staying_` up to the call with this key, or the rest if it is null.
+  /// Returns false if no call has the key.
   bool resume_staying(const void* key);
-  /// The CPU time outside operators since the last time, in nanoseconds.
+  /// Returns the CPU time outside operators since the last call, in nanoseconds.
   double take_time_in_python();
   void take_in_changes();
   void end_muted_calls(Ticks now);
@@ -258,14 +260,14 @@ class ThreadLog : public FastPath {
   void erase_from(format::Unit* position, Ticks time_there);
   void drop_closed_ranges();
 
-  /// For a record and the time before it. False, and counted, if the event must be dropped.
+  /// Makes room for a record and its time. On failure, counts the lost event and returns false.
   bool make_room(std::size_t units);
   bool open_segment(std::size_t units);
   /// Writes the time that the next record cannot hold, and returns the ticks left for it.
   Ticks move_time(Ticks now, bool record_holds_delta);
   template <typename Payload>
   void write(const Payload& payload, std::string_view tail = {});
-  /// Both records lie in one chunk, or the reader could not join them.
+  /// Enters a slice and describes it in the same chunk, or the reader could not join the records.
   template <typename Payload>
   bool enter_and_describe(tw_name& name, const void* key, const Payload& payload,
                           std::string_view tail = {});
@@ -284,7 +286,8 @@ class ThreadLog : public FastPath {
   std::vector<TaskNote> tasks_;
   tw_thread_setup setup_done_ = nullptr;
   std::uint32_t call_depth_ = 0;
-  std::size_t kept_depth_ = 0;  ///< Entries up to here have something after them that must stay.
+  /// Slices up to this depth cannot be erased: a later record must stay.
+  std::size_t kept_depth_ = 0;
   bool calibrating_ = false;
   bool calibration_interrupted_ = false;
   bool operators_hidden_ = false;
@@ -303,7 +306,7 @@ class ThreadLog : public FastPath {
   Ticks in_python_before_ = read_ticks();
   std::chrono::nanoseconds cpu_time_before_ = read_clock(CLOCK_THREAD_CPUTIME_ID);
   bool leaves_calls_out_ = false;
-  /// The slices that were open without the calls around them, until those have been found.
+  /// The slices that were open while calls were left out. They resume once their callers are found.
   std::vector<StackEntry> staying_;
 
   std::uint64_t earlier_slices_ = 0;

@@ -14,7 +14,8 @@ using format::units_for;
 constexpr std::size_t kMaxThreadNameBytes = 200;
 /// Ranges that another thread ended are dropped when this many more have gathered.
 constexpr std::size_t kRangesBetweenDrops = 64;
-/// Bounds the cost of ranges that never end. Later ones are only not repeated in each segment.
+/// Bounds the cost of ranges that never end. Further ranges are recorded, but not repeated at the
+/// start of each segment.
 constexpr std::size_t kMostTrackedRanges = 1024;
 
 }  // namespace

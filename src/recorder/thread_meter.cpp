@@ -86,7 +86,7 @@ WaitCall wait_call_of(std::int64_t number) {
 }  // namespace
 
 std::optional<std::chrono::nanoseconds> cpu_time_of(std::uint32_t tid) {
-  // As `pthread_getcpuclockid` makes it, which needs a handle that may have been freed.
+  // Builds the clock id as `pthread_getcpuclockid` does, which needs a handle that may be freed.
   constexpr std::uint32_t kSchedulersClockOfAThread = 6;
   timespec time{};
   if (clock_gettime(static_cast<clockid_t>((~tid << 3U) | kSchedulersClockOfAThread), &time) != 0)
@@ -154,7 +154,7 @@ void ThreadMeter::read_state(const tw_interpreter& interpreter, Reading& reading
   } else if (!number) {
     reading.state = ThreadState::kRunning;
   } else if (*number < 0) {
-    // Just after a stop, it may not have been woken yet.
+    // Just after the process was stopped, the thread may not have been woken yet.
     reading.state =
         reading.clocks.stopped_ns == 0 ? ThreadState::kPageFault : ThreadState::kRunning;
   } else {

@@ -12,7 +12,7 @@
 
 namespace tracewick::recorder {
 
-/// Of a thread of this process. Nothing once it has ended.
+/// Returns the CPU time of a thread of this process, or nothing if the thread has ended.
 std::optional<std::chrono::nanoseconds> cpu_time_of(std::uint32_t tid);
 
 /// Asks the kernel how another thread spends its time. Only the thread that made it may use it.
@@ -31,7 +31,7 @@ class ThreadMeter {
   /// `lateness` is by how much the calling thread has overslept.
   Reading read(const tw_interpreter& interpreter, CpuQuota& quota,
                std::chrono::nanoseconds lateness);
-  /// That the thread may run on.
+  /// The number of cores that the thread may run on.
   [[nodiscard]] std::uint32_t cores() const;
 
  private:
@@ -50,9 +50,11 @@ class ThreadMeter {
   KernelFile own_run_queue_;
   KernelFile system_call_;
   Totals last_ = totals();
-  /// The kernel adds a wait for a core when it is over, and that of a quota when the period is.
+  /// Off-CPU time that no counter explains yet. The kernel reports a wait for a core only when it
+  /// ends, and throttling only when the quota's period ends.
   std::int64_t unexplained_ = 0;
-  /// The thread's waiting is counted only when it runs again, which may be a reading later.
+  /// Throttled time that is carried to the next reading, since the kernel counts the thread's wait
+  /// only when it runs again.
   std::int64_t spare_throttled_ = 0;
 };
 

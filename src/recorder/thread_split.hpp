@@ -19,7 +19,7 @@ struct BackwardTime {
   std::atomic<format::Ticks> compiling = 0;
 };
 
-/// By their weights.
+/// Counts of slices, each weighted by `trace::weight_of`.
 struct SliceCounts {
   std::uint64_t all = 0;
   std::uint64_t operators = 0;
@@ -37,8 +37,8 @@ struct SplitReading {
   SliceCounts in_data;
 };
 
-/// Keeps the report's time split of one thread while it runs. It hears only of slices that are not
-/// Python calls, and of long gaps between events, so a call costs nothing more.
+/// Keeps the report's time split of one thread while it runs. It is told only of slices that are
+/// not Python calls, and of long gaps between events, so it adds no cost to a call.
 class ThreadSplit {
  public:
   using Ticks = format::Ticks;
@@ -62,14 +62,14 @@ class ThreadSplit {
   }
 
   [[nodiscard]] Part part() const { return part_; }
-  /// Of a DataLoader that has just been started. The sampler's thread asks.
+  /// Whether the thread waits for a newly started DataLoader. The sampler's thread calls this.
   [[nodiscard, gnu::no_sanitize("thread")]] bool awaits_first_batch() const {
     return part_ == Part::kData && is_first_batch_;
   }
-  /// Of the slice that set the part, or 0.
+  /// The stack depth of the slice that set the current part, or 0.
   [[nodiscard]] std::size_t depth() const { return levels_[index(part_)].depth; }
 
-  /// Before `raise`, for an operator that has begun.
+  /// Call when an operator has begun, before `raise`.
   void count_operator(int weight) {
     counts_[index(part_)].operators += weight;
     count_heavy_slice(weight);
@@ -78,7 +78,7 @@ class ThreadSplit {
 
   // `slices` is the number that the thread has begun so far.
 
-  /// For a slice whose part is higher than the thread's.
+  /// Call when a slice begins whose part is higher than the thread's current part.
   void raise(tw_name& name, std::size_t depth, Ticks now, std::uint64_t slices) {
     const Part part = part_of(name.category);
     if (part == Part::kOperator) in_backward_ = meaning_of(name).role == trace::Role::kBackward;
@@ -90,7 +90,7 @@ class ThreadSplit {
     switch_to(part, now, slices);
   }
 
-  /// That slice has ended.
+  /// Call when the slice that set the current part has ended.
   void lower(Ticks now, std::uint64_t slices, BackwardTime& all) {
     const Part ended = part_;
     if (in_backward_ && (ended == Part::kOperator || ended == Part::kCompile)) {
@@ -103,7 +103,7 @@ class ThreadSplit {
     switch_to(levels_[index(ended)].before, now, slices);
   }
 
-  /// Of the time that the present part has gathered.
+  /// Moves `time` from the current part to the collectives.
   void was_blocked(Ticks time) {
     spent_[index(part_)] -= time;
     spent_[index(Part::kCollective)] += time;

@@ -16,13 +16,13 @@ namespace tracewick::recorder {
 /// row of the history. The caller locks.
 class Totals final : ChunkFold::Pieces {
  public:
-  /// Gives a new chunk of the stream of totals, or null. The argument is how many there are.
+  /// Returns a new chunk for the totals, or null. The argument is how many they have so far.
   using NewChunk = std::function<format::Chunk*(std::size_t)>;
 
   Totals(History& history, const DefinedNames& names, const CostMeter& costs)
       : history_(history), names_(names), costs_(costs) {}
 
-  /// The slow half, which leaves the totals as they are.
+  /// Sums up a chunk without changing the stored totals. This is the slow half of the work.
   void read(const format::Chunk& chunk, Ticks sealed_at);
   /// Adds what was read. Returns the number of calls for whose names there was no room.
   std::uint64_t store(const NewChunk& new_chunk);
@@ -42,7 +42,8 @@ class Totals final : ChunkFold::Pieces {
     std::vector<format::NameId> used_;
   };
 
-  /// A row holds only its costliest names. This has all, while that row's events are overwritten.
+  /// The sums of all names in the row whose events are being overwritten. The row itself holds only
+  /// the costliest names.
   struct RowSums {
     std::tuple<std::uint32_t, std::int64_t, std::int64_t> row;
     Sums sums;
@@ -70,7 +71,7 @@ class Totals final : ChunkFold::Pieces {
   RowSums device_row_;
   Sums kernels_in_row_;
 
-  // A step may be longer than the ring, and what follows the last step is in none.
+  // Sums from after the last step's end. They wait until another step ends, which may never happen.
   Sums unfinished_on_loop_;
   Sums unfinished_elsewhere_;
   Ticks unfinished_from_ = 0;

@@ -32,11 +32,12 @@ namespace {
 
 using format::Chunk;
 
-/// For names, milestones, the history, events and their totals. The file may never grow again.
+/// One chunk each for names, milestones, the history, events and totals, in case the file cannot
+/// grow.
 constexpr std::size_t kFirstChunks = 5;
 constexpr std::size_t kMostChunksAtOnce = 256;
 constexpr std::size_t kFaultInBytes = std::size_t{256} << 10U;
-/// The highest that fits the table that a process starts with. Enlarging it takes milliseconds.
+/// The highest descriptor in a process's initial table. Enlarging the table takes milliseconds.
 constexpr int kUnlikelyDescriptor = 63;
 constexpr int kPopulateForWriting = 23;  // MADV_POPULATE_WRITE, which older headers lack.
 /// A file grows by at least this fraction, since a process may have only so many mappings.
@@ -243,8 +244,9 @@ Chunk& TraceFile::add_chunk(std::size_t chunks_expected) {
   return *chunks_.back();
 }
 
-/// A fault for each page costs a fifth of what recording does. Written in one piece, the pages
-/// become one folio where the file system can, and elsewhere this costs no more than the faults.
+/// Faults pages in ahead, since one fault per page adds a fifth to the cost of recording. Pages
+/// that are written in one piece become one folio if the file system supports that. Elsewhere this
+/// costs no more than the faults.
 void TraceFile::fault_in_ahead() noexcept {
   static std::array<char, kFaultInBytes> zeros;  // Not const, which would put it in the library.
   const std::size_t start = format::chunk_offset(chunks_.size());
@@ -256,7 +258,7 @@ void TraceFile::fault_in_ahead() noexcept {
     try {
       reopen().write({zeros.data(), faulted_in_to_ - from}, from);
     } catch (const std::exception&) {
-      return;  // The pages come one by one, then.
+      return;  // The pages will fault in one by one instead.
     }
     madvise(reinterpret_cast<char*>(reserved_.data()) + (from - start), faulted_in_to_ - from,
             kPopulateForWriting);

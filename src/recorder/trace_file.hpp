@@ -76,7 +76,7 @@ class TraceFile {
   std::vector<Written> written_;
 };
 
-/// For a process that writes no more. Does nothing if the file cannot be written.
+/// Stores the status of a process that has stopped writing. Does nothing if the write fails.
 void write_exit_status(const std::string& path, int status) noexcept;
 
 /// Why a file in `folder` would be written through a buffer; empty if it would be mapped.

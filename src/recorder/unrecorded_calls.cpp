@@ -33,7 +33,7 @@ bool is_call_of(const StackEntry& entry, const tw_frame& frame) {
 
 }  // namespace
 
-/// The thread goes on meanwhile, and a frame that has returned leads to no caller.
+/// The thread keeps running, and a frame that returns during the read hides its callers. So retry.
 void UnrecordedCalls::read_whole_stack(const tw_interpreter& interpreter, const ThreadView& view,
                                        std::span<const SeenFrame> known) {
   for (int reading = 0; reading < kMostReadings; ++reading) {
@@ -41,7 +41,8 @@ void UnrecordedCalls::read_whole_stack(const tw_interpreter& interpreter, const 
     std::ranges::reverse(read_);
     if (is_whole) return;
   }
-  // The callers of the last sample stand in: those around the same function, or the oldest.
+  // Borrow the missing callers from the last sample: those of the same function, or else its oldest
+  // frames.
   auto end = std::ranges::find_if(known, [this](const SeenFrame& one) {
     return !read_.empty() && one.frame.key == read_.front().key;
   });
@@ -107,7 +108,7 @@ void UnrecordedCalls::complete(const tw_interpreter& interpreter, ThreadView& vi
     }
   }
   take_until(view.stack.end());
-  // No call began after one inside it.
+  // A call cannot have begun later than a call inside it.
   Ticks latest = view.seen;
   for (StackEntry& entry : std::views::reverse(merged_))
     latest = entry.start = entry.hidden ? std::min(entry.start, latest) : entry.start;

@@ -20,9 +20,9 @@ class UnrecordedCalls {
       : recording_(recording), estimates_(estimates), stored_(stored) {}
 
   [[nodiscard]] bool may_lack_any(const ThreadView& view) const;
-  /// Puts them among the view's entries, as hidden ones.
+  /// Inserts the unrecorded calls into the view's stack, as hidden entries.
   void complete(const tw_interpreter& interpreter, ThreadView& view, std::uint64_t step);
-  /// For a view that has just been completed: gives `time` to those calls, and stores the stack.
+  /// Call after `complete`. Attributes `time` to the unrecorded calls, and stores the stack.
   void take_sample(const ThreadView& view, std::chrono::nanoseconds time, bool is_loop);
   /// Forgets the threads that have no sample since then.
   void forget_before(Ticks time);
@@ -38,7 +38,7 @@ class UnrecordedCalls {
     Ticks seen = 0;
   };
 
-  /// Into `read_`, outermost first.
+  /// Reads the thread's frames into `read_`, outermost first.
   void read_whole_stack(const tw_interpreter& interpreter, const ThreadView& view,
                         std::span<const SeenFrame> known);
   std::span<const SeenFrame> read_frames(const tw_interpreter& interpreter, const ThreadView& view,
