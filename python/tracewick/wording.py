@@ -2,7 +2,7 @@
 
 
 def printable(text: str) -> str:
-    """Escapes whatever a terminal would obey instead of show."""
+    """Escapes control characters, which a terminal would interpret instead of showing."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
@@ -27,11 +27,16 @@ def duration(nanoseconds: float) -> str:
 
 
 def clock_time(epoch_ns: int, run_ns: int) -> str:
-    """Local time, as finely as a run of that length needs. Empty if the trace has no wall clock."""
+    """Formats a local time, more coarsely the longer the run is.
+
+    The result is empty if the trace has no wall clock.
+    """
     import time
 
-    year_2001_ns, hour_ns = 10**18, 3600 * 10**9
-    if not year_2001_ns < epoch_ns < 4 * year_2001_ns:
+    # A time outside these years is not from a wall clock.
+    year_2001_ns, year_2096_ns = 10**18, 4 * 10**18
+    hour_ns = 3600 * 10**9
+    if not year_2001_ns < epoch_ns < year_2096_ns:
         return ""
     pattern = (
         "%H:%M:%S" if run_ns < hour_ns else "%H:%M" if run_ns < 12 * hour_ns else "%b %d %H:%M"
@@ -76,6 +81,6 @@ def first_line(text: str, width: int = 106) -> str:
 
 
 def capitalized(text: str) -> str:
-    """A sentence that begins with a file's name keeps that as it is."""
+    """Capitalises the first word, unless it is not all letters, like the name of a file."""
     word = text.partition(" ")[0]
     return text[:1].upper() + text[1:] if word.isalpha() else text

@@ -1,4 +1,4 @@
-"""The finding on a loop that has become slower for good."""
+"""The finding on a loop that has become slower and stays slower."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ PART_LABELS: dict[str | None, str] = {
     "gpu_comm_ns": "communication on the GPU",
 }
 WAITS_FOR_RANKS = ("collective_ns", "gpu_comm_ns")
-# The time of these parts says more than the function in which it passed.
+# For these parts of the time split, the part explains a change better than the function does.
 TELLING_PARTS = ("data_ns", "gc_ns", "compile_ns", *WAITS_FOR_RANKS)
 CURES: dict[str | None, str] = {
     "data_ns": "Look at the storage, and at the samples from there on.",
@@ -42,9 +42,15 @@ PHASES: dict[str | None, str] = {
     "evaluation": "these steps no longer train",
     "optimizer": "a new optimiser begins there",
 }
-# Ranks that wait for each other change within this share of the run of each other.
+# Changes on two ranks count as one if they are at most this share of the run's steps apart.
 SAME_CHANGE = 0.03
 NOTABLE_MEMORY_GROWTH = 1.2
+# A step's time grows at most with the square of its batch's length, as attention's does.
+MOST_BATCH_POWER = 2
+# Loading is bound by the CPU if its total time is more than this many times its blocked time.
+TOTAL_TIMES_BLOCKED = 10
+# For a drift, the suggested `diff` compares the first and the last of this many equal parts.
+DRIFT_PARTS = 5
 MOST_NAME = 90
 
 
@@ -55,12 +61,12 @@ def _when(change: ChangeRow, tables: Report) -> str:
 
 
 def _batch_ratio(change: ChangeRow) -> float | None:
-    """If the batches' sizes explain it. Attention takes the square of a length."""
+    """Returns the factor by which the batches' size changed, if that explains the change."""
     ratio = change["batch_ratio"]
     if not ratio or change["is_new"] or change["part"] in ("gc_ns", "compile_ns"):
         return None
     power = math.log(change["after_ns"] / change["before_ns"]) / math.log(ratio)
-    return ratio if 0 < power <= 2 else None
+    return ratio if 0 < power <= MOST_BATCH_POWER else None
 
 
 def _cause(change: ChangeRow) -> str:
@@ -104,7 +110,7 @@ def _are_together(one: ChangeRow, other: ChangeRow, reach: float) -> bool:
 
 
 def _owners(change: ChangeRow, tables: Report) -> str:
-    """With the other ranks that have the same cause."""
+    """Names the process that changed, and any other ranks that changed for the same cause."""
     cause, reach = (change["part"], change["name"]), _reach(tables)
     alike = [
         row
@@ -139,7 +145,10 @@ def sentence(change: ChangeRow, tables: Report) -> str:
 
 
 def stake_of(change: ChangeRow) -> int:
-    """Negative for a gain. Steps that do another job have lost nothing."""
+    """Returns the time that the change costs, which is negative for a speed-up.
+
+    A new phase of the job costs nothing, since its steps do different work.
+    """
     if change["phase"]:
         return 0
     lost = (change["after_ns"] - change["before_ns"]) * change["steps"]
@@ -147,7 +156,10 @@ def stake_of(change: ChangeRow) -> int:
 
 
 def _is_queue_filling(change: ChangeRow, tables: Report) -> bool:
-    """Steps without GPU records have the host's times, which are short until the queue is full."""
+    """Whether the change is only the GPU's queue filling up.
+
+    Steps without GPU records are timed on the host, so they look short until the queue is full.
+    """
     steps = min(change["steps"], change["step"] - change["before_step"])
     difference = abs(change["after_ns"] - change["before_ns"])
     lead = lead_of(change["process"], tables)
@@ -155,7 +167,10 @@ def _is_queue_filling(change: ChangeRow, tables: Report) -> bool:
 
 
 def distinct(tables: Report) -> list[ChangeRow]:
-    """In order. Of the ranks that changed together, the one that knows why stands for all."""
+    """Returns the changes in step order.
+
+    Where ranks changed together, only the change with the most informative cause is kept.
+    """
     reach = _reach(tables)
     kept: list[ChangeRow] = []
     best_first = sorted(
@@ -184,7 +199,7 @@ def _loading_computes(change: ChangeRow, tables: Report) -> bool:
         for row in tables["loop_costs"]
         if (row["process"], row["kind"]) == (change["process"], "data") and row["knows_state"]
     ]
-    return bool(rows) and 10 * rows[0]["blocked_ns"] < rows[0]["total_ns"]
+    return bool(rows) and TOTAL_TIMES_BLOCKED * rows[0]["blocked_ns"] < rows[0]["total_ns"]
 
 
 def _cure(change: ChangeRow, tables: Report) -> str:
@@ -228,7 +243,7 @@ def _memory(change: ChangeRow, tables: Report) -> str:
 def _comparison(change: ChangeRow) -> str:
     step, last = change["step"], change["step"] + change["steps"] - 1
     if change["kind"] == "drift":
-        end = change["steps"] // 5
+        end = change["steps"] // DRIFT_PARTS
         ranges = f"{step}-{step + end}", f"{last - end}-{last}"
     else:
         ranges = f"{change['before_step']}-{step - 1}", f"{step}-{last}"
@@ -238,7 +253,7 @@ def _comparison(change: ChangeRow) -> str:
 def _join_loading(
     change: ChangeRow, tables: Report, found: list[FindingRow], is_first: bool
 ) -> bool:
-    """A finding on the DataLoader has claimed that time already, and knows the cure."""
+    """Merges the change into a DataLoader finding that already counts its time, if any does."""
     waits = [row for row in found if row["kind"] == "data_wait"]
     if change["part"] != "data_ns" or not waits or 2 * waits[0]["at_stake_ns"] < stake_of(change):
         return False
@@ -251,7 +266,10 @@ def _join_loading(
 
 
 def _join_leak(change: ChangeRow, found: list[FindingRow]) -> bool:
-    """A function that leaks gets slower, since it copies ever more or writes to fresh pages."""
+    """Merges the change into a leak finding that blames the same function, if there is one.
+
+    A function that leaks gets slower, since it copies more and more, or writes to fresh pages.
+    """
     for row in found:
         if row["kind"] == "memory_growth" and blames(row, change["name"], change["file"]):
             row["at_stake_ns"] = max(row["at_stake_ns"], stake_of(change))

@@ -1,4 +1,4 @@
-"""A part of a loop's time that a rule explains, and the words that such rules share."""
+"""The part of a loop's time that a rule explains, and phrases that such rules share."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ MOST_NAME = 80
 
 
 class Claim:
-    """The time that one loop loses, out of the `loops` of the job."""
+    """The time that one loop loses to a problem that `affected` of the job's `loops` have."""
 
     def __init__(self, loop: Loop, lost: int, affected: int, loops: int) -> None:
         self.loop, self.lost, self.affected, self.loops = loop, lost, affected, loops
@@ -30,7 +30,8 @@ class Claim:
         loop, steps = self.loop, self.loop.steps or 1
         whole = duration(self.whole / steps)
         text = f"{duration(self.lost / steps)} of {f'a {whole} step' if loop.steps else whole}"
-        text += " without tracing" * (self.whole < loop.time)
+        if self.whole < loop.time:
+            text += " without tracing"
         where = seen_on(loop.owner, self.affected, self.loops)
         return f"{text} ({percent(self.lost, self.whole)}){where}"
 
@@ -49,9 +50,9 @@ def largest(
     least: int = LEAST_NS,
     on_host: bool = True,
 ) -> Claim | None:
-    """Of the loops that lose `least_share` of their time or more, the one that loses most.
+    """Picks the loop that loses most, among those that lose at least `least_share` of their time.
 
-    Time `on_host` counts only as far as the GPU was idle.
+    With `on_host`, the lost time is host time, and counts only up to the GPU's idle time.
     """
     losses = (
         (loop.lost(lost_by(loop)) if on_host else min(round(lost_by(loop)), loop.time), loop)
@@ -75,7 +76,7 @@ def code_of(row: LoopCostRow) -> str:
 
 
 def own_time(row: LoopCostRow) -> int:
-    """Without the time in which the GIL or the CPU was denied it, which other rules claim."""
+    """Returns the row's time without its waits for the GIL or a CPU, which other rules report."""
     return row["total_ns"] - row["gil_ns"] - row["off_cpu_ns"]
 
 

@@ -14,11 +14,13 @@ if TYPE_CHECKING:
     from tracewick.report.model.tables import CollectiveRow, FindingRow, Report
 
 COMMUNICATION_SHARE = 0.15
-# Below this a collective takes as long as an empty one.
+# A collective smaller than this takes as long as an empty one.
 TINY_BYTES = 64 * 1024
 MANY_CALLS_A_STEP = 16
-# Gradients are reduced in each pass if they are in this share of them.
+# Gradients that are reduced in this share of the backward passes count as reduced in every pass.
 NEARLY_EACH_PASS = 0.8
+# An all-reduce this many times smaller than the largest holds a loss or a metric, not gradients.
+BUCKET_SIZE_RANGE = 1000
 
 
 def _time(rows: list[CollectiveRow]) -> int:
@@ -26,13 +28,13 @@ def _time(rows: list[CollectiveRow]) -> int:
 
 
 def _calls_a_step(rows: list[CollectiveRow], steps: int) -> float:
-    """Of one rank."""
+    """Returns how many of these calls one rank makes in a step."""
     groups = {row["group_ranks"] for row in rows}
     return sum(row["calls"] for row in rows) / len(groups) / steps
 
 
 def _passes_a_step(tables: Report, steps_of_all: int) -> float:
-    """0 unless DistributedDataParallel runs them."""
+    """Returns the backward passes in a step, or 0 if the job does not use DDP."""
     rows = tables["functions"]
     passes = sum(row["calls"] for row in rows if row["role"] == "runs_backward" and row["file"])
     uses_ddp = any(row["role"] == "data_parallel" for row in rows)
@@ -40,11 +42,13 @@ def _passes_a_step(tables: Report, steps_of_all: int) -> float:
 
 
 def _reductions_a_step(tables: Report, steps: int) -> float:
-    """Of the bucket of gradients that is reduced least often. Start-up has buckets of its own."""
+    """Returns how often a step all-reduces the gradient bucket that it reduces least often.
+
+    Start-up uses buckets of other sizes, which are left out because they are rare.
+    """
     rows = [row for row in tables["collectives"] if row["kind"] == "all_reduce"]
     largest_bytes = max((row["bytes"] or 0 for row in rows), default=0)
-    # The small ones are losses and metrics.
-    buckets = [row for row in rows if 1000 * (row["bytes"] or 0) > largest_bytes]
+    buckets = [row for row in rows if BUCKET_SIZE_RANGE * (row["bytes"] or 0) > largest_bytes]
     counts = (_calls_a_step(same, steps) for same in grouped(buckets, lambda row: row["bytes"]))
     return min((count for count in counts if count >= NEARLY_EACH_PASS), default=0)
 

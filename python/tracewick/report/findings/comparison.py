@@ -1,4 +1,4 @@
-"""What follows from a comparison: the gate, and when compiling pays off."""
+"""Conclusions from a comparison of two runs: the CI gates, and when compiling pays off."""
 
 from __future__ import annotations
 
@@ -15,12 +15,15 @@ if TYPE_CHECKING:
         steps: int | None
 
 
-# The same compilations take this much longer in one run than in another.
+# The time of the same compilations varies by this share from one run to another.
 COMPILE_NOISE = 0.5
 
 
 def newly_failed(summary: DiffSummaryRow) -> bool:
-    """Where both failed, that may be how they are stopped, as by a time limit."""
+    """Whether only the run after failed.
+
+    If both failed, that may be how the job is normally stopped, such as by a time limit.
+    """
     return summary["after_failed"] and not summary["before_failed"]
 
 
@@ -32,7 +35,7 @@ def fails_gate(summary: DiffSummaryRow, limit: float) -> bool:
 
 
 def gated_peak(tables: Diff) -> PeakChangeRow | None:
-    """The tensors' peak that grew most, and without any the resident memory's."""
+    """Returns the peak that grew most: of GPU tensors, else CPU tensors, else resident memory."""
     rows = [row for row in tables["memory"] if row["before_bytes"]]
     on_gpus = [row for row in rows if row["device"] not in ("cpu", "resident")]
     rows = on_gpus or [row for row in rows if row["device"] == "cpu"] or rows
@@ -40,7 +43,7 @@ def gated_peak(tables: Diff) -> PeakChangeRow | None:
 
 
 def fails_peak_gate(tables: Diff, limit: float) -> bool:
-    """A gate must not pass for lack of a figure, nor because the run died before its peak."""
+    """The gate also fails if there is no peak to compare, or the run may have died before it."""
     peak = gated_peak(tables)
     if peak is None or newly_failed(tables["summary"][0]):
         return True
@@ -48,14 +51,15 @@ def fails_peak_gate(tables: Diff, limit: float) -> bool:
 
 
 def payoff_of(summary: DiffSummaryRow) -> Payoff | None:
-    """When the run that compiled more has earned that time back."""
+    """Works out after how many steps the run that compiled more has earned that time back."""
     before, after = summary["before_compile_ns"], summary["after_compile_ns"]
     if summary["before_median_ns"] is None or summary["after_median_ns"] is None or before == after:
         return None
     change = summary["after_median_ns"] - summary["before_median_ns"]
     saved = -change if after > before else change
     faster = summary["median_changed"] and saved > 0
-    # Two runs that both compile always differ in that; it is an investment only if steps gain.
+    # Compile times always differ a little, so if both runs compile, the extra time counts only if
+    # it made the steps faster.
     gains = (summary["change_ns"] < 0) == (after > before)
     extra = abs(after - before)
     if before and after and not (faster and gains and extra > COMPILE_NOISE * min(before, after)):

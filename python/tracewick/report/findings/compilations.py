@@ -45,6 +45,6 @@ def costliest_process(rows: list[CompilationRow]) -> list[CompilationRow]:
 
 
 def break_place(row: GraphBreakRow) -> str:
-    """The line may be in a callee, so the function is not given as its owner."""
+    """The line may be in a callee of the compiled function, so the two are named separately."""
     place = f"{short_path(row['file'])}:{row['line']}" if row["file"] else "somewhere"
     return f"{place}, compiling {row['label']}"

@@ -32,7 +32,7 @@ def _cache(rows: list[CompilationRow]) -> str:
     return ", ".join(f"{results.count(result):,} {result}" for result in dict.fromkeys(results))
 
 
-# The first that differs is reported, since the later ones follow from it.
+# Only the first aspect that differs is reported, since differences in later ones follow from it.
 ASPECTS = {"graphs": _count, "shapes": _shapes, "cache": _cache}
 
 

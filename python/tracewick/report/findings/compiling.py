@@ -1,4 +1,4 @@
-"""Findings on torch.compile. One compilation that went well is none."""
+"""Findings on torch.compile. A single successful compilation is not a finding."""
 
 from __future__ import annotations
 
@@ -45,13 +45,13 @@ def _where(own: Sequence[Owned], everywhere: Sequence[Owned], tables: Report) ->
 
 
 def _is_recompile(row: CompilationRow) -> bool:
-    """Older logs give no reason, but number a frame's compilations."""
+    """Older logs give no recompile reason, but their ids number each frame's compilations."""
     later = (row["id"] or "").rpartition("/")[2].partition("_")[0] not in ("", "0")
     return bool(row["recompile_reason"] or later) and not row["hit_recompile_limit"]
 
 
 def _usual_cause(rows: list[CompilationRow]) -> tuple[str, str, list[CompilationRow]]:
-    """The cause, the advice, and the compilations that it explains."""
+    """Returns the most frequent cause, its advice, and the compilations that it explains."""
     from tracewick.report.findings.recompile_causes import explain
 
     causes: dict[tuple[str, str], list[CompilationRow]] = {}
@@ -73,7 +73,7 @@ def _recompiles(tables: Report) -> Iterator[FindingRow]:
         return
     cause, advice, explained = _usual_cause(own)
     if len(in_process) == 1 and cause == "because grad_mode changed":
-        return  # Any job that evaluates has that one.
+        return  # Every job that evaluates recompiles once for this reason.
     times = "once" if len(own) == 1 else f"{len(own):,} times"
     if len(explained) < len(own):
         times += f", {len(explained):,} of them"

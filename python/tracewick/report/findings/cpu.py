@@ -25,8 +25,13 @@ OVERSUBSCRIBED_SHARE = 0.15
 OFF_CPU_SHARE = 0.25
 # A shared machine takes a core away for a moment now and then.
 LEAST_OFF_CPU_NS = 200_000_000
+# The thread count itself shows oversubscription, so less lost time is enough to report it.
+LEAST_OVERSUBSCRIBED_NS = LEAST_OFF_CPU_NS // 4
 NOTABLE_SHARE = 0.02
+# DataLoader workers are blamed if they computed for this share of the time lost to other processes.
 WORKERS_SHARE = 0.7
+# Another process of the job is named if its busiest code runs for over this share of the loop.
+BUSY_PROCESS_SHARE = 0.25
 
 
 def _cores(loop: Loop) -> str:
@@ -56,10 +61,10 @@ def _lost_to_threads(loop: Loop, on_host: int) -> int:
     lost = loop.state["own_threads_ns"] + loop.state["throttled_ns"]
     if on_host > 1:
         lost += loop.state["other_processes_ns"]
-    if loop.gpu_idle is None:  # It sleeps at each operator's barrier.
+    if loop.gpu_idle is None:  # The loop's thread sleeps at each operator's barrier.
         blocked = sum(row["blocked_ns"] for row in loop.of_kind("model", "collective"))
         waiting = min(blocked, loop.part("collective_ns"))
-        # The ranks that it waits for are held up in the same way.
+        # The ranks that this one waits for are held up in the same way.
         lost += blocked - waiting + (min(waiting, lost) if on_host > 1 else 0)
     return lost
 
@@ -78,7 +83,10 @@ def _oversubscription(claim: Claim, on_host: int) -> FindingRow:
 
 
 def _workers_explain(workers: list[ProcessRow], loop: Loop, tables: Report) -> bool:
-    """Workers cannot take more of a core than they compute. Short-lived ones have no samples."""
+    """Whether the workers computed enough to explain the time lost to other processes.
+
+    Short-lived workers have no samples, so the answer is yes if too few are known.
+    """
     states = {row["process"]: row for row in tables["loop_states"]}
     known = [states[row["process"]]["computing_ns"] for row in workers if row["process"] in states]
     if loop.state is None or 2 * len(known) < len(workers) or has_loss(tables, "processes_retired"):
@@ -87,7 +95,10 @@ def _workers_explain(workers: list[ProcessRow], loop: Loop, tables: Report) -> b
 
 
 def _busy_helper(loop: Loop, tables: Report) -> str:
-    """A launcher's imports were over before the loop began, and so do not count."""
+    """Names the job's busiest process without steps, if it is busy enough to matter.
+
+    Start-up does not count, since a launcher's imports were over before the loop began.
+    """
     helpers = {row["process"] for row in tables["loop_states"] if not row["steps"]}
     helpers.discard(loop.process["process"])
     busy = [
@@ -96,14 +107,14 @@ def _busy_helper(loop: Loop, tables: Report) -> str:
         if row["process"] in helpers and row["kind"] not in ("start_up", "profiler", "idle", "gc")
     ]
     time, row = max(busy, key=lambda pair: pair[0], default=(0, None))
-    if row is None or 4 * time <= loop.time:
+    if row is None or time <= BUSY_PROCESS_SHARE * loop.time:
         return ""
     name = next(one["name"] for one in tables["processes"] if one["process"] == row["process"])
     return f", such as the job's own {name}" + (f" in {code_of(row)}" if row["name"] else "")
 
 
 def _rivals(loop: Loop, loops: list[Loop], tables: Report) -> str:
-    """Who took the cores, as far as the trace knows, and the cure."""
+    """Says which processes took the cores, as far as the trace shows, and what to do."""
     cores, on_host = loop.usable_cores() or 1, loops_beside(loop, loops)
     processes = workers_of(loop, tables)
     workers = workers_at_once(processes)
@@ -172,7 +183,7 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         loops,
         lambda loop: _lost_to_threads(loop, on_host.get(loop.process["host"], 1)),
         OVERSUBSCRIBED_SHARE,
-        LEAST_OFF_CPU_NS // 4,
+        LEAST_OVERSUBSCRIBED_NS,
     ):
         yield _oversubscription(claim, on_host[claim.loop.process["host"]])
     elif (claim := largest(loops, _off_cpu, OFF_CPU_SHARE, LEAST_OFF_CPU_NS)) and claim.loop.state:

@@ -14,10 +14,11 @@ if TYPE_CHECKING:
     from tracewick.report.model.tables import FindingRow, Report
 
 DEBUGGING_SHARE = 0.10
-# A profiler around a shorter loop is there on purpose.
+# A profiler around fewer steps than this is there on purpose.
 FEWEST_STEPS = 20
-# Shares of Python's time, and what a profiler adds to an operator. They were measured on a
-# transformer, an MLP and a loop of plain Python, with each mode on and off in turns.
+# The share of Python's time that each mode takes, and the time that torch.profiler adds to an
+# operator. They were measured on a transformer, an MLP and a loop of plain Python, with each mode
+# switched on and off in turn.
 SHARE_OF_TRACEMALLOC = 0.68
 SHARE_OF_TRACEMALLOC_STACKS = 0.86
 SHARE_OF_A_TRACER = 0.3
@@ -65,12 +66,15 @@ def _a_step(total: int, loops: list[Loop]) -> float:
 
 def _checks_a_step(loops: list[Loop], tables: Report) -> float:
     rows = [row for row in tables["operators"] if row["role"] == "nan_check"]
-    # A job may call one of the two by itself.
+    # Anomaly detection uses two such operators. A job may call one of them for its own reasons.
     return _a_step(sum(row["total_ns"] for row in rows), loops) if len(rows) > 1 else 0
 
 
 def _estimate(mode: str, operators_a_step: float, loop: Loop) -> float:
-    """From the time that the mode slows, since the trace has no step without it."""
+    """Estimates a mode's cost from the kind of time that it slows.
+
+    The cost cannot be measured, since the trace has no step without the mode.
+    """
     modes, python = _modes(loop), loop.part("python_ns")
     if mode not in modes or loop.steps < FEWEST_STEPS:
         return 0

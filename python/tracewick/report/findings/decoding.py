@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tracewick.report.model.tables import FindingRow, Report
 
 DECODING_SHARE = 0.25
-# Speculative decoding computes a few.
+# Speculative decoding computes a few tokens of each sequence in a step, even with a cache.
 MANY_TOKENS_A_SEQUENCE = 32
 
 

@@ -15,16 +15,20 @@ if TYPE_CHECKING:
     from tracewick.report.model.loops import Loop
     from tracewick.report.model.tables import EfficiencyRow, FindingRow, Report
 
-    Found = tuple[str, str, list[EfficiencyRow], float]  # With the time of those rows that is lost.
+    # A finding's kind, its text, its rows, and how much of those rows' time is lost.
+    Found = tuple[str, str, list[EfficiencyRow], float]
 
 GPU_SHARE = 0.10
 CPU_SHARE = 0.25
-# Tensor cores are about three times as fast in TF32, once memory and rounding have had their part.
+# Tensor cores in TF32 are about three times as fast as fp32, allowing for memory and rounding.
 GAIN_OF_TF32 = 2 / 3
-# What aligned products of some size reach, where the trace has none to compare with.
+# Sizeable aligned products reach this share of the peak. It is used if the trace has none.
 USUAL_SHARE_OF_PEAK = 0.5
 # Below this, a product is bound by memory, and tensor cores do not help it.
 LEAST_FLOPS_A_BYTE = 30
+# A multiple of this many elements is aligned for tensor cores in every precision.
+PAD_TO_MULTIPLE = 64
+# The shortest sequence for which unfused attention is reported, by whether it runs on a GPU.
 SHORTEST_ATTENTION = {False: 256, True: 64}
 LAST_TWO_SIZES = re.compile(r"^\[\[(?:\d+,)+(\d+,(\d+))\]")
 
@@ -42,7 +46,7 @@ def _products(tables: Report) -> list[EfficiencyRow]:
 
 
 def _fp32(tables: Report) -> Iterator[Found]:
-    # The table of peaks has only GPUs with tensor cores for bf16.
+    # Every GPU with a known peak has tensor cores for bf16.
     rows = [
         row
         for row in _products(tables)
@@ -81,13 +85,13 @@ def _odd_sizes(tables: Report) -> Iterator[Found]:
         text = (
             f"Matrix products with a size of {size:,} miss the fast tensor-core kernels, which "
             "need rows that are multiples of 16 bytes. Pad that dimension, such as a vocabulary "
-            f"or a length, to {size + -size % 64:,}."
+            f"or a length, to {size + -size % PAD_TO_MULTIPLE:,}."
         )
         yield "unaligned_matmul", text, rows, sum(map(lost_in, rows))
 
 
 def _unfused_attention(tables: Report, on_gpu: bool) -> Iterator[Found]:
-    """A softmax over a batch of matrices, which a batched product then takes, is attention."""
+    """Recognises attention as a softmax over a batch of matrices that feeds a batched product."""
     rows = tables["efficiency"]
     batched = (LAST_TWO_SIZES.match(row["input_dims"]) for row in rows if row["kind"] == "matmul")
     multiplied = {match[1] for match in batched if match}
@@ -137,10 +141,11 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
             continue
         first = rows[0]
         rate = f" at {quantity(first['flops_per_second'], 'FLOP/s')}" if first["flops"] else ""
+        unit = " a step" if loop.steps else ""
         evidence = (
             f"they take {min(1, _time(rows) / sampled):.0%} of the "
             f"{'kernels' if on_gpu else 'operators'}' time, of which about "
-            f"{duration(stake / (loop.steps or 1))}{' a step' * bool(loop.steps)} could be saved; "
+            f"{duration(stake / (loop.steps or 1))}{unit} could be saved; "
             f"the costliest is {first['operator']} {first['input_dims'].replace(',[]', '')}{rate}"
         )
         yield finding(kind, text, evidence, stake, (loop.process, None, 0))

@@ -81,7 +81,7 @@ def _hang_evidence(tables: Report, what_status_has: str) -> str:
 
 def _hang(calls: list[OpenCollectiveRow], tables: Report) -> FindingRow:
     longest = max(calls, key=lambda call: call["duration_ns"] or 0)
-    # It is shown on the rank that never came, at the time when the others waited.
+    # The finding is placed on the missing rank, at the time when the others waited.
     suspects = [row["rank"] for row in tables["suspects"]] or ranks_in(longest["missing_ranks"])
     absent = place_of_rank(tables, min(suspects, default=None))
     sentences = (
@@ -113,7 +113,7 @@ def _gpu_hang(work: UnfinishedWorkRow, tables: Report) -> FindingRow:
 
 
 def _shortage(row: MismatchRow, tables: Report) -> str:
-    """For a rank that left its loop well, while another went on into one more step."""
+    """Names a rank that left its loop normally while another began one more step, if any did."""
     sides = [ranks_in(row[key]) for key in ("ranks", "other_ranks")]
     calls = [row["call"], row["other_call"]]
     if row["problem"] == "type" and (calls[0] or "").startswith("all_reduce"):
@@ -128,7 +128,7 @@ def _shortage(row: MismatchRow, tables: Report) -> str:
     short, long = (steps.get(ranks[0]) if ranks else None for ranks in sides)
     if short is None or long is None or short["steps"] > long["steps"]:
         return ""
-    # One that has left a DataLoader's loop did so for lack of batches, and not by a branch.
+    # If the job has a DataLoader, the rank left for lack of batches, and not through a branch.
     was_loading = any(one["role"] == "loader_wait" for one in tables["annotations"])
     why = "ran out of batches" if was_loading else "left its loop, as when it runs out of batches,"
     return f"Rank {short['rank']} {why} after {counted(short['steps'], 'step')}"
@@ -165,7 +165,10 @@ def _least_hang(tables: Report) -> int:
 
 
 def _hung_work(tables: Report, first: FirstFailureRow | None) -> UnfinishedWorkRow | None:
-    """An exception is the better lead: its process may have left a collective half done."""
+    """Returns the GPU work that hangs, unless a failure explains it.
+
+    An exception is the better explanation, since its process may have left a collective half done.
+    """
     if not stall_sentence(tables):
         return None
     failed = first and job_state.failed_process(first, tables)
@@ -179,7 +182,7 @@ def _hung_work(tables: Report, first: FirstFailureRow | None) -> UnfinishedWorkR
 
 
 def _stuck_waits(tables: Report, first: FirstFailureRow | None) -> list[list[OpenCollectiveRow]]:
-    """Those that have lasted far longer than a step, and that no failure explains."""
+    """Returns the waits that have lasted far longer than a step, and that no failure explains."""
     least = _least_hang(tables)
     failed = first and job_state.failed_process(first, tables)
 
@@ -208,7 +211,7 @@ def _stuck_waits(tables: Report, first: FirstFailureRow | None) -> list[list[Ope
 def find(tables: Report) -> Iterator[FindingRow]:
     first = next((row for row in tables["first_failure"] if row["ends_job"]), None)
     stuck = _stuck_waits(tables, first)
-    # A rank that failed, or is still on its way, misses a collective without taking another branch.
+    # A rank that failed, or is yet to arrive, misses a collective without taking another branch.
     attempts = [row for row in tables["processes"] if row["leads_rank"] or row["restarted"]]
     left_well = ranks_of(attempts) - ranks_of(
         row for row in attempts if job_state.fate(row) not in ("exited", "state unknown")

@@ -19,13 +19,18 @@ if TYPE_CHECKING:
     from tracewick.report.model.tables import FindingRow, LoopCostRow, Report
 
 FUNCTION_SHARE = 0.25
-# A small model's own Python takes a good part of a healthy step, and so may a loss's operators.
+# These shares are higher, since a small model's own Python takes a good part of a healthy step, and
+# so may the operators of a loss function.
 PYTHON_IN_MODEL_SHARE = 0.4
 WITH_OPERATORS_SHARE = 0.5
+# A swarm is a large number of small operators that one function calls.
 SWARM_CALLS_A_STEP = 50
 SWARM_CALLS_IN_MODEL = 1000
 BACKWARD_TIMES_FORWARD = 2
 SWARM_OPERATOR_NS = 60_000
+# Dispatching an operator from Python takes about as long as a tiny one runs. So a function with
+# this many times more Python than operator time is slow for another reason.
+MOST_PYTHON_TIMES_OPERATORS = 10
 MOST_FUNCTIONS = 2
 FEWEST_CALLS_WITHOUT_STEPS = 10
 LEAST_NS_WITHOUT_STEPS = 1_000_000_000
@@ -36,7 +41,7 @@ WAITS: dict[str | None, tuple[str, str]] = {
     "flock": ("waiting for a lock on a file", "Give each process a file of its own."),
     "futex": ("on a lock or a queue", "Do that work ahead of the loop, or outside the lock."),
 }
-# By the start of the callee.
+# The advice for a blocking call on a queue, keyed by the start of the callee's name.
 QUEUES = {
     "Queue.get ": "Make its producer faster, or run more of them.",
     "Queue.put ": "Make its consumer faster, as by handling many items at once.",
@@ -53,12 +58,14 @@ def _queue_call(row: LoopCostRow) -> str:
 
 
 def _swarm_calls(row: LoopCostRow, loop: Loop) -> int:
-    """Its operators in a step in which it runs, if they are many and small."""
+    """Returns how many operators the function calls in a step in which it runs.
+
+    The result is 0 unless they are many and small.
+    """
     calls = row["operator_calls"] or 0
     in_operators = row["tiny_operator_ns"] + row["operator_ns"]
     each = calls // (row["runs"] or loop.steps or 1)
-    # Dispatching an operator from Python takes about as long as a tiny one runs.
-    is_much = 10 * in_operators > row["python_ns"]
+    is_much = MOST_PYTHON_TIMES_OPERATORS * in_operators > row["python_ns"]
     is_swarm = each >= SWARM_CALLS_A_STEP and in_operators < SWARM_OPERATOR_NS * calls and is_much
     return each if is_swarm else 0
 
@@ -76,7 +83,7 @@ def _builds_modules(row: LoopCostRow) -> bool:
 
 def _cost_in_model(row: LoopCostRow, loop: Loop) -> int:
     least = PYTHON_IN_MODEL_SHARE * loop.without_tracing()
-    # On a GPU, the finding on its idle time counts the launches.
+    # On a GPU, the finding on idle time already counts the launches.
     if _swarm_calls(row, loop) >= SWARM_CALLS_IN_MODEL and loop.gpu_idle is None:
         cost = own_time(row) + min(BACKWARD_TIMES_FORWARD * own_time(row), loop.backward)
         if cost >= least:
@@ -85,11 +92,11 @@ def _cost_in_model(row: LoopCostRow, loop: Loop) -> int:
 
 
 def cost_of(row: LoopCostRow, loop: Loop) -> int:
-    """0 if it is what any loop has."""
+    """Returns the function's avoidable time, leaving out work that every loop has to do."""
     if row["kind"] == "function_in_model":
         return _cost_in_model(row, loop)
     outside_operators = row["python_ns"] + row["tiny_operator_ns"] + row["blocked_ns"]
-    # On a GPU, a long operator is a wait for it.
+    # With a GPU, a long operator is only waiting for the GPU.
     is_much = (
         own_time(row) >= WITH_OPERATORS_SHARE * loop.without_tracing() and loop.gpu_idle is None
     )
@@ -100,7 +107,7 @@ def cost_of(row: LoopCostRow, loop: Loop) -> int:
 
 
 def doing(row: LoopCostRow, loop: Loop, is_compiled: bool) -> tuple[str, str]:
-    """What it does with its time, and the cure."""
+    """Returns a phrase for how the function spends its time, and the advice."""
     callee = f", in {shorten(row['callee'], 80)}" if row["callee"] else ""
     if 2 * row["blocked_ns"] > own_time(row):
         how = f"waiting in {row['blocked_in']}" if row["blocked_in"] else "waiting"
@@ -114,7 +121,7 @@ def doing(row: LoopCostRow, loop: Loop, is_compiled: bool) -> tuple[str, str]:
         calls = _swarm_calls(row, loop)
         count = f"about {float(f'{calls:.2g}'):,.0f}" if calls else "many"
         fuse = "" if is_compiled else ", or compile it"
-        backward = " and their backward pass" * (cost_of(row, loop) > own_time(row))
+        backward = " and their backward pass" if cost_of(row, loop) > own_time(row) else ""
         return f"in {count} tiny operators{backward}", f"Vectorise it: work on whole tensors{fuse}."
     if row["operator_ns"] > row["python_ns"]:
         return f"in operators{callee}", "Run it less often, or on less data."
@@ -129,12 +136,15 @@ def doing(row: LoopCostRow, loop: Loop, is_compiled: bool) -> tuple[str, str]:
 
 
 def _least_share(row: LoopCostRow) -> float:
-    """A queue that feeds the loop is a loader."""
+    """A queue that feeds the loop acts as a data loader, and so has the same threshold."""
     return LOADING_SHARE if _queue_call(row) == "Queue.get " else FUNCTION_SHARE
 
 
 def _is_judged(row: LoopCostRow, loop: Loop, tables: Report) -> bool:
-    """One that stalled once or twice has another finding. Without steps, a few calls are set-up."""
+    """Whether this rule applies to the function.
+
+    One that stalled once or twice has another finding. Without steps, one with few calls is set-up.
+    """
     if 2 * row["blocked_ns"] > own_time(row) and serves(row["process"], tables):
         return False  # A server may wait for work in any call, a sleep included.
     if loop.steps:
@@ -150,7 +160,10 @@ def _is_judged(row: LoopCostRow, loop: Loop, tables: Report) -> bool:
 def _candidates(
     loop: Loop, changed: set[tuple[int, str | None]], tables: Report
 ) -> list[LoopCostRow]:
-    """The costliest first. One that has grown has another finding."""
+    """Returns the loop's slow functions, the costliest first.
+
+    Those in `changed` became slower during the run, which is another finding.
+    """
     if not runs_model(loop, tables) or (not loop.steps and loop.time < LEAST_NS_WITHOUT_STEPS):
         return []
     rows = [

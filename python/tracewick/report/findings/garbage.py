@@ -15,9 +15,10 @@ if TYPE_CHECKING:
     from tracewick.report.model.tables import FindingRow, Report
 
 COLLECTING_SHARE = 0.05
-# Without steps the share includes start-up, and importing torch alone collects for 5 to 10%.
+# Without steps, the share includes start-up, and importing torch alone spends 5 to 10% of its time
+# in garbage collection.
 COLLECTING_SHARE_WITHOUT_STEPS = 0.20
-# Most jobs have one full collection early on, which a longer run outgrows.
+# Most jobs have one full garbage collection early on, which matters less in a longer run.
 RARE_COLLECTING_SHARE = 0.25
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tracewick.report.model.tables import FindingRow, Report
 
 GIL_SHARE = 0.15
-# About ten samples.
+# This is about ten samples of the thread's state.
 LEAST_SAMPLED_NS = 80_000_000
 
 

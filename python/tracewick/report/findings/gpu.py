@@ -21,7 +21,7 @@ COPYING_CALLS = ("aten::to", "aten::copy_", "aten::_to_copy")
 
 
 def _copying_code(stake: Stake, tables: Report) -> LoopCostRow | None:
-    """A copy that blocks the host shows in the code that waits for it."""
+    """Finds the code that makes the copies. Only copies that block the host show up there."""
     for row in tables["loop_costs"]:
         is_own = row["process"] == stake.worst["process"] and row["name"]
         if is_own and row["callee"] in COPYING_CALLS:

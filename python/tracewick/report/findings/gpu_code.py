@@ -13,7 +13,7 @@ MOST_NAME = 70
 
 
 def calling_code(row: GpuIdleRow, tables: Report) -> Code:
-    """With the line that was running in it where that is known, and else that of its `def`."""
+    """Returns the calling function with its running line, or else with the line of its `def`."""
     code = row["caller_name"], row["caller_file"]
     for cost in tables["loop_costs"]:
         if (cost["name"], cost["file"]) == code and cost["kind"] != "model":

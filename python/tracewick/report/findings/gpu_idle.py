@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tracewick.report.findings.stakes import Code, Stake
     from tracewick.report.model.tables import GpuIdleRow, GpuRow, GpuStepRow, Report
 
-    # With its kind, its text, more evidence and the code that it blames.
+    # A finding's stake, kind, text and further evidence, and the code that it blames.
     Found = tuple[Stake, str, str, str, Code | None]
 
 NOTABLE_SHARE = 0.2
@@ -30,7 +30,7 @@ GAPS_SHARE = 0.15
 STALL_SHARE = 0.25
 # Without steps, code that holds up the GPU less often than this is set-up.
 FEWEST_GAPS = 10
-# By the outermost operator, or the call.
+# The advice for a synchronisation, keyed by the outermost operator or by the API call.
 SYNC_CURES = {
     (
         "aten::item",
@@ -71,7 +71,7 @@ def _kernel_sizes(stake: Stake) -> str:
 
 
 def _cure_for_launches(tables: Report) -> str:
-    """Only what the job does not do already."""
+    """Suggests only the remedies that the job does not use already."""
     is_compiled = tables["compilations"] or any(
         row["role"] == "compiled_region" for row in (*tables["operators"], *tables["annotations"])
     )
@@ -82,7 +82,10 @@ def _cure_for_launches(tables: Report) -> str:
 
 
 def _tracing_costs(tables: Report) -> Counter[int]:
-    """By process: in a step, or else during its GPU's work. The host is that much later for it."""
+    """Returns each process's tracing cost in a step, or without steps during its GPU's work.
+
+    Tracing delays the host by that much.
+    """
     costs: Counter[int] = Counter()
     spans = {row["process"]: row for row in tables["gpu"]}
     for rows in map(steady, by_process(tables["history"])):
@@ -123,7 +126,10 @@ class IdleTime:
         return f"{share} of it is due to {host_code(sites[0], self.tables)}"
 
     def share_of(self, cause: str, sites: list[GpuIdleRow]) -> float:
-        """Without steps, only what recurs counts: the first call of anything is slow."""
+        """Returns the share of the idle time with this `cause` that is due to `sites`.
+
+        Without steps, only recurring gaps count, since the first call of anything is slow.
+        """
         time = _time(sites)
         if not self.has_steps:
             count = len(self.devices)
@@ -132,7 +138,7 @@ class IdleTime:
         return time / (_time([row for row in self.sites if row["cause"] == cause]) or 1)
 
     def stall(self) -> Iterator[Found]:
-        """With steps, a stall is a slow step."""
+        """Reports one long gap in a run without steps. With steps, it counts as a slow step."""
         sites = [] if self.has_steps else self.of("host", "python", "operator")
         site = max(sites, key=lambda row: row["longest_ns"], default=None)
         if site is None or 2 * site["longest_ns"] <= _time(sites):
@@ -147,7 +153,7 @@ class IdleTime:
 
     def late_host(self) -> Iterator[Found]:
         sites = self.of("host", "python", "operator")
-        # Data loading and collections are taken out step by step, and the rest by its share.
+        # Data loading and garbage collection are subtracted step by step, the rest by its share.
         known = [row for row in self.sites if row["cause"] == "host"]
         by_step = _time(self.of("host", "data", "gc")) / (_time(known) or 1)
         share = self.share_of("host", sites) + by_step if known else 1
@@ -176,13 +182,13 @@ class IdleTime:
             text = f"The GPU waits for the host, in {code}. {cure}"
             return text, detail, calling_code(top, self.tables)
         where = self._launching_code(stake, sites)
-        kernels = _kernel_sizes(stake).replace(" on average", " a step" * self.has_steps)
+        kernels = _kernel_sizes(stake).replace(" on average", " a step" if self.has_steps else "")
         what = f" to launch {kernels}" if kernels else ""
         text = f"The GPU waits for the host{what}{where}. {_cure_for_launches(self.tables)}"
         return text, detail, None
 
     def _launching_code(self, stake: Stake, sites: list[GpuIdleRow]) -> str:
-        # A backward pass launches what the forward pass has asked for.
+        # Backward operators are left out, since the forward code determines what they launch.
         forward = [row for row in sites if row["caller"] and "Backward" not in (row["name"] or "")]
         callers: Counter[str] = Counter()
         for row in forward:
@@ -220,8 +226,9 @@ class IdleTime:
 
         def allocating(row: GpuRow | GpuStepRow) -> float:
             direct = late * row["idle_host_ns"] + drained * row["idle_sync_ns"]
-            # Freeing waits for the queue, so the host also loses the lead that hid its own work.
-            # While the queue still had work, it hid tracing as well.
+            # Freeing memory waits for the GPU's queue to empty, so the host also loses the lead
+            # that hid its own work. While the queue still had work, that lead hid the cost of
+            # tracing too.
             tracing = self.tracing[row["process"]] * _late(row) / (row["span_ns"] or 1)
             return max(direct, drained * min(in_calls, _late(row) - tracing))
 
@@ -231,7 +238,7 @@ class IdleTime:
             yield stake, "gpu_allocator", text, self._due_to(sites), calling_code(site, self.tables)
 
     def _words_for_allocator(self, sites: list[GpuIdleRow]) -> tuple[str, GpuIdleRow]:
-        """With the site that they name."""
+        """Returns the finding's text, and the site that the text names."""
         emptyings = sum(r["calls"] for r in self.tables["functions"] if r["name"] == "empty_cache")
         freeing = next((r for r in sites if "Free" in (r["name"] or "") and r["caller"]), None)
         if emptyings > 1:

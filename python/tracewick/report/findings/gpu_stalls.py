@@ -1,4 +1,4 @@
-"""The sentence on a GPU that stands still, which `status` and the report share."""
+"""The sentence on a stalled GPU, which `status` and the report share."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ LEAST_LIVE_NS = 2_000_000_000
 
 
 def stalled_work(state: Report | Status) -> list[UnfinishedWorkRow]:
-    """What each stalled process is running. Work that waits for no other rank comes first."""
+    """Returns each stalled process's GPU work. Work that waits for no other rank comes first."""
     live = {row["process"] for row in state["processes"] if row["state"] == "running"}
     first: dict[int, UnfinishedWorkRow] = {}
     for row in state["unfinished_gpu_work"]:
@@ -25,7 +25,7 @@ def stalled_work(state: Report | Status) -> list[UnfinishedWorkRow]:
 
 
 def stall_sentence(state: Report | Status) -> str:
-    """Empty without a stall, or if the waits in collectives say it all."""
+    """The result is empty if no GPU is stalled, or if the waits in collectives explain it."""
     rows = stalled_work(state)
     if not rows or (rows[0]["communicates"] and state["open_collectives"]):
         return ""

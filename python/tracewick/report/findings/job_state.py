@@ -79,13 +79,15 @@ def fate(process: Process) -> str:
 
 
 def activity(process: Process) -> str:
-    """The innermost function of the user's own, and what it has called."""
+    """Names the innermost function of the user's code, and the call that it is in."""
     if process["function"] is None:
         return ""
     inner = f", inside {process['inside']}," if process["inside"] else ""
     time = "" if process["inside_ns"] is None else f" for {duration(process['inside_ns'])}"
     place = f"in {process['function']}{inner}{time}".rstrip(",")
-    return place + ", or in a call that the budget left out" * process["may_be_deeper"]
+    if process["may_be_deeper"]:
+        place += ", or in a call that the budget left out"
+    return place
 
 
 def call_named(call: OpenCollectiveRow) -> str:
@@ -96,13 +98,13 @@ def call_named(call: OpenCollectiveRow) -> str:
 
 
 def longest_calls(state: JobState) -> dict[int, OpenCollectiveRow]:
-    """For each process that is in a collective."""
+    """Maps each process that is in a collective to its longest open call."""
     calls = sorted(state["open_collectives"], key=lambda call: call["duration_ns"] or 0)
     return {call["process"]: call for call in calls if not call["passed_over"]}
 
 
 def waits(state: JobState) -> list[list[OpenCollectiveRow]]:
-    """The calls of each. Those at the root come first."""
+    """Groups the open calls by wait. The waits nearest to the root cause come first."""
     suspects = {row["rank"] for row in state["suspects"]}
     return sorted(
         grouped(state["open_collectives"], lambda call: call["wait"]),
@@ -119,7 +121,7 @@ def waits(state: JobState) -> list[list[OpenCollectiveRow]]:
 
 
 def waited(calls: list[OpenCollectiveRow], before: str = " ") -> str:
-    """For how long, after `before`. A dump does not tell."""
+    """Returns `before` and the length of the calls, or nothing for a dump, which has no times."""
     known = [time for call in calls if (time := call["duration_ns"]) is not None]
     return before + times(known) if known else ""
 
@@ -161,7 +163,10 @@ def _root(call: OpenCollectiveRow) -> str:
 
 
 def versions(calls: list[OpenCollectiveRow]) -> list[list[OpenCollectiveRow]]:
-    """The earliest calls of a wait by type, size and root. More than one is a disagreement."""
+    """Groups a wait's earliest calls by type, size and root.
+
+    More than one group means that the ranks disagree.
+    """
     first = min(calls, key=lambda call: call["sequence"] or 0)
     same_turn = [call for call in calls if call["sequence"] == first["sequence"]]
     return grouped(
@@ -189,7 +194,8 @@ def wait_sentence(calls: list[OpenCollectiveRow], state: JobState) -> str:
     verb = "waited" if not is_live else "have waited" if len(calls) > 1 else "has waited"
     text = f"{who} {verb}{waited(calls)} in {_call_in_group(first)}"
     if first["missing_ranks"]:
-        text += "," * bool(first["caller"])
+        if first["caller"]:
+            text += ","
         text += _missing(ranks_in(first["missing_ranks"]), state)
     elif not first["unseen_ranks"] and first["kind"] != "recv":
         text += ", which every rank has entered"
@@ -225,7 +231,7 @@ def _charge(rows: list[SuspectRow]) -> str:
 
 
 def _deadlock(calls: list[OpenCollectiveRow]) -> str:
-    """On the ranks that are in a cycle of long waits."""
+    """Returns a sentence on the ranks that are in a cycle of long waits, if there are any."""
     waits = [
         (ranks_of(same), set(ranks_in(same[0]["missing_ranks"])))
         for same in grouped(calls, lambda call: call["wait"])
@@ -254,7 +260,7 @@ def absent_dumps(state: JobState) -> set[int]:
 
 
 def _doubts(state: JobState) -> str:
-    """What the lack of some dumps may hide."""
+    """Returns sentences on the causes that missing dumps may hide."""
     suspects = {row["rank"] for row in state["suspects"]}
     ends = [calls for calls in waits(state) if not calls[0]["missing_ranks"]]
     awaited = {rank for calls in ends for rank in ranks_in(calls[0]["unseen_ranks"])}
@@ -281,7 +287,7 @@ def _doubts(state: JobState) -> str:
 
 
 def suspects_sentence(state: JobState) -> str:
-    """Empty if the only wait says it all."""
+    """The result is empty if there is only one wait, whose own sentence names the suspects."""
     suspects, calls = state["suspects"], state["open_collectives"]
     if not suspects:
         return _deadlock(calls)
@@ -292,11 +298,13 @@ def suspects_sentence(state: JobState) -> str:
     kinds = grouped(suspects, lambda row: (row["reason"], row["kernel"]))
     text = "; and ".join(map(_charge, kinds[:MOST_ABSENCES])) + "."
     others = len(ranks_of(calls) - {row["rank"] for row in suspects})
-    return text + (doubts or f" That holds up {counted(others, 'other rank')}." * bool(others))
+    if others and not doubts:
+        text += f" That holds up {counted(others, 'other rank')}."
+    return text + doubts
 
 
 def all_clear_of_dumps(state: JobState) -> str:
-    """For dumps in which no rank waits."""
+    """Returns the sentence for Flight Recorder dumps in which no rank waits."""
     if absent := absent_dumps(state):
         return (
             f"These Flight Recorder dumps cannot tell what hung: those of {ranks_named(absent)} are"
@@ -338,7 +346,7 @@ def _wrapper_sentence(first: FirstFailureRow) -> str:
         return f" {name} went on, and exited with status 0."
     if (name, status) == TIMED_OUT:
         return " timeout ended it, since its time was up."
-    return f" Then {name} {'was ' * (status < 0)}{_ending(status)}."
+    return f" Then {name} {'was ' if status < 0 else ''}{_ending(status)}."
 
 
 def _other_runs(first: FirstFailureRow, state: JobState) -> str:
@@ -375,7 +383,7 @@ def failure_sentence(first: FirstFailureRow, state: JobState) -> str:
     else:
         verdict = "failed"
     text = f"{title([process])} {verdict}{f': {how}' if how else ''}."
-    # Its exit is not known, or went well.
+    # The process raised, but its exit status is unknown or 0, so it is not said to have failed.
     if process["exception"] and process["exit_status"] is None and verdict == "failed":
         text = f"{title([process])} {how}."
     if first["requested_bytes"] is not None:

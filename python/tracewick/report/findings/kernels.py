@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from tracewick.report.model.loops import Loop
     from tracewick.report.model.tables import FindingRow, Report
 
-# Patterns for their names and for the forward operators behind them, the share of the loop from
-# which they are reported, and the words.
+# Each entry has a pattern for the kernels' names, a pattern for the forward operators behind them,
+# the share of the loop from which they are reported, and the finding's text.
 SLOW_KERNELS = (
     (
         r"indexing_backward_kernel",
@@ -46,7 +46,7 @@ SLOW_KERNELS = (
 
 
 def _where(operators: str, tables: Report) -> str:
-    """The user's function that launches most of their work, if one does."""
+    """Names the user's function that launches most of these operators' GPU work, if one does."""
     callers: Counter[str] = Counter()
     for row in tables["gpu_callers"]:
         if re.fullmatch(operators, row["operator"]):
@@ -66,7 +66,7 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         share = sum(row["total_ns"] for row in rows) / all_kernels
         if (stake := round(share * busy)) >= max(LEAST_NS, least_share * whole):
             name = re.findall(rf"\w*(?:{pattern})\w*", rows[0]["name"])[0]
-            time = duration(stake / (loop.steps or 1)) + " a step" * bool(loop.steps)
+            time = duration(stake / (loop.steps or 1)) + (" a step" if loop.steps else "")
             evidence = f"{time}, above all in {shorten(name, 70)}"
             text = words.format(share=f"{share:.0%}", where=_where(operators, tables))
             yield finding("slow_kernel", text, evidence, stake, (loop.process, None, 0))

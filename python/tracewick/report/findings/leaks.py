@@ -38,7 +38,7 @@ class Survivors:
     def __init__(
         self, processes: Collection[int], on_gpu: bool, step_ns: float, tables: Report
     ) -> None:
-        """Without steps, `step_ns` is a second."""
+        """For a process without steps, pass one second as `step_ns`."""
         self._step_seconds = step_ns / 1e9
         self._rows = [
             row
@@ -57,7 +57,7 @@ class Survivors:
         )
 
     def _lines(self, rows: list[MemorySurvivorRow]) -> list[list[MemorySurvivorRow]]:
-        """Each with the rows of all processes. The fastest to grow comes first."""
+        """Groups the rows of all processes by line of code, the fastest-growing line first."""
         lines = grouped(
             rows, lambda row: (row["device"], row["category"], row["file"], row["line"])
         )
@@ -69,7 +69,7 @@ class Survivors:
         return f"`{shorten(row['variable'], MOST_NAME)}` in {function}"
 
     def leak(self, rate: float, unit: str, must_go_on: bool = False) -> Leak | None:
-        """The line that accounts for a growth of `rate` bytes in a `unit`."""
+        """Finds the line that accounts for a growth of `rate` bytes per `unit`."""
         kept = [row for row in self._rows if not row["swelling"]]
         ongoing = [row for row in kept if row["ongoing"]]
         swelling = [row for row in self._rows if row["swelling"]]
@@ -111,7 +111,7 @@ class Survivors:
         )
 
     def _sentence(self, rows: list[MemorySurvivorRow], unit: str) -> tuple[str, MemorySurvivorRow]:
-        """With the row that it names."""
+        """Returns the sentence on the leak, and the row that it names."""
         line = self._lines(rows)[0]
         first, pace = line[0], f"{byte_size(self._rate(line))} a {unit}"
         place = place_of(first) or "a library"
@@ -122,7 +122,7 @@ class Survivors:
                 "while it is copied. Keep a running result instead of all the data, or clear it "
                 "regularly."
             ), first
-        # A graph keeps what fed it too, so it is the cause of both.
+        # Autograd's graph also keeps its inputs alive, so it is the cause of both leaks.
         in_graph = [row for row in rows if row["category"] == "activation"]
         if self._rate(in_graph) >= GRAPHS_SHARE * self._rate(line):
             keeper = f"{self._variable()} keeps" if self._graphs else "is kept"
@@ -139,7 +139,7 @@ class Survivors:
                 "stay alive. Bound the list, dictionary or cache that keeps them."
             ), first
         operator = f" with {first['operator']}" if first["name"] and first["operator"] else ""
-        # A hook or a callee wraps them in objects of its own as it stores them.
+        # A hook or a callee that stores tensors wraps them in Python objects, which reveal it.
         keepers = [
             place_of(one[0]) for one in self._kept_objects()[:1] if place_of(one[0]) != place
         ]
@@ -150,10 +150,12 @@ class Survivors:
         ), first
 
     def clue(self) -> Leak:
-        """For growth on the host that no line accounts for."""
+        """Returns the best guess for growth on the host that no line accounts for."""
         if "python" not in self.watched:
             return LOOK_FOR_IT, None
-        kinds = "tensors, " * ("cpu" in self.watched) + "Python objects or NumPy arrays"
+        kinds = "Python objects or NumPy arrays"
+        if "cpu" in self.watched:
+            kinds = f"tensors, {kinds}"
         ongoing = [
             row for row in self._rows if row["ongoing"] and row["name"] and not row["swelling"]
         ]

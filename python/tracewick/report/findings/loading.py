@@ -29,17 +29,24 @@ FEWEST_RESTARTS = 2
 NEARLY_EACH_STEP = 0.8
 # Handing a batch over from a worker takes a few milliseconds.
 LEAST_NS_FOR_A_WORKER = 8_000_000
-# Workers that get less of the time they ask for already lack cores.
+# Workers that are kept off the CPU for more than this share of their loading time lack cores.
 STARVED_SHARE = 0.3
-# Workers that load for less of their time keep up with the loop.
+# Workers that load for less than this share of their time keep up with the loop.
 BUSY_SHARE = 0.5
-# A stall or two may be a worker's first collection or a cold cache, which a longer run outgrows.
-# And every loader with workers takes some time to hand its batches over.
+# Two kinds of wait are tolerated up to this share. One or two stalls may be a worker's first
+# garbage collection or a cold cache, which matter less in a longer run. And every loader with
+# workers takes some time to hand its batches over.
 TOLERABLE_SHARE = 0.25
+# Loading that is blocked for more than this share of its time is waiting for storage.
+STORAGE_BOUND_SHARE = 0.5
+# With more workers than this for each core, the advice is to use fewer.
+MOST_WORKERS_A_CORE = 2
+# The number of batches that each of a DataLoader's workers loads ahead by default.
+DEFAULT_PREFETCH_FACTOR = 2
 
 
 def _running_line(function: CulpritRow, tables: Report) -> int:
-    """Or else that of its `def`."""
+    """Returns the line that was running in the function, or else the line of its `def`."""
     code = "data", function["name"], function["file"]
     lines = (r["line"] for r in tables["loop_costs"] if (r["kind"], r["name"], r["file"]) == code)
     return next(lines, None) or function["line"]
@@ -101,13 +108,16 @@ class Loader:
         return 0 < NEARLY_EACH_STEP * self.loop.steps <= self.restarts()
 
     def sharding(self) -> str:
-        """What more workers need."""
+        """Returns a caveat for advice to add workers, if the dataset is an IterableDataset."""
         names = (row["name"] for row in self.tables["functions"])
         is_iterable = "_IterableDatasetFetcher.fetch" in names
-        return " Workers must split an IterableDataset by get_worker_info()." * is_iterable
+        return " Workers must split an IterableDataset by get_worker_info()." if is_iterable else ""
 
     def restart_time(self, lost: int) -> int:
-        """Workers that stay would still have to load each pass's first batch."""
+        """Returns the time that persistent workers would save.
+
+        They would still have to load each epoch's first batch.
+        """
         if not self._starts or not self._waits or self.restarts() < FEWEST_RESTARTS:
             return 0
         if not self.loop.costs:
@@ -117,7 +127,7 @@ class Loader:
         is_in_process = not self.workers and self.fetching > 0
         if is_in_process:
             return 0
-        # Stopping the workers is no wait for a batch, so this may exceed `lost`.
+        # Stopping the workers does not count as waiting for a batch, so this may exceed `lost`.
         return self.loop.lost(time if self.restarts_each_step() else time - first_batches)
 
     def only_hands_over(self, lost: int) -> bool:
@@ -135,17 +145,22 @@ class Loader:
         return sum(row["total_ns"] for row in self.costs) < BUSY_SHARE * available
 
     def stalls(self) -> tuple[int, int]:
-        """The waiting that made steps slow, and the number of those."""
+        """Returns the time of the waits that made steps slow, and the number of those waits."""
         rows = self.loop.of_kind("data")
         return sum(row["slow_excess_ns"] for row in rows), sum(row["runs"] or 0 for row in rows)
 
     def is_tolerable(self, lost: int) -> bool:
-        """A stall or two and the receiving of batches are judged apart: no cure removes both."""
+        """Whether the wait is too small to report.
+
+        Rare stalls and the receiving of batches are judged separately, since no one fix removes
+        both.
+        """
         stalled, count = self.stalls()
         if count >= FEWEST_REGULAR_RUNS:
             return False
         is_receiving = self.keeps_up() and not self.only_hands_over(lost)
-        if is_receiving:  # Other rules claim the time in which the receiver was not let run.
+        # Other rules report the time in which the receiver waited for the GIL or for a CPU.
+        if is_receiving:
             lost -= sum(row["total_ns"] - own_time(row) for row in self.loop.of_kind("data"))
         whole, rare = self.loop.without_tracing(), min(stalled, lost) if count else 0
         usual_share = TOLERABLE_SHARE if is_receiving else LOADING_SHARE
@@ -172,13 +187,13 @@ def _restarting(loader: Loader) -> str:
             "such short epochs set persistent_workers=True."
         )
     text = f", which starts {workers} again for each epoch. Set persistent_workers=True"
-    if loader.count > 2 * loader.cores:
+    if loader.count > MOST_WORKERS_A_CORE * loader.cores:
         return f"{text}, and use fewer: they are too many for {loader.cores:g} cores."
     return f"{text}; more workers do not help."
 
 
 def _loading_itself(loader: Loader, lost: int) -> str:
-    if loader.share_of_fetching("blocked_ns") > 0.5:
+    if loader.share_of_fetching("blocked_ns") > STORAGE_BOUND_SHARE:
         return (
             f", which has no workers and waits for storage{loader.code()}. Set num_workers="
             f"{loader.workers_needed(lost)} to overlap the waits, or keep the data on a local disk."
@@ -206,10 +221,9 @@ def _beside_idle_workers(loader: Loader, lost: int) -> str:
         return ", whose workers stop to collect garbage. Call gc.freeze() before they start."
     _, count = loader.stalls()
     usual = max(1, loader.loop.time - lost) / (loader.loop.steps or 1)
-    # Each worker loads so many batches ahead, and two by default.
-    ahead = 2 + math.ceil(stalled / (count or 1) / usual / loader.count)
+    ahead = DEFAULT_PREFETCH_FACTOR + math.ceil(stalled / (count or 1) / usual / loader.count)
     period = period_of(loader.loop.of_kind("data")[0]) if count else "in some steps"
-    if loader.share_of_fetching("blocked_ns") > 0.5:
+    if loader.share_of_fetching("blocked_ns") > STORAGE_BOUND_SHARE:
         cause, cure = "waits for storage", "Keep the data on a local disk or in memory"
     else:
         cause, cure = "stalls", "Even out what samples cost"
@@ -235,7 +249,7 @@ def _cause(loader: Loader, lost: int) -> str:
         )
     if loader.keeps_up():
         return _beside_idle_workers(loader, lost)
-    if loader.share_of_fetching("blocked_ns") > 0.5:
+    if loader.share_of_fetching("blocked_ns") > STORAGE_BOUND_SHARE:
         return (
             f", whose {workers} wait{verb} for storage{loader.code()}. Keep the data on a local "
             f"disk or in memory, or overlap the waits with more workers: num_workers={needed}."
@@ -266,7 +280,7 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         text += ". Give it more workers, or make samples cheaper."
         yield finding_of(stake, "data_wait", text, call_in_loading(tables))
         return
-    # An evaluation claims the batches that it loads.
+    # The batches that an evaluation loads count towards the finding on evaluation.
     if loop.of_kind("evaluation"):
         own = sum(map(own_time, loop.of_kind("data", "loader_restart")))
         if own < LOADING_SHARE * loop.without_tracing():

@@ -1,4 +1,4 @@
-"""The finding on memory that grows with every step, or without steps all the time."""
+"""The finding on memory that grows with every step, or over time in a process without steps."""
 
 from __future__ import annotations
 
@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 FEWEST_STEPS = 20
 LEAST_BYTES = 48 * 2**20
 LEAST_GROWTH = 0.08
-# A cache levels off, so each fifth of the run but the first must add this much of an even share.
+# A cache levels off and a leak does not. So the run is cut into `PARTS` parts, and each part after
+# the first must grow by at least `LEAST_PACE` times their mean growth.
 PARTS = 5
 LEAST_PACE = 0.4
 SECOND = 10**9
@@ -50,13 +51,13 @@ COPIED_PAGES = (
 
 
 class Growth:
-    """How one figure rose, by the highest size until the end of each part of the run.
+    """The growth of one memory figure, from its highest value up to the end of each part.
 
-    It counts in steps, or in a process without any in seconds.
+    Time is counted in steps, or in seconds if the process has no steps.
     """
 
     def __init__(self, loop: Loop, sizes: Iterable[tuple[float, int | None]]) -> None:
-        """Each size comes with the step or second that it was known by."""
+        """Each of `sizes` is a step or a second, and the size that was known by then."""
         self.loop, self.first, self.last, self.span = loop, 0, 0, 0.0
         self.unit = "step" if loop.steps else "second"
         self.is_steady = False
@@ -100,7 +101,10 @@ class Growth:
         return f"from {byte_size(self.first)} to {byte_size(self.last)} in {span}"
 
     def time_in_page_faults(self) -> int:
-        """Memory that is kept is never reused, so the kernel must clear new pages all the time."""
+        """Estimates the leak's cost in time.
+
+        Leaked memory is never reused, so the operating system must keep clearing new pages.
+        """
         state = self.loop.state
         if not state or not state["faulted_bytes"] or not self.loop.steps:
             return 0
@@ -142,7 +146,10 @@ def _in_shared_memory(loop: Loop, tables: Report) -> Leak:
 
 
 def _cause(growth: Growth, on_gpu: bool, tables: Report) -> Leak | None:
-    """None if it is no leak. Without steps it may be a start-up, so its line must never stop."""
+    """Explains the growth, or returns None if it is not a leak.
+
+    Without steps, the growth may be start-up, so a line is blamed only if it is still growing.
+    """
     loop, process = growth.loop, growth.loop.process["process"]
     survivors = growth.survivors([process], on_gpu, tables)
     if _has_growing_batches(loop, tables):
@@ -173,7 +180,7 @@ def _cause(growth: Growth, on_gpu: bool, tables: Report) -> Leak | None:
 
 
 def _cause_in_workers(growth: Growth, tables: Report) -> Leak | None:
-    """None if it is the parent that grows, since the figure has both."""
+    """Returns None if the growth is the parent's, since the figure covers parent and workers."""
     parent = Growth.of(growth.loop, "resident_bytes")
     if growth.last - growth.first - (parent.last - parent.first) < LEAST_BYTES:
         return None
@@ -187,7 +194,7 @@ def _cause_in_workers(growth: Growth, tables: Report) -> Leak | None:
 
 
 def _on_gpu(loop: Loop, tables: Report) -> tuple[Growth, str, str, Leak] | None:
-    """The growth, its subject, its outlook and its cause."""
+    """Returns a GPU's memory growth, the finding's subject, the outlook and the cause."""
     own = (row for row in tables["gpu_memory"] if row["process"] == loop.process["process"])
     for rows in grouped(own, lambda row: row["device"]):
         growth = Growth(loop, ((_end_step(row), row["allocated_bytes"]) for row in rows))
@@ -212,7 +219,7 @@ def _on_host(loop: Loop, loops: list[Loop], tables: Report) -> tuple[Growth, str
         if not (growth := Growth.of(loop, gauge)).is_steady:
             continue
         free, limit = loop.history[-1]["free_bytes"], loop.history[-1]["limit_bytes"]
-        # The host's other ranks run the same code.
+        # The host's other ranks run the same code, so they use up the free memory as fast.
         room = free and free / loops_beside(loop, loops)
         end = f"the limit of {byte_size(limit)}" if limit else "the machine's memory"
         in_workers = gauge == "with_workers_bytes"

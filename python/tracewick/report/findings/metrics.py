@@ -110,7 +110,7 @@ def _readings(job: JobProgress | None, now_ns: int) -> Iterator[Reading]:
 
 
 def samples_of(job: JobProgress | None, trace: str, now_ns: int) -> list[Sample]:
-    """`job` is None if the trace could not be read. What is not known has no sample."""
+    """`job` is None if the trace could not be read. An unknown figure has no sample."""
     return [
         Sample(name, (("trace", trace), *labels), value)
         for name, labels, value in _readings(job, now_ns)

@@ -18,7 +18,10 @@ MANY_GROUPS = 8
 
 
 def _updates(prefix: str, loop: Loop, tables: Report) -> int:
-    """In a step. torch's optimisers call such a function for each group of parameters."""
+    """Counts a step's calls of torch's update functions whose names start with `prefix`.
+
+    Torch's optimisers make one such call for each group of parameters.
+    """
     calls = sum(
         row["calls"]
         for row in tables["functions"]
@@ -30,7 +33,7 @@ def _updates(prefix: str, loop: Loop, tables: Report) -> int:
 
 
 def _lost(loop: Loop, tables: Report) -> float:
-    """On the host as far as the GPU is idle, or else on the GPU."""
+    """Returns the host time that leaves the GPU idle, or if larger the GPU's gain from fusing."""
     phases = {
         row["phase"]: row
         for row in tables["step_phases"]
@@ -42,7 +45,7 @@ def _lost(loop: Loop, tables: Report) -> float:
     share = (own["step_ns"] or 0) / (sum(row["step_ns"] or 0 for row in phases.values()) or 1)
     on_gpu = (own["step_gpu_ns"] or 0) * loop.steps
     is_fused = bool(_updates("_fused_", loop, tables))
-    # A host that waits there for the GPU, as GradScaler's does, loses nothing.
+    # Time in which the optimiser waits for the GPU, as it does with GradScaler, is not lost.
     busy = share * loop.without_tracing() - loop.part("sync_ns")
     return max(loop.lost(busy), 0 if is_fused else GAIN_OF_FUSING * on_gpu)
 

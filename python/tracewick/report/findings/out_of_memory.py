@@ -1,4 +1,4 @@
-"""What to add to a failure for lack of memory, and the finding on a snapshot of one."""
+"""Explains out-of-memory failures, and reports one that an allocator snapshot holds."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from tracewick.report.model.tables import FindingRow, FirstFailureRow, HistoryRow, Report
 
 OUT_OF_MEMORY = "(out of memory)"
-# A process that died with less of its limit left was most likely killed for memory.
+# A process that died with less than this share of its limit free was most likely killed for memory.
 NEARLY_FULL = 0.05
-# A leak explains the end if it has come to this share of the memory.
+# A leak explains the failure if it has reached this share of the memory.
 LARGE_LEAK = 0.2
 
 
@@ -58,14 +58,14 @@ def _holder(first: FirstFailureRow, tables: Report) -> str:
 
 
 def hint(first: FirstFailureRow, tables: Report) -> str:
-    """For the evidence of a failure."""
+    """Returns a hint for a failure's evidence, if the trace cannot say what held the memory."""
     exception = job_state.failed_process(first, tables)["exception"] or ""
     lacks_holders = (first["oom_killed"] or OUT_OF_MEMORY in exception) and not fullest(tables)
-    return "; a run with --extras memory shows what holds the memory" * lacks_holders
+    return "; a run with --extras memory shows what holds the memory" if lacks_holders else ""
 
 
 def explanation(first: FirstFailureRow, tables: Report) -> str:
-    """Empty unless the process may have run out of memory."""
+    """The result is empty unless the process may have run out of memory."""
     process, last = job_state.failed_process(first, tables), _last_row(first, tables)
     limit, free = (last["limit_bytes"], last["free_bytes"]) if last else (None, None)
     if first["oom_killed"]:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 PIPELINE_SHARE = 0.15
 HEAVY_STAGE = 1.4
-# Four micro-batches for each stage leave a bubble under a fifth.
+# Four micro-batches for each stage keep the bubble under a fifth of a step.
 ENOUGH_FOR_A_STAGE = 4
 OF_A_STAGE = ("model", "collective", "gpu_wait")
 
@@ -25,7 +25,7 @@ def _bubble(stages: int, micro_batches: int) -> float:
 
 
 def _shape(tables: Report, steps: int, trains: bool) -> tuple[int, int] | None:
-    """Its stages and micro-batches, if messages are most of what the ranks wait for."""
+    """Returns the numbers of stages and micro-batches, if the ranks mostly wait for messages."""
     rows = tables["collectives"]
     sends = [row for row in rows if row["kind"] == "send" and row["calls"] >= steps]
     times = [sum(row["total_ns"] or 0 for row in some) for some in (sends, rows)]
@@ -33,7 +33,7 @@ def _shape(tables: Report, steps: int, trains: bool) -> tuple[int, int] | None:
         return None
     stages = max(row["group_size"] for row in sends)
     messages = sum(row["calls"] for row in sends) / len({row["group_ranks"] for row in sends})
-    # Each passes each border forwards, and its gradient backwards.
+    # Each micro-batch crosses each border between stages, and its gradient crosses back.
     micro_batches = round(messages / steps / max(1, stages - 1) / (2 if trains else 1))
     is_torchs = any(row["role"] == "pipeline" for row in tables["functions"])
     return (
@@ -59,7 +59,8 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         if 2 * sum(row["total_ns"] for row in beside_model) > max(busy) - others:
             return
         mean = sum(busy) / len(busy)
-        balanced = mean / (1 - _bubble(stages, micro_batches))  # It keeps its bubble.
+        # Balancing the stages leaves the bubble.
+        balanced = mean / (1 - _bubble(stages, micro_batches))
         lost = round(min(max(busy) - mean, heaviest.time - balanced))
         claim = Claim(heaviest, lost, 1, len(ranks))
         text = (
@@ -71,7 +72,7 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
     else:
         advised = max(ENOUGH_FOR_A_STAGE * stages, 2 * micro_batches)
         idle = min(_bubble(stages, micro_batches), 1 - max(busy) / heaviest.time)
-        # A smaller bubble remains.
+        # The advised number of micro-batches still leaves a smaller bubble.
         left = (1 - idle) / (1 - _bubble(stages, advised))
         claim = Claim(heaviest, round(heaviest.time * (1 - left)), len(ranks), len(ranks))
         text = (

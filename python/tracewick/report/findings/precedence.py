@@ -37,9 +37,9 @@ CAUSES = {
     "tiny_collectives": ("debugging_mode", "straggler"),
 }
 SYNCHRONISING = ("slow_function", "checkpoint", "exposed_copies")
-# A cause explains a finding whose time it has this much of.
+# A cause explains a finding if it has at least this share of that finding's time at stake.
 EXPLAINS = 0.5
-# Growing memory costs little time but ends the job, so it ranks with a loss of this much.
+# Growing memory costs little time but ends the job, so it ranks as a loss of this share of time.
 WEIGHT_OF_GROWTH = 0.25
 
 
@@ -48,7 +48,7 @@ def _share_code(one: FindingRow, other: FindingRow) -> bool:
 
 
 def _without_leaking_lines(found: list[FindingRow]) -> list[FindingRow]:
-    """A line that is slow and leaks needs the leak's cure. That finding takes over its stake."""
+    """Merges the finding on a slow function into that on its leak, since one fix cures both."""
     leak = next((row for row in found if row["kind"] == "memory_growth"), None)
     kept = []
     for row in found:
@@ -61,7 +61,10 @@ def _without_leaking_lines(found: list[FindingRow]) -> list[FindingRow]:
 
 
 def _without_own_syncs(found: list[FindingRow]) -> list[FindingRow]:
-    """The cure for a piece of code removes its synchronising too."""
+    """Merges the finding on synchronising into another finding on the same code.
+
+    Fixing that code removes its synchronisation too.
+    """
     sync = next((row for row in found if row["kind"] == "gpu_sync"), None)
     if sync is None:
         return found
@@ -89,7 +92,7 @@ def without_symptoms(found: list[FindingRow]) -> list[FindingRow]:
 
 def in_order(found: list[FindingRow], loops: list[Loop]) -> list[FindingRow]:
     growth = WEIGHT_OF_GROWTH * max((loop.time for loop in loops), default=0)
-    # A leak is the job's own, and a busy host may be gone by the next run.
+    # A leak ranks above a busy host: it is the job's own fault, and the host may be free next time.
     growth = max([growth, *(row["at_stake_ns"] + 1 for row in found if row["kind"] == "off_cpu")])
     return sorted(
         found,

@@ -1,4 +1,4 @@
-"""How a job and each of its loops get on: the figures of `metrics` and of `status --watch`.
+"""The progress of a job and of its loops: the figures of `metrics` and of `status --watch`.
 
 A loop is a rank, over all its restarts, or another process that stands for the job's work.
 `None` is a figure that the files do not give.
@@ -26,10 +26,11 @@ if TYPE_CHECKING:
         StatusRow,
     )
 
-# A sweep or a shell script may start any number of processes. Those that are making steps all
-# count; of the others without a rank to name them, this many.
+# A sweep or a shell script may start any number of processes. All ranks and all processes that are
+# making steps are listed, but only this many of the others.
 MOST_OTHER_LOOPS = 32
-# A split that grew by less has only been converted from ticks at a slightly different rate.
+# A time split that grew by less than this has not really grown: its ticks were only converted to
+# nanoseconds at a slightly different rate.
 LEAST_SPLIT_NS = 10_000_000
 
 
@@ -45,7 +46,7 @@ class LoopProgress(TypedDict):
     rank: int | None
     host: str
     name: str
-    label: str | None  # Unique and lasting, unless the rank alone names it.
+    label: str | None  # A unique, stable name. None if the rank identifies the loop.
     running: bool | None
     failed: bool | None
     restarts: int | None
@@ -75,7 +76,7 @@ class JobProgress(TypedDict):
 
 
 class _Process(NamedTuple):
-    """Its rows of each table."""
+    """One process's rows of each table."""
 
     status: StatusRow
     pace: PaceRow
@@ -90,7 +91,7 @@ class _Process(NamedTuple):
 
     @property
     def is_running(self) -> bool:
-        """On another host, a process runs until its file says otherwise."""
+        """A process on another host counts as running until its file says otherwise."""
         return self.is_recorded and self.status["state"] in ("running", "unknown")
 
     @property
@@ -122,7 +123,7 @@ def _processes(tables: Status) -> list[_Process]:
 
 
 def _attempts_of_loops(processes: list[_Process]) -> list[list[_Process]]:
-    """For each loop its processes, the present one last."""
+    """Returns the processes that have run each loop, the current one last."""
     attempts = [one for one in processes if one.status["restarted"]]
     attempts += (one for one in processes if one.status["leads_rank"])
     ranks = grouped(attempts, lambda one: one.status["rank"])
@@ -132,7 +133,7 @@ def _attempts_of_loops(processes: list[_Process]) -> list[list[_Process]]:
     stepping = [one for one in rest if one.pace["steps"]]
     running = [one for one in stepping if one.is_running]
     others = [one for one in reversed(stepping) if not one.is_running]
-    # The top processes stand in before there is a loop, and when they outlive all loops.
+    # The top-level processes are listed before any loop starts, and after all loops have ended.
     if not running and not any(own[-1].is_running for own in ranks):
         tops = [one for one in rest if one.pace["is_top"] and not one.pace["steps"]]
         others[:0] = (one for one in tops if one.is_running)
@@ -154,7 +155,7 @@ def _split(rows: list[ProgressRow]) -> dict[Part, int] | None:
 
 
 def _group_waits(attempts: list[_Process]) -> list[GroupWait]:
-    """A name is used again when the job makes its groups anew."""
+    """Sums the waits by group name, since a job that recreates its groups reuses their names."""
     rows = (row for one in attempts for row in one.groups)
     return [
         {
@@ -167,7 +168,7 @@ def _group_waits(attempts: list[_Process]) -> list[GroupWait]:
 
 
 class _Waits:
-    """The longest open wait of each process, and for each missing rank."""
+    """The longest open wait of each process, and the longest wait for each missing rank."""
 
     def __init__(self, processes: list[_Process]) -> None:
         silences = (one.status["silent_ns"] for one in processes)
@@ -264,7 +265,7 @@ def job_progress(tables: Status) -> JobProgress:
 
 
 def recent_shares(now: JobProgress, before: JobProgress | None) -> list[dict[Part, float]]:
-    """For each loop, each part's share of the time that was split since `before`, if any was."""
+    """Returns each loop's time split since `before` as shares, or none if it has not grown."""
     earlier = {(loop["rank"], loop["label"]): loop for loop in before["loops"]} if before else {}
     shares = []
     for loop in now["loops"]:

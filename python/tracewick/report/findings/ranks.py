@@ -38,6 +38,7 @@ CAUSES_OF_LATENESS = (
 )
 # A finding on the straggler is its cause if their times agree within this factor.
 SAME_TIME = 2
+# Lateness is a side effect of tiny collectives if those cost more than this many times as much.
 TIMES_A_SIDE_EFFECT = 3
 LONGER_BATCHES = 1.2
 NEARLY_ALL = 0.95
@@ -45,7 +46,7 @@ FEW_ROUNDS = 8
 
 
 def period(row: StragglerRow) -> str:
-    """Empty if it was late throughout the run."""
+    """Names the steps in which the rank was late, or nothing if it was late throughout the run."""
     first, last = row["first_step"], row["last_step"]
     return "" if first is None or last is None else f" in steps {first:,} to {last:,}"
 
@@ -68,7 +69,7 @@ def _most_awaited_step(tables: Report, straggler: StragglerRow) -> Place:
 
 
 def over_all_windows(tables: Report) -> list[StragglerRow]:
-    """The stragglers, with one row for the windows in which a process was late for one reason."""
+    """Returns the stragglers, merging the profiler windows that share a process and a cause."""
     firsts = first_windows(tables["processes"]) if tables["stragglers"] else {}
     merged = []
     for rows in grouped(tables["stragglers"], lambda row: (firsts[row["process"]], row["cause"])):
@@ -110,7 +111,7 @@ def _costs_of_cause(row: StragglerRow, tables: Report) -> list[LoopCostRow]:
 
 
 def with_running_line(row: StragglerRow, tables: Report) -> StragglerRow:
-    """Its `cause` with the line that was running, in place of that of the `def`."""
+    """Returns a copy whose `cause` names the running line instead of the line of the `def`."""
     costs = _costs_of_cause(row, tables)
     file = (row["file"] or "").rpartition("/")[2]
     line = None if row["name"] == "<module>" else row["line"]
@@ -131,7 +132,7 @@ def _size_ratio(row: StragglerRow, tables: Report) -> float:
 
 
 def _is_regular_work(row: StragglerRow, tables: Report) -> bool:
-    """One rank's evaluation or checkpoint, which has its own rule."""
+    """Whether the delay is one rank's evaluation or checkpoint, which has its own rule."""
     regular = (
         cost["total_ns"]
         for cost in tables["loop_costs"]
@@ -145,7 +146,10 @@ def _is_regular_work(row: StragglerRow, tables: Report) -> bool:
 def _cause_and_cure(
     row: StragglerRow, tables: Report, loops: list[Loop], own: FindingRow | None
 ) -> tuple[str, Code | None]:
-    """With the code that it names. `own` is the finding on that rank which explains it."""
+    """Returns the text on the cause and its cure, and the code that the text names.
+
+    `own` is the finding on the straggler that explains its delay, if there is one.
+    """
     ratio, costs = _size_ratio(row, tables), _costs_of_cause(row, tables)
     is_elsewhere = own and own["kind"] in ("gil", "off_cpu", "debugging_mode")
     if own and (is_elsewhere or row["cause_kind"] == "unknown"):
@@ -168,13 +172,13 @@ def _cause_and_cure(
 
 def _doubt(tables: Report) -> str:
     absent = {rank for row in tables["groups"] for rank in ranks_in(row["absent_ranks"])}
-    return f" But it may have waited for {ranks_named(absent)}, which the trace lacks." * bool(
-        absent
-    )
+    if not absent:
+        return ""
+    return f" But it may have waited for {ranks_named(absent)}, which the trace lacks."
 
 
 def find(tables: Report, loops: list[Loop], found: list[FindingRow]) -> Iterator[FindingRow]:
-    """It takes over the finding in `found` that is its cause."""
+    """If a finding in `found` causes the delay, it is removed and merged into this one."""
     rows = [row for row in over_all_windows(tables) if not _is_regular_work(row, tables)]
     if not rows or any(one["kind"] == "pipeline" for one in found):
         return

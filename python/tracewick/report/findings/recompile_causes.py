@@ -6,7 +6,8 @@ import re
 
 from tracewick.wording import first_line
 
-# A pattern in torch's text, the cause and the advice. The last two may use the pattern's groups.
+# Each entry has a pattern in torch's text, the cause and the advice. The last two may use the
+# pattern's groups.
 CAUSES = (
     (
         r"tensor '(.+)' size mismatch at index (\d+)",

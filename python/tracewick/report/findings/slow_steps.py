@@ -22,16 +22,21 @@ SLOW_STEPS_SHARE = 0.10
 # A shared machine makes some steps slow in all their code, which says nothing about the job.
 SHARE_WITHOUT_CULPRIT = 0.25
 LEAST_NS_WITHOUT_CULPRIT = 250_000_000
-# More slow steps than both of these are one of the loop's usual kinds.
+# If the slow steps exceed both this share and this count, they are a normal part of the loop.
 RHYTHM_SHARE = 0.4
 FEW_STEPS = 8
-# The pieces of work that each kind of finding claims.
+# An excess in Python is put down to tracing if tracing's own excess is within this factor of it.
+SAME_EXCESS_FACTOR = 2
+# For a kind of finding, the kinds of loop cost that it already accounts for.
 CLAIMED = {"data_wait": ("data", "loader_restart"), "garbage_collection": ("gc", "explicit_gc")}
 WAITS_FOR_RANKS = ("straggler", "uneven_inputs", "ranks_take_turns", "pipeline")
 
 
 def largest_excess(loop: LoopRow, tables: Report) -> tuple[float, str] | None:
-    """The part in which the slowest step exceeds the median most: by how much, and its label."""
+    """Finds the part in which the slowest step exceeds the median most.
+
+    The result is the excess time and the part's label.
+    """
     paths = steady([row for row in tables["critical_path"] if row["process"] == loop["process"]])
     for path in paths:
         if path["step"] == loop["slowest_step"]:
@@ -42,7 +47,9 @@ def largest_excess(loop: LoopRow, tables: Report) -> tuple[float, str] | None:
     excess = loop["slowest_part_excess_ns"] or 0
     own = (row for row in tables["loop_costs"] if row["process"] == loop["process"])
     if loop["slowest_part"] == "python_ns" and any(
-        row["kind"] == "profiler" and excess < 2 * row["slow_excess_ns"] < 4 * excess for row in own
+        row["kind"] == "profiler"
+        and excess / SAME_EXCESS_FACTOR < row["slow_excess_ns"] < SAME_EXCESS_FACTOR * excess
+        for row in own
     ):
         return excess, PARTS["tracing_ns"]
     for key, label in PARTS.items():
@@ -62,7 +69,10 @@ def _regular_excess(loop: Loop) -> int:
 
 
 def _unexplained(loop: Loop, row: LoopRow, explained: int, kinds: set[str]) -> int:
-    """0 if it is too little, or the loop's rhythm."""
+    """Returns the slow steps' excess time that nothing else explains.
+
+    The result is 0 if that time is small, or if slow steps are a normal part of the loop.
+    """
     if row["slow_steps"] > max(FEW_STEPS, RHYTHM_SHARE * row["steady_steps"]):
         return 0
     claimed = ["profiler", *(kind for found in kinds for kind in CLAIMED.get(found, ()))]
@@ -101,7 +111,7 @@ def find(tables: Report, loops: list[Loop], found: list[FindingRow]) -> Iterator
     if not kinds.isdisjoint(WAITS_FOR_RANKS):
         return
     inputs = {row["process"]: row["slow_excess_ns"] for row in tables["batches"]}
-    # All ranks wait for one's evaluation or checkpoint.
+    # All ranks wait while one of them evaluates or saves a checkpoint.
     of_ranks = max(
         (_regular_excess(one) for one in loops if one.process["rank"] is not None), default=0
     )
@@ -111,7 +121,10 @@ def find(tables: Report, loops: list[Loop], found: list[FindingRow]) -> Iterator
         return regular + inputs.get(loop.process["process"], 0)
 
     def of_queue(loop: Loop, row: LoopRow) -> int:
-        """Without its GPU records, a step in which the host waits for the queue looks slow."""
+        """Returns the excess that is only the host waiting for the GPU's queue.
+
+        Such a step looks slow if its GPU records are missing.
+        """
         lead = lead_of(row["process"], tables)
         return min(
             lead * row["slow_steps"], row["slow_excess_ns"] - loop.lost(row["slow_excess_ns"])

@@ -1,4 +1,4 @@
-"""The rows of the time split in which the host's time costs a step something."""
+"""Selects the rows of the time split in which host time delays a step."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 
 def _from_samples(loop: Loop) -> list[HistoryRow]:
-    """The few steps that a budget records whole would miss a wait that comes now and then."""
+    """Estimates the time split from the loop's samples.
+
+    A budget records only a few steps in full, and those would miss an occasional wait.
+    """
 
     def part(row: HistoryRow, *kinds: str) -> int:
         return (
@@ -37,7 +40,7 @@ def _from_samples(loop: Loop) -> list[HistoryRow]:
 
 
 def splits_of(tables: Report, loops: list[Loop]) -> list[Sequence[SplitRow]]:
-    """Each process's steps. With a GPU, only what lies on the critical path costs time."""
+    """Returns each process's rows. With a GPU, only time on the critical path counts."""
     if any(loop.is_sampled for loop in loops) and all(loop.costs and loop.time for loop in loops):
         return [_from_samples(loop) for loop in loops]
     is_whole = not tables["loops"] or not lacks_gpu_records(tables)

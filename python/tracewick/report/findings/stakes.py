@@ -68,7 +68,7 @@ def worst(
     least_share: float,
     tables: Report,
 ) -> Stake | None:
-    """Of the groups that lose `least_share` of their time or more, the one that loses most."""
+    """Picks the group that loses most, among those that lose `least_share` or more."""
     stakes = (Stake(rows, list(map(lost_in, rows))) for rows in groups if rows)
     serious = [stake for stake in stakes if stake.lost >= max(LEAST_NS, least_share * stake.whole)]
     if not serious:
@@ -115,7 +115,7 @@ def code_in(row: CodeRow | None) -> Code | None:
 
 
 def blaming(code: Code | None, row: FindingRow) -> FindingRow:
-    """Sets the finding's `function`, `file` and `line`. An operator has no file, and is left out."""
+    """Sets the finding's `function`, `file` and `line`. Operators have no file, and are skipped."""
     if code and code[0] and code[1]:
         row["function"], row["file"], row["line"] = code[0], code[1], code[2] or None
     return row
@@ -126,7 +126,7 @@ def blames(row: FindingRow, function: str | None, file: str | None) -> bool:
 
 
 def over_whole_run(row: FindingRow, stake: Stake, tables: Report) -> FindingRow:
-    """The GPU's figures cover the steps whose work is held, and stand for the others too."""
+    """Scales the time at stake from the steps that have GPU records up to the whole run."""
     if step_of(stake.worst) is None or not lacks_gpu_records(tables):
         return row
     own = [one for one in tables["history"] if one["process"] == stake.worst["process"]]
@@ -145,6 +145,6 @@ def finding_of(stake: Stake, kind: str, text: str, *details: str) -> FindingRow:
 
 
 def place_of_rank(tables: Report, rank: int | None) -> Place | None:
-    """The whole of its process."""
+    """Returns a place that spans the whole life of the rank's process."""
     rows = [row for row in tables["processes"] if row["leads_rank"] and row["rank"] == rank]
     return (rows[0], rows[0]["start_ns"], rows[0]["duration_ns"]) if rows else None

@@ -25,7 +25,7 @@ def _text(row: ImbalanceRow, tables: Report) -> tuple[str, str] | None:
             "uneven_inputs",
             f"The ranks get batches of uneven length, and wait for the longest for {share} of the "
             f"loop: it is {row['size_ratio'] or 0:.1f} times the size of the others. Batch by "
-            "length, so that all ranks get like sizes in a step; no rank is at fault.",
+            "length, so that all ranks get similar sizes in a step; no rank is at fault.",
         )
     if row["cause"] == "gc":
         calls = [
@@ -62,10 +62,11 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
         if row["cause"] == "inputs" and tables["batches"]:
             sizes = tables["batches"][0]
             evidence.append(f"shapes run from {sizes['smallest']} to {sizes['largest']}")
-        elif row["cause"] == "gc":  # The cure also spares each rank its own collections.
+        # The fix also saves the time of each rank's own garbage collections.
+        elif row["cause"] == "gc":
             stake += max(
                 (cost["total_ns"] for loop in loops for cost in loop.of_kind("gc", "explicit_gc")),
                 default=0,
             )
-            evidence.append("the rest at stake is its own collections")
+            evidence.append("the rest at stake is its own garbage collections")
         yield finding(*words, "; ".join(evidence), min(stake, row["duration_ns"]), None)

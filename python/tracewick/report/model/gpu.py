@@ -1,4 +1,4 @@
-"""What the report's rows on GPUs say together."""
+"""Figures derived from the report's GPU tables."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ LEAST_BUSY = 0.6
 
 
 def steady_devices(tables: Report) -> list[DeviceRows]:
-    """Each device's steady steps, or its whole span where there are none."""
+    """Returns each device's steady steps, or one row for its whole span if it has no steps."""
     steps = tables["gpu_steps"]
     stepping = {row["process"] for row in steps}
     return [
@@ -28,7 +28,10 @@ def steady_devices(tables: Report) -> list[DeviceRows]:
 
 
 def busy_time(loop: Loop, tables: Report) -> tuple[float, float]:
-    """The time of its kernels in the whole loop, or 0 if they do not bound it; and the whole."""
+    """Returns the loop's time in compute kernels, and its whole time.
+
+    The first is 0 if the GPU is idle so often that its kernels are not the bottleneck.
+    """
     own = (rows for rows in steady_devices(tables) if rows[0]["process"] == loop.process["process"])
     rows = [row for rows in own for row in rows]
     busy, span = (sum(row[key] for row in rows) for key in ("busy_ns", "span_ns"))
@@ -38,13 +41,16 @@ def busy_time(loop: Loop, tables: Report) -> tuple[float, float]:
 
 
 def steady_idle(tables: Report) -> list[GpuIdleRow]:
-    """Without start-up and the warm-up, unless there is nothing else."""
+    """Returns the idle rows of steady steps, or all idle rows if no step is steady."""
     has_steady = any(not row["warm_up"] for row in tables["gpu_steps"])
     return [row for row in tables["gpu_idle"] if row["steady"] or not has_steady]
 
 
 def lead_of(process: int, tables: Report) -> int:
-    """How far its host runs ahead of its GPU, or 0 if all steps follow the GPU's records."""
+    """Returns how far the process's host runs ahead of its GPU.
+
+    It is 0 if no GPU records are missing, since every step is then timed by its GPU work.
+    """
     if not lacks_gpu_records(tables):
         return 0
     own = (row for row in tables["gpu"] if row["process"] == process)

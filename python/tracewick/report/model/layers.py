@@ -21,12 +21,14 @@ STEP_PHASES = {
 }
 FEWEST_TO_COMPARE = 3
 STANDS_OUT = 1.5
-# Of the whole model's time, for the excess of a block that stands out.
+# A block stands out only if its excess is at least this share of the whole model's time.
 LEAST_EXCESS = 0.03
+# An inner block is named instead of an outer one if it has this share of the largest excess.
+MOST_OF_THE_EXCESS = 0.75
 
 
 def mean_phases(tables: Report, key: Literal["step_ns", "step_gpu_ns"]) -> dict[str, float]:
-    """Of a steady step, over the processes."""
+    """Returns each phase's time in a steady step, averaged over the processes."""
     return {
         rows[0]["phase"]: sum(row[key] or 0 for row in rows) / len(rows)
         for rows in grouped(tables["step_phases"], lambda row: row["phase"])
@@ -49,12 +51,12 @@ class Block:
         )
 
     def parts(self) -> list[float]:
-        """Its time in a step, as forward, backward and recomputation."""
+        """Splits the block's time in a step into forward, backward and recomputation."""
         times = self.forward, self.backward, self.recomputation
         return [self.time * time / (sum(times) or 1) for time in times]
 
     def excess(self) -> float:
-        """Of its slowest member over the others' median, if that one stands out."""
+        """Returns the slowest member's time above the others' median, or 0 if none stands out."""
         slowest, *others = (row["step_ns"] for row in self.rows)
         usual = median(others) if len(self.rows) >= FEWEST_TO_COMPARE else slowest
         return slowest - usual if slowest >= STANDS_OUT * usual else 0
@@ -65,24 +67,25 @@ def are_on_gpu(tables: Report) -> bool:
 
 
 def blocks_of(tables: Report) -> list[Block]:
-    """The costliest first."""
+    """Returns the model's blocks, the costliest first."""
     on_gpu = are_on_gpu(tables)
     blocks = (Block(rows, on_gpu) for rows in grouped(tables["modules"], lambda row: row["block"]))
     return sorted((block for block in blocks if block.time), key=lambda block: -block.time)
 
 
 def outlier_among(blocks: list[Block]) -> Block | None:
-    """The innermost that has most of the largest excess."""
+    """Returns the innermost block that accounts for most of the largest excess."""
     most = max((block.excess() for block in blocks), default=0)
     if not most or most < LEAST_EXCESS * blocks[0].time:
         return None
     return max(
-        (one for one in blocks if 4 * one.excess() >= 3 * most), key=lambda one: one.name.count(".")
+        (one for one in blocks if one.excess() >= MOST_OF_THE_EXCESS * most),
+        key=lambda one: one.name.count("."),
     )
 
 
 def main_flops(tables: Report) -> ModelFlopsRow | None:
-    """The median process."""
+    """Returns the row of the process with the median FLOP/s."""
     rows = sorted(
         tables["model_flops"], key=lambda row: (row["steps"] > 0, row["flops_per_second"])
     )
@@ -91,7 +94,7 @@ def main_flops(tables: Report) -> ModelFlopsRow | None:
 
 
 def set_peak(tables: Report, flops_per_second: float | None) -> Report:
-    """For a device that the table of peaks lacks, or a peak of the user's own."""
+    """Applies the user's peak FLOP/s, for an unknown device or instead of the built-in peak."""
     if flops_per_second is None:
         return tables
     for model in tables["model_flops"]:

@@ -1,4 +1,4 @@
-"""All that the report's tables say of one loop, side by side."""
+"""Gathers the rows of the report's tables that describe one loop."""
 
 from __future__ import annotations
 
@@ -52,13 +52,13 @@ OFF_CPU: tuple[State, ...] = (
 )
 REGULAR_KINDS = ("evaluation", "checkpoint")
 FUNCTION_KINDS = ("function", "function_in_model")
-# Work that has made so many steps slow is part of the loop's rhythm.
+# Work that has made this many steps slow counts as a regular part of the loop.
 FEWEST_REGULAR_RUNS = 3
 NOTABLE_TRACING = 0.02
 
 
 class Loop:
-    """A process's steady steps. Without steps, it is the whole process."""
+    """A process's steady steps, or the whole process if it has no steps."""
 
     def __init__(
         self,
@@ -71,7 +71,7 @@ class Loop:
         owner: str,
     ) -> None:
         self.backward = 0  # The time of its backward passes.
-        self.is_sampled = False  # A budget has left the detail out of some steps.
+        self.is_sampled = False  # Whether a budget left the detail out of some steps.
         self.owner = owner
         self.process, self.row, self.costs, self.state = process, row, costs, state
         self._gpu_steps = gpu_steps
@@ -84,7 +84,7 @@ class Loop:
         self.gpu_idle = sum(idle) if idle else None
 
     def after_start_up(self) -> Loop:
-        """Without steps, its time has the imports in it, and their collections."""
+        """Takes imports and garbage collections out of the time of a loop without steps."""
         if self.steps:
             return self
         rest = copy(self)
@@ -92,10 +92,10 @@ class Loop:
         return rest
 
     def without_tracing(self) -> int:
-        """Its `time`, less tracewick's own work if that is worth a mention."""
+        """Returns the loop's time, less the cost of tracing if that cost is notable."""
         cost = sum(row["total_ns"] for row in self.of_kind("profiler"))
         if self.gpu_idle is not None:
-            cost = min(cost, self.gpu_idle)  # The rest passed while the GPU worked.
+            cost = min(cost, self.gpu_idle)  # Any further cost was hidden behind the GPU's work.
         return self.time - cost if NOTABLE_TRACING * self.time <= cost < self.time else self.time
 
     def of_kind(self, *kinds: str) -> list[LoopCostRow]:
@@ -107,15 +107,15 @@ class Loop:
             "python_ns", "operator_ns", "collective_ns", "data_ns", "sync_ns", "tracing_ns"
         ],
     ) -> int:
-        """Of the time split, over the whole loop."""
+        """Returns one part of the time split, scaled up to the whole loop."""
         known = sum(row["split_ns"] for row in self.history)
         time = sum(row[key] or 0 for row in self.history)
         if key == "tracing_ns" and self.is_sampled:
-            return time  # The other steps had none.
+            return time  # The steps that were not sampled had no tracing cost.
         return self.time * time // (known or 1)
 
     def waiting(self) -> int:
-        """The time in which it stood still for collectives, on the host or on its GPU."""
+        """Returns the time that the loop waited for collectives, on the host or on its GPU."""
         if self.gpu_idle is None:
             return self.part("collective_ns")
         rows = steady(self._gpu_steps)
@@ -123,13 +123,16 @@ class Loop:
         return self.time * exposed // (sum(row["span_ns"] for row in rows) or 1)
 
     def lost(self, host_time: float) -> int:
-        """The host's time costs no more than the GPU stood idle, and would have without tracing."""
+        """Returns how much of `host_time` delays the loop.
+
+        With a GPU, that is at most the time for which the GPU would be idle without tracing.
+        """
         if self.gpu_idle is None:
             return round(min(host_time, self.time))
         return round(min(host_time, max(0, self.gpu_idle - self.part("tracing_ns"))))
 
     def without_lead(self, row: LoopCostRow) -> int:
-        """Regular work's time, less its wait for what earlier steps have queued on the GPU."""
+        """Returns the time of regular work, less its wait for earlier steps' queued GPU work."""
         lead = median([one["launch_delay_p95_ns"] or 0 for one in self._gpu_steps] or [0])
         least = min(row["total_ns"], self.row["slow_excess_ns"] if self.row else 0)
         return max(least, row["total_ns"] - round(lead) * (row["runs"] or 0))
@@ -141,13 +144,13 @@ class Loop:
 
 def is_regular(row: LoopCostRow) -> bool:
     recurs = row["kind"] in FUNCTION_KINDS and (row["runs"] or 0) >= FEWEST_REGULAR_RUNS
-    # A thread that takes the GIL now and then gives its rhythm to whatever the loop is in.
+    # A thread that takes the GIL periodically would make any code in the loop look regular.
     is_own = 2 * (row["gil_ns"] + row["off_cpu_ns"]) < row["total_ns"]
     return (recurs and is_own) or row["kind"] in REGULAR_KINDS
 
 
 def loops_of(tables: Report) -> list[Loop]:
-    """If no process has steps, those that run operators stand in."""
+    """Returns a loop for each process with steps, or else for each that runs operators."""
     rows = {row["process"]: row for row in tables["loops"]}
     histories = {own[0]["process"]: own for own in by_process(tables["history"])}
     costs = {own[0]["process"]: own for own in by_process(tables["loop_costs"])}
@@ -183,7 +186,7 @@ def runs_model(loop: Loop, tables: Report) -> bool:
         return True
     if loop.steps:
         return bool(loop.of_kind("function_in_model"))
-    # Without steps its costs are samples, which may all miss a small model.
+    # Without steps, the loop's costs come from samples, which may all miss a small model.
     return any(row["role"] == "module_call" for row in tables["functions"])
 
 
@@ -199,12 +202,12 @@ def workers_of(loop: Loop, tables: Report) -> list[ProcessRow]:
 
 
 def workers_at_once(workers: list[ProcessRow]) -> int:
-    """Each has its number in its name."""
+    """Counts distinct names: a name holds the worker's number, which its replacement reuses."""
     return len({row["name"] for row in workers})
 
 
 def loops_beside(loop: Loop, loops: list[Loop]) -> int:
-    """Those on its host that ran at the same time, itself included."""
+    """Counts the loops that ran on the same host at the same time, including `loop`."""
     own = loop.process
     middle = own["start_ns"] + own["duration_ns"] // 2
     return sum(

@@ -35,7 +35,10 @@ def holders_of(peak: MemoryRow, tables: Report, when: str = "peak") -> list[Memo
 
 
 def fullest(tables: Report, process: int | None = None) -> MemoryRow | None:
-    """Among those whose holders are known. A GPU runs out before its host does."""
+    """Returns the highest peak among the devices whose memory holders are known.
+
+    GPUs take precedence, since a GPU runs out of memory before its host does.
+    """
     known = {(row["process"], row["device"]) for row in tables["memory_holders"]}
     rows = [
         row
@@ -46,7 +49,7 @@ def fullest(tables: Report, process: int | None = None) -> MemoryRow | None:
 
 
 def by_line(holders: list[MemoryHolderRow]) -> list[tuple[int, MemoryHolderRow]]:
-    """The bytes of each line and category, with its largest row. The largest come first."""
+    """Returns the total bytes and the largest row of each line and category, largest first."""
     lines = grouped(
         holders,
         lambda row: (
@@ -62,7 +65,7 @@ def by_line(holders: list[MemoryHolderRow]) -> list[tuple[int, MemoryHolderRow]]
 
 
 def by_category(holders: list[MemoryHolderRow]) -> list[tuple[int, str]]:
-    """The largest come first."""
+    """Returns the total bytes and the label of each category, largest first."""
     labels = grouped(holders, lambda row: (row["earlier"], row["category"]))
     sums = [(sum(row["bytes"] for row in rows), label_of(rows[0])) for rows in labels]
     return sorted(sums, reverse=True)

@@ -1,4 +1,4 @@
-"""Sets of ranks: as the tables hold them, `0-3,7`, and as sentences name them."""
+"""Formats and parses sets of ranks: `0-3,7` in tables, and `ranks 0-3, 7` in sentences."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def ranks_in(listed: str) -> list[int]:
 
 
 def ranks_named(ranks: Iterable[int]) -> str:
-    """`ranks 0-3, 7`, or a count where they are too scattered."""
+    """Returns `ranks 0-3, 7`. Ranks beyond the first few runs are only counted."""
     runs = _runs(ranks)
     noun = "ranks" if sum(map(len, runs)) > 1 else "rank"
     more = sum(map(len, runs[MOST_RUNS:]))

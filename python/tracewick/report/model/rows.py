@@ -43,7 +43,7 @@ def median(values: Iterable[float]) -> float:
 
 
 def grouped(rows: Iterable[Row], key: Callable[[Row], Hashable]) -> list[list[Row]]:
-    """The rows that agree in `key`, in the order of each group's first."""
+    """Groups the rows by `key`. The groups are in the order of their first rows."""
     groups: dict[Hashable, list[Row]] = {}
     for row in rows:
         groups.setdefault(key(row), []).append(row)
@@ -59,7 +59,10 @@ def ranks_of(rows: Iterable[Owned]) -> set[int]:
 
 
 def pid_of(row: Owned, tables: Report) -> str:
-    """Containers, and the programs that one process executes in turn, have the same pid."""
+    """Names a process by its pid, and adds its host or its id if the pid is not unique.
+
+    Pids repeat across containers, and across the programs that one process executes in turn.
+    """
     hosts = {one["process"]: one["host"] for one in tables["processes"] if one["pid"] == row["pid"]}
     text, host = f"pid {row['pid']}", hosts.pop(row["process"], "")
     if not hosts:
@@ -85,7 +88,7 @@ def time_covered(processes: list[ProcessRow]) -> int:
 
 
 def first_windows(processes: list[ProcessRow]) -> dict[int, int]:
-    """For each `process`, that of the first window in which a profiler saved it."""
+    """Maps each `process` to the id of the first profiler window of the same process."""
     return {row["process"]: row["first_window"] for row in processes}
 
 
@@ -94,7 +97,7 @@ def has_loss(tables: Report | Diff, kind: str) -> bool:
 
 
 def has_sampled_steps(tables: Report) -> bool:
-    """Whether a budget has left the detail out of some."""
+    """Whether a budget left the detail out of some steps."""
     return any(row["kind"] == "operators" for row in tables["gaps"])
 
 
@@ -103,7 +106,7 @@ def lacks_gpu_records(tables: Report) -> bool:
 
 
 def steady(steps: list[SteppedRow]) -> list[SteppedRow]:
-    """Without the warm-up, unless there is nothing else."""
+    """Returns the steps after the warm-up, or all steps if there are no others."""
     return [step for step in steps if not step["warm_up"]] or steps
 
 
@@ -118,7 +121,10 @@ def step_of(row: Timed) -> int | None:
 
 
 def split_time(row: Timed) -> int:
-    """What its parts cover of steady steps. A row of the history may have others among them."""
+    """Returns the time that the row's split covers.
+
+    A history row may mix steady steps with steps that compile; its compile time is then left out.
+    """
     if "split_ns" not in row:
         return length_of(row)
     return row["split_ns"] - (row["compile_ns"] or 0 if row["steady_steps"] else 0)

@@ -1,4 +1,4 @@
-"""What the report's rows on requests say together."""
+"""Figures derived from the report's tables on requests."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 
 
 def is_server(tables: Report) -> bool:
-    """Whether the job is about its requests. One that trains only samples or evaluates in them."""
+    """Whether the job's purpose is to serve requests.
+
+    A training job uses requests only to sample or to evaluate.
+    """
     return bool(tables["servers"]) and not any(loop["trains"] for loop in tables["loops"])
 
 
@@ -20,7 +23,7 @@ def serves(process: int, tables: Report) -> bool:
 
 
 def while_serving(loop: Loop, tables: Report) -> Loop:
-    """Leaves out the history of a server without steps before its first request."""
+    """For a server without steps, leaves out the history before its first request."""
     own = [row for row in tables["servers"] if row["process"] == loop.process["process"]]
     if loop.steps or not own:
         return loop
@@ -30,7 +33,7 @@ def while_serving(loop: Loop, tables: Report) -> Loop:
 
 
 def latencies_by_name(tables: Report) -> list[dict[str, RequestLatencyRow]]:
-    """For each name of requests its rows by metric, the name with the most time first."""
+    """Returns the rows by metric for each request name, the name with the most time first."""
     by_name: dict[str, dict[str, RequestLatencyRow]] = {}
     for row in tables["request_latencies"]:
         by_name.setdefault(row["name"], {})[row["metric"]] = row
@@ -38,7 +41,10 @@ def latencies_by_name(tables: Report) -> list[dict[str, RequestLatencyRow]]:
 
 
 def has_engine_steps(process: int | None, tables: Report) -> bool:
-    """Such steps take as long as their batches need, so a longer one is no fault."""
+    """Whether the process's steps are those of a serving engine.
+
+    Their length depends on their batches, so a longer one is not a problem.
+    """
     return any(
         row["process"] == process and row["step_source"] == "engine" for row in tables["processes"]
     )

@@ -14,7 +14,7 @@ RANGE = "user_annotation"
 
 
 def threads_by_process(tables: Status) -> dict[int, list[list[FrameRow]]]:
-    """The frames of each thread, the loop's first."""
+    """Returns the frames of each process's threads, with the loop's thread first."""
     return {
         frames[0]["process"]: grouped(frames, lambda frame: frame["tid"])
         for frames in grouped(tables["frames"], lambda frame: frame["process"])

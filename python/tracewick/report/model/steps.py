@@ -1,4 +1,4 @@
-"""What the report's rows on steps say together."""
+"""Figures derived from the report's tables on steps."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ SAME_LOOP_FACTOR = 1.25
 
 
 def with_split(rows: list[HistoryRow]) -> list[HistoryRow]:
-    """Those in which the split of some step is known."""
+    """Returns the rows in which the time split of at least one step is known."""
     return [row for row in rows if row["split_steps"]]
 
 
@@ -32,7 +32,7 @@ def keep_pace(loops: list[LoopRow]) -> bool:
 
 
 def main_loops(tables: Report) -> list[LoopRow]:
-    """The loop that took longest, with the other ranks of its job or the loops that keep pace."""
+    """Returns the longest loop, with the other ranks or else the loops of a similar step time."""
     longest = max(tables["loops"], key=lambda loop: loop["steps"] * loop["median_ns"])
     if longest["rank"] is not None:
         return [loop for loop in tables["loops"] if loop["rank"] is not None]
@@ -60,7 +60,10 @@ def changes_thread(tables: Report) -> bool:
 
 
 def mean_parts(rows: Sequence[HistoryRow]) -> dict[Part, float]:
-    """Of a step, without its wait for work. Compiling counts only if no step is steady."""
+    """Returns the time split of the mean step, without the time spent waiting for work.
+
+    Compilation counts only if no step is steady.
+    """
     steps = sum(row["split_steps"] for row in rows) or 1
     parts = {key: sum(row[key] or 0 for row in rows) / steps for key in PARTS}
     parts["python_ns"] -= mean_idle_time(rows)
@@ -78,7 +81,7 @@ def run_time(tables: Report) -> int:
 
 
 def busiest_process(tables: Report) -> TimeSplitRow:
-    """The one with most time in operators, or else in other work."""
+    """Returns the process with the most time in operators, or else in other work."""
     work = {
         row["process"]: row["whole_ns"] for row in tables["culprits"] if row["kind"] == "hot_spot"
     }

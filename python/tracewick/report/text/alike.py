@@ -1,4 +1,4 @@
-"""Keeps the report of a large job short, by giving like processes one row."""
+"""Keeps the report of a large job short, by giving similar processes one row."""
 
 from __future__ import annotations
 
@@ -18,10 +18,12 @@ if TYPE_CHECKING:
 TOLERANCE = 1.05
 FEW_PROCESSES = 2 * TOP
 FEW_WORKERS = 4
+# The gap within a cluster widens in small steps, so that no more rows are merged than necessary.
+GAP_GROWTH = 1.5
 
 
 def bands(rows: list[Row], figure: Callable[[Row], float]) -> list[list[Row]]:
-    """The largest first. The rows of a band are within 5% of its first."""
+    """Groups the rows, the largest first. The rows of a band are within 5% of its first row."""
     found: list[list[Row]] = []
     least = 0.0
     for row in sorted(rows, key=figure, reverse=True):
@@ -52,12 +54,12 @@ def _within(
 def clusters(
     rows: list[Row], figures: Callable[[Row], Sequence[float]], gap: float, most: int
 ) -> list[list[Row]]:
-    """Rows whose figures are all within `gap` of their cluster's first.
+    """Groups rows whose figures are all within `gap` of those of the cluster's first row.
 
-    The gap widens only until there are `most` clusters, so that an odd row stays alone.
+    The gap widens only until there are at most `most` clusters, so that an outlier stays alone.
     """
     while (found := _within(rows, figures, gap, most)) is None:
-        gap = max(1.0, 1.5 * gap)
+        gap = max(1.0, GAP_GROWTH * gap)
     return found
 
 
@@ -75,7 +77,7 @@ def processes(tables: Report) -> list[str]:
     others = (row for row in rows if not row["loader_worker"])
     kinds = grouped(others, lambda row: (row["state"], row["name"], row["rank"] is None))
     alike = [band for kind in kinds for band in bands(kind, lambda row: row["duration_ns"])]
-    # Each pass over the data starts new workers, so their lifetimes tell nothing apart.
+    # Each epoch starts new workers, so workers are not grouped by their lifetimes.
     alike += grouped(workers, lambda row: row["state"])
     # Those that died come first, since the list may be cut.
     alike.sort(key=lambda band: (band[0]["state"] != "died", -band[0]["duration_ns"]))
@@ -101,4 +103,4 @@ def processes(tables: Report) -> list[str]:
     )
     if rest := sum(map(len, alike[FEW_PROCESSES:])):
         lines.append(f"... and {counted(rest, 'more process')}; see --json")
-    return section(f"Processes ({len(rows):,}; like ones share a row)", lines)
+    return section(f"Processes ({len(rows):,}; similar ones share a row)", lines)

@@ -34,7 +34,7 @@ NOTABLE_WAITING = 0.25
 
 
 def _of_samples(tables: Report) -> list[str]:
-    """Under a budget, no step may have all its events."""
+    """Describes a step from samples, for a budget under which no step has all its events."""
     if not has_sampled_steps(tables):
         return []
     own = _costliest_function(tables)
@@ -92,7 +92,11 @@ def _of_many_threads(tables: Report) -> list[str]:
 
 
 def _starving(tables: Report) -> list[str]:
-    """The trace cannot tell a thread that feeds the loop from one that stands for its clients."""
+    """Mentions a long wait for work.
+
+    This is not a finding, since the trace cannot tell a thread that feeds the loop from one that
+    acts as a server's clients.
+    """
     loop = main_loop(tables)
     rows = loop.of_kind("idle") if loop and runs_model(loop, tables) else []
     if loop is None or not rows or not rows[0]["waits_for"]:
@@ -143,7 +147,10 @@ def _without_steps(tables: Report) -> list[str]:
 
 
 def answer(tables: Report) -> list[str]:
-    """A finding is a better answer. The host's time is none if a device did the work."""
+    """Summarises a run that has no findings.
+
+    If a GPU did the work, the summary is about the GPU and not about the host's time.
+    """
     if tables["findings"]:
         return []
     if are_dumps(tables["processes"]):

@@ -45,22 +45,23 @@ def _heading_only(section: Section) -> Section:
 
 
 def _functions(tables: Report) -> list[str]:
-    """The user's own code says more, where there is a loop."""
+    """The functions are left out if the section on the user's code in the loop is there."""
     return [] if tables["loops"] and loop.own_code(tables) else calls.functions(tables)
 
 
 def _operators(tables: Report) -> list[str]:
-    """Their times are not their own if the thread could not run."""
+    """The operators are left out with a GPU, or if waits for the GIL or a CPU inflate them."""
     is_misleading = any(row["kind"] in ("gil", "off_cpu") for row in tables["findings"])
     return [] if is_misleading or tables["gpu"] else calls.operators(tables)
 
 
 def _other_slices(tables: Report) -> list[str]:
-    """Beside a loop's own code they would repeat its steps and its loader."""
+    """These are left out beside the user's code in the loop, whose steps and loader they repeat."""
     return [] if tables["loops"] and loop.own_code(tables) else calls.other_slices(tables)
 
 
-# In their order, each with the most lines under its title. One that does not fit is left out.
+# The sections in order, each with its limit of lines under the title. A section that does not fit
+# in the report is left out.
 DETAILS: tuple[tuple[Section, int], ...] = (
     (collectives.mismatches, 4),
     (stragglers.stragglers, 4),

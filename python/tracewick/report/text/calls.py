@@ -34,7 +34,10 @@ def _top(
     most: int = TOP,
     names: list[str] | None = None,
 ) -> list[str]:
-    """`figures` has a time for each row, by heading. The first that is not all zero ranks them."""
+    """`figures` maps each heading to a time for each row.
+
+    The first column that is not all zero ranks the rows.
+    """
     shown = {heading: times for heading, times in figures.items() if any(times)}
     if not shown:
         return []
@@ -42,7 +45,10 @@ def _top(
     top = sorted(range(len(rows)), key=lambda at: -ranking[at])[:most]
     cells = (
         (
-            *("~" * _is_estimate(rows[at]) + duration(times[at]) for times in shown.values()),
+            *(
+                ("~" if _is_estimate(rows[at]) else "") + duration(times[at])
+                for times in shown.values()
+            ),
             f"{rows[at]['calls']:,}{'+' if rows[at]['partial'] else ''}",
             names[at] if names else _name(rows[at]),
         )
@@ -65,11 +71,15 @@ def _gpu(rows: Sequence[OperatorRow | AnnotationRow]) -> dict[str, list[int]]:
 
 
 def _times(rows: Sequence[FunctionRow | OperatorRow], tables: Report) -> dict[str, list[int]]:
-    """Time in steps is known only for the events still held, the rest for the whole run."""
+    """Returns the time columns.
+
+    Time in steps is known only for the events that are still held, while the other times cover the
+    whole run.
+    """
     times = {"self": [row["self_ns"] for row in rows], **_total(rows)}
     if has_loss(tables, "ring_overwritten") or changes_thread(tables):
         return times
-    return {"self in steps": [row["self_in_steps_ns"] for row in rows], **times}
+    return {"self time in steps": [row["self_in_steps_ns"] for row in rows], **times}
 
 
 def _titled(subject: str, tables: Report) -> str:

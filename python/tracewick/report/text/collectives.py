@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
     from tracewick.report.model.tables import ClockRow, CollectiveRow, GroupRow, Report
 
+# Ranks share a row if their times differ by at most the largest time divided by this. That keeps
+# the number of rows from growing with the job.
+WAIT_BANDS = 10
+
 
 def waits(tables: Report) -> list[str]:
     compared = [row for row in tables["history"] if row["wait_ns"] is not None]
@@ -28,8 +32,7 @@ def waits(tables: Report) -> list[str]:
         ]
         for own in map(steady, grouped(compared, lambda row: row["rank"]))
     }
-    # In bands of a tenth of the largest figure, so that their number does not follow the job.
-    width = max(map(max, means.values())) / 10 or 1
+    width = max(map(max, means.values())) / WAIT_BANDS or 1
     ranks = sorted(
         (rank for rank in means if rank is not None),
         key=lambda rank: means[rank][0] - means[rank][2],
@@ -53,7 +56,7 @@ def waits(tables: Report) -> list[str]:
 
 
 def _time(rows: list[CollectiveRow]) -> int:
-    """Groups of different ranks run side by side, so the slowest stands for them."""
+    """Returns the slowest group's time, since groups of different ranks run in parallel."""
     groups = grouped(rows, lambda row: row["group_ranks"])
     return max(sum(row["total_ns"] or 0 for row in own) for own in groups)
 
@@ -85,7 +88,7 @@ def _traffic(rows: list[CollectiveRow]) -> tuple[str, ...]:
 
 
 def _gaps(groups: list[GroupRow]) -> Iterator[str]:
-    """What could not be measured."""
+    """Yields sentences on what could not be measured."""
     if absent := {rank for row in groups for rank in ranks_in(row["absent_ranks"])}:
         yield (
             f"The trace has no calls of {ranks_named(absent)}. Waiting for them cannot be told "

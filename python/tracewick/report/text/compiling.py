@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from tracewick.report.model.tables import CompilationRow, Report
 
 GRAPHS_SHOWN = 2 * TOP
+# The variants that are listed for a function that ranks compiled differently.
+MOST_VARIANTS = 4
 
 
 def total_sentence(tables: Report) -> str:
@@ -85,7 +87,7 @@ def _by_time(groups: list[list[CompilationRow]]) -> list[list[CompilationRow]]:
 
 
 def _with_shapes(table: list[str], shapes: list[str]) -> list[str]:
-    """As one more column where all fit, and else each under its graph."""
+    """Adds the shapes as one more column if all fit, and otherwise each under its graph."""
     width = max(map(len, table))
     if width + max(map(len, shapes)) + 4 <= WIDTH:
         return [f"{a:{width}}  {b}" for a, b in zip(table, ["shape", *shapes], strict=True)]
@@ -112,7 +114,7 @@ def graphs(tables: Report) -> list[str]:
 
 
 def _shapes(tables: Report) -> list[str]:
-    """What each shape costs over all graphs, where there are too many to add up by eye."""
+    """Sums each shape's compile time over all graphs, for when there are too many to list."""
     groups = _by_time(grouped(tables["compilations"], shape_key))
     top = [costliest_process(rows) for rows in groups[:TOP]]
     if all(len(rows) == 1 for rows in top):
@@ -196,10 +198,11 @@ def rank_differences(tables: Report) -> list[str]:
     for rows in groups[:TOP]:
         lines.append(f"{name_of(rows[0])}: different {rows[0]['kind']}")
         lines += (
-            f"  {list_named(row['ranks'])}: {first_line(row['variant'], 80)}" for row in rows[:4]
+            f"  {list_named(row['ranks'])}: {first_line(row['variant'], 80)}"
+            for row in rows[:MOST_VARIANTS]
         )
-        if len(rows) > 4:
-            lines.append(f"  ... and {counted(len(rows) - 4, 'more variant')}")
+        if len(rows) > MOST_VARIANTS:
+            lines.append(f"  ... and {counted(len(rows) - MOST_VARIANTS, 'more variant')}")
     if len(groups) > TOP:
         lines.append(f"... and {counted(len(groups) - TOP, 'more function')}; see --json")
     return section("Where ranks compiled differently", lines)

@@ -20,6 +20,8 @@ NOTABLE_DRIFT = 0.05
 MOST_OF_THE_CHANGE = 0.6
 HINTS = 3
 LEAST_PART = 0.05
+# The comparison needs this many steps in each run to estimate the noise.
+FEWEST_STEPS_FOR_NOISE = 3
 BACKGROUND = "On other threads, in workers, and in waits for other work"
 
 
@@ -41,7 +43,10 @@ def _failures(summary: DiffSummaryRow) -> list[str]:
 
 
 def _all_alike(tables: Diff) -> str:
-    """Says so if the usual call changed about as much as the whole, and no names explain that."""
+    """Blames the machine if the typical call changed about as much as the whole did.
+
+    It says nothing if changes in particular functions or operators explain the difference.
+    """
     (summary,) = tables["summary"]
     share, drift = summary["change_ns"] / summary["before_ns"], summary["host_drift"]
     if abs(drift) < NOTABLE_DRIFT or not share or drift / share < MOST_OF_THE_CHANGE:
@@ -75,7 +80,7 @@ def verdict(tables: Diff) -> list[str]:
     if summary["changed"] and (alike := _all_alike(tables)):
         lines.append(f"{capitalized(alike)}.")
     if summary["noise_ns"] is None:
-        if min(summary["before_steps"], summary["after_steps"]) >= 3:
+        if min(summary["before_steps"], summary["after_steps"]) >= FEWEST_STEPS_FOR_NOISE:
             return [
                 *lines,
                 f"Noise is unknown: the steps ({steps}) lie in under 3 rows of history.",
@@ -150,7 +155,7 @@ def shown_changes(tables: Diff) -> tuple[str, list[NameChangeRow]]:
 
 
 def remainder(tables: Diff, shown: list[NameChangeRow]) -> str:
-    """Accounts for what the rows that are shown leave of the change."""
+    """Accounts for the part of the change that the shown rows do not explain."""
     (summary,) = tables["summary"]
     listed, unexplained = sum(row["change_ns"] for row in shown), summary["unexplained_ns"]
     why = "outside any compared call"
@@ -195,7 +200,11 @@ def caveats(tables: Diff) -> list[str]:
 
 
 def are_snapshots(tables: Diff) -> bool:
-    """Their times are only those that the allocator's history happened to cover."""
+    """Whether both inputs are memory snapshots.
+
+    Their times are not worth comparing, since they are only what the allocator's history happened
+    to cover.
+    """
     has_steps = tables["summary"][0]["basis"] == "step"
     has_tensors = any(row["device"] != "resident" for row in tables["memory"])
     return has_tensors and not (has_steps or all_names(tables) or tables["not_compared"])
@@ -227,7 +236,9 @@ def render(tables: Diff) -> str:
         lines += [compared if rows else "No names are known for these steps.", ""]
     lines += [*module_changes(tables), *holders]
     lines += section("Notes", caveats(tables))
-    lines += section("Losses", (f"{row['run']}: {loss_line(row)}" for row in tables["losses"]))
+    lines += section(
+        "Missing data", (f"{row['run']}: {loss_line(row)}" for row in tables["losses"])
+    )
     return "\n".join(lines).rstrip()
 
 

@@ -26,7 +26,7 @@ def _stake(row: FindingRow) -> str:
 
 
 def first(tables: Report) -> list[str]:
-    """One line, however long, for those who search the output."""
+    """The top finding is never wrapped, so that a search of the output finds all of it."""
     for row in tables["findings"][:1]:
         stake = f"{duration(row['at_stake_ns'])} at stake. " if row["at_stake_ns"] else ""
         evidence = wrapped(f"{stake}Evidence: {row['evidence']}.")[:MOST_EVIDENCE_LINES]

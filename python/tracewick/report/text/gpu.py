@@ -41,7 +41,7 @@ def _device_name(row: GpuRow, tables: Report) -> str:
 def _share_table(
     groups: Sequence[Sequence[GpuRow | GpuStepRow]], names: list[str], last_heading: str
 ) -> list[str]:
-    """A line for the mean of each group."""
+    """Makes a table with one line for the mean of each group."""
     keys = [
         key
         for key in SHARES
@@ -81,10 +81,10 @@ def _oddities(rows: list[GpuRow]) -> list[str]:
     )
     lines = []
     if ties or near or overlaps:
-        hidden = f", {near:,} more 1 ns apart" if near else ""
+        hidden = f", {near:,} of 1 ns" if near else ""
         lines.append(
-            f"Neighbours on a stream: {counted(ties, 'tie')}{hidden}, "
-            f"{counted(overlaps, 'overlap')}. Busy time counts no moment twice."
+            f"Gaps between a stream's kernels: {ties:,} of 0 ns{hidden}, "
+            f"{counted(overlaps, 'overlap')}. Busy time counts overlaps once."
         )
     if missing:
         lines.append(
@@ -98,7 +98,7 @@ def _mean_span(rows: Sequence[GpuRow | GpuStepRow]) -> float:
 
 
 def devices(tables: Report, is_brief: bool = False) -> list[str]:
-    """In brief, it is about the steady steps, if there are any."""
+    """The brief report covers only the steady steps, if every process has steps."""
     rows = sorted(tables["gpu"], key=lambda row: (row["rank"] or 0, row["pid"], row["device"]))
     if not rows:
         return []
@@ -108,7 +108,7 @@ def devices(tables: Report, is_brief: bool = False) -> list[str]:
         alike = clusters(
             rows, lambda row: [row["span_ns"], *(row[key] for key in SHARES)], gap, MOST_DEVICES
         )
-        heading = f"means of like GPUs, {len(rows):,} in all"
+        heading = f"means of similar GPUs, {len(rows):,} in all"
     names = [
         owners_named(own, tables) if len(own) > 1 else _device_name(own[0], tables) for own in alike
     ]
@@ -197,5 +197,6 @@ def critical_path(tables: Report) -> list[str]:
         if totals[key] >= LEAST_SHARE * whole
     )
     what = "the run" if rows[0]["step"] is None else "a step"
-    title = f"Critical path of {what} ({'mean, ' * (len(rows) > 1)}{duration(whole / len(rows))})"
-    return section(title, columns(("time", "share", f"{'part':23}its largest member"), cells))
+    mean = "mean, " if len(rows) > 1 else ""
+    title = f"Critical path of {what} ({mean}{duration(whole / len(rows))})"
+    return section(title, columns(("time", "share", f"{'part':23}largest contributor"), cells))

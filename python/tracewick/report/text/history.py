@@ -30,7 +30,7 @@ HEADINGS: dict[Part, str] = {
 
 
 def _cells(rows: list[HistoryRow], tables: Report) -> dict[str, str]:
-    """By heading. An empty one says nothing."""
+    """Returns one period's cells by heading. A cell with nothing notable is empty."""
     first, steps = rows[0], sum(row["steps"] for row in rows)
     time, split = (sum(row[key] for row in rows) for key in ("duration_ns", "split_ns"))
     parts = {key: sum(row[key] or 0 for row in rows) for key in PARTS}
@@ -54,7 +54,7 @@ def _cells(rows: list[HistoryRow], tables: Report) -> dict[str, str]:
 
 
 def history(tables: Report) -> list[str]:
-    """The other sections do for a short run that kept its pace and all its events."""
+    """The history is shown only for a run that was long, changed its pace or lost old events."""
     distinct = changes.distinct(tables)
     has_wrapped = any(row["kind"].endswith("_overwritten") for row in tables["losses"])
     if not tables["history"] or not (distinct or has_wrapped or run_time(tables) > LONG_RUN_NS):
@@ -74,7 +74,7 @@ def history(tables: Report) -> list[str]:
     lines = columns(
         (*shown, ""), ([*(cells[key] or "-" for key in shown), ""] for cells in periods)
     )
-    # Those for the worse are findings.
+    # Slowdowns are reported as findings, so only the other changes are listed here.
     for change in distinct:
         if changes.stake_of(change) <= 0:
             lines += wrapped(changes.sentence(change, tables))

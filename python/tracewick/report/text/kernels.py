@@ -1,4 +1,4 @@
-"""The report's sections on what the GPUs ran, and for whom."""
+"""The report's sections on what the GPUs ran, and on the code that launched it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ NOISE = ("void ", "at::native::", "(anonymous namespace)::")
 
 
 def kernel_name(name: str) -> str:
-    """Without the parameter list and the prefixes that nearly all kernels share."""
+    """Strips the parameter list, and the prefixes that nearly all kernels share."""
     for noise in NOISE:
         name = name.replace(noise, "")
     if name.endswith(")"):
@@ -68,7 +68,7 @@ def copies(tables: Report) -> list[str]:
 
 
 def operators(tables: Report) -> list[str]:
-    """Each with the shape that took most of its time, among the calls that have shapes."""
+    """Lists operators by GPU time, each with its costliest shape among the calls with shapes."""
     rows = sorted((r for r in tables["operators"] if r["gpu_ns"]), key=lambda row: -row["gpu_ns"])
     shapes: dict[str, GpuShapeRow] = {}
     sampled: Counter[str] = Counter()

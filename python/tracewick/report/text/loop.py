@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 LEAST_SHARE = 0.01
 MOST_REGULAR = 2
 MOST_THREADS = 3
+# A function's label mentions tiny operators if they take more than this share of its time.
+TINY_OPERATORS_SHARE = 0.25
 KINDS = {
     "model": "the model, from",
     "function": "",
@@ -41,7 +43,7 @@ HIDDEN = {
 
 
 def main_loop(tables: Report) -> Loop | None:
-    """The one that the first finding is about, or else the longest."""
+    """Returns the loop that the first finding is about, or else the longest loop."""
     loops = loops_of(tables)
     wanted = [row["process"] for row in tables["findings"][:1]]
     return max(loops, key=lambda loop: (loop.process["process"] in wanted, loop.time), default=None)
@@ -49,7 +51,10 @@ def main_loop(tables: Report) -> Loop | None:
 
 def _label(row: LoopCostRow) -> str:
     kind = KINDS[row["kind"]]
-    if row["kind"] == "function_in_model" and 4 * row["tiny_operator_ns"] > row["total_ns"]:
+    if (
+        row["kind"] == "function_in_model"
+        and row["tiny_operator_ns"] > TINY_OPERATORS_SHARE * row["total_ns"]
+    ):
         kind = "Python and tiny operators in"
     if not row["name"]:
         return kind.rpartition(" ")[0].rstrip(",") or "code outside your functions"

@@ -22,7 +22,7 @@ def _remarks(row: MemoryRow, tables: Report) -> str:
         one["retries"] for one in tables["gpu_memory"] if (one["process"], one["device"]) == device
     ]
     remarks = (
-        "beyond what was held at the start" * row["relative"],
+        "beyond what was held at the start" if row["relative"] else "",
         f"{byte_size(row['reserved_bytes'])} reserved" if row["reserved_bytes"] else "",
         f"the cache was emptied {counted(max(retries), 'time')} to make room"
         if any(retries)
@@ -71,7 +71,7 @@ def at_peak(tables: Report) -> list[str]:
     peak = fullest(tables)
     if peak is None:
         return []
-    beyond = ", beyond those at the start" * peak["relative"]
+    beyond = ", beyond those at the start" if peak["relative"] else ""
     return _holders(
         peak, tables, "peak", f"Tensors on {peak['device']} at their peak{moment_of(peak)}{beyond}"
     )

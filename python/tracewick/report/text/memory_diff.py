@@ -38,7 +38,7 @@ def _cells(row: HolderChangeRow) -> tuple[str, ...]:
         f" from {located(row['name'], row['file'] or '', row['line'] or 0)}" if row["name"] else ""
     )
     return (
-        "+-"[row["change_bytes"] < 0] + byte_size(abs(row["change_bytes"])),
+        ("-" if row["change_bytes"] < 0 else "+") + byte_size(abs(row["change_bytes"])),
         byte_size(row["before_bytes"]),
         byte_size(row["after_bytes"]),
         f"{CATEGORIES[row['category']]} on {row['device']}{place}",

@@ -20,9 +20,13 @@ if TYPE_CHECKING:
     from tracewick.report.model.tables import EfficiencyRow, Report
 
 LEAST_SHARE = 0.005
-# A module that only passes its call on says nothing more than the one inside it.
+# A module is only a wrapper if one inside it has this share of its time.
 ONLY_WRAPS = 0.97
 LONG_NAME = 50
+# For each row that is shown, this many blocks are candidates, since wrappers drop out.
+OUTER_CANDIDATES = 3
+# For each row, this many blocks are searched for a wrapped one, which ranks after its wrapper.
+INNER_CANDIDATES = 4
 
 
 def _shares(times: dict[str, float]) -> str:
@@ -45,9 +49,11 @@ def _throughput(tables: Report) -> list[str]:
     text = f"{_rate(sum(row['samples_per_second'] for row in rows))} samples"
     if tokens := sum(row["tokens_per_second"] or 0 for row in rows):
         text += f" and {_rate(tokens)} tokens"
-    text += " a second" + f", summed over {counted(len(rows), 'process')}" * (len(rows) > 1)
+    text += " a second"
+    if len(rows) > 1:
+        text += f", summed over {counted(len(rows), 'process')}"
     batches = rows[0]["batches_per_step"]
-    each = f" ({batches:.3g} batches a step)" * (batches > 1)
+    each = f" ({batches:.3g} batches a step)" if batches > 1 else ""
     return [f"{text}{each}", f"  counted from {rows[0]['counted']}"]
 
 
@@ -79,12 +85,14 @@ def phases(tables: Report) -> list[str]:
     if any(gpu.values()):
         lines = [f"host: {lines[0]}", f"GPU:  {_shares(gpu)}"]
     lines += [*_throughput(tables), *filter(None, [flops_sentence(tables)])]
-    is_estimated = any(row["estimated"] for row in tables["step_phases"])
-    return section("Phases of a step" + " (from samples of the whole run)" * is_estimated, lines)
+    title = "Phases of a step"
+    if any(row["estimated"] for row in tables["step_phases"]):
+        title += " (from samples of the whole run)"
+    return section(title, lines)
 
 
 def _short(name: str, blocks: list[Block]) -> str:
-    """A long one goes without the wrappers around the model."""
+    """Shortens a long module name by dropping the names of the wrappers around the model."""
     wrappers = [
         one.name
         for one in blocks[:TOP]
@@ -107,10 +115,14 @@ def outlier_sentence(blocks: list[Block]) -> str:
 
 def shown_blocks(blocks: list[Block], most: int) -> list[Block]:
     def only_wraps(outer: Block) -> bool:
-        inner = (one for one in blocks[: 4 * most] if one.name.startswith(f"{outer.name}."))
+        inner = (
+            one
+            for one in blocks[: INNER_CANDIDATES * most]
+            if one.name.startswith(f"{outer.name}.")
+        )
         return "*" not in outer.name and any(one.time >= ONLY_WRAPS * outer.time for one in inner)
 
-    return [block for block in blocks[: 3 * most] if not only_wraps(block)][:most]
+    return [block for block in blocks[: OUTER_CANDIDATES * most] if not only_wraps(block)][:most]
 
 
 def layers(tables: Report) -> list[str]:
@@ -119,18 +131,19 @@ def layers(tables: Report) -> list[str]:
         return []
     recomputes = any(block.recomputation for block in blocks)
     knows_backward = tables["modules"][0]["backward_ns"] is not None
-    header = ["forward", "backward", "recomputed"][: 2 + recomputes]
+    header = ["forward", "backward", "recomputed"] if recomputes else ["forward", "backward"]
     cells = (
         (
             *(duration(time) if time else "-" for time in block.parts()[: len(header)]),
-            _short(block.name, blocks) + f" ({len(block.rows):,})" * (len(block.rows) > 1),
+            _short(block.name, blocks) + (f" ({len(block.rows):,})" if len(block.rows) > 1 else ""),
         )
         for block in shown_blocks(blocks, TOP)
     )
-    title = f"Layers on the {'GPU' if are_on_gpu(tables) else 'host'}" + ", a step" * bool(
-        tables["loops"]
-    )
-    title += "; their backward time is unknown" * (not knows_backward)
+    title = f"Layers on the {'GPU' if are_on_gpu(tables) else 'host'}"
+    if tables["loops"]:
+        title += ", a step"
+    if not knows_backward:
+        title += "; their backward time is unknown"
     lines = [*filter(None, [outlier_sentence(blocks)]), *columns((*header, "module"), cells)]
     return section(title, lines)
 
@@ -141,7 +154,7 @@ def shape_of(row: EfficiencyRow) -> str:
 
 
 def _of_peak(row: EfficiencyRow) -> str:
-    """Of whichever of the two limits is nearer."""
+    """Returns the share of the peak FLOP/s or of the peak bandwidth, whichever is higher."""
     pairs = (
         (row["flops_per_second"], row["peak_flops_per_second"]),
         (row["bytes_per_second"], row["peak_bytes_per_second"]),

@@ -10,20 +10,25 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tracewick.report.model.tables import Diff, StepPartChangeRow
 
-# Of the step's change.
+# A phase or a layer is shown if its change is at least this share of the step's change.
 LEAST_SHARE = 0.1
 MOST_MODULES = 5
+# Only this many modules are examined, since each is compared with all the others.
+MOST_CANDIDATES = 20 * MOST_MODULES
 
 
 def _notable(rows: list[StepPartChangeRow], tables: Diff) -> list[StepPartChangeRow]:
-    """These are not judged against the noise, so they only explain a change that is."""
+    """Returns the large rows, and only if the whole step changed beyond noise.
+
+    The rows themselves are not tested against the noise.
+    """
     (summary,) = tables["summary"]
     least = LEAST_SHARE * abs(summary["change_ns"])
     return [row for row in rows if summary["changed"] and abs(row["change_ns"]) >= least]
 
 
 def _change(row: StepPartChangeRow) -> str:
-    return "+-"[row["change_ns"] < 0] + duration(abs(row["change_ns"]))
+    return ("-" if row["change_ns"] < 0 else "+") + duration(abs(row["change_ns"]))
 
 
 def phase_sentences(tables: Diff) -> list[str]:
@@ -41,7 +46,7 @@ def module_changes(tables: Diff) -> list[str]:
 
     cells = [
         (_change(row), duration(row["before_ns"]), duration(row["after_ns"]), row["name"])
-        for row in rows[: 20 * MOST_MODULES]
+        for row in rows[:MOST_CANDIDATES]
         if not is_passed_on(row)
     ]
     lines = columns(("change", "before", "after", "module"), cells[:MOST_MODULES]) if cells else []

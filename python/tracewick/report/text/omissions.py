@@ -11,6 +11,13 @@ if TYPE_CHECKING:
     from tracewick.report.model.tables import Report
 
 MOST_NAMED = 6
+MOST_MUTED = 3
+# The kinds of detail that a budget can switch off, by the loss that records it.
+SAMPLED_DETAILS = {
+    "calls_sampled": "Calls",
+    "operators_sampled": "operators",
+    "gpu_sampled": "GPU records",
+}
 
 
 def left_out(tables: Report) -> list[str]:
@@ -19,12 +26,10 @@ def left_out(tables: Report) -> list[str]:
         (row for row in tables["functions"] if row["muted"]), key=lambda row: -row["self_ns"]
     )
     if muted:
-        names = ", ".join(shorten(row["name"], 28) for row in muted[:3])
-        more = f" and {len(muted) - 3:,} more" if len(muted) > 3 else ""
+        names = ", ".join(shorten(row["name"], 28) for row in muted[:MOST_MUTED])
+        more = f" and {len(muted) - MOST_MUTED:,} more" if len(muted) > MOST_MUTED else ""
         lines.append(f"Muted for the budget: {names}{more}.")
-    off = ["Calls"] * has_loss(tables, "calls_sampled")
-    off += ["operators"] * has_loss(tables, "operators_sampled")
-    off += ["GPU records"] * has_loss(tables, "gpu_sampled")
+    off = [label for loss, label in SAMPLED_DETAILS.items() if has_loss(tables, loss)]
     detail = " and ".join(filter(None, (", ".join(off[:-1]), *off[-1:])))
     gaps = {"operators": f"{capitalized(detail)} were off", "paused": "The recording was paused"}
     for kind, words in gaps.items():
@@ -58,7 +63,7 @@ def unanalysed(tables: Report) -> list[str]:
 
 
 def snapshots(tables: Report) -> list[str]:
-    """They make a difference only once the ring has wrapped."""
+    """Snapshots are listed only if the ring has wrapped, since all events are held until then."""
     if not has_loss(tables, "ring_overwritten"):
         return []
     rows = [row for row in tables["snapshots"] if row["held_ns"]]

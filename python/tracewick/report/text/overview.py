@@ -35,7 +35,7 @@ USUAL_CAUSE = "the driver is too old for the tracing library, or this GPU may no
 
 
 def _telling_processes(tables: Report) -> list[ProcessRow]:
-    """A job that ends well ends its daemons and workers with a signal."""
+    """Leaves out the daemons and workers that a successful job ended with a signal."""
     loops = {row["process"] for row in tables["loops"]}
     has_ended_well = not tables["first_failure"] and any(
         row["state"] == "exited" for row in tables["processes"]
@@ -70,7 +70,7 @@ def process_sentence(tables: Report) -> str:
 
 
 def gpu_warnings(tables: Report) -> list[str]:
-    """A trace without kernels looks like a job that left its GPU idle."""
+    """Warns of missing GPU records, since without kernels the GPU would look idle."""
     losses = {row["kind"]: row for row in tables["losses"]}
     lines = [
         f"WARNING: {losses[kind]['count']:,} {losses[kind]['meaning']}"
@@ -102,7 +102,7 @@ def _title_of(process: ProcessRow, tables: Report) -> str:
 
 
 def open_calls(tables: Report) -> list[str]:
-    """Only for processes that did not exit, where they say what was going on."""
+    """Lists open calls only for processes that did not exit, to show what those were doing."""
     unfinished = {
         row["process"]: row for row in _telling_processes(tables) if row["state"] != "exited"
     }
@@ -146,7 +146,7 @@ def processes(tables: Report) -> list[str]:
 
 def losses(tables: Report) -> list[str]:
     lines = list(map(loss_line, tables["losses"]))
-    return section("Losses", lines or ["none"])
+    return section("Missing data", lines or ["none"])
 
 
 def tracing_cost(tables: Report) -> list[str]:

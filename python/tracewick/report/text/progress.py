@@ -42,7 +42,7 @@ def _share(share: float) -> str:
 
 
 def _columns(job: JobProgress, shares: list[dict[Part, float]]) -> list[_Column]:
-    """Without those that say nothing. A part that has ever taken time keeps its place."""
+    """Leaves out the columns without data. A part that has ever taken time keeps its column."""
     loops = job["loops"]
     used = {part for loop in loops for part, time in (loop["split"] or {}).items() if time}
     always = [
@@ -75,7 +75,7 @@ def _each_loop(loops: list[LoopProgress], table: list[_Column]) -> list[list[str
 
 
 def _spread(loops: list[LoopProgress], table: list[_Column]) -> list[list[str]]:
-    """The extremes of each column, and whose they are."""
+    """Gives each column's minimum, median and maximum, and the loops that have the extremes."""
 
     def cells(column: _Column) -> list[str]:
         known = column.known()

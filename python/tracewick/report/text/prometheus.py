@@ -12,7 +12,11 @@ FIRST_LINE = "# Written by tracewick metrics.\n"
 
 @lru_cache(maxsize=4096)
 def _quoted(text: str) -> str:
-    """The format has no escape for other control characters or stray bytes, so they are spelled."""
+    """Quotes a label's value.
+
+    The format can escape only newlines, backslashes and quotes, so other control characters and
+    stray bytes are spelled out.
+    """
     lines = (printable(line) for line in text.split("\n"))
     escaped = "\\n".join(line.replace("\\", "\\\\").replace('"', '\\"') for line in lines)
     return f'"{escaped}"'
@@ -23,7 +27,7 @@ def _number(value: float) -> str:
 
 
 def render(samples: list[Sample]) -> bytes:
-    """In UTF-8, whatever the locale."""
+    """The result is UTF-8, whatever the locale."""
     families: dict[str, dict[str, float]] = {name: {} for name in HELP}
     for name, labels, value in samples:
         series = ",".join(f"{label}={_quoted(text)}" for label, text in labels if text)

@@ -91,7 +91,7 @@ def slowest_sentence(tables: Report) -> list[str]:
 
 
 def usual_sentence(tables: Report) -> list[str]:
-    """Of the requests with the name that took most time."""
+    """Gives the median latencies for the request name that took the most time."""
     names = latencies_by_name(tables)
     if not names:
         return []
@@ -110,7 +110,7 @@ def usual_sentence(tables: Report) -> list[str]:
 
 
 def leads(tables: Report) -> bool:
-    """Whether the requests are the report's answer."""
+    """Whether the report opens with its requests."""
     return is_server(tables) and bool(tables["slowest_requests"]) and not tables["findings"]
 
 
@@ -180,11 +180,14 @@ def _spans(rows: list[SpanRow]) -> list[str]:
 
 
 def spans(tables: Report) -> list[str]:
-    """The length of one that ran only once is among the other slices."""
+    """Lists the spans that ran more than once. The section on other slices has the rest."""
     return _spans([row for row in tables["spans"] if row["count"] > 1])
 
 
 def overlapping_spans(tables: Report) -> list[str]:
-    """Their total among the other slices counts shared time once, and so gives no duration."""
+    """Lists the spans whose instances overlap.
+
+    The section on other slices counts overlapping time once, so it does not show their durations.
+    """
     totals = {row["name"]: row["total_ns"] for row in tables["annotations"]}
     return _spans([row for row in tables["spans"] if row["total_ns"] > totals.get(row["name"], 0)])

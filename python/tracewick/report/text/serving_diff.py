@@ -23,7 +23,7 @@ def _share(row: LatencyChangeRow) -> str:
 
 
 def request_sentence(tables: Diff) -> list[str]:
-    """The length of a server's run says little, since its clients decide that."""
+    """Compares the median request, since a server's clients decide how long its run is."""
     rows = [
         row
         for row in tables["latencies"]

@@ -27,7 +27,7 @@ def start_up(tables: Report) -> list[str]:
 
 
 def _by_path(phases: list[PhaseRow]) -> dict[tuple[str, ...], dict[int, list[PhaseRow]]]:
-    """Each phase under the names of those around it, and then by process; outer ones first."""
+    """Groups the phases by their path of enclosing names and by process, outer phases first."""
     found: dict[tuple[str, ...], dict[int, list[PhaseRow]]] = {}
     paths: dict[int, tuple[str, ...]] = {}
     for row in sorted(phases, key=lambda row: row["start_ns"]):

@@ -1,4 +1,4 @@
-"""The text of `tracewick status`: the answer first, then the stacks of like processes together."""
+"""The text of `tracewick status`: the answer, then the stacks, with similar processes grouped."""
 
 from __future__ import annotations
 
@@ -45,7 +45,9 @@ MOST_GROUPS = 8
 MOST_THREADS = 4
 OUTER_FRAMES = 3
 INNER_FRAMES = 9
-# With these, a stack may lack calls or lag behind.
+# The innermost annotated ranges that are named beside a thread.
+INNER_RANGES = 3
+# With these kinds of loss, a stack may lack calls or be out of date.
 MISLEADING_LOSSES = ("filtered_deep", "filtered_names", "buffered_writes", "unreadable_files")
 
 
@@ -55,23 +57,24 @@ def _place(frame: FrameRow) -> str:
 
 def _stack(frames: list[FrameRow]) -> list[str]:
     lines = [
-        f"{'~' * frame['sampled'] + duration(frame['duration_ns']):>9}  "
+        f"{('~' if frame['sampled'] else '') + duration(frame['duration_ns']):>9}  "
         + shorten(_place(frame), WIDTH - 15)
         for frame in calls_among(frames)
     ]
     hidden = len(lines) - OUTER_FRAMES - INNER_FRAMES
     if hidden > 1:
         lines[OUTER_FRAMES:-INNER_FRAMES] = [f"{'':11}... {counted(hidden, 'call')}"]
-    ranges = ranges_among(frames)[-3:]
+    ranges = ranges_among(frames)[-INNER_RANGES:]
     within = f", within {', '.join(ranges)}" if ranges else ""
-    within += ", from a sample" * frames[0]["sampled"]
+    if frames[0]["sampled"]:
+        within += ", from a sample"
     return [f"{frames[0]['thread'] or 'thread'} ({frames[0]['tid']}){within}", *lines]
 
 
 def _group(
     processes: list[StatusRow], threads: list[list[FrameRow]], calls: dict[int, OpenCollectiveRow]
 ) -> list[str]:
-    """`threads` are those of the first."""
+    """Describes a group of similar processes. `threads` are those of the first process."""
     first = processes[0]
     facts = [fate(first)] + (["recording paused"] if first["paused"] else [])
     steps = sorted({step for process in processes if (step := process["step"]) is not None})
@@ -84,7 +87,7 @@ def _group(
     if is_telling and steps:
         which = f"step {steps[0]:,}" if len(steps) == 1 else f"steps {steps[0]:,} to {steps[-1]:,}"
         lengths = [time for process in processes if (time := process["step_ns"]) is not None]
-        # Without a witness, the time of a death is not known.
+        # If no other process saw this one die, the time of its death is unknown.
         facts.append(f"in {which}" + (f" for {times(lengths)}" if fate(first) != "died" else ""))
     if is_telling and first["running_line_ns"] is not None:
         lengths = [
@@ -119,7 +122,7 @@ def _groups(tables: Status) -> list[str]:
             *stacks,
         )
 
-    # Helpers that ended well say nothing about the job.
+    # Worker processes that exited normally say nothing about the job.
     telling = [
         row
         for row in tables["processes"]
@@ -168,7 +171,10 @@ def _paragraphs(sentences: list[str]) -> list[str]:
 
 
 def _was_ended_for_hanging(tables: Status) -> bool:
-    """By its launcher or from outside. The failure is then only the end of the hang."""
+    """Whether the launcher or an outside signal ended a job that was hanging.
+
+    The failure is then only the end of the hang.
+    """
     failures = tables["first_failure"]
     return any(
         row["rank"] is None or was_stopped(failed_process(row, tables)) for row in failures

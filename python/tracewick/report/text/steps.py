@@ -76,7 +76,7 @@ def _process_rows(tables: Report) -> list[str]:
     if len(loops) > TOP:
         alike, title = (
             bands(ordered, lambda loop: loop["median_ns"]),
-            "like processes, slowest first",
+            "similar processes, slowest first",
         )
     lines = columns(
         ("steps", "median", "slowest", title),
@@ -101,7 +101,7 @@ def _left_out(tables: Report) -> list[str]:
         return (
             ["No step is steady: each is the first or compiled."] if tables["compilations"] else []
         )
-    # Of some first steps, a recording without a history knows only how many they were.
+    # A recording without a history may know how many first steps there were, but not their times.
     rows = [
         row for row in tables["history"] if row["steady_steps"] < row["steps"] and row["max_ns"]
     ]
@@ -150,7 +150,7 @@ def time_split(tables: Report, is_brief: bool = False) -> list[str]:
         parts = {PARTS[key]: time for key, time in mean_parts(rows).items()}
         if known < steps:
             title += f", in the {counted(known, 'step')} whose events are all held"
-        # A budget spends all its cost on these steps, which says nothing of the others.
+        # A budget puts all the cost of tracing on these steps, so it is not typical of the run.
         if known < steps and any(row["kind"] in SAMPLED for row in tables["losses"]):
             del parts[PARTS["tracing_ns"]]
         parts["waiting for work"] = mean_idle_time(rows)

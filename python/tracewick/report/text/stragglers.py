@@ -26,7 +26,7 @@ def _without_straggler(tables: Report) -> str:
 
 
 def verdict(tables: Report) -> list[str]:
-    """What there is to say where no straggler is named."""
+    """Says why no straggler is named, and warns if the job is still running."""
     if tables["stragglers"] or any(row["failure"] for row in tables["findings"]):
         texts = []
     else:
@@ -42,7 +42,8 @@ def stragglers(tables: Report) -> list[str]:
     lines = []
     for rows in alike[:TOP]:
         first = with_running_line(rows[0], tables)
-        late = f"{'up to ' * (len(rows) > 1)}{duration(first['delay_ns'])} a {first['per']}"
+        up_to = "up to " if len(rows) > 1 else ""
+        late = f"{up_to}{duration(first['delay_ns'])} a {first['per']}"
         cause = first["cause"] if first["cause_kind"] == "unknown" else f"in {first['cause']}"
         lines += wrapped(f"{ranks_named(ranks_of(rows))}: {late} late{period(first)}; {cause}")
         details = consistency(first)

@@ -39,7 +39,7 @@ def summary(outline: Report, path: str, size: int) -> list[str]:
         lines.append(f"compiling took {total_sentence(outline)}")
     if outline["losses"]:
         losses = ", ".join(f"{row['kind']} {row['count']:,}" for row in outline["losses"])
-        lines.append(f"losses: {losses}")
+        lines.append(f"missing data: {losses}")
     lines += gpu_warnings(outline)
     if any(row["ends_job"] for row in outline["first_failure"]) or any(
         row["state"] == "died" for row in outline["processes"]

@@ -15,7 +15,7 @@ MOST_RANKS = 1 << 20
 
 
 def _absent_ranks(tables: Report) -> set[int]:
-    """A file that cannot be read cannot say whose it is, but the others know who is missing."""
+    """Infers the missing ranks from the other files, since an unreadable one names no rank."""
     present = ranks_of(tables["processes"])
     members = {rank for row in tables["groups"] for rank in ranks_in(row["absent_ranks"])}
     if not tables["groups"]:
