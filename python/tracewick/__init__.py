@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """The commands that only read are spared importing the hooks."""
+        """Imports `trace` on first use, so that commands that only read never import the hooks."""
         if name != "trace":
             raise AttributeError(f"module 'tracewick' has no attribute {name!r}")
         from tracewick.job.recording import trace

@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 
 
 def _compiling() -> bool:
-    """True as Dynamo reads this code. It cannot follow a call into C, and would break the graph."""
+    """True while Dynamo traces this code. A call into C would then break the graph."""
     return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
 
 
 def _nothing() -> Any:
-    """Dynamo can resume inside this manager after a graph break, but not inside one of ours."""
+    """A `nullcontext`. Dynamo can resume inside it after a graph break, but not inside ours."""
     import contextlib
 
     return contextlib.nullcontext()
@@ -106,7 +106,7 @@ def resume() -> None:
 def ignore(function: Function) -> Function:
     """Leaves a function's calls out of every recording. What it calls is still recorded.
 
-    The function itself is returned. Of one that others have decorated, the innermost is meant.
+    The function itself is returned. If it has other decorators, the innermost function is ignored.
     """
     if not _compiling():
         import inspect

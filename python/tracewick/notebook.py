@@ -21,7 +21,7 @@ FRAME = (
 
 
 def _report(path: str) -> dict[str, str]:
-    """In a child, since reading takes over signals and may need much memory."""
+    """Runs the report in a child process, since reading takes over signals and much memory."""
     environment = {name: value for name, value in os.environ.items() if name != VARIABLE}
     command = [sys.executable, "-m", "tracewick", "report", path]
 

@@ -1,4 +1,4 @@
-"""Our one voice inside a traced job."""
+"""Prints tracewick's messages inside a traced job."""
 
 import os
 
@@ -6,9 +6,10 @@ from tracewick.wording import printable
 
 
 def notice(message: str) -> None:
-    """Goes to descriptor 2, not through `sys.stderr`, which the job may be capturing."""
+    """Writes to descriptor 2, not through `sys.stderr`, which the job may be capturing."""
     try:
-        # If it closes on exec, it is a file that got the number after the job closed its stderr.
+        # If descriptor 2 closes on exec, the job has closed its stderr and another file has reused
+        # the number.
         if os.get_inheritable(2):
             os.write(2, f"tracewick: {printable(message)}\n".encode(errors="backslashreplace"))
     except OSError:

@@ -14,10 +14,15 @@ import torch
 from harness import HAS_GPU, HERE, TRACEWICK, clocks_in, json_of, output_of, stalled_job, verdict
 
 TIME_TOLERANCE = 0.10  # Two runs of one kernel differ by a few percent.
-LAUNCHES = 1000  # These two are as in model.py.
+LAUNCHES = 1000  # This and STEPS_OF must match model.py.
 STEPS_OF = {"eager": 35, "compiled": 36, "graphs": 40}
 # A device's clock is fitted to the host's within some microseconds, for torch.profiler too.
 HARMLESS_LOSSES = {"gpu_before_launch"}
+
+# Operators must own more than this share of the GPU's busy time.
+LEAST_OWNED_SHARE = 0.98
+# The allocator rounds each block up, but the holders of memory have the sizes that were asked for.
+LEAST_HELD_SHARE = 0.9
 
 Kernels = list[tuple[str, float]]
 
@@ -61,7 +66,8 @@ def profiled(mode: str) -> Any:
 
 
 def compare(what: str, ours: Kernels, mode: str) -> None:
-    # A graph's copies become such kernels, unless CUPTI was there when it was instantiated.
+    # A graph's copies become kernels named memcpy, unless CUPTI was active when the graph was
+    # instantiated.
     ours, theirs = (
         [kernel for kernel in kernels if not kernel[0].startswith("memcpy")]
         for kernels in (ours, profiled(mode)["kernels"])
@@ -100,7 +106,7 @@ def check_links(what: str, report: Any, by_operators: bool) -> None:
     if by_operators:
         owned = sum(row["gpu_ns"] or 0 for row in report["operators"])
         share = owned / sum(row["busy_ns"] for row in report["gpu"])
-        verdict(f"{what}, time owned by operators", share > 0.98, f"{share:.1%}")
+        verdict(f"{what}, time owned by operators", share > LEAST_OWNED_SHARE, f"{share:.1%}")
 
 
 def check_doctor() -> None:
@@ -169,8 +175,7 @@ def check_memory() -> None:
     for row in recorded.report["memory_holders"]:
         if (row["device"], row["when"]) == ("cuda:0", "peak"):
             held[row["category"]] += row["bytes"]
-    # The allocator rounds each block up, and holders have the sizes that were asked for.
-    is_whole = 0.9 * true <= held.total() <= true
+    is_whole = LEAST_HELD_SHARE * true <= held.total() <= true
     has_kinds = all(held[kind] for kind in ("parameter", "activation"))
     verdict("memory, its holders", is_whole and has_kinds, f"{dict(held)} against {true}")
     rows = Recorded("eager", "--warm-up-seconds", "2").report["gpu_memory"]

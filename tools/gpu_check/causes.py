@@ -26,4 +26,4 @@ def check_case(name: str) -> None:
         return verdict(name, not found, f"{times}; {said}")
     is_right = bool(found) and found[0]["kind"] == case["kind"] and case["says"] in found[0]["text"]
     gain = plain - step_ms(*job, "--fixed")
-    return verdict(name, is_right, f"{times}; the cure gains {gain:.1f} ms; {said}")
+    return verdict(name, is_right, f"{times}; the fix gains {gain:.1f} ms; {said}")

@@ -1,6 +1,6 @@
 """`./dev gpu-check [PART | CHECK]...`: capture, collectives, the guard and findings on a real GPU.
 
-Without a GPU it rehearses on the CPU what it can, and fails.
+Without a GPU it makes a dry run of what it can on the CPU, and then fails.
 """
 
 import contextlib
@@ -49,7 +49,7 @@ PARTS: dict[str, dict[str, Callable[[], None]]] = {
 }
 CHECKS = {name: check for part in PARTS.values() for name, check in part.items()}
 NEED_A_GPU = ("graphs", "compiled", "profiler-graphs", "endless", *causes.CASES)
-# What these leave is small, and shows what the vendor's libraries really do.
+# These checks save CUPTI's buffers, which are small and show what the vendor's libraries really do.
 SAVE_BUFFERS = ("collective", "messages", "endless", "hang")
 # Each check leaves its traces and logs in a folder here.
 RESULTS = Path(sys.prefix) / "results"
@@ -57,7 +57,7 @@ CORES_FOR_A_CHECK = 2
 
 
 def run_check(name: str) -> tuple[str, list[str]]:
-    """In a process of its own. Returns what it printed, and what failed."""
+    """Runs one check, in a process of its own. Returns what it printed, and what failed."""
     shutil.rmtree(RESULTS / name, ignore_errors=True)
     (RESULTS / name).mkdir(parents=True)
     os.chdir(RESULTS / name)
@@ -90,7 +90,7 @@ def main(chosen: list[str]) -> str | None:
                 failed += found
     if failed:
         return f"failed: {'; '.join(failed)}. The traces are in {RESULTS}"
-    return None if HAS_GPU else "the rehearsal passed, but there is no GPU to check"
+    return None if HAS_GPU else "the dry run passed, but there is no GPU to check"
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The guard on time-outs against real NCCL, on one GPU or two. Without one it rehearses on Gloo."""
+"""Tests the time-out guard on real NCCL, with one GPU or two. With none it is a dry run on Gloo."""
 
 import importlib
 import os
@@ -21,7 +21,10 @@ import tracewick
 TIMEOUT = 5
 CAP = 15
 LONG = 2 * TIMEOUT
-LATEST = 3  # Seconds past the time-out, as torch reports finished work only once a second.
+# A time-out may come this many seconds late, as torch reports finished work only once a second.
+LATEST = 3
+LATEST_EXIT = 10  # The process must exit within this many seconds of the time-out.
+CORES_FOR_A_JOB = 4
 BEGAN = "the last collective begins at "
 
 
@@ -150,7 +153,7 @@ def passes(scenario: str, guarded: bool, words: str, fails_after: float | None) 
         took = float(output.partition("timed out after ")[2].split()[0])
         exited = ended - float(output.partition(BEGAN)[2].split()[0])
         print(f"  timed out after {took:.1f} s, exited after {exited:.1f} s")
-        is_right = fails_after <= took < fails_after + LATEST and exited < fails_after + 10
+        is_right = fails_after <= took < fails_after + LATEST and exited < fails_after + LATEST_EXIT
     print(f"{PASSED if is_right else 'FAILED'} {scenario}, {'guarded' if guarded else 'stock'}")
     if not is_right:
         print(output)
@@ -168,7 +171,7 @@ def main() -> int:
         ("hang", True, "Never arrived: rank 1 (neither", TIMEOUT),
         ("stuck", True, "Never arrived: rank 1 (compiling", TIMEOUT + CAP),
     ]
-    with ThreadPoolExecutor(max(1, len(os.sched_getaffinity(0)) // 4)) as pool:
+    with ThreadPoolExecutor(max(1, len(os.sched_getaffinity(0)) // CORES_FOR_A_JOB)) as pool:
         results = list(pool.map(lambda case: passes(*case), cases))
     return 0 if all(results) else 1
 

@@ -16,13 +16,15 @@ import torch
 HERE = Path(__file__).resolve().parent
 TRACEWICK = Path(sys.executable).with_name("tracewick")
 HAS_GPU = torch.cuda.device_count() > 0
-PASSED = "ok    " if HAS_GPU else "rehearsed"
+PASSED = "ok    " if HAS_GPU else "dry run"
 LONGEST_SECONDS = 240
-# Longer than capture waits before it forces out the records of a stalled GPU.
+# This is longer than GPU capture waits before it flushes the records of a stalled GPU.
 STALL_SECONDS = 12
 
-# For traces that are kept as fixtures.
+# These options keep a trace small enough to serve as a fixture.
 SMALL = ("--max-size", "1M", "--snapshot-size", "64K")
+
+SHOWN_OUTPUT = 3000  # An error shows this many characters from the end of a job's output.
 
 failures: list[str] = []
 
@@ -47,12 +49,14 @@ def output_of(*command: str | Path, status: int = 0, **variables: str) -> str:
         check=False,
     )
     if result.returncode != status:
-        raise RuntimeError(f"{command} gave status {result.returncode}:\n{result.stderr[-3000:]}")
+        raise RuntimeError(
+            f"{command} gave status {result.returncode}:\n{result.stderr[-SHOWN_OUTPUT:]}"
+        )
     return result.stdout
 
 
 def clocks_in(output: str) -> Any:
-    """What a job gave to `turn.report`."""
+    """The measurements that a job printed with `turn.report`."""
     return json.loads(output.rpartition("CLOCKS ")[2].partition("\n")[0])
 
 
@@ -62,7 +66,11 @@ def json_of(command: str, trace: str) -> Any:
 
 @contextlib.contextmanager
 def stalled_job(trace: str, processes: int, *job: str | Path) -> Iterator[None]:
-    """Records it until some time after each has written `readyN`. It then gets SIGTERM."""
+    """Records a job, and enters the block once the job has stalled.
+
+    That is STALL_SECONDS after each process has written its file `readyN`. After the block, the job
+    gets SIGTERM.
+    """
     with Path("job.log").open("w+") as log:
         run = (TRACEWICK, "run", "-o", trace, *SMALL, *job)
         launcher = subprocess.Popen(run, stdout=log, stderr=log, start_new_session=True)
@@ -71,7 +79,7 @@ def stalled_job(trace: str, processes: int, *job: str | Path) -> Iterator[None]:
             while len(list(Path().glob("ready?"))) < processes:
                 if launcher.poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError(
-                        f"{job} never got ready:\n{Path(log.name).read_text()[-3000:]}"
+                        f"{job} never got ready:\n{Path(log.name).read_text()[-SHOWN_OUTPUT:]}"
                     )
                 time.sleep(0.1)
             time.sleep(STALL_SECONDS)

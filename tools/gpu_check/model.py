@@ -10,14 +10,14 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-import torch._dynamo  # An optimiser would import it during the turn.
+import torch._dynamo  # Otherwise an optimiser would import it while others wait for the GPU.
 from turn import report, wait_for_turn
 
 import tracewick
 
 WARM_UP_STEPS = 5
 STEPS = 30
-LAUNCHES = 1000  # In a step of the mode `launches`.
+LAUNCHES = 1000  # The number of launches in one step of the mode `launches`.
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
@@ -64,7 +64,7 @@ def make_step(mode: str) -> Callable[[], None]:
 
 
 def measure(step: Callable[[], None]) -> float:
-    """Seconds for a step. All its work lies within the range."""
+    """Returns the seconds for one step. All GPU work lies within the span `measured`."""
     synchronize()
     with tracewick.span("measured"):
         start = time.perf_counter()

@@ -21,7 +21,10 @@ def all_reduces(_: int, values: torch.Tensor) -> None:
 
 
 def messages(rank: int, values: torch.Tensor) -> None:
-    """The tags differ, which NCCL ignores. It then idles, which must not look like a hang."""
+    """Exchanges messages whose tags differ, which NCCL ignores.
+
+    The rank then idles, which must not look like a hang.
+    """
     for _ in range(CALLS):
         send = dist.P2POp(dist.isend, values, 1 - rank, tag=int(HAS_GPU))
         receive = dist.P2POp(dist.irecv, torch.empty_like(values), 1 - rank)
@@ -33,7 +36,7 @@ def messages(rank: int, values: torch.Tensor) -> None:
 
 
 def hang(rank: int, values: torch.Tensor, async_op: bool = False) -> None:
-    """Rank 1's GPU never gets to the call. Rank 0 blocks early, so its host has issued fewer."""
+    """Rank 1's GPU never reaches the all-reduce. Rank 0 blocks early, so it issues fewer calls."""
     all_reduces(rank, values)
     if rank == 1 and HAS_GPU:
         torch.cuda._sleep(ENDLESS_CYCLES)

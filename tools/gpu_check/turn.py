@@ -11,7 +11,7 @@ TURN_VARIABLE = "GPU_TURN_FILE"
 
 
 def wait_for_turn() -> None:
-    """The turn lasts until `report`, or the end of the process."""
+    """Waits for sole use of the GPU, which lasts until `report` or the end of the process."""
     if torch.cuda.is_available():
         torch.cuda.init()
         torch.cuda.synchronize()

@@ -61,7 +61,7 @@ def main() -> int:
 
         return control.main(command, sys.argv[2:])
     if command == "report":
-        gc.disable()  # Its tables hold no cycles, and its life is short.
+        gc.disable()  # The report's tables hold no cycles, and the process exits soon.
     if command in COMMANDS:
         module = __import__(f"tracewick.cli.{command}", fromlist=["main"])
         status: int = module.main(sys.argv[2:])

@@ -20,7 +20,8 @@ Both it and tracewick must run on the same Python 3.14 or later.
 
 {options.help_for(options.RECORDING)}"""
 WAITING_SECONDS = 10
-# It must raise nothing: that would show in the job's output.
+MOST_PID_DIGITS = 9  # A longer number may not fit in a C int.
+# The target process runs this script. An exception from it would show in the job's output.
 SCRIPT = """\
 import importlib.util, os, sys
 try:
@@ -47,7 +48,10 @@ except OSError:
 
 
 def _ask(pid: int, settings: Settings) -> str | None:
-    """What went wrong, if anything; None if the process has not run our script yet."""
+    """Has the process run our script, and returns what went wrong.
+
+    The text is empty on success. The result is None if the process has not run the script yet.
+    """
     script, answer = (os.path.join(settings.folder, name) for name in (".attach.py", ".attached"))
     with open(script, "w", encoding="utf-8") as file:
         values = {"settings": settings.encode(), "answer": answer}
@@ -79,7 +83,7 @@ def main(arguments: list[str]) -> int:
         if given.pop("help", False):
             print(HELP)
             return 0
-        if len(rest) != 1 or not rest[0].isdecimal() or len(rest[0]) > 9:
+        if len(rest) != 1 or not rest[0].isdecimal() or len(rest[0]) > MOST_PID_DIGITS:
             raise ValueError("give one process id")
         output = given.pop("output", None)
         settings = Settings(**defaults(options.RECORDING) | given)

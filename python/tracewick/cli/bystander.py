@@ -1,4 +1,7 @@
-"""Tells a signal to our whole process group from one to us alone, which the kernel does not."""
+"""Finds out whether a signal went to our whole process group or to us alone.
+
+The kernel does not tell the receiver which it was.
+"""
 
 from __future__ import annotations
 
@@ -12,8 +15,8 @@ SPREAD_SECONDS = 0.02
 class Bystander:
     """An idle process in our group. It inherits our blocked signals, so they stay pending there.
 
-    It is `cat` and not a copy of us, so that `pkill tracewick` passes it by. Where there is no
-    `cat` or no /proc, it never sees a signal.
+    It is `cat` and not a fork of us, so that `pkill tracewick` does not match it. Where there is no
+    `cat` or no /proc, it never reports a signal.
     """
 
     def __init__(self) -> None:
@@ -22,7 +25,7 @@ class Bystander:
         self._start()
 
     def got(self, number: int) -> bool:
-        """Whether it was sent this signal too. Each one sent answers one question."""
+        """Whether the bystander was sent this signal too. Each signal is reported only once."""
         if number not in self._unclaimed | self._pending():
             time.sleep(SPREAD_SECONDS)
         sent = self._unclaimed | self._take_pending()
@@ -30,7 +33,7 @@ class Bystander:
         return number in sent
 
     def forget(self) -> None:
-        """Drops what was sent to it alone."""
+        """Discards the signals that were sent to the bystander alone."""
         self._take_pending()
         self._unclaimed.clear()
 
@@ -42,7 +45,7 @@ class Bystander:
             self._pid = 0
 
     def _start(self) -> None:
-        # It reads from a pipe that only we hold, and so ends even if we are killed.
+        # `cat` reads from a pipe that only we hold, so it ends even if we are killed.
         reading, self._lifeline = os.pipe()
         try:
             actions = [(os.POSIX_SPAWN_DUP2, reading, 0)]

@@ -1,4 +1,4 @@
-"""`tracewick doctor`. Each check runs the real thing, in a child process."""
+"""`tracewick doctor`. Each check tries out the real feature, in a child process."""
 
 import importlib.util
 import json
@@ -49,7 +49,7 @@ def _python(program: str, *arguments: str, **variables: str) -> subprocess.Compl
     )
 
 
-def _last_words(result: subprocess.CompletedProcess[str]) -> str:
+def _last_error_line(result: subprocess.CompletedProcess[str]) -> str:
     return (result.stderr.strip().splitlines() or [f"exit status {result.returncode}"])[-1]
 
 
@@ -64,7 +64,7 @@ def _check_python() -> Finding:
         hook = "sys.monitoring" if sys.version_info >= (3, 12) else "a frame evaluator"
         return True, f"CPython {platform.python_version()}, through {hook}"
     if result.stderr:
-        return False, _last_words(result)
+        return False, _last_error_line(result)
     return False, (
         "tracewick.pth did not run; install tracewick into site-packages, "
         "not with --target or PYTHONPATH"
@@ -76,7 +76,7 @@ def _check_torch() -> Finding:
         return False, "torch is not installed; Python calls are recorded without it"
     result = _python(TORCH_PROBE)
     if result.returncode != 0:
-        return False, f"torch cannot be loaded: {_last_words(result)}"
+        return False, f"torch cannot be loaded: {_last_error_line(result)}"
     version, obstacles, prebuilt_fits = json.loads(result.stdout.splitlines()[-1])
     parts = [f"torch {version}"]
     if built := [name for name, obstacle in obstacles.items() if not obstacle]:
@@ -97,7 +97,7 @@ def _missing_driver(vendor: str) -> str:
 
 
 def check_gpu(vendor: str) -> Finding:
-    """Records a kernel; or, for a library that the user names, starts and stops its capture."""
+    """Records a kernel. If the user names a library, this only starts and stops its capture."""
     chosen = os.environ.get(gpu.LIBRARY_VARIABLE, "")
     if not chosen or os.path.basename(chosen).startswith("libroc") != (vendor == "rocm"):
         if cause := _missing_driver(vendor):
@@ -111,7 +111,7 @@ def check_gpu(vendor: str) -> Finding:
         result = _python(probe, vendor, **{VARIABLE: settings.encode()})
         files = folder.process_files(scratch)
         if result.returncode != 0 or not files:
-            return False, _last_words(result)
+            return False, _last_error_line(result)
         report = _core.report(files, _core.Progress())
     source = result.stdout.strip().rpartition("\n")[2]
     if any(row["kind"] in overview.NO_GPU_CAPTURE for row in report["losses"]):

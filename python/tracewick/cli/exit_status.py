@@ -1,4 +1,4 @@
-"""Tells the trace how the launcher's child ended, which a killed process cannot say for itself."""
+"""Writes the exit status of the launcher's child into the trace. A killed process cannot."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ LAST_SIGNAL = 64
 
 
 def _name_of(command: list[str]) -> str:
-    """The script, if an interpreter runs one. Other arguments may be secret."""
+    """The name of the script or else the program. Other arguments may be secret."""
     return os.path.basename(next(filter(os.path.isfile, command[1:2]), command[0]))
 
 
@@ -26,7 +26,7 @@ def write(path: str, command: list[str], child: int, status: int, started_ns: in
             if status:
                 _recorder.write_exit_status(os.fsencode(own[-1]), status)
             return
-        if files:  # The first is never pruned.
+        if files:  # The first file is never pruned.
             folder.note_command(files[0][1], _name_of(command), status)
         if SIGNAL_BASE < status <= SIGNAL_BASE + LAST_SIGNAL:
             below = (file for _, file in reversed(files) if folder.parent_in(file) == child)

@@ -77,7 +77,7 @@ def _export_file(
 
 
 def _export_tables(options: argparse.Namespace, cut: _core.Cut) -> tuple[int, int, int]:
-    """Likewise."""
+    """Returns the bytes, events and processes written."""
     import signal
 
     from tracewick.report.data import parquet
@@ -88,7 +88,8 @@ def _export_tables(options: argparse.Namespace, cut: _core.Cut) -> tuple[int, in
         dataset = _core.Dataset.open_cut(options.traces, cut, options.output, progress)
         trace = Trace(dataset, options.traces)
         dataset.report_tables()[0].head(0)
-        # From here on there is a draft to remove, and Python sees a signal after each batch.
+        # From here on, a signal must let the draft folder be removed. Python runs these handlers
+        # after each batch.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda received, _: sys.exit(128 + received))
         limits_time = any(one is not None for one in (options.start, options.end, options.steps))
@@ -120,7 +121,7 @@ def main(arguments: list[str]) -> int:
         if extension
         else _export_tables(options, cut)
     )
-    shown_size = f" ({byte_size(size)})" if size else ""  # A pipe has none.
+    shown_size = f" ({byte_size(size)})" if size else ""  # A pipe has no size.
     summary = (
         f"tracewick: wrote {output}{shown_size} from {counted(events, 'event')} of "
         f"{counted(processes, 'process')}"

@@ -1,4 +1,4 @@
-"""Runs a command so that, from outside, we are hard to tell from the command itself."""
+"""Runs a command, and passes on signals and the exit status as if we were that command."""
 
 from __future__ import annotations
 
@@ -46,9 +46,12 @@ def _become(command: list[str], environment: dict[str, str], mask: set[int]) -> 
 
 
 def _has_reached(child: int, received: signal.struct_siginfo, bystander: Bystander) -> bool:
-    """A second SIGTERM or SIGINT could cut short what the job does about the first."""
+    """Whether the signal needs no forwarding, because the child got it too or sent it.
+
+    A second SIGTERM or SIGINT could interrupt the job's handling of the first.
+    """
     went_to_group = bystander.got(received.si_signo)
-    # The terminal signals the whole group, but for a hang-up.
+    # The terminal sends every signal except SIGHUP to the whole group.
     from_terminal = received.si_code > 0 and received.si_signo != signal.SIGHUP
     if from_terminal or received.si_pid == child:
         return True
@@ -58,9 +61,10 @@ def _has_reached(child: int, received: signal.struct_siginfo, bystander: Bystand
 def run_to_end(
     command: list[str], environment: dict[str, str], tend: Callable[[], None]
 ) -> tuple[int, int]:
-    """Returns its pid, and its exit status or minus its signal.
+    """Returns the command's pid and exit status. The status is negative for a signal.
 
-    `tend` looks after our other children. It is called at the start, and when one may have ended.
+    `tend` looks after our other children. It is called at the start, and whenever one of them may
+    have ended.
     """
     awaited = {*FORWARDED, signal.SIGCHLD}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -68,7 +72,8 @@ def run_to_end(
     child = os.fork()
     if child == 0:
         _become(command, environment, set(mask))
-    from tracewick.cli.bystander import Bystander  # Only now, so that the job need not wait.
+    # This import comes after the fork, so that it does not delay the job.
+    from tracewick.cli.bystander import Bystander
 
     bystander = Bystander()
     tend()
@@ -87,7 +92,7 @@ def run_to_end(
 
 
 def exit_like(status: int) -> int:
-    """Dies of the same signal, if it was one."""
+    """Returns the status. If a signal ended the command, this process dies of the same signal."""
     if status >= 0:
         return status
     import resource

@@ -63,7 +63,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _read(trace: str) -> tuple[JobProgress | None, str | None]:
-    """The figures, or else the reason."""
+    """Returns the job's progress, or else the reason why it cannot be read."""
     try:
         tables = _core.status([trace], _core.Progress())
     except _core.FileError as error:
@@ -78,7 +78,8 @@ def _keep_current(trace: str, name: str, path: str, interval: float) -> int:
 
     # Native code does not poll Python's handlers.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    # A scheduler ends us together with the job, whose end the file should still show.
+    # A scheduler sends SIGTERM to us and the job together. The file should still show the job's
+    # end.
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
     textfile = Textfile(path, trace)
     was_read = had_ended = is_last = False
@@ -89,7 +90,8 @@ def _keep_current(trace: str, name: str, path: str, interval: float) -> int:
         problem = textfile.replace(render(samples)) or problem
         has_ended = job is not None and not job["running"]
         is_gone = was_read and job is None and not os.path.exists(trace)
-        # Only twice in a row is the end: between two programs of a script, no process is alive.
+        # The job must look ended twice in a row, since no process is alive between two programs of
+        # a script.
         if is_last or is_gone or (has_ended and had_ended):
             if problem:
                 notice(problem)

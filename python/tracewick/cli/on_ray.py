@@ -27,7 +27,7 @@ ADDRESS = re.compile(r"auto|local|\w+://.+|[^/]+:\d+")
 
 
 def with_address(arguments: list[str]) -> list[str]:
-    """In `--ray run.wick`, what follows the option is not its value."""
+    """Keeps argparse from taking the trace in `--ray run.wick` for an address."""
     return [
         "--ray="
         if argument == "--ray" and (not ADDRESS.fullmatch(after) or os.path.exists(after))
@@ -44,7 +44,7 @@ def _write_page(output: str, title: str, tables: Report, files: list[str]) -> No
 
 
 def read(traces: list[str], address: str, output: str | None, is_brief: bool) -> Report:
-    """Also writes a page to `output`, if there is one."""
+    """Returns the report's tables. It also writes a page to `output`, unless that is None."""
     if output is not None:
         check_output(output, PAGE, traces)
     with tempfile.TemporaryDirectory(prefix="tracewick-") as folder:

@@ -26,7 +26,7 @@ OWNER_ONLY = 0o600
 READABLE_BY_ALL = 0o644
 # A packet's tag and length, then those of `compressed_packets`. A length has up to 4 bytes.
 COMPRESSED_PACKETS = re.compile(rb"\x0a[\x80-\xff]{,3}[\0-\x7f]\x92\x03[\x80-\xff]{,3}[\0-\x7f]")
-# What src/writers begins these formats with. The packet clears the state of sequence 2.
+# src/writers begins these formats with these bytes. The packet clears the state of sequence 2.
 FIRST_PACKET = b"\x0a\x04\x68\x01\x50\x02"
 FIRST_FOLDED_LINE = b"tracewick;self time in nanoseconds 0\n"
 
@@ -40,7 +40,7 @@ class Kind(NamedTuple):
 
 
 def _inflated(head: bytes) -> bytes:
-    """The start of a gzip or zlib stream; nothing if it is neither."""
+    """Decompresses the start of a gzip or zlib stream. Other data gives no bytes."""
     try:
         return zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(head, HEAD_BYTES)
     except zlib.error:
@@ -80,7 +80,7 @@ def _unwritable(output: str, kind: Kind, reason: str | None) -> NoReturn:
 
 
 def _open_descriptor(output: str) -> int | None:
-    """The number behind `/dev/stdout` or `/dev/fd/3`."""
+    """The file descriptor that a path such as `/dev/stdout` or `/dev/fd/3` names."""
     path = Path(output)
     if path.parent == Path("/dev") and path.is_symlink():
         path = path.parent / path.readlink()
@@ -102,7 +102,7 @@ def _check_earlier_file(output: str, kind: Kind, traces: list[str]) -> None:
 
 
 def check_output(output: str, kind: Kind, traces: list[str]) -> None:
-    """Before a large trace is read. Exits with 1 if `output` cannot or must not be written."""
+    """Exits with 1 if `output` cannot or must not be written. Call it before the slow reading."""
     if kind is PAGE and _open_descriptor(output) is not None:
         return
     try:
@@ -131,8 +131,9 @@ def _replace(path: Path, content: bytes) -> None:
 
 
 def write_page(output: str, page: bytes) -> None:
-    """A file appears whole or not at all. Pipes and open descriptors are written as they are."""
-    check_output(output, PAGE, [])  # Again, since reading the trace may have taken long.
+    """Replaces a file atomically. Pipes and open descriptors are written directly."""
+    # The check is repeated, since reading the trace may have taken a long time.
+    check_output(output, PAGE, [])
     try:
         if (descriptor := _open_descriptor(output)) is not None:
             with open(descriptor, "wb", closefd=False) as file:
@@ -149,7 +150,8 @@ def write_page(output: str, page: bytes) -> None:
 class Textfile:
     """A file that node_exporter, as another user, may read at any moment.
 
-    Each version stays open and locked until the next, which tells a second writer to keep away.
+    Each version stays open and locked until the next is written, so a second writer can tell that
+    the file is in use.
     """
 
     def __init__(self, output: str, trace: str) -> None:
@@ -157,7 +159,10 @@ class Textfile:
         self._latest: int | None = None
 
     def replace(self, content: bytes) -> str | None:
-        """Exits if the file is not ours or its first version fails. Returns any later failure."""
+        """Writes a new version, and returns an error message if that fails.
+
+        It exits instead if the file is not ours, or if the first version cannot be written.
+        """
         try:
             if not self._is_our_latest():
                 self._check()
@@ -189,7 +194,8 @@ class Textfile:
         descriptor, draft = tempfile.mkstemp(".tmp", ".tracewick-", os.path.dirname(path))
         try:
             _try_lock(descriptor, fcntl.LOCK_EX)
-            # Closing a copy reports what a network file system could not store.
+            # A network file system may report a failed write only on close, so a duplicate is
+            # closed.
             with open(os.dup(descriptor), "wb") as file:
                 file.write(content)
             os.fchmod(descriptor, READABLE_BY_ALL)
@@ -205,7 +211,7 @@ class Textfile:
 
 
 def _try_lock(descriptor: int, kind: int) -> bool:
-    """False only if another process holds it. Some file systems have no locks."""
+    """Returns False only if another process holds the lock. Some file systems have no locks."""
     try:
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
     except OSError as error:

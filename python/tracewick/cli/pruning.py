@@ -18,13 +18,14 @@ if TYPE_CHECKING:
 else:
     import _signal as signal  # The public module only adds enums, which are slow to import.
 
-# The launcher's sign that the job has ended. It is harmless if it comes before it is awaited.
+# The launcher sends this signal when the job has ended. It does no harm if it arrives before the
+# pruner waits for it.
 LAST_PASS = signal.SIGURG
 POLL_SECONDS = 0.1
 RETRY_SECONDS = 5
-# Listing a crowded network folder is slow. At most one part in this many of the time goes to it.
+# Listing a large network folder is slow, so it may take at most 1/LISTING_SHARE of the time.
 LISTING_SHARE = 5
-# The quickest of this many rounds counts, since the others may have waited for a core.
+# A listing's time is the quickest of this many rounds, since the others may have waited for a core.
 TIMED_ROUNDS = 8
 BEHIND = (
     "the job writes faster than its ended processes can be reduced to totals, so some are deleted"
@@ -35,7 +36,7 @@ HAVE_STEPS = "those with steps are always kept; lower --max-size, or give each i
 
 class Pruning:
     def __init__(self, bound: limit.Limit, tell: Callable[[str, str], None]) -> None:
-        """`tell` gets each problem once, with its message."""
+        """`tell` is called once for each problem, with its name and its message."""
         self._limit = bound
         self._tell = tell
         self._told: set[str] = set()
@@ -43,7 +44,10 @@ class Pruning:
         self._round_seconds = [0.0] * TIMED_ROUNDS
 
     def follow(self, has_ended_within: Callable[[float], bool]) -> None:
-        """Prunes until the job has ended, and once more. The argument waits that many seconds."""
+        """Prunes until the job has ended, and then once more.
+
+        `has_ended_within(seconds)` waits up to that long for the job to end.
+        """
         pause = self._limit.interval_seconds
         while not has_ended_within(pause):
             pause = self._round()
@@ -59,7 +63,7 @@ class Pruning:
         self._tell_shortfalls()
 
     def _round(self) -> float:
-        """The seconds until the next."""
+        """Prunes once, and returns the seconds to wait before the next round."""
         began = time.monotonic()
         try:
             if self._prune_some():
@@ -75,7 +79,7 @@ class Pruning:
     def _prune_some(self) -> bool:
         room = self._limit.room
         left = room.left()
-        # Most jobs never come near the limit, and so never load the reading half.
+        # Most jobs stay under half of the limit, and so never have to load `_core`.
         if not self._pruner and (size := sum(self._limit.sizes().values())) < self._limit.bytes / 2:
             room.renew(size, left)
             return False
@@ -106,7 +110,7 @@ class Pruning:
 
 
 class LaunchersPruner:
-    """Works in a child, so that the launcher stays free to pass signals on."""
+    """Prunes in a child process, so that the launcher stays free to forward signals."""
 
     def __init__(self, path: str, max_bytes: int) -> None:
         self._limit = limit.Limit(os.path.abspath(path), max_bytes)
@@ -198,7 +202,10 @@ def _close_all_but_standard() -> None:
 
 
 def without_launcher(path: str, max_bytes: str, owner: str) -> None:
-    """What `job.pruning` runs, with the locked log as standard input. Owner 0 asks for one pass."""
+    """The pruner that `job.pruning` starts. Its standard input is the locked pruner log.
+
+    If `owner` is 0, it makes one pass instead of following a process.
+    """
     from tracewick.settings import pruner_log
 
     def tell(problem: str, message: str) -> None:

@@ -28,7 +28,7 @@ Chunks = Iterator[list[Sequence[object]]]
 
 
 def _plain(value: object) -> object:
-    """What JSON has no form for becomes text."""
+    """Converts a value for JSON. Values that JSON cannot represent become text."""
     if value is None or isinstance(value, int | str):
         return value
     if isinstance(value, float):
@@ -52,7 +52,7 @@ def _write_json(columns: list[str], chunks: Chunks, out: IO[str]) -> None:
 
 def _write_text(columns: list[str], chunks: Chunks, out: IO[str]) -> None:
     first = next(chunks, [])
-    if columns == ["explain_key", "explain_value"]:  # A plan, drawn over many lines.
+    if columns == ["explain_key", "explain_value"]:  # This is a query plan, which takes many lines.
         plans = "\n".join(str(row[1]) for row in chain(first, *chunks))
         out.writelines(f"{printable(line)}\n" for line in plans.splitlines())
         return
@@ -64,7 +64,7 @@ def _write_text(columns: list[str], chunks: Chunks, out: IO[str]) -> None:
 
 def _explain(error: Exception, trace: Trace) -> str:
     message = str(error)
-    # DuckDB wraps what the trace's reader said.
+    # DuckDB wraps the errors of the trace's reader in text of its own.
     if found := re.search(
         r"(?:as '\w+' failed|get_next failed\(\)|OSError): (?:\w+Error: )?(.*)", message
     ):
@@ -113,7 +113,7 @@ def main(arguments: list[str]) -> int:
     except MissingExtraError as error:
         sys.exit(f"tracewick: {error}")
 
-    # Held back, so that a query which fails late leaves no half of an answer.
+    # The output is buffered, so that a query that fails late prints no partial answer.
     with tempfile.SpooledTemporaryFile(
         OUTPUT_BYTES_IN_MEMORY, "w+", encoding=sys.stdout.encoding, errors="backslashreplace"
     ) as out:

@@ -27,7 +27,7 @@ BAR_WIDTH = 30
 
 
 def argument_type(parse: Callable[[str], Result]) -> Callable[[str], Result]:
-    """argparse would replace the text of a ValueError with its own."""
+    """Wraps `parse` to keep the text of its ValueError, which argparse would replace."""
 
     def checked(text: str) -> Result:
         try:
@@ -84,13 +84,13 @@ def _with_bar(
 
 
 def warn_of_losses(losses: Sequence[LossRow | RunLossRow]) -> None:
-    """For output that goes to a program or a file, where nobody may see the losses."""
+    """Prints the losses to stderr, since nobody may see them in output to a program or file."""
     for loss in losses:
         print(printable(f"tracewick: {loss_line(loss)}"), file=sys.stderr)
 
 
 def print_json(document: Mapping[str, object]) -> None:
-    """In pieces, so that a large document is never held as text too."""
+    """Prints in pieces, so that a large document is never also held whole as text."""
     import json
 
     write = sys.stdout.write
@@ -108,6 +108,6 @@ def print_json(document: Mapping[str, object]) -> None:
 
 
 def print_text(text: str) -> None:
-    """Survives a terminal whose encoding lacks a character of some name."""
+    """Prints the text, escaping any character that the terminal's encoding lacks."""
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding))

@@ -87,5 +87,5 @@ def main(arguments: list[str]) -> int:
             print(f"tracewick: {line}", file=sys.stderr)
     else:
         reading.print_text(render(tables) if options.all else brief.render(tables))
-    gc.freeze()  # Python would look through everything once more as it exits.
+    gc.freeze()  # Otherwise Python would run a full garbage collection as it exits.
     return 0

@@ -32,7 +32,7 @@ examples:
 
 
 def _command(target: list[str]) -> tuple[list[str], str]:
-    """What to run, and a name for its trace. Raises ValueError."""
+    """Returns the command to run, and a name for its trace. Raises ValueError."""
     if target in ([], ["--"], ["-m"]):
         raise ValueError("give a script, -m MODULE or -- COMMAND")
     if target[0] == "-m":
@@ -45,8 +45,8 @@ def _command(target: list[str]) -> tuple[list[str], str]:
     return [sys.executable, *target], os.path.basename(target[0].rstrip("/")).removesuffix(".py")
 
 
-def _hand_on(chosen: dict[str, Any], given: dict[str, Any]) -> None:
-    """Moves the options that need no recording from `chosen` to variables. Raises ValueError."""
+def _move_to_environment(chosen: dict[str, Any], given: dict[str, Any]) -> None:
+    """Moves the options that work without a recording out of `chosen`. Raises ValueError."""
     for name in ("log_compile", "guard_timeouts"):
         os.environ.pop(options.variable_of(name), None)
     if chosen.pop("log_compile", False):
@@ -61,7 +61,7 @@ def _hand_on(chosen: dict[str, Any], given: dict[str, Any]) -> None:
 
 
 def claim(output: str | None, name: str) -> str:
-    """Raises OSError. Exits if the folder holds something else."""
+    """Claims the trace folder, or exits if it holds something else. Raises OSError."""
     if output is None:
         return folder.claim_free_name(name + folder.SUFFIX)
     if folder.claim(output):
@@ -79,7 +79,7 @@ def _summarize(path: str) -> None:
 
         files = folder.process_files(path)
         lines = summary(_core.outline(files), path, sum(map(os.path.getsize, files)))
-    except Exception as error:  # Whatever it is, the job's exit status must get through.
+    except Exception as error:  # No error here may hide the job's exit status.
         lines = [f"the trace cannot be read: {error}"]
     for line in lines:
         notice(line)
@@ -94,7 +94,7 @@ def main(arguments: list[str]) -> int:
         command, name = _command(target)
         chosen = defaults(options.ALL) | given
         output = chosen.pop("output", None)
-        _hand_on(chosen, given)
+        _move_to_environment(chosen, given)
         settings = Settings(**chosen)
     except ValueError as error:
         print(f"{USAGE}\ntracewick run: {printable(str(error))}", file=sys.stderr)
@@ -104,7 +104,7 @@ def main(arguments: list[str]) -> int:
         settings.use_folder(path)
     except NotADirectoryError as error:
         sys.exit(printable(f"tracewick: {folder.cannot_write(error)}"))
-    except OSError as error:  # A full or forbidden disk must not cost the job.
+    except OSError as error:  # The job must run even if the disk is full or unwritable.
         notice(f"nothing is recorded: {folder.cannot_write(error)}")
         return launch.exit_like(launch.run_to_end(command, dict(os.environ), lambda: None)[1])
     started_ns = time.monotonic_ns()

@@ -1,1 +1,1 @@
-"""What runs inside the traced process. It never imports the reading half."""
+"""The code that runs inside the traced process. It never imports `_core` or `report`."""

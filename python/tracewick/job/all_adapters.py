@@ -24,7 +24,10 @@ def _obstacle_to(name: str) -> str:
 
 
 def build_all() -> dict[str, str]:
-    """For each adapter, why it is not built, or an empty text. Earlier failures are tried again."""
+    """Builds every adapter, including those that failed before.
+
+    Returns for each adapter the reason why it is not built, or an empty text.
+    """
     adapters.forget_failures()
     has_gpus = bool(torch.version.cuda or torch.version.hip)
     wanted = (name for name in adapters.names() if has_gpus or name != "gpu_allocations")

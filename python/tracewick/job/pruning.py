@@ -1,14 +1,14 @@
-"""Has the folder pruned where there is no launcher to do it: under `trace()` and `attach`.
+"""Starts a pruner where there is no launcher to do it: under `trace()` and `attach`.
 
-The *owner* is the process that began the recording. Its first helper starts a pruner, which is
-then nobody's child, and lasts as long as the owner records. A helper that has only just begun has
-no children or threads of its own that could notice.
+The *owner* is the process that began the recording. Its first worker process starts a pruner, which
+detaches from its parent and lasts as long as the owner records. The worker does this because it has
+only just begun, and so has no children or threads that could notice.
 
 An owner that adopts orphans, such as a container's first process, would get that pruner as its
-child. There, and once the owner has gone, a new helper that finds the folder too large waits for
-one pass instead.
+child. In that case, and once the owner has ended, a new worker process that finds the folder too
+large runs one pass instead, and waits for it.
 
-Like `settings.limit`, this calls only built-in functions.
+Like `settings.limit`, this module calls only built-in functions.
 """
 
 from __future__ import annotations
@@ -26,7 +26,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tracewick.settings.recording import Settings
 
-# With -S it is not recorded itself, and under `attach` this Python need not have tracewick.
+# The pruner runs with -S, so that it is not recorded itself. It gets the package's folder as an
+# argument, since under `attach` this Python need not have tracewick installed.
 PROGRAM = """\
 import sys
 sys.path[:] = [*filter(None, sys.path), sys.argv[1]]
@@ -43,7 +44,7 @@ _installed = False
 def adopts_orphans() -> bool:
     if os.getpid() == 1:
         return True
-    # Importing it takes milliseconds, and a job needs it to become a subreaper.
+    # Importing ctypes takes milliseconds. A job without it cannot have become a subreaper.
     if (ctypes := sys.modules.get("ctypes")) is None:
         return False
     flag = ctypes.c_int()
@@ -58,11 +59,14 @@ def install(settings: Settings) -> None:
         _installed = True
         os.register_at_fork(after_in_child=_after_fork)
     if os.getpid() != settings.owner:
-        _current.on_new_helper(after_fork=False)
+        _current.on_new_worker(after_fork=False)
 
 
 def finish() -> None:
-    """Call it once the recording has stopped, which is the pruner's sign for its last pass."""
+    """Call this after the recording has stopped.
+
+    The stop tells the pruner to make its last pass.
+    """
     global _current
     keeper, _current = _current, None
     if keeper is not None and os.getpid() == keeper.owner:
@@ -71,7 +75,7 @@ def finish() -> None:
 
 def _after_fork() -> None:
     if _current is not None:
-        _current.on_new_helper(after_fork=True)
+        _current.on_new_worker(after_fork=True)
 
 
 class FolderKeeper:
@@ -82,13 +86,13 @@ class FolderKeeper:
         self._log_path = pruner_log.path_for(settings.folder, settings.owner)
         self._environment = {key: os.environ[key] for key in NEEDED_VARIABLES if key in os.environ}
 
-    def on_new_helper(self, after_fork: bool) -> None:
+    def on_new_worker(self, after_fork: bool) -> None:
         try:
             log = os.open(self._log_path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
-        except OSError:  # Then it cannot record either, and says so.
+        except OSError:  # This process cannot record either, and reports that itself.
             return
         try:
-            self._see_to_pruner(log, after_fork)
+            self._ensure_pruner(log, after_fork)
         except Exception as error:
             self._fail(log, error)
         try:
@@ -102,11 +106,11 @@ class FolderKeeper:
     def on_end(self) -> None:
         try:
             log = os.open(self._log_path, os.O_RDWR | os.O_APPEND)
-        except OSError:  # No helper was started.
+        except OSError:  # No worker process was started.
             return
         try:
             if self._limit.may_be_passed() or self._limit.has_been_pruned():
-                self._see_to_last_pass(log)
+                self._ensure_last_pass(log)
             self._relay(log, is_last_chance=True)
         except Exception as error:
             self._limit.count_failure()
@@ -115,7 +119,7 @@ class FolderKeeper:
         finally:
             os.close(log)
 
-    def _see_to_pruner(self, log: int, after_fork: bool) -> None:
+    def _ensure_pruner(self, log: int, after_fork: bool) -> None:
         words = [word for word, _ in pruner_log.read(log)]
         if limit.FAILED in words or not pruner_log.try_lock(log):
             return
@@ -128,7 +132,7 @@ class FolderKeeper:
                 self._run(log, 0, after_fork)
             os.utime(log)
 
-    def _see_to_last_pass(self, log: int) -> None:
+    def _ensure_last_pass(self, log: int) -> None:
         deadline = time.monotonic() + limit.WAITING_SECONDS
         while not pruner_log.try_lock(log):
             if time.monotonic() > deadline:
@@ -139,7 +143,10 @@ class FolderKeeper:
             self._run(log, 0, after_fork=False)
 
     def _run(self, log: int, owner: int, after_fork: bool) -> None:
-        """Starts a pruner that follows `owner`, or for 0 waits for one pass. Raises OSError."""
+        """Starts a pruner that follows `owner`. Raises OSError.
+
+        If `owner` is 0, the pruner makes one pass, and this call waits for it.
+        """
         python = sys.executable or ""
         if hasattr(sys, "frozen") or not python.rpartition("/")[2].startswith("python"):
             raise OSError(f"that needs a Python to run, and sys.executable is {python!r}")
@@ -154,13 +161,13 @@ class FolderKeeper:
             raise OSError(limit.ended_with(status))
 
     def _fail(self, log: int, cause: Exception) -> None:
-        """While the folder is small nothing is lost, and the next helper tries again."""
+        """Logs the failure if the folder may be too large. Otherwise the next worker retries."""
         if self._limit.may_be_passed():
             pruner_log.add(log, limit.FAILED, self._limit.failure(cause))
             self._limit.count_failure()
 
     def _shares_stderr(self) -> bool:
-        """If not, ours may be output that the job reads."""
+        """Whether our stderr is the owner's. If not, it may be output that the job reads."""
         own, owners = os.fstat(2), os.stat(f"/proc/{self.owner}/fd/2")
         return (own.st_dev, own.st_ino) == (owners.st_dev, owners.st_ino)
 

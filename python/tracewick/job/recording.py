@@ -33,7 +33,7 @@ _last_tried = ""
 
 
 def _start(settings: Settings) -> bool:
-    """On failure it warns, and the job runs untraced."""
+    """Starts the recording. On failure it warns, and the job runs untraced."""
     global _current
     _current = settings
     try:
@@ -62,7 +62,7 @@ def _start(settings: Settings) -> bool:
         compiling.LEDGER.folds = not settings.show_compiler
         if not settings.annotations_only:
             gc.callbacks.append(_recorder.on_collection)
-        # Handlers run in reverse, so the job's own are still recorded.
+        # Exit handlers run in reverse order, so the job's own are still recorded.
         atexit.register(_stop_at_exit)
         if settings.show_compiler or not process.is_compile_worker():
             _recorder.hook_calls(os.path.dirname(_recorder.__file__) + os.sep, settings.c_calls)
@@ -83,7 +83,7 @@ def _stop_at_exit() -> None:
 
 
 def _stop(raised: BaseException | None = None) -> None:
-    """`raised` is what has ended a `with trace()` block."""
+    """`raised` is the exception that ended a `with trace()` block, if any."""
     global _current
     if _current is None:
         return

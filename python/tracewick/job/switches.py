@@ -1,4 +1,4 @@
-"""Starts what works without a recording, where the environment asks for it."""
+"""Starts the compile log and the time-out guard if variables ask. Neither needs a recording."""
 
 from tracewick.job import compiling, guard
 from tracewick.notice import notice

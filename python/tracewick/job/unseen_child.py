@@ -15,16 +15,17 @@ else:
     import _signal as signal  # The public module only adds enums, which are slow to import.
 
 POLL_SECONDS = 0.002
-# Time enough to return from the hooks that run after a fork.
+# The hooks that run after a fork return within this time.
 RESEND_SECONDS = 0.02
 
 
 def run(
     command: list[str], environment: dict[str, str], stdin: int, seconds: float, after_fork: bool
 ) -> int:
-    """Its exit status or minus its signal. It is killed after `seconds`. Raises OSError.
+    """Returns the program's exit status, which is negative for a signal. Raises OSError.
 
-    The job's handlers wait meanwhile. Only if the job has other threads can one see our SIGCHLD.
+    The program is killed after `seconds`. The job's signals are blocked meanwhile, so a handler can
+    see our SIGCHLD only if the job has other threads.
     """
     handled = {number for number in signal.valid_signals() if callable(signal.getsignal(number))}
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*handled, signal.SIGCHLD})
@@ -56,7 +57,7 @@ def _wait(pid: int, deadline: float) -> int:
 
 
 def _take_signal_of(pid: int) -> None:
-    """One pending SIGCHLD may stand for the job's own children too. It is then sent again."""
+    """Consumes our child's SIGCHLD. It is sent again if it may stand for the job's children too."""
     taken = signal.sigtimedwait({signal.SIGCHLD}, 0)
     if taken is None:
         return
@@ -69,7 +70,10 @@ def _take_signal_of(pid: int) -> None:
 
 
 def _postpone(numbers: set[signal.Signals]) -> None:
-    """Python ignores what a handler raises in a hook after a fork, such as SIGTERM's SystemExit."""
+    """Delays pending signals until the hooks that run after a fork have returned.
+
+    Inside such a hook, Python ignores what a handler raises, such as SIGTERM's SystemExit.
+    """
     taken = []
     while numbers and (received := signal.sigtimedwait(numbers, 0)):
         taken.append(received.si_signo)

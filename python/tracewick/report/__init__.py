@@ -1,1 +1,1 @@
-"""The reading half: typed tables, the findings drawn from them, and the ways to show them."""
+"""Reports on traces: typed tables, the findings drawn from them, and the ways to show them."""

@@ -12,7 +12,7 @@ REQUIREMENTS = {
     "pandas": "pandas>=2",
     "ray": "tracewick[ray]",
 }
-# Earlier ones lack the PyCapsule protocol, or can read such a table only once.
+# Earlier releases lack Arrow's PyCapsule protocol, or can read such a table only once.
 OLDEST = {"pyarrow": "15.0", "duckdb": "1.5", "pandas": "2.0", "ray": "2.30"}
 
 

@@ -16,11 +16,11 @@ class _PlainUnpickler(pickle.Unpickler):
 
 
 def plain_data(pickled: bytes) -> object:
-    """Raises ValueError, with the cause."""
+    """Unpickles plain data. Raises ValueError, with the cause."""
     was_collecting = gc.isenabled()
-    gc.disable()  # It would walk the growing tree again and again.
+    gc.disable()  # Garbage collections would walk the growing tree again and again.
     try:
-        # Without a file that can peek, it calls `read` for each opcode.
+        # Unless the file can peek, the unpickler calls `read` for each opcode.
         return _PlainUnpickler(io.BufferedReader(io.BytesIO(pickled))).load()
     except _NamesCode as code:
         raise ValueError(f"this pickle names code, {str(code)!a}, so it is refused") from None

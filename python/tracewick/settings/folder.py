@@ -10,7 +10,7 @@ SOURCES = "sources"
 # Commands to the job, which src/recorder/control.cpp looks for.
 PAUSED = "paused"
 SNAPSHOT = "snapshot"
-# In a process file's header; see docs/format.md.
+# The positions and sizes of fields in a process file's header; see docs/format.md.
 ENDED_OFFSET = 12
 PID_OFFSET = 80
 PARENT_PID_OFFSET = 84
@@ -21,12 +21,15 @@ LOSS_KIND_BYTES = 32
 LOSS_BYTES = 40
 COMMAND_OFFSET = 3600
 COMMAND_NAME_BYTES = 64
-# Among the fields of /proc/PID/stat that follow the command.
+# The index of the start time among the fields of /proc/PID/stat that follow the command.
 START_TIME_FIELD = 19
+# Another process may have made the marker but not filled it yet. We wait a second for that.
+MARKER_POLLS = 100
+MARKER_POLL_SECONDS = 0.01
 
 
 def job_key() -> str:
-    """Equal for the processes of one job that start recording separately, as under srun."""
+    """A key that the processes of one job share, even if they start separately as under srun."""
     variables = os.environ
     if "TRACEWICK_JOB" in variables:
         return variables["TRACEWICK_JOB"]
@@ -40,7 +43,7 @@ def job_key() -> str:
 
 
 def _join(folder: str, key: str) -> bool:
-    """Makes the folder this job's, or finds that it is."""
+    """Claims the folder for this job. Returns True also if it already belongs to this job."""
     try:
         os.makedirs(folder, mode=0o700, exist_ok=True)
     except FileExistsError:
@@ -59,21 +62,21 @@ def _join(folder: str, key: str) -> bool:
             raise OSError(error.errno, error.strerror, folder) from None
     elif MARKER not in names:
         return False
-    for _ in range(100):  # Another process may have made the marker but not filled it yet.
+    for _ in range(MARKER_POLLS):
         with open(marker, "rb") as file:
             if found := file.read():
                 return found == content
-        time.sleep(0.01)
+        time.sleep(MARKER_POLL_SECONDS)
     return False
 
 
 def claim(folder: str) -> bool:
-    """False if it holds something else. Raises OSError if it cannot be made."""
+    """Returns False if the folder holds something else. Raises OSError if it cannot be made."""
     return _join(folder, job_key())
 
 
 def claim_free_name(folder: str) -> str:
-    """`run.wick`, else `run-2.wick`, and so on."""
+    """Claims the first free folder among `run.wick`, `run-2.wick` and so on."""
     key = job_key()
     stem, extension = os.path.splitext(folder.rstrip("/"))
     number = 1
@@ -108,7 +111,7 @@ def host_name() -> str:
 
 
 def files_of_this_host(folder: str, since_ns: int) -> list[tuple[int, str]]:
-    """The pid and path of each that was begun after this monotonic time, oldest first."""
+    """The pid and path of each process file begun after this monotonic time, oldest first."""
     prefix = f"{host_name()}-"
     found = []
     for name in os.listdir(folder):
@@ -135,7 +138,10 @@ def has_ended(path: str) -> bool:
 
 
 def note_command(path: str, name: str, status: int) -> None:
-    """Launchers may share a file. A success does not replace another's failure."""
+    """Writes the command's name and exit status into a file's header.
+
+    Launchers may share a file, so a success does not replace another launcher's failure.
+    """
     if status == 0 and _header_field(path, COMMAND_OFFSET, 8):
         return
     numbers = (value.to_bytes(8, "little", signed=True) for value in (time.monotonic_ns(), status))
@@ -146,7 +152,7 @@ def note_command(path: str, name: str, status: int) -> None:
 
 
 def is_being_written(path: str) -> bool:
-    """For a file of this host."""
+    """Whether the file's process is still recording. The file must be from this host."""
     try:
         if has_ended(path):
             return False
@@ -159,7 +165,7 @@ def is_being_written(path: str) -> bool:
 
 
 def _loss_kinds(path: str) -> list[bytes]:
-    """By slot. A free one is empty."""
+    """The kind of loss in each slot of the header. A free slot gives empty bytes."""
     with open(path, "rb") as file:
         file.seek(LOSSES_OFFSET)
         slots = file.read(LOSS_SLOTS * LOSS_BYTES)
@@ -174,7 +180,7 @@ def has_loss(path: str, kind: bytes) -> bool:
 
 
 def add_loss(path: str, kind: bytes) -> bool:
-    """Counts one of a new kind, in a file that is no longer written. False on failure."""
+    """Adds one loss of a new kind to a file that is no longer written. False on failure."""
     try:
         offset = LOSSES_OFFSET + _loss_kinds(path).index(b"") * LOSS_BYTES
         with open(path, "r+b") as file:

@@ -1,4 +1,4 @@
-"""The limit on the files of ended helpers, and how a job's processes tell that it is not kept.
+"""The size limit on the files of ended worker processes, and how a failure to keep it is reported.
 
 Most of this runs inside the job, where a call of Python's own library, such as `os.path.join`,
 would be recorded as the job's. So it calls only built-in functions.
@@ -11,18 +11,18 @@ import os
 from tracewick.settings import folder
 from tracewick.settings.room import Room
 
-RINGS_OF_HELPERS = 4
+RINGS_FOR_WORKERS = 4  # The limit is this many times `--max-size`.
 LEAST_BYTES = 32 * 2**20
 MOST_BYTES = 2**62
-# The folder is looked at often enough for a job that writes this much.
+# The pruner checks the folder often enough for a job that writes this much.
 BYTES_PER_SECOND = 2**30
 LONGEST_INTERVAL_SECONDS = 1.0
-# For how long a last pass reads files. It drops the rest.
+# The last pass reads files for this long, and deletes the rest unread.
 LAST_PASS_SECONDS = 5
-# For how long it is waited for, since it finishes the files that it has begun.
+# The last pass is waited for longer, since it finishes the files that it has begun.
 WAITING_SECONDS = 30
 
-# What can go wrong. Each is said once for a folder.
+# The problems that can occur. Each is reported once for a folder.
 FAILED = "failed"
 BEHIND = "behind"
 LOSS = b"folder_over_limit"
@@ -42,22 +42,25 @@ class Limit:
         """`max_bytes` is the limit on one process's events."""
         self.folder = path
         self.max_bytes = max_bytes
-        self.bytes = min(max(RINGS_OF_HELPERS * max_bytes, LEAST_BYTES), MOST_BYTES)
+        self.bytes = min(max(RINGS_FOR_WORKERS * max_bytes, LEAST_BYTES), MOST_BYTES)
         self.interval_seconds = min(self.bytes / BYTES_PER_SECOND, LONGEST_INTERVAL_SECONDS)
         self.room = Room(path, self.bytes)
 
     def sizes(self) -> dict[str, int]:
-        """Of this host's files, by path."""
+        """The sizes of this host's files, by path."""
         found = {}
         for _, path in self._files():
             try:
                 found[path] = os.stat(path).st_size
-            except OSError:  # It has just been pruned.
+            except OSError:  # The file has just been pruned.
                 continue
         return found
 
     def may_be_passed(self) -> bool:
-        """Only a pruner can tell for sure, since it knows which processes are helpers."""
+        """Whether the files of ended processes may exceed the limit.
+
+        Only a pruner can tell for sure, since it knows which of them are worker processes.
+        """
         sizes = self.sizes()
         if sum(sizes.values()) <= self.bytes:
             return False
@@ -65,19 +68,22 @@ class Limit:
         return sum(ended) > self.bytes
 
     def has_been_pruned(self) -> bool:
-        """If so, a pruner may be in the middle of replacing files. Its lock is the sign."""
+        """Whether a pruner's lock file exists. If so, that pruner may be replacing files now."""
         try:
             return any(name.startswith(".retired-") for name in os.listdir(self.folder))
         except OSError:
             return False
 
     def file_of(self, pid: int) -> str | None:
-        """The file that this process is recording to."""
+        """The file that the process `pid` is recording to."""
         own = [path for writer, path in self._files() if writer == pid]
         return own[-1] if own and folder.is_being_written(own[-1]) else None
 
     def count_failure(self) -> None:
-        """Once, in an ended process's file, which needs neither room nor a writable folder."""
+        """Counts the failure once, in the file of an ended process.
+
+        Writing there needs neither free space nor a writable folder.
+        """
         ended = [path for _, path in self._files() if not folder.is_being_written(path)]
         if any(folder.has_loss(path, LOSS) for path in ended):
             return

@@ -1,4 +1,4 @@
-"""Every option of a recording, once: for the command line, `trace()`, files and the environment."""
+"""Defines the options for the command line, `trace()`, pyproject.toml and the environment."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ EXTRAS = (
     *("modules", "memory", "resources", "source"),
 )
 
-# Each with the name of its value, which a switch lacks, and its help.
+# Each option has the name of its value, which is empty for a switch, and its help.
 RECORDING = {
     "c_calls": ("", "also record calls from Python into C"),
     "shapes": ("", "also record the shapes and dtypes of operator inputs"),
@@ -78,7 +78,7 @@ def variable_of(name: str) -> str:
 
 
 def from_environment(name: str) -> Any:
-    """None if its variable is unset or empty. Raises ValueError."""
+    """The option's value, or None if its variable is unset or empty. Raises ValueError."""
     text = os.environ.get(variable_of(name))
     if not text:
         return None
@@ -90,9 +90,10 @@ def from_environment(name: str) -> Any:
 
 
 def parse(arguments: list[str], known: Iterable[str]) -> tuple[dict[str, Any], list[str]]:
-    """The options, with `output` and `help`, and what follows them. Raises ValueError.
+    """Returns the options, including `output` and `help`, and the remaining arguments.
 
-    By hand, because importing argparse would add a quarter to the start-up of `run`.
+    Raises ValueError. It is written by hand, because importing argparse would add a quarter to the
+    start-up time of `run`.
     """
     names = {flag_of(name): name for name in known} | {"-o": "output", "--output": "output"}
     options: dict[str, Any] = {}

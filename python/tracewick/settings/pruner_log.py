@@ -1,6 +1,6 @@
 """The file through which a pruner that has no launcher talks with the job.
 
-Whoever prunes holds a lock on it. Each line is a word, such as a problem's name, and a message.
+The active pruner locks the file. Each line is a word, such as a problem's name, and a message.
 Like `limit`, this calls only built-in functions.
 """
 

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 VARIABLE = "TRACEWICK_RECORD"
 SMALLEST_RING = 64 * 1024
+SNAPSHOT_DIVISOR = 4  # By default, snapshots may take a quarter of `max_size`.
+SMALLEST_BUDGET = 1e-6
 
 
 class Settings:
@@ -50,9 +52,10 @@ class Settings:
         self.max_bytes = parse_size(self._text("max_size", "256M"))
         if self.max_bytes < SMALLEST_RING:
             raise ValueError(f"a size limit of {given['max_size']} is too small; the least is 64K")
-        self.snapshot_bytes = parse_size(self._text("snapshot_size", str(self.max_bytes // 4)))
+        default_snapshot_size = str(self.max_bytes // SNAPSHOT_DIVISOR)
+        self.snapshot_bytes = parse_size(self._text("snapshot_size", default_snapshot_size))
         self.budget = parse_percentage(self._text("budget") or "0%")
-        if self._text("budget") and not 1e-6 <= self.budget <= 1:
+        if self._text("budget") and not SMALLEST_BUDGET <= self.budget <= 1:
             raise ValueError(f"{given['budget']!r} is not a percentage from 0.0001% to 100%")
         self.steps = parse_numbers(self._text("steps")) if self._text("steps") else None
         self.starts_paused = bool(self._text("paused") or (self.steps and self.steps[0] > 0))
@@ -61,13 +64,13 @@ class Settings:
         return (self._given.get(name) or [default])[0]
 
     def use_folder(self, path: str) -> None:
-        """For whoever has claimed it. Raises OSError."""
+        """Records to `path`, which the caller must have claimed. Raises OSError."""
         self.folder = os.path.abspath(path)
         if self.starts_paused:
             folder.touch(path, folder.PAUSED)
 
     def encode(self) -> str:
-        """Like a URL's query. Importing json would double what a child pays at start-up."""
+        """Encodes like a URL's query, since importing json would double a child's start-up cost."""
         own = {"folder": [self.folder]}
         if self.owner:
             own["adopting_owner" if self.owner_adopts else "owner"] = [str(self.owner)]

@@ -1,7 +1,10 @@
-"""The bytes by which the rings of this host's helpers may grow until the pruner looks again.
+"""How many bytes the ring buffers of this host's worker processes may still grow by.
 
-The recorder takes from that number; see src/recorder/room.hpp. Like `limit`, this calls only
-built-in functions. Its failures are ignored: without the file, rings grow to their own limit.
+The number is kept in a file. The pruner renews it, and the recorder subtracts from it; see
+src/recorder/room.hpp.
+
+Like `limit`, this module calls only built-in functions. Its failures are ignored: without the file,
+each ring grows to its own limit.
 """
 
 from __future__ import annotations
@@ -11,7 +14,7 @@ import os
 from tracewick.settings import folder
 
 NUMBER_BYTES = 8
-# Running helpers may add this fraction of the limit while the ended ones are at that limit.
+# Running workers may add an eighth of the limit when the ended ones have already reached it.
 SLACK_DIVISOR = 8
 
 
@@ -28,12 +31,16 @@ class Room:
             return None
 
     def begin(self) -> None:
-        """Call it before a pruner is started, which may take a while."""
+        """Creates the file. Call this before starting a pruner, which may take a while."""
         if self.left() is None:
             self.renew(0, None)
 
     def renew(self, ended_bytes: int, left_before: int | None) -> None:
-        """`left_before` is from before `ended_bytes` was counted, which may be long ago."""
+        """Sets the room to what the files of ended processes leave free.
+
+        `left_before` is the room before `ended_bytes` was counted. Counting can take long, so the
+        room that was taken meanwhile is subtracted too.
+        """
         left = self.left()
         taken = 0 if left is None or left_before is None else max(0, left_before - left)
         if (room := self._most - ended_bytes - taken) == left:

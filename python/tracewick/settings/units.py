@@ -21,17 +21,17 @@ def _scaled(text: str, units: dict[str, int], example: str) -> int:
 
 
 def parse_duration(text: str) -> int:
-    """In nanoseconds. The unit is required: a bare 100 means something else in every tool."""
+    """Returns nanoseconds. The unit is required, since tools disagree on what a bare 100 means."""
     return _scaled(text, NANOSECONDS, "a duration such as 100us, 2.5ms or 1s")
 
 
 def parse_size(text: str) -> int:
-    """In bytes; K, M and G are powers of 1,024."""
+    """Returns bytes. K, M and G are powers of 1,024."""
     return _scaled(text, BYTES, "a size such as 512K, 256M or 1G")
 
 
 def parse_percentage(text: str) -> float:
-    """As a fraction. The sign is required: a bare 0.5 could mean 50%."""
+    """Returns a fraction. The percent sign is required, since a bare 0.5 could mean 50%."""
     number, sign, rest = text.strip().partition("%")
     if not sign or rest or not number.strip().replace(".", "", 1).isdecimal():
         raise ValueError(f"{text!r} is not a percentage such as 2%")
@@ -39,7 +39,7 @@ def parse_percentage(text: str) -> float:
 
 
 def parse_numbers(text: str) -> tuple[int, int]:
-    """The first and last of `3-5`, or of `3`."""
+    """Returns the first and last number of a range such as `3-5`, or of a single `3`."""
     bounds = [bound.strip() for bound in text.split("-")]
     if len(bounds) <= 2 and all(bound.isdecimal() for bound in bounds):
         first, last = int(bounds[0]), int(bounds[-1])

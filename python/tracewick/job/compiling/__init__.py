@@ -28,7 +28,7 @@ def _hook_inductor(inductor: object) -> None:
 
 
 def install() -> None:
-    """Each hook goes in when its library is imported, and stays."""
+    """Installs each hook when its library is imported. The hooks are never removed."""
     global _installed
     if _installed:
         return

@@ -37,7 +37,7 @@ class _Loader:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """For `isinstance`, in a job that asks `importlib.util.find_spec`."""
+        """Makes `isinstance` see the real loader, if the job calls `importlib.util.find_spec`."""
         return type(self._real)
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""The one owner of what is known about compilations and start-up phases in this process."""
+"""Holds all that is known about the compilations and start-up phases in this process."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
         def saved(self, nanoseconds: float, compilation: Compilation | None) -> None: ...
 
 
-# These announce a stage on behalf of the function that runs it.
-MESSENGERS = ("/tracewick/job/compiling/", "/contextlib.py", "/torch/_dynamo/utils.py")
+# Code in these files announces a stage on behalf of the function that runs the stage.
+RELAYING_FILES = ("/tracewick/job/compiling/", "/contextlib.py", "/torch/_dynamo/utils.py")
 
 
 class Compilation:
@@ -32,7 +32,7 @@ class Compilation:
         self.number = number
         self.facts: dict[str, str] = {}
         self.runs = 0
-        self.memo: dict[str, int] = {}  # For the hooks, between one event and the next.
+        self.memo: dict[str, int] = {}  # The hooks keep their state here between two events.
 
     def note(self, **facts: object) -> None:
         for key, value in facts.items():
@@ -49,16 +49,17 @@ class Stage:
     def __init__(self, name: str, compilation: Compilation, is_run: bool) -> None:
         self.name = name
         self.compilation = compilation
-        # A run is a compilation's outermost stage. A helper thread's stages lie in another's run.
+        # A run is a compilation's outermost stage. The stages of a worker thread belong to the run
+        # of another thread.
         self.is_run = is_run
         self.span = _recorder.begin_stage(compilation.number, name)
         self.start_ns = time.monotonic_ns()
         self.nested_ns = 0
 
 
-def _announcer() -> FrameType | None:
+def _frame_of_stage() -> FrameType | None:
     frame: FrameType | None = sys._getframe()
-    while frame and any(part in frame.f_code.co_filename for part in MESSENGERS):
+    while frame and any(part in frame.f_code.co_filename for part in RELAYING_FILES):
         frame = frame.f_back
     return frame
 
@@ -72,7 +73,8 @@ class Ledger:
         self._reset()
 
     def _reset(self) -> None:
-        # Re-entrant, since a finaliser or signal handler that compiles can run at any point.
+        # The lock is re-entrant, since a finaliser or signal handler that compiles can run at any
+        # point.
         self._lock = _thread.RLock()
         self._stacks: dict[int, list[Stage]] = {}
         self._runs: list[Stage] = []
@@ -94,19 +96,19 @@ class Ledger:
             return Compilation(self._count)
 
     def current(self) -> Compilation | None:
-        """The innermost on this thread."""
+        """The innermost compilation on this thread."""
         stack = self._stacks.get(_thread.get_ident())
         return stack[-1].compilation if stack else None
 
     def running(self) -> list[Compilation]:
-        """On any thread, the latest last."""
+        """The compilations that are running on any thread, oldest first."""
         with self._lock:
             return [run.compilation for run in self._runs]
 
     def announce(self) -> None:
-        """After a run has begun or ended, or has been given its name."""
+        """Tells the listener that a run has begun or ended, or has been given its name."""
         if self.listener:
-            with self._lock:  # Or an older state could be announced after a newer one.
+            with self._lock:  # Otherwise an older state could be announced after a newer one.
                 attempt("the guard on time-outs", self.listener.compiling_changed)
 
     def announce_saving(self, nanoseconds: float, compilation: Compilation) -> None:
@@ -128,10 +130,10 @@ class Ledger:
         if stage.is_run:
             self.announce()
         if len(stack) == 1 and self.folds:
-            _recorder.fold(_announcer())
+            _recorder.fold(_frame_of_stage())
 
     def end(self, name: str) -> None:
-        """Also ends inner stages that were left open, and ignores one that was never begun."""
+        """Ends a stage, and any left open inside it. A stage that was never begun is ignored."""
         stack = self._stacks.get(_thread.get_ident(), [])
         while any(stage.name == name for stage in stack) and self._end_innermost(stack) != name:
             pass
@@ -156,13 +158,13 @@ class Ledger:
                 self.log.compiled(stage, now - stage.start_ns - stage.nested_ns, self.total_ns())
         finally:
             if not stack:
-                _recorder.unfold(_announcer())
+                _recorder.unfold(_frame_of_stage())
         return stage.name
 
     def compilation(
         self, function: str, shape: str, symbolic: bool, stage: str = "inductor_compile"
     ) -> _Compiling:
-        """For a compilation that Dynamo does not announce as one."""
+        """A context manager for a compilation that Dynamo does not announce as one."""
         compilation = self.new_compilation()
         compilation.note(function=function, shape=shape, symbolic=symbolic)
         return _Compiling(self, compilation, stage)

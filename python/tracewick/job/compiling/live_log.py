@@ -7,8 +7,9 @@ import sys
 from tracewick.job.compiling.ledger import Stage
 from tracewick.wording import located, printable, shorten
 
-# Later work on a graph, such as autotuning a kernel, is logged if it shows in two decimals.
+# Later work on a graph, such as autotuning a kernel, is logged only if it rounds to 0.01 s or more.
 SHORTEST_NS = 5_000_000
+LONGEST_DETAIL = 120  # In characters, for a shape or a reason.
 LATER_WORK = {"backward": "the backward of", "entire_backward_compile": "the backward of"}
 
 
@@ -32,7 +33,7 @@ def _seconds(nanoseconds: int) -> str:
 
 
 def _rank() -> object:
-    """Workers that a program starts by itself, as vLLM does, have no RANK in their environment."""
+    """Asks torch first, since workers that a program such as vLLM starts itself have no RANK."""
     distributed = sys.modules.get("torch.distributed")
     is_initialized = getattr(distributed, "is_initialized", None)
     if distributed and is_initialized and is_initialized() and distributed.get_world_size() > 1:
@@ -55,7 +56,7 @@ def _remarks(facts: dict[str, str]) -> list[str]:
         remarks.append("recompile limit hit")
     for key, label in (("recompile_reason", "recompiled"), ("failure", "failed")):
         if key in facts:
-            remarks.append(f"{label}: {shorten(facts[key], 120)}")
+            remarks.append(f"{label}: {shorten(facts[key], LONGEST_DETAIL)}")
     return remarks
 
 
@@ -80,7 +81,7 @@ class LiveLog:
             what = f"{LATER_WORK.get(run.name, f'more ({run.name}) of')} {what}"
         if shape := facts.get("shape"):
             general = "general " if facts.get("symbolic") == "1" else ""
-            what += f" for {general}shape {shorten(shape, 120)}"
+            what += f" for {general}shape {shorten(shape, LONGEST_DETAIL)}"
         remarks = f" ({'; '.join(_remarks(facts))})" if is_first and _remarks(facts) else ""
         self._say(
             f"compiling {what} took {_seconds(own_ns)}{remarks}, {_seconds(total_ns)} in total"

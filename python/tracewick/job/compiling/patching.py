@@ -27,7 +27,7 @@ def unavailable(purpose: str, cause: str) -> None:
 def attempt(
     purpose: str, action: Callable[..., Result], /, *args: Any, **kwargs: Any
 ) -> Result | None:
-    """A failure of ours is reported once, and never reaches the job."""
+    """Calls `action`. If it raises, the failure is reported once and never reaches the job."""
     try:
         return action(*args, **kwargs)
     except Exception as error:
@@ -52,7 +52,7 @@ FRAME_HIDDEN = _FrameHidden()
 
 
 def replace(owner: Any, name: str, make: Callable[[Any], Callable[..., Any]], purpose: str) -> None:
-    """Puts `make(original)` in the place of a function, where it binds as the original did."""
+    """Replaces a function with `make(original)`. A static or class method stays one."""
     import functools
     import inspect
 
@@ -72,7 +72,7 @@ def replace(owner: Any, name: str, make: Callable[[Any], Callable[..., Any]], pu
 
 
 def observe(owner: Any, name: str, observer: Callable[..., object], purpose: str) -> None:
-    """Has `observer` called with the same arguments, before the function."""
+    """Patches the function so that `observer` is called first, with the same arguments."""
 
     def make(original: Callable[..., Any]) -> Callable[..., Any]:
         def observed(*args: Any, **kwargs: Any) -> Any:
@@ -88,7 +88,7 @@ def observe(owner: Any, name: str, observer: Callable[..., object], purpose: str
 def wrap(
     owner: Any, name: str, around: Callable[..., AbstractContextManager[Any] | None], purpose: str
 ) -> None:
-    """Has the function run inside `around(*args, **kwargs)`, unless that is None."""
+    """Patches the function to run inside `around(*args, **kwargs)`, unless that gives None."""
 
     def enter(*args: Any, **kwargs: Any) -> AbstractContextManager[Any] | None:
         manager = around(*args, **kwargs)
@@ -116,7 +116,10 @@ def wrap(
 
 
 def _leave(manager: AbstractContextManager[Any], error: BaseException) -> None:
-    """A manager made from a generator would add its own frames to the job's traceback."""
+    """Exits the manager, and restores the job's traceback.
+
+    A manager made from a generator would add its own frames to that traceback.
+    """
     traceback = error.__traceback__
     try:
         manager.__exit__(type(error), error, traceback)

@@ -23,11 +23,12 @@ IDENTITY = re.compile(rf"___check_(?P<of>obj|type)_id\({SOURCE}, (?P<id>\d+)\)")
 VALUE = re.compile(rf"{SOURCE} (?:==|is) (?P<value>.*)")
 NOT_NONE = re.compile(rf"{SOURCE} is not None")
 LENGTH = re.compile(rf"len\({SOURCE}\) == (?P<length>\d+)")
-# How torch words a tensor's failure, and how it shortens L['x'] to x in any.
+# The first pattern is torch's text for a failed tensor guard. The second finds L['x'], which torch
+# shortens to x in every failure.
 TENSOR_FAILURE = re.compile(r"tensor '.*' (\w+) mismatch( at index \d+)?")
 LOCAL = re.compile(r"L\['(.*?)'\]")
 
-# Looking into these, and comparing these, runs none of the job's code.
+# Indexing these containers and comparing these constants runs none of the job's code.
 CONTAINERS = (dict, OrderedDict, list, tuple)
 CONSTANTS = (bool, int, float, str, type(None))
 UNKNOWN = object()
@@ -96,7 +97,10 @@ class _Call:
         return value
 
     def differences(self, text: str) -> list[str]:
-        """Named by their kind, so that `training` in every layer of a model is one difference."""
+        """The ways in which the call fails one guard.
+
+        Each is named by its kind, so that `training` in every layer of a model is one difference.
+        """
         patterns = (TENSOR, IDENTITY, NOT_NONE, VALUE, LENGTH)
         guard = next(filter(None, (pattern.match(text) for pattern in patterns)), None)
         if guard is None or (value := self._value_of(guard)) is UNKNOWN:
@@ -123,7 +127,8 @@ def _distance(call: _Call, manager: Any, reason: str) -> int:
     failed = _plain(reason)
     for guard in manager.root.get_epilogue_lambda_guards():
         if failed in map(_plain, guard.verbose_code_parts()):
-            return 0  # A bound on a symbolic size. Those are checked last, so all else fits.
+            # This guard bounds a symbolic size. Such guards are checked last, so all others passed.
+            return 0
     found, is_counted = set(), False
     for text in manager.code_parts:
         if differences := call.differences(text):
@@ -147,10 +152,12 @@ def _cache_entries(variables: dict[str, Any]) -> Iterator[Any]:
 
 
 def nearest_reason(reasons: list[str], variables: dict[str, Any]) -> str:
-    """`reasons` read `0/1: guard`, and `variables` are those of Dynamo's `_compile`.
+    """Picks the reason that belongs to the cached graph nearest to this call.
 
-    Of graphs that are equally near, the oldest gives the reason. Had the job not gone on to what
-    it varied since, that graph would have served.
+    Each of `reasons` has the form `0/1: guard`. `variables` are the locals of Dynamo's `_compile`.
+
+    Among equally near graphs, the oldest gives the reason. That graph would have served if the job
+    had not changed anything since.
     """
     if len(reasons) == 1:
         return reasons[0]

@@ -12,7 +12,7 @@ WEIGHT = re.compile(r"\._(parameters|buffers)\[")
 
 
 def describe(inputs: Iterable[tuple[str, Any]]) -> dict[str, object]:
-    """The facts `shape` and `symbolic`: `x[4, s0], y[8]`. Weights are left out."""
+    """Returns the facts `shape`, such as `x[4, s0], y[8]`, and `symbolic`. Weights are omitted."""
     torch = sys.modules["torch"]
     shapes, symbolic = [], False
     for name, value in inputs:
@@ -31,7 +31,7 @@ def describe(inputs: Iterable[tuple[str, Any]]) -> dict[str, object]:
 
 
 def of_arguments(variables: dict[str, Any]) -> dict[str, object]:
-    """Before there is a graph: the tensors among a function's arguments."""
+    """Describes the tensors among a function's arguments, for use before there is a graph."""
     inputs = list(variables.items())
     for name, value in variables.items():
         if type(value) in (tuple, list):
@@ -40,7 +40,7 @@ def of_arguments(variables: dict[str, Any]) -> dict[str, object]:
 
 
 def of_graph(module: Any) -> dict[str, object]:
-    """Of a graph that Dynamo made."""
+    """Describes the inputs of a graph that Dynamo made."""
 
     def name_of(node: Any) -> str:
         name = getattr(getattr(node.meta.get("grapharg"), "source", None), "name", node.name)

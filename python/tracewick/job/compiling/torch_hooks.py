@@ -17,7 +17,7 @@ from tracewick.job.compiling.ledger import LEDGER, Compilation
 from tracewick.job.compiling.patching import attempt, observe, unavailable, wrap
 
 STANDARD_LIBRARY = os.path.dirname(os.__file__)
-# Most of a compilation's calls are in these, and few of any other thread's.
+# Most of a compilation's calls are in these paths, and few calls of any other thread are.
 COMPILER_FOLDERS = [
     *(f"/torch/_{name}" for name in ("dynamo/", "inductor/", "functorch/", "subclasses/", "ops")),
     *(f"/torch/_{name}" for name in ("guards", "prims", "refs/", "decomp/", "meta_", "logging/")),
@@ -31,7 +31,8 @@ COMPILER_FOLDERS = [
         for name in ("inspect", "tokenize", "dis", "dataclasses", "typing", "enum", "weakref")
     ),
 ]
-# Dynamo raises these to leave a function uncompiled, which is a graph break unless it is forbidden.
+# Dynamo raises these to leave a function uncompiled. That counts as a graph break, or as a failure
+# where graph breaks are forbidden.
 SKIPS = ("Unsupported", "RecompileLimitExceeded", "CacheLimitExceeded")
 NEAR_FRAMES = 24
 
@@ -122,12 +123,12 @@ def _outside_torch() -> dict[str, object]:
 
 
 def _owner(name: str, announced_id: str) -> Compilation:
-    compile_id = announced_id.partition("_")[0]  # Without the attempt, as in 0/0_1.
+    compile_id = announced_id.partition("_")[0]  # This drops the attempt's number from 0/0_1.
     if name == "dynamo":
         compilation = _by_id[compile_id] = LEDGER.new_compilation()
         compilation.note(id=compile_id)
         return compilation
-    # A thread with no id of its own is building for whatever is being compiled.
+    # A thread with no compile id of its own works for the compilation that is running.
     if (
         known := LEDGER.current()
         or _by_id.get(compile_id)
@@ -181,7 +182,8 @@ def _on_instant(
     memo = compilation.memo
     if result == "hit":
         _count_saving(compilation, cache, metadata or {})
-    # A lazy backward has its own look-up, which says nothing about the graph that was waited for.
+    # A lazily compiled backward has its own cache look-up, which says nothing about the graph that
+    # the job first waited for.
     if compilation.runs > 1:
         return
     if result == "hit":
@@ -228,7 +230,7 @@ def _standalone(
 
 
 def hook_standalone(inductor: Any) -> None:
-    """Without this, each stage of a standalone compile would pass for a compilation."""
+    """Wraps Inductor's entry points, or each stage of their work would count as a compilation."""
     for name in ("compile", "standalone_compile"):
         if hasattr(inductor, name):
             wrap(inductor, name, _standalone, "standalone compilations")

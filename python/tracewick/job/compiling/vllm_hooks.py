@@ -5,7 +5,7 @@ import os
 from tracewick.job.compiling.imports import after_import
 from tracewick.job.compiling.patching import attempt, unavailable
 
-# The module, its function in vllm_start_up, and what is lost without it.
+# Each row has vLLM's module, our hook in vllm_start_up, and what is lost without that hook.
 HOOKS = (
     ("vllm.v1.engine.core", "hook_engine", "vLLM's engine initialisation"),
     ("vllm.v1.worker.worker_base", "hook_workers", "the phases of vLLM's workers"),

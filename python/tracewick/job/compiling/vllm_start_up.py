@@ -31,7 +31,7 @@ WORKER_PHASES = {
 }
 
 _hooked_classes: set[type] = set()
-# By id of the model, from the end of its compilation until it is saved.
+# Holds each model's compilation, by the model's id, from its end until the model is saved.
 _unsaved: dict[int, Compilation] = {}
 
 
@@ -59,7 +59,7 @@ def _note_hit(*_: object) -> None:
 
 
 def _watch_loader(owner: Any, name: str, purpose: str) -> None:
-    """vLLM's loaders return None when the cache has nothing that they can use."""
+    """Notes a cache hit unless the loader returns None, which is how vLLM reports a miss."""
 
     def make(original: Callable[..., Any]) -> Callable[..., Any]:
         def load(*args: Any, **kwargs: Any) -> Any:
@@ -99,7 +99,7 @@ def _making_worker(wrapper: Any, *_: object, **__: object) -> Iterator[None]:
 
 
 def hook_workers(worker_base: Any, purpose: str) -> None:
-    """The worker's class depends on the platform, and a plug-in may bring its own."""
+    """Hooks the worker once it exists, since its class depends on the platform or a plug-in."""
     wrap(worker_base.WorkerWrapperBase, "init_worker", _making_worker, purpose)
 
 
@@ -177,12 +177,12 @@ def hook_pieces(backends: Any, purpose: str) -> None:
 
 
 def _graph_name(manager: object, what: str) -> str:
-    """`Speculator full CUDA graph`, from SpeculatorCudaGraphManager."""
+    """Gives a name such as `Speculator full CUDA graph` for a SpeculatorCudaGraphManager."""
     return f"{type(manager).__name__.removesuffix('CudaGraphManager')} {what}".lstrip()
 
 
 class _Captures(ExitStack):
-    """vLLM captures all sizes in one loop. A size lasts until the next one's inputs are made."""
+    """Splits vLLM's one loop of captures by size. A size ends when the next's inputs are made."""
 
     def __init__(self, manager: object) -> None:
         super().__init__()
@@ -223,7 +223,7 @@ def _by_size(purpose: str, original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _all_sizes(manager: object, *_: object, **__: object) -> AbstractContextManager[Any]:
-    """Keeps the time around the loop, and has the whole loop folded as one slice."""
+    """Covers the time around the loop of captures, so that the whole loop folds into one slice."""
     return LEDGER.compilation(_graph_name(manager, "CUDA graph set-up"), "", False, "cuda_graph")
 
 

@@ -39,7 +39,7 @@ def _attach(_: object) -> None:
 
 
 def hand_on(cap: str = DEFAULT_CAP, fudge: str = DEFAULT_FUDGE) -> Limits:
-    """Has child processes guarded. Raises ValueError, and then changes nothing."""
+    """Sets the variables that guard child processes. On ValueError it changes nothing."""
     limits = Limits(cap, fudge)
     for name, value in (("timeouts", "1"), ("cap", cap), ("fudge", fudge)):
         os.environ[options.variable_of(f"guard_{name}")] = str(value)

@@ -1,4 +1,4 @@
-"""Tells the guard of process groups, compilations and cache hits. No collective passes through."""
+"""Tells the guard about process groups, compilations and cache hits. It sees no collective."""
 
 import atexit
 import ctypes
@@ -36,7 +36,7 @@ def _described(compilation: Compilation | None) -> bytes:
 
 
 def load() -> tuple[ctypes.CDLL, ctypes.PyDLL]:
-    """The guard and its adapter. Raises Unavailable."""
+    """Loads the guard's library and its adapter. Raises Unavailable."""
     if RELEASE < (2, 6):
         raise adapters.Unavailable(f"torch {torch.__version__} is too old; the guard needs 2.6")
     core = ctypes.CDLL(str(CORE))
@@ -52,7 +52,8 @@ class _Job:
         self._seen: weakref.WeakSet[Any] = weakref.WeakSet()
         self._obstacle: str | None = None
         self._is_loaded = False
-        # Now, because a first build would otherwise hold up a rank that others are waiting for.
+        # The adapter is loaded now, because a later first build would delay a rank that others are
+        # waiting for.
         try:
             self._core, self._adapter = load()
             self._is_loaded = True
@@ -118,7 +119,10 @@ class _Job:
                 self._add_fudge_to_nccl(nanoseconds)
 
     def _add_fudge_to_nccl(self, saved_ns: float) -> None:
-        """The adapter cannot reach this NCCL's time-out, to which torch adds the saving itself."""
+        """Extends NCCL's time-out by the fudge, where torch is too old for the adapter to do it.
+
+        torch itself adds the time that was saved.
+        """
         limits = self._limits()
         fudge_ns = min(saved_ns * limits.fudge_percent / 100, limits.cap_ns - saved_ns)
         if fudge_ns > 0:
@@ -139,7 +143,10 @@ def _following(job: _Job) -> Callable[[Any], Callable[..., Any]]:
 
 
 def _follow_autotune_cache(job: _Job, codecache: Any) -> None:
-    """Of the caches that extend NCCL's time-out, only this one announces its hits nowhere else."""
+    """Hooks the autotune cache, whose hits are seen only when it extends NCCL's time-out.
+
+    The other caches that extend the time-out also announce their hits as events.
+    """
 
     def make(original: Callable[..., Any]) -> Callable[..., Any]:
         def extend(time_saved_ns: int) -> Any:
@@ -155,7 +162,11 @@ def _follow_autotune_cache(job: _Job, codecache: Any) -> None:
 
 
 def _follow_splits(job: _Job) -> None:
-    """Before torch 2.14 these end in none of GROUP_CHANGES, and other modules hold them by name."""
+    """Hooks the functions that split and shrink groups.
+
+    Before torch 2.14 they call none of GROUP_CHANGES. Other modules import them by name, so each of
+    those references is replaced too.
+    """
     for module in ("distributed.distributed_c10d", "distributed", "distributed.device_mesh"):
         for name in ("split_group", "shrink_group"):
             if hasattr(owner := sys.modules.get(f"torch.{module}"), name):

@@ -1,1 +1,1 @@
-"""What a traced process does about the libraries around it."""
+"""The hooks that a traced process installs in Python and in the libraries that it uses."""

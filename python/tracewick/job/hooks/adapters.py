@@ -27,7 +27,7 @@ BUILD_SECONDS = 300
 
 
 class Unavailable(Exception):
-    """Says why, and what would help."""
+    """The adapter cannot be used. The message gives the cause and the fix."""
 
 
 def names() -> list[str]:
@@ -35,14 +35,17 @@ def names() -> list[str]:
 
 
 def forget_failures() -> None:
-    """A failed build is remembered, so that it delays one job only."""
+    """Lets failed builds be tried again. A failure is otherwise kept, to delay only one job."""
     with contextlib.suppress(OSError):  # `load` says what is wrong with the folder.
         for log in _cache_folder().glob(f"*-torch-{torch.__version__}-*.log"):
             log.unlink(missing_ok=True)
 
 
 def load(name: str, links: Sequence[str] = ()) -> ctypes.PyDLL:
-    """`links` are further libraries that it calls, with the flags that they need."""
+    """Builds the adapter if necessary, and loads it.
+
+    `links` are further libraries that the adapter calls, with the compiler flags that they need.
+    """
     try:
         path = _cache_folder() / f"{name}-torch-{torch.__version__}-{_build_key(name)}.so"
         if not path.exists():
@@ -112,7 +115,7 @@ def _compiler() -> list[str]:
 def _flags(name: str, output: Path) -> list[str]:
     return [
         *("-O2", "-shared", "-fPIC", "-fno-plt", "-fvisibility=hidden", "-w"),
-        "-DNDEBUG",  # As torch itself is built: it changes the layout of RecordFunction.
+        "-DNDEBUG",  # torch is built with this flag, which changes the layout of RecordFunction.
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
         f"-I{SOURCES}",
         *(f"-isystem{root / 'include'}" for root in ROOTS),
@@ -123,7 +126,7 @@ def _flags(name: str, output: Path) -> list[str]:
 
 
 def _log_of(compiler: list[str], path: Path) -> Path:
-    """It exists once this compiler has failed."""
+    """The path of the build log. The file exists only once this compiler has failed."""
     program = os.stat(compiler[0])
     identity = hashlib.sha256(repr((compiler, program.st_mtime)).encode()).hexdigest()[:8]
     return path.with_suffix(f".{identity}.log")

@@ -1,7 +1,8 @@
 """Counts and names the Python children that are not recorded. It changes nothing about them.
 
-Mostly the command and its environment tell. Where they do not, as with a version manager's
-script named `python`, the child's file is looked for once the child has had time to make it.
+The command and its environment usually show whether a child will be recorded. Where they do not, as
+with a version manager's script named `python`, we look for the child's file once the child has had
+time to make it.
 """
 
 from __future__ import annotations
@@ -22,14 +23,14 @@ if TYPE_CHECKING:
 
 NAMES_FILE = "unrecorded.txt"
 MOST_NAMED = 10
-# With this many children in doubt, those that have ended unseen are cleared out.
+# Once this many children are pending, those that have ended unnoticed are cleared out.
 MOST_PENDING = 1000
-# Time enough for any Python to start, even from a busy network file system.
+# Any Python starts within this time, even from a busy network file system.
 START_SECONDS = 10
-# How a shell script says that it could not run the program.
+# A shell script exits with one of these if it could not run the program.
 CANNOT_RUN = (126, 127)
-# What these modules start is no part of the job.
-HELPER_STARTERS = (
+# The processes that these modules start are not part of the job.
+TOOL_MODULES = (
     "tracewick.",
     "torch._dynamo.",
     "torch._inductor.",
@@ -77,7 +78,7 @@ def _module_of(frame: FrameType) -> str:
 
 
 def _spawning_frames(frame: FrameType | None) -> tuple[list[str], str]:
-    """The functions that only pass a command on, and the module that gave it to them."""
+    """Returns the functions on the stack that only pass a command on, and their caller's module."""
     functions: list[str] = []
     while frame is not None:
         module = _module_of(frame)
@@ -89,7 +90,7 @@ def _spawning_frames(frame: FrameType | None) -> tuple[list[str], str]:
 
 
 def _on_subprocess(frame: FrameType) -> None:
-    if _module_of(frame) in SPAWNERS and not _spawning_frames(frame)[1].startswith(HELPER_STARTERS):
+    if _module_of(frame) in SPAWNERS and not _spawning_frames(frame)[1].startswith(TOOL_MODULES):
         given = frame.f_locals
         _check(given["executable"], given["args"], given["env"], given["cwd"], given["self"].pid)
 
@@ -102,7 +103,7 @@ def _on_spawn(frame: FrameType) -> None:
 def _on_server(frame: FrameType) -> None:
     """An unrecorded fork server stands for all the processes that it forks."""
     given = frame.f_locals
-    if "args" in given:  # Else it was running already.
+    if "args" in given:  # Otherwise the server was already running.
         _check(given["exe"], given["args"], pid=given["pid"])
 
 
@@ -111,7 +112,7 @@ def _on_signal(frame: FrameType) -> None:
     if len(_sent_signals) >= MOST_PENDING:
         _sent_signals.clear()
     given = frame.f_locals
-    if "sig" in given:  # Else it is another library's subprocess.py.
+    if "sig" in given:  # Otherwise this is another library's subprocess.py.
         _sent_signals[getattr(given["self"], "pid", 0)] = given["sig"]
 
 
@@ -132,7 +133,7 @@ def on_os_call(
             note_end(pid, os.waitstatus_to_exitcode(status))
         return
     functions, starter = _spawning_frames(caller)
-    if "_execute_child" in functions or starter.startswith(HELPER_STARTERS):
+    if "_execute_child" in functions or starter.startswith(TOOL_MODULES):
         return
     if function == "system":
         _check("/bin/sh", ["sh", "-c", *args, *kwargs.values()])
@@ -168,7 +169,7 @@ def _check(
         command = commands.Command(program, arguments, environment, directory)
         child = commands.python_run_by(command)
         obstacle = None if child is None else interpreters.obstacle_to_recording(child)
-    except (OSError, TypeError, ValueError):  # Out of descriptors, or the call itself is wrong.
+    except (OSError, TypeError, ValueError):  # No descriptor is free, or the job's call is wrong.
         return
     if child is None or obstacle is None:
         return
@@ -188,11 +189,11 @@ def note_end(pid: int, status: int) -> None:
 
 
 def check_running() -> None:
-    """Looks at the children that nobody has waited for, and leaves them to be waited for."""
+    """Checks the children that nobody has waited for, without reaping them."""
     for pid, (name, started) in list(_pending.items()):
         try:
             end = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-        except OSError:  # The job has waited for it unseen, or it is our parent's child.
+        except OSError:  # The job has reaped it unnoticed, or it is our parent's child.
             _pending.pop(pid, None)
             continue
         if end is not None:
@@ -212,7 +213,10 @@ def _report_if_missing(pid: int, name: str, started: float) -> None:
 
 
 def _may_have_file(pid: int, since: float) -> bool:
-    """A script that starts Python may be its parent, instead of becoming it."""
+    """Whether the process or one of its children may have made a file.
+
+    A script may start Python as its child instead of replacing itself with Python.
+    """
     for name in os.listdir(_folder):
         if not name.endswith(PROCESS_SUFFIX):
             continue
@@ -239,7 +243,7 @@ def _report(name: str, reason: str) -> None:
 
 
 def _add_to_names_file(line: str) -> bool:
-    """False if the job's processes have said this already, or have said enough."""
+    """Returns False if the file already has this line, or has MOST_NAMED lines."""
     try:
         with open(
             os.path.join(_folder, NAMES_FILE),

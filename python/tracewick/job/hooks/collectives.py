@@ -19,7 +19,7 @@ CHANGING_GROUPS = ("split_group", "shrink_group", "destroy_process_group", "_abo
 _tried = False
 _detach: Callable[[], None] | None = None
 _defined: set[int] = set()
-# How many groups had this name and these ranks so far. All their members count alike.
+# Counts the groups that have had this name and these ranks. All members get the same count.
 _generations: dict[tuple[str, tuple[int, ...]], int] = {}
 
 
@@ -74,7 +74,7 @@ def _world() -> Any:
 
 
 def _on_new_group(frame: FrameType) -> None:
-    """torch notes the members only later, and may first run a barrier."""
+    """Defines the group now, since torch may run a barrier before it notes the members."""
     variables = frame.f_locals
     if (group := variables.get("pg")) in _world().pg_names:
         _define(group, variables["global_ranks_in_group"] or range(variables["group_size"]))
@@ -101,7 +101,10 @@ def _define(group: Any, members: Any) -> None:
 
 
 def _calls_so_far(group: Any) -> int:
-    """For a recording that starts in mid-job. Gloo's count includes messages, so it is no use."""
+    """The number of the group's earlier collectives, for a recording that starts in mid-job.
+
+    Gloo's count includes point-to-point messages, so only NCCL's is used.
+    """
     if group.name() != "nccl":
         return 0
     try:

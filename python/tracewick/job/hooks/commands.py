@@ -16,18 +16,18 @@ MOST_WRAPPERS = 8
 HEAD_BYTES = 512
 SHELLS = ("sh", "bash", "dash", "zsh")
 SHELL_OPERATORS = "();<>|&\n"
-# A word with one of these is not what the shell makes of it.
+# The shell expands a word that has one of these characters, so we cannot take it literally.
 SHELL_EXPANSIONS = frozenset("$`{*?~")
-# The second line of a script that pip or uv has installed, where a `#!` line would not do.
+# pip and uv begin a script's second line like this where a `#!` line cannot name the Python.
 SECOND_LINE_EXEC = b"'''exec' "
-# Of the programs that run their arguments: how many come before the command, given no options.
+# These programs run a command. The number is how many arguments precede it if there are no options.
 PREFIXES = {"nohup": 0, "nice": 0, "setsid": 0, "timeout": 1, "taskset": 1}
-# With these Python prints something and runs nothing.
+# With these flags, Python prints something and runs nothing.
 ONLY_PRINTS = frozenset("Vh?")
 
 
 class Command:
-    """Takes what `subprocess` does. Raises TypeError or ValueError."""
+    """A command, in the forms that `subprocess` accepts. Raises TypeError or ValueError."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class Command:
         return None
 
     def go_on_with(self, words: list[str]) -> bool:
-        """Takes `NAME=VALUE ... PROGRAM ARGUMENTS`. False if there is no program."""
+        """Becomes the command `NAME=VALUE ... PROGRAM ARGUMENTS`. False if there is no program."""
         for at, word in enumerate(words):
             name, is_assignment, value = word.partition("=")
             if not (is_assignment and name.isidentifier()):
@@ -68,12 +68,15 @@ class PythonChild:
         self.interpreter = interpreter
         self.environment = command.environment
         self.flags, self.target = _parse_options(command.arguments)
-        # Never the other arguments, which may hold secrets.
+        # The name omits the other arguments, which may hold secrets.
         self.name = f"{path} {self.target}".rstrip()
 
 
 def python_run_by(command: Command) -> PythonChild | None:
-    """None for any other program, for our own, and where it cannot be told. Raises OSError."""
+    """The Python process that the command starts. Raises OSError.
+
+    Returns None for any other program, for tracewick itself, and where we cannot tell.
+    """
     child = _find_python(command)
     if child is None or child.flags & ONLY_PRINTS:
         return None
@@ -114,7 +117,7 @@ def _is_python(path: str) -> bool:
 
 
 def _unwrap(name: str, command: Command) -> bool:
-    """Makes `command` that which the program `name` runs. False if that is not known."""
+    """Replaces `command` with the one that the program `name` runs. False if that is unknown."""
     words = command.arguments
     if name == "env":
         return _unwrap_env(command)

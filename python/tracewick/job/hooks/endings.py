@@ -31,7 +31,8 @@ def install() -> None:
     _noted_pid = None
     _recorder.set_callbacks("/subprocess.py", "_handle_exitstatus", on_return=_on_reaped)
     _recorder.set_callbacks("/threading.py", "invoke_excepthook", on_enter=_on_thread_failed)
-    # It precedes the wait for threads and the exit handlers, which a launcher may cut short.
+    # `_shutdown` begins before the wait for threads and before the exit handlers, both of which a
+    # launcher may cut short.
     _recorder.set_callbacks("/threading.py", "_shutdown", lambda _: note_uncaught_exception())
     _recorder.set_callbacks("/traceback.py", "print_exc", on_enter=_on_printing)
     for file in ("popen_fork.py", "popen_forkserver.py"):
@@ -45,7 +46,7 @@ def _is_in(frame: FrameType | None, file_ending: str, function: str) -> bool:
 
 
 def _status_of(code: object) -> int:
-    """For the argument of `sys.exit`."""
+    """The exit status that `sys.exit(code)` gives."""
     if code is None:
         return 0
     return code & 0xFF if isinstance(code, int) else FAILURE
@@ -75,11 +76,14 @@ def _on_built_in(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], resul
 
 
 def _on_exit_call(caller: FrameType | None, status: int) -> None:
-    """Launchers such as Hydra catch the job's exception, print it, and then exit."""
+    """Notes a call of `sys.exit`, and the exception being handled, if there is one.
+
+    Launchers such as Hydra catch the job's exception, print it, and then exit.
+    """
     handled = sys.exc_info()[1]
     if handled is not None and _is_in(caller, "/torch/multiprocessing/spawn.py", "_wrap"):
         _note(handled, status)
-    elif not _is_in(caller, "/multiprocessing/spawn.py", "spawn_main"):  # It only passes one on.
+    elif not _is_in(caller, "/multiprocessing/spawn.py", "spawn_main"):  # It only relays a status.
         if handled is None:
             _recorder.note_ending(os.getpid(), ONLY_REQUESTED + status, tracebacks.of_exit(caller))
         else:
@@ -110,7 +114,7 @@ def _on_reaped(frame: FrameType) -> None:
 
 
 def _on_polled(frame: FrameType) -> None:
-    # Only the poll that waited for the child has one of these.
+    # Only the call of `poll` that waited for the child has one of these locals.
     if not {"sts", "timeout"}.isdisjoint(frame.f_locals):
         _on_reaped(frame)
 
@@ -126,7 +130,7 @@ def note_uncaught_exception() -> None:
 
 
 def _compare_with_uncaught(address: int, kind: type) -> None:
-    """Another exception may end the program after the block's was caught."""
+    """Marks the block's exception as caught if an unrelated exception ended the program."""
     if (last := getattr(sys, "last_value", None)) is not None:
         chain = [last, *(origin for _, origin in tracebacks.origins(last))]
         if not any(id(error) == address and type(error) is kind for error in chain):

@@ -17,7 +17,7 @@ _follows_forks = False
 
 
 def install(settings: Settings) -> None:
-    """Before the hooks on calls, which depend on it."""
+    """Call this before installing the hooks on calls, which depend on it."""
     sources = os.fsencode(os.path.join(settings.folder, folder.SOURCES))
     _recorder.set_extras(list(settings.extras), settings.watch, settings.annotations_only, sources)
     if settings.annotations_only:

@@ -21,12 +21,13 @@ NVIDIA_FILES = ("/dev/nvidiactl", "/dev/dxg")
 AMD_FILE = "/dev/kfd"
 DEVICES = ("cuda", "xpu", "mtia")
 PROFILER_STOP = ("/torch/autograd/profiler.py", "_run_on_profiler_stop")
-# torch's own back end for CUPTI, under its names since 2.13.
+# These attributes select torch's own back end for CUPTI. It has had both names since 2.13.
 TORCH_MONITORS = ("_use_cuspy", "_use_cupti_monitor")
 NVTX = "/torch/cuda/nvtx.py"
 SDK_ROCTX = "librocprofiler-sdk-roctx"
 PATIENCE_MS = 3000
-HOPELESS = ("gpu_no_driver", "gpu_forked")  # torch.profiler would fail alike.
+# torch.profiler would fail for the same reasons.
+LOSSES_WITHOUT_FALLBACK = ("gpu_no_driver", "gpu_forked")
 
 _current: Capture | None = None
 
@@ -49,16 +50,16 @@ class Capture:
         self._exported: list[str] = []
 
     def begin_early(self) -> None:
-        """A library that the user names serves programs without torch too."""
+        """Begins at once if the user names a library, so that programs without torch work too."""
         if self._library:
             self._export("NVTX_INJECTION64_PATH")
             self._begin("cuda")
 
     def before_torch(self, folder: str) -> None:
-        """rocprofiler-sdk takes tools only while torch's libraries load.
+        """Offers our tool to rocprofiler-sdk, which accepts tools only while torch loads.
 
-        A tool starts it before Kineto is loaded, which can lock out the job's own torch.profiler.
-        So only `native` offers one.
+        A tool makes the SDK start before Kineto is loaded, which can lock out the job's own
+        torch.profiler. So only the mode `native` offers the tool.
         """
         if self._mode == "native" and not self._library and os.path.exists(AMD_FILE):
             from tracewick.job.hooks import gpu_libraries
@@ -67,7 +68,7 @@ class Capture:
                 self._export("ROCP_TOOL_LIBRARIES", joins_others=True)
 
     def after_torch(self, torch: Any) -> None:
-        # A child that cannot find the SDK would die of this variable.
+        # With this variable set, a child that cannot find the SDK would die.
         self._withdraw("ROCP_TOOL_LIBRARIES")
         if self._mode == "native" or any(map(os.path.exists, NVIDIA_FILES)):
             self._export("NVTX_INJECTION64_PATH")
@@ -80,15 +81,18 @@ class Capture:
             self._begin(torch._C._get_privateuse1_backend_name())
 
     def step_aside(self) -> None:
-        """The job starts torch.profiler, which needs the vendor's library to itself."""
+        """Pauses capture, because the job's torch.profiler needs the vendor's library to itself."""
         self._job_is_profiling = self._job_has_profiled = True
         if self._is_native:
             self.stop_native()
-            _recorder.forget_gpu_stall()  # Nothing would tell when it has ended.
+            _recorder.forget_gpu_stall()  # We could not see the stall end.
             self._pause()
 
     def leave_for_good(self) -> None:
-        """For a profiler that outlasts its profile, as torch's own monitor and Proton do."""
+        """Stops capture for a profiler that keeps the library after its profile has ended.
+
+        torch's own monitor and Proton both do that.
+        """
         self._is_left_for_good = True
         self.step_aside()
 
@@ -132,7 +136,7 @@ class Capture:
                 self._start_profiler(device)
             elif device == "cuda":
                 self._start_native()
-        except Exception as error:  # torch would hand it to the job.
+        except Exception as error:  # torch would raise it in the job.
             notice(f"GPU activity is not recorded: {error!r}")
             _recorder.count_loss("source_failed")
 
@@ -152,7 +156,8 @@ class Capture:
                 _recorder.count_loss("gpu_left_to_profiler")
             return
         if gpu_libraries.is_rocprofiler(library):
-            # The SDK hears only its own ROCTX. Unless torch links that, it calls roctracer's.
+            # The SDK sees only the ranges of its own ROCTX library. Unless torch links that
+            # library, torch calls roctracer's ROCTX.
             follow_nvtx(self._mode != "native" or not _recorder.loaded_library(SDK_ROCTX))
         if tool := gpu_libraries.other_tool():
             loss, self.source = "gpu_other_profiler", f"the job runs under {tool}"
@@ -169,7 +174,11 @@ class Capture:
         _recorder.count_loss(loss)
         # A subscriber that we cannot name is most likely torch.profiler, from an earlier session.
         in_the_way = tool or "triton.profiler" in sys.modules
-        if self._mode == "auto" and "torch" in sys.modules and not (in_the_way or loss in HOPELESS):
+        if (
+            self._mode == "auto"
+            and "torch" in sys.modules
+            and not (in_the_way or loss in LOSSES_WITHOUT_FALLBACK)
+        ):
             self._fall_back()
         else:
             notice(f"GPU activity is not recorded: {self.source}")
@@ -183,7 +192,7 @@ class Capture:
         _recorder.count_loss("gpu_from_torch" if is_running else "gpu_left_to_profiler")
 
     def _export(self, variable: str, joins_others: bool = False) -> None:
-        """Not through `os.environ`: it is for this process's libraries, not for the job to see."""
+        """Sets a variable for this process's libraries, but not in the job's `os.environ`."""
         others = os.environ.get(variable, "")
         if INJECTED not in others and (joins_others or not others):
             os.putenv(variable, f"{others}:{INJECTED}".lstrip(":"))
@@ -203,7 +212,7 @@ class Capture:
 
 
 def uses_own_monitor(profile: object) -> bool:
-    """Of a `torch.profiler.profile`."""
+    """Whether a `torch.profiler.profile` uses torch's own back end for CUPTI."""
     return any(getattr(profile, name, False) for name in TORCH_MONITORS)
 
 
@@ -214,16 +223,16 @@ def follow_nvtx(on: bool) -> None:
 
 
 def once_initialised(module: Any, begin: Callable[[], None]) -> None:
-    """`module` is torch's for a kind of device, or None."""
+    """Calls `begin` once the device is initialised. `module` is like `torch.cuda`, or None."""
     if module is not None and module.is_initialized():
         begin()
     elif hasattr(module, "_queued_calls"):
-        # As `_lazy_call` does, which would also read the source of the whole stack.
+        # `_lazy_call` does the same, but would also read the source of the whole stack.
         module._queued_calls.append((begin, []))
 
 
 def is_capturing_graph() -> bool:
-    """Waiting for the device would then spoil the graph."""
+    """Whether a CUDA graph is being captured. Waiting for the device would spoil that graph."""
     if graphs.is_building():
         return True
     cuda = getattr(sys.modules.get("torch"), "cuda", None)
@@ -240,7 +249,8 @@ def current() -> Capture | None:
 def install(mode: str, use_profiler: Callable[[str], bool]) -> None:
     """`use_profiler(device)` has torch.profiler record that device, and says whether it does."""
     global _current
-    _recorder.set_callbacks(*PROFILER_STOP)  # Declared in time for a later recording too.
+    # This declares the function early enough for a later recording too.
+    _recorder.set_callbacks(*PROFILER_STOP)
     follow_nvtx(False)
     graphs.install()
     if mode == "off":

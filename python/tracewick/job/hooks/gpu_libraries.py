@@ -24,7 +24,7 @@ def _loaded(prefix: str) -> str:
 
 
 def find() -> str:
-    """A path, or a bare name for the loader to look for."""
+    """Returns the library's path, or a bare name for the loader to look for."""
     version = sys.modules["torch"].version
     if getattr(version, "hip", None):
         return _loaded(ROCPROFILER) or _loaded(ROCTRACER) or f"{ROCTRACER}.so.4"
@@ -44,7 +44,7 @@ def other_tool() -> str:
 
 
 def survives_profiler(library: str) -> bool:
-    """Whether we can use it after the job's torch.profiler, without harm to its next session."""
+    """Whether we can use the library after the job's torch.profiler, and spare its next session."""
     name = os.path.basename(library)
     if name.startswith(ROCTRACER):
         return False  # torch.profiler registers with it once, and we would displace that for good.
@@ -56,7 +56,10 @@ def is_rocprofiler(library: str) -> bool:
 
 
 def links_rocprofiler(torch_folder: str) -> bool:
-    """Before torch is imported. Asking HIP for an SDK that is not there ends the process."""
+    """Whether torch links rocprofiler-sdk. This works before torch is imported.
+
+    It must be checked, because asking HIP for an SDK that is not there ends the process.
+    """
     try:
         with open(os.path.join(torch_folder, "lib/libtorch_cpu.so"), "rb") as file:
             return any(name.startswith(ROCPROFILER.encode()) for name in _needed(file.fileno()))

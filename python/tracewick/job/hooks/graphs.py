@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 
 GRAPHS = "/torch/cuda/graphs.py"
 
-# Each gets True before the first of some overlapping builds, and False after the last.
+# Each listener gets True when the first build begins, and False when no build is left.
 listeners: list[Callable[[bool], None]] = []
-_builds: list[int] = []  # By thread.
+_builds: list[int] = []  # The thread of each build that is running.
 
 
 def is_building() -> bool:
@@ -32,7 +32,7 @@ def _begin(_: FrameType) -> None:
 
 def _end(_: FrameType) -> None:
     if threading.get_ident() not in _builds:
-        return  # It began before the recording.
+        return  # The build began before the recording.
     _builds.remove(threading.get_ident())
     if not _builds:
         _recorder.insist_on_shapes(False)

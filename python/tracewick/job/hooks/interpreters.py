@@ -17,7 +17,7 @@ PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 
 
 def obstacle_to_recording(child: PythonChild) -> str | None:
-    """Why it will not be recorded; None if it will be, or `UNKNOWN`. Raises OSError."""
+    """Why the child will not be recorded, or `UNKNOWN`. None if it will be. Raises OSError."""
     if not child.environment.get(VARIABLE):
         return f"its environment lacks {VARIABLE}"
     if "S" in child.flags:
@@ -33,7 +33,7 @@ def obstacle_to_recording(child: PythonChild) -> str | None:
 
 
 def _site_folders(child: PythonChild) -> list[str] | None:
-    """Those in which `site` looks for `.pth` files. None unless the layout is a usual one."""
+    """The folders in which `site` looks for `.pth` files. None if the layout is unusual."""
     variables = {} if child.flags & {"E", "I"} else child.environment
     if child.interpreter is None or variables.get("PYTHONHOME"):
         return None
@@ -68,7 +68,10 @@ def _venv_settings(prefix: str) -> dict[str, str]:
 
 
 def _libraries(prefix: str, version: str) -> list[str]:
-    """Such as `lib/python3.13` for the version `python3.13` or `python`, and Debian's `python3`."""
+    """The library folders under `prefix`, including Debian's `lib/python3`.
+
+    For example, `lib/python3.13` matches both the version `python3.13` and the version `python`.
+    """
     folders = [os.path.join(prefix, folder) for folder in LIBRARY_FOLDERS]
     return [
         os.path.join(folder, name)
@@ -85,7 +88,7 @@ def _package_folders(prefix: str, version: str) -> list[str]:
 
 
 def _adds_site_folders(folder: str) -> bool:
-    """As in an environment that is laid over another."""
+    """Whether the folder adds other site folders, as an environment layered on another does."""
     for name in os.listdir(folder):
         if name.endswith(".pth") or name == "sitecustomize.py":
             with open(os.path.join(folder, name), "rb") as file:

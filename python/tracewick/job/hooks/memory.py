@@ -34,7 +34,8 @@ def load_gpu_adapter(torch: Any) -> PyDLL:
     else:
         packages = Path(torch.__file__).parent.parent
         folders = sorted(packages.glob("nvidia/*/include"))
-        # Before CUDA 13, only Triton's package has the headers that the run-time's include.
+        # Before CUDA 13, only Triton's package has some headers that the CUDA runtime's headers
+        # include.
         folders += [packages / "triton/backends/nvidia/include"]
         folders += [Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "include"]
         flags = ["-lc10_cuda"]
@@ -48,7 +49,8 @@ def _follow_gpus(torch: Any, wants_all: bool) -> None:
     describe = getattr(torch.cuda, "_get_device_properties", None)
     if describe and devices:
         _recorder.note_fact(0, "gpu", describe(0).name)
-    # Other back ends ask the driver, which a graph's capture may not allow.
+    # Other allocators ask the driver for their statistics, which may be forbidden while a graph is
+    # captured.
     if torch._C._cuda_getAllocatorBackend() != "native":
         if wants_all:
             _give_up("allocations on GPUs are not recorded: that needs torch's native allocator")
@@ -77,7 +79,10 @@ def _count_devices() -> None:
 
 
 def attach(torch: Any, wants_all: bool, wants_gpus: bool, is_fresh: bool) -> None:
-    """After the operators. `is_fresh` if no tensor can exist yet, so that all memory is counted."""
+    """Call this after attaching to the operators.
+
+    `is_fresh` says that no tensor can exist yet, so that all memory will be counted.
+    """
     is_on = True
 
     def stop() -> None:
@@ -91,7 +96,7 @@ def attach(torch: Any, wants_all: bool, wants_gpus: bool, is_fresh: bool) -> Non
             try:
                 if is_on:
                     begin()
-            except Exception as error:  # torch would hand it to the job.
+            except Exception as error:  # torch would raise it in the job.
                 _give_up(f"the memory of GPUs is not recorded: {error!r}")
 
         gpu.once_initialised(getattr(torch, kind, None), begin_safely)

@@ -10,10 +10,11 @@ from tracewick.job.hooks import adapters
 from tracewick.notice import notice
 from tracewick.settings.recording import Settings
 
-# From the first to the last release whose types are known to be those of prebuilt_operators.cpp.
+# The first and last releases of torch whose types are known to match prebuilt_operators.cpp.
 KNOWN_RELEASES = ((2, 6), (2, 16))
 HEADER = "include/ATen/record_function.h"
-# What that file relies on, as patterns for the header without its comments and white space.
+# The declarations that prebuilt_operators.cpp relies on. The patterns match the header once its
+# comments and white space are removed.
 DECLARATIONS = (
     r"RecordScope:uint8_t\{FUNCTION=0,BACKWARD_FUNCTION,TORCHSCRIPT_FUNCTION,(\w+,){4}USER_SCOPE,"
     r"(\w+,){,16}\}",
@@ -38,7 +39,7 @@ def _header_matches() -> bool:
 
 
 def prebuilt_fits() -> bool:
-    """Calling torch through wrong declarations would crash the job."""
+    """Whether our declarations match this torch. Wrong ones would crash the job."""
     release = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
     return KNOWN_RELEASES[0] <= release <= KNOWN_RELEASES[1] or _header_matches()
 

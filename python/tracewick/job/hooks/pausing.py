@@ -1,4 +1,4 @@
-"""Wakes a paused recording, in which no event comes to notice a command."""
+"""Polls for commands while the recording is paused, since no event is there to check for them."""
 
 from __future__ import annotations
 

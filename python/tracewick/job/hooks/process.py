@@ -20,7 +20,9 @@ LAUNCHERS = (
     "accelerate",
     "deepspeed",
 )
-HELPERS = ("multiprocessing.resource_tracker", "multiprocessing.forkserver")
+MULTIPROCESSING_SERVERS = ("multiprocessing.resource_tracker", "multiprocessing.forkserver")
+
+MOST_RANK_DIGITS = 9  # A longer number may not fit in 32 bits.
 
 _name = ""
 # Called around os._exit and the exec functions, which leave without running exit handlers.
@@ -39,7 +41,7 @@ def is_compile_worker() -> bool:
 
 
 def _program_name() -> str:
-    """Never the arguments, which may hold secrets."""
+    """The name omits the program's arguments, which may hold secrets."""
     if is_compile_worker():
         return "Inductor compile worker"
     script = sys.argv[0] if sys.argv else ""
@@ -48,7 +50,7 @@ def _program_name() -> str:
     given = sys.orig_argv[-len(sys.argv)]
     if script == "-m":
         return given.removeprefix("-m")
-    return next((helper for helper in HELPERS if helper in given), "python -c")
+    return next((server for server in MULTIPROCESSING_SERVERS if server in given), "python -c")
 
 
 def _rank_from_environment() -> int | None:
@@ -56,7 +58,8 @@ def _rank_from_environment() -> int | None:
     if os.environ.get("SLURM_NTASKS", "1") != "1" and "SLURM_STEP_ID" in os.environ:
         names += ("SLURM_PROCID",)
     values = (os.environ.get(name, "") for name in names)
-    return next((int(value) for value in values if value.isdecimal() and len(value) < 10), None)
+    ranks = (int(value) for value in values if value.isdecimal() and len(value) <= MOST_RANK_DIGITS)
+    return next(ranks, None)
 
 
 def _on_process_body(frame: FrameType) -> None:
@@ -67,7 +70,7 @@ def _on_process_body(frame: FrameType) -> None:
 
 
 def _on_c_function(frame: FrameType) -> None:
-    """These fail in a process that has a second thread."""
+    """Stops the sampler's thread, since `unshare` and `setns` fail if there is a second thread."""
     if frame.f_locals.get("name_or_ordinal") in ("unshare", "setns"):
         _recorder.stop_sampling()
 

@@ -1,4 +1,4 @@
-"""Threads of our own inside a job. They are real ones, also where gevent has patched the job."""
+"""Starts our own threads inside a job. They are real threads, even if gevent has patched it."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ def _unpatched(module: str, name: str) -> Any:
 
 
 sleep: Callable[[float], None] = _unpatched("time", "sleep")
-# Not through `threading`, whose list of threads is the job's.
+# We avoid `threading`, so that the job does not see our threads in its list.
 _start_new_thread = _unpatched("_thread", "start_new_thread")
 
 
 def start(body: Callable[[], None]) -> None:
-    # It inherits the mask, and must take none of the job's signals.
+    # The new thread inherits the signal mask, and must take none of the job's signals.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
     try:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())

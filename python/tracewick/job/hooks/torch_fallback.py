@@ -25,8 +25,8 @@ DRAIN_SECONDS = 1.0
 BOUNDARIES = (watches.MODULE_CALL, watches.NEXT_BATCH, watches.OPTIMIZER_STEP, *watches.BACKWARDS)
 # Python that runs inside an operator has one of these among its callers.
 INSIDE_OPERATOR = ("/torch/_ops.py", "/torch/autograd/function.py", "/torch/autograd/graph.py")
-# Kineto can tell which thread made a launch only if it has seen an operator there. It holds these
-# until the window closes, which is why each backward pass is a boundary.
+# Kineto can tell which thread made a launch only if it has seen an operator on that thread. It
+# holds those operators until the window closes, which is why each backward pass is a boundary.
 SCOPES = {_profiler.RecordScope.BACKWARD_FUNCTION}
 ACTIVITIES = {"cuda": "CUDA", "xpu": "XPU", "mtia": "MTIA"}
 
@@ -42,7 +42,7 @@ def _inside_operator(frame: FrameType | None) -> bool:
 
 @contextlib.contextmanager
 def _kineto_silenced() -> Iterator[None]:
-    """It would log each window's start and stop in the job's output. It reads this once."""
+    """Keeps Kineto from logging each window in the job's output. It reads the variable once."""
     ours = "KINETO_LOG_LEVEL" not in os.environ
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")
     try:
@@ -53,7 +53,10 @@ def _kineto_silenced() -> Iterator[None]:
 
 
 def _wait_for_stream(device: str) -> None:
-    """Work that runs past a window's end is lost. A plain synchronize could wait for ever."""
+    """Waits briefly for the stream, since work that runs past a window's end is lost.
+
+    It polls, because a plain synchronize could wait for ever.
+    """
     deadline = time.monotonic() + DRAIN_SECONDS
     with contextlib.suppress(AttributeError, RuntimeError):
         stream = getattr(torch, device).current_stream()
@@ -62,11 +65,14 @@ def _wait_for_stream(device: str) -> None:
 
 
 class _ThreadLife:
-    """Kept in a thread's locals, it dies as that thread ends, and on that thread."""
+    """An object in a thread's locals. It is finalised on that thread, as the thread ends."""
 
 
 class Fallback:
-    """torch.profiler belongs to the thread that started it, and steps aside for the job's own."""
+    """Runs torch.profiler, and gives it up when the job starts its own.
+
+    Only the thread that started the profiler can use it.
+    """
 
     def __init__(self, device: str) -> None:
         self._devices = [device]
@@ -79,7 +85,7 @@ class Fallback:
             self._open()
         for watch in BOUNDARIES:
             _recorder.set_callbacks(*watch, on_enter=self._next_window, pause_ns=WINDOW_NS)
-        # Any other manager in that file starts a profiler.
+        # Every context manager in that file except `record_function` starts a profiler.
         on_enter = _recorder.unless_self_is(
             torch.autograd.profiler.record_function, self.step_aside
         )
@@ -125,7 +131,10 @@ class Fallback:
         return self._owner == (os.getpid(), threading.get_ident())
 
     def _avoid_graphs(self, is_building: bool) -> None:
-        """A graph that is captured within a window would give no kernels in later ones."""
+        """Keeps windows closed while a CUDA graph is built.
+
+        A graph that is captured within a window would give no kernels in later windows.
+        """
         if _inside_operator(sys._getframe()):
             return
         if is_building:
@@ -158,7 +167,10 @@ class Fallback:
             self._open()
 
     def _watch_windows(self) -> None:
-        """The profiler's memory, and the pause in which we read it, grow with a window's length."""
+        """Ends windows that last too long.
+
+        The profiler's memory, and the pause in which we read it, grow with a window's length.
+        """
         counted = None
         while self.is_running:
             window = self._windows
@@ -167,7 +179,7 @@ class Fallback:
                 continue
             if self._is_on_main_thread:
                 _recorder.call_on_main_thread(self._end_long_window)
-            elif counted != window:  # Python can interrupt no other thread.
+            elif counted != window:  # Python can interrupt only the main thread.
                 counted = window
                 _recorder.count_loss("gpu_long_windows")
 

@@ -26,7 +26,7 @@ BACKWARDS = [("/torch/autograd/__init__.py", name) for name in ("backward", "gra
 MANAGER_ENTERED = (PROFILER, "__enter__")
 PROFILER_START = (PROFILER, "_prepare_trace")
 PROFILE_PREPARED = ("/torch/profiler/profiler.py", "prepare_trace")
-# Proton's and JAX's. Each needs CUPTI's one subscription.
+# These start Proton's and JAX's profilers. Each needs CUPTI, which allows only one subscriber.
 OTHER_PROFILERS = (
     ("/triton/profiler/profile.py", "start"),
     ("/jax/_src/profiler.py", "start_trace"),
@@ -92,7 +92,7 @@ def _make_way_for_profiler(_: FrameType) -> None:
 
 
 def _make_way_for_monitor(frame: FrameType) -> None:
-    """It starts before `PROFILER_START`."""
+    """Handles torch's own back end for CUPTI, which starts before `PROFILER_START`."""
     if gpu.uses_own_monitor(frame.f_locals.get("self")):
         _make_way_for_good(frame)
 
@@ -104,7 +104,7 @@ def _make_way_for_good(frame: FrameType) -> None:
 
 
 def _record_device(device: str) -> bool:
-    """Through torch.profiler, of which a process can have only one."""
+    """Records a device through torch.profiler, of which a process can have only one."""
     global _fallback
     from tracewick.job.hooks.torch_fallback import Fallback
 
@@ -119,7 +119,7 @@ def _name_worker(frame: FrameType) -> None:
 
 
 def _attach(settings: Settings, is_fresh: bool) -> None:
-    """`is_fresh` if torch has only just been imported."""
+    """`is_fresh` says that torch has only just been imported."""
     global _is_attached, _detach
     if _is_attached:
         return

@@ -1,6 +1,6 @@
-"""Spells the types and places of an exception for the trace, as docs/format.md describes.
+"""Encodes an exception's types and frames for the trace, as docs/format.md describes.
 
-The reader chooses which of the places to show.
+The reader chooses which of the frames to show.
 Only `status` shows the message, which may hold secrets.
 """
 
@@ -13,10 +13,11 @@ if TYPE_CHECKING:
 
     Place = tuple[str, str, int]  # A function, its file and the line that was running.
 
-# Two exceptions with so many files still fit in a record.
+# Two exceptions with this many files each still fit in one record.
 MOST_FILES = 32
 LONGEST_CHAIN = 100
 LONGEST_MESSAGE = 300
+MOST_MESSAGE_ARGUMENTS = 4
 # Allocators that raise a plain RuntimeError are known only by their words.
 OUT_OF_MEMORY_WORDS = (
     "DefaultCPUAllocator: can't allocate memory",
@@ -28,7 +29,7 @@ OUT_OF_MEMORY_WORDS = (
 )
 SIZE = r"(\d+(?:\.\d*)?) (bytes|[KMGTPE]iB)"
 UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
-# In the words of torch's allocators and NumPy's.
+# These patterns match the messages of torch's allocators and NumPy's.
 SIZES_OF_A_FAILED_REQUEST = {
     "<requested>": rf"(?:[Tt]ried|Unable) to allocate {SIZE}",
     "<unused>": rf"{SIZE} is reserved by PyTorch but unallocated",
@@ -40,7 +41,7 @@ PRINTED_FRAME = r'  File "([^\0]+)", line (\d{1,9}), in ([\w<>.]+)'
 def _is_out_of_memory(error: BaseException) -> bool:
     if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
         return True
-    # Not through `str`, which would run the job's code.
+    # Calling `str` on the error would run the job's code.
     message = error.args[0] if isinstance(error, RuntimeError) and error.args else None
     return type(message) is str and any(words in message for words in OUT_OF_MEMORY_WORDS)
 
@@ -66,7 +67,7 @@ def _printed_places(text: object) -> list[Place]:
 
 
 def _places(error: BaseException) -> list[Place]:
-    """Innermost first. For an error that a worker has sent, they begin in that worker."""
+    """The error's frames, innermost first. If a worker sent it, they begin in that worker."""
     places = []
     printed = None
     entry = error.__traceback__
@@ -82,7 +83,7 @@ def _places(error: BaseException) -> list[Place]:
 
 
 def origins(error: BaseException) -> Iterator[tuple[str, BaseException]]:
-    """The exceptions behind this one, nearest first, each with the words that lead to it."""
+    """The exceptions that led to this one, nearest first, with "caused by" or "while handling"."""
     words = "caused by"
     seen = {id(error)}
     while len(seen) < LONGEST_CHAIN and not _is_from_pool(error.__cause__):
@@ -99,7 +100,8 @@ def origins(error: BaseException) -> Iterator[tuple[str, BaseException]]:
 
 
 def _spell(heading: str, places: Iterable[Place]) -> str:
-    # Whose code a frame is depends only on its file, so the innermost of each file will do.
+    # The file alone decides whether a frame is the user's code, so we keep only the innermost frame
+    # of each file.
     by_file: dict[str, str] = {}
     for function, file, line in places:
         by_file.setdefault(file, f"{function}\0{file or '?'}\0{line}\0")
@@ -114,8 +116,8 @@ def _heading(error: BaseException) -> str:
 
 
 def message_of(error: BaseException) -> str:
-    """From its arguments, since `str` would run the job's code."""
-    values = [*BaseException.args.__get__(error)[:4]]  # type: ignore[attr-defined]
+    """Builds the message from the error's arguments, since `str` would run the job's code."""
+    values = [*BaseException.args.__get__(error)[:MOST_MESSAGE_ARGUMENTS]]  # type: ignore[attr-defined]
     if isinstance(error, OSError):
         values.append(OSError.filename.__get__(error))
     text = ", ".join(
@@ -147,7 +149,7 @@ def of_failed_request(error: BaseException) -> str:
 
 
 def of_exception(error: BaseException) -> str:
-    """With the first of its chain, or the one in it that ran out of memory."""
+    """Encodes the error and one origin: the one that ran out of memory, or else the earliest."""
     text = _spell(_heading(error), _places(error))
     if chain := list(origins(error)):
         words, origin = next((pair for pair in chain if _is_out_of_memory(pair[1])), chain[-1])
@@ -156,7 +158,7 @@ def of_exception(error: BaseException) -> str:
 
 
 def of_exit(caller: FrameType | None) -> str:
-    """For a call of `sys.exit`, which has not raised yet."""
+    """Encodes the stack at a call of `sys.exit`, which has not raised yet."""
     places = []
     while caller is not None:
         places.append((caller.f_code.co_name, caller.f_code.co_filename, caller.f_lineno or 0))

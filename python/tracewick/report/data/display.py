@@ -41,7 +41,7 @@ def _is_number(value: object) -> bool:
 def line_maker(
     columns: Sequence[str], sample: Sequence[Sequence[object]], cut: bool
 ) -> Callable[[Sequence[object]], str]:
-    """Lays out any row, or the header, in columns that suit the sample."""
+    """Returns a function that formats a row or the header, in columns that suit the sample."""
     by_column = list(zip(columns, *sample, strict=True))
     widths = [min(CELL_WIDTH, max(len(cell_text(one)) for one in cells)) for cells in by_column]
     aligns = [str.rjust if any(map(_is_number, cells)) else str.ljust for cells in by_column]

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 
     from tracewick.report.data.table import Table
 
-# Each file's metadata holds its table's name, which is how a later export knows the file for ours.
+# Each file's metadata holds its table's name under this key, so a later export can recognise it.
 SIGNATURE = b"tracewick.table"
-BATCHES_A_ROW_GROUP = 4
+BATCHES_PER_ROW_GROUP = 4
 OWNER_ONLY_FILE, OWNER_ONLY_FOLDER = 0o600, 0o700
-# These rise in small steps.
+# These columns rise in small steps, so delta encoding suits them.
 DELTA_COLUMNS = frozenset({"id", "parent_id", "start_ns", "time_ns", "call_start_ns"})
 
 
@@ -33,7 +33,7 @@ def _open_private(path: str, flags: int) -> int:
 
 
 class Folder:
-    """Appears only when it is complete, and replaces nothing but an earlier export."""
+    """An export's folder. It appears only when complete, and replaces only an earlier export."""
 
     def __init__(self, output: str) -> None:
         self._parquet = require("pyarrow.parquet", "export to Parquet")
@@ -59,14 +59,14 @@ class Folder:
                 )
             self._replace_with(draft)
         except OSError as error:
-            # One from reading the trace has no number, and says all there is to say.
+            # An error from reading the trace has no errno, and its message is already complete.
             raise self._unwritable(error) if error.errno else OutputError(error) from None
         finally:
             shutil.rmtree(draft, ignore_errors=True)
         return rows
 
     def _replace_with(self, draft: Path) -> None:
-        """A folder cannot be renamed over another, so the earlier one steps aside first."""
+        """A folder cannot be renamed over another, so the earlier export is moved away first."""
         self._require_replaceable()
         earlier = draft.with_suffix(".old")
         try:
@@ -90,13 +90,13 @@ class Folder:
             "column_encoding": dict.fromkeys(deltas, "DELTA_BINARY_PACKED"),
         }
         rows = 0
-        # Opened here, because pyarrow would take some paths for addresses.
+        # We open the file ourselves, because pyarrow would take some paths for URIs.
         with (
             reader,
             open(folder / f"{name}.parquet", "wb", opener=_open_private) as file,
             self._parquet.ParquetWriter(file, schema, **options) as writer,
         ):
-            while batches := list(islice(reader, BATCHES_A_ROW_GROUP)):
+            while batches := list(islice(reader, BATCHES_PER_ROW_GROUP)):
                 group = self._arrow.Table.from_batches(batches)
                 writer.write_table(group)
                 rows += group.num_rows

@@ -25,7 +25,7 @@ SETTINGS = {
 def connected(tables: Mapping[str, Table]) -> Iterator[Any]:
     """A connection in which each table is a view, which costs nothing until it is scanned."""
     duckdb = require("duckdb", "query")
-    # For a sort or join that outgrows memory. DuckDB's own folder would be readable by all.
+    # A sort or join that outgrows memory spills here. DuckDB's own folder would be readable by all.
     with (
         tempfile.TemporaryDirectory(prefix="tracewick-") as spill,
         duckdb.connect(config={**SETTINGS, "temp_directory": spill}) as connection,
@@ -39,7 +39,7 @@ def connected(tables: Mapping[str, Table]) -> Iterator[Any]:
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
-    """`name`, `name_1`, ...: a join can give two columns one name, and an object cannot."""
+    """Renames repeats to `name_1` and so on. A join can repeat a name, but a JSON object cannot."""
     result: list[str] = []
     for name in names:
         chosen, number = name, 0
@@ -62,7 +62,7 @@ def fetch_arrow(tables: Mapping[str, Table], statement: str) -> Any:
 
 
 def _as_integers(pyarrow: Any, column: Any) -> Any:
-    """DuckDB sums integers in 128 bits, which Arrow can only call a decimal."""
+    """Casts DuckDB's 128-bit sums, which reach Arrow as decimals, to int64 where they fit."""
     if column.type != pyarrow.decimal128(38, 0):
         return column
     try:

@@ -1,4 +1,4 @@
-"""One table, for whatever reads Arrow and for people."""
+"""A table that Arrow's consumers can read, and that prints a preview of itself."""
 
 from __future__ import annotations
 
@@ -43,7 +43,10 @@ class Table(ABC):
 
 
 def head(table: _core.ArrowTable, limit: int = 2**62) -> tuple[list[_core.AnyRow], int]:
-    """Raises what pyarrow raises for a file that cannot be read."""
+    """Returns the first rows and a count of rows.
+
+    Like pyarrow, it raises OSError for a bad file.
+    """
     try:
         return table.head(limit)
     except _core.FileError as error:
@@ -57,7 +60,7 @@ class TraceTable(Table):
         streamed: bool = False,
         make: Callable[[], _core.ArrowTable] | None = None,
     ) -> None:
-        """With `make`, `native` gives only the columns until rows are needed."""
+        """If `make` is given, `native` has only the columns, and `make` builds the rows later."""
         self._native = native
         self._streamed = streamed
         self._make = make
@@ -70,7 +73,7 @@ class TraceTable(Table):
         return self._native.schema()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        # The protocol lets a producer pass over the request; the consumer then casts.
+        # The protocol lets a producer ignore the requested schema; the consumer then casts.
         return self._filled().stream()
 
     def _filled(self) -> _core.ArrowTable:

@@ -18,7 +18,7 @@ QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
 
 
 def _require_listener(address: str) -> None:
-    """Ray itself would keep trying for minutes."""
+    """Fails at once if nothing listens at the address. Ray would keep trying for minutes."""
     if match := re.fullmatch(r"(?:ray://)?\[?([^/]+?)\]?:(\d+)", address):
         try:
             socket.create_connection((match[1], int(match[2])), CONNECT_SECONDS).close()
@@ -30,7 +30,7 @@ def _require_listener(address: str) -> None:
 
 
 def _start_here(ray: Any) -> None:
-    """On loopback only, and without anything that calls out."""
+    """Starts a cluster on loopback only, with no dashboard and no usage reports."""
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # Ray read the variable at its import.
     ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **QUIET)
@@ -54,7 +54,7 @@ def _connect(ray: Any, address: str) -> None:
 
 @contextlib.contextmanager
 def connected(address: str) -> Iterator[Any]:
-    """Gives the module `ray`. An empty address is for the running cluster, or else a new one."""
+    """Yields the module `ray`. An empty address means the running cluster, or else a new one."""
     try:
         ray = require("ray", "--ray")
     except MissingExtraError as error:

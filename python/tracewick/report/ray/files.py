@@ -15,7 +15,7 @@ from tracewick.report.ray.pool import Call, Failure, Node, Pool
 class File:
     path: str
     size: int
-    packed: bytes  # With what it has learnt from the headers of the others.
+    packed: bytes  # This includes what the headers of the other files say about this file.
     nodes: frozenset[Node]
     # Only the machine that ran a process can tell whether it is still running or has died.
     preferred: frozenset[Node]
@@ -26,7 +26,7 @@ class File:
 
 
 def _sites(pool: Pool, paths: list[str], failures: list[Failure]) -> dict[bytes, list[Node]]:
-    """The nodes by what they see, so that a shared file system is surveyed only once."""
+    """Groups the nodes by the files that they see, so a shared file system is surveyed once."""
     sites: dict[bytes, list[Node]] = {}
     calls = [Call((paths,), frozenset([node])) for node in pool.nodes]
     fix = "Install the same release of tracewick on every node."
@@ -47,7 +47,7 @@ def _sites(pool: Pool, paths: list[str], failures: list[Failure]) -> dict[bytes,
 
 
 def find(pool: Pool, paths: list[str]) -> tuple[list[File], list[Failure]]:
-    """In the order of the trace's parts. Each failure is a disk that could not be searched."""
+    """Returns the files in the trace's order, and a failure for each disk that was not searched."""
     paths = [os.path.abspath(path) for path in paths]
     failures: list[Failure] = []
     sites = _sites(pool, paths, failures)

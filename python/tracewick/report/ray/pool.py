@@ -9,7 +9,7 @@ from typing import Any
 
 from tracewick.wording import printable
 
-MOST_CALLS_A_NODE = 16
+MOST_CALLS_PER_NODE = 16
 # Results are taken in order. This bounds how many wait in the driver for an earlier one.
 WINDOW = 1024
 ATTEMPTS = 3
@@ -34,7 +34,7 @@ class Call:
 @dataclass
 class Failure:
     cause: str
-    raised: bool = False  # By the call itself, and not by the loss of a process.
+    raised: bool = False  # True if the call itself raised, and False if a process was lost.
 
 
 class Pool:
@@ -52,8 +52,8 @@ class Pool:
         self._free = set(self.nodes)
 
     def map(self, function: Callable[..., Any], calls: Sequence[Call]) -> Iterator[Any]:
-        """In order. A call that no node could complete gives a `Failure`."""
-        # It reserves no CPU: the job that is being looked at may hold them all.
+        """Yields the results in order. A call that no node could complete gives a `Failure`."""
+        # The tasks reserve no CPU, since the job that is being analysed may hold them all.
         remote = self._ray.remote(num_cpus=0, max_retries=0)(function)
         results: dict[int, Any] = {}
         running: dict[Any, tuple[int, Node]] = {}
@@ -90,7 +90,7 @@ class Pool:
 
     def _start(self, remote: Any, call: Call, node: Node) -> Any:
         node.running += 1
-        if node.running >= min(node.cpus, MOST_CALLS_A_NODE):
+        if node.running >= min(node.cpus, MOST_CALLS_PER_NODE):
             self._free.discard(node)
         there = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node.id, False)
         return remote.options(scheduling_strategy=there).remote(*call.arguments)
@@ -132,7 +132,7 @@ class Pool:
 
 
 def _lost_with(nodes: frozenset[Node]) -> Failure:
-    others = ", as were all others that have it" * (len(nodes) > 1)
+    others = ", as were all others that have it" if len(nodes) > 1 else ""
     return Failure(f"the Ray node on {min(node.host for node in nodes)} was lost{others}")
 
 

@@ -17,7 +17,10 @@ MOST_COPIED_BYTES = 1 << 30
 
 
 def _by_interest(tables: Report, found: list[File]) -> list[File]:
-    """The lowest rank, whose clock is the reference; stragglers and their peers; then the rest."""
+    """Orders the files: the lowest rank, then stragglers and their peers, then the rest.
+
+    The lowest rank comes first because its clock is the reference.
+    """
     rows = sorted(tables["processes"], key=lambda row: (row["rank"] is None, row["rank"] or 0))
     rows.sort(key=lambda row: row["step_source"] is None)
     named = [row["rank"] for row in rows[:1]]
@@ -25,7 +28,7 @@ def _by_interest(tables: Report, found: list[File]) -> list[File]:
     named += (row["rank"] for row in tables["findings"] if row["rank"] is not None)
     main = {row["rank"]: row for row in reversed(rows)}
     chosen = [main[rank] for rank in named if rank in main] + rows
-    # A process's id is the position of its file, plus a multiple of their number.
+    # A process's id is the position of its file, plus a multiple of the number of files.
     files = (found[row["process"] % len(found)] for row in chosen)
     return list({id(file): file for file in files}.values())
 
@@ -42,7 +45,7 @@ def _copy(pool: Pool, file: File, copy: Path) -> bool:
 
 
 def fetch(pool: Pool, tables: Report, found: list[File], folder: Path) -> list[str]:
-    """Their paths on this machine. Those that it cannot see are copied into `folder`."""
+    """Returns local paths of the chosen files. Those on other nodes are copied into `folder`."""
     paths: list[str] = []
     room = MOST_COPIED_BYTES
     for at, file in enumerate(_by_interest(tables, found)):

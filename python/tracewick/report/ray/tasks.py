@@ -9,13 +9,13 @@ from importlib.metadata import version
 
 from tracewick import _core
 
-DEEPEST_SUBFOLDER = 4  # As far as the search for traces goes.
+DEEPEST_SUBFOLDER = 4  # The search for traces goes this deep.
 PIECE_BYTES = 32 << 20
 
 
 @cache
 def release() -> str:
-    """Also tells apart builds of one version whose summaries differ."""
+    """The version, with a hash that tells apart builds whose summaries differ."""
     return f"{version('tracewick')} (build {hashlib.sha256(_core.stage_layout()).hexdigest()[:8]})"
 
 
@@ -34,7 +34,7 @@ def _marks(path: str, depth: int = 0) -> Iterator[object]:
 
 
 def view_of(paths: list[str]) -> bytes:
-    """Equal on nodes that see the very same files. It opens none of them."""
+    """A hash that is equal on nodes that see the very same files. It opens none of them."""
     return hashlib.sha256(ascii([list(_marks(path)) for path in paths]).encode()).digest()
 
 

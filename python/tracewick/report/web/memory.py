@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
     Held = tuple[list[str], MemoryHolderRow]
 
-NARROWEST = 0.002
+NARROWEST = 0.002  # Frames that hold less than this share of the peak are left out.
+SHOWN_NS = 1_000_000  # A click on a bar shows this much of the timeline.
 MOST_LABEL = 120
 
 
@@ -58,7 +59,7 @@ def charts(tables: Report, origin: int) -> Document | None:
                 row["activation_bytes"],
                 row["other_bytes"],
             ],
-            "place": place_at(row, row["start_ns"], 1_000_000, origin),
+            "place": place_at(row, row["start_ns"], SHOWN_NS, origin),
         }
         for row in tables["memory_levels"]
         if (row["process"], row["device"]) == device

@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 
 MOST_LAYERS = 14
 MOST_POINTS = 60
+# These lengths are in characters.
 MOST_LABEL = 100
+MOST_LAYER_NAME = 40
+MOST_NOTE = 300
 LAYER_PARTS = [["forward", "forward"], ["backward", "backward"], ["recomputation", "recomputed"]]
 
 
@@ -40,7 +43,7 @@ def _phases(tables: Report) -> list[Document]:
 
 
 def _without_root(name: str) -> str:
-    """A number alone would say nothing."""
+    """Drops the first part of a module's name, unless the rest would begin with a number."""
     rest = name.partition(".")[2]
     return rest if rest[:1].isalpha() else name
 
@@ -49,15 +52,15 @@ def _layers(tables: Report) -> list[Document]:
     blocks = blocks_of(tables)
     bars = [
         _bar(
-            shorten(_without_root(block.name), 40),
-            counted(len(block.rows), "module") * (len(block.rows) > 1),
+            shorten(_without_root(block.name), MOST_LAYER_NAME),
+            counted(len(block.rows), "module") if len(block.rows) > 1 else "",
             block.parts(),
         )
         | {"remark": shorten(block.name, MOST_LABEL)}
         for block in shown_blocks(blocks, MOST_LAYERS)
     ]
     about = f"On the {'GPU' if are_on_gpu(tables) else 'host'}, with their submodules"
-    note = shorten(outlier_sentence(blocks), 3 * MOST_LABEL)
+    note = shorten(outlier_sentence(blocks), MOST_NOTE)
     chart = {"title": "Layers", "about": about, "parts": LAYER_PARTS, "bars": bars, "note": note}
     return [chart] if bars else []
 

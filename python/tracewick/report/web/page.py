@@ -12,7 +12,7 @@ from typing import TypeVar
 STATIC = Path(__file__).with_name("static")
 IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./(\w+)\.js";$', re.MULTILINE)
 EXPORT = re.compile(r"^export (?=(?:async function|function|class|const) (\w+))", re.MULTILINE)
-# Names are cut alike everywhere, so that a row of a table finds its slices.
+# Names are cut to the same length everywhere, so that a table's row can find its slices by name.
 MOST_TEXT = 400
 MOST_PLAIN_TEXT = 30_000
 ICON = (
@@ -29,7 +29,7 @@ def encode(value: object) -> str:
 
 
 def first_that_fits(build: Callable[[int], Part], sizes: Iterable[int], most_bytes: int) -> Part:
-    """Or the last, if none does."""
+    """Builds a part for each size, and returns the first that fits, or else the last."""
     for size in sizes:
         part = build(size)
         if len(encode(part)) <= most_bytes:
@@ -42,7 +42,10 @@ def halving(size: int) -> list[int]:
 
 
 def _script() -> str:
-    """A page on disk may not import modules, so each becomes a function that gives its exports."""
+    """Joins the modules into one script, since a page on disk may not import modules.
+
+    Each module becomes a function that returns its exports.
+    """
     modules: dict[str, str] = {}
 
     def add(name: str) -> None:
@@ -92,7 +95,7 @@ def page(title: str, document: object, plain_text: str = "", served: bool = Fals
 
 
 def is_page(head: bytes) -> bool:
-    """Whether a file that begins so was made by `page`."""
+    """Whether a file that begins with `head` was made by `page`."""
     return head.startswith(b"<!doctype html>\n") and " · tracewick</title>\n".encode() in head
 
 

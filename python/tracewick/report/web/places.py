@@ -1,4 +1,4 @@
-"""Where on the timeline a row is."""
+"""Finds the place on the timeline that a table's row refers to."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def place_of_compilation(row: CompilationRow, origin: int) -> Document | None:
 
 
 def place_of_finding(finding: FindingRow, tables: Report, origin: int) -> Document | None:
-    """Its worst instance, or else the whole of its process."""
+    """The place of the finding's worst instance, or else the whole of its process."""
     for row in tables["processes"]:
         if row["process"] == finding["process"]:
             place = place_at(row, finding["start_ns"], finding["duration_ns"] or 0, origin)

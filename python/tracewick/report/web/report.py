@@ -34,8 +34,9 @@ if TYPE_CHECKING:
 TABLE_BYTES = 2_500_000
 FLAME_BYTES = 1_200_000
 FLAME_NODES = 16_000
-SERVED_FACTOR = 4
+SERVED_FACTOR = 4  # `view` allows this many times as much.
 MOST_FINDINGS = 50
+DETAILED_FINDINGS = 3  # The stored timeline may show the places of this many in more detail.
 MOST_SENTENCE = 600
 
 
@@ -45,7 +46,7 @@ def _tile(label: str, value: str, detail: str, place: Document | None = None) ->
 
 
 def _place_of_usual_step(tables: Report, row: HistoryRow, origin: int) -> Document | None:
-    """One whose events are held, if there is any."""
+    """The place of the median step among those whose events are held, or else of `row`."""
     held = [
         step
         for step in tables["steps"]
@@ -125,15 +126,17 @@ def _flame(viewer: _core.Viewer, most: int) -> Document:
     dropped = "narrowest" if cut["full"] else f"{cut['dropped']:,} narrowest"
     note = f"The flame graph counts the {dropped} stacks in their callers."
     return {
-        "roots": [{**root, "title": shorten(root["title"], 80)} for root in tree["roots"]],
+        "roots": [
+            {**root, "title": shorten(root["title"], timeline.MOST_TITLE)} for root in tree["roots"]
+        ],
         "nodes": [list(node.values()) for node in tree["nodes"]],
         "names": timeline.names(viewer, {n["name"] for n in tree["nodes"] if n["parent"] >= 0}),
-        "note": note * bool(cut["dropped"] or cut["full"]),
+        "note": note if cut["dropped"] or cut["full"] else "",
     }
 
 
 def summary(viewer: _core.Viewer, tables: Report, served: bool) -> Document:
-    """All but the timeline."""
+    """The whole document except the timeline."""
     (whole,) = viewer.layout()["whole"]
     origin = whole["origin"]
     room = SERVED_FACTOR if served else 1
@@ -163,22 +166,27 @@ def summary(viewer: _core.Viewer, tables: Report, served: bool) -> Document:
         "tables": shown,
     }
     notes = [line.strip() for line in unreadable(tables) if line] + notes_on(shown)
-    return {**document, "notes": notes + [flame["note"]] * bool(flame["note"])}
+    if flame["note"]:
+        notes.append(flame["note"])
+    return {**document, "notes": notes}
 
 
 def standalone(
     viewer: _core.Viewer, tables: Report, title: str, ids: Mapping[int, int] | None = None
 ) -> Document:
-    """`ids` gives the tables' id for each of the viewer's processes, if it has only some."""
+    """The document of a page on disk.
+
+    If the viewer has only some of the processes, `ids` maps its ids to those in the tables.
+    """
     report = summary(viewer, tables, served=False)
-    sights = [*report["findings"][:3], *report["tiles"]]
+    sights = [*report["findings"][:DETAILED_FINDINGS], *report["tiles"]]
     overview = timeline.overview(viewer, [one["place"] for one in sights if one["place"]], ids)
     report["notes"] += overview.pop("notes")
     return {"kind": "report", "title": title, "report": report, "timeline": overview}
 
 
 def sampled(viewer: _core.Viewer, seen: list[ProcessRow], tables: Report, title: str) -> Document:
-    """For a viewer that has only the processes `seen`, numbered as a trace of their own."""
+    """The document for a viewer that has only the processes `seen`, with ids of their own."""
     rows = tables["processes"]
     own = {(row["host"], row["pid"], row["rank"], row["name"]): row["process"] for row in rows}
     ids = {

@@ -18,7 +18,8 @@ from tracewick import _core
 from tracewick.report.web.session import Answer, Query
 
 ADDRESS = "127.0.0.1"
-# A foreign name that resolves to loopback is refused. The port is free, since SSH may change it.
+# Any other host name is refused, even if it resolves to loopback. Any port is accepted, since SSH
+# forwarding may change it.
 OWN_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)
 HEADERS = {
     "Cache-Control": "no-store",
@@ -30,7 +31,7 @@ HEADERS = {
 
 
 class Server(socketserver.ThreadingTCPServer):
-    """Not `HTTPServer`, which looks its own name up and so stalls on a host without DNS."""
+    """We avoid `HTTPServer`, which looks its own name up and so stalls on a host without DNS."""
 
     allow_reuse_address = True
     daemon_threads = True
@@ -94,4 +95,4 @@ class _Handler(BaseHTTPRequestHandler):
             shutil.copyfileobj(stream, self.wfile, 1 << 20)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Says nothing: every line would hold the token."""
+        """Logs nothing, since every line would hold the token."""

@@ -67,7 +67,8 @@ class Session:
         self._reported.set()
 
     def _prepare_ranges(self) -> None:
-        os.nice(LEAST_URGENT)  # Only this thread, so that the report and the requests go first.
+        # This affects only this thread, so that the report and the requests go first.
+        os.nice(LEAST_URGENT)
         self._viewer.prepare_contents()
 
     def _summary(self, _: Query) -> Answer:

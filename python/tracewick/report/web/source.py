@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 SHOWN_LINES = 12
 MOST_BYTES = 8 << 20
 MOST_COLUMNS = 300
+KEYWORD_LINES = 3  # A lambda's or comprehension's keyword is sought in this many lines.
 KEYWORDS = {
     "<module>": "",
     "<lambda>": "lambda",
@@ -41,19 +42,22 @@ def _lines(path: Path) -> list[str]:
 
 
 def _defines(lines: list[str], function: str) -> bool:
-    """A function's line is that of its first decorator. Other code is known by its keyword."""
+    """Whether the lines begin the definition of `function`.
+
+    A function begins at its first decorator. Other code is recognised by its keyword.
+    """
     name = function.rpartition(".")[2]
     if name in KEYWORDS:
-        return any(KEYWORDS[name] in line for line in lines[:3])
+        return any(KEYWORDS[name] in line for line in lines[:KEYWORD_LINES])
     definition = re.compile(rf"\s*(async\s+def|def|class)\s+{re.escape(name)}\b")
     starts = lines[:1] and (definition.match(lines[0]) or lines[0].lstrip().startswith("@"))
     return bool(starts) and any(map(definition.match, lines))
 
 
 def source_of(name: NameRow, traces: Sequence[str]) -> list[str]:
-    """Nothing if the file is not here, or has changed so that the function is elsewhere.
+    """The first lines of a function. A copy of its file in one of the traces is preferred.
 
-    A copy that one of the traces kept comes first.
+    The list is empty if the file is not here, or has changed so that the function has moved.
     """
     file, line = Path(name["file"]), name["line"]
     below_root = os.path.normpath(f"/{file}").lstrip("/")

@@ -48,6 +48,9 @@ if TYPE_CHECKING:
     Split = TypeVar("Split", bound=Timed | StartUpRow)
 
 MOST_BARS = 16
+# Bars are similar if each part differs by at most this share of the longest bar. `clusters` widens
+# that gap if it leaves more than MOST_BARS.
+SIMILAR_SHARE = 0.02
 MOST_GRAPHS = 24
 MOST_LABEL = 200
 GPU_PARTS: dict[GpuPart, str] = {
@@ -72,10 +75,10 @@ def _chart(
     ]
 
 
-def _alike(bars: list[Document]) -> list[list[Document]]:
+def _similar(bars: list[Document]) -> list[list[Document]]:
     if len(bars) <= MOST_BARS:
         return [[bar] for bar in bars]
-    gap = 0.02 * max(sum(bar["values"]) for bar in bars)
+    gap = SIMILAR_SHARE * max(sum(bar["values"]) for bar in bars)
     return clusters(bars, lambda bar: bar["values"], gap, MOST_BARS)
 
 
@@ -86,7 +89,7 @@ def _joined(group: list[Document]) -> Document:
     columns = zip(*(bar["values"] for bar in group), strict=True)
     return {
         "label": counted(len(group), "process") if None in ranks else ranks_named(ranks),
-        "detail": f"mean of {len(group):,} alike",
+        "detail": f"mean of {len(group):,} similar bars",
         "count": len(group),
         "values": [sum(column) // len(group) for column in columns],
         "place": group[0]["place"],
@@ -111,7 +114,7 @@ def _by_owner(
     origin: int,
     about: str = "",
 ) -> list[Document]:
-    """A bar for the mean of each group."""
+    """A chart with one bar for each group of rows, which shows the group's mean."""
     groups = sorted(
         filter(None, groups), key=lambda own: (own[0]["rank"] is None, own[0]["rank"] or 0)
     )
@@ -137,8 +140,10 @@ def _by_owner(
                 if "import_ns" in usual or step_of(usual) is None
                 else "Mean steady step"
             )
-    shown = list(map(_joined, _alike(bars)))
-    note = f"Like ranks share a bar: {len(bars):,} in {len(shown)}." * (len(shown) < len(bars))
+    shown = list(map(_joined, _similar(bars)))
+    note = ""
+    if len(shown) < len(bars):
+        note = f"Similar ranks share a bar: {len(bars):,} in {len(shown)}."
     return _chart(title, about, parts, shown, note)
 
 
@@ -180,10 +185,14 @@ def _compile_chart(
         row = longest_of(own)
         shape = shorten(row["shape"] or "shape unknown", MOST_LABEL)
         graph = shorten(f"{row['label']} {row['id'] or ''}", MOST_LABEL)
-        remarks = ["symbolic"] * row["symbolic"]
+        remarks = ["symbolic"] if row["symbolic"] else []
         if by_graph:
-            remarks += ["failed"] * bool(row["failure"]) + ["unfinished"] * row["open"]
-            remarks += [f"cache {row['cache']}"] * (row["cache"] != "off")
+            if row["failure"]:
+                remarks.append("failed")
+            if row["open"]:
+                remarks.append("unfinished")
+            if row["cache"] != "off":
+                remarks.append(f"cache {row['cache']}")
         bars.append(
             {
                 "label": graph if by_graph else shape,
@@ -193,9 +202,9 @@ def _compile_chart(
                 "place": place_of_compilation(row, origin),
             }
         )
-    note = f"The costliest {len(shown)} of {len(groups):,}." * (len(shown) < len(groups))
+    note = f"The costliest {len(shown)} of {len(groups):,}." if len(shown) < len(groups) else ""
     several = any(len(by_process(rows)) > 1 for rows in groups)
-    about = "By phase" + ", on the process that took longest" * several
+    about = "By phase, on the process that took longest" if several else "By phase"
     return _chart(title, about, PHASES, bars, note)
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 MOST_BARS = 520
 MOST_COLUMNS = 160
 MOST_ROWS = 128
-STEPS_ALONE = 4
+STEPS_ALONE = 4  # The first steps get a column each, so that the warm-up shows.
 
 
 def _bins(values: set[int], most: int) -> list[list[int]]:
@@ -30,9 +30,9 @@ def _span(values: list[int]) -> str:
 
 
 def _columns(tables: Report, most: int) -> list[list[HistoryRow]]:
-    """The rows of all loops, by their steps. The first few are alone, for the warm-up's sake."""
+    """Groups the history rows of all loops into at most `most` columns, by step number."""
     rows = [row for row in tables["history"] if row["steps"]]
-    # The rows of a loop that ran longer are wider, and set the columns.
+    # A loop that ran longer has more steps in each row, and the widest row sets the columns' width.
     width = max((row["steps"] for row in rows if row["max_ns"] is not None), default=1)
     first = min((row["first_step"] or 0 for row in rows), default=0)
 
@@ -48,7 +48,7 @@ def _columns(tables: Report, most: int) -> list[list[HistoryRow]]:
 
 
 def _numbers(rows: list[HistoryRow]) -> tuple[int, int]:
-    """Of the first and the last step."""
+    """The numbers of the first and the last step in the rows."""
     return (
         min(row["first_step"] or 0 for row in rows),
         max((row["first_step"] or 0) + row["steps"] - 1 for row in rows),
@@ -56,7 +56,10 @@ def _numbers(rows: list[HistoryRow]) -> tuple[int, int]:
 
 
 def step_times(tables: Report, origin: int) -> Document | None:
-    """A bar is a mean, and has a mark for its slowest step, so that no stall is averaged away."""
+    """The chart of step times. Each bar is a mean, with a mark for its slowest step.
+
+    The mark keeps a stall from being averaged away.
+    """
     if not tables["loops"]:
         return None
     several = len(tables["loops"]) > 1
@@ -97,7 +100,10 @@ def step_times(tables: Report, origin: int) -> Document | None:
 
 
 def waits(tables: Report, origin: int) -> Document | None:
-    """Where ranks share a row it shows the one that waited least, since that is the late one."""
+    """The heat map of waiting, by rank and step.
+
+    A row of several ranks shows the rank that waited least, since that rank is the late one.
+    """
     if not any(row["wait_ns"] and row["steps"] for row in tables["history"]):
         return None
     columns = _columns(tables, MOST_COLUMNS)
@@ -130,10 +136,10 @@ def waits(tables: Report, origin: int) -> Document | None:
         ],
         "cells": [
             [
-                min(((column[rank], rank) for rank in alike if rank in column), default=None)
+                min(((column[rank], rank) for rank in row_ranks if rank in column), default=None)
                 for column in means
             ]
-            for alike in ranks
+            for row_ranks in ranks
         ],
         "note": " ".join(notes),
     }

@@ -1,4 +1,4 @@
-"""Tables for a page: every one that the report has, cut to a size."""
+"""Prepares every table of the report for a page, and cuts the tables to fit a size."""
 
 from __future__ import annotations
 
@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 MOST_ROWS = 50_000
 MOST_ITEMS = 64
 SAMPLED_ROWS = 100
-# A table that is cut keeps the rows that are largest in the first of these that it has.
+# A size that is estimated from a sample is rough, so it may exceed the limit by this factor.
+ESTIMATE_MARGIN = 2
+# A table that is cut keeps its largest rows, by the first of these columns that it has.
 WEIGHTS = (
     "change_ns",
     "self_ns",
@@ -68,7 +70,10 @@ def _table(name: str, rows: list[Document], most: int, origin: int) -> Document:
 
 
 def _most_that_may_fit(tables: Mapping[str, Any], most_bytes: int, origin: int) -> int:
-    """By a sample of each table, so that rows which stand no chance take no memory."""
+    """Estimates from a sample how many rows of each table may fit.
+
+    Rows that cannot fit are then never converted, which saves memory.
+    """
     sizes = []
     for name, rows in tables.items():
         if sample := rows[:: len(rows) // SAMPLED_ROWS + 1]:
@@ -77,12 +82,15 @@ def _most_that_may_fit(tables: Mapping[str, Any], most_bytes: int, origin: int) 
     return next(
         most
         for most in halving(MOST_ROWS)
-        if sum(min(count, most) * size for count, size in sizes) <= 2 * most_bytes
+        if sum(min(count, most) * size for count, size in sizes) <= ESTIMATE_MARGIN * most_bytes
     )
 
 
 def fitted(tables: Mapping[str, Any], most_bytes: int, origin: int = 0) -> list[Document]:
-    """Moments count from `origin`. The long tables are cut to one length, the short stay whole."""
+    """Cuts the long tables to one length, so that all fit in `most_bytes`.
+
+    Short tables stay whole. Points in time are counted from `origin`.
+    """
     worth_trying = _most_that_may_fit(tables, most_bytes, origin)
     whole = [_table(name, rows, worth_trying, origin) for name, rows in tables.items() if rows]
 

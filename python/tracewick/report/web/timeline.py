@@ -21,9 +21,12 @@ ACTIVITY_BINS = 600
 MOST_GROUPS = 24
 MOST_LANES = 400
 OVERVIEW_BYTES = 2_000_000
+# An inset is a stretch of interest that the page stores in more detail than the rest.
 INSETS = 4
+INSET_MARGIN_DIVISOR = 10  # An inset reaches a tenth of its length further on each side.
 INSET_BYTES = 600_000
 COARSEST_MARKS = 256
+MOST_REFINEMENT = 16  # Each attempt at a picture is at most this many times finer than the last.
 
 
 def names(viewer: _core.Viewer, ids: Iterable[int]) -> dict[int, list[object]]:
@@ -66,7 +69,7 @@ def layout(viewer: _core.Viewer) -> Document:
 def picture(
     viewer: _core.Viewer, lanes: list[int], start: int, end: int, resolution: int, query: str = ""
 ) -> str:
-    """As JSON. The marks pass through as the text that the core wrote."""
+    """Returns a picture of the lanes as JSON. The core's text of the marks is not parsed."""
     marks, used = viewer.picture(lanes, start, end, resolution, query)
     return f'{{"lanes":{marks},"names":{encode(names(viewer, used))}}}'
 
@@ -74,7 +77,7 @@ def picture(
 def _finest(
     viewer: _core.Viewer, lanes: list[int], start: int, end: int, most_bytes: int
 ) -> Document:
-    """The most detailed picture that fits. It has no lanes if none does."""
+    """The most detailed picture that fits. If no picture fits, the result has no lanes."""
     resolution = (end - start) // COARSEST_MARKS
     best = {"lanes": [], "names": {}, "resolution": resolution}
     fitting = None
@@ -83,12 +86,12 @@ def _finest(
         if resolution == 0:
             break
         # The size at most doubles when the resolution is halved.
-        resolution //= min(16, max(2, most_bytes // len(text)))
+        resolution //= min(MOST_REFINEMENT, max(2, most_bytes // len(text)))
     return {**best, **json.loads(fitting or "{}"), "start": start, "end": end}
 
 
 def _chosen_groups(groups: list[LaneGroupRow], places: list[Document]) -> list[int]:
-    """Those that findings point to, then one process of each rank, then the rest."""
+    """Chooses the processes that findings point to, then one of each rank, then the rest."""
     wanted = {place["process"] for place in places}
 
     def priority(at: int) -> tuple[bool, bool]:
@@ -104,7 +107,7 @@ def _insets(
 ) -> list[Document]:
     insets: list[Document] = []
     for place in places:
-        margin = (place["end"] - place["start"]) // 10
+        margin = (place["end"] - place["start"]) // INSET_MARGIN_DIVISOR
         start, end = max(0, place["start"] - margin), place["end"] + margin
         if len(insets) == INSETS or any(start < i["end"] and i["start"] < end for i in insets):
             continue
@@ -144,10 +147,10 @@ def overview(
             f"{len(groups):,} of {counted(len(whole['groups']), 'process')}."
         )
     if base["resolution"]:
-        finer = f", or less in {counted(len(insets), 'stretch')} of interest"
+        finer = f", or less in {counted(len(insets), 'stretch')} of interest" if insets else ""
         notes.append(
             f"The timeline joins neighbouring events shorter than {duration(base['resolution'])}"
-            f"{finer * bool(insets)}; tracewick view shows every one."
+            f"{finer}; tracewick view shows every one."
         )
     return {
         "layout": {

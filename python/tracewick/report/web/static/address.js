@@ -1,4 +1,4 @@
-// Keeps the timeline's place, selection and modes in the address, so that a link shows the same.
+// Keeps the timeline's place, selection and modes in the address, so that a link restores the view.
 
 /** @typedef {import("./timeline_panel.js").TimelinePanel} TimelinePanel */
 
@@ -29,7 +29,10 @@ function addressOf({ timeline, comparison }) {
   return `${TAB}?${values}`;
 }
 
-/** Returns whether the address names a place. @param {TimelinePanel} panel */
+/**
+ * Restores the view that the address describes. Returns false if it describes none.
+ * @param {TimelinePanel} panel
+ */
 export function followAddress(panel) {
   const { timeline, comparison, search } = panel;
   const { layout, lanes } = timeline;

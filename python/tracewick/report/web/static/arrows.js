@@ -1,4 +1,5 @@
-// Arrows from a launch to its work on the GPU: the selection's, and all once few are on screen.
+// Draws arrows from launches to their GPU work: always for the selection, and for all work when
+// little is on screen.
 
 import { clamp } from "./dom.js";
 import { marksIn } from "./marks.js";

@@ -5,6 +5,9 @@ import { counted, duration, number, percent } from "./format.js";
 import { caveatsCard } from "./overview.js";
 import { explorable } from "./tooltip.js";
 
+/** Growth to this many times the earlier time is shown as a factor, not as a percentage. */
+const LEAST_FACTOR = 3;
+
 /** @param {number} change */
 function tone(change) {
   return change > 0 ? "slower" : "faster";
@@ -50,7 +53,8 @@ function changesCard({ title, changes, note }) {
       width: cssShare(Math.abs(delta) / range),
     });
     const factor = `${number(Number((after / before).toPrecision(2)))} times`;
-    const growth = after >= 3 * before ? factor : sign + percent(Math.abs(delta), before);
+    const growth =
+      after >= LEAST_FACTOR * before ? factor : sign + percent(Math.abs(delta), before);
     const share = !before ? "new" : !after ? "gone" : growth;
     return el(
       "div",

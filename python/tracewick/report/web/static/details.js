@@ -54,11 +54,11 @@ export class DetailsPane {
       el("span", {}, ...keys.split(" ").map((key) => el("kbd", {}, key)), ` ${meaning}`),
     );
     this.idle = el("div", "idle", el("p", "hints muted", ...hints));
-    /** What takes its place while nothing is selected. @type {HTMLElement | null} */
+    /** What the pane shows while nothing is selected. @type {HTMLElement | null} */
     this.summary = null;
     /** @type {Details | null} */
     this.details = null;
-    /** What it shows of the marks on screen, which may come after the details. */
+    /** The text that comes from the marks on screen, which may arrive after the details. */
     this.fromMarks = "";
     timeline.listeners.select.push((details) => this.show(details));
     // A range that has just been marked is of more interest than an earlier selection.
@@ -101,7 +101,7 @@ export class DetailsPane {
     ]);
   }
 
-  /** Shown while nothing is selected. @param {Node} findings */
+  /** Adds the findings to what is shown while nothing is selected. @param {Node} findings */
   offer(findings) {
     this.idle.append(findings);
   }

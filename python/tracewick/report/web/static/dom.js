@@ -5,7 +5,7 @@
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
- * @param {string | Record<string, string>} attributes Or just the class.
+ * @param {string | Record<string, string>} attributes A string is taken as the class.
  * @param {Child[]} children
  */
 export function el(tag, attributes = {}, ...children) {
@@ -97,7 +97,7 @@ export function freshContext(canvas) {
   return context;
 }
 
-/** Tells of a failure until it is dismissed. @param {unknown} problem */
+/** Shows an error message until the user dismisses it. @param {unknown} problem */
 export function complain(problem) {
   document.querySelector(".complaint")?.remove();
   const text = problem instanceof Error ? problem.message : String(problem);

@@ -74,7 +74,8 @@ export class FlameGraph {
     this.nodes = flame.nodes;
     this.children = flame.nodes.map(() => []);
     flame.nodes.forEach((node, at) => this.children[node[PARENT]]?.push(at));
-    // Of the rest, those that do most come before those that only wait.
+    // The loop's threads come first. The others are ordered by their calls, so that threads that
+    // only wait come last.
     const calls = flame.nodes.map((node) => node[CALLS]);
     for (let at = calls.length - 1; at >= 0; --at) {
       if (flame.nodes[at][PARENT] >= 0) calls[flame.nodes[at][PARENT]] += calls[at];
@@ -157,7 +158,11 @@ export class FlameGraph {
     fill(this.status, ...this.describe(node));
   }
 
-  /** A match inside another counts once. @private @param {(name: number) => boolean} matches */
+  /**
+   * The time in matching frames. A match inside another match is not counted again.
+   * @private
+   * @param {(name: number) => boolean} matches
+   */
   matchingTime(matches) {
     let time = 0;
     const waiting = [...this.children[this.root.node]];

@@ -13,7 +13,7 @@ export function number(value) {
   return Math.abs(value) < 1 ? String(Number(value.toPrecision(3))) : GROUPED.format(value);
 }
 
-/** Three significant digits. @param {number} nanoseconds */
+/** Formats a time with three significant digits. @param {number} nanoseconds */
 export function duration(nanoseconds) {
   const size = Math.abs(nanoseconds);
   for (const [unit, scale] of UNITS) {
@@ -25,7 +25,7 @@ export function duration(nanoseconds) {
   return nanoseconds ? `${Math.round(nanoseconds)} ns` : "0";
 }
 
-/** `2 h 5 min` from a minute on. @param {number} nanoseconds */
+/** Formats a time of a minute or more like `2 h 5 min`. @param {number} nanoseconds */
 export function clockTime(nanoseconds) {
   const seconds = Math.round(nanoseconds / 1e9);
   const minutes = Math.floor(seconds / 60);
@@ -35,7 +35,10 @@ export function clockTime(nanoseconds) {
     : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
-/** A time with the digits that tell it from one `precision` later. @param {number} time */
+/**
+ * Formats a time with enough digits to tell apart times that differ by `precision`.
+ * @param {number} time
+ */
 export function moment(time, precision = 1000) {
   const [unit, scale] = UNITS.find(([, size]) => Math.abs(time) >= size) ?? ["ns", 1];
   const digits = Math.max(0, Math.ceil(Math.log10(scale / Math.max(1, precision)) - 1e-9));
@@ -52,7 +55,11 @@ export function bytes(count) {
 /** @type {Record<string, number>} */
 const TIME_UNITS = { ns: 1, us: 1e3, µs: 1e3, ms: 1e6, s: 1e9, seconds: 1e9 };
 
-/** Its unit ends its name, as in `CPU use (%)` or `wait_ms`. @param {string} counter @param {number} value */
+/**
+ * Formats a value in the unit that ends the counter's name, as in `CPU use (%)` or `wait_ms`.
+ * @param {string} counter
+ * @param {number} value
+ */
 export function counterValue(counter, value) {
   const stated = /\(([^()]+)\)$/.exec(counter)?.[1];
   const unit = stated ?? /[_ ]([^_ ]+)$/.exec(counter)?.[1] ?? "";
@@ -84,7 +91,10 @@ export function shortPath(file, line) {
   return file && `${file.split("/").slice(-2).join("/")}${line ? `:${line}` : ""}`;
 }
 
-/** Without the parameters and the prefixes that nearly all kernels share. @param {string} name */
+/**
+ * Drops a kernel's parameters, and the prefixes that nearly all kernels share.
+ * @param {string} name
+ */
 export function kernelName(name) {
   const text = name.replace(/^void |at::native::|\(anonymous namespace\)::/g, "");
   for (let at = text.length - 1, depth = 0; at > 0 && text.endsWith(")"); --at) {

@@ -106,7 +106,10 @@ function click(timeline, x, y) {
   timeline.rearrange();
 }
 
-/** Returns where the pointer is, as a share of the width, or null. @param {Timeline} timeline */
+/**
+ * Returns a function that gives the pointer's position as a share of the width, or null.
+ * @param {Timeline} timeline
+ */
 export function listenToPointer(timeline) {
   const { canvas, element } = timeline;
   /** @type {number | null} */

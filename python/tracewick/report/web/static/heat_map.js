@@ -5,13 +5,18 @@ import { duration, roundStep } from "./format.js";
 import { columnAxis } from "./step_chart.js";
 import { explorable } from "./tooltip.js";
 
+// A few long waits, as in the first step, would leave all other cells pale. So the colour scale
+// ends at SCALE_HEADROOM times the SCALE_QUANTILE of the waits.
+const SCALE_QUANTILE = 0.9;
+const SCALE_HEADROOM = 1.5;
+
 /** @param {Waits} waits @param {Actions} actions */
 export function heatMap({ ranks, steps, spans, cells, note }, actions) {
   const flat = cells.flat();
   const times = flat.flatMap((cell) => (cell ? [cell[0]] : [])).sort((a, b) => a - b);
-  // A few long waits, as in the first step, would leave all the rest pale.
   const longest = times[times.length - 1];
-  const top = Math.min(longest, 1.5 * times[Math.floor(0.9 * times.length)]) || longest || 1;
+  const quantile = times[Math.floor(SCALE_QUANTILE * times.length)];
+  const top = Math.min(longest, SCALE_HEADROOM * quantile) || longest || 1;
   const rowHeight = clamp(Math.floor(384 / ranks.length), 3, 26);
   const squares = flat.map((cell) =>
     cell ? styled(el("i"), { "--heat": cssShare(Math.min(1, cell[0] / top)) }) : el("i", "none"),

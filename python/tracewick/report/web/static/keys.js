@@ -51,7 +51,7 @@ function moveToGroup(timeline, by) {
 
 /** @param {Timeline} timeline @param {() => number | null} pointer @param {Record<string, () => unknown>} others The keys of the toolbar. */
 export function listenToKeys(timeline, pointer, others) {
-  /** Around the pointer, or else the selection. @param {number} factor */
+  /** Zooms around the pointer, or else around the selection. @param {number} factor */
   const zoom = (factor) => {
     const { selected, span } = timeline;
     const middle =

@@ -27,7 +27,7 @@ const MOST_STUCK_SHARE = 0.6;
  * @property {number} top
  * @property {number} height
  * @property {number} full The number of rows of full height.
- * @property {number} thin The height of the others.
+ * @property {number} thin The height of each of the other rows.
  */
 
 /** @param {Band} band @param {number} row @returns {[number, number]} Its top and height. */
@@ -73,7 +73,7 @@ export class Lanes {
     this.exposed = new Set();
     /** Whether only the collectives of each rank are shown. */
     this.sideBySide = false;
-    /** The one process that is shown, if it is not all. @type {number | null} */
+    /** The only process that is shown, or null if all are. @type {number | null} */
     this.alone = null;
     /** @type {Band[]} */
     this.bands = [];
@@ -130,7 +130,11 @@ export class Lanes {
     return this.open[group] && (this.exposed.has(lane) || !this.isIdleStream(lane));
   }
 
-  /** One that only waits for events, which the calls of the API show as well. @private @param {number} lane */
+  /**
+   * Whether a stream only waits for events. The API calls show those waits as well.
+   * @private
+   * @param {number} lane
+   */
   isIdleStream(lane) {
     const [{ kind, annotations, title }, next] = this.layout.lanes.slice(lane, lane + 2);
     return kind === "stream" && annotations && next?.title !== title;
@@ -179,12 +183,19 @@ export class Lanes {
     }
   }
 
-  /** How much of the screen's top the pinned lanes and the header hide of a lane. @param {Band} band */
+  /**
+   * The height at the top of the screen in which pinned lanes and the header cover a band.
+   * @param {Band} band
+   */
   coveredFor(band) {
     return band.pinned ? 0 : this.stuck + (this.sideBySide ? 0 : HEADER);
   }
 
-  /** The first that is not under a pinned lane. @param {number} scrollTop @returns {Band | undefined} */
+  /**
+   * The first band on screen that is not under a pinned lane.
+   * @param {number} scrollTop
+   * @returns {Band | undefined}
+   */
   firstAt(scrollTop) {
     const y = scrollTop + this.stuck;
     return this.between(y, y).find((band) => !band.pinned);
@@ -195,14 +206,14 @@ export class Lanes {
     return this.bands.filter((band) => band.top + band.height > top && band.top <= bottom);
   }
 
-  /** Or its process's header, if it is not shown. @param {number} lane */
+  /** The lane's band, or its process's header if the lane is not shown. @param {number} lane */
   bandOf(lane) {
     return (
       this.bands.find((band) => band.lane === lane) ?? this.headerOf(this.layout.lanes[lane].group)
     );
   }
 
-  /** Or its first lane, while there are no headers. @param {number} group */
+  /** The process's header, or its first lane while there are no headers. @param {number} group */
   headerOf(group) {
     return this.bands.find((band) => band.group === group && !band.pinned) ?? this.bands[0];
   }

@@ -26,7 +26,7 @@ function showComparison(comparison) {
   fill(panels.tables, new Tables(comparison.tables, null).element);
 }
 
-/** Until the panels have their content. @param {HTMLElement[]} panels */
+/** Shows progress bars until the panels have their content. @param {HTMLElement[]} panels */
 async function showProgress(panels) {
   const bars = panels.map((panel) => {
     const bar = el("progress");

@@ -23,7 +23,7 @@ function decodeRow(row, position) {
   return marks;
 }
 
-/** A counter has a row for each thread that samples it. @param {Mark[][]} rows */
+/** Merges a counter's rows. It has one for each thread that samples it. @param {Mark[][]} rows */
 export function samplesOf(rows) {
   return rows.flat().sort((a, b) => a.start - b.start);
 }

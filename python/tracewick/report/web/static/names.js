@@ -74,7 +74,12 @@ export function kindOf(id) {
   return lookOf(nameOf(id))?.[0] ?? nameOf(id).category;
 }
 
-/** In light and in dark. @param {number} hue @param {number} saturation @param {number} shade */
+/**
+ * Returns a colour for the light theme and one for the dark theme.
+ * @param {number} hue
+ * @param {number} saturation
+ * @param {number} shade
+ */
 function tones(hue, saturation, shade) {
   const isGrey = saturation < 30;
   const dark = isGrey ? 31 : hue > 222 && hue < 300 ? 50 : hue > 200 ? 40 : 32;
@@ -85,7 +90,8 @@ function tones(hue, saturation, shade) {
 }
 
 /**
- * The kind gives the hue, and the text a shade of it. Among joined calls shades would be noise.
+ * A name's kind gives the hue, and its text picks a shade of that hue. Most joined marks get no
+ * shade, since it would only be noise.
  * @param {number} id
  */
 export function colorOf(id, joined = false) {
@@ -112,12 +118,18 @@ function placeOf(file, line) {
   return file && `${file.slice(file.lastIndexOf("/") + 1)}:${line}`;
 }
 
-/** The search for one name and no other. @param {Record<string, Cell | undefined>} row */
+/**
+ * The search query that matches this name and no other.
+ * @param {Record<string, Cell | undefined>} row
+ */
 export function queryFor({ name, file, line }) {
   return `"${name}" ${placeOf(String(file ?? ""), line)}`.trimEnd();
 }
 
-/** The same rule as the core's search. @param {string} query */
+/**
+ * Returns a test of names that follows the same rule as the core's search.
+ * @param {string} query
+ */
 export function matcher(query) {
   const [, whole, place] = /^"(.*)" ?(.*)$/s.exec(query) ?? [];
   const part = query.toLowerCase();

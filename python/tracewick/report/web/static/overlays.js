@@ -18,7 +18,11 @@ function describeWait({ name, start, end }) {
   return `${nameOf(name).text}: ${duration(end - start)}`;
 }
 
-/** For a collective: how long it waited, and for whom. @param {import("./timeline.js").Timeline} timeline @param {Slice} slice */
+/**
+ * Says how long a collective waited, and for whom.
+ * @param {import("./timeline.js").Timeline} timeline
+ * @param {Slice} slice
+ */
 export function waitWithin({ pictures, lanes }, slice) {
   const rows = pictures.get(lanes.waitsOf(slice.lane))?.rows ?? [];
   const within = rows.flatMap((marks) => marksIn(marks, slice));
@@ -73,7 +77,11 @@ export function veilAroundSpotlight(painter) {
   context.globalAlpha = 1;
 }
 
-/** All else is veiled, and a line leads along the path. @param {Painter} painter @param {Band[]} bands */
+/**
+ * Dims all that is off the critical path, and draws a line along the path.
+ * @param {Painter} painter
+ * @param {Band[]} bands
+ */
 export function drawPath(painter, bands) {
   const { context, colors, timeline } = painter;
   const { path, layout } = timeline;
@@ -86,7 +94,7 @@ export function drawPath(painter, bands) {
     const own = layout.lanes[lane];
     if (header || !pieces?.length || !["thread", "stream"].includes(own.kind)) continue;
     if (own.annotations && own.kind === "thread") continue;
-    // The loop's thread stands for autograd's, for which it waits.
+    // The loop's thread waits for autograd's thread, so its pieces of the path cover that lane too.
     const works = (/** @type {PathPiece} */ piece) =>
       piece.lane === lane ||
       (own.title.includes("autograd") && layout.lanes[piece.lane].kind === "thread");

@@ -121,7 +121,7 @@ export function caveatsCard(tables, notes) {
     ),
   );
   return card(
-    "Losses, and what this page summarises",
+    "Missing data, and what this page summarises",
     "",
     el(
       "ul",

@@ -35,7 +35,13 @@ export function titleOf({ rank, name, pid }) {
   return rank === null ? name || `pid ${pid}` : `Rank ${rank}`;
 }
 
-/** Measuring each label whole would take longer than all the drawing. @param {CanvasRenderingContext2D} context @param {string} text @param {number} room */
+/**
+ * Shortens text to fit. It adds up cached letter widths, since measuring each whole label would
+ * take longer than all the drawing.
+ * @param {CanvasRenderingContext2D} context
+ * @param {string} text
+ * @param {number} room
+ */
 function fitted(context, text, room) {
   let [used, fits] = [0, 0];
   for (let at = 0; at < text.length; ++at) {
@@ -55,7 +61,7 @@ export class Painter {
     this.context = freshContext(timeline.canvas);
     this.colors = canvasColors();
     this.context.font = `11.5px ${this.colors.font}`;
-    // Without ligatures, which turn the x in a name into a times sign.
+    // This turns off ligatures, which would draw the x in a name as a times sign.
     this.context.textRendering = "optimizeSpeed";
     this.left = timeline.gutter;
     this.right = timeline.element.clientWidth;
@@ -85,7 +91,12 @@ export class Painter {
     return query ? !mark.matches : highlighted !== null && !highlighted.has(mark.name);
   }
 
-  /** Neighbours that look alike are drawn as one box. @param {Mark[]} marks @param {number} y @param {number} height */
+  /**
+   * Draws a row of marks. Neighbours of the same colour are drawn as one box.
+   * @param {Mark[]} marks
+   * @param {number} y
+   * @param {number} height
+   */
   row(marks, y, height) {
     const { context, timeline } = this;
     const run = { color: "", alpha: 1, from: 0, to: -Infinity };
@@ -109,7 +120,7 @@ export class Painter {
         finishRun();
         Object.assign(run, { color, alpha, from });
       }
-      // The gap keeps slices that tie apart.
+      // A gap of one pixel separates slices that touch.
       run.to = from + (width > 3 && !joined ? width - 1 : width);
       if (height === ROW && width >= (joined ? LEAST_JOINED_LABEL : LEAST_LABEL))
         labelled.push(mark);
@@ -206,7 +217,7 @@ export class Painter {
     this.label(colors.muted, facts.join(" · "), 26 + used, top + HEADER / 2, room - used);
   }
 
-  /** It stays on screen beside a tall lane. @param {Band} band */
+  /** Draws a lane's title, which stays on screen while a tall lane scrolls. @param {Band} band */
   title(band) {
     const { colors, timeline } = this;
     const lane = timeline.layout.lanes[band.lane];

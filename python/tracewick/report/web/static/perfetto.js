@@ -7,7 +7,12 @@ import { request } from "./served_source.js";
 const PING_MS = 100;
 const PATIENCE_MS = 20_000;
 
-/** Perfetto answers a ping once it listens. @param {Window} tab @param {string} origin @returns {Promise<boolean>} */
+/**
+ * Pings the Perfetto tab until it answers, which means that it is ready.
+ * @param {Window} tab
+ * @param {string} origin
+ * @returns {Promise<boolean>}
+ */
 function answers(tab, origin) {
   return new Promise((resolve) => {
     const listening = new AbortController();
@@ -32,7 +37,10 @@ function answers(tab, origin) {
   });
 }
 
-/** Those whose processes are open; none stands for all. @param {import("./timeline.js").Timeline} timeline */
+/**
+ * The ranks whose processes are open. An empty list stands for all ranks.
+ * @param {import("./timeline.js").Timeline} timeline
+ */
 function openRanks({ layout, lanes }) {
   const open = layout.groups.filter((_, at) => lanes.open[at]).map((group) => group.rank);
   return lanes.open.every(Boolean) ? [] : [...new Set(open)].filter((rank) => rank !== null);
@@ -46,7 +54,7 @@ export function perfettoControl(timeline, page) {
   async function hand() {
     const { start, end } = timeline.range ?? timeline.span;
     const { origin } = new URL(page.perfetto);
-    // Before anything is awaited, or the browser takes it for a pop-up.
+    // The tab must open before anything is awaited, or the browser blocks it as a pop-up.
     const tab = open(page.perfetto);
     const listens = tab ? answers(tab, origin) : Promise.resolve(false);
     fill(status, `Exporting ${duration(end - start)}…`);

@@ -13,12 +13,16 @@ export function rowOfName(id, figures) {
   return [text, ...figures, kindOf(id), file, line || null];
 }
 
-/** Whether none of the loop's events in it were overwritten. @param {Group} group @param {Span} span */
+/**
+ * Whether the span still has all the events of the process's loop.
+ * @param {Group} group
+ * @param {Span} span
+ */
 export function isKept({ kept, start: first, end: last }, { start, end }) {
   return kept.some((one) => one.start <= Math.max(start, first) && Math.min(end, last) <= one.end);
 }
 
-/** A wrapper's callees become its caller's. @param {Stack[]} stacks */
+/** Removes wrapper frames, and gives their callees to their callers. @param {Stack[]} stacks */
 function withWrappersFolded(stacks) {
   /** @type {Stack[]} */
   const kept = [];
@@ -53,7 +57,7 @@ export class RangeSummary {
     this.fetching = false;
   }
 
-  /** One request at a time, so that a drag skips the ranges that it passes. */
+  /** Makes one request at a time, so that a drag skips the ranges that it passes. */
   async update() {
     const { range, group, source, layout, showsWrappers } = this.timeline;
     const wanted = range && `${group} ${range.start} ${range.end} ${showsWrappers}`;

@@ -20,7 +20,11 @@ export class Ruler {
     onWheel(this.element, timeline, true);
   }
 
-  /** Inside the frame it moves that; elsewhere it draws a new one. @private @param {number} from */
+  /**
+   * A drag that begins inside the map's frame moves the frame. Any other draws a new frame.
+   * @private
+   * @param {number} from
+   */
   dragOnMap(from) {
     const { timeline } = this;
     /** @param {number} x */
@@ -51,7 +55,7 @@ export class Ruler {
   /** @private @param {CanvasRenderingContext2D} context @param {ReturnType<typeof canvasColors>} colors */
   drawMap(context, colors) {
     const { gutter, width, length, shown, pictures, source } = this.timeline;
-    // After the first picture, which it would delay.
+    // The activity is fetched only after the first picture, which it would delay.
     if (!this.activity && pictures.size) {
       this.activity = [];
       source.activity().then((counts) => {

@@ -42,12 +42,19 @@ export class Search {
     return answer?.found;
   }
 
-  /** Each press waits for the one before, from whose match it goes on. @param {number} direction */
+  /**
+   * Queues a move, since each move starts from the match that the one before found.
+   * @param {number} direction
+   */
   next(direction) {
     this.moving = this.moving.then(() => this.move(direction)).catch(complain);
   }
 
-  /** From the selection or else the edge of the screen, and round the end. @private @param {number} direction */
+  /**
+   * Goes to the next match from the selection, or else from the screen's edge. It wraps around.
+   * @private
+   * @param {number} direction
+   */
   async move(direction) {
     const { query, source, selected, span, length } = this.timeline;
     if (!query) return;

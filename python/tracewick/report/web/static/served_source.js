@@ -45,7 +45,8 @@ export async function servedSource() {
       decodePicture(await ask("picture", { lanes: lanes.join(), start, end, resolution, text })),
     find: (text, direction, { start, lane, row }) =>
       askWithNames("find", { text, direction, start, lane, row }),
-    // Of joined slices, the longest. The next slice may start where these end.
+    // For a joined mark, the server picks the longest slice. The end is left out, since the next
+    // slice may start there.
     details: ({ lane, row, start, end }) =>
       askWithNames("slice", { lane, row, start, end: Math.max(start, end - 1) }),
     contents: (group, { start, end }) => askWithNames("contents", { group, start, end }),

@@ -83,7 +83,10 @@ export class Shell {
     follow();
   }
 
-  /** The browser's Back button returns from there. @param {string} name */
+  /**
+   * Shows a tab and adds it to the history, so that the Back button returns.
+   * @param {string} name
+   */
   show(name) {
     this.reveal(name);
     location.hash = name;

@@ -1,9 +1,12 @@
-// The time of each step, and what it went on.
+// The time of each step, and how that time was spent.
 
 import { card, cssShare, el, styled } from "./dom.js";
 import { clockTime, counted, duration, moment, number, roundStep } from "./format.js";
 import { legend, stack } from "./split_chart.js";
 import { explorable, partsTable } from "./tooltip.js";
+
+/** The scale must reach this many times the tallest steady bar, if any step is that slow. */
+const SCALE_HEADROOM = 1.3;
 
 /** Labels for some of the columns of a chart. @param {string[]} labels */
 export function columnAxis(labels) {
@@ -16,7 +19,10 @@ export function columnAxis(labels) {
   return el("div", { class: "column-axis", "aria-hidden": "true" }, ...ticks);
 }
 
-/** Round numbers of steps, each at its true place and with the time by then. @param {StepBar[]} bars */
+/**
+ * An axis with ticks at round step numbers. Each also shows the time elapsed by that step.
+ * @param {StepBar[]} bars
+ */
 function stepAxis(bars) {
   const [first, last] = [bars[0].step, Math.max(...bars.map((bar) => bar.last))];
   const every = roundStep((last - first + 1) / 10);
@@ -35,7 +41,7 @@ export function stepChart({ parts, bars, note }, actions) {
   // A step that compiles would flatten all the others, so warm-up may leave the scale.
   const slowest = Math.max(1, ...bars.map((bar) => bar.slowest?.time ?? bar.time));
   const steady = Math.max(0, ...bars.map((bar) => (bar.warmUp ? 0 : bar.time))) || slowest;
-  const needed = Math.min(slowest, 1.3 * steady);
+  const needed = Math.min(slowest, SCALE_HEADROOM * steady);
   const tick = roundStep(needed / 5);
   const top = Math.ceil(needed / tick) * tick;
   const lines = Array.from({ length: top / tick + 1 }, (_, at) =>
@@ -46,7 +52,7 @@ export function stepChart({ parts, bars, note }, actions) {
       },
     ),
   );
-  // Each is as wide as its steps, up to the next bar.
+  // Each bar is as wide as the number of steps up to the next bar.
   const widths = bars.map(({ step, last }, at) =>
     Math.max(0, (bars[at + 1]?.step ?? last + 1) - step),
   );

@@ -9,10 +9,18 @@ import { rowOfName } from "./range_summary.js";
 import { Tables } from "./tables.js";
 import { Timeline } from "./timeline.js";
 
-/** A name differs if its own time changes by this share of the longer step, and of itself. */
+/**
+ * A name counts as different if its self time changes by at least the first share of the longer
+ * step, and by the second share of the name's shorter time.
+ */
 const [LEAST_OF_STEP, LEAST_OF_NAME] = [0.01, 0.2];
 
-/** An annotation counts with its total time, unless it has the step's number. @param {NameTotal[]} totals @param {number} step */
+/**
+ * The self time of each name, or the total time of an annotation. An annotation that stands for the
+ * step is left out: it takes at least half of the step, and its name ends in a digit.
+ * @param {NameTotal[]} totals
+ * @param {number} step
+ */
 function timesByName(totals, step) {
   const parts = totals.filter(
     ({ name, self_ns, total_ns }) =>
@@ -46,7 +54,9 @@ function differences(ours, theirs, step) {
     .sort((a, b) => Math.abs(b.change) - Math.abs(a.change));
 }
 
-/** It shows its leader's stretch, moved by `offset`. Panning or zooming either moves both. */
+/**
+ * A timeline that shows its leader's span, moved by `offset`. Panning or zooming either moves both.
+ */
 class Follower extends Timeline {
   /** @param {Timeline} leader */
   constructor(leader) {

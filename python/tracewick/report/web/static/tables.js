@@ -37,7 +37,12 @@ function spelled(table, column, cell) {
   return IDS.test(column) ? String(cell) : number(cell);
 }
 
-/** Nulls come last in either direction. @param {Cell} a @param {Cell} b @param {number} sign */
+/**
+ * Compares two cells. Nulls come last in either direction.
+ * @param {Cell} a
+ * @param {Cell} b
+ * @param {number} sign
+ */
 function compare(a, b, sign) {
   if (a === null || b === null) return Number(a === null) - Number(b === null);
   return sign * (a < b ? -1 : Number(a > b));

@@ -31,7 +31,7 @@ export function onThemeChange(listener) {
   listeners.push(listener);
 }
 
-/** For a canvas, which cannot use the style sheet's variables itself. */
+/** Reads the theme's colours for a canvas, which cannot use CSS variables itself. */
 export function canvasColors() {
   const style = getComputedStyle(document.documentElement);
   /** @param {string} name */

@@ -11,7 +11,10 @@ const SHORTEST_SPAN = 20;
 const GLIDE_MS = 160;
 const FINEST_PIXELS = 1.5;
 const LABEL_PIXELS = 28;
-/** What is fetched beyond each edge, as a share of the width and in pixels of height. */
+/**
+ * How far beyond the screen marks are fetched: sideways as a share of the width, and up and down in
+ * pixels.
+ */
 const [MARGIN, OVERSCAN] = [0.2, 150];
 
 export class Timeline {
@@ -21,7 +24,7 @@ export class Timeline {
     this.layout = source.layout;
     this.length = Math.max(SHORTEST_SPAN, this.layout.length);
     this.lanes = new Lanes(this.layout);
-    /** Where the picture is going; `shown` follows it. @type {Span} */
+    /** The span that the view is moving to. `shown` follows it in an animation. @type {Span} */
     this.span = { start: 0, end: this.length };
     this.shown = this.span;
     this.glide = { from: this.span, began: -Infinity };
@@ -39,12 +42,16 @@ export class Timeline {
     this.highlighted = null;
     /** The critical path of the processes on screen, while it is shown. @type {Map<number, PathPiece[]> | null} */
     this.path = null;
-    /** All but this stretch is veiled. @type {Span | null} */
+    /** Everything outside this span is dimmed. @type {Span | null} */
     this.spotlit = null;
     this.sought = 0;
     /** The height on screen at which lanes stay put while others grow or shrink. */
     this.anchorY = HEADER;
-    /** Scrolls to what was asked for, again whenever heights change, until they have settled. @type {(() => void) | null} */
+    /**
+     * Scrolls to the requested place. It runs again whenever heights change, until they have
+     * settled.
+     * @type {(() => void) | null}
+     */
     this.pursue = null;
     /** @type {Record<"draw" | "settle" | "mark", (() => void)[]> & {select: ((details: Details | null) => void)[]}} */
     this.listeners = { draw: [], settle: [], mark: [], select: [] };
@@ -175,7 +182,7 @@ export class Timeline {
     this.selected = details && details.slice;
     this.linked = details?.linked ?? [];
     for (const listener of this.listeners.select) listener(details);
-    // The details may have grown over it.
+    // The details pane may have grown and covered the slice.
     if (slice) this.pursue ??= () => this.scrollTo(slice, 0);
     this.rearrange();
   }
@@ -196,7 +203,12 @@ export class Timeline {
     return selecting;
   }
 
-  /** As little as it takes. @private @param {Slice} slice @param {number} margin */
+  /**
+   * Scrolls as little as possible to bring a slice on screen.
+   * @private
+   * @param {Slice} slice
+   * @param {number} margin
+   */
   scrollTo(slice, margin) {
     if (this.lanes.stuck && this.lanes.pinned.has(slice.lane)) return;
     const [top, height] = this.boxOf(slice);
@@ -234,7 +246,7 @@ export class Timeline {
     return { band, slice: mark ? { ...mark, lane: band.lane } : null };
   }
 
-  /** After a change to what is open or how deep. */
+  /** Lays the lanes out again, after one has opened, closed or changed its depth. */
   rearrange() {
     const y = this.element.scrollTop + this.anchorY;
     const anchor = this.lanes.between(y, y).find((band) => !band.pinned);
@@ -303,7 +315,10 @@ export class Timeline {
     await Promise.all(fetching);
   }
 
-  /** One request at a time, so that a fast gesture skips the zooms that it passes. @private */
+  /**
+   * Makes one request at a time, so that a fast gesture skips the zooms that it passes.
+   * @private
+   */
   async fetchMarks() {
     if (this.fetching) return;
     const { span, query } = this;

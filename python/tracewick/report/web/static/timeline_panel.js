@@ -86,7 +86,7 @@ export class TimelinePanel {
           this.details.element,
         )
       : el("p", "empty", "The trace holds no events.");
-    /** Where it opened, if the address did not say. @type {Span | null} */
+    /** The span at which the timeline opened, if the address named none. @type {Span | null} */
     this.opening = null;
     if (!groups.length) return;
     keepAddress(this);
@@ -181,7 +181,11 @@ export class TimelinePanel {
     if (!comparison.step) rangeSummary.update();
   }
 
-  /** A hang shows only in the report, which comes later than the timeline. @param {Finding[]} findings */
+  /**
+   * Goes to the first failure, unless the user has moved. A hang is known only from the report,
+   * which arrives after the timeline.
+   * @param {Finding[]} findings
+   */
   openOnFailure(findings) {
     const place = findings.find(({ failure }) => failure)?.place;
     if (place && this.timeline.span === this.opening && !this.timeline.selected) this.goTo(place);

@@ -1,4 +1,5 @@
-// The box that follows the pointer, and the keys that give a chart the same without one.
+// The tooltip that follows the pointer, and the keys that show a chart's tooltips without a
+// pointer.
 
 import { clamp, el, fill, isShortcut, styled } from "./dom.js";
 import { duration, percent, sum } from "./format.js";

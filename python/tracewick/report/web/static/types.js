@@ -19,10 +19,10 @@
  * @typedef {[string, string][]} Parts The key and the label of each.
  *
  * @typedef {object} StepBar
- * @property {number} step The first of those that it stands for.
+ * @property {number} step The first of the steps that the bar stands for.
  * @property {number} last
  * @property {number} start
- * @property {number} kept How many of them still have their events.
+ * @property {number} kept How many of those steps still have their events.
  * @property {number} time
  * @property {{step: number, time: number, owner: string | null} | null} slowest
  * @property {boolean} warmUp
@@ -34,7 +34,7 @@
  * @property {string} label
  * @property {string} detail
  * @property {string} [remark]
- * @property {number} [count] Of the like ranks whose mean it is.
+ * @property {number} [count] The number of similar ranks that the bar averages.
  * @property {number[]} values
  * @property {Place | null} place
  * @typedef {{title: string, about: string, parts: Parts, bars: SplitBar[], note: string}} Split
@@ -42,7 +42,7 @@
  * @typedef {object} Waits
  * @property {string[]} ranks
  * @property {string[]} steps
- * @property {([number, number] | null)[]} spans Of each column.
+ * @property {([number, number] | null)[]} spans The start and end of each column.
  * @property {([number, number] | null)[][]} cells The wait, and whose it is.
  * @property {string} note
  *
@@ -122,7 +122,7 @@
  * @property {number} slices
  * @property {number} start
  * @property {number} end
- * @property {number} from Earlier events were overwritten.
+ * @property {number} from Events before this time were overwritten.
  * @typedef {{length: number, groups: Group[], lanes: Lane[]}} Layout
  *
  * @typedef {object} Mark One slice, or `count` neighbours that are too narrow to tell apart.
@@ -130,10 +130,10 @@
  * @property {number} end
  * @property {number} name
  * @property {number} count
- * @property {number} busy A percentage.
+ * @property {number} busy The percentage of the mark's time that its slices cover.
  * @property {number} link For a counter its value; for a step or collective its number plus 1.
  * @property {boolean} matches
- * @property {number} row In the lane as it is stored. It is drawn higher while wrappers are folded.
+ * @property {number} row The stored row. The mark is drawn higher while wrappers are folded.
  *
  * @typedef {{start: number, lane: number, row: number}} Position Slices are ordered by these.
  * @typedef {Span & {lane: number, row: number, name: number, link: number, count?: number}} Slice
@@ -173,7 +173,7 @@
  * @property {(text: string, direction: number, from: Position) => Promise<{count: number, found: Slice | null}>} find
  *   The next match, the one before, or with a `direction` of 0 the longest.
  * @property {(place: Position & Span) => Promise<Details | null>} details
- * @property {(group: number, span: Span) => Promise<Contents>} [contents] These two need every event.
+ * @property {(group: number, span: Span) => Promise<Contents>} [contents] This and `path` need every event.
  * @property {(group: number, span: Span, resolution: number) => Promise<PathPiece[]>} [path]
  */
 
