@@ -12,7 +12,7 @@ namespace {
 
 using trace::Category;
 
-/// Without the cost of recording, but for the raw ones.
+/// Times without the cost of recording. The `raw_` ones include it.
 struct NetTimes {
   Nanos total_ns = 0, self_ns = 0, self_in_steps_ns = 0, raw_total_ns = 0, raw_self_ns = 0;
   TRACEWICK_FIELDS(total_ns, self_ns, self_in_steps_ns, raw_total_ns, raw_self_ns)
@@ -59,9 +59,9 @@ struct AnnotationRow {
 };
 
 /// Whether calls of a category may be missing from a process's totals.
-class Shortfall {
+class MissingCalls {
  public:
-  Shortfall(const trace::Losses& losses, const trace::Process& process) {
+  MissingCalls(const trace::Losses& losses, const trace::Process& process) {
     const trace::Omissions& omissions = process.omissions;
     // An export that was cut in time holds events, but no totals.
     const bool lacks_totals = losses.count("ring_overwritten") != 0 && omissions.earlier.empty() &&
@@ -93,12 +93,12 @@ void CallTimes::add(const Input& input) {
   const trace::Omissions& omissions = input.process.omissions;
   const std::vector<CallTotals> all = whole_run_totals(input.process, input.host);
   if (all.empty()) return;
-  const Shortfall shortfall(input.part.all_losses(), input.process);
+  const MissingCalls missing(input.part.all_losses(), input.process);
   for (trace::NameId id = 0; id < all.size(); ++id) {
     if (all[id].calls == 0 && all[id].self == 0 && all[id].estimated == 0) continue;
     Totals& totals = by_name[names[id]];
     totals.host += all[id];
-    totals.partial |= shortfall.affects(names.category(id));
+    totals.partial |= missing.affects(names.category(id));
     if (input.gpu != nullptr) totals.gpu += input.gpu->launched.by_name[id];
   }
   for (const trace::NameId id : omissions.muted) {

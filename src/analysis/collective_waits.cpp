@@ -19,7 +19,7 @@ CollectiveWaits::CollectiveWaits(const trace::Names& names, const trace::Process
                         meaning.origin == trace::Origin::kNone;
   }
   const trace::Communication& all = process.communication;
-  // Where the calls were overwritten, any time in torch's waits was spent on one of them.
+  // Where the collectives were overwritten, any time in torch's waits is taken to be spent on one.
   if (all.complete_from != trace::kAllTime.start &&
       !std::ranges::all_of(all.collectives, &trace::Collective::on_device)) {
     running_.push_back({std::min(process.time.start, all.complete_from), all.complete_from});
@@ -69,8 +69,9 @@ Interval CollectiveWaits::within(Interval stretch, Place place) const {
   if (next.start >= stretch.end) return none;
   const Interval shared{std::max(stretch.start, next.start), std::min(stretch.end, next.end)};
   if (place == Place::kWaiting) return shared;
-  // Other code was blocked only if it went on just when the collectives ended.
-  const trace::Nanos leeway = shared.length() / 4;
+  // Other code counts as blocked only if it moved on just when the collectives ended.
+  constexpr trace::Nanos kLeewayOneIn = 4;
+  const trace::Nanos leeway = shared.length() / kLeewayOneIn;
   if (std::abs(stretch.end - next.end) < leeway) return shared;
   if (place == Place::kPython) return none;
   // DDP wakes for each of its buckets, while the later ones still run.

@@ -8,8 +8,8 @@
 namespace tracewick::analysis {
 
 /// Tells when a thread is blocked on a collective that runs on the host. Most of torch's waits are
-/// in C++ and leave no event, so they are inferred from where the thread stood and when it moved
-/// on.
+/// in C++ and leave no event, so they are inferred from the code that the thread was in and from
+/// when it moved on.
 class CollectiveWaits {
  public:
   enum class Place : std::uint8_t {
@@ -34,7 +34,7 @@ class CollectiveWaits {
 
   const trace::Names& names_;
   bool sees_wait_calls_ = false;      // The trace has every call of `Work.wait`.
-  std::vector<trace::Nanos> issues_;  // Both in order.
+  std::vector<trace::Nanos> issues_;  // This and `ends_` are sorted.
   std::vector<trace::Nanos> ends_;
   std::vector<trace::Interval> running_;  // In order. No two touch.
 };

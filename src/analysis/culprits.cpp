@@ -22,8 +22,8 @@ struct Culprit {
   Number step;
 };
 
-/// The outermost call that most steps lack, such as a checkpoint. Failing that, the innermost that
-/// took far longer than usual. The user's own code goes first in both.
+/// Blames the outermost call that most steps lack, such as a checkpoint. Failing that, it blames
+/// the innermost call that took far longer than usual. In both cases the user's code is preferred.
 std::optional<Culprit> of_slowest_step(const trace::Names& names, const trace::Process& process,
                                        const HostSweep& host) {
   const SlowestStep& slowest = host.slowest;
@@ -42,10 +42,10 @@ std::optional<Culprit> of_slowest_step(const trace::Names& names, const trace::P
     const bool is_rare = std::cmp_less_equal(2 * totals.calls, held_steps);
     const trace::Nanos usual = (totals.total - length) / std::max<trace::Nanos>(1, held_steps - 1);
     if (!is_rare && length - usual <= slowest.excess / 2) continue;
-    const std::tuple standing(names.meaning(call.name).is_users(), is_rare,
+    const std::tuple priority(names.meaning(call.name).is_users(), is_rare,
                               is_rare ? length : -length);
-    if (best && standing <= *best) continue;
-    best = standing;
+    if (best && priority <= *best) continue;
+    best = priority;
     found = {name, length, slowest.step.time.length(), slowest.step.number};
   }
   return found;
@@ -60,9 +60,9 @@ std::optional<Culprit> of_loading(const trace::Names& names, const HostSweep& ho
   for (trace::NameId id = 0; id < host.by_name.size(); ++id) {
     const trace::Nanos time = host.by_name[id].total_in_loading;
     if (time <= whole / 2) continue;
-    const std::pair standing(names.meaning(id).is_users(), -time);
-    if (best && standing <= *best) continue;
-    best = standing;
+    const std::pair priority(names.meaning(id).is_users(), -time);
+    if (best && priority <= *best) continue;
+    best = priority;
     found = {names[id], time, whole};
   }
   return found;
@@ -108,8 +108,8 @@ std::optional<Culprit> hot_spot_of_all(const trace::Names& names, const HostSwee
   return costliest(names, [&host](trace::NameId id) { return host.by_name[id].self; });
 }
 
-/// Other threads count only if the main one has next to nothing to do, since nothing tells their
-/// own sleeping from work.
+/// Other threads count only if the main one has next to nothing to do, since their sleeping cannot
+/// be told from work.
 std::optional<Culprit> hot_spot(const trace::Names& names, const HostSweep& host) {
   if (host.self_on_loop.empty()) return std::nullopt;
   auto on_loop = costliest(names, [&host](trace::NameId id) { return host.self_on_loop[id]; });
@@ -117,7 +117,7 @@ std::optional<Culprit> hot_spot(const trace::Names& names, const HostSweep& host
   return on_loop && kWorkingOneIn * on_loop->whole > all ? on_loop : hot_spot_of_all(names, host);
 }
 
-/// The same from the history, which has the main thread's costliest names over the whole run.
+/// The hot spot from the history, which has the main thread's costliest names over the whole run.
 std::optional<Culprit> hot_spot_in(const Stretches& history) {
   std::vector<Nanos> self(history.names.size());
   for (const trace::Stretch& row : history.rows) {
@@ -134,7 +134,7 @@ std::optional<Culprit> hot_spot_in(const Stretches& history) {
   return mostly_idles ? std::nullopt : std::optional(found);
 }
 
-/// For a slowest step whose events are gone: what its row has more of than the other rows.
+/// For a slowest step whose events are gone: the code that takes longer in its row than in others.
 std::optional<Culprit> of_slowest_row(const Input& input) {
   const LoopRow loop = Loop(input).row();
   const trace::Stretch* const row = input.history.row_of(loop.slowest_step);
@@ -145,10 +145,13 @@ std::optional<Culprit> of_slowest_row(const Input& input) {
            other.longest < loop.slowest_ns - ((loop.slowest_ns - loop.busy_median_ns) / 2);
   });
   const Nanos excess = loop.slowest_ns - loop.busy_median_ns;
-  // The row does not tell its steps apart, so the others must have added less than this one.
+  // A row has only sums, so its other steps must have added less than the slowest did, or no more
+  // than noise.
+  constexpr Nanos kStepNoiseOneIn = 4;
   const Nanos of_others =
       row->duration - row->split.idle - loop.slowest_ns - ((row->steps - 1) * loop.busy_median_ns);
-  if (of_others > std::max(excess, (row->steps - 1) * loop.busy_median_ns / 4)) return std::nullopt;
+  if (of_others > std::max(excess, (row->steps - 1) * loop.busy_median_ns / kStepNoiseOneIn))
+    return std::nullopt;
   const Growth growth = growth_between({others, input.history.names},
                                        {{row, 1}, input.history.names}, excess / row->steps);
   if (!growth.code) return std::nullopt;

@@ -69,7 +69,7 @@ struct Frame {
   ThreadActivity activity;
   bool inherited;
   bool idles;
-  bool has_total_cost;  ///< It is the outermost of its name.
+  bool has_total_cost;  ///< It is the outermost call of its name, so it adds to the total cost.
 };
 
 /// What the sweep needs of a name, side by side for the cache.
@@ -108,7 +108,7 @@ struct Shared {
   const trace::Names& names;
   const trace::Steps& steps;
   const CollectiveWaits& waits;
-  std::vector<std::uint64_t> blocked_calls;  ///< Their links, in order.
+  std::vector<std::uint64_t> blocked_calls;  ///< The sorted links of calls that blocked on a GPU.
   std::vector<NameState> states;
   SweepListener* listener;
   std::span<const trace::Stretch> stretches;
@@ -161,7 +161,8 @@ class ThreadSweep {
     CallTotals& totals = result_.by_name[frame.name];
     totals.self += time.length();
     totals.self_in_steps += in_steps;
-    // The parent counts the call itself; the child adds only what it did there.
+    // For a call inherited at a fork, the parent counts the call, and the child adds only its own
+    // time.
     if (frame.inherited) totals.total += time.length();
     if (time.end >= stretch_names_.next_end()) [[unlikely]]
       stretch_names_.pass_ends(time.end, frame.name);
@@ -175,7 +176,8 @@ class ThreadSweep {
   /// Names the frame below all others, which owns the time outside any call.
   static constexpr trace::NameId kNoName = ~trace::NameId{0};
 
-  /// Until this time, plain Python has no share to add to, and no step begins or ends.
+  /// A fast path for plain Python. Before `until`, such time adds to no share, and no step begins
+  /// or ends.
   struct Plain {
     Nanos until = trace::kAllTime.start;
     bool in_steps = false;
@@ -239,13 +241,14 @@ class ThreadSweep {
     return is_bystander ? kWorking : states_[frame.name].place;
   }
 
-  /// To the listener, a wait for a batch is that, and not the `select` in which it is spent.
+  /// The listener sees a wait for a batch under the loader's name, not that of the `select` inside
+  /// it.
   [[nodiscard]] trace::NameId cost_name(const Frame& frame, Interval time) const {
     const bool is_loading = frame.activity == ThreadActivity::kData || time.end <= loading_until_;
     return is_loading && states_[frame.name].role == Role::kIdle ? loading_range_ : frame.name;
   }
 
-  /// After `share_out`.
+  /// Call `share_out` first.
   void add_idle(Interval time) {
     const std::vector<trace::Step>& steps = steps_.list;
     for (std::size_t at = step_; at < steps.size() && steps[at].time.start < time.end; ++at) {
@@ -296,7 +299,7 @@ class ThreadSweep {
       listener_->called(slice, in_loop(activity));
   }
 
-  /// Before the slice is on the stack.
+  /// Call this before the slice is pushed.
   void charge_price(const trace::Slice& slice, NameState& state, ThreadActivity of_caller,
                     ThreadActivity activity, bool is_outermost) {
     const std::span<const Frame> stack = sweep_.stack();
@@ -311,7 +314,8 @@ class ThreadSweep {
     cost_ += 2 * half_price;
   }
 
-  /// False if recording its start cost another process, or a time that the trace does not hold.
+  /// False if the cost of recording the slice's start fell in another process, or in a time that
+  /// the trace does not hold.
   [[nodiscard]] bool began_here(const trace::Slice& slice) const {
     if (slice.flags == 0) return true;
     return !slice.has(trace::flag::kInherited | trace::flag::kContinued) &&
@@ -339,7 +343,8 @@ class ThreadSweep {
     if (sample.counter_value() > peak.counter_value()) peak = sample;
   }
 
-  /// False if it lies within another call of its name.
+  /// Adds the slice to its name's totals. Returns false if it lies within another call of that
+  /// name.
   bool count(const trace::Slice& slice, NameState& state) {
     CallTotals& totals = result_.by_name[slice.name];
     if (!slice.has(trace::flag::kContinued)) ++totals.calls;
@@ -351,11 +356,12 @@ class ThreadSweep {
     state.counted_until = slice.end;
     if (state.role == Role::kFetch) fetching_until_ = slice.end;
     if (slice.end <= fetching_until_) totals.total_in_loading += time;
-    if (time > result_.slowest.excess / 3) add_long_call(slice);
+    constexpr Nanos kLongCallOneIn = 3;  // A shorter call explains too little of the excess.
+    if (time > result_.slowest.excess / kLongCallOneIn) add_long_call(slice);
     return true;
   }
 
-  /// A name's first slice on this track.
+  /// Called for a name's first slice on this track.
   void meet(trace::NameId name, NameState& state) {
     if (state.category != Category::kAnnotation) stretch_names_.watch(name);
     state.counted_until = trace::kAllTime.start;
@@ -433,18 +439,18 @@ class ThreadSweep {
   trace::NameId loading_range_ = 0;
   Nanos no_collective_until_ = runs_loop_ ? trace::kAllTime.start : trace::kAllTime.end;
   Nanos life_start_ = 0;
-  Nanos operator_start_ = 0;  // Of the outermost one on the stack.
+  Nanos operator_start_ = 0;  // The start of the outermost operator on the stack.
   bool counts_idle_ = runs_loop_ && !result_.idle.empty();
   bool has_known_events_ = false;
   bool has_foreign_events_ = false;
   Nanos fetching_until_ = trace::kAllTime.start;
   std::size_t step_ = 0;
   Plain plain_;
-  std::int64_t cost_ = 0;  // Of all slices so far.
+  std::int64_t cost_ = 0;  // The recording cost of all slices so far.
   StepTracingCosts step_costs_{steps_.list, runs_loop_, result_};
 };
 
-/// Those that waited for a device, although their names do not say so.
+/// The links of the calls that waited for a device, although their names do not say so.
 std::vector<std::uint64_t> blocked_calls(const trace::gpu::Activity* gpu) {
   std::vector<std::uint64_t> links;
   if (gpu == nullptr) return links;

@@ -50,7 +50,7 @@ struct Shares {
   trace::Nanos collectives = 0;
   trace::Nanos gc = 0;
   trace::Nanos compile = 0;
-  /// These are on autograd's threads, while the loop's thread waits.
+  /// The next three are spent on autograd's threads, while the loop's thread waits.
   trace::Nanos backward_elsewhere = 0;
   trace::Nanos sync_elsewhere = 0;
   trace::Nanos compile_elsewhere = 0;
@@ -65,33 +65,34 @@ struct OpenCall {
 /// The slowest of the slow steps, if there is one.
 struct SlowestStep {
   trace::Step step;
-  trace::Nanos excess = 0;               ///< Over the median.
-  std::vector<trace::Slice> long_calls;  ///< Those within it that hold a third of the excess.
+  trace::Nanos excess = 0;               ///< Its time beyond the median step.
+  std::vector<trace::Slice> long_calls;  ///< Its calls that last over a third of `excess`.
 };
 
 /// The result of the one pass over a process's threads that all host analyses share.
 struct HostSweep {
   std::vector<CallTotals> by_name;
-  std::vector<Shares> by_step;  ///< Without steps: by stretch, as is `idle`.
-  /// By stretch, the costliest names of the loop's thread. They are ids of the part here.
+  std::vector<Shares> by_step;  ///< By stretch if the process has no steps, as is `idle`.
+  /// For each stretch, the costliest names of the loop's thread. Here they are the part's
+  /// `NameId`s.
   std::vector<std::vector<trace::NameCost>> costliest;
   Shares whole;
-  /// By step, the time in which the loop waited for work. Empty if it trains: a wait is a cost
-  /// then.
+  /// For each step, how long the loop waited for work. Empty if the loop trains, since a wait is
+  /// then a cost.
   std::vector<trace::Nanos> idle;
-  trace::SlowSteps slow;  ///< Their idle time aside.
+  trace::SlowSteps slow;  ///< Judged without their idle time.
   SlowestStep slowest;
-  trace::HeldTime held;     ///< Of the loop's thread. `whole` covers just that.
-  trace::Coverage blocked;  ///< When the loop stood still for a collective on the host.
+  trace::HeldTime held;  ///< When the loop's thread has all its events. `whole` covers only this.
+  trace::Coverage blocked;  ///< When the loop was blocked on a collective on the host.
   std::vector<trace::Nanos> self_on_loop;  ///< By name.
-  bool runs_python = false;  ///< If not, nothing tells what the time between its events was.
+  bool runs_python = false;  ///< If false, the time between events is not known to be Python.
   std::vector<const trace::Track*> foreign_threads;  ///< With no event of a kind that we know.
   std::vector<OpenCall> open_calls;                  ///< By thread, outermost first.
   std::map<trace::NameId, trace::Slice> peaks;       ///< Each counter's highest sample.
-  std::map<trace::NameId, gpu::Distribution> spans;  ///< The durations of the whole ranges.
+  std::map<trace::NameId, gpu::Distribution> spans;  ///< The durations of complete named ranges.
 };
 
-/// By name, with the events that were overwritten and the estimates for those left out.
+/// The totals by name, including overwritten events and the estimates for calls left out.
 std::vector<CallTotals> whole_run_totals(const trace::Process& process, const HostSweep& host);
 
 /// Sees what a sweep sums up, one thread after another and each in time order.

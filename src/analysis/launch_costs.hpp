@@ -4,11 +4,11 @@
 
 namespace tracewick::analysis {
 
-/// Parts of the time in operators that only the GPU's records show. They are the means of the
-/// steady steps that have those records, and stand in for the others.
+/// Parts of a step's operator time that only the GPU's records show. They are means over the steady
+/// steps that have those records, and serve as estimates for the other steps.
 struct LaunchCosts {
   trace::Nanos capture = 0;     ///< What recording the API calls cost.
-  trace::Nanos full_queue = 0;  ///< In which launches waited for room.
+  trace::Nanos full_queue = 0;  ///< How long launches waited for room in the queue.
 };
 
 LaunchCosts launch_costs_of_a_step(const trace::Process& process,

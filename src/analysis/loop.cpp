@@ -16,7 +16,7 @@ bool exceeds(Nanos time, Nanos usual) {
          static_cast<double>(time) >= trace::kSlowFactor * static_cast<double>(usual);
 }
 
-/// In the order of `TimeParts`, without idling.
+/// The parts of a split in the order of `TimeParts`, without idle time.
 std::vector<Nanos> busy_parts(const trace::SplitTimes& split) {
   TimeParts parts = parts_of(split);
   parts.python_ns = split.python() - split.idle;
@@ -43,18 +43,20 @@ Loop::Loop(const Input& input) : input_(input), row_{input.owner()} {
   if (count != 0) row_.mean_ns = time / count;
 
   if (!input.process.steps.list.empty()) add_listed_steps();
-  // An outline has no sweep, so only the recorder knows that its longest step was a wait for work.
+  // An outline has no sweep, so only the recorder knows if the longest step was just waiting for
+  // work.
   const trace::History& stored = input.process.history;
   const auto has_idled = [&stored](const trace::Step& step) {
     return step.is_steady() && exceeds(step.host.length(), stored.slowest_busy);
   };
-  const bool is_misled = input.host.by_name.empty() && stored.split.idle != 0 &&
-                         stored.slowest_busy != 0 &&
-                         std::ranges::any_of(input.process.steps.list, has_idled);
+  const bool longest_only_idled = input.host.by_name.empty() && stored.split.idle != 0 &&
+                                  stored.slowest_busy != 0 &&
+                                  std::ranges::any_of(input.process.steps.list, has_idled);
   const bool lacks_idle_times =
       input.process.has_lost_events() && !input.process.history.busy_times.empty() &&
       std::ranges::any_of(input.history.rows, [](const auto& row) { return row.split.idle != 0; });
-  if (!input.history.first_listed_step || lacks_idle_times || is_misled) add_stored_steps();
+  if (!input.history.first_listed_step || lacks_idle_times || longest_only_idled)
+    add_stored_steps();
   if (row_.slow_steps != 0) find_slowest_part();
 }
 
@@ -119,7 +121,7 @@ void Loop::add_stored_steps() {
   row_.busy_median_ns = std::min(median_of(stored.busy_times), row_.slowest_ns);
   if (!input_.history.first_listed_step) row_.median_ns = median_of(stored.step_times);
 
-  // The bins do not say when a step was, so it must be slow for every part of the run.
+  // The histogram does not say when a step ran, so a step must be slow for every part of the run.
   Nanos usual = row_.busy_median_ns;
   for (const ChangeRow& change : input_.changes)
     usual = std::max({usual, change.before_ns, change.after_ns});
@@ -146,7 +148,8 @@ void Loop::find_slowest_part() {
   trace::SplitTimes own;
   if (listed != steps.end())
     own = split_of_step(input_.process.steps, listed - steps.begin(), input_.host);
-  // Without its events, the step still stands out in its row, unless that has many more.
+  // If the step's events are gone, its row stands in. The step still stands out there, unless the
+  // row has many steps.
   const std::int64_t own_steps = own.time != 0 ? 1 : own_row->split_steps;
   if (own.time == 0 && own_steps != own_row->steps) return;
   const std::vector<Nanos> parts = busy_parts(own.time != 0 ? own : own_row->split);

@@ -7,24 +7,26 @@
 
 namespace tracewick::analysis {
 
-/// All steps of one process together. Its times are of the steady ones, or of all if none is.
+/// All steps of one process together. The times cover the steady steps, or all if none is steady.
 struct LoopRow {
   Owner owner;
   std::int64_t steps = 0, steady_steps = 0;
-  bool trains = false;          ///< An optimiser stepped.
-  bool changes_thread = false;  ///< No thread runs it, so its idle time and its split are unknown.
+  bool trains = false;  ///< An optimiser stepped.
+  /// No single thread runs the loop, so its idle time and its split are unknown.
+  bool changes_thread = false;
   Nanos median_ns = 0;
-  /// Of the whole loop: every step after the warm-up. Null if there is none.
+  /// The mean of all steps after the warm-up. Null if there is none.
   Number mean_ns;
   // From here on, idle time does not count.
   Nanos busy_median_ns = 0;
   std::int64_t slow_steps = 0;
-  Nanos slow_excess_ns = 0;  ///< Of those, over the usual step.
+  Nanos slow_excess_ns = 0;  ///< What the slow steps took beyond the usual step.
   Nanos slowest_ns = 0;
   std::int64_t slowest_step = 0;
   Moment slowest_start_ns;
   Nanos slowest_duration_ns = 0;  ///< With its idle time.
-  /// The part of the split in which a slow slowest step exceeds the usual most, and by how much.
+  /// If the slowest step counts as slow: the part of its split that is furthest above its usual
+  /// time, and by how much.
   Text slowest_part;
   Number slowest_part_excess_ns;
   TRACEWICK_FIELDS(owner, steps, steady_steps, trains, changes_thread, median_ns, mean_ns,
@@ -38,11 +40,12 @@ class Loop {
   explicit Loop(const Input& input);
 
   [[nodiscard]] const LoopRow& row() const { return row_; }
-  /// In the list of steps.
+  /// The positions of the slow steps in the list of steps.
   [[nodiscard]] const std::vector<std::size_t>& slow_positions() const { return slow_; }
 
  private:
-  /// What a step takes from there on, which is more than `median` after a change for the worse.
+  /// The usual time of a step around `step`. It exceeds `median` in the slower part of a run whose
+  /// pace changed.
   [[nodiscard]] Nanos usual_at(std::int64_t step, Nanos median) const;
   [[nodiscard]] Nanos busy_time(std::size_t position) const;
   void add_listed_steps();

@@ -8,7 +8,7 @@ namespace tracewick::analysis {
 
 namespace {
 
-/// Those with work that is all in a vendor's own categories.
+/// The streams that have slices in categories unknown to us, and no kernels.
 std::vector<const trace::Track*> foreign_streams(const trace::Part& part,
                                                  const trace::Process& process) {
   std::vector<const trace::Track*> found;

@@ -33,7 +33,7 @@ struct OpenCallRow {
   TRACEWICK_FIELDS(owner, host, tid, category, name, file, line, start_ns, duration_ns)
 };
 
-/// Slices that a filter took back cost time too. Their kind is unknown, so they are priced as
+/// Slices that a filter discarded cost time too. Their kind is unknown, so they are priced as
 /// calls.
 std::optional<trace::Nanos> tracing_cost(const trace::Part& part, const trace::Process& process,
                                          const HostSweep& host) {

@@ -24,7 +24,7 @@ struct Overview {
     std::optional<trace::StepSource> step_source;
     Number tracing_cost_ns;
     bool loader_worker = false;
-    bool pruned = false;  ///< It stands for all helpers whose files were pruned.
+    bool pruned = false;  ///< It stands for all helper processes whose files were pruned.
     TRACEWICK_FIELDS(step_source, tracing_cost_ns, loader_worker, pruned)
   };
 

@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 using ranks::Profile;
 using ranks::Question;
 
-// Python works out the rows of these two from the other tables.
+// Python works out the rows of the next two tables from the other tables.
 struct FindingRow {
   std::string kind, text, evidence;
   Nanos at_stake_ns = 0;
@@ -39,7 +39,7 @@ struct CompileDifferenceRow {
 
 Tables tables_of(Summary joined, const ranks::Ask& ask) {
   for (UnreadableRow& row : joined.unreadable) {
-    // Absolute, as they must be on other machines, so that the table is the same either way.
+    // Paths are absolute on Ray, so they are made absolute here too, and both tables are the same.
     row.file = trace::valid_utf8(fs::absolute(row.file).lexically_normal().string());
   }
   Tables tables{{"findings", std::vector<FindingRow>()},
@@ -124,7 +124,7 @@ Tables Joiner::finish(const AskParts& ask) && {
                      std::vector<std::pair<std::uint32_t, std::string>> asked;
                      for (const auto& [part, positions] : by_part) {
                        std::vector<Question> own;
-                       // Whoever answers has this one part only.
+                       // The process that answers opens only this part, so its position there is 0.
                        for (const std::size_t at : positions)
                          own.emplace_back(questions[at]).part = 0;
                        asked.emplace_back(part, trace::pack(own));

@@ -17,27 +17,27 @@
 
 namespace tracewick::analysis {
 
-/// Every table of the report. Parts are summarised side by side, then joined in their order.
-/// Those that cannot be read are listed in `unreadable`; if none can, it throws `FileError`.
-/// A brief one leaves the tables empty that grow with the number of steps.
+/// Every table of the report. Parts are summarised in parallel, then joined in their order.
+/// Unreadable parts are listed in `unreadable`; if no part can be read, it throws `FileError`.
+/// `is_brief` leaves empty the tables that grow with the number of steps.
 Tables report(const trace::Trace& trace, trace::Progress& progress, bool is_brief = false);
 
 /// The same tables with only what needs no scan of slices, such as processes and steps.
 Tables outline(const trace::Trace& trace);
 
-// The same for stages that run in different processes, which pass bytes to each other.
+// The functions below run the two stages in different processes, which pass bytes to each other.
 
-/// Must be equal in all of those processes.
+/// A fingerprint of the packed types. It must be equal in all of those processes.
 std::string stage_layout();
 std::string packed_summary(const trace::PartSource& source, trace::PartNumber number,
                            bool is_brief);
-/// The second look at a part, which `Joiner::finish` may ask for.
+/// Reads a part again, to answer the questions that `Joiner::finish` may ask.
 std::string packed_answers(const trace::PartSource& source, std::string_view questions);
 
 class Joiner {
  public:
-  /// Takes parts, by position, each with its questions. Gives `packed_answers` for each, or
-  /// nothing if it is out of reach by now.
+  /// Takes the positions of parts, each with its questions. Returns `packed_answers` for each, or
+  /// nothing for a part that can no longer be reached.
   using AskParts = std::function<std::vector<std::optional<std::string>>(
       const std::vector<std::pair<std::uint32_t, std::string>>&)>;
 

@@ -5,7 +5,8 @@
 namespace tracewick::analysis {
 namespace {
 
-/// Of all the time that was recorded, if the recorder has summed that up; else of what is held.
+/// The split of the whole run. If events were lost, it comes from the recorder's sums, if there are
+/// any. Otherwise it covers the events that the trace holds.
 trace::SplitTimes whole_split(const Input& input) {
   const trace::Process& process = input.process;
   const trace::SplitTimes& stored = process.history.split;
@@ -29,7 +30,7 @@ void StepTimes::add(const Input& input) {
   const std::size_t first = steps.size();
   for (std::size_t at = 0; at < list.size(); ++at) {
     const trace::Step& step = list[at];
-    // A step outlives its events, or may never have had them. Its split is then unknown, not zero.
+    // A step's events may be overwritten or never recorded. Its split is then unknown, not zero.
     const bool is_known = has_split(input.process.steps, at, host);
     steps.push_back(
         {.owner = input.owner(),

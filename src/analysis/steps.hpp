@@ -12,7 +12,7 @@ namespace tracewick::analysis {
 struct StepRow {
   Owner owner;
   std::int64_t step = 0;
-  bool warm_up = false;  ///< It is not steady.
+  bool warm_up = false;  ///< Set for every step that is not steady.
   trace::StepKind kind{};
   trace::StepEvents events{};
   bool slow = false;
@@ -36,7 +36,7 @@ struct IdleStepRow {
   TRACEWICK_FIELDS(owner, step, idle_ns)
 };
 
-/// Each step, and how it and each process as a whole split into parts.
+/// Lists the steps, and splits the time of each step and of each whole process into parts.
 struct StepTimes {
   std::vector<StepRow> steps;
   std::vector<LoopRow> loops;

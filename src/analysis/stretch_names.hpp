@@ -10,8 +10,8 @@
 
 namespace tracewick::analysis {
 
-/// Finds what each name took in each stretch, from how far its totals had come at the ends.
-/// `NameState` is the sweep's own, with `counted_until` and `track`.
+/// Finds each name's time in each stretch, as the difference of its running totals at the stretch's
+/// two ends. `NameState` is the sweep's type, with the members `counted_until` and `track`.
 template <class NameState>
 class StretchNames {
  public:
@@ -24,12 +24,13 @@ class StretchNames {
   }
 
   [[nodiscard]] trace::Nanos next_end() const { return next_end_; }
-  /// For a name's first slice, and its first after a stretch without any.
+  /// Call this at a name's first slice, and at its first after a stretch without any.
   void watch(trace::NameId name) {
     if (!counted_.empty()) watched_.push_back(name);
   }
 
-  /// The sweep has come as far as `time`, and `running` has been innermost since before the ends.
+  /// Closes the stretches that end by `time`, which the sweep has reached. `running` has been the
+  /// innermost name since before those ends.
   [[gnu::noinline]] void pass_ends(trace::Nanos time, trace::NameId running) {
     while (next_end_ <= time && next_end_ != trace::kAllTime.end) {
       std::vector<trace::NameCost> costs = take_costs(time, running);

@@ -22,10 +22,12 @@ void add_to_all(Analyses& analyses, const Input& input, unsigned threads) {
   trace::parallel_for(tasks.size(), threads, [&tasks](std::size_t at) { tasks[at](); });
 }
 
-/// They give a share to within a point, and fewer do for each rank of a large job.
+/// How many probes to take of each process.
 std::size_t probes_for(trace::PartNumber number) {
   constexpr std::size_t kFilesOfALargeJob = 256;
-  return number.count < kFilesOfALargeJob ? 4096 : 512;
+  constexpr std::size_t kUsualProbes = 4096;       // Gives a share to within a percentage point.
+  constexpr std::size_t kProbesInALargeJob = 512;  // Fewer are enough for each of many ranks.
+  return number.count < kFilesOfALargeJob ? kUsualProbes : kProbesInALargeJob;
 }
 
 /// Runs the scans that the analyses share, and then the analyses.

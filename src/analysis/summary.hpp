@@ -36,8 +36,8 @@
 namespace tracewick::analysis {
 
 /// Every analysis, in the order of the report's tables. Each has `add(const Input&)` for one
-/// process, `finish(Tables&)` for its tables, and `TRACEWICK_FIELDS`, by which it is joined with
-/// that of other parts and packed for Ray.
+/// process and `finish(Tables&)` for its tables. Its `TRACEWICK_FIELDS` serve to join the results
+/// of several parts, and to pack them for Ray.
 using Analyses =
     std::tuple<Overview, StepTimes, History, compile::Summary, CallTimes, Culprits, LoopStates,
                LoopCosts, BatchSizes, Imbalance, gpu::DeviceFigures, gpu::IdleSites,
@@ -60,16 +60,17 @@ struct Summary {
 };
 
 struct SummaryOptions {
-  /// If not, it has little more than the processes, steps and compilations.
+  /// If false, no slices are scanned: the summary has little more than processes, steps and
+  /// compilations.
   bool scans = true;
-  /// Leaves the tables empty that grow with the number of steps. Text and findings need none of
+  /// Leaves empty the tables that grow with the number of steps. Text and findings do not need
   /// them.
   bool is_brief = false;
   /// Also fills `StepCosts`, which only a comparison needs and which slows the sweep.
   bool compares = false;
-  /// For `StepCosts`: the loops by whose steps a process without any is measured.
+  /// For `StepCosts`: a process without steps is measured against the steps of these loops.
   const StepCosts* loops = nullptr;
-  /// For a comparison: the loops count as having had only these steps.
+  /// For a comparison: restricts the loops to these steps.
   std::optional<StepRange> steps;
 };
 
@@ -77,7 +78,7 @@ struct SummaryOptions {
 Summary summarize(const trace::PartSource& source, unsigned threads, trace::Progress& progress,
                   trace::PartNumber number, const SummaryOptions& options = {});
 Summary summary_without(const std::filesystem::path& file, const std::string& error);
-/// Of all parts, side by side. It advances `progress` as `expect_fold` expects.
+/// Summarises all parts in parallel. It advances `progress` by what `expect_fold` announces.
 Summary summarize(const trace::Trace& trace, trace::Progress& progress,
                   const SummaryOptions& options = {});
 

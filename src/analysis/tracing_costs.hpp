@@ -22,8 +22,8 @@ inline double price_of(const trace::Names& names, trace::NameId id, const trace:
          (names.category(id) == trace::Category::kOperator ? prices.operator_ns : other);
 }
 
-/// What recording cost each name, in fractions of a nanosecond. Half of a slice's price lies within
-/// it, and half in its caller.
+/// What recording cost one name, in units of 1/`kScale` ns. Half of a slice's price is charged to
+/// the slice, and half to its caller.
 struct NameCosts {
   static constexpr std::int64_t kScale = 256;
 
@@ -34,7 +34,7 @@ struct NameCosts {
   static NameCosts of(double price) { return {std::llround(price * kScale / 2)}; }
 };
 
-/// Gives the costs of the loop's thread to its steps.
+/// Charges the recording costs of the loop's thread to its steps.
 class StepTracingCosts {
  public:
   enum Part : std::uint8_t { kPython, kOperators, kData, kElsewhere, kParts };

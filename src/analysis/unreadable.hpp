@@ -8,7 +8,7 @@
 
 namespace tracewick::analysis {
 
-/// A file that an answer had to do without.
+/// A file that could not be read, and is missing from the result.
 struct UnreadableRow {
   std::string file;
   std::string error;  ///< The cause and the fix.
@@ -22,7 +22,7 @@ inline UnreadableRow unreadable_row(const std::filesystem::path& file,
   return {file.string(), message.starts_with(start) ? message.substr(start.size()) : message};
 }
 
-/// Throws its `FileError` again, with `remark` after the cause.
+/// Throws the row's `FileError` again, with `remark` after the cause.
 [[noreturn]] inline void refuse_unreadable(const UnreadableRow& row,
                                            const std::string& remark = "") {
   const std::size_t fix = row.error.rfind(". ") + 2;

@@ -32,12 +32,13 @@ std::vector<CallTotals> whole_run_totals(const trace::Process& process, const Ho
     totals.self = std::clamp<Nanos>(totals.self, 0, std::max<Nanos>(0, totals.total));
     totals.self_in_steps = std::clamp<Nanos>(totals.self_in_steps, 0, totals.self);
   }
-  // The prices are means, and may be more than a name's own.
+  // The cost of recording comes from mean prices, so it may exceed a name's measured time.
   for (CallTotals& totals : all) {
-    // What its callees were too short to bear lay in itself, up to the whole of their price.
-    const Nanos unborne = (totals.total_cost - totals.self_cost) - (totals.total - totals.self);
+    // If the callees' cost exceeds their time, the rest was spent in this name's self time. That at
+    // most doubles `self_cost`, which already has half of each callee's price.
+    const Nanos excess_cost = (totals.total_cost - totals.self_cost) - (totals.total - totals.self);
     if (totals.total >= totals.self)
-      totals.self_cost += std::max<Nanos>(0, std::min(unborne, totals.self_cost));
+      totals.self_cost += std::max<Nanos>(0, std::min(excess_cost, totals.self_cost));
     totals.self_cost = std::clamp<Nanos>(totals.self_cost, 0, std::max<Nanos>(0, totals.self));
     const Nanos most = std::max(totals.self_cost, totals.total - (totals.self - totals.self_cost));
     totals.total_cost =

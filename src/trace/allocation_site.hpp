@@ -1,6 +1,6 @@
 #pragma once
 
-// Where an allocation was made, from its stack. The recorder and the readers both ask here.
+// Finds where an allocation was made, from its stack. The recorder and the readers share this.
 
 #include <algorithm>
 #include <cstddef>
@@ -15,7 +15,7 @@
 
 namespace tracewick::trace {
 
-// These two are stored in recordings, so add only at the end.
+// The next two enums are stored in recordings, so add values only at the end.
 
 enum class HolderCategory : std::uint8_t { kOther, kActivation, kParameter, kGradient, kOptimizer };
 
@@ -30,7 +30,7 @@ enum class Phase : std::uint8_t {
   kCheckpoint
 };
 
-/// What a block is taken for, until its release or a look at the job's tensors tells better.
+/// A block's presumed category, until its release or a look at the job's tensors corrects it.
 constexpr HolderCategory first_category(Phase phase, bool joins_graph) {
   if (joins_graph) return HolderCategory::kActivation;
   if (phase == Phase::kBackward) return HolderCategory::kGradient;
@@ -75,7 +75,8 @@ class AllocationSite {
     enter(frame.context);
   }
 
-  /// A forward pass inside a backward pass recomputes, and one inside an optimiser is its closure.
+  /// A forward pass inside a backward pass is a recomputation. Inside an optimiser, it is the
+  /// closure.
   void enter(Context context) {
     const bool may_be_forward =
         phase_ == Phase::kOther || (phase_ == Phase::kOptimizer && context == Context::kForward);
@@ -99,7 +100,7 @@ class AllocationSite {
     const bool evaluates = !has_gradients_on && !is_python_in_operator_;
     return phase_ == Phase::kForward && evaluates ? Phase::kEvaluation : phase_;
   }
-  /// As far as a stack alone tells.
+  /// The best guess from the stack alone.
   [[nodiscard]] HolderCategory category() const {
     if (makes_parameters_ && phase_ == Phase::kOther) return HolderCategory::kParameter;
     return first_category(phase_, recomputes_);
@@ -109,7 +110,7 @@ class AllocationSite {
     return std::span(users_).last(std::min(users_.size(), kMostSiteFrames));
   }
   [[nodiscard]] std::optional<std::size_t> module() const { return module_; }
-  /// The one that Python called.
+  /// The outermost operator under the innermost Python frame.
   [[nodiscard]] std::optional<std::size_t> operation() const { return operation_; }
 
  private:

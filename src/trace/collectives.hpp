@@ -53,7 +53,7 @@ constexpr bool holds_everyone(CollectiveKind kind, std::optional<std::int64_t> b
 /// The members of one group agree on its name, generation and ranks.
 struct Group {
   std::string name;  ///< torch's, such as `0` for the default group; empty if unknown.
-  /// Counts from 0 the groups that had this name before: torch reuses names after a destroy.
+  /// How many groups had this name before. torch reuses a name after its group is destroyed.
   std::uint32_t generation = 0;
   std::string backend;  ///< `gloo`, `nccl`, ...; empty if unknown.
   Members ranks;        ///< Empty if unknown.
@@ -79,22 +79,22 @@ constexpr std::string_view label_of(Completion completion) {
 struct Collective {
   CollectiveKind kind = CollectiveKind::kOther;
   std::uint32_t group = 0;  ///< A position in `Communication::groups`.
-  /// Counts up within the group. Sends and receives count apart, for each direction, peer and tag.
+  /// Counts up within the group. Sends and receives have a count for each direction, peer and tag.
   std::optional<std::int64_t> sequence;
-  std::optional<std::int64_t> input_bytes;  ///< Of all this rank's tensors together.
+  std::optional<std::int64_t> input_bytes;  ///< Summed over this rank's tensors.
   std::optional<std::int64_t> output_bytes;
   std::optional<std::int64_t> peer;  ///< The global rank of the root, or of the other end.
   std::int64_t tag = 0;
   std::int64_t tid = 0;  ///< The thread that issued it.
-  Interval call;         ///< On that thread. It may cover no more than the enqueueing.
-  /// When the back end took it up and was done with it. For work on a device, readers leave both
-  /// empty: the kernels launched during `call` give them.
+  Interval call;         ///< The call on that thread. It may cover only the enqueueing.
+  /// When the back end started and finished the work. For work on a device, readers leave both
+  /// empty, and the kernels launched during `call` supply them.
   std::optional<Nanos> start;
   std::optional<Nanos> end;
   bool on_device = false;
   bool failed = false;  ///< It ended with an error, such as a time-out or a lost peer.
   Completion completion = Completion::kUnknown;
-  /// When the back end told that it was done or had failed. NCCL's watchdog is up to 1 s late.
+  /// When the back end reported success or failure. NCCL's watchdog is up to 1 s late.
   std::optional<Nanos> completed;
   TRACEWICK_FIELDS(kind, group, sequence, input_bytes, output_bytes, peer, tag, tid, call, start,
                    end, on_device, failed, completion, completed)
@@ -107,7 +107,8 @@ struct Collective {
 /// What a Flight Recorder dump says of a group beside its calls.
 struct GroupState {
   std::uint32_t group = 0;
-  /// The number of its last call, if all have completed. It may count sends and receives instead.
+  /// The number of the group's last call, if all have completed. It may count sends and receives
+  /// instead.
   std::optional<std::int64_t> last_completed;
   std::string caller;  ///< The user's line that issued its oldest pending call.
   TRACEWICK_FIELDS(group, last_completed, caller)
@@ -116,17 +117,17 @@ struct GroupState {
 struct Communication {
   std::vector<Group> groups;
   std::vector<Collective> collectives;  ///< By the start of their call. The oldest may be lost.
-  /// Earlier calls were overwritten, but for those that a snapshot kept or that had not ended.
+  /// Earlier calls were overwritten, except those that a snapshot kept or that had not ended.
   Nanos complete_from = kAllTime.start;
-  /// When the loop stood still for a call on the host, as the recorder saw it. In order.
+  /// When the loop was blocked on a call on the host, as the recorder saw it. In order.
   std::vector<Interval> blocked;
-  /// It is a Flight Recorder dump: of one moment, whose time is not known.
+  /// The data is a Flight Recorder dump, which shows one moment whose time is not known.
   bool is_dump = false;
   std::vector<GroupState> states;
   TRACEWICK_FIELDS(groups, collectives, complete_from, blocked, is_dump, states)
 
-  /// Whether a later call has completed beside an open one, such as a receive that was posted
-  /// ahead or a listening thread's call.
+  /// Whether the process has moved on from `open`: a later call has completed while `open` is
+  /// pending. This happens to a receive that was posted ahead, or to a listening thread's call.
   [[nodiscard]] bool has_gone_on_from(const Collective& open) const {
     return std::ranges::any_of(collectives, [&](const Collective& call) {
       return call.completion == Completion::kDone && call.call.start > open.call.start &&

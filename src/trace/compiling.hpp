@@ -37,10 +37,10 @@ struct Compilation {
   std::string function;
   std::string file;
   std::uint32_t line = 0;
-  std::string shape;  ///< Of the inputs: `x[4, s0], y[8]`.
+  std::string shape;  ///< The inputs' shapes: `x[4, s0], y[8]`.
   bool symbolic = false;
   CacheResult cache = CacheResult::kOff;
-  Nanos saved = 0;  ///< By a cache hit.
+  Nanos saved = 0;  ///< The time that a cache hit saved.
   std::optional<std::string> recompile_reason;
   std::optional<std::string> failure;
   bool hit_recompile_limit = false;

@@ -20,7 +20,7 @@ class Coverage {
   /// How much of `time` is covered.
   [[nodiscard]] Nanos within(Interval time) const;
   [[nodiscard]] bool empty() const { return starts_by_end_.empty(); }
-  /// Not for an empty one.
+  /// The coverage must not be empty.
   [[nodiscard]] Nanos end() const { return starts_by_end_.rbegin()->first; }
 
  private:

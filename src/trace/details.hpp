@@ -17,9 +17,9 @@ inline constexpr std::string_view kInputTypes = "Input type";  // A list: ["floa
 inline constexpr std::string_view kInputValues =
     "Concrete Inputs";  // A list: ["","[2, 2]","False"]
 inline constexpr std::string_view kSequence = "Sequence number";
-inline constexpr std::string_view kKernel = "kernel";  // That a call of HIP launches.
-inline constexpr std::string_view kModule = "module";  // Ours: the path of the one being called.
-inline constexpr std::string_view kBytes = "bytes";    // Of a copy, memset or call of NCCL.
+inline constexpr std::string_view kKernel = "kernel";  // The kernel that a HIP call launches.
+inline constexpr std::string_view kModule = "module";  // Our own key: the called module's path.
+inline constexpr std::string_view kBytes = "bytes";    // The size of a copy, memset or NCCL call.
 inline constexpr std::string_view kGroupName = "Process Group Name";
 }  // namespace argument
 

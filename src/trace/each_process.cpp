@@ -27,7 +27,7 @@ class OneProcess final : public Part {
         if (is_new) detail->second = details.intern(whole_.details[slice.detail]);
       });
     }
-    // In their old order, which settles ties in the tables.
+    // The names keep their old order, which settles ties in the tables.
     std::vector<NameId> used;
     used.reserve(name_ids_.size());
     for (const auto& [id, own] : name_ids_) used.push_back(id);
@@ -55,7 +55,7 @@ class OneProcess final : public Part {
 }  // namespace
 
 void for_each_process(Part& part, const std::function<void(const Part&, Process&)>& visit) {
-  // Below this, going through all names for each process is quicker than another scan.
+  // Below these limits, going through all names for each process is quicker than another scan.
   constexpr std::size_t kManyNamesInAll = 1'000'000;
   constexpr std::size_t kManyProcesses = 32;
   const std::size_t count = part.processes.size();

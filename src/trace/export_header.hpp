@@ -38,12 +38,12 @@ struct ExportedHistory {
   std::vector<Interval> blocked;
 };
 
-/// Of one name, in events that were overwritten.
+/// One name's totals over the events that were overwritten.
 struct ExportedTotals {
   static constexpr std::string_view kOfHost = "host";
   static constexpr std::string_view kOfSteps = "steps";
   static constexpr std::string_view kOfDevice = "device";
-  /// An `Estimate`, and its self time in steps.
+  /// These two mark an `Estimate`, and its self time in steps.
   static constexpr std::string_view kOfSamples = "samples";
   static constexpr std::string_view kOfSampledSteps = "sampled steps";
 
@@ -57,7 +57,7 @@ struct ExportedTotals {
   Nanos self_cost = 0;
 };
 
-/// A time that is null when it is the start of all time.
+/// A time that is written as null when it is `kAllTime.start`.
 template <typename Time>
 struct OpenStart {
   Time& time;
@@ -68,7 +68,7 @@ OpenStart(Time&) -> OpenStart<Time>;
 template <typename Value, typename Type>
 concept MaybeConst = std::is_same_v<std::remove_const_t<Value>, Type>;
 
-// Each calls `key(name, field)` for every key of the value's object.
+// Each overload calls `key(name, field)` for every key of the value's JSON object.
 
 void list_keys(MaybeConst<Interval> auto& value, const auto& key) {
   key("start_ns", value.start);

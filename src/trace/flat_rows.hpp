@@ -10,10 +10,10 @@
 
 namespace tracewick::trace {
 
-/// For intervals that are never each other's children: each takes the lowest row that is free.
+/// Lays out intervals that do not nest: each takes the lowest row that is free.
 class FlatRows {
  public:
-  /// In order of start.
+  /// Call it in order of start. Returns the interval's row.
   std::size_t place(Interval time) {
     for (; !busy_until_.empty() && busy_until_.top().first <= time.start; busy_until_.pop()) {
       free_.push(busy_until_.top().second);

@@ -15,7 +15,8 @@
 
 namespace tracewick::trace {
 
-/// What `fold_parts` advances a `Progress` by: each part once for opening and once for scanning.
+/// Tells `progress` how much `fold_parts` will do: each part's size once to open it, once to scan
+/// it.
 inline void expect_fold(const Trace& trace, Progress& progress) {
   for (const PartSource& source : trace) progress.expect(2 * source.bytes);
 }
@@ -31,12 +32,12 @@ struct PartNumber {
   std::size_t count = 1;
 };
 
-/// Reads a part, and adds what follows from it whatever its format, but for the ends of its steps
-/// on a GPU. That is for those who call `gpu::read_activity` themselves.
+/// Reads a part, and adds what every format derives in the same way. It does not extend the steps
+/// to the end of their GPU work, so it is for callers that run `gpu::read_activity` themselves.
 inline std::unique_ptr<Part> read_part(const PartSource& source, unsigned threads,
                                        Progress& progress, PartNumber number = {}) {
   std::unique_ptr<Part> part = source.open(threads, progress);
-  // An export, or a part that wraps an open one, brings the count along.
+  // An export, or a part that wraps an open one, has already counted this loss.
   const bool is_checked = part->losses.count("implausible_times") != 0;
   // Each part numbers its processes without knowing how many the others have.
   std::size_t id = number.index;
@@ -50,7 +51,7 @@ inline std::unique_ptr<Part> read_part(const PartSource& source, unsigned thread
   return part;
 }
 
-/// The same, with its steps complete.
+/// Like `read_part`, but also extends the steps to the end of their GPU work.
 inline std::unique_ptr<Part> open_part(const PartSource& source, unsigned threads,
                                        Progress& progress, PartNumber number = {}) {
   std::unique_ptr<Part> part = read_part(source, threads, progress, number);

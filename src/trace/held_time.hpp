@@ -9,8 +9,8 @@ namespace tracewick::trace {
 /// The stretches of a track that were not overwritten, in order.
 std::vector<Interval> kept_stretches(const Process& process, const Track& track);
 
-/// The times for which a trace holds every event of a track: it was neither overwritten nor
-/// paused, and had its operators.
+/// The times for which a trace holds every event of a track: nothing was overwritten, the recording
+/// was not paused, and operators were recorded.
 class HeldTime {
  public:
   HeldTime() = default;
@@ -25,7 +25,7 @@ class HeldTime {
  private:
   [[nodiscard]] Nanos search(Interval time) const;
 
-  std::vector<Interval> stretches_;  ///< In order, and apart.
+  std::vector<Interval> stretches_;  ///< Sorted and disjoint.
 };
 
 }  // namespace tracewick::trace

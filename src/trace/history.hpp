@@ -48,7 +48,7 @@ struct GroupTime {
   /// A position in `Communication::groups`. None stands for all groups that have no entry.
   std::optional<std::uint32_t> group;
   std::int64_t calls = 0;
-  Nanos blocked = 0;  ///< In which the loop stood still for them.
+  Nanos blocked = 0;  ///< How long the loop was blocked on these calls.
   TRACEWICK_FIELDS(group, calls, blocked)
 };
 
@@ -71,18 +71,18 @@ struct Stretch {
   Nanos shortest = 0;
   Nanos longest = 0;
   Nanos deviation = 0;
-  /// The geometric mean of the steady steps, their idle time aside. A stall hardly moves it.
+  /// The geometric mean of the steady steps' times, without idle time. A stall hardly moves it.
   Nanos typical = 0;
   std::int64_t longest_step = 0;
-  std::int64_t split_steps = 0;  ///< Those that `split` covers.
+  std::int64_t split_steps = 0;  ///< The number of steps that `split` covers.
   SplitTimes split;
   std::optional<Nanos> gpu_busy;
   Nanos gpu_communication = 0;
-  std::int64_t resident_bytes = 0;  ///< Both are the highest sample, or 0.
+  std::int64_t resident_bytes = 0;  ///< This and the next are the highest sample, or 0.
   std::int64_t allocated_bytes = 0;
   std::vector<GroupTime> groups;
-  /// The costliest of the loop's thread by their own time, of the user's functions by their total,
-  /// and of the kernels.
+  /// The costliest names: the loop thread's by self time, the user's functions by total time, and
+  /// kernels.
   std::vector<NameCost> names;
   MemoryFigures memory;
   TRACEWICK_FIELDS(first_step, steps, steady_steps, time, duration, shortest, longest, deviation,
@@ -114,21 +114,22 @@ struct GapTotals {
 
 /// What the recorder summed up while the job ran. Other traces have none.
 struct History {
-  /// In order. Their names are only of the events that were overwritten.
+  /// In order. Their `names` cover only the events that were overwritten.
   std::vector<Stretch> stretches;
   std::vector<Name> names;
   /// The process's list of steps lacks some of these.
   bool steps_were_overwritten = false;
   std::int64_t steps = 0;
   Interval in_steps;
-  Nanos steps_time = 0;  ///< Its length as the recorder saw it, which never falls between readings.
-  // Of the steady steps, in rising order.
+  /// The length of `in_steps` as the recorder saw it. It never falls between two readings.
+  Nanos steps_time = 0;
+  // Histograms of the steady steps' times, in rising order.
   std::vector<StepBin> step_times;
-  std::vector<StepBin> busy_times;  ///< Their idle time aside, as for the slowest.
+  std::vector<StepBin> busy_times;  ///< Without idle time, as is `slowest_busy`.
   std::int64_t slowest_step = 0;
   Interval slowest_time;
   Nanos slowest_busy = 0;
-  // From the start of the recording.
+  // Totals since the start of the recording.
   SplitTimes split;
   Nanos gpu_busy = 0;
   std::vector<GroupTime> groups;
@@ -140,9 +141,10 @@ struct History {
   std::int64_t allocated_bytes = 0;
   Samples samples;
   std::vector<Batch> batches;  ///< By step.
-  Memory memory;               ///< Other tools' traces may have this one too.
+  Memory memory;               ///< Unlike the rest, other tools' traces may have this too.
 
-  /// Makes what a file states keep the promises above, for a process with that many groups.
+  /// Repairs values read from a file, so that the invariants above hold. The process has
+  /// `group_count` groups.
   void mend(std::size_t group_count);
 };
 

@@ -11,9 +11,9 @@
 
 namespace tracewick::trace {
 
-/// Adds the summary `from` to `into`, and uses it up. Lists are appended, maps are joined key by
-/// key, numbers add up and flags hold if either does. Any other type has `merge`, or is joined
-/// field by field.
+/// Adds the summary `from` to `into`, and consumes it. Lists are appended, maps are joined key by
+/// key, numbers are added and flags are ORed. Any other type has `merge`, or is joined field by
+/// field.
 template <typename Value>
 void join(Value& into, Value& from) {
   if constexpr (Map<Value>) {

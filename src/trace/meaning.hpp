@@ -42,12 +42,12 @@ enum class Role : std::uint8_t {
   kCopyToHost,
   // Counters of an allocator.
   kMemoryAllocated,
-  kMemoryGrowth,  ///< Since the trace began.
+  kMemoryGrowth,  ///< Counts from the start of the trace.
   // Signs that a job uses a part of torch.
   kModuleCall,
   kModuleSetUp,   ///< A module is built, or moved to a device.
-  kDataParallel,  ///< A function of DistributedDataParallel,
-  kBucketCopy,    ///< and its operators that copy gradients into its buckets and back.
+  kDataParallel,  ///< A function of DistributedDataParallel.
+  kBucketCopy,    ///< DDP's operators that copy gradients into its buckets and back.
   kPipeline,
   kNanCheck,  ///< The two operators with which anomaly detection checks each gradient.
   kCompiledRegion,
@@ -83,11 +83,11 @@ Meaning meaning_of(const Name& name);
 
 /// The N of `ProfilerStep#N`.
 std::optional<std::int64_t> profiler_step_number(std::string_view text);
-/// Of a name with the role `kModule`.
+/// The name must have the role `kModule`.
 std::string_view module_name(const Name& name);
-/// Of a counter of an allocator.
+/// The name must be an allocator's counter.
 std::string_view memory_device(const Name& name);
-/// Without what differs from run to run: an object's address, a step's number, a loader's class.
+/// Strips what differs from run to run: an object's address, a step's number, a loader's class.
 Name lasting(Name name);
 /// Whether it names only a decorator's wrapper in a library.
 bool is_wrapper(const Name& name);
@@ -97,7 +97,7 @@ bool is_torch_wrapper(const Name& name);
 bool runs_model(const Name& name);
 /// Whether a thread that stays in it for long is probably waiting for a GPU or its full queue.
 bool may_block_on_gpu(const Name& name);
-/// For an operator with which a model often begins, the position of the input that is the batch.
+/// If models often begin with this operator, the position of the input that holds the batch.
 std::optional<std::size_t> batch_input_of(const Name& name);
 /// Whether it is a function of the user's that is named for validating or testing a model.
 bool evaluates(const Name& name);
@@ -113,13 +113,14 @@ bool evaluates_node(const Name& name);
 bool adds_to_graph(const Name& name);
 /// Whether it is a kernel that multiplies fp32 matrices on tensor cores.
 bool uses_tf32(const Name& name);
-/// Whether it is the operator that looks tokens up. They are its input at `batch_input_of`.
+/// Whether it is the embedding lookup. The tokens are its input at `batch_input_of`.
 bool embeds_tokens(const Name& name);
 /// Whether it is a function of the user's that is named for writing a checkpoint.
 bool saves_checkpoint(const Name& name);
 /// Whether it is a function in which a server waits for its requests.
 bool serves(const Name& name);
-/// Whether it runs an event loop, which may be a server's or wait for an answer that never comes.
+/// Whether it runs an event loop. That may be a server's, or may wait for an answer that never
+/// comes.
 bool runs_event_loop(const Name& name);
 /// Whether it is a function in which a server's thread, or a pool's, works on one request.
 bool handles_request(const Name& name);
@@ -130,7 +131,7 @@ inline bool is_pruners_totals(std::string_view process_name) {
   return process_name == kPrunersTotals;
 }
 
-/// Hosts may keep the same program in different folders.
+/// Files are compared by this, since hosts may keep the same program in different folders.
 inline std::string_view file_name(std::string_view path) {
   return path.substr(path.rfind('/') + 1);
 }
@@ -138,7 +139,8 @@ inline std::string_view file_name(std::string_view path) {
 inline constexpr int kWholePath = 1 << 30;
 /// `forward (model.py:12)`, with the last `path_parts` of the path.
 std::string located(const Name& name, int path_parts = 1);
-/// For a line of a table: with two parts of the path, and an operator without autograd's prefix.
+/// A short form for tables: a function with two parts of its path, or an operator without
+/// autograd's prefix.
 std::string brief(const Name& name);
 /// For a compiled function: `forward`, `forward after a break` or `unnamed graph`.
 std::string graph_label(std::string_view function);

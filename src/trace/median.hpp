@@ -5,7 +5,7 @@
 
 namespace tracewick::trace {
 
-/// Of at least one value.
+/// `values` must not be empty.
 template <typename Number>
 Number median_of(std::vector<Number> values) {
   const auto upper = values.begin() + (std::ssize(values) / 2);

@@ -5,7 +5,7 @@
 namespace tracewick::trace {
 namespace {
 
-/// Ranks that are not neighbours are spelled out one by one in tables.
+/// The limit for a strided run is lower, since tables spell out its ranks one by one.
 constexpr std::int64_t kMostStrided = 1 << 16;
 
 bool is_rank(std::int64_t number) { return number >= 0 && number < kMostRanks; }
@@ -24,7 +24,7 @@ bool Members::add(std::int64_t first, std::int64_t stride, std::int64_t count) {
   if (stride == 0 || stride <= -kMostRanks || stride >= kMostRanks) return false;
   const Run added{first, stride, count};
   if (!is_rank(first) || !is_rank(added.at(count - 1))) return false;
-  // After three, the last run has this stride whatever came before.
+  // Once three ranks are added singly, the last run has this stride, whatever came before.
   const std::int64_t singly = std::min<std::int64_t>(count, 3);
   for (std::int64_t index = 0; index < singly; ++index) add_one(added.at(index));
   runs_.back().count += count - singly;

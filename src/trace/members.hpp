@@ -10,7 +10,7 @@
 
 namespace tracewick::trace {
 
-/// No job has more.
+/// No real job has more ranks.
 inline constexpr std::int64_t kMostRanks = 1 << 20;
 
 /// The global ranks of a group, in its order. Every process has its own copy, and a file can name
@@ -22,7 +22,7 @@ class Members {
     std::int64_t first = 0;
     std::int64_t stride = 0;
     std::int64_t count = 0;
-    std::size_t position = 0;  ///< Of `first` in the group.
+    std::size_t position = 0;  ///< The position of `first` in the group.
 
     [[nodiscard]] std::int64_t at(std::int64_t index) const { return first + (index * stride); }
     friend auto operator<=>(const Run&, const Run&) = default;

@@ -26,7 +26,7 @@ enum class Category : std::uint8_t {
   kMemcpy,
   kMemset,
   kDeviceSync,        ///< Drawn on a device, but not work.
-  kDeviceAnnotation,  ///< Likewise.
+  kDeviceAnnotation,  ///< Also drawn on a device, but not work.
   kOverhead,          ///< A profiler's own time.
   kCounter,           ///< One sample: no duration, and a value.
   kOther,
@@ -85,7 +85,7 @@ class Names {
  private:
   std::unordered_map<Name, NameId, NameHash> ids_;
   std::vector<const Name*> by_id_;
-  std::vector<Category> categories_;  // Apart, because folds read it for every slice.
+  std::vector<Category> categories_;  // Kept separately, because it is read for every slice.
   std::vector<Meaning> meanings_;
 };
 

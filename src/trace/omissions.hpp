@@ -11,19 +11,19 @@
 
 namespace tracewick::trace {
 
-/// Of one name, in events that are no longer there.
+/// One name's totals over the events that are no longer in the trace.
 struct EarlierTotals {
   NameId name = 0;
   std::uint64_t calls = 0;
   Nanos total = 0;
   Nanos self = 0;
-  // How much of those two was the cost of recording.
+  // How much of `total` and `self` was the cost of recording.
   Nanos total_cost = 0;
   Nanos self_cost = 0;
 };
 
-/// What samples add to a function's times, or take from the self time of a slice around it, for
-/// the calls that a budget left out.
+/// A correction from samples, for the calls that a budget left out. It adds to the function's
+/// times, or subtracts from the self time of the slice around those calls.
 struct Estimate {
   NameId name = 0;
   Nanos total = 0;
@@ -31,12 +31,12 @@ struct Estimate {
   Nanos self_in_steps = 0;
 };
 
-/// What was overwritten of a kernel, a copy or a memset.
+/// The totals of one kernel, copy or memset over its overwritten records.
 struct EarlierWork {
   NameId name = 0;
   std::int64_t calls = 0;
   Nanos total = 0;
-  std::int64_t longest_or_bytes = 0;  ///< The first for a kernel.
+  std::int64_t longest_or_bytes = 0;  ///< A kernel's longest time, or else the bytes.
 };
 
 /// A stretch whose events were to be saved from overwriting.
@@ -47,7 +47,7 @@ struct Snapshot {
 
 struct Gap {
   Interval time;
-  bool paused = false;  ///< Otherwise a budget left out the operators, and perhaps these too:
+  bool paused = false;  ///< If not, a budget left out the operators, and perhaps calls or GPU work.
   bool lacks_calls = false;
   bool lacks_gpu = false;
 };

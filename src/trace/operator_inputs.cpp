@@ -9,7 +9,7 @@ namespace tracewick::trace {
 namespace {
 
 struct ElementType {
-  std::string_view start;  ///< Of C++'s name for it.
+  std::string_view start;  ///< A prefix of the type's C++ name.
   int bytes;
   std::string_view precision;
 };
@@ -47,7 +47,7 @@ std::vector<std::string_view> members_of(std::string_view list) {
   return members;
 }
 
-/// `2,16`, `[2, 2]` or `[True, False]`. Empty if any is not a plausible size.
+/// Parses `2,16`, `[2, 2]` or `[True, False]`. Empty if any member is not a plausible size.
 std::vector<std::int64_t> whole_numbers_in(std::string_view text) {
   constexpr std::int64_t kLargest = std::int64_t{1} << 40U;
   std::vector<std::int64_t> numbers;

@@ -9,9 +9,8 @@
 namespace tracewick::trace {
 
 struct OperatorInput {
-  std::vector<std::int64_t> sizes;  ///< Empty for a list of tensors.
-  std::vector<std::int64_t>
-      values;  ///< Of a number, a switch or a list of them, if they were kept.
+  std::vector<std::int64_t> sizes;   ///< Empty for a list of tensors.
+  std::vector<std::int64_t> values;  ///< The values of a number, a flag or a list of them, if kept.
   std::string_view precision;
   int element_bytes = 0;  ///< 0 unless it is a tensor.
 

@@ -37,7 +37,7 @@ MaybeWork matrix_product(Inputs inputs) {
   const std::vector<std::int64_t>& right = inputs[kLeft + 1].sizes;
   const std::int64_t inner = left.sizes.back();
   const std::int64_t columns = kIsWeight ? right.front() : (right.size() == 1 ? 1 : right.back());
-  // In a grouped product, each group of the left has its own share of the right's columns.
+  // In a grouped product, each group of the left matrix has its own share of the right's columns.
   const bool shares_columns = !kIsWeight && left.sizes.size() == 3 && right.size() == 2;
   const double rows =
       left.elements() / static_cast<double>(inner * (shares_columns ? left.sizes[0] : 1));
@@ -56,7 +56,7 @@ MaybeWork matrix_product(Inputs inputs) {
   return work;
 }
 
-/// Each weight meets each position of the output, or if it is transposed of the input.
+/// Each weight is applied at each position of the output, or of the input if `is_transposed`.
 OperatorWork one_convolution(const OperatorInput& input, const OperatorInput& weight,
                              const OperatorInput& output, bool is_transposed) {
   const OperatorInput& swept = is_transposed ? input : output;
@@ -137,7 +137,8 @@ MaybeWork attention(Inputs inputs) {
       .precision = query.precision};
 }
 
-/// With `kHasOutput`, it also writes as much as its largest input has.
+/// For an operator that reads each input once. With `kHasOutput`, it also writes an output as large
+/// as its largest input.
 template <bool kHasOutput>
 MaybeWork passes_over(Inputs inputs) {
   if (bytes_of(inputs) == 0) return std::nullopt;

@@ -26,14 +26,14 @@ struct OperatorWork {
   double flops = 0;
   double bytes = 0;            ///< Each input read once, and each output written once.
   std::string_view precision;  ///< `fp32`, `bf16` and so on, or empty.
-  // Of a matrix product that is large enough for tensor cores: a size that does not fit them, or 0.
+  // Sizes that are misaligned for tensor cores, in a matrix product large enough for them. Else 0.
   std::int64_t odd_columns = 0;
   std::int64_t odd_inner_size = 0;
 };
 
 /// Nothing for an operator without a formula.
 std::optional<OperatorKind> kind_of_operator(std::string_view name);
-/// Nothing also if the details lack what its formula needs.
+/// Nothing for an operator without a formula, or if the details lack what the formula needs.
 std::optional<OperatorWork> work_of(std::string_view name, const Details& details, DetailId id);
 
 }  // namespace tracewick::trace

@@ -1,6 +1,6 @@
 #pragma once
 
-// Values as bytes, for another process that runs the same release. Nothing is stored in this form.
+// Serialises values for another process that runs the same release. No file stores this form.
 
 #include <array>
 #include <bit>
@@ -133,7 +133,7 @@ class Unpacker {
     return static_cast<std::int64_t>((bits & 1U) != 0 ? ~(bits >> 1U) : bits >> 1U);
   }
 
-  /// No element takes less than a byte.
+  /// Every element takes at least a byte, so a size cannot exceed the bytes that are left.
   std::size_t get_size() {
     const auto size = next<std::size_t>();
     require(size <= rest_.size());

@@ -13,7 +13,7 @@ unsigned available_threads();
 void parallel_for(std::size_t count, unsigned threads,
                   const std::function<void(std::size_t)>& work);
 
-/// Runs both, at once if there are two threads.
+/// Runs both functions, in parallel if `threads` is at least 2.
 inline void side_by_side(unsigned threads, const std::function<void()>& first,
                          const std::function<void()>& second) {
   parallel_for(2, threads, [&](std::size_t index) { index == 0 ? first() : second(); });

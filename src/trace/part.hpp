@@ -70,7 +70,8 @@ constexpr std::string_view label_of(ProcessState state) {
 struct EventCosts {
   double call_ns = 0;
   double operator_ns = 0;
-  /// The functions that cost `kShareOfACheapCall`, by their keys, in order.
+  /// The functions whose calls cost only `kShareOfACheapCall` of `call_ns`, as sorted `key_of`
+  /// strings.
   std::vector<std::string> cheap_calls;
 
   static std::string key_of(const Name& name) {
@@ -90,42 +91,45 @@ struct Ending {
   Nanos time = 0;               ///< When it was noted.
   std::int64_t status = 0;      ///< Negative for a signal; zero if it is not known.
   std::string exception;        ///< The type and place of an uncaught one.
-  bool sent_by_parent = false;  ///< The signal, which is then no accident.
+  bool sent_by_parent = false;  ///< The parent sent the signal, so it was no accident.
   bool was_caught = false;      ///< The exception ended only a `trace()` block or a thread.
-  /// The name of the job's command, if this is how that ended, well or not. It has no pid here.
+  /// The name of the job's command, if this is that command's end, successful or not. `pid` is then
+  /// 0.
   std::string command;
-  /// The exception's. It may quote a secret, so no export or report has it.
+  /// The exception's message. It may quote a secret, so no export or report has it.
   std::string message;
   bool was_oom_killed = false;
-  /// What an allocator that failed was asked for, and what it had reserved without using it.
+  /// For a failed allocation: the size requested, and what the allocator had reserved but not used.
   std::optional<std::int64_t> requested_bytes, unused_bytes;
   TRACEWICK_FIELDS(pid, time, status, exception, sent_by_parent, was_caught, command, message,
                    was_oom_killed, requested_bytes, unused_bytes)
 };
 
-/// A kernel, copy or memset that had not ended when its GPU was found to stand still.
+/// A kernel, copy or memset that had not ended when its GPU was found to be stalled.
 struct UnfinishedWork {
   Name name;
   std::int64_t device = 0;
   std::int64_t stream = 0;
-  std::int64_t tid = 0;        ///< That launched it, or 0 if that call is unknown.
-  Nanos launched = 0;          ///< When that call began.
-  std::optional<Nanos> start;  ///< Unless it may still be queued.
-  /// Around that call: the innermost operator, and the user's function with its place. Or empty.
+  std::int64_t tid = 0;        ///< The launching thread, or 0 if the launch is unknown.
+  Nanos launched = 0;          ///< When the launch began.
+  std::optional<Nanos> start;  ///< Empty if the work may still be queued.
+  /// The innermost operator around the launch, and the user's function with its place. May be
+  /// empty.
   std::string operator_name, function;
   TRACEWICK_FIELDS(name, device, stream, tid, launched, start, operator_name, function)
 
   [[nodiscard]] bool communicates() const { return meaning_of(name).role == Role::kCommunication; }
 };
 
-/// How a process's GPUs stand, if they have stopped completing their work.
+/// The state of a process's GPUs, if they have stopped completing their work.
 struct DeviceStall {
   Nanos seen = 0;  ///< All communication launched before this has ended, or is listed.
-  /// The first on each stream, and communication behind it. By launch.
+  /// The first unfinished work on each stream, and any communication queued behind it. Sorted by
+  /// launch.
   std::vector<UnfinishedWork> work;
 };
 
-/// Unique in a trace, as a pid is not: hosts, containers and restarts reuse those.
+/// Unique in a trace, unlike a pid, which hosts, containers and restarts reuse.
 enum class ProcessId : std::int64_t {};  // NOLINT(performance-enum-size)
 
 /// A host process, together with the device streams that it fed.
@@ -151,7 +155,7 @@ struct Process {
   /// When a recording was read.
   std::optional<Nanos> read_at;
   History history;
-  std::string gpu_name;  ///< Of its first, or empty.
+  std::string gpu_name;  ///< The name of its first GPU, or empty.
   Serving serving;
 
   /// Whether any of its rings has wrapped.
@@ -162,7 +166,7 @@ struct Process {
   }
 
   /// The thread that makes the steps, else the one that serves, else the main thread, else the
-  /// first. It may have none.
+  /// first. Null if the process has no threads.
   [[nodiscard]] const Track* loop_thread() const {
     const std::int64_t without_steps = serving.worker_tid != 0 ? serving.worker_tid : pid;
     const std::int64_t tid = steps.list.empty() ? without_steps : steps.tid;
@@ -205,7 +209,7 @@ class Part {
   Names names;
   Details details;
   Losses losses;
-  /// Its processes keep the ids of the whole trace that it was cut from.
+  /// The part was cut from a larger trace, and its processes keep their ids from there.
   bool has_ids = false;
 };
 

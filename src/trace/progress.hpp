@@ -5,7 +5,7 @@
 
 namespace tracewick::trace {
 
-/// How far long work has come, in bytes of input. Another thread draws it.
+/// The progress of a long task, in bytes of input. Another thread draws it.
 class Progress {
  public:
   void expect(std::uint64_t amount) { total_.fetch_add(amount, std::memory_order_relaxed); }

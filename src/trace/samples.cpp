@@ -64,13 +64,15 @@ FrameFacts facts_of(const Name& name, Meaning meaning) {
 }
 
 void Samples::mend() {
-  keep_within(clocks.wall, 10 * kYear);
+  constexpr Nanos kLongestClockTime = 10 * kYear;
+  constexpr Nanos kLongestSiteTime = kYear / 4;  // The sum over `kMostSites` cannot overflow.
+  keep_within(clocks.wall, kLongestClockTime);
   Nanos rest = clocks.wall;
   for (Nanos* const time : {&clocks.cpu, &clocks.throttled, &clocks.runnable, &clocks.stopped}) {
     keep_within(*time, rest);
     rest -= *time;
   }
-  keep_within(clocks.other_threads_cpu, 10 * kYear);
+  keep_within(clocks.other_threads_cpu, kLongestClockTime);
   for (std::int64_t* const count : {&steps, &cores, &quota_millicores, &torch_threads})
     keep_within(*count, kMostSamples);
   keep_within(slow_steps, steps);
@@ -83,7 +85,7 @@ void Samples::mend() {
   });
   for (Site& site : sites) {
     keep_within(site.samples, kMostSamples);
-    keep_within(site.time, kYear / 4);
+    keep_within(site.time, kLongestSiteTime);
     keep_within(site.slow, site.time);
     keep_within(site.recurrence.runs, kMostSamples);
     keep_within(site.recurrence.last_step, kMostSamples);

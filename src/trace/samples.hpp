@@ -23,16 +23,16 @@ FrameFacts facts_of(const Name& name, Meaning meaning);
 
 struct SiteFrame {
   std::uint32_t name = 0;  ///< A position in `Samples::names`.
-  std::uint32_t line = 0;  ///< That was running, or 0.
+  std::uint32_t line = 0;  ///< The line that was running, or 0.
   friend auto operator<=>(const SiteFrame&, const SiteFrame&) = default;
 };
 
-/// The slow steps of which some work took a good part.
+/// The steps in which some work occurred, usually only those that it made slow.
 struct Recurrence {
   std::int64_t runs = 0;
   std::int64_t first_step = 0;
   std::int64_t last_step = 0;
-  std::int64_t least_gap = 0;  ///< Between two of them, or 0.
+  std::int64_t least_gap = 0;  ///< The smallest distance between two of the steps, or 0.
 
   /// Steps come in order, and one may repeat.
   void add(std::int64_t step) {
@@ -47,7 +47,7 @@ struct Recurrence {
 struct Site {
   std::vector<SiteFrame> frames;
   std::optional<std::uint32_t> callee;
-  /// Of the thread that held the GIL, or that worked while the loop waited.
+  /// The function of another thread that held the GIL, or that worked while the loop waited.
   std::optional<SiteFrame> other;
   std::int64_t other_tid = 0;
   Context context = Context::kOwn;
@@ -57,17 +57,17 @@ struct Site {
   WaitCall call = WaitCall::kOther;
   std::int64_t samples = 0;
   Nanos time = 0;
-  Nanos slow = 0;  ///< In slow steps.
+  Nanos slow = 0;  ///< The part of `time` that lies in slow steps.
   Recurrence recurrence;
 };
 
-/// From the kernel's clocks. The rest of `wall` is sleep.
+/// A thread's times from the kernel's clocks. The rest of `wall` is sleep.
 struct ThreadClocks {
   Nanos wall = 0;
   Nanos cpu = 0;
-  Nanos runnable = 0;   ///< Waiting for a core,
-  Nanos throttled = 0;  ///< or for the cgroup's quota.
-  Nanos stopped = 0;    ///< With the whole process.
+  Nanos runnable = 0;   ///< Waiting for a core.
+  Nanos throttled = 0;  ///< Waiting for the cgroup's quota.
+  Nanos stopped = 0;    ///< Stopped along with the whole process.
   Nanos other_threads_cpu = 0;
 };
 
@@ -80,7 +80,7 @@ struct RunningLine {
   TRACEWICK_FIELDS(call_start, since, seen, line)
 };
 
-/// A thread's slices at its latest sample, where its events lack some of them.
+/// A thread's stack at its latest sample, for when its events lack some of the frames.
 struct SampledStack {
   struct Frame {
     Name name;
@@ -96,31 +96,31 @@ struct Samples {
   std::vector<Name> names;
   std::vector<Site> sites;
   ThreadClocks clocks;
-  bool of_steps = false;  ///< They cover only the steady steps, and else the whole process.
+  bool of_steps = false;  ///< If set, the samples cover the steady steps; else the whole process.
   std::int64_t steps = 0;
   std::int64_t slow_steps = 0;
   // Each of these is 0 if it is not known.
   std::int64_t cores = 0;
   std::int64_t quota_millicores = 0;
   std::int64_t torch_threads = 0;
-  std::int64_t shared_growth_bytes = 0;  ///< Of the resident shared memory, since the first step.
-  Nanos kernel_ns = 0;                   ///< The CPU time in the kernel since then,
-  std::int64_t faulted_bytes = 0;        ///< and the fresh pages.
-  std::uint32_t debug_modes = 0;         ///< Both have the bits that docs/format.md lists.
+  std::int64_t shared_growth_bytes = 0;  ///< Growth of resident shared memory since the first step.
+  Nanos kernel_ns = 0;                   ///< CPU time in the kernel since the first step.
+  std::int64_t faulted_bytes = 0;        ///< Pages faulted in since the first step.
+  std::uint32_t debug_modes = 0;         ///< docs/format.md lists the bits of this and `hidden`.
   std::uint32_t hidden = 0;
   std::optional<RunningLine> line;
   std::vector<SampledStack> stacks;
 
-  /// Makes what a file states keep the promises above.
+  /// Repairs values read from a file, so that the invariants above hold.
   void mend();
 };
 
-/// What the model was given in a step, and in the later ones up to the next entry.
+/// The model's input in one step, and in the later steps up to the next entry.
 struct Batch {
   std::int64_t step = 0;
-  std::vector<std::int64_t> sizes;  ///< Of its last pass.
-  std::int64_t elements = 0;        ///< The mean of its passes.
-  std::int64_t rows = 0;  ///< The sum of the first sizes of so many `passes`. Both may be 0.
+  std::vector<std::int64_t> sizes;  ///< The input's shape in the step's last forward pass.
+  std::int64_t elements = 0;        ///< The mean over the step's forward passes.
+  std::int64_t rows = 0;  ///< The first dimension, summed over `passes` passes. Both may be 0.
   std::int64_t passes = 0;
 };
 

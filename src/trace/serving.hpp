@@ -25,11 +25,11 @@ struct Request {
   std::string name;
   RequestSource source = RequestSource::kMarked;
   RequestState state = RequestState::kFinished;
-  std::int64_t tid = 0;            ///< That worked on it, or 0.
-  Interval time;                   ///< From its arrival. An unfinished one lasts to the last event.
+  std::int64_t tid = 0;  ///< The thread that worked on it, or 0.
+  Interval time;         ///< From its arrival to its end, or to the last event if unfinished.
   std::optional<Nanos> scheduled;  ///< When it left the queue.
   std::optional<Nanos> first_token, last_token;
-  std::optional<std::int64_t> input_tokens, output_tokens;  ///< Of all its sequences.
+  std::optional<std::int64_t> input_tokens, output_tokens;  ///< Summed over its sequences.
   std::int64_t sequences = 1;
 };
 
@@ -38,7 +38,7 @@ struct EngineStep {
   Interval time;
   std::int64_t prefill_sequences = 0, decode_sequences = 0;
   std::optional<std::int64_t> prefill_tokens, decode_tokens;
-  /// Of a mixed batch whose source does not say how much of it is prefill.
+  /// These two describe a mixed batch whose source does not say how much of it is prefill.
   std::int64_t unsplit_sequences = 0;
   std::optional<std::int64_t> unsplit_tokens;
 
@@ -61,11 +61,11 @@ struct Serving {
   std::int64_t overwritten_requests = 0, overwritten_steps = 0;
   std::int64_t worker_tid = 0;  ///< The thread that serves, if one other than the main thread does.
 
-  /// Sorts both lists by start, and keeps each time and count within its bounds, as a file may not.
+  /// Sorts both lists by start, and clamps each time and count, since a file may be damaged.
   void mend();
 };
 
-/// What a timeline shows of them.
+/// The arguments that a timeline shows for a request or a step.
 Arguments arguments_of(const Request& request);
 Arguments arguments_of(const EngineStep& step);
 

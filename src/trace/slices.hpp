@@ -18,12 +18,12 @@ namespace flag {
 inline constexpr std::uint8_t kOpen = 1U << 0U;
 /// Began before the record does; `start` is the first moment known.
 inline constexpr std::uint8_t kClipped = 1U << 1U;
-/// A call that a forked child found on its stack. The parent made it.
+/// A call that the parent made, and that a forked child found on its stack.
 inline constexpr std::uint8_t kInherited = 1U << 2U;
 /// A moment, as opposed to a slice that happened to take no time.
 inline constexpr std::uint8_t kInstant = 1U << 3U;
-/// Adds time but no call: it goes on into events that were overwritten, and counts where it ends,
-/// or it resumes a greenlet's call.
+/// The slice adds time but does not count as a call. Either it runs on into overwritten events and
+/// is counted where it ends, or it resumes a greenlet's call.
 inline constexpr std::uint8_t kContinued = 1U << 4U;
 }  // namespace flag
 
@@ -56,7 +56,8 @@ struct Slice {
   friend bool operator==(const Slice&, const Slice&) = default;
 };
 
-/// The link for a profiler's correlation id: the id itself, except that 0 is a valid one.
+/// The link for a profiler's correlation id. It is the id itself, except for id 0, which is valid
+/// but would mean "no link".
 constexpr std::uint64_t link_of(std::int64_t correlation) {
   constexpr std::uint64_t kLargestExactDouble = (std::uint64_t{1} << 53U) - 1;
   return correlation == 0 ? kLargestExactDouble : static_cast<std::uint64_t>(correlation);

@@ -17,8 +17,8 @@ using Words = std::initializer_list<std::string_view>;
 
 inline constexpr std::string_view kModulePrefix = "nn.Module: ";
 
-/// The slices with which the recorder measures its own cost. It erases them, unless a kill or a
-/// signal handler comes in between.
+/// The names of the slices with which the recorder calibrates its own cost. It erases these slices,
+/// unless a kill or a signal handler interrupts the calibration.
 inline constexpr std::string_view kCalibratedCall = "(tracewick measures its cost)";
 inline constexpr std::string_view kCalibratedOperator = "aten::calibration";
 
@@ -41,8 +41,8 @@ inline bool is_file(std::string_view path, std::string_view tail) {
          (path.size() == tail.size() || path[path.size() - tail.size() - 1] == '/');
 }
 
-/// Whether a function is one in which the standard library or a launcher blocks. Without C calls
-/// in the trace, the time is its own.
+/// Whether the standard library or a launcher blocks in this function. If the trace has no C calls,
+/// the wait shows as this function's self time.
 inline bool blocks(std::string_view text, std::string_view file) {
   struct Waits {
     std::string_view file;
@@ -128,8 +128,8 @@ inline Origin origin_of(std::string_view file) {
                                                                       : Origin::kUser;
 }
 
-/// `select.epoll.poll` from VizTracer and us; `<built-in method poll of select.epoll object>` from
-/// Kineto.
+/// VizTracer and tracewick write `select.epoll.poll`, and Kineto writes `<built-in method poll of
+/// select.epoll object>`.
 inline Role role_of_c_function(std::string_view text) {
   if (has_any(text, {"run_backward"})) return Role::kRunsBackward;
   if (is_any(text, {"Work.wait", "Future.wait"})) return Role::kCollective;
@@ -207,7 +207,7 @@ inline bool is_explicit_gpu_wait(std::string_view text) {
   return has_any(text, {"DeviceSynchronize", "EventSynchronize", "CtxSynchronize"});
 }
 
-/// CUPTI ends the run-time's names with the release that brought them: `cudaLaunchKernel_v7000`.
+/// CUPTI appends to a run-time call the release that introduced it: `cudaLaunchKernel_v7000`.
 inline std::string_view without_release(std::string_view name) {
   const std::size_t suffix = name.rfind("_v");
   const bool is_dated = suffix != std::string_view::npos && name.size() - suffix > 4 &&
@@ -221,7 +221,7 @@ inline bool allocates(std::string_view text) {
                         "MemSetAccess", "HostRegister", "HostUnregister"});
 }
 
-/// Whether it loads kernels, as CUDA does at the first use of each.
+/// Whether an API call loads kernels, as CUDA does at the first use of each.
 inline bool loads_kernels(std::string_view text) {
   return has_any(text, {"LibraryLoad", "ModuleLoad"});
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-// What a thread is doing, from its stack. The recorder's sampler and the report's probes of the
-// events both ask here, so it uses nothing else of the reading half.
+// Classifies what a thread is doing, from its stack. The recorder's sampler and the report's probes
+// share this header, so it includes nothing else of the reading half.
 
 #include <algorithm>
 #include <array>
@@ -16,7 +16,7 @@
 
 namespace tracewick::trace {
 
-// These four are stored in recordings, so add only at the end.
+// The next four enums are stored in recordings, so add values only at the end.
 
 /// A stack has the highest context of its frames.
 enum class Context : std::uint8_t {
@@ -35,7 +35,7 @@ enum class Context : std::uint8_t {
   kLoaderRestart,  ///< Starting and stopping workers, and waiting for their first batch.
   kGc,
   kCompile,
-  kProfiler,  ///< We hold up the job.
+  kProfiler,  ///< tracewick itself holds up the job.
 };
 
 /// What runs under the user's innermost function.
@@ -44,12 +44,12 @@ enum class Work : std::uint8_t {
   kTorchPython,
   kTinyOperator,
   kOperator,
-  kOpenWait,  ///< For a queue, lock or socket, and not for an answer to a request of its own.
+  kOpenWait,  ///< A wait on a queue, lock or socket, but not for the answer to its own request.
 };
 
 enum class ThreadState : std::uint8_t {
   kUnknown,
-  kRunning,  ///< Or waiting for a core.
+  kRunning,  ///< Includes waiting for a core.
   kBlocked,
   kGil,
   kPageFault,
@@ -78,32 +78,33 @@ constexpr bool is_model(Context context) {
   return context >= Context::kOptimizer && context <= Context::kOwnInModel;
 }
 
-/// Whether work that took `time` in a slow step is a good part of what made it slow.
+/// Whether work that took `time` in a slow step is long enough to be a cause of the slowness.
 constexpr bool makes_step_slow(std::int64_t time, std::int64_t usual_step) {
   return 2 * time >= usual_step;
 }
 
-/// What recording such a slice costs, in usual slices of its category. For each node of a backward
-/// pass torch formats a name and rebuilds its lists of callbacks, and a module must be looked up,
-/// after its operators have cooled the caches.
+/// The cost of recording a slice with this role, relative to a usual slice of its category. For
+/// each backward node, torch formats a name and rebuilds its lists of callbacks. A module call
+/// needs a lookup, after its operators have cooled the caches.
 constexpr int weight_of(Role role) {
   if (role == Role::kBackward) return 3;
   return role == Role::kModuleCall ? 32 : 1;
 }
 
-/// On Python 3.11 over half of a call's price is that it is no longer inlined, and a generator's
-/// turn never was.
+/// The relative cost of recording a generator's resumption. On Python 3.11 over half of a call's
+/// cost comes from its no longer being inlined, and a resumption never was.
 inline constexpr double kShareOfACheapCall = 0.45;
 
-/// What capturing one call of the GPU's API costs, with its work, in operators. Launches cannot be
-/// calibrated, so this ratio was fitted to launch-bound jobs on an H100.
+/// Capturing one GPU API call and its device work costs as much as recording this many operators.
+/// Launches cannot be calibrated at run time, so the ratio was fitted to launch-bound jobs on an
+/// H100.
 inline constexpr int kOperatorsInAnApiCall = 7;
 
 /// Shorter operators cost more to dispatch than to compute.
 inline constexpr std::int64_t kTinyOperatorNs = 20'000;
-/// Of the user's functions on a stack, the innermost are kept.
+/// A site keeps at most this many of the user's functions: the innermost.
 inline constexpr std::size_t kMostSiteFrames = 5;
-/// Begins the name of a call that stands for work of ours.
+/// The prefix of the names of calls that stand for tracewick's own work.
 inline constexpr std::string_view kProfilersWork = "tracewick: ";
 inline constexpr std::string_view kExplicitCollection = "garbage collection (gc.collect)";
 
@@ -114,7 +115,7 @@ struct FrameFacts {
   bool is_operator = false;
   bool is_wrapper = false;
   bool waits = false;
-  bool is_request = false;  ///< What it waits for, it has asked for; or it only sleeps.
+  bool is_request = false;  ///< It waits for something that it requested, or only sleeps.
 };
 
 namespace spellings {
@@ -230,7 +231,7 @@ class StackSummary {
   void add_unnamed_operator(bool is_tiny) {
     if (work_ < Work::kTinyOperator) work_ = is_tiny ? Work::kTinyOperator : Work::kOperator;
   }
-  /// For what no frame tells.
+  /// Adds a context that is known from something other than the frames.
   void raise_to(Context context) { context_ = std::max(context_, context); }
 
   [[nodiscard]] Context context() const {
@@ -241,7 +242,8 @@ class StackSummary {
         (work_ == Work::kPython || is_own_operator) && users_.size() > outside_model_;
     return is_model(context_) && is_own ? Context::kOwnInModel : context_;
   }
-  /// For the user's code: the optimiser, forward pass or backward pass that it runs in, or `kOwn`.
+  /// The optimiser, forward pass or backward pass inside which the user's code runs, or else
+  /// `kOwn`.
   [[nodiscard]] Context within() const {
     return context() == Context::kOwn || context() == Context::kOwnInModel ? within_
                                                                            : Context::kOwn;
@@ -255,13 +257,13 @@ class StackSummary {
   [[nodiscard]] std::optional<std::size_t> innermost_user() const {
     return users_.empty() ? std::nullopt : std::optional(users_.back());
   }
-  /// The user's functions that answer for this moment, outermost first. For the model's work,
-  /// those are its callers.
+  /// The user's functions to which this moment is charged, outermost first. The model's work is
+  /// charged to the functions that call the model.
   [[nodiscard]] std::span<const std::size_t> users() const {
     const auto all = std::span(users_).first(is_torchs() ? outside_model_ : users_.size());
     return all.last(std::min(all.size(), kMostSiteFrames));
   }
-  /// What the innermost of those calls.
+  /// The frame that the innermost of `users()` calls.
   [[nodiscard]] std::optional<std::size_t> callee() const {
     return is_torchs() || work_ == Work::kTinyOperator ? std::nullopt : callee_;
   }

@@ -13,9 +13,9 @@ namespace tracewick::trace {
 /// Each moment belongs to the slice that began last among those running, so partial overlaps
 /// (Kineto's Python frames and operators have them) count no time twice.
 ///
-/// `Frame` has a member `end`. `Observer::spent(std::span<Frame> stack, Interval time)` is told,
-/// in time order, of each stretch in which `stack.back()` ran by itself. `left(frame)`, if it has
-/// that, is told of each frame that closes.
+/// `Frame` has a member `end`. `Observer::spent(std::span<Frame> stack, Interval time)` is called,
+/// in time order, for each interval in which `stack.back()` was the innermost frame. The optional
+/// `Observer::left(frame)` is called for each frame that closes.
 template <typename Frame, typename Observer>
 class StackSweep {
  public:

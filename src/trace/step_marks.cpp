@@ -13,13 +13,14 @@ namespace {
 
 using Marks = std::vector<StepMark>;
 
-/// A GAN has two optimisers and an actor-critic three. More that one loop steps, each after a
-/// backward pass of its own, train separate models, as federated clients do. So do fewer, if they
-/// are all alike.
+/// A GAN has two optimisers and an actor-critic three. If one loop steps more than that, each after
+/// its own backward pass, they train separate models, as federated clients do. Fewer optimisers
+/// count as separate too if they are all alike.
 constexpr std::size_t kMostTurnsInAStep = 3;
 
-/// Marks outrank all. `ProfilerStep` outranks the optimiser, unless it covers only a window.
-/// Where nothing trains, an engine's annotations outrank fewer `ProfilerStep`s.
+/// Explicit marks and named ranges come first. Next is `ProfilerStep`, unless it covers only a
+/// window of the optimiser's updates. If nothing trains, an engine's annotations win when they
+/// outnumber the `ProfilerStep`s.
 StepSource best_source(const Marks& marks) {
   Coverage profiled;
   std::size_t updates = 0;
@@ -39,15 +40,16 @@ StepSource best_source(const Marks& marks) {
            profiled.within({mark.time.end - 1, mark.time.end}) == 0;
   });
   // A profiler may begin or end in the middle of a step.
-  return missed > 2 || std::cmp_equal(missed, std::max<std::size_t>(updates, 2))
+  constexpr std::ptrdiff_t kMostMissedAtEdges = 2;
+  return missed > kMostMissedAtEdges || std::cmp_equal(missed, std::max<std::size_t>(updates, 2))
              ? StepSource::kOptimizer
              : StepSource::kProfilerStep;
 }
 
 /// Decides which updates end a step when a program has several optimisers.
-class Turns {
+class StepEndFinder {
  public:
-  explicit Turns(const Marks& marks) : marks_(marks), ends_step_(marks.size()) {
+  explicit StepEndFinder(const Marks& marks) : marks_(marks), ends_step_(marks.size()) {
     for (std::size_t at = 0; at < marks.size(); ++at) {
       ++series_[marks[at].series].updates;
       series_[marks[at].series].last_update = at;
@@ -67,7 +69,7 @@ class Turns {
         ++end;
         if (busy_until[end - 1] < end && updates(first) > 1) break;
       }
-      judge(first, end);
+      mark_step_ends(first, end);
       first = end;
     }
     count_alike_turns();
@@ -80,13 +82,14 @@ class Turns {
     return series_.at(marks_[at].series).updates;
   }
 
-  /// Whether its optimiser updates twice in a row here, and so runs a loop of its own.
+  /// Whether the mark's optimiser updates twice in a row here, and so runs a loop of its own.
   [[nodiscard]] bool repeats(std::size_t at) const {
     return (at > 0 && marks_[at - 1].series == marks_[at].series) ||
            (at + 1 < marks_.size() && marks_[at + 1].series == marks_[at].series);
   }
 
-  /// As long as a run's optimisers are all alike, once they have come round.
+  /// If the run begins with optimisers that are all alike, and one of them updates a second time,
+  /// each of their updates ends a step.
   void count_alike_turns() {
     std::size_t end = 1;
     bool comes_round = false;
@@ -100,9 +103,8 @@ class Turns {
     return at + 1 == marks_.size() || marks_[at + 1].time.start != marks_[at].time.start;
   }
 
-  /// A round: the marks from `first` to `end` are of different optimisers, and the next repeats
-  /// one.
-  void judge(std::size_t first, std::size_t end) {
+  /// Decides for one round: the marks from `first` to `end`, in which no optimiser appears twice.
+  void mark_step_ends(std::size_t first, std::size_t end) {
     std::size_t passes = 0;
     std::size_t leader = first;
     for (std::size_t at = first; at < end; ++at) {
@@ -132,14 +134,14 @@ class Turns {
   struct Series {
     std::size_t updates = 0;
     std::size_t last_update = 0;
-    std::size_t last_round = ~std::size_t{0};  ///< By the position of that round's first mark.
+    std::size_t last_round = ~std::size_t{0};  ///< The position of that round's first mark.
   };
   std::unordered_map<std::uint64_t, Series> series_;
   std::vector<bool> ends_step_;
 };
 
 std::vector<Step> between_marks(const Marks& marks, std::optional<Nanos> loop_start) {
-  const Turns turns(marks);
+  const StepEndFinder finder(marks);
   std::vector<Step> steps;
   std::unordered_map<std::uint64_t, std::int64_t> numbers;
   // When earlier marks were overwritten, the first one left only tells where the next step began.
@@ -153,7 +155,7 @@ std::vector<Step> between_marks(const Marks& marks, std::optional<Nanos> loop_st
     const auto [before, is_new] = numbers.try_emplace(mark.series, mark.number);
     lost = std::max(lost, mark.number - std::exchange(before->second, mark.number) - 1);
     ++updates;
-    if (!turns.ends_step(at)) continue;
+    if (!finder.ends_step(at)) continue;
     if (reached && lost == 0) {
       Step& step = steps.emplace_back(number, Interval{*reached, mark.time.end});
       step.updates = updates;

@@ -73,7 +73,8 @@ SlowSteps slow_steps(const Steps& steps, const std::vector<Nanos>& idle) {
   };
   SlowSteps slow;
   std::vector<Nanos> times;
-  // Under a budget, the steps that have all their events are slower for that.
+  // Under a budget, fully recorded steps are slower because of the recording, so they get a median
+  // of their own.
   using Kind = std::pair<std::uint32_t, bool>;
   const auto kind_at = [&steps](std::size_t at) {
     return Kind(steps.list[at].updates,

@@ -23,7 +23,7 @@ enum class StepKind : std::uint8_t {
 /// What is left of a step's events on the loop's thread.
 enum class StepEvents : std::uint8_t {
   kWhole,
-  kSnapshot,  ///< Whole too, but only because a snapshot kept them from being overwritten.
+  kSnapshot,  ///< Whole, but only because a snapshot saved them from overwriting.
   kGone,      ///< Some or all were overwritten, or left out by a budget or a pause.
 };
 
@@ -36,15 +36,15 @@ struct Step {
       : number(its_number), time(on_host), host(on_host), kind(its_kind) {}
 
   std::int64_t number = 0;  ///< From 0, or the N of `ProfilerStep#N`.
-  /// Until the host has left it and all GPU work issued by then has ended.
+  /// Lasts until the host has left the step and all GPU work issued by then has ended.
   Interval time;
-  /// In which the host issued its calls, kernels and collectives. Without a GPU it equals `time`.
+  /// When the host issued the step's calls, kernels and collectives. Equals `time` without a GPU.
   Interval host;
   StepKind kind = StepKind::kSteady;
   StepEvents events = StepEvents::kWhole;
-  /// Its optimisers' updates. A WGAN has one more in each step in which its generator learns.
+  /// The number of optimiser updates. A WGAN has one more whenever its generator learns.
   std::uint32_t updates = 1;
-  bool has_new_optimizer = false;  ///< It ends with that one's first update.
+  bool has_new_optimizer = false;  ///< The step ends with an optimiser's first update.
   TRACEWICK_FIELDS(number, time, host, kind, events, updates, has_new_optimizer)
 
   [[nodiscard]] bool is_steady() const { return kind == StepKind::kSteady; }
@@ -67,11 +67,11 @@ struct Steps {
   std::int64_t tid = 0;     ///< The thread that runs the loop.
   std::vector<Step> list;   ///< In time order, without overlaps.
   bool trains = false;      ///< An optimiser stepped, whatever the source.
-  bool follow_gpu = false;  ///< Their `time` has been extended to the end of their GPU work.
+  bool follow_gpu = false;  ///< Each step's `time` now extends to the end of its GPU work.
   /// The marks come from one thread after another, as in a server with a thread for each request.
   /// A step is then only the time between two of them.
   bool change_threads = false;
-  bool are_sampled = false;  ///< A budget has left the detail out of some.
+  bool are_sampled = false;  ///< A budget left out the events of some steps.
   TRACEWICK_FIELDS(source, tid, list, trains, follow_gpu, change_threads, are_sampled)
 
   /// Whether each step is a range, and not only the time since the step before.
@@ -87,17 +87,18 @@ struct Steps {
 /// Sets each step's `kind` and `events`. Readers leave this to `open_part`.
 void classify_steps(Process& process);
 
-/// A step is slow if it takes this many times the median, in a loop of enough steps to have one.
-/// If enough steps have as many `updates` as it has, their median counts too.
+/// A step is slow if it takes this many times the median, in a loop with enough steps for a median.
+/// If enough steps have the same number of `updates`, it must be as slow against their median too.
 inline constexpr double kSlowFactor = 1.5;
 inline constexpr std::size_t kFewestStepsForSlow = 4;
 
 struct SlowSteps {
-  Nanos median = 0;                    ///< Of the steady steps.
+  Nanos median = 0;                    ///< Covers only the steady steps.
   std::vector<std::size_t> positions;  ///< In `Steps::list`, the slowest first.
 };
 
-/// Among the steady steps. `idle` is empty, or has for each step a time that does not count.
+/// Finds the slow ones among the steady steps. `idle` is empty, or gives for each step a time to
+/// subtract from it.
 SlowSteps slow_steps(const Steps& steps, const std::vector<Nanos>& idle = {});
 
 }  // namespace tracewick::trace

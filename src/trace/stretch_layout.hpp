@@ -14,12 +14,13 @@ inline constexpr std::int64_t kStepsAlone = 4;
 /// Beyond this many other rows, neighbours merge in pairs.
 inline constexpr std::int64_t kMostStretches = 512;
 
-/// The row of the step, or second, at `position` from 0, if a row has `stride` of them.
+/// The row that holds the step (or second) at `position`, counted from 0, if each row holds
+/// `stride` of them.
 constexpr std::int64_t stretch_of(std::int64_t position, std::int64_t stride) {
   return position < kStepsAlone ? position : kStepsAlone + ((position - kStepsAlone) / stride);
 }
 
-/// The least power of two with which `count` steps fit.
+/// The smallest stride, a power of two, with which `count` steps fit in the rows.
 constexpr std::int64_t stride_for(std::int64_t count) {
   std::int64_t stride = 1;
   while (stretch_of(count - 1, stride) >= kStepsAlone + kMostStretches) stride *= 2;

@@ -13,13 +13,14 @@ namespace {
 /// A symbol refers back to its earlier parts, so a short one can stand for gigabytes of text.
 bool may_explode(std::string_view symbol) {
   constexpr double kMostCopies = 1 << 16;
+  constexpr std::size_t kLongestSubstitution = 3;  // `S` and up to two digits, before the `_`.
   std::map<std::string_view, int> references;
   for (auto at = symbol.find('S'); at != std::string_view::npos; at = symbol.find('S', at + 1)) {
     const std::size_t end = symbol.find('_', at);
-    if (end - at <= 3) ++references[symbol.substr(at, end - at)];
+    if (end - at <= kLongestSubstitution) ++references[symbol.substr(at, end - at)];
   }
   double copies = 1;
-  // The first few are namespaces, which refer to nothing.
+  // The first two substitutions are namespaces, which refer to nothing.
   for (const auto& [part, count] : references) copies *= part == "S" || part == "S0" ? 1 : count;
   return copies > kMostCopies;
 }
@@ -34,7 +35,8 @@ void replace_all(std::string& text, std::string_view old, std::string_view with)
 std::string demangled(std::string name) {
   constexpr std::size_t kLongestSymbol = 4096;
   if (!name.starts_with("_Z") || name.size() > kLongestSymbol || may_explode(name)) return name;
-  // Before GCC 13 the library lacks these two types, which is why ROCm's tracers leave such names.
+  // Before GCC 13 the demangler lacks bfloat16 and _Float16, which is why ROCm's tracers leave such
+  // names mangled. Two types that it knows stand in for them.
   std::string symbol = name;
   replace_all(symbol, "DF16b", "Dd");
   replace_all(symbol, "DF16_", "Dh");

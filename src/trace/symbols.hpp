@@ -4,7 +4,7 @@
 
 namespace tracewick::trace {
 
-/// Unchanged unless it is a C++ symbol.
+/// Returns `name` unchanged unless it is a mangled C++ symbol.
 std::string demangled(std::string name);
 
 }  // namespace tracewick::trace

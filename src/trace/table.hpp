@@ -28,7 +28,7 @@ struct Moment {
   TRACEWICK_FIELDS(ns)
 };
 
-/// The columns that say whose a row is. Only `process` is unique.
+/// The columns that identify a row's process. Only `process` is unique.
 struct Owner {
   ProcessId process{};
   std::int64_t pid = 0;
@@ -69,10 +69,10 @@ struct Column {
   bool nullable = false;
 };
 
-/// Null, and then the types in their order. Text points into the row.
+/// The alternatives are null, and then the `ColumnType`s in order. Text points into the row.
 using Cell = std::variant<std::monostate, bool, std::int64_t, double, std::string_view>;
 
-/// A field's value as one of the types of `Cell`. An enumerator with a label is that text.
+/// A field's value as one of the types of `Cell`. An enumerator becomes its label.
 template <typename Field>
 auto plain_value(const Field& field) {
   if constexpr (std::is_same_v<Field, bool> || std::is_same_v<Field, double>) {
@@ -100,7 +100,7 @@ Column column_for(std::string_view name) {
 }
 
 /// Calls `visit` with each field that is a column. A field that has fields of its own, such as an
-/// `Owner`, stands for those.
+/// `Owner`, is flattened into them.
 template <typename Field>
 void for_each_column(Field& field, const auto& visit) {
   using Plain = std::remove_const_t<Field>;
@@ -137,7 +137,7 @@ std::vector<Column> columns_of() {
 /// Takes a process's time to the job's clock.
 using ToJobClock = std::function<Nanos(ProcessId, Nanos)>;
 
-/// Rows of any type, for those who present them.
+/// A table whose row type is erased, for the code that presents it.
 class Table {
  public:
   template <HasFields Row>
@@ -175,7 +175,7 @@ class Table {
     }
   }
 
-  /// A row's process comes before its moments.
+  /// Relies on a row's process column coming before its `Moment` columns.
   template <typename Row>
   static void move_moments_of(Row& row, const ToJobClock& moved) {
     std::optional<ProcessId> process;

@@ -9,12 +9,13 @@
 
 namespace tracewick::trace {
 
-/// For waits that are mostly shorter than a sleep and a wake-up, after which the scheduler also
-/// tends to put both threads on one core. Returns whether `ready` came true.
+/// Spins for a moment, and returns whether `ready` came true. Most waits are shorter than a sleep
+/// and a wake-up, after which the scheduler also tends to put both threads on one core.
 template <typename Ready>
 bool wait_briefly(const Ready& ready) {
   using Clock = std::chrono::steady_clock;
-  const Clock::time_point limit = Clock::now() + std::chrono::microseconds(200);
+  constexpr std::chrono::microseconds kLongestSpin{200};
+  const Clock::time_point limit = Clock::now() + kLongestSpin;
   while (!ready()) {
     if (Clock::now() > limit) return false;
     std::this_thread::yield();
@@ -25,7 +26,7 @@ bool wait_briefly(const Ready& ready) {
 /// Lets threads that prepare numbered pieces of work side by side hand them on in order.
 class Turns {
  public:
-  /// Until all earlier turns have passed. They count from 0.
+  /// Blocks until all earlier turns have passed. Turns count from 0.
   void wait_for(std::uint64_t turn) {
     const auto has_come = [&] { return passed_ == turn; };
     if (wait_briefly(has_come)) return;

@@ -7,11 +7,11 @@
 
 namespace tracewick::analysis {
 
-/// Attention takes the square of a length, so this much can make a step slow.
+/// A batch this many times larger can make a step slow, since attention is quadratic in the length.
 inline constexpr double kLargerBatch = 1.2;
 
-/// For a trace that has operators' shapes and no batches of its own: what each step's first layer
-/// was given.
+/// Takes each step's batch from the input of its first layer. It is for a trace that has operators'
+/// shapes but no records of batches.
 std::vector<trace::Batch> batches_from_shapes(const trace::Part& part,
                                               const trace::Process& process);
 

@@ -56,7 +56,7 @@ class Round {
   [[nodiscard]] double mean(std::int64_t Step::* figure) const {
     return static_cast<double>(sum_.*figure) / static_cast<double>(count_);
   }
-  /// What the mean rank waited.
+  /// How much longer the average rank waited than the rank that came last.
   [[nodiscard]] double lost() const { return -over_mean(&Step::blocked); }
   [[nodiscard]] double size_ratio() const {
     const double others =
@@ -70,7 +70,7 @@ class Round {
   }
 
  private:
-  /// Of the rank that came last.
+  /// By how much the last rank's figure exceeds the mean.
   [[nodiscard]] double over_mean(std::int64_t Step::* figure) const {
     return static_cast<double>(last_.*figure) - mean(figure);
   }

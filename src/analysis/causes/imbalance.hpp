@@ -13,13 +13,13 @@ struct Imbalance {
   struct Step {
     std::int64_t number = 0;
     Nanos duration = 0, blocked = 0, gc = 0, data = 0;
-    std::int64_t elements = 0;  ///< Of its batch, or 0.
+    std::int64_t elements = 0;  ///< The size of its batch, or 0.
     TRACEWICK_FIELDS(number, duration, blocked, gc, data, elements)
   };
   struct Rank {
     std::int64_t rank = 0;
     Nanos loop_time = 0;
-    std::vector<Step> steps;  ///< The latest steady ones whose events are held.
+    std::vector<Step> steps;  ///< The latest steady steps that have their events.
     TRACEWICK_FIELDS(rank, loop_time, steps)
   };
 

@@ -17,7 +17,7 @@ using trace::Context;
 
 constexpr std::size_t kMostCostRows = 12;
 constexpr Nanos kLeastCostOneIn = 200;
-/// Fewer say too little about one piece of work.
+/// Fewer samples say too little about the thread's state in one piece of work.
 constexpr std::int64_t kFewestSamplesForAState = 3;
 
 /// The sites of one piece of work: in the samples that give its time, and in the sampler's.
@@ -25,7 +25,7 @@ struct Piece {
   std::vector<const trace::Site*> timed;
   std::vector<const trace::Site*> sampled;
   double operator_calls = 0;
-  /// Only what its sites add to slow steps.
+  /// The piece is only what its sites add to slow steps.
   bool is_excess = false;
 };
 
@@ -114,7 +114,7 @@ class CostRows : LoopSamples {
     if (steps.runs <= 1) return;
     const std::int64_t span = steps.last_step - steps.first_step;
     row.period_steps = (span + ((steps.runs - 1) / 2)) / (steps.runs - 1);
-    // Samples miss a run now and then, which leaves the others in their rhythm.
+    // Samples miss a run now and then. Runs at steps 10, 20 and 40 have a period of 10, not 15.
     if (steps.least_gap > 1 && span % steps.least_gap == 0 &&
         2 * steps.least_gap > row.period_steps) {
       row.period_steps = steps.least_gap;
@@ -128,7 +128,7 @@ class CostRows : LoopSamples {
     };
     const trace::Site& main = *std::ranges::max(sites, {}, weight);
     trace::Recurrence steps = main.recurrence;
-    // Python collects wherever the loop happens to be.
+    // A garbage collection can happen at any site, so the runs of all sites are added.
     if (row.kind == CostKind::kGc) {
       steps.runs = 0;
       for (const trace::Site* const site : sites) steps.runs += site->recurrence.runs;
@@ -136,14 +136,16 @@ class CostRows : LoopSamples {
       return;
     }
     set_period(steps, row);
-    // Work that no two samples meet in one run is missed in most.
+    // If no run got two samples, most runs were probably missed, so the period is unknown.
     if (main.samples <= steps.runs && row.runs == steps.runs && steps.least_gap != row.period_steps)
       row.period_steps.reset();
+    // The runs are uneven if their smallest gap is under two thirds of the period.
     const bool is_uneven = 3 * steps.least_gap < 2 * row.period_steps.value_or(0);
     if (row.kind == CostKind::kFunction && is_uneven) row.period_steps.reset();
   }
 
-  /// Work in every other step makes none slow, since the median has it too.
+  /// Finds the period from the steps in which probes hit the work. Work in every other step makes
+  /// no step slow, since the median step has it too.
   void add_presence(const Piece& piece, LoopCostRow& row) const {
     constexpr std::int64_t kProbesThatCannotMiss = 8;
     trace::Recurrence most;
@@ -152,11 +154,12 @@ class CostRows : LoopSamples {
       const trace::Recurrence& own = presence[site - probed.sites.data()];
       if (own.runs > most.runs) std::tie(most, probes) = std::pair(own, site->samples);
     }
+    // The work skips steps if it is in under two thirds of them.
     const bool skips_steps = 3 * most.runs < 2 * (most.last_step - most.first_step);
     if (skips_steps && probes >= kProbesThatCannotMiss * most.runs) set_period(most, row);
   }
 
-  /// The innermost function under which most of the model's work ran.
+  /// The innermost function under which at least three quarters of the model's work ran.
   static std::optional<trace::NameId> caller_of_model(const Piece& piece) {
     Nanos all = 0;
     Tally<trace::NameId> times;
@@ -211,7 +214,8 @@ class CostRows : LoopSamples {
     }
     const Nanos blocked = states[trace::ThreadState::kBlocked];
     if (const auto call = calls.largest(blocked / 2)) row.blocked_in = label_of(*call);
-    if (const auto other = others.largest(blocked / 10))
+    constexpr Nanos kAwaitedThreadOneIn = 10;  // A thread seen less often is not named.
+    if (const auto other = others.largest(blocked / kAwaitedThreadOneIn))
       row.waits_for = other_threads_place(input_.process, other->first, other->second);
 
     // Stops and the waits for a core are known only for the thread as a whole.
@@ -226,8 +230,8 @@ class CostRows : LoopSamples {
     add_work(piece, computing, row);
   }
 
-  /// Splits what it computed. An operator that sleeps is rare outside the model, so blocked time
-  /// comes out of Python first.
+  /// Splits the piece's computing time by kind of work. An operator that sleeps is rare outside the
+  /// model, so blocked time comes out of Python first.
   static void add_work(const Piece& piece, Nanos computing, LoopCostRow& row) {
     Tally<trace::Work> works;
     Nanos all = 0;

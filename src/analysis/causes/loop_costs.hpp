@@ -8,18 +8,18 @@
 
 namespace tracewick::analysis {
 
-/// One piece of the work of a loop's steady steps. No moment is in two.
+/// One piece of the work in a loop's steady steps. The pieces do not overlap.
 struct LoopCostRow {
   Owner owner;
   CostKind kind{};
   /// The user's function, and the line that was running in it most, or else that of its `def`.
   Text name, file;
   Number line;
-  Text callee;  ///< That has most of the time.
+  Text callee;  ///< The callee that has over half of the time.
   Nanos total_ns = 0;
-  Nanos loop_ns = 0;          ///< Of which it is a part.
+  Nanos loop_ns = 0;          ///< The loop's time, of which `total_ns` is a part.
   Nanos slow_excess_ns = 0;   ///< What it added to slow steps.
-  Number runs, period_steps;  ///< Of work that makes steps slow.
+  Number runs, period_steps;  ///< How often the work ran, if it is not in every step.
   /// The parts of `total_ns`. Where nothing tells the thread's state, it counts as computing.
   Nanos python_ns = 0, tiny_operator_ns = 0, operator_ns = 0, blocked_ns = 0, gil_ns = 0,
         off_cpu_ns = 0;
@@ -32,7 +32,7 @@ struct LoopCostRow {
 };
 
 /// What each loop spends its time on, in the user's terms. For a process without steps, such as a
-/// loader's worker, it is about its whole life.
+/// loader's worker, the rows cover its whole life.
 struct LoopCosts {
   std::vector<LoopCostRow> rows;
   TRACEWICK_FIELDS(rows)

@@ -7,13 +7,14 @@
 
 namespace tracewick::analysis {
 
-/// The time of some passes, and how much of it slow steps have over the others.
+/// The time of the forward or the backward passes, and how much of it is the slow steps' excess.
 struct Passes {
   Nanos time = 0;
   Nanos excess = 0;
 };
 
-/// Longer inputs lengthen the backward pass as much as the forward one, and an evaluation does not.
+/// Whether slow steps hold an evaluation, which lengthens only the forward passes. Longer inputs
+/// would lengthen the backward passes as much.
 inline bool has_evaluation(Passes forward, Passes backward) {
   constexpr Nanos kTimesBackwardsGrowth = 4;
   const Nanos usual_backward = backward.time - backward.excess;
@@ -23,7 +24,7 @@ inline bool has_evaluation(Passes forward, Passes backward) {
                                                             usual_backward);
 }
 
-/// Its time in slow steps, over what it takes in as many others. It may be negative.
+/// The site's time in slow steps, less its time in as many other steps. It may be negative.
 inline Nanos slow_excess_of(const trace::Site& site, const trace::Samples& all) {
   return site.slow - share_of(site.time - site.slow, all.slow_steps, all.steps - all.slow_steps);
 }
@@ -33,7 +34,7 @@ struct LoopSamples {
   /// `input.probes` is not null.
   explicit LoopSamples(const Input& input);
 
-  /// Those that give the times.
+  /// The samples from which times are taken: the probes', if there are any.
   [[nodiscard]] const trace::Samples& timed() const {
     return probed.sites.empty() ? sampled : probed;
   }
@@ -41,7 +42,7 @@ struct LoopSamples {
   trace::Names names;
   trace::Samples sampled;
   trace::Samples probed;
-  std::vector<double> operator_calls;  // These two by site of `probed`.
+  std::vector<double> operator_calls;  // This and `presence` are indexed like `probed.sites`.
   std::vector<trace::Recurrence> presence;
 };
 

@@ -18,7 +18,7 @@ constexpr std::size_t kMostBackgroundRows = 4;
 constexpr Nanos kBackgroundOneIn = 100;
 constexpr Nanos kUnseenStopsForEachSeen = 10;
 
-/// By bit.
+/// The labels of the bits, lowest first.
 constexpr auto kDebugModes = std::to_array<std::string_view>(
     {"anomaly_detection", "launch_blocking", "distributed_debug", "tracemalloc", "python_tracer",
      "torch_profiler", "tracemalloc_stacks"});
@@ -36,14 +36,14 @@ std::string listed_bits(std::uint32_t bits, std::span<const std::string_view> la
 std::string name_of_thread(const trace::Process& process, std::int64_t tid) {
   for (const trace::Track& track : process.tracks) {
     if (track.kind == trace::TrackKind::kThread && track.tid == tid && !track.name.empty())
-      // Python names a thread `Thread-1 (drain)`, and the function is said beside it.
+      // Python names a thread `Thread-1 (drain)`. The function is shown separately, so it is cut.
       return track.name.substr(
           0, track.name.starts_with("Thread-") ? track.name.find(" (") : std::string::npos);
   }
   return std::to_string(tid);
 }
 
-/// Of the sites in one state: the other thread's functions, the busiest first.
+/// A function that another thread ran while the loop was in some state.
 struct OtherFunction {
   trace::SiteFrame frame;
   std::int64_t tid = 0;
@@ -78,9 +78,11 @@ StateTimes state_times(const trace::Samples& samples) {
   const Nanos rest = awake - clocks.cpu - clocks.runnable;
   const Nanos seen_asleep = sampled[ThreadState::kBlocked] + sampled[ThreadState::kGil] +
                             sampled[ThreadState::kPageFault];
-  // The clocks say how long it slept, and the samples why, as far as they can bear that out.
+  // The clocks say how long the thread slept, and the samples say why. Sleep beyond 1.5 times what
+  // the samples saw counts as unknown.
   const Nanos asleep = std::min(rest, 3 * share_of(awake, seen_asleep, all_sampled) / 2);
-  // The loop waited for its own threads as far as those took the cores that it did not.
+  // The wait for a core is blamed on the process's other threads, in proportion to their share of
+  // the CPU time that the loop left free.
   const Nanos others_room = std::max<Nanos>(
       1, share_of(clocks.wall, std::max<std::int64_t>(1, samples.cores), 1) - clocks.cpu);
   const Nanos own_threads =
@@ -94,7 +96,8 @@ StateTimes state_times(const trace::Samples& samples) {
                    .page_fault_ns = share_of(asleep, sampled[ThreadState::kPageFault], seen_asleep),
                    .unknown_ns = rest - asleep};
   times.blocked_ns = std::max<Nanos>(0, asleep - times.gil_ns - times.page_fault_ns);
-  // A short stop shows only if the sampler was due during it, so those seen stand for the rest.
+  // A short stop shows only if the sampler was due during it. So if enough stops were seen, the
+  // unknown time counts as stopped too.
   if (kUnseenStopsForEachSeen * times.stopped_ns >= times.unknown_ns)
     times.stopped_ns += std::exchange(times.unknown_ns, 0);
   return times;

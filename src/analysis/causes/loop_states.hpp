@@ -8,7 +8,7 @@
 
 namespace tracewick::analysis {
 
-/// Why a thread did or did not run. The parts sum to the time that they are about.
+/// Why a thread did or did not run. The parts sum to the time that is covered.
 struct StateTimes {
   Nanos computing_ns = 0, blocked_ns = 0, gil_ns = 0;
   // Kept off the CPU:
@@ -20,9 +20,9 @@ struct StateTimes {
                    throttled_ns, stopped_ns, page_fault_ns, unknown_ns)
 };
 
-/// Of the time that the samples cover.
+/// Splits the time that the samples cover.
 StateTimes state_times(const trace::Samples& samples);
-/// What the steady steps took, or without steps the process.
+/// The total time of the steady steps, or of the process if it has no steps.
 Nanos sampled_span(const Input& input);
 /// `encode (log.py:12) on thread writer`
 std::string other_threads_place(const trace::Process& process, trace::SiteFrame frame,
@@ -30,7 +30,7 @@ std::string other_threads_place(const trace::Process& process, trace::SiteFrame 
 
 struct LoopStateRow {
   Owner owner;
-  std::int64_t steps = 0;  ///< The steady ones. With none, it is about the whole process.
+  std::int64_t steps = 0;  ///< The steady steps. If 0, the row covers the whole process.
   std::int64_t samples = 0;
   Nanos duration_ns = 0;
   StateTimes times;

@@ -10,10 +10,10 @@ namespace {
 using trace::Context;
 using trace::NameId;
 
-/// The share of a function's time from which it is said to do a thing.
+/// A function counts as running the model, or as saving, if that takes this share of its time.
 constexpr double kRunsModel = 0.05;
 constexpr double kSaves = 0.25;
-/// A function hands its cost down to a callee that has this much of it.
+/// A function's cost is charged to a callee that has this share of it.
 constexpr double kMostOfIt = 0.75;
 constexpr double kOnlyInSlowSteps = 0.9;
 constexpr double kHardlyLearns = 0.02;
@@ -116,8 +116,8 @@ bool CostOwners::saves(NameId name) const {
          (reaches(function.checkpoint, kSaves, function.total) || saves_checkpoint(names_[name]));
 }
 
-/// The outermost that leaves the model alone, or the callee that has most of its time. Where all
-/// run the model, the innermost answers for its own lines.
+/// Picks the outermost function that does not run the model, or the callee that has most of that
+/// function's time. If all run the model, the innermost is charged for its own lines.
 std::optional<NameId> CostOwners::function_for(const trace::Site& site) const {
   if (site.frames.empty()) return std::nullopt;
   std::size_t at = site.frames.size();
@@ -145,7 +145,7 @@ CostOwner CostOwners::operator()(const trace::Site& site) const {
   }
   if (kind != CostKind::kLoaderRestart && kind != CostKind::kStartUp) {
     for (const trace::SiteFrame& frame : site.frames) {
-      // What a lambda calls has the better name.
+      // A lambda is skipped, since the function that it calls has a better name.
       if (&frame != &site.frames.back() && names_[frame.name].text.ends_with("<lambda>")) continue;
       if (evaluates(frame.name)) return {CostKind::kEvaluation, frame.name};
       if (saves(frame.name)) return {CostKind::kCheckpoint, frame.name};

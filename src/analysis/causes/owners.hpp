@@ -14,8 +14,8 @@ namespace tracewick::analysis {
 
 enum class CostKind : std::uint8_t {
   kModel,
-  kFunction,         ///< The user's, outside the model, with what it calls.
-  kFunctionInModel,  ///< Only its Python.
+  kFunction,         ///< A function of the user's outside the model, with what it calls.
+  kFunctionInModel,  ///< A function of the user's inside the model: only its Python.
   kEvaluation,
   kCheckpoint,
   kData,
@@ -31,7 +31,7 @@ enum class CostKind : std::uint8_t {
 };
 std::string_view label_of(CostKind kind);
 
-/// A piece of work, and the user's function that stands for it, if it is one's alone.
+/// A piece of work, and the user's function that it belongs to, if it belongs to only one.
 struct CostOwner {
   CostKind kind = CostKind::kModel;
   std::optional<trace::NameId> function;
@@ -43,13 +43,13 @@ class CostOwners {
   /// The sites' names are ids of `names`. A loop that `serves` has no optimiser.
   CostOwners(const trace::Samples& samples, const trace::Names& names, bool serves);
 
-  /// Also for a site of other samples with the same `names`.
+  /// Also accepts a site from other samples that use the same `names`.
   [[nodiscard]] CostOwner operator()(const trace::Site& site) const;
   [[nodiscard]] bool evaluates(trace::NameId name) const;
   [[nodiscard]] bool saves(trace::NameId name) const;
 
  private:
-  /// With all that it calls.
+  /// A function's times, including all that it calls.
   struct Function {
     trace::Nanos total = 0;
     trace::Nanos slow = 0;

@@ -13,7 +13,7 @@ Probes::Probes(const trace::Names& names, const trace::Process& process, std::si
   Nanos held = 0;
   for (std::size_t at = 0; at < steps_.list.size(); ++at) {
     const trace::Step& step = steps_.list[at];
-    // A snapshot is kept for being unusual.
+    // Steps that a snapshot kept are unusual, and would bias the result.
     if (!step.is_steady() || step.events != trace::StepEvents::kWhole) continue;
     probed_steps_.push_back(at);
     held += step.time.length();
@@ -29,7 +29,7 @@ Probes::Probes(const trace::Names& names, const trace::Process& process, std::si
       own.of_steps && !own.sites.empty() && seen < kNearlyAll * static_cast<double>(own.steps);
   if (has_better || held <= 0 || count == 0) return;
   weight_ = std::max<Nanos>(1, held / static_cast<Nanos>(count));
-  // Each lies somewhere in its own stretch, so that they keep time with no loop.
+  // Each probe has a pseudo-random place in its own slot, so that probes do not alias with a loop.
   const auto offset_of = [this](std::uint64_t number) {
     std::uint64_t mixed = (number + 1) * 0x9E3779B97F4A7C15;
     mixed = (mixed ^ (mixed >> 31U)) * 0xBF58476D1CE4E5B9;
@@ -52,7 +52,7 @@ void Probes::take(Nanos until, std::span<const trace::NameId> stack, Nanos opera
   for (std::size_t at = 0; at < stack.size(); ++at) {
     const auto [known, is_new] = facts_.try_emplace(stack[at]);
     if (is_new) known->second = facts_of(names_[stack[at]], names_.meaning(stack[at]));
-    // So short a wait is the price of asking, and belongs to the code that asks.
+    // A shorter wait is only the overhead of the call, and is charged to the code that calls.
     constexpr Nanos kShortestGpuWait = 100'000;
     if (known->second.context == trace::Context::kGpuWait && operator_time != 0 &&
         operator_time < kShortestGpuWait)

@@ -1,7 +1,8 @@
 #pragma once
 
-// Samples a loop's events as the recorder's sampler does its thread. That needs no recording of
-// ours and is far denser, but shows neither lines nor why the thread did not run.
+// A probe is a sample of the loop's stack, taken from its events as the recorder's sampler takes
+// one from the thread. Probes work on any trace and are far denser, but show neither lines nor why
+// the thread did not run.
 
 #include <cstddef>
 #include <cstdint>
@@ -17,23 +18,23 @@ namespace tracewick::analysis {
 
 class Probes {
  public:
-  /// Spread evenly over the steady steps, if nearly all of those have their events or the trace has
-  /// no samples of its own.
+  /// Spreads `count` probes evenly over the steady steps. It takes none if the trace has samples of
+  /// its own, unless nearly all of those steps have their events.
   Probes(const trace::Names& names, const trace::Process& process, std::size_t count);
 
-  /// When the next is due.
+  /// When the next probe is due.
   [[nodiscard]] trace::Nanos next() const {
     return next_ < times_.size() ? times_[next_] : trace::kAllTime.end;
   }
-  /// Takes all before `until`. `stack` has the names of the loop's slices, outermost first.
-  /// `operator_time` is that of the outermost operator among them.
+  /// Takes all probes due before `until`. `stack` has the names of the loop's slices, outermost
+  /// first. `operator_time` is the duration of the outermost operator among them.
   void take(trace::Nanos until, std::span<const trace::NameId> stack, trace::Nanos operator_time,
             trace::Context at_least);
 
   struct Result {
-    trace::Samples samples;                   ///< Their names are the part's, and not listed.
-    std::vector<double> operator_calls;       ///< Estimated, by site.
-    std::vector<trace::Recurrence> presence;  ///< By site: the steps in which it was met at all.
+    trace::Samples samples;              ///< Names are the part's ids; `samples.names` is empty.
+    std::vector<double> operator_calls;  ///< Estimated, by site.
+    std::vector<trace::Recurrence> presence;  ///< By site: the steps in which any probe hit it.
   };
   /// `slow` are positions in the list of steps.
   [[nodiscard]] Result result(std::span<const std::size_t> slow, trace::Nanos usual_step) const;

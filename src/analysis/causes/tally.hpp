@@ -19,7 +19,7 @@ inline trace::Nanos share_of(trace::Nanos time, trace::Nanos part, trace::Nanos 
 /// Times by key.
 template <typename Key>
 struct Tally : std::map<Key, trace::Nanos> {
-  /// Nothing unless it has more than `least`.
+  /// The key with the most time, or nothing unless that time exceeds `least`.
   [[nodiscard]] std::optional<Key> largest(trace::Nanos least = 0) const {
     const auto most =
         std::ranges::max_element(*this, {}, [](const auto& one) { return one.second; });

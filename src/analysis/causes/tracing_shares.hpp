@@ -9,7 +9,7 @@ namespace tracewick::analysis {
 /// How much of a site's time was the cost of recording, going by the totals of its names.
 class TracingShares {
  public:
-  /// `names` are those of the sites.
+  /// `names` is the table that the sites refer to.
   TracingShares(const Input& input, const trace::Names& names);
 
   [[nodiscard]] double of(const trace::Site& site) const;

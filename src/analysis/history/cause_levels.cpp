@@ -5,14 +5,16 @@
 namespace tracewick::analysis {
 namespace {
 
-/// On top of a usual step, since a line through work that starts from nothing may begin below zero.
+/// Finds a drift in the cause's time plus a usual step's. A line through the cause alone, which may
+/// start from nothing, could begin below zero.
 std::optional<Drift> drift_above(double usual, std::span<const Level> of_cause) {
   std::vector<Level> raised(of_cause.begin(), of_cause.end());
   for (Level& level : raised) level.value = std::log(usual + std::exp(level.value));
   return find_drift(raised);
 }
 
-/// As if the machine had kept one pace, which the rest of each step tells.
+/// Rescales the cause's times as if the machine had kept one pace. The rest of each step shows the
+/// actual pace.
 std::vector<Level> at_one_pace(Rows rows, std::span<const Level> of_cause) {
   std::vector<double> rests;
   rests.reserve(rows.size());
@@ -42,9 +44,10 @@ double usual_time_of_a_call(Rows rows, std::uint32_t name) {
 std::vector<Level> levels_of_cause(Rows rows, std::span<const trace::Name> names) {
   const std::size_t ends = rows.size() / kEndsCompared;
   if (ends == 0) return {};
-  // Another slowness may have come and gone.
+  // The start may have been slow for another reason, so a quicker early window is preferred.
+  constexpr std::size_t kFifthsSearched = 3;
   Rows usual = rows.first(ends);
-  for (std::size_t at = 0, half = (ends + 1) / 2; at + half <= 3 * ends; at += half) {
+  for (std::size_t at = 0, half = (ends + 1) / 2; at + half <= kFifthsSearched * ends; at += half) {
     const Rows other = rows.subspan(at, half);
     if (kLeastChangeFactor * level_of(other, 1) < level_of(usual, 1)) usual = other;
   }
@@ -56,8 +59,9 @@ std::vector<Level> levels_of_cause(Rows rows, std::span<const trace::Name> names
   if (!growth.code || growth.is_uniform) return {};
   const auto name =
       static_cast<std::uint32_t>(std::ranges::find(names, *growth.code) - names.begin());
-  // Where it did not run, or was too cheap to be listed.
-  const double least = excess / 20;
+  // A floor for the rows in which the code did not run, or was too cheap to be listed.
+  constexpr double kFloorOneIn = 20;
+  const double least = excess / kFloorOneIn;
   // Unlike its time, the number of its calls has none of the machine's noise.
   const double time_of_a_call = growth.is_called_more ? usual_time_of_a_call(rows, name) : 0;
   std::vector<Level> levels;

@@ -17,8 +17,8 @@
 namespace tracewick::analysis {
 namespace {
 
-/// What a change must have cost or saved, and how long each side must be. A shared machine changes
-/// its pace for seconds at a time, so a change in everything must last longer.
+/// The least time that a change must have cost or saved, and how long each side must last. A shared
+/// machine changes its pace for seconds at a time, so a change in all code must last longer.
 constexpr Nanos kLeastStake = 250'000'000;
 constexpr Nanos kShortestSide = 250'000'000;
 constexpr Nanos kShortestSideIfUniform = 10'000'000'000;
@@ -26,7 +26,7 @@ constexpr double kMostMachineSwing = 1.7;
 /// Work that comes only in some steps shows in the means of this many parts of the run.
 constexpr std::size_t kPartsForMeans = 32;
 constexpr std::int64_t kFewestStepsForMeans = 10;
-/// Fewer may each have had a stall by chance.
+/// With fewer means on a side, each could contain a stall by chance.
 constexpr std::size_t kFewestMeansOnASide = 8;
 
 void end_at(const ChangeRow& next, ChangeRow& change) {
@@ -38,7 +38,7 @@ bool is_for_the_worse(const ChangeRow& change) {
   return change.after_ns > change.before_ns || change.phase;
 }
 
-/// How many times as large the batches are in `after`, if that is a change of note.
+/// The ratio of the batch size in `after` to that in `before`, if it is far enough from 1.
 std::optional<double> batch_ratio(const trace::Process& process, Rows before, Rows after) {
   const auto usual_size = [&process](Rows rows) {
     std::vector<double> sizes{0};
@@ -71,7 +71,7 @@ class ChangeFinder {
     for (const Stretch& row : rows_) typical.push_back({std::log(as_real(row.typical)), row.steps});
     const std::vector<Level> of_cause = levels_of_cause(rows_, history_.names);
     std::optional<Drift> steady = find_drift(typical);
-    // Other code may be growing too, so the whole step tells best where the drift has come to.
+    // Other code may be growing too, so the whole step's time gives the drift's final level.
     if (const std::optional<Drift> own = drift_of_one_name(rows_, of_cause))
       steady = {own->from, own->first, std::max(own->last, steady.value_or(*own).last)};
     const std::optional<NewWork> work = find_new_work(rows_, history_.names);
@@ -85,7 +85,8 @@ class ChangeFinder {
     in_means_ = true;
     if (work &&
         (found_.empty() || (work->is_sudden && std::ranges::none_of(found_, is_for_the_worse)))) {
-      // A busy spell after the new work began makes the end of that spell look like a gain.
+      // If the machine was busy for a while after the new work began, the end of that looks like a
+      // gain.
       std::vector<ChangeRow> gains = std::exchange(found_, {});
       add_new_work(*work);
       if (found_.empty()) found_ = std::move(gains);
@@ -111,14 +112,14 @@ class ChangeFinder {
     const std::vector<std::size_t> plain = far_apart(find_jumps(typical));
     std::vector<std::size_t> jumps = at_their_causes(plain, of_cause);
     if (!plain.empty() || jumps.empty()) return jumps;
-    // An earlier one may have hidden this, and been hidden by it.
+    // Only the cause showed this jump. It and an earlier jump may have hidden each other.
     std::vector<std::size_t> earlier = find_jumps(typical.first(jumps.front()));
     earlier.push_back(jumps.front());
     return far_apart(std::move(earlier));
   }
 
-  /// Periodic work beats against the parts, so that most have it for a while and then most lack it.
-  /// The means over all steps on each side do not.
+  /// Whether the change also shows in the means of all steps on each side. Periodic work can alias
+  /// with the parts, so that most parts have it for a while and then most lack it.
   [[nodiscard]] bool shows_in_all(const ChangeRow& change) const {
     const std::int64_t middle = change.step + (change.kind == "drift" ? change.steps / 2 : 0);
     const auto cut = std::ranges::lower_bound(rows_, middle, {}, &Stretch::first_step);
@@ -141,7 +142,7 @@ class ChangeFinder {
     const Rows after = Rows(rows_).subspan(work.row);
     const double usual = mean_time(before);
     const double slow = mean_time(after);
-    // It may only have taken the place of other work.
+    // The step must have grown by about as much: the new work may only have replaced other work.
     if (std::min(slow - usual, work.time_of_a_step) < (kLeastChangeFactor - 1) * usual ||
         2 * work.time_of_a_step < slow - usual) {
       return;
@@ -156,7 +157,7 @@ class ChangeFinder {
         before, after, before, after);
   }
 
-  /// Of two jumps with too short a level between them, the smaller goes, lest both be refused.
+  /// If two jumps are too close together, drops the smaller. Otherwise `add` would refuse both.
   [[nodiscard]] std::vector<std::size_t> far_apart(std::vector<std::size_t> jumps) const {
     const auto level = [&](std::size_t at) {
       const std::size_t first = at == 0 ? 0 : jumps[at - 1];
@@ -176,9 +177,10 @@ class ChangeFinder {
     return jumps;
   }
 
-  /// Positions count in parts of `size` rows. Returns those that hold.
+  /// Positions count in parts of `size` rows. Returns the jumps that were accepted.
   std::vector<std::size_t> add_jumps(std::vector<std::size_t> jumps, std::size_t size) {
-    // One that does not hold must not end the level of its neighbours.
+    // A refused jump must not bound the levels of its neighbours, so the loop starts again without
+    // it.
     for (std::size_t at = 0; at < jumps.size();) {
       const std::size_t first = at == 0 ? 0 : size * jumps[at - 1];
       const std::size_t cut = size * jumps[at];
@@ -190,7 +192,7 @@ class ChangeFinder {
       jumps.erase(jumps.begin() + static_cast<std::ptrdiff_t>(std::exchange(at, 0)));
       found_.clear();
     }
-    // A jump lies within a row.
+    // A jump can lie inside a row, so each change ends at the exact step of the next.
     for (std::size_t at = 1; at < found_.size(); ++at) end_at(found_[at], found_[at - 1]);
     return jumps;
   }
@@ -213,12 +215,13 @@ class ChangeFinder {
                after);
   }
 
-  /// The last quarter of a side, if that is far from its level as a whole.
+  /// The last quarter of a side if its level is far from the whole side's, or else the whole side.
   static Rows latest_level(Rows side) {
     constexpr double kFar = 1.2;
     constexpr std::size_t kFewestRows = 24;
-    if (side.size() < 4 * kFewestRows) return side;
-    const Rows latest = side.last(side.size() / 4);
+    constexpr std::size_t kQuarters = 4;
+    if (side.size() < kQuarters * kFewestRows) return side;
+    const Rows latest = side.last(side.size() / kQuarters);
     const auto [low, high] = std::minmax({level_of(latest, 1), level_of(side, 1)});
     const bool has_lasted = sum_of(latest, &Stretch::duration) >= 2 * kShortestSide;
     return has_lasted && high > kFar * low ? latest : side;
@@ -228,7 +231,8 @@ class ChangeFinder {
   [[nodiscard]] bool is_cost_of_recording(Rows before, Rows after, std::size_t size,
                                           bool is_slower) const {
     // The cut may be some rows off.
-    const std::size_t reach = 3 + (2 * size);
+    constexpr std::size_t kRowsOfLeeway = 3;
+    const std::size_t reach = kRowsOfLeeway + (2 * size);
     const Rows ending = before.last(std::min(reach, before.size())).first(2);
     const Rows beginning = after.first(std::min(reach, after.size())).last(2);
     const bool has_paused = process_.history.pauses.count != 0 ||
@@ -237,7 +241,7 @@ class ChangeFinder {
            sum_of(is_slower ? beginning : ending, &Stretch::split_steps) != 0;
   }
 
-  /// A jump breaks the line of a drift that goes on beside it.
+  /// A jump spoils the fit of a drift that goes on beside it, so each level is searched separately.
   void add_drifts_between(std::vector<std::size_t> jumps, std::span<const Level> typical) {
     if (jumps.empty()) return;
     jumps.push_back(rows_.size());
@@ -246,7 +250,8 @@ class ChangeFinder {
       const std::optional<Drift> drift = find_drift(typical.subspan(first, end - first));
       const Rows level = Rows(rows_).subspan(first, end - first);
       first = end;
-      // In a part of the run, only a cause tells a drift from the machine's moods.
+      // In a part of the run, a drift counts only if it has a cause of its own. Otherwise it may be
+      // the machine's pace.
       if (!drift || !add_drift(level, *drift, 1)) continue;
       const auto is_its_cause = [this](const ChangeRow& one) {
         return one.name == found_.back().name;
@@ -259,8 +264,8 @@ class ChangeFinder {
     std::ranges::stable_sort(found_, {}, &ChangeRow::step);
   }
 
-  /// Most parts may have one more of the rare work than their share, which their median follows.
-  /// Returns whether the change shows in the plain means too.
+  /// Replaces the change's medians with plain means, and returns whether it shows in those too. A
+  /// median overstates rare work if most parts happen to have one run more than their share.
   static bool take_means(Rows rows, ChangeRow& change) {
     constexpr double kLeastShare = 0.55;
     const auto cut = std::ranges::upper_bound(rows, change.step, {}, &Stretch::first_step) - 1;
@@ -291,7 +296,7 @@ class ChangeFinder {
   }
 
   /// `usual` and `changed` show the two levels; `before` and `after` are how long each lasted.
-  /// False if it is too small or too short.
+  /// Returns false if the change is too small or too short.
   bool add(ChangeRow row, Rows usual, Rows changed, Rows before, Rows after) {
     row.owner = trace::owner_of(process_);
     row.steps = after.back().first_step + after.back().steps - row.step;
@@ -350,7 +355,7 @@ class ChangeFinder {
 
 std::vector<ChangeRow> find_changes(const trace::Process& process, const Stretches& history) {
   constexpr std::int64_t kNoEnd = std::numeric_limits<std::int64_t>::max();
-  if (process.steps.change_threads) return {};  // Its steps follow its requests.
+  if (process.steps.change_threads) return {};  // Its pace is that of its requests.
   std::vector<ChangeRow> found = ChangeFinder(process, history, 0, kNoEnd).run();
   const auto begins_phase = [](const ChangeRow& change) { return change.phase.has_value(); };
   if (std::ranges::none_of(found, begins_phase)) return found;

@@ -8,7 +8,8 @@
 
 namespace tracewick::analysis {
 
-/// From `step` on, the loop's steps take another time. Times are those of one step, idling aside.
+/// A lasting change in the time of the loop's steps, from `step` on. Times are per step, without
+/// idle time.
 struct ChangeRow {
   Owner owner;
   std::string kind;  ///< `jump` or `drift`.
@@ -16,10 +17,10 @@ struct ChangeRow {
   Moment start_ns;
   std::int64_t steps = 0;  ///< Until the next change, or the end.
   Nanos duration_ns = 0;
-  std::int64_t before_step = 0;  ///< From which on a step took `before_ns`.
+  std::int64_t before_step = 0;  ///< The first step of the period in which a step took `before_ns`.
   Nanos before_ns = 0;
   Nanos after_ns = 0;  ///< For a drift: at the end.
-  /// What the slower side has more of.
+  /// The fields from here on say where the slower side spends its extra time. See `Growth`.
   Text part;
   Text name, category, file;
   Number line, name_change_ns;

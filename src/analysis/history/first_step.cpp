@@ -31,7 +31,8 @@ std::pair<std::int64_t, Nanos> first_changed_step(Rows before, Rows after,
   const Stretch& next = after.front();
   const auto start_of = [](const trace::Step& step) { return step.time.start; };
   if (!steps.empty() && last.split.idle + next.split.idle == 0) {
-    // The step from which on the steps lean most towards the new level.
+    // Picks the step that maximises the cumulative sum of how far the later steps are past the
+    // midpoint of the two levels.
     auto best = std::ranges::lower_bound(steps, after[reach(after, 1)].time.start, {}, start_of);
     const Nanos earliest = before[before.size() - reach(before, 2)].time.start;
     double leaning = 0;

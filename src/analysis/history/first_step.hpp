@@ -10,11 +10,11 @@
 
 namespace tracewick::analysis {
 
-/// It lies in one of the rows beside the cut. `steps` is empty if they were overwritten.
+/// The step lies in one of the rows beside the cut. `steps` is empty if they were overwritten.
 std::pair<std::int64_t, Nanos> first_changed_step(Rows before, Rows after,
                                                   std::span<const trace::Step> steps);
 
-/// Where only some steps changed: the slowest step of the first row that has such a one.
+/// For a change in only some steps: the slowest step of the first row with an unusually slow one.
 std::pair<std::int64_t, Nanos> first_odd_step(Rows before, Rows after, std::size_t size,
                                               const ChangeRow& change);
 

@@ -17,7 +17,7 @@ namespace {
 
 using trace::SplitTimes;
 
-/// Of one name, for a step of the usual period and one of the slow.
+/// One name's figures per step: [0] in the usual period, and [1] in the slow one.
 struct NameGrowth {
   const trace::Name* name = nullptr;
   std::array<double, 2> self{};
@@ -70,7 +70,7 @@ void find_part(const Period& usual, const Period& slow, double least, Growth& gr
     }
     if (growth.part.empty() && means[1] - means[0] > least) growth.part = part;
   };
-  // The host only waits for a GPU that has more to do, wherever it does so.
+  // The GPU comes first. If it has more to do, the host just waits for it, in whichever part.
   consider(
       "gpu_busy_ns",
       [](const trace::Stretch& row) { return row.gpu_busy.value_or(0) - row.gpu_communication; },
@@ -94,21 +94,21 @@ void find_part(const Period& usual, const Period& slow, double least, Growth& gr
       split_steps);
 }
 
-/// Those that hold the excess lie on one stack. The one that grew most for its size is the cause,
-/// and not the helper that it shares with others. Among equals it is the outermost new one, or else
-/// the innermost.
-const NameGrowth* guilty_function(const std::vector<NameGrowth>& all, double least) {
+/// The user's functions that hold the excess lie on one stack. The one that grew most relative to
+/// its size is the cause, and not a helper that it shares with others. Among near equals, the
+/// outermost new function wins, or else the innermost.
+const NameGrowth* function_to_blame(const std::vector<NameGrowth>& all, double least) {
   constexpr double kNearlyEqual = 0.9;
-  std::vector<const NameGrowth*> guilty;
+  std::vector<const NameGrowth*> candidates;
   for (const NameGrowth& one : all) {
-    if (one.of_total() > least && meaning_of(*one.name).is_users()) guilty.push_back(&one);
+    if (one.of_total() > least && meaning_of(*one.name).is_users()) candidates.push_back(&one);
   }
-  if (guilty.empty()) return nullptr;
+  if (candidates.empty()) return nullptr;
   const auto share_grown = [](const NameGrowth* one) { return one->of_total() / one->total[1]; };
-  const double most = share_grown(std::ranges::max(guilty, {}, share_grown));
-  std::erase_if(guilty,
+  const double most = share_grown(std::ranges::max(candidates, {}, share_grown));
+  std::erase_if(candidates,
                 [&](const NameGrowth* one) { return share_grown(one) < kNearlyEqual * most; });
-  return std::ranges::max(guilty, {}, [](const NameGrowth* one) {
+  return std::ranges::max(candidates, {}, [](const NameGrowth* one) {
     return std::pair(one->total[0] == 0 ? one->total[1] : -one->total[1], one->of_self());
   });
 }
@@ -156,8 +156,10 @@ bool is_uniform(const std::vector<NameGrowth>& all, double excess, const NameGro
   }
   const auto grown = std::ranges::count_if(
       shares_grown, [&](double share) { return share > excess / whole / kFarMore; });
+  // At least two thirds of the names must have grown.
   if (shares_grown.size() < kFewestNames || 3 * grown < 2 * std::ssize(shares_grown)) return false;
-  // Colder caches slow the small calls beside a function that has grown, but far less than that.
+  // Colder caches slow the small calls beside a function that has grown, but far less than that
+  // function grew.
   return suspect == nullptr || suspect->of_total() < kFarMore *
                                                          trace::median_of(std::move(shares_grown)) *
                                                          suspect->total[0];
@@ -182,7 +184,7 @@ Growth growth_between(const Period& usual, const Period& slow, trace::Nanos exce
   if (innermost != nullptr && growth.part == "data_ns" &&
       is_idle(meaning_of(*innermost->name).role))
     innermost = nullptr;
-  const NameGrowth* function = is_on_gpu ? nullptr : guilty_function(all, least);
+  const NameGrowth* function = is_on_gpu ? nullptr : function_to_blame(all, least);
   if (function != nullptr && only_encloses(*function, slow, least)) function = nullptr;
   const NameGrowth* const code = function != nullptr ? function : innermost;
   if (code != nullptr) {

@@ -14,24 +14,25 @@ struct Period {
   std::span<const trace::Name> names;
 };
 
-/// What a step of one period has more of than a step of another. Times are for one step.
+/// Where a step of the slow period spends more time than one of the usual period. Times are per
+/// step.
 struct Growth {
   /// The column of the history that grew by over half of the excess, if one did.
   std::string_view part;
   /// The user's function that holds over half of the excess, or else any code or kernel that does.
   std::optional<trace::Name> code;
   trace::Nanos code_growth = 0;
-  bool is_new = false;          ///< The other period did not run it.
-  bool is_called_more = false;  ///< It is a function, with over twice as many calls.
-  /// What it calls that has over half of the excess by itself.
+  bool is_new = false;          ///< The usual period did not run `code`.
+  bool is_called_more = false;  ///< `code` is a function, with over twice as many calls.
+  /// A callee of `code` whose self time has over half of the excess.
   std::optional<trace::Name> inside;
   /// Nearly all code takes longer, as it does on a machine that has become slower.
   bool is_uniform = false;
-  /// Operators that ran before take up to twice as long. A neighbour on the same core does that to
-  /// arithmetic, and leaves Python nearly alone.
+  /// Operators that ran before now take up to twice as long. Another process on the same core slows
+  /// arithmetic in this way, and hardly slows Python.
   bool is_in_usual_operators = false;
-  /// One Python function has nearly all of the excess. The tiny calls beside a longer sleep or read
-  /// get slower too, so that is named even if the growth `is_uniform`.
+  /// One Python function has nearly all of the excess. It is named even if the growth `is_uniform`,
+  /// since a longer sleep or read also slows the tiny calls around it.
   bool is_in_one_function = false;
 };
 

@@ -108,7 +108,7 @@ void History::add(const Input& input) {
 }
 
 void History::add_tables(Tables& tables) const {
-  // Beside a loop, the other processes are its launcher and its helpers.
+  // If any process has steps, those without are its launcher and its workers, and are left out.
   const bool any_has_steps = std::ranges::any_of(processes, has_steps);
   std::vector<HistoryRow> rows;
   std::vector<HistoryNameRow> names;

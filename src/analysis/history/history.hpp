@@ -7,7 +7,7 @@
 
 namespace tracewick::analysis {
 
-/// Of one rank in one row of its history.
+/// One rank's time in collectives, in one row of its history.
 struct RankWaits {
   Nanos wait = 0;
   Nanos transfer = 0;
@@ -32,7 +32,7 @@ struct History {
   TRACEWICK_FIELDS(processes, changes, is_brief)
 
   void add(const Input& input);
-  /// Its tables have the waits between ranks, so `ranks::Summary` asks for them.
+  /// Does nothing. The tables need the waits between ranks, so `ranks::Summary` calls `add_tables`.
   void finish(Tables& /*tables*/) const {}
   void add_tables(Tables& tables) const;
 };

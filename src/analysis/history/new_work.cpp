@@ -13,7 +13,9 @@ struct Sightings {
   std::int64_t last_step = 0;
   std::int64_t longest_gap = 0;  ///< In steps.
   trace::Nanos time = 0;
-  double second_time_of_a_step = 0;  ///< The first row may have it in only some of its steps.
+  /// Its time per step in the second row that has it, since the first may have it in only some
+  /// steps.
+  double second_time_of_a_step = 0;
 };
 
 }  // namespace
@@ -21,9 +23,10 @@ struct Sightings {
 std::optional<NewWork> find_new_work(std::span<const trace::Stretch> rows,
                                      std::span<const trace::Name> names) {
   constexpr std::size_t kFewestSightings = 4;
-  // It was absent for this many of its longest gaps, so that it is no rhythm of the whole run.
+  // Before it began, the function must have been absent for this many of its longest gaps.
+  // Otherwise it may be periodic work of the whole run.
   constexpr std::int64_t kGapsBefore = 3;
-  // Each side is at least this fraction of the run, so that it is no last phase either.
+  // Each side must be at least a tenth of the run. Otherwise the work may be just a final phase.
   constexpr std::int64_t kSideDivisor = 10;
   std::map<std::uint32_t, Sightings> all;
   for (std::size_t at = 0; at < rows.size(); ++at) {
@@ -45,6 +48,7 @@ std::optional<NewWork> find_new_work(std::span<const trace::Stretch> rows,
     const std::int64_t begun = rows[seen.first_row].first_step;
     const std::int64_t before = begun - rows.front().first_step;
     const std::int64_t after = rows.back().first_step + rows.back().steps - begun;
+    // It goes on if it was last seen within 1.5 of its longest gaps from the end.
     const bool goes_on = 2 * (rows.back().first_step - seen.last_step) <= 3 * seen.longest_gap;
     if (seen.rows < kFewestSightings || !goes_on || before < kGapsBefore * seen.longest_gap ||
         kSideDivisor * std::min(before, after) < before + after ||

@@ -8,15 +8,15 @@
 
 namespace tracewick::analysis {
 
-/// A function of the user's that begins in mid-run and then keeps coming, however rarely. Its own
-/// times show that where the steps' noise hides it.
+/// A function of the user's that first runs in mid-run and then keeps recurring, however rarely.
+/// Its own times reveal this even where the noise of whole steps hides it.
 struct NewWork {
-  std::size_t row = 0;        ///< The first that has it.
-  double time_of_a_step = 0;  ///< Its mean from there on.
-  bool is_sudden = false;     ///< It is in every row from there on, and costs as much at once.
+  std::size_t row = 0;        ///< The first row that has the function.
+  double time_of_a_step = 0;  ///< Its mean time per step from that row on.
+  bool is_sudden = false;     ///< It is in every later row, and has its full cost at once.
 };
 
-/// The costliest, in rows that all have steps.
+/// Returns the costliest new work. All the rows must have steps.
 std::optional<NewWork> find_new_work(std::span<const trace::Stretch> rows,
                                      std::span<const trace::Name> names);
 

@@ -11,10 +11,11 @@
 namespace tracewick::analysis {
 namespace {
 
-/// The rows beside the border may have some steps of the other phase.
+/// Work counts as absent from a phase if it is this many times rarer there. It need not be zero,
+/// since the rows beside the border may have some steps of the other phase.
 constexpr double kTimesRarer = 20;
 
-/// The time that a step spends in the costliest of the names that fit.
+/// The time per step of the costliest name for which `fits` is true.
 double most_in(const Period& period, Nanos trace::NameCost::* time, const auto& fits) {
   std::map<std::uint32_t, Nanos> sums;
   for (const Stretch& row : period.rows) {
@@ -27,7 +28,7 @@ double most_in(const Period& period, Nanos trace::NameCost::* time, const auto& 
   return as_real(most) / as_real(sum_of(period.rows, &Stretch::steps));
 }
 
-/// The self time in a step below which a name is usually missing from a row.
+/// The self time per step below which a name is usually too cheap to be listed in a row.
 double least_listed(const Period& period) {
   const std::size_t listed = NameCounts().by_self_time;
   std::vector<double> least;
@@ -53,7 +54,7 @@ bool only_first_trains(const Period& one, const Period& other) {
          time > kTimesRarer * most_in(other, &trace::NameCost::self, is_backward);
 }
 
-/// Whether its steps lie in a function that says so by its name, and those of `other` do not.
+/// Whether the steps of `one` lie in a function named for evaluating, and those of `other` do not.
 bool only_first_evaluates(const Period& one, const Period& other) {
   constexpr double kNearlyAll = 0.9;
   const double time = most_in(one, &trace::NameCost::total, trace::evaluates);

@@ -6,11 +6,12 @@
 
 namespace tracewick::analysis {
 
-/// What the steps of `after` do, if that is another job than those of `before` did, so that their
-/// times cannot be compared: `training` or `evaluation`. Otherwise empty.
+/// Returns `training` or `evaluation` if the steps of `after` do that and those of `before` did the
+/// other, so that their times cannot be compared. Otherwise it returns an empty string.
 std::string_view phase_begun(const Period& before, const Period& after);
 
-/// Whether a new optimiser begins within `reach` of `step`, as in a sweep, and that is rare.
+/// Whether a new optimiser starts within `reach` steps of `step`, as in a hyperparameter sweep.
+/// False if new optimisers are common in this run.
 bool begins_new_model(const trace::Steps& steps, std::int64_t step, std::int64_t reach);
 
 }  // namespace tracewick::analysis

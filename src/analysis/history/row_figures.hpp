@@ -1,6 +1,6 @@
 #pragma once
 
-// What the search for changes asks of some rows of a history. All of them have steps.
+// Statistics over some rows of a history, for the search for changes. All the rows have steps.
 
 #include <algorithm>
 #include <cmath>
@@ -31,14 +31,14 @@ inline std::int64_t sum_of(Rows rows, std::int64_t Stretch::* figure) {
   return sum;
 }
 
-/// Of a step, without idling and compiling.
+/// The mean time of a step, without idling and compiling.
 inline double mean_time(Rows rows) {
   Nanos time = 0;
   for (const Stretch& row : rows) time += row.duration - row.split.idle - row.split.compile;
   return std::max(1.0, as_real(time) / as_real(sum_of(rows, &Stretch::steps)));
 }
 
-/// Of a step, from the spread within each row and between them.
+/// The standard deviation of a step's time, from the spread within each row and between rows.
 inline double deviation_in(Rows rows) {
   const auto steps = as_real(sum_of(rows, &Stretch::steps));
   const double mean = as_real(sum_of(rows, &Stretch::duration)) / steps;
@@ -50,7 +50,8 @@ inline double deviation_in(Rows rows) {
   return std::sqrt(squares / steps);
 }
 
-/// The rows that are near their median. What a stall had is not what all steps have more of.
+/// The rows that are not far slower than the median. What slowed one stalled row does not explain a
+/// change in all steps.
 inline std::vector<Stretch> unstalled(Rows rows) {
   std::vector<double> times;
   for (const Stretch& row : rows) times.push_back(mean_time({&row, 1}));
@@ -61,7 +62,7 @@ inline std::vector<Stretch> unstalled(Rows rows) {
   return kept;
 }
 
-/// The median of the means of each `size` rows, which a single stall does not move.
+/// The median of the mean step times of groups of `size` rows. A single stall does not move it.
 inline double level_of(Rows rows, std::size_t size) {
   std::vector<double> means;
   for (; rows.size() >= size; rows = rows.subspan(size))

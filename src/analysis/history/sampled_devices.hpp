@@ -7,8 +7,8 @@
 
 namespace tracewick::analysis {
 
-/// For the rows in which a budget or a pause left out some of the GPU's work. The recorded steps of
-/// such a row stand for its others, or else those of the whole run.
+/// Estimates the GPU's busy time for the rows in which a budget or a pause left out some of its
+/// work. It extrapolates from the row's recorded steps, or if there are none from the whole run's.
 void estimate_busy_times(const trace::gpu::DeviceWork& work, const trace::Steps& steps,
                          std::span<trace::Stretch> rows);
 

@@ -12,9 +12,10 @@ namespace {
 
 using Values = std::span<const double>;
 
-/// On each side of a jump.
+/// Each side of a jump needs this many levels, and this many steps.
 constexpr std::size_t kFewestLevels = 3;
 constexpr std::int64_t kFewestStepsOnASide = 16;
+/// A slowdown is unlike earlier slowness if it lasts this many times as long.
 constexpr std::size_t kTimesEarlierSlowness = 3;
 constexpr int kMostHalvings = 3;
 /// A drift must move the same way from each of this many parts to the next.
@@ -55,7 +56,7 @@ double squares_about_mean(Values values) {
 
 struct Cut {
   std::size_t at = 0;
-  double gain = 0;  ///< In the sum of squares, when each side has its own mean.
+  double gain = 0;  ///< How far the sum of squares falls when each side has its own mean.
 };
 
 Cut best_cut(Values values, std::size_t margin) {
@@ -105,7 +106,8 @@ bool visits(Values side, std::size_t window, double own, double other) {
   return side.size() >= window && 2 * most_nearer(side, window, own, other) > window;
 }
 
-/// Of the median, from the usual distance to it. Smoothing would hide some of this.
+/// The standard error of the median, from the median absolute deviation. It needs the raw values,
+/// since smoothing hides some of the noise.
 double error_of_median(Values values) {
   constexpr double kErrorsPerDistance = 1.86;  // For a normal distribution.
   const double median = median_in(values);
@@ -130,18 +132,22 @@ void add_jumps(Values values, Values raw, std::size_t offset, std::size_t margin
   const Values right = values.subspan(at);
   const double before = median_in(left);
   const double after = median_in(right);
-  const std::size_t window = std::max({kFewestLevels, margin / 2, std::min(at, right.size()) / 3});
+  constexpr std::size_t kWindowsOnASide = 3;
+  const std::size_t window =
+      std::max({kFewestLevels, margin / 2, std::min(at, right.size()) / kWindowsOnASide});
   const double least =
       std::max(std::log(kLeastChangeFactor), kTimesTheNoise * noise_of({left, right}, window));
   const double error = std::hypot(error_of_median(raw.first(at)), error_of_median(raw.subspan(at)));
   // Where steps of two kinds alternate, a median can tip either way. A mean cannot.
+  constexpr double kLeastShareInMeans = 0.5;
   const double in_means = mean_of(raw.subspan(at)) - mean_of(raw.first(at));
   if (std::abs(after - before) < least || std::abs(after - before) < kTimesTheNoise * error ||
-      in_means / (after - before) < 0.5)
+      in_means / (after - before) < kLeastShareInMeans)
     return;
-  // A slow start says nothing about what is usual.
-  const Values settled = after > before ? left.subspan(left.size() / 10) : left;
-  // Nor is a slowdown a phase of each epoch if it has lasted far longer than any earlier slowness.
+  // The first values are skipped, since a slow start says nothing about what is usual.
+  constexpr std::size_t kSlowStartOneIn = 10;
+  const Values settled = after > before ? left.subspan(left.size() / kSlowStartOneIn) : left;
+  // A slowdown that has lasted far longer than any earlier slowness is not a phase of each epoch.
   const bool is_unlike_earlier =
       after > before &&
       most_nearer(settled, right.size(), before, after) < right.size() / kTimesEarlierSlowness;
@@ -154,7 +160,8 @@ void add_jumps(Values values, Values raw, std::size_t offset, std::size_t margin
   add_jumps(right, raw.subspan(at), offset + at, margin, halvings - 1, jumps);
 }
 
-/// The least squares for a line that is flat until `from`. Returns what is left unexplained.
+/// Fits by least squares a line that is flat until `drift.from`. Returns the residual sum of
+/// squares.
 double fit_from(Values values, Drift& drift) {
   const auto count = static_cast<double>(values.size());
   const auto ramp = [&](std::size_t at) {
@@ -194,7 +201,7 @@ std::vector<std::size_t> find_jumps(std::span<const Level> series, std::size_t f
   const std::size_t margin = std::max(fewest_levels, levels_for(series, kFewestStepsOnASide));
   const std::vector<double> values = without_stalls(raw);
   add_jumps(values, raw, 0, margin, kMostHalvings, jumps);
-  // The best cut that is allowed may only be the nearest to one that is not.
+  // If the best cut of all is too near an end, the jump found is only the nearest allowed position.
   const std::size_t best = best_cut(values, 1).at;
   if (best < fewest_levels || best + fewest_levels > values.size()) jumps.clear();
   return jumps;
@@ -214,7 +221,8 @@ std::optional<Drift> find_drift(std::span<const Level> series) {
   if (series.empty()) return std::nullopt;
   const std::size_t shortest = kPartsOfADrift * levels_for(series, kFewestStepsOnASide / 2);
   if (series.size() < shortest) return std::nullopt;
-  // Work that piles up adds the same time in each step, not the same share.
+  // Work that piles up adds the same time in each step, so the line is fitted to times, not
+  // logarithms.
   std::vector<double> times = without_stalls(values_of(series));
   for (double& time : times) time = std::exp(time);
   const Values values = times;
@@ -224,8 +232,8 @@ std::optional<Drift> find_drift(std::span<const Level> series) {
   for (std::size_t from = 0; from + shortest <= values.size();
        from += std::max<std::size_t>(1, values.size() / kStartsTried)) {
     Drift drift{from};
-    // A later start must fit clearly better, or noise would move that of a drift from the first
-    // step.
+    // A later start must fit clearly better. Otherwise noise would delay the start of a drift that
+    // runs from the first step.
     constexpr double kClearlyBetter = 0.9;
     const double left = fit_from(values, drift) / (from == 0 ? 1 : kClearlyBetter);
     if (left < least_left) std::tie(best, least_left) = std::pair(drift, left);

@@ -1,6 +1,7 @@
 #pragma once
 
-// Where a series of times changed for good, as opposed to its noise and its rhythm.
+// Change-point detection: finds lasting changes in a series of times, as opposed to noise and
+// periodic work.
 
 #include <cstddef>
 #include <cstdint>
@@ -18,13 +19,14 @@ struct Level {
 
 /// Smaller changes are not reported.
 inline constexpr double kLeastChangeFactor = 1.1;
-/// Nor are those under this many times what chance would give.
+/// A change must also be this many times what chance would give.
 inline constexpr double kTimesTheNoise = 4;
 
-/// The positions at which a new, lasting level begins, in order. Each has `fewest_levels` or more.
+/// The positions at which a new, lasting level begins, in order. Each level lasts for at least
+/// `fewest_levels` entries.
 std::vector<std::size_t> find_jumps(std::span<const Level> series, std::size_t fewest_levels = 0);
 
-/// The position of a jump that explains most of how the series varies.
+/// The position of a jump that explains most of the series' variance, if there is one.
 std::optional<std::size_t> clearest_jump(std::span<const Level> series);
 
 /// A series that is flat until `from`, and then moves steadily until its end.

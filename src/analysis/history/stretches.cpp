@@ -22,7 +22,7 @@ using trace::Stretch;
 
 constexpr Nanos kOneSecond = 1'000'000'000;
 
-/// Where the steps' numbers run on without a break until the last.
+/// The position at which the last run of consecutive step numbers begins.
 std::size_t start_of_last_run(const std::vector<trace::Step>& steps) {
   std::size_t first = steps.size() - 1;
   while (first > 0 && steps[first - 1].number + 1 == steps[first].number) --first;
@@ -84,7 +84,7 @@ void add_cost(Stretch& row, const NameCost& cost) {
 }
 
 /// The recorder's figures for `time`. Its rows end where the report's do, unless the two found
-/// other steps; then each gives its share.
+/// different steps. Then each row contributes in proportion to its overlap.
 Stretch stored_within(std::span<const Stretch> stored, Interval time) {
   Stretch sum;
   bool is_split_whole = true;
@@ -198,7 +198,8 @@ class Filler {
     add_kernels(std::span(all).subspan(in_ring));
   }
 
-  /// The recorder's own split has these in its operators.
+  /// The recorder's split counts full-queue waits and the capture's cost as operator time. This
+  /// moves them to `sync` and `tracing`.
   void add_overwritten_launches(const trace::gpu::Activity& gpu) {
     const bool is_all_stored = !result_.first_listed_step;
     if (!is_all_stored && events_from_ == trace::kAllTime.start) return;

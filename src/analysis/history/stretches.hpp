@@ -9,17 +9,17 @@
 
 namespace tracewick::analysis {
 
-/// The history of one process, whatever its format. Events that are held give its figures, and the
-/// recorder's own sums stand in for the rest.
+/// The history of one process, whatever its format. The figures come from the events that the trace
+/// holds, and from the recorder's own sums for the rest.
 struct Stretches {
   std::vector<trace::Stretch> rows;
   std::vector<trace::Name> names;
-  /// The listed steps from this position on make up the last rows. None if those are the
-  /// recorder's.
+  /// The last rows are built from the process's steps from this position on. Empty if the rows are
+  /// the recorder's.
   std::optional<std::size_t> first_listed_step;
   TRACEWICK_FIELDS(rows, names, first_listed_step)
 
-  /// Only the rows' steps and times, which the sweep needs.
+  /// Sets only the rows' steps and times, which the sweep needs.
   static Stretches laid_out(const trace::Process& process);
   /// `gpu` may be null.
   void fill(const trace::Part& part, const trace::Process& process, const HostSweep& host,
@@ -35,7 +35,7 @@ struct Stretches {
 trace::SplitTimes split_of(const Shares& shares, trace::Nanos duration);
 /// Whether the events tell where the time of the listed step at `position` went.
 bool has_split(const trace::Steps& steps, std::size_t position, const HostSweep& host);
-/// Its `time` is 0 if they do not.
+/// The result's `time` is 0 unless `has_split`.
 trace::SplitTimes split_of_step(const trace::Steps& steps, std::size_t position,
                                 const HostSweep& host);
 

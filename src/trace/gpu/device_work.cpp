@@ -107,15 +107,16 @@ void DeviceWork::find_gaps(const Process& process) {
   };
   for (const Gap& gap : process.omissions.gaps) {
     if (!gap.lacks_gpu && !gap.paused) continue;
-    // A budget's earlier gaps were overwritten with the steps.
+    // If steps were overwritten, so were the budget's earlier gaps. The first gap that is left then
+    // counts from the start of the process.
     const bool is_open = unheard.empty() && gap.lacks_gpu && process.history.steps_were_overwritten;
     const Nanos start = is_open ? process.time.start : gap.time.start;
     Nanos issued = std::max(gap.time.end, process.time.end);
     Nanos begun = issued;
     for (const Stream& stream : streams) {
       auto next = std::ranges::lower_bound(stream.work, gap.time.end, {}, &Work::issued);
-      // The capture may come on late or not at all, and work from the gap may still be reported.
-      // Only a launch shows that it is on.
+      // The capture may resume late or not at all, and work from the gap may still be reported.
+      // Only a launch proves that the capture is on again.
       while (gap.lacks_gpu && next != stream.work.end() && next->launch == kNone) ++next;
       if (next == stream.work.end()) continue;
       issued = std::min(issued, next->issued);

@@ -19,13 +19,13 @@ WorkKind kind_of_work(const Names& names, NameId name);
 struct Work {
   Interval time;
   std::uint64_t link = 0;
-  /// When the host asked for it or, without a launch, the latest it can have. Never after
-  /// `time.start`, and never falling along a stream.
+  /// When the host issued the work. Without a launch, the latest time at which it can have. It is
+  /// never after `time.start`, and never falls along a stream.
   Nanos issued = 0;
   NameId name = 0;
   DetailId detail = kNoDetail;
   std::uint32_t launch = kNone;
-  std::uint32_t behind = kNone;  ///< Of the earlier work on its stream, that which ends last.
+  std::uint32_t behind = kNone;  ///< The position of the earlier work on its stream that ends last.
   std::uint32_t stream = 0;      ///< Position in `DeviceWork::streams`.
   WorkKind kind = WorkKind::kCompute;
 };
@@ -38,16 +38,16 @@ struct Stream {
   [[nodiscard]] const Work* before(const Work& item) const {
     return item.behind == kNone ? nullptr : &work[item.behind];
   }
-  /// Its duration, less what earlier work on the stream overlaps.
+  /// The item's duration, less the part that overlaps earlier work on the stream.
   [[nodiscard]] Nanos own_time(const Work& item) const;
-  /// Of the work issued before `time`, that which ends last.
+  /// The item that ends last among those issued before `time`, or null.
   [[nodiscard]] const Work* last_issued_before(Nanos time) const;
 };
 
 struct Device {
   std::int64_t id = 0;
   Interval span;
-  std::vector<const Work*> work;  ///< Of all its streams, by start.
+  std::vector<const Work*> work;  ///< The work of all its streams, by start.
 };
 
 /// Kineto's note of what a synchronising call was about.
@@ -64,20 +64,21 @@ struct DeviceWork {
   std::vector<Stream> streams;
   std::vector<Device> devices;  ///< Points into `streams`.
   std::vector<SyncNote> notes;  ///< By link.
-  /// Earlier work was overwritten, but for some that counts only in the totals by name.
+  /// Earlier work was overwritten, except `in_snapshots`, which counts only in the totals by name.
   Nanos complete_from = kAllTime.start;
   std::vector<Work> in_snapshots;
-  /// From the start of each pause or budget's gap to the next work that is issued, in order.
+  /// The gaps in the capture, in host time and in order. Each runs from the start of a pause or a
+  /// budget's gap until the next work is issued.
   std::vector<Interval> unheard;
-  /// The same on the devices, which run behind the host. What they did then is unknown.
+  /// The same gaps on the devices, which run behind the host. What they did then is unknown.
   std::vector<Interval> unseen;
 
-  /// Whether all that the host issued in this time is here.
+  /// Whether all work that the host issued in this interval was captured.
   [[nodiscard]] bool holds(Interval host) const;
   [[nodiscard]] Nanos unseen_within(Interval time) const;
-  /// It needs the times of issue.
+  /// Fills in `unheard` and `unseen`. `Work::issued` must be set.
   void find_gaps(const Process& process);
-  /// When the devices have caught up with the host's `time`, and the work that they finish then.
+  /// When the devices finish all that the host issued before `time`, and the work that ends then.
   [[nodiscard]] std::pair<Nanos, const Work*> caught_up(Nanos time) const;
 };
 

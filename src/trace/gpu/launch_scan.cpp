@@ -19,7 +19,8 @@ std::size_t count_of(const DeviceWork& work) {
 class LinkFilter {
  public:
   explicit LinkFilter(const DeviceWork& work) {
-    bits_.resize(std::bit_ceil(64 * count_of(work)));
+    constexpr std::size_t kBitsPerWorkItem = 64;  // So that few other links collide.
+    bits_.resize(std::bit_ceil(kBitsPerWorkItem * count_of(work)));
     for (const Stream& stream : work.streams) {
       for (const Work& item : stream.work) bits_[slot(item.link)] = true;
     }
@@ -42,7 +43,7 @@ class ScopeTable {
     return entry->second;
   }
 
-  /// The chain `inner`, hung below `outer`.
+  /// Returns the chain `inner`, nested inside `outer`.
   std::uint32_t join(std::uint32_t outer, std::uint32_t inner) {
     std::vector<NameId> names;
     for (; inner != kNone; inner = scopes_[inner].outer) names.push_back(scopes_[inner].name);
@@ -85,23 +86,23 @@ class LaunchScan {
   LaunchScan(const Part& part, const DeviceWork& work, Launches& result)
       : part_(part), links_(work), keeps_records_(!work.notes.empty()), result_(result) {}
 
-  /// The loop's thread must come last, since it lends its annotations to autograd's launches.
+  /// The loop's thread must come last, since autograd's launches inherit its annotations.
   void scan(const Track& track, ThreadIndex thread) {
     thread_ = {.thread = thread};
     const bool is_loop = thread == result_.loop;
     if (is_loop) {
-      std::ranges::sort(borrowers_, std::greater{},
+      std::ranges::sort(autograd_launches_, std::greater{},
                         [this](std::uint32_t at) { return result_.list[at].time.start; });
     }
     part_.for_each_slice(track, [this](const Slice& slice) { add(slice); });
-    if (is_loop) lend_annotations_before(kAllTime.end);
+    if (is_loop) add_loop_annotations_before(kAllTime.end);
   }
 
  private:
   struct Thread {
     ThreadIndex thread = 0;
     OpenRanges operators;
-    OpenRanges functions;  ///< The user's.
+    OpenRanges functions;  ///< Only the user's functions.
     OpenScopes modules;
     OpenScopes annotations;
     Nanos backward_until = kAllTime.start;
@@ -120,7 +121,7 @@ class LaunchScan {
     }
     const bool is_range = category == Category::kAnnotation || category == Category::kDataWait;
     if (!is_range && !is_api_call(category)) return;
-    if (thread_.thread == result_.loop) lend_annotations_before(slice.start);
+    if (thread_.thread == result_.loop) add_loop_annotations_before(slice.start);
     if (is_range) return thread_.annotations.open(slice);
     add_call(slice, role);
   }
@@ -161,13 +162,13 @@ class LaunchScan {
       launch.function = open.back().name;
     launch.modules = thread_.modules.at(slice.start, scopes_);
     launch.annotations = thread_.annotations.at(slice.start, scopes_);
-    if (for_loop) borrowers_.push_back(static_cast<std::uint32_t>(result_.list.size()));
+    if (for_loop) autograd_launches_.push_back(static_cast<std::uint32_t>(result_.list.size()));
     result_.list.push_back(launch);
   }
 
-  void lend_annotations_before(Nanos time) {
-    for (; !borrowers_.empty(); borrowers_.pop_back()) {
-      Launch& launch = result_.list[borrowers_.back()];
+  void add_loop_annotations_before(Nanos time) {
+    for (; !autograd_launches_.empty(); autograd_launches_.pop_back()) {
+      Launch& launch = result_.list[autograd_launches_.back()];
       if (launch.time.start >= time) break;
       launch.annotations =
           scopes_.join(thread_.annotations.at(launch.time.start, scopes_), launch.annotations);
@@ -180,7 +181,7 @@ class LaunchScan {
   Launches& result_;
   ScopeTable scopes_{result_.scopes};
 
-  std::vector<std::uint32_t> borrowers_;  // Launches by autograd's threads, the earliest last.
+  std::vector<std::uint32_t> autograd_launches_;  // Positions in `list`, the earliest last.
   Thread thread_;
 };
 

@@ -121,7 +121,8 @@ Launches find_launches(const Part& part, const Process& process, DeviceWork& wor
     }
     mark_full_queue(stream, launches);
   }
-  // A call that blocks by its name and by its copy is listed twice. The copy says more.
+  // A blocking copy can be listed twice, once for its name and once for its work. The entry with
+  // the work is kept.
   std::ranges::sort(launches.host_waits, {}, [](const WaitCall& call) {
     return std::pair(thread_and_start(call), call.work == nullptr);
   });

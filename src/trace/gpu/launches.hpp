@@ -8,11 +8,11 @@
 
 namespace tracewick::trace::gpu {
 
-/// A thread's position in `Process::tracks`. Autograd's threads take that of the loop's thread,
-/// which waits while they work.
+/// A thread's position in `Process::tracks`. Calls on autograd's threads get the index of the
+/// loop's thread, which waits while they work.
 using ThreadIndex = std::uint32_t;
 
-/// Work that starts later than this after it could have was held up by something not recorded.
+/// If work starts more than this long after it was ready, something unrecorded held it up.
 inline constexpr Nanos kLongestLatency = 1'000'000;
 
 /// One link in a chain of enclosing modules or annotations. `outer` comes earlier in the list.
@@ -29,10 +29,10 @@ struct Launch {
   ThreadIndex thread = 0;
   NameId innermost_operator = kNone;
   DetailId operator_detail = kNoDetail;
-  NameId function = kNone;        ///< The innermost of the user's, on the same thread.
+  NameId function = kNone;        ///< The user's innermost function on the same thread.
   std::uint32_t modules = kNone;  ///< The innermost `Scope`.
   std::uint32_t annotations = kNone;
-  bool met_full_queue = false;  ///< So it waited for the device.
+  bool met_full_queue = false;  ///< The queue was full, so the call waited for the device.
 };
 
 /// A call that makes the host, or a stream, wait for device work.
@@ -40,7 +40,7 @@ struct WaitCall {
   Interval time;
   std::uint64_t link = 0;
   ThreadIndex thread = 0;
-  const Work* work = nullptr;  ///< If it is known, as for a blocking copy.
+  const Work* work = nullptr;  ///< The awaited work if it is known, as for a blocking copy.
 };
 
 struct TimedName {
@@ -52,7 +52,7 @@ struct TimedName {
 struct Launches {
   ThreadIndex loop = kNone;
   std::vector<Launch> list;
-  std::vector<Launch> without_work;  ///< Only during the scan. Those that waited join `list`.
+  std::vector<Launch> without_work;  ///< Scratch for the scan. Those that waited move to `list`.
   std::vector<Scope> scopes;
   std::vector<WaitCall> host_waits;     ///< By thread, then start.
   std::vector<WaitCall> stream_waits;   ///< By start.
@@ -72,8 +72,8 @@ struct Activity {
   Launches launches;
 };
 
-/// Null if it has no device work. It takes one pass over the streams and one over the threads.
-/// Also extends the process's steps to the end of their work.
+/// Null if the process has no device work. Takes one pass over the streams and one over the
+/// threads. Also extends the process's steps to the end of their work.
 std::unique_ptr<Activity> read_activity(const Part& part, Process& process);
 
 }  // namespace tracewick::trace::gpu

@@ -15,7 +15,7 @@ class OpenRanges {
     Nanos end;
     NameId name;
     DetailId detail;
-    Nanos first_end;  ///< Of this range and those before it.
+    Nanos first_end;  ///< The earliest end among this range and the older ones.
   };
 
   /// Call `close_until` with the slice's start first.
@@ -23,7 +23,7 @@ class OpenRanges {
     ranges_.push_back({slice.end, slice.name, slice.detail, std::min(slice.end, first_end())});
   }
 
-  /// Returns how many of the oldest ranges kept their place.
+  /// Removes the ranges that have ended. Returns how many of the oldest kept their position.
   std::size_t close_until(Nanos time) {
     std::size_t untouched = ranges_.size();
     while (untouched > 0 && ranges_[untouched - 1].first_end <= time) --untouched;

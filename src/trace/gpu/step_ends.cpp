@@ -10,8 +10,8 @@
 namespace tracewick::trace::gpu {
 namespace {
 
-/// A kernel that asserts takes the queue with it: the rest of its step, and the steps that the host
-/// has issued meanwhile.
+/// After a device-side assert, no queued work runs: neither the rest of that step, nor the steps
+/// that the host has issued meanwhile.
 void remove_steps_that_never_ran(std::vector<Step>& steps) {
   const auto kept = std::ranges::find_if(std::views::reverse(steps), [](const Step& step) {
                       return step.time.length() != 0 || step.host.length() == 0;
@@ -19,9 +19,10 @@ void remove_steps_that_never_ran(std::vector<Step>& steps) {
   if (kept != steps.end() && kept - steps.begin() > 1) steps.erase(std::prev(kept), steps.end());
 }
 
-/// On the host, a step is short while the queue fills, and long when it waits for the queue. So
-/// each of those without records is taken to end one typical step after the one before, but neither
-/// before the host has left it, nor by more than the host's greatest lead after that.
+/// Estimates the ends of the steps that have no GPU records. Their host times mislead: a step is
+/// short while the queue fills, and long when it waits for the queue. So each is taken to end one
+/// typical step after the previous one, but between the host's end and `lead` after that. `lead` is
+/// the furthest that the host was seen to run ahead.
 void estimate_ends(std::span<Step> steps, const std::vector<bool>& is_held, Nanos lead) {
   std::vector<Nanos> lengths;
   for (std::size_t at = 0; at < steps.size(); ++at) {

@@ -5,8 +5,8 @@
 
 namespace tracewick::trace::gpu {
 
-/// Makes each step last until its work has ended, and removes those whose work never ran. The
-/// work has its times of issue.
+/// Extends each step to the end of its device work, and removes the steps whose work never ran.
+/// `Work::issued` must be set.
 void extend_steps(Steps& steps, const DeviceWork& work);
 
 }  // namespace tracewick::trace::gpu

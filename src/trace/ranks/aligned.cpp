@@ -17,7 +17,7 @@ class CorrectedPart final : public Part {
       : part_(std::move(part)) {
     processes = part_->processes;
     losses = part_->losses;
-    // Copies, because a reader may use its own while it scans.
+    // The tables are copied, because a reader may use its own while it scans.
     for (NameId id = 0; id < part_->names.size(); ++id) names.intern(part_->names[id]);
     for (DetailId id = 0; id < part_->details.size(); ++id) details.intern(part_->details[id]);
     for (std::size_t at = 0; at < std::min(processes.size(), corrections.size()); ++at) {

@@ -17,16 +17,16 @@ constexpr std::size_t kMostMeetings = 1024;
 /// A host's scheduler can keep putting one rank's end off by about a time slice.
 constexpr Nanos kTimeSlice = 4'000'000;
 constexpr int kRounds = 60;
-/// Of timestamps: some profilers round them to microseconds.
+/// The resolution of timestamps: some profilers round them to microseconds.
 constexpr double kResolution = 1000;
 
-/// A meeting, with times since the origin and offsets less a first guess.
+/// A meeting, with times relative to the origin and offsets relative to a first guess.
 struct Sample {
   double start, end;
-  double most;   ///< The offset at `start` is at most this,
-  double least;  ///< and that at `end` at least this.
+  double most;   ///< An upper bound on the offset at `start`.
+  double least;  ///< A lower bound on the offset at `end`.
   double between_ends = 0;
-  double usual_gap = 0;  ///< Between the true ends, at most.
+  double usual_gap = 0;  ///< How far apart the true ends usually are, at most.
 };
 
 double middle(std::vector<double> values) {
@@ -35,7 +35,7 @@ double middle(std::vector<double> values) {
   return *at;
 }
 
-/// Where a concave function is highest.
+/// Ternary search for the maximum of a concave function.
 template <typename Function>
 double peak(double from, double to, const Function& function) {
   for (int round = 0; round < kRounds; ++round) {
@@ -97,7 +97,7 @@ class Lines {
   double slack_ = kResolution;
 };
 
-/// Of each `run` meetings in a row, the one in which the ranks came and went closest together.
+/// From each `run` consecutive meetings, keeps the one that bounds the offset most tightly.
 template <typename Item, typename Width>
 std::vector<Item> tightest(const std::vector<Item>& items, std::size_t run, const Width& width) {
   std::vector<Item> kept;
@@ -109,7 +109,7 @@ std::vector<Item> tightest(const std::vector<Item>& items, std::size_t run, cons
   return kept;
 }
 
-/// The median of the slopes between distant ends, or 0 if chance explains it.
+/// The median of the slopes between distant ends, or 0 if a sign test finds no trend in them.
 double drift_of_ends(const std::vector<Sample>& samples) {
   std::vector<double> slopes;
   const std::size_t half = (samples.size() + 1) / 2;
@@ -121,11 +121,13 @@ double drift_of_ends(const std::vector<Sample>& samples) {
   const auto count = static_cast<double>(slopes.size());
   const auto rising =
       static_cast<double>(std::ranges::count_if(slopes, [](double slope) { return slope > 0; }));
-  return std::abs((2 * rising) - count) > 2.5 * std::sqrt(count) ? middle(slopes) : 0;
+  constexpr double kLeastZScore = 2.5;
+  return std::abs((2 * rising) - count) > kLeastZScore * std::sqrt(count) ? middle(slopes) : 0;
 }
 
-/// A rank that is always last leaves every interval as wide as the others' wait. This adds what
-/// follows if the ends are close in at least one of every eight meetings. `known` bounds the drift.
+/// A rank that is always last leaves every interval as wide as the others' wait. This adds tighter
+/// samples, assuming that the true ends are close in at least one of every eight meetings. `known`
+/// bounds the drift.
 std::vector<Sample> with_close_ends(std::vector<Sample> samples, double drift, const Lines& known) {
   constexpr std::size_t kRun = 8;
   const double drift_error = std::max(known.most_drift - drift, drift - known.least_drift);
@@ -173,8 +175,10 @@ ClockFit fit_clock(std::vector<Meeting> meetings, Trust trust) {
   }
 
   // The ends of a long transfer, or of one that a scheduler held up, lie further apart.
-  const std::vector<Sample> close = tightest(
-      samples, samples.size() < 8 ? 1 : 2, [](const Sample& one) { return one.most - one.least; });
+  constexpr std::size_t kFewestToHalve = 8;
+  const std::vector<Sample> close =
+      tightest(samples, samples.size() < kFewestToHalve ? 1 : 2,
+               [](const Sample& one) { return one.most - one.least; });
   double drift = drift_of_ends(close);
   Lines lines(samples);
   // Twice, because each narrowing of the drift sharpens the next.
@@ -186,10 +190,12 @@ ClockFit fit_clock(std::vector<Meeting> meetings, Trust trust) {
   double offset = std::min(std::max(middle(offsets), lines.least(drift)), lines.most(drift));
 
   constexpr double kUsualGapOfEnds = 20'000;
+  constexpr double kMedianDeviations = 3;  // A smaller offset may be only noise.
   for (double& each : offsets) each = std::abs(each - offset);
   const auto unchanged = static_cast<double>(-guess);
   const bool is_possible = lines.least(0) <= unchanged && unchanged <= lines.most(0);
-  const bool is_likely = std::abs(offset - unchanged) <= kUsualGapOfEnds + (3 * middle(offsets));
+  const bool is_likely =
+      std::abs(offset - unchanged) <= kUsualGapOfEnds + (kMedianDeviations * middle(offsets));
   if (is_possible &&
       (trust == Trust::kUnlessContradicted || (trust == Trust::kUnlessEndsDiffer && is_likely))) {
     offset = unchanged;

@@ -1,6 +1,6 @@
 #pragma once
 
-// One clock against another, from collectives that no rank can finish before all have begun.
+// Fits one clock to another, from collectives that no rank can finish before all have begun.
 
 #include <cmath>
 #include <cstdint>
@@ -27,18 +27,18 @@ struct Correction {
   [[nodiscard]] bool changes_nothing() const { return offset == 0 && drift == 0; }
 };
 
-/// One such collective. Each side is the time from the last start to the first end among the ranks
-/// on one clock. The two share a moment: that at which the last rank of all began.
+/// One such collective, seen on both clocks. Each interval runs from the last start to the first
+/// end among the ranks on its clock. Both contain the moment at which the last rank of all began.
 struct Meeting {
   Interval own;
   Interval reference;
-  Nanos reference_error = 0;  ///< If the reference's side is itself an estimate.
+  Nanos reference_error = 0;  ///< Not 0 if `reference` is itself an estimate.
   bool on_device = false;
 };
 
 struct ClockFit {
   Correction correction;
-  Interval span;           ///< Of the meetings, on the clock itself.
+  Interval span;           ///< The time that the meetings cover, on the fitted clock.
   Nanos error = 0;         ///< Within `span`, the true offset is no further than this from ours.
   double drift_error = 0;  ///< Likewise for the drift.
   std::uint64_t meetings = 0;
@@ -49,8 +49,8 @@ struct ClockFit {
 /// When to leave times as they are. Even then the error is stated.
 enum class Trust : std::uint8_t {
   kNever,
-  kUnlessEndsDiffer,    ///< The clocks may be one.
-  kUnlessContradicted,  ///< They should be one.
+  kUnlessEndsDiffer,    ///< The two clocks may be the same.
+  kUnlessContradicted,  ///< The two clocks should be the same.
 };
 
 /// `meetings` is not empty.

@@ -9,7 +9,7 @@
 namespace tracewick::trace::ranks {
 namespace {
 
-Clocks tell_apart(std::span<const Participant> participants) {
+Clocks group_by_clock(std::span<const Participant> participants) {
   std::vector<std::uint32_t> order(participants.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](std::uint32_t id) {
@@ -38,7 +38,7 @@ class Aligner {
   Aligner(std::span<const Participant> participants, const Matching& matching, Clocks& clocks)
       : participants_(participants), matching_(matching), clocks_(clocks) {}
 
-  /// Fits each clock that meets a fitted one. Returns whether there was any.
+  /// Fits each clock that shares a collective with a fitted clock. Returns whether there was any.
   bool fit_neighbours(bool with_all_to_all) {
     std::map<std::uint32_t, std::vector<Meeting>> meetings;
     for (const Match& match : matching_.matches) {
@@ -63,7 +63,7 @@ class Aligner {
       if (side == kAllTime) present_.push_back(clock);
       side = {std::max(side.start, call.start), std::min(side.end, call.end)};
     }
-    // Ranks of one clock that were never in it together were not in the same collective.
+    // If the calls of ranks on one clock do not overlap, they were not the same collective.
     return std::ranges::none_of(present_,
                                 [this](std::uint32_t clock) { return sides_[clock].length() < 0; });
   }
@@ -103,13 +103,13 @@ class Aligner {
 }  // namespace
 
 Clocks align_clocks(std::span<const Participant> participants, const Matching& matching) {
-  Clocks clocks = tell_apart(participants);
+  Clocks clocks = group_by_clock(participants);
   if (clocks.all.empty()) return clocks;
   clocks.all.front().fit.emplace();
   Aligner aligner(participants, matching, clocks);
   const auto is_fitted = [](const Clock& clock) { return clock.fit.has_value(); };
-  // Clocks that share no group with the reference are reached through those that do.
-  // An all_to_all nearly always holds every rank, and so is better than the wall clocks.
+  // Clocks that share no group with the reference are reached through those that do. An all_to_all
+  // nearly always synchronises all ranks, so it is a better fallback than the wall clocks.
   while (!std::ranges::all_of(clocks.all, is_fitted) &&
          (aligner.fit_neighbours(false) || aligner.fit_neighbours(true))) {
   }

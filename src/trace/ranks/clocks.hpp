@@ -12,8 +12,10 @@ namespace tracewick::trace::ranks {
 
 struct Clock {
   std::vector<std::uint32_t> participants;
-  bool is_named = false;  ///< By a boot id. Otherwise it is one rank's, and may equal another.
-  /// Empty if no collective ties it to the reference, whose own fit changes nothing.
+  /// Whether a boot id identifies the clock. If not, it is one rank's clock, and may be the same as
+  /// another rank's.
+  bool is_named = false;
+  /// Empty if no collective ties the clock to the reference. The reference's fit is the identity.
   std::optional<ClockFit> fit;
 };
 

@@ -97,7 +97,7 @@ void Describer::describe(Collective& collective, DetailId detail, std::string_vi
   collective.input_bytes = bytes("In msg nelems");
   collective.output_bytes = bytes("Out msg nelems");
   if (is_point_to_point(collective.kind)) {
-    // NCCL's number for these runs over all peers together, so the two ends need not agree.
+    // NCCL numbers sends and receives over all peers together, so the two ends need not agree.
     collective.peer = details_.integer(
         detail, collective.kind == CollectiveKind::kSend ? "Dst Rank" : "Src Rank");
   } else {
@@ -140,7 +140,7 @@ std::uint32_t Describer::add_group(Group group) {
   return position;
 }
 
-/// Returns the position of the first group like it, of whatever generation.
+/// Returns the position of the first group that equals `group` apart from its generation.
 std::uint32_t Describer::remember(const Group& group, std::size_t position) {
   if (!group.name.empty() && !group.ranks.empty()) {
     members_by_name_.try_emplace(group.name, group.ranks);

@@ -17,10 +17,10 @@ namespace tracewick::trace::ranks {
 /// The name of the group for calls that cannot be placed in one. They are never matched.
 inline constexpr std::string_view kUnknownGroup = "(unknown)";
 
-/// From any spelling: `allreduce`, `c10d::_allgather_base_`, `ncclKernel_AllReduce_RING_LL`, ...
+/// Accepts any spelling: `allreduce`, `c10d::_allgather_base_`, `ncclKernel_AllReduce_RING_LL`, ...
 CollectiveKind kind_named(std::string_view name);
 
-/// Of a type such as `float`, `c10::BFloat16` or `Long`.
+/// The size of a type such as `float`, `c10::BFloat16` or `Long`.
 std::optional<std::int64_t> element_bytes(std::string_view type);
 
 /// Fills in collectives from arguments, and adds the groups that they name.
@@ -28,7 +28,7 @@ class Describer {
  public:
   Describer(const Details& details, Communication& communication);
 
-  /// `detail` is that of a `record_param_comms` or of a kernel, and may say nothing.
+  /// `detail` holds the arguments of a `record_param_comms` or of a kernel, and may be empty.
   void describe(Collective& collective, DetailId detail, std::string_view backend);
   std::uint32_t unknown_group() { return add_group({std::string(kUnknownGroup)}); }
 

@@ -24,7 +24,8 @@ struct Kernel {
   [[nodiscard]] Interval call() const { return launch ? launch->time : slice.interval(); }
 };
 
-/// Saves a scan. Asking it for each of many processes would cost more than that.
+/// A check of the names that can save a scan. With several processes it is skipped, since repeating
+/// it for each would cost more than it saves.
 bool may_have_communication(const Part& part) {
   if (part.processes.size() > 1) return true;
   for (NameId id = 0; id < part.names.size(); ++id) {
@@ -47,7 +48,7 @@ std::vector<Kernel> communication_kernels(const Part& part, const Process& proce
   return kernels;
 }
 
-/// By thread and in order, the starts of the calls that no batch of collectives reaches across.
+/// For each thread, the sorted starts of the calls that no batch of coalesced collectives can span.
 using Fences = std::map<std::int64_t, std::vector<Nanos>>;
 
 Fences find_launches(const Part& part, const Process& process, std::vector<Kernel>& kernels) {
@@ -76,7 +77,7 @@ void extend(Collective& collective, const Slice& kernel) {
   collective.end = std::max(collective.end.value_or(kernel.end), kernel.end);
 }
 
-/// `calls` are those of the launching thread, by start. Returns whether any took the kernel.
+/// `calls` are the launching thread's, sorted by start. Returns whether the kernel belongs to any.
 bool give_to_caller(std::span<Collective* const> calls, const Slice& kernel, const Launch& launch,
                     std::span<const Nanos> fences) {
   auto next = std::ranges::upper_bound(calls, launch.time.start, {},
@@ -135,7 +136,8 @@ void time_device_calls(const Part& part, Process& process) {
     if (own.kind == CollectiveKind::kOther) {
       own.kind = kind_named(part.names[kernel.slice.name].text);
     }
-    // It was launched before the trace began, which each rank's did at another point.
+    // The kernel was launched before the trace began. Each rank's trace began at another point, so
+    // such kernels cannot be matched by their order.
     if (!launch && has_launches && !own.sequence) own.group = describer.unknown_group();
     without_call.push_back(own);
   }

@@ -4,7 +4,7 @@
 
 namespace tracewick::trace::ranks {
 
-/// From the first of some coalesced calls to the launch of the kernel that they share.
+/// The longest time from the first of some coalesced calls to the launch of their shared kernel.
 inline constexpr Nanos kLongestBatch = 1'000'000'000;
 
 /// Gives each collective on a device the start and end of the communication kernels launched

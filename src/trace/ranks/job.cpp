@@ -37,7 +37,7 @@ std::span<const Ref> Job::arrivals(const Match& match) const {
 std::size_t Job::awaited(std::span<const Ref> arrivals, Ref waiter) const {
   const Call& own = call(waiter);
   if (holds_everyone(own)) return arrivals.size() - 1;
-  // It cannot have needed a rank that came only after it had left.
+  // The call cannot have waited for a rank that arrived only after it had ended.
   const auto after =
       std::ranges::upper_bound(arrivals, own.end, {}, [this](Ref ref) { return call(ref).start; });
   return after - arrivals.begin() - 1;

@@ -23,10 +23,11 @@ class Job {
   [[nodiscard]] const Match& match_of(Ref ref) const {
     return matching.matches[matching.match_of[ref.participant][ref.call]];
   }
-  /// The match's calls in the order in which they began. Empty unless it is whole, and all of them
-  /// have times and succeeded.
+  /// The match's calls in the order in which they began. Empty unless the match `is_whole`, and all
+  /// its calls have times and succeeded.
   [[nodiscard]] std::span<const Ref> arrivals(const Match& match) const;
-  /// The position in `arrivals` of the last that `waiter` had to wait for. It may be its own.
+  /// The position in `arrivals` of the last call that `waiter` had to wait for, which may be
+  /// itself.
   [[nodiscard]] std::size_t awaited(std::span<const Ref> arrivals, Ref waiter) const;
   /// How long the call waited for its peers, if that can be measured. The rest of it is transfer.
   [[nodiscard]] std::optional<Nanos> wait(Ref ref) const;

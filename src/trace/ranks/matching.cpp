@@ -30,7 +30,8 @@ std::vector<Attempt> attempts_of(std::vector<Series>& all) {
   for (const Series& series : all) by_rank[series.owner->rank].push_back(&series);
   const std::size_t each = by_rank.begin()->second.size();
   std::vector<Attempt> attempts;
-  // Counting needs no common clock, so it comes first.
+  // If all ranks have equally many processes, their order gives the attempts. This needs no common
+  // clock, so it is tried first.
   if (each > 1 &&
       std::ranges::all_of(by_rank, [each](const auto& own) { return own.second.size() == each; })) {
     attempts.resize(each);
@@ -162,9 +163,9 @@ class TeamMatcher {
     }
   }
 
-  /// Shifts the numbers of ranks whose traces began at other calls than the first rank's. That
-  /// goes for numbers of steps too, which each profiler counts from its own start. Returns false if
-  /// it cannot be done with certainty.
+  /// Shifts the numbers of ranks whose traces began at another call than the first rank's. Step
+  /// numbers are shifted too, since each profiler counts them from its own start. Returns false if
+  /// a shift is uncertain.
   bool align_numbers() {
     using Key = std::pair<std::uint32_t, std::uint32_t>;  // A channel and a participant.
     std::map<Key, std::vector<NumberedCall>> lists;
@@ -196,8 +197,8 @@ class TeamMatcher {
     return true;
   }
 
-  /// Whether its number counts from the group's first call, and not from the trace's. NCCL tells
-  /// its count to a trace that begins later; Gloo does not.
+  /// Whether the entry's number counts from the group's first call, and not from the trace's first.
+  /// NCCL reports its own count even to a trace that begins later; Gloo does not.
   [[nodiscard]] bool is_numbered_by_job(const Entry& entry) const {
     const Participant& owner = participants_[entry.ref.participant];
     return owner.counts_from_first ||

@@ -37,7 +37,7 @@ struct Match {
   std::size_t first = 0;    ///< A position in `Matching::refs`.
   std::int64_t number = 0;  ///< The sequence number, or else the place in the order.
   bool agrees = true;       ///< In type, size and root.
-  /// Every process that should have a call in it has, there are several, and they agree.
+  /// All expected processes have a call in the match, there are at least two, and the calls agree.
   bool is_whole = false;
 };
 
@@ -45,7 +45,8 @@ struct Matching {
   std::vector<Team> teams;
   std::vector<Match> matches;  ///< By team; its collectives in order, then its sends.
   std::vector<Ref> refs;
-  std::vector<std::vector<std::uint32_t>> match_of;  ///< By participant and call. None is left out.
+  /// For each participant and each of its calls, a position in `matches`. Every call has one.
+  std::vector<std::vector<std::uint32_t>> match_of;
 
   [[nodiscard]] std::span<const Ref> calls_of(const Match& match) const {
     return {refs.data() + match.first, match.count};
@@ -55,10 +56,10 @@ struct Matching {
 Matching match_calls(std::span<const Participant> participants);
 
 enum class Difference : std::uint8_t { kNothing, kType, kSize, kRoot };
-/// Between two calls that should be the same collective.
+/// How two calls that should be the same collective differ.
 Difference difference(const Call& left, const Call& right);
 
-/// Whether no rank can finish it before every rank has begun.
+/// Whether the call is synchronising: no rank can finish it before every rank has begun it.
 bool holds_everyone(const Call& call);
 
 }  // namespace tracewick::trace::ranks

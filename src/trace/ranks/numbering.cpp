@@ -14,15 +14,15 @@ namespace {
 using Calls = std::span<const NumberedCall>;
 
 constexpr std::size_t kMostPairs = 256;
-/// Between two clocks, fewer pairs say nothing about how steady their difference is.
+/// With two clocks, fewer pairs of calls cannot show whether the offset between them is steady.
 constexpr std::size_t kFewestPairs = 6;
-/// Shifts are tried this far around none, and around the one that the wall clocks suggest.
+/// Shifts are tried this far around zero, and around the shift that the wall clocks suggest.
 constexpr std::int64_t kReach = 16;
-/// A shift must fit this many times better than none.
+/// A shift must fit this many times better than the next best, and than no shift.
 constexpr Nanos kClearlyBetter = 3;
-/// Two profilers on one host can be this far apart, and their ends of one collective too.
+/// Two profilers' clocks on one host can differ this much, and so can two ends of one collective.
 constexpr Nanos kSlack = 200'000;
-/// Calls that a rank may leave early show a shift only if their ends then agree this well.
+/// For calls that a rank may leave early, a shift counts only if it brings their ends this close.
 constexpr Nanos kTogether = 2'000'000;
 
 Calls::iterator at_number(Calls calls, std::int64_t number) {
@@ -32,7 +32,7 @@ Calls::iterator at_number(Calls calls, std::int64_t number) {
 /// The gaps between two ranks' ends of some calls.
 struct Gaps {
   std::vector<Nanos> sizes;
-  std::vector<Nanos> changes;  ///< From one call to the next.
+  std::vector<Nanos> changes;  ///< How much the gap changes from one call to the next.
   Nanos last = 0;
 
   void add(Nanos gap) {
@@ -42,13 +42,14 @@ struct Gaps {
   }
 };
 
-/// How well the times of two ranks agree under one shift. If they share calls that hold everyone,
-/// only those count: the root of a broadcast may end a whole step after another rank.
+/// How well the times of two ranks agree under one shift. If they share synchronising calls (see
+/// `holds_everyone`), only those count: the root of a broadcast may end a whole step after another
+/// rank.
 struct Fit {
   std::size_t pairs = 0;
-  std::size_t meetings = 0;  ///< The pairs that hold everyone.
-  Nanos distance = 0;        ///< The median between the ends.
-  Nanos jitter = 0;          ///< The median change in that from one call to the next.
+  std::size_t meetings = 0;  ///< The pairs that are synchronising calls.
+  Nanos distance = 0;        ///< The median gap between the two ranks' ends.
+  Nanos jitter = 0;          ///< The median change in that gap from one call to the next.
   bool is_possible = true;
   bool is_alike = true;  ///< Most calls agree in type and size.
 
@@ -69,7 +70,7 @@ struct Fit {
       (holds_everyone(ours) ? of_meetings : of_others).add(theirs.end - ours.end);
       if (difference(ours, theirs) != Difference::kNothing) ++differences;
       if (!holds_everyone(ours)) continue;
-      // Both ranks were in it at one moment, which confines the offset between their clocks.
+      // Both ranks were in the call at one moment, which bounds the offset between their clocks.
       const Interval allowed{theirs.start - ours.end - kSlack, theirs.end - ours.start + kSlack};
       if (allowed.start > offsets.end || allowed.end < offsets.start) ++contradictions;
       if (!same_clock) offsets = allowed;
@@ -80,8 +81,9 @@ struct Fit {
     Gaps& gaps = meetings > 1 || of_others.sizes.empty() ? of_meetings : of_others;
     distance = median_of(std::move(gaps.sizes));
     if (!gaps.changes.empty()) jitter = median_of(std::move(gaps.changes));
-    is_possible = 4 * contradictions <= meetings;
-    is_alike = 4 * differences <= pairs;
+    constexpr std::size_t kMisfitsOneIn = 4;  // Up to a quarter of the pairs may disagree.
+    is_possible = kMisfitsOneIn * contradictions <= meetings;
+    is_alike = kMisfitsOneIn * differences <= pairs;
   }
 
   [[nodiscard]] Nanos error(bool same_clock) const { return same_clock ? distance : jitter; }
@@ -90,7 +92,8 @@ struct Fit {
   }
 };
 
-/// The shift that gives the later of the two first calls to the one that ended nearest to it.
+/// Takes the first call of the rank that began later, and returns the shift that pairs it with the
+/// other rank's call that ended nearest in time.
 std::int64_t shift_by_wall_clocks(Calls reference, Calls own) {
   const auto nearest = [](Calls calls, const NumberedCall& wanted) {
     return std::ranges::min(
@@ -137,7 +140,7 @@ std::optional<std::int64_t> find_shift(Calls reference, Calls own, bool same_clo
 
   const std::int64_t suggested = shift_by_wall_clocks(reference, own);
 
-  // Of two ranks that count from one number, the one with fewer calls began later or ended sooner.
+  // If two ranks start at the same number, the one with fewer calls began later or ended sooner.
   const bool may_begin_later = reference.front().number == own.front().number &&
                                reference.back().number != own.back().number;
   if (const std::optional<Shift> best = clear_shift(reference, own, suggested, same_clock)) {
@@ -146,7 +149,8 @@ std::optional<std::int64_t> find_shift(Calls reference, Calls own, bool same_clo
     if (is_better && (unshifted.meetings > 1 || best->error <= kTogether)) return best->by;
     if (is_better && may_begin_later) return std::nullopt;
   }
-  // The rhythm of a steady loop fits every shift. Wall clocks that agree this well are no accident.
+  // A steady loop is so regular that every shift fits. But if the wall clocks agree this well, that
+  // is no accident, so their shift is taken.
   const Fit by_clocks(reference, own, suggested, true);
   if (by_clocks.holds_for(kFewestPairs) && by_clocks.distance <= kSlack) return suggested;
   if (holds && (!may_begin_later || Fit(reference, own, 0, true).is_possible)) return 0;

@@ -1,7 +1,7 @@
 #pragma once
 
-// Ranks whose traces began at different collectives give one collective different numbers. It ends
-// at about the same time on all of them, which shows the shift.
+// Ranks whose traces began at different collectives give one collective different numbers. A
+// collective ends at about the same time on all ranks, which reveals the shift between the numbers.
 
 #include <cstdint>
 #include <optional>

@@ -7,7 +7,7 @@
 namespace tracewick::trace::ranks {
 namespace {
 
-/// So that differences of times cannot overflow, whatever a file says.
+/// Rejects times so extreme that their differences could overflow.
 bool is_plausible(Nanos time) {
   constexpr Nanos kLimit = 3'000'000'000'000'000'000;
   return time > -kLimit / 8 && time < kLimit;
@@ -17,7 +17,7 @@ Call call_of(const Collective& collective, const Participant& owner) {
   Call call{.sequence = collective.sequence.value_or(kUnknown),
             .bytes = size_of(collective, owner.groups[collective.group].size),
             .peer = static_cast<std::int32_t>(collective.peer.value_or(-1)),
-            // NCCL ignores tags. A recording's numbers count within the tag that it stored.
+            // NCCL ignores tags, but a recording's sequence numbers count within each tag.
             .tag = static_cast<std::int32_t>(
                 collective.on_device && !collective.sequence ? 0 : collective.tag),
             .group = collective.group,
@@ -39,7 +39,7 @@ Call call_of(const Collective& collective, const Participant& owner) {
 
 }  // namespace
 
-/// As NCCL's own benchmarks count: the largest buffer that takes part.
+/// Follows NCCL's own benchmarks, which use the largest buffer that takes part.
 std::int64_t size_of(const Collective& collective, std::int64_t group_size) {
   constexpr std::int64_t kMostBytes = std::int64_t{1} << 42U;
   const std::int64_t input = std::min(collective.input_bytes.value_or(-1), kMostBytes);

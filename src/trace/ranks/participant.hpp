@@ -1,6 +1,6 @@
 #pragma once
 
-// All that the work across ranks keeps of a process. It is plain data, and refers to no part.
+// What the cross-rank analyses keep of a process. It is plain data, and refers to no `Part`.
 
 #include <compare>
 #include <cstdint>
@@ -17,11 +17,11 @@ namespace tracewick::trace::ranks {
 inline constexpr std::int64_t kUnknown = std::numeric_limits<std::int64_t>::min();
 inline constexpr std::uint32_t kNone = ~std::uint32_t{0};
 
-/// A `Collective`, in less room.
+/// A compact copy of a `Collective`.
 struct Call {
   Nanos start = kUnknown;
   Nanos end = kUnknown;  ///< Known only if `start` is.
-  /// How long after `start` the rank went on working before it stood still for this call.
+  /// How long after `start` the rank went on working before it blocked on this call.
   Nanos worked = 0;
   std::int64_t sequence = kUnknown;
   std::int64_t bytes = kUnknown;  ///< The size that bandwidth is measured by.
@@ -40,7 +40,7 @@ struct Call {
   [[nodiscard]] bool succeeded() const { return end != kUnknown && !failed; }
 };
 
-/// A `Group` whose room does not grow with the job.
+/// A `Group` in a form whose size does not grow with the job.
 struct GroupKey {
   std::string name;
   std::uint32_t generation = 0;
@@ -53,7 +53,7 @@ struct GroupKey {
 };
 
 struct Participant {
-  std::uint32_t part = 0;      ///< The part's position in the trace, which the joining sets.
+  std::uint32_t part = 0;      ///< The part's position in the trace. `Job` sets it.
   std::uint32_t position = 0;  ///< Among the part's processes.
   ProcessId id{};
   std::int64_t pid = 0;
@@ -63,7 +63,8 @@ struct Participant {
   ProcessState state = ProcessState::kUnknown;
   Interval life;
   Nanos events_from = 0;  ///< Earlier events of the loop's thread were overwritten.
-  /// It was recorded from before it made its groups, so its numbers for calls start at the first.
+  /// Recording began before the process made its groups, so its sequence numbers count from each
+  /// group's first call.
   bool counts_from_first = false;
   /// Earlier calls, or the kernels that time them, may be missing.
   Nanos calls_from = kAllTime.start;

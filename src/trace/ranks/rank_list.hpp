@@ -9,10 +9,11 @@
 
 namespace tracewick::trace::ranks {
 
-/// `0-3,7`, as `--ranks` takes it: short for any usual group, however large.
+/// Formats ranks as `--ranks` takes them: `0-3,7`. That is short for any usual group, however
+/// large.
 std::string rank_list(const std::vector<std::int64_t>& ranks);
 std::string rank_list(const Members& members);
-/// The inverse, in rising order.
+/// Parses such a list. The ranks come in rising order.
 Members ranks_in(std::string_view list);
 
 /// Every run of digits in `text`, as a number.
