@@ -18,6 +18,7 @@ from bench import (
     guard,
     history,
     importing,
+    instructions,
     memory,
     nsight,
     overhead,
@@ -31,6 +32,7 @@ from bench import (
 
 SUITES = {
     "calls": overhead.calls,
+    "instructions": instructions.instructions,
     "tiny_ops": overhead.tiny_ops,
     "decode": overhead.decode,
     "sampler": sampler.sampler,

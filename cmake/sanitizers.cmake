@@ -1,4 +1,4 @@
-# For ./dev sanitize, which builds only tests in such a folder.
+# For ./dev sanitize, which builds in folders of its own.
 set(TRACEWICK_SANITIZE "" CACHE STRING "What to give -fsanitize: address,undefined or thread")
 set(TRACEWICK_PLAIN_SOURCES "" CACHE STRING "A pattern for folders to take from the plain build")
 set(TRACEWICK_PLAIN_BUILD "" CACHE PATH "A finished build folder without sanitizers")

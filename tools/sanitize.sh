@@ -42,3 +42,25 @@ test_threads() {
     LD_LIBRARY_PATH=$fakes run_sanitized .dev/tsan/tests/gpu/gpu_threads "$fakes/$name" $trace
   done
 }
+
+# The whole package, in an environment of its own. Its files are compiled one by one.
+test_package() {
+  create_environment .dev/sanitized 3.13 3.12 3.14
+  install_packages .dev/sanitized --group test
+  install_tracewick .dev/sanitized -C cmake.define.TRACEWICK_SANITIZE=address,undefined \
+    -C cmake.define.TRACEWICK_UNITY=OFF -C install.strip=false
+  local tests=("$@") logs=$PWD/.dev/sanitized/logs status=0
+  ((${#tests[@]})) || tests=(tests/python/{recording,importing,export_and_diff,report,history,known_answers})
+  rm -rf "$logs" && mkdir "$logs"
+  # Python is not instrumented, so the run-time library must come first. Any process may report.
+  LD_PRELOAD="$(c++ -print-file-name=libasan.so) $(c++ -print-file-name=libstdc++.so)" \
+    ASAN_OPTIONS="detect_leaks=0:handle_segv=0:allocator_may_return_null=1:log_path=$logs/asan" \
+    UBSAN_OPTIONS="print_stacktrace=1:log_path=$logs/ubsan" PYTHONMALLOC=malloc \
+    run_sanitized .dev/sanitized/bin/pytest "${PARALLEL[@]}" --ignore "$GPU_TESTS" "${tests[@]}" ||
+    status=$?
+  if compgen -G "$logs/*" >/dev/null; then
+    cat "$logs"/* >&2
+    return 1
+  fi
+  return $status
+}

@@ -24,15 +24,13 @@ def _report(path: str) -> dict[str, str]:
     """Runs the report in a child process, since reading takes over signals and much memory."""
     environment = {name: value for name, value in os.environ.items() if name != VARIABLE}
     command = [sys.executable, "-m", "tracewick", "report", path]
-
-    def run(*more: str) -> subprocess.CompletedProcess[str]:
-        return subprocess.run([*command, *more], capture_output=True, text=True, env=environment)
-
-    text = run()
-    shown = {"text/plain": text.stdout or text.stderr}
     with tempfile.TemporaryDirectory() as scratch:
         page = Path(scratch, "report.html")
-        if run("--html", str(page)).returncode == 0:
+        result = subprocess.run(
+            [*command, "--html", page], capture_output=True, text=True, env=environment
+        )
+        shown = {"text/plain": result.stdout or result.stderr}
+        if result.returncode == 0:
             shown["text/html"] = FRAME.format(html.escape(page.read_text(encoding="utf-8")))
     return shown
 

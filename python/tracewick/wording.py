@@ -84,3 +84,8 @@ def capitalized(text: str) -> str:
     """Capitalises the first word, unless it is not all letters, like the name of a file."""
     word = text.partition(" ")[0]
     return text[:1].upper() + text[1:] if word.isalpha() else text
+
+
+def cores_named(cores: float) -> str:
+    """`1 core`, `0.67 cores`"""
+    return "1 core" if cores == 1 else f"{round(cores, 2):g} cores"

@@ -121,7 +121,7 @@ void set_role(std::string_view file_ending, std::string_view function, std::stri
       {"module call", kModuleCall},     {"range push", kRangePush},
       {"range pop", kRangePop},         {"none", kNone}};
   cpython::Watch& watch = cpython::declare_watch(file_ending, function);
-  watch.role = kRoles.at(role);
+  watch.kind = kRoles.at(role);
   watch.label = tw_intern(TW_DATA_WAIT, as_text(label), {}, 0);
 }
 

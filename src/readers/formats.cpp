@@ -151,7 +151,7 @@ constexpr auto kFormats = std::to_array<Format>({
      "Convert it with `nsys export --type sqlite FILE`, and give the .sqlite file"},
     {"a rocpd database", Content::kUnread, is_rocpd, nullptr,
      "Profile again with `rocprofv3 --output-format json`"},
-    {"an XPraw_track profile", Content::kUnread, is_xplane, nullptr,
+    {"an XPlane profile", Content::kUnread, is_xplane, nullptr,
      "Give the .trace.json.gz file that JAX saves beside it"},
     {"a Perfetto protobuf trace", Content::kUnread, is_perfetto, nullptr,
      "Convert it with `traceconv json FILE trace.json`"},

@@ -1,6 +1,7 @@
 // Most changes to single bytes of JSON only break its syntax. So half of the time, whole values
 // are changed instead.
 
+#include <algorithm>
 #include <array>
 #include <cctype>
 #include <cstdint>
@@ -73,6 +74,14 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* bytes, std::size_t 
                                                std::size_t most, unsigned seed) {
   std::minstd_rand chance(seed);
   std::string text(reinterpret_cast<const char*>(bytes), size);
+  // A database's pages must stay in their places, so only a short run of its bytes changes.
+  if (text.starts_with("SQLite") && chance() % 8 != 0) {
+    constexpr std::size_t kRunBytes = 32;
+    const std::size_t start = chance() % size;
+    const std::size_t length = std::min(kRunBytes, size - start);
+    LLVMFuzzerMutate(bytes + start, length, length);
+    return size;
+  }
   if (text.starts_with('\x89') || chance() % 2 == 0) return LLVMFuzzerMutate(bytes, size, most);
   for (auto left = 1 + (chance() % 3); left != 0; --left) {
     tracewick::fuzz::change_a_value(text, chance);

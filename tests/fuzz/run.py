@@ -6,10 +6,12 @@ A target is the one program with the seeds and the words of one format.
 import os
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -17,6 +19,7 @@ sys.path.insert(0, str(ROOT / "tests/python/support"))
 
 import samples  # noqa: E402
 import wick_file  # noqa: E402
+from nsys_export import NsysExport  # noqa: E402
 
 # inputs.hpp explains these.
 NEXT_FILE, MARK = b"\n<file>\n", b"\xfe\xfd\xfc"
@@ -35,7 +38,7 @@ with tracewick.phase("start"):
     asyncio.run(serve(1))
 tracewick.snapshot("seed")
 """
-LIMITS = ["-max_len=16384", "-timeout=20", "-rss_limit_mb=2048", "-malloc_limit_mb=256"]
+LIMITS = ["-max_len=20480", "-timeout=20", "-rss_limit_mb=2048", "-malloc_limit_mb=256"]
 EXTREMES = [0, 1000, 2**16, 2**20 - 1, 2**31 - 1, 2**32 - 1, 2**60, 2**62, 2**63 - 1, 2**63]
 
 
@@ -79,6 +82,30 @@ def exports(folder):
     return made
 
 
+def databases(folder):
+    """With pages of 512 bytes, so that every table fits into a small seed."""
+    made = []
+    for pid in (100, 101):
+        export = NsysExport(pid)
+        for step in range(3):
+            at = 100 * step
+            export.range(f"step {step}", at, at + 90)
+            export.range(f"aten::mm, seq = {step}, sizes = [[4, 8], [8, 2]]", at + 1, at + 9)
+            export.kernel("gemm", at + 2, at + 5, at + 30, gridX=4)
+            export.nccl("ncclAllReduce", at + 40, at + 50, communicator=7, size=64)
+            export.kernel("ncclDevKernel_AllReduce", at + 41, at + 45, at + 70, stream=9)
+            link = export.call("cudaMemcpy_v3020", at + 71, at + 80)
+            export.activity("MEMCPY", at + 72, at + 79, link, bytes=64, copyKind=2)
+            export.activity("SYNCHRONIZATION", at + 72, at + 80, link, syncType=3, eventId=1)
+            export.activity("GRAPH_TRACE", at + 81, at + 85, link + 1, graphId=1)
+        export.add("MPI_RANKS", globalTid=export.thread(), rank=pid % 2)
+        path = export.write(folder / f"{pid}.sqlite")
+        with closing(sqlite3.connect(path)) as database:
+            database.executescript("PRAGMA page_size = 512; VACUUM")
+        made.append([path.read_bytes()])
+    return [*made, made[0] + made[1]]
+
+
 # Each target's seeds, and the folders of src/ whose string literals are its words.
 TARGETS = {
     "recording": (recordings, ["readers/wick", "analysis"]),
@@ -88,6 +115,7 @@ TARGETS = {
     ),
     "rocprof": (lambda folder: samples.rocprof_traces(), ["readers/rocprof"]),
     "torch_trace": (lambda folder: samples.torch_logs(), ["readers/torch_trace"]),
+    "nsight": (databases, ["readers/nsys"]),
 }
 
 

@@ -1,3 +1,4 @@
+import csv
 import fcntl
 import itertools
 import json
@@ -12,6 +13,7 @@ pytest.register_assert_rewrite("invariants")
 import invariants  # noqa: E402
 
 ROOT = Path(__file__).resolve().parents[2]
+PUBLIC_TRACES = ROOT / "tests/fixtures/public_traces"
 # Every job that a test starts inherits this, and so stays on loopback.
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 # A larger trace is not read a second time to check what its text or page was drawn from.
@@ -82,10 +84,21 @@ def tracewick_in():
 @pytest.fixture(scope="session")
 def shared_traces():
     """Public traces from other projects, which may not be copied into this one."""
-    folder = ROOT.parent / "shared" / "traces"
-    if not folder.is_dir():
-        pytest.skip(f"the collection of real traces is not at {folder}")
+    chosen = os.environ.get("TRACEWICK_PUBLIC_TRACES")
+    folder = Path(chosen or ROOT.parent / "shared" / "traces")
+    if not chosen and not folder.is_dir():
+        pytest.skip("set TRACEWICK_PUBLIC_TRACES to the folder of public traces")
+    with (PUBLIC_TRACES / "sources.tsv").open() as listing:
+        files = [row["file"] for row in csv.DictReader(listing, delimiter="\t")]
+    missing = [file for file in files if not (folder / file).exists()]
+    assert not missing, f"{folder} lacks these files of {listing.name}"
     return folder
+
+
+@pytest.fixture(scope="session")
+def public_figures():
+    """The folder with the right figures for those traces."""
+    return PUBLIC_TRACES
 
 
 @pytest.fixture(scope="session")

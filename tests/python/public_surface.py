@@ -1,4 +1,4 @@
-"""Lists all that docs/api.md calls public, from the installed package.
+"""Lists all that docs/reference/api.md calls public, from the installed package.
 
 After adding to it: `.dev/main/bin/python tests/python/public_surface.py`.
 """

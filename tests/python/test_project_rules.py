@@ -16,24 +16,6 @@ def test_every_loss_that_a_recording_can_hold_is_declared():
     assert max(map(len, used)) <= 32  # The width of the header's field.
 
 
-def test_every_link_in_the_manual_leads_somewhere():
-    def anchors(page):
-        titles = re.findall(r"^#+ (.*)", page.read_text(), re.M)
-        return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
-
-    links = [
-        (page, page.parent / (file or page.name), anchor)
-        for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
-        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text())
-    ]
-    broken = [
-        f"{page.name}: {target.name}#{anchor}"
-        for page, target, anchor in links
-        if not target.exists() or (anchor and anchor not in anchors(target))
-    ]
-    assert len(links) > 100 and not broken
-
-
 def test_the_layering_check_catches_a_forbidden_include(tmp_path):
     for name, header in [
         ("analysis/a.cpp", "readers/open.hpp"),

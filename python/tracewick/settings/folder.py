@@ -10,7 +10,7 @@ SOURCES = "sources"
 # Commands to the job, which src/recorder/control.cpp looks for.
 PAUSED = "paused"
 SNAPSHOT = "snapshot"
-# The positions and sizes of fields in a process file's header; see docs/format.md.
+# The positions and sizes of fields in a process file's header; see src/format/README.md.
 ENDED_OFFSET = 12
 PID_OFFSET = 80
 PARENT_PID_OFFSET = 84

@@ -107,12 +107,21 @@ void Database::read_schema() {
                        "Copy or export it again");
 }
 
+bool Database::has_rowid(const std::string& table) const {
+  if (!has(table)) return false;
+  Query listed = query(fmt::format("PRAGMA table_xinfo({})", table));
+  while (listed.step() == sqlite::kRow) {
+    if (trace::lower_case(listed.row().bytes(1)) == "_rowid_") return false;
+  }
+  return true;
+}
+
 std::string Database::stored(const std::string& table, const Columns& columns) const {
   // This list leaves out the columns that are computed when read.
   Query listed = query(fmt::format("PRAGMA table_info({})", table));
   std::set<std::string> names;
   while (listed.step() == sqlite::kRow) names.insert(trace::lower_case(listed.row().bytes(1)));
-  if (!has(table) || names.contains("_rowid_")) return "";
+  if (!has_rowid(table)) return "";
   std::string list;
   for (const std::string_view column : columns) {
     if (!list.empty()) list += ", ";
@@ -143,10 +152,10 @@ std::int64_t Database::scan_ranges(const std::string& table, const Columns& colu
   std::exception_ptr failure;
   const auto work = [&](std::size_t thread) {
     Connection& connection = connections_[thread + 1];
-    Query in_range = connection.range_query(table, list);
+    Query in_range = connection.range_query(table, list + ", _rowid_");
     for (std::uint64_t range = 0; !stopping && (range = taken++) < ranges;) {
       const auto first = static_cast<std::int64_t>(range) * Connection::kRangeRows;
-      const Rows* const rows = connection.fetch(in_range, columns.size(), first);
+      const Rows* const rows = connection.fetch(in_range, columns.size() + 1, first);
       turns.wait_for(range);
       if (rows == nullptr) stopping = true;
       try {
@@ -211,7 +220,7 @@ bool Database::is_rowid(const std::string& table, const std::string& column) con
 }
 
 std::uint64_t Database::most_rows(const std::string& table) {
-  if (!has(table)) return 0;
+  if (!has_rowid(table)) return 0;
   Query last = query(fmt::format("SELECT max(_rowid_) FROM {}", table));
   if (last.step() != sqlite::kRow) return 0;
   return std::min<std::uint64_t>(last.row().integer(0).value_or(0), bytes_ / kLeastRowBytes);

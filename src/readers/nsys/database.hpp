@@ -33,7 +33,7 @@ class Database {
 
   [[nodiscard]] bool has(const std::string& table) const { return tables_.contains(table); }
   /// Visits each row that can be read, in order and one at a time, though not always on this
-  /// thread. A missing table has none, and a missing column is null.
+  /// thread. A missing table has none, and a missing column is null. The rowid follows the columns.
   void scan(const std::string& table, const Columns& columns, const Visit& visit);
   /// A query that finds a row by its rowid. The rowid is returned as an extra, last column.
   Query lookup(const std::string& table, const Columns& columns) {
@@ -49,6 +49,8 @@ class Database {
  private:
   void open(const std::string& path, std::string_view options, unsigned threads);
   void read_schema();
+  /// False if a column, which may be a computed one, has taken the name `_rowid_`.
+  [[nodiscard]] bool has_rowid(const std::string& table) const;
   void show_progress(std::uint64_t rows);
   [[nodiscard]] Query query(const std::string& sql) const {
     return connections_.front().query(sql);

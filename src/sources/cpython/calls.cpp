@@ -156,7 +156,7 @@ Outcome detail::enter_unusual(PyCodeObject* code) noexcept {
   }
   tw_find_callers();
   if (!meaning.watch->entered()) return Outcome::kRaised;
-  const auto enter = meaning.watch->role == WatchKind::kModuleCall ? enter_module_call : tw_enter;
+  const auto enter = meaning.watch->kind == WatchKind::kModuleCall ? enter_module_call : tw_enter;
   const bool is_recorded = enter(meaning.name, key_of(code, meaning));
   return is_recorded || !meaning.watch->is_spent() ? Outcome::kDone : Outcome::kUnwanted;
 }

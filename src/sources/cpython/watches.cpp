@@ -104,24 +104,24 @@ bool Watch::entered() noexcept try {
     resume_at = now() + pause;
     if (!call(on_enter, *this)) return false;
   }
-  if (role == WatchKind::kDataWait || is_loop_sign()) note_loop_start();
-  if (role == WatchKind::kModuleCall) {
+  if (kind == WatchKind::kDataWait || is_loop_sign()) note_loop_start();
+  if (kind == WatchKind::kModuleCall) {
     look_for_batch();
     return true;
   }
-  if (role == WatchKind::kLoopSign) expect_batch();
-  if (role == WatchKind::kDataWait) tw_enter(label, this);
-  if (role == WatchKind::kOptimizerStep || role == WatchKind::kScaledStep)
-    enter_optimizer(role == WatchKind::kScaledStep);
-  if (role == WatchKind::kNewOptimizer) note_new_optimizer();
-  if (role == WatchKind::kBackward) {
+  if (kind == WatchKind::kLoopSign) expect_batch();
+  if (kind == WatchKind::kDataWait) tw_enter(label, this);
+  if (kind == WatchKind::kOptimizerStep || kind == WatchKind::kScaledStep)
+    enter_optimizer(kind == WatchKind::kScaledStep);
+  if (kind == WatchKind::kNewOptimizer) note_new_optimizer();
+  if (kind == WatchKind::kBackward) {
     note_backward_pass();
     tw_note_backward_pass(true);
   }
-  if (role == WatchKind::kImport) enter_import();
-  if (role == WatchKind::kThreadBody) name_thread(PyEval_GetFrame());
-  if (role == WatchKind::kRangePush) push_range(PyEval_GetFrame());
-  if (role == WatchKind::kRangePop) gpu::RangeStack::pop(&watches());
+  if (kind == WatchKind::kImport) enter_import();
+  if (kind == WatchKind::kThreadBody) name_thread(PyEval_GetFrame());
+  if (kind == WatchKind::kRangePush) push_range(PyEval_GetFrame());
+  if (kind == WatchKind::kRangePop) gpu::RangeStack::pop(&watches());
   return true;
 } catch (const std::bad_alloc&) {
   tw_count_loss("no_space", 1);
@@ -129,17 +129,17 @@ bool Watch::entered() noexcept try {
 }
 
 bool Watch::left(bool raised) noexcept try {
-  if (role == WatchKind::kModuleCall) tw_leave_module();
+  if (kind == WatchKind::kModuleCall) tw_leave_module();
   if (native.leave != nullptr) native.leave(raised);
-  if (role == WatchKind::kDataWait) tw_leave(this);
-  if (role == WatchKind::kDataWait) expect_batch();
-  if (role == WatchKind::kBackward) {
+  if (kind == WatchKind::kDataWait) tw_leave(this);
+  if (kind == WatchKind::kDataWait) expect_batch();
+  if (kind == WatchKind::kBackward) {
     tw_note_backward_pass(false);
     leave_backward_pass();
   }
-  if (role == WatchKind::kDataWait && !raised && function == "__next__") note_batch();
-  if (role == WatchKind::kOptimizerStep || role == WatchKind::kScaledStep) leave_optimizer(raised);
-  if (role == WatchKind::kImport) leave_import();
+  if (kind == WatchKind::kDataWait && !raised && function == "__next__") note_batch();
+  if (kind == WatchKind::kOptimizerStep || kind == WatchKind::kScaledStep) leave_optimizer(raised);
+  if (kind == WatchKind::kImport) leave_import();
   follow_pause();  // A step may have begun or ended a pause.
   return call(raised ? on_raise : on_return, *this);
 } catch (const std::bad_alloc&) {
@@ -148,7 +148,7 @@ bool Watch::left(bool raised) noexcept try {
 }
 
 void Watch::adopted(PyFrameObject* frame) const {
-  if (role == WatchKind::kThreadBody) name_thread(frame);
+  if (kind == WatchKind::kThreadBody) name_thread(frame);
 }
 
 Watch& declare_watch(std::string_view file_ending, std::string_view function) {

@@ -37,7 +37,7 @@ struct NativeCallbacks {
 struct Watch {
   std::string file_ending;
   std::string function;
-  WatchKind role = WatchKind::kNone;
+  WatchKind kind = WatchKind::kNone;
   tw_name* label = nullptr;
   /// Called with the frame. For rare calls only: they run Python.
   Reference on_enter;
@@ -54,7 +54,7 @@ struct Watch {
   /// True if only the first call matters, so that a filter or the budget may then switch it off.
   [[nodiscard]] bool is_spent() const { return is_loop_sign() && !on_enter && !on_return; }
   [[nodiscard]] bool is_loop_sign() const {
-    return role == WatchKind::kLoopSign || role == WatchKind::kModuleCall;
+    return kind == WatchKind::kLoopSign || kind == WatchKind::kModuleCall;
   }
   void adopted(PyFrameObject* frame) const;
 };

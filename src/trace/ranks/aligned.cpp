@@ -90,6 +90,10 @@ void correct(Process& process, const Correction& correction) {
   }
   move_all(process.history.stretches);
   correct_samples(process.history.samples, correction);
+  for (MemoryAccount& account : process.history.memory.accounts) {
+    account.peak_time = correction(account.peak_time);
+    for (MemoryLevel& level : account.levels) level.time = correction(level.time);
+  }
   move(process.history.in_steps);
   move(process.history.slowest_time);
   for (Interval& blocked : process.communication.blocked) move(blocked);

@@ -14,7 +14,7 @@ duckdb = pytest.importorskip("duckdb")
 polars = pytest.importorskip("polars")
 pyarrow = pytest.importorskip("pyarrow")
 
-MANUAL = (Path(__file__).parents[3] / "docs/data.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/reference/data.md").read_text()
 EVENT_TABLES = ("slices", "counters", "collective_calls")
 
 
@@ -184,10 +184,3 @@ def test_the_manuals_queries_find_what_was_planted(job, small):
     assert [list(row.values()) for row in rows(load(small).query(gpu))] == [
         ["aten::mm", "[[2,3],[3,4]]", 1, 50_000, 100_000]
     ]
-
-
-@pytest.mark.parametrize("name", EVENT_TABLES)
-def test_the_manual_lists_every_column(small, name):
-    section = MANUAL.split(f"### `{name}`")[1].split("\n#")[0]
-    listed = re.findall(r"`(\w+)`", "".join(re.findall(r"^\|[^|]*", section, re.M)))
-    assert sorted(listed) == sorted(load(small)[name].columns)

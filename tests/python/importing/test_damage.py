@@ -159,7 +159,7 @@ def test_a_rocprof_range_that_ends_at_the_least_number(run):
     assert losses(run(text)) == {"bad_durations": 1}
 
 
-# The limits of docs/importing.md; test_files_and_folders.py has those on sizes.
+# The limits of src/readers/README.md; test_files_and_folders.py has those on sizes.
 
 
 def test_the_limit_of_nesting(run):

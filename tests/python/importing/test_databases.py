@@ -74,6 +74,8 @@ def test_nothing_in_the_schema_runs(tracewick):
         f"CREATE VIEW NVTX_EVENTS AS {endless} SELECT start, start AS end FROM n",
         f"ALTER TABLE {KERNEL_TABLE} ADD COLUMN gridX AS (length(hex(zeroblob(30000000))))",
         "CREATE TABLE CUPTI_ACTIVITY_KIND_MEMSET (start PRIMARY KEY, end) WITHOUT ROWID",
+        "CREATE TABLE OSRT_API (start, _rowid_ AS (length(hex(zeroblob(30000000)))))",
+        "INSERT INTO OSRT_API (start) VALUES (1)",
     )
     assert outcome(tracewick, path) == (KERNELS, {"damaged_tables"})
 
@@ -94,6 +96,20 @@ def test_a_copy_that_another_tool_rewrote_reads_the_same(tracewick, pack):
     report = tracewick.json("report", path)
     assert [(row["name"], row["calls"]) for row in report["kernels"]] == [("gemm", KERNELS)]
     assert not report["losses"] and list(tracewick.folder.iterdir()) == [path]
+
+
+def test_many_strings_are_found_where_their_ids_are_not_the_rowids(tracewick):
+    export = NsysExport()
+    for at in range(5000):
+        export.kernel(f"kernel{at}", 10 * at, 10 * at + 2, 10 * at + 3 + at % 7)
+    path = export.write(
+        tracewick.folder / "a.sqlite",
+        "CREATE TABLE copy AS SELECT * FROM StringIds ORDER BY id DESC",
+        "DROP TABLE StringIds",
+        "ALTER TABLE copy RENAME TO StringIds",
+    )
+    times = {row["name"]: row["total_ns"] for row in tracewick.json("report", path)["kernels"]}
+    assert times == {f"kernel{at}": 1000 * (1 + at % 7) for at in range(5000)}
 
 
 def database_with(folder, table):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[3]
-MANUAL = (ROOT / "docs/metrics.md").read_text()
+MANUAL = (ROOT / "docs/reference/metrics.md").read_text()
 (RULES,) = re.findall(r"```yaml\n(.*?)```", MANUAL, re.S)
 PATIENCE_SECONDS = 200
 LABEL = r'(\w+)="((?:[^"\\\n]|\\[\\"n])*)"'

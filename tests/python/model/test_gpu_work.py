@@ -11,9 +11,9 @@ from rows import pick
 FIRST_CONVOLUTION = "[[10,64,112,112],"
 
 
-def test_figures_equal_tracelenss(shared_traces):
+def test_figures_equal_tracelenss(shared_traces, public_figures):
     expected = {}
-    with (shared_traces / "efficiency/tracelens_figures.tsv").open() as file:
+    with (public_figures / "tracelens_figures.tsv").open() as file:
         for row in csv.DictReader(file, delimiter="\t"):
             calls = int(row["calls"])
             # It counts the gradient of the images too, which nothing computes.

@@ -23,14 +23,14 @@ def report_of(shared_traces, tracewick_in):
 
 
 @pytest.fixture(scope="module")
-def expected(shared_traces):
-    return json.loads((shared_traces / "expected_gpu.json").read_text())
+def expected(public_figures):
+    return json.loads((public_figures / "expected_gpu.json").read_text())
 
 
 @pytest.fixture(scope="module")
-def peer(shared_traces):
+def peer(public_figures):
     """`peer(file, pattern)` gives the match and the value of each metric that fits."""
-    with (shared_traces / "peer_figures.tsv").open() as table:
+    with (public_figures / "peer_figures.tsv").open() as table:
         rows = list(csv.DictReader(table, delimiter="\t"))
 
     def figures(file, pattern):

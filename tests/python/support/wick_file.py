@@ -1,4 +1,4 @@
-"""Writes and splits a process's file, following docs/format.md. A tick is a nanosecond."""
+"""Writes and splits a process's file, following src/format/README.md. A tick is a nanosecond."""
 
 import struct
 

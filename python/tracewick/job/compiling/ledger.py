@@ -26,7 +26,7 @@ RELAYING_FILES = ("/tracewick/job/compiling/", "/contextlib.py", "/torch/_dynamo
 
 
 class Compilation:
-    """One graph for one shape. docs/format.md lists the facts."""
+    """One graph for one shape. src/format/README.md lists the facts."""
 
     def __init__(self, number: int) -> None:
         self.number = number

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 FAILURE = 1
 UNKNOWN_STATUS = 0
-# These are part of the format; see docs/format.md.
+# These are part of the format; see src/format/README.md.
 ONLY_REQUESTED = 256
 OF_A_THREAD = 512
 SENT_BY_PARENT = "sent"

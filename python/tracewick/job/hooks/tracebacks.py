@@ -1,4 +1,4 @@
-"""Encodes an exception's types and frames for the trace, as docs/format.md describes.
+"""Encodes an exception's types and frames for the trace, as src/format/README.md describes.
 
 The reader chooses which of the frames to show.
 Only `status` shows the message, which may hold secrets.

@@ -11,7 +11,7 @@ from tracewick.report.model.loops import (
     workers_of,
 )
 from tracewick.report.model.rows import has_loss
-from tracewick.wording import counted, located, percent
+from tracewick.wording import cores_named, counted, located, percent
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,11 +37,7 @@ BUSY_PROCESS_SHARE = 0.25
 def _cores(loop: Loop) -> str:
     cores = loop.usable_cores() or 0
     is_quota = loop.state is not None and cores != loop.state["cores"]
-    return (
-        f"a CPU quota of {cores:g} {'core' if cores == 1 else 'cores'}"
-        if is_quota
-        else counted(int(cores), "core")
-    )
+    return f"a CPU quota of {cores_named(cores)}" if is_quota else counted(int(cores), "core")
 
 
 def _off_cpu(loop: Loop) -> int:

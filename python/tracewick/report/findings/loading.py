@@ -14,7 +14,7 @@ from tracewick.report.model.loops import (
     workers_of,
 )
 from tracewick.report.model.rows import grouped, has_loss
-from tracewick.wording import counted, duration, located, percent
+from tracewick.wording import cores_named, counted, duration, located, percent
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -188,7 +188,7 @@ def _restarting(loader: Loader) -> str:
         )
     text = f", which starts {workers} again for each epoch. Set persistent_workers=True"
     if loader.count > MOST_WORKERS_A_CORE * loader.cores:
-        return f"{text}, and use fewer: they are too many for {loader.cores:g} cores."
+        return f"{text}, and use fewer: they are too many for {cores_named(loader.cores)}."
     return f"{text}; more workers do not help."
 
 
@@ -258,7 +258,7 @@ def _cause(loader: Loader, lost: int) -> str:
     if loader.count >= loader.cores or loader.share_of_fetching("off_cpu_ns") > STARVED_SHARE:
         excess = ", too many" if loader.count > loader.cores else ""
         return (
-            f", whose {workers} compute{verb}{loader.code()} on {loader.cores:g} cores{excess}. "
+            f", whose {workers} compute{verb}{loader.code()} on {cores_named(loader.cores)}{excess}. "
             "Make samples cheaper, or give the job more cores; a higher num_workers will not help."
         )
     fitting = max(loader.count + 1, int(min(loader.cores, needed)))

@@ -304,8 +304,10 @@ def test_doctor_names_the_library_or_the_cause(fakes, python):
         ("rocprofiler", "rocm/vllm_piecewise_graphs.json.gz"),
     ],
 )
-def test_a_replayed_trace_gives_its_figures(fakes, tracewick, shared_traces, name, file):
-    [expected] = json.loads((shared_traces / "expected_gpu.json").read_text())[file]
+def test_a_replayed_trace_gives_its_figures(
+    fakes, tracewick, shared_traces, public_figures, name, file
+):
+    [expected] = json.loads((public_figures / "expected_gpu.json").read_text())[file]
     command = ("run", "-o", "replay.wick", fakes.sources / "replay.py", shared_traces / file)
     tracewick(*command, env=fakes.environment(name))
     [device] = tracewick.json("report", "replay.wick")["gpu"]
