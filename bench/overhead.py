@@ -1,12 +1,10 @@
 """How much each tool slows the workloads down."""
 
 import importlib
-import json
 import multiprocessing
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -16,7 +14,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 import tracewick
-from bench.measure import TRACEWICK, at_most, folder_bytes
+from bench.measure import at_most, folder_bytes
 from bench.tools import Tool, available_tools
 
 FIB_CALLS = 635_621
@@ -57,11 +55,6 @@ def _time_in_child(name: str, tool: Tool, output: Path, save: bool) -> Timing:
     return timing
 
 
-def _estimated_seconds(trace: Path) -> float:
-    report = subprocess.run([TRACEWICK, "report", trace, "--json"], capture_output=True, check=True)
-    return float(json.loads(report.stdout)["processes"][0]["tracing_cost_ns"]) / 1e9
-
-
 def _compare(name: str, scratch: Path, rounds: int) -> dict[str, Timing]:
     """Each measurement has a fresh fork of one prepared process, and the tools take turns."""
     os.environ["KINETO_LOG_LEVEL"] = "6"  # Silent.
@@ -72,8 +65,6 @@ def _compare(name: str, scratch: Path, rounds: int) -> dict[str, Timing]:
     timings = {}
     for label, tool in tools.items():  # Saving takes the peers seconds, so it is timed once.
         timings[label] = _time_in_child(name, tool, output, save=True)
-        if label == "tracewick":
-            estimate = _estimated_seconds(output)
     works = {label: [timing.work] for label, timing in timings.items()}
     for _ in range(rounds - 1):
         for label, tool in tools.items():
@@ -89,8 +80,6 @@ def _compare(name: str, scratch: Path, rounds: int) -> dict[str, Timing]:
             f"{label:22}{timing.work * 1e3:9.1f}{timing.work / plain:10.2f}"
             f"{(timing.work + timing.saving) / plain:13.2f}{timing.size / 1e6:8.1f}"
         )
-    added = timings["tracewick"].work - plain
-    print(f"tracewick added {added * 1e3:.1f} ms; its report estimates {estimate * 1e3:.1f} ms")
     return timings
 
 
@@ -113,17 +102,31 @@ def _beside_empty_hooks(
     return statistics.median(turn[0] for turn in turns), list(map(statistics.median, added))
 
 
-def _share_of_added(timings: dict[str, Timing], peer: str) -> float:
-    plain = timings["untraced"].work
-    return (timings["tracewick"].work - plain) / (timings[peer].work - plain)
+def _share_of_added(name: str, scratch: Path, peer: str, rounds: int) -> tuple[float, float]:
+    """What tracewick and empty hooks add, over what the peer adds. Medians of runs side by side."""
+    tools = available_tools(scratch, with_torch=name != "calls")
+    shares = []
+    for _ in range(rounds):
+        plain, ours, floor, theirs = (
+            _time_in_child(name, tools[label], scratch / "output", save=False).work
+            for label in ("untraced", "tracewick", "empty hooks", peer)
+        )
+        shares.append([(time - plain) / (theirs - plain) for time in (ours, floor)])
+    of_ours, of_floor = map(statistics.median, zip(*shares, strict=True))
+    return of_ours, of_floor
+
+
+def _check_share(name: str, scratch: Path, peer: str, rounds: int, target: float) -> None:
+    share, floor = _share_of_added(name, scratch, peer, rounds)
+    at_most(f"share of {peer}'s added time (empty hooks have {floor:.2f})", share, target)
 
 
 def calls(scratch: Path, rounds: int) -> None:
     timings = _compare("calls", scratch, 3 * rounds)
     target = 0.3 if sys.version_info >= (3, 12) else 1
-    at_most("share of VizTracer's added time", _share_of_added(timings, "VizTracer"), target)
+    _check_share("calls", scratch, "VizTracer", 6 * rounds, target)
     if "trace0" in timings:
-        at_most("share of trace0's added time", _share_of_added(timings, "trace0"), 0.55)
+        _check_share("calls", scratch, "trace0", 6 * rounds, 0.55)
     at_most("bytes a call", timings["tracewick"].size / FIB_CALLS, 8)
     labels = ["tracewick", "hooks reading a clock", "with a full ring"]
     _, added = _beside_empty_hooks("calls", scratch, labels, 10 * rounds)
@@ -135,9 +138,8 @@ def calls(scratch: Path, rounds: int) -> None:
 
 
 def tiny_ops(scratch: Path, rounds: int) -> None:
-    timings = _compare("tiny_ops", scratch, 2 * rounds)
-    share = _share_of_added(timings, "torch.profiler")
-    at_most("share of torch.profiler's added time", share, 0.35)
+    _compare("tiny_ops", scratch, 2 * rounds)
+    _check_share("tiny_ops", scratch, "torch.profiler", 2 * rounds, 0.35)
     floor, (added,) = _beside_empty_hooks("tiny_ops", scratch, ["tracewick"], 6 * rounds)
     at_most("% above empty hooks", added / floor * 100, 5)
 

@@ -40,7 +40,7 @@ def test_every_link_leads_somewhere():
     links = [
         (page, page.parent / (file or page.name), anchor)
         for page in (*MANUAL, ROOT / "CHANGELOG.md", *ROOT.glob("src/**/*.md"))
-        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text())
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)# ]*)#?([^) ]*)\)", page.read_text())
     ]
     broken = [
         f"{page.name}: {target.name}#{anchor}"

@@ -18,6 +18,7 @@ else:
     import _signal as signal  # The public module only adds enums, which are slow to import.
 
 QUIET_SECONDS = 5
+FIRST_QUIET_SECONDS = 1
 FORWARDED = {
     signal.SIGHUP,
     signal.SIGINT,
@@ -59,12 +60,15 @@ def _has_reached(child: int, received: signal.struct_siginfo, bystander: Bystand
 
 
 def run_to_end(
-    command: list[str], environment: dict[str, str], tend: Callable[[], None]
+    command: list[str],
+    environment: dict[str, str],
+    tend: Callable[[], None],
+    prepare: Callable[[], object] | None = None,
 ) -> tuple[int, int]:
     """Returns the command's pid and exit status. The status is negative for a signal.
 
     `tend` looks after our other children. It is called at the start, and whenever one of them may
-    have ended.
+    have ended. `prepare` is called once, if the command runs for long enough to get started.
     """
     awaited = {*FORWARDED, signal.SIGCHLD}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -78,8 +82,11 @@ def run_to_end(
     bystander = Bystander()
     tend()
     while True:
-        received = signal.sigtimedwait(awaited, QUIET_SECONDS)
-        if received is None:
+        received = signal.sigtimedwait(awaited, FIRST_QUIET_SECONDS if prepare else QUIET_SECONDS)
+        if received is None and prepare:
+            prepare()
+            prepare = None
+        elif received is None:
             bystander.forget()
         elif received.si_signo == signal.SIGCHLD:
             pid, status = os.waitpid(child, os.WNOHANG)

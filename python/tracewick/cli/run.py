@@ -72,6 +72,15 @@ def claim(output: str | None, name: str) -> str:
     )
 
 
+def _prepare_summary() -> None:
+    """Imports while the job runs what would otherwise delay its exit."""
+    try:
+        from tracewick import _core  # noqa: F401
+        from tracewick.report.text import summary  # noqa: F401
+    except Exception:  # `_summarize` will meet the error again, and report it.
+        return
+
+
 def _summarize(path: str) -> None:
     try:
         from tracewick import _core
@@ -110,7 +119,7 @@ def main(arguments: list[str]) -> int:
     started_ns = time.monotonic_ns()
     pruner = pruning.LaunchersPruner(path, settings.max_bytes)
     pid, status = launch.run_to_end(
-        command, {**os.environ, VARIABLE: settings.encode()}, pruner.keep_running
+        command, {**os.environ, VARIABLE: settings.encode()}, pruner.keep_running, _prepare_summary
     )
     exit_status.write(path, command, pid, status, started_ns)
     pruner.finish()

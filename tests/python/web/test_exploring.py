@@ -259,3 +259,13 @@ def test_a_failed_job_opens_on_its_failure(tab, tracewick, view):
     assert int(cells(summary)["leaf"][0].replace(",", "")) < 400_000
     find(tab, "ValueError")
     expect(details(tab)).to_contain_text("Uncaught exception")
+
+
+def test_a_link_is_followed_although_the_page_writes_its_address_just_then(tab, tracewick, view):
+    tab.goto(view(layered().write(tracewick.folder)).url)
+    settle(tab)
+    tab.evaluate("""() => {
+      location.hash = "timeline?span=0_90000&range=1000_80000";
+      history.replaceState(null, "", "#timeline?span=0_90000");
+    }""")
+    expect(tab.get_by_role("group", name="The marked range")).to_be_visible()

@@ -32,12 +32,13 @@ function addressOf({ timeline, comparison }) {
 /**
  * Restores the view that the address describes. Returns false if it describes none.
  * @param {TimelinePanel} panel
+ * @param {string} [hash]
  */
-export function followAddress(panel) {
+export function followAddress(panel, hash = location.hash) {
   const { timeline, comparison, search } = panel;
   const { layout, lanes } = timeline;
-  if (!location.hash.startsWith(`${TAB}?`)) return false;
-  const values = new URLSearchParams(location.hash.slice(TAB.length));
+  if (!hash.startsWith(`${TAB}?`)) return false;
+  const values = new URLSearchParams(hash.slice(TAB.length));
   /** @param {string} key */
   const numbers = (key) =>
     (values.get(key)?.split("_") ?? []).map(Number).filter(Number.isSafeInteger);
@@ -80,5 +81,6 @@ export function keepAddress(panel) {
     clearTimeout(waiting);
     waiting = setTimeout(write, PAUSE_MS);
   });
-  addEventListener("hashchange", () => followAddress(panel));
+  // By the time of this event, `write` may already have replaced the new address with the old view.
+  addEventListener("hashchange", ({ newURL }) => followAddress(panel, new URL(newURL).hash));
 }

@@ -130,7 +130,9 @@ export class DetailsPane {
     this.element.scrollTop = 0;
     this.details = details;
     if (!details) {
-      fill(this.element, this.summary ?? this.idle);
+      const shown = this.summary ?? this.idle;
+      // Attaching a summary again would make the browser lay out its whole table again.
+      if (this.element.firstChild !== shown) fill(this.element, shown);
       return;
     }
     const { slice, facts, launcher, fullName = nameOf(slice.name).text } = details;
