@@ -34,8 +34,10 @@ std::array<LoopPair, 2> loops_by_length;
 constexpr bool kHooksSkipIgnoredCode = PY_VERSION_HEX >= 0x030C0000;
 
 PyObject* make_loop(int unused_lines, bool is_recorded) {
+  // The numbers are beyond Python's cached ints, so the loop allocates, as real code does. The CPU
+  // overlaps such work with a hook's, which lowers the price.
   std::string program =
-      "def loop(calls):\n for number in range(calls): calibration(number)\n"
+      "def loop(calls):\n for number in range(1000, 1000 + calls): calibration(number)\n"
       "def calibration(number):\n";
   if (unused_lines != 0) program += " if number < 0:\n";
   for (int line = 0; line < unused_lines; ++line) program += "  number = number + number\n";
