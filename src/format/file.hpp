@@ -1,6 +1,6 @@
 #pragma once
 
-// The layout of one process's file: a header, then chunks of records. See docs/format.md.
+// The layout of one process's file: a header, then chunks of records. See src/format/README.md.
 
 #include <array>
 #include <bit>

@@ -228,7 +228,7 @@ struct Fact {
   std::uint32_t compilation;
 };
 
-/// This process or a child of it has failed. Followed by the text in docs/format.md.
+/// This process or a child of it has failed. Followed by the text in src/format/README.md.
 struct Ending {
   static constexpr unsigned kType = 22;
   /// Added to the status of a call of `sys.exit`, whose exception the job may yet catch.

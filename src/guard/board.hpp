@@ -1,6 +1,6 @@
 #pragma once
 
-// What the ranks tell each other through the job's store. docs/guard.md lists the keys.
+// What the ranks tell each other through the job's store. src/guard/README.md lists the keys.
 
 #include <array>
 #include <atomic>

@@ -19,7 +19,8 @@ inline std::array<std::atomic<tw_allocation_switch>, 2> allocation_switches{};
 inline std::atomic<bool> follows_all_allocations = false;
 inline std::atomic<std::uint32_t> epoch_with_every_tensor = 0;
 
-/// Keeps in the file what holds the memory of tensors. docs/memory.md describes the result.
+/// Keeps in the file what holds the memory of tensors. docs/reference/figures.md describes the
+/// result.
 class AllocationLog {
  public:
   AllocationLog(ChunkPool& chunks, LossCounters& losses) : losses_(losses), ledger_(chunks, 0) {}

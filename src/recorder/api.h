@@ -244,7 +244,7 @@ void tw_forget_group(const void* key) TW_NOEXCEPT;
 uint64_t tw_issue_collective(tw_collective* call) TW_NOEXCEPT;
 void tw_note_collective(uint64_t id, tw_collective_event event) TW_NOEXCEPT;
 
-/// This process or a child of it has failed. docs/format.md describes the arguments.
+/// This process or a child of it has failed. src/format/README.md describes the arguments.
 void tw_note_ending(uint32_t pid, int32_t status, tw_text exception) TW_NOEXCEPT;
 
 /// A call of a GPU's API, or something that happened on a stream. The name's category says which.

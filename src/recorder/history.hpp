@@ -22,8 +22,8 @@ namespace tracewick::recorder {
 
 using format::Ticks;
 
-/// Sums up the whole run in fixed space, while it happens. docs/history.md describes the result.
-/// It takes no other lock than its own.
+/// Sums up the whole run in fixed space, while it happens. src/analysis/history/README.md describes
+/// the result. It takes no other lock than its own.
 class History {
  public:
   explicit History(const CostMeter& costs) : costs_(costs) {}

@@ -1,7 +1,8 @@
 #pragma once
 
 // The keys of what a Chrome export holds beside its events, for both its writer and its reader.
-// They are a stored format (docs/exporting.md), so they are spelled out and not taken from fields.
+// They are a stored format (src/writers/README.md), so they are spelled out and not taken from
+// fields.
 
 #include <cstdint>
 #include <optional>

@@ -1,6 +1,7 @@
 #pragma once
 
-// How much work torch's operators do, from their inputs' shapes. docs/model.md has the formulas.
+// How much work torch's operators do, from their inputs' shapes. src/analysis/model/README.md has
+// the formulas.
 
 #include <cstdint>
 #include <optional>

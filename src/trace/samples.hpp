@@ -106,7 +106,7 @@ struct Samples {
   std::int64_t shared_growth_bytes = 0;  ///< Growth of resident shared memory since the first step.
   Nanos kernel_ns = 0;                   ///< CPU time in the kernel since the first step.
   std::int64_t faulted_bytes = 0;        ///< Pages faulted in since the first step.
-  std::uint32_t debug_modes = 0;         ///< docs/format.md lists the bits of this and `hidden`.
+  std::uint32_t debug_modes = 0;  ///< src/format/README.md lists the bits of this and `hidden`.
   std::uint32_t hidden = 0;
   std::optional<RunningLine> line;
   std::vector<SampledStack> stacks;

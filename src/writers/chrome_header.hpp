@@ -10,7 +10,7 @@
 namespace tracewick::writers {
 
 /// The members that precede `traceEvents`, each followed by a comma. `tracewick` holds what
-/// events cannot carry; docs/exporting.md specifies it.
+/// events cannot carry; src/writers/README.md specifies it.
 std::string chrome_header(const Selection& selection, std::span<const Addresses> addresses);
 
 /// Writes `tracewickCollectives`, if there are any. It is streamed because it can be very long.

@@ -69,7 +69,7 @@ struct ImportRow {
   TRACEWICK_FIELDS(owner, name, start_ns, duration_ns)
 };
 
-/// What the processes spent on getting ready. docs/compile-figures.md defines the figures.
+/// What the processes spent on getting ready. src/analysis/README.md defines the figures.
 struct Summary {
   std::vector<CompilationRow> compilations;
   std::vector<CompileTotalRow> totals;

@@ -14,7 +14,8 @@ struct Side {
   std::optional<StepRange> steps;
 };
 
-/// What changed between two runs, and by more than noise. docs/diff.md defines the tables.
+/// What changed between two runs, and by more than noise. src/analysis/diff/README.md defines the
+/// tables.
 Tables diff(const Side& first, const Side& second, trace::Progress& progress);
 
 }  // namespace tracewick::analysis

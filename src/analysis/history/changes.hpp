@@ -36,7 +36,7 @@ struct ChangeRow {
                    is_called_more, inside, is_uniform, phase, batch_ratio)
 };
 
-/// In order. docs/history.md gives the rules.
+/// In order. src/analysis/history/README.md gives the rules.
 std::vector<ChangeRow> find_changes(const trace::Process& process, const Stretches& history);
 
 }  // namespace tracewick::analysis

@@ -8,7 +8,7 @@
 
 namespace tracewick::analysis::ranks {
 
-/// The work across ranks. docs/ranks.md defines the figures.
+/// The work across ranks. src/analysis/ranks/README.md defines the figures.
 struct Summary {
   std::vector<Participant> participants;
   std::vector<WholeTraffic> traffic;  ///< For the processes that lack some of their calls.

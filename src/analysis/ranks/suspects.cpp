@@ -136,7 +136,7 @@ class StragglerTest {
   }
 
   [[nodiscard]] std::optional<Suspect> judge(std::uint32_t id) const {
-    // The table in docs/ranks.md lists the tests that use these factors.
+    // The table in src/analysis/ranks/README.md lists the tests that use these factors.
     constexpr Nanos kWeakEvidenceNoises = 10;  // With few rounds, or only a cause.
     constexpr Nanos kTimesTheGapOfEnds = 3;
     constexpr Nanos kTimesTheRunnerUp = 4;

@@ -18,7 +18,7 @@ inline constexpr Nanos kLateCallOneIn = 16;
 /// The sign tests raise a false alarm in at most 1 job in 50, by Hoeffding's bound.
 inline constexpr double kFalseAlarmOneIn = 50;
 
-/// A process that was later than chance explains. docs/ranks.md gives the rules.
+/// A process that was later than chance explains. src/analysis/ranks/README.md gives the rules.
 struct Suspect {
   std::uint32_t participant = 0;
   /// If false, it is a straggler only if it ran code that its peer did not.

@@ -29,7 +29,7 @@ trace::Argument argument_of(std::string_view key, std::string_view value) {
   return argument;
 }
 
-/// Reads an argument that only our exports have. docs/exporting.md defines them.
+/// Reads an argument that only our exports have. src/writers/README.md defines them.
 bool read_own_argument(std::string_view key, std::string_view value, Meaning& meaning) {
   if (key == "open") {
     meaning.flags |= trace::flag::kOpen;

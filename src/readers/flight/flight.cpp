@@ -20,7 +20,7 @@ namespace {
 using trace::Collective;
 using trace::Completion;
 
-/// docs/flight-recorder.md states this limit. A dump of 2,000 entries has a few MiB.
+/// src/readers/README.md states this limit. A dump of 2,000 entries has a few MiB.
 constexpr std::size_t kMostDumpBytes = std::size_t{256} << 20U;
 
 class DumpPart final : public trace::Part {

@@ -7,7 +7,7 @@
 
 namespace tracewick::readers::json {
 
-// docs/importing.md states these limits.
+// src/readers/README.md states these limits.
 inline constexpr std::size_t kMaxNesting = 256;
 inline constexpr std::size_t kMaxValueBytes = std::size_t{64} << 20U;
 /// Real traces inflate 10 to 40 times; deflate itself stops near 1,030.

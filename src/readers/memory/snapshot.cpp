@@ -20,7 +20,7 @@ namespace {
 using Action = Snapshot::Action;
 using Kind = Snapshot::Kind;
 
-/// docs/memory.md states this limit. Unpickled, it takes some five times as much.
+/// src/readers/README.md states this limit. Unpickled, it takes some five times as much.
 constexpr std::size_t kMostSnapshotBytes = std::size_t{2} << 30U;
 
 class SnapshotPart final : public trace::Part {

@@ -14,7 +14,7 @@ namespace {
 
 using format::take;
 
-/// The keys are listed in docs/format.md.
+/// The keys are listed in src/format/README.md.
 class FactReader {
  public:
   explicit FactReader(const PreparationRecords::Facts& facts) : facts_(facts) {}

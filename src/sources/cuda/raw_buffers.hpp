@@ -9,7 +9,7 @@
 namespace tracewick::cuda {
 
 /// For developers: appends CUPTI's buffers to a file in the folder that `TRACEWICK_SAVE_CUPTI`
-/// names, with the names that they refer to. docs/gpu-capture.md has the layout.
+/// names, with the names that they refer to. src/sources/README.md has the layout.
 class RawBuffers {
  public:
   RawBuffers(const Cupti& cupti, const Decoder& decoder);
