@@ -258,8 +258,9 @@ def _cause(loader: Loader, lost: int) -> str:
     if loader.count >= loader.cores or loader.share_of_fetching("off_cpu_ns") > STARVED_SHARE:
         excess = ", too many" if loader.count > loader.cores else ""
         return (
-            f", whose {workers} compute{verb}{loader.code()} on {cores_named(loader.cores)}{excess}. "
-            "Make samples cheaper, or give the job more cores; a higher num_workers will not help."
+            f", whose {workers} compute{verb}{loader.code()} on {cores_named(loader.cores)}"
+            f"{excess}. Make samples cheaper, or give the job more cores; a higher num_workers "
+            "will not help."
         )
     fitting = max(loader.count + 1, int(min(loader.cores, needed)))
     return (
