@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <string_view>
 
 #include "readers/formats.hpp"
+#include "readers/imported/draft.hpp"
 #include "readers/json/hash.hpp"
 #include "readers/json/limits.hpp"
 #include "readers/nsys/nsys.hpp"
@@ -58,6 +60,24 @@ std::string host_in_name(const std::string& name, std::int64_t pid) {
              : "";
 }
 
+/// The range of the ids that torch gave the operators in a Kineto trace.
+trace::Interval operator_ids_in(std::string_view text) {
+  constexpr std::string_view kOperator = "\"cpu_op\"";
+  constexpr std::string_view kIdKey = "\"External id\"";
+  trace::Interval ids = imported::kNoTime;
+  for (auto at = text.find(kOperator); at != std::string::npos; at = text.find(kOperator, at + 1)) {
+    const std::string_view event = text.substr(at, text.find('}', at) - at);
+    const std::size_t key = event.find(kIdKey);
+    if (key == std::string::npos) continue;
+    std::string_view digits = event.substr(key + kIdKey.size());
+    digits.remove_prefix(std::min(digits.size(), digits.find_first_not_of(": \t\r\n")));
+    std::uint32_t id = 0;
+    std::from_chars(std::to_address(digits.begin()), std::to_address(digits.end()), id);
+    if (id != 0) imported::widen(ids, {id, trace::Nanos{id} + 1});
+  }
+  return ids;
+}
+
 std::uint64_t digest_of(const trace::Part& part, const trace::Process& process) {
   const auto digest = [](std::string_view text, auto... numbers) {
     json::Hash hash = json::hash_of(text);
@@ -97,6 +117,7 @@ Origin origin_of_text(const std::filesystem::path& file, Sample sample) {
         {process.pid, process.rank,
          process.host.empty() ? host_in_name(name, process.pid) : process.host});
   }
+  if (origin.processes.size() == 1) origin.processes.front().event_ids = operator_ids_in(head.text);
   const auto has_steps = [](const trace::Process& one) { return !one.steps.list.empty(); };
   const auto has_peers = [](const trace::Process& one) {
     return one.rank || !one.communication.collectives.empty();

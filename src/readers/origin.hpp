@@ -17,9 +17,9 @@ struct Origin {
     std::int64_t pid = 0;
     std::optional<std::int64_t> rank;
     std::string host;
-    /// The range of its launches' correlation ids, if the whole file was read. These ids rise
+    /// The range of its launches' correlation ids, or of its sampled operators' ids. Both rise
     /// throughout a process's life.
-    trace::Interval launch_ids;
+    trace::Interval event_ids;
 
     /// Whether the two can be one process. A rank or host is compared only if both have one.
     [[nodiscard]] bool may_be(const Process& other) const {
@@ -27,11 +27,11 @@ struct Origin {
              (host.empty() || other.host.empty() || host == other.host);
     }
     /// Whether `other` can be this process in another profiling window. In containers, separate
-    /// runs have equal pids, but then their launch ids overlap.
+    /// runs have equal pids, but then their ids overlap.
     [[nodiscard]] bool may_be_in_another_window(const Process& other) const {
-      return may_be(other) && launch_ids.shared_with(other.launch_ids) <= 0;
+      return may_be(other) && event_ids.shared_with(other.event_ids) <= 0;
     }
-    TRACEWICK_FIELDS(pid, rank, host, launch_ids)
+    TRACEWICK_FIELDS(pid, rank, host, event_ids)
   };
 
   std::vector<Process> processes;

@@ -147,7 +147,7 @@ Origin origin_of_export(const fs::path& file) {
   origin.digest = json::mix(origin.time.start, origin.time.end);
   for (const Workers::Worker& worker : workers.list) {
     origin.processes.push_back(
-        {.pid = worker.pid, .rank = worker.rank, .launch_ids = launch_ids[worker.pid]});
+        {.pid = worker.pid, .rank = worker.rank, .event_ids = launch_ids[worker.pid]});
     origin.digest = json::mix(origin.digest, worker.pid);
   }
   origin.trains_alone =

@@ -400,3 +400,19 @@ def test_the_installed_profilers_windows_and_runs(tracewick, tmp_path):
     assert tracewick.json("diff", "logs", "logs")["summary"]["before_steps"] == 4
     run()
     assert UNJOINED in tracewick("report", "logs", status=1).stderr
+
+
+def test_runs_are_refused_though_containers_gave_them_one_pid_and_host(tracewick, tmp_path):
+    (tmp_path / "both").mkdir()
+    for run in range(2):
+        subprocess.run([sys.executable, "-c", PROFILED_JOB], cwd=tmp_path, check=True)
+        for window, file in enumerate(sorted((tmp_path / "logs").iterdir())):
+            trace = json.loads(gzip.decompress(file.read_bytes()))
+            file.unlink()
+            for event in trace["traceEvents"]:
+                if isinstance(event.get("pid"), int):
+                    event["pid"] = 1
+            (tmp_path / f"both/{run}-{window}.json").write_text(json.dumps(trace))
+        if run == 0:
+            assert "\n2 windows of 1 process over " in tracewick("report", "both").stdout
+    assert "separate runs" in tracewick("report", "both", status=1).stderr
