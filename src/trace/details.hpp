@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace tracewick::trace {
@@ -34,6 +35,10 @@ struct Argument {
 
   friend auto operator<=>(const Argument&, const Argument&) = default;
 };
+
+inline Argument literal(std::string_view key, std::string value) {
+  return {std::string(key), std::move(value), Argument::Type::kLiteral};
+}
 
 using Arguments = std::vector<Argument>;
 using DetailId = std::uint32_t;

@@ -8,6 +8,8 @@
 #include <span>
 #include <vector>
 
+#include "trace/scratch_file.hpp"
+
 namespace tracewick::analysis::view {
 
 /// Keeps short runs of bytes: in memory up to a budget, and the rest in an unlinked temporary file.
@@ -18,11 +20,6 @@ class ByteStore {
   static constexpr std::size_t kSlack = 8;
 
   explicit ByteStore(std::size_t memory_bytes) : memory_pages_(memory_bytes / kPageBytes) {}
-  ByteStore(const ByteStore&) = delete;
-  ByteStore& operator=(const ByteStore&) = delete;
-  ByteStore(ByteStore&&) = delete;
-  ByteStore& operator=(ByteStore&&) = delete;
-  ~ByteStore();
 
   /// Returns the run's address. Safe to call from several threads. Throws `FileError`.
   std::uint64_t put(std::span<const std::byte> run);
@@ -38,7 +35,7 @@ class ByteStore {
   std::mutex putting_;
   std::vector<std::unique_ptr<Page>> pages_;  // Null for those in the file.
   std::size_t used_ = kPageBytes;             // Of the last page.
-  int file_ = -1;
+  std::unique_ptr<trace::ScratchFile> file_;
 };
 
 }  // namespace tracewick::analysis::view

@@ -1,18 +1,9 @@
 #include "readers/imported/row_store.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
-#include <cerrno>
-#include <cstdlib>
 #include <iterator>
-#include <string>
-#include <system_error>
 #include <utility>
-
-#include "trace/error.hpp"
 
 namespace tracewick::readers::imported {
 namespace {
@@ -72,30 +63,6 @@ void sink_top(std::vector<Item>& heap, const Later& later) {
   }
 }
 
-std::string temporary_folder() {
-  const char* const chosen = std::getenv("TMPDIR");
-  return chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
-}
-
-[[noreturn]] void fail_on_file() {
-  const std::string cause = std::generic_category().message(errno);
-  throw trace::FileError(temporary_folder(), "cannot sort a large trace here: " + cause,
-                         "Set TMPDIR to a folder with free space");
-}
-
-/// Repeats `pread` or `pwrite` until all the bytes have moved.
-template <typename Call, typename Byte>
-void transfer(Call call, int file, Byte* bytes, std::size_t size, std::uint64_t offset) {
-  for (std::size_t done = 0; done < size;) {
-    const ssize_t moved = call(file, bytes + done, size - done, static_cast<off_t>(offset + done));
-    if (moved > 0) {
-      done += static_cast<std::size_t>(moved);
-    } else if (moved == 0 || errno != EINTR) {
-      fail_on_file();
-    }
-  }
-}
-
 /// Counts the leading rows that pass. The first row must pass. Usually either few or all do.
 template <typename Passes>
 std::size_t count_leading(std::span<const Row> rows, Passes passes) {
@@ -110,7 +77,8 @@ std::size_t count_leading(std::span<const Row> rows, Passes passes) {
 /// Reads one run. It holds a buffer only from the run's first row until its last.
 class RowStore::RunReader {
  public:
-  RunReader(const Run& run, int file) : run_(&run), file_(file), rest_(run.rows) {}
+  RunReader(const Run& run, const trace::ScratchFile* file)
+      : run_(&run), file_(file), rest_(run.rows) {}
 
   [[nodiscard]] const Row& front() const { return rest_.empty() ? run_->first : rest_.front(); }
 
@@ -127,23 +95,23 @@ class RowStore::RunReader {
  private:
   std::span<const Row> read_more() {
     buffer_.resize(std::min(kBufferRows, run_->size - taken_));
-    if (buffer_.empty()) buffer_.shrink_to_fit();
-    transfer(::pread, file_, reinterpret_cast<char*>(buffer_.data()), buffer_.size() * sizeof(Row),
-             run_->file_offset + (taken_ * sizeof(Row)));
+    if (buffer_.empty()) {
+      buffer_.shrink_to_fit();
+    } else {
+      file_->read(std::as_writable_bytes(std::span(buffer_)),
+                  run_->file_offset + (taken_ * sizeof(Row)));
+    }
     return rest_ = buffer_;
   }
 
   const Run* run_;
-  int file_;
+  const trace::ScratchFile* file_;
   std::span<const Row> rest_;
   std::vector<Row> buffer_;
   std::size_t taken_ = 0;
 };
 
-RowStore::~RowStore() {
-  bytes_held_by_all -= held_bytes_;
-  if (file_ >= 0) ::close(file_);
-}
+RowStore::~RowStore() { bytes_held_by_all -= held_bytes_; }
 
 RawTrackId RowStore::add_raw_track(RowOrder order) {
   raw_tracks_.push_back({order});
@@ -218,14 +186,8 @@ void RowStore::join(std::span<const RawTrackId> raw_tracks) {
 }
 
 std::uint64_t RowStore::spill(std::span<const Row> rows) {
-  if (file_ < 0) {
-    std::string path = temporary_folder() + "/tracewick-XXXXXX";
-    file_ = ::mkostemp(path.data(), O_CLOEXEC);
-    if (file_ < 0) fail_on_file();
-    ::unlink(path.c_str());
-  }
-  transfer(::pwrite, file_, reinterpret_cast<const char*>(rows.data()), rows.size_bytes(),
-           file_bytes_);
+  if (!file_) file_ = std::make_unique<trace::ScratchFile>("sort a large trace here");
+  file_->write(std::as_bytes(rows), file_bytes_);
   return std::exchange(file_bytes_, file_bytes_ + rows.size_bytes());
 }
 
@@ -238,7 +200,7 @@ std::vector<RowStore::RunReader> RowStore::readers_of(
   std::vector<RunReader> readers;
   for (const RawTrackId id : raw_tracks) {
     const std::ptrdiff_t first = std::ssize(readers);
-    for (const Run& run : raw_tracks_[id].runs) readers.emplace_back(run, file_);
+    for (const Run& run : raw_tracks_[id].runs) readers.emplace_back(run, file_.get());
     if (raw_tracks_[id].order == RowOrder::kChildrenFirst) {
       std::reverse(readers.begin() + first, readers.end());
     }

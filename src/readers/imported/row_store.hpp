@@ -3,9 +3,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <vector>
 
+#include "trace/scratch_file.hpp"
 #include "trace/slices.hpp"
 
 namespace tracewick::readers::imported {
@@ -94,7 +96,7 @@ class RowStore {
   std::vector<SortedRuns> raw_tracks_;
   std::size_t unsorted_rows_ = 0;
   std::size_t held_bytes_ = 0;
-  int file_ = -1;
+  std::unique_ptr<trace::ScratchFile> file_;
   std::uint64_t file_bytes_ = 0;
 };
 

@@ -88,9 +88,10 @@ class CudaReader {
         return fmt::format("[{},{},{}]", at(first), at(first + 1), at(first + 2));
       };
       if (!row.integer(kGrid)) return trace::Arguments{};
-      return trace::Arguments{literal("grid", triple(kGrid)), literal("block", triple(kBlock)),
-                              literal("shared memory", std::to_string(at(kStatic) + at(kDynamic))),
-                              literal("registers per thread", std::to_string(at(kRegisters)))};
+      return trace::Arguments{
+          trace::literal("grid", triple(kGrid)), trace::literal("block", triple(kBlock)),
+          trace::literal("shared memory", std::to_string(at(kStatic) + at(kDynamic))),
+          trace::literal("registers per thread", std::to_string(at(kRegisters)))};
     };
     read_work(
         "CUPTI_ACTIVITY_KIND_KERNEL",
@@ -173,10 +174,11 @@ class CudaReader {
           slice->link = link_in(row, kCorrelation);
           if (const EventRecord* const awaited =
                   last_record(pid, row.integer(kEvent), slice->link)) {
-            slice->detail = session_.detail(
-                {{"cuda_sync_kind", kind},
-                 literal("wait_on_stream", std::to_string(awaited->stream)),
-                 literal("wait_on_cuda_event_record_corr_id", std::to_string(awaited->link))});
+            slice->detail =
+                session_.detail({{"cuda_sync_kind", kind},
+                                 trace::literal("wait_on_stream", std::to_string(awaited->stream)),
+                                 trace::literal("wait_on_cuda_event_record_corr_id",
+                                                std::to_string(awaited->link))});
           }
           // A wait that belongs to no stream has the largest number, where Kineto has -1.
           const auto stream = static_cast<std::int32_t>(row.integer(kStream).value_or(-1));
@@ -252,7 +254,8 @@ class CudaReader {
   trace::DetailId size_of(const Row& row, int column) {
     return sizes_.get(row, column, 1, [&] {
       const std::optional<std::int64_t> bytes = row.integer(column);
-      return bytes ? session_.detail({literal(trace::argument::kBytes, std::to_string(*bytes))})
+      return bytes ? session_.detail(
+                         {trace::literal(trace::argument::kBytes, std::to_string(*bytes))})
                    : trace::kNoDetail;
     });
   }

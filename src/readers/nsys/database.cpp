@@ -9,8 +9,8 @@
 #include <limits>
 
 #include "readers/json/limits.hpp"
-#include "readers/scratch_file.hpp"
 #include "trace/parallel.hpp"
+#include "trace/scratch_file.hpp"
 #include "trace/text.hpp"
 #include "trace/turns.hpp"
 
@@ -76,12 +76,13 @@ Database::Database(json::Stream& stream, unsigned threads) {
   constexpr std::size_t kPieceBytes = std::size_t{256} << 10U;
   constexpr std::size_t kJournalVersions = 18;
   const std::uint64_t stated = stated_bytes(stream.ahead(kHeaderBytes));
-  const ScratchFile copy([&](const std::string& name) { open(name, "nolock=1", threads); });
+  const trace::ScratchFile copy("unpack a database here",
+                                [&](const std::string& name) { open(name, "nolock=1", threads); });
   std::string piece(kPieceBytes, '\0');
   while (const std::size_t size = stream.read(piece.data(), piece.size())) {
     // Mark the copy as using a rollback journal, so that SQLite looks for no write-ahead log.
     if (bytes_ == 0) piece.replace(kJournalVersions, 2, "\x01\x01");
-    copy.append({piece.data(), size});
+    copy.write(std::as_bytes(std::span(piece).first(size)), bytes_);
     bytes_ += size;
   }
   if (bytes_ < stated) losses.add("cut_off_files");

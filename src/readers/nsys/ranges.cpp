@@ -101,7 +101,7 @@ class RangeReader {
     std::optional<std::string> list = json::compacted(sizes);
     if (!list) return trace::kNoDetail;
     const trace::DetailId id =
-        session_.detail({literal(trace::argument::kInputDims, std::move(*list))});
+        session_.detail({trace::literal(trace::argument::kInputDims, std::move(*list))});
     return id == trace::kNoDetail ? id : shapes_.insert(key, id);
   }
 
@@ -111,7 +111,7 @@ class RangeReader {
       arguments.push_back(
           {std::string(trace::argument::kGroupName), fmt::format("{:#x}", *payload.communicator)});
     if (payload.bytes)
-      arguments.push_back(literal(trace::argument::kBytes, std::to_string(*payload.bytes)));
+      arguments.push_back(trace::literal(trace::argument::kBytes, std::to_string(*payload.bytes)));
     return arguments.empty() ? trace::kNoDetail : session_.detail(std::move(arguments));
   }
 

@@ -19,10 +19,6 @@ inline constexpr std::int64_t kIdsOfAKind = std::int64_t{1} << 24U;
 constexpr std::int64_t tid_in(std::int64_t global) { return global & (kIdsOfAKind - 1); }
 constexpr std::int64_t pid_in(std::int64_t global) { return tid_in(global / kIdsOfAKind); }
 
-inline trace::Argument literal(std::string_view key, std::string value) {
-  return {std::string(key), std::move(value), trace::Argument::Type::kLiteral};
-}
-
 /// The table `StringIds`. It also holds the job's environment and output, so a string is read only
 /// when an event asks for it.
 class Strings {

@@ -37,10 +37,6 @@ std::string copy_name(const std::string& operation) {
   return operation;
 }
 
-trace::Argument literal(std::string_view key, std::string value) {
-  return {std::string(key), std::move(value), trace::Argument::Type::kLiteral};
-}
-
 /// rocprofv3 writes its tables before the records that refer to them.
 class ProcessReader {
  public:
@@ -178,7 +174,7 @@ class ProcessReader {
     if (category == Category::kMemcpy) {
       if (record.bytes < 0) return known->second = trace::kNoDetail;
       return known->second = draft_.details.intern(
-                 {literal(trace::argument::kBytes, std::to_string(record.bytes))});
+                 {trace::literal(trace::argument::kBytes, std::to_string(record.bytes))});
     }
     // HSA counts the grid in work items, Kineto in blocks.
     Dimensions grid = record.work_items;
@@ -188,8 +184,8 @@ class ProcessReader {
       }
     }
     return known->second = draft_.details.intern(
-               {literal("grid", fmt::format("[{}]", fmt::join(grid, ","))),
-                literal("block", fmt::format("[{}]", fmt::join(record.block, ",")))});
+               {trace::literal("grid", fmt::format("[{}]", fmt::join(grid, ","))),
+                trace::literal("block", fmt::format("[{}]", fmt::join(record.block, ",")))});
   }
 
   imported::RawTrackId stream_for(const Record& record) {

@@ -19,20 +19,16 @@ using trace::Nanos;
 /// Beyond this many distinct launch shapes, kernels lose theirs. Copies always keep their size.
 constexpr std::size_t kMostShapes = 1U << 17U;
 
-trace::Argument literal(std::string_view key, std::string value) {
-  return {std::string(key), std::move(value), trace::Argument::Type::kLiteral};
-}
-
 /// Spelled as Kineto spells them.
 trace::Arguments arguments_of(const format::KernelShape shape) {
   const auto triple = [](auto sizes) {
     return fmt::format("[{},{},{}]", sizes[0], sizes[1], sizes[2]);
   };
-  trace::Arguments arguments = {literal("grid", triple(shape.grid)),
-                                literal("block", triple(shape.block)),
-                                literal("shared memory", std::to_string(shape.shared_bytes))};
+  trace::Arguments arguments = {
+      trace::literal("grid", triple(shape.grid)), trace::literal("block", triple(shape.block)),
+      trace::literal("shared memory", std::to_string(shape.shared_bytes))};
   if (shape.registers != 0) {
-    arguments.push_back(literal("registers per thread", std::to_string(shape.registers)));
+    arguments.push_back(trace::literal("registers per thread", std::to_string(shape.registers)));
   }
   return arguments;
 }
@@ -78,7 +74,7 @@ struct DeviceActivity::Reader : format::IgnoreRecords {
 
   trace::DetailId failure() {
     if (result.failed_ == trace::kNoDetail) {
-      result.failed_ = part.details.intern({literal("failed", "true")});
+      result.failed_ = part.details.intern({trace::literal("failed", "true")});
     }
     return result.failed_;
   }
@@ -96,7 +92,8 @@ struct DeviceActivity::Reader : format::IgnoreRecords {
   trace::DetailId detail_of(std::uint64_t bytes) {
     trace::DetailId& detail = sizes[bytes];
     if (detail == trace::kNoDetail && bytes != 0) {
-      detail = part.details.intern({literal(trace::argument::kBytes, std::to_string(bytes))});
+      detail =
+          part.details.intern({trace::literal(trace::argument::kBytes, std::to_string(bytes))});
     }
     return detail;
   }

@@ -21,6 +21,7 @@ from tracewick.job.compiling.patching import (
     unavailable,
     wrap,
 )
+from tracewick.wording import counted
 
 WORKER_PHASES = {
     "init_device": "init device",
@@ -45,12 +46,8 @@ def _wrap_in_phase(owner: type, method: str, name: str) -> None:
     wrap(owner, method, lambda *_, **__: LEDGER.phase(name), f"vLLM's phase '{name}'")
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
 def _tokens(first: int, last: int) -> str:
-    return _count(first, "token") if first == last else f"{first}-{last} tokens"
+    return counted(first, "token") if first == last else f"{first}-{last} tokens"
 
 
 def _note_hit(*_: object) -> None:
@@ -196,7 +193,7 @@ class _Captures(ExitStack):
         self._batch = batch
         counts = {"token": batch.num_tokens, "request": batch.num_reqs}
         counts["LoRA adapter"] = batch.num_active_loras
-        shape = ", ".join(_count(number, noun) for noun, number in counts.items() if number)
+        shape = ", ".join(counted(number, noun) for noun, number in counts.items() if number)
         name = _graph_name(self._manager, f"{batch.cg_mode.name.lower()} CUDA graph")
         self.enter_context(LEDGER.compilation(name, shape, False, "cuda_graph"))
 

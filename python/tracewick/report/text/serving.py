@@ -67,11 +67,8 @@ def _decoded(row: SlowestRequestRow, time: int) -> str:
     return text
 
 
-def slowest_sentence(tables: Report) -> list[str]:
-    """`The slowest took 2.00 s: queued 1.70 s behind a prefill of 400 tokens.`"""
-    if not tables["slowest_requests"]:
-        return []
-    row = tables["slowest_requests"][0]
+def causes_of(row: SlowestRequestRow) -> list[str]:
+    """The notable parts of a request's time, longest first."""
     whole, queue, first = row["duration_ns"], row["queue_ns"] or 0, row["first_token_ns"]
     parts = [(queue, _queued(row, queue))]
     if first is not None:
@@ -79,7 +76,15 @@ def slowest_sentence(tables: Report) -> list[str]:
         parts += [(whole - first, _decoded(row, whole - first))]
     elif row["queue_ns"] is not None:
         parts += [(whole - queue, f"{duration(whole - queue)} of work")]
-    causes = [text for time, text in sorted(parts, reverse=True) if time > NOTABLE_SHARE * whole]
+    return [text for time, text in sorted(parts, reverse=True) if time > NOTABLE_SHARE * whole]
+
+
+def slowest_sentence(tables: Report) -> list[str]:
+    """`The slowest took 2.00 s: queued 1.70 s behind a prefill of 400 tokens.`"""
+    if not tables["slowest_requests"]:
+        return []
+    row = tables["slowest_requests"][0]
+    whole, queue, causes = row["duration_ns"], row["queue_ns"] or 0, causes_of(row)
     where = f" (on {owner_of(row, tables)})" if len(tables["servers"]) > 1 else ""
     text = f"The slowest request{where} took {duration(whole)}"
     text += f": {'; '.join(causes)}." if causes else "."

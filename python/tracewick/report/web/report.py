@@ -15,7 +15,7 @@ from tracewick.report.model.rows import (
 from tracewick.report.model.serving import latencies_by_name
 from tracewick.report.model.steps import main_loops, main_rows, median_step
 from tracewick.report.text.overview import notable_states
-from tracewick.report.text.serving import slowest_sentence
+from tracewick.report.text.serving import causes_of
 from tracewick.report.text.unreadable import unreadable
 from tracewick.report.web import memory, model, splits, steps, timeline
 from tracewick.report.web.page import first_that_fits, halving
@@ -91,7 +91,7 @@ def _request_tiles(tables: Report, origin: int) -> list[Document]:
         for key, label in labels.items()
         if key in usual
     ]
-    why = slowest_sentence(tables)[0].partition(": ")[2].partition(";")[0].rstrip(".")
+    why = next(iter(causes_of(slowest)), "")
     place = place_at(slowest, slowest["start_ns"], slowest["duration_ns"], origin)
     return [*tiles, _tile("Slowest request", duration(slowest["duration_ns"]), why, place)]
 
