@@ -79,10 +79,16 @@ TEST(Budget, HoldsForAnyLoopAndSparesWhatIsCalledOnceAStep) {
 }
 
 TEST(Budget, LeavesACheapLoopWhole) {
-  Loop loop(200ms, {1, 20'000}, 5000);
+  Loop loop(200ms, {1, 5000}, 5000);
   loop.run(20s);
   EXPECT_TRUE(loop.muted.empty());
   EXPECT_EQ(loop.sampled_steps, 100);
+}
+
+TEST(Budget, PricesSparseCallsForColdCaches) {
+  Loop loop(200ms, {1, 20'000}, 5000);  // At the price of a tight loop, they would fit.
+  loop.run(20s);
+  EXPECT_EQ(loop.muted, std::set<NameId>{2});
 }
 
 TEST(Budget, SamplesOperatorsByTimeWithoutSteps) {

@@ -44,7 +44,6 @@ def test_the_cost_comes_out_of_the_functions_that_caused_it(tracewick, ring):
     assert costs["quiet"][0] < stated / 1000
     assert sum(row["tracing_ns"] for row in report["history"]) == about
     assert report["time_split"][0]["tracing_ns"] == about
-    assert any(row["kind"] == "profiler" for row in report["loop_costs"])
     assert {row["name"]: row["calls"] for row in report["functions"]}["leaf"] == CALLS
 
     tracewick("export", "job.wick", "-o", "job.json")
@@ -84,6 +83,7 @@ def test_a_finding_gives_the_share_without_tracing(tracewick):
     )
     assert first["at_stake_ns"] == cost["total_ns"] - cost["gil_ns"] - cost["off_cpu_ns"]
     assert cost["total_ns"] < (row["total_ns"] + row["raw_total_ns"]) / 2
+    assert any(row["kind"] == "profiler" for row in report["loop_costs"])
     assert (first["function"], first["line"]) == ("prepare", 5)
     assert not [row for row in report["operators"] if "calibration" in row["name"]]
 
