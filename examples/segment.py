@@ -22,7 +22,7 @@ def pixel_accuracy(predicted: Tensor, masks: Tensor) -> float:
     for guess, truth in zip(predicted.flatten(0, 1), masks.flatten(0, 1), strict=True):
         for start in range(0, SIDE, 4):
             right += int((guess[start : start + 4] == truth[start : start + 4]).sum())
-    return right / masks.numel()
+    return right / (len(masks) * SIDE * SIDE)
 
 
 def train() -> None:
