@@ -171,7 +171,9 @@ def test_a_leaks_pace_is_its_true_one(jobs, job, size):
 def test_a_leaks_stake_is_the_time_for_its_fresh_pages(jobs):
     report = report_of(jobs / "a_tensor")
     (finding,) = (row for row in report["findings"] if row["kind"] == "memory_growth")
-    assert 0 < finding["at_stake_ns"] <= report["loop_states"][0]["kernel_ns"]
+    # On a virtual machine, fresh pages can get slower midway. The finding then claims that change.
+    changes = [row["duration_ns"] for row in report["changes"] if row["name"] == "a_tensor"]
+    assert 0 < finding["at_stake_ns"] <= max([report["loop_states"][0]["kernel_ns"], *changes])
 
 
 @pytest.mark.parametrize(("job", "looks"), [("a_tensor", True), ("some_bytes", False)])
