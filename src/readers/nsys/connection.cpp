@@ -66,6 +66,7 @@ const Rows* Connection::fetch(Query& range, std::size_t width, std::int64_t firs
   return range.step() == sqlite::kRow ? &fetched_ : nullptr;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has loaded the library.
 void Connection::collect(sqlite::Context* context, int count, sqlite::Value** values) noexcept {
   constexpr std::size_t kMostTextBytes = std::size_t{16} << 20U;
   static const sqlite::Library& library = sqlite::library();
