@@ -89,7 +89,8 @@ legacy_environment() {
 # plain_environment VERSION
 plain_environment() {
   create_environment ".dev/python$1" "$1"
-  install_packages ".dev/python$1" --group test
+  # Unoptimised, since gevent has no wheel for a free-threaded Python, and is slow to compile.
+  CFLAGS=-O0 install_packages ".dev/python$1" --group test
   install_tracewick ".dev/python$1" "${REUSE[@]}"
 }
 
