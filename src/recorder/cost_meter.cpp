@@ -19,7 +19,7 @@ constexpr std::int64_t kCalibrationsToSlowDown = 8;
 constexpr std::uint64_t kLeastSlicesForACalibration = 1000;
 constexpr std::uint64_t kFewestTimedOperators = 16;
 /// The dispatcher takes a slower path for an observed operator, which a calibration leaves out.
-constexpr double kWithDispatcher = 2.5;
+constexpr double kWithDispatcher = 2.2;
 /// An operator's price as a multiple of its callback's time, if there is no calibration.
 constexpr double kUsualTimesItsCallback = 2.5;
 

@@ -98,7 +98,7 @@ inline constexpr double kShareOfACheapCall = 0.45;
 /// Capturing one GPU API call and its device work costs as much as recording this many operators.
 /// Launches cannot be calibrated at run time, so the ratio was fitted to launch-bound jobs on an
 /// H100.
-inline constexpr int kOperatorsInAnApiCall = 7;
+inline constexpr int kOperatorsInAnApiCall = 8;
 
 /// Shorter operators cost more to dispatch than to compute.
 inline constexpr std::int64_t kTinyOperatorNs = 20'000;
@@ -130,7 +130,8 @@ inline Context context_of_function(std::string_view text, std::string_view file)
   if (is_file(file, "torch/fx/traceback.py") && function == "format_stack")
     return Context::kAnomalyCheck;
   if (has_any(file, {"torch/distributed/checkpoint/"}) ||
-      is_any(function, {"state_dict", "save_pretrained", "save_file", "save_checkpoint"}) ||
+      is_any(function, {"state_dict", "save_pretrained", "save_file", "save_checkpoint",
+                        "_save_checkpoint"}) ||
       (is_file(file, "torch/serialization.py") && function == "save"))
     return Context::kCheckpoint;
   if (has_any(file, {"torch/cuda/", "torch/accelerator/"}) && function == "synchronize")

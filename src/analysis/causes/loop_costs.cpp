@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <ranges>
+#include <set>
 
 #include "analysis/causes/loop_samples.hpp"
 #include "analysis/causes/loop_states.hpp"
@@ -39,7 +40,7 @@ class CostRows : LoopSamples {
   }
 
   std::vector<LoopCostRow> rows() {
-    const CostOwners owner_of(timed(), names, !input_.process.steps.trains);
+    const CostOwners owner_of(*this, !input_.process.steps.trains);
     std::map<CostOwner, Piece> pieces;
     for (const trace::Site& site : timed().sites) {
       Piece& piece = pieces[owner_of(site)];
@@ -96,16 +97,19 @@ class CostRows : LoopSamples {
     }
     row.total_ns = scaled(time);
     row.slow_excess_ns = std::clamp<Nanos>(scaled(excess), 0, row.total_ns);
-    if (2 * excess > time) {
+    // Work in every other step makes no step slow, since the median step has it too.
+    if (const auto steps = owner.function ? some_steps_of(piece.timed) : std::nullopt) {
+      set_period(*steps, row);
+      row.period_steps = unless_uneven(*steps, row);
+    } else if (2 * excess > time) {
       add_recurrence(piece.timed, row);
-    } else if (owner.function && !probed.sites.empty()) {
-      add_presence(piece, row);
     }
     if (const auto callee = callees.largest(time / 2)) row.callee = brief(names[*callee]);
     if (piece.operator_calls > 0)
       row.operator_calls = scaled(std::llround(std::min(piece.operator_calls, 0x1p50)));
     add_place(owner, piece, row);
     add_parts(piece, row);
+    add_backward(piece, row);
     return row;
   }
 
@@ -139,24 +143,30 @@ class CostRows : LoopSamples {
     // If no run got two samples, most runs were probably missed, so the period is unknown.
     if (main.samples <= steps.runs && row.runs == steps.runs && steps.least_gap != row.period_steps)
       row.period_steps.reset();
-    // The runs are uneven if their smallest gap is under two thirds of the period.
-    const bool is_uneven = 3 * steps.least_gap < 2 * row.period_steps.value_or(0);
-    if (row.kind == CostKind::kFunction && is_uneven) row.period_steps.reset();
+    row.period_steps = unless_uneven(steps, row);
   }
 
-  /// Finds the period from the steps in which probes hit the work. Work in every other step makes
-  /// no step slow, since the median step has it too.
-  void add_presence(const Piece& piece, LoopCostRow& row) const {
-    constexpr std::int64_t kProbesThatCannotMiss = 8;
-    trace::Recurrence most;
-    std::int64_t probes = 0;
+  /// A function has no period if the smallest gap between its runs is under two thirds of that.
+  static Number unless_uneven(const trace::Recurrence& steps, const LoopCostRow& row) {
+    const bool is_uneven = 3 * steps.least_gap < 2 * row.period_steps.value_or(0);
+    return row.kind == CostKind::kFunction && is_uneven ? std::nullopt : row.period_steps;
+  }
+
+  void add_backward(const Piece& piece, LoopCostRow& row) const {
+    constexpr Nanos kWorthAScanOneIn = 25;
+    if (row.kind != CostKind::kFunction || kWorthAScanOneIn * row.operator_ns < span_ ||
+        gradients() == nullptr)
+      return;
+    std::set<trace::NameId> functions;
     for (const trace::Site* const site : piece.timed) {
-      const trace::Recurrence& own = presence[site - probed.sites.data()];
-      if (own.runs > most.runs) std::tie(most, probes) = std::pair(own, site->samples);
+      if (!site->frames.empty()) functions.insert(site->frames.back().name);
     }
-    // The work skips steps if it is in under two thirds of them.
-    const bool skips_steps = 3 * most.runs < 2 * (most.last_step - most.first_step);
-    if (skips_steps && probes >= kProbesThatCannotMiss * most.runs) set_period(most, row);
+    Nanos time = 0;
+    for (const trace::NameId function : functions) {
+      const auto found = gradients()->own_backward.find(names[function]);
+      if (found != gradients()->own_backward.end()) time += found->second;
+    }
+    row.backward_ns = share_of(span_, time, gradients()->steps_time);
   }
 
   /// The innermost function under which at least three quarters of the model's work ran.

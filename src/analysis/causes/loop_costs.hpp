@@ -25,10 +25,13 @@ struct LoopCostRow {
         off_cpu_ns = 0;
   bool knows_state = false;
   Number operator_calls;
+  /// The backward pass of a function's own operators, which lies in the model's `total_ns`. It is
+  /// known only if they take 4% of the loop.
+  Number backward_ns;
   Text blocked_in, waits_for;
   TRACEWICK_FIELDS(owner, kind, name, file, line, callee, total_ns, loop_ns, slow_excess_ns, runs,
                    period_steps, python_ns, tiny_operator_ns, operator_ns, blocked_ns, gil_ns,
-                   off_cpu_ns, knows_state, operator_calls, blocked_in, waits_for)
+                   off_cpu_ns, knows_state, operator_calls, backward_ns, blocked_in, waits_for)
 };
 
 /// What each loop spends its time on, in the user's terms. For a process without steps, such as a

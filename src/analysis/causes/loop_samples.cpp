@@ -1,6 +1,8 @@
 #include "analysis/causes/loop_samples.hpp"
 
 #include <algorithm>
+#include <tuple>
+#include <utility>
 
 #include "analysis/causes/probes.hpp"
 #include "analysis/loop.hpp"
@@ -37,7 +39,7 @@ void settle_functional_calls(Samples& samples, bool has_modules) {
 
 }  // namespace
 
-LoopSamples::LoopSamples(const Input& input) {
+LoopSamples::LoopSamples(const Input& input) : source_(input) {
   const Samples& own = input.process.history.samples;
   const bool has_steps = !input.process.steps.list.empty();
   if (own.of_steps == has_steps)
@@ -53,6 +55,39 @@ LoopSamples::LoopSamples(const Input& input) {
   const bool has_modules =
       std::ranges::count(timed().sites, Context::kForward, &trace::Site::context) != 0;
   for (Samples* const samples : {&sampled, &probed}) settle_functional_calls(*samples, has_modules);
+}
+
+std::optional<trace::Recurrence> LoopSamples::some_steps_of(
+    std::span<const trace::Site* const> sites) const {
+  constexpr std::int64_t kProbesThatCannotMiss = 8;
+  if (probed.sites.empty()) return std::nullopt;
+  trace::Recurrence most;
+  std::int64_t probes = 0;
+  for (const trace::Site* const site : sites) {
+    const trace::Recurrence& own = presence[site - probed.sites.data()];
+    if (std::pair(own.runs, site->samples) > std::pair(most.runs, probes))
+      std::tie(most, probes) = std::pair(own, site->samples);
+  }
+  // The work skips steps if it is in under two thirds of them.
+  const bool skips_steps = 3 * most.runs < 2 * (most.last_step - most.first_step);
+  if (!skips_steps || probes < kProbesThatCannotMiss * most.runs) return std::nullopt;
+  return most;
+}
+
+const Gradients* LoopSamples::gradients() const {
+  if (!gradients_)
+    gradients_.emplace(probed.sites.empty() ? std::nullopt : scan_gradients(source_));
+  return *gradients_ ? &**gradients_ : nullptr;
+}
+
+bool LoopSamples::infers_now_and_then(trace::NameId function) const {
+  std::vector<const trace::Site*> sites;
+  for (const trace::Site& site : probed.sites) {
+    if (std::ranges::count(site.frames, function, &trace::SiteFrame::name) != 0)
+      sites.push_back(&site);
+  }
+  return some_steps_of(sites) && gradients() != nullptr &&
+         !gradients()->learning.contains(names[function]);
 }
 
 }  // namespace tracewick::analysis

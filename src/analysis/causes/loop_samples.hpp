@@ -1,7 +1,10 @@
 #pragma once
 
+#include <optional>
+#include <span>
 #include <vector>
 
+#include "analysis/causes/gradients.hpp"
 #include "analysis/causes/tally.hpp"
 #include "analysis/input.hpp"
 
@@ -39,11 +42,23 @@ struct LoopSamples {
     return probed.sites.empty() ? sampled : probed;
   }
 
+  /// The steps in which the work of these probed sites ran, if it leaves out many.
+  [[nodiscard]] std::optional<trace::Recurrence> some_steps_of(
+      std::span<const trace::Site* const> sites) const;
+  /// Null if the trace does not tell. The first call reads the slices.
+  [[nodiscard]] const Gradients* gradients() const;
+  /// Whether the function runs the model in only some steps, and no gradient comes of it.
+  [[nodiscard]] bool infers_now_and_then(trace::NameId function) const;
+
   trace::Names names;
   trace::Samples sampled;
   trace::Samples probed;
   std::vector<double> operator_calls;  // This and `presence` are indexed like `probed.sites`.
   std::vector<trace::Recurrence> presence;
+
+ private:
+  const Input& source_;
+  mutable std::optional<std::optional<Gradients>> gradients_;
 };
 
 }  // namespace tracewick::analysis

@@ -64,12 +64,13 @@ std::string_view label_of(CostKind kind) {
   return kCostKinds[static_cast<std::size_t>(kind)];
 }
 
-CostOwners::CostOwners(const trace::Samples& samples, const trace::Names& names, bool serves)
-    : names_(names), serves_(serves) {
-  for (const trace::Site& site : samples.sites) {
+CostOwners::CostOwners(const LoopSamples& samples, bool serves)
+    : names_(samples.names), serves_(serves) {
+  bool trains = false;
+  for (const trace::Site& site : samples.timed().sites) {
     if (idles(site)) continue;
     const bool learns = site.context == Context::kBackward || site.context == Context::kOptimizer;
-    trains_ = trains_ || site.context == Context::kBackward;
+    trains = trains || site.context == Context::kBackward;
     std::set<NameId> counted;  // A recursive function counts once.
     for (std::size_t at = 0; at < site.frames.size(); ++at) {
       if (!counted.insert(site.frames[at].name).second) continue;
@@ -84,6 +85,13 @@ CostOwners::CostOwners(const trace::Samples& samples, const trace::Names& names,
       if (at + 1 < site.frames.size())
         function.own_of_callees[site.frames[at + 1].name] += site.time;
     }
+  }
+  for (auto& [name, function] : functions_) {
+    if (!trains || !runs_model(name) || reaches(function.learning, kHardlyLearns, function.total))
+      continue;
+    function.evaluates = trace::evaluates(names_[name]) ||
+                         reaches(function.slow, kOnlyInSlowSteps, function.total) ||
+                         samples.infers_now_and_then(name);
   }
 }
 
@@ -103,12 +111,7 @@ bool CostOwners::runs_model(NameId name) const {
   return function.learning > 0 || reaches(function.forward, kRunsModel, function.total);
 }
 
-bool CostOwners::evaluates(NameId name) const {
-  const Function& function = of(name);
-  if (!trains_ || !runs_model(name) || reaches(function.learning, kHardlyLearns, function.total))
-    return false;
-  return trace::evaluates(names_[name]) || reaches(function.slow, kOnlyInSlowSteps, function.total);
-}
+bool CostOwners::evaluates(NameId name) const { return of(name).evaluates; }
 
 bool CostOwners::saves(NameId name) const {
   const Function& function = of(name);
@@ -151,6 +154,8 @@ CostOwner CostOwners::operator()(const trace::Site& site) const {
       if (saves(frame.name)) return {CostKind::kCheckpoint, frame.name};
     }
   }
+  if (kind == CostKind::kCollective && innermost && !runs_model(*innermost))
+    return {kind, innermost};
   if (kind == CostKind::kFunction) return {kind, function_for(site)};
   const bool is_one_functions = kind == CostKind::kFunctionInModel || kind == CostKind::kCheckpoint;
   return {kind, is_one_functions ? innermost : std::nullopt};

@@ -8,7 +8,7 @@
 #include <optional>
 #include <string_view>
 
-#include "trace/samples.hpp"
+#include "analysis/causes/loop_samples.hpp"
 
 namespace tracewick::analysis {
 
@@ -40,10 +40,10 @@ struct CostOwner {
 
 class CostOwners {
  public:
-  /// The sites' names are ids of `names`. A loop that `serves` has no optimiser.
-  CostOwners(const trace::Samples& samples, const trace::Names& names, bool serves);
+  /// A loop that `serves` has no optimiser.
+  CostOwners(const LoopSamples& samples, bool serves);
 
-  /// Also accepts a site from other samples that use the same `names`.
+  /// Also accepts a site from the samples that are not `timed()`.
   [[nodiscard]] CostOwner operator()(const trace::Site& site) const;
   [[nodiscard]] bool evaluates(trace::NameId name) const;
   [[nodiscard]] bool saves(trace::NameId name) const;
@@ -57,6 +57,7 @@ class CostOwners {
     trace::Nanos learning = 0;  ///< Backward passes and optimisers.
     trace::Nanos checkpoint = 0;
     trace::Nanos own = 0;
+    bool evaluates = false;
     std::map<trace::NameId, trace::Nanos> own_of_callees;
   };
 
@@ -68,7 +69,6 @@ class CostOwners {
   const trace::Names& names_;
   std::map<trace::NameId, Function> functions_;
   bool serves_;
-  bool trains_ = false;
 };
 
 }  // namespace tracewick::analysis

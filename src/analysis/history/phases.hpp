@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "analysis/history/growth.hpp"
+#include "trace/steps.hpp"
 
 namespace tracewick::analysis {
 

@@ -66,6 +66,8 @@ Claim claim_of(const trace::Name& name, trace::Meaning meaning) {
   if (meaning.role == trace::Role::kOptimizerStep) return Claim::kOptimizer;
   if (evaluates(name) || is_frameworks_evaluation(name)) return Claim::kNamedForEvaluation;
   if (is_closure(name)) return Claim::kClosure;
+  // A schedule runs both passes, and waits for the other stages.
+  if (meaning.role == trace::Role::kPipeline) return Claim::kNone;
   if (computes_forward(name)) return Claim::kLikeForward;
   return claim_of(facts_of(name, meaning).context);
 }
@@ -250,7 +252,7 @@ PhaseTimeline::PhaseTimeline(const Input& input) {
       input.process.loop_thread() == nullptr)
     return;
   const LoopSamples samples(input);
-  const CostOwners owners(samples.timed(), samples.names, !input.process.steps.trains);
+  const CostOwners owners(samples, !input.process.steps.trains);
   if (samples.probed.sites.empty()) sampled_ = phases_of(samples.sampled, owners);
   std::map<trace::Name, Claim> judged;
   for (trace::NameId id = 0; id < samples.names.size(); ++id) {

@@ -66,11 +66,11 @@ class Finder {
     Wait unfinished{calls.group};
     for (const auto& [rank, own] : calls.by_rank) {
       const Member* const member = leaders_.at(rank);
-      const auto add_first = [&, &own = own](Wait& wait, const auto& fits) {
-        const auto found = std::ranges::find_if(own, [&](const Collective* call) {
+      const auto add_first = [&, &ranks_calls = own](Wait& wait, const auto& fits) {
+        const auto found = std::ranges::find_if(ranks_calls, [&](const Collective* call) {
           return !is_point_to_point(call->kind) && may_wait(*member, *call) && fits(*call);
         });
-        if (found != own.end()) wait.waiting.push_back(waiter_of(member, *found));
+        if (found != ranks_calls.end()) wait.waiting.push_back(waiter_of(member, *found));
       };
       add_first(blocked, [&](const Collective& call) { return call.sequence > all_entered; });
       add_first(unfinished, [&](const Collective& call) {

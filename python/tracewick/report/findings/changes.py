@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from tracewick.report.model.loops import Loop
-    from tracewick.report.model.tables import ChangeRow, FindingRow, Report
+    from tracewick.report.model.tables import ChangeRow, FindingRow, LoopCostRow, Report
 
 PART_LABELS: dict[str | None, str] = {
     **{str(key): label for key, label in PARTS.items()},
@@ -202,6 +202,14 @@ def _loading_computes(change: ChangeRow, tables: Report) -> bool:
     return bool(rows) and TOTAL_TIMES_BLOCKED * rows[0]["blocked_ns"] < rows[0]["total_ns"]
 
 
+def _blocked_function(change: ChangeRow, tables: Report) -> LoopCostRow | None:
+    code = change["process"], change["name"], change["file"], "function"
+    for row in tables["loop_costs"]:
+        if (row["process"], row["name"], row["file"], row["kind"]) == code:
+            return row if 2 * row["blocked_ns"] > row["total_ns"] else None
+    return None
+
+
 def _cure(change: ChangeRow, tables: Report) -> str:
     if _batch_ratio(change):
         return "Unless that is meant, look at what makes them grow, or cap their length."
@@ -211,6 +219,9 @@ def _cure(change: ChangeRow, tables: Report) -> str:
         return "Look at the machine: other load, a CPU quota, or its clock rate."
     if change["is_new"]:
         return "Run it less often, or outside the loop."
+    if change["part"] == "python_ns" and (row := _blocked_function(change, tables)):
+        call = f" in {row['blocked_in']}" if row["blocked_in"] else ""
+        return f"It is blocked{call}: look at what it waits for, or do that on another thread."
     if change["part"] in CURES:
         return CURES[change["part"]]
     if change["kind"] == "drift" and change["is_called_more"]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from tracewick.report.findings.stakes import LEAST_NS, finding, place_of, seen_on
 from tracewick.wording import counted, duration, located, percent, shorten
 
@@ -13,6 +15,10 @@ if TYPE_CHECKING:
     from tracewick.report.model.tables import FindingRow, LoopCostRow
 
 MOST_NAME = 80
+BUILDS_MODULES = (
+    r"\w+\.__init__ \(modules/|Module\.load_state_dict |load \(torch/serialization|"
+    r"\w+\.from_pretrained "
+)
 
 
 class Claim:
@@ -73,6 +79,10 @@ def code_of(row: LoopCostRow) -> str:
         return ""
     name = row["name"].removesuffix(".<locals>.<genexpr>")
     return located(shorten(name, MOST_NAME), row["file"] or "", row["line"] or 0)
+
+
+def builds_modules(row: LoopCostRow) -> bool:
+    return bool(re.match(BUILDS_MODULES, row["callee"] or ""))
 
 
 def own_time(row: LoopCostRow) -> int:

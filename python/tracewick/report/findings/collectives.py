@@ -1,8 +1,9 @@
-"""Findings on collectives that a step makes too often."""
+"""Findings on collectives that a step makes too often, or need not make."""
 
 from __future__ import annotations
 
-from tracewick.report.findings.claims import code_of, largest
+from tracewick.report.findings.claims import code_of, largest, own_time
+from tracewick.report.findings.stakes import blaming, code_in
 from tracewick.report.model.rows import grouped
 from tracewick.wording import byte_size, counted
 
@@ -11,9 +12,11 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from tracewick.report.model.loops import Loop
-    from tracewick.report.model.tables import CollectiveRow, FindingRow, Report
+    from tracewick.report.model.tables import CollectiveRow, FindingRow, LoopCostRow, Report
 
 COMMUNICATION_SHARE = 0.15
+OUTSIDE_MODEL_SHARE = 0.25
+FSDP = "torch/distributed/fsdp/"
 # A collective smaller than this takes as long as an empty one.
 TINY_BYTES = 64 * 1024
 MANY_CALLS_A_STEP = 16
@@ -104,9 +107,39 @@ def _tiny(tables: Report, loops: list[Loop], steps: int) -> Iterator[FindingRow]
         )
 
 
+def _outside_model(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
+    """Finds a function of the user's that communicates much, beside a model that does so itself."""
+    if not any(
+        row["role"] == "data_parallel" or FSDP in row["file"] for row in tables["functions"]
+    ):
+        return
+    rows = tables["collectives"]
+    # The time in which a rank waits for another would only move to its next collective.
+    moving = sum(row["transfer_ns"] or 0 for row in rows) / (_time(rows) or 1)
+
+    def costliest(loop: Loop) -> tuple[float, LoopCostRow | None]:
+        of_model = {row["name"] for row in loop.of_kind("model")}
+        own = {row["name"]: own_time(row) for row in loop.of_kind("function")}
+        costs = (
+            (own.get(row["name"], 0) + row["total_ns"] - (1 - moving) * row["blocked_ns"], row)
+            for row in loop.of_kind("collective")
+            if row["name"] in own and row["name"] not in of_model
+        )
+        return max(costs, key=lambda pair: pair[0], default=(0, None))
+
+    claim = largest(loops, lambda loop: costliest(loop)[0], OUTSIDE_MODEL_SHARE)
+    if claim is not None and (row := costliest(claim.loop)[1]) is not None:
+        text = (
+            f"{code_of(row)} takes {claim.share()} of the loop outside the model, in collectives. "
+            "Run it less often, or let each rank work on its own part."
+        )
+        yield blaming(code_in(row), claim.finding("extra_collectives", text))
+
+
 def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
     ranks = [loop for loop in loops if loop.row and loop.process["rank"] is not None]
     if not ranks or not tables["collectives"]:
         return
     steps = max(loop.row["steps"] for loop in ranks if loop.row)
     yield from list(_redundant(tables, ranks, steps)) or _tiny(tables, ranks, steps)
+    yield from _outside_model(tables, ranks)

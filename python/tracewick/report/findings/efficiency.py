@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 
 from tracewick.report.findings.stakes import LEAST_NS, finding
@@ -30,6 +31,10 @@ LEAST_FLOPS_A_BYTE = 30
 PAD_TO_MULTIPLE = 64
 # The shortest sequence for which unfused attention is reported, by whether it runs on a GPU.
 SHORTEST_ATTENTION = {False: 256, True: 64}
+# An embedding is used sparsely if it has this many times more rows than a step looks up.
+ROWS_TIMES_LOOKUPS = 10
+LOOKUPS = ("aten::embedding", "aten::embedding_bag")
+TABLE_AND_INDICES = re.compile(r"^\[\[(\d+),(\d+)\],\[(\d+(?:,\d+)*)\]")
 LAST_TWO_SIZES = re.compile(r"^\[\[(?:\d+,)+(\d+,(\d+))\]")
 
 
@@ -123,15 +128,53 @@ def _unfused_attention(tables: Report, on_gpu: bool) -> Iterator[Found]:
     yield "unfused_attention", text, on_scores, _time(on_scores)
 
 
+def _steps_with_shapes(tables: Report) -> int:
+    """Estimates them from the share of the embeddings' lookups that have shapes."""
+    seen = sum(row["calls"] for row in tables["efficiency"] if row["operator"] in LOOKUPS)
+    calls = sum(row["calls"] for row in tables["operators"] if row["name"] in LOOKUPS)
+    return round(sum(row["steps"] for row in tables["loops"]) * seen / (calls or 1))
+
+
+def _dense_embeddings(tables: Report, steps: int) -> Iterator[Found]:
+    """Recognises passes over the whole of an embedding's table, of which a step needs little."""
+    rows = tables["efficiency"]
+    lookups: dict[tuple[str, str], int] = {}
+    for row in rows:
+        if row["operator"] in LOOKUPS and (match := TABLE_AND_INDICES.match(row["input_dims"])):
+            indices = row["calls"] * math.prod(map(int, match[3].split(",")))
+            lookups[match[1], match[2]] = lookups.get((match[1], match[2]), 0) + indices
+    for (length, width), indices in lookups.items():
+        # An output layer that shares the table gives every row a gradient.
+        is_tied = any(row["flops"] and f",{length}]" in row["input_dims"] for row in rows)
+        if is_tied or int(length) * steps < ROWS_TIMES_LOOKUPS * indices:
+            continue
+        on_table = [
+            row
+            for row in rows
+            if row["input_dims"].startswith(f"[[{length},{width}]")
+            and row["operator"] not in LOOKUPS
+        ]
+        text = (
+            f"A step looks up {indices // steps:,} of an embedding's {int(length):,} rows, but its "
+            "gradient and the optimiser pass over all of them. Make it with sparse=True and update "
+            "it with SparseAdam or Adagrad, or freeze it."
+        )
+        yield "dense_embedding", text, on_table, _time(on_table)
+
+
 def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
     models = {row["process"]: row for row in tables["model_flops"]}
-    loop = next((one for one in loops if one.process["process"] in models), None)
-    if loop is None:
+    loop = next((one for one in loops if one.process["process"] in models or not models), None)
+    rows = tables["efficiency"]
+    # A model without matrix products, such as a factorisation, has no row of FLOPs.
+    sampled = sum(row["operator_ns"] for row in models.values()) or _time(rows)
+    if loop is None or not sampled:
         return
-    on_gpu = models[loop.process["process"]]["device"] != "cpu"
+    on_gpu = (models[loop.process["process"]] if models else rows[0])["device"] != "cpu"
     busy, whole = busy_time(loop, tables) if on_gpu else (loop.part("operator_ns"), loop.time)
-    sampled = sum(row["operator_ns"] for row in models.values())
+    steps = sum(row["steps"] for row in models.values()) or _steps_with_shapes(tables)
     found = [
+        *(_dense_embeddings(tables, steps) if steps else ()),
         *_unfused_attention(tables, on_gpu),
         *((*_fp32(tables), *_odd_sizes(tables)) if on_gpu else ()),
     ]

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
-
-from tracewick.report.findings.claims import code_of, largest, own_time, period_of
+from tracewick.report.findings.claims import builds_modules, code_of, largest, own_time, period_of
 from tracewick.report.findings.loading import LOADING_SHARE
 from tracewick.report.findings.stakes import blaming, code_in
 from tracewick.report.model.loops import FEWEST_REGULAR_RUNS, FUNCTION_KINDS, runs_model
@@ -46,10 +44,9 @@ QUEUES = {
     "Queue.get ": "Make its producer faster, or run more of them.",
     "Queue.put ": "Make its consumer faster, as by handling many items at once.",
 }
-BUILDS_MODULES = (
-    r"\w+\.__init__ \(modules/|Module\.load_state_dict |load \(torch/serialization|"
-    r"\w+\.from_pretrained "
-)
+OPERATOR_CURES: dict[str | None, str] = {
+    "aten::cat": "If it grows a tensor, collect the pieces in a list and concatenate them once.",
+}
 CURE_FOR_WAITING = "Do that less often, or on a thread that the loop does not wait for."
 
 
@@ -77,10 +74,6 @@ def _is_swarm(row: LoopCostRow, loop: Loop) -> bool:
     )
 
 
-def _builds_modules(row: LoopCostRow) -> bool:
-    return bool(re.match(BUILDS_MODULES, row["callee"] or ""))
-
-
 def _cost_in_model(row: LoopCostRow, loop: Loop) -> int:
     least = PYTHON_IN_MODEL_SHARE * loop.without_tracing()
     # On a GPU, the finding on idle time already counts the launches.
@@ -96,14 +89,27 @@ def cost_of(row: LoopCostRow, loop: Loop) -> int:
     if row["kind"] == "function_in_model":
         return _cost_in_model(row, loop)
     outside_operators = row["python_ns"] + row["tiny_operator_ns"] + row["blocked_ns"]
-    # With a GPU, a long operator is only waiting for the GPU.
-    is_much = (
-        own_time(row) >= WITH_OPERATORS_SHARE * loop.without_tracing() and loop.gpu_idle is None
-    )
-    has_forward = any(one["name"] != row["name"] for one in loop.of_kind("model"))
     has_few_operators = outside_operators > 2 * row["operator_ns"]
-    is_plainly_own = has_few_operators or _swarm_calls(row, loop) or _builds_modules(row)
-    return own_time(row) if is_plainly_own or (is_much and has_forward) else outside_operators
+    if has_few_operators or _swarm_calls(row, loop) or builds_modules(row):
+        return own_time(row)
+    # With a GPU, a long operator is only waiting for the GPU.
+    if loop.gpu_idle is not None:
+        return outside_operators
+    backward = row["backward_ns"]
+    has_forward = any(one["name"] != row["name"] for one in loop.of_kind("model"))
+    if has_forward and backward == 0:
+        return own_time(row)  # No gradient comes of it, so it is neither a loss nor a layer.
+    whole = own_time(row) + (backward or 0)
+    is_much = whole >= WITH_OPERATORS_SHARE * loop.without_tracing()
+    return whole if is_much and has_forward else outside_operators
+
+
+def _in_operators(row: LoopCostRow) -> tuple[str, str]:
+    how = f"in {shorten(row['callee'] or 'operators', 80)}"
+    if row["backward_ns"]:
+        cure = "Look for a cheaper form, such as a matrix product in place of a broadcast."
+        return f"{how} and the backward pass", cure
+    return how, OPERATOR_CURES.get(row["callee"], "Run it less often, or on less data.")
 
 
 def doing(row: LoopCostRow, loop: Loop, is_compiled: bool) -> tuple[str, str]:
@@ -115,7 +121,7 @@ def doing(row: LoopCostRow, loop: Loop, is_compiled: bool) -> tuple[str, str]:
         cure = QUEUES.get(_queue_call(row), cure)
         meanwhile = f", while {row['waits_for']} runs" if row["waits_for"] else ""
         return f"blocked {how}{callee}{meanwhile}", cure
-    if _builds_modules(row):
+    if builds_modules(row):
         return f"building or loading a model{callee}", "Do that once, and keep the model."
     if _is_swarm(row, loop) and not callee:
         calls = _swarm_calls(row, loop)
@@ -124,7 +130,7 @@ def doing(row: LoopCostRow, loop: Loop, is_compiled: bool) -> tuple[str, str]:
         backward = " and their backward pass" if cost_of(row, loop) > own_time(row) else ""
         return f"in {count} tiny operators{backward}", f"Vectorise it: work on whole tensors{fuse}."
     if row["operator_ns"] > row["python_ns"]:
-        return f"in operators{callee}", "Run it less often, or on less data."
+        return _in_operators(row)
     if not row["knows_state"]:
         how = f"computing or waiting in Python{callee}"
         return how, "Make it cheaper, run it less often, or move it out of the loop."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from tracewick.report.findings.claims import code_of, own_time, period_of
+from tracewick.report.findings.claims import builds_modules, code_of, own_time, period_of
 from tracewick.report.findings.splits import cost_of, splits_of
 from tracewick.report.findings.stakes import finding_of, worst
 from tracewick.report.model.loops import (
@@ -234,6 +234,10 @@ def _beside_idle_workers(loader: Loader, lost: int) -> str:
 
 
 def _cause(loader: Loader, lost: int) -> str:
+    row = max(loader.costs, key=lambda row: row["total_ns"], default=None)
+    # A dataset may well keep its samples in files of `torch.save`.
+    if row and builds_modules(row) and not (callee := row["callee"] or "").startswith("load "):
+        return f", which calls {callee} again and again{loader.code()}. Do that once, and keep it."
     if not loader.workers:
         loads_itself = loader.fetching or any(row["name"] for row in loader.costs)
         if loads_itself:

@@ -17,6 +17,7 @@ PIPELINE_SHARE = 0.15
 HEAVY_STAGE = 1.4
 # Four micro-batches for each stage keep the bubble under a fifth of a step.
 ENOUGH_FOR_A_STAGE = 4
+UPPER_BOUND = "that is the most, if the same work takes as long once it is divided anew"
 OF_A_STAGE = ("model", "collective", "gpu_wait")
 
 
@@ -39,6 +40,14 @@ def _shape(tables: Report, steps: int, trains: bool) -> tuple[int, int] | None:
     return (
         (stages, micro_batches) if micro_batches and stages > 1 and (trains or is_torchs) else None
     )
+
+
+def stages_of(tables: Report) -> int:
+    """Returns the number of stages that each sample passes, which is 1 without a pipeline."""
+    rows = tables["loops"]
+    steps = max((row["steps"] for row in rows), default=0)
+    shape = _shape(tables, steps, any(row["trains"] for row in rows)) if steps else None
+    return shape[0] if shape else 1
 
 
 def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
@@ -81,4 +90,4 @@ def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
             f"{advised} or more; no rank is at fault."
         )
     if claim.lost >= PIPELINE_SHARE * heaviest.time:
-        yield claim.finding("pipeline", text)
+        yield claim.finding("pipeline", text, UPPER_BOUND)

@@ -17,18 +17,20 @@ ON_THE_HOST = (
     "oversubscription",
     "debugging_mode",
 )
+OF_WAITING = (
+    "straggler",
+    "redundant_all_reduce",
+    "tiny_collectives",
+    "pipeline",
+    "uneven_inputs",
+    "ranks_take_turns",
+)
 # For a kind of finding, the kinds that can be its cause.
 CAUSES = {
     "host_bound": (*ON_THE_HOST, "straggler", "slow_optimizer", "gpu_allocator"),
     "gpu_sync": ("debugging_mode",),
-    "exposed_communication": (
-        "straggler",
-        "redundant_all_reduce",
-        "tiny_collectives",
-        "pipeline",
-        "uneven_inputs",
-        "ranks_take_turns",
-    ),
+    "exposed_communication": (*OF_WAITING, "extra_collectives"),
+    "extra_collectives": OF_WAITING,
     "slow_function": ("debugging_mode",),
     "slow_step": ("gil", "off_cpu", "oversubscription", "slowdown", "debugging_mode"),
     "slowdown": ("gil", "off_cpu", "oversubscription"),

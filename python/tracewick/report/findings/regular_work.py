@@ -19,9 +19,25 @@ WORDS = {
     "evaluation": ("Evaluation", "Evaluate less often, or on fewer batches."),
     "checkpoint": ("Saving checkpoints", "Save less often, or write them in the background."),
 }
+# The setting that spaces such work, by the function of Transformers or Lightning that does it.
+SETTINGS = {
+    "evaluation": {"Trainer.evaluate": "eval_steps", "_EvaluationLoop.run": "val_check_interval"},
+    "checkpoint": {
+        "Trainer._save_checkpoint": "save_steps",
+        "ModelCheckpoint._save_checkpoint": "every_n_train_steps",
+    },
+}
 
 
-def _find(kind: str, loops: list[Loop]) -> Iterator[FindingRow]:
+def _setting(kind: str, lost: int, tables: Report) -> str:
+    """Names the framework's setting, if it is the framework that spends the time."""
+    for row in tables["functions"]:
+        if row["name"] in SETTINGS[kind] and 2 * row["total_ns"] > lost:
+            return f" The setting is {SETTINGS[kind][row['name']]}."
+    return ""
+
+
+def _find(kind: str, loops: list[Loop], tables: Report) -> Iterator[FindingRow]:
     def lost(loop: Loop) -> int:
         return sum(min(own_time(row), loop.without_lead(row)) for row in loop.of_kind(kind))
 
@@ -33,12 +49,13 @@ def _find(kind: str, loops: list[Loop]) -> Iterator[FindingRow]:
     subject, cure = WORDS[kind]
     if row["runs"] == 1:
         cure = f"If a long run does that as often: {cure[0].lower()}{cure[1:]}"
+    cure += _setting(kind, claim.lost, tables)
     code = f" in {code_of(row)}" if row["name"] else ""
     text = f"{subject}{code} takes {claim.share()} of the loop, and runs {period_of(row)}. {cure}"
     each = row["runs"] and f"each takes {duration(claim.loop.without_lead(row) / row['runs'])}"
     yield blaming(code_in(row), claim.finding(kind, text, each or None))
 
 
-def find(_: Report, loops: list[Loop]) -> Iterator[FindingRow]:
+def find(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
     for kind in REGULAR_KINDS:
-        yield from _find(kind, [loop for loop in loops if loop.steps])
+        yield from _find(kind, [loop for loop in loops if loop.steps], tables)

@@ -445,6 +445,7 @@ class LoopCostRow(TypedDict):
     off_cpu_ns: int
     knows_state: bool
     operator_calls: int | None
+    backward_ns: int | None
     blocked_in: str | None
     waits_for: str | None
 

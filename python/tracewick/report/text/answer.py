@@ -26,11 +26,13 @@ from tracewick.wording import duration, located, percent, printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tracewick.report.model.tables import CulpritRow, Report
+    from tracewick.report.model.tables import CulpritRow, ModuleRow, Report
 
 
 NOTABLE_IMPORTS = 0.2
 NOTABLE_WAITING = 0.25
+NOTABLE_PART = 0.5
+TOKENIZES = ("TokenizerBase.__call__", "TokenizerBase.pad")
 
 
 def _of_samples(tables: Report) -> list[str]:
@@ -74,6 +76,47 @@ def _costliest_function(tables: Report) -> str:
         if row["process"] == process and row["kind"] not in ("idle", "profiler")
     ]
     return code_of(rows[0]) if rows and rows[0]["kind"] in FUNCTION_KINDS else ""
+
+
+def _of_model(tables: Report) -> list[str]:
+    """Points at the model's work that may be needless. Only the user can tell whether it is."""
+    loop = main_loop(tables)
+    if loop is None or not loop.row or not loop.row["trains"] or not loop.steps:
+        return []
+    step, process = loop.time / loop.steps, loop.process["process"]
+    lines = []
+    roots = [row for row in tables["modules"] if "." not in row["name"]]
+    if any(row["backward_ns"] for row in roots):
+        lines += (
+            f"{row['name']} takes {row['step_ns'] / step:.0%} of a step and is not trained"
+            f"{_calls_a_step(row, tables)}. If its inputs repeat, keep its results."
+            for row in roots
+            if row["backward_ns"] == 0 and row["step_ns"] >= NOTABLE_PART * step
+        )
+    lines += (
+        f"The optimiser takes {row['step_ns'] / step:.0%} of a step. Try fused=True, or larger "
+        "batches."
+        for row in tables["step_phases"]
+        if (row["process"], row["phase"]) == (process, "optimizer")
+        and (row["step_ns"] or 0) >= NOTABLE_PART * step
+    )
+    if any(row["name"].endswith(TOKENIZES) and row["calls"] > 1 for row in tables["functions"]):
+        lengths = {
+            shape.partition("x")[2]
+            for row in tables["batches"]
+            for shape in (row["smallest"], row["largest"])
+        }
+        if len(lengths) == 1 and (length := lengths.pop()).isdigit():
+            lines.append(
+                f"Every batch is {length} tokens long. If much of that is padding, pad each only "
+                "to its longest sample."
+            )
+    return lines
+
+
+def _calls_a_step(module: ModuleRow, tables: Report) -> str:
+    calls = round(module["calls"] / sum(row["steps"] for row in tables["loops"]))
+    return f"; it runs {calls} times in each" if calls > 1 and not module["partial"] else ""
 
 
 def _hot_spot(row: CulpritRow) -> str:
@@ -166,6 +209,7 @@ def answer(tables: Report) -> list[str]:
     else:
         sentences = _starving(tables)
         sentences += _of_steps(tables) if tables["loops"] else _without_steps(tables)
+        sentences += _of_model(tables) if sentences else []
     if not sentences:
         return []
     return [

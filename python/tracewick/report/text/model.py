@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tracewick.report.findings.pipeline import stages_of
 from tracewick.report.model.layers import (
     STEP_PHASES,
     are_on_gpu,
@@ -46,6 +47,9 @@ def _throughput(tables: Report) -> list[str]:
     rows = tables["throughput"]
     if not rows:
         return []
+    if (stages := stages_of(tables)) > 1:
+        # Every stage sees every sample, and only the first ones see them as they were loaded.
+        rows = sorted(rows, key=lambda row: row["rank"] or 0)[: max(1, len(rows) // stages)]
     text = f"{_rate(sum(row['samples_per_second'] for row in rows))} samples"
     if tokens := sum(row["tokens_per_second"] or 0 for row in rows):
         text += f" and {_rate(tokens)} tokens"

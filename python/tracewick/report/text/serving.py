@@ -133,7 +133,7 @@ def _load(tables: Report) -> str:
         text += f"; {overwritten:,} earlier ones were overwritten"
     busy, whole = (sum(row[key] for row in servers) for key in ("busy_ns", "duration_ns"))
     if is_server(tables) and whole - busy > NOTABLE_SHARE * whole:
-        text += f". Idle between them for {percent(whole - busy, whole)} of the time"
+        text += f". None ran for {percent(whole - busy, whole)} of the time"
     return f"{text}."
 
 
