@@ -278,7 +278,8 @@ void number_databases(std::span<FoundFile> files) {
     std::int64_t highest = -1;
     for (const Origin::Process& process : file.origin.processes)
       highest = std::max(highest, process.rank.value_or(-1));
-    next = std::max(next, highest + 1);
+    constexpr std::int64_t kHighestRank = 1LL << 31U;  // A damaged file can state any number.
+    next = std::max(next, std::min(highest, kHighestRank) + 1);
     if (file.content == Content::kDatabase && highest < 0) unranked.push_back(&file);
   }
   // Each capture range of a session makes a file with the same pids. Processes in separate

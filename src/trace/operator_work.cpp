@@ -261,6 +261,11 @@ std::string_view label_of(OperatorKind kind) {
   return kKinds[static_cast<std::size_t>(kind)];
 }
 
+bool reads_sparse_tensor(std::string_view name) {
+  return name == "aten::_values" || name == "aten::_indices" || name == "aten::_nnz" ||
+         name == "aten::crow_indices" || name == "aten::ccol_indices";
+}
+
 std::optional<OperatorKind> kind_of_operator(std::string_view name) {
   const Formula* const formula = formula_for(name);
   return formula == nullptr ? std::nullopt : std::optional(formula->kind);

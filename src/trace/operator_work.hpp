@@ -32,6 +32,8 @@ struct OperatorWork {
   std::int64_t odd_inner_size = 0;
 };
 
+/// Whether this is what an operator calls to get at the parts of a sparse tensor.
+bool reads_sparse_tensor(std::string_view name);
 /// Nothing for an operator without a formula.
 std::optional<OperatorKind> kind_of_operator(std::string_view name);
 /// Nothing for an operator without a formula, or if the details lack what the formula needs.

@@ -183,7 +183,8 @@ inline bool makes_request(std::string_view text, std::string_view file) {
 inline FrameFacts facts_of_function(std::string_view text, std::string_view file, Meaning meaning) {
   FrameFacts facts{.context = context_of_role(meaning.role),
                    .origin = meaning.origin,
-                   .is_wrapper = has_any(text, {"<locals>"}) || is_file(file, "contextlib.py"),
+                   .is_wrapper = has_any(text, {"<locals>"}) || is_file(file, "contextlib.py") ||
+                                 is_file(file, "utils/_contextlib.py"),
                    .waits = is_idle(meaning.role),
                    .is_request = meaning.role == Role::kSleep || makes_request(text, file)};
   if (facts.context == Context::kOwn && !meaning.is_users())

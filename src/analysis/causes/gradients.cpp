@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/model/module_scan.hpp"
 #include "analysis/model/scans.hpp"
 #include "analysis/node_makers.hpp"
 
@@ -32,6 +33,8 @@ class GradientScan {
           add_node(slice);
         } else if (is_loop && slice.start >= node_.end) {
           add_forward(slice);
+        } else if (kinds_[slice.name] == Kind::kUser && slice.start < node_.end) {
+          recomputed_.insert(slice.name);
         }
       });
     }
@@ -48,12 +51,17 @@ class GradientScan {
   struct Scope {
     std::uint32_t outer;
     trace::NameId name;
+    bool is_in_model = false;
+    Nanos time = 0;  ///< Only of a function in the model.
     Nanos backward = 0;
+    // These two include what it calls.
     bool has_nodes = false;
+    bool calls_module = false;
   };
   struct Call {
     Nanos end;
     trace::NameId name;
+    bool is_in_model;
     std::uint32_t scope = kNoScope;  ///< Looked up only once an operator needs it.
   };
 
@@ -61,15 +69,36 @@ class GradientScan {
     return step.is_steady() && step.events == trace::StepEvents::kWhole;
   }
 
+  [[nodiscard]] bool counts(Nanos time) const {
+    const trace::Steps& steps = input_.process.steps;
+    const std::optional<std::size_t> at = steps.index_at(time);
+    return at && counts(steps.list[*at]);
+  }
+
   void add_forward(const trace::Slice& slice) {
     const Kind kind = kinds_[slice.name];
     const std::optional<std::int64_t> number = slice.sequence();
     if (kind == Kind::kOther && !number) return;
     while (!calls_.empty() && calls_.back().end <= slice.start) calls_.pop_back();
-    const bool is_in_model = !calls_.empty() && kinds_[calls_.back().name] == Kind::kModel;
-    if (kind != Kind::kOther && !is_in_model && calls_.size() < kDeepestCall)
-      calls_.push_back({slice.end, slice.name});
+    if (kind != Kind::kOther && calls_.size() < kDeepestCall) enter(slice, kind);
     if (number) makers_.add(*number, current_scope());
+  }
+
+  void enter(const trace::Slice& slice, Kind kind) {
+    const bool is_module = model::may_call_module(input_.part.names.role(slice.name));
+    if (kind == Kind::kModel && !is_module && !calls_.empty() &&
+        kinds_[calls_.back().name] == Kind::kModel)
+      return;
+    const bool is_in_model = kind == Kind::kModel || (!calls_.empty() && calls_.back().is_in_model);
+    if (is_module) mark(current_scope(), &Scope::calls_module);
+    calls_.push_back({slice.end, slice.name, is_in_model});
+    if (kind == Kind::kUser && is_in_model && counts(slice.start))
+      scopes_[current_scope()].time += slice.interval().length();
+  }
+
+  /// Sets the flag of a scope and of those around it.
+  void mark(std::uint32_t at, bool Scope::* flag) {
+    while (at != kNoScope && !std::exchange(scopes_[at].*flag, true)) at = scopes_[at].outer;
   }
 
   std::uint32_t current_scope() {
@@ -77,7 +106,7 @@ class GradientScan {
     for (Call& call : calls_) {
       if (call.scope == kNoScope) {
         const auto [known, is_new] = scope_ids_.try_emplace({outer, call.name}, scopes_.size());
-        if (is_new) scopes_.push_back({outer, call.name});
+        if (is_new) scopes_.push_back({outer, call.name, call.is_in_model});
         call.scope = known->second;
       }
       outer = call.scope;
@@ -96,22 +125,26 @@ class GradientScan {
     has_nodes_ = true;
     const std::uint32_t scope = makers_.scope_of(*number);
     if (scope == kNoScope) return;
-    scopes_[scope].has_nodes = true;
-    const trace::Steps& steps = input_.process.steps;
-    const std::optional<std::size_t> at = steps.index_at(node_.start);
-    if (at && counts(steps.list[*at])) scopes_[scope].backward += node_.length();
+    mark(scope, &Scope::has_nodes);
+    if (counts(node_.start)) scopes_[scope].backward += node_.length();
   }
 
   [[nodiscard]] Gradients result() const {
     const trace::Names& names = input_.part.names;
     Gradients gradients;
     for (const Scope& scope : scopes_) {
-      if (!scope.has_nodes) continue;
-      if (kinds_[scope.name] == Kind::kUser)
-        gradients.own_backward[names[scope.name]] += scope.backward;
-      gradients.learning.insert(names[scope.name]);
-      for (std::uint32_t at = scope.outer; at != kNoScope; at = scopes_[at].outer)
-        gradients.learning.insert(names[scopes_[at].name]);
+      if (kinds_[scope.name] != Kind::kUser) continue;
+      const trace::Name& name = names[scope.name];
+      if (scope.has_nodes) gradients.learning.insert(name);
+      if (!scope.is_in_model) {
+        gradients.own_backward[name] += scope.backward;
+        continue;
+      }
+      // A custom function's `forward` and a checkpointed function get their gradients otherwise.
+      const bool may_learn = scope.has_nodes || scope.calls_module || computes_forward(name) ||
+                             recomputed_.contains(scope.name);
+      if (!may_learn && scopes_[scope.outer].has_nodes)
+        gradients.without_gradients_in_model[name] += scope.time;
     }
     for (const trace::Step& step : input_.process.steps.list)
       gradients.steps_time += counts(step) ? step.time.length() : 0;
@@ -123,6 +156,7 @@ class GradientScan {
   std::vector<Call> calls_;
   std::vector<Scope> scopes_;
   std::map<std::pair<std::uint32_t, trace::NameId>, std::uint32_t> scope_ids_;
+  std::set<trace::NameId> recomputed_;
   NodeMakers makers_;
   Interval node_;
   bool is_node_charged_ = false;

@@ -14,6 +14,9 @@ struct Gradients {
   std::map<trace::Name, Nanos> own_backward;
   /// The functions under which any node was made.
   std::set<trace::Name> learning;
+  /// The time of the outermost functions that a learning module calls, and that make no node and
+  /// call no module.
+  std::map<trace::Name, Nanos> without_gradients_in_model;
   Nanos steps_time = 0;  ///< Of the steps that were looked at.
 };
 

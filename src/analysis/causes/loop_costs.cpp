@@ -58,6 +58,7 @@ class CostRows : LoopSamples {
         all.push_back(*evaluation);
       all.push_back(std::move(row));
     }
+    split_off_work_without_gradients(all);
     std::erase_if(
         all, [this](const LoopCostRow& row) { return row.total_ns <= span_ / kLeastCostOneIn; });
     all = ranked(std::move(all), &LoopCostRow::total_ns);
@@ -258,6 +259,66 @@ class CostRows : LoopSamples {
     row.python_ns = computing - row.operator_ns - row.tiny_operator_ns;
   }
 
+  /// Whether a function of the user's is large enough to be worth a scan, and is seen only in part,
+  /// since its large operators count as the model's.
+  [[nodiscard]] bool hides_function_in_model() const {
+    constexpr Nanos kLargeOneIn = 4;
+    std::map<trace::Name, Nanos> seen;
+    for (const trace::Site& site : probed.sites) {
+      for (const trace::SiteFrame& frame : site.frames) seen[names[frame.name]] += site.time;
+    }
+    const trace::Names& all = input_.part.names;
+    for (trace::NameId id = 0; id < all.size(); ++id) {
+      const Nanos total = input_.host.by_name[id].total;
+      if (kLargeOneIn * total > span_ && all.meaning(id).is_users() && !computes_forward(all[id]) &&
+          input_.host.by_name[id].calls >= static_cast<std::uint64_t>(probed.steps) &&
+          2 * scaled(seen[all[id]]) < total)
+        return true;
+    }
+    return false;
+  }
+
+  /// Moves the large operators of a function in the model to that function's row, if no gradient
+  /// comes of it.
+  void split_off_work_without_gradients(std::vector<LoopCostRow>& all) const {
+    if (!input_.process.steps.trains || !hides_function_in_model() || gradients() == nullptr)
+      return;
+    for (const auto& [name, time] : gradients()->without_gradients_in_model) {
+      auto row = std::ranges::find_if(all, [&function = name](const LoopCostRow& one) {
+        return one.kind == CostKind::kFunctionInModel && one.name == function.text &&
+               one.file == function.file;
+      });
+      if (row == all.end()) {
+        row = all.insert(all.end(), {.owner = input_.owner(),
+                                     .kind = CostKind::kFunctionInModel,
+                                     .name = name.text,
+                                     .file = name.file,
+                                     .line = name.line});
+      }
+      const auto model = std::ranges::find(all, CostKind::kModel, &LoopCostRow::kind);
+      if (model == all.end()) return;
+      const Nanos whole = share_of(span_, time, gradients()->steps_time);
+      const Nanos moved = std::clamp<Nanos>(whole - row->total_ns, 0, model->total_ns);
+      move_time(moved, *model, *row);
+      row->backward_ns = 0;
+    }
+  }
+
+  /// Takes the same share of each part.
+  static void move_time(Nanos time, LoopCostRow& from, LoopCostRow& to) {
+    const Nanos whole = from.total_ns;
+    for (const auto part :
+         {&LoopCostRow::python_ns, &LoopCostRow::tiny_operator_ns, &LoopCostRow::operator_ns,
+          &LoopCostRow::blocked_ns, &LoopCostRow::gil_ns, &LoopCostRow::off_cpu_ns}) {
+      const Nanos moved = share_of(from.*part, time, whole);
+      from.*part -= moved;
+      from.total_ns -= moved;
+      to.*part += moved;
+      to.total_ns += moved;
+    }
+    from.slow_excess_ns = std::min(from.slow_excess_ns, from.total_ns);
+  }
+
   /// An evaluation that has no function of its own shows as forward passes without backward ones.
   std::optional<LoopCostRow> split_off_evaluation(const Piece& model, LoopCostRow& of_model) const {
     Piece forward{.is_excess = true};
@@ -283,18 +344,10 @@ class CostRows : LoopSamples {
     constexpr Nanos kLargeOneIn = 20;
     if (row.runs.value_or(0) < (kLargeOneIn * scaled(excess) > span_ ? 2 : 3)) return std::nullopt;
     add_place({CostKind::kEvaluation}, forward, row);
-    const Nanos moved = std::min(scaled(excess), of_model.total_ns);
-    for (const auto part :
-         {&LoopCostRow::python_ns, &LoopCostRow::tiny_operator_ns, &LoopCostRow::operator_ns,
-          &LoopCostRow::blocked_ns, &LoopCostRow::gil_ns, &LoopCostRow::off_cpu_ns}) {
-      row.*part = share_of(of_model.*part, moved, of_model.total_ns);
-      of_model.*part -= row.*part;
-      row.total_ns += row.*part;
-    }
+    const Nanos models_excess = of_model.slow_excess_ns;
+    move_time(std::min(scaled(excess), of_model.total_ns), of_model, row);
     row.slow_excess_ns = row.total_ns;
-    of_model.total_ns -= row.total_ns;
-    of_model.slow_excess_ns =
-        std::clamp<Nanos>(of_model.slow_excess_ns - row.total_ns, 0, of_model.total_ns);
+    of_model.slow_excess_ns = std::clamp<Nanos>(models_excess - row.total_ns, 0, of_model.total_ns);
     of_model.runs = of_model.period_steps = std::nullopt;
     return row;
   }

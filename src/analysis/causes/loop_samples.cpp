@@ -80,13 +80,14 @@ const Gradients* LoopSamples::gradients() const {
   return *gradients_ ? &**gradients_ : nullptr;
 }
 
-bool LoopSamples::infers_now_and_then(trace::NameId function) const {
+bool LoopSamples::is_aside_from_training(trace::NameId function) const {
   std::vector<const trace::Site*> sites;
   for (const trace::Site& site : probed.sites) {
     if (std::ranges::count(site.frames, function, &trace::SiteFrame::name) != 0)
       sites.push_back(&site);
   }
-  return some_steps_of(sites) && gradients() != nullptr &&
+  const bool is_callback = names[function].text.find(".on_") != std::string::npos;
+  return (is_callback || some_steps_of(sites)) && gradients() != nullptr &&
          !gradients()->learning.contains(names[function]);
 }
 

@@ -47,8 +47,8 @@ struct LoopSamples {
       std::span<const trace::Site* const> sites) const;
   /// Null if the trace does not tell. The first call reads the slices.
   [[nodiscard]] const Gradients* gradients() const;
-  /// Whether the function runs the model in only some steps, and no gradient comes of it.
-  [[nodiscard]] bool infers_now_and_then(trace::NameId function) const;
+  /// Whether no gradient comes of the function, and it is a callback or runs in only some steps.
+  [[nodiscard]] bool is_aside_from_training(trace::NameId function) const;
 
   trace::Names names;
   trace::Samples sampled;

@@ -91,7 +91,7 @@ CostOwners::CostOwners(const LoopSamples& samples, bool serves)
       continue;
     function.evaluates = trace::evaluates(names_[name]) ||
                          reaches(function.slow, kOnlyInSlowSteps, function.total) ||
-                         samples.infers_now_and_then(name);
+                         samples.is_aside_from_training(name);
   }
 }
 

@@ -22,6 +22,7 @@ class WorkScan {
     for (trace::NameId id = 0; id < kinds_.size(); ++id) {
       if (part_.names.category(id) == trace::Category::kOperator)
         kinds_[id] = trace::kind_of_operator(part_.names[id].text);
+      reads_sparse_[id] = trace::reads_sparse_tensor(part_.names[id].text);
     }
   }
 
@@ -68,6 +69,10 @@ class WorkScan {
       call.work = work_of(slice);
     } else if (kind && counts_flops(*kind)) {
       lacks_shapes_ = true;
+    }
+    // The formulas are for dense tensors.
+    if (reads_sparse_[slice.name]) {
+      for (Call& outer : stack_) outer.work = nullptr;
     }
     stack_.push_back(call);
   }
@@ -162,6 +167,7 @@ class WorkScan {
   const Input& input_;
   const trace::Part& part_;
   std::vector<std::optional<trace::OperatorKind>> kinds_;
+  std::vector<bool> reads_sparse_ = std::vector<bool>(kinds_.size());
   std::vector<std::optional<bool>> with_shapes_ = decltype(with_shapes_)(part_.details.size());
   std::unordered_map<std::uint64_t, MaybeWork> works_;
   std::map<std::tuple<const trace::OperatorWork*, bool, bool>, ShapeTotals*> totals_;

@@ -12,6 +12,7 @@
 #include "sources/cpython/calls.hpp"
 #include "sources/cpython/extras.hpp"
 #include "sources/cpython/hooks.hpp"
+#include "sources/cpython/objects.hpp"
 #include "sources/cpython/pausing.hpp"
 
 namespace tracewick::cpython {

@@ -16,7 +16,10 @@ import torch.distributed as dist
 from cause_jobs import Slow, train, with_ddp
 from forked_jobs import recorded, run
 from torch import nn
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
 from torch.distributed.pipelining import PipelineStage, ScheduleGPipe
+from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
 
@@ -48,6 +51,7 @@ def statistics():
     def percentile(_):
         torch.quantile(values, 0.99)
 
+    percentile(0)
     start = time.thread_time()
     percentile(0)
     # The model takes about 1.3 times as long as the statistics.
@@ -117,6 +121,46 @@ def waits_longer():
     train(report_metrics, model=Slow(1, 1), batches=[torch.ones(10, 1)] * 120)
 
 
+def prepares_in_model(is_checkpointed):
+    values = torch.rand(100_000)
+
+    def neighbours(rows):
+        return rows * values.sort().values[0] if is_checkpointed else values.sort().values[0]
+
+    class Graph(nn.Linear):
+        def forward(self, batch):
+            rows = super().forward(batch)
+            if is_checkpointed:
+                return checkpoint(neighbours, rows, use_reentrant=True)
+            return rows * neighbours(rows)
+
+    train(steps=30, model=Graph(128, 128))
+
+
+def callback():
+    model, batch = nn.Linear(512, 512), torch.ones(512, 512)
+
+    class Sampler:
+        @torch.no_grad()
+        def on_step_end(self, _):
+            for _ in range(4):
+                model(batch)
+
+    train(Sampler().on_step_end, model=model, batches=[batch] * 20)
+
+
+def sparse_product(layout):
+    model, edges = nn.Linear(16, 16), torch.eye(1000).to_sparse(layout=layout)
+    learn(model, lambda _: (edges @ model(torch.ones(1000, 16))).sum())
+
+
+def sharded_layers(rank):
+    with_ddp(None, rank, "sharded")
+    mesh = init_device_mesh("cpu", (2,))
+    model = nn.Sequential(*(fully_shard(nn.Linear(128, 128), mesh=mesh) for _ in range(10)))
+    train(steps=10, model=fully_shard(model, mesh=mesh))
+
+
 def gathers(rank):
     weights, whole = torch.ones(2**22), torch.empty(2**23)
 
@@ -144,11 +188,15 @@ if __name__ == "__main__":
     os.chdir(sys.argv[1])
     for job in (
         *(broadcast_loss, statistics, samples_every_other, alternating_tasks, saves_unevenly),
-        *(distils, builds_in_loader, waits_longer),
+        *(distils, builds_in_loader, waits_longer, callback),
     ):
         run(partial(recorded, job.__name__, job))
     run(partial(recorded, "dense_embedding", partial(embeds, False)))
     run(partial(recorded, "tied_embedding", partial(embeds, True)))
-    for job in (gathers, pipeline):
+    run(partial(recorded, "prepares_in_model", partial(prepares_in_model, False)))
+    run(partial(recorded, "checkpointed", partial(prepares_in_model, True)))
+    run(partial(recorded, "coo", partial(sparse_product, torch.sparse_coo)))
+    run(partial(recorded, "csr", partial(sparse_product, torch.sparse_csr)))
+    for job in (gathers, pipeline, sharded_layers):
         Path(job.__name__).mkdir()
         run(*(partial(recorded, f"{job.__name__}/{rank}", partial(job, rank)) for rank in (0, 1)))

@@ -29,6 +29,9 @@ def jobs(filled_once):
         ("saves_unevenly", "checkpoint", r"save_checkpoint .* every 2 steps"),
         ("dense_embedding", "dense_embedding", r"looks up 8 of an embedding's 100,000 rows"),
         ("builds_in_loader", "data_wait", r"calls Linear\.__init__ .*collate .* Do that once"),
+        ("prepares_in_model", "slow_function", r"neighbours .* inside the model.* no gradient"),
+        ("callback", "evaluation", r"Sampler\.on_step_end .* in every step"),
+        ("sharded_layers", "tiny_collectives", r"FSDP .* shard whole blocks"),
         ("waits_longer", "slowdown", r"report_metrics.* It is blocked"),
     ],
 )
@@ -62,6 +65,13 @@ def test_operators_without_gradients_are_a_finding_from_a_quarter(jobs):
 def test_the_models_own_work_is_not_taken_for_those(jobs):
     assert ("evaluation",) not in pick(report_of(jobs / "alternating_tasks")["loop_costs"], "kind")
     assert ("dense_embedding",) not in pick(findings_of(jobs / "tied_embedding"), "kind")
+    assert not [row for row in findings_of(jobs / "checkpointed") if "no gradient" in row["text"]]
+
+
+@pytest.mark.parametrize("layout", ["coo", "csr"])
+def test_a_sparse_product_does_not_count_as_a_dense_one(jobs, layout):
+    (row,) = report_of(jobs / layout)["model_flops"]
+    assert row["flops_per_step"] == 2 * (2 * 1000 * 16 * 16)
 
 
 def test_a_module_that_is_not_trained_is_pointed_out(jobs):

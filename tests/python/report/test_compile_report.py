@@ -185,7 +185,8 @@ def test_the_limit_failures_and_many_breaks_are_findings(tracewick, write):
     breaks = [{"reason": "Tensor.item", "file": "model.py", "line": line} for line in range(5)]
     job = process(
         graph(0, 100),
-        graph(100, 101, id="0/1", recompile_reason=RESIZED, hit_recompile_limit=True),
+        graph(400, 500, id="0/1", recompile_reason=RESIZED),
+        graph(500, 501, id="0/2", recompile_reason=RESIZED, hit_recompile_limit=True),
         graph(200, 230, id="1/0", function="loss", failure="CppCompileError: \x1b[2J no g++"),
         graph(300, 320, id="2/0", function="decode", breaks=breaks),
     )
@@ -195,6 +196,7 @@ def test_the_limit_failures_and_many_breaks_are_findings(tracewick, write):
         ("compile_failure", 30),
         ("graph_breaks", 20),
     ]
+    assert "mark_dynamic" in findings[0]["text"] and "cache_size_limit" not in findings[0]["text"]
     assert "CppCompileError: \\x1b[2J no g++" in tracewick("report", "--all", "job.json").stdout
 
 

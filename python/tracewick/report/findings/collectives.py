@@ -16,9 +16,10 @@ if TYPE_CHECKING:
 
 COMMUNICATION_SHARE = 0.15
 OUTSIDE_MODEL_SHARE = 0.25
-FSDP = "torch/distributed/fsdp/"
 # A collective smaller than this takes as long as an empty one.
 TINY_BYTES = 64 * 1024
+# FSDP also copies and synchronises for each unit, so it gains from larger ones up to this size.
+SMALL_UNIT_BYTES = 256 * 1024
 MANY_CALLS_A_STEP = 16
 # Gradients that are reduced in this share of the backward passes count as reduced in every pass.
 NEARLY_EACH_PASS = 0.8
@@ -85,9 +86,15 @@ def _redundant(tables: Report, loops: list[Loop], steps: int) -> Iterator[Findin
         )
 
 
+def _uses_fsdp(tables: Report) -> bool:
+    return any("torch/distributed/fsdp/" in row["file"] for row in tables["functions"])
+
+
 def _tiny(tables: Report, loops: list[Loop], steps: int) -> Iterator[FindingRow]:
     rows = tables["collectives"]
-    tiny = [row for row in rows if (row["bytes"] or 0) < TINY_BYTES and row["kind"] != "send"]
+    uses_fsdp = _uses_fsdp(tables)
+    most_bytes = SMALL_UNIT_BYTES if uses_fsdp else TINY_BYTES
+    tiny = [row for row in rows if (row["bytes"] or 0) < most_bytes and row["kind"] != "send"]
     calls = _calls_a_step(tiny, steps) if tiny else 0
     if calls < MANY_CALLS_A_STEP or not _time(rows):
         return
@@ -99,19 +106,21 @@ def _tiny(tables: Report, loops: list[Loop], steps: int) -> Iterator[FindingRow]
     if claim := largest(loops, lost, COMMUNICATION_SHARE, on_host=False):
         usual = max(tiny, key=lambda row: row["calls"])
         size = f" of {byte_size(usual['bytes'])}" if usual["bytes"] else ""
+        callers = {row["name"] for row in claim.loop.of_kind("collective")[:1]}
+        cure = "Put those tensors into one bucket, and make one call."
+        if uses_fsdp and callers <= {row["name"] for row in claim.loop.of_kind("model")}:
+            cure = "FSDP makes them for each of its units: shard whole blocks, not single layers."
         yield claim.finding(
             "tiny_collectives",
             f"A step makes {counted(round(calls), 'tiny collective')}, mostly {usual['kind']}{size}"
-            f"{_caller(claim.loop, 'collective')}, and waits for each. Put those tensors into one "
-            "bucket, and make one call.",
+            f"{_caller(claim.loop, 'collective')}, and waits for each. {cure}",
         )
 
 
 def _outside_model(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
     """Finds a function of the user's that communicates much, beside a model that does so itself."""
-    if not any(
-        row["role"] == "data_parallel" or FSDP in row["file"] for row in tables["functions"]
-    ):
+    uses_ddp = any(row["role"] == "data_parallel" for row in tables["functions"])
+    if not uses_ddp and not _uses_fsdp(tables):
         return
     rows = tables["collectives"]
     # The time in which a rank waits for another would only move to its next collective.
@@ -129,10 +138,10 @@ def _outside_model(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
 
     claim = largest(loops, lambda loop: costliest(loop)[0], OUTSIDE_MODEL_SHARE)
     if claim is not None and (row := costliest(claim.loop)[1]) is not None:
-        text = (
-            f"{code_of(row)} takes {claim.share()} of the loop outside the model, in collectives. "
-            "Run it less often, or let each rank work on its own part."
-        )
+        how = "in collectives. Run it less often, or let each rank work on its own part."
+        if "_object" in (callee := row["callee"] or "").partition(" ")[0]:
+            how = f"with {callee}, which pickles. Reduce the data first, and send tensors."
+        text = f"{code_of(row)} takes {claim.share()} of the loop outside the model, {how}"
         yield blaming(code_in(row), claim.finding("extra_collectives", text))
 
 

@@ -61,8 +61,20 @@ def _usual_cause(rows: list[CompilationRow]) -> tuple[str, str, list[Compilation
     return cause, advice, explained
 
 
+def _limited(tables: Report) -> list[CompilationRow]:
+    """Returns the compilations of the costliest function that hit the recompile limit."""
+    functions = grouped(tables["compilations"], lambda row: (row["process"], function_key(row)))
+    limited = (own for own in functions if any(row["hit_recompile_limit"] for row in own))
+    return max(limited, key=time_of, default=[])
+
+
 def _recompiles(tables: Report) -> Iterator[FindingRow]:
-    rows = list(filter(_is_recompile, tables["compilations"]))
+    limited = _limited(tables)  # That function has a finding of its own.
+    rows = [
+        row
+        for row in tables["compilations"]
+        if _is_recompile(row) and not (limited and function_key(row) == function_key(limited[0]))
+    ]
     if not rows:
         return
     in_process = costliest_process(rows)
@@ -96,17 +108,17 @@ def _limit(tables: Report) -> Iterator[FindingRow]:
     hits = [row for row in tables["compilations"] if row["hit_recompile_limit"]]
     if not hits:
         return
-    functions = grouped(tables["compilations"], lambda row: (row["process"], function_key(row)))
-    own = max((f for f in functions if any(row["hit_recompile_limit"] for row in f)), key=time_of)
+    own = _limited(tables)
     compiled = [row for row in own if not row["hit_recompile_limit"]]
-    cause, _, _ = _usual_cause([row for row in own if row["recompile_reason"]] or own)
+    cause, advice, _ = _usual_cause([row for row in own if row["recompile_reason"]] or own)
     yield finding(
         "recompile_limit",
-        f"{own[0]['label']} hit the recompile limit, so it runs uncompiled for new inputs. "
-        "Remove the cause, or raise torch._dynamo.config.cache_size_limit.",
+        f"{own[0]['label']} recompiled {cause} until it hit the recompile limit, and now runs "
+        f"uncompiled for new inputs; {advice}.",
         f"{name_of(own[0])} compiled {counted(len(compiled), 'time')} in {duration(time_of(own))}"
-        f"{_where(own, hits, tables)}, mostly {cause}",
-        time_of(own),
+        f"{_where(own, hits, tables)}; raise torch._dynamo.config.cache_size_limit only if it "
+        "needs just a few more variants",
+        time_of([row for row in own if row["hit_recompile_limit"] or _is_recompile(row)]),
         _place(own),
     )
 

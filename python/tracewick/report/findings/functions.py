@@ -44,8 +44,11 @@ QUEUES = {
     "Queue.get ": "Make its producer faster, or run more of them.",
     "Queue.put ": "Make its consumer faster, as by handling many items at once.",
 }
+TAKE_THE_BEST = "If it needs only the largest few, use topk; or else run it less often."
 OPERATOR_CURES: dict[str | None, str] = {
     "aten::cat": "If it grows a tensor, collect the pieces in a list and concatenate them once.",
+    "aten::argsort": TAKE_THE_BEST,
+    "aten::sort": TAKE_THE_BEST,
 }
 CURE_FOR_WAITING = "Do that less often, or on a thread that the loop does not wait for."
 
@@ -81,7 +84,9 @@ def _cost_in_model(row: LoopCostRow, loop: Loop) -> int:
         cost = own_time(row) + min(BACKWARD_TIMES_FORWARD * own_time(row), loop.backward)
         if cost >= least:
             return cost
-    return own_time(row) if row["python_ns"] >= least else row["blocked_ns"]
+    # A large operator is the model's work, unless no gradient comes of the whole function.
+    is_apart = row["backward_ns"] == 0 and own_time(row) >= least and loop.gpu_idle is None
+    return own_time(row) if is_apart or row["python_ns"] >= least else row["blocked_ns"]
 
 
 def cost_of(row: LoopCostRow, loop: Loop) -> int:
@@ -106,6 +111,9 @@ def cost_of(row: LoopCostRow, loop: Loop) -> int:
 
 def _in_operators(row: LoopCostRow) -> tuple[str, str]:
     how = f"in {shorten(row['callee'] or 'operators', 80)}"
+    if row["kind"] == "function_in_model" and row["backward_ns"] == 0:
+        cure = "If its inputs do not change, keep its result; or else move it into the DataLoader."
+        return "in operators of which no gradient comes", cure
     if row["backward_ns"]:
         cure = "Look for a cheaper form, such as a matrix product in place of a broadcast."
         return f"{how} and the backward pass", cure

@@ -202,8 +202,8 @@ def _loading_itself(loader: Loader, lost: int) -> str:
     cure = "Make samples cheaper, or give it workers with num_workers." + loader.sharding()
     if lost < LEAST_NS_FOR_A_WORKER * loader.loop.steps:
         cure = (
-            "Fetch a batch in one go, with __getitems__ or by indexing the tensors; it is too "
-            "cheap for workers to help."
+            "Fetch a batch in one go, with __getitems__ or by indexing tensors that are prepared "
+            "once; it is too cheap for workers to help."
         )
     elif loader.cores < 2:
         cure = "Make samples cheaper, or prepare them once; there is no core for a worker."

@@ -27,6 +27,7 @@ RHYTHM_SHARE = 0.4
 FEW_STEPS = 8
 # An excess in Python is put down to tracing if tracing's own excess is within this factor of it.
 SAME_EXCESS_FACTOR = 2
+OWN_WORK = "tracewick: "
 # For a kind of finding, the kinds of loop cost that it already accounts for.
 CLAIMED = {"data_wait": ("data", "loader_restart"), "garbage_collection": ("gc", "explicit_gc")}
 WAITS_FOR_RANKS = ("straggler", "uneven_inputs", "ranks_take_turns", "pipeline")
@@ -46,11 +47,17 @@ def largest_excess(loop: LoopRow, tables: Report) -> tuple[float, str] | None:
             )
     excess = loop["slowest_part_excess_ns"] or 0
     own = (row for row in tables["loop_costs"] if row["process"] == loop["process"])
-    if loop["slowest_part"] == "python_ns" and any(
+    is_ours = any(
+        (row["process"], row["kind"]) == (loop["process"], "slowest_step")
+        and row["name"].startswith(OWN_WORK)
+        for row in tables["culprits"]
+    )
+    is_ours = is_ours or any(
         row["kind"] == "profiler"
         and excess / SAME_EXCESS_FACTOR < row["slow_excess_ns"] < SAME_EXCESS_FACTOR * excess
         for row in own
-    ):
+    )
+    if loop["slowest_part"] == "python_ns" and is_ours:
         return excess, PARTS["tracing_ns"]
     for key, label in PARTS.items():
         if key == loop["slowest_part"]:

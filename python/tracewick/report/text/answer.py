@@ -174,7 +174,15 @@ def _without_steps(tables: Report) -> list[str]:
     (life,) = (row["duration_ns"] for row in tables["processes"] if row["process"] == process)
     culprits = {row["kind"]: row for row in tables["culprits"] if row["process"] == process}
     lines = []
-    if (row := culprits.get("imports")) and row["whole_ns"] >= NOTABLE_IMPORTS * life:
+    loop = main_loop(tables)
+    model = loop.of_kind("model")[0] if loop and loop.of_kind("model") else None
+    imports = culprits["imports"]["whole_ns"] if "imports" in culprits else 0
+    if model and model["name"] and model["total_ns"] > max(imports, NOTABLE_IMPORTS * life):
+        lines.append(
+            f"The model takes {duration(model['total_ns'])} ({percent(model['total_ns'], life)}), "
+            f"called from {code_of(model)}."
+        )
+    elif (row := culprits.get("imports")) and row["whole_ns"] >= NOTABLE_IMPORTS * life:
         lines.append(
             f"Imports took {duration(row['whole_ns'])} ({percent(row['whole_ns'], life)}), "
             f"above all {row['name']} ({duration(row['duration_ns'])})."

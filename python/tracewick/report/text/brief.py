@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from functools import partial
 
+from tracewick.report.model.serving import is_server
 from tracewick.report.text import (
     answer,
     calls,
@@ -44,6 +45,15 @@ def _heading_only(section: Section) -> Section:
     return lambda tables: [*lines[:1], ""] if (lines := section(tables)) else []
 
 
+def _unless_training(section: Section) -> Section:
+    """The samples that a training job generates now and then are not what it is about."""
+    return lambda tables: [] if _only_trains(tables) else section(tables)
+
+
+def _only_trains(tables: Report) -> bool:
+    return any(row["trains"] for row in tables["loops"]) and not is_server(tables)
+
+
 def _functions(tables: Report) -> list[str]:
     """The functions are left out if the section on the user's code in the loop is there."""
     return [] if tables["loops"] and loop.own_code(tables) else calls.functions(tables)
@@ -67,8 +77,8 @@ DETAILS: tuple[tuple[Section, int], ...] = (
     (stragglers.stragglers, 4),
     (collectives.caveats, 5),
     (omissions.left_out, 3),
-    (serving.requests, 12),
-    (serving.engine_steps, 4),
+    (_unless_training(serving.requests), 12),
+    (_unless_training(serving.engine_steps), 4),
     (serving.overlapping_spans, 5),
     (memory.at_peak, 8),
     (partial(gpu.devices, is_brief=True), 4),
