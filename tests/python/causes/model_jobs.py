@@ -22,6 +22,8 @@ from torch.distributed.pipelining import PipelineStage, ScheduleGPipe
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
+import tracewick
+
 
 def learn(model, loss_of, steps=20, optimizer=torch.optim.SGD):
     optimizer = optimizer(model.parameters(), 0.0)
@@ -161,6 +163,20 @@ def sharded_layers(rank):
     train(steps=10, model=fully_shard(model, mesh=mesh))
 
 
+def reloads():
+    torch.save(nn.Linear(1024, 1024).state_dict(), "weights.pt")
+
+    def get_model():
+        model = nn.Linear(1024, 1024)
+        for _ in range(4):  # So that no one callee has half of the time.
+            model.load_state_dict(torch.load("weights.pt"))
+        return model
+
+    for _ in range(60):
+        get_model()(torch.ones(64, 1024))
+        tracewick.step()
+
+
 def gathers(rank):
     weights, whole = torch.ones(2**22), torch.empty(2**23)
 
@@ -188,7 +204,7 @@ if __name__ == "__main__":
     os.chdir(sys.argv[1])
     for job in (
         *(broadcast_loss, statistics, samples_every_other, alternating_tasks, saves_unevenly),
-        *(distils, builds_in_loader, waits_longer, callback),
+        *(distils, builds_in_loader, waits_longer, callback, reloads),
     ):
         run(partial(recorded, job.__name__, job))
     run(partial(recorded, "dense_embedding", partial(embeds, False)))

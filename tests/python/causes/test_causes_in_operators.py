@@ -32,6 +32,7 @@ def jobs(filled_once):
         ("prepares_in_model", "slow_function", r"neighbours .* inside the model.* no gradient"),
         ("callback", "evaluation", r"Sampler\.on_step_end .* in every step"),
         ("sharded_layers", "tiny_collectives", r"FSDP .* shard whole blocks"),
+        ("reloads", "slow_function", r"get_model .* building or loading a model"),
         ("waits_longer", "slowdown", r"report_metrics.* It is blocked"),
     ],
 )

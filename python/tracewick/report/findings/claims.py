@@ -82,7 +82,11 @@ def code_of(row: LoopCostRow) -> str:
 
 
 def builds_modules(row: LoopCostRow) -> bool:
-    return bool(re.match(BUILDS_MODULES, row["callee"] or ""))
+    return is_building(row["callee"] or "")
+
+
+def is_building(function: str) -> bool:
+    return bool(re.match(BUILDS_MODULES, function))
 
 
 def own_time(row: LoopCostRow) -> int:

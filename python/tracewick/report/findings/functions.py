@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from tracewick.report.findings.claims import builds_modules, code_of, largest, own_time, period_of
+from tracewick.report.findings.claims import (
+    builds_modules,
+    code_of,
+    is_building,
+    largest,
+    own_time,
+    period_of,
+)
 from tracewick.report.findings.loading import LOADING_SHARE
 from tracewick.report.findings.stakes import blaming, code_in
 from tracewick.report.model.loops import FEWEST_REGULAR_RUNS, FUNCTION_KINDS, runs_model
 from tracewick.report.model.serving import serves
-from tracewick.wording import shorten
+from tracewick.wording import located, shorten
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -77,6 +84,27 @@ def _is_swarm(row: LoopCostRow, loop: Loop) -> bool:
     )
 
 
+def _builds_model(row: LoopCostRow, loop: Loop) -> bool:
+    """Making the layers and loading their weights may share the time, so that no callee has half."""
+    if row["callee"] or row["kind"] != "function":
+        return builds_modules(row)
+    own = sum(
+        one["calls"]
+        for one in loop.functions
+        if (one["name"], one["file"]) == (row["name"], row["file"])
+    )
+    in_each_call = (
+        one["total_ns"]
+        for one in loop.functions
+        if one["calls"] >= max(own, FEWEST_CALLS_WITHOUT_STEPS)
+        and is_building(located(one["name"], one["file"], one["line"]))
+    )
+    loads = any(
+        one["name"] == "Module.load_state_dict" and one["calls"] >= own for one in loop.functions
+    )
+    return loads and 2 * sum(in_each_call) > row["total_ns"]
+
+
 def _cost_in_model(row: LoopCostRow, loop: Loop) -> int:
     least = PYTHON_IN_MODEL_SHARE * loop.without_tracing()
     # On a GPU, the finding on idle time already counts the launches.
@@ -95,7 +123,7 @@ def cost_of(row: LoopCostRow, loop: Loop) -> int:
         return _cost_in_model(row, loop)
     outside_operators = row["python_ns"] + row["tiny_operator_ns"] + row["blocked_ns"]
     has_few_operators = outside_operators > 2 * row["operator_ns"]
-    if has_few_operators or _swarm_calls(row, loop) or builds_modules(row):
+    if has_few_operators or _swarm_calls(row, loop) or _builds_model(row, loop):
         return own_time(row)
     # With a GPU, a long operator is only waiting for the GPU.
     if loop.gpu_idle is not None:
@@ -129,7 +157,7 @@ def doing(row: LoopCostRow, loop: Loop, is_compiled: bool) -> tuple[str, str]:
         cure = QUEUES.get(_queue_call(row), cure)
         meanwhile = f", while {row['waits_for']} runs" if row["waits_for"] else ""
         return f"blocked {how}{callee}{meanwhile}", cure
-    if builds_modules(row):
+    if _builds_model(row, loop):
         return f"building or loading a model{callee}", "Do that once, and keep the model."
     if _is_swarm(row, loop) and not callee:
         calls = _swarm_calls(row, loop)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from typing import Literal
 
     from tracewick.report.model.tables import (
+        FunctionRow,
         GpuStepRow,
         HistoryRow,
         LoopCostRow,
@@ -72,6 +73,7 @@ class Loop:
     ) -> None:
         self.backward = 0  # The time of its backward passes.
         self.is_sampled = False  # Whether a budget left the detail out of some steps.
+        self.functions: list[FunctionRow] = []  # Those of the whole job.
         self.owner = owner
         self.process, self.row, self.costs, self.state = process, row, costs, state
         self._gpu_steps = gpu_steps
@@ -176,6 +178,7 @@ def loops_of(tables: Report) -> list[Loop]:
     }
     sampled = {row["process"] for row in tables["gaps"] if row["kind"] == "operators"}
     for loop in loops:
+        loop.functions = tables["functions"]
         loop.is_sampled = loop.process["process"] in sampled
         loop.backward = backward.get(loop.process["process"], 0) * loop.steps
     return loops
