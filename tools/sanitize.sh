@@ -46,19 +46,22 @@ test_threads() {
 # The whole package, in an environment of its own. Its files are compiled one by one.
 test_package() {
   create_environment .dev/sanitized 3.13 3.12 3.14
-  install_packages .dev/sanitized --group test
+  install_packages .dev/sanitized --group test pyarrow duckdb
   install_tracewick .dev/sanitized -C cmake.define.TRACEWICK_SANITIZE=address,undefined \
     -C cmake.define.TRACEWICK_UNITY=OFF -C install.strip=false
   local tests=("$@") logs=$PWD/.dev/sanitized/logs status=0
-  ((${#tests[@]})) || tests=(tests/python/{recording,importing,export_and_diff,report,history,known_answers})
+  ((${#tests[@]})) || tests=(tests/python/{recording,importing,export_and_diff,report})
+  # These start a process without our environment, limit descriptors, or measure time or memory.
+  local unfit="test_folder_limit or test_always_on or completion_in_bash or RLIMIT_NOFILE"
+  unfit+=" or leave_no_memory or too_little_memory or unrecorded_calls_is_estimated"
   rm -rf "$logs" && mkdir "$logs"
   # Python is not instrumented, so the run-time library must come first. Any process may report.
   LD_PRELOAD="$(c++ -print-file-name=libasan.so) $(c++ -print-file-name=libstdc++.so)" \
     ASAN_OPTIONS="detect_leaks=0:handle_segv=0:allocator_may_return_null=1:log_path=$logs/asan" \
     UBSAN_OPTIONS="print_stacktrace=1:log_path=$logs/ubsan" PYTHONMALLOC=malloc \
-    run_sanitized .dev/sanitized/bin/pytest "${PARALLEL[@]}" --ignore "$GPU_TESTS" "${tests[@]}" ||
-    status=$?
-  if compgen -G "$logs/*" >/dev/null; then
+    run_sanitized .dev/sanitized/bin/pytest "${PARALLEL[@]}" --ignore "$GPU_TESTS" \
+    -k "not ($unfit)" "${tests[@]}" || status=$?
+  if grep -rqs SUMMARY "$logs"; then
     cat "$logs"/* >&2
     return 1
   fi

@@ -84,6 +84,8 @@ void Samples::mend() {
            (site.other && is_unknown(*site.other));
   });
   for (Site& site : sites) {
+    // A calibration is a part of what recording its caller costs.
+    if (site.callee && names[*site.callee].text == spellings::kCalibratedCall) site.callee.reset();
     keep_within(site.samples, kMostSamples);
     keep_within(site.time, kLongestSiteTime);
     keep_within(site.slow, site.time);

@@ -17,6 +17,8 @@ MIB = 1 << 20
 
 def capped():
     """Far above what any test here needs, and far below what its fault took."""
+    if "ASAN_OPTIONS" in os.environ:
+        return  # The sanitizer reserves terabytes, and is slow.
     resource.setrlimit(resource.RLIMIT_DATA, (1024 * MIB, 1024 * MIB))
     resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 

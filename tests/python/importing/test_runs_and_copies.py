@@ -389,6 +389,8 @@ with profile(schedule=windows, on_trace_ready=save) as p:
 
 
 def test_the_installed_profilers_windows_and_runs(tracewick, tmp_path):
+    pytest.importorskip("torch")
+
     def run():
         subprocess.run([sys.executable, "-c", PROFILED_JOB], cwd=tmp_path, check=True)
 
@@ -403,6 +405,7 @@ def test_the_installed_profilers_windows_and_runs(tracewick, tmp_path):
 
 
 def test_runs_are_refused_though_containers_gave_them_one_pid_and_host(tracewick, tmp_path):
+    pytest.importorskip("torch")
     (tmp_path / "both").mkdir()
     for run in range(2):
         subprocess.run([sys.executable, "-c", PROFILED_JOB], cwd=tmp_path, check=True)

@@ -147,6 +147,7 @@ except Exception:
 
 
 def test_a_log_of_the_installed_torch(tracewick, tmp_path):
+    pytest.importorskip("torch")
     (tmp_path / "job.py").write_text(JOB)
     environment = os.environ | {"TORCH_TRACE": str(tmp_path / "logs")}
     subprocess.run([sys.executable, "job.py"], cwd=tmp_path, env=environment, check=True)

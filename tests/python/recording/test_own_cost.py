@@ -3,6 +3,9 @@
 import textwrap
 
 import pytest
+from invariants import report_of
+
+from tracewick.report.text.answer import answer
 
 TINY_CALLS = """
     import time, tracewick
@@ -53,7 +56,8 @@ def test_the_cost_comes_out_of_the_functions_that_caused_it(tracewick, ring):
 
 def test_the_first_line_says_what_share_is_tracing(tracewick):
     run(tracewick, TINY_CALLS)
-    first = " ".join(tracewick("report", "job.wick").stdout.partition("\n\n")[0].split())
+    # A busy machine would be a finding.
+    first = answer(report_of(tracewick.folder / "job.wick") | {"findings": []})[0]
     assert "of which tracing is" in first and "of the rest goes on Python" in first
 
 

@@ -7,6 +7,7 @@ import contextlib
 import importlib
 import io
 import json
+import os
 import random
 import re
 import resource
@@ -70,7 +71,8 @@ def outcome(command, *arguments):
 
 
 def main(kind, count, seed="0"):
-    resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
+    if "ASAN_OPTIONS" not in os.environ:  # The sanitizer reserves terabytes.
+        resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
     traces, outcomes = getattr(samples, kind)(), Counter()
     for number in range(int(count)):
         chance = random.Random(f"{seed}-{number}")
