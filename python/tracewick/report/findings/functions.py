@@ -85,7 +85,7 @@ def _is_swarm(row: LoopCostRow, loop: Loop) -> bool:
 
 
 def _builds_model(row: LoopCostRow, loop: Loop) -> bool:
-    """Making the layers and loading their weights may share the time, so that no callee has half."""
+    """Making the layers and loading their weights may share the time, so no callee has half."""
     if row["callee"] or row["kind"] != "function":
         return builds_modules(row)
     own = sum(
