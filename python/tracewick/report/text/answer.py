@@ -84,7 +84,7 @@ def _of_model(tables: Report) -> list[str]:
     if loop is None or not loop.row or not loop.row["trains"] or not loop.steps:
         return []
     step, process = loop.time / loop.steps, loop.process["process"]
-    lines = []
+    lines: list[str] = []
     roots = [row for row in tables["modules"] if "." not in row["name"]]
     if any(row["backward_ns"] for row in roots):
         lines += (
