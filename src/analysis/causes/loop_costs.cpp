@@ -5,6 +5,7 @@
 #include <map>
 #include <ranges>
 #include <set>
+#include <utility>
 
 #include "analysis/causes/loop_samples.hpp"
 #include "analysis/causes/loop_states.hpp"
@@ -271,7 +272,7 @@ class CostRows : LoopSamples {
     for (trace::NameId id = 0; id < all.size(); ++id) {
       const Nanos total = input_.host.by_name[id].total;
       if (kLargeOneIn * total > span_ && all.meaning(id).is_users() && !computes_forward(all[id]) &&
-          input_.host.by_name[id].calls >= static_cast<std::uint64_t>(probed.steps) &&
+          std::cmp_greater_equal(input_.host.by_name[id].calls, probed.steps) &&
           2 * scaled(seen[all[id]]) < total)
         return true;
     }

@@ -66,11 +66,9 @@ std::string_view label_of(CostKind kind) {
 
 CostOwners::CostOwners(const LoopSamples& samples, bool serves)
     : names_(samples.names), serves_(serves) {
-  bool trains = false;
   for (const trace::Site& site : samples.timed().sites) {
     if (idles(site)) continue;
     const bool learns = site.context == Context::kBackward || site.context == Context::kOptimizer;
-    trains = trains || site.context == Context::kBackward;
     std::set<NameId> counted;  // A recursive function counts once.
     for (std::size_t at = 0; at < site.frames.size(); ++at) {
       if (!counted.insert(site.frames[at].name).second) continue;
@@ -86,9 +84,14 @@ CostOwners::CostOwners(const LoopSamples& samples, bool serves)
         function.own_of_callees[site.frames[at + 1].name] += site.time;
     }
   }
+  find_evaluations(samples);
+}
+
+void CostOwners::find_evaluations(const LoopSamples& samples) {
+  if (std::ranges::count(samples.timed().sites, Context::kBackward, &trace::Site::context) == 0)
+    return;
   for (auto& [name, function] : functions_) {
-    if (!trains || !runs_model(name) || reaches(function.learning, kHardlyLearns, function.total))
-      continue;
+    if (!runs_model(name) || reaches(function.learning, kHardlyLearns, function.total)) continue;
     function.evaluates = trace::evaluates(names_[name]) ||
                          reaches(function.slow, kOnlyInSlowSteps, function.total) ||
                          samples.is_aside_from_training(name);
@@ -136,6 +139,16 @@ std::optional<NameId> CostOwners::function_for(const trace::Site& site) const {
   return site.frames[at].name;
 }
 
+std::optional<CostOwner> CostOwners::regular_work_of(const trace::Site& site) const {
+  for (const trace::SiteFrame& frame : site.frames) {
+    // A lambda is skipped, since the function that it calls has a better name.
+    if (&frame != &site.frames.back() && names_[frame.name].text.ends_with("<lambda>")) continue;
+    if (evaluates(frame.name)) return CostOwner{CostKind::kEvaluation, frame.name};
+    if (saves(frame.name)) return CostOwner{CostKind::kCheckpoint, frame.name};
+  }
+  return std::nullopt;
+}
+
 CostOwner CostOwners::operator()(const trace::Site& site) const {
   const CostKind kind = kind_of_context(site.context);
   const std::optional<NameId> innermost =
@@ -147,12 +160,7 @@ CostOwner CostOwners::operator()(const trace::Site& site) const {
     return is_explicit ? CostOwner{CostKind::kExplicitGc, innermost} : CostOwner{kind};
   }
   if (kind != CostKind::kLoaderRestart && kind != CostKind::kStartUp) {
-    for (const trace::SiteFrame& frame : site.frames) {
-      // A lambda is skipped, since the function that it calls has a better name.
-      if (&frame != &site.frames.back() && names_[frame.name].text.ends_with("<lambda>")) continue;
-      if (evaluates(frame.name)) return {CostKind::kEvaluation, frame.name};
-      if (saves(frame.name)) return {CostKind::kCheckpoint, frame.name};
-    }
+    if (const std::optional<CostOwner> owner = regular_work_of(site)) return *owner;
   }
   if (kind == CostKind::kCollective && innermost && !runs_model(*innermost))
     return {kind, innermost};

@@ -61,6 +61,8 @@ class CostOwners {
     std::map<trace::NameId, trace::Nanos> own_of_callees;
   };
 
+  void find_evaluations(const LoopSamples& samples);
+  [[nodiscard]] std::optional<CostOwner> regular_work_of(const trace::Site& site) const;
   [[nodiscard]] const Function& of(trace::NameId name) const;
   [[nodiscard]] bool idles(const trace::Site& site) const;
   [[nodiscard]] bool runs_model(trace::NameId name) const;
