@@ -35,6 +35,11 @@ def findings_of(trace):
     return [row for row in report["findings"] if row["kind"] != "off_cpu"]
 
 
+def assert_named(trace, kind, pattern):
+    found = findings_of(trace)
+    assert any(row["kind"] == kind and re.search(pattern, row["text"]) for row in found), found
+
+
 @pytest.mark.parametrize(
     ("job", "kind", "pattern"),
     [
@@ -70,8 +75,7 @@ def findings_of(trace):
     ],
 )
 def test_the_cause_is_named(jobs, job, kind, pattern):
-    found = findings_of(jobs / job)
-    assert any(row["kind"] == kind and re.search(pattern, row["text"]) for row in found), found
+    assert_named(jobs / job, kind, pattern)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 from forked_jobs import run_program
 from invariants import report_of
 from rows import pick
-from test_causes import findings_of
+from test_causes import assert_named, findings_of
 
 from tracewick.report.text.answer import answer
 
@@ -37,8 +37,7 @@ def jobs(filled_once):
     ],
 )
 def test_the_cause_is_named(jobs, job, kind, pattern):
-    found = findings_of(jobs / job)
-    assert any(row["kind"] == kind and re.search(pattern, row["text"]) for row in found), found
+    assert_named(jobs / job, kind, pattern)
 
 
 def cost_of(name, trace):

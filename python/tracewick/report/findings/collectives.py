@@ -37,12 +37,19 @@ def _calls_a_step(rows: list[CollectiveRow], steps: int) -> float:
     return sum(row["calls"] for row in rows) / len(groups) / steps
 
 
+def _uses_ddp(tables: Report) -> bool:
+    return any(row["role"] == "data_parallel" for row in tables["functions"])
+
+
+def _uses_fsdp(tables: Report) -> bool:
+    return any("torch/distributed/fsdp/" in row["file"] for row in tables["functions"])
+
+
 def _passes_a_step(tables: Report, steps_of_all: int) -> float:
     """Returns the backward passes in a step, or 0 if the job does not use DDP."""
     rows = tables["functions"]
     passes = sum(row["calls"] for row in rows if row["role"] == "runs_backward" and row["file"])
-    uses_ddp = any(row["role"] == "data_parallel" for row in rows)
-    return passes / steps_of_all if uses_ddp else 0
+    return passes / steps_of_all if _uses_ddp(tables) else 0
 
 
 def _reductions_a_step(tables: Report, steps: int) -> float:
@@ -86,10 +93,6 @@ def _redundant(tables: Report, loops: list[Loop], steps: int) -> Iterator[Findin
         )
 
 
-def _uses_fsdp(tables: Report) -> bool:
-    return any("torch/distributed/fsdp/" in row["file"] for row in tables["functions"])
-
-
 def _tiny(tables: Report, loops: list[Loop], steps: int) -> Iterator[FindingRow]:
     rows = tables["collectives"]
     uses_fsdp = _uses_fsdp(tables)
@@ -119,18 +122,17 @@ def _tiny(tables: Report, loops: list[Loop], steps: int) -> Iterator[FindingRow]
 
 def _outside_model(tables: Report, loops: list[Loop]) -> Iterator[FindingRow]:
     """Finds a function of the user's that communicates much, beside a model that does so itself."""
-    uses_ddp = any(row["role"] == "data_parallel" for row in tables["functions"])
-    if not uses_ddp and not _uses_fsdp(tables):
+    if not _uses_ddp(tables) and not _uses_fsdp(tables):
         return
     rows = tables["collectives"]
     # The time in which a rank waits for another would only move to its next collective.
-    moving = sum(row["transfer_ns"] or 0 for row in rows) / (_time(rows) or 1)
+    transfer = sum(row["transfer_ns"] or 0 for row in rows) / (_time(rows) or 1)
 
     def costliest(loop: Loop) -> tuple[float, LoopCostRow | None]:
         of_model = {row["name"] for row in loop.of_kind("model")}
         own = {row["name"]: own_time(row) for row in loop.of_kind("function")}
         costs = (
-            (own.get(row["name"], 0) + row["total_ns"] - (1 - moving) * row["blocked_ns"], row)
+            (own[row["name"]] + row["total_ns"] - (1 - transfer) * row["blocked_ns"], row)
             for row in loop.of_kind("collective")
             if row["name"] in own and row["name"] not in of_model
         )
